@@ -1,0 +1,101 @@
+# Throwaway servers on loopback. Each start_* function exports the address that the tests read.
+
+server_pids=()
+used_ports=" "
+
+# Sets $port to one that nothing listens on, below the range that the kernel gives to clients.
+pick_port() {
+  while :; do
+    port=$((15000 + RANDOM % 15000))
+    [[ $used_ports == *" $port "* ]] && continue
+    (exec 3<>"/dev/tcp/127.0.0.1/$port") 2>/dev/null || break
+  done
+  used_ports+="$port "
+}
+
+# launch NAME COMMAND...: runs a server in the background until stop_servers.
+launch() {
+  local name=$1
+  shift
+  "$@" >>"$work/$name.log" 2>&1 &
+  server_pids+=($!)
+}
+
+# await NAME COMMAND...: waits until the command succeeds.
+await() {
+  local name=$1 deadline=$((SECONDS + 90))
+  shift
+  until "$@" >/dev/null 2>&1; do
+    if ((SECONDS > deadline)) || ! kill -0 "${server_pids[-1]}" 2>/dev/null; then
+      tail -n 20 "$work/$name.log" >&2
+      die "$name did not start"
+    fi
+    sleep 0.2
+  done
+}
+
+# prepare NAME COMMAND...: runs a set-up command, and shows its output only if it fails.
+prepare() {
+  local name=$1
+  shift
+  "$@" >>"$work/$name.log" 2>&1 || { tail -n 20 "$work/$name.log" >&2; die "could not set up $name"; }
+}
+
+# The data is thrown away, so nothing waits for the disk.
+mysql_flags() {
+  flags=(--no-defaults --user="$(id -un)" --datadir="$work/$1" --socket="$work/$1.sock" --pid-file="$work/$1.pid"
+    --bind-address=127.0.0.1 --port="$port" --max-connections=1500 --innodb-flush-log-at-trx-commit=0
+    --innodb-doublewrite=0 --performance-schema=OFF --character-set-server=utf8mb4)
+}
+
+start_mysql() {
+  pick_port
+  mysql_flags mysql
+  prepare mysql "$mysql_home/bin/mysqld" "${flags[@]}" --initialize-insecure
+  launch mysql "$mysql_home/bin/mysqld" "${flags[@]}" --mysqlx=0 --sync-binlog=0
+  await mysql "$mysql_home/bin/mysql" --no-defaults -h127.0.0.1 -P"$port" -uroot -e 'SELECT 1'
+  export GORMFLAKE_TEST_MYSQL="root@tcp(127.0.0.1:$port)/"
+}
+
+start_mariadb() {
+  pick_port
+  mysql_flags mariadb
+  prepare mariadb mariadb-install-db --no-defaults --datadir="$work/mariadb" --auth-root-authentication-method=normal --skip-test-db
+  launch mariadb mariadbd "${flags[@]}"
+  await mariadb mariadb --no-defaults -h127.0.0.1 -P"$port" -uroot -e 'SELECT 1'
+  export GORMFLAKE_TEST_MARIADB="root@tcp(127.0.0.1:$port)/"
+}
+
+start_postgres() {
+  local bin run=()
+  bin=$(postgres_bin)
+  pick_port
+  mkdir "$work/postgres"
+  if [ "$(id -u)" = 0 ]; then # PostgreSQL refuses to run as root
+    chmod 711 "$work"
+    chown nobody "$work/postgres"
+    run=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+  fi
+  prepare postgres "${run[@]}" "$bin/initdb" -D "$work/postgres" -U postgres -A trust -E UTF8 --no-locale --no-sync
+  launch postgres "${run[@]}" "$bin/postgres" -D "$work/postgres" -h 127.0.0.1 -p "$port" -k '' -F -N 300
+  await postgres "$bin/pg_isready" -h 127.0.0.1 -p "$port"
+  export GORMFLAKE_TEST_POSTGRES="postgres://postgres@127.0.0.1:$port/postgres?sslmode=disable"
+}
+
+stop_servers() {
+  if [ ${#server_pids[@]} != 0 ]; then
+    kill "${server_pids[@]}" 2>/dev/null || true
+    wait "${server_pids[@]}" 2>/dev/null || true
+  fi
+  rm -rf "$work"
+}
+
+start_servers() {
+  work=$(mktemp -d)
+  trap stop_servers EXIT
+  trap 'exit 130' INT TERM
+  say "Starting throwaway servers on 127.0.0.1"
+  start_mysql
+  start_mariadb
+  start_postgres
+}
