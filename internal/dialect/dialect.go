@@ -1,0 +1,110 @@
+// Package dialect tells SQL databases and their errors apart without importing a driver.
+package dialect
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// A Dialect is a family of databases. The values are also GORM's names for them.
+type Dialect string
+
+// The supported dialects. MariaDB and Vitess speak MySQL.
+const (
+	MySQL    Dialect = "mysql"
+	Postgres Dialect = "postgres"
+	SQLite   Dialect = "sqlite"
+)
+
+// Detect asks a database what it is.
+func Detect(ctx context.Context, db *sql.DB) (Dialect, error) {
+	var version string
+	err := db.QueryRowContext(ctx, "SELECT version()").Scan(&version)
+	switch {
+	case err == nil && strings.Contains(version, "PostgreSQL"):
+		return Postgres, nil
+	case err == nil && version != "" && version[0] >= '0' && version[0] <= '9':
+		return MySQL, nil
+	case err == nil:
+		return "", fmt.Errorf("the database %q is not MySQL, MariaDB, PostgreSQL or SQLite", version)
+	case strings.Contains(err.Error(), "no such function"):
+		return SQLite, nil
+	}
+	return "", fmt.Errorf("asking the database for its version: %w", err)
+}
+
+// SQLiteFile returns the path of a SQLite database, or "" for one that only this process can see.
+func SQLiteFile(ctx context.Context, db *sql.DB) (string, error) {
+	rows, err := db.QueryContext(ctx, "PRAGMA database_list")
+	if err != nil {
+		return "", fmt.Errorf("asking SQLite for its file: %w", err)
+	}
+	defer rows.Close()
+	var number int
+	var name, path string
+	if rows.Next() { // "main" comes first
+		err = rows.Scan(&number, &name, &path)
+	}
+	if err := errors.Join(err, rows.Err()); err != nil {
+		return "", fmt.Errorf("asking SQLite for its file: %w", err)
+	}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return path, nil
+}
+
+// Quote returns one identifier, quoted.
+func (d Dialect) Quote(name string) string {
+	quote := "`"
+	if d == Postgres {
+		quote = `"`
+	}
+	return quote + strings.ReplaceAll(name, quote, quote+quote) + quote
+}
+
+// QuoteTable quotes "table" or "schema.table".
+func (d Dialect) QuoteTable(name string) string {
+	if schema, table, ok := strings.Cut(name, "."); ok {
+		return d.Quote(schema) + "." + d.Quote(table)
+	}
+	return d.Quote(name)
+}
+
+// Bind rewrites the ? placeholders of a query in the dialect's own form. It leaves quoted text alone.
+func (d Dialect) Bind(query string) string {
+	if d != Postgres {
+		return query
+	}
+	var out strings.Builder
+	var quote rune
+	n := 0
+	for _, c := range query {
+		switch {
+		case c == quote:
+			quote = 0
+		case quote != 0:
+		case c == '"' || c == '\'':
+			quote = c
+		case c == '?':
+			n++
+			out.WriteString("$" + strconv.Itoa(n))
+			continue
+		}
+		out.WriteRune(c)
+	}
+	return out.String()
+}
+
+// Closed reports, without I/O, whether db has been closed.
+func Closed(db *sql.DB) bool {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return !errors.Is(db.PingContext(ctx), context.Canceled)
+}

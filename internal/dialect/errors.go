@@ -1,0 +1,77 @@
+package dialect
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var mysqlError = regexp.MustCompile(`(?:^|: )Error (\d{4,5})(?: \(\w{5}\))?: `)
+
+// MySQLNumber returns the number of a MySQL server's error, or 0.
+func MySQLNumber(err error) int {
+	if err == nil {
+		return 0
+	}
+	match := mysqlError.FindStringSubmatch(err.Error())
+	if match == nil {
+		return 0
+	}
+	number, _ := strconv.Atoi(match[1])
+	return number
+}
+
+// sqlState returns the SQLSTATE of a PostgreSQL server's error, or "".
+func sqlState(err error) string {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
+}
+
+// A kind of error, as each dialect spells it.
+type kind struct {
+	mysql    []int
+	postgres []string
+	sqlite   []string
+}
+
+func (k kind) matches(err error) bool {
+	if err == nil {
+		return false
+	}
+	if number := MySQLNumber(err); number != 0 {
+		return slices.Contains(k.mysql, number)
+	}
+	if state := sqlState(err); state != "" {
+		return slices.Contains(k.postgres, state)
+	}
+	return slices.ContainsFunc(k.sqlite, func(text string) bool { return strings.Contains(err.Error(), text) })
+}
+
+// IsMissingTable reports whether a statement named a table that does not exist.
+func IsMissingTable(err error) bool {
+	return kind{[]int{1146}, []string{"42P01"}, []string{"no such table"}}.matches(err)
+}
+
+// IsDuplicate reports whether a write broke a unique key.
+func IsDuplicate(err error) bool {
+	return kind{[]int{1062}, []string{"23505"}, []string{"UNIQUE constraint failed"}}.matches(err)
+}
+
+// IsConflict reports whether the server undid a transaction because of another.
+func IsConflict(err error) bool {
+	return kind{[]int{1213, 1020}, []string{"40001", "40P01"}, nil}.matches(err)
+}
+
+// IsReadOnly reports whether the account, the server or the file allows no such write.
+func IsReadOnly(err error) bool {
+	return kind{
+		[]int{1044, 1142, 1143, 1290, 1792, 1836},
+		[]string{"42501", "25006"},
+		[]string{"readonly database", "unable to open database file"},
+	}.matches(err)
+}

@@ -1,0 +1,97 @@
+package snowflake_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/memstore"
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+var everyPeriod = flag.Bool("every-period", false, "run the generator at every period from 1 ms to 5 s (a minute or two)")
+
+// spread issues 128,000 IDs for each table, the tables taking turns, and checks each table's slots.
+func spread(t *testing.T, g *snowflake.Generator, tables int, before func()) {
+	t.Helper()
+	const mean = 1000
+	counts, ids := make([][shard.Slots]int, tables), ascending{t: t}
+	for i := range tables * mean * shard.Slots {
+		before()
+		counts[i%tables][shard.Slot(ids.see(g.Next()))]++
+	}
+	for table := range counts {
+		emptiest, fullest := slices.Min(counts[table][:]), slices.Max(counts[table][:])
+		must.True(t, emptiest >= mean*0.8 && fullest <= mean*1.2, "table %d: slots hold from %d to %d", table, emptiest, fullest)
+	}
+}
+
+func TestSlotsAreEven(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	every := func(d time.Duration) func() time.Duration { return func() time.Duration { return d } }
+	type pattern struct {
+		tables int
+		gap    func() time.Duration
+		busy   bool
+	}
+	patterns := map[string]pattern{
+		"random, 20 a second":          {tables: 1, gap: func() time.Duration { return time.Duration(random.ExpFloat64() * 50e6) }},
+		"one a second":                 {tables: 1, gap: every(time.Second)},
+		"one a minute":                 {tables: 1, gap: every(time.Minute)},
+		"one every 128 ms":             {tables: 1, gap: every(128 * time.Millisecond)},
+		"two tables in turn":           {tables: 2, gap: every(time.Millisecond)},
+		"two tables within each tick":  {tables: 2, gap: every(250 * time.Microsecond)},
+		"beside a busy slot":           {tables: 2, gap: every(time.Millisecond), busy: true},
+		"beside a slot that saturates": {tables: 1, gap: every(time.Microsecond), busy: true},
+	}
+	for ms := 1; *everyPeriod && ms <= 5000; ms++ {
+		patterns[fmt.Sprint("every ", ms, " ms")] = pattern{tables: 1, gap: every(time.Duration(ms) * time.Millisecond)}
+	}
+	for name, p := range patterns {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				clock := new(hostClock)
+				g := must.Get(snowflake.New(7, clock.option()))(t)
+				spread(t, g, p.tables, func() {
+					clock.step(p.gap())
+					if p.busy {
+						must.Get(g.NextIn(5))(t)
+					}
+				})
+			})
+		})
+	}
+}
+
+// This carries shard's test of Mix at every period over to the generator.
+func TestATickStartsAtMix(t *testing.T) {
+	eachKind(t, func(t *testing.T, open func(...snowflake.Option) *snowflake.Generator) {
+		g := open()
+		for ms := range 500 {
+			id := must.Get(g.Next())(t)
+			must.Equal(t, shard.Slot(id), shard.Mix(int64(id>>22), g.Node()))
+			time.Sleep(time.Duration(ms+1) * time.Millisecond)
+		}
+	})
+}
+
+func TestSlotsAreEvenWhileTimeIsHeld(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		clock := new(hostClock)
+		g := must.Get(snowflake.New(7, clock.option()))(t)
+		clock.step(-time.Hour)
+		spread(t, g, 2, func() {})
+		spread(t, g, 1, func() { must.Get(g.NextIn(5))(t) })
+
+		store := new(memstore.Store)
+		g = lease(t, store)
+		store.Fail(errDown, false)
+		time.Sleep(time.Minute)
+		spread(t, g, 2, func() {})
+	})
+}

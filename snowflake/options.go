@@ -1,0 +1,97 @@
+package snowflake
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+const (
+	defaultLeasePeriod = time.Minute
+	minLeasePeriod     = 10 * time.Millisecond
+	maxLeasePeriod     = 24 * time.Hour
+)
+
+// An Option configures New or Lease.
+type Option func(*config) error
+
+type config struct {
+	layout Layout
+	wall   func() time.Time // nil for the system's clock
+	strict bool
+	period time.Duration
+	logger *slog.Logger // nil for slog's default at the time
+}
+
+// WithLayout sets the layout. The default is Default().
+func WithLayout(l Layout) Option {
+	return func(c *config) error {
+		c.layout = l
+		return l.Validate()
+	}
+}
+
+// WithClock replaces the host's wall clock, which is then read on every call.
+func WithClock(now func() time.Time) Option {
+	return func(c *config) error {
+		if now == nil {
+			return errors.New("snowflake: WithClock needs a function")
+		}
+		c.wall = now
+		return nil
+	}
+}
+
+// WithStrictClock makes a generator return ErrClockBackwards while the clock is behind, as Twitter's
+// does, instead of riding it out.
+func WithStrictClock() Option {
+	return func(c *config) error {
+		c.strict = true
+		return nil
+	}
+}
+
+// WithLeasePeriod sets the longest grant, a minute by default. A longer period outlasts a longer
+// outage of the store, and blocks the node of a crashed process for longer.
+func WithLeasePeriod(period time.Duration) Option {
+	return func(c *config) error {
+		if period < minLeasePeriod || period > maxLeasePeriod {
+			return fmt.Errorf("snowflake: the lease period is %v: it must be from %v to %v", period, minLeasePeriod, maxLeasePeriod)
+		}
+		c.period = period
+		return nil
+	}
+}
+
+// WithLogger sets where a leased generator reports failed renewals, lost nodes and a wrong clock. The
+// default is slog.Default().
+func WithLogger(logger *slog.Logger) Option {
+	return func(c *config) error {
+		if logger == nil {
+			return errors.New("snowflake: WithLogger needs a logger")
+		}
+		c.logger = logger
+		return nil
+	}
+}
+
+func configure(opts []Option) (config, error) {
+	c := config{layout: Default(), period: defaultLeasePeriod}
+	for _, opt := range opts {
+		if opt == nil {
+			return c, errors.New("snowflake: an option is nil")
+		}
+		if err := opt(&c); err != nil {
+			return c, err
+		}
+	}
+	return c, nil
+}
+
+func (c *config) log() *slog.Logger {
+	if c.logger == nil {
+		return slog.Default()
+	}
+	return c.logger
+}

@@ -1,0 +1,75 @@
+package sqlstore
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// statements is all of the store's SQL, and the one place where dialects differ.
+type statements struct {
+	table                                  string
+	create, now, get, list, insert, update string
+}
+
+// The key is last, so that INSERT and UPDATE take the same arguments.
+const columns = "version, format, layout, until_tick, holder, host, process, since_ms, node"
+
+const createTable = `CREATE TABLE IF NOT EXISTS %s (
+  node       BIGINT       NOT NULL PRIMARY KEY,
+  version    BIGINT       NOT NULL,
+  format     INT          NOT NULL,
+  layout     VARCHAR(255) NOT NULL,
+  until_tick BIGINT       NOT NULL,
+  holder     VARCHAR(64)  NOT NULL,
+  host       VARCHAR(255) NOT NULL,
+  process    BIGINT       NOT NULL,
+  since_ms   BIGINT       NOT NULL
+)`
+
+func statementsFor(d dialect.Dialect, table string) statements {
+	quoted := d.QuoteTable(table)
+	create := fmt.Sprintf(createTable, quoted)
+	insert := "INSERT INTO " + quoted + " (" + columns + ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+
+	var unixMicros string // whatever the session's time zone
+	switch d {
+	case dialect.MySQL:
+		create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
+		unixMicros = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))"
+	case dialect.Postgres:
+		insert += " ON CONFLICT DO NOTHING" // keeps lost races out of the server's log
+		unixMicros = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)"
+	case dialect.SQLite:
+		unixMicros = "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000"
+	}
+
+	assignments := strings.ReplaceAll(strings.TrimSuffix(columns, ", node"), ",", " = ?,") + " = ?"
+	return statements{
+		table:  table,
+		create: create,
+		// Naming the table makes a proxy such as vtgate ask the database rather than its own clock.
+		now:    "SELECT " + unixMicros + ", COUNT(*) FROM " + quoted + " WHERE node = -1",
+		get:    d.Bind("SELECT " + columns + " FROM " + quoted + " WHERE node = ?"),
+		list:   "SELECT " + columns + " FROM " + quoted,
+		insert: d.Bind(insert),
+		update: d.Bind("UPDATE " + quoted + " SET " + assignments + " WHERE node = ? AND version = ? AND holder = ?"),
+	}
+}
+
+// DDL returns the statement that creates the lease table, for teams whose application may not run DDL.
+// The dialect is "mysql", "mariadb", "postgres" or "sqlite".
+func DDL(dialectName string, opts ...Option) (string, error) {
+	c, err := configure(opts)
+	if err != nil {
+		return "", err
+	}
+	switch d := dialect.Dialect(dialectName); d {
+	case "mariadb":
+		return statementsFor(dialect.MySQL, c.table).create, nil
+	case dialect.MySQL, dialect.Postgres, dialect.SQLite:
+		return statementsFor(d, c.table).create, nil
+	}
+	return "", fmt.Errorf("sqlstore: unknown dialect %q: use mysql, mariadb, postgres or sqlite", dialectName)
+}

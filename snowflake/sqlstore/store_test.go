@@ -1,0 +1,106 @@
+package sqlstore_test
+
+import (
+	"context"
+	"database/sql"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/snowflake/sqlstore"
+)
+
+func open(t *testing.T, db *sql.DB, opts ...sqlstore.Option) *sqlstore.Store {
+	t.Helper()
+	return must.Get(sqlstore.New(db, opts...))(t)
+}
+
+func lease(t *testing.T, s snowflake.Store, opts ...snowflake.Option) *snowflake.Generator {
+	t.Helper()
+	g := must.Get(snowflake.Lease(t.Context(), s, opts...))(t)
+	t.Cleanup(func() { must.OK(t, g.Close()) })
+	return g
+}
+
+func TestRacingStartsGetDistinctNodes(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		database, layout := server.New(t), snowflake.Default()
+		layout.NodeBits = 4
+		generators := make([]*snowflake.Generator, 16)
+		var group errgroup.Group
+		for i := range generators {
+			store := open(t, database.Open(t))
+			group.Go(func() (err error) {
+				generators[i], err = snowflake.Lease(t.Context(), store, snowflake.WithLayout(layout))
+				return err
+			})
+		}
+		must.OK(t, group.Wait())
+		nodes := map[int64]bool{}
+		for _, g := range generators {
+			nodes[g.Node()] = true
+			must.OK(t, g.Close())
+		}
+		must.Equal(t, len(nodes), 16)
+	})
+}
+
+func TestSessionSettingsDoNotMatter(t *testing.T) {
+	testdb.Each(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
+		database, settings := server.New(t), "autocommit=0&time_zone=%27%2B08%3A00%27&clientFoundRows=true"
+		if server == testdb.Postgres {
+			settings = "timezone=Asia/Tokyo&default_transaction_isolation=serializable"
+		}
+		store := open(t, database.With(settings).Open(t))
+		off := time.Since(must.Get(store.Now(t.Context()))(t))
+		must.True(t, off.Abs() < time.Minute, "the store's clock is %v off", off)
+		node := lease(t, store).Node()
+		must.Equal(t, testdb.Value[int64](t, database.Open(t), "SELECT MAX(node) FROM gormflake_nodes"), node)
+	})
+}
+
+func TestAccountWithoutDDL(t *testing.T) {
+	testdb.Each(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
+		database := server.New(t)
+		account := func() *sqlstore.Store { return open(t, database.Account(t, "SELECT, INSERT, UPDATE").Open(t)) }
+		must.Fail(t, must.Err(snowflake.Lease(t.Context(), account())), "gormflake_nodes", "sqlstore.DDL", "denied")
+		testdb.Exec(t, database.Open(t), must.Get(sqlstore.DDL(string(server)))(t))
+		must.Get(lease(t, account()).Next())(t)
+	})
+}
+
+func TestTableNameStaysAName(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		db := server.New(t).Open(t)
+		odd := open(t, db, sqlstore.WithTable("gormflake_`\"; --? é"))
+		lease(t, odd)
+		must.Equal(t, len(must.Get(odd.List(t.Context()))(t)), 2)
+		must.Equal(t, len(must.Get(open(t, db).List(t.Context()))(t)), 0)
+	})
+	must.Fail(t, must.Err(sqlstore.DDL("mysql", sqlstore.WithTable("a.b.c"))), "not a table name")
+	must.Fail(t, must.Err(sqlstore.DDL("oracle")), "unknown dialect")
+	must.Fail(t, must.Err(sqlstore.New(nil)), "nil")
+}
+
+func TestSQLiteLeasesLiveBesideTheDatabase(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "a?b #%")
+	must.OK(t, os.Mkdir(dir, 0o700))
+	t.Chdir(dir)
+	db := testdb.Database{Server: testdb.SQLite, DSN: "app.db"}.Open(t)
+	lease(t, open(t, db))
+	must.Get(os.Stat("app.db-gormflake"))(t)
+	must.Equal(t, testdb.Value[int](t, db, "SELECT COUNT(*) FROM sqlite_master"), 0)
+}
+
+func TestClosedDatabase(t *testing.T) {
+	db := testdb.SQLite.New(t).Open(t)
+	store := open(t, db)
+	must.OK(t, db.Close())
+	must.Be(t, must.Err(store.Now(context.Background())), snowflake.ErrClosed)
+}
