@@ -18,8 +18,11 @@ linters:
       exclude-functions:
         # AddError returns the error that it has just recorded.
         - (*gorm.io/gorm.DB).AddError
+    staticcheck:
+      # QF1008 would turn stmt.Dialector.Name() into the misleading stmt.Name().
+      checks: [all, -QF1008]
     misspell:
-      ignore-rules: [cancelled]
+      ignore-rules: [cancelled, doub]
     nolintlint:
       require-explanation: true
       require-specific: true

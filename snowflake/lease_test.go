@@ -17,8 +17,8 @@ var errDown = errors.New("the store is down")
 func TestGrantsDoubleUpToThePeriod(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		g := lease(t, new(memstore.Store))
-		for _, seconds := range []time.Duration{5, 10, 20, 40, 60, 60} {
-			grant := seconds * time.Second
+		for _, seconds := range []int{5, 10, 20, 40, 60, 60} {
+			grant := time.Duration(seconds) * time.Second
 			must.Equal(t, time.Until(g.Stats().LeaseUntil).Round(time.Second), grant)
 			time.Sleep(grant/4 + time.Microsecond)
 		}

@@ -40,7 +40,7 @@ func TestParse(t *testing.T) {
 		must.Equal(t, must.Get(sqltype.Parse(text))(t), want)
 	}
 	for text, cause := range map[string]string{
-		"": "empty", "-": "digits", "+1": "digits", " 1": "digits", "1_000": "digits", "0x10": "digits", "١": "digits",
+		"": "empty", "-": "digits", "+1": "digits", "\t1": "digits", "1_000": "digits", "0x10": "digits", "١": "digits",
 		"1.5e18": "lost digits", "1.54182E+18": "lost digits", "1.0": "lost digits",
 		"9223372036854775808": "out of range", "-9223372036854775809": "out of range", "36893488147419103233": "out of range",
 		strings.Repeat("1", 1<<20): "1048576 bytes",

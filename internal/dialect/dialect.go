@@ -108,3 +108,6 @@ func Closed(db *sql.DB) bool {
 	cancel()
 	return !errors.Is(db.PingContext(ctx), context.Canceled)
 }
+
+// Known reports whether d is one of the supported dialects.
+func (d Dialect) Known() bool { return d == MySQL || d == Postgres || d == SQLite }

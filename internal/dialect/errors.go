@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -74,4 +75,24 @@ func IsReadOnly(err error) bool {
 		[]string{"42501", "25006"},
 		[]string{"readonly database", "unable to open database file"},
 	}.matches(err)
+}
+
+// IsRejection reports whether the database itself refused a statement, which then changed nothing. An
+// error that leaves the outcome open, such as a broken connection or a killed session, is not one.
+func IsRejection(err error) bool {
+	if number := MySQLNumber(err); number != 0 {
+		lostConnection := number >= 1152 && number <= 1161 || number >= 2000 && number < 3000
+		// Shutdown, a proxy's unknown error, a failed commit, and the kinds of kill.
+		return !lostConnection && !slices.Contains([]int{1053, 1105, 1180, 1317, 1927, 4031}, number)
+	}
+	if state := sqlState(err); len(state) == 5 {
+		return !slices.Contains([]string{"08", "57", "58", "XX"}, state[:2]) && state != "40003"
+	}
+	// SQLite runs in the process, so its own errors are always certain.
+	for ; err != nil; err = errors.Unwrap(err) {
+		if strings.Contains(fmt.Sprintf("%T", err), "sqlite") {
+			return true
+		}
+	}
+	return false
 }

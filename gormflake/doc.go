@@ -1,0 +1,16 @@
+// Package gormflake is a GORM plugin that fills primary keys with 64-bit snowflake IDs.
+//
+//	type User struct {
+//		ID     sqltype.ID                  // filled because of its type
+//		Number int64 `gormflake:"auto"`    // filled because of its tag
+//	}
+//
+//	err := db.Use(gormflake.Plugin)
+//
+// [Plugin] leases a node number from the database itself, so replicas need no configuration. [New]
+// takes options. A field is filled when it is zero, before the model's hooks run, and an ID that is
+// already set is kept. After a call that succeeds, the ID in a struct is the ID of its row.
+//
+// [Check] finds tables that cannot take snowflakes. [CreatedBetween], [PageAfter] and [PageBefore] are
+// scopes that use the order of the keys.
+package gormflake

@@ -1,0 +1,73 @@
+// Package automigrate makes GORM's migrator create filled columns without AUTO_INCREMENT. A leftover
+// counter would give an unfilled insert the last snowflake + 1, which a generator may issue too.
+//
+// GORM has no callback for migration, so the package wraps the Dialector.
+package automigrate
+
+import (
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// A Dialector is the application's dialector with another migrator.
+type Dialector struct {
+	gorm.Dialector
+	Plans *model.Registry
+}
+
+// Unwrap returns the application's own dialector.
+func (d *Dialector) Unwrap() gorm.Dialector { return d.Dialector }
+
+// Migrator implements gorm.Dialector.
+func (d *Dialector) Migrator(db *gorm.DB) gorm.Migrator {
+	return Migrator{Migrator: d.Dialector.Migrator(db), db: db, dialector: d}
+}
+
+// DataTypeOf implements gorm.Dialector.
+func (d *Dialector) DataTypeOf(f *schema.Field) string { return d.Dialector.DataTypeOf(d.column(f)) }
+
+// column returns the field as the database should see it: a copy, if the plugin fills it.
+func (d *Dialector) column(f *schema.Field) *schema.Field {
+	if f.Schema == nil {
+		return f
+	}
+	if plan, err := d.Plans.Of(f.Schema); err != nil || !plan.Fills(f) {
+		return f
+	}
+	c := *f
+	c.AutoIncrement = false
+	c.NotNull = f.NotNull || f.PrimaryKey // SQLite lets a key be NULL
+	if d.isSQLite() && (c.DataType == schema.Int || c.DataType == schema.Uint) {
+		c.DataType = "bigint" // an INTEGER key is the rowid, which assigns itself
+	}
+	return &c
+}
+
+func (d *Dialector) isSQLite() bool { return dialect.Dialect(d.Name()) == dialect.SQLite }
+
+// SavePoint implements gorm.SavePointerDialectorInterface.
+func (d *Dialector) SavePoint(tx *gorm.DB, name string) error {
+	if inner, ok := d.Dialector.(gorm.SavePointerDialectorInterface); ok {
+		return inner.SavePoint(tx, name)
+	}
+	return gorm.ErrUnsupportedDriver
+}
+
+// RollbackTo implements gorm.SavePointerDialectorInterface.
+func (d *Dialector) RollbackTo(tx *gorm.DB, name string) error {
+	if inner, ok := d.Dialector.(gorm.SavePointerDialectorInterface); ok {
+		return inner.RollbackTo(tx, name)
+	}
+	return gorm.ErrUnsupportedDriver
+}
+
+// Translate implements gorm.ErrorTranslator.
+func (d *Dialector) Translate(err error) error {
+	if inner, ok := d.Dialector.(gorm.ErrorTranslator); ok {
+		return inner.Translate(err)
+	}
+	return err
+}

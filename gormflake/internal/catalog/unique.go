@@ -1,0 +1,104 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// A UniqueKey is a primary key or a unique index.
+type UniqueKey struct {
+	Name    string
+	Primary bool
+
+	dialect dialect.Dialect
+	parts   []keyPart
+	where   string // the condition of a partial index
+}
+
+type keyPart struct {
+	column    string // "" for an expression
+	prefix    string // how many characters MySQL indexes, if not all
+	collation string // SQLite's
+}
+
+const postgresKeys = `SELECT i.indexrelid::regclass::text AS key_name, CASE WHEN i.indisprimary THEN 'pk' END AS origin,
+	a.attname AS column_name, pg_get_expr(i.indpred, i.indrelid) AS predicate
+	FROM pg_index i CROSS JOIN LATERAL generate_series(0, i.indnkeyatts - 1) AS n
+	LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[n]
+	WHERE i.indrelid = to_regclass($1) AND i.indisunique ORDER BY i.indexrelid, n`
+
+// An INTEGER primary key has no index, so the key comes from the columns.
+const sqliteKeys = `SELECT 'PRIMARY' AS key_name, name AS column_name, NULL AS coll, NULL AS definition, -1 AS seq, pk AS seqno
+	FROM pragma_table_info(?) WHERE pk > 0
+	UNION ALL SELECT l.name, x.name, x.coll, (SELECT sql FROM sqlite_master m WHERE m.name = l.name AND l.partial), l.seq, x.seqno
+	FROM pragma_index_list(?) l, pragma_index_xinfo(l.name) x WHERE l."unique" AND x.key AND l.origin <> 'pk'
+	ORDER BY seq, seqno`
+
+var partialIndex = regexp.MustCompile(`(?is)\)\s*WHERE\b(.*)$`)
+
+func (t Table) uniqueKeys(ctx context.Context) ([]UniqueKey, error) {
+	var records []record
+	var err error
+	switch t.Dialect {
+	case dialect.MySQL:
+		records, err = t.records(ctx, "SHOW INDEX FROM "+t.Quoted)
+	case dialect.Postgres:
+		records, err = t.records(ctx, postgresKeys, t.Quoted)
+	case dialect.SQLite:
+		records, err = t.records(ctx, sqliteKeys, t.Name, t.Name)
+	default:
+		err = fmt.Errorf("the unique indexes of a %s table cannot be read", t.Dialect)
+	}
+	var keys []UniqueKey
+	for _, r := range records {
+		if r["non_unique"] == "1" {
+			continue
+		}
+		if name := r["key_name"]; len(keys) == 0 || keys[len(keys)-1].Name != name {
+			key := UniqueKey{Name: name, Primary: name == "PRIMARY" || r["origin"] == "pk", dialect: t.Dialect, where: r["predicate"]}
+			if match := partialIndex.FindStringSubmatch(r["definition"]); match != nil {
+				key.where = match[1]
+			}
+			keys = append(keys, key)
+		}
+		key := &keys[len(keys)-1]
+		key.parts = append(key.parts, keyPart{r["column_name"], r["sub_part"], r["coll"]})
+	}
+	return keys, err
+}
+
+// Names returns the key's columns, with "" for an expression.
+func (k UniqueKey) Names() []string {
+	names := make([]string, len(k.parts))
+	for i, part := range k.parts {
+		names[i] = part.column
+	}
+	return names
+}
+
+// WriteMatch writes the condition for the row that conflicts with these values of the key's columns.
+func (k UniqueKey) WriteMatch(query *gorm.Statement, value func(column int) any) {
+	for i, part := range k.parts {
+		if i > 0 {
+			query.SQL.WriteString(" AND ")
+		}
+		before, after := k.dialect.Quote(part.column)+" = ", ""
+		if part.prefix != "" {
+			after = ", " + part.prefix + ")"
+			before = "LEFT(" + k.dialect.Quote(part.column) + after + " = LEFT("
+		} else if part.collation != "" {
+			after = " COLLATE " + k.dialect.Quote(part.collation)
+		}
+		query.SQL.WriteString(before)
+		query.AddVar(query, value(i))
+		query.SQL.WriteString(after)
+	}
+	if k.where != "" {
+		query.SQL.WriteString(" AND (" + k.where + "\n)")
+	}
+}

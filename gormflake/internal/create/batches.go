@@ -1,0 +1,55 @@
+package create
+
+import (
+	"reflect"
+	"runtime"
+	"strings"
+	"sync"
+	"weak"
+
+	"gorm.io/gorm"
+)
+
+// A batchTracker takes back the IDs of the earlier batches of a CreateInBatches whose later batch
+// fails, since GORM then rolls them all back.
+//
+// GORM runs no callback around that transaction, and wrapping the *sql.Tx would break the programs
+// that assert its type. So the batches are recognised by their call stack, and told apart by the
+// Config of the transaction's session. Should GORM change either, the IDs merely stay.
+type batchTracker struct {
+	open sync.Map // weak.Pointer[gorm.Config] to *ledger
+}
+
+func (b *batchTracker) settle(db *gorm.DB, l *ledger) {
+	batch := db.Statement.ReflectValue
+	// Without savepoints, a failed CreateInBatches inside a transaction rolls nothing back.
+	if batch.Kind() != reflect.Slice || db.DisableNestedTransaction || !inBatchTransaction() {
+		return
+	}
+	key := weak.Make(db.Config)
+	stored, known := b.open.LoadOrStore(key, new(ledger))
+	if !known {
+		runtime.AddCleanup(db.Config, func(key weak.Pointer[gorm.Config]) { b.open.Delete(key) }, key)
+	}
+	earlier := stored.(*ledger)
+	earlier.absorb(l)
+	if db.Error != nil {
+		earlier.undoAll()
+	}
+}
+
+// inBatchTransaction reports whether the running statement is a batch of CreateInBatches, in the
+// transaction that CreateInBatches opened.
+func inBatchTransaction() bool {
+	var counters [12]uintptr
+	frames := runtime.CallersFrames(counters[:runtime.Callers(3, counters[:])])
+	for more := true; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); strings.HasSuffix(frame.Function, "gorm.(*processor).Execute") {
+			caller, _ := frames.Next()
+			opener, _ := frames.Next()
+			return strings.Contains(caller.Function, "gorm.(*DB).CreateInBatches.") && strings.HasSuffix(opener.Function, "gorm.(*DB).Transaction")
+		}
+	}
+	return false
+}

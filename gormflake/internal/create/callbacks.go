@@ -1,0 +1,131 @@
+// Package create holds the callbacks that give new rows their IDs.
+//
+// A statement passes through three steps. The first runs before every other callback and fills the
+// IDs, so that hooks and associations see them. The second wraps GORM's INSERT. The last takes back
+// the IDs of rows that surely were not written.
+package create
+
+import (
+	"errors"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/source"
+)
+
+const (
+	insertCallback = "gorm:create"
+	commitCallback = "gorm:commit_or_rollback_transaction"
+	beginCallback  = "gormflake:begin"
+	settleCallback = "gormflake:settle"
+
+	// stateKey holds a statement's state among its clauses, which costs less than Settings.
+	stateKey = "gormflake:state"
+	// parentKey holds it among the Settings too, which GORM copies to the statements of associations.
+	parentKey = "gormflake:parent"
+)
+
+// Callbacks are the plugin's create callbacks for one database.
+type Callbacks struct {
+	Plans  *model.Registry
+	Source *source.Source
+	Tables *catalog.Cache
+
+	batches batchTracker
+}
+
+// state follows one statement from its first callback to its last.
+type state struct {
+	ledger
+	plan   *model.Plan
+	parent *state // the statement that is saving this one as an association
+}
+
+// Build makes a state a clause.Expression.
+func (*state) Build(clause.Builder) {}
+
+func stateOf(stmt *gorm.Statement) *state {
+	st, _ := stmt.Clauses[stateKey].Expression.(*state)
+	return st
+}
+
+// Register installs the callbacks.
+func (c *Callbacks) Register(db *gorm.DB) error {
+	create, update := db.Callback().Create(), db.Callback().Update()
+	insert := create.Get(insertCallback)
+	if insert == nil {
+		return errors.New("gormflake: the database has no gorm:create callback")
+	}
+	err := errors.Join(
+		create.Before("*").Register(beginCallback, c.beginCreate),
+		create.Replace(insertCallback, c.prepare(c.write(insert))),
+		update.Before("*").Register(beginCallback, c.beginUpdate),
+	)
+	if commit := create.Get(commitCallback); commit != nil {
+		return errors.Join(err, create.Replace(commitCallback, c.settle(commit)), update.Replace(commitCallback, c.settle(commit)))
+	}
+	// SkipDefaultTransaction in the configuration leaves that callback out.
+	settle := c.settle(func(*gorm.DB) {})
+	return errors.Join(err, create.Register(settleCallback, settle), update.Register(settleCallback, settle))
+}
+
+func (c *Callbacks) beginCreate(db *gorm.DB) {
+	if db.Error != nil {
+		return
+	}
+	stmt := db.Statement
+	plan, err := c.planOf(stmt)
+	if plan == nil {
+		db.AddError(err)
+		return
+	}
+	st := begin(stmt, plan)
+	if len(plan.Auto) > 0 {
+		db.AddError(c.fill(db, st))
+	}
+}
+
+// beginUpdate is there for the new rows that an update can save as associations.
+func (c *Callbacks) beginUpdate(db *gorm.DB) {
+	if db.Error != nil || db.Statement.Schema == nil {
+		return
+	}
+	// A wrong tag is reported where it matters, on Create.
+	if plan, _ := c.Plans.Of(db.Statement.Schema); plan != nil && plan.HasAssociations {
+		begin(db.Statement, plan)
+	}
+}
+
+func (c *Callbacks) planOf(stmt *gorm.Statement) (*model.Plan, error) {
+	if stmt.Schema == nil {
+		return c.Plans.OfTable(stmt.Table), nil
+	}
+	return c.Plans.Of(stmt.Schema)
+}
+
+func begin(stmt *gorm.Statement, plan *model.Plan) *state {
+	st := &state{plan: plan}
+	st.fills = st.firstFill[:0]
+	if parent, ok := stmt.Settings.Load(parentKey); ok {
+		st.parent = parent.(*state)
+	}
+	if plan.HasAssociations {
+		stmt.Settings.Store(parentKey, st)
+	}
+	stmt.Clauses[stateKey] = clause.Clause{Expression: st}
+	return st
+}
+
+func (st *state) end(stmt *gorm.Statement) {
+	delete(stmt.Clauses, stateKey)
+	switch {
+	case !st.plan.HasAssociations:
+	case st.parent != nil:
+		stmt.Settings.Store(parentKey, st.parent)
+	default:
+		stmt.Settings.Delete(parentKey)
+	}
+}

@@ -1,0 +1,132 @@
+package create
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// fill gives an ID to every field of the statement's rows that should have one and has none.
+func (c *Callbacks) fill(db *gorm.DB, st *state) error {
+	stmt := db.Statement
+	rows, err := model.RowsOf(stmt.ReflectValue, st.plan.Schema)
+	if err != nil {
+		return err
+	}
+	for _, f := range st.plan.Auto {
+		if err := c.fillField(db, st, f, rows); err != nil {
+			return fmt.Errorf("gormflake: no ID for %s.%s: %w", stmt.Table, f.DBName, err)
+		}
+	}
+	if st.repeats && conflictOf(stmt).tolerated() {
+		dropRepeats(stmt, rows)
+	}
+	return nil
+}
+
+func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model.Rows) error {
+	if omitted(db.Statement, f) {
+		if f.PrimaryKey {
+			return fmt.Errorf("Omit leaves the key out of the INSERT, and the database has no other to give: remove %s from Omit", f.Name) //nolint:staticcheck // Omit is a name
+		}
+		return nil
+	}
+
+	var one [1]sqltype.ID
+	ids, err := c.newIDs(db, f, rows, one[:0])
+	if err != nil {
+		return err
+	}
+	st.fills = slices.Grow(st.fills, len(ids))
+	for _, row := range rows.All {
+		if f.Unset(row) {
+			st.record(f, row)
+			f.Set(row, ids[0])
+			ids = ids[1:]
+		}
+	}
+	st.repeats = st.repeats || len(ids) > 0
+	return nil
+}
+
+// newIDs appends an ID for each row that lacks one.
+func (c *Callbacks) newIDs(db *gorm.DB, f *model.Field, rows model.Rows, ids []sqltype.ID) ([]sqltype.ID, error) {
+	missing := 0
+	for _, row := range rows.All {
+		if !f.Unset(row) {
+			continue
+		}
+		if row.Identity() == 0 {
+			return nil, fmt.Errorf("%w: the row was passed by value", gorm.ErrInvalidValue)
+		}
+		missing++
+	}
+	if missing == 0 {
+		return nil, nil
+	}
+	g, err := c.generator(db)
+	if err != nil {
+		return nil, err
+	}
+	ids = slices.Grow(ids, missing)[:missing]
+	return ids, g.Fill(ids)
+}
+
+func (c *Callbacks) generator(db *gorm.DB) (*snowflake.Generator, error) {
+	if db.DryRun {
+		return c.Source.Preview(), nil
+	}
+	return c.Source.Generator(db.Statement.Context)
+}
+
+func omitted(stmt *gorm.Statement, f *model.Field) bool {
+	if len(stmt.Omits) == 0 {
+		return false
+	}
+	columns, _ := stmt.SelectAndOmitColumns(true, false)
+	selected, named := columns[f.DBName]
+	return named && !selected
+}
+
+// dropRepeats leaves each struct in the batch once. Two parents that share a new row hand it to GORM
+// twice, and PostgreSQL refuses an upsert that reaches one row twice.
+func dropRepeats(stmt *gorm.Statement, rows model.Rows) {
+	seen := make(map[uintptr]bool, rows.Len())
+	var firsts []int
+	for i, row := range rows.All {
+		if !seen[row.Identity()] {
+			seen[row.Identity()] = true
+			firsts = append(firsts, i)
+		}
+	}
+	if !rows.At(0).IsMap() {
+		stmt.ReflectValue = rows.Pick(firsts)
+	}
+}
+
+// valueIn returns a copy of what a row has in a field, or nil if that is the field's zero value.
+func valueIn(f *model.Field, row model.Row) any {
+	v := f.In(row)
+	if !v.IsValid() || !row.IsMap() && v.IsZero() {
+		return nil
+	}
+	return v.Interface()
+}
+
+// restore puts back what valueIn returned.
+func restore(f *model.Field, row model.Row, value any) {
+	switch {
+	case value == nil:
+		f.Clear(row)
+	case row.IsMap():
+		row.Map()[f.MapKey(row.Map())] = value
+	default:
+		f.In(row).Set(reflect.ValueOf(value))
+	}
+}

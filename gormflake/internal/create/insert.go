@@ -1,0 +1,148 @@
+package create
+
+import (
+	"fmt"
+	"slices"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+)
+
+// prepare makes the statement one that inserts the IDs and leaves them alone afterwards.
+func (c *Callbacks) prepare(next func(*gorm.DB)) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		stmt := db.Statement
+		st := stateOf(stmt)
+		if st == nil || db.Error != nil {
+			next(db)
+			return
+		}
+		if db.AddError(c.finishFilling(db, st)) != nil {
+			return
+		}
+		original, selects := stmt.Schema, stmt.Selects
+		if original != nil {
+			stmt.Schema = insertSchema(stmt, st)
+		}
+		if len(selects) > 0 {
+			stmt.Selects = selectFilled(selects, st)
+		}
+		next(db)
+		stmt.Schema, stmt.Selects = original, selects
+	}
+}
+
+// finishFilling runs after the model's hooks, which may have cleared an ID or omitted its column.
+func (c *Callbacks) finishFilling(db *gorm.DB, st *state) error {
+	plan := st.plan
+	if len(plan.Auto) > 0 && (plan.Schema.BeforeCreate || plan.Schema.BeforeSave) {
+		if err := c.fill(db, st); err != nil {
+			return err
+		}
+	}
+	if plan.Borrowed == nil {
+		return nil
+	}
+	rows, err := model.RowsOf(db.Statement.ReflectValue, plan.Schema)
+	for _, row := range rows.All {
+		if plan.Borrowed.Unset(row) {
+			return fmt.Errorf(`gormflake: %s.%s is zero. It is also a foreign key, so it is not filled: set it, or tag it gormflake:"auto"`, plan.Schema.Name, plan.Borrowed.Name)
+		}
+	}
+	return err
+}
+
+func insertSchema(stmt *gorm.Statement, st *state) *schema.Schema {
+	s := st.plan.Insert
+	if len(st.plan.Auto) == 0 {
+		return s
+	}
+	// UpdateAll would replace the number that a stored row already has with the new one.
+	if conflictOf(stmt).UpdateAll {
+		if numbers := st.filledOutsideKey(); len(numbers) > 0 {
+			s = model.WithFields(s, numbers, func(f *schema.Field) { f.Updatable = false })
+		}
+	}
+	// GORM cannot scan RETURNING into a slice of maps.
+	switch stmt.Dest.(type) {
+	case []map[string]any, *[]map[string]any:
+		if len(s.FieldsWithDefaultDBValue) > 0 {
+			s = model.WithFields(s, nil, nil)
+			s.FieldsWithDefaultDBValue = nil
+		}
+	}
+	return s
+}
+
+func (st *state) filled(f *model.Field) bool {
+	return slices.ContainsFunc(st.fills, func(done fill) bool { return done.field == f })
+}
+
+func (st *state) filledOutsideKey() (fields []*model.Field) {
+	for _, f := range st.plan.Auto {
+		if !f.PrimaryKey && st.filled(f) {
+			fields = append(fields, f)
+		}
+	}
+	return fields
+}
+
+// selectFilled adds the filled columns to a Select, whose array other statements may share.
+func selectFilled(selects []string, st *state) []string {
+	selects = slices.Clone(selects)
+	for _, f := range st.plan.Auto {
+		if f.PrimaryKey || st.filled(f) {
+			selects = append(selects, f.DBName)
+		}
+	}
+	return selects
+}
+
+// write wraps GORM's INSERT into one database.
+func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		stmt := db.Statement
+		st := stateOf(stmt)
+		if st == nil || db.Error != nil || db.DryRun {
+			insert(db)
+			return
+		}
+		if c.Source.Leases() && db.AddError(c.Tables.CheckOnce(stmt.Context, catalog.TableOf(stmt), st.plan)) != nil {
+			return
+		}
+		if db.AddError(stmt.Context.Err()) != nil {
+			return
+		}
+		conflict := conflictOf(stmt)
+		if len(st.plan.Auto) > 0 && conflict.tolerated() {
+			c.upsert(db, st, conflict, insert)
+		} else {
+			st.send(db, conflict, insert)
+		}
+		if stmt.Schema == nil {
+			dropInsertID(stmt, st.plan)
+		}
+	}
+}
+
+// send runs the INSERT, and notes whether its rows may now exist.
+func (st *state) send(db *gorm.DB, conflict conflict, insert func(*gorm.DB)) {
+	rows := db.Statement.ReflectValue
+	insert(db)
+	if db.Error == nil || conflict.keepsEarlierRows() || !rejected(db.Error) && !neverSent(db.Error) {
+		st.markWritten(rows)
+	}
+}
+
+// dropInsertID removes the "@id" that GORM adds to a map without a model: it is not the row's ID.
+func dropInsertID(stmt *gorm.Statement, plan *model.Plan) {
+	rows, _ := model.RowsOf(stmt.ReflectValue, plan.Schema)
+	for _, row := range rows.All {
+		if plan.Key() != nil {
+			delete(row.Map(), "@id")
+		}
+	}
+}

@@ -1,0 +1,73 @@
+package create
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"slices"
+	"strings"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// settle wraps GORM's commit. IDs are taken back only where their rows surely were not written. Where
+// the outcome is unknown they stay, so that a retry cannot write a row twice.
+func (c *Callbacks) settle(commit func(*gorm.DB)) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		stmt := db.Statement
+		st := stateOf(stmt)
+		if st == nil {
+			commit(db)
+			return
+		}
+		// database/sql does not commit once the context has ended.
+		doomed, wasInTransaction := db.Error != nil || stmt.Context.Err() != nil, inTransaction(stmt)
+		commit(db)
+		ownTransaction := wasInTransaction && !inTransaction(stmt)
+
+		st.end(stmt)
+		if st.plan.HasAssociations {
+			st.saved = append(st.saved, saved{st.plan.Schema, stmt.ReflectValue})
+		}
+		switch {
+		case db.DryRun && st.parent == nil:
+			st.undoAll()
+		case db.Error == nil:
+		case ownTransaction && (doomed || rejected(db.Error)):
+			st.undoAll()
+		default:
+			st.undoUnwritten(st.plan.Schema)
+		}
+		if st.parent != nil {
+			st.parent.absorb(&st.ledger)
+		} else if inTransaction(stmt) {
+			c.batches.settle(db, &st.ledger)
+		}
+	}
+}
+
+func inTransaction(stmt *gorm.Statement) bool {
+	_, ok := stmt.ConnPool.(gorm.TxCommitter)
+	return ok
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+// rejected reports whether the database itself said no, also after GORM's TranslateError.
+func rejected(err error) bool {
+	return dialect.IsRejection(err) || isAny(err, gorm.ErrDuplicatedKey, gorm.ErrForeignKeyViolated, gorm.ErrCheckConstraintViolated, gorm.ErrInvalidField)
+}
+
+// neverSent reports whether a statement failed before it left the process.
+func neverSent(err error) bool {
+	if isAny(err, context.Canceled, context.DeadlineExceeded) {
+		return false
+	}
+	return isAny(err, driver.ErrBadConn, sql.ErrTxDone, sql.ErrConnDone, gorm.ErrInvalidData, gorm.ErrEmptySlice) ||
+		strings.HasPrefix(err.Error(), "sql: converting argument") || err.Error() == "sql: database is closed"
+}

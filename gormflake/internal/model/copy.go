@@ -1,0 +1,43 @@
+package model
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"gorm.io/gorm/schema"
+)
+
+// WithFields returns a copy of a schema in which some fields are changed, for building one INSERT.
+// GORM's cached schema is shared by every goroutine, so changing it would be a data race.
+func WithFields(s *schema.Schema, fields []*Field, change func(*schema.Field)) *schema.Schema {
+	s.Relationships.Mux.RLock()
+	defer s.Relationships.Mux.RUnlock()
+	return withFields(s, fields, change)
+}
+
+func withFields(s *schema.Schema, fields []*Field, change func(*schema.Field)) *schema.Schema {
+	// Reflection copies the unexported fields too. An INSERT needs no relationships, nor their lock.
+	c := new(schema.Schema)
+	reflect.ValueOf(c).Elem().Set(reflect.ValueOf(s).Elem())
+	c.Relationships = schema.Relationships{}
+	c.FieldsByName, c.FieldsByDBName = maps.Clone(s.FieldsByName), maps.Clone(s.FieldsByDBName)
+
+	for _, f := range fields {
+		original := s.FieldsByDBName[f.DBName]
+		changed := *original
+		change(&changed)
+		c.FieldsByDBName[f.DBName] = &changed
+		if c.FieldsByName[f.Name] == original {
+			c.FieldsByName[f.Name] = &changed
+		}
+		if c.PrioritizedPrimaryField == original {
+			c.PrioritizedPrimaryField = &changed
+		}
+		c.FieldsWithDefaultDBValue = slices.DeleteFunc(slices.Clone(c.FieldsWithDefaultDBValue), func(d *schema.Field) bool { return d.DBName == f.DBName })
+		if changed.HasDefaultValue && changed.DefaultValueInterface == nil {
+			c.FieldsWithDefaultDBValue = append(c.FieldsWithDefaultDBValue, &changed)
+		}
+	}
+	return c
+}

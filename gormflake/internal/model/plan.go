@@ -1,0 +1,116 @@
+// Package model reads what a GORM model asks of the plugin, and reads and writes the IDs in its rows.
+package model
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"gorm.io/gorm/schema"
+)
+
+// A Plan is what the plugin does for one model. It never changes.
+type Plan struct {
+	Schema *schema.Schema
+
+	// Auto are the fields to fill, with those of the primary key first.
+	Auto []*Field
+	// Borrowed is a sqltype.ID primary key that is not filled because it is also a foreign key.
+	Borrowed *Field
+	// Insert is Schema, or a copy in which no Auto field has a database default. GORM would otherwise
+	// overwrite the IDs with LastInsertId, or miscount the rows of RETURNING.
+	Insert *schema.Schema
+	// HasAssociations is true if saving the model can save other models too.
+	HasAssociations bool
+
+	relations int // how many the schema had; parsing a parent adds one to its child
+}
+
+func newPlan(s *schema.Schema) (*Plan, error) {
+	r := &s.Relationships
+	r.Mux.RLock()
+	defer r.Mux.RUnlock()
+	p := &Plan{
+		Schema: s, Insert: s, relations: len(r.Relations),
+		HasAssociations: len(r.BelongsTo)+len(r.HasOne)+len(r.HasMany)+len(r.Many2Many) > 0,
+	}
+	if IsImplicitJoin(s) {
+		return p, nil // its fields have inherited the tags of the keys that they refer to
+	}
+	if err := checkStrayTags(s); err != nil {
+		return nil, err
+	}
+	for _, f := range s.Fields {
+		if shadow := s.FieldsByDBName[f.DBName]; shadow != nil && shadow != f {
+			continue
+		}
+		if err := p.add(f); err != nil {
+			return nil, fmt.Errorf("gormflake: %s.%s: %w", s.Name, f.Name, err)
+		}
+	}
+	if slices.ContainsFunc(p.Auto, func(f *Field) bool { return f.HasDefaultValue }) {
+		p.Insert = withFields(s, p.Auto, func(f *schema.Field) {
+			f.HasDefaultValue, f.AutoIncrement, f.DefaultValue, f.DefaultValueInterface = false, false, "", nil
+		})
+	}
+	return p, nil
+}
+
+func (p *Plan) add(f *schema.Field) error {
+	t, err := tagOf(p.Schema, f)
+	if err != nil || t.skip {
+		return err
+	}
+	byType := f.PrimaryKey && len(p.Schema.PrimaryFields) == 1 && f.IndirectFieldType == idType && f.Creatable
+	if !t.auto && !byType {
+		return nil
+	}
+	field, err := NewField(f)
+	switch {
+	case err != nil:
+		return err
+	case f.DBName == "" || !f.Creatable:
+		return errors.New("it is tagged, but its gorm tag keeps it out of INSERT")
+	case !t.auto && parentKey(p.Schema, f) != nil:
+		p.Borrowed = field
+	case f.PrimaryKey:
+		p.Auto = slices.Insert(p.Auto, 0, field)
+	default:
+		p.Auto = append(p.Auto, field)
+	}
+	return nil
+}
+
+// Key returns the filled field of the primary key, or nil.
+func (p *Plan) Key() *Field {
+	if len(p.Auto) > 0 && p.Auto[0].PrimaryKey {
+		return p.Auto[0]
+	}
+	return nil
+}
+
+// Fills reports whether the plugin fills this field of the plan's schema.
+func (p *Plan) Fills(f *schema.Field) bool {
+	return slices.ContainsFunc(p.Auto, func(auto *Field) bool { return auto.Field == f })
+}
+
+// IsImplicitJoin reports whether GORM made up the schema for a many2many table.
+func IsImplicitJoin(s *schema.Schema) bool { return s.ModelType.Name() == "" && s.Name != "" }
+
+// ParentKey returns the key of another model that a field refers to, or nil.
+func ParentKey(s *schema.Schema, f *schema.Field) *schema.Field {
+	s.Relationships.Mux.RLock()
+	defer s.Relationships.Mux.RUnlock()
+	return parentKey(s, f)
+}
+
+func parentKey(s *schema.Schema, f *schema.Field) *schema.Field {
+	for _, relation := range s.Relationships.Relations {
+		for _, ref := range relation.References {
+			if ref.ForeignKey == f && ref.PrimaryKey != nil {
+				return ref.PrimaryKey
+			}
+		}
+	}
+	return nil
+}

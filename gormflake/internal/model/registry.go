@@ -1,0 +1,53 @@
+package model
+
+import (
+	"sync"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+)
+
+// A Registry holds the plans of one database's models. Its zero value is ready to use.
+type Registry struct {
+	bySchema sync.Map // *schema.Schema to *Plan
+	byTable  sync.Map // table name to the *Plan last seen that fills something
+}
+
+// Of returns the plan for a schema, or what is wrong with its tags.
+func (r *Registry) Of(s *schema.Schema) (*Plan, error) {
+	if cached, ok := r.bySchema.Load(s); ok {
+		s.Relationships.Mux.RLock()
+		relations := len(s.Relationships.Relations)
+		s.Relationships.Mux.RUnlock()
+		if p := cached.(*Plan); p.relations == relations {
+			return p, nil
+		}
+	}
+	p, err := newPlan(s)
+	if err != nil {
+		return nil, err
+	}
+	r.bySchema.Store(s, p)
+	if len(p.Auto) > 0 {
+		r.byTable.Store(s.Table, p)
+	} else if known := r.OfTable(s.Table); known != nil && known.Schema == s {
+		r.byTable.Delete(s.Table)
+	}
+	return p, nil
+}
+
+// OfTable returns the plan of a table whose model the plugin has seen, or nil.
+func (r *Registry) OfTable(table string) *Plan {
+	cached, _ := r.byTable.Load(table)
+	p, _ := cached.(*Plan)
+	return p
+}
+
+// Parse returns the plan for a model, given as a value.
+func (r *Registry) Parse(db *gorm.DB, value any) (*Plan, error) {
+	stmt := gorm.Statement{DB: db}
+	if err := stmt.Parse(value); err != nil {
+		return nil, err
+	}
+	return r.Of(stmt.Schema)
+}

@@ -1,0 +1,78 @@
+package model
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"gorm.io/gorm/schema"
+)
+
+const tagName = "gormflake"
+
+// A tag is a parsed gormflake:"..." struct tag.
+type tag struct {
+	skip, auto bool
+}
+
+func parseTag(text string) (tag, error) {
+	var t tag
+	if strings.TrimSpace(text) == "-" {
+		return tag{skip: true}, nil
+	}
+	for option := range strings.SplitSeq(text, ",") {
+		switch option = strings.TrimSpace(option); option {
+		case "auto":
+			t.auto = true
+		default:
+			return tag{}, fmt.Errorf(`unknown option %q in the tag gormflake:%q: use "auto", or "-" alone`, option, text)
+		}
+	}
+	return t, nil
+}
+
+// tagOf returns a field's tag. A primary key without one takes that of the nearest struct that embeds
+// it, which is the only way to tag the ID of gorm.Model.
+func tagOf(s *schema.Schema, f *schema.Field) (tag, error) {
+	text, found := f.Tag.Lookup(tagName)
+	if !found && f.PrimaryKey {
+		owner := s.ModelType
+		for _, name := range f.BindNames[:len(f.BindNames)-1] {
+			embedded, _ := owner.FieldByName(name)
+			if outer, ok := embedded.Tag.Lookup(tagName); ok {
+				text, found = outer, true
+			}
+			owner = indirect(embedded.Type)
+		}
+	}
+	if !found {
+		return tag{}, nil
+	}
+	return parseTag(text)
+}
+
+// checkStrayTags refuses a tag that could have no effect: on an unexported field, or on an embedded
+// struct that has no primary key.
+func checkStrayTags(s *schema.Schema) error {
+	for field := range s.ModelType.Fields() {
+		text, ok := field.Tag.Lookup(tagName)
+		if !ok || text == "-" {
+			continue
+		}
+		used := false
+		for _, f := range s.Fields {
+			used = used || f.BindNames[0] == field.Name && (len(f.BindNames) == 1 || f.PrimaryKey)
+		}
+		if !used {
+			return fmt.Errorf("gormflake: %s.%s has the tag gormflake:%q, but is neither an exported field nor a struct with the primary key", s.Name, field.Name, text)
+		}
+	}
+	return nil
+}
+
+func indirect(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}

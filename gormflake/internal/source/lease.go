@@ -1,0 +1,76 @@
+package source
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/snowflake/sqlstore"
+)
+
+// Leased returns a source that leases its node from store or, if that is nil, from db. It sends no SQL
+// until it is asked for its generator.
+func Leased(db *sql.DB, store snowflake.Store, opts []snowflake.Option) (*Source, error) {
+	layout, err := layoutOf(opts)
+	if err != nil {
+		return nil, err
+	}
+	s := new(Source)
+	if s.preview, err = snowflake.New(0, snowflake.WithLayout(layout)); err != nil {
+		return nil, err
+	}
+	if store != nil && db != nil {
+		store = boundStore{store, db}
+	}
+	s.lease = func(ctx context.Context) (*snowflake.Generator, bool, error) {
+		if store == nil && db == nil {
+			return nil, false, errors.New("there is no database to lease from")
+		}
+		if store == nil {
+			private, err := isPrivate(ctx, db)
+			if err != nil {
+				return nil, false, err
+			}
+			if private {
+				g, err := sharedGenerator(layout, 0)
+				return g, false, err
+			}
+			opened, err := sqlstore.New(db)
+			if err != nil {
+				return nil, false, err
+			}
+			store = opened
+		}
+		g, err := snowflake.Lease(ctx, store, opts...)
+		return g, true, err
+	}
+	return s, nil
+}
+
+// isPrivate reports whether db is SQLite in memory. No other process can write to it, so it needs no
+// lease, and a renewal's second connection would be a second, empty database.
+func isPrivate(ctx context.Context, db *sql.DB) (bool, error) {
+	d, err := dialect.Detect(ctx, db)
+	if err != nil || d != dialect.SQLite {
+		return false, err
+	}
+	path, err := dialect.SQLiteFile(ctx, db)
+	return path == "", err
+}
+
+// boundStore ends the renewals in another store when the application's database is closed.
+type boundStore struct {
+	snowflake.Store
+	db *sql.DB
+}
+
+func (s boundStore) Now(ctx context.Context) (time.Time, error) {
+	if dialect.Closed(s.db) {
+		return time.Time{}, fmt.Errorf("%w: the database has been closed", snowflake.ErrClosed)
+	}
+	return s.Store.Now(ctx)
+}

@@ -1,0 +1,113 @@
+// Package source decides which generator a database's IDs come from, and when it is started.
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+const (
+	// StartTimeout is the longest wait for a free node.
+	StartTimeout = 10 * time.Second
+
+	// A later attempt may come from inside a transaction that holds the pool's only connection.
+	retryTimeout = 2 * time.Second
+	retryPause   = time.Second
+)
+
+var errClosed = fmt.Errorf("%w: gormflake.Close was called on this database", snowflake.ErrClosed)
+
+// A Source gives one database its generator.
+type Source struct {
+	generator atomic.Pointer[snowflake.Generator]
+	preview   *snowflake.Generator
+	lease     func(context.Context) (g *snowflake.Generator, own bool, err error)
+
+	mu      sync.Mutex
+	own     bool // closing the source closes the generator
+	closed  bool
+	failure error
+	retryAt time.Time
+}
+
+// Of returns a source that uses a generator, and never closes it.
+func Of(g *snowflake.Generator) (*Source, error) {
+	preview, err := snowflake.New(g.Node(), snowflake.WithLayout(g.Layout()))
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{preview: preview}
+	s.generator.Store(g)
+	return s, nil
+}
+
+// Leases reports whether the plugin looks after the node itself, and so may send SQL of its own.
+func (s *Source) Leases() bool { return s.lease != nil }
+
+// Layout returns the layout of the IDs. It needs no lease.
+func (s *Source) Layout() snowflake.Layout { return s.preview.Layout() }
+
+// Preview returns a generator for statements that are only shown. Its IDs are not unique.
+func (s *Source) Preview() *snowflake.Generator { return s.preview }
+
+// Generator returns the generator, leasing a node first if that has not succeeded yet.
+func (s *Source) Generator(ctx context.Context) (*snowflake.Generator, error) {
+	if g := s.generator.Load(); g != nil {
+		return g, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	timeout := StartTimeout
+	switch g := s.generator.Load(); {
+	case g != nil:
+		return g, nil
+	case s.closed:
+		return nil, errClosed
+	case time.Now().Before(s.retryAt):
+		return nil, s.failure
+	case s.failure != nil:
+		timeout = retryTimeout
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	g, own, err := s.lease(ctx)
+	if err != nil {
+		// Running out of time says less than the refusal before it.
+		if s.failure == nil || !errors.Is(err, context.DeadlineExceeded) {
+			s.failure = fmt.Errorf("leasing a node: %w", err)
+		}
+		s.retryAt = time.Now().Add(retryPause)
+		return nil, s.failure
+	}
+	s.own = own
+	s.generator.Store(g)
+	return g, nil
+}
+
+// Close ends the source, and hands its lease back.
+func (s *Source) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	if g := s.generator.Swap(nil); g != nil && s.own {
+		return g.Close()
+	}
+	return nil
+}
+
+// Now returns the generator's time, which a store may have corrected or a burst taken ahead.
+func (s *Source) Now() time.Time {
+	g := s.generator.Load()
+	if g == nil {
+		return time.Now()
+	}
+	stats := g.Stats()
+	return time.Now().Add(stats.ClockCorrection + stats.Lead)
+}

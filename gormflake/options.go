@@ -1,0 +1,125 @@
+package gormflake
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake/internal/source"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+const nodeVariable = "GORMFLAKE_NODE"
+
+// An Option configures New.
+type Option func(*config) error
+
+type config struct {
+	node          *int64
+	generator     *snowflake.Generator
+	store         snowflake.Store
+	layout        *snowflake.Layout
+	leaseOptions  []snowflake.Option
+	keepDialector bool
+}
+
+// WithNode fixes the node, which no other live process may have. The plugin then takes no lease and
+// sends no SQL to set itself up.
+func WithNode(node int64) Option {
+	return func(c *config) error {
+		c.node = &node
+		return nil
+	}
+}
+
+// WithGenerator takes the IDs from a generator that the caller starts and closes.
+func WithGenerator(g *snowflake.Generator) Option {
+	return func(c *config) error {
+		if c.generator = g; g == nil {
+			return errors.New("gormflake: WithGenerator needs a generator")
+		}
+		return nil
+	}
+}
+
+// WithStore leases the node from this store rather than from the database itself.
+func WithStore(store snowflake.Store) Option {
+	return func(c *config) error {
+		if c.store = store; store == nil {
+			return errors.New("gormflake: WithStore needs a store")
+		}
+		return nil
+	}
+}
+
+// WithLayout sets the layout of the IDs. The default is snowflake.Default().
+func WithLayout(l snowflake.Layout) Option {
+	return func(c *config) error {
+		c.layout = &l
+		return l.Validate()
+	}
+}
+
+// WithLeaseOptions passes options to snowflake.Lease. They have no effect on a fixed node.
+func WithLeaseOptions(opts ...snowflake.Option) Option {
+	return func(c *config) error {
+		c.leaseOptions = append(c.leaseOptions, opts...)
+		return nil
+	}
+}
+
+// WithoutAutoMigrate leaves db.Dialector as it is, for code that asserts its type. AutoMigrate then
+// knows nothing of the plugin, and gives a tagged integer key AUTO_INCREMENT unless the field also has
+// gorm:"autoIncrement:false".
+func WithoutAutoMigrate() Option {
+	return func(c *config) error {
+		c.keepDialector = true
+		return nil
+	}
+}
+
+func configure(opts []Option) (*config, error) {
+	c := new(config)
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, errors.New("gormflake: an option is nil")
+		}
+		if err := opt(c); err != nil {
+			return nil, err
+		}
+	}
+	switch text := os.Getenv(nodeVariable); {
+	case c.node != nil && c.store != nil, c.generator != nil && (c.node != nil || c.store != nil):
+		return nil, errors.New("gormflake: WithNode, WithGenerator and WithStore each say where the node comes from: use one")
+	case c.generator != nil && c.layout != nil && c.layout.String() != c.generator.Layout().String():
+		return nil, fmt.Errorf("gormflake: WithLayout gives %v, but the generator has %v", c.layout, c.generator.Layout())
+	case text != "" && c.node == nil && c.generator == nil && c.store == nil:
+		node, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return nil, fmt.Errorf("gormflake: %s is %q, which is not a node number", nodeVariable, text)
+		}
+		c.node = &node
+	}
+	return c, nil
+}
+
+func (c *config) source(db *gorm.DB) (*source.Source, error) {
+	if c.generator != nil {
+		return source.Of(c.generator)
+	}
+	opts := c.leaseOptions
+	if c.layout != nil {
+		opts = append(opts, snowflake.WithLayout(*c.layout))
+	}
+	if c.node != nil {
+		return source.Fixed(*c.node, opts)
+	}
+	pool, err := db.DB()
+	if err != nil && c.store == nil && !db.DryRun {
+		return nil, fmt.Errorf("there is no *sql.DB to lease a node from (%w): use WithStore or WithNode", err)
+	}
+	return source.Leased(pool, c.store, opts)
+}

@@ -1,0 +1,116 @@
+package gormflake
+
+import (
+	"errors"
+	"fmt"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake/internal/automigrate"
+	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/gormflake/internal/create"
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/source"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+// Plugin is the plugin with no options: it leases a node from the database that uses it, unless the
+// environment variable GORMFLAKE_NODE fixes one. It can be used on any number of databases.
+var Plugin = New()
+
+// New returns the plugin with options. A bad option is reported by db.Use.
+func New(opts ...Option) gorm.Plugin { return plugin{opts: append([]Option(nil), opts...)} }
+
+type plugin struct{ opts []Option }
+
+func (plugin) Name() string { return "gormflake" }
+
+func (p plugin) Initialize(db *gorm.DB) error {
+	if _, err := installationOf(db); err == nil {
+		return nil
+	}
+	c, err := configure(p.opts)
+	if err != nil {
+		return err
+	}
+	in := &installation{name: installationName(db), plans: new(model.Registry)}
+	if in.source, err = c.source(db); err != nil {
+		return fmt.Errorf("gormflake: %w", err)
+	}
+	in.tables = &catalog.Cache{Plans: in.plans, Source: in.source}
+
+	// Leasing later could happen inside a transaction, where it can wait for the pool's only connection.
+	// An account that may only read is no error until it tries to write.
+	if !db.DryRun && !sharesConfig(db) {
+		if _, err := in.source.Generator(db.Statement.Context); err != nil && !dialect.IsReadOnly(err) {
+			return fmt.Errorf("gormflake: %w", err)
+		}
+	}
+
+	callbacks := &create.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables}
+	if err := callbacks.Register(db); err != nil {
+		return errors.Join(err, in.source.Close())
+	}
+	if !c.keepDialector {
+		db.Dialector = &automigrate.Dialector{Dialector: db.Dialector, Plans: in.plans}
+	}
+	db.Plugins[in.name] = in
+	return nil
+}
+
+// An installation is the plugin's state for one gorm.Open. It is kept among that database's plugins, so
+// that every session can find it and it goes when the database does.
+type installation struct {
+	name   string
+	plans  *model.Registry
+	source *source.Source
+	tables *catalog.Cache
+}
+
+func (in *installation) Name() string           { return in.name }
+func (*installation) Initialize(*gorm.DB) error { return nil }
+
+// The callbacks are the one thing that all sessions of a database share and no other database does.
+func installationName(db *gorm.DB) string { return fmt.Sprintf("gormflake:%p", db.Callback()) }
+
+func installationOf(db *gorm.DB) (*installation, error) {
+	if db != nil {
+		if in, ok := db.Plugins[installationName(db)].(*installation); ok {
+			return in, nil
+		}
+	}
+	return nil, errors.New("gormflake: the plugin is not installed on this database: call db.Use(gormflake.Plugin) first")
+}
+
+// sharesConfig reports whether db was opened with the Config of a database that has the plugin.
+// dbresolver opens its replicas so, and keeps only their pools: they must not take a lease.
+func sharesConfig(db *gorm.DB) bool {
+	for _, other := range db.Plugins {
+		if _, ok := other.(*installation); ok {
+			return true
+		}
+	}
+	return false
+}
+
+// Close hands the database's lease back, after which it can create no more rows that need an ID. It is
+// optional: closing the *sql.DB ends the renewals too, and the node is then free once its grant lapses.
+// A generator given to WithGenerator stays open.
+func Close(db *gorm.DB) error {
+	in, err := installationOf(db)
+	if err != nil {
+		return err
+	}
+	return in.source.Close()
+}
+
+// Generator returns the generator that fills db's rows, for its Stats, or for an ID that is needed
+// before its row. Do not close it: on a fixed node, other databases share it.
+func Generator(db *gorm.DB) (*snowflake.Generator, error) {
+	in, err := installationOf(db)
+	if err != nil {
+		return nil, err
+	}
+	return in.source.Generator(db.Statement.Context)
+}

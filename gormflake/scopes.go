@@ -1,0 +1,78 @@
+package gormflake
+
+import (
+	"fmt"
+	"time"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake/gormflake/internal/where"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// CreatedBetween is a scope for the rows whose key was generated in [from, to). It is a range on the
+// primary key, so it needs no other index. Rows from before a migration count as created at the epoch.
+func CreatedBetween(from, to time.Time) func(*gorm.DB) *gorm.DB {
+	return keyScope("CreatedBetween", func(db *gorm.DB, in *installation, key clause.Column) *gorm.DB {
+		first, last := in.source.Layout().Range(from, to)
+		where.Narrow(db.Statement, clause.Gte{Column: key, Value: first}, clause.Lte{Column: key, Value: last})
+		return db
+	})
+}
+
+// PageAfter is a scope for the next size rows above an ID, oldest first. Pass 0 for the first page, and
+// then the last ID of the page before. It replaces any other order.
+func PageAfter(id sqltype.ID, size int) func(*gorm.DB) *gorm.DB {
+	return page("PageAfter", id, size, false)
+}
+
+// PageBefore is PageAfter in the other direction: newest first.
+func PageBefore(id sqltype.ID, size int) func(*gorm.DB) *gorm.DB {
+	return page("PageBefore", id, size, true)
+}
+
+func page(name string, id sqltype.ID, size int, descending bool) func(*gorm.DB) *gorm.DB {
+	return keyScope(name, func(db *gorm.DB, _ *installation, key clause.Column) *gorm.DB {
+		switch {
+		case size < 1:
+			db.AddError(fmt.Errorf("gormflake: %s: the page size is %d: it must be at least 1", name, size))
+			return db
+		case id == 0:
+		case descending:
+			where.Narrow(db.Statement, clause.Lt{Column: key, Value: id})
+		default:
+			where.Narrow(db.Statement, clause.Gt{Column: key, Value: id})
+		}
+		return db.Order(clause.OrderByColumn{Column: key, Desc: descending, Reorder: true}).Limit(size)
+	})
+}
+
+// keyScope returns a scope that applies itself to the snowflake key of the statement's model.
+func keyScope(name string, apply func(*gorm.DB, *installation, clause.Column) *gorm.DB) func(*gorm.DB) *gorm.DB {
+	return func(db *gorm.DB) *gorm.DB {
+		in, err := installationOf(db)
+		if db.AddError(err) != nil {
+			return db
+		}
+		value := db.Statement.Model
+		if value == nil {
+			value = db.Statement.Dest
+		}
+		plan, err := in.plans.Parse(db, value)
+		if err != nil {
+			db.AddError(fmt.Errorf("gormflake: %s needs a model: %w", name, err))
+			return db
+		}
+		key := plan.Key()
+		if key == nil {
+			key = plan.Borrowed
+		}
+		if key == nil || key.IsText() {
+			db.AddError(fmt.Errorf("gormflake: %s needs an integer snowflake primary key, and %s has none", name, plan.Schema.Name))
+			return db
+		}
+		// Clauses gives the scope a statement of its own.
+		return apply(db.Clauses(), in, clause.Column{Table: clause.CurrentTable, Name: key.DBName})
+	}
+}
