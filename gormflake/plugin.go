@@ -43,7 +43,7 @@ func (p plugin) Initialize(db *gorm.DB) error {
 	// Leasing later could happen inside a transaction, where it can wait for the pool's only connection.
 	// An account that may only read is no error until it tries to write.
 	if !db.DryRun && !sharesConfig(db) {
-		if _, err := in.source.Generator(db.Statement.Context); err != nil && !dialect.IsReadOnly(err) {
+		if _, err := in.source.Generator(db.Statement.Context); err != nil && !dialect.IsDenied(err) {
 			return fmt.Errorf("gormflake: %w", err)
 		}
 	}

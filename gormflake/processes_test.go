@@ -3,6 +3,7 @@ package gormflake_test
 import (
 	"database/sql"
 	"fmt"
+	"os/exec"
 	"strconv"
 	"testing"
 
@@ -61,4 +62,18 @@ func TestEightProcessesInsertAtOnce(t *testing.T) {
 		must.Equal(t, count(t, db, "notes"), 8000)
 		must.Equal(t, testdb.Value[int](t, gormtest.Pool(t, db), "SELECT COUNT(DISTINCT (id >> 12) & 1023) FROM notes"), 8)
 	})
+}
+
+func TestShortLivedProgramThatNeverCloses(t *testing.T) {
+	t.Parallel()
+	const runs = 2000
+	database := testdb.MySQL.New(t)
+	db := gormtest.Open(t, database, gorm.Config{})
+	must.OK(t, db.AutoMigrate(&Note{}))
+	program := child.Build(t, "./internal/gormtest/shortlived")
+	for run := range runs {
+		out, err := exec.Command(program, database.DSN).CombinedOutput()
+		must.True(t, err == nil, "run %d: %v: %s", run, err, out)
+	}
+	must.Equal(t, count(t, db, "notes"), runs)
 }

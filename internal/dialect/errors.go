@@ -68,8 +68,8 @@ func IsConflict(err error) bool {
 	return kind{[]int{1213, 1020}, []string{"40001", "40P01"}, nil}.matches(err)
 }
 
-// IsReadOnly reports whether the account, the server or the file allows no such write.
-func IsReadOnly(err error) bool {
+// IsDenied reports whether the account lacks a privilege, or the server or file is read-only.
+func IsDenied(err error) bool {
 	return kind{
 		[]int{1044, 1142, 1143, 1290, 1792, 1836},
 		[]string{"42501", "25006"},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 	"strings"
+	"time"
 )
 
 // T is what the assertions need of a *testing.T or a *rapid.T.
@@ -76,4 +77,15 @@ func Be(t T, err, target error, parts ...string) {
 		t.Fatalf("got error %v, want %v", err, target)
 	}
 	Fail(t, err, parts...)
+}
+
+// Eventually waits for a condition that background work brings about.
+func Eventually(t T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+			return
+		}
+	}
 }

@@ -77,7 +77,11 @@ func (c *Cache) Check(ctx context.Context, t Table, plan *model.Plan) error {
 
 // Highest returns the highest value of a column as text, or "" if the table is empty.
 func (t Table) Highest(ctx context.Context, column string) (string, error) {
-	records, err := t.records(ctx, "SELECT MAX("+t.Dialect.Quote(column)+") AS highest FROM "+t.Quoted)
+	highest := "MAX(" + t.Dialect.Quote(column) + ")"
+	if t.Dialect == dialect.Postgres {
+		highest += "::text" // a prepared statement fails if its result changes type, as after a widening
+	}
+	records, err := t.records(ctx, "SELECT "+highest+" AS highest FROM "+t.Quoted)
 	if err != nil || len(records) == 0 {
 		return "", err
 	}

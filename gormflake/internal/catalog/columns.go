@@ -24,6 +24,10 @@ func (t Table) Columns(ctx context.Context) (map[string]Column, error) {
 	switch t.Dialect {
 	case dialect.MySQL:
 		records, err = t.records(ctx, "SHOW FULL COLUMNS FROM "+t.Quoted)
+		if dialect.IsDenied(err) { // SHOW is denied to an account that may only insert
+			records, err = t.records(ctx, `SELECT column_name AS field, column_type AS type, privileges, extra
+				FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ?`, t.Name)
+		}
 	case dialect.Postgres:
 		records, err = t.records(ctx, `SELECT attname AS field, format_type(atttypid, atttypmod) AS type,
 			CASE WHEN has_column_privilege(attrelid, attnum, 'SELECT') THEN 'select' END AS privileges

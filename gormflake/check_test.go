@@ -1,0 +1,83 @@
+package gormflake_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/gormflake/internal/gormtest"
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+func TestColumnTooSmall(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		database, remedy, insert := server.New(t), "BIGINT", clause.Insert{}
+		small, roomy := []string{"INT", "SMALLINT", "VARCHAR(18)", "DECIMAL(20,2)", "DOUBLE PRECISION"}, []string{"BIGINT", "VARCHAR(19)", "DECIMAL(19)"}
+		switch {
+		case server.IsMySQL():
+			database, remedy, insert.Modifier = database.With("sql_mode=%27%27"), "gormflake migrate widen --dsn DSN --table notes", "IGNORE"
+			small = append(small, "INT UNSIGNED")
+		case server == testdb.SQLite:
+			small, roomy = []string{"REAL"}, []string{"INT", "VARCHAR(5)"}
+		}
+		db := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin)
+		must.Fail(t, gormflake.Check(db, &Note{}), "notes", "does not exist")
+		recreate := func(keyType string) {
+			testdb.Exec(t, gormtest.Pool(t, db), "DROP TABLE IF EXISTS notes", "CREATE TABLE notes (id "+keyType+" PRIMARY KEY, text TEXT)")
+		}
+		for _, keyType := range small {
+			recreate(keyType)
+			var note Note
+			must.Be(t, gormflake.Check(db, &Note{}), gormflake.ErrUnfitTable, "notes.id", remedy)
+			must.Be(t, db.Clauses(insert).Create(&note).Error, gormflake.ErrUnfitTable, "notes.id", remedy)
+			must.Equal(t, []int{int(note.ID), count(t, db, "notes")}, []int{0, 0})
+		}
+		for _, keyType := range roomy {
+			recreate(keyType)
+			must.OK(t, gormflake.Check(db, &Note{}))
+		}
+		createNote(t, db)
+	})
+}
+
+func TestForeignKeyTooSmall(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		db := use(t, gormtest.Open(t, server.New(t).With("sql_mode=%27%27"), gorm.Config{}), gormflake.Plugin, &member{})
+		testdb.Exec(t, gormtest.Pool(t, db), "CREATE TABLE badges (id BIGINT PRIMARY KEY, member_id INT)")
+		const remedy = "--table members --reference badges.member_id=members.id"
+		must.Be(t, gormflake.Check(db, &badge{}, &member{}), gormflake.ErrUnfitTable, remedy)
+		must.Be(t, db.Create(&member{Badges: []badge{{}}}).Error, gormflake.ErrUnfitTable, remedy)
+		must.Equal(t, count(t, db, "members")+count(t, db, "badges"), 0)
+	})
+}
+
+func TestIDsFromAnotherEpoch(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		database := server.New(t)
+		db := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin, &Note{})
+		neighbour, _ := snowflake.Default().Range(time.Now().Add(2*time.Second), time.Now().Add(time.Hour))
+		testdb.Exec(t, gormtest.Pool(t, db), fmt.Sprintf("INSERT INTO notes (id) VALUES (%d)", neighbour))
+		must.OK(t, gormflake.Check(db, &Note{}))
+
+		testdb.Exec(t, gormtest.Pool(t, db), "INSERT INTO notes (id) VALUES (1541815603606036480)")
+		must.Be(t, db.Create(&Note{}).Error, gormflake.ErrUnfitTable, "notes.id", "1541815603606036480", "WithLayout", "gormflake migrate")
+
+		twitter := gormflake.New(gormflake.WithNode(1), gormflake.WithLayout(snowflake.Twitter()))
+		must.OK(t, gormflake.Check(use(t, gormtest.Open(t, database, gorm.Config{}), twitter), &Note{}))
+	})
+}
+
+func TestAccountThatMayOnlyInsert(t *testing.T) {
+	testdb.Each(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
+		database := server.New(t)
+		must.OK(t, gormtest.Open(t, database, gorm.Config{}).AutoMigrate(&Note{}))
+		db := gormtest.Open(t, database.Account(t, "INSERT"), gorm.Config{})
+		must.OK(t, use(t, db, gormflake.New(gormflake.WithStore(newStore(t, database)))).Create(&Note{}).Error)
+	})
+}

@@ -1,0 +1,113 @@
+package gormflake_test
+
+import (
+	"testing"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/gormflake/internal/gormtest"
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// member declares no index: the tests add them in SQL, as a migration tool would.
+type member struct {
+	ID     sqltype.ID
+	Number int64  `gormflake:"auto"`
+	Name   string `gorm:"size:50"`
+	Age    int
+	Badges []badge
+}
+
+type badge struct {
+	ID       sqltype.ID
+	MemberID sqltype.ID
+}
+
+func openMembers(t *testing.T, database testdb.Database, index string) (*gorm.DB, member) {
+	t.Helper()
+	db := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.New(gormflake.WithNode(1)), &member{}, &badge{})
+	testdb.Exec(t, gormtest.Pool(t, db), "CREATE UNIQUE INDEX by_name ON members "+index)
+	first := member{Name: "Alexandra"}
+	must.OK(t, db.Create(&first).Error)
+	return db, first
+}
+
+func TestUpsertFindsItsRowThroughAnyColumnIndex(t *testing.T) {
+	for name, c := range map[string]struct {
+		servers        []testdb.Server
+		index, options string
+		twin           string
+	}{
+		"undeclared":      {servers: testdb.Durable, index: "(name, age)", twin: "Alexandra"},
+		"collation":       {servers: testdb.MySQLs, index: "(name)", twin: "ALEXANDRA"},
+		"index collation": {servers: []testdb.Server{testdb.SQLite}, index: "(name COLLATE NOCASE)", twin: "ALEXANDRA"},
+		"prefix":          {servers: testdb.MySQLs, index: "(name(4))", twin: "Alexis"},
+		"clientFoundRows": {servers: testdb.MySQLs, index: "(name)", twin: "Alexandra", options: "clientFoundRows=true"},
+		"partial":         {servers: []testdb.Server{testdb.SQLite, testdb.Postgres}, index: "(name) WHERE age = 0", twin: "Alexandra"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testdb.Each(t, c.servers, func(t *testing.T, server testdb.Server) {
+				database := server.New(t)
+				if c.options != "" {
+					database = database.With(c.options)
+				}
+				db, first := openMembers(t, database, c.index)
+				if name == "partial" {
+					must.OK(t, db.Create(&member{Name: first.Name, Age: 1}).Error)
+				}
+				twin := member{Name: c.twin, Badges: []badge{{}}}
+				must.OK(t, db.Clauses(doNothing).Create(&twin).Error)
+				must.Equal(t, []sqltype.ID{twin.ID, twin.Badges[0].MemberID}, []sqltype.ID{first.ID, first.ID})
+				must.Equal(t, twin.Number, first.Number)
+			})
+		})
+	}
+}
+
+func TestUpdateAllKeepsAStoredNumber(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		db, first := openMembers(t, server.New(t), "(name)")
+		for age, columns := range [][]clause.Column{nil, byName} {
+			twin := member{Name: first.Name, Age: age + 1}
+			if columns == nil {
+				twin.ID = first.ID
+			}
+			must.OK(t, db.Clauses(clause.OnConflict{Columns: columns, UpdateAll: true}).Create(&twin).Error)
+			var stored member
+			must.OK(t, db.Take(&stored).Error)
+			first.Age = age + 1
+			must.Equal(t, []member{twin, stored}, []member{first, first})
+		}
+	})
+}
+
+func TestSkippedRowWithNoTwinToFind(t *testing.T) {
+	testdb.Each(t, []testdb.Server{testdb.SQLite, testdb.MySQL, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
+		db, _ := openMembers(t, server.New(t), "((lower(name)))")
+		rows := []member{{Name: "alexandra"}, {Name: "other"}}
+		must.OK(t, db.Clauses(doNothing).Create(&rows).Error)
+		must.Equal(t, rows[0], member{Name: "alexandra"})
+		must.OK(t, db.Take(&rows[1]).Error)
+
+		parent := member{Name: "alexandra", Badges: []badge{{}}}
+		must.Fail(t, db.Clauses(doNothing).Create(&parent).Error, "member was not inserted")
+		must.Equal(t, []int{int(parent.ID), count(t, db, "badges")}, []int{0, 0})
+	})
+}
+
+func TestUpsertSeesPastItsSnapshot(t *testing.T) {
+	testdb.Each(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
+		db, _ := openMembers(t, server.New(t), "(name)")
+		other, twin := member{Name: "late"}, member{Name: "late", Badges: []badge{{}}}
+		must.OK(t, db.Transaction(func(tx *gorm.DB) error {
+			must.OK(t, tx.Find(&[]member{}).Error)
+			must.OK(t, db.Create(&other).Error)
+			return tx.Clauses(doNothing).Create(&twin).Error
+		}))
+		must.Equal(t, twin.ID, other.ID)
+	})
+}
