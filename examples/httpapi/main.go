@@ -1,0 +1,108 @@
+// Httpapi is a JSON API whose IDs survive JavaScript.
+//
+//	go run ./examples/httpapi
+//	curl -d '{"title":"Buy milk"}' localhost:8080/tasks
+//	curl localhost:8080/tasks/ID
+//	curl 'localhost:8080/tasks?after=ID'
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"log"
+	"net/http"
+	"time"
+
+	"gorm.io/driver/sqlite"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
+	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// Task has IDs that are written as strings, and read from strings, integers or null.
+type Task struct {
+	ID       sqltype.ID     `json:"id"`
+	ParentID sqltype.NullID `json:"parentId"`
+	Title    string         `json:"title"`
+}
+
+type api struct{ db *gorm.DB }
+
+func main() {
+	address := flag.String("listen", "127.0.0.1:8080", "where to listen")
+	flag.Parse()
+	handler, err := newHandler()
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Print("listening on http://", *address)
+	log.Fatal((&http.Server{Addr: *address, Handler: handler, ReadHeaderTimeout: 5 * time.Second}).ListenAndServe())
+}
+
+func newHandler() (http.Handler, error) {
+	db, err := gorm.Open(sqlite.Open(":memory:"), &gorm.Config{Logger: logger.Discard})
+	if err != nil {
+		return nil, err
+	}
+	pool, err := db.DB()
+	if err != nil {
+		return nil, err
+	}
+	pool.SetMaxOpenConns(1) // each connection to :memory: is a database of its own
+	if err := db.Use(gormflake.Plugin); err != nil {
+		return nil, err
+	}
+	a, mux := api{db}, http.NewServeMux()
+	mux.HandleFunc("POST /tasks", a.create)
+	mux.HandleFunc("GET /tasks", a.list)
+	mux.HandleFunc("GET /tasks/{id}", a.get)
+	return mux, db.AutoMigrate(&Task{})
+}
+
+func (a api) create(w http.ResponseWriter, r *http.Request) {
+	var task Task
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<16)).Decode(&task); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	task.ID = 0 // the plugin keeps an ID that is set, and a client must not choose one
+	reply(w, &task, a.db.WithContext(r.Context()).Create(&task).Error)
+}
+
+func (a api) get(w http.ResponseWriter, r *http.Request) {
+	id, err := sqltype.Parse(r.PathValue("id"))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	var task Task
+	reply(w, &task, a.db.WithContext(r.Context()).Take(&task, id).Error)
+}
+
+func (a api) list(w http.ResponseWriter, r *http.Request) {
+	var after sqltype.NullID
+	if err := after.UnmarshalText([]byte(r.FormValue("after"))); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	var tasks []Task
+	reply(w, &tasks, a.db.WithContext(r.Context()).Scopes(gormflake.PageAfter(after.ID, 50)).Find(&tasks).Error)
+}
+
+func reply[T any](w http.ResponseWriter, body *T, err error) {
+	switch {
+	case errors.Is(err, gorm.ErrRecordNotFound):
+		http.Error(w, "no such task", http.StatusNotFound)
+	case err != nil:
+		log.Print(err)
+		http.Error(w, "internal error", http.StatusInternalServerError)
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		if err := json.NewEncoder(w).Encode(body); err != nil {
+			log.Print(err)
+		}
+	}
+}
