@@ -3,12 +3,14 @@ package gormflake_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"gorm.io/driver/sqlite"
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 	"gorm.io/gorm/logger"
 
 	"github.com/gormflake/gormflake/gormflake"
@@ -115,4 +117,21 @@ func TestWaysToTheOriginalDialector(t *testing.T) {
 	_, ok = db.Dialector.(*sqlite.Dialector)
 	must.True(t, ok, "the dialector is a %T", db.Dialector)
 	createNote(t, db)
+}
+
+// picky is a value that chooses its SQL by the dialector's type, as those of gorm.io/datatypes do.
+type picky struct{}
+
+func (picky) GormValue(_ context.Context, db *gorm.DB) clause.Expr {
+	return gorm.Expr("?", fmt.Sprintf("%T", db.Dialector))
+}
+
+func TestValuesSeeTheOriginalDialector(t *testing.T) {
+	db := open(t, testdb.Memory, &Note{})
+	must.OK(t, db.Model(&Note{}).Create(map[string]any{"text": picky{}}).Error)
+	var note Note
+	must.OK(t, db.Model(&Note{}).Where("text = ?", picky{}).Update("text", picky{}).Error)
+	must.OK(t, db.Take(&note, "text = ?", picky{}).Error)
+	must.Equal(t, note.Text, "*sqlite.Dialector")
+	must.Equal(t, db.Delete(&Note{}, "text = ?", picky{}).RowsAffected, 1)
 }

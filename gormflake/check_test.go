@@ -10,9 +10,11 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/gormflake/internal/gormtest"
+	"github.com/gormflake/gormflake/internal/memstore"
 	"github.com/gormflake/gormflake/internal/must"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 func TestColumnTooSmall(t *testing.T) {
@@ -80,4 +82,30 @@ func TestAccountThatMayOnlyInsert(t *testing.T) {
 		db := gormtest.Open(t, database.Account(t, "INSERT"), gorm.Config{})
 		must.OK(t, use(t, db, gormflake.New(gormflake.WithStore(newStore(t, database)))).Create(&Note{}).Error)
 	})
+}
+
+func TestPolymorphicKeyTooSmall(t *testing.T) {
+	type toy struct {
+		ID        sqltype.ID
+		OwnerID   int64
+		OwnerType string
+	}
+	type dog struct {
+		ID   sqltype.ID
+		Toys []toy `gorm:"polymorphic:Owner"`
+	}
+	db := use(t, gormtest.Open(t, testdb.MySQL.New(t).With("sql_mode=%27%27"), gorm.Config{}), gormflake.Plugin)
+	testdb.Exec(t, gormtest.Pool(t, db), "CREATE TABLE dogs (id BIGINT PRIMARY KEY)", "CREATE TABLE toys (id BIGINT PRIMARY KEY, owner_id INT, owner_type TEXT)")
+	must.OK(t, db.Create(&toy{}).Error)
+	must.Be(t, db.Create(&dog{Toys: []toy{{}}}).Error, gormflake.ErrUnfitTable, "toys.owner_id")
+}
+
+func TestOwnIDsAheadOfAClockThatSteppedBack(t *testing.T) {
+	database, store := testdb.SQLite.New(t), &memstore.Store{Clock: func() time.Time { return time.Now().Add(time.Hour) }}
+	plugin := gormflake.New(gormflake.WithStore(store), leasePeriod(time.Minute))
+	db := use(t, gormtest.Open(t, database, gorm.Config{}), plugin, &Note{})
+	createNote(t, db)
+	must.OK(t, gormflake.Close(db))
+	store.Clock = nil
+	createNote(t, use(t, gormtest.Open(t, database, gorm.Config{}), plugin))
 }

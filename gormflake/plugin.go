@@ -49,11 +49,11 @@ func (p plugin) Initialize(db *gorm.DB) error {
 	}
 
 	callbacks := &create.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables}
-	if err := callbacks.Register(db); err != nil {
-		return errors.Join(err, in.source.Close())
+	if err = callbacks.Register(db); err == nil && !c.keepDialector {
+		err = automigrate.Install(db, &automigrate.Dialector{Plans: in.plans})
 	}
-	if !c.keepDialector {
-		db.Dialector = &automigrate.Dialector{Dialector: db.Dialector, Plans: in.plans}
+	if err != nil {
+		return errors.Join(err, in.source.Close())
 	}
 	db.Plugins[in.name] = in
 	return nil

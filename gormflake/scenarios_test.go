@@ -187,6 +187,16 @@ var scenarios = map[string]func(w world){
 		}
 		w.untouched(users)
 
+		flat := w.db.Session(&gorm.Session{DisableNestedTransaction: true})
+		must.Fail(w, flat.CreateInBatches(users, 2).Error)
+		w.untouched(users)
+		must.Fail(w, flat.Transaction(func(tx *gorm.DB) error { // here the first batch is not rolled back at once
+			other := w.users(text)
+			err := tx.CreateInBatches(other, 2).Error
+			isSnowflake(w, idAt(other, 0))
+			return err
+		}))
+
 		// The application's own batches stand when it commits them.
 		kept := w.users("[{'Name':'x'}]")
 		w.stored(kept, w.db.Transaction(func(tx *gorm.DB) error {

@@ -1,7 +1,9 @@
 package gormflake_test
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -109,5 +111,107 @@ func TestUpsertSeesPastItsSnapshot(t *testing.T) {
 			return tx.Clauses(doNothing).Create(&twin).Error
 		}))
 		must.Equal(t, twin.ID, other.ID)
+	})
+}
+
+func TestBatchSaveKeepsAnEditedNumber(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		db, first := openMembers(t, server.New(t), "(name)")
+		second := member{Name: "second"}
+		must.OK(t, db.Create(&second).Error)
+		first.Number = 42
+		rows := []member{first, {ID: second.ID, Name: second.Name}, {Name: "new"}}
+		must.OK(t, db.Save(&rows).Error)
+		var stored []member
+		must.OK(t, db.Order("id").Find(&stored).Error)
+		must.Equal(t, stored, rows)
+		must.Equal(t, stored[:2], []member{first, second})
+	})
+}
+
+type login struct {
+	ID    sqltype.ID
+	Phone *string `gorm:"size:20;uniqueIndex;default:null"`
+	Name  string  `gorm:"size:20;uniqueIndex"`
+	Email string  `gorm:"size:20;uniqueIndex"`
+	Age   int
+}
+
+func TestUpsertThatMatchesTwoRowsTakesTheUpdatedOne(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		db := open(t, server, &login{})
+		must.OK(t, db.Create([]login{{ID: 1, Name: "a", Email: "a"}, {ID: 2, Name: "b", Email: "b"}}).Error)
+		for age, row := range []login{{Name: "a", Email: "b"}, {Name: "b", Email: "a"}, {ID: 1, Name: "b", Email: "c"}} {
+			row.Age = age + 1
+			must.OK(t, db.Clauses(updateAge).Create(&row).Error)
+			must.Equal(t, row.ID, testdb.Value[sqltype.ID](t, gormtest.Pool(t, db), fmt.Sprint("SELECT id FROM logins WHERE age = ", row.Age)))
+		}
+	})
+}
+
+func TestUpsertBesideADefaultLocksNoGap(t *testing.T) {
+	database, phone := testdb.MariaDB.New(t).With("innodb_lock_wait_timeout=1"), "1"
+	db := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin, &login{})
+	must.OK(t, db.Create(&login{ID: 1, Name: "a", Email: "a"}).Error)
+	must.OK(t, db.Transaction(func(tx *gorm.DB) error {
+		rows := []login{{Name: "a", Email: "m"}, {Name: "b", Email: "b", Phone: &phone}}
+		must.OK(t, tx.Clauses(doNothing).Create(&rows).Error)
+		must.Equal(t, rows[0].ID, 1)
+		return db.Create(&login{Name: "z", Email: "z"}).Error
+	}))
+}
+
+func TestUpdateAllWithNothingToUpdate(t *testing.T) {
+	type label struct {
+		ID   sqltype.ID
+		Name string `gorm:"size:20;unique;<-:create"`
+	}
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		db, rows := open(t, server, &label{}), []label{{Name: "a"}, {Name: "a"}}
+		for i := range rows {
+			must.OK(t, db.Clauses(clause.OnConflict{Columns: byName, UpdateAll: true}).Create(&rows[i]).Error)
+		}
+		must.Equal(t, rows[1], rows[0])
+	})
+}
+
+func TestDatabaseDefaultsReachTheRightStructs(t *testing.T) {
+	type token struct {
+		ID     sqltype.ID
+		Secret string `gorm:"default:(random())"`
+	}
+	testdb.Each(t, []testdb.Server{testdb.SQLite, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
+		db, rows := open(t, server, &token{}), make([]token, 2)
+		must.OK(t, db.Create(&token{ID: 1}).Error)
+		rows[0].ID = 1
+		result := db.Clauses(doNothing).Create(&rows)
+		must.OK(t, result.Error)
+		var stored []token
+		must.OK(t, db.Order("id").Find(&stored).Error)
+		must.Equal(t, rows, stored)
+		must.Equal(t, result.RowsAffected, 1)
+	})
+}
+
+func TestUpsertOnValuesThatTheServerRoundsOrSupplies(t *testing.T) {
+	type reading struct {
+		ID   sqltype.ID
+		Name string
+		At   time.Time
+		Age  int
+	}
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		for _, at := range []string{"DATETIME(3)", "TIMESTAMP NULL", "DATE"} {
+			db, now := open(t, server), time.Date(2026, 1, 2, 3, 4, 5, 678912345, time.UTC)
+			testdb.Exec(t, gormtest.Pool(t, db), "CREATE TABLE readings (id BIGINT PRIMARY KEY, name VARCHAR(9), at "+at+
+				", age INT, deleted INT, live INT AS (IF(deleted, NULL, 1)), UNIQUE (name, at, live))")
+			must.OK(t, db.Exec("INSERT INTO readings (id, name, at, deleted) VALUES (1, 'a', ?, 1)", now).Error)
+			rows := []reading{{Name: "a", At: now}, {Name: "a", At: now, Age: 1}}
+			for i := range rows {
+				must.OK(t, db.Table("?", clause.Table{Name: "readings"}).Clauses(updateAge).Create(&rows[i]).Error)
+			}
+			isSnowflake(t, rows[0].ID)
+			must.Equal(t, rows[1].ID, rows[0].ID)
+		}
 	})
 }

@@ -34,7 +34,7 @@ func (c *Cache) holders(plan *model.Plan) []holder {
 	for _, f := range plan.Schema.Fields {
 		if plan.Fills(f) {
 			holders = append(holders, holder{field: f})
-		} else if parent := model.ParentKey(plan.Schema, f); parent != nil {
+		} else if parent := c.Plans.ParentKey(plan.Schema, f); parent != nil {
 			if parentPlan, err := c.Plans.Of(parent.Schema); err == nil && parentPlan.Fills(parent) {
 				holders = append(holders, holder{f, parent})
 			}
@@ -100,7 +100,7 @@ func (c *Cache) checkAhead(ctx context.Context, t Table, column string) error {
 	if err != nil && !bigNumber.MatchString(text) {
 		return nil // no rows, or keys that are not numbers
 	}
-	if _, last := layout.Range(layout.Epoch, c.Source.Now().Add(aheadMargin)); err == nil && stored <= last {
+	if _, last := layout.Range(layout.Epoch, c.Source.Now().Add(aheadMargin)); err == nil && (stored <= last || c.Source.Granted(ctx, stored)) {
 		return nil
 	}
 	return fmt.Errorf("%w: %s.%s already holds %s, which lies ahead of the generator (%v), so new IDs would sort below stored ones and one day meet them. "+

@@ -29,7 +29,12 @@ func TableOf(stmt *gorm.Statement) Table {
 	if insert, ok := stmt.Clauses["INSERT"].Expression.(clause.Insert); ok && insert.Table.Name != "" && insert.Table.Name != clause.CurrentTable {
 		t.Name = insert.Table.Name
 	} else if stmt.TableExpr != nil && t.Dialect != dialect.SQLite { // SQLite's driver ignores the expression
-		t.Quoted = withoutAlias(stmt.TableExpr.SQL)
+		if t.Quoted = stmt.TableExpr.SQL; len(stmt.TableExpr.Vars) > 0 {
+			built := gorm.Statement{DB: stmt.DB}
+			stmt.TableExpr.Build(&built)
+			t.Quoted = built.SQL.String()
+		}
+		t.Quoted = withoutAlias(t.Quoted)
 		return t
 	}
 	t.Quoted = t.Dialect.QuoteTable(t.Name)

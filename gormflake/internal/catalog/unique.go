@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"gorm.io/gorm"
 
@@ -24,6 +25,7 @@ type keyPart struct {
 	column    string // "" for an expression
 	prefix    string // how many characters MySQL indexes, if not all
 	collation string // SQLite's
+	cast      string // the type that a value is rounded to when it is stored
 }
 
 const postgresKeys = `SELECT i.indexrelid::regclass::text AS key_name, CASE WHEN i.indisprimary THEN 'pk' END AS origin,
@@ -54,6 +56,10 @@ func (t Table) uniqueKeys(ctx context.Context) ([]UniqueKey, error) {
 	default:
 		err = fmt.Errorf("the unique indexes of a %s table cannot be read", t.Dialect)
 	}
+	if err != nil {
+		return nil, err
+	}
+	columns, err := t.Columns(ctx)
 	var keys []UniqueKey
 	for _, r := range records {
 		if r["non_unique"] == "1" {
@@ -67,7 +73,7 @@ func (t Table) uniqueKeys(ctx context.Context) ([]UniqueKey, error) {
 			keys = append(keys, key)
 		}
 		key := &keys[len(keys)-1]
-		key.parts = append(key.parts, keyPart{r["column_name"], r["sub_part"], r["coll"]})
+		key.parts = append(key.parts, keyPart{r["column_name"], r["sub_part"], r["coll"], t.roundingType(columns[strings.ToLower(r["column_name"])].Type)})
 	}
 	return keys, err
 }
@@ -81,21 +87,42 @@ func (k UniqueKey) Names() []string {
 	return names
 }
 
-// WriteMatch writes the condition for the row that conflicts with these values of the key's columns.
-func (k UniqueKey) WriteMatch(query *gorm.Statement, value func(column int) any) {
-	for i, part := range k.parts {
-		if i > 0 {
-			query.SQL.WriteString(" AND ")
-		}
-		before, after := k.dialect.Quote(part.column)+" = ", ""
-		if part.prefix != "" {
+var roundingTypes = regexp.MustCompile(`^(?:date|time|datetime|timestamp|decimal|numeric|float)\b(?:\([\d,]+\))?`)
+
+func (t Table) roundingType(columnType string) string {
+	cast := roundingTypes.FindString(columnType)
+	switch {
+	case cast == "" || t.Dialect == dialect.SQLite || strings.HasPrefix(cast, "float("):
+		return ""
+	case t.Dialect == dialect.Postgres:
+		return columnType
+	}
+	return strings.Replace(cast, "timestamp", "datetime", 1)
+}
+
+// WriteMatch writes the condition for the rows that can conflict with these values of the key's columns.
+func (k UniqueKey) WriteMatch(query *gorm.Statement, values map[string]any) {
+	query.SQL.WriteString("1 = 1")
+	for _, part := range k.parts {
+		value, known := values[part.column]
+		column := k.dialect.Quote(part.column)
+		before, after := column+" = ", ""
+		switch {
+		case part.column == "":
+			continue
+		case !known:
+			query.SQL.WriteString(" AND " + column + " IS NOT NULL")
+			continue
+		case part.prefix != "":
 			after = ", " + part.prefix + ")"
-			before = "LEFT(" + k.dialect.Quote(part.column) + after + " = LEFT("
-		} else if part.collation != "" {
+			before = "LEFT(" + column + after + " = LEFT("
+		case part.cast != "":
+			before, after = before+"CAST(", " AS "+part.cast+")"
+		case part.collation != "":
 			after = " COLLATE " + k.dialect.Quote(part.collation)
 		}
-		query.SQL.WriteString(before)
-		query.AddVar(query, value(i))
+		query.SQL.WriteString(" AND " + before)
+		query.AddVar(query, value)
 		query.SQL.WriteString(after)
 	}
 	if k.where != "" {

@@ -1,6 +1,7 @@
 package create
 
 import (
+	"database/sql"
 	"reflect"
 	"runtime"
 	"strings"
@@ -22,8 +23,11 @@ type batchTracker struct {
 
 func (b *batchTracker) settle(db *gorm.DB, l *ledger) {
 	batch := db.Statement.ReflectValue
-	// Without savepoints, a failed CreateInBatches inside a transaction rolls nothing back.
-	if batch.Kind() != reflect.Slice || db.DisableNestedTransaction || !inBatchTransaction() {
+	if batch.Kind() != reflect.Slice {
+		return
+	}
+	// Without savepoints, a failed CreateInBatches inside another transaction rolls nothing back.
+	if line := batchTransactionLine(); line == 0 || db.DisableNestedTransaction && line == nestedLine() {
 		return
 	}
 	key := weak.Make(db.Config)
@@ -38,9 +42,9 @@ func (b *batchTracker) settle(db *gorm.DB, l *ledger) {
 	}
 }
 
-// inBatchTransaction reports whether the running statement is a batch of CreateInBatches, in the
-// transaction that CreateInBatches opened.
-func inBatchTransaction() bool {
+// batchTransactionLine returns the line of GORM's Transaction that is running the statement as a batch of
+// CreateInBatches, or 0.
+func batchTransactionLine() int {
 	var counters [12]uintptr
 	frames := runtime.CallersFrames(counters[:runtime.Callers(3, counters[:])])
 	for more := true; more; {
@@ -48,8 +52,21 @@ func inBatchTransaction() bool {
 		if frame, more = frames.Next(); strings.HasSuffix(frame.Function, "gorm.(*processor).Execute") {
 			caller, _ := frames.Next()
 			opener, _ := frames.Next()
-			return strings.Contains(caller.Function, "gorm.(*DB).CreateInBatches.") && strings.HasSuffix(opener.Function, "gorm.(*DB).Transaction")
+			if strings.Contains(caller.Function, "gorm.(*DB).CreateInBatches.") && strings.HasSuffix(opener.Function, "gorm.(*DB).Transaction") {
+				return opener.Line
+			}
+			break
 		}
 	}
-	return false
+	return 0
 }
+
+// nestedLine is the line on which Transaction runs its function when a transaction is already open.
+var nestedLine = sync.OnceValue(func() (line int) {
+	db := &gorm.DB{Config: &gorm.Config{DisableNestedTransaction: true}, Statement: &gorm.Statement{ConnPool: new(sql.Tx)}}
+	_ = db.Transaction(func(*gorm.DB) error { // it touches no database
+		_, _, line, _ = runtime.Caller(1)
+		return nil
+	})
+	return line
+})

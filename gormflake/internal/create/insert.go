@@ -5,10 +5,12 @@ import (
 	"slices"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/dialect"
 )
 
 // prepare makes the statement one that inserts the IDs and leaves them alone afterwards.
@@ -63,6 +65,7 @@ func insertSchema(stmt *gorm.Statement, st *state) *schema.Schema {
 	// UpdateAll would replace the number that a stored row already has with the new one.
 	if conflictOf(stmt).UpdateAll {
 		if numbers := st.filledOutsideKey(); len(numbers) > 0 {
+			keepStoredNumbers(stmt, st, numbers)
 			s = model.WithFields(s, numbers, func(f *schema.Field) { f.Updatable = false })
 		}
 	}
@@ -75,6 +78,33 @@ func insertSchema(stmt *gorm.Statement, st *state) *schema.Schema {
 		}
 	}
 	return s
+}
+
+// keepStoredNumbers updates a field in those rows of a batch only that came with a value of their own.
+func keepStoredNumbers(stmt *gorm.Statement, st *state, numbers []*model.Field) {
+	rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema) // checked when they were filled
+	conflict := conflictOf(stmt).OnConflict
+	selected, restricted := stmt.SelectAndOmitColumns(true, true)
+	for _, f := range numbers {
+		var fresh []any
+		for _, done := range st.fills {
+			if done.field == f {
+				fresh = append(fresh, valueIn(f, done.row))
+			}
+		}
+		if update, named := selected[f.DBName]; len(fresh) >= rows.Len() || !update && (named || restricted) {
+			continue
+		}
+		var sent any = clause.Column{Table: "excluded", Name: f.DBName}
+		if dialect.Dialect(stmt.Dialector.Name()) == dialect.MySQL {
+			sent = gorm.Expr("VALUES(?)", clause.Column{Name: f.DBName})
+		}
+		stored := clause.Column{Table: clause.CurrentTable, Name: f.DBName}
+		conflict.DoUpdates = append(slices.Clip(conflict.DoUpdates), clause.Assignment{
+			Column: clause.Column{Name: f.DBName}, Value: gorm.Expr("CASE WHEN ? IN ? THEN ? ELSE ? END", sent, fresh, stored, sent),
+		})
+	}
+	stmt.AddClause(conflict)
 }
 
 func (st *state) filled(f *model.Field) bool {

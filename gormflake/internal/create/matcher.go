@@ -8,6 +8,7 @@ import (
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
+	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
@@ -24,124 +25,164 @@ type sentRow struct {
 	sent  any // what it had in the first of the matcher's fields
 }
 
+// A storedRow has a pointer to the value of each of the matcher's fields, and then of its defaults.
+type storedRow []any
+
 // A matcher finds the stored row for each row of an INSERT, and copies its IDs.
 type matcher struct {
-	db      *gorm.DB
-	table   catalog.Table
-	fields  []*model.Field
-	target  []string // the columns that the statement expects to conflict
-	pending []*sentRow
+	db       *gorm.DB
+	table    catalog.Table
+	conflict conflict
+	fields   []*model.Field
+	defaults []*schema.Field // to be read in place of RETURNING
+	pending  []*sentRow
 }
 
-// find tries the primary key, then the statement's conflict target, then the other unique keys.
+// find tries the keys in the order in which the database would have met them.
 func (m *matcher) find(keys []catalog.UniqueKey) error {
+	values, _ := m.db.Statement.Clauses["VALUES"].Expression.(clause.Values)
 	rank := func(key catalog.UniqueKey) int {
 		switch {
-		case key.Primary:
+		case m.table.Dialect != dialect.MySQL && sameSet(key.Names(), m.conflict.target()): // MySQL has no target
 			return 0
-		case sameSet(key.Names(), m.target):
+		case key.Primary:
 			return 1
+		case slices.ContainsFunc(key.Names(), func(name string) bool { return position(values, name) < 0 }):
+			return 3
 		}
 		return 2
 	}
 	keys = slices.Clone(keys)
 	slices.SortStableFunc(keys, func(a, b catalog.UniqueKey) int { return rank(a) - rank(b) })
+
+	// In a MySQL transaction only a locking read sees past the snapshot. One that finds nothing locks a
+	// gap, and so blocks other inserts: a plain read first says which key is worth the lock.
+	snapshot := m.table.Dialect == dialect.MySQL && inTransaction(m.db.Statement)
 	for _, key := range keys {
-		// The stored row may be newer than the transaction's snapshot, and only a locking read sees it.
-		// But a locking read of an ID that is missing would block every insert at the end of the table.
-		if err := m.findBy(key, !key.Primary); err != nil {
+		found, err := m.lookUp(key, values, m.pending, false)
+		if snapshot && !key.Primary && err == nil {
+			seen := slices.DeleteFunc(slices.Clone(m.pending), func(r *sentRow) bool { return found[r] == nil })
+			found, err = m.lookUp(key, values, seen, true)
+		}
+		if m.adopt(found); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-func (m *matcher) findBy(key catalog.UniqueKey, lock bool) error {
-	values, _ := m.db.Statement.Clauses["VALUES"].Expression.(clause.Values)
-	var positions []int
-	for _, name := range key.Names() {
-		position := slices.IndexFunc(values.Columns, func(c clause.Column) bool { return c.Name == name })
-		if position < 0 {
-			return nil // the database supplied this column
-		}
-		positions = append(positions, position)
-	}
-
-	var missing []*sentRow
-	for chunk := range slices.Chunk(m.pending, lookupChunk) {
-		query := &gorm.Statement{DB: m.db, Context: m.db.Statement.Context}
-		for i, r := range chunk {
-			m.writeSelect(query, i, lock, func() {
-				key.WriteMatch(query, func(column int) any { return values.Values[r.index][positions[column]] })
-			})
-		}
-		found, err := m.read(query, len(chunk))
-		if err != nil {
-			return err
-		}
-		for i, r := range chunk {
-			if found[i] == nil {
-				missing = append(missing, r)
-			} else {
-				m.adopt(r, found[i])
+	for _, key := range keys {
+		if snapshot && !key.Primary {
+			found, err := m.lookUp(key, values, m.pending, true)
+			if m.adopt(found); err != nil {
+				return err
 			}
 		}
 	}
-	m.pending = missing
 	return nil
 }
 
-// writeSelect adds one row's look-up to a UNION. Each row has its own, so that the database decides
-// what matches, by its own collation.
-func (m *matcher) writeSelect(query *gorm.Statement, number int, lock bool, writeCondition func()) {
+func position(values clause.Values, column string) int {
+	return slices.IndexFunc(values.Columns, func(c clause.Column) bool { return c.Name == column })
+}
+
+// operands returns what a row sent for the key's columns. The database supplied the rest. With only some
+// known, a lone match is still the row that was met, unless the INSERT also skips rows for other faults.
+func (m *matcher) operands(key catalog.UniqueKey, values clause.Values, r *sentRow) map[string]any {
+	known := map[string]any{}
+	for _, name := range key.Names() {
+		if i := position(values, name); i >= 0 {
+			if expression, ok := values.Values[r.index][i].(clause.Expr); !ok || expression.SQL != "DEFAULT" {
+				known[name] = values.Values[r.index][i]
+			}
+		}
+	}
+	if len(known) < len(key.Names()) && (key.Primary || m.conflict.ignores()) {
+		return nil
+	}
+	return known
+}
+
+// lookUp returns the stored row of each row that has exactly one. Every row has a SELECT of its own in a
+// UNION, so that the database decides what matches, by its own collation.
+func (m *matcher) lookUp(key catalog.UniqueKey, values clause.Values, rows []*sentRow, lock bool) (map[*sentRow]storedRow, error) {
 	start, end := "SELECT ", ""
-	if lock && m.table.Dialect == dialect.MySQL {
+	if lock {
 		start, end = "(SELECT ", " LOCK IN SHARE MODE)"
 	}
-	if number > 0 {
-		query.SQL.WriteString(" UNION ALL ")
-	}
-	fmt.Fprint(&query.SQL, start, number)
+	columns := ""
 	for _, f := range m.fields {
-		query.SQL.WriteString(", " + m.table.Dialect.Quote(f.DBName))
+		columns += ", " + m.table.Dialect.Quote(f.DBName)
 	}
-	query.SQL.WriteString(" FROM " + m.table.Quoted + " WHERE ")
-	writeCondition()
-	query.SQL.WriteString(end)
+	for _, f := range m.defaults {
+		columns += ", " + m.table.Dialect.Quote(f.DBName)
+	}
+
+	found := map[*sentRow]storedRow{}
+	for chunk := range slices.Chunk(rows, lookupChunk) {
+		query := &gorm.Statement{DB: m.db, Context: m.db.Statement.Context}
+		for i, r := range chunk {
+			known := m.operands(key, values, r)
+			if len(known) == 0 {
+				continue
+			}
+			if query.SQL.Len() > 0 {
+				query.SQL.WriteString(" UNION ALL ")
+			}
+			fmt.Fprintf(&query.SQL, "%s%d%s FROM %s WHERE ", start, i, columns, m.table.Quoted)
+			key.WriteMatch(query, known)
+			query.SQL.WriteString(end)
+		}
+		if err := m.read(query, chunk, found); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
 }
 
-// read returns, for each look-up, a pointer to each field's stored value.
-func (m *matcher) read(query *gorm.Statement, count int) ([][]reflect.Value, error) {
-	found := make([][]reflect.Value, count)
-	err := m.table.Query(query.Context, query.SQL.String(), query.Vars, func(rows *sql.Rows) error {
+func (m *matcher) read(query *gorm.Statement, chunk []*sentRow, found map[*sentRow]storedRow) error {
+	if query.SQL.Len() == 0 {
+		return nil
+	}
+	return m.table.Query(query.Context, query.SQL.String(), query.Vars, func(rows *sql.Rows) error {
 		var number int
-		targets, stored := []any{&number}, make([]reflect.Value, len(m.fields))
-		for i, f := range m.fields {
-			target := reflect.New(reflect.PointerTo(f.IndirectFieldType))
-			targets, stored[i] = append(targets, target.Interface()), target.Elem()
+		var stored storedRow
+		for _, f := range m.fields {
+			stored = append(stored, reflect.New(reflect.PointerTo(f.IndirectFieldType)).Interface())
 		}
-		if err := rows.Scan(targets...); err != nil {
+		for _, f := range m.defaults {
+			stored = append(stored, f.NewValuePool.Get())
+		}
+		if err := rows.Scan(append([]any{&number}, stored...)...); err != nil {
 			return err
 		}
-		found[number] = stored
+		if _, second := found[chunk[number]]; second {
+			stored = nil
+		}
+		found[chunk[number]] = stored
 		return nil
 	})
-	return found, err
 }
 
-func (m *matcher) adopt(r *sentRow, stored []reflect.Value) {
-	// The application's own RETURNING may have put another row in this one's place.
-	if r.row.Identity() == 0 || !reflect.DeepEqual(valueIn(m.fields[0], r.row), r.sent) {
-		return
-	}
+func (m *matcher) adopt(found map[*sentRow]storedRow) {
+	m.pending = slices.DeleteFunc(m.pending, func(r *sentRow) bool {
+		// The application's own RETURNING may have put another row in this one's place.
+		if found[r] != nil && r.row.Identity() != 0 && reflect.DeepEqual(valueIn(m.fields[0], r.row), r.sent) {
+			m.copyInto(r.row, found[r])
+		}
+		return found[r] != nil
+	})
+}
+
+func (m *matcher) copyInto(row model.Row, stored storedRow) {
 	for i, f := range m.fields {
-		id, isID := f.Get(r.row)
-		storedID, _ := model.AsID(stored[i])
-		switch {
-		case stored[i].IsNil():
-			f.Clear(r.row)
-		case !isID || id != storedID:
-			f.Assign(r.row, stored[i].Elem())
+		if value := reflect.ValueOf(stored[i]).Elem(); value.IsNil() {
+			f.Clear(row)
+		} else if held := reflect.Indirect(f.In(row)); !held.IsValid() || fmt.Sprint(held) != fmt.Sprint(value.Elem()) {
+			f.Assign(row, value.Elem())
+		}
+	}
+	ctx := m.db.Statement.Context
+	for i, f := range m.defaults {
+		if _, zero := f.ValueOf(ctx, row.Value); zero {
+			m.db.AddError(f.Set(ctx, row.Value, stored[len(m.fields)+i]))
 		}
 	}
 }

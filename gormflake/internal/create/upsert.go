@@ -7,6 +7,7 @@ import (
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
+	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
@@ -28,21 +29,46 @@ func (c *Callbacks) upsert(db *gorm.DB, st *state, conflict conflict, insert fun
 	if key := st.plan.Key(); key != nil {
 		fields = slices.Insert(fields, 0, key)
 	}
-	if keyIsRight || len(fields) == 0 || rows.Len() == 0 || askForReturning(stmt, table, conflict, rows, fields) {
+	m := &matcher{db: db, table: table, conflict: conflict, fields: fields, defaults: misplacedDefaults(stmt, table, st.plan, rows)}
+	if keyIsRight && m.defaults == nil || len(fields) == 0 || rows.Len() == 0 {
 		st.send(db, conflict, insert)
 		return
 	}
 
-	m := &matcher{db: db, table: table, fields: fields, target: conflict.target()}
 	for i, row := range rows.All {
 		m.pending = append(m.pending, &sentRow{index: i, row: row, sent: valueIn(fields[0], row)})
 	}
-	if st.send(db, conflict, insert); db.Error != nil {
+	original := stmt.Schema
+	if m.defaults != nil {
+		stmt.Schema = model.WithFields(original, model.Wrap(m.defaults), func(f *schema.Field) { f.Readable = false })
+	}
+	returned := askForReturning(stmt, table, conflict, rows, fields)
+	st.send(db, conflict, insert)
+	// GORM turns an UpdateAll that has nothing to update into DoNothing.
+	stmt.Schema, m.conflict.DoNothing = original, conflict.DoNothing || conflictOf(stmt).DoNothing
+	if db.Error != nil || returned && m.conflict.updates() {
 		return
 	}
-	if err := c.match(m, st, conflict); err != nil {
+	if err := c.match(m, st); err != nil {
 		db.AddError(fmt.Errorf("gormflake: finding the rows of %s that the INSERT met: %w", stmt.Table, err))
 	}
+}
+
+// misplacedDefaults returns the fields that GORM would read from RETURNING into the wrong structs: it
+// takes the returned rows in order, and a skipped row returns none.
+func misplacedDefaults(stmt *gorm.Statement, table catalog.Table, plan *model.Plan, rows model.Rows) (fields []*schema.Field) {
+	conflict := conflictOf(stmt)
+	_, own := stmt.Clauses["RETURNING"]
+	skips := conflict.ignores() || table.Dialect != dialect.MySQL && (!conflict.updates() || len(conflict.Where.Exprs) > 0)
+	if own || !skips || rows.Len() < 2 || rows.At(0).IsMap() || plan.Key() == nil || !slices.Contains(stmt.BuildClauses, "RETURNING") {
+		return nil
+	}
+	for _, f := range stmt.Schema.FieldsWithDefaultDBValue {
+		if f.Readable {
+			fields = append(fields, f)
+		}
+	}
+	return fields
 }
 
 // askForReturning lets PostgreSQL name the stored rows itself, which it does for every row, in order, when
@@ -69,23 +95,23 @@ func askForReturning(stmt *gorm.Statement, table catalog.Table, conflict conflic
 	return true
 }
 
-func (c *Callbacks) match(m *matcher, st *state, conflict conflict) error {
-	stmt := m.db.Statement
+func (c *Callbacks) match(m *matcher, st *state) error {
+	stmt, conflict, mysql := m.db.Statement, m.conflict, m.table.Dialect == dialect.MySQL
 	_, returning := stmt.Clauses["RETURNING"] // GORM then miscounts skipped rows
 	counted := m.db.RowsAffected == int64(len(m.pending))
 	// MySQL counts an updated row twice, and an unchanged one as 0 or, under clientFoundRows, as 1.
-	if counted && !returning && !conflict.updates() && (m.table.Dialect != dialect.MySQL || !conflict.hasClause) {
+	if counted && !returning && !conflict.updates() && (!mysql || !conflict.hasClause) && m.defaults == nil {
 		return nil
 	}
 
 	keys, err := c.Tables.UniqueKeys(stmt.Context, m.table, false)
-	if err != nil && (len(st.fills) == 0 || counted && m.table.Dialect == dialect.MySQL) {
+	if err != nil && m.defaults == nil && (len(st.fills) == 0 || counted && mysql) {
 		return nil // nothing says that a row met another, and the check is only a second opinion
 	}
 	if err != nil {
 		return err
 	}
-	onlyKey := len(m.fields) == 1 && m.fields[0].PrimaryKey
+	onlyKey := len(m.fields) == 1 && m.fields[0].PrimaryKey && m.defaults == nil
 	if onlyKey && len(keys) <= 1 && !conflict.ignores() && (counted || conflict.updates() || len(st.fills) == 0) {
 		return nil
 	}

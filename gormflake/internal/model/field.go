@@ -156,3 +156,12 @@ func (f *Field) Clear(row Row) {
 		v.SetZero()
 	}
 }
+
+// Wrap returns fields as Fields, without asking whether they can hold an ID.
+func Wrap(fields []*schema.Field) []*Field {
+	wrapped := make([]*Field, len(fields))
+	for i, f := range fields {
+		wrapped[i] = &Field{Field: f}
+	}
+	return wrapped
+}

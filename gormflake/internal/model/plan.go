@@ -97,13 +97,6 @@ func (p *Plan) Fills(f *schema.Field) bool {
 // IsImplicitJoin reports whether GORM made up the schema for a many2many table.
 func IsImplicitJoin(s *schema.Schema) bool { return s.ModelType.Name() == "" && s.Name != "" }
 
-// ParentKey returns the key of another model that a field refers to, or nil.
-func ParentKey(s *schema.Schema, f *schema.Field) *schema.Field {
-	s.Relationships.Mux.RLock()
-	defer s.Relationships.Mux.RUnlock()
-	return parentKey(s, f)
-}
-
 func parentKey(s *schema.Schema, f *schema.Field) *schema.Field {
 	for _, relation := range s.Relationships.Relations {
 		for _, ref := range relation.References {

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"slices"
 	"sync"
 
 	"gorm.io/gorm"
@@ -11,6 +12,7 @@ import (
 type Registry struct {
 	bySchema sync.Map // *schema.Schema to *Plan
 	byTable  sync.Map // table name to the *Plan last seen that fills something
+	owners   sync.Map // a polymorphic foreign key to a filled key that it refers to, both *schema.Field
 }
 
 // Of returns the plan for a schema, or what is wrong with its tags.
@@ -28,6 +30,16 @@ func (r *Registry) Of(s *schema.Schema) (*Plan, error) {
 		return nil, err
 	}
 	r.bySchema.Store(s, p)
+	// GORM tells other children of their parents, but not polymorphic ones.
+	for _, relation := range slices.Concat(s.Relationships.HasOne, s.Relationships.HasMany) {
+		for _, ref := range relation.References {
+			if relation.Polymorphic != nil && p.Fills(ref.PrimaryKey) {
+				if _, known := r.owners.LoadOrStore(ref.ForeignKey, ref.PrimaryKey); !known {
+					r.bySchema.Delete(relation.FieldSchema) // a new plan gets a new check
+				}
+			}
+		}
+	}
 	if len(p.Auto) > 0 {
 		r.byTable.Store(s.Table, p)
 	} else if known := r.OfTable(s.Table); known != nil && known.Schema == s {
@@ -50,4 +62,14 @@ func (r *Registry) Parse(db *gorm.DB, value any) (*Plan, error) {
 		return nil, err
 	}
 	return r.Of(stmt.Schema)
+}
+
+// ParentKey returns the key of another model that a field refers to, or nil.
+func (r *Registry) ParentKey(s *schema.Schema, f *schema.Field) *schema.Field {
+	if key, ok := r.owners.Load(f); ok {
+		return key.(*schema.Field)
+	}
+	s.Relationships.Mux.RLock()
+	defer s.Relationships.Mux.RUnlock()
+	return parentKey(s, f)
 }

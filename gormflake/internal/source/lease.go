@@ -45,6 +45,7 @@ func Leased(db *sql.DB, store snowflake.Store, opts []snowflake.Option) (*Source
 			}
 			store = opened
 		}
+		s.store = store
 		g, err := snowflake.Lease(ctx, store, opts...)
 		return g, true, err
 	}

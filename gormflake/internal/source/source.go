@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 const (
@@ -30,7 +31,8 @@ type Source struct {
 	lease     func(context.Context) (g *snowflake.Generator, own bool, err error)
 
 	mu      sync.Mutex
-	own     bool // closing the source closes the generator
+	store   snowflake.Store // set by lease
+	own     bool            // closing the source closes the generator
 	closed  bool
 	failure error
 	retryAt time.Time
@@ -110,4 +112,20 @@ func (s *Source) Now() time.Time {
 	}
 	stats := g.Stats()
 	return time.Now().Add(stats.ClockCorrection + stats.Lead)
+}
+
+// Granted reports whether the lease store once granted an ID's tick to its node. Such an ID can lie ahead
+// of a clock that has stepped back, and is never issued again.
+func (s *Source) Granted(ctx context.Context, id sqltype.ID) bool {
+	s.mu.Lock()
+	store := s.store
+	s.mu.Unlock()
+	if store == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, retryTimeout)
+	defer cancel()
+	layout := s.Layout()
+	record, err := store.Get(ctx, layout.Decode(id).Node)
+	return err == nil && id.Int64()>>(layout.NodeBits+layout.SequenceBits) <= record.Until
 }
