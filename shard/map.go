@@ -12,6 +12,7 @@ import (
 type Map struct {
 	owners    [Slots]int
 	databases int
+	shift     int
 }
 
 // Modulo returns the map id % databases. Only a power of two up to 128 divides the slots that way; for
@@ -56,8 +57,25 @@ func NewMap(owners []int) (*Map, error) {
 	return m, nil
 }
 
+// ByTimestamp returns a copy of the map that takes an ID's slot from its timestamp, (id >> shift) % 128.
+// The shift is the number of bits below the time: 22 for Twitter's layout and 24 for Sonyflake's.
+//
+// It serves IDs that were made without the mix. It is even only where traffic has no period, and it
+// cannot keep children with their parents, so only a Cluster takes it and the GORM plugin does not.
+func (m *Map) ByTimestamp(shift int) (*Map, error) {
+	if shift < 1 || shift > 56 {
+		return nil, fmt.Errorf("shard: a shift of %d bits: it must be from 1 to 56, to leave 7 bits for the slot", shift)
+	}
+	shifted := *m
+	shifted.shift = shift
+	return &shifted, nil
+}
+
+// Shift returns the shift that ByTimestamp was given, or 0.
+func (m *Map) Shift() int { return m.shift }
+
 // Database returns the number of the database that holds id.
-func (m *Map) Database(id sqltype.ID) int { return m.owners[Slot(id)] }
+func (m *Map) Database(id sqltype.ID) int { return m.owners[Slot(id>>m.shift)] }
 
 // Databases returns how many databases the map has.
 func (m *Map) Databases() int { return m.databases }

@@ -1,5 +1,5 @@
 // Package shard places rows by their IDs. An ID falls in one of 128 slots, id % 128, and a Map gives
-// each slot to a database.
+// each slot to a database. A Cluster routes database/sql by a Map; the GORM plugin routes by itself.
 package shard
 
 import "github.com/gormflake/gormflake/sqltype"

@@ -32,6 +32,7 @@ type keeper struct {
 
 	renewals, failures, lost atomic.Uint64
 	failure                  atomic.Pointer[error]
+	identity                 atomic.Pointer[string]
 
 	mu       sync.Mutex // held for a whole renewal; guards the rest
 	random   *rand.Rand
@@ -185,6 +186,13 @@ func (k *keeper) report(err error) {
 		k.stale = true
 		log.Warn("snowflake: spending the lease's reserve: new IDs carry stale timestamps until it is renewed", "node", k.record.Node, "error", err)
 	}
+}
+
+func (k *keeper) storeIdentity() string {
+	if identity := k.identity.Load(); identity != nil {
+		return *identity
+	}
+	return ""
 }
 
 func (k *keeper) lastError() error {

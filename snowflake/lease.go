@@ -86,9 +86,11 @@ func (k *keeper) acquire(ctx context.Context) error {
 	if err := g.checkTime(k.calibrate(s)); err != nil {
 		return err
 	}
-	if _, err := register(ctx, k.store, g.layout, g.layout.Epoch.Add(s.store)); err != nil {
+	header, err := register(ctx, k.store, g.layout, k.storeIdentity(), g.layout.Epoch.Add(s.store))
+	if err != nil {
 		return err
 	}
+	k.identity.Store(&header.Holder)
 
 	for attempt := 0; ; attempt++ {
 		old, err := k.findFree(ctx, g.tickOf(s.store+g.elapsed.read()-s.elapsed), attempt < probes)

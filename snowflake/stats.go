@@ -15,6 +15,8 @@ type Stats struct {
 
 	// The rest is zero for a fixed node.
 
+	// Store is the random name that the lease store was given when it was first used.
+	Store string
 	// ClockCorrection is what the generator adds to a host clock that the store has shown to be wrong.
 	ClockCorrection time.Duration
 	// LeaseUntil is the last timestamp that the store has granted.
@@ -38,7 +40,7 @@ func (g *Generator) Stats() Stats {
 		Lead: time.Duration(max(g.lastTick(t)-tick, 0)) * g.layout.Tick,
 	}
 	if k := g.keeper; k != nil {
-		s.ClockCorrection = c.correction
+		s.Store, s.ClockCorrection = k.storeIdentity(), c.correction
 		s.LeaseUntil = g.layout.timeOf(t.until.Load())
 		s.InReserve = tick > t.reserve
 		s.Renewals, s.RenewalFailures, s.NodesLost = k.renewals.Load(), k.failures.Load(), k.lost.Load()

@@ -1,6 +1,7 @@
 package snowflake
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -61,7 +62,8 @@ func (r Record) checkFormat() error {
 }
 
 // register records the layout in a new store, and refuses a store that has another.
-func register(ctx context.Context, s Store, layout Layout, now time.Time) (Record, error) {
+// A generator that outlived the store's records gives it its old identity back.
+func register(ctx context.Context, s Store, layout Layout, identity string, now time.Time) (Record, error) {
 	for {
 		header, err := s.Get(ctx, headerNode)
 		if err != nil {
@@ -76,7 +78,7 @@ func register(ctx context.Context, s Store, layout Layout, now time.Time) (Recor
 			}
 			return header, nil
 		}
-		next := Record{Node: headerNode, Version: 1, Format: recordFormat, Layout: layout.String(), Holder: rand.Text(), Since: now}
+		next := Record{Node: headerNode, Version: 1, Format: recordFormat, Layout: layout.String(), Holder: cmp.Or(identity, rand.Text()), Since: now}
 		if ok, err := s.Swap(ctx, header, next); ok || err != nil {
 			return next, err
 		}
