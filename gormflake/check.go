@@ -2,10 +2,13 @@ package gormflake
 
 import (
 	"errors"
+	"reflect"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // ErrUnfitTable is returned by Check, and by the first Create of a plugin that leases, for a table with a
@@ -13,8 +16,9 @@ import (
 var ErrUnfitTable = catalog.ErrUnfit
 
 // Check reports what would go wrong when the plugin fills these models: a bad tag, a missing table, a key
-// or foreign key column that is too small, or stored IDs from another epoch. It only reads. Call it at
-// start-up; with WithNode or WithGenerator nothing else makes these checks.
+// or foreign key column that is too small, or stored IDs from another epoch. Call it at start-up;
+// with WithNode or WithGenerator nothing else makes these checks. It only reads, except that it puts a new
+// sharded table on the placement record.
 func Check(db *gorm.DB, models ...any) error {
 	in, err := installationOf(db)
 	if err != nil {
@@ -23,32 +27,53 @@ func Check(db *gorm.DB, models ...any) error {
 	if len(models) == 0 {
 		return errors.New("gormflake: Check needs the models to check")
 	}
-	// A child learns of its foreign key only when its parent is parsed.
-	for _, value := range models {
-		if _, err := in.plans.Parse(db, value); err != nil {
-			return err
-		}
-	}
-	var problems []error
-	for _, value := range models {
-		problems = append(problems, in.check(db, value))
+	schemas, err := in.schemasOf(db, models)
+	problems := []error{err}
+	for _, s := range schemas {
+		problems = append(problems, in.check(db, s))
 	}
 	return errors.Join(problems...)
 }
 
-func (in *installation) check(db *gorm.DB, value any) error {
-	tx := db.Session(&gorm.Session{}).Model(value)
-	stmt := tx.Statement
-	if err := stmt.Parse(value); err != nil {
-		return err
+// schemasOf returns the models' schemas and those of their many2many tables. It parses them all first,
+// since a child learns of its foreign key only from its parent.
+func (in *installation) schemasOf(db *gorm.DB, models []any) ([]*schema.Schema, error) {
+	var schemas []*schema.Schema
+	for _, value := range models {
+		plan, err := in.plans.Parse(db, value)
+		if err != nil {
+			return nil, err
+		}
+		schemas = append(schemas, plan.Schema)
+		for _, relation := range plan.Schema.Relationships.Many2Many {
+			schemas = append(schemas, relation.JoinTable)
+		}
 	}
-	plan, err := in.plans.Of(stmt.Schema)
-	if err != nil {
+	return schemas, nil
+}
+
+func (in *installation) check(db *gorm.DB, s *schema.Schema) error {
+	tx := db.Session(&gorm.Session{}).Model(reflect.New(s.ModelType).Interface())
+	stmt := tx.Statement
+	plan, err := in.plans.Of(s)
+	if err = errors.Join(err, stmt.Parse(stmt.Model)); err != nil {
 		return err
 	}
 	// dbresolver may keep the table in another database.
-	if resolve := db.Callback().Create().Get("gorm:db_resolver"); resolve != nil {
+	if resolve := db.Callback().Create().Get(resolverName); resolve != nil {
 		resolve(tx)
 	}
-	return in.tables.Check(stmt.Context, catalog.TableOf(stmt), plan)
+	table := catalog.TableOf(stmt)
+	if in.router == nil {
+		return in.tables.Check(stmt.Context, table, plan)
+	}
+	databases, err := in.router.Claim(stmt.Context, s)
+	if err != nil {
+		return err
+	}
+	return placement.Each(databases, func(_ int, d placement.Database) error {
+		table := table
+		table.Pool = d.Pool
+		return in.tables.Check(stmt.Context, table, plan)
+	})
 }

@@ -13,4 +13,7 @@
 //
 // [Check] finds tables that cannot take snowflakes. [CreatedBetween], [PageAfter] and [PageBefore] are
 // scopes that use the order of the keys.
+//
+// With [WithShards], a model whose key is tagged gormflake:"shard" is spread over several databases by
+// id % 128. [AllShards], [OnShard] and [EachShard] serve the statements that have no key.
 package gormflake

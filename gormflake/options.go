@@ -9,6 +9,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/source"
+	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -24,6 +25,9 @@ type config struct {
 	layout        *snowflake.Layout
 	leaseOptions  []snowflake.Option
 	keepDialector bool
+
+	cluster        *shard.Cluster
+	singleDatabase bool
 }
 
 // WithNode fixes the node, which no other live process may have. The plugin then takes no lease and

@@ -10,7 +10,9 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/create"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/route"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
+	"github.com/gormflake/gormflake/gormflake/internal/vitess"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -39,24 +41,49 @@ func (p plugin) Initialize(db *gorm.DB) error {
 		return fmt.Errorf("gormflake: %w", err)
 	}
 	in.tables = &catalog.Cache{Plans: in.plans, Source: in.source}
+	if err := c.checkSharding(db, in); err != nil {
+		return err
+	}
+	if err := in.install(db, c); err != nil {
+		return errors.Join(err, in.source.Close())
+	}
+	db.Plugins[in.name] = in
+	return nil
+}
 
+func (in *installation) install(db *gorm.DB, c *config) error {
 	// Leasing later could happen inside a transaction, where it can wait for the pool's only connection.
 	// An account that may only read is no error until it tries to write.
+	var store string
 	if !db.DryRun && !sharesConfig(db) {
-		if _, err := in.source.Generator(db.Statement.Context); err != nil && !dialect.IsDenied(err) {
+		if g, err := in.source.Generator(db.Statement.Context); err == nil {
+			store = g.Stats().Store
+		} else if !dialect.IsDenied(err) {
 			return fmt.Errorf("gormflake: %w", err)
 		}
 	}
 
 	callbacks := &create.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables}
-	if err = callbacks.Register(db); err == nil && !c.keepDialector {
-		err = automigrate.Install(db, &automigrate.Dialector{Plans: in.plans})
+	dialector := &automigrate.Dialector{Plans: in.plans}
+	if c.cluster != nil && db.DryRun {
+		route.Disconnect(db)
+	} else if c.cluster != nil {
+		var err error
+		in.router, err = route.New(db, route.Config{
+			Cluster: c.cluster, Layout: in.source.Layout(), Store: store, Plans: in.plans, Catalog: in.tables, SingleDatabase: c.singleDatabase,
+		})
+		if err == nil {
+			err = in.router.Install(db)
+		}
+		if err != nil {
+			return err
+		}
+		callbacks.Router, dialector.Spread = in.router, in.router.Migrator
 	}
-	if err != nil {
-		return errors.Join(err, in.source.Close())
+	if err := errors.Join(callbacks.Register(db), vitess.Install(db, in.plans)); err != nil || c.keepDialector {
+		return err
 	}
-	db.Plugins[in.name] = in
-	return nil
+	return automigrate.Install(db, dialector)
 }
 
 // An installation is the plugin's state for one gorm.Open. It is kept among that database's plugins, so
@@ -66,6 +93,7 @@ type installation struct {
 	plans  *model.Registry
 	source *source.Source
 	tables *catalog.Cache
+	router *route.Router // nil without shards
 }
 
 func (in *installation) Name() string           { return in.name }

@@ -16,6 +16,8 @@ import (
 type Dialector struct {
 	gorm.Dialector
 	Plans *model.Registry
+	// Spread, if set, returns a migrator that reaches several databases, or nil for a session on one.
+	Spread func(*gorm.DB) gorm.Migrator
 }
 
 // Unwrap returns the application's own dialector.
@@ -23,6 +25,11 @@ func (d *Dialector) Unwrap() gorm.Dialector { return d.Dialector }
 
 // Migrator implements gorm.Dialector.
 func (d *Dialector) Migrator(db *gorm.DB) gorm.Migrator {
+	if d.Spread != nil {
+		if m := d.Spread(db); m != nil {
+			return m
+		}
+	}
 	return Migrator{Migrator: d.Dialector.Migrator(db), db: db, dialector: d}
 }
 

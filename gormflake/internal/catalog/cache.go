@@ -20,8 +20,9 @@ type Cache struct {
 }
 
 type checked struct {
-	table string
-	plan  *model.Plan
+	table    string
+	database int
+	plan     *model.Plan
 }
 
 // UniqueKeys returns the table's primary key and unique indexes.
@@ -39,17 +40,15 @@ func (c *Cache) UniqueKeys(ctx context.Context, t Table, fresh bool) ([]UniqueKe
 // CheckOnce is Check before a table's first INSERT. Only a pass is remembered, so a table that has been
 // mended is accepted without a restart.
 func (c *Cache) CheckOnce(ctx context.Context, t Table, plan *model.Plan) error {
-	key := checked{t.Quoted, plan}
+	key := checked{table: t.Quoted, plan: plan}
+	if routed, ok := t.Pool.(interface{ Database() int }); ok {
+		key.database = routed.Database()
+	}
 	if _, ok := c.fit.Load(key); ok {
 		return nil
 	}
-	if t.Dialect == dialect.SQLite && len(c.holders(plan)) > 0 {
-		// A transaction that reads and then writes gets "database is locked" at once if another has
-		// written in between. So take the write lock first, as the INSERT would have. If that fails,
-		// so will the INSERT, with its own message.
-		if _, err := t.Pool.ExecContext(ctx, "DELETE FROM "+t.Quoted+" WHERE 0"); err != nil {
-			return nil //nolint:nilerr // see above
-		}
+	if len(c.holders(plan)) > 0 && !t.lockForWrite(ctx) {
+		return nil
 	}
 	err := c.Check(ctx, t, plan)
 	if err == nil {
@@ -59,4 +58,23 @@ func (c *Cache) CheckOnce(ctx context.Context, t Table, plan *model.Plan) error 
 		return nil // the INSERT says so in the database's own words
 	}
 	return err
+}
+
+// UniqueKeysForWrite is UniqueKeys ahead of an INSERT in the same transaction.
+func (c *Cache) UniqueKeysForWrite(ctx context.Context, t Table) ([]UniqueKey, error) {
+	if _, known := c.keys.Load(t.Quoted); !known {
+		t.lockForWrite(ctx)
+	}
+	return c.UniqueKeys(ctx, t, false)
+}
+
+// lockForWrite takes SQLite's write lock, as the INSERT would have. A transaction that reads and then writes
+// gets "database is locked" at once if another has written in between. If this fails, so will the INSERT,
+// with its own message.
+func (t Table) lockForWrite(ctx context.Context) bool {
+	if t.Dialect != dialect.SQLite {
+		return true
+	}
+	_, err := t.Pool.ExecContext(ctx, "DELETE FROM "+t.Quoted+" WHERE 0")
+	return err == nil
 }

@@ -6,10 +6,12 @@
 package create
 
 import (
+	"cmp"
 	"errors"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
+	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
@@ -33,8 +35,17 @@ type Callbacks struct {
 	Plans  *model.Registry
 	Source *source.Source
 	Tables *catalog.Cache
+	Router Router // nil without shards
 
 	batches batchTracker
+}
+
+// A Router places new rows in several databases.
+type Router interface {
+	// ShardKey returns the field of s by which the statement's table is sharded, or nil.
+	ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field, error)
+	// Spread calls insert for the rows of each database. It reports whether a failure has undone them all.
+	Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool)
 }
 
 // state follows one statement from its first callback to its last.
@@ -42,6 +53,10 @@ type state struct {
 	ledger
 	plan   *model.Plan
 	parent *state // the statement that is saving this one as an association
+
+	shardKey *model.Field // set if the primary key is generated in this field's slot
+	late     bool         // the hooks have run
+	early    []fill       // the keys of belongs-to parents that GORM has not saved yet
 }
 
 // Build makes a state a clause.Expression.
@@ -83,9 +98,24 @@ func (c *Callbacks) beginCreate(db *gorm.DB) {
 		return
 	}
 	st := begin(stmt, plan)
-	if len(plan.Auto) > 0 {
+	if db.AddError(c.findShardKey(stmt, st)) == nil && len(plan.Auto) > 0 {
 		db.AddError(c.fill(db, st))
 	}
+}
+
+func (c *Callbacks) findShardKey(stmt *gorm.Statement, st *state) error {
+	key := st.plan.Shard
+	if c.Router != nil {
+		recorded, err := c.Router.ShardKey(stmt, st.plan.Schema)
+		if err != nil {
+			return err
+		}
+		key = cmp.Or(key, recorded)
+	}
+	if id := st.plan.Key(); key != nil && id != nil && id.Field != key.Field && c.Source.Shardable() {
+		st.shardKey = key
+	}
+	return nil
 }
 
 // beginUpdate is there for the new rows that an update can save as associations.

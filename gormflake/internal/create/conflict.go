@@ -7,6 +7,8 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/gormflake/internal/model"
 )
 
 // A conflict is what an INSERT does about a row that is already there.
@@ -57,4 +59,45 @@ func (c conflict) targetsKey(s *schema.Schema) bool {
 
 func sameSet(a, b []string) bool {
 	return len(a) > 0 && len(a) == len(b) && !slices.ContainsFunc(a, func(name string) bool { return !slices.Contains(b, name) })
+}
+
+// An Upsert is what the router needs to know of an INSERT that may meet stored rows.
+type Upsert struct {
+	clause.OnConflict
+	// Target are the columns that it expects to conflict, if it says.
+	Target []string
+	// Generated are the columns that the plugin has just filled in every row.
+	Generated []string
+	// ByKey is true of GORM's way to save rows: Save of rows that have their IDs, and any association.
+	// There a conflict on another key is an accident, as it is for a plain INSERT.
+	ByKey bool
+}
+
+// UpsertOf describes a statement, if it is an upsert.
+func UpsertOf(stmt *gorm.Statement) (Upsert, bool) {
+	c, st := conflictOf(stmt), stateOf(stmt)
+	u := Upsert{OnConflict: c.OnConflict, Target: c.target()}
+	if !c.tolerated() && !strings.Contains(c.modifier, "REPLACE") {
+		return u, false
+	}
+	if st == nil {
+		return u, true
+	}
+	if c.UpdateAll && len(u.Target) == 0 && c.OnConstraint == "" {
+		u.Target = st.plan.Schema.PrimaryFieldDBNames
+	}
+	rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema) // the router has checked them
+	for _, f := range st.plan.Auto {
+		filled := 0
+		for _, is := range st.rowsFilled(f) {
+			if is {
+				filled++
+			}
+		}
+		if filled == rows.Len() && f != st.plan.Shard {
+			u.Generated = append(u.Generated, f.DBName)
+		}
+	}
+	u.ByKey = st.parent != nil || c.updates() && c.targetsKey(st.plan.Schema) && !st.filled(st.plan.Key())
+	return u, true
 }

@@ -1,6 +1,7 @@
 package create
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -12,6 +13,11 @@ import (
 	"github.com/gormflake/gormflake/sqltype"
 )
 
+// ErrNoShardKey says that nothing tells where a row belongs.
+var ErrNoShardKey = errors.New("gormflake: no shard key")
+
+var errByValue = fmt.Errorf("%w: the row was passed by value", gorm.ErrInvalidValue)
+
 // fill gives an ID to every field of the statement's rows that should have one and has none.
 func (c *Callbacks) fill(db *gorm.DB, st *state) error {
 	stmt := db.Statement
@@ -19,12 +25,18 @@ func (c *Callbacks) fill(db *gorm.DB, st *state) error {
 	if err != nil {
 		return err
 	}
-	for _, f := range st.plan.Auto {
+	st.claimEarly(rows)
+	for i := range st.plan.Auto {
+		// A child's key comes last, since its shard key may be filled too.
+		if st.shardKey != nil {
+			i = (i + 1) % len(st.plan.Auto)
+		}
+		f := st.plan.Auto[i]
 		if err := c.fillField(db, st, f, rows); err != nil {
 			return fmt.Errorf("gormflake: no ID for %s.%s: %w", stmt.Table, f.DBName, err)
 		}
 	}
-	if st.repeats && conflictOf(stmt).tolerated() {
+	if (st.repeats || st.parent != nil && rows.Len() > 1) && conflictOf(stmt).tolerated() {
 		dropRepeats(stmt, rows)
 	}
 	return nil
@@ -36,6 +48,10 @@ func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model
 			return fmt.Errorf("Omit leaves the key out of the INSERT, and the database has no other to give: remove %s from Omit", f.Name) //nolint:staticcheck // Omit is a name
 		}
 		return nil
+	}
+
+	if st.shardKey != nil && f == st.plan.Key() {
+		return c.fillChildren(db, st, f, rows)
 	}
 
 	var one [1]sqltype.ID
@@ -63,7 +79,7 @@ func (c *Callbacks) newIDs(db *gorm.DB, f *model.Field, rows model.Rows, ids []s
 			continue
 		}
 		if row.Identity() == 0 {
-			return nil, fmt.Errorf("%w: the row was passed by value", gorm.ErrInvalidValue)
+			return nil, errByValue
 		}
 		missing++
 	}
@@ -105,7 +121,7 @@ func dropRepeats(stmt *gorm.Statement, rows model.Rows) {
 			firsts = append(firsts, i)
 		}
 	}
-	if !rows.At(0).IsMap() {
+	if len(firsts) < rows.Len() && !rows.At(0).IsMap() && rows.At(0).Identity() != 0 {
 		stmt.ReflectValue = rows.Pick(firsts)
 	}
 }

@@ -19,7 +19,7 @@ func (c *Callbacks) prepare(next func(*gorm.DB)) func(*gorm.DB) {
 		stmt := db.Statement
 		st := stateOf(stmt)
 		if st == nil || db.Error != nil {
-			next(db)
+			c.spread(db, next)
 			return
 		}
 		if db.AddError(c.finishFilling(db, st)) != nil {
@@ -32,15 +32,25 @@ func (c *Callbacks) prepare(next func(*gorm.DB)) func(*gorm.DB) {
 		if len(selects) > 0 {
 			stmt.Selects = selectFilled(selects, st)
 		}
-		next(db)
+		if c.spread(db, next) {
+			st.written = nil
+		}
 		stmt.Schema, stmt.Selects = original, selects
 	}
+}
+
+func (c *Callbacks) spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
+	if c.Router != nil {
+		return c.Router.Spread(db, insert)
+	}
+	insert(db)
+	return false
 }
 
 // finishFilling runs after the model's hooks, which may have cleared an ID or omitted its column.
 func (c *Callbacks) finishFilling(db *gorm.DB, st *state) error {
 	plan := st.plan
-	if len(plan.Auto) > 0 && (plan.Schema.BeforeCreate || plan.Schema.BeforeSave) {
+	if st.late = true; len(plan.Auto) > 0 && (plan.Schema.BeforeCreate || plan.Schema.BeforeSave || st.shardKey != nil) {
 		if err := c.fill(db, st); err != nil {
 			return err
 		}
@@ -127,6 +137,9 @@ func selectFilled(selects []string, st *state) []string {
 		if f.PrimaryKey || st.filled(f) {
 			selects = append(selects, f.DBName)
 		}
+	}
+	if st.plan.Shard != nil {
+		selects = append(selects, st.plan.Shard.DBName)
 	}
 	return selects
 }

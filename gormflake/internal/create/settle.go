@@ -29,6 +29,9 @@ func (c *Callbacks) settle(commit func(*gorm.DB)) func(*gorm.DB) {
 		ownTransaction := wasInTransaction && !inTransaction(stmt)
 
 		st.end(stmt)
+		if len(st.early) > 0 {
+			st.undo(st.early) // parents that were never saved
+		}
 		if st.plan.HasAssociations {
 			st.saved = append(st.saved, saved{st.plan.Schema, stmt.ReflectValue})
 		}
@@ -50,6 +53,9 @@ func (c *Callbacks) settle(commit func(*gorm.DB)) func(*gorm.DB) {
 }
 
 func inTransaction(stmt *gorm.Statement) bool {
+	if routed, ok := stmt.ConnPool.(interface{ InTransaction() bool }); ok {
+		return routed.InTransaction()
+	}
 	_, ok := stmt.ConnPool.(gorm.TxCommitter)
 	return ok
 }
@@ -60,6 +66,10 @@ func isAny(err error, targets ...error) bool {
 
 // rejected reports whether the database itself said no, also after GORM's TranslateError.
 func rejected(err error) bool {
+	var partial interface{ PartlyWritten() }
+	if errors.As(err, &partial) {
+		return false
+	}
 	return dialect.IsRejection(err) || isAny(err, gorm.ErrDuplicatedKey, gorm.ErrForeignKeyViolated, gorm.ErrCheckConstraintViolated, gorm.ErrInvalidField)
 }
 
@@ -68,6 +78,6 @@ func neverSent(err error) bool {
 	if isAny(err, context.Canceled, context.DeadlineExceeded) {
 		return false
 	}
-	return isAny(err, driver.ErrBadConn, sql.ErrTxDone, sql.ErrConnDone, gorm.ErrInvalidData, gorm.ErrEmptySlice) ||
+	return isAny(err, ErrNoShardKey, driver.ErrBadConn, sql.ErrTxDone, sql.ErrConnDone, gorm.ErrInvalidData, gorm.ErrEmptySlice) ||
 		strings.HasPrefix(err.Error(), "sql: converting argument") || err.Error() == "sql: database is closed"
 }

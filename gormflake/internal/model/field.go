@@ -111,6 +111,19 @@ func AsID(v reflect.Value) (sqltype.ID, bool) {
 	return 0, false
 }
 
+// IsNull reports whether a database would receive NULL for a value.
+func IsNull(v reflect.Value) bool {
+	if !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+		return true
+	}
+	valuer, ok := reflect.TypeAssert[driver.Valuer](v)
+	if !ok {
+		return false
+	}
+	value, err := valuer.Value()
+	return value == nil && err == nil
+}
+
 // Set writes an ID. A pointer field gets a new pointer, since the old one may be shared.
 func (f *Field) Set(row Row, id sqltype.ID) {
 	f.write(row, func(v reflect.Value) {

@@ -15,6 +15,8 @@ type Plan struct {
 
 	// Auto are the fields to fill, with those of the primary key first.
 	Auto []*Field
+	// Shard is the field by which rows are placed.
+	Shard *Field
 	// Borrowed is a sqltype.ID primary key that is not filled because it is also a foreign key.
 	Borrowed *Field
 	// Insert is Schema, or a copy in which no Auto field has a database default. GORM would otherwise
@@ -62,7 +64,7 @@ func (p *Plan) add(f *schema.Field) error {
 		return err
 	}
 	byType := f.PrimaryKey && len(p.Schema.PrimaryFields) == 1 && f.IndirectFieldType == idType && f.Creatable
-	if !t.auto && !byType {
+	if !t.auto && !t.shard && !byType {
 		return nil
 	}
 	field, err := NewField(f)
@@ -71,6 +73,13 @@ func (p *Plan) add(f *schema.Field) error {
 		return err
 	case f.DBName == "" || !f.Creatable:
 		return errors.New("it is tagged, but its gorm tag keeps it out of INSERT")
+	case t.shard && p.Shard != nil:
+		return fmt.Errorf("%s is the shard key already, and a row has only one place", p.Shard.Name)
+	case t.shard:
+		p.Shard = field
+	}
+	switch {
+	case !t.auto && !byType:
 	case !t.auto && parentKey(p.Schema, f) != nil:
 		p.Borrowed = field
 	case f.PrimaryKey:
@@ -85,6 +94,14 @@ func (p *Plan) add(f *schema.Field) error {
 func (p *Plan) Key() *Field {
 	if len(p.Auto) > 0 && p.Auto[0].PrimaryKey {
 		return p.Auto[0]
+	}
+	return nil
+}
+
+// ChildKey returns the key that is generated in the slot of another field, the shard key, or nil.
+func (p *Plan) ChildKey() *Field {
+	if key := p.Key(); p.Shard != nil && key != p.Shard {
+		return key
 	}
 	return nil
 }

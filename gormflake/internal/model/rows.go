@@ -37,7 +37,8 @@ type Rows struct {
 	len   int
 }
 
-// RowsOf returns the rows in a statement's ReflectValue, after checking that they are rows of s.
+// RowsOf returns the rows in a statement's ReflectValue, after checking that they are rows of s, or
+// maps if s is nil.
 func RowsOf(value reflect.Value, s *schema.Schema) (Rows, error) {
 	if !value.IsValid() {
 		return Rows{}, gorm.ErrInvalidValue
@@ -46,13 +47,15 @@ func RowsOf(value reflect.Value, s *schema.Schema) (Rows, error) {
 	if rows.IsBatch() {
 		rows.len, rowType = value.Len(), rowType.Elem()
 	}
-	if t := indirect(rowType); rowType != mapType && t != s.ModelType && (t.Kind() != reflect.Struct || !t.ConvertibleTo(s.ModelType)) {
+	if t := indirect(rowType); rowType != mapType && s == nil {
+		return Rows{}, fmt.Errorf("gormflake: %w: a %v is not a row", gorm.ErrInvalidData, rowType)
+	} else if rowType != mapType && t != s.ModelType && (t.Kind() != reflect.Struct || !t.ConvertibleTo(s.ModelType)) {
 		return Rows{}, fmt.Errorf("gormflake: %w: a %v is not a row of the model %s: pass the model's own type, or map[string]any", gorm.ErrInvalidData, rowType, s.Name)
 	}
 	if kind := rowType.Kind(); kind == reflect.Pointer || kind == reflect.Map {
 		for i := range rows.len {
 			if row := rows.At(i); !row.IsValid() || kind == reflect.Map && row.IsNil() {
-				return Rows{}, fmt.Errorf("gormflake: %w: row %d of %s is nil", gorm.ErrInvalidData, i, s.Name)
+				return Rows{}, fmt.Errorf("gormflake: %w: row %d is nil", gorm.ErrInvalidData, i)
 			}
 		}
 	}

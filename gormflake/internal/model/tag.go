@@ -12,7 +12,7 @@ const tagName = "gormflake"
 
 // A tag is a parsed gormflake:"..." struct tag.
 type tag struct {
-	skip, auto bool
+	skip, auto, shard bool
 }
 
 func parseTag(text string) (tag, error) {
@@ -24,8 +24,10 @@ func parseTag(text string) (tag, error) {
 		switch option = strings.TrimSpace(option); option {
 		case "auto":
 			t.auto = true
+		case "shard":
+			t.shard = true
 		default:
-			return tag{}, fmt.Errorf(`unknown option %q in the tag gormflake:%q: use "auto", or "-" alone`, option, text)
+			return tag{}, fmt.Errorf(`unknown option %q in the tag gormflake:%q: use "auto" and "shard", or "-" alone`, option, text)
 		}
 	}
 	return t, nil

@@ -19,7 +19,7 @@ func Leased(db *sql.DB, store snowflake.Store, opts []snowflake.Option) (*Source
 	if err != nil {
 		return nil, err
 	}
-	s := new(Source)
+	s := &Source{layout: layout}
 	if s.preview, err = snowflake.New(0, snowflake.WithLayout(layout)); err != nil {
 		return nil, err
 	}

@@ -27,6 +27,7 @@ var errClosed = fmt.Errorf("%w: gormflake.Close was called on this database", sn
 // A Source gives one database its generator.
 type Source struct {
 	generator atomic.Pointer[snowflake.Generator]
+	layout    snowflake.Layout
 	preview   *snowflake.Generator
 	lease     func(context.Context) (g *snowflake.Generator, own bool, err error)
 
@@ -44,7 +45,7 @@ func Of(g *snowflake.Generator) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{preview: preview}
+	s := &Source{layout: g.Layout(), preview: preview}
 	s.generator.Store(g)
 	return s, nil
 }
@@ -53,7 +54,10 @@ func Of(g *snowflake.Generator) (*Source, error) {
 func (s *Source) Leases() bool { return s.lease != nil }
 
 // Layout returns the layout of the IDs. It needs no lease.
-func (s *Source) Layout() snowflake.Layout { return s.preview.Layout() }
+func (s *Source) Layout() snowflake.Layout { return s.layout }
+
+// Shardable reports whether the layout lets the generator choose a slot.
+func (s *Source) Shardable() bool { return s.layout.Shardable() }
 
 // Preview returns a generator for statements that are only shown. Its IDs are not unique.
 func (s *Source) Preview() *snowflake.Generator { return s.preview }

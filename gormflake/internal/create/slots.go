@@ -1,0 +1,146 @@
+package create
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// maxAncestors bounds a chain of unsaved parents, which a cycle of pointers makes endless.
+const maxAncestors = 32
+
+// fillChildren gives each row an ID in the slot of its shard key. Before the hooks, a row whose key is
+// not known yet is left for later. After them it is refused, and an ID whose key has changed is replaced.
+func (c *Callbacks) fillChildren(db *gorm.DB, st *state, f *model.Field, rows model.Rows) error {
+	var own map[uintptr]bool
+	for _, row := range rows.All {
+		unset := f.Unset(row)
+		if !unset && !st.late {
+			continue
+		}
+		key, err := c.shardKeyOf(db, st, st.shardKey, row, 0)
+		if err != nil {
+			return err
+		}
+		if id, _ := f.Get(row); !unset {
+			if key == 0 || shard.Slot(id) == shard.Slot(key) {
+				continue
+			}
+			if own == nil {
+				own = st.rowsFilled(f)
+			}
+			if !own[row.Identity()] {
+				continue // the application's own ID, which the router judges
+			}
+		}
+		if key == 0 && st.late {
+			return fmt.Errorf("%w: %s is zero, and the ID has to be in its slot", ErrNoShardKey, st.shardKey.Name)
+		}
+		if key != 0 {
+			if err := c.fillIn(db, &st.fills, f, row, key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (st *state) rowsFilled(f *model.Field) map[uintptr]bool {
+	rows := map[uintptr]bool{}
+	for _, done := range st.fills {
+		rows[done.row.Identity()] = rows[done.row.Identity()] || done.field == f
+	}
+	return rows
+}
+
+// fillIn gives a row an ID in the slot of key, or in any if key is 0.
+func (c *Callbacks) fillIn(db *gorm.DB, fills *[]fill, f *model.Field, row model.Row, key sqltype.ID) error {
+	if row.Identity() == 0 {
+		return errByValue
+	}
+	g, err := c.generator(db)
+	if err != nil {
+		return err
+	}
+	var id sqltype.ID
+	if key == 0 {
+		id, err = g.Next()
+	} else {
+		id, err = g.NextIn(shard.Slot(key))
+	}
+	if err == nil {
+		*fills = append(*fills, fill{f, row, valueIn(f, row)})
+		f.Set(row, id)
+	}
+	return err
+}
+
+// shardKeyOf returns what a row's shard key will be when it is inserted, or 0. Until GORM has saved a
+// belongs-to parent, that is the parent's key, which may have to be filled ahead of its time.
+func (c *Callbacks) shardKeyOf(db *gorm.DB, st *state, key *model.Field, row model.Row, depth int) (sqltype.ID, error) {
+	parent, parentKey := parentOf(key, row)
+	if st.late || parentKey == nil || depth > maxAncestors {
+		id, _ := key.Get(row)
+		return id, nil
+	}
+	plan, err := c.Plans.Of(parentKey.Schema)
+	if err != nil {
+		return 0, err
+	}
+	at := slices.IndexFunc(plan.Auto, func(f *model.Field) bool { return f.Field == parentKey })
+	if at >= 0 && plan.Auto[at].Unset(parent) {
+		var slotOf sqltype.ID
+		if plan.Auto[at] == plan.ChildKey() {
+			if slotOf, err = c.shardKeyOf(db, st, plan.Shard, parent, depth+1); slotOf == 0 {
+				return 0, err
+			}
+		}
+		if err := c.fillIn(db, &st.early, plan.Auto[at], parent, slotOf); err != nil {
+			return 0, err
+		}
+	}
+	id, _ := (&model.Field{Field: parentKey}).Get(parent)
+	return id, nil
+}
+
+// parentOf returns the struct that a foreign key belongs to, if the row holds one, and its key.
+func parentOf(foreignKey *model.Field, row model.Row) (model.Row, *schema.Field) {
+	for _, relation := range foreignKey.Schema.Relationships.BelongsTo {
+		for _, ref := range relation.References {
+			if ref.ForeignKey != foreignKey.Field || row.IsMap() {
+				continue
+			}
+			if parent := (&model.Field{Field: relation.Field}).In(row); parent.IsValid() && !parent.IsZero() {
+				return model.Row{Value: reflect.Indirect(parent)}, ref.PrimaryKey
+			}
+		}
+	}
+	return model.Row{}, nil
+}
+
+// claimEarly takes over the IDs that a child filled for this statement's rows.
+func (st *state) claimEarly(rows model.Rows) {
+	for child := st.parent; child != nil; child = child.parent {
+		if len(child.early) == 0 {
+			continue
+		}
+		mine := map[uintptr]bool{}
+		for _, row := range rows.All {
+			mine[row.Identity()] = true
+		}
+		child.early = slices.DeleteFunc(child.early, func(f fill) bool {
+			claimed := mine[f.row.Identity()] && f.field.Schema == st.plan.Schema
+			if claimed {
+				st.fills = append(st.fills, f)
+			}
+			return claimed
+		})
+	}
+}

@@ -1,0 +1,73 @@
+package route
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake/gormflake/internal/where"
+)
+
+// joinedAssociation serves Find and Count of a many2many association from a sharded model to one at home.
+// GORM joins the two tables, which are in different databases, so the links are read first.
+func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		stmt := db.Statement
+		from, _ := stmt.Clauses["FROM"].Expression.(clause.From)
+		if db.DryRun || len(from.Joins) != 1 || len(stmt.Joins) > 0 || r.table(stmt.Table) != nil || r.table(from.Joins[0].Table.Name) == nil {
+			next(db)
+			return
+		}
+		join := from.Joins[0]
+		at := slices.IndexFunc(join.ON.Exprs, isLink)
+		if at < 0 || join.Type != "" || join.Expression != nil {
+			next(db) // not GORM's own join, and refused like any other
+			return
+		}
+		link := join.ON.Exprs[at].(clause.Eq)
+		target := link.Value.(clause.Column)
+		ids, err := r.linkedIDs(db, join, at, target)
+		if db.AddError(err) != nil {
+			return
+		}
+
+		fromClause, whereClause := stmt.Clauses["FROM"], stmt.Clauses["WHERE"]
+		delete(stmt.Clauses, "FROM")
+		where.Narrow(stmt, clause.IN{Column: target, Values: ids})
+		next(db)
+		if stmt.Clauses["FROM"], stmt.Clauses["WHERE"] = fromClause, whereClause; whereClause.Expression == nil {
+			delete(stmt.Clauses, "WHERE")
+		}
+		delete(stmt.Clauses, "soft_delete_enabled")
+	}
+}
+
+func isLink(e clause.Expression) bool {
+	eq, _ := e.(clause.Eq)
+	_, fromColumn := eq.Column.(clause.Column)
+	_, toColumn := eq.Value.(clause.Column)
+	return fromColumn && toColumn
+}
+
+func (r *Router) linkedIDs(db *gorm.DB, join clause.Join, at int, target clause.Column) ([]any, error) {
+	s := db.Statement.Schema
+	if s == nil || s.LookUpField(target.Name) == nil {
+		return nil, noKey(join.Table.Name, "it is joined to a table in the home database")
+	}
+	found := reflect.New(reflect.SliceOf(s.LookUpField(target.Name).IndirectFieldType))
+	column := join.ON.Exprs[at].(clause.Eq).Column.(clause.Column)
+	links := db.Session(&gorm.Session{NewDB: true})
+	links.Statement = &gorm.Statement{Context: db.Statement.Context, ConnPool: r.viewOf(db.Statement.ConnPool).pool()}
+	err := links.Table(join.Table.Name).Clauses(clause.Where{Exprs: slices.Delete(slices.Clone(join.ON.Exprs), at, at+1)}).Pluck(column.Name, found.Interface()).Error
+	ids, seen := []any{}, map[string]bool{}
+	for _, id := range found.Elem().Seq2() {
+		if seen[fmt.Sprint(id)] {
+			return nil, fmt.Errorf("%w for the table %s: several owners share a row, which the join would repeat: use Preload", ErrCannotMerge, join.Table.Name)
+		}
+		ids, seen[fmt.Sprint(id)] = append(ids, id.Interface()), true
+	}
+	return ids, err
+}

@@ -1,0 +1,242 @@
+package route
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/placement"
+)
+
+// Migrator returns the migrator for a session: one that reaches every database that should have a table.
+// It returns nil for the sessions that it makes itself, which need the driver's.
+func (r *Router) Migrator(db *gorm.DB) gorm.Migrator {
+	v := r.viewOfStatement(db.Statement)
+	if v.migrating {
+		return nil
+	}
+	m := migrator{router: r, db: db, view: v}
+	m.Migrator = m.on(v.fallback()).Migrator()
+	return m
+}
+
+// A migrator leaves what is not about one table, such as views, to the home or pinned database.
+type migrator struct {
+	gorm.Migrator
+	router *Router
+	db     *gorm.DB
+	view   *view
+}
+
+func (m migrator) on(database int) *gorm.DB {
+	db := m.db.WithContext(context.WithValue(m.db.Statement.Context, migratingKey{}, true))
+	return m.router.session(db, func(v *view) { v.pin, v.migrating, v.prepared = database, true, false })
+}
+
+// migratingKey marks the migrator's context, which outlasts its pool where a driver calls db.Connection.
+type migratingKey struct{}
+
+func (r *Router) viewOfStatement(stmt *gorm.Statement) *view {
+	v := r.viewOf(stmt.ConnPool)
+	if v.foreign != nil && stmt.Context.Value(migratingKey{}) != nil {
+		v.migrating = true
+	}
+	return v
+}
+
+// A target is a model or a table name, and where it lives.
+type target struct {
+	value     any
+	schema    *schema.Schema // nil for a name
+	name      string
+	sharded   bool
+	databases []placement.Database
+	first     int // the index of databases[0]
+}
+
+func (m migrator) target(value any) (t target, err error) {
+	r := m.router
+	t.value = value
+	if t.name, _ = value.(string); t.name == "" {
+		stmt := gorm.Statement{DB: m.db}
+		if err := stmt.ParseWithSpecialTableName(value, m.db.Statement.Table); err != nil {
+			return t, err
+		}
+		t.schema, t.name = stmt.Schema, stmt.Schema.Table
+		if _, t.sharded, err = Describe(r.Plans, t.schema, t.name); err != nil {
+			return t, err
+		}
+	}
+	t.sharded = t.sharded || r.table(t.name) != nil
+	switch {
+	case t.sharded && m.view.foreign != nil:
+		return t, foreignError(t.name)
+	case t.sharded && m.view.pin == unpinned:
+		t.databases = r.Shards()
+		return t, nil
+	case t.sharded || t.schema == nil:
+		t.first = m.view.fallback()
+	default:
+		t.first = r.Home
+	}
+	t.databases = r.Databases[t.first : t.first+1]
+	return t, nil
+}
+
+// each runs one database after another, since GORM's migrators write to the schemas that they share.
+func (m migrator) each(value any, do func(gorm.Migrator) error) error {
+	t, err := m.target(value)
+	if err != nil {
+		return err
+	}
+	return m.eachSession(t, func(db *gorm.DB) error { return do(db.Migrator()) })
+}
+
+func (m migrator) eachSession(t target, do func(*gorm.DB) error) error {
+	for i, d := range t.databases {
+		if err := do(m.on(t.first + i)); err != nil && t.sharded {
+			return d.Blame(err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var errNo = errors.New("no")
+
+func (m migrator) everywhere(value any, has func(gorm.Migrator) bool) bool {
+	return m.each(value, func(one gorm.Migrator) error {
+		if has(one) {
+			return nil
+		}
+		return errNo
+	}) == nil
+}
+
+// inOrder returns the models' targets, each after those that it refers to.
+func (m migrator) inOrder(values []any, addReferenced bool) ([]target, error) {
+	for _, value := range values { // GORM's sorting panics on a value that it cannot parse
+		if _, err := m.target(value); err != nil {
+			return nil, err
+		}
+	}
+	var targets []target
+	for _, value := range reorder(m.db, values, addReferenced) {
+		t, err := m.target(value)
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, t)
+	}
+	return targets, nil
+}
+
+// AutoMigrate implements gorm.Migrator.
+func (m migrator) AutoMigrate(values ...any) error { return m.build(values, true) }
+
+// CreateTable implements gorm.Migrator.
+func (m migrator) CreateTable(values ...any) error { return m.build(values, false) }
+
+func (m migrator) build(values []any, auto bool) error {
+	targets, err := m.inOrder(values, auto)
+	if err != nil {
+		return err
+	}
+	for _, t := range targets {
+		if t.schema == nil {
+			return fmt.Errorf("gormflake: the table %s needs a model", t.name)
+		}
+		local, crossing := m.constraints(t)
+		err := m.eachSession(t, func(db *gorm.DB) error { return m.buildTable(db, t.value, auto, local, crossing) })
+		if err != nil {
+			return err
+		}
+		// Its children's foreign keys depend on what adoption finds, so it comes before them.
+		if err := m.adopt(m.db.Statement.Context, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m migrator) adopt(ctx context.Context, t target) error {
+	// A transaction's tables cannot be seen from outside it. Their first statement adopts them.
+	if m.db.DryRun || m.view.tx != nil || m.view.pin != unpinned {
+		return nil
+	}
+	_, err := m.router.claim(ctx, t.schema, t.name)
+	return err
+}
+
+func (m migrator) buildTable(db *gorm.DB, value any, auto bool, local []string, crossing bool) error {
+	bare := db.Session(&gorm.Session{})
+	bare.IgnoreRelationshipsWhenMigrating = true
+	asking := db.Session(&gorm.Session{})
+	asking.DryRun = false
+	var err error
+	switch exists := auto && asking.Migrator().HasTable(value); {
+	case exists:
+		err = bare.AutoMigrate(value)
+	case !crossing:
+		return db.Migrator().CreateTable(value)
+	default:
+		err = bare.Migrator().CreateTable(value)
+	}
+	for _, name := range local {
+		if err == nil && !asking.Migrator().HasConstraint(value, name) {
+			// SQLite adds a constraint by copying the table, which loses its indexes.
+			if err = db.Migrator().CreateConstraint(value, name); err == nil && m.router.dialect == dialect.SQLite {
+				err = bare.AutoMigrate(value)
+			}
+		}
+	}
+	return err
+}
+
+// constraints returns the names of a table's foreign keys that stay within one database, and whether it
+// has others.
+func (m migrator) constraints(t target) (local []string, crossing bool) {
+	if m.db.DisableForeignKeyConstraintWhenMigrating || m.db.IgnoreRelationshipsWhenMigrating {
+		return nil, false
+	}
+	for _, relation := range relationsOf(t.schema) {
+		c := relation.ParseConstraint()
+		switch {
+		case relation.Field.IgnoreMigration || c == nil || c.Schema != t.schema:
+		case m.router.staysLocal(c):
+			local = append(local, c.Name)
+		default:
+			crossing = true
+		}
+	}
+	return local, crossing
+}
+
+// staysLocal reports whether every row of a foreign key's table is in the database of the row it refers to.
+func (r *Router) staysLocal(c *schema.Constraint) bool {
+	tableOf := func(s *schema.Schema) *table {
+		if t := r.table(s.Table); t != nil {
+			return t
+		}
+		if t, sharded, _ := Describe(r.Plans, s, s.Table); sharded {
+			return newTable(t)
+		}
+		return nil
+	}
+	child, parent := tableOf(c.Schema), tableOf(c.ReferenceSchema)
+	if child == nil || parent == nil {
+		return child == parent
+	}
+	for i, column := range c.ForeignKeys {
+		if strings.EqualFold(column.DBName, child.key) && parent.locates(strings.ToLower(c.References[i].DBName)) {
+			return true
+		}
+	}
+	return false
+}

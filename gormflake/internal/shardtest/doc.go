@@ -1,0 +1,2 @@
+// Package shardtest tests sharding through the plugin's public API, on real databases.
+package shardtest

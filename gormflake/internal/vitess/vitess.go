@@ -1,0 +1,75 @@
+// Package vitess rewrites the two statements of GORM's MySQL driver that do not work through vtgate.
+package vitess
+
+import (
+	"reflect"
+	"strings"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+)
+
+// Install does nothing unless the dialector has found the server to be Vitess. It sends no SQL.
+func Install(db *gorm.DB, plans *model.Registry) error {
+	if !strings.Contains(serverVersion(db.Dialector), "Vitess") {
+		return nil
+	}
+	if build := db.ClauseBuilders["ON CONFLICT"]; build != nil {
+		db.ClauseBuilders["ON CONFLICT"] = func(c clause.Clause, builder clause.Builder) {
+			build(harmlessUpdate(c, builder, plans), builder)
+		}
+	}
+	return db.Callback().Row().Before("gorm:row").Register("gormflake:vitess", askForKeyspace)
+}
+
+// serverVersion reads the dialector's field by reflection, so that the plugin links no driver.
+func serverVersion(d gorm.Dialector) string {
+	v := reflect.Indirect(reflect.ValueOf(d))
+	if v.Kind() != reflect.Struct {
+		return ""
+	}
+	field, ok := v.Type().FieldByName("ServerVersion")
+	if !ok {
+		return ""
+	}
+	version, err := v.FieldByIndexErr(field.Index)
+	if err != nil {
+		return ""
+	}
+	return version.String()
+}
+
+// askForKeyspace mends the migrator's look-up of the current database. Vitess lists no keyspace in
+// information_schema, so every table would be taken for missing.
+func askForKeyspace(db *gorm.DB) {
+	if stmt := db.Statement; strings.HasPrefix(stmt.SQL.String(), "SELECT SCHEMA_NAME from Information_schema.SCHEMATA ") {
+		stmt.SQL.Reset()
+		stmt.SQL.WriteString("SELECT DATABASE()")
+		stmt.Vars = nil
+	}
+}
+
+// harmlessUpdate spells DoNothing without the driver's "id = id": Vitess refuses to set a vindex column.
+func harmlessUpdate(c clause.Clause, builder clause.Builder, plans *model.Registry) clause.Clause {
+	conflict, ok := c.Expression.(clause.OnConflict)
+	stmt, _ := builder.(*gorm.Statement)
+	if !ok || len(conflict.DoUpdates) > 0 || stmt == nil || stmt.Schema == nil || len(stmt.Schema.DBNames) == 0 {
+		return c
+	}
+	// Where every column is in the primary key, a conflict means that the stored value is the one sent.
+	if len(stmt.Schema.PrimaryFields) == len(stmt.Schema.DBNames) {
+		conflict.DoUpdates = clause.AssignmentColumns(stmt.Schema.DBNames[:1])
+	}
+	plan := plans.OfTable(stmt.Schema.Table)
+	for _, name := range stmt.Schema.DBNames {
+		f := stmt.Schema.FieldsByDBName[name]
+		if !f.PrimaryKey && f.Updatable && (plan == nil || plan.Shard == nil || plan.Shard.DBName != name) {
+			conflict.DoUpdates = []clause.Assignment{{Column: clause.Column{Name: name}, Value: clause.Column{Name: name}}}
+			break
+		}
+	}
+	c.Expression = conflict
+	return c
+}

@@ -1,0 +1,157 @@
+package gormflake
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake/internal/route"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// These errors come wrapped with the table and the way out; test for them with errors.Is. A statement
+// that is refused has changed nothing.
+var (
+	// ErrNoShardKey is returned for a statement on a sharded table whose databases do not follow from it.
+	ErrNoShardKey = route.ErrNoShardKey
+	// ErrCannotMerge is returned for a statement on several databases whose answers do not make one.
+	ErrCannotMerge = route.ErrCannotMerge
+	// ErrWrongShard is returned for a write that would put, or leave, a row where its key does not lead.
+	ErrWrongShard = route.ErrWrongShard
+	// ErrSecondDatabase is returned under WithSingleDatabaseTransactions.
+	ErrSecondDatabase = route.ErrSecondDatabase
+	// ErrPlacementMismatch is returned when the databases, their order, the layout, the lease store or the
+	// stored rows are not what the placement record says.
+	ErrPlacementMismatch = placement.ErrMismatch
+)
+
+// A PartialCommitError says in which databases a transaction was committed, when it failed in another.
+// Its fields are Committed and RolledBack ([]int), Failed (int) and Err. Test for it with errors.As.
+type PartialCommitError = route.PartialCommitError
+
+// WithShards puts each row of a model that has a shard tag in dbs[key % len(dbs)]. Their number must be a
+// power of two up to 128. The home database, the one that gorm.Open got, may be one of them.
+func WithShards(dbs ...*sql.DB) Option {
+	return func(c *config) error {
+		m, err := shard.Modulo(len(dbs))
+		if err == nil {
+			c.cluster, err = shard.NewCluster(m, dbs...)
+		}
+		return err
+	}
+}
+
+// WithCluster is WithShards for any slot table.
+func WithCluster(cluster *shard.Cluster) Option {
+	return func(c *config) error {
+		if c.cluster = cluster; cluster == nil || cluster.Map() == nil {
+			return errors.New("gormflake: WithCluster needs a cluster from shard.NewCluster")
+		}
+		if cluster.Map().Shift() != 0 {
+			return errors.New("gormflake: a map by timestamp cannot keep children with their parents, so only shard.Cluster itself can use it")
+		}
+		return nil
+	}
+}
+
+// WithSingleDatabaseTransactions makes a transaction refuse a second database with ErrSecondDatabase, so
+// that every commit is atomic. That includes the transaction that GORM opens around a batch.
+func WithSingleDatabaseTransactions() Option {
+	return func(c *config) error {
+		c.singleDatabase = true
+		return nil
+	}
+}
+
+const resolverName = "gorm:db_resolver"
+
+var errResolver = errors.New("gormflake: sharding and dbresolver both choose a statement's database, so they cannot be used together")
+
+// checkSharding refuses what cannot be sharded, before any SQL is sent.
+func (c *config) checkSharding(db *gorm.DB, in *installation) error {
+	switch layout := in.source.Layout(); {
+	case c.cluster == nil:
+		return nil
+	case !layout.Shardable():
+		return fmt.Errorf("gormflake: sharding needs a sequence of at least 7 bits in the lowest bits, to keep children with their parents, and the layout is %v", layout)
+	case db.Plugins[resolverName] != nil || sharesConfig(db):
+		return errResolver
+	case c.keepDialector:
+		return errors.New("gormflake: WithoutAutoMigrate would let AutoMigrate create sharded tables in the home database")
+	}
+	return nil
+}
+
+// AllShards is a scope that lets a statement with no shard key visit every database:
+//
+//	db.Scopes(gormflake.AllShards).Where("name = ?", name).Find(&users)
+//
+// It does nothing without shards.
+func AllShards(db *gorm.DB) *gorm.DB {
+	db = db.Session(&gorm.Session{Context: db.Statement.Context, Initialized: true})
+	if in, err := installationOf(db); db.AddError(err) == nil && in.router != nil {
+		in.router.AllowAll(db.Statement)
+	}
+	return db
+}
+
+// OnShard returns a session that is pinned to the database that holds id. Models with no shard tag stay
+// in the home database. It does nothing without shards.
+func OnShard(db *gorm.DB, id sqltype.ID) *gorm.DB {
+	in, err := installationOf(db)
+	if err == nil && in.router != nil {
+		return in.router.Pin(db, in.router.DatabaseOf(id))
+	}
+	db = db.Session(&gorm.Session{})
+	db.AddError(err)
+	return db
+}
+
+// EachShard calls visit with a session pinned to each shard, one after another, and stops at the first
+// error. Without shards it visits db, as database 0.
+func EachShard(db *gorm.DB, visit func(database int, tx *gorm.DB) error) error {
+	in, err := installationOf(db)
+	if err != nil {
+		return err
+	}
+	if in.router == nil {
+		return visit(0, db.Session(&gorm.Session{}))
+	}
+	for n, d := range in.router.Shards() {
+		if err := visit(n, in.router.Pin(db, n)); err != nil {
+			return d.Blame(err)
+		}
+	}
+	return nil
+}
+
+// VSchema returns the Vitess VSchema that places these models' rows as the plugin does. Models with no
+// shard tag are left out: they belong in an unsharded keyspace.
+func VSchema(db *gorm.DB, models ...any) ([]byte, error) {
+	in, err := installationOf(db)
+	if err != nil {
+		return nil, err
+	}
+	schemas, err := in.schemasOf(db, models)
+	columns := map[string]string{}
+	for _, s := range schemas {
+		t, sharded, err := route.Describe(in.plans, s, s.Table)
+		if err != nil {
+			return nil, err
+		}
+		if in.router != nil {
+			t = in.router.Recorded(t)
+		}
+		if sharded {
+			columns[t.Name] = t.VindexColumn()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return shard.VSchema(columns)
+}
