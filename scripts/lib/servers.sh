@@ -66,16 +66,22 @@ start_mariadb() {
   export GORMFLAKE_TEST_MARIADB="root@tcp(127.0.0.1:$port)/"
 }
 
+# unprivileged FOLDER: gives the folder to an account other than root, for a server that refuses root,
+# and sets $run to the words that start a command as that account.
+unprivileged() {
+  run=()
+  [ "$(id -u)" = 0 ] || return 0
+  chmod 711 "$work"
+  chown -R nobody "$1"
+  run=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+}
+
 start_postgres() {
-  local bin run=()
+  local bin
   bin=$(postgres_bin)
   pick_port
   mkdir "$work/postgres"
-  if [ "$(id -u)" = 0 ]; then # PostgreSQL refuses to run as root
-    chmod 711 "$work"
-    chown nobody "$work/postgres"
-    run=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
-  fi
+  unprivileged "$work/postgres"
   prepare postgres "${run[@]}" "$bin/initdb" -D "$work/postgres" -U postgres -A trust -E UTF8 --no-locale --no-sync
   launch postgres "${run[@]}" "$bin/postgres" -D "$work/postgres" -h 127.0.0.1 -p "$port" -k '' -F -N 300
   await postgres "$bin/pg_isready" -h 127.0.0.1 -p "$port"
@@ -90,10 +96,14 @@ stop_servers() {
   rm -rf "$work"
 }
 
-start_servers() {
+make_work_dir() {
   work=$(mktemp -d)
   trap stop_servers EXIT
   trap 'exit 130' INT TERM
+}
+
+start_servers() {
+  make_work_dir
   say "Starting throwaway servers on 127.0.0.1"
   start_mysql
   start_mariadb
