@@ -25,6 +25,7 @@ type config struct {
 	layout        *snowflake.Layout
 	leaseOptions  []snowflake.Option
 	keepDialector bool
+	handover      bool
 
 	cluster        *shard.Cluster
 	singleDatabase bool
@@ -71,6 +72,16 @@ func WithLayout(l snowflake.Layout) Option {
 func WithLeaseOptions(opts ...snowflake.Option) Option {
 	return func(c *config) error {
 		c.leaseOptions = append(c.leaseOptions, opts...)
+		return nil
+	}
+}
+
+// WithHandover is for the time of a migration (see package migrations). While a MySQL table has
+// AUTO_INCREMENT, the database assigns its IDs and they are read back as in stock GORM. The plugin takes over
+// when the switch step tells it to, and steps back after a rollback, by itself and table by table.
+func WithHandover() Option {
+	return func(c *config) error {
+		c.handover = true
 		return nil
 	}
 }

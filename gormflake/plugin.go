@@ -64,6 +64,9 @@ func (in *installation) install(db *gorm.DB, c *config) error {
 	}
 
 	callbacks := &create.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables}
+	if c.handover {
+		callbacks.Handover = new(create.Handover)
+	}
 	dialector := &automigrate.Dialector{Plans: in.plans}
 	if c.cluster != nil && db.DryRun {
 		route.Disconnect(db)

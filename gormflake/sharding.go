@@ -80,6 +80,8 @@ func (c *config) checkSharding(db *gorm.DB, in *installation) error {
 		return fmt.Errorf("gormflake: sharding needs a sequence of at least 7 bits in the lowest bits, to keep children with their parents, and the layout is %v", layout)
 	case db.Plugins[resolverName] != nil || sharesConfig(db):
 		return errResolver
+	case c.handover:
+		return errors.New("gormflake: a database that assigns IDs cannot be sharded by them: finish the migration, and drop WithHandover, first")
 	case c.keepDialector:
 		return errors.New("gormflake: WithoutAutoMigrate would let AutoMigrate create sharded tables in the home database")
 	}
@@ -92,7 +94,7 @@ func (c *config) checkSharding(db *gorm.DB, in *installation) error {
 //
 // It does nothing without shards.
 func AllShards(db *gorm.DB) *gorm.DB {
-	db = db.Session(&gorm.Session{Context: db.Statement.Context, Initialized: true})
+	db = db.Clauses() // a statement of its own, unless it has one
 	if in, err := installationOf(db); db.AddError(err) == nil && in.router != nil {
 		in.router.AllowAll(db.Statement)
 	}

@@ -38,6 +38,17 @@ func (t Table) Slot(d dialect.Dialect) string {
 	return slotOf("COALESCE(" + t.Key.Number(d) + ", " + t.ID.Number(d) + ")")
 }
 
+// IDSlot returns the SQL for the slot of a child's own ID.
+func (t Table) IDSlot(d dialect.Dialect) string { return slotOf(t.ID.Number(d)) }
+
+// MarkStrays records that a table has gained IDs that are not in their key's slot.
+func (p *Placement) MarkStrays(ctx context.Context, t Table) error {
+	t.Strays = true
+	return Each(p.Databases, func(_ int, d Database) error {
+		return d.exec(ctx, "UPDATE "+TableName+" SET body = ? WHERE name = ?", encode(t), tableEntry(t.Name))
+	})
+}
+
 // Adopt records a table as sharded, once a scan of every database has found each row in its place. It
 // returns the table with its floor, which is at least the one given.
 func (p *Placement) Adopt(ctx context.Context, t Table) (Table, error) {

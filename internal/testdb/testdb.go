@@ -60,7 +60,7 @@ func (s Server) IsMySQL() bool { return s.Driver() == "mysql" }
 // A Database is an empty database that lasts as long as its test.
 type Database struct {
 	Server Server
-	Name   string
+	Schema string
 	DSN    string // ends in options, so that more can follow after an &
 }
 
@@ -76,7 +76,11 @@ func (s Server) New(t testing.TB) Database {
 	}
 
 	address := Address(t, string(s))
-	admin := Database{Server: s, DSN: address}.Open(t)
+	settings := ""
+	if s.IsMySQL() {
+		settings = "?foreign_key_checks=0" // another test database may refer to this one
+	}
+	admin := Database{Server: s, DSN: address + settings}.Open(t)
 	admin.SetMaxIdleConns(0)
 	create, drop, dsn := "CREATE DATABASE "+name, "DROP DATABASE IF EXISTS "+name, address+name+"?parseTime=true"
 	if s == Postgres {
@@ -110,13 +114,13 @@ func (d Database) Account(t testing.TB, privileges string) Database {
 	t.Helper()
 	admin, user := d.Open(t), "user_"+strings.ToLower(rand.Text()[:12])
 	if d.Server == Postgres {
-		Exec(t, admin, "CREATE USER "+user, fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s", d.Name, user),
-			fmt.Sprintf("GRANT %s ON ALL TABLES IN SCHEMA %s TO %s", privileges, d.Name, user))
+		Exec(t, admin, "CREATE USER "+user, fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s", d.Schema, user),
+			fmt.Sprintf("GRANT %s ON ALL TABLES IN SCHEMA %s TO %s", privileges, d.Schema, user))
 		t.Cleanup(func() { Exec(t, admin, "DROP OWNED BY "+user, "DROP USER "+user) })
 		return d.With("user=" + user)
 	}
 	account := user + "@'127.0.0.1'"
-	Exec(t, admin, "CREATE USER "+account, fmt.Sprintf("GRANT %s ON %s.* TO %s", privileges, d.Name, account))
+	Exec(t, admin, "CREATE USER "+account, fmt.Sprintf("GRANT %s ON %s.* TO %s", privileges, d.Schema, account))
 	t.Cleanup(func() { Exec(t, admin, "DROP USER "+account) })
 	_, rest, _ := strings.Cut(d.DSN, "@")
 	d.DSN = user + "@" + rest

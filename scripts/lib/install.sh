@@ -45,6 +45,7 @@ install_missing() {
   have node || packages+=(nodejs)
   have mariadbd || packages+=(mariadb-server-core)
   have mariadb || packages+=(mariadb-client-core)
+  have pt-online-schema-change || packages+=(percona-toolkit)
   postgres_bin >/dev/null || packages+=(postgresql)
   [ ${#packages[@]} = 0 ] || apt_install "${packages[@]}"
   install_mysql

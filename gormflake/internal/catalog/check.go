@@ -63,7 +63,7 @@ func (c *Cache) Check(ctx context.Context, t Table, plan *model.Plan) error {
 	var problems []error
 	for _, h := range holders {
 		column, ok := columns[strings.ToLower(h.field.DBName)]
-		if ok && capacity(t.Dialect, column.Type) < highest.Int64() {
+		if ok && t.Dialect.Capacity(column.Type) < highest.Int64() {
 			problems = append(problems, fmt.Errorf("%w: %s.%s is %s, which is too small for them; %s", ErrUnfit, t.Name, h.field.DBName, column.Type, h.remedy(t, highest)))
 		}
 	}

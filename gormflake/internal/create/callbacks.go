@@ -16,6 +16,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 const (
@@ -32,10 +33,11 @@ const (
 
 // Callbacks are the plugin's create callbacks for one database.
 type Callbacks struct {
-	Plans  *model.Registry
-	Source *source.Source
-	Tables *catalog.Cache
-	Router Router // nil without shards
+	Plans    *model.Registry
+	Source   *source.Source
+	Tables   *catalog.Cache
+	Router   Router    // nil without shards
+	Handover *Handover // nil outside a migration
 
 	batches batchTracker
 }
@@ -44,6 +46,8 @@ type Callbacks struct {
 type Router interface {
 	// ShardKey returns the field of s by which the statement's table is sharded, or nil.
 	ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field, error)
+	// Accepts reports whether the statement can take a row with this new shard key.
+	Accepts(stmt *gorm.Statement, key sqltype.ID) bool
 	// Spread calls insert for the rows of each database. It reports whether a failure has undone them all.
 	Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool)
 }
@@ -55,6 +59,7 @@ type state struct {
 	parent *state // the statement that is saving this one as an association
 
 	shardKey *model.Field // set if the primary key is generated in this field's slot
+	assigned bool         // the database assigns the primary key
 	late     bool         // the hooks have run
 	early    []fill       // the keys of belongs-to parents that GORM has not saved yet
 }
@@ -98,6 +103,11 @@ func (c *Callbacks) beginCreate(db *gorm.DB) {
 		return
 	}
 	st := begin(stmt, plan)
+	if c.Handover != nil {
+		if st.assigned, err = c.leavesToDatabase(db, plan); db.AddError(err) != nil {
+			return
+		}
+	}
 	if db.AddError(c.findShardKey(stmt, st)) == nil && len(plan.Auto) > 0 {
 		db.AddError(c.fill(db, st))
 	}

@@ -43,6 +43,9 @@ func (c *Callbacks) fill(db *gorm.DB, st *state) error {
 }
 
 func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model.Rows) error {
+	if st.assigned && f == st.plan.Key() {
+		return nil
+	}
 	if omitted(db.Statement, f) {
 		if f.PrimaryKey {
 			return fmt.Errorf("Omit leaves the key out of the INSERT, and the database has no other to give: remove %s from Omit", f.Name) //nolint:staticcheck // Omit is a name
@@ -55,7 +58,7 @@ func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model
 	}
 
 	var one [1]sqltype.ID
-	ids, err := c.newIDs(db, f, rows, one[:0])
+	ids, err := c.newIDs(db, f, f == st.plan.Shard, rows, one[:0])
 	if err != nil {
 		return err
 	}
@@ -71,8 +74,8 @@ func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model
 	return nil
 }
 
-// newIDs appends an ID for each row that lacks one.
-func (c *Callbacks) newIDs(db *gorm.DB, f *model.Field, rows model.Rows, ids []sqltype.ID) ([]sqltype.ID, error) {
+// newIDs appends an ID for each row that lacks one, in a field that may be the shard key.
+func (c *Callbacks) newIDs(db *gorm.DB, f *model.Field, key bool, rows model.Rows, ids []sqltype.ID) ([]sqltype.ID, error) {
 	missing := 0
 	for _, row := range rows.All {
 		if !f.Unset(row) {
@@ -91,7 +94,13 @@ func (c *Callbacks) newIDs(db *gorm.DB, f *model.Field, rows model.Rows, ids []s
 		return nil, err
 	}
 	ids = slices.Grow(ids, missing)[:missing]
-	return ids, g.Fill(ids)
+	err = g.Fill(ids)
+	for i := 0; key && c.Router != nil && err == nil && i < len(ids); i++ {
+		for err == nil && !c.Router.Accepts(db.Statement, ids[i]) { // a pinned session takes only its own slots
+			ids[i], err = g.Next()
+		}
+	}
+	return ids, err
 }
 
 func (c *Callbacks) generator(db *gorm.DB) (*snowflake.Generator, error) {

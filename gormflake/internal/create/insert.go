@@ -16,8 +16,7 @@ import (
 // prepare makes the statement one that inserts the IDs and leaves them alone afterwards.
 func (c *Callbacks) prepare(next func(*gorm.DB)) func(*gorm.DB) {
 	return func(db *gorm.DB) {
-		stmt := db.Statement
-		st := stateOf(stmt)
+		st := stateOf(db.Statement)
 		if st == nil || db.Error != nil {
 			c.spread(db, next)
 			return
@@ -25,18 +24,27 @@ func (c *Callbacks) prepare(next func(*gorm.DB)) func(*gorm.DB) {
 		if db.AddError(c.finishFilling(db, st)) != nil {
 			return
 		}
-		original, selects := stmt.Schema, stmt.Selects
-		if original != nil {
-			stmt.Schema = insertSchema(stmt, st)
+		if c.Handover != nil && st.plan.Key() != nil {
+			c.withHandover(db, st, func() { c.insertFilled(db, st, next) })
+		} else {
+			c.insertFilled(db, st, next)
 		}
-		if len(selects) > 0 {
-			stmt.Selects = selectFilled(selects, st)
-		}
-		if c.spread(db, next) {
-			st.written = nil
-		}
-		stmt.Schema, stmt.Selects = original, selects
 	}
+}
+
+func (c *Callbacks) insertFilled(db *gorm.DB, st *state, insert func(*gorm.DB)) {
+	stmt := db.Statement
+	original, selects := stmt.Schema, stmt.Selects
+	if original != nil {
+		stmt.Schema = insertSchema(stmt, st)
+	}
+	if len(selects) > 0 {
+		stmt.Selects = selectFilled(selects, st)
+	}
+	if c.spread(db, insert) {
+		st.written = nil
+	}
+	stmt.Schema, stmt.Selects = original, selects
 }
 
 func (c *Callbacks) spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
@@ -71,6 +79,9 @@ func insertSchema(stmt *gorm.Statement, st *state) *schema.Schema {
 	s := st.plan.Insert
 	if len(st.plan.Auto) == 0 {
 		return s
+	}
+	if st.assigned {
+		s = countedSchema(s, st.plan.Key())
 	}
 	// UpdateAll would replace the number that a stored row already has with the new one.
 	if conflictOf(stmt).UpdateAll {
@@ -153,7 +164,7 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 			insert(db)
 			return
 		}
-		if c.Source.Leases() && db.AddError(c.Tables.CheckOnce(stmt.Context, catalog.TableOf(stmt), st.plan)) != nil {
+		if c.Source.Leases() && !st.assigned && db.AddError(c.Tables.CheckOnce(stmt.Context, catalog.TableOf(stmt), st.plan)) != nil {
 			return
 		}
 		if db.AddError(stmt.Context.Err()) != nil {
@@ -165,7 +176,7 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 		} else {
 			st.send(db, conflict, insert)
 		}
-		if stmt.Schema == nil {
+		if stmt.Schema == nil && !st.assigned {
 			dropInsertID(stmt, st.plan)
 		}
 	}

@@ -36,6 +36,8 @@ type matcher struct {
 	fields   []*model.Field
 	defaults []*schema.Field // to be read in place of RETURNING
 	pending  []*sentRow
+	// counted is true if the database assigns the key. GORM then deals out IDs as if every row were new.
+	counted bool
 }
 
 // find tries the keys in the order in which the database would have met them.
@@ -164,7 +166,7 @@ func (m *matcher) read(query *gorm.Statement, chunk []*sentRow, found map[*sentR
 func (m *matcher) adopt(found map[*sentRow]storedRow) {
 	m.pending = slices.DeleteFunc(m.pending, func(r *sentRow) bool {
 		// The application's own RETURNING may have put another row in this one's place.
-		if found[r] != nil && r.row.Identity() != 0 && reflect.DeepEqual(valueIn(m.fields[0], r.row), r.sent) {
+		if found[r] != nil && r.row.Identity() != 0 && (m.counted || reflect.DeepEqual(valueIn(m.fields[0], r.row), r.sent)) {
 			m.copyInto(r.row, found[r])
 		}
 		return found[r] != nil

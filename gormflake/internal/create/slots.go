@@ -95,7 +95,8 @@ func (c *Callbacks) shardKeyOf(db *gorm.DB, st *state, key *model.Field, row mod
 		return 0, err
 	}
 	at := slices.IndexFunc(plan.Auto, func(f *model.Field) bool { return f.Field == parentKey })
-	if at >= 0 && plan.Auto[at].Unset(parent) {
+	// In a migration the parent's key may be the database's to give.
+	if at >= 0 && plan.Auto[at].Unset(parent) && c.Handover == nil {
 		var slotOf sqltype.ID
 		if plan.Auto[at] == plan.ChildKey() {
 			if slotOf, err = c.shardKeyOf(db, st, plan.Shard, parent, depth+1); slotOf == 0 {

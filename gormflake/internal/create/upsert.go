@@ -29,7 +29,10 @@ func (c *Callbacks) upsert(db *gorm.DB, st *state, conflict conflict, insert fun
 	if key := st.plan.Key(); key != nil {
 		fields = slices.Insert(fields, 0, key)
 	}
-	m := &matcher{db: db, table: table, conflict: conflict, fields: fields, defaults: misplacedDefaults(stmt, table, st.plan, rows)}
+	m := &matcher{db: db, table: table, conflict: conflict, fields: fields, counted: st.assigned}
+	if !st.assigned {
+		m.defaults = misplacedDefaults(stmt, table, st.plan, rows)
+	}
 	if keyIsRight && m.defaults == nil || len(fields) == 0 || rows.Len() == 0 {
 		st.send(db, conflict, insert)
 		return
@@ -116,7 +119,7 @@ func (c *Callbacks) match(m *matcher, st *state) error {
 		return nil
 	}
 
-	if err := m.find(keys); err != nil || len(m.pending) == 0 {
+	if err := m.find(keys); err != nil || len(m.pending) == 0 || m.counted {
 		return err
 	}
 	// The table may have gained an index since its keys were read.

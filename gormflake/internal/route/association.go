@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -29,13 +30,24 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 		}
 		link := join.ON.Exprs[at].(clause.Eq)
 		target := link.Value.(clause.Column)
+		// A join table with a model of its own can have a condition too, for soft deletes.
+		fromClause, whereClause := stmt.Clauses["FROM"], stmt.Clauses["WHERE"]
+		conditions, _ := whereClause.Expression.(clause.Where)
+		var rest []clause.Expression
+		for _, condition := range conditions.Exprs {
+			if raw, _ := condition.(clause.Expr); strings.HasPrefix(raw.SQL, stmt.Quote(join.Table.Name)+".") {
+				join.ON.Exprs = append(slices.Clip(join.ON.Exprs), raw)
+			} else {
+				rest = append(rest, condition)
+			}
+		}
 		ids, err := r.linkedIDs(db, join, at, target)
 		if db.AddError(err) != nil {
 			return
 		}
 
-		fromClause, whereClause := stmt.Clauses["FROM"], stmt.Clauses["WHERE"]
 		delete(stmt.Clauses, "FROM")
+		stmt.Clauses["WHERE"] = clause.Clause{Name: "WHERE", Expression: clause.Where{Exprs: rest}}
 		where.Narrow(stmt, clause.IN{Column: target, Values: ids})
 		next(db)
 		if stmt.Clauses["FROM"], stmt.Clauses["WHERE"] = fromClause, whereClause; whereClause.Expression == nil {

@@ -15,6 +15,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 // ShardKey returns the field by which the statement's rows are placed, for a model that has no tag to say
@@ -33,6 +34,12 @@ func (r *Router) ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field,
 		}
 	}
 	return nil, err
+}
+
+// Accepts reports whether a new shard key suits the statement: any does, unless it is pinned.
+func (r *Router) Accepts(stmt *gorm.Statement, key sqltype.ID) bool {
+	pin := r.viewOf(stmt.ConnPool).pin
+	return pin == unpinned || pin == r.DatabaseOf(key)
 }
 
 func insertedTable(stmt *gorm.Statement) string {

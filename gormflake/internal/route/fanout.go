@@ -22,8 +22,8 @@ func (v *view) each(ctx context.Context, databases []int, writes bool, do func(i
 	if writes && v.tx == nil {
 		tx := new(transaction)
 		tx.init(ctx, r, nil)
+		defer func() { _ = tx.rollback() }() // after a commit it does nothing
 		if err := v.with(func(v *view) { v.tx = tx }).each(ctx, databases, true, do); err != nil {
-			_ = tx.rollback() // err is the cause
 			return err
 		}
 		return tx.commit()
@@ -43,11 +43,25 @@ func (v *view) each(ctx context.Context, databases []int, writes bool, do func(i
 	}
 	var group errgroup.Group
 	group.SetLimit(placement.Parallel)
+	panics := make([]any, len(databases))
 	for i, database := range databases {
-		group.Go(func() error { return r.Databases[database].Blame(do(i, conns[i])) })
+		group.Go(func() (err error) {
+			// The application's values run here, and its own recover must see their panics.
+			defer func() {
+				if panics[i] = recover(); panics[i] != nil {
+					err = fmt.Errorf("panic: %v", panics[i])
+				}
+			}()
+			return r.Databases[database].Blame(do(i, conns[i]))
+		})
 	}
 	if err = group.Wait(); err != nil && writes {
 		v.tx.fail(err)
+	}
+	for _, value := range panics {
+		if value != nil {
+			panic(value)
+		}
 	}
 	return err
 }

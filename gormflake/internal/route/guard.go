@@ -87,6 +87,11 @@ func (q *query) routeInsert(ctx context.Context) error {
 		}
 		if q.pin != unpinned && (!row.key.known || q.main.id != "" && row.id.id <= q.main.Floor) {
 			// The application has taken charge of the IDs, as when it loads rows from before a migration.
+			if !row.key.known || !row.id.known || shard.Slot(row.id.id) != shard.Slot(row.key.id) {
+				if err := q.markStrays(ctx, q.main); err != nil {
+					return err
+				}
+			}
 			if row.id = row.key; !row.key.known {
 				continue
 			}
@@ -120,7 +125,8 @@ func (q *query) refuseMoves(ctx context.Context, slots, databases set) error {
 		var moved string
 		switch {
 		case o.null && a.Column == t.key && t.id != "":
-			continue // a child that is detached from its parent stays where its own ID finds it
+			// A child that is detached from its parent goes by its own ID, which must be in its slot.
+			moved = fmt.Sprintf("%s <> %s", t.Slot(d), t.IDSlot(d))
 		case !o.known:
 			return fmt.Errorf("%w: %s.%s is set to something other than a plain ID, which could move rows", ErrWrongShard, t.Name, a.Column)
 		case a.Column == t.id && o.id <= t.Floor:

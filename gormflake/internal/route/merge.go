@@ -54,6 +54,10 @@ func (q *query) merger() (merger, error) {
 // database, in its order, and the order between parents does not matter.
 func (q *query) leadsWithShardKey(c *sqlshape.Condition) bool {
 	if c != nil && c.All != nil {
+		// A polymorphic relation names its type first.
+		if first := c.All[0]; first.Leading && len(first.Values) == 1 && len(c.All) > 1 && !q.operand(first.Values[0]).known {
+			return c.All[1].Column.Name == q.main.key
+		}
 		c = c.All[0]
 	}
 	return c != nil && c.Leading && c.Column.Name == q.main.key

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/gormflake/gormflake/gormflake/internal/sqlshape"
 )
@@ -34,7 +35,7 @@ func (q *query) route(ctx context.Context) error {
 		return nil
 	}
 	q.shape, q.tables = q.router.shapes.Parse(q.text), q.router.tables.Load()
-	named, err := q.shardedTable()
+	named, err := q.shardedTable(ctx)
 	if named == nil || err != nil {
 		return err
 	}
@@ -89,8 +90,15 @@ func foreignError(table string) error {
 }
 
 // shardedTable returns a sharded table that the statement names, or nil.
-func (q *query) shardedTable() (*table, error) {
+func (q *query) shardedTable(ctx context.Context) (*table, error) {
 	for _, name := range q.shape.Names {
+		if q.tables.sharded[name] == nil && q.pin == unpinned && q.shape.Verb != sqlshape.Other && q.isNews(name) {
+			if err := q.reread(ctx); err != nil {
+				return nil, err
+			}
+			q.router.looked.Store(name, time.Now())
+			q.tables = q.router.tables.Load()
+		}
 		if t := q.tables.sharded[name]; t != nil {
 			return t, nil
 		}
@@ -99,6 +107,15 @@ func (q *query) shardedTable() (*table, error) {
 		}
 	}
 	return nil, nil
+}
+
+// isNews reports whether another process may have put a table on record since this one last looked.
+func (q *query) isNews(name string) bool {
+	if slices.ContainsFunc(q.shape.Sources, func(s sqlshape.Source) bool { return q.tables.sharded[s.Table] != nil }) {
+		return false // an alias, or a join that is refused either way
+	}
+	last, ok := q.router.looked.Load(name)
+	return !ok || time.Since(last.(time.Time)) > rereadAfter && (q.tx == nil || !q.tx.started())
 }
 
 // obstacle says why the statement's keys cannot be trusted, or returns "".

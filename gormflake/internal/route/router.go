@@ -47,14 +47,15 @@ type Router struct {
 	prepared []func() *gorm.PreparedStmtDB // each database has its own statement cache
 
 	tables   atomic.Pointer[tableSet]
-	adopting sync.Mutex // guards changes to tables
-	models   sync.Map   // *schema.Schema to its modelPlace
+	adopting chan struct{} // a lock on changes to tables, which a context can give up on
+	looked   sync.Map      // a name to when the records last had no such table
+	models   sync.Map      // *schema.Schema to its modelPlace
 }
 
 // New checks the cluster's placement records, and returns its router.
 func New(db *gorm.DB, c Config) (*Router, error) {
 	r := &Router{Config: c, dialect: dialect.Dialect(db.Dialector.Name()), owners: [shard.Slots]int(c.Cluster.Map().Owners())}
-	r.shapes.Dialect = r.dialect
+	r.shapes.Dialect, r.adopting = r.dialect, make(chan struct{}, 1)
 	home, err := db.DB()
 	if err != nil {
 		return nil, fmt.Errorf("gormflake: sharding needs the home database's *sql.DB: %w", err)

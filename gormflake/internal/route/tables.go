@@ -80,11 +80,8 @@ func (r *Router) learn(ctx context.Context, v *view, s *schema.Schema) (modelPla
 	if place, ok := r.models.Load(s); ok {
 		return place.(modelPlace), nil
 	}
-	if v.foreign != nil || v.tx != nil && v.tx.started() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, connectionWait)
-		defer cancel()
-	}
+	ctx, cancel := v.aside(ctx)
+	defer cancel()
 	place, err := r.claim(ctx, s, s.Table)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("%w (pass the model to AutoMigrate or gormflake.Check at start-up)", err)
@@ -131,8 +128,10 @@ func (r *Router) claim(ctx context.Context, s *schema.Schema, name string) (mode
 		return modelPlace{true}, known.agrees(want, s)
 	}
 
-	r.adopting.Lock()
-	defer r.adopting.Unlock()
+	if err := r.lockTables(ctx); err != nil {
+		return modelPlace{}, err
+	}
+	defer r.unlockTables()
 	if !sharded {
 		r.changeTables(func(set *tableSet) { delete(set.unclaimed, baseName(name)) })
 		return modelPlace{}, nil
@@ -155,8 +154,10 @@ func (r *Router) claim(ctx context.Context, s *schema.Schema, name string) (mode
 
 // forget takes a dropped table off the records.
 func (r *Router) forget(ctx context.Context, name string) error {
-	r.adopting.Lock()
-	defer r.adopting.Unlock()
+	if err := r.lockTables(ctx); err != nil {
+		return err
+	}
+	defer r.unlockTables()
 	if err := r.Forget(ctx, name); err != nil {
 		return err
 	}

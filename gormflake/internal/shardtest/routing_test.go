@@ -2,6 +2,7 @@ package shardtest
 
 import (
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"strings"
 	"testing"
@@ -264,4 +265,79 @@ func TestOneDatabaseDown(t *testing.T) {
 		must.Be(t, err, errInjected, "database 1")
 	}
 	must.Equal(t, len(users)+int(n)+testdb.Value[int](t, c.direct[0], "SELECT COUNT(*) FROM users WHERE age = 99"), 0)
+}
+
+func TestAllShardsLastsForItsChain(t *testing.T) {
+	c := newCluster(t, testdb.SQLite, setup{})
+	c.seed(4)
+	var n int64
+	var users []User
+	must.OK(t, c.all().Model(&User{}).Order("id DESC").Count(&n).Limit(2).Find(&users).Error)
+	must.Equal(t, fmt.Sprint(n, users[0].Age, users[1].Age), "4 3 2")
+	must.Equal(t, must.Get(gorm.G[User](gormflake.AllShards(c.db)).Count(t.Context(), "*"))(t), 4)
+	must.Be(t, c.db.Find(&users).Error, gormflake.ErrNoShardKey)
+}
+
+func TestStraysLoadedLater(t *testing.T) {
+	c := newCluster(t, testdb.SQLite, setup{})
+	c.seed(4)
+	join := func() error {
+		return c.db.Joins("JOIN items ON items.order_id = orders.id").Find(&[]Order{}, "orders.user_id = ?", base).Error
+	}
+	must.OK(t, join())
+	must.OK(t, gormflake.OnShard(c.db, base+2).Exec("INSERT INTO orders (id, user_id) VALUES (5, ?)", base+2).Error)
+	must.Be(t, join(), gormflake.ErrNoShardKey, "joins items")
+	// Detached, it would be taken for a row of slot 5.
+	must.Be(t, c.db.Model(&User{ID: base + 2}).Association("Orders").Clear(), gormflake.ErrWrongShard)
+}
+
+func TestTableThatAnotherProcessShards(t *testing.T) {
+	c := databases(t, testdb.SQLite, setup{homeIsShard0: true})
+	must.OK(t, c.open(setup{}, c.shards...))
+	earlier := c.db
+	must.OK(t, c.open(setup{}, c.shards...))
+	must.OK(t, c.db.AutoMigrate(models...))
+	must.OK(t, earlier.Exec("INSERT INTO users (id) VALUES (?)", base+1).Error)
+	must.Equal(t, c.inPlace("users", "id"), 1)
+}
+
+type panicky struct{}
+
+func (panicky) Value() (driver.Value, error) { panic(errAbort) }
+
+func TestPanicInAFanOutReachesTheCaller(t *testing.T) {
+	c := newCluster(t, testdb.SQLite, setup{})
+	defer func() { must.Equal[any](t, recover(), errAbort) }()
+	gormflake.AllShards(c.db).Exec("UPDATE users SET name = ?", panicky{})
+}
+
+func TestPolymorphicPreloadAndSoftDeletedLinks(t *testing.T) {
+	type Remark struct {
+		ID        sqltype.ID
+		OwnerID   sqltype.ID `gormflake:"shard"`
+		OwnerType string
+		Text      string
+	}
+	type Role struct{ ID sqltype.ID }
+	type Member struct {
+		ID      sqltype.ID `gormflake:"shard"`
+		Remarks []Remark   `gorm:"polymorphic:Owner"`
+		Roles   []Role     `gorm:"many2many:member_roles"`
+	}
+	type MemberRole struct {
+		MemberID, RoleID sqltype.ID `gorm:"primaryKey"`
+		DeletedAt        gorm.DeletedAt
+	}
+	c := newCluster(t, testdb.SQLite, setup{})
+	must.OK(t, c.db.SetupJoinTable(&Member{}, "Roles", &MemberRole{}))
+	must.OK(t, c.db.AutoMigrate(&Member{}, &Remark{}))
+	members := []Member{{Roles: make([]Role, 3)}, {Remarks: []Remark{{Text: "b"}, {Text: "a"}}}}
+	must.OK(t, c.db.Create(&members).Error)
+	must.OK(t, c.db.Model(&members[0]).Association("Roles").Delete(&members[0].Roles[0]))
+	must.Equal(t, c.db.Model(&members[0]).Association("Roles").Count(), 2)
+	must.OK(t, c.all().Preload("Remarks", func(db *gorm.DB) *gorm.DB { return db.Order("text") }).Find(&members).Error)
+	must.Equal(t, members[1].Remarks[0].Text, "a")
+
+	must.OK(t, gormflake.OnShard(c.db, 3).Create(make([]Member, 20)).Error)
+	must.True(t, testdb.Value[int](t, c.direct[3], "SELECT COUNT(*) FROM members") >= 20, "pinned rows went elsewhere")
 }

@@ -1,0 +1,201 @@
+package migrations_test
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/gormflake/gormflake/internal/child"
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/migrations"
+)
+
+func TestMain(m *testing.M) { child.Main(m, map[string]child.Program{"migrate": migrateUntilKilled}) }
+
+// migrateUntilKilled runs a step, and kills its own process after a number of statements that change something.
+func migrateUntilKilled(args []string) error {
+	left, _ := strconv.Atoi(args[2])
+	connector, err := mysql.MySQLDriver{}.OpenConnector(args[0])
+	if err != nil {
+		return err
+	}
+	m, err := migrations.New(sql.OpenDB(&fuse{connector, left}))
+	if err == nil {
+		_, err = m.Run(context.Background(), migrations.Step(args[1]))
+	}
+	return err
+}
+
+type fuse struct {
+	driver.Connector
+	left int
+}
+
+func (f *fuse) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := f.Connector.Connect(ctx)
+	return fusedConn{conn, f}, err
+}
+
+type fusedConn struct {
+	driver.Conn
+	fuse *fuse
+}
+
+func (c fusedConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	result, err := c.Conn.(driver.ExecerContext).ExecContext(ctx, query, args)
+	if !strings.HasPrefix(query, "SET ") {
+		if c.fuse.left--; c.fuse.left == 0 {
+			self, _ := os.FindProcess(os.Getpid())
+			_ = self.Kill()
+			select {}
+		}
+	}
+	return result, err
+}
+
+func (c fusedConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	return c.Conn.(driver.QueryerContext).QueryContext(ctx, query, args)
+}
+
+// The schema has a cycle, a self-reference and an implicit index, and is small because it is built for every kill.
+var small = []string{
+	"CREATE TABLE a (id INT UNSIGNED AUTO_INCREMENT PRIMARY KEY, b_id INT, a_id INT UNSIGNED, FOREIGN KEY (a_id) REFERENCES a (id)) AUTO_INCREMENT = 70",
+	"CREATE TABLE b (id INT AUTO_INCREMENT PRIMARY KEY, a_id INT UNSIGNED, FOREIGN KEY (a_id) REFERENCES a (id) ON DELETE CASCADE)",
+	"ALTER TABLE a ADD CONSTRAINT back FOREIGN KEY (b_id) REFERENCES b (id)",
+	"INSERT INTO a (id) VALUES (1)", "INSERT INTO b VALUES (1, 1)",
+}
+
+func TestKillAfterEachStatement(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		t.Parallel()
+		for _, steps := range [][]migrations.Step{{"widen", "switch", "rollback", "switch", "finish"}, {"all"}} {
+			s := newSite(t, server)
+			s.exec(small...)
+			var want []string
+			for _, step := range steps {
+				s.run(step)
+				want = append(want, s.describe())
+			}
+			// Round n kills every step after its nth statement.
+			for n, killed := 1, true; killed; n++ {
+				t.Run(fmt.Sprint(steps[0], n), func(t *testing.T) {
+					s := newSite(t, server)
+					s.exec(small...)
+					killed = false
+					for i, step := range steps {
+						out, err := child.Command(t, "migrate", s.DSN, string(step), strconv.Itoa(n)).CombinedOutput()
+						must.True(t, err == nil || err.Error() == "signal: killed", "%s: %v: %s", step, err, out)
+						killed = killed || err != nil
+						must.OK(t, s.try(step))
+						s.same(s.describe(), want[i])
+					}
+					must.True(t, killed || n > 15, "a whole migration took only %d statements", n)
+				})
+			}
+		}
+	})
+}
+
+func TestLongTransactionDoesNotStallWriters(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec(small...)
+		long := must.Get(s.db.Begin())(s)
+		must.Get(long.Exec("SELECT * FROM b"))(s)
+		time.AfterFunc(10*time.Second, func() { _ = long.Commit() })
+		done := make(chan error)
+		var waits atomic.Int64
+		go func() {
+			done <- s.try(migrations.Widen, migrations.WithProgress(func(p migrations.Progress) {
+				if p.Waiting {
+					waits.Add(1)
+				}
+			}))
+		}()
+		// The server fails a writer that has waited 2 s for the table.
+		writer := s.With("lock_wait_timeout=2").Open(s)
+		for {
+			select {
+			case err := <-done:
+				must.OK(s, err)
+				must.True(s, waits.Load() >= 3, "the migration waited %d times", waits.Load())
+				return
+			case <-time.After(50 * time.Millisecond):
+				_, err := writer.Exec("INSERT INTO b VALUES ()")
+				// Changing a foreign key can also make a writer a deadlock's victim.
+				must.True(s, err == nil || strings.Contains(err.Error(), "Deadlock"), "%v", err)
+			}
+		}
+	})
+}
+
+func TestCancelEndsTheStatementOnTheServer(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE p (id INT AUTO_INCREMENT PRIMARY KEY, a CHAR(200), KEY (a))", "CREATE TABLE c (p_id INT, FOREIGN KEY (p_id) REFERENCES p (id))", "INSERT INTO p VALUES ()")
+		for range 16 {
+			s.exec("INSERT INTO p (a) SELECT UUID() FROM p")
+		}
+		copying := func() int {
+			return len(s.rows("SELECT id FROM information_schema.processlist WHERE db = ? AND info LIKE 'ALTER TABLE % MODIFY %'", s.Schema))
+		}
+		ctx, cancel := context.WithCancel(s.Context())
+		defer cancel()
+		done, asked, answer := make(chan error), make(chan struct{}), make(chan error)
+		go func() {
+			done <- must.Err(s.migrator(migrations.WithConfirm(func(*migrations.Plan) error {
+				close(asked)
+				return <-answer
+			})).Run(ctx, migrations.Widen))
+		}()
+		<-asked
+		must.Be(s, s.try(migrations.Widen), migrations.ErrBusy)
+		answer <- nil
+		must.Eventually(s, "the copy", func() bool { return copying() > 0 })
+		cancel()
+		must.Be(s, <-done, context.Canceled, "run again")
+		must.Equal(s, copying(), 0)
+		must.Equal(s, s.columnType("p", "id"), "int")
+		must.Contain(s, s.rows("SHOW CREATE TABLE c")[0], "FOREIGN KEY")
+	})
+}
+
+func TestOrphansAreReportedAndKept(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec(small...)
+		result := must.Get(s.migrator(migrations.WithProgress(func(p migrations.Progress) {
+			if strings.HasPrefix(p.Doing, "widen b") {
+				s.exec("INSERT INTO b VALUES (2, 404)")
+			}
+		})).Run(s.Context(), migrations.Widen))(s)
+		must.Equal(s, fmt.Sprint(len(result.Orphans), result.Orphans[0].Table, result.Orphans[0].Rows), "1b1")
+		must.Equal(s, s.rows(result.Orphans[0].Query), []string{"2 | 404"})
+		must.Equal(s, len(s.run(migrations.Switch).Orphans), 1)
+		s.exec("DELETE FROM b WHERE id = 2")
+		must.Equal(s, len(must.Get(s.migrator().Status(s.Context()))(s).Orphans), 0)
+	})
+}
+
+// The state is built by hand: it is what a kill leaves between the tool's swap and its clean-up.
+func TestInterruptedOnlineCopyIsCleanedUp(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE t (id BIGINT AUTO_INCREMENT PRIMARY KEY, n INT)", "CREATE TRIGGER own BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 1")
+		want := s.describe()
+		s.run(migrations.Switch)
+		s.exec("DROP TRIGGER gormflake_fence_t", "DROP TRIGGER own", "CREATE TABLE _t_old (id INT)", "CREATE TABLE gormflake_copy (id INT)",
+			"CREATE TRIGGER pt_osc_x_ins AFTER INSERT ON _t_old FOR EACH ROW REPLACE INTO `gormflake_copy` VALUES (NEW.id)",
+			strings.ReplaceAll("INSERT INTO gormflake_journal VALUES ('copy `DB`.`t`', 1, '"+
+				`{"copied":{"schema":"DB","table":"t"},"triggers":[{"name":"own","sql":"CREATE TRIGGER own BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 1"}]}')`, "DB", s.Schema))
+		must.Be(s, s.try(migrations.Switch), migrations.ErrOutOfOrder, "interrupted")
+		s.run(migrations.Widen)
+		s.same(s.describe(), want)
+	})
+}

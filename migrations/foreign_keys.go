@@ -1,0 +1,160 @@
+package migrations
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+)
+
+// noteFor returns the journal's note of a foreign key, making it if the key has not been taken away yet.
+func (p planner) noteFor(ctx context.Context, k *foreignKey) (*note, *schema.Table, error) {
+	child, err := p.catalog.Table(ctx, k.Child)
+	if child == nil {
+		p.block("the foreign key %s is on %s, which this account cannot see", readable(k.Name), p.tableName(k.Child))
+		return nil, nil, err
+	}
+	p.need(k.Child, "ALTER", "SELECT")
+	if p.need(k.Parent, "SELECT"); !p.mariaDB {
+		p.need(k.Parent, "REFERENCES")
+	}
+	if n := p.drafts[k]; n != nil {
+		return n, child, nil
+	}
+	n := &note{ForeignKey: &k.ForeignKey}
+	if k.note != nil {
+		*n = *k.note
+	}
+	if k.present {
+		d, err := p.catalog.Definition(ctx, child)
+		if err != nil {
+			return nil, nil, err
+		}
+		clause := d.Constraint(k.Name)
+		if clause == nil {
+			return nil, nil, fmt.Errorf("SHOW CREATE TABLE %s does not have the foreign key %s", k.Child.SQL(), k.Name)
+		}
+		n.Definition = d.Text(clause)
+	}
+	p.drafts[k] = n
+	return n, child, nil
+}
+
+func (p planner) planDrop(ctx context.Context, keys []*foreignKey) error {
+	for _, k := range keys {
+		n, child, err := p.noteFor(ctx, k)
+		if n == nil {
+			return err
+		}
+		alter := "ALTER TABLE " + k.Child.SQL() + " DROP FOREIGN KEY " + sqltext.Quote(k.Name)
+		// Adding the key again would replace the index that the server made for it, under another name. A
+		// renamed index counts as the user's own, and stays.
+		for _, index := range child.Indexes {
+			if !index.Unique && slices.EqualFunc(index.Columns, k.Columns, func(c *schema.Column, name string) bool { return c == child.Column(name) }) {
+				alter += fmt.Sprintf(", RENAME INDEX %s TO %[1]s", sqltext.Quote(index.Name))
+			}
+		}
+		counted := k.note != nil
+		p.add(Action{Description: fmt.Sprintf("note and drop the foreign key %s of %s", readable(k.Name), p.tableName(k.Child)), SQL: []string{alter},
+			run: func(ctx context.Context, s *session) (err error) {
+				if n.Slipped = 0; !counted {
+					n.Orphans, err = s.countOrphans(ctx, k.ForeignKey)
+				}
+				if err == nil {
+					err = s.write(ctx, *n)
+				}
+				if err == nil {
+					err = s.exec(ctx, alter)
+				}
+				return err
+			}})
+	}
+	return nil
+}
+
+func (p planner) planRestore(ctx context.Context, keys []*foreignKey) error {
+	for _, k := range keys {
+		absent := !k.present || p.drafts[k] != nil
+		n, _, err := p.noteFor(ctx, k)
+		if n == nil {
+			return err
+		}
+		action := Action{Description: fmt.Sprintf("restore the foreign key %s of %s, and count its orphans", readable(k.Name), p.tableName(k.Child)), SQL: []string{}}
+		if absent {
+			action.SQL = []string{addForeignKey(*n)}
+		}
+		action.run = func(ctx context.Context, s *session) error {
+			if err := s.execAll(ctx, action.SQL); err != nil {
+				return err
+			}
+			now, err := s.countOrphans(ctx, k.ForeignKey)
+			if err != nil {
+				return err
+			}
+			if n.Slipped = now - n.Orphans; n.Slipped > 0 {
+				return s.write(ctx, *n)
+			}
+			return s.erase(ctx, *n)
+		}
+		p.add(action)
+	}
+	return nil
+}
+
+func addForeignKey(n note) string {
+	return "ALTER TABLE " + n.ForeignKey.Child.SQL() + " ADD " + n.Definition
+}
+
+func orphanQuery(k schema.ForeignKey, list string) string {
+	var set, equal []string
+	for i, column := range k.Columns {
+		set = append(set, "c."+sqltext.Quote(column)+" IS NOT NULL")
+		equal = append(equal, "p."+sqltext.Quote(k.ParentColumns[i])+" = c."+sqltext.Quote(column))
+	}
+	return fmt.Sprintf("SELECT %s FROM %s c WHERE %s AND NOT EXISTS (SELECT 1 FROM %s p WHERE %s)",
+		list, k.Child.SQL(), strings.Join(set, " AND "), k.Parent.SQL(), strings.Join(equal, " AND "))
+}
+
+func (s *session) countOrphans(ctx context.Context, k schema.ForeignKey) (count int64, err error) {
+	err = s.patiently(ctx, func(ctx context.Context) error {
+		return s.conn.QueryRowContext(ctx, orphanQuery(k, "COUNT(*)")).Scan(&count)
+	})
+	return count, err
+}
+
+// salvage puts back, after a failure or a cancellation, the absent foreign keys whose two ends still match.
+// It returns an error that names the rest.
+func (s *session) salvage(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	if err := s.exec(ctx, "UNLOCK TABLES"); err != nil {
+		return fmt.Errorf("foreign keys may be absent until then: %w", err)
+	}
+	v, err := s.survey(ctx)
+	if err != nil {
+		return fmt.Errorf("foreign keys may be absent until then: %w", err)
+	}
+	var absent []string
+	for _, k := range v.foreignKeys {
+		if k.present {
+			continue
+		}
+		// With its checks off, MariaDB would accept unequal ends.
+		unequal := false
+		for i := range k.Columns {
+			half, err := v.halfWidened(ctx, k, columnName{k.Child, k.Columns[i]}, columnName{k.Parent, k.ParentColumns[i]})
+			unequal = unequal || half || err != nil
+		}
+		if unequal || s.exec(ctx, addForeignKey(*k.note)) != nil {
+			absent = append(absent, v.tableName(k.Child)+"."+readable(k.Name))
+		}
+	}
+	if absent == nil {
+		return nil
+	}
+	return fmt.Errorf("these foreign keys are in the journal, and absent until then: %s", strings.Join(absent, ", "))
+}

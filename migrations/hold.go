@@ -1,0 +1,124 @@
+package migrations
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+)
+
+// smallTable is the most rows that are copied with the table held, which takes about a second.
+const smallTable = 100_000
+
+// gatePause is the time that LOCK TABLES gets to reach the next gate.
+const gatePause = 50 * time.Millisecond
+
+// parentsOf returns the tables that a table refers to, each before those that refer to it, if the account may
+// hold them.
+func (v *survey) parentsOf(t *schema.Table) []schema.Name {
+	if v.parents == nil {
+		v.parents = map[schema.Name][]schema.Name{}
+		for _, k := range v.foreignKeys {
+			v.parents[k.Child] = append(v.parents[k.Child], k.Parent)
+		}
+	}
+	var ordered []schema.Name
+	seen := map[schema.Name]bool{t.Name: true}
+	var visit func(schema.Name)
+	visit = func(name schema.Name) {
+		for _, parent := range v.parents[name] {
+			if !seen[parent] {
+				seen[parent] = true
+				visit(parent)
+				if slices.Contains(v.parents[t.Name], parent) && v.grants.Allow("LOCK TABLES", schema.Name{Schema: parent.Schema}) {
+					ordered = append(ordered, parent)
+				}
+			}
+		}
+	}
+	if v.grants.Allow("RELOAD", schema.Name{}) {
+		visit(t.Name)
+	}
+	return ordered
+}
+
+// holding runs work under LOCK TABLES, and tries again from the start if it meets a long transaction.
+//
+// The server locks tables in the order of their names, and takes a table's parents along, while applications
+// write a parent before its children. That is a deadlock, and the server always sacrifices the application.
+// So each parent's writers are stopped first, by a gate on a connection of its own. A gate opens once
+// LOCK TABLES is waiting at it, which goes ahead of the writers.
+func (s *session) holding(ctx context.Context, table schema.Name, parents []schema.Name, work func(context.Context) error) error {
+	if limit := s.db.Stats().MaxOpenConnections; limit > 0 && limit < len(parents)+2 {
+		parents = nil
+	}
+	return s.patiently(ctx, func(ctx context.Context) error {
+		gates, lock := map[string]*sql.Conn{}, "LOCK TABLES "+table.SQL()+" WRITE"
+		defer func() {
+			for _, gate := range gates {
+				discard(gate)
+			}
+		}()
+		for _, parent := range parents {
+			gate, err := s.db.Conn(ctx)
+			if err != nil {
+				return err
+			}
+			gates[parent.Schema+"\x00"+parent.Table], lock = gate, lock+", "+parent.SQL()+" WRITE"
+			if err := runAll(ctx, gate, "SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1", "FLUSH TABLES "+parent.SQL()+" WITH READ LOCK"); err != nil {
+				return err
+			}
+		}
+		var opening sync.WaitGroup
+		opening.Go(func() {
+			for _, name := range slices.Sorted(maps.Keys(gates)) {
+				time.Sleep(gatePause)
+				discard(gates[name])
+			}
+		})
+		err := runAll(ctx, s.conn, lock)
+		if opening.Wait(); err != nil {
+			return err
+		}
+		return cmp.Or(work(ctx), runAll(ctx, s.conn, "UNLOCK TABLES"))
+	})
+}
+
+func runAll(ctx context.Context, conn *sql.Conn, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// discard closes a connection, so that its settings and locks do not go back to the pool.
+func discard(conn *sql.Conn) {
+	if conn != nil {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // that error is how it is asked for
+	}
+}
+
+// dropCounter runs Finish's ALTER. Holding the table spares its writers a deadlock, but blocks its readers,
+// so MySQL's copy of a large table goes without.
+func (s *session) dropCounter(ctx context.Context, table schema.Name, parents []schema.Name, alter string) error {
+	rows := 0
+	err := s.patiently(ctx, func(ctx context.Context) error {
+		return s.conn.QueryRowContext(ctx, fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s LIMIT %d) t", table.SQL(), smallTable+1)).Scan(&rows)
+	})
+	switch {
+	case err != nil:
+		return err
+	case len(parents) == 0 || !s.mariaDB && rows > smallTable:
+		return s.copyTable(ctx, table, alter)
+	}
+	return s.holding(ctx, table, parents, func(ctx context.Context) error { return runAll(ctx, s.conn, alter) })
+}

@@ -1,0 +1,222 @@
+// Package schema reads a MySQL or MariaDB server's tables for a migration, a whole database at a time.
+package schema
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+)
+
+// A Querier is a connection.
+type Querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// Each calls do with each row of a query, as text and with NULL as "".
+func Each(ctx context.Context, q Querier, do func(row []string), query string, args ...any) error {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	names, err := rows.Columns()
+	cells, targets := make([]sql.NullString, len(names)), make([]any, len(names))
+	for i := range cells {
+		targets[i] = &cells[i]
+	}
+	for err == nil && rows.Next() {
+		if err = rows.Scan(targets...); err == nil {
+			row := make([]string, len(cells))
+			for i, cell := range cells {
+				row[i] = cell.String
+			}
+			do(row)
+		}
+	}
+	return cmp.Or(err, rows.Err())
+}
+
+// Row returns the last row of a query, or nil.
+func Row(ctx context.Context, q Querier, query string, args ...any) (last []string, err error) {
+	err = Each(ctx, q, func(row []string) { last = row }, query, args...)
+	return last, err
+}
+
+// A Name is a table's name.
+type Name struct {
+	Schema string `json:"schema"`
+	Table  string `json:"table"`
+}
+
+// SQL returns the name quoted.
+func (n Name) SQL() string { return sqltext.Quote(n.Schema) + "." + sqltext.Quote(n.Table) }
+
+// A Table is a base table.
+type Table struct {
+	Name
+	Columns  []*Column
+	Counter  *Column // the one with AUTO_INCREMENT, or nil
+	Indexes  []*Index
+	Triggers []Trigger
+
+	definition *sqltext.Definition
+}
+
+// Column returns a column by name, or nil.
+func (t *Table) Column(name string) *Column {
+	if t != nil {
+		for _, c := range t.Columns {
+			if strings.EqualFold(c.Name, name) {
+				return c
+			}
+		}
+	}
+	return nil
+}
+
+// HasTrigger reports whether the table has a trigger of this name.
+func (t *Table) HasTrigger(name string) bool {
+	return slices.ContainsFunc(t.Triggers, func(trigger Trigger) bool { return trigger.Name == name })
+}
+
+// An Index is a B-tree index.
+type Index struct {
+	Name    string
+	Unique  bool
+	Columns []*Column // nil for an expression
+	Prefix  []int     // 0 for the whole column
+}
+
+// A Trigger is a trigger's name and body.
+type Trigger struct{ Name, Body string }
+
+// A ForeignKey is a constraint.
+type ForeignKey struct {
+	Name          string   `json:"name"`
+	Child         Name     `json:"child"`
+	Columns       []string `json:"columns"`
+	Parent        Name     `json:"parent"`
+	ParentColumns []string `json:"parent_columns"`
+}
+
+// ID is unique among a server's foreign keys.
+func (k ForeignKey) ID() string { return k.Child.SQL() + "." + sqltext.Quote(k.Name) }
+
+// A Catalog is what has been read of a server.
+type Catalog struct {
+	conn   Querier
+	tables map[Name]*Table
+	loaded map[string][]*Table
+	// ForeignKeys are those of every database that the account can see.
+	ForeignKeys []ForeignKey
+}
+
+// Read starts a catalog.
+func Read(ctx context.Context, conn Querier) (*Catalog, error) {
+	c := &Catalog{conn: conn, tables: map[Name]*Table{}, loaded: map[string][]*Table{}}
+	err := Each(ctx, conn, func(row []string) {
+		k := ForeignKey{Child: Name{row[0], row[1]}, Name: row[2], Parent: Name{row[4], row[5]}}
+		if last := len(c.ForeignKeys) - 1; last < 0 || c.ForeignKeys[last].ID() != k.ID() {
+			c.ForeignKeys = append(c.ForeignKeys, k)
+		}
+		last := &c.ForeignKeys[len(c.ForeignKeys)-1]
+		last.Columns, last.ParentColumns = append(last.Columns, row[3]), append(last.ParentColumns, row[6])
+	}, `SELECT table_schema, table_name, constraint_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name
+		FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL
+		ORDER BY CAST(table_schema AS BINARY), CAST(table_name AS BINARY), constraint_name, ordinal_position`)
+	if err != nil {
+		return nil, fmt.Errorf("reading the foreign keys: %w", err)
+	}
+	return c, nil
+}
+
+// Table returns a table, or nil if the account sees none of that name.
+func (c *Catalog) Table(ctx context.Context, name Name) (*Table, error) {
+	_, err := c.Tables(ctx, name.Schema)
+	return c.tables[name], err
+}
+
+// Tables returns a database's tables, sorted by name.
+func (c *Catalog) Tables(ctx context.Context, database string) ([]*Table, error) {
+	if tables, ok := c.loaded[database]; ok {
+		return tables, nil
+	}
+	var tables []*Table
+	table := func(name string) *Table { return c.tables[Name{database, name}] }
+	for _, read := range []struct {
+		query string
+		add   func(row []string)
+	}{
+		{"SELECT table_name FROM information_schema.tables WHERE table_schema = ? AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY table_name", func(row []string) {
+			t := &Table{Name: Name{database, row[0]}}
+			tables, c.tables[t.Name] = append(tables, t), t
+		}},
+		{`SELECT table_name, column_name, column_type, extra, generation_expression, character_maximum_length, character_octet_length
+			FROM information_schema.columns WHERE table_schema = ? ORDER BY ordinal_position`, func(row []string) { table(row[0]).addColumn(row[1:]) }},
+		{`SELECT table_name, index_name, non_unique, column_name, sub_part FROM information_schema.statistics
+			WHERE table_schema = ? AND index_type = 'BTREE' ORDER BY seq_in_index`, func(row []string) { table(row[0]).addIndexPart(row[1:]) }},
+		{`SELECT event_object_table, trigger_name, action_statement FROM information_schema.triggers
+			WHERE event_object_schema = ? ORDER BY action_order`, func(row []string) {
+			if t := table(row[0]); t != nil {
+				t.Triggers = append(t.Triggers, Trigger{row[1], row[2]})
+			}
+		}},
+	} {
+		if err := Each(ctx, c.conn, read.add, read.query, database); err != nil {
+			return nil, fmt.Errorf("reading the tables of %s: %w", database, err)
+		}
+	}
+	c.loaded[database] = tables
+	return tables, nil
+}
+
+func (t *Table) addColumn(row []string) {
+	if t == nil { // a view
+		return
+	}
+	c := &Column{Table: t, Name: row[0], Type: strings.ToLower(row[1]), Expression: row[3]}
+	c.length, _ = strconv.Atoi(row[4])
+	c.octets, _ = strconv.Atoi(row[5])
+	t.Columns = append(t.Columns, c)
+	// MySQL's generated invisible key belongs to the server.
+	if extra := strings.ToLower(row[2]); strings.Contains(extra, "auto_increment") && (c.Name != "my_row_id" || !strings.Contains(extra, "invisible")) {
+		t.Counter = c
+	}
+}
+
+func (t *Table) addIndexPart(row []string) {
+	if t == nil {
+		return
+	}
+	at := slices.IndexFunc(t.Indexes, func(index *Index) bool { return index.Name == row[0] })
+	if at < 0 {
+		at, t.Indexes = len(t.Indexes), append(t.Indexes, &Index{Name: row[0], Unique: row[1] == "0"})
+	}
+	prefix, _ := strconv.Atoi(row[3])
+	index := t.Indexes[at]
+	index.Columns, index.Prefix = append(index.Columns, t.Column(row[2])), append(index.Prefix, prefix)
+}
+
+// Definition returns a table's SHOW CREATE TABLE.
+func (c *Catalog) Definition(ctx context.Context, t *Table) (*sqltext.Definition, error) {
+	var err error
+	if t.definition == nil {
+		t.definition, err = ShowCreate(ctx, c.conn, t.Name)
+	}
+	return t.definition, err
+}
+
+// ShowCreate reads a table's definition anew.
+func ShowCreate(ctx context.Context, conn Querier, name Name) (*sqltext.Definition, error) {
+	row, err := Row(ctx, conn, "SHOW CREATE TABLE "+name.SQL())
+	if err != nil {
+		return nil, fmt.Errorf("reading the definition of %s: %w", name.SQL(), err)
+	}
+	return sqltext.ParseDefinition(row[1]), nil
+}

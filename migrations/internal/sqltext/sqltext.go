@@ -1,0 +1,164 @@
+// Package sqltext reads and writes the bits of MySQL's syntax that a migration needs.
+package sqltext
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// Quote returns an identifier in backticks.
+func Quote(name string) string { return dialect.MySQL.Quote(name) }
+
+// String returns a string literal, for a session that has backslash escapes.
+func String(text string) string {
+	return "'" + strings.NewReplacer(`\`, `\\`, `'`, `''`).Replace(text) + "'"
+}
+
+// A Token is a word, a quoted name, a string or a symbol.
+type Token struct {
+	// Text is in lower case, and a name has no backticks. A string keeps its quotes.
+	Text       string
+	Quoted     bool
+	Start, End int
+}
+
+// Is reports whether the token is this keyword or symbol.
+func (t Token) Is(text string) bool { return !t.Quoted && t.Text == text }
+
+var tokenSyntax = regexp.MustCompile("(?s)/\\*.*?\\*/|(?:--\\s|#)[^\n]*|`(?:[^`]|``)*`" + `|'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*"|[\w$[:^ascii:]]+|\S`)
+
+// Tokens is a run of tokens.
+type Tokens []Token
+
+// Tokenize splits SQL, and drops its comments.
+func Tokenize(sql string) Tokens {
+	var tokens Tokens
+	for _, at := range tokenSyntax.FindAllStringIndex(sql, -1) {
+		text := sql[at[0]:at[1]]
+		t := Token{Text: strings.ToLower(text), Start: at[0], End: at[1]}
+		switch {
+		case strings.HasPrefix(text, "/*"), strings.HasPrefix(text, "--"), text[0] == '#':
+			continue
+		case text[0] == '`' && len(text) > 1:
+			t.Text, t.Quoted = strings.ReplaceAll(t.Text[1:len(t.Text)-1], "``", "`"), true
+		}
+		tokens = append(tokens, t)
+	}
+	return tokens
+}
+
+// At returns the zero token outside the run.
+func (s Tokens) At(i int) Token {
+	if i < 0 || i >= len(s) {
+		return Token{}
+	}
+	return s[i]
+}
+
+// Has reports whether the run has this keyword or symbol.
+func (s Tokens) Has(text string) bool {
+	return slices.ContainsFunc(s, func(t Token) bool { return t.Is(text) })
+}
+
+// Names reports whether the run has this name, quoted or not.
+func (s Tokens) Names(name string) bool {
+	name = strings.ToLower(name)
+	return slices.ContainsFunc(s, func(t Token) bool { return t.Text == name })
+}
+
+// List splits the run at its commas, up to an unmatched ")" or one of the stop words, and returns the rest.
+func (s Tokens) List(stop ...string) (items []Tokens, rest Tokens) {
+	depth, start := 0, 0
+	for i, t := range s {
+		switch {
+		case t.Is("("):
+			depth++
+		case depth > 0 && t.Is(")"):
+			depth--
+		case depth > 0:
+		case t.Is(","):
+			items, start = append(items, s[start:i]), i+1
+		case t.Is(")") || slices.ContainsFunc(stop, t.Is):
+			return append(items, s[start:i]), s[i+1:]
+		}
+	}
+	return append(items, s[start:]), nil
+}
+
+// A Definition is the result of SHOW CREATE TABLE.
+type Definition struct {
+	text string
+	// Items are the columns, indexes and constraints.
+	Items []Tokens
+	// Options is what follows them. Partitioning in a versioned comment is included.
+	Options Tokens
+}
+
+// ParseDefinition splits a CREATE TABLE statement.
+func ParseDefinition(text string) *Definition {
+	d, tokens := &Definition{text: text}, Tokenize(text)
+	open := slices.IndexFunc(tokens, func(t Token) bool { return t.Is("(") })
+	items, rest := tokens[open+1:].List()
+	d.Items = slices.DeleteFunc(items, func(item Tokens) bool { return len(item) == 0 })
+	if len(rest) > 0 {
+		d.Options = Tokenize(strings.ReplaceAll(text[rest[0].Start:], "/*!", " "))
+	}
+	return d
+}
+
+// Text returns an item as it is written, with the comments inside and after it.
+func (d *Definition) Text(item Tokens) string {
+	end := item[len(item)-1].End
+	end += len(trailingComments.FindString(d.text[end:]))
+	return d.text[item[0].Start:end]
+}
+
+// MySQL writes INVISIBLE and SRID as versioned comments.
+var trailingComments = regexp.MustCompile(`^(?s:[ ]*/\*.*?\*/)*`)
+
+// Column returns a column's item, or nil.
+func (d *Definition) Column(name string) Tokens { return d.find(name, 0) }
+
+// Constraint returns a named constraint's item, or nil.
+func (d *Definition) Constraint(name string) Tokens { return d.find(name, 1) }
+
+func (d *Definition) find(name string, at int) Tokens {
+	for _, item := range d.Items {
+		if item.At(at).Quoted && item[at].Text == strings.ToLower(name) && (at == 0 || item[0].Is("constraint") && item.At(2).Is("foreign")) {
+			return item
+		}
+	}
+	return nil
+}
+
+// Retype returns a column's definition with another type, or the same if newType is "", and without
+// AUTO_INCREMENT if asked. MODIFY drops whatever it is not told again, so the rest stays to the letter.
+func (d *Definition) Retype(column Tokens, newType string, dropCounter bool) string {
+	text, base := d.Text(column), column[0].Start
+	if i := slices.IndexFunc(column, func(t Token) bool { return t.Is("auto_increment") }); dropCounter && i > 0 {
+		text = text[:column[i].Start-base-1] + text[column[i].End-base:]
+	}
+	if newType == "" || len(column) < 2 {
+		return text
+	}
+	end := column[1].End
+	if i := slices.IndexFunc(column, func(t Token) bool { return t.Is(")") }); column.At(2).Is("(") && i > 0 {
+		end = column[i].End
+	}
+	return text[:column[1].Start-base] + newType + text[end-base:]
+}
+
+// Counter returns the table's next AUTO_INCREMENT value. information_schema can be a day behind.
+func (d *Definition) Counter() uint64 {
+	for i, t := range d.Options {
+		if t.Is("auto_increment") {
+			counter, _ := strconv.ParseUint(d.Options.At(i+2).Text, 10, 64)
+			return counter
+		}
+	}
+	return 1
+}

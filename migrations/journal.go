@@ -1,0 +1,137 @@
+package migrations
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+)
+
+const (
+	journalTable = "gormflake_journal"
+	// journalFormat is the version that this release writes, and the newest that it reads.
+	journalFormat = 1
+)
+
+// A note is one row of the journal. Each has one of the first four fields.
+type note struct {
+	// Key is a column that has, or had, AUTO_INCREMENT.
+	Key *columnName `json:"key,omitempty"`
+	// Reference is a child column and the key that it holds, as the user confirmed them.
+	Reference *[2]columnName `json:"reference,omitempty"`
+	// ForeignKey is one that is, or was, taken away.
+	ForeignKey *schema.ForeignKey `json:"foreign_key,omitempty"`
+	// Copied is a table that pt-online-schema-change is working on.
+	Copied *schema.Name `json:"copied,omitempty"`
+
+	// Definition is the key's column or the foreign key's clause, as SHOW CREATE TABLE had it.
+	Definition string `json:"definition,omitempty"`
+	// Counter is the key's AUTO_INCREMENT value before its table was copied.
+	Counter uint64 `json:"counter,omitempty,string"`
+	// Orphans is how many the foreign key had before, and Slipped how many more it had once it was back.
+	Orphans int64 `json:"orphans,omitempty"`
+	Slipped int64 `json:"slipped,omitempty"`
+	// Triggers are the copied table's own, which the tool drops and creates again.
+	Triggers []savedTrigger `json:"triggers,omitempty"`
+}
+
+type columnName struct {
+	schema.Name
+	Column string `json:"column"`
+}
+
+func nameOf(c *schema.Column) columnName { return columnName{c.Table.Name, c.Name} }
+
+func (c columnName) sql() string { return c.SQL() + "." + sqltext.Quote(c.Column) }
+
+func (n note) name() string {
+	switch {
+	case n.Key != nil:
+		return "key " + n.Key.SQL()
+	case n.Reference != nil:
+		return "reference " + n.Reference[0].sql() + "=" + n.Reference[1].sql()
+	case n.ForeignKey != nil:
+		return "foreign key " + n.ForeignKey.ID()
+	}
+	return "copy " + n.Copied.SQL()
+}
+
+func (s *session) journal() schema.Name { return schema.Name{Schema: s.database, Table: journalTable} }
+
+func (s *session) readJournal(ctx context.Context) ([]note, error) {
+	var notes []note
+	var damage error
+	err := schema.Each(ctx, s.conn, func(row []string) {
+		var n note
+		if format, _ := strconv.Atoi(row[0]); format > journalFormat {
+			damage = fmt.Errorf("it has format %d, and this release reads up to %d: upgrade gormflake", format, journalFormat)
+		} else if err := json.Unmarshal([]byte(row[1]), &n); err != nil {
+			damage = cmp.Or(damage, fmt.Errorf("it is damaged: %w", err))
+		}
+		notes = append(notes, n)
+	}, "SELECT format, body FROM "+s.journal().SQL()+" ORDER BY name")
+	if err = cmp.Or(err, damage); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", journalTable, err)
+	}
+	return notes, nil
+}
+
+func (s *session) createJournal() string {
+	return "CREATE TABLE IF NOT EXISTS " + s.journal().SQL() + " (name VARCHAR(600) NOT NULL PRIMARY KEY, format INT NOT NULL, body LONGTEXT NOT NULL)" +
+		" ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
+}
+
+// write commits notes, all or none.
+func (s *session) write(ctx context.Context, notes ...note) error {
+	if len(notes) == 0 {
+		return nil
+	}
+	rows := make([]string, len(notes))
+	for i, n := range notes {
+		body, err := json.Marshal(n)
+		if err != nil {
+			return err
+		}
+		rows[i] = fmt.Sprintf("(%s, %d, %s)", sqltext.String(n.name()), journalFormat, sqltext.String(string(body)))
+	}
+	return s.exec(ctx, "INSERT INTO "+s.journal().SQL()+" (name, format, body) VALUES "+strings.Join(rows, ", ")+" ON DUPLICATE KEY UPDATE body = VALUES(body)")
+}
+
+func (s *session) erase(ctx context.Context, n note) error {
+	return s.exec(ctx, "DELETE FROM "+s.journal().SQL()+" WHERE name = "+sqltext.String(n.name()))
+}
+
+// journalAction records the keys and the confirmed references, which later steps could not find otherwise.
+func (v *survey) journalAction(ctx context.Context) (Action, error) {
+	var notes []note
+	for _, k := range v.keys {
+		d, err := v.catalog.Definition(ctx, k.Table)
+		if err != nil {
+			return Action{}, err
+		}
+		name := nameOf(k.Column)
+		n := note{Key: &name, Definition: d.Text(d.Column(k.Name)), Counter: d.Counter()}
+		if k.note != nil {
+			n.Definition, n.Counter = k.note.Definition, max(n.Counter, k.note.Counter)
+		}
+		notes = append(notes, n)
+	}
+	for _, reference := range v.confirmed {
+		notes = append(notes, note{Reference: &reference})
+	}
+	var create []string
+	if !v.hasJournal {
+		create = []string{v.createJournal()}
+	}
+	return Action{Description: "write the journal", SQL: append([]string{}, create...), run: func(ctx context.Context, s *session) error {
+		if err := s.execAll(ctx, create); err != nil {
+			return err
+		}
+		return s.write(ctx, notes...)
+	}}, nil
+}

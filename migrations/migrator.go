@@ -1,0 +1,151 @@
+package migrations
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+// A Migrator migrates the database that its pool connects to.
+type Migrator struct {
+	db *sql.DB
+	config
+}
+
+// New returns a migrator. It sends no SQL. Run needs two connections of the pool, which must have no read
+// timeout.
+func New(db *sql.DB, opts ...Option) (*Migrator, error) {
+	if db == nil {
+		return nil, errors.New("migrations: the database is nil")
+	}
+	m := &Migrator{db, config{
+		layout: snowflake.Default(), lockPatience: 10 * time.Minute,
+		confirm: func(*Plan) error { return nil }, progress: func(Progress) {},
+	}}
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, errors.New("migrations: an option is nil")
+		}
+		if err := opt(&m.config); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+// Plan returns what each step would do, assuming that the steps before it have run. It only reads.
+func (m *Migrator) Plan(ctx context.Context, steps ...Step) ([]*Plan, error) {
+	return withSession(ctx, m, func(s *session) ([]*Plan, error) {
+		v, err := s.survey(ctx)
+		var plans []*Plan
+		for i := 0; err == nil && i < len(steps); i++ {
+			var p *Plan
+			p, err = v.plan(ctx, steps[i])
+			plans = append(plans, p)
+		}
+		return plans, err
+	})
+}
+
+// Status returns how far the migration has come. It only reads.
+func (m *Migrator) Status(ctx context.Context) (*Status, error) {
+	return withSession(ctx, m, func(s *session) (*Status, error) { return s.status(ctx) })
+}
+
+// Run carries out a step, or what is left of it. When ctx ends, the running statement is cancelled on the
+// server. After an error or a crash, running the step again continues it.
+func (m *Migrator) Run(ctx context.Context, step Step) (*Result, error) {
+	if m.db.Stats().MaxOpenConnections == 1 {
+		return nil, errors.New("migrations: Run needs a second connection to cancel a statement, and the pool allows one")
+	}
+	return withSession(ctx, m, func(s *session) (*Result, error) {
+		if err := s.lock(ctx); err != nil {
+			return nil, err
+		}
+		v, err := s.survey(ctx)
+		if err == nil {
+			err = v.checkOrder(step)
+		}
+		if err != nil {
+			return nil, err
+		}
+		p, err := v.plan(ctx, step)
+		if err == nil && len(p.Actions) > 0 {
+			err = s.carryOut(ctx, p)
+		}
+		if err != nil {
+			return nil, err
+		}
+		status, err := s.status(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return &Result{Step: step, Actions: p.Actions, Warnings: p.Warnings, Status: *status}, nil
+	})
+}
+
+func (s *session) carryOut(ctx context.Context, p *Plan) error {
+	if len(p.Blockers) > 0 {
+		return fmt.Errorf("%w:\n  %s", ErrBlocked, strings.Join(p.Blockers, "\n  "))
+	}
+	if err := s.confirm(p); err != nil {
+		return err
+	}
+	// The question may have waited for a long time, and a stale MODIFY would undo somebody else's change.
+	v, err := s.survey(ctx)
+	if err != nil {
+		return err
+	}
+	if fresh, err := v.plan(ctx, p.Step); err != nil {
+		return err
+	} else if !sameActions(p, fresh) {
+		return errors.New("migrations: the schema changed while the plan was being confirmed, and nothing was done: run the step again")
+	}
+
+	for i, action := range p.Actions {
+		s.at = Progress{Done: i, Total: len(p.Actions), Doing: action.Description}
+		s.progress(s.at)
+		if err := action.run(ctx, s); err != nil {
+			return errors.Join(
+				fmt.Errorf("migrations: %s stopped at action %d of %d (%s), and continues from there when it is run again: %w", p.Step, i+1, len(p.Actions), action.Description, err),
+				s.salvage(ctx))
+		}
+	}
+	s.progress(Progress{Done: len(p.Actions), Total: len(p.Actions)})
+	return nil
+}
+
+// sameActions ignores the numbers in them, since counters move.
+func sameActions(a, b *Plan) bool {
+	return slices.EqualFunc(a.Actions, b.Actions, func(a, b Action) bool {
+		return a.Description == b.Description && (!a.BlocksWrites || slices.Equal(a.SQL, b.SQL))
+	})
+}
+
+func (s *session) status(ctx context.Context) (*Status, error) {
+	v, err := s.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	status := &Status{Keys: v.describeKeys(), AbsentForeignKeys: []string{}, Orphans: []Orphans{}}
+	for _, k := range v.foreignKeys {
+		if !k.present {
+			status.AbsentForeignKeys = append(status.AbsentForeignKeys, v.tableName(k.Child)+"."+k.Name)
+		} else if k.note != nil && k.note.Slipped > 0 {
+			now, err := s.countOrphans(ctx, k.ForeignKey)
+			if err != nil {
+				return nil, err
+			}
+			if rows := now - k.note.Orphans; rows > 0 {
+				status.Orphans = append(status.Orphans, Orphans{v.tableName(k.Child), k.Name, rows, orphanQuery(k.ForeignKey, "c.*")})
+			}
+		}
+	}
+	return status, nil
+}

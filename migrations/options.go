@@ -1,0 +1,119 @@
+package migrations
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+// An Option configures New.
+type Option func(*config) error
+
+type config struct {
+	tables, references []string
+	layout             snowflake.Layout
+	online             *Online
+	dropFence          bool
+	lockPatience       time.Duration
+	confirm            func(*Plan) error
+	progress           func(Progress)
+}
+
+// WithTables limits the migration to these tables' keys. The default is every AUTO_INCREMENT table of the
+// database, and those that an earlier step has migrated.
+func WithTables(names ...string) Option {
+	return func(c *config) error {
+		c.tables = append(c.tables, names...)
+		return nil
+	}
+}
+
+// WithReferences names columns that hold a key without a foreign key to say so, each as
+// "child.column=parent.id". A name with a dot, a space or an equals sign goes in backticks, and a table may
+// have its database before it.
+func WithReferences(references ...string) Option {
+	return func(c *config) error {
+		for _, text := range references {
+			if _, _, err := parseReference(text, ""); err != nil {
+				return err
+			}
+		}
+		c.references = append(c.references, references...)
+		return nil
+	}
+}
+
+// WithLayout gives the layout of the application's IDs. The default is snowflake.Default().
+func WithLayout(l snowflake.Layout) Option {
+	return func(c *config) error {
+		c.layout = l
+		return l.Validate()
+	}
+}
+
+// Online says how pt-online-schema-change reaches the server.
+type Online struct {
+	// Host and Port, or else Socket.
+	Host, Port, Socket string
+	// User and Password go to it in its environment, never on its command line.
+	User, Password string
+}
+
+// WithOnline hands Widen's table copies to pt-online-schema-change, so that writes go on.
+func WithOnline(server Online) Option {
+	return func(c *config) error {
+		c.online = &server
+		return nil
+	}
+}
+
+// WithDropFence makes Finish remove the fence too. Use it once no process runs with WithHandover: one that
+// slept through Switch would otherwise insert ID 0 under a lax sql_mode.
+func WithDropFence() Option {
+	return func(c *config) error {
+		c.dropFence = true
+		return nil
+	}
+}
+
+// WithLockPatience sets how long a statement keeps trying for a table's lock, 10 minutes by default. Each
+// try stalls the table's writers for a second at most.
+func WithLockPatience(d time.Duration) Option {
+	return func(c *config) error {
+		if c.lockPatience = d; d <= 0 {
+			return fmt.Errorf("migrations: the lock patience is %v: it must be positive", d)
+		}
+		return nil
+	}
+}
+
+// WithConfirm has Run call confirm before its first change. An error stops the run, and is returned.
+func WithConfirm(confirm func(*Plan) error) Option {
+	return func(c *config) error {
+		if c.confirm = confirm; confirm == nil {
+			return errors.New("migrations: WithConfirm needs a function")
+		}
+		return nil
+	}
+}
+
+// Progress says what Run is doing.
+type Progress struct {
+	// Done of Total actions are complete.
+	Done, Total int
+	// Doing describes the action that is starting, or what it is waiting for.
+	Doing   string
+	Waiting bool
+}
+
+// WithProgress has Run call report as it goes.
+func WithProgress(report func(Progress)) Option {
+	return func(c *config) error {
+		if c.progress = report; report == nil {
+			return errors.New("migrations: WithProgress needs a function")
+		}
+		return nil
+	}
+}

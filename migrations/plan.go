@@ -1,0 +1,130 @@
+package migrations
+
+import (
+	"context"
+	"errors"
+)
+
+// A Step is one stage of a migration.
+type Step string
+
+// The steps.
+const (
+	// Widen makes the keys, and every column that holds one, BIGINT. The database still assigns IDs.
+	Widen Step = "widen"
+	// Switch puts up the fence, and the plugin takes over.
+	Switch Step = "switch"
+	// Rollback replaces the fence with the guard, and the plugin steps back.
+	Rollback Step = "rollback"
+	// Finish drops AUTO_INCREMENT.
+	Finish Step = "finish"
+	// All is Widen and Finish in one copy of each table, with no triggers, for when nothing is writing.
+	All Step = "all"
+)
+
+// A State is how far a key has come.
+type State string
+
+// The states.
+const (
+	Narrow     State = "narrow"
+	Widened    State = "widened"
+	Switched   State = "switched"
+	RolledBack State = "rolled back"
+	Finished   State = "finished"
+	// Interrupted is a key between Switch and Rollback. It takes no inserts until one of them is run.
+	Interrupted State = "interrupted"
+)
+
+// These errors come wrapped with details; test for them with errors.Is. Run returns them before any change.
+var (
+	// ErrOutOfOrder is returned for a step whose turn has not come, with the step that is next.
+	ErrOutOfOrder = errors.New("migrations: the step is out of order")
+	// ErrBlocked is returned for a plan that has Blockers.
+	ErrBlocked = errors.New("migrations: the step cannot run")
+	// ErrBusy is returned while another migration of the database is running.
+	ErrBusy = errors.New("migrations: another migration is running")
+)
+
+// A Plan is what a step will do. Tables in another database have its name before theirs.
+type Plan struct {
+	Step Step  `json:"step"`
+	Keys []Key `json:"keys"`
+	// Columns are those that are still to be widened.
+	Columns []Column `json:"columns"`
+	// Suspects may hold a key, by their name and type. They are left alone unless WithReferences names them.
+	Suspects []Suspect `json:"suspects"`
+	// Warnings are what may break at the first snowflake, and what the plan could not see.
+	Warnings []string `json:"warnings"`
+	// Blockers, such as missing privileges, keep the step from running.
+	Blockers []string `json:"blockers"`
+	Actions  []Action `json:"actions"`
+}
+
+// A Key is an AUTO_INCREMENT column, or one that was.
+type Key struct {
+	Table  string `json:"table"`
+	Column string `json:"column"`
+	Type   string `json:"type"`
+	State  State  `json:"state"`
+	// Next is the step that comes next, or "" after Finish.
+	Next Step `json:"next"`
+	// Highest is the highest ID that is stored or that the counter has passed.
+	Highest uint64 `json:"highest,string"`
+	// Full is how much of the type's range that is, from 0 to 1.
+	Full float64 `json:"full"`
+}
+
+// A Column is one that must be widened.
+type Column struct {
+	Table  string `json:"table"`
+	Column string `json:"column"`
+	From   string `json:"from"`
+	To     string `json:"to"`
+	Reason string `json:"reason"`
+}
+
+// A Suspect is a likely reference that no foreign key declares.
+type Suspect struct {
+	// Reference confirms it, when passed to WithReferences.
+	Reference string `json:"reference"`
+	Type      string `json:"type"`
+}
+
+// An Action is one change to one table.
+type Action struct {
+	Description string `json:"description"`
+	// SQL are its statements, in a session with foreign_key_checks off and
+	// sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'.
+	SQL []string `json:"sql"`
+	// BlocksWrites is true if the table takes no writes for as long as it is being copied.
+	BlocksWrites bool `json:"blocks_writes"`
+
+	run func(context.Context, *session) error
+}
+
+// Orphans are rows whose foreign key came to point at nothing while it was absent. They are never deleted.
+type Orphans struct {
+	Table      string `json:"table"`
+	ForeignKey string `json:"foreign_key"`
+	Rows       int64  `json:"rows"`
+	// Query lists them, with any that the table had before.
+	Query string `json:"query"`
+}
+
+// A Status is how far a migration has come.
+type Status struct {
+	Keys []Key `json:"keys"`
+	// AbsentForeignKeys were dropped by a Widen that has not finished. Running it again adds them back.
+	AbsentForeignKeys []string  `json:"absent_foreign_keys"`
+	Orphans           []Orphans `json:"orphans"`
+}
+
+// A Result is what Run did, and where that leaves the migration.
+type Result struct {
+	Step Step `json:"step"`
+	// Actions is empty if the step had been done already.
+	Actions  []Action `json:"actions"`
+	Warnings []string `json:"warnings"`
+	Status
+}

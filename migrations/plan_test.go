@@ -1,0 +1,108 @@
+package migrations_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/migrations"
+)
+
+func TestPlanSaysWhatWillBreak(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE categories (id TINYINT AUTO_INCREMENT PRIMARY KEY, parent_id INT) AUTO_INCREMENT = 65",
+			"CREATE TABLE items (id BIGINT AUTO_INCREMENT PRIMARY KEY, category_id TINYINT, twice INT AS (category_id * 2), CONSTRAINT low CHECK (category_id < 99), FOREIGN KEY (category_id) REFERENCES categories (id))",
+			"INSERT INTO items (id) VALUES (1541815603606036480)",
+			"CREATE TABLE events (id INT AUTO_INCREMENT PRIMARY KEY, MainCategoryId DOUBLE, paid INT) PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (1000))",
+			"CREATE PROCEDURE lookup(n SMALLINT, size INT) SELECT * FROM categories WHERE id = n LIMIT size",
+			"CREATE TRIGGER copies AFTER INSERT ON categories FOR EACH ROW INSERT INTO events SET paid = NEW.id + 1")
+		p := must.Get(s.migrator().Plan(s.Context(), migrations.Widen))(s)[0]
+		must.Equal(s, fmt.Sprintf("%s %d %.2f %s", p.Keys[0].Table, p.Keys[0].Highest, p.Keys[0].Full, p.Keys[0].Next), "categories 64 0.50 widen")
+		must.Equal(s, []string{p.Suspects[0].Reference, p.Suspects[1].Reference}, []string{"categories.parent_id=categories.id", "events.MainCategoryId=categories.id"})
+		must.Contain(s, strings.Join(p.Warnings, "\n"), "items.id has reached 1541815603606036480", "generated column items.twice", "how high items.category_id",
+			"events is partitioned by id", "lookup takes n as smallint", "computes events.paid", "inserts into events without an ID")
+		must.Equal(s, []int{len(p.Warnings), len(p.Suspects), len(p.Blockers)}, []int{7, 2, 0})
+		must.Equal(s, len(s.rows("SHOW TABLES")), 3)
+	})
+}
+
+func TestProblemsAreFoundBeforeAnythingChanges(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE scores (user_id DOUBLE)",
+			"CREATE TABLE tags (user_id INT, name VARCHAR(767) CHARACTER SET utf8mb4, KEY full_name (user_id, name))")
+		before := s.describe()
+		for cause, opt := range map[string]migrations.Option{
+			"no table `user`":                   migrations.WithTables("user"),
+			"`scores` has no AUTO_INCREMENT":    migrations.WithTables("scores"),
+			"`scores`.`uid`, which does not":    migrations.WithReferences("scores.uid=users.id"),
+			"scores.user_id is double":          migrations.WithReferences("scores.user_id=users.id"),
+			"full_name of tags would grow":      migrations.WithReferences("`tags`.`user_id` = users.id"),
+			"column that is not being migrated": migrations.WithReferences("tags.user_id=scores.user_id"),
+			"unsupported":                       migrations.WithConfirm(func(*migrations.Plan) error { return errors.ErrUnsupported }),
+		} {
+			must.Fail(s, s.try(migrations.Widen, opt), cause)
+		}
+		must.Fail(s, must.Err(migrations.New(s.db, migrations.WithReferences("users.id"))), "child.column=parent.id")
+		must.Fail(s, s.try("shrink"), "not a step")
+		limited := must.Get(migrations.New(s.Account(s, "SELECT, INSERT, UPDATE, DELETE, CREATE").Open(s)))(s)
+		must.Be(s, must.Err(limited.Run(s.Context(), migrations.Widen)), migrations.ErrBlocked, "ALTER privilege on users")
+		s.same(s.describe(), before)
+		must.Equal(s, len(s.rows("SHOW TABLES")), 3)
+
+		limited = must.Get(migrations.New(s.Account(s, "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER").Open(s)))(s)
+		must.Get(limited.Run(s.Context(), migrations.Widen))(s)
+		must.Be(s, must.Err(limited.Run(s.Context(), migrations.Switch)), migrations.ErrBlocked, "TRIGGER privilege", "LOCK TABLES privilege")
+	})
+}
+
+func TestStepsComeInOrder(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE others (id INT AUTO_INCREMENT PRIMARY KEY)")
+		users := migrations.WithTables("users")
+		for _, c := range []struct {
+			step    migrations.Step
+			refused map[migrations.Step]string
+			state   migrations.State
+		}{
+			{migrations.Widen, map[migrations.Step]string{"switch": "widen comes next", "rollback": "widen comes next", "finish": "widen comes next"}, migrations.Widened},
+			{migrations.Switch, map[migrations.Step]string{"rollback": "switch comes next", "finish": "switch comes next"}, migrations.Switched},
+			{migrations.Rollback, nil, migrations.RolledBack},
+			{migrations.Switch, map[migrations.Step]string{"finish": "switch comes next"}, migrations.Switched},
+			{migrations.Finish, nil, migrations.Finished},
+			{migrations.Widen, map[migrations.Step]string{"rollback": "finished"}, migrations.Finished},
+		} {
+			for step, cause := range c.refused {
+				must.Be(s, s.try(step, users), migrations.ErrOutOfOrder, cause)
+			}
+			must.Equal(s, s.run(c.step, users).Keys[0].State, c.state)
+		}
+		must.Equal(s, s.columnType("others", "id"), "int")
+	})
+}
+
+// Journals and triggers stay in users' databases.
+func TestStoredFormats(t *testing.T) {
+	s := newSite(t, testdb.MySQL)
+	s.exec("CREATE TABLE p (id BIGINT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE c (p_id INT, KEY (p_id))",
+		"CREATE TABLE gormflake_journal (name VARCHAR(600) NOT NULL PRIMARY KEY, format INT NOT NULL, body LONGTEXT NOT NULL)",
+		strings.NewReplacer("DB", s.Schema, "~", "`").Replace(`INSERT INTO gormflake_journal VALUES
+			('key ~DB~.~p~', 1, '{"key":{"schema":"DB","table":"p","column":"id"},"definition":"~id~ int NOT NULL AUTO_INCREMENT","counter":"50"}'),
+			('foreign key ~DB~.~c~.~fk~', 1, '{"foreign_key":{"name":"fk","child":{"schema":"DB","table":"c"},"columns":["p_id"],"parent":{"schema":"DB","table":"p"},"parent_columns":["id"]},
+				"definition":"CONSTRAINT ~fk~ FOREIGN KEY (~p_id~) REFERENCES ~p~ (~id~)"}')`))
+	must.Equal(t, must.Get(s.migrator().Status(t.Context()))(t).AbsentForeignKeys, []string{"c.fk"})
+	s.run(migrations.Widen)
+	must.Contain(t, s.describe(), "CONSTRAINT `fk`", "`p_id` bigint", "AUTO_INCREMENT=50")
+
+	s.run(migrations.Switch)
+	must.Fail(t, must.Err(s.db.Exec("INSERT IGNORE INTO p VALUES ()")), "Error 1364", "gormflake fence v1: the application must supply the ID of p")
+	s.exec(fmt.Sprint("INSERT INTO p VALUES (", aSnowflake, ")"))
+	s.run(migrations.Rollback)
+	s.exec(fmt.Sprint("INSERT IGNORE INTO p VALUES (", aSnowflake, "), (NULL)"))
+	must.Fail(t, must.Err(s.db.Exec("INSERT INTO p VALUES (?)", aSnowflake+1)), "Error 1644", "gormflake guard v1: the database must assign the ID of p")
+
+	s.exec("UPDATE gormflake_journal SET format = 2")
+	must.Fail(t, s.try(migrations.Switch), "format 2", "upgrade")
+}

@@ -1,0 +1,107 @@
+package migrations_test
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/migrations"
+)
+
+// wholeWay migrates step by step, and checks that only the widths and AUTO_INCREMENT ever change.
+func (s *site) wholeWay(opts ...migrations.Option) []migrations.Key {
+	s.Helper()
+	before := s.describe()
+	must.Get(s.migrator(opts...).Plan(s.Context(), migrations.Widen, migrations.Switch, migrations.Finish))(s)
+	s.same(s.describe(), before)
+	must.Equal(s, s.run(migrations.Widen, opts...).Orphans, []migrations.Orphans{})
+	s.same(anyWidth(s.describe()), anyWidth(before))
+	s.run(migrations.Switch)
+	keys := s.run(migrations.Finish, migrations.WithDropFence()).Keys
+	after := s.describe()
+	s.same(anyWidth(after), anyCounter(before))
+	return keys
+}
+
+func TestAwkwardSchema(t *testing.T) {
+	eachServer(t, func(s *site) {
+		keys := s.loadAwkward().wholeWay()
+		must.Equal(s, len(keys), 4)
+		for _, column := range [][2]string{{"teams", "owner_id"}, {"passports", "holder"}, {"audit", "who"}, {"línea.`x`; --", "a`b"}} {
+			must.Equal(s, s.columnType(column[0], column[1]), "bigint")
+		}
+		s.takesSnowflakes(keys)
+	})
+}
+
+func TestAllCopiesEachTableOnce(t *testing.T) {
+	eachServer(t, func(s *site) {
+		before := s.loadAwkward().describe()
+		result, copies := s.run(migrations.All, migrations.WithReferences("audit.user_id=users.id")), 0
+		for _, action := range result.Actions {
+			copies += strings.Count(strings.Join(action.SQL, ""), "` MODIFY ")
+		}
+		must.Equal(s, copies, 6)
+		s.same(anyWidth(s.describe()), strings.Replace(anyCounter(before), "varchar(11)", "varchar(20)", 1))
+		s.takesSnowflakes(result.Keys)
+	})
+}
+
+func (s *site) online() migrations.Option {
+	testdb.Program(s, "pt-online-schema-change")
+	config := must.Get(mysql.ParseDSN(s.DSN))(s)
+	host, port, _ := strings.Cut(config.Addr, ":")
+	return migrations.WithOnline(migrations.Online{Host: host, Port: port, User: config.User, Password: config.Passwd})
+}
+
+func TestOnline(t *testing.T) {
+	eachServer(t, func(s *site) {
+		plan := must.Get(s.loadAwkward().migrator(s.online()).Plan(s.Context(), migrations.Widen))(s)[0]
+		must.Contain(s, strings.Join(plan.Warnings, "\n"), "audit has no primary key", "cannot take")
+		s.takesSnowflakes(s.wholeWay(s.online()))
+	})
+}
+
+// The public samples are not part of the project, so these tests skip where they are absent.
+func TestSampleDatabases(t *testing.T) {
+	for name, c := range map[string]struct {
+		files []string
+		keys  int
+	}{
+		"sakila":                {[]string{"sakila-schema.sql", "sakila-data.sql"}, 13},
+		"Chinook_AutoIncrement": {[]string{"chinook.sql"}, 10},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var script []byte
+			for _, file := range c.files {
+				text, err := os.ReadFile("../../shared/schemas/" + file)
+				if err != nil {
+					t.Skip(err)
+				}
+				script = append(script, text...)
+			}
+			eachServer(t, func(s *site) {
+				host, port, _ := strings.Cut(must.Get(mysql.ParseDSN(s.DSN))(s).Addr, ":")
+				load := exec.Command(testdb.Program(s, "mariadb"), "--no-defaults", "-h"+host, "-P"+port, "-uroot")
+				load.Stdin = bytes.NewReader(regexp.MustCompile(`\b`+name+`([;.`+"`"+`])`).ReplaceAll(script, []byte(s.Schema+"$1")))
+				out, err := load.CombinedOutput()
+				must.True(s, err == nil, "%v: %s", err, out)
+
+				warnings := must.Get(s.migrator().Plan(s.Context(), migrations.Widen))(s)[0].Warnings
+				keys := s.wholeWay()
+				must.Equal(s, len(keys), c.keys)
+				if s.takesSnowflakes(keys); name == "sakila" {
+					must.Equal(s, testdb.Value[int64](s, s.db, "SELECT MAX(film_id) FROM film_text"), aSnowflake)
+					must.Contain(s, strings.Join(warnings, "\n"), "film_in_stock takes p_film_id as int", "inventory_held_by_customer declares v_customer_id INT")
+				}
+			})
+		})
+	}
+}

@@ -1,0 +1,179 @@
+package migrations
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+)
+
+const (
+	// Without NO_AUTO_VALUE_ON_ZERO a copy renumbers a row whose ID is 0, and with the default modes a
+	// zero date as a default fails it.
+	sqlMode = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
+
+	// A statement that waits for a table's lock stalls every writer behind it, so it gives up after a second,
+	// and pauses for them to catch up.
+	lockPause = time.Second
+
+	errLockTimeout = 1205
+)
+
+// A session is the connection on which a migration works.
+type session struct {
+	*Migrator
+	conn     *sql.Conn
+	control  *sql.Conn // idle, except to cancel conn's statement
+	id       string
+	database string
+	mariaDB  bool
+	// triggersNeedSuper is true with the binary log on, unless the server trusts their creators.
+	triggersNeedSuper bool
+	at                Progress
+}
+
+func withSession[T any](ctx context.Context, m *Migrator, do func(*session) (T, error)) (result T, err error) {
+	s := &session{Migrator: m}
+	defer func() {
+		discard(s.conn)
+		discard(s.control)
+	}()
+	if err := s.open(ctx); err != nil {
+		return result, fmt.Errorf("migrations: %w", err)
+	}
+	return do(s)
+}
+
+func (s *session) open(ctx context.Context) error {
+	if d, err := dialect.Detect(ctx, s.db); err != nil {
+		return err
+	} else if d != dialect.MySQL {
+		return fmt.Errorf("the database is %s, and only MySQL and MariaDB can be migrated", d)
+	}
+	var err error
+	if s.conn, err = s.db.Conn(ctx); err != nil {
+		return err
+	}
+	_, err = s.conn.ExecContext(ctx, "SET NAMES utf8mb4, sql_mode = '"+sqlMode+"', sql_quote_show_create = 1, autocommit = 1, "+
+		"foreign_key_checks = 0, lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, sql_select_limit = DEFAULT")
+	if err != nil {
+		return err
+	}
+	row, err := schema.Row(ctx, s.conn, "SELECT CONNECTION_ID(), DATABASE(), VERSION(), @@log_bin AND NOT @@log_bin_trust_function_creators")
+	if err != nil {
+		return err
+	}
+	s.id, s.database, s.mariaDB, s.triggersNeedSuper = row[0], row[1], strings.Contains(row[2], "MariaDB"), row[3] == "1"
+	if s.database == "" {
+		return errors.New("the DSN names no database")
+	}
+	// Each of these exists in only one of the two servers, and in some of its versions.
+	for _, setting := range []string{"restrict_fk_on_non_standard_key = OFF", "max_execution_time = 0", "max_statement_time = 0", "system_versioning_alter_history = KEEP"} {
+		const unknownVariable = 1193
+		if _, err := s.conn.ExecContext(ctx, "SET SESSION "+setting); err != nil && dialect.MySQLNumber(err) != unknownVariable {
+			return err
+		}
+	}
+	return nil
+}
+
+// lock makes this the database's only migration. A killed client's idle connection ends at once, but its
+// ALTER runs on. So there are two locks: one says that the client lives, and one that its statement does.
+func (s *session) lock(ctx context.Context) (err error) {
+	if s.control, err = s.db.Conn(ctx); err != nil {
+		return fmt.Errorf("migrations: %w", err)
+	}
+	name := fmt.Sprintf("gormflake_%.16x_", sha256.Sum256([]byte(s.database)))
+	take := func(conn *sql.Conn, which string) (bool, error) {
+		row, err := schema.Row(ctx, conn, "SELECT GET_LOCK(?, 2)", name+which)
+		return err == nil && row[0] == "1", err
+	}
+	if ok, err := take(s.control, "client"); !ok {
+		return cmp.Or(err, fmt.Errorf("%w on %s", ErrBusy, s.database))
+	}
+	for {
+		if ok, err := take(s.conn, "statement"); ok || err != nil {
+			return err
+		}
+		s.progress(Progress{Doing: "waiting for a statement of an earlier run to end on the server", Waiting: true})
+	}
+}
+
+// cancellable runs a statement that the server ends when ctx does. Closing the connection would not end it.
+func (s *session) cancellable(ctx context.Context, run func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if s.control == nil {
+		return run(ctx)
+	}
+	finished, killed := make(chan struct{}), make(chan struct{})
+	inner, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	stop := context.AfterFunc(ctx, func() {
+		defer close(killed)
+		for { // the statement may not have reached the server yet
+			if _, err := s.control.ExecContext(inner, "KILL QUERY "+s.id); err != nil {
+				abandon()
+			}
+			select {
+			case <-finished:
+				return
+			case <-time.After(200 * time.Millisecond):
+			}
+		}
+	})
+	err := run(inner)
+	if close(finished); !stop() {
+		<-killed
+		return ctx.Err()
+	}
+	return err
+}
+
+// exec runs a statement, trying again while it cannot get its locks.
+func (s *session) exec(ctx context.Context, statement string, args ...any) error {
+	return s.patiently(ctx, func(ctx context.Context) error {
+		_, err := s.conn.ExecContext(ctx, statement, args...)
+		return err
+	})
+}
+
+func (s *session) patiently(ctx context.Context, run func(context.Context) error) error {
+	for deadline := time.Now().Add(s.lockPatience); ; {
+		err := s.cancellable(ctx, run)
+		if dialect.MySQLNumber(err) != errLockTimeout && !dialect.IsConflict(err) {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("a long transaction has held the table for over %v: %w", s.lockPatience, err)
+		}
+		s.progress(Progress{Done: s.at.Done, Total: s.at.Total, Doing: "waiting for a long transaction: " + s.at.Doing, Waiting: true})
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(lockPause):
+		}
+	}
+}
+
+// statements returns an action that runs its SQL in order.
+func statements(description string, sql ...string) Action {
+	return Action{Description: description, SQL: sql, run: func(ctx context.Context, s *session) error { return s.execAll(ctx, sql) }}
+}
+
+func (s *session) execAll(ctx context.Context, statements []string) error {
+	for _, statement := range statements {
+		if err := s.exec(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,234 @@
+package migrations
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+)
+
+// A survey is the live schema and the journal at one moment, and what follows from them.
+type survey struct {
+	*session
+	catalog    *schema.Catalog
+	grants     schema.Grants
+	tables     []*schema.Table // of the session's database
+	hasJournal bool
+	notes      []note
+
+	keys        []*key
+	foreignKeys []*foreignKey
+	confirmed   [][2]columnName
+	// holders are all columns that hold the keys, in the order found, and reasons says why each does.
+	holders []*schema.Column
+	reasons map[*schema.Column]string
+	parents map[schema.Name][]schema.Name // built on first use
+	unseen  []string                      // tables that hold a key and are hidden from the account
+}
+
+type key struct {
+	*schema.Column
+	note    *note
+	state   State
+	counter uint64
+	highest uint64
+}
+
+type foreignKey struct {
+	schema.ForeignKey
+	present bool
+	note    *note // set if it has been taken away
+}
+
+// pending reports whether a run has taken the key away and not yet accounted for its orphans.
+func (k *foreignKey) pending() bool { return k.note != nil && (!k.present || k.note.Slipped == 0) }
+
+func (s *session) survey(ctx context.Context) (*survey, error) {
+	v := &survey{session: s, reasons: map[*schema.Column]string{}}
+	// Reading a definition needs a lock too, and so may have to wait.
+	err := s.patiently(ctx, func(ctx context.Context) error {
+		*v = survey{session: s, reasons: map[*schema.Column]string{}}
+		for _, read := range []func(context.Context) error{v.readCatalog, v.selectKeys, v.findHolders, v.measureKeys} {
+			if err := read(ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("migrations: %w", err)
+	}
+	return v, nil
+}
+
+func (v *survey) readCatalog(ctx context.Context) (err error) {
+	if v.grants, err = schema.ReadGrants(ctx, v.conn); err != nil {
+		return err
+	}
+	if v.catalog, err = schema.Read(ctx, v.conn); err != nil {
+		return err
+	}
+	if v.tables, err = v.catalog.Tables(ctx, v.database); err != nil {
+		return err
+	}
+	if journal, _ := v.catalog.Table(ctx, v.journal()); journal != nil {
+		v.hasJournal = true
+		if v.notes, err = v.readJournal(ctx); err != nil {
+			return err
+		}
+	}
+
+	byID := map[string]*foreignKey{}
+	for _, k := range v.catalog.ForeignKeys {
+		byID[k.ID()] = &foreignKey{ForeignKey: k, present: true}
+		v.foreignKeys = append(v.foreignKeys, byID[k.ID()])
+	}
+	for i, n := range v.notes {
+		switch {
+		case n.ForeignKey == nil:
+		case byID[n.ForeignKey.ID()] != nil:
+			byID[n.ForeignKey.ID()].note = &v.notes[i]
+		case n.Slipped == 0: // otherwise it came back, and somebody has dropped it since
+			v.foreignKeys = append(v.foreignKeys, &foreignKey{ForeignKey: *n.ForeignKey, note: &v.notes[i]})
+		}
+	}
+	return nil
+}
+
+func (v *survey) selectKeys(context.Context) error {
+	noted := map[schema.Name]*note{}
+	for i, n := range v.notes {
+		if n.Key != nil {
+			noted[n.Key.Name] = &v.notes[i]
+		}
+	}
+	candidates := map[string]*key{}
+	for _, t := range v.tables {
+		k := &key{Column: t.Counter, note: noted[t.Name]}
+		if k.Column == nil && k.note != nil {
+			k.Column = t.Column(k.note.Key.Column)
+		}
+		if candidates[t.Table] = k; k.Column != nil && !isScratch(t.Table) && (len(v.config.tables) == 0 || slices.Contains(v.config.tables, t.Table)) {
+			v.keys = append(v.keys, k)
+		}
+	}
+	for _, name := range v.config.tables {
+		if k := candidates[name]; k == nil {
+			return fmt.Errorf("the database %s has no table %s that this account can see", v.database, sqltext.Quote(name))
+		} else if k.Column == nil {
+			return fmt.Errorf("the table %s has no AUTO_INCREMENT column", sqltext.Quote(name))
+		}
+	}
+	return nil
+}
+
+func (v *survey) measureKeys(ctx context.Context) error {
+	for _, k := range v.keys {
+		d, err := v.catalog.Definition(ctx, k.Table)
+		if err != nil {
+			return err
+		}
+		// An AUTO_INCREMENT column has an index, so this reads one row.
+		row, err := schema.Row(ctx, v.conn, "SELECT MAX("+sqltext.Quote(k.Name)+") FROM "+k.Table.SQL())
+		if err != nil {
+			return fmt.Errorf("reading the highest ID of %s: %w", k.Table.SQL(), err)
+		}
+		stored, _ := strconv.ParseUint(row[0], 10, 64) // none, or only negative ones
+		k.counter = d.Counter()
+		k.highest = max(stored, k.counter-1)
+
+		fenced, guarded := k.Table.HasTrigger(fenceName(k.Table)), k.Table.HasTrigger(guardName(k.Table))
+		switch {
+		case k.Narrow():
+			k.state = Narrow
+		case k.Table.Counter == nil:
+			k.state = Finished
+		case fenced && guarded:
+			k.state = Interrupted
+		case fenced:
+			k.state = Switched
+		case guarded:
+			k.state = RolledBack
+		default:
+			k.state = Widened
+		}
+	}
+	return nil
+}
+
+// unwidened returns a column or foreign key that Widen still has to see to, or "".
+func (v *survey) unwidened() string {
+	if i := slices.IndexFunc(v.holders, (*schema.Column).Narrow); i >= 0 {
+		return v.columnName(v.holders[i]) + " is still " + v.holders[i].Type
+	}
+	if i := slices.IndexFunc(v.foreignKeys, (*foreignKey).pending); i >= 0 {
+		return "the foreign key " + v.foreignKeys[i].Name + " has not been restored"
+	}
+	if i := slices.IndexFunc(v.notes, func(n note) bool { return n.Copied != nil }); i >= 0 {
+		return "the online copy of " + v.tableName(*v.notes[i].Copied) + " was interrupted"
+	}
+	return ""
+}
+
+func (v *survey) describeKeys() []Key {
+	keys, unwidened := []Key{}, v.unwidened() != ""
+	for _, k := range v.keys {
+		next := map[State]Step{Widened: Switch, RolledBack: Switch, Interrupted: Switch, Switched: Finish}[k.state]
+		if unwidened {
+			next = Widen
+		}
+		keys = append(keys, Key{
+			Table: k.Table.Table, Column: k.Name, Type: k.Type, State: k.state, Next: next,
+			Highest: k.highest, Full: min(float64(k.highest)/float64(dialect.MySQL.Capacity(k.Type)), 1),
+		})
+	}
+	return keys
+}
+
+func (v *survey) checkOrder(step Step) error {
+	refuse := func(why string, next Step) error {
+		return fmt.Errorf("%w: %s, so %s comes next", ErrOutOfOrder, why, next)
+	}
+	in := func(states ...State) int {
+		return slices.IndexFunc(v.keys, func(k *key) bool { return slices.Contains(states, k.state) })
+	}
+	switch why := v.unwidened(); {
+	case step != Switch && step != Rollback && step != Finish:
+	case step == Rollback && in(Switched, Interrupted, RolledBack) >= 0:
+	case step == Rollback && in(Finished) >= 0:
+		return fmt.Errorf("%w: %s is finished, and has no counter to go back to", ErrOutOfOrder, v.keys[in(Finished)].Table.Table)
+	case why != "":
+		return refuse(why, Widen)
+	case step == Rollback && len(v.keys) > 0:
+		return refuse("no table has been switched", Switch)
+	case step == Finish && in(Widened, RolledBack, Interrupted) >= 0:
+		return refuse("the plugin has not taken over "+v.keys[in(Widened, RolledBack, Interrupted)].Table.Table, Switch)
+	}
+	return nil
+}
+
+var plainName = regexp.MustCompile(`^[\w$[:^ascii:]]+$`)
+
+func readable(name string) string {
+	if plainName.MatchString(name) {
+		return name
+	}
+	return sqltext.Quote(name)
+}
+
+func (v *survey) tableName(n schema.Name) string {
+	if n.Schema == v.database {
+		return readable(n.Table)
+	}
+	return readable(n.Schema) + "." + readable(n.Table)
+}
+
+func (v *survey) columnName(c *schema.Column) string {
+	return strings.Join([]string{v.tableName(c.Table.Name), readable(c.Name)}, ".")
+}

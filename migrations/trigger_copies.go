@@ -1,0 +1,139 @@
+package migrations
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+)
+
+// A write is one value that a trigger stores.
+type write struct {
+	table    schema.Name // in lower case; zero for the trigger's own row
+	column   string      // "" if the statement lists none
+	position int
+	value    sqltext.Tokens
+	inserts  bool
+}
+
+// writesOf finds the INSERTs, UPDATEs and SETs of a trigger's body.
+func writesOf(body string) (writes []write) {
+	tokens := sqltext.Tokenize(body)
+	for i, t := range tokens {
+		rest := tokens[i+1:]
+		switch {
+		case (t.Is("insert") || t.Is("replace")) && !rest.At(0).Is("("), t.Is("update") && !tokens.At(i-1).Is("key"):
+			for slices.ContainsFunc([]string{"into", "ignore", "low_priority", "high_priority", "delayed"}, rest.At(0).Is) {
+				rest = rest[1:]
+			}
+			table := schema.Name{Table: rest.At(0).Text}
+			if rest.At(1).Is(".") {
+				table, rest = schema.Name{Schema: table.Table, Table: rest.At(2).Text}, rest[2:]
+			}
+			for _, w := range writesInto(table, rest[min(1, len(rest)):]) {
+				w.inserts = !t.Is("update")
+				writes = append(writes, w)
+			}
+		case t.Is("set") && rest.At(0).Is("new"):
+			writes = append(writes, assignments(schema.Name{}, rest)...)
+		}
+	}
+	return writes
+}
+
+func writesInto(table schema.Name, rest sqltext.Tokens) (writes []write) {
+	if set := slices.IndexFunc(rest[:min(3, len(rest))], func(t sqltext.Token) bool { return t.Is("set") }); set >= 0 {
+		return assignments(table, rest[set+1:])
+	}
+	var columns, values []sqltext.Tokens
+	if rest.At(0).Is("(") {
+		columns, rest = rest[1:].List()
+	}
+	add := func() {
+		for i, value := range values {
+			w := write{table: table, position: i, value: value}
+			if i < len(columns) {
+				w.column = columns[i].At(len(columns[i]) - 1).Text
+			}
+			writes = append(writes, w)
+		}
+	}
+	if rest.At(0).Is("select") {
+		values, _ = rest[1:].List("from", ";", "on", "end")
+		add()
+	}
+	for first := true; (first && strings.HasPrefix(rest.At(0).Text, "value") || rest.At(0).Is(",")) && rest.At(1).Is("("); first = false {
+		values, rest = rest[2:].List()
+		add()
+	}
+	return writes
+}
+
+func assignments(table schema.Name, rest sqltext.Tokens) (writes []write) {
+	items, _ := rest.List("where", ";", "on", "order", "limit", "end")
+	for _, item := range items {
+		if equals := slices.IndexFunc(item, func(t sqltext.Token) bool { return t.Is("=") }); equals > 0 {
+			writes = append(writes, write{table: table, column: item[equals-1].Text, value: item[equals+1:]})
+		}
+	}
+	return writes
+}
+
+// copies reports whether a value is NEW.column or OLD.column, and nothing else.
+func (w write) copies(column string) bool {
+	v := w.value
+	return len(v) == 3 && (v[0].Text == "new" || v[0].Text == "old") && v[1].Is(".") && v[2].Text == strings.ToLower(column)
+}
+
+// target returns the column that a trigger of this table writes, or nil.
+func (v *survey) target(ctx context.Context, own *schema.Table, w write) (*schema.Column, error) {
+	t := own
+	if w.table != (schema.Name{}) {
+		database := own.Schema
+		if w.table.Schema != "" && !strings.EqualFold(w.table.Schema, database) {
+			row, err := schema.Row(ctx, v.conn, "SELECT schema_name FROM information_schema.schemata WHERE LOWER(schema_name) = ?", w.table.Schema)
+			if row == nil {
+				return nil, err
+			}
+			database = row[0]
+		}
+		tables, err := v.catalog.Tables(ctx, database)
+		at := slices.IndexFunc(tables, func(t *schema.Table) bool { return strings.EqualFold(t.Table, w.table.Table) })
+		if at < 0 {
+			return nil, err
+		}
+		t = tables[at]
+	}
+	if w.column == "" && w.position < len(t.Columns) {
+		return t.Columns[w.position], nil
+	}
+	return t.Column(w.column), nil
+}
+
+// triggerCopies returns the columns into which a trigger provably copies this one.
+func (v *survey) triggerCopies(ctx context.Context, c *schema.Column) (edges []edge, err error) {
+	for _, trigger := range ownTriggers(c.Table) {
+		for _, w := range writesOf(trigger.Body) {
+			if !w.copies(c.Name) {
+				continue
+			}
+			to, err := v.target(ctx, c.Table, w)
+			if err != nil {
+				return nil, err
+			}
+			if to != nil {
+				edges = append(edges, edge{nameOf(to), "copied by the trigger " + readable(trigger.Name)})
+			}
+		}
+	}
+	return edges, nil
+}
+
+// ownTriggers leaves out the triggers of a migration.
+func ownTriggers(t *schema.Table) []schema.Trigger {
+	return slices.DeleteFunc(slices.Clone(t.Triggers), func(trigger schema.Trigger) bool {
+		return strings.HasPrefix(trigger.Name, "gormflake_") || isCopyTrigger(trigger)
+	})
+}

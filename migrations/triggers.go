@@ -1,0 +1,172 @@
+package migrations
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/handover"
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+func fenceName(t *schema.Table) string { return objectName("gormflake_fence_", t.Table) }
+func guardName(t *schema.Table) string { return objectName("gormflake_guard_", t.Table) }
+
+// objectName keeps a name within MySQL's 64 characters.
+func objectName(prefix, table string) string {
+	if name := []rune(prefix + table); len(name) > 64 {
+		return fmt.Sprintf("%s_%.4x", string(name[:55]), sha256.Sum256([]byte(table)))
+	}
+	return prefix + table
+}
+
+func triggerName(t *schema.Table, name string) string {
+	return schema.Name{Schema: t.Schema, Table: name}.SQL()
+}
+
+func createFence(k *key) string {
+	return fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s FOR EACH ROW IF NEW.%[3]s IS NULL OR NEW.%[3]s = 0 THEN "+
+		"SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s; END IF",
+		triggerName(k.Table, fenceName(k.Table)), k.Table.SQL(), sqltext.Quote(k.Name), handover.FenceNumber, sqltext.String(handover.FenceText+k.Table.Table))
+}
+
+// createGuard returns the trigger that refuses new snowflakes. GORM saves associations as upserts with their
+// stored IDs, so it lets through a row that exists, or that the counter may have given out since the
+// transaction's snapshot. SELECT INTO reads that snapshot, where a subquery would lock the end of the table.
+func createGuard(k *key, counter uint64) string {
+	return fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s FOR EACH ROW BEGIN DECLARE gormflake_found, gormflake_highest BIGINT UNSIGNED; "+
+		"IF NEW.%[3]s > %[4]d THEN SELECT COUNT(*) INTO gormflake_found FROM %[2]s WHERE %[3]s = NEW.%[3]s; "+
+		"SELECT GREATEST(COALESCE(MAX(%[3]s), 0), %[5]d) INTO gormflake_highest FROM %[2]s; "+
+		"IF gormflake_found = 0 AND NEW.%[3]s NOT BETWEEN %[5]d AND gormflake_highest + 2048 THEN "+
+		"SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = %[6]d, MESSAGE_TEXT = %[7]s; END IF; END IF; END",
+		triggerName(k.Table, guardName(k.Table)), k.Table.SQL(), sqltext.Quote(k.Name), uint64(math.MaxUint32), counter,
+		handover.GuardNumber, sqltext.String(handover.GuardText+k.Table.Table))
+}
+
+func dropTrigger(t *schema.Table, name string) string {
+	return "DROP TRIGGER IF EXISTS " + triggerName(t, name)
+}
+
+// swap returns statements under a lock. Its callers create before they drop, so that a kill in between
+// leaves both triggers, which refuse every insert, and never neither.
+func swap(t *schema.Table, statements ...string) []string {
+	return slices.Concat([]string{"LOCK TABLES " + t.SQL() + " WRITE"}, statements, []string{"UNLOCK TABLES"})
+}
+
+func (p planner) needSwap(t *schema.Table) {
+	p.needTriggers(t)
+	p.need(schema.Name{Schema: t.Schema}, "LOCK TABLES")
+}
+
+func (p planner) planSwitch() {
+	for _, k := range p.keys {
+		var sql []string
+		switch k.state {
+		case Switched, Finished:
+			continue
+		case Interrupted:
+			sql = []string{dropTrigger(k.Table, guardName(k.Table))}
+		case RolledBack:
+			sql = []string{createFence(k), dropTrigger(k.Table, guardName(k.Table))}
+		default:
+			sql = []string{createFence(k)}
+		}
+		p.needSwap(k.Table)
+		parents := p.parentsOf(k.Table)
+		p.add(Action{Description: "put up the fence on " + p.tableName(k.Table.Name), SQL: swap(k.Table, sql...), run: func(ctx context.Context, s *session) error {
+			return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error { return runAll(ctx, s.conn, sql...) })
+		}})
+	}
+}
+
+func (p planner) planRollback() {
+	for _, k := range p.keys {
+		if k.state == Finished {
+			p.Warnings = append(p.Warnings, p.tableName(k.Table.Name)+" is finished, and stays with the plugin")
+		}
+		if k.state != Switched && k.state != Interrupted {
+			continue
+		}
+		p.needSwap(k.Table)
+		p.need(k.Table.Name, "ALTER")
+		parents := p.parentsOf(k.Table)
+		p.add(Action{Description: "put up the guard on " + p.tableName(k.Table.Name), SQL: swap(k.Table, guardStatements(k, p.safeCounter(k.counter, nil))...),
+			run: func(ctx context.Context, s *session) error { return s.guard(ctx, k, parents) }})
+	}
+}
+
+func guardStatements(k *key, counter uint64) []string {
+	return []string{dropTrigger(k.Table, guardName(k.Table)), createGuard(k, counter), setCounter(k.Table.Name, counter), dropTrigger(k.Table, fenceName(k.Table))}
+}
+
+// guard swaps the fence for the guard. The counter is read under the lock, where it stands still.
+func (s *session) guard(ctx context.Context, k *key, parents []schema.Name) error {
+	busy := map[int64]bool{}
+	err := schema.Each(ctx, s.conn, func(row []string) {
+		node, _ := strconv.ParseInt(row[0], 10, 64)
+		busy[node] = true
+	}, "SELECT node FROM gormflake_nodes WHERE holder <> ''")
+	if err != nil && !dialect.IsMissingTable(err) && !dialect.IsDenied(err) {
+		return err
+	}
+	return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error {
+		err := schema.Each(ctx, s.conn, func(row []string) {
+			id, _ := sqltype.Parse(row[0])
+			busy[s.layout.Decode(id).Node] = true
+		}, fmt.Sprintf("SELECT %s FROM %s ORDER BY 1 DESC LIMIT 2000", sqltext.Quote(k.Name), k.Table.SQL()))
+		if err != nil {
+			return err
+		}
+		d, err := schema.ShowCreate(ctx, s.conn, k.Table.Name)
+		if err != nil {
+			return err
+		}
+		return runAll(ctx, s.conn, guardStatements(k, s.safeCounter(d.Counter(), busy))...)
+	})
+}
+
+// safeCounter returns where the counter goes on after snowflakes. It stands at the very ID that a generator
+// issues next, and that ID may be on its way to the server, where it would pass the guard as a stored row.
+// So the counter moves to the next tick, and to a node that no writer has.
+func (c *config) safeCounter(counter uint64, busy map[int64]bool) uint64 {
+	l := c.layout
+	if counter <= math.MaxUint32 || counter >= 1<<63 {
+		return counter
+	}
+	node := int64(1)<<l.NodeBits - 1
+	for node > 0 && busy[node] {
+		node--
+	}
+	if l.SequenceAboveNode {
+		node = 0
+	}
+	below := l.NodeBits + l.SequenceBits
+	return (counter>>below+1)<<below | uint64(node)<<l.SequenceBits
+}
+
+func (p planner) planFinish(ctx context.Context) error {
+	for _, k := range p.keys {
+		if k.Table.Counter != nil {
+			if err := p.planCopy(ctx, &change{table: k.Table, dropCounter: true}); err != nil {
+				return err
+			}
+		}
+		if p.dropFence {
+			p.planDropTriggers(k.Table, fenceName(k.Table))
+		}
+	}
+	return nil
+}
+
+func (p planner) planDropTriggers(t *schema.Table, name string) {
+	if t.HasTrigger(name) {
+		p.needTriggers(t)
+		p.add(statements("drop the trigger "+readable(name), dropTrigger(t, name)))
+	}
+}
