@@ -1,0 +1,179 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/spf13/cobra"
+
+	"github.com/gormflake/gormflake/internal/dsn"
+	"github.com/gormflake/gormflake/migrations"
+)
+
+const dsnVariable = "GORMFLAKE_DSN"
+
+func newMigrate() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "migrate",
+		Short: "Take a live MySQL or MariaDB database from AUTO_INCREMENT to snowflake keys",
+		Long: `Take a live MySQL or MariaDB database from AUTO_INCREMENT to snowflake keys.
+
+The order is plan, widen, a deploy with gormflake.WithHandover(), switch, finish.
+A step shows what it will do and asks first. Running it again continues it.`,
+		Example: `  export GORMFLAKE_DSN='mysql://admin:secret@127.0.0.1:3306/shop'
+  gormflake migrate plan
+  gormflake migrate widen --table users --reference audit.user_id=users.id`,
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("migrate needs one of the steps plan, widen, switch, rollback, finish, all and status (see gormflake migrate --help)")
+		},
+	}
+	for _, step := range [][2]string{
+		{"plan", "Show what would change and what would break; reads only"},
+		{"status", "Show how far each table has come; reads only"},
+		{"widen", "Make the keys, and every column that holds one, BIGINT"},
+		{"switch", "Refuse inserts without an ID, so that the plugin takes over"},
+		{"rollback", "Undo switch: the database assigns IDs again"},
+		{"finish", "Drop AUTO_INCREMENT"},
+		{"all", "Widen and finish at once, with no triggers, while nothing is writing"},
+	} {
+		cmd.AddCommand(newStep(step[0], step[1]))
+	}
+	return cmd
+}
+
+type stepFlags struct {
+	dsn                    string
+	tables, references     []string
+	yes, online, dropFence bool
+	patience               time.Duration
+	layout                 *layoutFlags
+}
+
+func newStep(name, short string) *cobra.Command {
+	f := new(stepFlags)
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: noArguments,
+		Example: "  gormflake migrate " + name + " --dsn 'admin@tcp(127.0.0.1:3306)/shop' --table users",
+		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd, name) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.dsn, "dsn", "", "the database, in the driver's form or as a mysql:// URL (default $"+dsnVariable+")")
+	flags.StringArrayVar(&f.tables, "table", nil, "a table to migrate; repeat it for more (default every AUTO_INCREMENT table)")
+	flags.StringArrayVar(&f.references, "reference", nil, "a column that holds a key with no foreign key, as `child.col=parent.id`")
+	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
+	flags.DurationVar(&f.patience, "lock-patience", 10*time.Minute, "how long to keep trying for a table that a transaction holds")
+	if name == "widen" || name == "plan" {
+		flags.BoolVar(&f.online, "online", false, "copy with pt-online-schema-change, so that writes go on")
+	}
+	if name == "finish" {
+		flags.BoolVar(&f.dropFence, "drop-fence", false, "remove the fence too, once no process runs with WithHandover")
+	}
+	f.layout = addLayoutFlags(cmd)
+	return cmd
+}
+
+func (f *stepFlags) run(cmd *cobra.Command, name string) error {
+	text := cmp.Or(f.dsn, os.Getenv(dsnVariable))
+	if text == "" {
+		return errors.New("give the database with --dsn or " + dsnVariable)
+	}
+	config, err := dsn.MySQL(text)
+	if err != nil {
+		return err
+	}
+	config.ReadTimeout = 0 // a copy is silent for as long as it takes
+	bar := &progress{out: cmd.ErrOrStderr()}
+	defer bar.stop()
+	opts, err := f.options(cmd, config, bar)
+	if err != nil {
+		return err
+	}
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return err
+	}
+	db := sql.OpenDB(connector)
+	defer db.Close()
+	m, err := migrations.New(db, opts...)
+	if err != nil {
+		return err
+	}
+
+	ctx := cmd.Context()
+	switch name {
+	case "plan":
+		plans, err := m.Plan(ctx, migrations.Widen, migrations.Switch, migrations.Finish)
+		if err != nil {
+			return err
+		}
+		return report(cmd, overviewOf(plans), printOverview)
+	case "status":
+		status, err := m.Status(ctx)
+		if err != nil {
+			return err
+		}
+		return report(cmd, status, printStatus)
+	}
+	result, err := m.Run(ctx, migrations.Step(name))
+	if bar.stop(); err != nil {
+		return err
+	}
+	return report(cmd, result, printResult)
+}
+
+func (f *stepFlags) options(cmd *cobra.Command, config *mysql.Config, bar *progress) ([]migrations.Option, error) {
+	layout, err := f.layout.layout()
+	opts := []migrations.Option{
+		migrations.WithTables(f.tables...), migrations.WithReferences(f.references...), migrations.WithLayout(layout),
+		migrations.WithLockPatience(f.patience), migrations.WithProgress(bar.show),
+		migrations.WithConfirm(func(p *migrations.Plan) error {
+			printOverview(cmd.ErrOrStderr(), overviewOf([]*migrations.Plan{p}))
+			if f.yes {
+				return nil
+			}
+			return ask(cmd, "Run "+string(p.Step)+"?")
+		}),
+	}
+	if f.dropFence {
+		opts = append(opts, migrations.WithDropFence())
+	}
+	if f.online {
+		if config.TLS != nil {
+			return nil, errors.New("--online cannot pass the DSN's TLS settings to pt-online-schema-change: connect through a socket or a tunnel")
+		}
+		server := migrations.Online{User: config.User, Password: config.Passwd, Socket: config.Addr}
+		if host, port, err := net.SplitHostPort(config.Addr); err == nil && config.Net != "unix" {
+			// To the MySQL client library, "localhost" means its default socket.
+			server.Host, server.Port, server.Socket = strings.Replace(host, "localhost", "127.0.0.1", 1), port, ""
+		}
+		opts = append(opts, migrations.WithOnline(server))
+	}
+	return opts, err
+}
+
+func ask(cmd *cobra.Command, question string) error {
+	fmt.Fprintf(cmd.ErrOrStderr(), "\n%s [y/N] ", question)
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no input is a no
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+		return errors.New("not confirmed, so nothing was changed: answer y, or pass --yes")
+	case <-cmd.Context().Done():
+		return context.Canceled
+	}
+}

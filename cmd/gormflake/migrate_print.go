@@ -1,0 +1,132 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/schollz/progressbar/v3"
+
+	"github.com/gormflake/gormflake/migrations"
+)
+
+// An overview is the plans of several steps, with what they share said once.
+type overview struct {
+	Keys     []migrations.Key     `json:"keys"`
+	Columns  []migrations.Column  `json:"columns"`
+	Suspects []migrations.Suspect `json:"suspects"`
+	Warnings []string             `json:"warnings"`
+	Steps    []stepOverview       `json:"steps"`
+}
+
+type stepOverview struct {
+	Step     migrations.Step     `json:"step"`
+	Blockers []string            `json:"blockers"`
+	Actions  []migrations.Action `json:"actions"`
+}
+
+func overviewOf(plans []*migrations.Plan) overview {
+	o := overview{Keys: plans[0].Keys, Columns: plans[0].Columns, Suspects: plans[0].Suspects, Warnings: plans[0].Warnings}
+	for _, p := range plans {
+		o.Steps = append(o.Steps, stepOverview{p.Step, p.Blockers, p.Actions})
+	}
+	return o
+}
+
+// section prints a heading and its rows, whose cells tabs separate, unless there are none.
+func section[T any](out io.Writer, heading string, rows []T, format func(T) string) {
+	if len(rows) == 0 {
+		return
+	}
+	fmt.Fprintf(out, "\n%s\n", heading)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintf(table, "  %s\n", format(row))
+	}
+	_ = table.Flush() // the caller's writer keeps its error
+}
+
+func bullet(text string) string { return "- " + text }
+
+func printKeys(out io.Writer, keys []migrations.Key) {
+	if len(keys) == 0 {
+		fmt.Fprintln(out, "The database has no AUTO_INCREMENT table.")
+	}
+	section(out, "Keys", keys, func(k migrations.Key) string {
+		return fmt.Sprintf("%s.%s\t%s\thighest %d\t%.1f%% full\t%s\tnext: %s", k.Table, k.Column, k.Type, k.Highest, 100*k.Full, k.State, cmp.Or(k.Next, "nothing"))
+	})
+}
+
+func printOverview(out io.Writer, o overview) {
+	printKeys(out, o.Keys)
+	section(out, "Columns to widen", o.Columns, func(c migrations.Column) string {
+		return fmt.Sprintf("%s.%s\t%s -> %s\t%s", c.Table, c.Column, c.From, c.To, c.Reason)
+	})
+	section(out, "Likely references that no foreign key declares. They would be clamped: confirm those that hold the key", o.Suspects,
+		func(s migrations.Suspect) string { return fmt.Sprintf("--reference %s\t%s", s.Reference, s.Type) })
+	section(out, "What may break at the first snowflake", o.Warnings, bullet)
+	for _, step := range o.Steps {
+		section(out, fmt.Sprintf("Step %s cannot run", step.Step), step.Blockers, bullet)
+		if len(step.Actions) == 0 {
+			fmt.Fprintf(out, "\nStep %s has nothing to do.\n", step.Step)
+			continue
+		}
+		blocks := slices.ContainsFunc(step.Actions, func(a migrations.Action) bool { return a.BlocksWrites })
+		fmt.Fprintf(out, "\nStep %s (%s)\n", step.Step, map[bool]string{true: "blocks writes while it copies a table", false: "holds each table for a moment"}[blocks])
+		for _, action := range step.Actions {
+			fmt.Fprintf(out, "  -- %s%s\n", action.Description, map[bool]string{true: "; blocks writes"}[action.BlocksWrites])
+			for _, statement := range action.SQL {
+				fmt.Fprintf(out, "  %s;\n", statement)
+			}
+		}
+	}
+}
+
+func printStatus(out io.Writer, s *migrations.Status) {
+	printKeys(out, s.Keys)
+	section(out, "Foreign keys that are absent until widen is run again", s.AbsentForeignKeys, bullet)
+	section(out, "Orphans that slipped in while a foreign key was absent. None was deleted", s.Orphans, func(o migrations.Orphans) string {
+		return fmt.Sprintf("%s (%s): %d\n    %s;", o.Table, o.ForeignKey, o.Rows, o.Query)
+	})
+}
+
+func printResult(out io.Writer, r *migrations.Result) {
+	if len(r.Actions) == 0 {
+		fmt.Fprintf(out, "Step %s has nothing to do.\n", r.Step)
+	} else {
+		fmt.Fprintf(out, "Step %s is done.\n", r.Step)
+	}
+	printStatus(out, &r.Status)
+}
+
+// progress is a bar on a terminal. Elsewhere it says only when the run is waiting.
+type progress struct {
+	out  io.Writer
+	bar  *progressbar.ProgressBar
+	last string
+}
+
+func (p *progress) show(at migrations.Progress) {
+	if !isTerminal(p.out) || at.Total == 0 {
+		if at.Waiting && at.Doing != p.last {
+			fmt.Fprintln(p.out, at.Doing)
+		}
+		p.last = at.Doing
+		return
+	}
+	if p.bar == nil {
+		p.bar = progressbar.NewOptions(at.Total, progressbar.OptionSetWriter(p.out), progressbar.OptionShowCount(), progressbar.OptionSetWidth(20),
+			progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionSetPredictTime(false), progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
+	}
+	p.bar.Describe(fmt.Sprintf("%.40s", at.Doing))
+	_ = p.bar.Set(at.Done) // a bar that cannot be drawn must not stop a migration
+}
+
+func (p *progress) stop() {
+	if p.bar != nil {
+		_ = p.bar.Clear() // as above
+		p.bar = nil
+	}
+}

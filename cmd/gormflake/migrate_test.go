@@ -1,0 +1,80 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testdb"
+)
+
+type outcome struct {
+	stdout, stderr string
+	err            error
+}
+
+func execute(t *testing.T, stdin string, args ...string) outcome {
+	var stdout, stderr strings.Builder
+	root := newRoot()
+	root.SetArgs(args)
+	root.SetIn(strings.NewReader(stdin))
+	root.SetOut(&stdout)
+	root.SetErr(&stderr)
+	err := root.ExecuteContext(t.Context())
+	return outcome{stdout.String(), stderr.String(), err}
+}
+
+func succeed(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	o := execute(t, stdin, args...)
+	must.OK(t, o.err)
+	return o.stdout
+}
+
+func TestMigrateShowsAndAsks(t *testing.T) {
+	database := testdb.MySQL.New(t)
+	testdb.Exec(t, database.Open(t), "CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE audit (user_id INT)")
+	t.Setenv(dsnVariable, database.DSN)
+	must.Contain(t, succeed(t, "", "migrate", "plan"), "users.id  int -> bigint", "--reference audit.user_id=users.id", "blocks writes", "MODIFY `id` bigint NOT NULL AUTO_INCREMENT;", "CREATE TRIGGER")
+	var plan overview
+	must.OK(t, json.Unmarshal([]byte(succeed(t, "", "migrate", "plan", "--json")), &plan))
+	must.Equal(t, fmt.Sprint(len(plan.Steps), plan.Keys[0].State), "3narrow")
+
+	for _, answer := range []string{"", "n\n"} {
+		o := execute(t, answer, "migrate", "widen")
+		must.Fail(t, o.err, "nothing was changed")
+		must.Contain(t, o.stderr, "ALTER TABLE", "Run widen? [y/N]")
+	}
+	must.Fail(t, execute(t, "", "migrate", "switch", "--yes").err, "widen comes next")
+	must.Contain(t, succeed(t, "y\n", "migrate", "widen"), "widen is done", "next: switch")
+	must.Contain(t, succeed(t, "", "migrate", "widen"), "nothing to do")
+	must.Contain(t, succeed(t, "", "migrate", "switch", "--yes", "--json"), `"state": "switched"`)
+	must.Contain(t, succeed(t, "", "migrate", "status"), "next: finish")
+	must.Fail(t, execute(t, "", "migrate", "shrink").err, "needs one of the steps")
+}
+
+func TestPasswordIsNeverShown(t *testing.T) {
+	const password = "hunter2"
+	database := testdb.MariaDB.New(t)
+	admin, config := database.Open(t), must.Get(mysql.ParseDSN(database.Account(t, "ALL").DSN))(t)
+	testdb.Exec(t, admin, "CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)", "ALTER USER "+config.User+"@'127.0.0.1' IDENTIFIED BY '"+password+"'")
+	// The tool is wrapped, to see its command line.
+	dir := t.TempDir()
+	wrapper := fmt.Sprintf("#!/bin/sh\necho \"$@\" >>%s/arguments\nexec %s \"$@\"\n", dir, testdb.Program(t, "pt-online-schema-change"))
+	must.OK(t, os.WriteFile(filepath.Join(dir, "pt-online-schema-change"), []byte(wrapper), 0o700))
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+
+	url := fmt.Sprintf("mysql://%s:%s@%s/%s", config.User, password, config.Addr, config.DBName)
+	for i, args := range [][]string{{"--dsn", url}, {"--dsn", url + "x"}, {"--dsn", "u:" + password + "@host/db"}, {url}} {
+		o := execute(t, "", append([]string{"migrate", "widen", "--online", "--yes"}, args...)...)
+		must.Equal(t, fmt.Sprint(i, o.err == nil, strings.Contains(fmt.Sprint(o), password)), fmt.Sprint(i, i == 0, false))
+	}
+	arguments := string(must.Get(os.ReadFile(filepath.Join(dir, "arguments")))(t))
+	must.True(t, strings.Contains(arguments, "--execute") && !strings.Contains(arguments, password), "the tool got %s", arguments)
+}

@@ -1,0 +1,44 @@
+// Package dsn reads the addresses of databases that the command line takes. Its errors never quote them,
+// since they may hold a password.
+package dsn
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// MySQL parses the driver's form, user:password@tcp(host:port)/database, or a mysql:// URL.
+func MySQL(text string) (config *mysql.Config, err error) {
+	defer func() {
+		if recover() != nil { // the driver panics on the option "strict"
+			config, err = nil, errors.New("the DSN has an option that the MySQL driver does not take")
+		}
+	}()
+	var user *url.Userinfo
+	if scheme, _, _ := strings.Cut(text, "://"); scheme == "mysql" || scheme == "mariadb" {
+		u, err := url.Parse(text)
+		// An unescaped / or ? ends the password early, and the rest would be taken for a name and shown.
+		if err != nil || u.Fragment != "" || strings.Contains(u.EscapedPath()+u.RawQuery, "@") {
+			return nil, errors.New("the DSN is not a valid URL: write mysql://user:password@host:port/database, with special characters percent-encoded")
+		}
+		address := net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), "3306"))
+		text, user = "tcp("+address+")/"+url.PathEscape(strings.TrimPrefix(u.Path, "/"))+"?"+u.RawQuery, u.User
+	}
+	config, err = mysql.ParseDSN(text)
+	if err != nil || config.Net != "tcp" && config.Net != "tcp4" && config.Net != "tcp6" && config.Net != "unix" || strings.Contains(config.DBName, "@tcp(") {
+		return nil, errors.New("the DSN is not valid: write user:password@tcp(host:port)/database or mysql://user:password@host:port/database, and check its options")
+	}
+	if user != nil {
+		config.User = user.Username()
+		config.Passwd, _ = user.Password()
+	}
+	config.Timeout = cmp.Or(config.Timeout, 10*time.Second)
+	config.Logger = new(mysql.NopLogger)
+	return config, nil
+}
