@@ -9,6 +9,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/source"
+	"github.com/gormflake/gormflake/internal/options"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -98,13 +99,8 @@ func WithoutAutoMigrate() Option {
 
 func configure(opts []Option) (*config, error) {
 	c := new(config)
-	for _, opt := range opts {
-		if opt == nil {
-			return nil, errors.New("gormflake: an option is nil")
-		}
-		if err := opt(c); err != nil {
-			return nil, err
-		}
+	if err := options.Apply("gormflake", c, opts); err != nil {
+		return nil, err
 	}
 	switch text := os.Getenv(nodeVariable); {
 	case c.node != nil && c.store != nil, c.generator != nil && (c.node != nil || c.store != nil):

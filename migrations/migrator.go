@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/options"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -28,13 +29,8 @@ func New(db *sql.DB, opts ...Option) (*Migrator, error) {
 		layout: snowflake.Default(), lockPatience: 10 * time.Minute,
 		confirm: func(*Plan) error { return nil }, progress: func(Progress) {},
 	}}
-	for _, opt := range opts {
-		if opt == nil {
-			return nil, errors.New("migrations: an option is nil")
-		}
-		if err := opt(&m.config); err != nil {
-			return nil, err
-		}
+	if err := options.Apply("migrations", &m.config, opts); err != nil {
+		return nil, err
 	}
 	return m, nil
 }

@@ -24,11 +24,12 @@ var errNodeLost = errors.New("the node's record is no longer this generator's")
 
 // A keeper renews a generator's lease. It runs from a timer, so no goroutine waits between renewals.
 type keeper struct {
-	g      *Generator
-	store  Store
-	ctx    context.Context // ends with Close
-	cancel context.CancelFunc
-	timer  atomic.Pointer[time.Timer]
+	g         *Generator
+	store     Store
+	freshOnly bool
+	ctx       context.Context // ends with Close
+	cancel    context.CancelFunc
+	timer     atomic.Pointer[time.Timer]
 
 	renewals, failures, lost atomic.Uint64
 	failure                  atomic.Pointer[error]
@@ -52,6 +53,9 @@ func newKeeper(s Store, opts []Option) (*keeper, error) {
 		return nil, err
 	}
 	g.keeper = &keeper{g: g, store: s, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
+	if policy, ok := s.(interface{ FreshNodes() bool }); ok {
+		g.keeper.freshOnly = policy.FreshNodes()
+	}
 	g.keeper.ctx, g.keeper.cancel = context.WithCancel(context.Background())
 	return g.keeper, nil
 }

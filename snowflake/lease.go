@@ -36,9 +36,10 @@ func Lease(ctx context.Context, s Store, opts ...Option) (*Generator, error) {
 		err := k.acquire(ctx)
 		switch {
 		case err == nil:
+			k.warn(ctx)
 			k.start()
 			return k.g, nil
-		case errors.Is(err, ErrNoFreeNode):
+		case errors.Is(err, ErrNoFreeNode) && !k.freshOnly:
 			full = err
 		case full == nil || ctx.Err() == nil:
 			return nil, err
@@ -47,6 +48,16 @@ func Lease(ctx context.Context, s Store, opts ...Option) (*Generator, error) {
 		case <-ctx.Done():
 			return nil, fmt.Errorf("%w, and none lapsed in time: %w", full, ctx.Err())
 		case <-time.After(lapsePoll/2 + rand.N(lapsePoll)):
+		}
+	}
+}
+
+func (k *keeper) warn(ctx context.Context) {
+	if s, ok := k.store.(interface {
+		Warnings(context.Context) []string
+	}); ok {
+		for _, warning := range s.Warnings(ctx) {
+			k.g.log().Warn("snowflake: the lease store can forget what it has acknowledged, and IDs could then repeat", "cause", warning)
 		}
 	}
 }
@@ -106,7 +117,7 @@ func (k *keeper) acquire(ctx context.Context) error {
 // findFree returns the record of a free node. It picks at random, so that a store that has forgotten
 // its records seldom gives out a node that is still in use.
 func (k *keeper) findFree(ctx context.Context, storeTick int64, probe bool) (Record, error) {
-	first, last := int64(0), k.g.layout.maxNode()
+	first, last := k.g.nodes[0], k.g.nodes[1]
 	for i := 0; probe && i < probes; i++ {
 		r, err := k.store.Get(ctx, first+k.random.Int64N(last-first+1))
 		if err != nil {
@@ -151,12 +162,18 @@ func (k *keeper) findFree(ctx context.Context, storeTick int64, probe bool) (Rec
 			return r, r.checkFormat()
 		}
 	}
+	if k.freshOnly {
+		return Record{}, fmt.Errorf("%w: nodes %d to %d have all been used, and the store never reuses one", ErrNoFreeNode, first, last)
+	}
 	return Record{}, fmt.Errorf("%w: nodes %d to %d are all held", ErrNoFreeNode, first, last)
 }
 
 // mayTake keeps a generator off the node that it has just lost until its own grant is over: a store
 // that forgot that grant may have given the same ticks to somebody else.
 func (k *keeper) mayTake(r Record) bool {
+	if k.freshOnly && r.Version != 0 {
+		return false
+	}
 	return r.Node != k.record.Node || k.record.Version == 0 || r.Until >= k.record.Until || k.g.nowTick() > k.record.Until
 }
 

@@ -145,3 +145,37 @@ func TestStoreRefusesAnotherLayoutOrFormat(t *testing.T) {
 	store.Restore(snowflake.Record{Node: -1, Version: 1, Format: 2})
 	must.Fail(t, must.Err(snowflake.Lease(t.Context(), store)), "format 2", "upgrade")
 }
+
+func TestRestartsUnderNewNamesUseUpNothing(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := new(memstore.Store)
+		live := lease(t, store)
+		for range 1025 { // each is killed, and leaves its record behind
+			link := new(memstore.Store)
+			g := lease(t, cutOff{store, link})
+			link.Fail(snowflake.ErrClosed, false)
+			must.True(t, g.Node() != live.Node(), "a live node was given out")
+		}
+	})
+}
+
+func TestNinthStartAfterEightKills(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store, highest := new(memstore.Store), map[int64]sqltype.ID{}
+		for range 30 {
+			link := new(memstore.Store)
+			g := lease(t, cutOff{store, link}, withNodeBits(3))
+			link.Fail(snowflake.ErrClosed, false)
+			// It dies ahead of the clock, and the record never lags what it issued.
+			highest[g.Node()] = (&ascending{t, highest[g.Node()]}).take(g, 50*4096)
+			must.True(t, int64(highest[g.Node()])>>15 <= must.Get(store.Get(t.Context(), g.Node()))(t).Until, "the record lags")
+		}
+	})
+}
+
+func TestNodeRange(t *testing.T) {
+	store := new(memstore.Store)
+	must.Equal(t, lease(t, store, snowflake.WithNodeRange(33, 33)).Node(), 33)
+	must.Fail(t, must.Err(snowflake.Lease(t.Context(), store, snowflake.WithNodeRange(5, 1024))), "node 1024 is out of range")
+	must.Fail(t, must.Err(snowflake.Lease(t.Context(), store, snowflake.WithNodeRange(5, 4))), "empty")
+}

@@ -1,10 +1,13 @@
 package snowflake
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/gormflake/gormflake/internal/options"
 )
 
 const (
@@ -21,6 +24,7 @@ type config struct {
 	wall   func() time.Time // nil for the system's clock
 	strict bool
 	period time.Duration
+	nodes  *[2]int64    // nil for all
 	logger *slog.Logger // nil for slog's default at the time
 }
 
@@ -64,6 +68,17 @@ func WithLeasePeriod(period time.Duration) Option {
 	}
 }
 
+// WithNodeRange confines a lease to the nodes from first to last. Generators whose ranges do not overlap need
+// not share a store: each datacenter can have its own, and fixed nodes can lie outside every range.
+func WithNodeRange(first, last int64) Option {
+	return func(c *config) error {
+		if c.nodes = &[2]int64{first, last}; first > last {
+			return fmt.Errorf("snowflake: the node range from %d to %d is empty", first, last)
+		}
+		return nil
+	}
+}
+
 // WithLogger sets where a leased generator reports failed renewals, lost nodes and a wrong clock. The
 // default is slog.Default().
 func WithLogger(logger *slog.Logger) Option {
@@ -78,15 +93,13 @@ func WithLogger(logger *slog.Logger) Option {
 
 func configure(opts []Option) (config, error) {
 	c := config{layout: Default(), period: defaultLeasePeriod}
-	for _, opt := range opts {
-		if opt == nil {
-			return c, errors.New("snowflake: an option is nil")
-		}
-		if err := opt(&c); err != nil {
-			return c, err
-		}
+	if err := options.Apply("snowflake", &c, opts); err != nil {
+		return c, err
 	}
-	return c, nil
+	if c.nodes == nil {
+		c.nodes = &[2]int64{0, c.layout.maxNode()}
+	}
+	return c, cmp.Or(c.layout.checkNode(c.nodes[0]), c.layout.checkNode(c.nodes[1]))
 }
 
 func (c *config) log() *slog.Logger {

@@ -39,6 +39,12 @@ type Record struct {
 
 // A Store keeps lease records. It must be safe for concurrent use, and keep every write that it has
 // acknowledged. Any call may fail, and a Swap that returns an error may or may not have happened.
+// Package storetest checks an implementation.
+//
+// A store may also have these methods:
+//
+//	Warnings(context.Context) []string // settings under which it can forget, for Lease to log
+//	FreshNodes() bool                  // true if no node may be leased twice
 type Store interface {
 	// Now returns the time by the store's own clock.
 	Now(ctx context.Context) (time.Time, error)

@@ -2,6 +2,7 @@
 
 cache=${GORMFLAKE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/gormflake}
 mysql_home=$cache/mysql-8.4
+zookeeper_jar=/usr/share/java/zookeeper.jar
 PATH=$PATH:/usr/sbin
 
 say() { printf '%s\n' "$*" >&2; }
@@ -45,6 +46,8 @@ install_missing() {
   have node || packages+=(nodejs)
   have mariadbd || packages+=(mariadb-server-core)
   have mariadb || packages+=(mariadb-client-core)
+  have redis-server || packages+=(redis-server)
+  [ -f "$zookeeper_jar" ] && have java || packages+=(zookeeper)
   have pt-online-schema-change || packages+=(percona-toolkit)
   postgres_bin >/dev/null || packages+=(postgresql)
   [ ${#packages[@]} = 0 ] || apt_install "${packages[@]}"

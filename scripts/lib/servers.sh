@@ -15,6 +15,7 @@ pick_port() {
 
 # launch NAME COMMAND...: runs a server in the background until stop_servers.
 launch() {
+  last_launch=("$@")
   local name=$1
   shift
   "$@" >>"$work/$name.log" 2>&1 &
@@ -23,6 +24,7 @@ launch() {
 
 # await NAME COMMAND...: waits until the command succeeds.
 await() {
+  last_await=("$@")
   local name=$1 deadline=$((SECONDS + 90))
   shift
   until "$@" >/dev/null 2>&1; do
@@ -41,10 +43,10 @@ prepare() {
   "$@" >>"$work/$name.log" 2>&1 || { tail -n 20 "$work/$name.log" >&2; die "could not set up $name"; }
 }
 
-# The data is thrown away, so nothing waits for the disk.
+# The data is thrown away, so nothing waits for the disk. It still outlives a kill of its server.
 mysql_flags() {
   flags=(--no-defaults --user="$(id -un)" --datadir="$work/$1" --socket="$work/$1.sock" --pid-file="$work/$1.pid"
-    --bind-address=127.0.0.1 --port="$port" --max-connections=1500 --innodb-flush-log-at-trx-commit=0
+    --bind-address=127.0.0.1 --port="$port" --max-connections=1500 --innodb-flush-log-at-trx-commit=2
     --innodb-doublewrite=0 --performance-schema=OFF --character-set-server=utf8mb4)
 }
 
@@ -88,6 +90,36 @@ start_postgres() {
   export GORMFLAKE_TEST_POSTGRES="postgres://postgres@127.0.0.1:$port/postgres?sslmode=disable"
 }
 
+start_redis() {
+  pick_port
+  launch redis redis-server --bind 127.0.0.1 --port "$port" --dir "$work" --save '' --appendonly yes --appendfsync no
+  await redis redis_says "$port" PONG ping
+  export GORMFLAKE_TEST_REDIS=127.0.0.1:$port
+}
+
+redis_says() { redis-cli -h 127.0.0.1 -p "$1" "${@:3}" | grep -q "$2"; }
+
+# One server that has every slot.
+start_redis_cluster() {
+  pick_port
+  local bus=$port
+  pick_port
+  launch cluster redis-server --bind 127.0.0.1 --port "$port" --dir "$work" --save '' \
+    --cluster-enabled yes --cluster-port "$bus" --cluster-announce-ip 127.0.0.1
+  await cluster redis_says "$port" OK cluster addslotsrange 0 16383
+  await cluster redis_says "$port" cluster_state:ok cluster info
+  export GORMFLAKE_TEST_REDIS_CLUSTER=127.0.0.1:$port
+}
+
+start_zookeeper() {
+  pick_port
+  printf '%s\n' "dataDir=$work/zookeeper" clientPortAddress=127.0.0.1 "clientPort=$port" maxClientCnxns=0 \
+    admin.enableServer=false forceSync=no preAllocSize=1024 >"$work/zoo.cfg"
+  launch zookeeper java -Xmx256m -XX:TieredStopAtLevel=1 -cp "$zookeeper_jar" org.apache.zookeeper.server.ZooKeeperServerMain "$work/zoo.cfg"
+  await zookeeper timeout 2 bash -c "exec 3<>/dev/tcp/127.0.0.1/$port && echo srvr >&3 && grep -q Mode: <&3"
+  export GORMFLAKE_TEST_ZOOKEEPER=127.0.0.1:$port
+}
+
 stop_servers() {
   if [ ${#server_pids[@]} != 0 ]; then
     kill "${server_pids[@]}" 2>/dev/null || true
@@ -108,4 +140,7 @@ start_servers() {
   start_mysql
   start_mariadb
   start_postgres
+  start_redis
+  start_redis_cluster
+  start_zookeeper
 }

@@ -1,10 +1,11 @@
 package sqlstore
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/gormflake/gormflake/internal/options"
 )
 
 // An Option configures New or DDL.
@@ -12,6 +13,7 @@ type Option func(*config) error
 
 type config struct {
 	table string
+	fresh bool
 }
 
 // WithTable sets the lease table, as "table" or "schema.table". The default is gormflake_nodes. Each
@@ -26,15 +28,19 @@ func WithTable(name string) Option {
 	}
 }
 
+// WithFreshNodes gives each start a node that has never been used, as Baidu's UidGenerator does. It suits a
+// wide node field: once all have been used, Lease returns ErrNoFreeNode for good.
+func WithFreshNodes() Option {
+	return func(c *config) error {
+		c.fresh = true
+		return nil
+	}
+}
+
 func configure(opts []Option) (config, error) {
 	c := config{table: "gormflake_nodes"}
-	for _, opt := range opts {
-		if opt == nil {
-			return c, errors.New("sqlstore: an option is nil")
-		}
-		if err := opt(&c); err != nil {
-			return c, err
-		}
+	if err := options.Apply("sqlstore", &c, opts); err != nil {
+		return c, err
 	}
 	return c, nil
 }

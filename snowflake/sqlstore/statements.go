@@ -11,6 +11,7 @@ import (
 type statements struct {
 	table                                  string
 	create, now, get, list, insert, update string
+	risk                                   string // names a setting that costs durability, or gives ""
 }
 
 // The key is last, so that INSERT and UPDATE take the same arguments.
@@ -33,13 +34,16 @@ func statementsFor(d dialect.Dialect, table string) statements {
 	create := fmt.Sprintf(createTable, quoted)
 	insert := "INSERT INTO " + quoted + " (" + columns + ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
+	var risk string
 	var unixMicros string // whatever the session's time zone
 	switch d {
 	case dialect.MySQL:
 		create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
+		risk = "SELECT IF(@@global.innodb_flush_log_at_trx_commit IN (0, 2), 'innodb_flush_log_at_trx_commit is not 1', '')"
 		unixMicros = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))"
 	case dialect.Postgres:
 		insert += " ON CONFLICT DO NOTHING" // keeps lost races out of the server's log
+		risk = "SELECT name || ' is off' FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"
 		unixMicros = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)"
 	case dialect.SQLite:
 		unixMicros = "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000"
@@ -48,6 +52,7 @@ func statementsFor(d dialect.Dialect, table string) statements {
 	assignments := strings.ReplaceAll(strings.TrimSuffix(columns, ", node"), ",", " = ?,") + " = ?"
 	return statements{
 		table:  table,
+		risk:   risk,
 		create: create,
 		// Naming the table makes a proxy such as vtgate ask the database rather than its own clock.
 		now:    "SELECT " + unixMicros + ", COUNT(*) FROM " + quoted + " WHERE node = -1",

@@ -26,6 +26,7 @@ type Store struct {
 	db      *sql.DB
 	sidecar string // the file that holds the table of a SQLite database
 	sql     statements
+	fresh   bool
 }
 
 var _ snowflake.Store = (*Store)(nil)
@@ -45,7 +46,7 @@ func New(db *sql.DB, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sqlstore: %w", err)
 	}
-	s := &Store{db: db, sql: statementsFor(d, c.table)}
+	s := &Store{db: db, sql: statementsFor(d, c.table), fresh: c.fresh}
 	if d == dialect.SQLite {
 		path, err := dialect.SQLiteFile(ctx, db)
 		if err != nil {
@@ -100,6 +101,18 @@ func (s *Store) Swap(ctx context.Context, old, next snowflake.Record) (bool, err
 		return false, nil
 	}
 	return err == nil && written == 1, err
+}
+
+// FreshNodes reports whether the store has WithFreshNodes.
+func (s *Store) FreshNodes() bool { return s.fresh }
+
+// Warnings returns the server's settings under which it can forget a lease. snowflake.Lease logs them.
+func (s *Store) Warnings(ctx context.Context) []string {
+	var warning string
+	if s.sql.risk == "" || s.db.QueryRowContext(ctx, s.sql.risk).Scan(&warning) != nil || warning == "" {
+		return nil // a server that does not tell gets none
+	}
+	return []string{warning + ", so a crash forgets recent commits"}
 }
 
 func (s *Store) query(ctx context.Context, query string, args ...any) (records []snowflake.Record, err error) {

@@ -75,3 +75,17 @@ func (s boundStore) Now(ctx context.Context) (time.Time, error) {
 	}
 	return s.Store.Now(ctx)
 }
+
+func (s boundStore) Warnings(ctx context.Context) []string {
+	if inner, ok := s.Store.(interface {
+		Warnings(context.Context) []string
+	}); ok {
+		return inner.Warnings(ctx)
+	}
+	return nil
+}
+
+func (s boundStore) FreshNodes() bool {
+	inner, ok := s.Store.(interface{ FreshNodes() bool })
+	return ok && inner.FreshNodes()
+}

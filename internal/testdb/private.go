@@ -1,0 +1,61 @@
+package testdb
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+// A Private is a server that one test has to itself, and may kill.
+type Private struct {
+	Address string
+
+	t       testing.TB
+	orders  io.Writer
+	replies *bufio.Scanner
+}
+
+// StartPrivate starts a server of a kind that scripts/with-servers has installed.
+func StartPrivate(t testing.TB, server string) *Private {
+	t.Helper()
+	Address(t, server)
+	_, file, _, _ := runtime.Caller(0)
+	cmd := exec.Command(filepath.Join(filepath.Dir(file), "../../scripts/one-server"), server)
+	cmd.Stderr = os.Stderr
+	orders, _ := cmd.StdinPipe() // Start reports a failure of these
+	replies, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = orders.Close()
+		_ = cmd.Wait()
+	})
+	p := &Private{t: t, orders: orders, replies: bufio.NewScanner(replies)}
+	p.Address = p.reply()
+	return p
+}
+
+func (p *Private) reply() string {
+	if !p.replies.Scan() {
+		p.t.Fatal("the server's script has ended")
+	}
+	return p.replies.Text()
+}
+
+// Kill ends the server without warning.
+func (p *Private) Kill() {
+	fmt.Fprintln(p.orders, "kill")
+	p.reply()
+}
+
+// Restart starts it again on its data, and waits until it answers.
+func (p *Private) Restart() {
+	fmt.Fprintln(p.orders, "restart")
+	p.reply()
+}

@@ -1,0 +1,155 @@
+package faulttest
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"io"
+	"log"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gormflake/gormflake/internal/memstore"
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/snowflake/redisstore"
+	"github.com/gormflake/gormflake/snowflake/sqlstore"
+	"github.com/gormflake/gormflake/snowflake/storetest"
+	"github.com/gormflake/gormflake/snowflake/zkstore"
+)
+
+var quiet = snowflake.WithLogger(slog.New(slog.DiscardHandler))
+
+// connect opens the store of this name on a server, and returns how to close it.
+func connect(server, address, name string) (snowflake.Store, func(), error) {
+	switch server {
+	case "redis", "redis_cluster":
+		client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: []string{address}, IsClusterMode: server != "redis"})
+		s, err := redisstore.New(client, redisstore.WithKey(name))
+		return s, func() { _ = client.Close() }, err
+	case "zookeeper":
+		conn, _, err := zk.Connect([]string{address}, 5*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
+		if err != nil {
+			return nil, nil, err
+		}
+		s, err := zkstore.New(conn, zkstore.WithPath("/test/"+name))
+		return s, conn.Close, err
+	}
+	db, err := sql.Open(testdb.Server(server).Driver(), address)
+	if err != nil {
+		return nil, nil, err
+	}
+	s, err := sqlstore.New(db)
+	return s, func() { _ = db.Close() }, err
+}
+
+func newStore(t *testing.T, server string) snowflake.Store {
+	var address string
+	switch server {
+	case "memory":
+		return new(memstore.Store)
+	case "redis", "redis_cluster", "zookeeper":
+		address = testdb.Address(t, server)
+	default:
+		address = testdb.Server(server).New(t).DSN
+	}
+	s, closeStore, err := connect(server, address, rand.Text())
+	must.OK(t, err)
+	t.Cleanup(closeStore)
+	return s
+}
+
+func TestConformance(t *testing.T) {
+	for _, server := range []string{"memory", "sqlite", "mysql", "mariadb", "postgres", "redis", "redis_cluster", "zookeeper"} {
+		t.Run(server, func(t *testing.T) {
+			t.Parallel()
+			storetest.Run(t, func(t *testing.T) snowflake.Store { return newStore(t, server) })
+		})
+	}
+}
+
+func TestHolderNoticesAStoreThatForgot(t *testing.T) {
+	for server, forget := range map[string]func(*testing.T, string){
+		"redis": func(t *testing.T, address string) {
+			client := redis.NewClient(&redis.Options{Addr: address})
+			defer client.Close()
+			must.OK(t, client.Del(t.Context(), "forgetful").Err())
+		},
+		"mysql": func(t *testing.T, address string) {
+			testdb.Exec(t, testdb.Database{Server: testdb.MySQL, DSN: address}.Open(t), "DROP TABLE gormflake_nodes")
+		},
+	} {
+		t.Run(server, func(t *testing.T) {
+			address := testdb.Address(t, server)
+			if server == "mysql" {
+				address = testdb.MySQL.New(t).DSN
+			}
+			s, closeStore, err := connect(server, address, "forgetful")
+			must.OK(t, err)
+			defer closeStore()
+			g := must.Get(snowflake.Lease(t.Context(), s, quiet, snowflake.WithLeasePeriod(time.Second)))(t)
+			defer g.Close()
+			before := g.Stats()
+			forget(t, address)
+			must.Eventually(t, "a new node", func() bool { return g.Node() != before.Node })
+			must.Get(g.Next())(t)
+			must.Equal(t, g.Stats().NodesLost, 1)
+			must.Equal(t, g.Stats().Store, before.Store)
+		})
+	}
+}
+
+// The test servers trade durability for speed, which is just what the stores warn of.
+func TestWarningsAtStart(t *testing.T) {
+	for server, want := range map[string]string{"mysql": "innodb_flush_log_at_trx_commit", "postgres": "fsync", "redis": "appendfsync", "redis_cluster": "appendonly"} {
+		t.Run(server, func(t *testing.T) {
+			var text strings.Builder
+			must.OK(t, must.Get(snowflake.Lease(t.Context(), newStore(t, server), snowflake.WithLogger(slog.New(slog.NewTextHandler(&text, nil)))))(t).Close())
+			must.Contain(t, text.String(), "WARN", want)
+		})
+	}
+}
+
+func TestFreshNodesAreNeverReused(t *testing.T) {
+	s, nodes := must.Get(sqlstore.New(testdb.MariaDB.New(t).Open(t), sqlstore.WithFreshNodes()))(t), map[int64]bool{}
+	for range 8 {
+		g := must.Get(snowflake.Lease(t.Context(), s, quiet, snowflake.WithNodeRange(0, 7)))(t)
+		nodes[g.Node()] = true
+		must.OK(t, g.Close())
+	}
+	must.Equal(t, len(nodes), 8)
+	must.Be(t, must.Err(snowflake.Lease(context.Background(), s, quiet, snowflake.WithNodeRange(0, 7))), snowflake.ErrNoFreeNode, "never reuses")
+}
+
+func TestThousandGeneratorsStartAtOnce(t *testing.T) {
+	pool := testdb.MySQL.New(t).Open(t)
+	pool.SetMaxOpenConns(64)
+	pool.SetMaxIdleConns(64)
+	s, generators, start := must.Get(sqlstore.New(pool))(t), make([]*snowflake.Generator, 1024), time.Now()
+	var group errgroup.Group
+	for i := range generators {
+		group.Go(func() (err error) {
+			generators[i], err = snowflake.Lease(t.Context(), s, quiet)
+			return err
+		})
+	}
+	must.OK(t, group.Wait())
+	t.Log("1,024 leases took", time.Since(start))
+	must.Eventually(t, "1,024 distinct nodes", func() bool {
+		nodes := map[int64]bool{}
+		for _, g := range generators {
+			nodes[g.Node()] = true
+		}
+		return len(nodes) == 1024
+	})
+	for _, g := range generators {
+		must.OK(t, g.Close())
+	}
+}
