@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 
 	"gorm.io/gorm"
 
+	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
 	"github.com/gormflake/gormflake/internal/options"
+	"github.com/gormflake/gormflake/keygen"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -27,6 +30,7 @@ type config struct {
 	leaseOptions  []snowflake.Option
 	keepDialector bool
 	handover      bool
+	sources       map[string]*model.Source
 
 	cluster        *shard.Cluster
 	singleDatabase bool
@@ -77,6 +81,24 @@ func WithLeaseOptions(opts ...snowflake.Option) Option {
 	}
 }
 
+// WithSource registers a source of integer IDs, for the fields tagged gormflake:"auto,source=NAME".
+func WithSource(name string, source keygen.Source) Option {
+	return func(c *config) error { return c.register(name, model.Source{Number: source}) }
+}
+
+// WithTextSource is WithSource for IDs that are text. The names uuid, uuid7, uuid4 and objectid are built in.
+func WithTextSource(name string, source keygen.TextSource) Option {
+	return func(c *config) error { return c.register(name, model.Source{Text: source}) }
+}
+
+func (c *config) register(name string, source model.Source) error {
+	if source.Number == nil && source.Text == nil || name == "" || strings.ContainsAny(name, ", ") || c.sources[name] != nil {
+		return fmt.Errorf("gormflake: cannot register the source %q: it must not be nil, and needs a name of its own with no comma or space", name)
+	}
+	c.sources[name] = &source
+	return nil
+}
+
 // WithHandover is for the time of a migration (see package migrations). While a MySQL table has
 // AUTO_INCREMENT, the database assigns its IDs and they are read back as in stock GORM. The plugin takes over
 // when the switch step tells it to, and steps back after a rollback, by itself and table by table.
@@ -98,7 +120,7 @@ func WithoutAutoMigrate() Option {
 }
 
 func configure(opts []Option) (*config, error) {
-	c := new(config)
+	c := &config{sources: model.BuiltIn()}
 	if err := options.Apply("gormflake", c, opts); err != nil {
 		return nil, err
 	}

@@ -36,7 +36,7 @@ func (p plugin) Initialize(db *gorm.DB) error {
 	if err != nil {
 		return err
 	}
-	in := &installation{name: installationName(db), plans: new(model.Registry)}
+	in := &installation{name: installationName(db), plans: &model.Registry{Sources: c.sources}}
 	if in.source, err = c.source(db); err != nil {
 		return fmt.Errorf("gormflake: %w", err)
 	}

@@ -68,7 +68,7 @@ func keyScope(name string, apply func(*gorm.DB, *installation, clause.Column) *g
 		if key == nil {
 			key = plan.Borrowed
 		}
-		if key == nil || key.IsText() {
+		if key == nil || key.IsText() || key.Source != nil {
 			db.AddError(fmt.Errorf("gormflake: %s needs an integer snowflake primary key, and %s has none", name, plan.Schema.Name))
 			return db
 		}

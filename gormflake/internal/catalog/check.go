@@ -32,10 +32,10 @@ type holder struct {
 func (c *Cache) holders(plan *model.Plan) []holder {
 	var holders []holder
 	for _, f := range plan.Schema.Fields {
-		if plan.Fills(f) {
+		if plan.FillsSnowflake(f) {
 			holders = append(holders, holder{field: f})
 		} else if parent := c.Plans.ParentKey(plan.Schema, f); parent != nil {
-			if parentPlan, err := c.Plans.Of(parent.Schema); err == nil && parentPlan.Fills(parent) {
+			if parentPlan, err := c.Plans.Of(parent.Schema); err == nil && parentPlan.FillsSnowflake(parent) {
 				holders = append(holders, holder{f, parent})
 			}
 		}
@@ -69,7 +69,7 @@ func (c *Cache) Check(ctx context.Context, t Table, plan *model.Plan) error {
 	}
 	// Only the first column of the primary key is sure to have an index, and text does not sort as numbers.
 	key := plan.Key()
-	if problems == nil && key != nil && key.Field == plan.Schema.PrimaryFields[0] && !key.IsText() && columns[strings.ToLower(key.DBName)].Readable {
+	if problems == nil && key != nil && key.Source == nil && key.Field == plan.Schema.PrimaryFields[0] && !key.IsText() && columns[strings.ToLower(key.DBName)].Readable {
 		return c.checkAhead(ctx, t, key.DBName)
 	}
 	return errors.Join(problems...)

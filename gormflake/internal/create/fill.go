@@ -1,6 +1,7 @@
 package create
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -57,6 +58,11 @@ func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model
 		return c.fillChildren(db, st, f, rows)
 	}
 
+	// A statement that is only shown must not spend a counter's IDs.
+	if f.Source != nil && (!db.DryRun || f.Source.Text != nil) {
+		return st.fillFromSource(db.Statement.Context, f, rows)
+	}
+
 	var one [1]sqltype.ID
 	ids, err := c.newIDs(db, f, f == st.plan.Shard, rows, one[:0])
 	if err != nil {
@@ -71,6 +77,22 @@ func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model
 		}
 	}
 	st.repeats = st.repeats || len(ids) > 0
+	return nil
+}
+
+func (st *state) fillFromSource(ctx context.Context, f *model.Field, rows model.Rows) error {
+	for _, row := range rows.All {
+		if !f.Unset(row) {
+			continue
+		}
+		if row.Identity() == 0 {
+			return errByValue
+		}
+		st.record(f, row)
+		if err := f.SetFromSource(ctx, row); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -36,7 +36,7 @@ type Handover struct {
 // leavesToDatabase reports whether the statement should start by leaving its key to AUTO_INCREMENT.
 func (c *Callbacks) leavesToDatabase(db *gorm.DB, plan *model.Plan) (bool, error) {
 	table := catalog.TableOf(db.Statement)
-	if plan.Key() == nil || table.Dialect != dialect.MySQL {
+	if plan.Key() == nil || plan.Key().Source != nil || table.Dialect != dialect.MySQL {
 		return false, nil
 	}
 	if known, ok := c.Handover.databaseAssigns.Load(table.Quoted); ok || db.DryRun {

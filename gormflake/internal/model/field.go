@@ -18,7 +18,11 @@ var (
 )
 
 // A Field is a model's field that holds an ID.
-type Field struct{ *schema.Field }
+type Field struct {
+	*schema.Field
+	// Source is nil for snowflakes.
+	Source *Source
+}
 
 // NewField returns a field, or why it cannot hold an ID.
 func NewField(f *schema.Field) (*Field, error) {
@@ -26,13 +30,13 @@ func NewField(f *schema.Field) (*Field, error) {
 	switch t.Kind() {
 	case reflect.Int64, reflect.Uint64, reflect.Int, reflect.Uint:
 		if t.Bits() == 64 {
-			return &Field{f}, nil
+			return &Field{Field: f}, nil
 		}
 	case reflect.String:
-		return &Field{f}, nil
+		return &Field{Field: f}, nil
 	}
 	if t == nullIDType {
-		return &Field{f}, nil
+		return &Field{Field: f}, nil
 	}
 	return nil, fmt.Errorf("a %v cannot hold a 64-bit ID: use sqltype.ID, int64, uint64 or string", f.FieldType)
 }

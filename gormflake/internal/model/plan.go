@@ -28,7 +28,7 @@ type Plan struct {
 	relations int // how many the schema had; parsing a parent adds one to its child
 }
 
-func newPlan(s *schema.Schema) (*Plan, error) {
+func newPlan(s *schema.Schema, sources map[string]*Source) (*Plan, error) {
 	r := &s.Relationships
 	r.Mux.RLock()
 	defer r.Mux.RUnlock()
@@ -46,7 +46,7 @@ func newPlan(s *schema.Schema) (*Plan, error) {
 		if shadow := s.FieldsByDBName[f.DBName]; shadow != nil && shadow != f {
 			continue
 		}
-		if err := p.add(f); err != nil {
+		if err := p.add(f, sources); err != nil {
 			return nil, fmt.Errorf("gormflake: %s.%s: %w", s.Name, f.Name, err)
 		}
 	}
@@ -58,7 +58,7 @@ func newPlan(s *schema.Schema) (*Plan, error) {
 	return p, nil
 }
 
-func (p *Plan) add(f *schema.Field) error {
+func (p *Plan) add(f *schema.Field, sources map[string]*Source) error {
 	t, err := tagOf(p.Schema, f)
 	if err != nil || t.skip {
 		return err
@@ -67,7 +67,7 @@ func (p *Plan) add(f *schema.Field) error {
 	if !t.auto && !t.shard && !byType {
 		return nil
 	}
-	field, err := NewField(f)
+	field, err := fieldFor(f, t, sources)
 	switch {
 	case err != nil:
 		return err
@@ -100,7 +100,7 @@ func (p *Plan) Key() *Field {
 
 // ChildKey returns the key that is generated in the slot of another field, the shard key, or nil.
 func (p *Plan) ChildKey() *Field {
-	if key := p.Key(); p.Shard != nil && key != p.Shard {
+	if key := p.Key(); p.Shard != nil && key != nil && key != p.Shard && key.Source == nil {
 		return key
 	}
 	return nil
@@ -109,6 +109,11 @@ func (p *Plan) ChildKey() *Field {
 // Fills reports whether the plugin fills this field of the plan's schema.
 func (p *Plan) Fills(f *schema.Field) bool {
 	return slices.ContainsFunc(p.Auto, func(auto *Field) bool { return auto.Field == f })
+}
+
+// FillsSnowflake is Fills for a field that has no other source.
+func (p *Plan) FillsSnowflake(f *schema.Field) bool {
+	return slices.ContainsFunc(p.Auto, func(auto *Field) bool { return auto.Field == f && auto.Source == nil })
 }
 
 // IsImplicitJoin reports whether GORM made up the schema for a many2many table.

@@ -10,6 +10,9 @@ import (
 
 // A Registry holds the plans of one database's models. Its zero value is ready to use.
 type Registry struct {
+	// Sources are those that a tag can name.
+	Sources map[string]*Source
+
 	bySchema sync.Map // *schema.Schema to *Plan
 	byTable  sync.Map // table name to the *Plan last seen that fills something
 	owners   sync.Map // a polymorphic foreign key to a filled key that it refers to, both *schema.Field
@@ -25,7 +28,7 @@ func (r *Registry) Of(s *schema.Schema) (*Plan, error) {
 			return p, nil
 		}
 	}
-	p, err := newPlan(s)
+	p, err := newPlan(s, r.Sources)
 	if err != nil {
 		return nil, err
 	}

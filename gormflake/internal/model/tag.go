@@ -13,6 +13,7 @@ const tagName = "gormflake"
 // A tag is a parsed gormflake:"..." struct tag.
 type tag struct {
 	skip, auto, shard bool
+	source            string
 }
 
 func parseTag(text string) (tag, error) {
@@ -27,8 +28,15 @@ func parseTag(text string) (tag, error) {
 		case "shard":
 			t.shard = true
 		default:
-			return tag{}, fmt.Errorf(`unknown option %q in the tag gormflake:%q: use "auto" and "shard", or "-" alone`, option, text)
+			if name, ok := strings.CutPrefix(option, "source="); ok && name != "" && t.source == "" {
+				t.source = name
+				continue
+			}
+			return tag{}, fmt.Errorf(`unknown option %q in the tag gormflake:%q: use "auto", "shard" and one "source=NAME", or "-" alone`, option, text)
 		}
+	}
+	if t.source != "" && !t.auto {
+		return tag{}, fmt.Errorf(`the tag gormflake:%q has a source, and needs "auto" too`, text)
 	}
 	return t, nil
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func FuzzParseTag(f *testing.F) {
-	for _, seed := range []string{"auto", "auto,shard", "-", "", "auto,-", " auto , auto", "auto;x"} {
+	for _, seed := range []string{"auto", "auto,shard", "auto,source=uuid", "-", "", "auto,-", " auto , auto", "auto;x"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

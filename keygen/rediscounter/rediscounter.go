@@ -1,0 +1,62 @@
+// Package rediscounter takes blocks of IDs from counters in Redis.
+//
+// A server that forgets its counter repeats IDs, so each needs appendonly yes, appendfsync always and no
+// allkeys eviction. New logs a warning for one that says otherwise.
+package rediscounter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/gormflake/gormflake/internal/redisconfig"
+	"github.com/gormflake/gormflake/keygen"
+)
+
+// A Server is one Redis server, or one cluster.
+type Server struct {
+	Client redis.UniversalClient
+	// Offset is from 1 to the step. The server's IDs are Offset, Offset+step, and so on.
+	Offset int64
+}
+
+const firstBlock = 1000
+
+// The count comes back as text, since Lua has only doubles.
+var add = redis.NewScript(`
+redis.call('HSETNX', KEYS[1], 'stripe', ARGV[1])
+local stripe = redis.call('HGET', KEYS[1], 'stripe')
+if stripe == ARGV[1] then redis.call('HINCRBY', KEYS[1], 'taken', ARGV[2]) end
+return {stripe, redis.call('HGET', KEYS[1], 'taken') or '0'}`)
+
+// New returns a Counter on the hash gormflake_counter:NAME of each server. It goes on while any one is up.
+// Each server records its offset and the step, and refuses others from then on.
+func New(ctx context.Context, name string, step int64, servers ...Server) (*keygen.Counter, error) {
+	key, stripes := "gormflake_counter:"+name, make([]keygen.Stripe, len(servers))
+	for i, server := range servers {
+		if _, isRing := server.Client.(*redis.Ring); server.Client == nil || isRing || name == "" {
+			return nil, errors.New("rediscounter: a counter needs a name, and each server a client that is not a Ring")
+		}
+		for _, warning := range redisconfig.Warnings(ctx, server.Client, key) {
+			slog.Warn("rediscounter: the server can forget its counter, and IDs would then repeat", "server", i, "cause", warning)
+		}
+		stripe := fmt.Sprintf("format 1, offset %d, step %d", server.Offset, step)
+		stripes[i] = keygen.Stripe{Offset: server.Offset, Add: func(ctx context.Context, count int64) (int64, int64, error) {
+			count = max(count, firstBlock)
+			reply, err := add.Run(ctx, server.Client, []string{key}, stripe, count).StringSlice()
+			if err != nil {
+				return 0, 0, err
+			}
+			if reply[0] != stripe {
+				return 0, 0, fmt.Errorf("%w: the server has %s, not %s", keygen.ErrMisconfigured, reply[0], stripe)
+			}
+			end, err := strconv.ParseInt(reply[1], 10, 64)
+			return end - count, end, err
+		}}
+	}
+	return keygen.NewCounter(ctx, step, stripes...)
+}

@@ -1,0 +1,110 @@
+package keygen
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+const (
+	segmentTable = "gormflake_segments"
+	// format is the version of the segment and ticket rows that this release writes, and the newest that it reads.
+	format     = 1
+	firstBlock = 1000
+	maxName    = 128
+)
+
+// Segments returns a Counter on one row of the table gormflake_segments, as in Meituan's Leaf. It creates the
+// table and the row, whose IDs start at 1. To start above stored IDs, raise the row's max_id.
+func Segments(ctx context.Context, db *sql.DB, tag string) (*Counter, error) {
+	return segments(ctx, db, segmentTable, tag, true)
+}
+
+// LeafSegments is Segments on an existing table with Leaf's columns biz_tag, max_id and step, such as
+// leaf_alloc. Leaf itself can go on using it. The row must exist.
+func LeafSegments(ctx context.Context, db *sql.DB, table, tag string) (*Counter, error) {
+	return segments(ctx, db, table, tag, false)
+}
+
+// ErrUnknownTag is returned by LeafSegments for a tag that has no row.
+var ErrUnknownTag = errors.New("no such tag")
+
+func segments(ctx context.Context, db *sql.DB, table, tag string, own bool) (*Counter, error) {
+	if db == nil || tag == "" || len(tag) > maxName {
+		return nil, fmt.Errorf("keygen: segments need a database, and a tag of 1 to %d bytes", maxName)
+	}
+	var d dialect.Dialect
+	add := func(ctx context.Context, count int64) (first, end int64, err error) {
+		if d == "" {
+			if d, err = dialect.Detect(ctx, db); err != nil {
+				return 0, 0, poolError(db, err)
+			}
+		}
+		take := func(tx *sql.Tx) (err error) {
+			first, end, err = takeSegment(ctx, tx, d, table, tag, count)
+			return err
+		}
+		if err = dialect.Transact(ctx, db, take); own && (dialect.IsMissingTable(err) || errors.Is(err, ErrUnknownTag)) {
+			err = createAndRetry(ctx, db, take, err, "CREATE TABLE IF NOT EXISTS "+table+" (biz_tag VARCHAR(128) NOT NULL PRIMARY KEY, max_id BIGINT NOT NULL, step INT NOT NULL, format INT NOT NULL)",
+				d.Bind("INSERT INTO "+table+" (biz_tag, max_id, step, format) VALUES (?, 1, ?, ?)"), tag, firstBlock, format)
+		}
+		own = own && err != nil // a row that vanishes later must not start again at 1
+		return first, end, poolError(db, err)
+	}
+	return NewCounter(ctx, 1, Stripe{Offset: 1, Add: add})
+}
+
+// takeSegment returns counter values, which are one below their IDs. Leaf's max_id is the first ID not yet given.
+func takeSegment(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table, tag string, count int64) (first, end int64, err error) {
+	quoted, version := d.QuoteTable(table), "1"
+	if table == segmentTable {
+		version = "format"
+	}
+	// The write comes first, so that it is the lock.
+	if _, err := tx.ExecContext(ctx, d.Bind("UPDATE "+quoted+" SET max_id = max_id + CASE WHEN step > ? THEN step ELSE ? END WHERE biz_tag = ?"), count, count, tag); err != nil {
+		return 0, 0, err
+	}
+	var maxID, step, stored int64
+	err = tx.QueryRowContext(ctx, d.Bind("SELECT max_id, step, "+version+" FROM "+quoted+" WHERE biz_tag = ?"), tag).Scan(&maxID, &step, &stored)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		err = fmt.Errorf("%w in %s: %q", ErrUnknownTag, table, tag)
+	case err == nil:
+		err = checkFormat(table, stored)
+	}
+	return max(maxID-max(step, count)-1, 0), maxID - 1, err
+}
+
+func checkFormat(table string, stored int64) error {
+	if stored > format {
+		return fmt.Errorf("%s has format %d, and this release reads up to %d: upgrade gormflake", table, stored, format)
+	}
+	return nil
+}
+
+// createAndRetry makes a counter's table and row. Another process may be doing the same, so the retry has
+// the last word.
+func createAndRetry(ctx context.Context, db *sql.DB, take func(*sql.Tx) error, cause error, create, insert string, args ...any) error {
+	var createErr error
+	if dialect.IsMissingTable(cause) {
+		_, createErr = db.ExecContext(ctx, create)
+	}
+	insertErr := dialect.Transact(ctx, db, func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, insert, args...)
+		return err
+	})
+	if err := dialect.Transact(ctx, db, take); err != nil {
+		return errors.Join(err, createErr, insertErr)
+	}
+	return nil
+}
+
+func poolError(db *sql.DB, err error) error {
+	if stats := db.Stats(); errors.Is(err, context.DeadlineExceeded) && stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
+		return fmt.Errorf("all %d connections of the pool are in use, perhaps by the transaction that needs the ID: give the counter a pool of its own: %w", stats.InUse, err)
+	}
+	return err
+}
