@@ -44,7 +44,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newMigrate())
+	root.AddCommand(newMigrate(), newNext(), newDecode(), newSkew(), newNodes(), newVSchema(), newServe())
 	return root
 }
 

@@ -2,13 +2,11 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"strings"
 	"time"
 
@@ -82,9 +80,9 @@ func newStep(name, short string) *cobra.Command {
 }
 
 func (f *stepFlags) run(cmd *cobra.Command, name string) error {
-	text := cmp.Or(f.dsn, os.Getenv(dsnVariable))
+	text := dsnOrDefault(f.dsn)
 	if text == "" {
-		return errors.New("give the database with --dsn or " + dsnVariable)
+		return errNoDSN
 	}
 	config, err := dsn.MySQL(text)
 	if err != nil {

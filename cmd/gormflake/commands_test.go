@@ -1,0 +1,103 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testdb"
+)
+
+func TestDecode(t *testing.T) {
+	must.Equal(t, succeed(t, "", "decode", "--layout", "twitter", "1541815603606036480"), `1541815603606036480
+[0][00101010110010110100001000111110110001000][01011]    [11010][000000000000]
+ -  time                                       datacenter worker sequence
+  time      2022-06-28T16:07:40.105Z
+  node      378 (datacenter 11, worker 26)
+  sequence  0
+  slot      0
+
+`)
+	must.Contain(t, succeed(t, "id\n017F22E2-79B0-7CC3-98C4-DC0C0C07398F\n507c7f79bcf86cd7994f6c0e\n", "decode", "--json"), "2022-02-22T19:22:22.000Z", "2012-10-15T21:26:17.000Z", "\n]\n")
+	must.Contain(t, succeed(t, "", "decode", "--layout=baidu", "--bits=29/21/13", "--epoch=2016-09-19T16:00:00Z", "180363646902239241"), "2017-01-19T04:15:46.000Z", "node      4\n")
+	must.Fail(t, execute(t, "1\n1.54182E+18", "decode").err, "line 2", "lost digits")
+	must.Fail(t, execute(t, "", "decode", "--bits=41/12/12", "1").err, "more than 64 bits")
+}
+
+func TestNextAndSkew(t *testing.T) {
+	t.Setenv(dsnVariable, "")
+	must.Fail(t, execute(t, "", "next").err, "--node")
+	must.Contain(t, succeed(t, succeed(t, "", "next", "--node=1", "-n", "5000"), "skew"), "5000 rows in 128 of 128 slots", ": even.")
+	var plain strings.Builder
+	for tick := range 1000 {
+		fmt.Fprintln(&plain, tick<<22)
+	}
+	must.Contain(t, succeed(t, plain.String(), "skew", "-n", "4"), "4.00 times the mean: uneven", "ByTimestamp(22)")
+	must.Contain(t, succeed(t, "1", "skew", "--json"), "too few rows")
+
+	testdb.Each(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
+		database := server.New(t)
+		testdb.Exec(t, database.Open(t), "CREATE TABLE t (id BIGINT)", "INSERT INTO t VALUES (NULL), ("+succeed(t, "", "next", "--dsn", database.DSN)+")")
+		must.Contain(t, succeed(t, "", "skew", "--dsn", database.DSN, "--table", "t"), "1 rows")
+	})
+}
+
+func TestOtherStores(t *testing.T) {
+	for _, address := range []string{"redis://" + testdb.Address(t, "redis"), "zk://" + testdb.Address(t, "zookeeper")} {
+		must.Equal(t, len(strings.Fields(succeed(t, "", "next", "-n", "3", "--dsn", address))), 3)
+		must.Equal(t, succeed(t, "", "nodes", "--json", "--dsn", address), "[]\n")
+	}
+}
+
+func TestVSchema(t *testing.T) {
+	database := testdb.MySQL.New(t)
+	testdb.Exec(t, database.Open(t), `CREATE TABLE gormflake_placement AS SELECT 'table:a' AS name, 1 AS format, '{"name":"a","key":{"name":"x"}}' AS body`)
+	must.Contain(t, succeed(t, "", "vschema", "--dsn", database.DSN, "--table", "b=y"), `"column": "x"`, `"column": "y"`, "reverse_bits")
+}
+
+func TestServe(t *testing.T) {
+	database := testdb.MySQL.New(t)
+	testdb.Exec(t, database.Open(t), "CREATE TABLE leaf_alloc AS SELECT 'orders' AS biz_tag, 700 AS max_id, 10 AS step")
+	t.Setenv(tokenVariable, "secret")
+	t.Setenv(dsnVariable, database.DSN)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	messages, stderr := io.Pipe()
+	root, done := newRoot(), make(chan error, 1)
+	root.SetArgs([]string{"serve", "--listen=127.0.0.1:0", "--segment-table=leaf_alloc", "--max-batch=5"})
+	root.SetErr(stderr)
+	go func() {
+		done <- root.ExecuteContext(ctx)
+		_ = stderr.Close()
+	}()
+	address := strings.Fields(must.Get(bufio.NewReader(messages).ReadString('\n'))(t))[2]
+
+	get := func(path, token string) string {
+		request := must.Get(http.NewRequest(http.MethodGet, address+path, nil))(t)
+		request.Header.Set("Authorization", "Bearer "+token)
+		response := must.Get(http.DefaultClient.Do(request))(t)
+		defer response.Body.Close()
+		return fmt.Sprint(response.StatusCode, " ", string(must.Get(io.ReadAll(response.Body))(t)))
+	}
+	for path, want := range map[string]string{
+		"/id": `^200 \{"id":"\d{18,}"\}`, "/ids?count=2": `^200 \{"ids":\["\d+","\d+"\]\}`, "/ids?count=6": "^400 .*1 to 5", "/api/snowflake/get/x": `^200 \d{18,}$`,
+		"/api/segment/get/orders": "^200 700$", "/api/segment/get/x'--": "^404", "/metrics": `gormflake_ids_total \d`,
+	} {
+		got := get(path, "secret")
+		must.True(t, regexp.MustCompile(want).MatchString(got), "%s: %s", path, got)
+		must.Contain(t, get(path, "wrong"), "401")
+	}
+	must.Contain(t, get("/health", ""), `200 {"status":"ok"}`)
+	must.Contain(t, get("/id", strings.Repeat("x", 20_000)), "431")
+
+	must.Contain(t, succeed(t, "", "nodes"), "held")
+	stop()
+	must.OK(t, <-done)
+	must.Equal(t, succeed(t, "", "nodes", "--json"), "[]\n")
+}

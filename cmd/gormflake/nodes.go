@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+func newNodes() *cobra.Command {
+	cmd := &cobra.Command{Use: "nodes", Short: "Show who holds which lease", Args: noArguments, Example: "  gormflake nodes --dsn redis://127.0.0.1:6379"}
+	address := cmd.Flags().String("dsn", "", storeHelp)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		store, disconnect, err := openStore(dsnOrDefault(*address))
+		if err != nil {
+			return err
+		}
+		defer disconnect()
+		ctx, cancel := context.WithTimeout(cmd.Context(), 30*time.Second)
+		defer cancel()
+		holders, err := snowflake.Holders(ctx, store)
+		if err != nil {
+			return err
+		}
+		return report(cmd, holders, func(out io.Writer, holders []snowflake.Holder) {
+			table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "NODE\tHOST\tPROCESS\tSINCE\tUNTIL\tSTATE")
+			for _, h := range holders {
+				fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s\t%s\n", h.Node, h.Host, h.Process, h.Since.Format(time.RFC3339), h.Until.Format(time.RFC3339), map[bool]string{false: "held", true: "lapsed"}[h.Lapsed])
+			}
+			_ = table.Flush() // the caller's writer keeps its error
+		})
+	}
+	return cmd
+}

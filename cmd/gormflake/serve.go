@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gormflake/gormflake/internal/idserver"
+	"github.com/gormflake/gormflake/keygen"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+const tokenVariable = "GORMFLAKE_TOKEN"
+
+func newServe() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Serve IDs over HTTP, for other languages", Args: noArguments,
+		Long: `Serve IDs over HTTP, for other languages.
+
+  GET /id, /ids?count=N          JSON, with IDs as strings
+  GET /api/snowflake/get/{key}   plain text, as Leaf
+  GET /api/segment/get/{key}     the same from --segment-table
+  GET /health, /metrics
+
+With ` + tokenVariable + ` set, all but /health need it as a bearer token.`,
+		Example: "  gormflake serve --dsn mysql://app@127.0.0.1/shop --segment-table leaf_alloc",
+	}
+	f, flags := addGeneratorFlags(cmd), cmd.Flags()
+	listen, maxBatch := flags.String("listen", "127.0.0.1:8080", "the address to listen on"), flags.Int("max-batch", 10_000, "the most IDs in one request")
+	segments := flags.String("segment-table", "", "a table of --dsn with Leaf's columns, such as leaf_alloc")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config := idserver.Config{Token: os.Getenv(tokenVariable), MaxBatch: *maxBatch}
+		if *maxBatch < 1 || *maxBatch > 1_000_000 {
+			return fmt.Errorf("--max-batch is %d: it must be from 1 to 1000000", *maxBatch)
+		}
+		if *segments != "" {
+			db, err := openSQL(dsnOrDefault(f.dsn))
+			if err != nil {
+				return err
+			}
+			defer db.Close()
+			db.SetMaxOpenConns(8)
+			config.Segment = func(ctx context.Context, tag string) (*keygen.Counter, error) {
+				return keygen.LeafSegments(ctx, db, *segments, tag)
+			}
+		}
+		return f.with(cmd, func(g *snowflake.Generator) error {
+			listener, err := net.Listen("tcp", *listen)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "listening on http://%s with node %d\n", listener.Addr(), g.Node())
+			config.Generator = g
+			server, failure := idserver.New(config), make(chan error, 1)
+			go func() { failure <- server.Serve(listener) }()
+			select {
+			case err := <-failure:
+				return err
+			case <-cmd.Context().Done():
+			}
+			ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
+			defer cancel()
+			return errors.Join(server.Shutdown(ctx), server.Close())
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/skew"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+func newSkew() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "skew [FILE]", Short: "Show how evenly IDs would fall over some databases", Args: cobra.MaximumNArgs(1),
+		Example: "  gormflake skew --databases 8 --dsn mysql://app@127.0.0.1/shop --table orders\n  gormflake skew ids.csv --column user_id",
+	}
+	flags, layoutFlags, files := cmd.Flags(), addLayoutFlags(cmd), addFileFlags(cmd)
+	databases := flags.IntP("databases", "n", 8, "how many databases, from 1 to 128")
+	address, table := flags.String("dsn", "", "the MySQL or PostgreSQL database of --table (default $"+dsnVariable+")"), flags.String("table", "", "read the IDs from this table")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		layout, err := layoutFlags.layout()
+		if err != nil {
+			return err
+		}
+		tally, err := skew.New(*databases, layout.NodeBits+layout.SequenceBits)
+		switch files.file = cmp.Or(append(args, files.file)...); {
+		case err != nil:
+		case *table != "" && files.file != "", *table == "" && *address != "":
+			err = errors.New("give either --table with its --dsn, or a file")
+		case *table != "":
+			err = tallyTable(cmd.Context(), tally, dsnOrDefault(*address), *table, cmp.Or(files.column, "id"))
+		default:
+			err = files.read(cmd, func(text string) error {
+				id, err := sqltype.Parse(text)
+				tally.Add(id)
+				return err
+			})
+		}
+		if err != nil {
+			return err
+		}
+		return report(cmd, tally.Report(), printSkew)
+	}
+	return cmd
+}
+
+func tallyTable(ctx context.Context, tally *skew.Tally, address, table, column string) error {
+	db, err := openSQL(address)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	d, err := dialect.Detect(ctx, db)
+	if err != nil {
+		return err
+	}
+	rows, err := db.QueryContext(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IS NOT NULL", d.Quote(column), d.QuoteTable(table)))
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	var id sqltype.ID
+	for rows.Next() {
+		if err := rows.Scan(&id); err != nil {
+			return err
+		}
+		tally.Add(id)
+	}
+	return rows.Err()
+}
+
+func printSkew(out io.Writer, r skew.Report) {
+	fmt.Fprintln(out, "database       rows")
+	for n, rows := range r.Databases {
+		fmt.Fprintln(out, strings.TrimRight(fmt.Sprintf("%8d %10d %s", n, rows, strings.Repeat("█", int(rows*50/max(slices.Max(r.Databases), 1)))), " "))
+	}
+	fmt.Fprintf(out, "\n%d rows in %d of 128 slots. The fullest database has %.2f times the mean: %s.\n", r.Rows, r.SlotsUsed, r.Fullest, r.Verdict)
+	if r.Remedy != "" {
+		fmt.Fprintln(out, r.Remedy)
+	}
+}

@@ -1,0 +1,63 @@
+package idfile
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+func read(text, column string) (ids []sqltype.ID, err error) {
+	err = Read(strings.NewReader(text), column, func(cell string) error {
+		id, err := sqltype.Parse(cell)
+		ids = append(ids, id)
+		return err
+	})
+	return ids, err
+}
+
+var forms = [][2]string{
+	{"11\n22", ""},
+	{"\ufeff11\r\n\r\n 22 \r\n", ""},
+	{"11\r22\r", ""},
+	{"```\n11\n22\n```\n", ""},
+	{"\xff\xfe1\x001\x00\n\x002\x002\x00", ""},
+	{"user_id\n\"11\"\n'22\n", ""},
+	{"Users, as of 2026-01-01\n\nname;ID\n\"a;\nb\";11\n;;\nc;=\"22\"\n", ""},
+	{"a\t11\nb\t22\n", "2"},
+	{"n,user id\n1,11\n2,22\n", "User ID"},
+	{"+----+---+\n| id | n |\n+----+---+\n| 11 | \" |\n| 22 | b |\n+----+---+\n2 rows in set (0.00 sec)\n", ""},
+}
+
+func TestForms(t *testing.T) {
+	for _, form := range forms {
+		ids, err := read(form[0], form[1])
+		must.True(t, err == nil && len(ids) == 2 && ids[0] == 11 && ids[1] == 22, "%q: got %v, %v", form[0], ids, err)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for text, cause := range map[string]string{
+		"id\n1\n1.54182E+18":                   "line 3: sqltype: 1.54182E+18 is a floating-point number and may have lost digits",
+		"1,54182E+18":                          "lost digits",
+		"1\n" + strings.Repeat("2", MaxLine+1): "line 2: it is longer",
+		"1\nTotal\n":                           "line 2",
+		"id\n1,541,815":                        "line 2: it has 3 cells",
+		"a,b\n1,2":                             "--column",
+		"id,n\n1,\"x\n2,y":                     "never closed",
+		"id\n":                                 "no IDs",
+	} {
+		must.Fail(t, must.Err(read(text, "")), cause)
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, form := range forms {
+		f.Add(form[0], form[1])
+	}
+	f.Fuzz(func(t *testing.T, text, column string) {
+		ids, err := read(text, column)
+		must.True(t, err != nil || len(ids) > 0, "no IDs and no error")
+	})
+}

@@ -1,0 +1,83 @@
+// Package skew judges how evenly IDs fall over databases, in constant memory.
+package skew
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// A Tally counts IDs.
+type Tally struct {
+	bySlot, byTime *shard.Map
+	counts, timed  []int64
+	used           [shard.Slots]bool
+	total          int64
+}
+
+// New returns a tally for IDs whose time starts at this bit.
+func New(databases, timeShift int) (*Tally, error) {
+	m, err := shard.Deal(databases)
+	if err != nil {
+		return nil, err
+	}
+	byTime, err := m.ByTimestamp(timeShift)
+	return &Tally{bySlot: m, byTime: byTime, counts: make([]int64, databases), timed: make([]int64, databases)}, err
+}
+
+// Add counts an ID.
+func (t *Tally) Add(id sqltype.ID) {
+	t.counts[t.bySlot.Database(id)]++
+	t.timed[t.byTime.Database(id)]++
+	t.used[shard.Slot(id)] = true
+	t.total++
+}
+
+// A Report is the result of a tally.
+type Report struct {
+	Rows      int64   `json:"rows"`
+	Databases []int64 `json:"databases"`
+	SlotsUsed int     `json:"slots_used"`
+	// Fullest is the fullest database's rows over the mean.
+	Fullest float64 `json:"fullest"`
+	Verdict string  `json:"verdict"`
+	Remedy  string  `json:"remedy,omitempty"`
+}
+
+// Report returns the verdict: "even", "uneven", or "too few rows to tell".
+func (t *Tally) Report() Report {
+	r := Report{Rows: t.total, Databases: t.counts, Verdict: t.verdict(t.counts)}
+	r.Fullest = float64(slices.Max(t.counts)) * float64(len(t.counts)) / float64(max(t.total, 1))
+	for _, used := range t.used {
+		if used {
+			r.SlotsUsed++
+		}
+	}
+	if r.Verdict != "uneven" {
+		return r
+	}
+	r.Remedy = "Generate new IDs with gormflake, in a layout whose lowest 7 bits are sequence: they are even for any traffic."
+	if t.verdict(t.timed) == "even" {
+		r.Remedy += fmt.Sprintf(" The stored IDs are even by their timestamps: route them with a shard.Cluster on Map.ByTimestamp(%d).", t.byTime.Shift())
+	}
+	if shard.Slots%len(t.counts) != 0 {
+		r.Remedy += " This number of databases does not divide the 128 slots, so some own more than others."
+	}
+	return r
+}
+
+// verdict calls a spread uneven if a database is over 20% from the mean, and by more than chance explains.
+func (t *Tally) verdict(counts []int64) string {
+	mean := float64(t.total) / float64(len(counts))
+	chance := 5 * math.Sqrt(mean)
+	switch off := max(float64(slices.Max(counts))-mean, mean-float64(slices.Min(counts))); {
+	case off > max(mean/5, chance):
+		return "uneven"
+	case t.total == 0 || off > mean/5 || mean < 10:
+		return "too few rows to tell"
+	}
+	return "even"
+}
