@@ -79,8 +79,11 @@ func (f *Field) In(row Row) reflect.Value {
 
 // Unset reports whether a row has no ID in the field: a zero value, nil, or a pointer to zero.
 func (f *Field) Unset(row Row) bool {
-	v := reflect.Indirect(f.In(row))
-	if v.IsValid() && v.Type() == nullIDType {
+	v := f.In(row)
+	if v.Kind() == reflect.Int64 {
+		return v.Int() == 0
+	}
+	if v = reflect.Indirect(v); v.IsValid() && v.Type() == nullIDType {
 		return !v.Field(1).Bool() || v.Field(0).Int() == 0
 	}
 	return !v.IsValid() || v.IsZero()
@@ -130,6 +133,10 @@ func IsNull(v reflect.Value) bool {
 
 // Set writes an ID. A pointer field gets a new pointer, since the old one may be shared.
 func (f *Field) Set(row Row, id sqltype.ID) {
+	if v := f.In(row); v.Kind() == reflect.Int64 && v.CanSet() {
+		v.SetInt(int64(id))
+		return
+	}
 	f.write(row, func(v reflect.Value) {
 		switch {
 		case v.CanInt():
