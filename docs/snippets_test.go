@@ -1,0 +1,97 @@
+package docs
+
+import (
+	"fmt"
+	"go/ast"
+	"go/importer"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/gormflake/gormflake/"
+
+var imports = []string{
+	"context", "database/sql", "time", "gorm.io/gorm", "gorm.io/driver/mysql", "gorm.io/driver/sqlite",
+	"github.com/DATA-DOG/go-sqlmock", "github.com/redis/go-redis/v9",
+	module + "gormflake", module + "keygen", module + "shard", module + "sqltype",
+	module + "snowflake", module + "snowflake/redisstore", module + "snowflake/sqlstore",
+}
+
+// given is what a snippet may take its reader to have already.
+const given = `
+type User struct { ID sqltype.ID; Name string }
+type Order struct{ ID sqltype.ID }
+var (
+	ctx context.Context
+	err error
+	db *gorm.DB
+	shards []*sql.DB
+	sqlDB *sql.DB
+	id, lastSeen sqltype.ID
+	ids []sqltype.ID
+	users []User
+	name string
+	yesterday, today time.Time
+	load func(context.Context, *sql.DB, []sqltype.ID) error
+)`
+
+// compiler returns a function that type-checks a snippet as a function body. Unused names are allowed.
+func compiler(t *testing.T) func(snippet string) []error {
+	listed, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-export", "-deps", "-f", "{{.ImportPath}}={{.Export}}"}, imports...)...).Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	exports := map[string]string{}
+	for line := range strings.Lines(string(listed)) {
+		path, file, _ := strings.Cut(strings.TrimSpace(line), "=")
+		exports[path] = file
+	}
+	files := token.NewFileSet()
+	packages := importer.ForCompiler(files, "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	return func(snippet string) (faults []error) {
+		source := fmt.Sprintf("package p\nimport (\"%s\")\n%s\nfunc _() {\n%s}", strings.Join(imports, `";"`), given, snippet)
+		file, err := parser.ParseFile(files, "snippet", source, 0)
+		if err != nil {
+			return []error{err}
+		}
+		config := types.Config{Importer: packages, Error: func(err error) {
+			if !strings.Contains(err.Error(), "and not used") {
+				faults = append(faults, err)
+			}
+		}}
+		_, _ = config.Check("p", files, []*ast.File{file}, nil) // config.Error has seen every fault
+		return faults
+	}
+}
+
+func TestEverySnippetCompiles(t *testing.T) {
+	compile := compiler(t)
+	if len(compile("err = db.Use(gormflake.Missing)\n")) == 0 {
+		t.Fatal("a snippet with an unknown name compiled")
+	}
+	pages, _ := filepath.Glob("*.md")
+	fenced, found := regexp.MustCompile("(?s)```go\n(.*?)```"), 0
+	for _, page := range append(pages, "../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, match := range fenced.FindAllStringSubmatch(string(text), -1) {
+			found++
+			if faults := compile(match[1]); len(faults) > 0 {
+				t.Errorf("%s: %v in\n%s", page, faults, match[1])
+			}
+		}
+	}
+	if found == 0 {
+		t.Error("no snippets found")
+	}
+}
