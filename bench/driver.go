@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"io"
+
+	"github.com/mattn/go-sqlite3"
+)
+
+// An idle database is SQLite in memory until it is muted. From then on it does nothing: every statement
+// succeeds, and every query has one row.
+type idle struct {
+	*sqlite3.SQLiteConn
+	muted *bool
+}
+
+func openIdle(muted *bool) *sql.DB {
+	db := sql.OpenDB(idle{get(new(sqlite3.SQLiteDriver).Open(":memory:")).(*sqlite3.SQLiteConn), muted})
+	db.SetMaxOpenConns(1)
+	return db
+}
+
+func (c idle) Connect(context.Context) (driver.Conn, error) { return c, nil }
+func (idle) Driver() driver.Driver                          { return new(sqlite3.SQLiteDriver) }
+
+func (c idle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	if *c.muted {
+		return nothing{}, nil
+	}
+	return c.SQLiteConn.BeginTx(ctx, opts)
+}
+
+func (c idle) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	if *c.muted {
+		return nothing{}, nil
+	}
+	return c.SQLiteConn.ExecContext(ctx, query, args)
+}
+
+func (c idle) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	if *c.muted {
+		return new(oneRow), nil
+	}
+	return c.SQLiteConn.QueryContext(ctx, query, args)
+}
+
+type nothing struct{}
+
+func (nothing) Commit() error                { return nil }
+func (nothing) Rollback() error              { return nil }
+func (nothing) LastInsertId() (int64, error) { return 1, nil }
+func (nothing) RowsAffected() (int64, error) { return 1, nil }
+
+type oneRow struct{ read bool }
+
+func (*oneRow) Columns() []string { return []string{"id", "name", "age"} }
+func (*oneRow) Close() error      { return nil }
+
+func (r *oneRow) Next(values []driver.Value) error {
+	if r.read {
+		return io.EOF
+	}
+	r.read, values[0], values[1], values[2] = true, int64(1), "Ada", int64(36)
+	return nil
+}

@@ -1,0 +1,85 @@
+// Bench measures gormflake against its alternatives. Each comparison runs its contenders in turn, several
+// times over, and prints their medians and their ratio to the first. Run it with scripts/bench.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"log/slog"
+	"os"
+	"regexp"
+	"runtime/pprof"
+	"slices"
+	"time"
+)
+
+func main() {
+	only := flag.String("only", "", "run the groups that match this expression")
+	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
+	flag.Parse()
+	if *profile != "" {
+		check(pprof.StartCPUProfile(get(os.Create(*profile))))
+		defer pprof.StopCPUProfile()
+	}
+	slog.SetLogLoggerLevel(slog.LevelError) // the throwaway servers are not durable, and the stores say so
+	for _, group := range []struct {
+		name string
+		run  func()
+	}{{"next", benchNext}, {"burst", benchBurst}, {"saturated", benchSaturated}, {"json", benchJSON}, {"create", benchCreate}, {"routed", benchRouted},
+		{"sources", benchSources}, {"serve", benchServe}, {"inserts", benchInserts}, {"plan", benchPlan}, {"widen", benchWiden}} {
+		if get(regexp.MatchString(*only, group.name)) {
+			group.run()
+		}
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		log.Panic(err)
+	}
+}
+
+func get[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// A contender's run returns the nanoseconds that one unit of its work took.
+type contender struct {
+	name string
+	run  func() float64
+}
+
+// per times work that does n units.
+func per(n int, work func()) float64 {
+	start := time.Now()
+	work()
+	return float64(time.Since(start)) / float64(n)
+}
+
+// repeat is a contender that calls a function n times.
+func repeat(name string, n int, call func()) contender {
+	return contender{name, func() float64 {
+		return per(n, func() {
+			for range n {
+				call()
+			}
+		})
+	}}
+}
+
+func compare(title string, rounds int, contenders ...contender) {
+	times := make([][]float64, len(contenders))
+	for round := range rounds {
+		for turn := range contenders {
+			i := (round + turn) % len(contenders)
+			times[i] = append(times[i], contenders[i].run())
+		}
+	}
+	median := func(i int) float64 { return slices.Sorted(slices.Values(times[i]))[rounds/2] }
+	fmt.Printf("\n%s (median of %d)\n", title, rounds)
+	for i, c := range contenders {
+		fmt.Printf("  %-34s %14.1f ns %10.3fx the time %10.2fx the rate\n", c.name, median(i), median(i)/median(0), median(0)/median(i))
+	}
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"database/sql"
+	"fmt"
+
+	"gorm.io/driver/mysql"
+	"gorm.io/driver/sqlite"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
+	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+type counted struct {
+	ID   int64
+	Name string `gorm:"size:50;index"`
+	Age  int
+}
+
+type hooked struct {
+	ID   int64  `gorm:"autoIncrement:false"`
+	Name string `gorm:"size:50;index"`
+	Age  int
+}
+
+var hookNode = newBwmarrin(10, 12)
+
+func (h *hooked) BeforeCreate(*gorm.DB) error {
+	h.ID = hookNode.Generate().Int64()
+	return nil
+}
+
+type flaked struct {
+	ID   sqltype.ID `gormflake:"shard"`
+	Name string     `gorm:"size:50;index"`
+	Age  int
+}
+
+func open(dialector gorm.Dialector, plugins ...gorm.Plugin) *gorm.DB {
+	db := get(gorm.Open(dialector, &gorm.Config{Logger: logger.Discard}))
+	for _, plugin := range plugins {
+		check(db.Use(plugin))
+	}
+	return db
+}
+
+func create[T any](db *gorm.DB, rows int) {
+	if rows == 1 {
+		check(db.Create(new(T)).Error)
+	} else {
+		batch := make([]T, rows)
+		check(db.Create(&batch).Error)
+	}
+}
+
+// benchCreate leases its node, as the plugin does by default. A fixed node waits for the clock in large batches.
+func benchCreate() {
+	leased(func(g *snowflake.Generator) float64 { compareCreates(g); return 0 })
+}
+
+func compareCreates(g *snowflake.Generator) {
+	muted := true
+	idleMySQL := func() gorm.Dialector {
+		return mysql.New(mysql.Config{Conn: openIdle(&muted), SkipInitializeWithVersion: true})
+	}
+	stock, ours := open(idleMySQL()), open(idleMySQL(), gormflake.New(gormflake.WithGenerator(g)))
+	for _, rows := range []int{1, 1000, 10_000} {
+		n := max(20_000/(rows+9), 3)
+		compare(fmt.Sprintf("Create of %d on a driver that does nothing", rows), 31,
+			repeat("stock GORM", n, func() { create[counted](stock, rows) }),
+			repeat("a hook that calls bwmarrin", n, func() { create[hooked](stock, rows) }),
+			repeat("gormflake", n, func() { create[flaked](ours, rows) }))
+	}
+}
+
+func benchRouted() {
+	var muted bool
+	var creates, firsts []contender
+	for _, count := range []int{0, 4, 128} {
+		options, shards := []gormflake.Option{gormflake.WithNode(1)}, make([]*sql.DB, count)
+		for i := range shards {
+			shards[i] = openIdle(&muted)
+		}
+		if count > 0 {
+			options = append(options, gormflake.WithShards(shards...))
+		}
+		db, name, id := open(sqlite.New(sqlite.Config{Conn: openIdle(&muted)}), gormflake.New(options...)), fmt.Sprint(count, " shards"), sqltype.ID(1<<56)
+		check(db.AutoMigrate(&flaked{}))
+		creates = append(creates, repeat(name, 2000, func() { create[flaked](db, 1) }))
+		firsts = append(firsts, repeat(name, 2000, func() { id++; check(db.First(new(flaked), id).Error) }))
+	}
+	muted = true
+	compare("Routed Create on that driver", 31, creates...)
+	compare("Routed First on that driver", 31, firsts...)
+}
