@@ -15,7 +15,6 @@ import (
 // does no I/O and allocates nothing; a caller that asks for more than the layout holds in a tick waits.
 type Generator struct {
 	term   atomic.Pointer[term]
-	issued atomic.Uint64
 	closed atomic.Bool
 
 	config
@@ -23,8 +22,9 @@ type Generator struct {
 	elapsed stopwatch
 	keeper  *keeper // nil for a fixed node
 
-	mu    sync.Mutex // guards clock, and every change to a term but the issuing of IDs
-	clock clockState
+	mu           sync.Mutex // guards what follows, and every change to a term but taking its next positions
+	clock        clockState
+	issuedBefore uint64 // by the terms that are sealed
 }
 
 // New returns a generator on a fixed node.

@@ -5,7 +5,7 @@ import "time"
 // Stats is a generator's state, for monitoring. Counts run from its start.
 type Stats struct {
 	Node   int64
-	Issued uint64 // IDs handed out
+	Issued uint64 // IDs handed out, or being waited for
 	Waits  uint64 // calls that had to wait for the clock
 
 	// ClockSteps counts the times that the generator began to hold its time because the clock went back.
@@ -36,7 +36,7 @@ func (g *Generator) Stats() Stats {
 	t, c := g.term.Load(), &g.clock
 	tick := g.tickOf(g.vouchedFor(g.readClocks()))
 	s := Stats{
-		Node: t.node, Issued: g.issued.Load(), Waits: c.waited, ClockSteps: c.steps,
+		Node: t.node, Issued: g.issuedBefore + t.issued(t.state.Load()), Waits: c.waited, ClockSteps: c.steps,
 		Lead: time.Duration(max(g.lastTick(t)-tick, 0)) * g.layout.Tick,
 	}
 	if k := g.keeper; k != nil {

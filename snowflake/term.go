@@ -66,11 +66,12 @@ type term struct {
 	// Guarded by Generator.mu.
 	reserve int64 // the last tick before the lease's reserve
 	final   int64 // once sealed, the last tick used
+	origin  int64 // the position before the first, plus all that were skipped since
 }
 
 func (g *Generator) newTerm(node, from, reserve, until int64) *term {
-	t := &term{node: node, from: from, reserve: reserve}
-	t.state.Store(uint64(g.format.end(from)) << 1)
+	t := &term{node: node, from: from, reserve: reserve, origin: g.format.end(from)}
+	t.state.Store(uint64(t.origin) << 1)
 	t.until.Store(until)
 	return t
 }
@@ -94,8 +95,29 @@ func (g *Generator) sealLocked() int64 {
 	t := g.term.Load()
 	if state := t.state.Swap(sealed); state != sealed {
 		t.final = g.format.tick(int64(state >> 1))
+		g.issuedBefore += t.issued(state)
 	}
 	return t.final
+}
+
+// issued counts the IDs that a term has reserved on its way to a state. A counter of its own would cost
+// every call a second atomic write. The caller holds g.mu.
+func (t *term) issued(state uint64) uint64 {
+	if state == sealed {
+		return 0
+	}
+	return uint64(int64(state>>1) - t.origin)
+}
+
+// skip moves a term to a state past some unused positions. It reports false if another call came first.
+func (g *Generator) skip(t *term, from, to uint64, unused int64) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	moved := t.state.CompareAndSwap(from, to)
+	if moved {
+		t.origin += unused
+	}
+	return moved
 }
 
 // A run is a number of consecutive positions.
@@ -129,7 +151,11 @@ func (g *Generator) take(count int64, slot int) (run, error) {
 		if slot != anySlot {
 			next |= 1
 		}
-		if !t.state.CompareAndSwap(state, next) {
+		if unused := first - int64(state>>1) - 1; unused > 0 {
+			if !g.skip(t, state, next, unused) {
+				continue
+			}
+		} else if !t.state.CompareAndSwap(state, next) {
 			continue
 		}
 
@@ -138,7 +164,6 @@ func (g *Generator) take(count int64, slot int) (run, error) {
 				return run{}, err
 			}
 		}
-		g.issued.Add(uint64(n))
 		return run{t.node, first, n}, nil
 	}
 }
