@@ -1,6 +1,7 @@
 package model
 
 import (
+	"context"
 	"maps"
 	"reflect"
 	"slices"
@@ -40,4 +41,15 @@ func withFields(s *schema.Schema, fields []*Field, change func(*schema.Field)) *
 		}
 	}
 	return c
+}
+
+// sendAsInteger makes the copy of a sqltype.ID field hand GORM the int64 that its Value method would
+// return, which spares database/sql a conversion for each row.
+func sendAsInteger(f *schema.Field) {
+	if index := f.StructField.Index; f.FieldType == idType && f.Serializer == nil && len(index) == 1 && index[0] >= 0 {
+		f.ValueOf = func(_ context.Context, row reflect.Value) (any, bool) {
+			id := reflect.Indirect(row).Field(index[0]).Int()
+			return id, id == 0
+		}
+	}
 }

@@ -50,9 +50,10 @@ func newPlan(s *schema.Schema, sources map[string]*Source) (*Plan, error) {
 			return nil, fmt.Errorf("gormflake: %s.%s: %w", s.Name, f.Name, err)
 		}
 	}
-	if slices.ContainsFunc(p.Auto, func(f *Field) bool { return f.HasDefaultValue }) {
+	if slices.ContainsFunc(p.Auto, func(f *Field) bool { return f.HasDefaultValue || f.FieldType == idType }) {
 		p.Insert = withFields(s, p.Auto, func(f *schema.Field) {
 			f.HasDefaultValue, f.AutoIncrement, f.DefaultValue, f.DefaultValueInterface = false, false, "", nil
+			sendAsInteger(f)
 		})
 	}
 	return p, nil
