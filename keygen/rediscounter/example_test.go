@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
 
 	"github.com/redis/go-redis/v9"
 
@@ -11,7 +12,7 @@ import (
 )
 
 func Example() {
-	ctx, client := context.Background(), redis.NewClient(&redis.Options{Addr: "localhost:6379"})
+	ctx, client := context.Background(), redis.NewClient(&redis.Options{Addr: os.Getenv("REDIS_ADDR")})
 	counter, err := rediscounter.New(ctx, "orders", 1, rediscounter.Server{Client: client, Offset: 1})
 	if err != nil {
 		log.Fatal(err)

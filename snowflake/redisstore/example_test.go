@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
 
 	"github.com/redis/go-redis/v9"
 
@@ -12,7 +13,9 @@ import (
 )
 
 func Example() {
-	store, err := redisstore.New(redis.NewClient(&redis.Options{Addr: "localhost:6379"}))
+	client := redis.NewClient(&redis.Options{Addr: os.Getenv("REDIS_ADDR")})
+	defer client.Close()
+	store, err := redisstore.New(client, redisstore.WithKey("shop:gormflake_nodes"))
 	if err != nil {
 		log.Fatal(err)
 	}

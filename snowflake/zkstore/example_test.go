@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -13,11 +14,12 @@ import (
 )
 
 func Example() {
-	conn, _, err := zk.Connect([]string{"localhost:2181"}, 10*time.Second)
+	conn, _, err := zk.Connect([]string{os.Getenv("ZOOKEEPER_ADDR")}, 10*time.Second)
 	if err != nil {
 		log.Fatal(err)
 	}
-	store, err := zkstore.New(conn)
+	defer conn.Close()
+	store, err := zkstore.New(conn, zkstore.WithPath("/shop/gormflake_nodes"))
 	if err != nil {
 		log.Fatal(err)
 	}
