@@ -45,7 +45,9 @@ var (
 
 // compiler returns a function that type-checks a snippet as a function body. Unused names are allowed.
 func compiler(t *testing.T) func(snippet string) []error {
-	listed, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-export", "-deps", "-f", "{{.ImportPath}}={{.Export}}"}, imports...)...).Output()
+	list := exec.CommandContext(t.Context(), "go", append([]string{"list", "-export", "-deps", "-f", "{{.ImportPath}}={{.Export}}"}, imports...)...)
+	list.Env = append(os.Environ(), "CGO_ENABLED=0")
+	listed, err := list.Output()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
@@ -24,8 +23,11 @@ type Private struct {
 func StartPrivate(t testing.TB, server string) *Private {
 	t.Helper()
 	Address(t, server)
-	_, file, _, _ := runtime.Caller(0)
-	cmd := exec.Command(filepath.Join(filepath.Dir(file), "../../scripts/one-server"), server)
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd := exec.Command(filepath.Join(filepath.Dir(string(goMod)), "scripts/one-server"), server)
 	cmd.Stderr = os.Stderr
 	orders, _ := cmd.StdinPipe() // Start reports a failure of these
 	replies, _ := cmd.StdoutPipe()

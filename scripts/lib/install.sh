@@ -20,17 +20,22 @@ apt_install() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
-install_mysql() {
-  [ -x "$mysql_home/bin/mysqld" ] && return
-  local conda
+# conda_install FOLDER PACKAGE...
+conda_install() {
+  local conda folder=$1
+  shift
   for conda in micromamba mamba conda; do
     if have "$conda"; then
-      say "Installing MySQL 8.4 from conda-forge into $mysql_home"
-      "$conda" create -q -y -p "$mysql_home" --override-channels -c conda-forge mysql-server=8.4 mysql-client=8.4 >/dev/null
+      say "Installing from conda-forge into $folder: $*"
+      "$conda" create -q -y -p "$folder" --override-channels -c conda-forge "$@" >/dev/null
       return
     fi
   done
-  die "MySQL 8.4 comes from conda-forge: put micromamba, mamba or conda on PATH, or a MySQL 8.4 in $mysql_home"
+  die "these come from conda-forge: $*. Put micromamba, mamba or conda on PATH, or the programs in $folder/bin"
+}
+
+install_mysql() {
+  [ -x "$mysql_home/bin/mysqld" ] || conda_install "$mysql_home" mysql-server=8.4 mysql-client=8.4
 }
 
 postgres_bin() {

@@ -1,0 +1,6 @@
+# Makes the checks share their builds, since on a cold cache compiling takes as long as testing. There are two:
+# one with the race detector, and one without cgo.
+
+# -trimpath lets another module cache reuse a build. Optimising SQLite would take over a minute.
+GOFLAGS="$(go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false"
+export GOFLAGS CGO_CFLAGS=${CGO_CFLAGS:--O0}
