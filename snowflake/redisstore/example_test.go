@@ -14,7 +14,6 @@ import (
 
 func Example() {
 	client := redis.NewClient(&redis.Options{Addr: os.Getenv("REDIS_ADDR")})
-	defer client.Close()
 	store, err := redisstore.New(client, redisstore.WithKey("shop:gormflake_nodes"))
 	if err != nil {
 		log.Fatal(err)

@@ -18,7 +18,6 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer conn.Close()
 	store, err := zkstore.New(conn, zkstore.WithPath("/shop/gormflake_nodes"))
 	if err != nil {
 		log.Fatal(err)
