@@ -59,6 +59,9 @@ func newGenerator(opts []Option) (*Generator, error) {
 
 // Next returns a new ID. Over time its slot, id % 128, is even for any pattern of calls.
 func (g *Generator) Next() (sqltype.ID, error) {
+	if id, ok := g.takeNext(); ok {
+		return id, nil
+	}
 	r, err := g.take(1, anySlot)
 	if err != nil {
 		return 0, err

@@ -1,6 +1,8 @@
 package snowflake_test
 
 import (
+	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"testing"
@@ -27,6 +29,36 @@ func eachKind(t *testing.T, test func(t *testing.T, open func(...snowflake.Optio
 		bubble(t, func(t *testing.T) {
 			test(t, func(opts ...snowflake.Option) *snowflake.Generator { return lease(t, new(memstore.Store), opts...) })
 		})
+	})
+}
+
+// Next has a short way of its own, which Fill does not take.
+func TestNextIssuesWhatFillWould(t *testing.T) {
+	narrow := snowflake.Default()
+	narrow.SequenceBits = 7
+	eachKind(t, func(t *testing.T, open func(...snowflake.Option) *snowflake.Generator) {
+		issue := func(next func(*snowflake.Generator) sqltype.ID) (ids []sqltype.ID) {
+			time.Sleep(time.Until(time.Now().Truncate(time.Hour).Add(time.Hour)))
+			layout, random := narrow, rand.New(rand.NewPCG(1, 2))
+			layout.Epoch = time.Now().Add(-time.Minute)
+			g := open(snowflake.WithLayout(layout), snowflake.WithNodeRange(5, 5))
+			for range 200_000 {
+				switch random.IntN(2000) {
+				case 0:
+					time.Sleep(time.Duration(random.IntN(3000)) * time.Microsecond)
+				case 1, 2, 3:
+					must.Get(g.NextIn(random.IntN(shard.Slots)))(t)
+				}
+				ids = append(ids, next(g))
+			}
+			must.OK(t, g.Close())
+			_, err := g.Next()
+			must.True(t, errors.Is(err, snowflake.ErrClosed), "Next after Close: %v", err)
+			return ids
+		}
+		byNext := issue(func(g *snowflake.Generator) sqltype.ID { return must.Get(g.Next())(t) })
+		byFill := issue(func(g *snowflake.Generator) sqltype.ID { return (&ascending{t: t}).take(g, 1) })
+		must.True(t, slices.Equal(byNext, byFill), "Next and Fill issued different IDs")
 	})
 }
 

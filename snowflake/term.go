@@ -19,6 +19,9 @@ const (
 	// would give two tables that take turns 64 slots each. Any uneven stride cures that, and a short
 	// one makes a lease's reserve last.
 	heldSkipMask = 7
+
+	// backOffReads of the stopwatch last about two microseconds.
+	backOffReads = 64
 )
 
 // format turns positions into IDs. A position is an ID without its node: the tick, then the sequence.
@@ -53,6 +56,7 @@ func (f *format) end(tick int64) int64      { return f.start(tick) | f.maxSequen
 type term struct {
 	// state is the last position issued, shifted left by one. The low bit says that NextIn chose it.
 	state atomic.Uint64
+	_     [120]byte // keeps the fields that calls only read out of its cache line
 
 	node  int64
 	from  int64        // ticks in (from, until] may be stamped
@@ -122,6 +126,28 @@ func (g *Generator) skip(t *term, from, to uint64, unused int64) bool {
 
 // A run is a number of consecutive positions.
 type run struct{ node, first, count int64 }
+
+// takeNext is take for the common call: one ID, which directly follows the last and needs no waiting.
+func (g *Generator) takeNext() (id sqltype.ID, ok bool) {
+	f, t := &g.format, g.term.Load()
+	for int64(g.elapsed.read()) < t.fresh.Load() {
+		floor, limit := t.floor.Load(), min(t.limit.Load(), t.until.Load())
+		state := t.state.Load()
+		// The low bits mark held time, NextIn and a sealed term.
+		last := int64(state >> 1)
+		if (uint64(floor)|state)&1 != 0 || f.tick(last) < floor>>1 || f.tick(last+1) > limit {
+			break
+		}
+		if t.state.CompareAndSwap(state, state+2) {
+			return f.id(t.node, last+1), true
+		}
+		// Cores that take turns spend most of their time passing the cache line, so let the winner run on.
+		for range backOffReads {
+			g.elapsed.read()
+		}
+	}
+	return 0, false
+}
 
 // take reserves from 1 to count positions with one compare-and-swap, and then waits, if it must, for
 // their time to come. Reserving first keeps waiting callers in order and leaves no tick half used.
