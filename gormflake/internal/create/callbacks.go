@@ -21,6 +21,7 @@ import (
 
 const (
 	insertCallback = "gorm:create"
+	openCallback   = "gorm:begin_transaction"
 	commitCallback = "gorm:commit_or_rollback_transaction"
 	beginCallback  = "gormflake:begin"
 	settleCallback = "gormflake:settle"
@@ -84,12 +85,27 @@ func (c *Callbacks) Register(db *gorm.DB) error {
 		create.Replace(insertCallback, c.prepare(c.write(insert))),
 		update.Before("*").Register(beginCallback, c.beginUpdate),
 	)
+	if open := create.Get(openCallback); open != nil {
+		err = errors.Join(err, create.Replace(openCallback, withoutState(open)))
+	}
 	if commit := create.Get(commitCallback); commit != nil {
 		return errors.Join(err, create.Replace(commitCallback, c.settle(commit)), update.Replace(commitCallback, c.settle(commit)))
 	}
 	// SkipDefaultTransaction in the configuration leaves that callback out.
 	settle := c.settle(func(*gorm.DB) {})
 	return errors.Join(err, create.Register(settleCallback, settle), update.Register(settleCallback, settle))
+}
+
+// withoutState hides the state from a callback. GORM copies the clauses to open a transaction, and a map
+// with one entry costs a kilobyte more than an empty one.
+func withoutState(next func(*gorm.DB)) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		st := stateOf(db.Statement)
+		delete(db.Statement.Clauses, stateKey)
+		if next(db); st != nil {
+			db.Statement.Clauses[stateKey] = clause.Clause{Expression: st}
+		}
+	}
 }
 
 func (c *Callbacks) beginCreate(db *gorm.DB) {
@@ -148,7 +164,7 @@ func (c *Callbacks) planOf(stmt *gorm.Statement) (*model.Plan, error) {
 
 func begin(stmt *gorm.Statement, plan *model.Plan) *state {
 	st := &state{plan: plan}
-	st.fills = st.firstFill[:0]
+	st.listed = st.firstFill[:0]
 	if parent, ok := stmt.Settings.Load(parentKey); ok {
 		st.parent = parent.(*state)
 	}

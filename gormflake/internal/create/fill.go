@@ -63,12 +63,28 @@ func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model
 		return st.fillFromSource(db.Statement.Context, f, rows)
 	}
 
+	if column, ok := f.BlankIn(rows); ok {
+		return c.fillColumn(db, st, column)
+	}
+	missing := 0
+	for _, row := range rows.All {
+		if !f.Unset(row) {
+			continue
+		}
+		if row.Identity() == 0 {
+			return errByValue
+		}
+		missing++
+	}
+	if missing == 0 {
+		return nil
+	}
 	var one [1]sqltype.ID
-	ids, err := c.newIDs(db, f, f == st.plan.Shard, rows, one[:0])
-	if err != nil {
+	ids := slices.Grow(one[:0], missing)[:missing]
+	if err := c.newIDs(db, f == st.plan.Shard, ids); err != nil {
 		return err
 	}
-	st.fills = slices.Grow(st.fills, len(ids))
+	st.listed = slices.Grow(st.fills(), len(ids))
 	for _, row := range rows.All {
 		if f.Unset(row) {
 			st.record(f, row)
@@ -96,33 +112,31 @@ func (st *state) fillFromSource(ctx context.Context, f *model.Field, rows model.
 	return nil
 }
 
-// newIDs appends an ID for each row that lacks one, in a field that may be the shard key.
-func (c *Callbacks) newIDs(db *gorm.DB, f *model.Field, key bool, rows model.Rows, ids []sqltype.ID) ([]sqltype.ID, error) {
-	missing := 0
-	for _, row := range rows.All {
-		if !f.Unset(row) {
-			continue
-		}
-		if row.Identity() == 0 {
-			return nil, errByValue
-		}
-		missing++
+// fillColumn is the short way through a plain batch of new rows.
+func (c *Callbacks) fillColumn(db *gorm.DB, st *state, column model.Column) error {
+	ids := make([]sqltype.ID, column.Len())
+	if err := c.newIDs(db, column.Field == st.plan.Shard, ids); err != nil {
+		return err
 	}
-	if missing == 0 {
-		return nil, nil
-	}
+	column.Set(ids)
+	st.listed = st.fills()
+	st.column = column
+	return nil
+}
+
+// newIDs sets ids to new IDs, for a field that may be the shard key.
+func (c *Callbacks) newIDs(db *gorm.DB, key bool, ids []sqltype.ID) error {
 	g, err := c.generator(db)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	ids = slices.Grow(ids, missing)[:missing]
 	err = g.Fill(ids)
 	for i := 0; key && c.Router != nil && err == nil && i < len(ids); i++ {
 		for err == nil && !c.Router.Accepts(db.Statement, ids[i]) { // a pinned session takes only its own slots
 			ids[i], err = g.Next()
 		}
 	}
-	return ids, err
+	return err
 }
 
 func (c *Callbacks) generator(db *gorm.DB) (*snowflake.Generator, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -110,9 +109,7 @@ func (c *Callbacks) withHandover(db *gorm.DB, st *state, send func()) {
 		}
 		if guarded {
 			c.Handover.databaseAssigns.Store(table.Quoted, true)
-			isKey := func(f fill) bool { return f.field == key }
-			st.undo(slices.DeleteFunc(slices.Clone(st.fills), func(f fill) bool { return !isKey(f) }))
-			st.fills = slices.DeleteFunc(st.fills, isKey)
+			st.undoWhere(func(f fill) bool { return f.field == key })
 		} else if db.AddError(c.takeOver(stmt.Context, table, st.plan)) != nil || db.AddError(c.fill(db, st)) != nil {
 			return
 		}

@@ -108,7 +108,7 @@ func keepStoredNumbers(stmt *gorm.Statement, st *state, numbers []*model.Field) 
 	selected, restricted := stmt.SelectAndOmitColumns(true, true)
 	for _, f := range numbers {
 		var fresh []any
-		for _, done := range st.fills {
+		for _, done := range st.fills() {
 			if done.field == f {
 				fresh = append(fresh, valueIn(f, done.row))
 			}
@@ -129,7 +129,7 @@ func keepStoredNumbers(stmt *gorm.Statement, st *state, numbers []*model.Field) 
 }
 
 func (st *state) filled(f *model.Field) bool {
-	return slices.ContainsFunc(st.fills, func(done fill) bool { return done.field == f })
+	return slices.ContainsFunc(st.fills(), func(done fill) bool { return done.field == f })
 }
 
 func (st *state) filledOutsideKey() (fields []*model.Field) {

@@ -28,10 +28,11 @@ type saved struct {
 // A ledger lists the IDs that a statement filled, so that they can be taken back. A leftover ID would
 // turn a later Save into an upsert, which on MySQL overwrites whichever row has the same unique key.
 type ledger struct {
-	fills     []fill
-	firstFill [1]fill // spares a single row an allocation
-	repeats   bool    // one struct is in the batch twice
-	nested    []fill  // those of the statement's associations
+	listed    []fill       // reached through fills
+	column    model.Column // filled in every row, and listed only when that is needed
+	firstFill [1]fill      // spares a single row an allocation
+	repeats   bool         // one struct is in the batch twice
+	nested    []fill       // those of the statement's associations
 	saved     []saved
 
 	mu           sync.Mutex
@@ -39,8 +40,23 @@ type ledger struct {
 	firstWritten [1]reflect.Value
 }
 
+// fills returns the IDs of the statement's own rows.
+func (l *ledger) fills() []fill {
+	for i := range l.column.Len() {
+		l.listed = append(l.listed, fill{field: l.column.Field, row: l.column.At(i)})
+	}
+	l.column = model.Column{}
+	return l.listed
+}
+
 func (l *ledger) record(f *model.Field, row model.Row) {
-	l.fills = append(l.fills, fill{f, row, valueIn(f, row)})
+	l.listed = append(l.fills(), fill{f, row, valueIn(f, row)})
+}
+
+// undoWhere takes back some of the IDs of the statement's own rows.
+func (l *ledger) undoWhere(chosen func(fill) bool) {
+	l.undo(slices.DeleteFunc(slices.Clone(l.fills()), func(f fill) bool { return !chosen(f) }))
+	l.listed = slices.DeleteFunc(l.listed, chosen)
 }
 
 func (l *ledger) markWritten(rows reflect.Value) {
@@ -54,14 +70,14 @@ func (l *ledger) markWritten(rows reflect.Value) {
 
 // absorb makes another ledger's IDs stand or fall with this one's transaction.
 func (l *ledger) absorb(other *ledger) {
-	l.nested = append(append(l.nested, other.fills...), other.nested...)
+	l.nested = append(append(l.nested, other.fills()...), other.nested...)
 	l.saved = append(l.saved, other.saved...)
 }
 
 // undoAll takes back every ID, after a rollback.
 func (l *ledger) undoAll() {
-	l.undo(append(l.fills, l.nested...))
-	l.fills, l.nested = nil, nil
+	l.undo(append(l.fills(), l.nested...))
+	l.listed, l.nested = nil, nil
 }
 
 // undoUnwritten takes back the IDs of the statement's own rows that never reached a table.
@@ -73,9 +89,7 @@ func (l *ledger) undoUnwritten(s *schema.Schema) {
 			written[row.Identity()] = true
 		}
 	}
-	isWritten := func(f fill) bool { return written[f.row.Identity()] }
-	l.undo(slices.DeleteFunc(slices.Clone(l.fills), isWritten))
-	l.fills = slices.DeleteFunc(l.fills, func(f fill) bool { return !isWritten(f) })
+	l.undoWhere(func(f fill) bool { return !written[f.row.Identity()] })
 }
 
 func (l *ledger) undo(fills []fill) {

@@ -44,7 +44,8 @@ func (c *Callbacks) fillChildren(db *gorm.DB, st *state, f *model.Field, rows mo
 			return fmt.Errorf("%w: %s is zero, and the ID has to be in its slot", ErrNoShardKey, st.shardKey.Name)
 		}
 		if key != 0 {
-			if err := c.fillIn(db, &st.fills, f, row, key); err != nil {
+			st.listed = st.fills()
+			if err := c.fillIn(db, &st.listed, f, row, key); err != nil {
 				return err
 			}
 		}
@@ -54,7 +55,7 @@ func (c *Callbacks) fillChildren(db *gorm.DB, st *state, f *model.Field, rows mo
 
 func (st *state) rowsFilled(f *model.Field) map[uintptr]bool {
 	rows := map[uintptr]bool{}
-	for _, done := range st.fills {
+	for _, done := range st.fills() {
 		rows[done.row.Identity()] = rows[done.row.Identity()] || done.field == f
 	}
 	return rows
@@ -139,7 +140,7 @@ func (st *state) claimEarly(rows model.Rows) {
 		child.early = slices.DeleteFunc(child.early, func(f fill) bool {
 			claimed := mine[f.row.Identity()] && f.field.Schema == st.plan.Schema
 			if claimed {
-				st.fills = append(st.fills, f)
+				st.listed = append(st.fills(), f)
 			}
 			return claimed
 		})

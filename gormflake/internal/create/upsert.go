@@ -108,14 +108,14 @@ func (c *Callbacks) match(m *matcher, st *state) error {
 	}
 
 	keys, err := c.Tables.UniqueKeys(stmt.Context, m.table, false)
-	if err != nil && m.defaults == nil && (len(st.fills) == 0 || counted && mysql) {
+	if err != nil && m.defaults == nil && (len(st.fills()) == 0 || counted && mysql) {
 		return nil // nothing says that a row met another, and the check is only a second opinion
 	}
 	if err != nil {
 		return err
 	}
 	onlyKey := len(m.fields) == 1 && m.fields[0].PrimaryKey && m.defaults == nil
-	if onlyKey && len(keys) <= 1 && !conflict.ignores() && (counted || conflict.updates() || len(st.fills) == 0) {
+	if onlyKey && len(keys) <= 1 && !conflict.ignores() && (counted || conflict.updates() || len(st.fills()) == 0) {
 		return nil
 	}
 
@@ -140,7 +140,7 @@ func (st *state) dropUnmatched(rows []*sentRow, conflict conflict) error {
 		unmatched[r.row.Identity()] = true
 	}
 	var lost []fill
-	for _, f := range st.fills {
+	for _, f := range st.fills() {
 		if !unmatched[f.row.Identity()] || st.plan.Key() == nil {
 			continue
 		}
