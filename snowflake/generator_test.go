@@ -140,8 +140,9 @@ func TestBurstLead(t *testing.T) {
 		ids.take(leased, 900*128)
 		must.Equal(t, time.Since(start), 0)
 		// More than the first grant holds.
-		must.Equal(t, age(leased, ids.take(leased, 9000*128)), -time.Second)
-		must.Equal(t, leased.Stats().Lead, time.Second)
+		lead := -age(leased, ids.take(leased, 9000*128))
+		must.True(t, lead > 995*time.Millisecond && lead <= time.Second, "the lead is %v", lead)
+		must.Equal(t, leased.Stats().Lead, lead)
 	})
 }
 

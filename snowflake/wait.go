@@ -8,9 +8,9 @@ import (
 // timerSlack is how late a sleep may wake. A fixed node that overslept would leave a tick unused.
 const timerSlack = 1200 * time.Microsecond
 
-// leasedPause is the shortest sleep of a caller that has used up the whole lead. Waking costs CPU, and the
-// lead makes up for the ticks that pass meanwhile.
-const leasedPause = 4 * time.Millisecond
+// leadShare is the part of its lead that a caller sleeps for at least, 4 ms of a second. Waking costs CPU,
+// and the lead makes up for the ticks that pass meanwhile.
+const leadShare = 250
 
 // A stopwatch measures real time, whatever happens to the wall clock.
 type stopwatch struct{ start time.Time }
@@ -38,7 +38,7 @@ func (g *Generator) await(t *term, v view, from, tick int64) error {
 		gap := time.Duration(tick-v.limit) * g.layout.Tick
 		pause := min(deadline-now, max(gap-g.layout.Tick, g.layout.Tick/16, time.Millisecond))
 		if g.keeper != nil && !v.held {
-			pause = max(pause, leasedPause)
+			pause = max(pause, min(time.Duration(v.limit-v.floor)*g.layout.Tick, maxLead)/leadShare)
 		}
 		// Only a fixed node spins, as it has no lead to absorb a late wake-up. It sleeps too where the
 		// stopwatch is too coarse to move between two turns.
