@@ -122,7 +122,7 @@ func TestDryRunNeedsNoServer(t *testing.T) {
 	var note Note
 	result := db.Create(&note)
 	must.OK(t, result.Error)
-	isSnowflake(t, result.Statement.Vars[0].(sqltype.ID))
+	isSnowflake(t, sqltype.ID(result.Statement.Vars[0].(int64)))
 	must.Equal(t, note.ID, 0)
 }
 

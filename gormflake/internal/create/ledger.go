@@ -40,8 +40,10 @@ type ledger struct {
 	firstWritten [1]reflect.Value
 }
 
-// fills returns the IDs of the statement's own rows.
+// fills returns the IDs of the statement's own rows. The INSERTs of several shards may ask at once.
 func (l *ledger) fills() []fill {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for i := range l.column.Len() {
 		l.listed = append(l.listed, fill{field: l.column.Field, row: l.column.At(i)})
 	}
