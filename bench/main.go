@@ -1,5 +1,5 @@
 // Bench measures gormflake against its alternatives. Each comparison runs its contenders in turn, several
-// times over, and prints their medians and their ratio to the first. Run it with scripts/bench.
+// times over, and prints their median times and median ratios to the first. Run it with scripts/bench.
 package main
 
 import (
@@ -77,9 +77,15 @@ func compare(title string, rounds int, contenders ...contender) {
 			times[i] = append(times[i], contenders[i].run())
 		}
 	}
-	median := func(i int) float64 { return slices.Sorted(slices.Values(times[i]))[rounds/2] }
 	fmt.Printf("\n%s (median of %d)\n", title, rounds)
 	for i, c := range contenders {
-		fmt.Printf("  %-34s %14.1f ns %10.3fx the time %10.2fx the rate\n", c.name, median(i), median(i)/median(0), median(0)/median(i))
+		// Ratios are taken within a round, so that a machine whose speed drifts treats all alike.
+		ratios := make([]float64, rounds)
+		for round := range ratios {
+			ratios[round] = times[i][round] / times[0][round]
+		}
+		fmt.Printf("  %-34s %14.1f ns %10.3fx the time %10.2fx the rate\n", c.name, median(times[i]), median(ratios), 1/median(ratios))
 	}
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -87,8 +87,8 @@ func benchInserts() {
 	pool, _, drop := scratch()
 	defer drop()
 	stock, ours := open(mysql.New(mysql.Config{Conn: pool})), open(mysql.New(mysql.Config{Conn: pool}), gormflake.Plugin)
-	for _, c := range [][2]int{{1, 100}, {100, 15}} {
-		compare(fmt.Sprintf("Inserts on MySQL, 8 writers, %d a statement, per row", c[0]), 15,
+	for _, c := range [][2]int{{1, 50}, {100, 8}} {
+		compare(fmt.Sprintf("Inserts on MySQL, 8 writers, %d a statement, per row", c[0]), 45,
 			writers[counted]("AUTO_INCREMENT", stock, c[0], c[1]), writers[random]("UUIDv4", ours, c[0], c[1]), writers[flaked]("gormflake", ours, c[0], c[1]))
 	}
 	for _, table := range []string{"counteds", "randoms", "flakeds"} {
@@ -146,7 +146,7 @@ func benchWiden() {
 			byHand(db, dsn)
 			run(db, orphans)
 		}
-		compare("migrate widen", 1, widening("by hand, 1,000,000 rows", 1_000_000, byHand), widening("the same, counting orphans twice", 1_000_000, counting),
+		compare("migrate widen", 3, widening("by hand, 1,000,000 rows", 1_000_000, byHand), widening("the same, counting orphans twice", 1_000_000, counting),
 			widening("gormflake, 1,000,000 rows", 1_000_000, tool), widening("gormflake, 100,000 rows", 100_000, tool))
 		fmt.Printf("  peak memory: %d MB\n", peak/1024)
 	})
