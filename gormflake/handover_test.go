@@ -84,6 +84,29 @@ func TestHandoverFollowsTheSteps(t *testing.T) {
 	})
 }
 
+func TestHandoverIsNotMisledByAnotherTable(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		database, run := legacyDatabase(t, server)
+		run("widen")
+		testdb.Exec(t, database.Open(t), "CREATE TABLE audit (id BIGINT PRIMARY KEY, age INT)",
+			"CREATE TRIGGER audits AFTER INSERT ON authors FOR EACH ROW IF NEW.age = 1 THEN INSERT INTO audit (age) VALUES (1); END IF")
+		db, next := use(t, gormtest.Open(t, database, gorm.Config{}), handover), author{Name: "next"}
+		must.Fail(t, db.Create(&author{Age: 1}).Error, "1364")
+		must.OK(t, db.Create(&next).Error)
+		must.True(t, next.ID < lowestSnowflake, "the plugin took over a table that has no fence: %d", next.ID)
+	})
+}
+
+func TestHandoverOfAnOmittedKey(t *testing.T) {
+	database, run := legacyDatabase(t, testdb.MySQL)
+	db := use(t, gormtest.Open(t, database, gorm.Config{}), handover)
+	run("widen")
+	run("switch")
+	must.Fail(t, db.Omit("ID").Create(&author{}).Error, "remove ID from Omit")
+	run("rollback")
+	must.OK(t, db.Omit("ID").Create(&author{}).Error)
+}
+
 func TestHandoverRefusesBelowStoredIDs(t *testing.T) {
 	database, run := legacyDatabase(t, testdb.MariaDB)
 	run("widen")

@@ -20,10 +20,15 @@ const (
 	GuardText = "gormflake guard v1: the database must assign the ID of "
 )
 
-// IsFence reports whether an insert was refused for leaving its ID to the database: by the fence, or by a
-// column that no longer has AUTO_INCREMENT.
-func IsFence(err error, table, column string) bool {
-	return dialect.MySQLNumber(err) == FenceNumber && (endsIn(err, FenceText+table) || endsIn(err, "Field '"+column+"' doesn't have a default value"))
+// IsFence reports whether the fence refused an insert for leaving its ID to the database.
+func IsFence(err error, table string) bool {
+	return dialect.MySQLNumber(err) == FenceNumber && endsIn(err, FenceText+table)
+}
+
+// LacksDefault reports whether an insert was refused as it is for a column that no longer has AUTO_INCREMENT.
+// The message names no table, so it may be about one that a trigger writes.
+func LacksDefault(err error, column string) bool {
+	return dialect.MySQLNumber(err) == FenceNumber && endsIn(err, "Field '"+column+"' doesn't have a default value")
 }
 
 // IsGuard reports whether an insert was refused for bringing a new snowflake.

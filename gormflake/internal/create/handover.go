@@ -38,7 +38,8 @@ func (c *Callbacks) leavesToDatabase(db *gorm.DB, plan *model.Plan) (bool, error
 	if plan.Key() == nil || plan.Key().Source != nil || table.Dialect != dialect.MySQL {
 		return false, nil
 	}
-	if known, ok := c.Handover.databaseAssigns.Load(table.Quoted); ok || db.DryRun {
+	// The plugin cannot send a statement that omits its key, so no guard would tell that one of a rollback.
+	if known, ok := c.Handover.databaseAssigns.Load(table.Quoted); ok && (known == true || !omitted(db.Statement, plan.Key())) || db.DryRun {
 		return known == true, nil
 	}
 	// dbresolver's callback may come after the plugin's.
@@ -97,7 +98,7 @@ func (c *Callbacks) withHandover(db *gorm.DB, st *state, send func()) {
 	table, clauses := catalog.TableOf(stmt), maps.Clone(stmt.Clauses)
 	for flips := 0; ; flips++ {
 		send()
-		fenced := st.assigned && handover.IsFence(db.Error, table.Name, key.DBName)
+		fenced := st.assigned && isFenced(stmt.Context, db.Error, table, key)
 		guarded := !st.assigned && st.filled(key) && handover.IsGuard(db.Error, table.Name)
 		if flips == maxFlips || !fenced && !guarded {
 			return
@@ -114,6 +115,15 @@ func (c *Callbacks) withHandover(db *gorm.DB, st *state, send func()) {
 			return
 		}
 	}
+}
+
+// isFenced reports whether an error proves that the database has stopped assigning the table's key.
+func isFenced(ctx context.Context, refusal error, table catalog.Table, key *model.Field) bool {
+	if !handover.LacksDefault(refusal, key.DBName) {
+		return handover.IsFence(refusal, table.Name)
+	}
+	columns, err := table.Columns(ctx)
+	return err == nil && len(columns) > 0 && !columns[strings.ToLower(key.DBName)].AutoIncrement
 }
 
 // countedSchema makes GORM leave a zero key out of the INSERT and read it back, as it does without the plugin.
