@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gormflake/gormflake/internal/child"
 	"github.com/gormflake/gormflake/internal/must"
@@ -184,18 +185,21 @@ func TestOrphansAreReportedAndKept(t *testing.T) {
 	})
 }
 
-// The state is built by hand: it is what a kill leaves between the tool's swap and its clean-up.
-func TestInterruptedOnlineCopyIsCleanedUp(t *testing.T) {
+func TestLongQueryDoesNotStallWritersOfAParent(t *testing.T) {
 	eachServer(t, func(s *site) {
-		s.exec("CREATE TABLE t (id BIGINT AUTO_INCREMENT PRIMARY KEY, n INT)", "CREATE TRIGGER own BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 1")
-		want := s.describe()
-		s.run(migrations.Switch)
-		s.exec("DROP TRIGGER gormflake_fence_t", "DROP TRIGGER own", "CREATE TABLE _t_old (id INT)", "CREATE TABLE gormflake_copy (id INT)",
-			"CREATE TRIGGER pt_osc_x_ins AFTER INSERT ON _t_old FOR EACH ROW REPLACE INTO `gormflake_copy` VALUES (NEW.id)",
-			strings.ReplaceAll("INSERT INTO gormflake_journal VALUES ('copy `DB`.`t`', 1, '"+
-				`{"copied":{"schema":"DB","table":"t"},"triggers":[{"name":"own","sql":"CREATE TRIGGER own BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 1"}]}')`, "DB", s.Schema))
-		must.Be(s, s.try(migrations.Switch), migrations.ErrOutOfOrder, "interrupted")
-		s.run(migrations.Widen)
-		s.same(s.describe(), want)
+		s.exec("CREATE TABLE p (id BIGINT AUTO_INCREMENT PRIMARY KEY, n INT)", "INSERT INTO p VALUES (1, 0)",
+			"CREATE TABLE c (id BIGINT AUTO_INCREMENT PRIMARY KEY, p_id BIGINT, FOREIGN KEY (p_id) REFERENCES p (id))")
+		var group errgroup.Group
+		group.Go(func() error { return must.Err(s.db.Exec("SELECT SLEEP(7) FROM p")) })
+		must.Eventually(s, "the query", func() bool {
+			return len(s.rows("SELECT id FROM information_schema.processlist WHERE db = ? AND state = 'User sleep'", s.Schema)) > 0
+		})
+		group.Go(func() error { return s.try(migrations.Switch, migrations.WithTables("c")) })
+		writer := s.With("lock_wait_timeout=2").Open(s)
+		for range 50 {
+			time.Sleep(100 * time.Millisecond)
+			must.Get(writer.Exec("UPDATE p SET n = n + 1"))(s)
+		}
+		must.OK(s, group.Wait())
 	})
 }

@@ -14,7 +14,10 @@ import (
 // noteFor returns the journal's note of a foreign key, making it if the key has not been taken away yet.
 func (p planner) noteFor(ctx context.Context, k *foreignKey) (*note, *schema.Table, error) {
 	child, err := p.catalog.Table(ctx, k.Child)
-	if child == nil {
+	if child == nil && k.note != nil {
+		p.block("the foreign key %s is absent from %s, which this account cannot see. If that table was dropped, run: %s", readable(k.Name), p.tableName(k.Child), p.eraseSQL(*k.note))
+		return nil, nil, err
+	} else if child == nil {
 		p.block("the foreign key %s is on %s, which this account cannot see", readable(k.Name), p.tableName(k.Child))
 		return nil, nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
 )
 
 // smallTable is the most rows that are copied with the table held, which takes about a second.
@@ -60,6 +62,9 @@ func (s *session) holding(ctx context.Context, table schema.Name, parents []sche
 		parents = nil
 	}
 	return s.patiently(ctx, func(ctx context.Context) error {
+		if err := s.checkForLongQueries(ctx, parents); err != nil {
+			return err
+		}
 		gates, lock := map[string]*sql.Conn{}, "LOCK TABLES "+table.SQL()+" WRITE"
 		defer func() {
 			for _, gate := range gates {
@@ -89,6 +94,33 @@ func (s *session) holding(ctx context.Context, table schema.Name, parents []sche
 		}
 		return cmp.Or(work(ctx), runAll(ctx, s.conn, "UNLOCK TABLES"))
 	})
+}
+
+var errLongQuery = errors.New("a query has been reading a parent table for over a second")
+
+// checkForLongQueries keeps a gate from being shut during a long query. On MySQL the table would then stay
+// closed to everybody until that query ended, even after the gate had given up.
+func (s *session) checkForLongQueries(ctx context.Context, tables []schema.Name) error {
+	if s.mariaDB || len(tables) == 0 {
+		return nil
+	}
+	for _, wait := range []time.Duration{time.Second, 0} {
+		running, long := false, false
+		err := schema.Each(ctx, s.conn, func(row []string) {
+			if tokens := sqltext.Tokenize(row[1]); slices.ContainsFunc(tables, func(t schema.Name) bool {
+				return tokens.Names(t.Table) && (row[2] == t.Schema || tokens.Names(t.Schema))
+			}) {
+				running, long = true, long || row[0] == "1" && wait == 0
+			}
+		}, "SELECT time > 0 AND state <> 'Waiting for table metadata lock', info, db FROM information_schema.processlist WHERE info IS NOT NULL AND id <> CONNECTION_ID()")
+		if long {
+			return errLongQuery
+		} else if err != nil || !running {
+			return err
+		}
+		time.Sleep(wait)
+	}
+	return nil
 }
 
 func runAll(ctx context.Context, conn *sql.Conn, statements ...string) error {

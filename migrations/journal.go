@@ -36,8 +36,8 @@ type note struct {
 	// Orphans is how many the foreign key had before, and Slipped how many more it had once it was back.
 	Orphans int64 `json:"orphans,omitempty"`
 	Slipped int64 `json:"slipped,omitempty"`
-	// Triggers are the copied table's own, which the tool drops and creates again.
-	Triggers []savedTrigger `json:"triggers,omitempty"`
+	// Fenced says that the key's table may have a fence or a guard, for accounts that cannot see triggers.
+	Fenced bool `json:"fenced,omitempty"`
 }
 
 type columnName struct {
@@ -72,6 +72,8 @@ func (s *session) readJournal(ctx context.Context) ([]note, error) {
 			damage = fmt.Errorf("it has format %d, and this release reads up to %d: upgrade gormflake", format, journalFormat)
 		} else if err := json.Unmarshal([]byte(row[1]), &n); err != nil {
 			damage = cmp.Or(damage, fmt.Errorf("it is damaged: %w", err))
+		} else if n.Key != nil && n.Key.Schema != s.database {
+			damage = cmp.Or(damage, s.copiedJournalError(n.Key.Schema))
 		}
 		notes = append(notes, n)
 	}, "SELECT format, body FROM "+s.journal().SQL()+" ORDER BY name")
@@ -79,6 +81,20 @@ func (s *session) readJournal(ctx context.Context) ([]note, error) {
 		return nil, fmt.Errorf("reading %s: %w", journalTable, err)
 	}
 	return notes, nil
+}
+
+// copiedJournalError keeps a rehearsal on a restored copy from changing the tables of the original.
+func (s *session) copiedJournalError(origin string) error {
+	replace := func(column string, spell func(database string) string) string {
+		return fmt.Sprintf("%s = REPLACE(%[1]s, %s, %s)", column, sqltext.String(spell(origin)), sqltext.String(spell(s.database)))
+	}
+	inName := func(database string) string { return " " + sqltext.Quote(database) + "." }
+	inBody := func(database string) string {
+		text, _ := json.Marshal(database) // a string always encodes
+		return `"schema":` + string(text)
+	}
+	return fmt.Errorf("it describes the database %s. If this one is a copy of that, or was renamed, run: UPDATE %s SET %s, %s",
+		readable(origin), s.journal().SQL(), replace("name", inName), replace("body", inBody))
 }
 
 func (s *session) createJournal() string {
@@ -102,12 +118,14 @@ func (s *session) write(ctx context.Context, notes ...note) error {
 	return s.exec(ctx, "INSERT INTO "+s.journal().SQL()+" (name, format, body) VALUES "+strings.Join(rows, ", ")+" ON DUPLICATE KEY UPDATE body = VALUES(body)")
 }
 
-func (s *session) erase(ctx context.Context, n note) error {
-	return s.exec(ctx, "DELETE FROM "+s.journal().SQL()+" WHERE name = "+sqltext.String(n.name()))
+func (s *session) erase(ctx context.Context, n note) error { return s.exec(ctx, s.eraseSQL(n)) }
+
+func (s *session) eraseSQL(n note) string {
+	return "DELETE FROM " + s.journal().SQL() + " WHERE name = " + sqltext.String(n.name())
 }
 
 // journalAction records the keys and the confirmed references, which later steps could not find otherwise.
-func (v *survey) journalAction(ctx context.Context) (Action, error) {
+func (v *survey) journalAction(ctx context.Context, step Step) (Action, error) {
 	var notes []note
 	for _, k := range v.keys {
 		d, err := v.catalog.Definition(ctx, k.Table)
@@ -115,9 +133,9 @@ func (v *survey) journalAction(ctx context.Context) (Action, error) {
 			return Action{}, err
 		}
 		name := nameOf(k.Column)
-		n := note{Key: &name, Definition: d.Text(d.Column(k.Name)), Counter: d.Counter()}
+		n := note{Key: &name, Definition: d.Text(d.Column(k.Name)), Counter: d.Counter(), Fenced: step == Switch}
 		if k.note != nil {
-			n.Definition, n.Counter = k.note.Definition, max(n.Counter, k.note.Counter)
+			n.Definition, n.Counter, n.Fenced = k.note.Definition, max(n.Counter, k.note.Counter), n.Fenced || k.note.Fenced
 		}
 		notes = append(notes, n)
 	}

@@ -72,7 +72,7 @@ func (m *Migrator) Run(ctx context.Context, step Step) (*Result, error) {
 			return nil, err
 		}
 		p, err := v.plan(ctx, step)
-		if err == nil && len(p.Actions) > 0 {
+		if err == nil && len(p.Actions)+len(p.Blockers) > 0 {
 			err = s.carryOut(ctx, p)
 		}
 		if err != nil {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,8 +18,9 @@ import (
 
 const (
 	onlineTool = "pt-online-schema-change"
-	// scratchTable is the tool's copy. Once it has swapped the two, it names the original _TABLE_old.
-	scratchTable = "gormflake_copy"
+	// scratchTable is the tool's copy, and originalTable is the table once the copy has taken its place.
+	scratchTable  = "gormflake_copy"
+	originalTable = "gormflake_original"
 )
 
 func isScratch(table string) bool { return strings.HasPrefix(table, "gormflake_") }
@@ -29,68 +29,47 @@ func isCopyTrigger(t schema.Trigger) bool {
 	return strings.HasPrefix(t.Name, "pt_osc_") && strings.Contains(t.Body, "`"+scratchTable+"`")
 }
 
-// A savedTrigger is what it takes to create a trigger again.
-type savedTrigger struct {
-	Name    string `json:"name"`
-	SQLMode string `json:"sql_mode"`
-	SQL     string `json:"sql"`
-}
-
-// The tool splits its arguments at commas and parses SHOW CREATE TABLE by lines.
-var (
-	toolName   = regexp.MustCompile(`^[\w$]+$`)
-	toolColumn = regexp.MustCompile(`^[\w$ ]+$`)
-)
-
-func (p planner) canCopyOnline(c *change) bool {
-	if p.online == nil || p.Step != Widen {
-		return false
-	}
-	t := c.table
-	if _, err := exec.LookPath(onlineTool); err != nil {
-		p.block("%s is not installed: Debian has it in percona-toolkit", onlineTool)
-	}
-	switch {
-	case !slices.ContainsFunc(t.Indexes, func(index *schema.Index) bool { return index.Name == "PRIMARY" }):
-		p.Warnings = append(p.Warnings, p.tableName(t.Name)+" has no primary key, so it is copied with writes blocked")
-	case !toolName.MatchString(t.Schema+t.Table) || slices.ContainsFunc(t.Columns, func(c *schema.Column) bool { return !toolColumn.MatchString(c.Name) }):
-		p.Warnings = append(p.Warnings, p.tableName(t.Name)+" has names that "+onlineTool+" cannot take, so it is copied with writes blocked")
-	default:
-		p.needTriggers(t)
-		p.need(schema.Name{Schema: t.Schema}, "CREATE", "DROP", "ALTER", "INSERT", "UPDATE", "DELETE", "LOCK TABLES")
-		return true
-	}
-	return false
-}
-
-// copyOnline runs the tool on a table that has no foreign keys left.
+// copyOnline has the tool copy a table that has no foreign keys left. The tool can lose rows and values without
+// a word, so it only makes the copy and keeps it up to date. The swap waits for proof that the two are equal.
 func (s *session) copyOnline(ctx context.Context, t *schema.Table, alter string, counter uint64) error {
 	n := note{Copied: &t.Name}
-	for _, trigger := range t.Triggers {
-		if isCopyTrigger(trigger) {
-			continue
-		}
-		row, err := schema.Row(ctx, s.conn, "SHOW CREATE TRIGGER "+triggerName(t, trigger.Name))
-		if err != nil {
-			return err
-		}
-		n.Triggers = append(n.Triggers, savedTrigger{trigger.Name, row[1], row[2]})
-	}
 	if err := s.write(ctx, n); err != nil {
 		return err
 	}
 	if counter > 0 {
 		alter += fmt.Sprint(", AUTO_INCREMENT = ", counter)
 	}
-
-	flags := []string{"--execute"}
-	if len(n.Triggers) > 0 {
-		flags = append(flags, "--preserve-triggers")
+	scratch, original := schema.Name{Schema: t.Schema, Table: scratchTable}, schema.Name{Schema: t.Schema, Table: originalTable}
+	err := s.runTool(ctx, t.Name, alter, "--execute", "--no-swap-tables", "--no-drop-new-table", "--no-drop-triggers")
+	if err == nil {
+		err = s.compareRows(ctx, t, scratch)
 	}
-	err := s.runTool(ctx, t.Name, alter, flags...)
+	if err == nil {
+		err = s.execAll(ctx, []string{"ANALYZE TABLE " + scratch.SQL(), fmt.Sprintf("RENAME TABLE %s TO %s, %s TO %[1]s", t.SQL(), original.SQL(), scratch.SQL())})
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	return errors.Join(err, s.cleanUp(ctx, n))
+}
+
+// compareRows compares the row counts and checksums of a table and its copy. One statement reads one snapshot,
+// and the tool's triggers write both in one transaction, so writers do not disturb it.
+func (s *session) compareRows(ctx context.Context, t *schema.Table, scratch schema.Name) error {
+	var cells []string
+	for _, c := range t.Columns {
+		if c.Expression == "" {
+			cells = append(cells, "IFNULL(CRC32("+sqltext.Quote(c.Name)+"), -1)")
+		}
+	}
+	summary := "(SELECT CONCAT(COUNT(*), ' rows with checksum ', IFNULL(SUM(CRC32(CONCAT_WS(',', " + strings.Join(cells, ", ") + "))), 0)) FROM "
+	var want, got string
+	err := s.patiently(ctx, func(ctx context.Context) error {
+		return s.conn.QueryRowContext(ctx, "SELECT "+summary+t.SQL()+"), "+summary+scratch.SQL()+")").Scan(&want, &got)
+	})
+	if err == nil && got != want {
+		return fmt.Errorf("the table has %s, and the copy by %s has %s, so the table is left as it was: widen it without --online", want, onlineTool, got)
+	}
+	return err
 }
 
 func (s *session) runTool(ctx context.Context, table schema.Name, alter string, flags ...string) error {
@@ -142,36 +121,27 @@ func (p planner) planCleanUp() {
 	}
 }
 
-// cleanUp drops the tool's triggers and tables, and puts back any trigger of the table's own that it lacks.
+// cleanUp drops the tool's triggers, and whichever of the two tables is not in use.
 func (s *session) cleanUp(ctx context.Context, n note) error {
 	catalog, err := schema.Read(ctx, s.conn)
 	if err != nil {
 		return err
 	}
-	tables, err := catalog.Tables(ctx, n.Copied.Schema)
+	live, err := catalog.Table(ctx, *n.Copied)
 	if err != nil {
 		return err
 	}
+	if live == nil {
+		return fmt.Errorf("%s is gone, so its copy is kept: once you have seen to that, run %s", n.Copied.SQL(), s.eraseSQL(n))
+	}
 	var sql []string
-	var live *schema.Table
-	old := regexp.MustCompile(`^_+` + regexp.QuoteMeta(n.Copied.Table) + `_old$`)
-	for _, t := range tables {
-		copyTriggers := slices.DeleteFunc(slices.Clone(t.Triggers), func(trigger schema.Trigger) bool { return !isCopyTrigger(trigger) })
-		if t.Name == *n.Copied {
-			live = t
-			for _, trigger := range copyTriggers {
-				sql = append(sql, dropTrigger(t, trigger.Name))
-			}
-		} else if old.MatchString(t.Table) && len(copyTriggers) > 0 { // they prove that it is the swapped-out original
-			sql = append(sql, "DROP TABLE "+t.SQL())
+	for _, trigger := range live.Triggers {
+		if isCopyTrigger(trigger) {
+			sql = append(sql, dropTrigger(live, trigger.Name))
 		}
 	}
-	sql = append(sql, "DROP TABLE IF EXISTS "+schema.Name{Schema: n.Copied.Schema, Table: scratchTable}.SQL())
-	for _, trigger := range n.Triggers {
-		if live != nil && !live.HasTrigger(trigger.Name) {
-			sql = append(sql, "USE "+sqltext.Quote(live.Schema), "SET sql_mode = "+sqltext.String(trigger.SQLMode), trigger.SQL,
-				"SET sql_mode = '"+sqlMode+"'", "USE "+sqltext.Quote(s.database))
-		}
+	for _, table := range []string{originalTable, scratchTable} {
+		sql = append(sql, "DROP TABLE IF EXISTS "+schema.Name{Schema: live.Schema, Table: table}.SQL())
 	}
 	if err := s.execAll(ctx, sql); err != nil {
 		return err

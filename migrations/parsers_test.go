@@ -12,6 +12,8 @@ import (
 var triggerBodies = map[string]string{
 	"INSERT INTO a (x, `y`) VALUES (f(1, NEW.id), new.`id`), (OLD.id, 2)":          "a.y a.x",
 	"BEGIN REPLACE db.b SELECT 1, NEW.id FROM c; UPDATE d t SET t.z = NEW.id; END": "b. d.z",
+	"INSERT INTO a (x) VALUES (1) ON DUPLICATE KEY UPDATE x = x + 1, y = NEW.id":   "a.y",
+	"UPDATE a SET x = CASE WHEN x THEN 1 ELSE 2 END, y = NEW.id":                   "a.y",
 	"SET NEW.root = NEW.id, NEW.n = NEW.id + 1":                                    ".root",
 	"/* INSERT INTO a SET x = NEW.id; */ SELECT 'UPDATE a SET x = NEW.id'":         "",
 }
@@ -19,12 +21,25 @@ var triggerBodies = map[string]string{
 func TestTriggerCopies(t *testing.T) {
 	for body, want := range triggerBodies {
 		var copies []string
-		for _, w := range writesOf(body) {
+		for _, w := range writesOf(sqltext.Tokenize(body)) {
 			if w.copies("ID") {
 				copies = append(copies, w.table.Table+"."+w.column)
 			}
 		}
 		must.Equal(t, strings.Join(copies, " "), want)
+	}
+}
+
+func TestKeysThatATriggerHandsOn(t *testing.T) {
+	for body, want := range map[string]bool{
+		"BEGIN DECLARE v BIGINT; SET v = NEW.id; END":                               true,
+		"BEGIN DECLARE v BIGINT DEFAULT OLD.id; END":                                true,
+		"SELECT NEW.id INTO @v":                                                     true,
+		"CALL note(1, NEW.id)":                                                      true,
+		"IF NEW.id > 1 THEN UPDATE a SET x = NEW.id WHERE y = OLD.id; END IF":       false,
+		"BEGIN SET NEW.id = 5; SELECT n INTO @v FROM a JOIN b ON b.x = NEW.id; END": false,
+	} {
+		must.True(t, handsOn(sqltext.Tokenize(body), "id") == want, "%s: want %v", body, want)
 	}
 }
 
@@ -44,7 +59,7 @@ func FuzzParsers(f *testing.F) {
 	f.Add("CREATE TABLE `t` (\n  `id` int(11) NOT NULL AUTO_INCREMENT /*!80023 INVISIBLE */,\n  KEY (`id`)\n) AUTO_INCREMENT=5")
 	f.Add("a.b=`c.d`.e")
 	f.Fuzz(func(t *testing.T, text string) {
-		writesOf(text)
+		handsOn(sqltext.Tokenize(text), "id")
 		schema.Grants{}.With(text)
 		d := sqltext.ParseDefinition(text)
 		for _, item := range d.Items {

@@ -95,7 +95,7 @@ type Suspect struct {
 type Action struct {
 	Description string `json:"description"`
 	// SQL are its statements, in a session with foreign_key_checks off and
-	// sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'.
+	// sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'.
 	SQL []string `json:"sql"`
 	// BlocksWrites is true if the table takes no writes for as long as it is being copied.
 	BlocksWrites bool `json:"blocks_writes"`

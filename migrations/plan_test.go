@@ -18,14 +18,55 @@ func TestPlanSaysWhatWillBreak(t *testing.T) {
 			"INSERT INTO items (id) VALUES (1541815603606036480)",
 			"CREATE TABLE events (id INT AUTO_INCREMENT PRIMARY KEY, MainCategoryId DOUBLE, paid INT) PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (1000))",
 			"CREATE PROCEDURE lookup(n SMALLINT, size INT) SELECT * FROM categories WHERE id = n LIMIT size",
+			"CREATE FUNCTION newest() RETURNS INT READS SQL DATA RETURN (SELECT MAX(c.id) FROM categories c)",
+			"CREATE PROCEDURE note(what BIGINT) INSERT INTO events (paid) VALUES (1)",
+			"CREATE TRIGGER calls AFTER DELETE ON categories FOR EACH ROW CALL note(OLD.id)",
 			"CREATE TRIGGER copies AFTER INSERT ON categories FOR EACH ROW INSERT INTO events SET paid = NEW.id + 1")
 		p := must.Get(s.migrator().Plan(s.Context(), migrations.Widen))(s)[0]
 		must.Equal(s, fmt.Sprintf("%s %d %.2f %s", p.Keys[0].Table, p.Keys[0].Highest, p.Keys[0].Full, p.Keys[0].Next), "categories 64 0.50 widen")
 		must.Equal(s, []string{p.Suspects[0].Reference, p.Suspects[1].Reference}, []string{"categories.parent_id=categories.id", "events.MainCategoryId=categories.id"})
 		must.Contain(s, strings.Join(p.Warnings, "\n"), "items.id has reached 1541815603606036480", "generated column items.twice", "how high items.category_id",
-			"events is partitioned by id", "lookup takes n as smallint", "computes events.paid", "inserts into events without an ID")
-		must.Equal(s, []int{len(p.Warnings), len(p.Suspects), len(p.Blockers)}, []int{7, 2, 0})
+			"events is partitioned by id", "lookup takes n as smallint", "computes events.paid", "copies inserts into events without an ID",
+			"newest returns int", "note inserts into events without an ID", "calls hands categories.id to")
+		must.Equal(s, []int{len(p.Warnings), len(p.Suspects), len(p.Blockers)}, []int{10, 2, 0})
 		must.Equal(s, len(s.rows("SHOW TABLES")), 3)
+	})
+}
+
+func TestPlanLooksAhead(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE trail (secret INT INVISIBLE, who INT)",
+			"CREATE TRIGGER copies AFTER INSERT ON users FOR EACH ROW INSERT INTO trail VALUES (NEW.id)")
+		plans := must.Get(s.migrator().Plan(s.Context(), migrations.Widen, migrations.Finish))(s)
+		must.Equal(s, fmt.Sprint(len(plans[0].Columns), plans[0].Columns[1].Column), "2who")
+		must.Contain(s, plans[1].Actions[1].SQL[0], "MODIFY `id` bigint NOT NULL")
+	})
+}
+
+// remedy runs the statement with which an error ends.
+func (s *site) remedy(err error) {
+	s.Helper()
+	must.Fail(s, err, "run: ")
+	_, statement, _ := strings.Cut(err.Error(), "run: ")
+	s.exec(statement)
+}
+
+func TestJournalOfACopiedDatabase(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE p (id INT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE c (p_id INT, CONSTRAINT fk FOREIGN KEY (p_id) REFERENCES p (id))")
+		clone := newSite(s.T, s.Server)
+		s.run(migrations.Widen, migrations.WithProgress(func(p migrations.Progress) {
+			if strings.HasPrefix(p.Doing, "widen c") { // the foreign key is absent
+				for _, table := range []string{"p", "c", "gormflake_journal"} {
+					clone.exec(fmt.Sprintf("CREATE TABLE %s LIKE %s.%[1]s", table, s.Schema), fmt.Sprintf("INSERT INTO %s SELECT * FROM %s.%[1]s", table, s.Schema))
+				}
+			}
+		}))
+		clone.remedy(clone.try(migrations.Widen))
+		must.Equal(s, must.Get(clone.migrator().Status(s.Context()))(s).AbsentForeignKeys, []string{"c.fk"})
+		clone.exec("DROP TABLE c")
+		clone.remedy(clone.try(migrations.Widen))
+		clone.run(migrations.Switch)
 	})
 }
 
@@ -41,6 +82,7 @@ func TestProblemsAreFoundBeforeAnythingChanges(t *testing.T) {
 			"scores.user_id is double":          migrations.WithReferences("scores.user_id=users.id"),
 			"full_name of tags would grow":      migrations.WithReferences("`tags`.`user_id` = users.id"),
 			"column that is not being migrated": migrations.WithReferences("tags.user_id=scores.user_id"),
+			"the key goes on the right":         migrations.WithReferences("users.id=tags.user_id"),
 			"unsupported":                       migrations.WithConfirm(func(*migrations.Plan) error { return errors.ErrUnsupported }),
 		} {
 			must.Fail(s, s.try(migrations.Widen, opt), cause)
@@ -55,6 +97,8 @@ func TestProblemsAreFoundBeforeAnythingChanges(t *testing.T) {
 		limited = must.Get(migrations.New(s.Account(s, "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER").Open(s)))(s)
 		must.Get(limited.Run(s.Context(), migrations.Widen))(s)
 		must.Be(s, must.Err(limited.Run(s.Context(), migrations.Switch)), migrations.ErrBlocked, "TRIGGER privilege", "LOCK TABLES privilege")
+		s.run(migrations.Switch)
+		must.Fail(s, must.Err(limited.Run(s.Context(), migrations.All)), "cannot see whether that table is switched")
 	})
 }
 

@@ -43,6 +43,7 @@ func (p planner) fill(ctx context.Context) (err error) {
 	default:
 		return fmt.Errorf("%q is not a step", p.Step)
 	}
+	p.Blockers = append(p.Blockers, p.strayReferences(ctx)...)
 	if err != nil || len(p.Actions) == 0 {
 		return err
 	}
@@ -50,8 +51,7 @@ func (p planner) fill(ctx context.Context) (err error) {
 	if !p.hasJournal {
 		p.need(p.journal(), "CREATE")
 	}
-	p.Blockers = append(p.Blockers, p.strayReferences(ctx)...)
-	journal, err := p.journalAction(ctx)
+	journal, err := p.journalAction(ctx, p.Step)
 	p.Actions = slices.Insert(p.Actions, 0, journal)
 	return err
 }

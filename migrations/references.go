@@ -126,9 +126,9 @@ func (v *survey) confirmReferences(ctx context.Context) error {
 // strayReferences returns the given references that lead from none of the keys.
 func (v *survey) strayReferences(ctx context.Context) (stray []string) {
 	for _, text := range v.references {
-		child, _, _ := parseReference(text, v.database)
-		if c, _ := v.column(ctx, child); v.reasons[c] == "" {
-			stray = append(stray, "the reference "+text+" is to a column that is not being migrated")
+		_, parent, _ := parseReference(text, v.database)
+		if c, _ := v.column(ctx, parent); v.reasons[c] == "" {
+			stray = append(stray, "the reference "+text+" is to a column that is not being migrated: the key goes on the right")
 		}
 	}
 	return stray

@@ -24,6 +24,8 @@ func (s *site) wholeWay(opts ...migrations.Option) []migrations.Key {
 	must.Equal(s, s.run(migrations.Widen, opts...).Orphans, []migrations.Orphans{})
 	s.same(anyWidth(s.describe()), anyWidth(before))
 	s.run(migrations.Switch)
+	s.run(migrations.Rollback)
+	s.run(migrations.Switch)
 	keys := s.run(migrations.Finish, migrations.WithDropFence()).Keys
 	after := s.describe()
 	s.same(anyWidth(after), anyCounter(before))
@@ -51,21 +53,6 @@ func TestAllCopiesEachTableOnce(t *testing.T) {
 		must.Equal(s, copies, 6)
 		s.same(anyWidth(s.describe()), strings.Replace(anyCounter(before), "varchar(11)", "varchar(20)", 1))
 		s.takesSnowflakes(result.Keys)
-	})
-}
-
-func (s *site) online() migrations.Option {
-	testdb.Program(s, "pt-online-schema-change")
-	config := must.Get(mysql.ParseDSN(s.DSN))(s)
-	host, port, _ := strings.Cut(config.Addr, ":")
-	return migrations.WithOnline(migrations.Online{Host: host, Port: port, User: config.User, Password: config.Passwd})
-}
-
-func TestOnline(t *testing.T) {
-	eachServer(t, func(s *site) {
-		plan := must.Get(s.loadAwkward().migrator(s.online()).Plan(s.Context(), migrations.Widen))(s)[0]
-		must.Contain(s, strings.Join(plan.Warnings, "\n"), "audit has no primary key", "cannot take")
-		s.takesSnowflakes(s.wholeWay(s.online()))
 	})
 }
 

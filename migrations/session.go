@@ -16,8 +16,8 @@ import (
 
 const (
 	// Without NO_AUTO_VALUE_ON_ZERO a copy renumbers a row whose ID is 0, and with the default modes a
-	// zero date as a default fails it.
-	sqlMode = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
+	// zero date as a default, or a stored 30 February, fails it.
+	sqlMode = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
 
 	// A statement that waits for a table's lock stalls every writer behind it, so it gives up after a second,
 	// and pauses for them to catch up.
@@ -63,6 +63,9 @@ func (s *session) open(ctx context.Context) error {
 	}
 	_, err = s.conn.ExecContext(ctx, "SET NAMES utf8mb4, sql_mode = '"+sqlMode+"', sql_quote_show_create = 1, autocommit = 1, "+
 		"foreign_key_checks = 0, lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, sql_select_limit = DEFAULT")
+	if err == nil {
+		_, err = s.conn.ExecContext(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+	}
 	if err != nil {
 		return err
 	}
@@ -149,7 +152,7 @@ func (s *session) exec(ctx context.Context, statement string, args ...any) error
 func (s *session) patiently(ctx context.Context, run func(context.Context) error) error {
 	for deadline := time.Now().Add(s.lockPatience); ; {
 		err := s.cancellable(ctx, run)
-		if dialect.MySQLNumber(err) != errLockTimeout && !dialect.IsConflict(err) {
+		if dialect.MySQLNumber(err) != errLockTimeout && !dialect.IsConflict(err) && !errors.Is(err, errLongQuery) {
 			return err
 		}
 		if time.Now().After(deadline) {

@@ -143,6 +143,9 @@ func (v *survey) measureKeys(ctx context.Context) error {
 		k.counter = d.Counter()
 		k.highest = max(stored, k.counter-1)
 
+		if k.Table.Counter != nil && v.hidesTriggers(k) {
+			return fmt.Errorf("the account lacks the TRIGGER privilege on %s, so it cannot see whether that table is switched", v.tableName(k.Table.Name))
+		}
 		fenced, guarded := k.Table.HasTrigger(fenceName(k.Table)), k.Table.HasTrigger(guardName(k.Table))
 		switch {
 		case k.Narrow():
@@ -160,6 +163,11 @@ func (v *survey) measureKeys(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// hidesTriggers reports whether a key's table may have a fence or a guard that the account cannot see.
+func (v *survey) hidesTriggers(k *key) bool {
+	return k.note != nil && k.note.Fenced && !v.grants.Allow("TRIGGER", k.Table.Name)
 }
 
 // unwidened returns a column or foreign key that Widen still has to see to, or "".

@@ -19,8 +19,8 @@ type write struct {
 }
 
 // writesOf finds the INSERTs, UPDATEs and SETs of a trigger's body.
-func writesOf(body string) (writes []write) {
-	tokens := sqltext.Tokenize(body)
+func writesOf(tokens sqltext.Tokens) (writes []write) {
+	var table schema.Name
 	for i, t := range tokens {
 		rest := tokens[i+1:]
 		switch {
@@ -28,7 +28,7 @@ func writesOf(body string) (writes []write) {
 			for slices.ContainsFunc([]string{"into", "ignore", "low_priority", "high_priority", "delayed"}, rest.At(0).Is) {
 				rest = rest[1:]
 			}
-			table := schema.Name{Table: rest.At(0).Text}
+			table = schema.Name{Table: rest.At(0).Text}
 			if rest.At(1).Is(".") {
 				table, rest = schema.Name{Schema: table.Table, Table: rest.At(2).Text}, rest[2:]
 			}
@@ -36,6 +36,8 @@ func writesOf(body string) (writes []write) {
 				w.inserts = !t.Is("update")
 				writes = append(writes, w)
 			}
+		case t.Is("update"): // ON DUPLICATE KEY
+			writes = append(writes, assignments(table, rest)...)
 		case t.Is("set") && rest.At(0).Is("new"):
 			writes = append(writes, assignments(schema.Name{}, rest)...)
 		}
@@ -87,6 +89,29 @@ func (w write) copies(column string) bool {
 	return len(v) == 3 && (v[0].Text == "new" || v[0].Text == "old") && v[1].Is(".") && v[2].Text == strings.ToLower(column)
 }
 
+// handsOn reports whether a trigger puts NEW.column or OLD.column in a variable or passes it to a procedure,
+// from where it may reach any column.
+func handsOn(body sqltext.Tokens, column string) bool {
+	written := map[int]bool{}
+	for _, w := range writesOf(body) {
+		for _, t := range w.value {
+			written[t.Start] = true
+		}
+	}
+	passing := false
+	for i, t := range body {
+		switch {
+		case slices.ContainsFunc([]string{"set", "declare", "call", "select"}, t.Is):
+			passing = true
+		case slices.ContainsFunc([]string{";", "from", "where", "if", "elseif", "when", "while", "until"}, t.Is):
+			passing = false
+		case passing && !written[t.Start] && !body.At(i+3).Is("=") && (write{value: body[i:min(i+3, len(body))]}).copies(column):
+			return true
+		}
+	}
+	return false
+}
+
 // target returns the column that a trigger of this table writes, or nil.
 func (v *survey) target(ctx context.Context, own *schema.Table, w write) (*schema.Column, error) {
 	t := own
@@ -106,8 +131,10 @@ func (v *survey) target(ctx context.Context, own *schema.Table, w write) (*schem
 		}
 		t = tables[at]
 	}
-	if w.column == "" && w.position < len(t.Columns) {
-		return t.Columns[w.position], nil
+	if w.column == "" {
+		if visible := slices.DeleteFunc(slices.Clone(t.Columns), func(c *schema.Column) bool { return c.Invisible }); w.position < len(visible) {
+			return visible[w.position], nil
+		}
 	}
 	return t.Column(w.column), nil
 }
@@ -115,7 +142,7 @@ func (v *survey) target(ctx context.Context, own *schema.Table, w write) (*schem
 // triggerCopies returns the columns into which a trigger provably copies this one.
 func (v *survey) triggerCopies(ctx context.Context, c *schema.Column) (edges []edge, err error) {
 	for _, trigger := range ownTriggers(c.Table) {
-		for _, w := range writesOf(trigger.Body) {
+		for _, w := range writesOf(sqltext.Tokenize(trigger.Body)) {
 			if !w.copies(c.Name) {
 				continue
 			}

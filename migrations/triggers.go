@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/handover"
@@ -30,23 +31,37 @@ func triggerName(t *schema.Table, name string) string {
 	return schema.Name{Schema: t.Schema, Table: name}.SQL()
 }
 
-func createFence(k *key) string {
-	return fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s FOR EACH ROW IF NEW.%[3]s IS NULL OR NEW.%[3]s = 0 THEN "+
-		"SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s; END IF",
-		triggerName(k.Table, fenceName(k.Table)), k.Table.SQL(), sqltext.Quote(k.Name), handover.FenceNumber, sqltext.String(handover.FenceText+k.Table.Table))
+// createTrigger returns the statements that put a trigger on a key's table. Its body is given the names of the
+// table and the column. MySQL cannot store a body with a doubled backtick in a name that is not ASCII, so a
+// name with a backtick goes in double quotes.
+func createTrigger(k *key, name string, body func(table, column string) string) []string {
+	head := fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s FOR EACH ROW ", triggerName(k.Table, name), k.Table.SQL())
+	if !strings.Contains(k.Table.Schema+k.Table.Table+k.Name, "`") {
+		return []string{head + body(k.Table.SQL(), sqltext.Quote(k.Name))}
+	}
+	quote := dialect.Postgres.Quote
+	return []string{"SET sql_mode = '" + sqlMode + ",ANSI_QUOTES'", head + body(quote(k.Table.Schema)+"."+quote(k.Table.Table), quote(k.Name)), "SET sql_mode = '" + sqlMode + "'"}
+}
+
+func createFence(k *key) []string {
+	return createTrigger(k, fenceName(k.Table), func(_, column string) string {
+		return fmt.Sprintf("IF NEW.%[1]s IS NULL OR NEW.%[1]s = 0 THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s; END IF",
+			column, handover.FenceNumber, sqltext.String(handover.FenceText+k.Table.Table))
+	})
 }
 
 // createGuard returns the trigger that refuses new snowflakes. GORM saves associations as upserts with their
 // stored IDs, so it lets through a row that exists, or that the counter may have given out since the
 // transaction's snapshot. SELECT INTO reads that snapshot, where a subquery would lock the end of the table.
-func createGuard(k *key, counter uint64) string {
-	return fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s FOR EACH ROW BEGIN DECLARE gormflake_found, gormflake_highest BIGINT UNSIGNED; "+
-		"IF NEW.%[3]s > %[4]d THEN SELECT COUNT(*) INTO gormflake_found FROM %[2]s WHERE %[3]s = NEW.%[3]s; "+
-		"SELECT GREATEST(COALESCE(MAX(%[3]s), 0), %[5]d) INTO gormflake_highest FROM %[2]s; "+
-		"IF gormflake_found = 0 AND NEW.%[3]s NOT BETWEEN %[5]d AND gormflake_highest + 2048 THEN "+
-		"SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = %[6]d, MESSAGE_TEXT = %[7]s; END IF; END IF; END",
-		triggerName(k.Table, guardName(k.Table)), k.Table.SQL(), sqltext.Quote(k.Name), uint64(math.MaxUint32), counter,
-		handover.GuardNumber, sqltext.String(handover.GuardText+k.Table.Table))
+func createGuard(k *key, counter uint64) []string {
+	return createTrigger(k, guardName(k.Table), func(table, column string) string {
+		return fmt.Sprintf("BEGIN DECLARE gormflake_found, gormflake_highest BIGINT UNSIGNED; "+
+			"IF NEW.%[2]s > %[3]d THEN SELECT COUNT(*) INTO gormflake_found FROM %[1]s WHERE %[2]s = NEW.%[2]s; "+
+			"SELECT GREATEST(COALESCE(MAX(%[2]s), 0), %[4]d) INTO gormflake_highest FROM %[1]s; "+
+			"IF gormflake_found = 0 AND NEW.%[2]s NOT BETWEEN %[4]d AND gormflake_highest + 2048 THEN "+
+			"SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = %[5]d, MESSAGE_TEXT = %[6]s; END IF; END IF; END",
+			table, column, uint64(math.MaxUint32), counter, handover.GuardNumber, sqltext.String(handover.GuardText+k.Table.Table))
+	})
 }
 
 func dropTrigger(t *schema.Table, name string) string {
@@ -73,9 +88,9 @@ func (p planner) planSwitch() {
 		case Interrupted:
 			sql = []string{dropTrigger(k.Table, guardName(k.Table))}
 		case RolledBack:
-			sql = []string{createFence(k), dropTrigger(k.Table, guardName(k.Table))}
+			sql = append(createFence(k), dropTrigger(k.Table, guardName(k.Table)))
 		default:
-			sql = []string{createFence(k)}
+			sql = createFence(k)
 		}
 		p.needSwap(k.Table)
 		parents := p.parentsOf(k.Table)
@@ -102,7 +117,8 @@ func (p planner) planRollback() {
 }
 
 func guardStatements(k *key, counter uint64) []string {
-	return []string{dropTrigger(k.Table, guardName(k.Table)), createGuard(k, counter), setCounter(k.Table.Name, counter), dropTrigger(k.Table, fenceName(k.Table))}
+	return slices.Concat([]string{dropTrigger(k.Table, guardName(k.Table))}, createGuard(k, counter),
+		[]string{setCounter(k.Table.Name, counter), dropTrigger(k.Table, fenceName(k.Table))})
 }
 
 // guard swaps the fence for the guard. The counter is read under the lock, where it stands still.
@@ -158,6 +174,9 @@ func (p planner) planFinish(ctx context.Context) error {
 			}
 		}
 		if p.dropFence {
+			if p.hidesTriggers(k) {
+				p.need(k.Table.Name, "TRIGGER")
+			}
 			p.planDropTriggers(k.Table, fenceName(k.Table))
 		}
 	}

@@ -59,7 +59,10 @@ func (p planner) planWiden(ctx context.Context) error {
 	p.planCleanUp()
 	changes, byTable := p.changes()
 	for _, c := range changes {
-		c.online = p.canCopyOnline(c)
+		var err error
+		if c.online, err = p.canCopyOnline(ctx, c.table); err != nil {
+			return err
+		}
 	}
 	if slices.ContainsFunc(changes, func(c *change) bool { return c.online }) {
 		p.add(Action{Description: "check that " + onlineTool + " can connect", SQL: []string{}, run: tryTool})
@@ -129,6 +132,8 @@ func (p planner) planCopy(ctx context.Context, c *change) error {
 		wide, drop := "", c.dropCounter && column == t.Counter
 		if slices.Contains(c.widen, column) {
 			wide, names = column.WideType(), append(names, readable(column.Name))
+		} else if drop && column.Narrow() { // Finish is being planned ahead of Widen
+			wide = column.WideType()
 		}
 		if wide != "" || drop {
 			clauses = append(clauses, "MODIFY "+d.Retype(d.Column(column.Name), wide, drop))

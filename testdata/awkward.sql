@@ -1,6 +1,6 @@
 -- Tables that a careless migration would damage. OTHER stands for a second database.
 -- A line that ends in a semicolon ends a statement.
-SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO', foreign_key_checks = 0;
+SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', foreign_key_checks = 0;
 CREATE TABLE users (
   id INT UNSIGNED NOT NULL AUTO_INCREMENT COMMENT 'it''s an int, AUTO_INCREMENT \\ (really)',
   boss_id INT UNSIGNED DEFAULT NULL,
@@ -38,6 +38,7 @@ CREATE TABLE audit (who SMALLINT NOT NULL, what VARCHAR(9), user_id VARCHAR(11),
 CREATE TRIGGER watch AFTER INSERT ON users FOR EACH ROW INSERT INTO audit (what, who) VALUES ('new, (user)', NEW.id);
 CREATE VIEW bosses AS SELECT id, name FROM users WHERE boss_id IS NULL;
 INSERT INTO users (id, boss_id, team_id, name) VALUES (0, NULL, 1, 'zero'), (1, NULL, 1, 'a'), (2, 1, NULL, 'b');
+UPDATE users SET born = '2020-02-30' WHERE id = 1;
 INSERT INTO teams (id, owner_id) VALUES (1, 1);
 -- The last row is an orphan from long ago.
 INSERT INTO `order` VALUES (-1, 1, 'x'), (7, 0, 'y'), (8, 404, 'z');

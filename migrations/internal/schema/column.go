@@ -17,6 +17,7 @@ type Column struct {
 	Name       string
 	Type       string // such as "int unsigned"
 	Expression string // of a generated column
+	Invisible  bool
 
 	length, octets int
 }

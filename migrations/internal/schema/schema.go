@@ -180,12 +180,12 @@ func (t *Table) addColumn(row []string) {
 	if t == nil { // a view
 		return
 	}
-	c := &Column{Table: t, Name: row[0], Type: strings.ToLower(row[1]), Expression: row[3]}
+	c := &Column{Table: t, Name: row[0], Type: strings.ToLower(row[1]), Expression: row[3], Invisible: strings.Contains(strings.ToLower(row[2]), "invisible")}
 	c.length, _ = strconv.Atoi(row[4])
 	c.octets, _ = strconv.Atoi(row[5])
 	t.Columns = append(t.Columns, c)
 	// MySQL's generated invisible key belongs to the server.
-	if extra := strings.ToLower(row[2]); strings.Contains(extra, "auto_increment") && (c.Name != "my_row_id" || !strings.Contains(extra, "invisible")) {
+	if strings.Contains(strings.ToLower(row[2]), "auto_increment") && (c.Name != "my_row_id" || !c.Invisible) {
 		t.Counter = c
 	}
 }

@@ -75,9 +75,9 @@ func (s Tokens) List(stop ...string) (items []Tokens, rest Tokens) {
 	depth, start := 0, 0
 	for i, t := range s {
 		switch {
-		case t.Is("("):
+		case t.Is("("), t.Is("case") && !s.At(i-1).Is("end"):
 			depth++
-		case depth > 0 && t.Is(")"):
+		case depth > 0 && (t.Is(")") || t.Is("end") && slices.ContainsFunc(s[start:i], func(t Token) bool { return t.Is("case") })):
 			depth--
 		case depth > 0:
 		case t.Is(","):

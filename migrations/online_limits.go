@@ -1,0 +1,78 @@
+package migrations
+
+import (
+	"context"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+)
+
+var (
+	// The tool splits its arguments at commas and parses SHOW CREATE TABLE by lines.
+	toolName   = regexp.MustCompile(`^[\w$]+$`)
+	toolColumn = regexp.MustCompile(`^[\w$ ]+$`)
+	// It walks the primary key by values that it has read as text, which must compare as the index sorts.
+	toolKeyType = regexp.MustCompile(`^(\w*int|decimal|(var)?(char|binary)|date(time)?|timestamp|year)\b`)
+	// It takes a column for a generated one, and leaves it out, if it finds this word even in a comment.
+	toolGenerated = regexp.MustCompile(`(?i)\bgenerated\b`)
+)
+
+// canCopyOnline reports whether the copy can be handed to the tool, and warns if only the table prevents that.
+func (p planner) canCopyOnline(ctx context.Context, t *schema.Table) (bool, error) {
+	if p.online == nil || p.Step != Widen {
+		return false, nil
+	}
+	if _, err := exec.LookPath(onlineTool); err != nil {
+		p.block("%s is not installed: Debian has it in percona-toolkit", onlineTool)
+	}
+	d, err := p.catalog.Definition(ctx, t)
+	if err != nil {
+		return false, err
+	}
+	if obstacle := onlineObstacle(t, d); obstacle != "" {
+		p.Warnings = append(p.Warnings, p.tableName(t.Name)+" "+obstacle+", so it is copied with writes blocked")
+		return false, nil
+	}
+	p.needTriggers(t)
+	p.need(schema.Name{Schema: t.Schema}, "CREATE", "DROP", "ALTER", "SELECT", "INSERT", "UPDATE", "DELETE", "LOCK TABLES")
+	return true, nil
+}
+
+// onlineObstacle says why the tool would fail on a table or change it, or returns "".
+func onlineObstacle(t *schema.Table, d *sqltext.Definition) string {
+	primary := slices.IndexFunc(t.Indexes, func(index *schema.Index) bool { return index.Name == "PRIMARY" })
+	switch {
+	case primary < 0:
+		return "has no primary key"
+	case !toolName.MatchString(t.Schema+t.Table) || slices.ContainsFunc(t.Columns, func(c *schema.Column) bool { return !toolColumn.MatchString(c.Name) }):
+		return "has names that " + onlineTool + " cannot take"
+	case !d.Options.At(2).Is("innodb") || d.Options.Has("versioning"):
+		return "is not a plain InnoDB table"
+	case slices.ContainsFunc(t.Indexes[primary].Columns, func(c *schema.Column) bool { return c == nil || !toolKeyType.MatchString(c.Type) }):
+		return "has a primary key of a type that " + onlineTool + " cannot walk"
+	case slices.ContainsFunc(t.Triggers, func(trigger schema.Trigger) bool { return !isCopyTrigger(trigger) }):
+		return "has triggers, which " + onlineTool + " would fire wrongly as it moved them"
+	case slices.ContainsFunc(d.Items, func(item sqltext.Tokens) bool { return item[0].Is("constraint") && item.At(2).Is("check") }):
+		return "has a CHECK constraint, which " + onlineTool + " would rename"
+	}
+	for _, c := range t.Columns {
+		item := d.Column(c.Name)
+		if item == nil {
+			continue
+		}
+		if c.Expression == "" && toolGenerated.MatchString(d.Text(item)) {
+			return "has the word \"generated\" in the column " + readable(c.Name) + ", which " + onlineTool + " would then leave out"
+		}
+		// The copy is made from SHOW CREATE TABLE, which has "?" for a character of four bytes.
+		for i, token := range item {
+			if token.Text != "" && token.Text[0] == '\'' && strings.Contains(token.Text, "?") && !item.At(i-1).Is("comment") {
+				return "may have characters in the definition of " + readable(c.Name) + " that " + onlineTool + " would lose"
+			}
+		}
+	}
+	return ""
+}
