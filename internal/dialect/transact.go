@@ -3,6 +3,8 @@ package dialect
 import (
 	"context"
 	"database/sql"
+
+	"github.com/gormflake/gormflake/internal/abandon"
 )
 
 // Transact runs work in a transaction, and again for as long as the server undoes it in favour of
@@ -13,10 +15,15 @@ func Transact(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
 		if err != nil {
 			return err
 		}
+		// MySQL's driver waits for these two replies whatever the context says.
+		end := func(how func() error) error {
+			_, err := abandon.Call(ctx, func() (struct{}, error) { return struct{}{}, how() })
+			return err
+		}
 		if err = work(tx); err == nil {
-			err = tx.Commit()
+			err = end(tx.Commit)
 		} else {
-			_ = tx.Rollback() // work's error is the cause
+			_ = end(tx.Rollback) // work's error is the cause
 		}
 		if !IsConflict(err) {
 			return err

@@ -4,12 +4,22 @@ package redisconfig
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/gormflake/gormflake/internal/abandon"
 )
 
-// Warnings describes the risks to a key. A server that hides its configuration gets none.
-func Warnings(ctx context.Context, client redis.UniversalClient, key string) (warnings []string) {
+// Warnings describes the risks to a key. A server that hides its configuration, or is silent, gets none.
+func Warnings(ctx context.Context, client redis.UniversalClient, key string) []string {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	warnings, _ := abandon.Call(ctx, func() ([]string, error) { return read(ctx, client, key), nil })
+	return warnings
+}
+
+func read(ctx context.Context, client redis.UniversalClient, key string) (warnings []string) {
 	if cluster, ok := client.(*redis.ClusterClient); ok {
 		master, err := cluster.MasterForKey(ctx, key)
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/go-zookeeper/zk"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormflake/gormflake/internal/abandon"
 	"github.com/gormflake/gormflake/internal/options"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/snowflake/internal/recordjson"
@@ -63,23 +64,7 @@ func New(conn *zk.Conn, opts ...Option) (*Store, error) {
 // call gives up on a request when the context ends, which the client itself cannot. The protocol allows
 // for a write that happens all the same.
 func call[T any](ctx context.Context, s *Store, request func() (T, error)) (result T, err error) {
-	type reply struct {
-		result T
-		err    error
-	}
-	replies := make(chan reply, 1)
-	if err = ctx.Err(); err == nil {
-		go func() {
-			result, err := request()
-			replies <- reply{result, err}
-		}()
-		select {
-		case r := <-replies:
-			result, err = r.result, r.err
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	}
+	result, err = abandon.Call(ctx, request)
 	if err != nil {
 		err = fmt.Errorf("zkstore: %s: %w", s.root, err)
 	}
