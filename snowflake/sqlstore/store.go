@@ -26,6 +26,7 @@ type Store struct {
 	db      *sql.DB
 	sidecar string // the file that holds the table of a SQLite database
 	sql     statements
+	mysql   bool
 	fresh   bool
 }
 
@@ -46,7 +47,7 @@ func New(db *sql.DB, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sqlstore: %w", err)
 	}
-	s := &Store{db: db, sql: statementsFor(d, c.table), fresh: c.fresh}
+	s := &Store{db: db, sql: statementsFor(d, c.table), mysql: d == dialect.MySQL, fresh: c.fresh}
 	if d == dialect.SQLite {
 		path, err := dialect.SQLiteFile(ctx, db)
 		if err != nil {
@@ -90,8 +91,8 @@ func (s *Store) Swap(ctx context.Context, old, next snowflake.Record) (bool, err
 		query, args = s.sql.update, append(args, old.Version, old.Holder)
 	}
 	var written int64
-	err := s.transact(ctx, func(tx *sql.Tx) error {
-		result, err := tx.ExecContext(ctx, query, args...)
+	err := s.use(ctx, func(db *sql.DB) error {
+		result, err := s.write(ctx, db, query, args)
 		if err == nil {
 			written, err = result.RowsAffected()
 		}

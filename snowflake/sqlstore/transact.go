@@ -15,9 +15,37 @@ import (
 
 const sidecarSuffix = "-gormflake"
 
-// transact runs work in a transaction, creating the table first if it is missing. The transaction is
-// explicit so that a write is committed even where the session has autocommit off.
+// transact runs work in a transaction, so that none stays open where the session has autocommit off.
 func (s *Store) transact(ctx context.Context, work func(*sql.Tx) error) error {
+	return s.use(ctx, func(db *sql.DB) error { return dialect.Transact(ctx, db, work) })
+}
+
+// write commits one statement. Where it can, it does so in one round trip: a process that was paused before
+// its COMMIT would keep the row locked against the node's next holder.
+func (s *Store) write(ctx context.Context, db *sql.DB, query string, args []any) (result sql.Result, err error) {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	autocommit := true
+	if s.mysql {
+		err = conn.QueryRowContext(ctx, "SELECT @@autocommit = 1").Scan(&autocommit)
+	}
+	for again := err == nil && autocommit; again; again = dialect.IsConflict(err) {
+		result, err = conn.ExecContext(ctx, query, args...)
+	}
+	if _ = conn.Close(); err != nil || autocommit { // Close fails only on a connection that has failed already
+		return result, err
+	}
+	err = dialect.Transact(ctx, db, func(tx *sql.Tx) (err error) {
+		result, err = tx.ExecContext(ctx, query, args...)
+		return err
+	})
+	return result, err
+}
+
+// use runs work on the database that has the table, creating the table first if it is missing.
+func (s *Store) use(ctx context.Context, work func(*sql.DB) error) error {
 	if dialect.Closed(s.db) {
 		return fmt.Errorf("sqlstore: %w: the database has been closed", snowflake.ErrClosed)
 	}
@@ -30,11 +58,11 @@ func (s *Store) transact(ctx context.Context, work func(*sql.Tx) error) error {
 		}
 	}
 
-	err := dialect.Transact(ctx, db, work)
+	err := work(db)
 	if dialect.IsMissingTable(err) {
 		// PostgreSQL can fail the loser of a race to create the table, so the retry has the last word.
 		_, createErr := db.ExecContext(ctx, s.sql.create)
-		if err = dialect.Transact(ctx, db, work); createErr != nil && dialect.IsMissingTable(err) {
+		if err = work(db); createErr != nil && dialect.IsMissingTable(err) {
 			return fmt.Errorf("sqlstore: the table %s is missing and cannot be created (sqlstore.DDL has the statement): %w", s.sql.table, createErr)
 		}
 	}

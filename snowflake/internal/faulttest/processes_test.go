@@ -4,6 +4,7 @@ package faulttest
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -62,6 +63,25 @@ func (w worker) await(issuing bool) {
 	})
 }
 
+// pause stops the worker, at a moment when it has no lock on a SQLite file.
+func (w worker) pause(server, address string) {
+	must.Eventually(w.t, "a pause", func() bool {
+		must.OK(w.t, w.Process.Signal(syscall.SIGSTOP))
+		if time.Sleep(50 * time.Millisecond); server != "sqlite" {
+			return true
+		}
+		path, _, _ := strings.Cut(address, "?")
+		db := must.Get(sql.Open("sqlite3", path+"-gormflake?_busy_timeout=2000"))(w.t)
+		defer db.Close()
+		_, err := db.Exec("BEGIN EXCLUSIVE; ROLLBACK")
+		if err != nil {
+			must.OK(w.t, w.Process.Signal(syscall.SIGCONT))
+			time.Sleep(50 * time.Millisecond)
+		}
+		return err == nil
+	})
+}
+
 func TestProcessesUnderFaults(t *testing.T) {
 	for _, server := range []string{"sqlite", "mysql", "mariadb", "postgres", "redis", "zookeeper"} {
 		t.Run(server, func(t *testing.T) {
@@ -93,7 +113,7 @@ func TestProcessesUnderFaults(t *testing.T) {
 			// Every node is held, so each newcomer gets that of the process before it.
 			must.OK(t, workers[0].Process.Kill())
 			start()
-			must.OK(t, workers[1].Process.Signal(syscall.SIGSTOP))
+			workers[1].pause(server, address)
 			start()
 			must.OK(t, workers[1].Process.Signal(syscall.SIGCONT))
 			workers[1].await(false)
