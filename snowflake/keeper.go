@@ -157,6 +157,11 @@ func (k *keeper) write(ctx context.Context, change func(*Record)) error {
 		switch {
 		case err != nil:
 			return err
+		case found.Version <= k.record.Version && (found.Version == 0 || found.Holder == k.record.Holder || found.Until <= k.g.term.Load().from):
+			if err := k.restore(ctx, found); err != nil {
+				return err
+			}
+			continue
 		case found.Version <= k.record.Version:
 			return fmt.Errorf("%w: the store has forgotten writes that it acknowledged (version %d, now %d)", errNodeLost, k.record.Version, found.Version)
 		case found.Holder != k.record.Holder:
@@ -165,6 +170,27 @@ func (k *keeper) write(ctx context.Context, change func(*Record)) error {
 		// An earlier write got through although its reply did not.
 		k.record = found
 	}
+}
+
+// restore leases the node anew from a store that has forgotten it and given it to nobody since. Any other
+// node may belong to a holder that has not noticed yet.
+func (k *keeper) restore(ctx context.Context, found Record) error {
+	header, err := register(ctx, k.store, k.g.layout, k.storeIdentity(), k.record.Since)
+	if errors.Is(err, ErrLayoutMismatch) {
+		return fmt.Errorf("%w: %w", errNodeLost, err)
+	} else if err != nil {
+		return err
+	}
+	k.identity.Store(&header.Holder)
+	next := k.record
+	next.Version++
+	ok, err := k.store.Swap(ctx, found, next)
+	if ok && err == nil {
+		k.record = next
+		k.lost.Add(1)
+		k.g.log().Warn("snowflake: the store has forgotten writes that it acknowledged; leased the node anew", "node", next.Node)
+	}
+	return err
 }
 
 // report counts a renewal, and logs the start and the end of an outage.

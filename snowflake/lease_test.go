@@ -129,11 +129,40 @@ func TestStoreThatForgets(t *testing.T) {
 				ids.take(g, 1)
 				time.Sleep(100 * time.Millisecond)
 			}
-			must.Equal(t, g.Node(), 1-node)
+			must.Equal(t, must.Get(snowflake.Holders(t.Context(), store))(t)[0].Node, node)
 			must.Equal(t, g.Stats().NodesLost, 1)
 			must.Contain(t, log.String(), "forgotten")
 		})
 	}
+}
+
+func TestHoldersDoNotCollideAfterTheStoreForgets(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store, nodes := new(memstore.Store), map[*snowflake.Generator]int64{}
+		for range 12 {
+			g := lease(t, store, withNodeBits(4))
+			nodes[g] = g.Node()
+			time.Sleep(700 * time.Millisecond)
+		}
+		store.Restore()
+		time.Sleep(time.Minute)
+		for g, node := range nodes {
+			must.Equal(t, g.Node(), node)
+		}
+		must.Equal(t, len(must.Get(snowflake.Holders(t.Context(), store))(t)), 12)
+	})
+}
+
+func TestHolderLeavesAForgottenNodeThatANewcomerHas(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := new(memstore.Store)
+		g := lease(t, store, withNodeBits(1))
+		node := g.Node()
+		store.Restore()
+		lease(t, store, withNodeBits(1), snowflake.WithNodeRange(node, node))
+		time.Sleep(2 * time.Second)
+		must.Equal(t, g.Node(), 1-node)
+	})
 }
 
 func TestStoreRefusesAnotherLayoutOrFormat(t *testing.T) {

@@ -24,6 +24,7 @@ type Stats struct {
 	// InReserve is true while renewal is overdue and IDs carry stale timestamps. Alert on it.
 	InReserve bool
 
+	// NodesLost counts the leases that the store gave to another process or forgot.
 	Renewals, RenewalFailures, NodesLost uint64
 	// RenewalError is why the last renewal failed, or nil if it succeeded.
 	RenewalError error

@@ -98,9 +98,9 @@ func TestHolderNoticesAStoreThatForgot(t *testing.T) {
 			defer g.Close()
 			before := g.Stats()
 			forget(t, address)
-			must.Eventually(t, "a new node", func() bool { return g.Node() != before.Node })
+			must.Eventually(t, "a new lease", func() bool { return g.Stats().NodesLost == 1 })
 			must.Get(g.Next())(t)
-			must.Equal(t, g.Stats().NodesLost, 1)
+			must.Equal(t, must.Get(snowflake.Holders(t.Context(), s))(t)[0].Node, before.Node)
 			must.Equal(t, g.Stats().Store, before.Store)
 		})
 	}
