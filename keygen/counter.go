@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -28,7 +29,8 @@ type Stripe struct {
 	// Offset is from 1 to the step.
 	Offset int64
 	// Add raises the counter, atomically and durably, by at least count. It returns the values that are now
-	// the caller's: from first up to, but not including, end.
+	// the caller's: from first up to, but not including, end. A count of 0 asks only whether the server
+	// objects with ErrMisconfigured, so it should record nothing, and any other answer is ignored.
 	Add func(ctx context.Context, count int64) (first, end int64, err error)
 }
 
@@ -36,7 +38,10 @@ type Stripe struct {
 // not pass over such a server, since the mistake may be giving its offset to another.
 var ErrMisconfigured = errors.New("the counter is configured differently than before")
 
-type block struct{ next, left, size int64 }
+type block struct {
+	next, left, size int64
+	stripe           int
+}
 
 // A Counter is a Source that takes blocks of IDs from shared counters. It fetches the next block ahead, in a
 // size that follows the load. IDs that it has not issued when the process ends are skipped for good.
@@ -52,6 +57,7 @@ type Counter struct {
 
 	// Only the one running fetch uses these.
 	ends []int64 // how far each counter is known to have come
+	lost []error // set for good once a counter has gone back
 	turn int
 	size int64
 	last time.Time
@@ -73,11 +79,19 @@ func NewCounter(ctx context.Context, step int64, stripes ...Stripe) (*Counter, e
 		}
 		taken[s.Offset] = i
 	}
-	c := &Counter{step: step, stripes: slices.Clone(stripes), ends: make([]int64, len(stripes)), turn: rand.IntN(len(stripes))}
-	// Every server that is up has its say on the configuration before any ID is issued.
-	for i := 0; len(stripes) > 1 && i < len(stripes); i++ {
-		if _, err := c.takeFrom(ctx, i, 1); errors.Is(err, ErrMisconfigured) {
-			return nil, fmt.Errorf("keygen: server %d: %w", i, err)
+	c := &Counter{step: step, stripes: slices.Clone(stripes), ends: make([]int64, len(stripes)), lost: make([]error, len(stripes)), turn: rand.IntN(len(stripes))}
+	// Every server that is up has its say on the configuration before a new one records it, and all have
+	// recorded it before any ID is issued.
+	silent := make([]bool, len(stripes))
+	for _, count := range []int64{0, 1} {
+		for i := 0; len(stripes) > 1 && i < len(stripes); i++ {
+			if silent[i] {
+				continue
+			}
+			_, _, err := c.add(ctx, i, count)
+			if silent[i] = errors.Is(err, context.DeadlineExceeded); errors.Is(err, ErrMisconfigured) {
+				return nil, fmt.Errorf("keygen: server %d: %w", i, err)
+			}
 		}
 	}
 	var err error
@@ -131,6 +145,9 @@ func (c *Counter) fetchAhead() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		close(c.fetching)
+		if c.lost[c.current.stripe] != nil { // its server may give these IDs to another process
+			c.current.left = 0
+		}
 		c.spare, c.failure, c.fetched, c.fetching = b, err, time.Now(), nil
 	}()
 }
@@ -161,17 +178,27 @@ func (c *Counter) take(ctx context.Context) (block, error) {
 }
 
 func (c *Counter) takeFrom(ctx context.Context, i int, size int64) (block, error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
-	defer cancel()
-	first, end, err := c.stripes[i].Add(ctx, size)
+	if c.lost[i] != nil {
+		return block{}, c.lost[i]
+	}
+	first, end, err := c.add(ctx, i, size)
 	switch {
 	case err != nil:
 		return block{}, err
 	case first < c.ends[i] || end <= first:
-		return block{}, fmt.Errorf("the counter has gone back from %d to %d, so it would repeat IDs: its server has lost writes", c.ends[i], first)
+		// A later fetch could pass this check and still repeat the IDs of other processes.
+		c.lost[i] = fmt.Errorf("the counter has gone back from %d to %d, so its server has lost writes: raise it above every ID in use, and restart", c.ends[i], first)
+		slog.Error("keygen: a server is no longer used, since it would repeat IDs", "server", i, "cause", c.lost[i])
+		return block{}, c.lost[i]
 	case end > math.MaxInt64/c.step-1:
 		return block{}, errors.New("the counter has run out of 63-bit IDs")
 	}
 	c.ends[i] = end
-	return block{next: c.stripes[i].Offset + first*c.step, left: end - first, size: end - first}, nil
+	return block{next: c.stripes[i].Offset + first*c.step, left: end - first, size: end - first, stripe: i}, nil
+}
+
+func (c *Counter) add(ctx context.Context, i int, count int64) (first, end int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	return c.stripes[i].Add(ctx, count)
 }

@@ -7,7 +7,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net"
+	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -113,12 +116,24 @@ func TestProcessesThatAreKilled(t *testing.T) {
 	}
 }
 
+// silentServer returns the address of a server that takes connections and never answers.
+func silentServer(t *testing.T, kind string) string {
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
+	t.Cleanup(func() { _ = listener.Close() })
+	if kind == "redis" {
+		return listener.Addr().String()
+	}
+	return "tcp(" + listener.Addr().String() + ")/none"
+}
+
 func TestServersKeepTheirOffsets(t *testing.T) {
 	for _, kind := range []string{"tickets", "redis"} {
 		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
 			name, a := rand.Text(), addressesOf(t, kind)
-			must.Get(open(t.Context(), kind, name, a...))(t)
-			must.Be(t, must.Err(open(t.Context(), kind, name, a[1], a[0])), keygen.ErrMisconfigured, "offset 2")
+			must.Get(open(t.Context(), kind, name, a[0], silentServer(t, kind)))(t)
+			must.Be(t, must.Err(open(t.Context(), kind, name, a[1], a[0])), keygen.ErrMisconfigured, "offset 1")
+			must.Get(open(t.Context(), kind, name, a...))(t) // the new server has not recorded the mistake
 		})
 	}
 	db := new(sql.DB)
@@ -146,6 +161,31 @@ func TestLeafTable(t *testing.T) {
 		must.Equal(t, must.Get(c.Next(t.Context()))(t), 5001+want)
 	}
 	must.Be(t, must.Err(keygen.LeafSegments(t.Context(), db, "leaf_alloc", "users")), keygen.ErrUnknownTag, "users")
+}
+
+func TestLeafTableWithoutTransactionsOrRoom(t *testing.T) {
+	db := testdb.MySQL.New(t).With("sql_mode=%27%27").Open(t)
+	testdb.Exec(t, db, "CREATE TABLE leaf_alloc (biz_tag VARCHAR(128) PRIMARY KEY, max_id INT, step INT) ENGINE=MyISAM",
+		"INSERT INTO leaf_alloc VALUES ('a', 1, 1000), ('full', 2147483000, 1000)")
+	var group sync.WaitGroup
+	ids := make([]sqltype.ID, 80)
+	for worker := range 8 {
+		group.Go(func() {
+			for i := range 10 {
+				if c, err := keygen.LeafSegments(t.Context(), db, "leaf_alloc", "a"); err == nil {
+					ids[worker*10+i], _ = c.Next(t.Context())
+				}
+			}
+		})
+	}
+	group.Wait()
+	slices.Sort(ids)
+	for i, id := range ids {
+		must.Equal(t, id, sqltype.ID(1+1000*i))
+	}
+	for range 2 {
+		must.Fail(t, must.Err(keygen.LeafSegments(t.Context(), db, "leaf_alloc", "full")), "cannot go above 2147483647")
+	}
 }
 
 func TestExhaustedPoolIsAnError(t *testing.T) {
@@ -188,8 +228,11 @@ func TestBlocksFollowTheLoadAndOutlastAnOutage(t *testing.T) {
 		use(110)
 		must.Be(t, must.Err(c.Next(t.Context())), outage)
 		outage, taken = nil, 0 // it comes back without its data
-		time.Sleep(time.Second)
-		must.Fail(t, must.Err(c.Next(t.Context())), "gone back")
+		for range 2 {
+			time.Sleep(time.Second)
+			must.Fail(t, must.Err(c.Next(t.Context())), "gone back")
+			taken = 1000 // other processes may have been given any of these
+		}
 	})
 }
 

@@ -1,10 +1,12 @@
 package keygen
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 )
@@ -48,7 +50,8 @@ func segments(ctx context.Context, db *sql.DB, table, tag string, own bool) (*Co
 			return err
 		}
 		if err = dialect.Transact(ctx, db, take); own && (dialect.IsMissingTable(err) || errors.Is(err, ErrUnknownTag)) {
-			err = createAndRetry(ctx, db, take, err, "CREATE TABLE IF NOT EXISTS "+table+" (biz_tag VARCHAR(128) NOT NULL PRIMARY KEY, max_id BIGINT NOT NULL, step INT NOT NULL, format INT NOT NULL)",
+			engine := map[dialect.Dialect]string{dialect.MySQL: " ENGINE=InnoDB"}[d]
+			err = createAndRetry(ctx, db, take, err, "CREATE TABLE IF NOT EXISTS "+table+" (biz_tag VARCHAR(128) NOT NULL PRIMARY KEY, max_id BIGINT NOT NULL, step INT NOT NULL, format INT NOT NULL)"+engine,
 				d.Bind("INSERT INTO "+table+" (biz_tag, max_id, step, format) VALUES (?, 1, ?, ?)"), tag, firstBlock, format)
 		}
 		own = own && err != nil // a row that vanishes later must not start again at 1
@@ -63,19 +66,39 @@ func takeSegment(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table, tag 
 	if table == segmentTable {
 		version = "format"
 	}
-	// The write comes first, so that it is the lock.
-	if _, err := tx.ExecContext(ctx, d.Bind("UPDATE "+quoted+" SET max_id = max_id + CASE WHEN step > ? THEN step ELSE ? END WHERE biz_tag = ?"), count, count, tag); err != nil {
+	read := func() (maxID, step int64, err error) {
+		var stored int64
+		err = tx.QueryRowContext(ctx, d.Bind("SELECT max_id, step, "+version+" FROM "+quoted+" WHERE biz_tag = ?"), tag).Scan(&maxID, &step, &stored)
+		if errors.Is(err, sql.ErrNoRows) {
+			err = fmt.Errorf("%w in %s: %q", ErrUnknownTag, table, tag)
+		}
+		return maxID, step, cmp.Or(err, checkFormat(table, stored))
+	}
+	// A write comes first, so that it is the lock.
+	if _, err := tx.ExecContext(ctx, d.Bind("UPDATE "+quoted+" SET max_id = max_id WHERE biz_tag = ?"), tag); err != nil {
 		return 0, 0, err
 	}
-	var maxID, step, stored int64
-	err = tx.QueryRowContext(ctx, d.Bind("SELECT max_id, step, "+version+" FROM "+quoted+" WHERE biz_tag = ?"), tag).Scan(&maxID, &step, &stored)
-	switch {
-	case errors.Is(err, sql.ErrNoRows):
-		err = fmt.Errorf("%w in %s: %q", ErrUnknownTag, table, tag)
-	case err == nil:
-		err = checkFormat(table, stored)
+	// MyISAM keeps no lock, so the row is raised by compare-and-swap. A lax sql_mode clamps, so it is read back.
+	for old, step, err := read(); ; {
+		if err != nil {
+			return 0, 0, err
+		}
+		raised := old + min(max(step, count), math.MaxInt64-max(old, 0))
+		var result sql.Result
+		if result, err = tx.ExecContext(ctx, d.Bind("UPDATE "+quoted+" SET max_id = ? WHERE biz_tag = ? AND max_id = ?"), raised, tag, old); err != nil {
+			return 0, 0, err
+		}
+		swapped, _ := result.RowsAffected() // every supported driver tells
+		var now int64
+		switch now, step, err = read(); {
+		case err != nil:
+		case now == old || swapped > 0 && now < raised:
+			err = fmt.Errorf("max_id in %s cannot go above %d: widen that column", table, now)
+		case swapped > 0:
+			return max(old-1, 0), raised - 1, nil
+		}
+		old = now
 	}
-	return max(maxID-max(step, count)-1, 0), maxID - 1, err
 }
 
 func checkFormat(table string, stored int64) error {

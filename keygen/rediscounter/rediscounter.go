@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/gormflake/gormflake/internal/abandon"
 	"github.com/gormflake/gormflake/internal/redisconfig"
 	"github.com/gormflake/gormflake/keygen"
 )
@@ -28,6 +29,7 @@ const firstBlock = 1000
 
 // The count comes back as text, since Lua has only doubles.
 var add = redis.NewScript(`
+if ARGV[2] == '0' then return {redis.call('HGET', KEYS[1], 'stripe') or ARGV[1], '0'} end
 redis.call('HSETNX', KEYS[1], 'stripe', ARGV[1])
 local stripe = redis.call('HGET', KEYS[1], 'stripe')
 if stripe == ARGV[1] then redis.call('HINCRBY', KEYS[1], 'taken', ARGV[2]) end
@@ -46,8 +48,13 @@ func New(ctx context.Context, name string, step int64, servers ...Server) (*keyg
 		}
 		stripe := fmt.Sprintf("format 1, offset %d, step %d", server.Offset, step)
 		stripes[i] = keygen.Stripe{Offset: server.Offset, Add: func(ctx context.Context, count int64) (int64, int64, error) {
-			count = max(count, firstBlock)
-			reply, err := add.Run(ctx, server.Client, []string{key}, stripe, count).StringSlice()
+			if count > 0 {
+				count = max(count, firstBlock)
+			}
+			// By default the client reads on past a context's deadline.
+			reply, err := abandon.Call(ctx, func() ([]string, error) {
+				return add.Run(ctx, server.Client, []string{key}, stripe, count).StringSlice()
+			})
 			if err != nil {
 				return 0, 0, err
 			}
