@@ -23,7 +23,8 @@ import (
 const MaxLine = 64 << 10
 
 var (
-	decoration = regexp.MustCompile(`^(?:[-+=|:\s]*|[,;\s"]*|#.*|` + "```" + `\w*|sep=.|\(\d+ rows?\)|\d+ rows? in set.*)$`)
+	decoration = regexp.MustCompile(`^(?:[-+=|:\s]*|[,;\s"]*|` + "```" + `\w*|sep=.|\(\d+ rows?\)|\d+ rows? in set.*)$`)
+	longNumber = regexp.MustCompile(`\d{15}`)
 	numberLike = regexp.MustCompile(`^[-+]?\d`)
 )
 
@@ -46,8 +47,7 @@ func Read(in io.Reader, column string, use func(string) error) error {
 	r, number, record := reader{column: column, use: use, index: -1}, 0, ""
 	for lines.Scan() {
 		number++
-		// A quoted cell may run over several lines.
-		if record += lines.Text(); strings.Count(record, `"`)%2 == 1 && strings.Contains(string(r.separator)+record, string(r.separator)+`"`) && r.separator != '|' && len(record) < MaxLine {
+		if record += lines.Text(); r.runsOn(record) {
 			record += " "
 			continue
 		}
@@ -69,6 +69,29 @@ func Read(in io.Reader, column string, use func(string) error) error {
 	return nil
 }
 
+// runsOn reports whether a record ends inside a quoted cell. The mysql client quotes nothing, so a full row of
+// its table or of its tabs ends with its line.
+func (r *reader) runsOn(record string) bool {
+	separator := string(r.separator)
+	if r.separator == '|' || r.separator == '\t' && strings.Count(record, separator)+1 >= r.width {
+		return false
+	}
+	return strings.Count(record, `"`)%2 == 1 && strings.Contains(separator+record, separator+`"`) && len(record) < MaxLine
+}
+
+// isComment tells a comment from a row whose first cell starts with #.
+func (r *reader) isComment(line string) bool {
+	if !strings.HasPrefix(strings.TrimSpace(line), "#") {
+		return false
+	}
+	if r.index < 0 {
+		cells, _ := split(line, separatorOf(line))
+		return len(cells) < 2 || !slices.ContainsFunc(cells, longNumber.MatchString)
+	}
+	cells, _ := split(line, r.separator)
+	return r.width < 2 || len(cells) < r.width
+}
+
 // splitLines takes LF, CRLF and a lone CR.
 func splitLines(data []byte, atEOF bool) (int, []byte, error) {
 	i := bytes.IndexAny(data, "\r\n")
@@ -79,7 +102,7 @@ func splitLines(data []byte, atEOF bool) (int, []byte, error) {
 }
 
 func (r *reader) line(line string) error {
-	if decoration.MatchString(strings.TrimSpace(line)) {
+	if decoration.MatchString(strings.TrimSpace(line)) || r.isComment(line) {
 		return nil
 	}
 	if r.index < 0 {
@@ -95,8 +118,8 @@ func (r *reader) line(line string) error {
 	if r.header != nil && slices.Equal(cells, r.header) { // two exports, one after the other
 		return nil
 	}
-	// An unquoted separator, as in 1,541,815, would shift the cells.
-	if r.index >= len(cells) || slices.ContainsFunc(cells[min(r.width, len(cells)):], func(cell string) bool { return cell != "" }) {
+	// An unquoted separator, as in 1,541,815, would shift the cells. Only the first is safe from one before it.
+	if r.index >= len(cells) || slices.ContainsFunc(cells[min(r.width, len(cells)):], func(cell string) bool { return cell != "" || r.index > 0 }) {
 		return fmt.Errorf("it has %d cells, and the first row has %d", len(cells), r.width)
 	}
 	r.started = true
@@ -115,6 +138,8 @@ func (r *reader) preamble(cells []string) error {
 	switch isRow := slices.ContainsFunc(cells, looksLikeID); {
 	case err == nil && at >= 1 && at <= len(cells) && looksLikeID(cells[at-1]):
 		r.index = at - 1
+	case !isRow && slices.ContainsFunc(cells, longNumber.MatchString):
+		return errors.New("it seems to have an ID, with other text in the same cell")
 	case !isRow:
 		r.header = cells
 		return nil

@@ -25,6 +25,8 @@ var forms = [][2]string{
 	{"\xff\xfe1\x001\x00\n\x002\x002\x00", ""},
 	{"user_id\n\"11\"\n'22\n", ""},
 	{"Users, as of 2026-01-01\n\nname;ID\n\"a;\nb\";11\n;;\nc;=\"22\"\n", ""},
+	{"# users\nname,id\n#1,11\n# a remark\n#2,22\n", ""},
+	{"id\tname\n11\t\"big\n22\t12\" nail\n", ""},
 	{"a\t11\nb\t22\n", "2"},
 	{"n,user id\n1,11\n2,22\n", "User ID"},
 	{"+----+---+\n| id | n |\n+----+---+\n| 11 | \" |\n| 22 | b |\n+----+---+\n2 rows in set (0.00 sec)\n", ""},
@@ -46,6 +48,9 @@ func TestRefusals(t *testing.T) {
 		"id\n1,541,815":                        "line 2: it has 3 cells",
 		"a,b\n1,2":                             "--column",
 		"id,n\n1,\"x\n2,y":                     "never closed",
+		"name,qty,id,note\nb,c,7,11,":          "line 2: it has 5 cells",
+		"| n | qty | id |\n| a|b | 7 | 11 |":   "line 2: it has 6 cells",
+		"262158663861780516 # first\n22":       "line 1: it seems to have an ID",
 		"id\n":                                 "no IDs",
 	} {
 		must.Fail(t, must.Err(read(text, "")), cause)
