@@ -39,6 +39,8 @@ func TestNextAndSkew(t *testing.T) {
 		fmt.Fprintln(&plain, tick<<22)
 	}
 	must.Contain(t, succeed(t, plain.String(), "skew", "-n", "4"), "4.00 times the mean: uneven", "ByTimestamp(22)")
+	verdict := succeed(t, succeed(t, "", "next", "--node=1", "-n", "128000"), "skew", "-n", "48")
+	must.True(t, strings.Contains(verdict, "power of two") && !strings.Contains(verdict, "new IDs"), "%s", verdict)
 	must.Contain(t, succeed(t, "1", "skew", "--json"), "too few rows")
 
 	testdb.Each(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
@@ -46,6 +48,40 @@ func TestNextAndSkew(t *testing.T) {
 		testdb.Exec(t, database.Open(t), "CREATE TABLE t (id BIGINT)", "INSERT INTO t VALUES (NULL), ("+succeed(t, "", "next", "--dsn", database.DSN)+")")
 		must.Contain(t, succeed(t, "", "skew", "--dsn", database.DSN, "--table", "t"), "1 rows")
 	})
+}
+
+func TestNodeFlags(t *testing.T) {
+	database := testdb.MySQL.New(t)
+	must.Fail(t, execute(t, "", "nodes", "--dsn", database.DSN).err, "cannot read the table gormflake_nodes")
+	must.Contain(t, succeed(t, succeed(t, "", "next", "--node", "010"), "decode"), "node      10 ")
+	must.Contain(t, succeed(t, succeed(t, "", "next", "--node-range", "7-7", "--dsn", database.DSN), "decode"), "node      7 ")
+	must.Fail(t, execute(t, "", "next", "--node", "1", "--dsn", database.DSN).err, "one or the other")
+	must.Fail(t, execute(t, "", "serve", "--segment-table", "none", "--listen=127.0.0.1:0", "--dsn", database.DSN).err, "cannot read the table none")
+}
+
+func TestMistakesAreRefusedWithoutThePassword(t *testing.T) {
+	const url = "mysql://app:hunter2@host.invalid/shop"
+	for _, args := range [][]string{{url}, {"skew", url}, {"decode", "app:hunter2@tcp(host.invalid)/shop"}, {"decode", "--node-parts", "a:5,a:5", "1"}, {"completion", "bogus"}} {
+		o := execute(t, "", args...)
+		must.True(t, o.err != nil && !strings.Contains(fmt.Sprint(o), "hunter2"), "%q: %v", args, o)
+	}
+	must.Fail(t, must.Err(openSQL("postgres://app:12/hunter2@host.invalid/shop")), "percent-encode")
+}
+
+func TestDecodeAnswersAndStopsWhileItsInputIsOpen(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	stdin, typed := io.Pipe()
+	defer typed.Close()
+	shown, stdout := io.Pipe()
+	root, done := newRoot(), make(chan error, 1)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	go func() { done <- run(ctx, root, []string{"decode"}) }()
+	must.Get(io.WriteString(typed, "1234\n"))(t)
+	must.Equal(t, must.Get(bufio.NewReader(shown).ReadString('\n'))(t), "1234\n")
+	interrupt()
+	must.Be(t, <-done, context.Canceled)
 }
 
 func TestOtherStores(t *testing.T) {
@@ -80,7 +116,7 @@ func TestServe(t *testing.T) {
 
 	get := func(path, token string) string {
 		request := must.Get(http.NewRequest(http.MethodGet, address+path, nil))(t)
-		request.Header.Set("Authorization", "Bearer "+token)
+		request.Header.Set("Authorization", "bearer "+token)
 		response := must.Get(http.DefaultClient.Do(request))(t)
 		defer response.Body.Close()
 		return fmt.Sprint(response.StatusCode, " ", string(must.Get(io.ReadAll(response.Body))(t)))

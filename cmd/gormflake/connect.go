@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"os"
@@ -16,8 +17,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/redis/go-redis/v9"
-	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/dsn"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/snowflake/redisstore"
@@ -38,8 +39,9 @@ func openSQL(text string) (*sql.DB, error) {
 	}
 	if scheme, _, _ := strings.Cut(text, "://"); scheme == "postgres" || scheme == "postgresql" {
 		config, err := pgx.ParseConfig(text)
-		if err != nil {
-			return nil, errors.New("the DSN is not a valid PostgreSQL URL")
+		// An unescaped / ends the password early, and the rest would be shown as the database's name.
+		if err != nil || strings.Contains(config.Database, "@") {
+			return nil, errors.New("the DSN is not a valid PostgreSQL URL: percent-encode its special characters")
 		}
 		return stdlib.OpenDB(*config), nil
 	}
@@ -54,8 +56,9 @@ func openSQL(text string) (*sql.DB, error) {
 	return sql.OpenDB(connector), nil
 }
 
-// openStore returns a lease store, and how to disconnect from it.
-func openStore(text string) (store snowflake.Store, disconnect func(), err error) {
+// openStore returns a lease store, and how to disconnect from it. A SQL store makes its table on first use,
+// unless it must exist.
+func openStore(ctx context.Context, text string, mustExist bool) (store snowflake.Store, disconnect func(), err error) {
 	switch scheme, rest, _ := strings.Cut(text, "://"); scheme {
 	case "redis", "rediss":
 		options, err := redis.ParseURL(text)
@@ -80,49 +83,25 @@ func openStore(text string) (store snowflake.Store, disconnect func(), err error
 	if err != nil {
 		return nil, nil, err
 	}
-	if store, err = sqlstore.New(db); err != nil {
+	if store, err = sqlstore.New(db); err == nil && mustExist {
+		err = checkTable(ctx, db, "gormflake_nodes", "node")
+	}
+	if err != nil {
 		return nil, nil, errors.Join(err, db.Close())
 	}
 	return store, func() { _ = db.Close() }, nil
 }
 
-type generatorFlags struct {
-	node   int64
-	dsn    string
-	layout *layoutFlags
-}
-
-func addGeneratorFlags(cmd *cobra.Command) *generatorFlags {
-	f := &generatorFlags{layout: addLayoutFlags(cmd)}
-	cmd.Flags().Int64Var(&f.node, "node", 0, "a fixed node, which no other live process may have")
-	cmd.Flags().StringVar(&f.dsn, "dsn", "", storeHelp)
-	return f
-}
-
-// with runs use with a generator, and hands its lease back afterwards.
-func (f *generatorFlags) with(cmd *cobra.Command, use func(*snowflake.Generator) error) error {
-	layout, err := f.layout.layout()
+// checkTable reports a table that is missing or lacks the columns. It creates nothing.
+func checkTable(ctx context.Context, db *sql.DB, table, columns string) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	d, err := dialect.Detect(ctx, db)
 	if err != nil {
 		return err
 	}
-	var g *snowflake.Generator
-	switch text := dsnOrDefault(f.dsn); {
-	case cmd.Flags().Changed("node"):
-		g, err = snowflake.New(f.node, snowflake.WithLayout(layout))
-	case text == "":
-		return errors.New("give a store to lease a node from with --dsn, or a node of its own with --node: a guess could repeat IDs")
-	default:
-		store, disconnect, openErr := openStore(text)
-		if openErr != nil {
-			return openErr
-		}
-		defer disconnect()
-		ctx, cancel := context.WithTimeout(cmd.Context(), 10*time.Second)
-		defer cancel()
-		g, err = snowflake.Lease(ctx, store, snowflake.WithLayout(layout))
+	if _, err := db.ExecContext(ctx, "SELECT "+columns+" FROM "+d.QuoteTable(table)+" WHERE 1 = 0"); err != nil {
+		return fmt.Errorf("cannot read the table %s: %w", table, err)
 	}
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(g), g.Close())
+	return nil
 }

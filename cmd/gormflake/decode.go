@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
-	"github.com/gormflake/gormflake/internal/idfile"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
@@ -33,28 +31,6 @@ type snowflakeParts struct {
 	Sequence  int64            `json:"sequence"`
 	Slot      int              `json:"slot"`
 	id        sqltype.ID
-}
-
-type fileFlags struct{ file, column string }
-
-func addFileFlags(cmd *cobra.Command) *fileFlags {
-	f := new(fileFlags)
-	cmd.Flags().StringVarP(&f.file, "file", "f", "", "a file of IDs: one a line, CSV, or the mysql client's table (default standard input)")
-	cmd.Flags().StringVar(&f.column, "column", "", "the IDs' column, by name or by number from 1 (default the only one, or id)")
-	return f
-}
-
-func (f *fileFlags) read(cmd *cobra.Command, use func(string) error) error {
-	in := cmd.InOrStdin()
-	if f.file != "" && f.file != "-" {
-		file, err := os.Open(f.file)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		in = file
-	}
-	return idfile.Read(in, f.column, func(text string) error { return cmp.Or(cmd.Context().Err(), use(text)) })
 }
 
 func newDecode() *cobra.Command {
@@ -81,7 +57,7 @@ func newDecode() *cobra.Command {
 			err = use(strings.Trim(args[i], "\"', "))
 		}
 		if err == nil && (len(args) == 0 || files.file != "") {
-			err = files.read(cmd, use)
+			err = files.read(cmd, use, out.flush)
 		}
 		return out.end(err)
 	}

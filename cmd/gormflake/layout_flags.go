@@ -65,6 +65,9 @@ func (f *layoutFlags) layout() (l snowflake.Layout, err error) {
 		if err != nil {
 			return l, fmt.Errorf("--node-parts %q is not of the form NAME:BITS,NAME:BITS", f.parts)
 		}
+		if slices.ContainsFunc(l.NodeParts, func(p snowflake.NodePart) bool { return p.Name == name }) {
+			return l, fmt.Errorf("--node-parts has %q twice", name)
+		}
 		l.NodeParts = append(l.NodeParts, snowflake.NodePart{Name: name, Bits: bits})
 	}
 	_, err = l.SplitNode(0)

@@ -11,7 +11,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -21,7 +23,7 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
-	err := newRoot().ExecuteContext(ctx)
+	err := run(ctx, newRoot(), os.Args[1:])
 	if err == nil {
 		return
 	}
@@ -30,6 +32,19 @@ func main() {
 		os.Exit(130)
 	}
 	os.Exit(1)
+}
+
+var withPassword = regexp.MustCompile(`(?s)://.*@|:.*@(?:tcp\d?\(|unix\(|/)`)
+
+// run refuses a DSN in the wrong place, since errors quote the argument that they are about.
+func run(ctx context.Context, root *cobra.Command, args []string) error {
+	for i, arg := range args {
+		if withPassword.MatchString(arg) && !strings.HasPrefix(arg, "--dsn=") && (i == 0 || args[i-1] != "--dsn") {
+			return fmt.Errorf("argument %d looks like a DSN, which goes after --dsn", i+1)
+		}
+	}
+	root.SetArgs(args)
+	return root.ExecuteContext(ctx)
 }
 
 func newRoot() *cobra.Command {
@@ -45,6 +60,12 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	root.AddCommand(newMigrate(), newNext(), newDecode(), newSkew(), newNodes(), newVSchema(), newServe())
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil { // it would print its help, and succeed
+		completion.RunE = func(*cobra.Command, []string) error {
+			return errors.New("completion needs a shell: bash, fish, powershell or zsh")
+		}
+	}
 	return root
 }
 

@@ -22,11 +22,10 @@ type outcome struct {
 func execute(t *testing.T, stdin string, args ...string) outcome {
 	var stdout, stderr strings.Builder
 	root := newRoot()
-	root.SetArgs(args)
 	root.SetIn(strings.NewReader(stdin))
 	root.SetOut(&stdout)
 	root.SetErr(&stderr)
-	err := root.ExecuteContext(t.Context())
+	err := run(t.Context(), root, args)
 	return outcome{stdout.String(), stderr.String(), err}
 }
 
@@ -71,7 +70,7 @@ func TestPasswordIsNeverShown(t *testing.T) {
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 
 	url := fmt.Sprintf("mysql://%s:%s@%s/%s", config.User, password, config.Addr, config.DBName)
-	for i, args := range [][]string{{"--dsn", url}, {"--dsn", url + "x"}, {"--dsn", "u:" + password + "@host/db"}, {url}} {
+	for i, args := range [][]string{{"--dsn", url}, {"--dsn", url + "x"}, {"--dsn", "u:" + password + "@host/db"}, {url}, {"-dsn=" + url}, {"--dsn", url + "?password=" + password + "!"}} {
 		o := execute(t, "", append([]string{"migrate", "widen", "--online", "--yes"}, args...)...)
 		must.Equal(t, fmt.Sprint(i, o.err == nil, strings.Contains(fmt.Sprint(o), password)), fmt.Sprint(i, i == 0, false))
 	}

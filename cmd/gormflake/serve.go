@@ -45,6 +45,10 @@ With ` + tokenVariable + ` set, all but /health need it as a bearer token.`,
 			}
 			defer db.Close()
 			db.SetMaxOpenConns(8)
+			if err := checkTable(cmd.Context(), db, *segments, "biz_tag, max_id, step"); err != nil {
+				return err
+			}
+			f.dsnHasOtherUse = true
 			config.Segment = func(ctx context.Context, tag string) (*keygen.Counter, error) {
 				return keygen.LeafSegments(ctx, db, *segments, tag)
 			}

@@ -41,7 +41,7 @@ func newSkew() *cobra.Command {
 				id, err := sqltype.Parse(text)
 				tally.Add(id)
 				return err
-			})
+			}, func() {})
 		}
 		if err != nil {
 			return err
@@ -81,7 +81,7 @@ func printSkew(out io.Writer, r skew.Report) {
 	for n, rows := range r.Databases {
 		fmt.Fprintln(out, strings.TrimRight(fmt.Sprintf("%8d %10d %s", n, rows, strings.Repeat("█", int(rows*50/max(slices.Max(r.Databases), 1)))), " "))
 	}
-	fmt.Fprintf(out, "\n%d rows in %d of 128 slots. The fullest database has %.2f times the mean: %s.\n", r.Rows, r.SlotsUsed, r.Fullest, r.Verdict)
+	fmt.Fprintf(out, "\n%d rows in %d of 128 slots. The databases have from %.2f to %.2f times the mean: %s.\n", r.Rows, r.SlotsUsed, r.Emptiest, r.Fullest, r.Verdict)
 	if r.Remedy != "" {
 		fmt.Fprintln(out, r.Remedy)
 	}

@@ -38,6 +38,8 @@ func (s *stream[T]) add(result T) error {
 	return err
 }
 
+func (s *stream[T]) flush() { _ = s.out.Flush() } // the writer keeps its error
+
 // end leaves the array open after an error, so that a part cannot pass for the whole.
 func (s *stream[T]) end(err error) error {
 	if s.asText == nil && s.begun && err == nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +34,12 @@ func MySQL(text string) (config *mysql.Config, err error) {
 	config, err = mysql.ParseDSN(text)
 	if err != nil || config.Net != "tcp" && config.Net != "tcp4" && config.Net != "tcp6" && config.Net != "unix" || strings.Contains(config.DBName, "@tcp(") {
 		return nil, errors.New("the DSN is not valid: write user:password@tcp(host:port)/database or mysql://user:password@host:port/database, and check its options")
+	}
+	// The driver would send an option that it does not know as a SET, whose error quotes it.
+	for option := range config.Params {
+		if slices.Contains([]string{"user", "password", "passwd", "pwd"}, strings.ToLower(option)) {
+			return nil, errors.New("the DSN has its user or password as an option: write them as user:password@ before the host")
+		}
 	}
 	if user != nil {
 		config.User = user.Username()

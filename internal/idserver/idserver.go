@@ -53,11 +53,12 @@ func New(c Config) *http.Server {
 }
 
 func (s *server) guard(next http.HandlerFunc) http.HandlerFunc {
-	want := sha256.Sum256([]byte("Bearer " + s.Token))
+	want := sha256.Sum256([]byte(s.Token))
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store") // a cached answer is a repeated ID
 		if s.Token != "" {
-			if got := sha256.Sum256([]byte(r.Header.Get("Authorization"))); subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+			scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+			if got := sha256.Sum256([]byte(token)); !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
 				w.Header().Set("WWW-Authenticate", "Bearer")
 				http.Error(w, "this server needs its bearer token", http.StatusUnauthorized)
 				return

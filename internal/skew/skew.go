@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
@@ -14,7 +15,7 @@ import (
 type Tally struct {
 	bySlot, byTime *shard.Map
 	counts, timed  []int64
-	used           [shard.Slots]bool
+	slots          [shard.Slots]int64
 	total          int64
 }
 
@@ -32,7 +33,7 @@ func New(databases, timeShift int) (*Tally, error) {
 func (t *Tally) Add(id sqltype.ID) {
 	t.counts[t.bySlot.Database(id)]++
 	t.timed[t.byTime.Database(id)]++
-	t.used[shard.Slot(id)] = true
+	t.slots[shard.Slot(id)]++
 	t.total++
 }
 
@@ -41,31 +42,37 @@ type Report struct {
 	Rows      int64   `json:"rows"`
 	Databases []int64 `json:"databases"`
 	SlotsUsed int     `json:"slots_used"`
-	// Fullest is the fullest database's rows over the mean.
-	Fullest float64 `json:"fullest"`
-	Verdict string  `json:"verdict"`
-	Remedy  string  `json:"remedy,omitempty"`
+	// Emptiest and Fullest are those databases' rows over the mean.
+	Emptiest float64 `json:"emptiest"`
+	Fullest  float64 `json:"fullest"`
+	Verdict  string  `json:"verdict"`
+	Remedy   string  `json:"remedy,omitempty"`
 }
 
 // Report returns the verdict: "even", "uneven", or "too few rows to tell".
 func (t *Tally) Report() Report {
 	r := Report{Rows: t.total, Databases: t.counts, Verdict: t.verdict(t.counts)}
-	r.Fullest = float64(slices.Max(t.counts)) * float64(len(t.counts)) / float64(max(t.total, 1))
-	for _, used := range t.used {
-		if used {
+	mean := float64(max(t.total, 1)) / float64(len(t.counts))
+	r.Emptiest, r.Fullest = float64(slices.Min(t.counts))/mean, float64(slices.Max(t.counts))/mean
+	for _, rows := range t.slots {
+		if rows > 0 {
 			r.SlotsUsed++
 		}
 	}
 	if r.Verdict != "uneven" {
 		return r
 	}
-	r.Remedy = "Generate new IDs with gormflake, in a layout whose lowest 7 bits are sequence: they are even for any traffic."
-	if t.verdict(t.timed) == "even" {
-		r.Remedy += fmt.Sprintf(" The stored IDs are even by their timestamps: route them with a shard.Cluster on Map.ByTimestamp(%d).", t.byTime.Shift())
-	}
+	var remedies []string
 	if shard.Slots%len(t.counts) != 0 {
-		r.Remedy += " This number of databases does not divide the 128 slots, so some own more than others."
+		remedies = append(remedies, "This number of databases does not divide the 128 slots, so some own more than others: use a power of two.")
 	}
+	if remedies == nil || t.verdict(t.slots[:]) == "uneven" {
+		remedies = append(remedies, "Generate new IDs with gormflake, in a layout whose lowest 7 bits are sequence: they are even for any traffic.")
+		if t.verdict(t.timed) == "even" {
+			remedies = append(remedies, fmt.Sprintf("The stored IDs are even by their timestamps: route them with a shard.Cluster on Map.ByTimestamp(%d).", t.byTime.Shift()))
+		}
+	}
+	r.Remedy = strings.Join(remedies, " ")
 	return r
 }
 
