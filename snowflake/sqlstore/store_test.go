@@ -104,3 +104,13 @@ func TestClosedDatabase(t *testing.T) {
 	must.OK(t, db.Close())
 	must.Be(t, must.Err(store.Now(context.Background())), snowflake.ErrClosed)
 }
+
+func TestWriteIsCommittedWhereTransactionsChain(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		database := server.New(t)
+		pool := database.With("completion_type=1").Open(t)
+		g := must.Get(snowflake.Lease(t.Context(), must.Get(sqlstore.New(pool))(t)))(t)
+		defer g.Close()
+		must.Equal(t, testdb.Value[int](t, database.Open(t), "SELECT COUNT(*) FROM gormflake_nodes WHERE node = ?", g.Node()), 1)
+	})
+}

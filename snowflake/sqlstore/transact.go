@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -20,27 +21,25 @@ func (s *Store) transact(ctx context.Context, work func(*sql.Tx) error) error {
 	return s.use(ctx, func(db *sql.DB) error { return dialect.Transact(ctx, db, work) })
 }
 
-// write commits one statement. Where it can, it does so in one round trip: a process that was paused before
-// its COMMIT would keep the row locked against the node's next holder.
+// write commits one statement. It opens no transaction, since a process that was paused before its COMMIT
+// would keep the row locked against the node's next holder.
 func (s *Store) write(ctx context.Context, db *sql.DB, query string, args []any) (result sql.Result, err error) {
 	conn, err := db.Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	autocommit := true
-	if s.mysql {
-		err = conn.QueryRowContext(ctx, "SELECT @@autocommit = 1").Scan(&autocommit)
-	}
-	for again := err == nil && autocommit; again; again = dialect.IsConflict(err) {
+	defer conn.Close()
+	for again := true; again; again = dialect.IsConflict(err) {
 		result, err = conn.ExecContext(ctx, query, args...)
 	}
-	if _ = conn.Close(); err != nil || autocommit { // Close fails only on a connection that has failed already
+	if !s.mysql {
 		return result, err
 	}
-	err = dialect.Transact(ctx, db, func(tx *sql.Tx) (err error) {
-		result, err = tx.ExecContext(ctx, query, args...)
-		return err
-	})
+	// A MySQL session can be in a transaction unasked: with autocommit off, or a completion_type that chains.
+	if _, commitErr := conn.ExecContext(ctx, "COMMIT"); commitErr != nil {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // that error keeps it out of the pool
+		return nil, cmp.Or(err, commitErr)
+	}
 	return result, err
 }
 
