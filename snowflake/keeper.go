@@ -35,13 +35,14 @@ type keeper struct {
 	failure                  atomic.Pointer[error]
 	identity                 atomic.Pointer[string]
 
-	mu       sync.Mutex // held for a whole renewal; guards the rest
-	random   *rand.Rand
-	record   Record // as the store last acknowledged it
-	nodeless bool   // record's node was lost, and no other taken yet
-	grant    time.Duration
-	retry    time.Duration
-	stale    bool // the use of the reserve has been logged
+	mu           sync.Mutex // held for a whole renewal; guards the rest
+	random       *rand.Rand
+	record       Record // as the store last acknowledged it
+	firstVersion int64  // of record, when the node was taken
+	nodeless     bool   // record's node was lost, and no other taken yet
+	grant        time.Duration
+	retry        time.Duration
+	stale        bool // the use of the reserve has been logged
 }
 
 func newKeeper(s Store, opts []Option) (*keeper, error) {
@@ -157,7 +158,7 @@ func (k *keeper) write(ctx context.Context, change func(*Record)) error {
 		switch {
 		case err != nil:
 			return err
-		case found.Version <= k.record.Version && (found.Version == 0 || found.Holder == k.record.Holder || found.Until <= k.g.term.Load().from):
+		case found.Version <= k.record.Version && k.mayRestore(found):
 			if err := k.restore(ctx, found); err != nil {
 				return err
 			}
@@ -172,8 +173,14 @@ func (k *keeper) write(ctx context.Context, change func(*Record)) error {
 	}
 }
 
-// restore leases the node anew from a store that has forgotten it and given it to nobody since. Any other
-// node may belong to a holder that has not noticed yet.
+// mayRestore reports whether nobody else can have the node, of which a store that forgot shows this record:
+// the grant still runs, and the record is absent, this lease's, or older than this lease.
+func (k *keeper) mayRestore(found Record) bool {
+	older := found.Version < k.firstVersion && !found.Since.After(k.record.Since)
+	return k.g.nowTick() <= k.record.Until && (found.Version == 0 || found.Holder == k.record.Holder || older)
+}
+
+// restore leases the same node anew. Any other may belong to a holder that has not noticed the loss yet.
 func (k *keeper) restore(ctx context.Context, found Record) error {
 	header, err := register(ctx, k.store, k.g.layout, k.storeIdentity(), k.record.Since)
 	if errors.Is(err, ErrLayoutMismatch) {

@@ -199,7 +199,7 @@ func (k *keeper) claim(ctx context.Context, old Record) (won bool, err error) {
 	if won, err = k.store.Swap(ctx, old, next); !won || err != nil {
 		return false, err
 	}
-	k.record = next
+	k.record, k.firstVersion = next, next.Version
 	g.beginTerm(next.Node, from, reserve, until)
 	return true, nil
 }

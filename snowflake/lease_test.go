@@ -153,6 +153,39 @@ func TestHoldersDoNotCollideAfterTheStoreForgets(t *testing.T) {
 	})
 }
 
+func TestHolderKeepsItsNodeWhenABackupShowsItsPredecessor(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := new(memstore.Store)
+		before := lease(t, store, withNodeBits(1))
+		node, backup := before.Node(), must.Get(store.List(t.Context()))(t)
+		must.OK(t, before.Close())
+		time.Sleep(10 * time.Millisecond)
+		lease(t, store, withNodeBits(1), snowflake.WithNodeRange(1-node, 1-node))
+		g := lease(t, store, withNodeBits(1))
+		store.Restore(backup...)
+		time.Sleep(2 * time.Second)
+		must.Equal(t, []int64{g.Node(), int64(g.Stats().NodesLost)}, []int64{node, 1})
+		must.Equal(t, len(must.Get(snowflake.Holders(t.Context(), store))(t)), 2)
+	})
+}
+
+// It may have had a successor, which the store has forgotten too.
+func TestLapsedHolderLeavesAForgottenNode(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store, nodes := new(memstore.Store), map[int64]bool{}
+		g := lease(t, store)
+		for range 3 {
+			nodes[g.Node()] = true
+			store.Fail(errors.ErrUnsupported, false)
+			time.Sleep(2 * time.Minute)
+			store.Restore()
+			store.Fail(nil, false)
+			time.Sleep(2 * time.Second)
+		}
+		must.True(t, len(nodes) > 1, "it stayed on node %d", g.Node())
+	})
+}
+
 func TestHolderLeavesAForgottenNodeThatANewcomerHas(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		store := new(memstore.Store)
