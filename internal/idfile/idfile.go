@@ -47,6 +47,10 @@ func Read(in io.Reader, column string, use func(string) error) error {
 	r, number, record := reader{column: column, use: use, index: -1}, 0, ""
 	for lines.Scan() {
 		number++
+		// The mysql client quotes nothing, so its tabs can look like a cell that runs over several lines.
+		if r.separator == '\t' && r.index >= 0 && record != "" && min(strings.Count(record, "\t"), strings.Count(lines.Text(), "\t"))+1 >= r.width {
+			return fmt.Errorf("line %d: it may be a row, or part of a cell whose quote opens above it: export the IDs alone, or as CSV", number)
+		}
 		if record += lines.Text(); r.runsOn(record) {
 			record += " "
 			continue
@@ -69,14 +73,10 @@ func Read(in io.Reader, column string, use func(string) error) error {
 	return nil
 }
 
-// runsOn reports whether a record ends inside a quoted cell. The mysql client quotes nothing, so a full row of
-// its table or of its tabs ends with its line.
+// runsOn reports whether a record ends inside a quoted cell.
 func (r *reader) runsOn(record string) bool {
 	separator := string(r.separator)
-	if r.separator == '|' || r.separator == '\t' && strings.Count(record, separator)+1 >= r.width {
-		return false
-	}
-	return strings.Count(record, `"`)%2 == 1 && strings.Contains(separator+record, separator+`"`) && len(record) < MaxLine
+	return strings.Count(record, `"`)%2 == 1 && strings.Contains(separator+record, separator+`"`) && separator != "|" && len(record) < MaxLine
 }
 
 // isComment tells a comment from a row whose first cell starts with #.
@@ -89,7 +89,7 @@ func (r *reader) isComment(line string) bool {
 		return len(cells) < 2 || !slices.ContainsFunc(cells, longNumber.MatchString)
 	}
 	cells, _ := split(line, r.separator)
-	return r.width < 2 || len(cells) < r.width
+	return r.index == 0 || r.index >= len(cells) || !looksLikeID(cells[r.index])
 }
 
 // splitLines takes LF, CRLF and a lone CR.

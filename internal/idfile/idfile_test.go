@@ -26,7 +26,8 @@ var forms = [][2]string{
 	{"user_id\n\"11\"\n'22\n", ""},
 	{"Users, as of 2026-01-01\n\nname;ID\n\"a;\nb\";11\n;;\nc;=\"22\"\n", ""},
 	{"# users\nname,id\n#1,11\n# a remark\n#2,22\n", ""},
-	{"id\tname\n11\t\"big\n22\t12\" nail\n", ""},
+	{"id\tname\n11\t\"a\nb\"\n22\tc\n", ""},
+	{"id,name\n# by Ada, Monday\n11,a\n22,b\n", ""},
 	{"a\t11\nb\t22\n", "2"},
 	{"n,user id\n1,11\n2,22\n", "User ID"},
 	{"+----+---+\n| id | n |\n+----+---+\n| 11 | \" |\n| 22 | b |\n+----+---+\n2 rows in set (0.00 sec)\n", ""},
@@ -51,6 +52,7 @@ func TestRefusals(t *testing.T) {
 		"name,qty,id,note\nb,c,7,11,":          "line 2: it has 5 cells",
 		"| n | qty | id |\n| a|b | 7 | 11 |":   "line 2: it has 6 cells",
 		"262158663861780516 # first\n22":       "line 1: it seems to have an ID",
+		"id\tname\n11\t\"big\n22\t12\" nail\n": "line 3: it may be a row",
 		"id\n":                                 "no IDs",
 	} {
 		must.Fail(t, must.Err(read(text, "")), cause)
