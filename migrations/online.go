@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
 )
 
 const (
@@ -21,6 +20,8 @@ const (
 	// scratchTable is the tool's copy, and originalTable is the table once the copy has taken its place.
 	scratchTable  = "gormflake_copy"
 	originalTable = "gormflake_original"
+	// keptTable is an original that must not be dropped.
+	keptTable = "gormflake_kept"
 )
 
 func isScratch(table string) bool { return strings.HasPrefix(table, "gormflake_") }
@@ -33,43 +34,27 @@ func isCopyTrigger(t schema.Trigger) bool {
 // a word, so it only makes the copy and keeps it up to date. The swap waits for proof that the two are equal.
 func (s *session) copyOnline(ctx context.Context, t *schema.Table, alter string, counter uint64) error {
 	n := note{Copied: &t.Name}
-	if err := s.write(ctx, n); err != nil {
+	var shape string
+	err := s.patiently(ctx, func(ctx context.Context) (err error) {
+		shape, err = s.shapeOf(ctx, t.Name)
+		return err
+	})
+	if err == nil {
+		err = s.write(ctx, n)
+	}
+	if err != nil {
 		return err
 	}
 	if counter > 0 {
 		alter += fmt.Sprint(", AUTO_INCREMENT = ", counter)
 	}
-	scratch, original := schema.Name{Schema: t.Schema, Table: scratchTable}, schema.Name{Schema: t.Schema, Table: originalTable}
-	err := s.runTool(ctx, t.Name, alter, "--execute", "--no-swap-tables", "--no-drop-new-table", "--no-drop-triggers")
+	err = s.runTool(ctx, t.Name, alter, "--execute", "--no-swap-tables", "--no-drop-new-table", "--no-drop-triggers")
 	if err == nil {
-		err = s.compareRows(ctx, t, scratch)
-	}
-	if err == nil {
-		err = s.execAll(ctx, []string{"ANALYZE TABLE " + scratch.SQL(), fmt.Sprintf("RENAME TABLE %s TO %s, %s TO %[1]s", t.SQL(), original.SQL(), scratch.SQL())})
+		err = s.swapIn(ctx, t, shape)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	return errors.Join(err, s.cleanUp(ctx, n))
-}
-
-// compareRows compares the row counts and checksums of a table and its copy. One statement reads one snapshot,
-// and the tool's triggers write both in one transaction, so writers do not disturb it.
-func (s *session) compareRows(ctx context.Context, t *schema.Table, scratch schema.Name) error {
-	var cells []string
-	for _, c := range t.Columns {
-		if c.Expression == "" {
-			cells = append(cells, "IFNULL(CRC32("+sqltext.Quote(c.Name)+"), -1)")
-		}
-	}
-	summary := "(SELECT CONCAT(COUNT(*), ' rows with checksum ', IFNULL(SUM(CRC32(CONCAT_WS(',', " + strings.Join(cells, ", ") + "))), 0)) FROM "
-	var want, got string
-	err := s.patiently(ctx, func(ctx context.Context) error {
-		return s.conn.QueryRowContext(ctx, "SELECT "+summary+t.SQL()+"), "+summary+scratch.SQL()+")").Scan(&want, &got)
-	})
-	if err == nil && got != want {
-		return fmt.Errorf("the table has %s, and the copy by %s has %s, so the table is left as it was: widen it without --online", want, onlineTool, got)
-	}
-	return err
 }
 
 func (s *session) runTool(ctx context.Context, table schema.Name, alter string, flags ...string) error {

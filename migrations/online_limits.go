@@ -12,8 +12,8 @@ import (
 )
 
 var (
-	// The tool splits its arguments at commas and parses SHOW CREATE TABLE by lines.
-	toolName   = regexp.MustCompile(`^[\w$]+$`)
+	// The tool splits its arguments at commas and parses SHOW CREATE TABLE by lines. InnoDB's dictionary encodes a $.
+	toolName   = regexp.MustCompile(`^\w+$`)
 	toolColumn = regexp.MustCompile(`^[\w$ ]+$`)
 	// It walks the primary key by values that it has read as text, which must compare as the index sorts.
 	toolKeyType = regexp.MustCompile(`^(\w*int|decimal|(var)?(char|binary)|date(time)?|timestamp|year)\b`)
@@ -36,6 +36,9 @@ func (p planner) canCopyOnline(ctx context.Context, t *schema.Table) (bool, erro
 	if obstacle := onlineObstacle(t, d); obstacle != "" {
 		p.Warnings = append(p.Warnings, p.tableName(t.Name)+" "+obstacle+", so it is copied with writes blocked")
 		return false, nil
+	}
+	if !p.grants.Allow("PROCESS", schema.Name{}) {
+		p.block("the account lacks the PROCESS privilege, by which an online copy finds foreign keys from other databases")
 	}
 	p.needTriggers(t)
 	p.need(schema.Name{Schema: t.Schema}, "CREATE", "DROP", "ALTER", "SELECT", "INSERT", "UPDATE", "DELETE", "LOCK TABLES")

@@ -73,16 +73,48 @@ func TestOnlineKeepsConcurrentWrites(t *testing.T) {
 	})
 }
 
+// wrapTool runs a shell script in the tool's place. It gets the tool as $tool and its ALTER as $alter, and the
+// other arguments as its own.
+func (s *site) wrapTool(script string) migrations.Option {
+	online, dir := s.online(), s.TempDir()
+	script = fmt.Sprintf("#!/bin/sh\ntool=%s alter=$2; shift 2\ncase $alter in MODIFY*) ;; *) exit;; esac\n%s\n", testdb.Program(s, "pt-online-schema-change"), script)
+	must.OK(s, os.WriteFile(filepath.Join(dir, "pt-online-schema-change"), []byte(script), 0o700))
+	s.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	return online
+}
+
 func TestOnlineRefusesAnUnequalCopy(t *testing.T) {
 	s := newSite(t, testdb.MySQL)
 	s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, n INT)", "INSERT INTO t VALUES (1, 5), (2, NULL)")
-	before, online, dir := s.describe(), s.online(), t.TempDir()
-	// The wrapper makes the tool's copy change a column's values.
-	wrapper := fmt.Sprintf("#!/bin/sh\nalter=$2; shift 2\ncase $alter in MODIFY*) alter=\"$alter, MODIFY n DECIMAL(5, 1)\";; esac\nexec %s --alter \"$alter\" \"$@\"\n", testdb.Program(t, "pt-online-schema-change"))
-	must.OK(t, os.WriteFile(filepath.Join(dir, "pt-online-schema-change"), []byte(wrapper), 0o700))
-	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-	must.Fail(t, s.try(migrations.Widen, online), "2 rows with checksum", "left as it was")
+	before := s.describe()
+	must.Fail(t, s.try(migrations.Widen, s.wrapTool(`exec $tool --alter "$alter, MODIFY n DECIMAL(5, 1)" "$@"`)), "2 rows with checksum", "left as it was")
 	s.same(s.describe(), before)
+}
+
+func TestOnlineRefusesATableThatWasAlteredMeanwhile(t *testing.T) {
+	s, dir := newSite(t, testdb.MariaDB), t.TempDir()
+	s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	online, done := s.wrapTool(`$tool --alter "$alter" "$@"; cd `+dir+`; touch copied; until [ -e altered ]; do sleep 0.05; done`), make(chan error)
+	go func() { done <- s.try(migrations.Widen, online) }()
+	must.Eventually(t, "the copy", func() bool { return must.Err(os.Stat(filepath.Join(dir, "copied"))) == nil })
+	s.exec("ALTER TABLE t ADD paid INT DEFAULT 99")
+	must.OK(t, os.WriteFile(filepath.Join(dir, "altered"), nil, 0o600))
+	must.Fail(t, <-done, "altered during its copy")
+	must.Equal(t, s.rows("SELECT * FROM t"), []string{"1 | 99"})
+}
+
+func TestOnlineRefusesAHiddenForeignKey(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.other = s.Server.New(s).Schema
+		s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE "+s.other+".mail (t_id INT, FOREIGN KEY (t_id) REFERENCES "+s.Schema+".t (id))")
+		before, account := s.describe(), s.Account(s, "ALL")
+		m := must.Get(migrations.New(account.Open(s), s.online()))(s)
+		must.Be(s, must.Err(m.Run(s.Context(), migrations.Widen)), migrations.ErrBlocked, "PROCESS")
+		s.exec("GRANT PROCESS, SUPER ON *.* TO " + must.Get(mysql.ParseDSN(account.DSN))(s).User + "@'127.0.0.1'")
+		m = must.Get(migrations.New(account.Open(s), s.online()))(s)
+		must.Fail(s, must.Err(m.Run(s.Context(), migrations.Widen)), "/mail refers to the table")
+		s.same(s.describe(), before)
+	})
 }
 
 // The states are built by hand: they are what a kill leaves before the swap and after it.

@@ -14,6 +14,7 @@ var triggerBodies = map[string]string{
 	"BEGIN REPLACE db.b SELECT 1, NEW.id FROM c; UPDATE d t SET t.z = NEW.id; END": "b. d.z",
 	"INSERT INTO a (x) VALUES (1) ON DUPLICATE KEY UPDATE x = x + 1, y = NEW.id":   "a.y",
 	"UPDATE a SET x = CASE WHEN x THEN 1 ELSE 2 END, y = NEW.id":                   "a.y",
+	"INSERT INTO a (x, y) VALUES (f(CASE WHEN NEW.end THEN 1 END, 0), NEW.id)":     "a.y",
 	"SET NEW.root = NEW.id, NEW.n = NEW.id + 1":                                    ".root",
 	"/* INSERT INTO a SET x = NEW.id; */ SELECT 'UPDATE a SET x = NEW.id'":         "",
 }

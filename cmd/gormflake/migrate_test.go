@@ -62,7 +62,7 @@ func TestPasswordIsNeverShown(t *testing.T) {
 	const password = "hunter2"
 	database := testdb.MariaDB.New(t)
 	admin, config := database.Open(t), must.Get(mysql.ParseDSN(database.Account(t, "ALL").DSN))(t)
-	testdb.Exec(t, admin, "CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)", "ALTER USER "+config.User+"@'127.0.0.1' IDENTIFIED BY '"+password+"'")
+	testdb.Exec(t, admin, "CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)", "GRANT PROCESS ON *.* TO "+config.User+"@'127.0.0.1'", "ALTER USER "+config.User+"@'127.0.0.1' IDENTIFIED BY '"+password+"'")
 	// The tool is wrapped, to see its command line.
 	dir := t.TempDir()
 	wrapper := fmt.Sprintf("#!/bin/sh\necho \"$@\" >>%s/arguments\nexec %s \"$@\"\n", dir, testdb.Program(t, "pt-online-schema-change"))

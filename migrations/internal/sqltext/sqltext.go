@@ -72,13 +72,17 @@ func (s Tokens) Names(name string) bool {
 
 // List splits the run at its commas, up to an unmatched ")" or one of the stop words, and returns the rest.
 func (s Tokens) List(stop ...string) (items []Tokens, rest Tokens) {
-	depth, start := 0, 0
+	var closers []string // of the parentheses and CASEs that are open
+	start := 0
 	for i, t := range s {
-		switch {
-		case t.Is("("), t.Is("case") && !s.At(i-1).Is("end"):
-			depth++
-		case depth > 0 && (t.Is(")") || t.Is("end") && slices.ContainsFunc(s[start:i], func(t Token) bool { return t.Is("case") })):
-			depth--
+		switch depth := len(closers); {
+		case s.At(i-1).Is(".") && (t.Is("case") || t.Is("end")): // a name, even if it is a keyword
+		case t.Is("("):
+			closers = append(closers, ")")
+		case t.Is("case") && !s.At(i-1).Is("end"):
+			closers = append(closers, "end")
+		case depth > 0 && t.Is(closers[depth-1]):
+			closers = closers[:depth-1]
 		case depth > 0:
 		case t.Is(","):
 			items, start = append(items, s[start:i]), i+1
