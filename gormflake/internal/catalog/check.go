@@ -68,8 +68,8 @@ func (c *Cache) Check(ctx context.Context, t Table, plan *model.Plan) error {
 		}
 	}
 	// Only the first column of the primary key is sure to have an index, and text does not sort as numbers.
-	key := plan.Key()
-	if problems == nil && key != nil && key.Source == nil && key.Field == plan.Schema.PrimaryFields[0] && !key.IsText() && columns[strings.ToLower(key.DBName)].Readable {
+	key := plan.SnowflakeKey()
+	if problems == nil && key != nil && key.Field == plan.Schema.PrimaryFields[0] && !key.IsText() && columns[strings.ToLower(key.DBName)].Readable {
 		return c.checkAhead(ctx, t, key.DBName)
 	}
 	return errors.Join(problems...)

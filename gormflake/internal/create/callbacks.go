@@ -138,7 +138,7 @@ func (c *Callbacks) findShardKey(stmt *gorm.Statement, st *state) error {
 		}
 		key = cmp.Or(key, recorded)
 	}
-	if id := st.plan.Key(); key != nil && id != nil && id.Source == nil && id.Field != key.Field && c.Source.Shardable() {
+	if id := st.plan.SnowflakeKey(); key != nil && id != nil && id.Field != key.Field && c.Source.Shardable() {
 		st.shardKey = key
 	}
 	return nil

@@ -84,7 +84,7 @@ func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model
 	if err := c.newIDs(db, f == st.plan.Shard, ids); err != nil {
 		return err
 	}
-	st.listed = slices.Grow(st.fills(), len(ids))
+	st.expect(len(ids))
 	for _, row := range rows.All {
 		if f.Unset(row) {
 			st.record(f, row)
@@ -119,8 +119,7 @@ func (c *Callbacks) fillColumn(db *gorm.DB, st *state, column model.Column) erro
 		return err
 	}
 	column.Set(ids)
-	st.listed = st.fills()
-	st.column = column
+	st.addColumn(column)
 	return nil
 }
 

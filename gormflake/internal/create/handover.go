@@ -35,7 +35,7 @@ type Handover struct {
 // leavesToDatabase reports whether the statement should start by leaving its key to AUTO_INCREMENT.
 func (c *Callbacks) leavesToDatabase(db *gorm.DB, plan *model.Plan) (bool, error) {
 	table := catalog.TableOf(db.Statement)
-	if plan.Key() == nil || plan.Key().Source != nil || table.Dialect != dialect.MySQL {
+	if plan.SnowflakeKey() == nil || table.Dialect != dialect.MySQL {
 		return false, nil
 	}
 	// The plugin cannot send a statement that omits its key, so no guard would tell that one of a rollback.

@@ -24,7 +24,7 @@ func (c *Callbacks) prepare(next func(*gorm.DB)) func(*gorm.DB) {
 		if db.AddError(c.finishFilling(db, st)) != nil {
 			return
 		}
-		if c.Handover != nil && st.plan.Key() != nil && st.plan.Key().Source == nil {
+		if c.Handover != nil && st.plan.SnowflakeKey() != nil {
 			c.withHandover(db, st, func() { c.insertFilled(db, st, next) })
 		} else {
 			c.insertFilled(db, st, next)

@@ -28,7 +28,7 @@ type saved struct {
 // A ledger lists the IDs that a statement filled, so that they can be taken back. A leftover ID would
 // turn a later Save into an upsert, which on MySQL overwrites whichever row has the same unique key.
 type ledger struct {
-	listed    []fill       // reached through fills
+	listed    []fill       // reached through the methods, which list the column first
 	column    model.Column // filled in every row, and listed only when that is needed
 	firstFill [1]fill      // spares a single row an allocation
 	repeats   bool         // one struct is in the batch twice
@@ -51,9 +51,14 @@ func (l *ledger) fills() []fill {
 	return l.listed
 }
 
-func (l *ledger) record(f *model.Field, row model.Row) {
-	l.listed = append(l.fills(), fill{f, row, valueIn(f, row)})
-}
+// expect makes room for more fills.
+func (l *ledger) expect(n int) { l.listed = slices.Grow(l.fills(), n) }
+
+func (l *ledger) add(f fill) { l.listed = append(l.fills(), f) }
+
+func (l *ledger) addColumn(column model.Column) { l.listed, l.column = l.fills(), column }
+
+func (l *ledger) record(f *model.Field, row model.Row) { l.add(fill{f, row, valueIn(f, row)}) }
 
 // undoWhere takes back some of the IDs of the statement's own rows.
 func (l *ledger) undoWhere(chosen func(fill) bool) {

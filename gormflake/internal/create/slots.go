@@ -44,8 +44,7 @@ func (c *Callbacks) fillChildren(db *gorm.DB, st *state, f *model.Field, rows mo
 			return fmt.Errorf("%w: %s is zero, and the ID has to be in its slot", ErrNoShardKey, st.shardKey.Name)
 		}
 		if key != 0 {
-			st.listed = st.fills()
-			if err := c.fillIn(db, &st.listed, f, row, key); err != nil {
+			if err := c.fillIn(db, st.add, f, row, key); err != nil {
 				return err
 			}
 		}
@@ -62,7 +61,7 @@ func (st *state) rowsFilled(f *model.Field) map[uintptr]bool {
 }
 
 // fillIn gives a row an ID in the slot of key, or in any if key is 0.
-func (c *Callbacks) fillIn(db *gorm.DB, fills *[]fill, f *model.Field, row model.Row, key sqltype.ID) error {
+func (c *Callbacks) fillIn(db *gorm.DB, note func(fill), f *model.Field, row model.Row, key sqltype.ID) error {
 	if row.Identity() == 0 {
 		return errByValue
 	}
@@ -77,7 +76,7 @@ func (c *Callbacks) fillIn(db *gorm.DB, fills *[]fill, f *model.Field, row model
 		id, err = g.NextIn(shard.Slot(key))
 	}
 	if err == nil {
-		*fills = append(*fills, fill{f, row, valueIn(f, row)})
+		note(fill{f, row, valueIn(f, row)})
 		f.Set(row, id)
 	}
 	return err
@@ -104,7 +103,7 @@ func (c *Callbacks) shardKeyOf(db *gorm.DB, st *state, key *model.Field, row mod
 				return 0, err
 			}
 		}
-		if err := c.fillIn(db, &st.early, plan.Auto[at], parent, slotOf); err != nil {
+		if err := c.fillIn(db, st.addEarly, plan.Auto[at], parent, slotOf); err != nil {
 			return 0, err
 		}
 	}
@@ -127,6 +126,8 @@ func parentOf(foreignKey *model.Field, row model.Row) (model.Row, *schema.Field)
 	return model.Row{}, nil
 }
 
+func (st *state) addEarly(f fill) { st.early = append(st.early, f) }
+
 // claimEarly takes over the IDs that a child filled for this statement's rows.
 func (st *state) claimEarly(rows model.Rows) {
 	for child := st.parent; child != nil; child = child.parent {
@@ -140,7 +141,7 @@ func (st *state) claimEarly(rows model.Rows) {
 		child.early = slices.DeleteFunc(child.early, func(f fill) bool {
 			claimed := mine[f.row.Identity()] && f.field.Schema == st.plan.Schema
 			if claimed {
-				st.listed = append(st.fills(), f)
+				st.add(f)
 			}
 			return claimed
 		})

@@ -14,13 +14,14 @@ type Column struct {
 
 // BlankIn returns the field's column, if the rows are a slice of structs and it is a plain int64 that is zero in all.
 func (f *Field) BlankIn(rows Rows) (Column, bool) {
-	slice, index := rows.value, f.StructField.Index
+	slice := rows.value
+	index, own := ownIndex(f.Field)
 	if slice.Kind() != reflect.Slice || rows.len == 0 || slice.Type().Elem().Kind() != reflect.Struct ||
-		f.FieldType.Kind() != reflect.Int64 || len(index) != 1 || index[0] < 0 {
+		f.FieldType.Kind() != reflect.Int64 || !own {
 		return Column{}, false
 	}
 	for i := range rows.len {
-		if slice.Index(i).Field(index[0]).Int() != 0 {
+		if slice.Index(i).Field(index).Int() != 0 {
 			return Column{}, false
 		}
 	}

@@ -46,9 +46,9 @@ func withFields(s *schema.Schema, fields []*Field, change func(*schema.Field)) *
 // sendAsInteger makes the copy of a sqltype.ID field hand GORM the int64 that its Value method would
 // return, which spares database/sql a conversion for each row.
 func sendAsInteger(f *schema.Field) {
-	if index := f.StructField.Index; f.FieldType == idType && f.Serializer == nil && len(index) == 1 && index[0] >= 0 {
+	if index, own := ownIndex(f); own && f.FieldType == idType && f.Serializer == nil {
 		f.ValueOf = func(_ context.Context, row reflect.Value) (any, bool) {
-			id := reflect.Indirect(row).Field(index[0]).Int()
+			id := reflect.Indirect(row).Field(index).Int()
 			return id, id == 0
 		}
 	}

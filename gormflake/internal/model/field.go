@@ -77,6 +77,14 @@ func (f *Field) In(row Row) reflect.Value {
 	return v
 }
 
+// ownIndex returns the index of a field of the model's own struct. It is false for one of an embedded struct.
+func ownIndex(f *schema.Field) (int, bool) {
+	if index := f.StructField.Index; len(index) == 1 && index[0] >= 0 {
+		return index[0], true
+	}
+	return 0, false
+}
+
 // Unset reports whether a row has no ID in the field: a zero value, nil, or a pointer to zero.
 func (f *Field) Unset(row Row) bool {
 	v := f.In(row)

@@ -99,9 +99,17 @@ func (p *Plan) Key() *Field {
 	return nil
 }
 
+// SnowflakeKey is Key for a key that has no other source.
+func (p *Plan) SnowflakeKey() *Field {
+	if key := p.Key(); key != nil && key.Source == nil {
+		return key
+	}
+	return nil
+}
+
 // ChildKey returns the key that is generated in the slot of another field, the shard key, or nil.
 func (p *Plan) ChildKey() *Field {
-	if key := p.Key(); p.Shard != nil && key != nil && key != p.Shard && key.Source == nil {
+	if key := p.SnowflakeKey(); p.Shard != nil && key != p.Shard {
 		return key
 	}
 	return nil
