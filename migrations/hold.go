@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrations/internal/schema"
 	"github.com/gormflake/gormflake/migrations/internal/sqltext"
 )
@@ -68,7 +68,7 @@ func (s *session) holding(ctx context.Context, table schema.Name, parents []sche
 		gates, lock := map[string]*sql.Conn{}, "LOCK TABLES "+table.SQL()+" WRITE"
 		defer func() {
 			for _, gate := range gates {
-				discard(gate)
+				dialect.Discard(gate)
 			}
 		}()
 		for _, parent := range parents {
@@ -85,7 +85,7 @@ func (s *session) holding(ctx context.Context, table schema.Name, parents []sche
 		opening.Go(func() {
 			for _, name := range slices.Sorted(maps.Keys(gates)) {
 				time.Sleep(gatePause)
-				discard(gates[name])
+				dialect.Discard(gates[name])
 			}
 		})
 		err := runAll(ctx, s.conn, lock)
@@ -104,23 +104,29 @@ func (s *session) checkForLongQueries(ctx context.Context, tables []schema.Name)
 	if s.mariaDB || len(tables) == 0 {
 		return nil
 	}
-	for _, wait := range []time.Duration{time.Second, 0} {
-		running, long := false, false
-		err := schema.Each(ctx, s.conn, func(row []string) {
-			if tokens := sqltext.Tokenize(row[1]); slices.ContainsFunc(tables, func(t schema.Name) bool {
-				return tokens.Names(t.Table) && (row[2] == t.Schema || tokens.Names(t.Schema))
-			}) {
-				running, long = true, long || row[0] == "1" && wait == 0
-			}
-		}, "SELECT time > 0 AND state <> 'Waiting for table metadata lock', info, db FROM information_schema.processlist WHERE info IS NOT NULL AND id <> CONNECTION_ID()")
-		if long {
-			return errLongQuery
-		} else if err != nil || !running {
-			return err
-		}
-		time.Sleep(wait)
+	if running, _, err := s.queriesOn(ctx, tables); err != nil || !running {
+		return err
 	}
-	return nil
+	time.Sleep(time.Second) // one that has just begun may be long too
+	_, long, err := s.queriesOn(ctx, tables)
+	if long {
+		return errLongQuery
+	}
+	return err
+}
+
+// queriesOn reports whether another session runs a statement that names one of the tables, and whether one has for a second.
+func (s *session) queriesOn(ctx context.Context, tables []schema.Name) (running, long bool, err error) {
+	err = schema.Each(ctx, s.conn, func(row []string) {
+		old, tokens, database := row[0] == "1", sqltext.Tokenize(row[1]), row[2]
+		named := func(t schema.Name) bool {
+			return tokens.Names(t.Table) && (database == t.Schema || tokens.Names(t.Schema))
+		}
+		if slices.ContainsFunc(tables, named) {
+			running, long = true, long || old
+		}
+	}, "SELECT time > 0 AND state <> 'Waiting for table metadata lock', info, db FROM information_schema.processlist WHERE info IS NOT NULL AND id <> CONNECTION_ID()")
+	return running, long, err
 }
 
 func runAll(ctx context.Context, conn *sql.Conn, statements ...string) error {
@@ -130,13 +136,6 @@ func runAll(ctx context.Context, conn *sql.Conn, statements ...string) error {
 		}
 	}
 	return nil
-}
-
-// discard closes a connection, so that its settings and locks do not go back to the pool.
-func discard(conn *sql.Conn) {
-	if conn != nil {
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // that error is how it is asked for
-	}
 }
 
 // dropCounter runs Finish's ALTER. Holding the table spares its writers a deadlock, but blocks its readers,

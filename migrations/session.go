@@ -42,8 +42,8 @@ type session struct {
 func withSession[T any](ctx context.Context, m *Migrator, do func(*session) (T, error)) (result T, err error) {
 	s := &session{Migrator: m}
 	defer func() {
-		discard(s.conn)
-		discard(s.control)
+		dialect.Discard(s.conn)
+		dialect.Discard(s.control)
 	}()
 	if err := s.open(ctx); err != nil {
 		return result, fmt.Errorf("migrations: %w", err)

@@ -4,6 +4,7 @@ package dialect
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -107,6 +108,13 @@ func Closed(db *sql.DB) bool {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	return !errors.Is(db.PingContext(ctx), context.Canceled)
+}
+
+// Discard closes a connection, if there is one, so that its settings, locks and transaction do not go back to the pool.
+func Discard(conn *sql.Conn) {
+	if conn != nil {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // that error is how it is asked for
+	}
 }
 
 // Known reports whether d is one of the supported dialects.

@@ -37,7 +37,7 @@ func (s *Store) write(ctx context.Context, db *sql.DB, query string, args []any)
 	}
 	// A MySQL session can be in a transaction unasked: with autocommit off, or a completion_type that chains.
 	if _, commitErr := conn.ExecContext(ctx, "COMMIT"); commitErr != nil {
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // that error keeps it out of the pool
+		dialect.Discard(conn)
 		return nil, cmp.Or(err, commitErr)
 	}
 	return result, err
