@@ -1,7 +1,6 @@
 package snowflake_test
 
 import (
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -52,8 +51,7 @@ func TestNextIssuesWhatFillWould(t *testing.T) {
 				ids = append(ids, next(g))
 			}
 			must.OK(t, g.Close())
-			_, err := g.Next()
-			must.True(t, errors.Is(err, snowflake.ErrClosed), "Next after Close: %v", err)
+			must.Be(t, must.Err(g.Next()), snowflake.ErrClosed)
 			return ids
 		}
 		byNext := issue(func(g *snowflake.Generator) sqltype.ID { return must.Get(g.Next())(t) })

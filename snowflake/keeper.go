@@ -182,13 +182,11 @@ func (k *keeper) mayRestore(found Record) bool {
 
 // restore leases the same node anew. Any other may belong to a holder that has not noticed the loss yet.
 func (k *keeper) restore(ctx context.Context, found Record) error {
-	header, err := register(ctx, k.store, k.g.layout, k.storeIdentity(), k.record.Since)
-	if errors.Is(err, ErrLayoutMismatch) {
+	if err := k.join(ctx, k.record.Since); errors.Is(err, ErrLayoutMismatch) {
 		return fmt.Errorf("%w: %w", errNodeLost, err)
 	} else if err != nil {
 		return err
 	}
-	k.identity.Store(&header.Holder)
 	next := k.record
 	next.Version++
 	ok, err := k.store.Swap(ctx, found, next)

@@ -97,11 +97,9 @@ func (k *keeper) acquire(ctx context.Context) error {
 	if err := g.checkTime(k.calibrate(s)); err != nil {
 		return err
 	}
-	header, err := register(ctx, k.store, g.layout, k.storeIdentity(), g.layout.Epoch.Add(s.store))
-	if err != nil {
+	if err := k.join(ctx, g.layout.Epoch.Add(s.store)); err != nil {
 		return err
 	}
-	k.identity.Store(&header.Holder)
 
 	for attempt := 0; ; attempt++ {
 		old, err := k.findFree(ctx, g.tickOf(s.store+g.elapsed.read()-s.elapsed), attempt < probes)
@@ -112,6 +110,15 @@ func (k *keeper) acquire(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// join registers the layout with the store, and notes the store's identity.
+func (k *keeper) join(ctx context.Context, now time.Time) error {
+	header, err := register(ctx, k.store, k.g.layout, k.storeIdentity(), now)
+	if err == nil {
+		k.identity.Store(&header.Holder)
+	}
+	return err
 }
 
 // findFree returns the record of a free node. It picks at random, so that a store that has forgotten
