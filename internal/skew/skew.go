@@ -14,7 +14,7 @@ import (
 // A Tally counts IDs.
 type Tally struct {
 	bySlot, byTime *shard.Map
-	counts, timed  []int64
+	timed          []int64
 	slots          [shard.Slots]int64
 	total          int64
 }
@@ -26,12 +26,11 @@ func New(databases, timeShift int) (*Tally, error) {
 		return nil, err
 	}
 	byTime, err := m.ByTimestamp(timeShift)
-	return &Tally{bySlot: m, byTime: byTime, counts: make([]int64, databases), timed: make([]int64, databases)}, err
+	return &Tally{bySlot: m, byTime: byTime, timed: make([]int64, databases)}, err
 }
 
 // Add counts an ID.
 func (t *Tally) Add(id sqltype.ID) {
-	t.counts[t.bySlot.Database(id)]++
 	t.timed[t.byTime.Database(id)]++
 	t.slots[shard.Slot(id)]++
 	t.total++
@@ -51,19 +50,21 @@ type Report struct {
 
 // Report returns the verdict: "even", "uneven", or "too few rows to tell".
 func (t *Tally) Report() Report {
-	r := Report{Rows: t.total, Databases: t.counts, Verdict: t.verdict(t.counts)}
-	mean := float64(max(t.total, 1)) / float64(len(t.counts))
-	r.Emptiest, r.Fullest = float64(slices.Min(t.counts))/mean, float64(slices.Max(t.counts))/mean
-	for _, rows := range t.slots {
-		if rows > 0 {
+	r := Report{Rows: t.total, Databases: make([]int64, t.bySlot.Databases())}
+	for slot, owner := range t.bySlot.Owners() {
+		r.Databases[owner] += t.slots[slot]
+		if t.slots[slot] > 0 {
 			r.SlotsUsed++
 		}
 	}
+	mean := float64(max(t.total, 1)) / float64(len(r.Databases))
+	r.Emptiest, r.Fullest = float64(slices.Min(r.Databases))/mean, float64(slices.Max(r.Databases))/mean
+	r.Verdict = t.verdict(r.Databases)
 	if r.Verdict != "uneven" {
 		return r
 	}
 	var remedies []string
-	if shard.Slots%len(t.counts) != 0 {
+	if shard.Slots%len(r.Databases) != 0 {
 		remedies = append(remedies, "This number of databases does not divide the 128 slots, so some own more than others: use a power of two.")
 	}
 	if remedies == nil || t.verdict(t.slots[:]) == "uneven" {
