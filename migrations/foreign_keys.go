@@ -12,46 +12,46 @@ import (
 )
 
 // noteFor returns the journal's note of a foreign key, making it if the key has not been taken away yet.
-func (p planner) noteFor(ctx context.Context, k *foreignKey) (*note, *schema.Table, error) {
-	child, err := p.catalog.Table(ctx, k.Child)
+// It returns nil, and blocks the plan, if the key cannot be read.
+func (p planner) noteFor(k *foreignKey) (*note, *schema.Table) {
+	child := p.survey.catalog.Table(k.Child)
 	if child == nil && k.note != nil {
-		p.block("the foreign key %s is absent from %s, which this account cannot see. If that table was dropped, run: %s", readable(k.Name), p.tableName(k.Child), p.eraseSQL(*k.note))
-		return nil, nil, err
+		p.block("the foreign key %s is absent from %s, which this account cannot see. If that table was dropped, run: %s", readable(k.Name), p.survey.tableName(k.Child), eraseSQL(p.survey.database, *k.note))
+		return nil, nil
 	} else if child == nil {
-		p.block("the foreign key %s is on %s, which this account cannot see", readable(k.Name), p.tableName(k.Child))
-		return nil, nil, err
+		p.block("the foreign key %s is on %s, which this account cannot see", readable(k.Name), p.survey.tableName(k.Child))
+		return nil, nil
 	}
 	p.need(k.Child, "ALTER", "SELECT")
-	if p.need(k.Parent, "SELECT"); !p.mariaDB {
+	p.need(k.Parent, "SELECT")
+	if !p.survey.server.mariaDB {
 		p.need(k.Parent, "REFERENCES")
 	}
 	if n := p.drafts[k]; n != nil {
-		return n, child, nil
+		return n, child
 	}
 	n := &note{ForeignKey: &k.ForeignKey}
 	if k.note != nil {
 		*n = *k.note
 	}
 	if k.present {
-		d, err := p.catalog.Definition(ctx, child)
-		if err != nil {
-			return nil, nil, err
-		}
+		d := child.Definition
 		clause := d.Constraint(k.Name)
 		if clause == nil {
-			return nil, nil, fmt.Errorf("SHOW CREATE TABLE %s does not have the foreign key %s", k.Child.SQL(), k.Name)
+			p.block("SHOW CREATE TABLE %s does not have the foreign key %s", k.Child.SQL(), readable(k.Name))
+			return nil, nil
 		}
 		n.Definition = d.Text(clause)
 	}
 	p.drafts[k] = n
-	return n, child, nil
+	return n, child
 }
 
-func (p planner) planDrop(ctx context.Context, keys []*foreignKey) error {
+func (p planner) planDrop(keys []*foreignKey) {
 	for _, k := range keys {
-		n, child, err := p.noteFor(ctx, k)
+		n, child := p.noteFor(k)
 		if n == nil {
-			return err
+			continue
 		}
 		alter := "ALTER TABLE " + k.Child.SQL() + " DROP FOREIGN KEY " + sqltext.Quote(k.Name)
 		// Adding the key again would replace the index that the server made for it, under another name. A
@@ -62,7 +62,7 @@ func (p planner) planDrop(ctx context.Context, keys []*foreignKey) error {
 			}
 		}
 		counted := k.note != nil
-		p.add(Action{Description: fmt.Sprintf("note and drop the foreign key %s of %s", readable(k.Name), p.tableName(k.Child)), SQL: []string{alter},
+		p.add(Action{Description: fmt.Sprintf("note and drop the foreign key %s of %s", readable(k.Name), p.survey.tableName(k.Child)), SQL: []string{alter},
 			run: func(ctx context.Context, s *session) (err error) {
 				if n.Slipped = 0; !counted {
 					n.Orphans, err = s.countOrphans(ctx, k.ForeignKey)
@@ -76,17 +76,16 @@ func (p planner) planDrop(ctx context.Context, keys []*foreignKey) error {
 				return err
 			}})
 	}
-	return nil
 }
 
-func (p planner) planRestore(ctx context.Context, keys []*foreignKey) error {
+func (p planner) planRestore(keys []*foreignKey) {
 	for _, k := range keys {
 		absent := !k.present || p.drafts[k] != nil
-		n, _, err := p.noteFor(ctx, k)
+		n, _ := p.noteFor(k)
 		if n == nil {
-			return err
+			continue
 		}
-		action := Action{Description: fmt.Sprintf("restore the foreign key %s of %s, and count its orphans", readable(k.Name), p.tableName(k.Child)), SQL: []string{}}
+		action := Action{Description: fmt.Sprintf("restore the foreign key %s of %s, and count its orphans", readable(k.Name), p.survey.tableName(k.Child)), SQL: []string{}}
 		if absent {
 			action.SQL = []string{addForeignKey(*n)}
 		}
@@ -105,7 +104,6 @@ func (p planner) planRestore(ctx context.Context, keys []*foreignKey) error {
 		}
 		p.add(action)
 	}
-	return nil
 }
 
 func addForeignKey(n note) string {
@@ -149,8 +147,7 @@ func (s *session) salvage(ctx context.Context) error {
 		// With its checks off, MariaDB would accept unequal ends.
 		unequal := false
 		for i := range k.Columns {
-			half, err := v.halfWidened(ctx, k, columnName{k.Child, k.Columns[i]}, columnName{k.Parent, k.ParentColumns[i]})
-			unequal = unequal || half || err != nil
+			unequal = unequal || v.halfWidened(k, i)
 		}
 		if unequal || s.exec(ctx, addForeignKey(*k.note)) != nil {
 			absent = append(absent, v.tableName(k.Child)+"."+readable(k.Name))

@@ -25,12 +25,6 @@ const gatePause = 50 * time.Millisecond
 // parentsOf returns the tables that a table refers to, each before those that refer to it, if the account may
 // hold them.
 func (v *survey) parentsOf(t *schema.Table) []schema.Name {
-	if v.parents == nil {
-		v.parents = map[schema.Name][]schema.Name{}
-		for _, k := range v.foreignKeys {
-			v.parents[k.Child] = append(v.parents[k.Child], k.Parent)
-		}
-	}
 	var ordered []schema.Name
 	seen := map[schema.Name]bool{t.Name: true}
 	var visit func(schema.Name)
@@ -101,7 +95,7 @@ var errLongQuery = errors.New("a query has been reading a parent table for over 
 // checkForLongQueries keeps a gate from being shut during a long query. On MySQL the table would then stay
 // closed to everybody until that query ended, even after the gate had given up.
 func (s *session) checkForLongQueries(ctx context.Context, tables []schema.Name) error {
-	if s.mariaDB || len(tables) == 0 {
+	if s.server.mariaDB || len(tables) == 0 {
 		return nil
 	}
 	if running, _, err := s.queriesOn(ctx, tables); err != nil || !running {
@@ -148,7 +142,7 @@ func (s *session) dropCounter(ctx context.Context, table schema.Name, parents []
 	switch {
 	case err != nil:
 		return err
-	case len(parents) == 0 || !s.mariaDB && rows > smallTable:
+	case len(parents) == 0 || !s.server.mariaDB && rows > smallTable:
 		return s.copyTable(ctx, table, alter)
 	}
 	return s.holding(ctx, table, parents, func(ctx context.Context) error { return runAll(ctx, s.conn, alter) })

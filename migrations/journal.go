@@ -61,22 +61,24 @@ func (n note) name() string {
 	return "copy " + n.Copied.SQL()
 }
 
-func (s *session) journal() schema.Name { return schema.Name{Schema: s.database, Table: journalTable} }
+func journalOf(database string) schema.Name {
+	return schema.Name{Schema: database, Table: journalTable}
+}
 
-func (s *session) readJournal(ctx context.Context) ([]note, error) {
+func readJournal(ctx context.Context, conn schema.Querier, database string) ([]note, error) {
 	var notes []note
 	var damage error
-	err := schema.Each(ctx, s.conn, func(row []string) {
+	err := schema.Each(ctx, conn, func(row []string) {
 		var n note
 		if format, _ := strconv.Atoi(row[0]); format > journalFormat {
 			damage = fmt.Errorf("it has format %d, and this release reads up to %d: upgrade gormflake", format, journalFormat)
 		} else if err := json.Unmarshal([]byte(row[1]), &n); err != nil {
 			damage = cmp.Or(damage, fmt.Errorf("it is damaged: %w", err))
-		} else if n.Key != nil && n.Key.Schema != s.database {
-			damage = cmp.Or(damage, s.copiedJournalError(n.Key.Schema))
+		} else if n.Key != nil && n.Key.Schema != database {
+			damage = cmp.Or(damage, copiedJournalError(n.Key.Schema, database))
 		}
 		notes = append(notes, n)
-	}, "SELECT format, body FROM "+s.journal().SQL()+" ORDER BY name")
+	}, "SELECT format, body FROM "+journalOf(database).SQL()+" ORDER BY name")
 	if err = cmp.Or(err, damage); err != nil {
 		return nil, fmt.Errorf("reading %s: %w", journalTable, err)
 	}
@@ -84,9 +86,9 @@ func (s *session) readJournal(ctx context.Context) ([]note, error) {
 }
 
 // copiedJournalError keeps a rehearsal on a restored copy from changing the tables of the original.
-func (s *session) copiedJournalError(origin string) error {
+func copiedJournalError(origin, copied string) error {
 	replace := func(column string, spell func(database string) string) string {
-		return fmt.Sprintf("%s = REPLACE(%[1]s, %s, %s)", column, sqltext.String(spell(origin)), sqltext.String(spell(s.database)))
+		return fmt.Sprintf("%s = REPLACE(%[1]s, %s, %s)", column, sqltext.String(spell(origin)), sqltext.String(spell(copied)))
 	}
 	inName := func(database string) string { return " " + sqltext.Quote(database) + "." }
 	inBody := func(database string) string {
@@ -94,11 +96,11 @@ func (s *session) copiedJournalError(origin string) error {
 		return `"schema":` + string(text)
 	}
 	return fmt.Errorf("it describes the database %s. If this one is a copy of that, or was renamed, run: UPDATE %s SET %s, %s",
-		readable(origin), s.journal().SQL(), replace("name", inName), replace("body", inBody))
+		readable(origin), journalOf(copied).SQL(), replace("name", inName), replace("body", inBody))
 }
 
-func (s *session) createJournal() string {
-	return "CREATE TABLE IF NOT EXISTS " + s.journal().SQL() + " (name VARCHAR(600) NOT NULL PRIMARY KEY, format INT NOT NULL, body LONGTEXT NOT NULL)" +
+func createJournal(database string) string {
+	return "CREATE TABLE IF NOT EXISTS " + journalOf(database).SQL() + " (name VARCHAR(600) NOT NULL PRIMARY KEY, format INT NOT NULL, body LONGTEXT NOT NULL)" +
 		" ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
 }
 
@@ -115,24 +117,22 @@ func (s *session) write(ctx context.Context, notes ...note) error {
 		}
 		rows[i] = fmt.Sprintf("(%s, %d, %s)", sqltext.String(n.name()), journalFormat, sqltext.String(string(body)))
 	}
-	return s.exec(ctx, "INSERT INTO "+s.journal().SQL()+" (name, format, body) VALUES "+strings.Join(rows, ", ")+" ON DUPLICATE KEY UPDATE body = VALUES(body)")
+	return s.exec(ctx, "INSERT INTO "+journalOf(s.database).SQL()+" (name, format, body) VALUES "+strings.Join(rows, ", ")+" ON DUPLICATE KEY UPDATE body = VALUES(body)")
 }
 
-func (s *session) erase(ctx context.Context, n note) error { return s.exec(ctx, s.eraseSQL(n)) }
+func (s *session) erase(ctx context.Context, n note) error {
+	return s.exec(ctx, eraseSQL(s.database, n))
+}
 
-func (s *session) eraseSQL(n note) string {
-	return "DELETE FROM " + s.journal().SQL() + " WHERE name = " + sqltext.String(n.name())
+func eraseSQL(database string, n note) string {
+	return "DELETE FROM " + journalOf(database).SQL() + " WHERE name = " + sqltext.String(n.name())
 }
 
 // journalAction records the keys and the confirmed references, which later steps could not find otherwise.
-func (v *survey) journalAction(ctx context.Context, step Step) (Action, error) {
+func (v *survey) journalAction(step Step) Action {
 	var notes []note
 	for _, k := range v.keys {
-		d, err := v.catalog.Definition(ctx, k.Table)
-		if err != nil {
-			return Action{}, err
-		}
-		name := nameOf(k.Column)
+		name, d := nameOf(k.Column), k.Table.Definition
 		n := note{Key: &name, Definition: d.Text(d.Column(k.Name)), Counter: d.Counter(), Fenced: step == Switch}
 		if k.note != nil {
 			n.Definition, n.Counter, n.Fenced = k.note.Definition, max(n.Counter, k.note.Counter), n.Fenced || k.note.Fenced
@@ -144,12 +144,12 @@ func (v *survey) journalAction(ctx context.Context, step Step) (Action, error) {
 	}
 	var create []string
 	if !v.hasJournal {
-		create = []string{v.createJournal()}
+		create = []string{createJournal(v.database)}
 	}
 	return Action{Description: "write the journal", SQL: append([]string{}, create...), run: func(ctx context.Context, s *session) error {
 		if err := s.execAll(ctx, create); err != nil {
 			return err
 		}
 		return s.write(ctx, notes...)
-	}}, nil
+	}}
 }

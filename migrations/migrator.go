@@ -15,8 +15,8 @@ import (
 
 // A Migrator migrates the database that its pool connects to.
 type Migrator struct {
-	db *sql.DB
-	config
+	db     *sql.DB
+	config config
 }
 
 // New returns a migrator. It sends no SQL. Run needs two connections of the pool, which must have no read
@@ -38,11 +38,11 @@ func New(db *sql.DB, opts ...Option) (*Migrator, error) {
 // Plan returns what each step would do, assuming that the steps before it have run. It only reads.
 func (m *Migrator) Plan(ctx context.Context, steps ...Step) ([]*Plan, error) {
 	return withSession(ctx, m, func(s *session) ([]*Plan, error) {
-		v, err := s.survey(ctx)
+		v, err := s.surveyForPlan(ctx)
 		var plans []*Plan
 		for i := 0; err == nil && i < len(steps); i++ {
 			var p *Plan
-			p, err = v.plan(ctx, steps[i])
+			p, err = planStep(v, s.config, steps[i])
 			plans = append(plans, p)
 		}
 		return plans, err
@@ -64,14 +64,14 @@ func (m *Migrator) Run(ctx context.Context, step Step) (*Result, error) {
 		if err := s.lock(ctx); err != nil {
 			return nil, err
 		}
-		v, err := s.survey(ctx)
+		v, err := s.surveyForPlan(ctx)
 		if err == nil {
 			err = v.checkOrder(step)
 		}
 		if err != nil {
 			return nil, err
 		}
-		p, err := v.plan(ctx, step)
+		p, err := planStep(v, s.config, step)
 		if err == nil && len(p.Actions)+len(p.Blockers) > 0 {
 			err = s.carryOut(ctx, p)
 		}
@@ -90,30 +90,32 @@ func (s *session) carryOut(ctx context.Context, p *Plan) error {
 	if len(p.Blockers) > 0 {
 		return fmt.Errorf("%w:\n  %s", ErrBlocked, strings.Join(p.Blockers, "\n  "))
 	}
-	if err := s.confirm(p); err != nil {
+	if err := s.config.confirm(p); err != nil {
 		return err
 	}
 	// The question may have waited for a long time, and a stale MODIFY would undo somebody else's change.
-	v, err := s.survey(ctx)
+	v, err := s.surveyForPlan(ctx)
 	if err != nil {
 		return err
 	}
-	if fresh, err := v.plan(ctx, p.Step); err != nil {
+	fresh, err := planStep(v, s.config, p.Step)
+	if err != nil {
 		return err
-	} else if !sameActions(p, fresh) {
+	}
+	if !sameActions(p, fresh) {
 		return errors.New("migrations: the schema changed while the plan was being confirmed, and nothing was done: run the step again")
 	}
 
 	for i, action := range p.Actions {
 		s.at = Progress{Done: i, Total: len(p.Actions), Doing: action.Description}
-		s.progress(s.at)
+		s.config.progress(s.at)
 		if err := action.run(ctx, s); err != nil {
 			return errors.Join(
 				fmt.Errorf("migrations: %s stopped at action %d of %d (%s), and continues from there when it is run again: %w", p.Step, i+1, len(p.Actions), action.Description, err),
 				s.salvage(ctx))
 		}
 	}
-	s.progress(Progress{Done: len(p.Actions), Total: len(p.Actions)})
+	s.config.progress(Progress{Done: len(p.Actions), Total: len(p.Actions)})
 	return nil
 }
 

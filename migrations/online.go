@@ -30,6 +30,12 @@ func isCopyTrigger(t schema.Trigger) bool {
 	return strings.HasPrefix(t.Name, "pt_osc_") && strings.Contains(t.Body, "`"+scratchTable+"`")
 }
 
+func (r surveyor) findTool(context.Context) error {
+	_, err := exec.LookPath(onlineTool)
+	r.survey.hasTool = err == nil
+	return nil
+}
+
 // copyOnline has the tool copy a table that has no foreign keys left. The tool can lose rows and values without
 // a word, so it only makes the copy and keeps it up to date. The swap waits for proof that the two are equal.
 func (s *session) copyOnline(ctx context.Context, t *schema.Table, alter string, counter uint64) error {
@@ -58,7 +64,7 @@ func (s *session) copyOnline(ctx context.Context, t *schema.Table, alter string,
 }
 
 func (s *session) runTool(ctx context.Context, table schema.Name, alter string, flags ...string) error {
-	tries := fmt.Sprintf(":%d:1", max(s.lockPatience/(2*time.Second), 1))
+	tries := fmt.Sprintf(":%d:1", max(s.config.lockPatience/(2*time.Second), 1))
 	args := []string{
 		"--alter", alter, "--new-table-name", scratchTable, "--charset", "utf8mb4",
 		// It would otherwise call its maker's server, and connect to every replica.
@@ -67,13 +73,13 @@ func (s *session) runTool(ctx context.Context, table schema.Name, alter string, 
 		"--tries", "create_triggers" + tries + ",drop_triggers" + tries + ",swap_tables" + tries,
 	}
 	target := "D=" + table.Schema + ",t=" + table.Table
-	for _, part := range [][2]string{{"h", s.online.Host}, {"P", s.online.Port}, {"S", s.online.Socket}, {"u", s.online.User}} {
+	for _, part := range [][2]string{{"h", s.config.online.Host}, {"P", s.config.online.Port}, {"S", s.config.online.Socket}, {"u", s.config.online.User}} {
 		if part[1] != "" {
 			target += "," + part[0] + "=" + strings.ReplaceAll(part[1], ",", `\,`)
 		}
 	}
 	cmd := exec.CommandContext(ctx, onlineTool, slices.Concat(args, flags, []string{target})...)
-	cmd.Env = append(os.Environ(), "MYSQL_PWD="+s.online.Password)
+	cmd.Env = append(os.Environ(), "MYSQL_PWD="+s.config.online.Password)
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
 	err := runTied(cmd)
@@ -81,7 +87,7 @@ func (s *session) runTool(ctx context.Context, table schema.Name, alter string, 
 		return nil
 	}
 	text := output.String()
-	if password := s.online.Password; password != "" {
+	if password := s.config.online.Password; password != "" {
 		text = strings.ReplaceAll(text, password, "***")
 	}
 	return cmp.Or(ctx.Err(), fmt.Errorf("%s: %w\n%s", onlineTool, err, strings.TrimSpace(text[max(0, len(text)-2000):])))
@@ -93,14 +99,14 @@ func tryTool(ctx context.Context, s *session) error {
 	if err := s.exec(ctx, "DROP TABLE IF EXISTS "+schema.Name{Schema: s.database, Table: scratchTable}.SQL()); err != nil {
 		return err
 	}
-	return s.runTool(ctx, s.journal(), "ENGINE=InnoDB", "--dry-run")
+	return s.runTool(ctx, journalOf(s.database), "ENGINE=InnoDB", "--dry-run")
 }
 
 // planCleanUp removes what a killed copy left behind.
 func (p planner) planCleanUp() {
-	for _, n := range p.notes {
+	for _, n := range p.survey.notes {
 		if n.Copied != nil {
-			p.add(Action{Description: "clean up the interrupted copy of " + p.tableName(*n.Copied), SQL: []string{},
+			p.add(Action{Description: "clean up the interrupted copy of " + p.survey.tableName(*n.Copied), SQL: []string{},
 				run: func(ctx context.Context, s *session) error { return s.cleanUp(ctx, n) }})
 		}
 	}
@@ -112,12 +118,12 @@ func (s *session) cleanUp(ctx context.Context, n note) error {
 	if err != nil {
 		return err
 	}
-	live, err := catalog.Table(ctx, *n.Copied)
-	if err != nil {
+	if err := catalog.Load(ctx, s.conn, n.Copied.Schema); err != nil {
 		return err
 	}
+	live := catalog.Table(*n.Copied)
 	if live == nil {
-		return fmt.Errorf("%s is gone, so its copy is kept: once you have seen to that, run %s", n.Copied.SQL(), s.eraseSQL(n))
+		return fmt.Errorf("%s is gone, so its copy is kept: once you have seen to that, run %s", n.Copied.SQL(), eraseSQL(s.database, n))
 	}
 	var sql []string
 	for _, trigger := range live.Triggers {

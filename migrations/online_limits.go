@@ -1,8 +1,6 @@
 package migrations
 
 import (
-	"context"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,31 +20,28 @@ var (
 )
 
 // canCopyOnline reports whether the copy can be handed to the tool, and warns if only the table prevents that.
-func (p planner) canCopyOnline(ctx context.Context, t *schema.Table) (bool, error) {
-	if p.online == nil || p.Step != Widen {
-		return false, nil
+func (p planner) canCopyOnline(t *schema.Table) bool {
+	if p.config.online == nil || p.plan.Step != Widen {
+		return false
 	}
-	if _, err := exec.LookPath(onlineTool); err != nil {
+	if !p.survey.hasTool {
 		p.block("%s is not installed: Debian has it in percona-toolkit", onlineTool)
 	}
-	d, err := p.catalog.Definition(ctx, t)
-	if err != nil {
-		return false, err
+	if obstacle := onlineObstacle(t); obstacle != "" {
+		p.plan.Warnings = append(p.plan.Warnings, p.survey.tableName(t.Name)+" "+obstacle+", so it is copied with writes blocked")
+		return false
 	}
-	if obstacle := onlineObstacle(t, d); obstacle != "" {
-		p.Warnings = append(p.Warnings, p.tableName(t.Name)+" "+obstacle+", so it is copied with writes blocked")
-		return false, nil
-	}
-	if !p.grants.Allow("PROCESS", schema.Name{}) {
+	if !p.survey.grants.Allow("PROCESS", schema.Name{}) {
 		p.block("the account lacks the PROCESS privilege, by which an online copy finds foreign keys from other databases")
 	}
 	p.needTriggers(t)
 	p.need(schema.Name{Schema: t.Schema}, "CREATE", "DROP", "ALTER", "SELECT", "INSERT", "UPDATE", "DELETE", "LOCK TABLES")
-	return true, nil
+	return true
 }
 
 // onlineObstacle says why the tool would fail on a table or change it, or returns "".
-func onlineObstacle(t *schema.Table, d *sqltext.Definition) string {
+func onlineObstacle(t *schema.Table) string {
+	d := t.Definition
 	primary := slices.IndexFunc(t.Indexes, func(index *schema.Index) bool { return index.Name == "PRIMARY" })
 	switch {
 	case primary < 0:

@@ -1,66 +1,61 @@
 package migrations
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
 	"github.com/gormflake/gormflake/migrations/internal/schema"
 )
 
-// A planner builds one step's plan from a survey.
+// A planner builds one step's plan from a survey. It has no connection, so the plan depends on nothing else. An
+// action does its I/O later, on the session that it is given.
 type planner struct {
-	*survey
-	*Plan
+	survey *survey
+	config *config
+	plan   *Plan
 	drafts map[*foreignKey]*note // shared by the actions that drop and restore a key
 }
 
-func (v *survey) plan(ctx context.Context, step Step) (*Plan, error) {
-	var p planner
-	err := v.patiently(ctx, func(ctx context.Context) (err error) {
-		p = planner{v, &Plan{Step: step, Keys: v.describeKeys(), Columns: []Column{}, Suspects: v.suspects(), Blockers: []string{}, Actions: []Action{}}, map[*foreignKey]*note{}}
-		if p.Warnings, err = v.warnings(ctx); err != nil {
-			return err
-		}
-		return p.fill(ctx)
-	})
-	if err != nil {
-		return nil, fmt.Errorf("migrations: %w", err)
+func planStep(v *survey, c *config, step Step) (*Plan, error) {
+	plan := &Plan{
+		Step: step, Keys: v.describeKeys(), Columns: []Column{}, Suspects: v.suspects(),
+		Warnings: v.warnings(c.layout), Blockers: []string{}, Actions: []Action{},
 	}
-	return p.Plan, nil
-}
-
-func (p planner) fill(ctx context.Context) (err error) {
-	switch p.Step {
+	p := planner{survey: v, config: c, plan: plan, drafts: map[*foreignKey]*note{}}
+	switch step {
 	case Widen, All:
-		err = p.planWiden(ctx)
+		p.planWiden()
 	case Switch:
 		p.planSwitch()
 	case Rollback:
 		p.planRollback()
 	case Finish:
-		err = p.planFinish(ctx)
+		p.planFinish()
 	default:
-		return fmt.Errorf("%q is not a step", p.Step)
+		return nil, fmt.Errorf("migrations: %q is not a step", step)
 	}
-	p.Blockers = append(p.Blockers, p.strayReferences(ctx)...)
-	if err != nil || len(p.Actions) == 0 {
-		return err
+	plan.Blockers = append(plan.Blockers, v.strayReferences(c.references)...)
+	if len(plan.Actions) > 0 {
+		p.planJournal()
 	}
-	p.need(p.journal(), "SELECT", "INSERT", "UPDATE", "DELETE")
-	if !p.hasJournal {
-		p.need(p.journal(), "CREATE")
-	}
-	journal, err := p.journalAction(ctx, p.Step)
-	p.Actions = slices.Insert(p.Actions, 0, journal)
-	return err
+	return plan, nil
 }
 
-func (p planner) add(actions ...Action) { p.Actions = append(p.Actions, actions...) }
+// planJournal puts the writing of the journal before every other action.
+func (p planner) planJournal() {
+	journal := journalOf(p.survey.database)
+	p.need(journal, "SELECT", "INSERT", "UPDATE", "DELETE")
+	if !p.survey.hasJournal {
+		p.need(journal, "CREATE")
+	}
+	p.plan.Actions = slices.Insert(p.plan.Actions, 0, p.survey.journalAction(p.plan.Step))
+}
+
+func (p planner) add(actions ...Action) { p.plan.Actions = append(p.plan.Actions, actions...) }
 
 func (p planner) block(format string, args ...any) {
-	if blocker := fmt.Sprintf(format, args...); !slices.Contains(p.Blockers, blocker) {
-		p.Blockers = append(p.Blockers, blocker)
+	if blocker := fmt.Sprintf(format, args...); !slices.Contains(p.plan.Blockers, blocker) {
+		p.plan.Blockers = append(p.plan.Blockers, blocker)
 	}
 }
 
@@ -68,18 +63,18 @@ func (p planner) block(format string, args ...any) {
 func (p planner) need(on schema.Name, privileges ...string) {
 	for _, privilege := range privileges {
 		switch {
-		case p.grants.Allow(privilege, on):
+		case p.survey.grants.Allow(privilege, on):
 		case on.Table == "":
 			p.block("the account lacks the %s privilege on the database %s", privilege, readable(on.Schema))
 		default:
-			p.block("the account lacks the %s privilege on %s", privilege, p.tableName(on))
+			p.block("the account lacks the %s privilege on %s", privilege, p.survey.tableName(on))
 		}
 	}
 }
 
 func (p planner) needTriggers(t *schema.Table) {
 	p.need(t.Name, "TRIGGER", "SELECT")
-	if p.triggersNeedSuper && !p.grants.Allow("SUPER", schema.Name{}) {
+	if p.survey.server.triggersNeedSuper && !p.survey.grants.Allow("SUPER", schema.Name{}) {
 		p.block("with the binary log on, a trigger needs the SUPER privilege or log_bin_trust_function_creators = ON")
 	}
 }

@@ -1,9 +1,7 @@
 package migrations
 
 import (
-	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -21,16 +19,12 @@ func narrowVariable(body sqltext.Tokens, likely map[string]*key) string {
 	return ""
 }
 
-func (v *survey) triggerWarnings(ctx context.Context) (found []string, err error) {
+func (v *survey) triggerWarnings() (found []string) {
 	likely := v.keysByLikelyName()
 	for _, t := range v.tables {
 		for _, trigger := range ownTriggers(t) {
 			name, body := "the trigger "+readable(trigger.Name), sqltext.Tokenize(trigger.Body)
-			more, err := v.bodyWarnings(ctx, name, t, body, likely)
-			if err != nil {
-				return nil, err
-			}
-			found = append(found, more...)
+			found = append(found, v.bodyWarnings(name, t, body, likely)...)
 			for _, c := range t.Columns {
 				if v.reasons[c] != "" && handsOn(body, c.Name) {
 					found = append(found, fmt.Sprintf("%s hands %s to a variable or a procedure: confirm any column that it reaches that way", name, v.columnName(c)))
@@ -38,20 +32,17 @@ func (v *survey) triggerWarnings(ctx context.Context) (found []string, err error
 			}
 		}
 	}
-	return found, nil
+	return found
 }
 
 // bodyWarnings looks at a trigger of the table own, or at a routine, for which own has only a database.
-func (v *survey) bodyWarnings(ctx context.Context, name string, own *schema.Table, body sqltext.Tokens, likely map[string]*key) (found []string, err error) {
+func (v *survey) bodyWarnings(name string, own *schema.Table, body sqltext.Tokens, likely map[string]*key) (found []string) {
 	if variable := narrowVariable(body, likely); variable != "" {
 		found = append(found, name+" declares "+variable)
 	}
 	written := map[*schema.Table]bool{} // true if with its key
 	for _, w := range writesOf(body) {
-		to, err := v.target(ctx, own, w)
-		if err != nil {
-			return nil, err
-		}
+		to := v.target(own, w)
 		if to == nil {
 			continue
 		}
@@ -67,33 +58,25 @@ func (v *survey) bodyWarnings(ctx context.Context, name string, own *schema.Tabl
 			found = append(found, fmt.Sprintf("%s inserts into %s without an ID, which fails once that table is switched: leave it out of the migration", name, v.tableName(k.Table.Name)))
 		}
 	}
-	return found, nil
+	return found
 }
 
-func (v *survey) routineWarnings(ctx context.Context) (found []string, err error) {
-	likely, bodies := v.keysByLikelyName(), map[string]sqltext.Tokens{}
-	err = schema.Each(ctx, v.conn, func(row []string) { bodies[row[0]] = sqltext.Tokenize(row[1]) },
-		"SELECT routine_name, routine_definition FROM information_schema.routines WHERE routine_schema = ?", v.database)
-	if err != nil {
-		return nil, err
-	}
-	for _, routine := range slices.Sorted(maps.Keys(bodies)) {
-		more, err := v.bodyWarnings(ctx, "the routine "+readable(routine), &schema.Table{Name: schema.Name{Schema: v.database}}, bodies[routine], likely)
-		if err != nil {
-			return nil, err
+func (v *survey) routineWarnings() (found []string) {
+	likely := v.keysByLikelyName()
+	for _, r := range v.routines {
+		name := "the routine " + readable(r.name)
+		found = append(found, v.bodyWarnings(name, &schema.Table{Name: schema.Name{Schema: v.database}}, r.body, likely)...)
+		for _, p := range r.parameters {
+			switch {
+			case !schema.Narrow(p.kind):
+			case p.name == "" && (likelyKey(likely, r.name) != nil || v.selectsKey(r.body)):
+				found = append(found, fmt.Sprintf("%s returns %s", name, p.kind))
+			case p.name != "" && (likelyKey(likely, p.name) != nil || v.meetsKey(r.body, strings.ToLower(p.name))):
+				found = append(found, fmt.Sprintf("%s takes %s as %s", name, readable(p.name), p.kind))
+			}
 		}
-		found = append(found, more...)
 	}
-	err = schema.Each(ctx, v.conn, func(row []string) {
-		switch routine, parameter, kind := row[0], row[1], strings.ToLower(row[2]); {
-		case !schema.Narrow(kind):
-		case parameter == "" && (likelyKey(likely, routine) != nil || v.selectsKey(bodies[routine])):
-			found = append(found, fmt.Sprintf("the routine %s returns %s", readable(routine), kind))
-		case parameter != "" && (likelyKey(likely, parameter) != nil || v.meetsKey(bodies[routine], strings.ToLower(parameter))):
-			found = append(found, fmt.Sprintf("the routine %s takes %s as %s", readable(routine), readable(parameter), kind))
-		}
-	}, "SELECT specific_name, parameter_name, dtd_identifier FROM information_schema.parameters WHERE specific_schema = ? ORDER BY specific_name, ordinal_position", v.database)
-	return found, err
+	return found
 }
 
 // selectsKey reports whether a routine selects a column that holds a key, or its MIN or MAX.

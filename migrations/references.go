@@ -33,11 +33,6 @@ func parseReference(text, database string) (child, parent columnName, err error)
 	return name(parts[1:]), name(parts[4:]), nil
 }
 
-func (v *survey) column(ctx context.Context, name columnName) (*schema.Column, error) {
-	t, err := v.catalog.Table(ctx, name.Name)
-	return t.Column(name.Column), err
-}
-
 // An edge leads from a column to one that must be as wide.
 type edge struct {
 	to     columnName
@@ -45,15 +40,40 @@ type edge struct {
 }
 
 // findHolders follows foreign keys, confirmed references and triggers from the keys, as far as they lead.
-func (v *survey) findHolders(ctx context.Context) error {
-	edges := map[columnName][]edge{}
+func (r surveyor) findHolders(ctx context.Context) error {
+	v := r.survey
+	v.holders, v.unseen, v.reasons = nil, nil, map[*schema.Column]string{}
+	queue, edges := v.declaredEdges()
+	for ; len(queue) > 0; queue = queue[1:] {
+		next := queue[0]
+		if err := r.load(ctx, next.to.Name); err != nil {
+			return err
+		}
+		switch c := v.column(next.to); {
+		case c == nil && !v.grants.Allow("SELECT", schema.Name{Schema: next.to.Schema}):
+			v.unseen = append(v.unseen, v.tableName(next.to.Name))
+		case c == nil || v.reasons[c] != "":
+		default:
+			v.holders, v.reasons[c] = append(v.holders, c), next.reason
+			if err := r.loadTriggerTargets(ctx, c.Table); err != nil {
+				return err
+			}
+			queue = append(append(queue, edges[columnName{c.Table.Name, strings.ToLower(c.Name)}]...), v.triggerCopies(c)...)
+		}
+	}
+	return nil
+}
+
+// declaredEdges returns the columns to start from, and the edges of foreign keys and confirmed references. Those
+// are listed under the column that they lead from, with its name in lower case.
+func (v *survey) declaredEdges() (starts []edge, edges map[columnName][]edge) {
+	edges = map[columnName][]edge{}
 	link := func(from, to columnName, reason string) {
 		from.Column = strings.ToLower(from.Column)
 		edges[from] = append(edges[from], edge{to, reason})
 	}
-	var queue []edge
 	for _, k := range v.keys {
-		queue = append(queue, edge{nameOf(k.Column), "the key"})
+		starts = append(starts, edge{nameOf(k.Column), "the key"})
 	}
 	// Both ends of a foreign key need one type, so it leads both ways.
 	for _, k := range v.foreignKeys {
@@ -61,61 +81,42 @@ func (v *survey) findHolders(ctx context.Context) error {
 			child, parent := columnName{k.Child, k.Columns[i]}, columnName{k.Parent, k.ParentColumns[i]}
 			link(parent, child, "foreign key "+readable(k.Name))
 			link(child, parent, "foreign key "+readable(k.Name))
-			if half, err := v.halfWidened(ctx, k, child, parent); err != nil {
-				return err
-			} else if half {
-				queue = append(queue, edge{child, "an earlier run"})
+			if v.halfWidened(k, i) {
+				starts = append(starts, edge{child, "an earlier run"})
 			}
 		}
-	}
-	if err := v.confirmReferences(ctx); err != nil {
-		return err
 	}
 	for _, reference := range v.confirmed {
 		link(reference[1], reference[0], "a confirmed reference")
 	}
-
-	for ; len(queue) > 0; queue = queue[1:] {
-		c, err := v.column(ctx, queue[0].to)
-		switch {
-		case err != nil:
-			return err
-		case c == nil && !v.grants.Allow("SELECT", schema.Name{Schema: queue[0].to.Schema}):
-			v.unseen = append(v.unseen, v.tableName(queue[0].to.Name))
-		case c == nil || v.reasons[c] != "":
-		default:
-			v.holders, v.reasons[c] = append(v.holders, c), queue[0].reason
-			copies, err := v.triggerCopies(ctx, c)
-			if err != nil {
-				return err
-			}
-			queue = append(append(queue, edges[columnName{c.Table.Name, strings.ToLower(c.Name)}]...), copies...)
-		}
-	}
-	return nil
+	return starts, edges
 }
 
-// halfWidened reports whether an interrupted run, perhaps of other tables, left a foreign key's ends unequal.
-func (v *survey) halfWidened(ctx context.Context, k *foreignKey, child, parent columnName) (bool, error) {
+// halfWidened reports whether an interrupted run, perhaps of other tables, left the ends of a foreign key's
+// column unequal.
+func (v *survey) halfWidened(k *foreignKey, column int) bool {
 	if k.present {
-		return false, nil
+		return false
 	}
-	a, errA := v.column(ctx, child)
-	b, errB := v.column(ctx, parent)
-	return a != nil && b != nil && a.Narrow() != b.Narrow(), cmp.Or(errA, errB)
+	child, parent := v.column(columnName{k.Child, k.Columns[column]}), v.column(columnName{k.Parent, k.ParentColumns[column]})
+	return child != nil && parent != nil && child.Narrow() != parent.Narrow()
 }
 
-func (v *survey) confirmReferences(ctx context.Context) error {
+func (r surveyor) confirmReferences(ctx context.Context) error {
+	v := r.survey
 	for _, n := range v.notes {
 		if n.Reference != nil {
 			v.confirmed = append(v.confirmed, *n.Reference)
 		}
 	}
-	for _, text := range v.references {
+	for _, text := range r.config.references {
 		child, parent, _ := parseReference(text, v.database) // checked by the option
 		for _, name := range []columnName{child, parent} {
-			if c, err := v.column(ctx, name); c == nil {
-				return cmp.Or(err, fmt.Errorf("the reference %s names %s, which does not exist", text, name.sql()))
+			if err := r.load(ctx, name.Name); err != nil {
+				return err
+			}
+			if v.column(name) == nil {
+				return fmt.Errorf("the reference %s names %s, which does not exist", text, name.sql())
 			}
 		}
 		v.confirmed = append(v.confirmed, [2]columnName{child, parent})
@@ -124,10 +125,10 @@ func (v *survey) confirmReferences(ctx context.Context) error {
 }
 
 // strayReferences returns the given references that lead from none of the keys.
-func (v *survey) strayReferences(ctx context.Context) (stray []string) {
-	for _, text := range v.references {
+func (v *survey) strayReferences(references []string) (stray []string) {
+	for _, text := range references {
 		_, parent, _ := parseReference(text, v.database)
-		if c, _ := v.column(ctx, parent); v.reasons[c] == "" {
+		if v.reasons[v.column(parent)] == "" {
 			stray = append(stray, "the reference "+text+" is to a column that is not being migrated: the key goes on the right")
 		}
 	}

@@ -28,19 +28,25 @@ const (
 
 // A session is the connection on which a migration works.
 type session struct {
-	*Migrator
+	db       *sql.DB
+	config   *config
 	conn     *sql.Conn
 	control  *sql.Conn // idle, except to cancel conn's statement
 	id       string
 	database string
-	mariaDB  bool
+	server   server
+	at       Progress
+}
+
+// A server is what a plan needs to know of the server and its settings.
+type server struct {
+	mariaDB bool
 	// triggersNeedSuper is true with the binary log on, unless the server trusts their creators.
 	triggersNeedSuper bool
-	at                Progress
 }
 
 func withSession[T any](ctx context.Context, m *Migrator, do func(*session) (T, error)) (result T, err error) {
-	s := &session{Migrator: m}
+	s := &session{db: m.db, config: &m.config}
 	defer func() {
 		dialect.Discard(s.conn)
 		dialect.Discard(s.control)
@@ -73,7 +79,7 @@ func (s *session) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.id, s.database, s.mariaDB, s.triggersNeedSuper = row[0], row[1], strings.Contains(row[2], "MariaDB"), row[3] == "1"
+	s.id, s.database, s.server.mariaDB, s.server.triggersNeedSuper = row[0], row[1], strings.Contains(row[2], "MariaDB"), row[3] == "1"
 	if s.database == "" {
 		return errors.New("the DSN names no database")
 	}
@@ -105,7 +111,7 @@ func (s *session) lock(ctx context.Context) (err error) {
 		if ok, err := take(s.conn, "statement"); ok || err != nil {
 			return err
 		}
-		s.progress(Progress{Doing: "waiting for a statement of an earlier run to end on the server", Waiting: true})
+		s.config.progress(Progress{Doing: "waiting for a statement of an earlier run to end on the server", Waiting: true})
 	}
 }
 
@@ -150,15 +156,15 @@ func (s *session) exec(ctx context.Context, statement string, args ...any) error
 }
 
 func (s *session) patiently(ctx context.Context, run func(context.Context) error) error {
-	for deadline := time.Now().Add(s.lockPatience); ; {
+	for deadline := time.Now().Add(s.config.lockPatience); ; {
 		err := s.cancellable(ctx, run)
 		if dialect.MySQLNumber(err) != errLockTimeout && !dialect.IsConflict(err) && !errors.Is(err, errLongQuery) {
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("a long transaction has held the table for over %v: %w", s.lockPatience, err)
+			return fmt.Errorf("a long transaction has held the table for over %v: %w", s.config.lockPatience, err)
 		}
-		s.progress(Progress{Done: s.at.Done, Total: s.at.Total, Doing: "waiting for a long transaction: " + s.at.Doing, Waiting: true})
+		s.config.progress(Progress{Done: s.at.Done, Total: s.at.Total, Doing: "waiting for a long transaction: " + s.at.Doing, Waiting: true})
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

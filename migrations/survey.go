@@ -1,26 +1,30 @@
 package migrations
 
 import (
-	"context"
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrations/internal/schema"
 	"github.com/gormflake/gormflake/migrations/internal/sqltext"
 )
 
-// A survey is the live schema and the journal at one moment, and what follows from them.
+// A survey is the live schema and the journal at one moment, and what follows from them. It holds no
+// connection: a surveyor fills it, and a planner only reads it.
 type survey struct {
-	*session
+	database   string
+	server     server
+	taken      time.Time
 	catalog    *schema.Catalog
 	grants     schema.Grants
 	tables     []*schema.Table // of the session's database
 	hasJournal bool
 	notes      []note
+	routines   []routine
+	hasTool    bool // pt-online-schema-change is installed
 
 	keys        []*key
 	foreignKeys []*foreignKey
@@ -28,7 +32,7 @@ type survey struct {
 	// holders are all columns that hold the keys, in the order found, and reasons says why each does.
 	holders []*schema.Column
 	reasons map[*schema.Column]string
-	parents map[schema.Name][]schema.Name // built on first use
+	parents map[schema.Name][]schema.Name // by foreign keys
 	unseen  []string                      // tables that hold a key and are hidden from the account
 }
 
@@ -49,41 +53,53 @@ type foreignKey struct {
 // pending reports whether a run has taken the key away and not yet accounted for its orphans.
 func (k *foreignKey) pending() bool { return k.note != nil && (!k.present || k.note.Slipped == 0) }
 
-func (s *session) survey(ctx context.Context) (*survey, error) {
-	v := &survey{session: s, reasons: map[*schema.Column]string{}}
-	// Reading a definition needs a lock too, and so may have to wait.
-	err := s.patiently(ctx, func(ctx context.Context) error {
-		*v = survey{session: s, reasons: map[*schema.Column]string{}}
-		for _, read := range []func(context.Context) error{v.readCatalog, v.selectKeys, v.findHolders, v.measureKeys} {
-			if err := read(ctx); err != nil {
-				return err
-			}
+func (v *survey) selectKeys(tables []string) error {
+	noted := map[schema.Name]*note{}
+	for i, n := range v.notes {
+		if n.Key != nil {
+			noted[n.Key.Name] = &v.notes[i]
 		}
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("migrations: %w", err)
 	}
-	return v, nil
+	candidates := map[string]*key{}
+	for _, t := range v.tables {
+		k := &key{Column: t.Counter, note: noted[t.Name]}
+		if k.Column == nil && k.note != nil {
+			k.Column = t.Column(k.note.Key.Column)
+		}
+		if candidates[t.Table] = k; k.Column != nil && !isScratch(t.Table) && (len(tables) == 0 || slices.Contains(tables, t.Table)) {
+			v.keys = append(v.keys, k)
+		}
+	}
+	for _, name := range tables {
+		if k := candidates[name]; k == nil {
+			return fmt.Errorf("the database %s has no table %s that this account can see", v.database, sqltext.Quote(name))
+		} else if k.Column == nil {
+			return fmt.Errorf("the table %s has no AUTO_INCREMENT column", sqltext.Quote(name))
+		}
+	}
+	return nil
 }
 
-func (v *survey) readCatalog(ctx context.Context) (err error) {
-	if v.grants, err = schema.ReadGrants(ctx, v.conn); err != nil {
-		return err
+func stateOf(k *key) State {
+	fenced, guarded := k.Table.HasTrigger(fenceName(k.Table)), k.Table.HasTrigger(guardName(k.Table))
+	switch {
+	case k.Narrow():
+		return Narrow
+	case k.Table.Counter == nil:
+		return Finished
+	case fenced && guarded:
+		return Interrupted
+	case fenced:
+		return Switched
+	case guarded:
+		return RolledBack
+	default:
+		return Widened
 	}
-	if v.catalog, err = schema.Read(ctx, v.conn); err != nil {
-		return err
-	}
-	if v.tables, err = v.catalog.Tables(ctx, v.database); err != nil {
-		return err
-	}
-	if journal, _ := v.catalog.Table(ctx, v.journal()); journal != nil {
-		v.hasJournal = true
-		if v.notes, err = v.readJournal(ctx); err != nil {
-			return err
-		}
-	}
+}
 
+// addForeignKeys lists those that the catalog has, and those that the journal says are absent.
+func (v *survey) addForeignKeys() {
 	byID := map[string]*foreignKey{}
 	for _, k := range v.catalog.ForeignKeys {
 		byID[k.ID()] = &foreignKey{ForeignKey: k, present: true}
@@ -98,71 +114,13 @@ func (v *survey) readCatalog(ctx context.Context) (err error) {
 			v.foreignKeys = append(v.foreignKeys, &foreignKey{ForeignKey: *n.ForeignKey, note: &v.notes[i]})
 		}
 	}
-	return nil
+	for _, k := range v.foreignKeys {
+		v.parents[k.Child] = append(v.parents[k.Child], k.Parent)
+	}
 }
 
-func (v *survey) selectKeys(context.Context) error {
-	noted := map[schema.Name]*note{}
-	for i, n := range v.notes {
-		if n.Key != nil {
-			noted[n.Key.Name] = &v.notes[i]
-		}
-	}
-	candidates := map[string]*key{}
-	for _, t := range v.tables {
-		k := &key{Column: t.Counter, note: noted[t.Name]}
-		if k.Column == nil && k.note != nil {
-			k.Column = t.Column(k.note.Key.Column)
-		}
-		if candidates[t.Table] = k; k.Column != nil && !isScratch(t.Table) && (len(v.config.tables) == 0 || slices.Contains(v.config.tables, t.Table)) {
-			v.keys = append(v.keys, k)
-		}
-	}
-	for _, name := range v.config.tables {
-		if k := candidates[name]; k == nil {
-			return fmt.Errorf("the database %s has no table %s that this account can see", v.database, sqltext.Quote(name))
-		} else if k.Column == nil {
-			return fmt.Errorf("the table %s has no AUTO_INCREMENT column", sqltext.Quote(name))
-		}
-	}
-	return nil
-}
-
-func (v *survey) measureKeys(ctx context.Context) error {
-	for _, k := range v.keys {
-		d, err := v.catalog.Definition(ctx, k.Table)
-		if err != nil {
-			return err
-		}
-		// An AUTO_INCREMENT column has an index, so this reads one row.
-		row, err := schema.Row(ctx, v.conn, "SELECT MAX("+sqltext.Quote(k.Name)+") FROM "+k.Table.SQL())
-		if err != nil {
-			return fmt.Errorf("reading the highest ID of %s: %w", k.Table.SQL(), err)
-		}
-		stored, _ := strconv.ParseUint(row[0], 10, 64) // none, or only negative ones
-		k.counter = d.Counter()
-		k.highest = max(stored, k.counter-1)
-
-		if k.Table.Counter != nil && v.hidesTriggers(k) {
-			return fmt.Errorf("the account lacks the TRIGGER privilege on %s, so it cannot see whether that table is switched", v.tableName(k.Table.Name))
-		}
-		fenced, guarded := k.Table.HasTrigger(fenceName(k.Table)), k.Table.HasTrigger(guardName(k.Table))
-		switch {
-		case k.Narrow():
-			k.state = Narrow
-		case k.Table.Counter == nil:
-			k.state = Finished
-		case fenced && guarded:
-			k.state = Interrupted
-		case fenced:
-			k.state = Switched
-		case guarded:
-			k.state = RolledBack
-		default:
-			k.state = Widened
-		}
-	}
-	return nil
+func (v *survey) column(name columnName) *schema.Column {
+	return v.catalog.Table(name.Name).Column(name.Column)
 }
 
 // hidesTriggers reports whether a key's table may have a fence or a guard that the account cannot see.

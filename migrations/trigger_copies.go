@@ -1,7 +1,6 @@
 package migrations
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -113,49 +112,33 @@ func handsOn(body sqltext.Tokens, column string) bool {
 }
 
 // target returns the column that a trigger of this table writes, or nil.
-func (v *survey) target(ctx context.Context, own *schema.Table, w write) (*schema.Column, error) {
+func (v *survey) target(own *schema.Table, w write) *schema.Column {
 	t := own
 	if w.table != (schema.Name{}) {
-		database := own.Schema
-		if w.table.Schema != "" && !strings.EqualFold(w.table.Schema, database) {
-			row, err := schema.Row(ctx, v.conn, "SELECT schema_name FROM information_schema.schemata WHERE LOWER(schema_name) = ?", w.table.Schema)
-			if row == nil {
-				return nil, err
-			}
-			database = row[0]
+		name := w.table
+		if name.Schema == "" || strings.EqualFold(name.Schema, own.Schema) {
+			name.Schema = own.Schema
 		}
-		tables, err := v.catalog.Tables(ctx, database)
-		at := slices.IndexFunc(tables, func(t *schema.Table) bool { return strings.EqualFold(t.Table, w.table.Table) })
-		if at < 0 {
-			return nil, err
-		}
-		t = tables[at]
+		t = v.catalog.Find(name)
 	}
-	if w.column == "" {
+	if t != nil && w.column == "" {
 		if visible := slices.DeleteFunc(slices.Clone(t.Columns), func(c *schema.Column) bool { return c.Invisible }); w.position < len(visible) {
-			return visible[w.position], nil
+			return visible[w.position]
 		}
 	}
-	return t.Column(w.column), nil
+	return t.Column(w.column)
 }
 
 // triggerCopies returns the columns into which a trigger provably copies this one.
-func (v *survey) triggerCopies(ctx context.Context, c *schema.Column) (edges []edge, err error) {
+func (v *survey) triggerCopies(c *schema.Column) (edges []edge) {
 	for _, trigger := range ownTriggers(c.Table) {
 		for _, w := range writesOf(sqltext.Tokenize(trigger.Body)) {
-			if !w.copies(c.Name) {
-				continue
-			}
-			to, err := v.target(ctx, c.Table, w)
-			if err != nil {
-				return nil, err
-			}
-			if to != nil {
+			if to := v.target(c.Table, w); to != nil && w.copies(c.Name) {
 				edges = append(edges, edge{nameOf(to), "copied by the trigger " + readable(trigger.Name)})
 			}
 		}
 	}
-	return edges, nil
+	return edges
 }
 
 // ownTriggers leaves out the triggers of a migration.

@@ -80,7 +80,7 @@ func (p planner) needSwap(t *schema.Table) {
 }
 
 func (p planner) planSwitch() {
-	for _, k := range p.keys {
+	for _, k := range p.survey.keys {
 		var sql []string
 		switch k.state {
 		case Switched, Finished:
@@ -93,25 +93,25 @@ func (p planner) planSwitch() {
 			sql = createFence(k)
 		}
 		p.needSwap(k.Table)
-		parents := p.parentsOf(k.Table)
-		p.add(Action{Description: "put up the fence on " + p.tableName(k.Table.Name), SQL: swap(k.Table, sql...), run: func(ctx context.Context, s *session) error {
+		parents := p.survey.parentsOf(k.Table)
+		p.add(Action{Description: "put up the fence on " + p.survey.tableName(k.Table.Name), SQL: swap(k.Table, sql...), run: func(ctx context.Context, s *session) error {
 			return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error { return runAll(ctx, s.conn, sql...) })
 		}})
 	}
 }
 
 func (p planner) planRollback() {
-	for _, k := range p.keys {
+	for _, k := range p.survey.keys {
 		if k.state == Finished {
-			p.Warnings = append(p.Warnings, p.tableName(k.Table.Name)+" is finished, and stays with the plugin")
+			p.plan.Warnings = append(p.plan.Warnings, p.survey.tableName(k.Table.Name)+" is finished, and stays with the plugin")
 		}
 		if k.state != Switched && k.state != Interrupted {
 			continue
 		}
 		p.needSwap(k.Table)
 		p.need(k.Table.Name, "ALTER")
-		parents := p.parentsOf(k.Table)
-		p.add(Action{Description: "put up the guard on " + p.tableName(k.Table.Name), SQL: swap(k.Table, guardStatements(k, p.safeCounter(k.counter, nil))...),
+		parents := p.survey.parentsOf(k.Table)
+		p.add(Action{Description: "put up the guard on " + p.survey.tableName(k.Table.Name), SQL: swap(k.Table, guardStatements(k, p.config.safeCounter(k.counter, nil))...),
 			run: func(ctx context.Context, s *session) error { return s.guard(ctx, k, parents) }})
 	}
 }
@@ -134,7 +134,7 @@ func (s *session) guard(ctx context.Context, k *key, parents []schema.Name) erro
 	return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error {
 		err := schema.Each(ctx, s.conn, func(row []string) {
 			id, _ := sqltype.Parse(row[0])
-			busy[s.layout.Decode(id).Node] = true
+			busy[s.config.layout.Decode(id).Node] = true
 		}, fmt.Sprintf("SELECT %s FROM %s ORDER BY 1 DESC LIMIT 2000", sqltext.Quote(k.Name), k.Table.SQL()))
 		if err != nil {
 			return err
@@ -143,7 +143,7 @@ func (s *session) guard(ctx context.Context, k *key, parents []schema.Name) erro
 		if err != nil {
 			return err
 		}
-		return runAll(ctx, s.conn, guardStatements(k, s.safeCounter(d.Counter(), busy))...)
+		return runAll(ctx, s.conn, guardStatements(k, s.config.safeCounter(d.Counter(), busy))...)
 	})
 }
 
@@ -166,21 +166,18 @@ func (c *config) safeCounter(counter uint64, busy map[int64]bool) uint64 {
 	return (counter>>below+1)<<below | uint64(node)<<l.SequenceBits
 }
 
-func (p planner) planFinish(ctx context.Context) error {
-	for _, k := range p.keys {
+func (p planner) planFinish() {
+	for _, k := range p.survey.keys {
 		if k.Table.Counter != nil {
-			if err := p.planCopy(ctx, &change{table: k.Table, dropCounter: true}); err != nil {
-				return err
-			}
+			p.planCopy(&change{table: k.Table, dropCounter: true})
 		}
-		if p.dropFence {
-			if p.hidesTriggers(k) {
+		if p.config.dropFence {
+			if p.survey.hidesTriggers(k) {
 				p.need(k.Table.Name, "TRIGGER")
 			}
 			p.planDropTriggers(k.Table, fenceName(k.Table))
 		}
 	}
-	return nil
 }
 
 func (p planner) planDropTriggers(t *schema.Table, name string) {

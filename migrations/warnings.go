@@ -1,7 +1,6 @@
 package migrations
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,25 +8,17 @@ import (
 
 	"github.com/gormflake/gormflake/migrations/internal/schema"
 	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/snowflake"
 )
 
 // warnings returns what the ALTERs will accept and the first snowflake may not.
-func (v *survey) warnings(ctx context.Context) ([]string, error) {
-	found := append([]string{}, v.idsAhead()...)
+func (v *survey) warnings(layout snowflake.Layout) []string {
+	found := append([]string{}, v.idsAhead(layout)...)
 	for _, c := range v.holders {
-		d, err := v.catalog.Definition(ctx, c.Table)
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, v.tableWarnings(c, d)...)
+		found = append(found, v.tableWarnings(c)...)
 	}
-	for _, more := range []func(context.Context) ([]string, error){v.triggerWarnings, v.routineWarnings} {
-		warnings, err := more(ctx)
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, warnings...)
-	}
+	found = append(found, v.triggerWarnings()...)
+	found = append(found, v.routineWarnings()...)
 	if !v.grants.Allow("SELECT", schema.Name{}) {
 		found = append(found, "this account cannot see every database, so a foreign key from another one would be missed, and would stop widen")
 	}
@@ -37,12 +28,12 @@ func (v *survey) warnings(ctx context.Context) ([]string, error) {
 	if !v.grants.Allow("TRIGGER", schema.Name{Schema: v.database}) {
 		found = append(found, "this account lacks TRIGGER on the database, so columns that a trigger copies a key into would be missed")
 	}
-	return found, nil
+	return found
 }
 
-func (v *survey) idsAhead() (found []string) {
+func (v *survey) idsAhead(layout snowflake.Layout) (found []string) {
 	// Nodes run up to a second ahead, and their clocks differ.
-	_, last := v.layout.Range(v.layout.Epoch, time.Now().Add(10*time.Second))
+	_, last := layout.Range(layout.Epoch, v.taken.Add(10*time.Second))
 	for _, k := range v.keys {
 		if k.highest > uint64(last) {
 			found = append(found, fmt.Sprintf("%s has reached %d, which is ahead of the generator's time, so the plugin will refuse to insert there: "+
@@ -52,8 +43,8 @@ func (v *survey) idsAhead() (found []string) {
 	return found
 }
 
-func (v *survey) tableWarnings(c *schema.Column, d *sqltext.Definition) (found []string) {
-	name := v.columnName(c)
+func (v *survey) tableWarnings(c *schema.Column) (found []string) {
+	name, d := v.columnName(c), c.Table.Definition
 	for _, other := range c.Table.Columns {
 		if other.Narrow() && v.reasons[other] == "" && sqltext.Tokenize(other.Expression).Names(c.Name) {
 			found = append(found, fmt.Sprintf("the generated column %s is %s and computed from %s, so it may overflow", v.columnName(other), other.Type, name))

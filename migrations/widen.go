@@ -1,7 +1,6 @@
 package migrations
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,19 +30,19 @@ func (p planner) changes() (changes []*change, byTable map[schema.Name]*change) 
 		}
 		return byTable[t.Name]
 	}
-	for _, c := range p.holders {
+	for _, c := range p.survey.holders {
 		if !c.Narrow() {
 			continue
 		}
 		if c.WideType() == "" {
-			p.block("%s is %s, and only a person can say what it should become: change it by hand", p.columnName(c), c.Type)
+			p.block("%s is %s, and only a person can say what it should become: change it by hand", p.survey.columnName(c), c.Type)
 			continue
 		}
 		of(c.Table).widen = append(of(c.Table).widen, c)
-		p.Columns = append(p.Columns, Column{p.tableName(c.Table.Name), c.Name, c.Type, c.WideType(), p.reasons[c]})
+		p.plan.Columns = append(p.plan.Columns, Column{p.survey.tableName(c.Table.Name), c.Name, c.Type, c.WideType(), p.survey.reasons[c]})
 	}
-	for _, k := range p.keys {
-		if p.Step == All && k.Table.Counter != nil {
+	for _, k := range p.survey.keys {
+		if p.plan.Step == All && k.Table.Counter != nil {
 			of(k.Table).dropCounter = true
 		}
 	}
@@ -52,17 +51,14 @@ func (p planner) changes() (changes []*change, byTable map[schema.Name]*change) 
 
 // planWiden copies one table after another. A foreign key is absent from just before the first of its two
 // tables is copied until just after the second.
-func (p planner) planWiden(ctx context.Context) error {
-	for _, table := range p.unseen {
+func (p planner) planWiden() {
+	for _, table := range p.survey.unseen {
 		p.block("%s holds a key, and this account cannot see it", table)
 	}
 	p.planCleanUp()
 	changes, byTable := p.changes()
 	for _, c := range changes {
-		var err error
-		if c.online, err = p.canCopyOnline(ctx, c.table); err != nil {
-			return err
-		}
+		c.online = p.canCopyOnline(c.table)
 	}
 	if slices.ContainsFunc(changes, func(c *change) bool { return c.online }) {
 		p.add(Action{Description: "check that " + onlineTool + " can connect", SQL: []string{}, run: tryTool})
@@ -70,7 +66,7 @@ func (p planner) planWiden(ctx context.Context) error {
 	// waiting holds, for each foreign key that must go, the copies that it waits for.
 	waiting, touching := map[*foreignKey]int{}, map[*change][]*foreignKey{}
 	var ready []*foreignKey
-	for _, k := range p.foreignKeys {
+	for _, k := range p.survey.foreignKeys {
 		for _, c := range slices.Compact([]*change{byTable[k.Child], byTable[k.Parent]}) {
 			if c != nil && c.disturbs(k.ForeignKey) {
 				waiting[k]++
@@ -82,10 +78,11 @@ func (p planner) planWiden(ctx context.Context) error {
 		}
 	}
 
-	err, dropped := p.planRestore(ctx, ready), map[*foreignKey]bool{}
-	for i := 0; err == nil && i < len(changes); i++ {
+	p.planRestore(ready)
+	dropped := map[*foreignKey]bool{}
+	for _, c := range changes {
 		var drop, restore []*foreignKey
-		for _, k := range touching[changes[i]] {
+		for _, k := range touching[c] {
 			if k.present && !dropped[k] {
 				drop, dropped[k] = append(drop, k), true
 			}
@@ -93,18 +90,19 @@ func (p planner) planWiden(ctx context.Context) error {
 				restore = append(restore, k)
 			}
 		}
-		err = cmp.Or(p.planDrop(ctx, drop), p.planCopy(ctx, changes[i]), p.planRestore(ctx, restore))
+		p.planDrop(drop)
+		p.planCopy(c)
+		p.planRestore(restore)
 	}
-	for _, k := range p.keys {
+	for _, k := range p.survey.keys {
 		// A run may have been killed between a copy and the check of its counter.
 		if byTable[k.Table.Name] == nil && k.Table.Counter != nil && k.note != nil && k.state == Widened && k.counter < k.note.Counter {
-			p.add(statements("restore the counter of "+p.tableName(k.Table.Name), setCounter(k.Table.Name, k.note.Counter)))
+			p.add(statements("restore the counter of "+p.survey.tableName(k.Table.Name), setCounter(k.Table.Name, k.note.Counter)))
 		}
-		if p.Step == All {
+		if p.plan.Step == All {
 			p.planDropTriggers(k.Table, guardName(k.Table))
 		}
 	}
-	return err
 }
 
 // disturbs reports whether a foreign key has to be absent during the copy.
@@ -119,14 +117,10 @@ func setCounter(table schema.Name, counter uint64) string {
 	return fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d", table.SQL(), counter)
 }
 
-func (p planner) planCopy(ctx context.Context, c *change) error {
-	t := c.table
+func (p planner) planCopy(c *change) {
+	t, d := c.table, c.table.Definition
 	p.need(t.Name, "ALTER")
 	p.checkIndexSizes(c)
-	d, err := p.catalog.Definition(ctx, t)
-	if err != nil {
-		return err
-	}
 	var clauses, names []string
 	for _, column := range t.Columns {
 		wide, drop := "", c.dropCounter && column == t.Counter
@@ -139,22 +133,22 @@ func (p planner) planCopy(ctx context.Context, c *change) error {
 			clauses = append(clauses, "MODIFY "+d.Retype(d.Column(column.Name), wide, drop))
 		}
 	}
-	description := "drop AUTO_INCREMENT from " + p.tableName(t.Name)
+	description := "drop AUTO_INCREMENT from " + p.survey.tableName(t.Name)
 	if names != nil {
-		description = fmt.Sprintf("widen %s (%s)", p.tableName(t.Name), strings.Join(names, ", "))
+		description = fmt.Sprintf("widen %s (%s)", p.survey.tableName(t.Name), strings.Join(names, ", "))
 	}
 	if names != nil && c.dropCounter {
 		description += " and drop its AUTO_INCREMENT"
 	}
 
-	alter, parents := strings.Join(clauses, ", "), p.parentsOf(t)
-	action := Action{Description: description, SQL: []string{"ALTER TABLE " + t.SQL() + " " + alter}, BlocksWrites: !c.online && (names != nil || !p.mariaDB)}
+	alter, parents := strings.Join(clauses, ", "), p.survey.parentsOf(t)
+	action := Action{Description: description, SQL: []string{"ALTER TABLE " + t.SQL() + " " + alter}, BlocksWrites: !c.online && (names != nil || !p.survey.server.mariaDB)}
 	action.run = func(ctx context.Context, s *session) error {
 		return s.keepingCounter(ctx, c, func(counter uint64) error {
 			if c.online {
 				return s.copyOnline(ctx, t, alter, counter)
 			}
-			if p.Step == Finish {
+			if p.plan.Step == Finish {
 				return s.dropCounter(ctx, t.Name, parents, action.SQL[0])
 			}
 			return s.copyTable(ctx, t.Name, action.SQL[0])
@@ -164,7 +158,6 @@ func (p planner) planCopy(ctx context.Context, c *change) error {
 		action.Description += " with pt-online-schema-change"
 	}
 	p.add(action)
-	return nil
 }
 
 func (p planner) checkIndexSizes(c *change) {
@@ -176,7 +169,7 @@ func (p planner) checkIndexSizes(c *change) {
 			}
 		}
 		if bytes > maxIndexBytes {
-			p.block("the index %s of %s would grow to %d bytes, past the limit of %d: shorten it first", readable(index.Name), p.tableName(c.table.Name), bytes, maxIndexBytes)
+			p.block("the index %s of %s would grow to %d bytes, past the limit of %d: shorten it first", readable(index.Name), p.survey.tableName(c.table.Name), bytes, maxIndexBytes)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,8 +65,8 @@ type Table struct {
 	Counter  *Column // the one with AUTO_INCREMENT, or nil
 	Indexes  []*Index
 	Triggers []Trigger
-
-	definition *sqltext.Definition
+	// Definition is nil until ReadDefinition.
+	Definition *sqltext.Definition
 }
 
 // Column returns a column by name, or nil.
@@ -108,9 +109,8 @@ type ForeignKey struct {
 // ID is unique among a server's foreign keys.
 func (k ForeignKey) ID() string { return k.Child.SQL() + "." + sqltext.Quote(k.Name) }
 
-// A Catalog is what has been read of a server.
+// A Catalog is what has been read of a server. It holds no connection: only Load reads more.
 type Catalog struct {
-	conn   Querier
 	tables map[Name]*Table
 	loaded map[string][]*Table
 	// ForeignKeys are those of every database that the account can see.
@@ -119,7 +119,7 @@ type Catalog struct {
 
 // Read starts a catalog.
 func Read(ctx context.Context, conn Querier) (*Catalog, error) {
-	c := &Catalog{conn: conn, tables: map[Name]*Table{}, loaded: map[string][]*Table{}}
+	c := &Catalog{tables: map[Name]*Table{}, loaded: map[string][]*Table{}}
 	err := Each(ctx, conn, func(row []string) {
 		k := ForeignKey{Child: Name{row[0], row[1]}, Name: row[2], Parent: Name{row[4], row[5]}}
 		if last := len(c.ForeignKeys) - 1; last < 0 || c.ForeignKeys[last].ID() != k.ID() {
@@ -136,16 +136,31 @@ func Read(ctx context.Context, conn Querier) (*Catalog, error) {
 	return c, nil
 }
 
-// Table returns a table, or nil if the account sees none of that name.
-func (c *Catalog) Table(ctx context.Context, name Name) (*Table, error) {
-	_, err := c.Tables(ctx, name.Schema)
-	return c.tables[name], err
+// Table returns a table of a database that has been loaded, or nil if the account sees none of that name.
+func (c *Catalog) Table(name Name) *Table { return c.tables[name] }
+
+// Tables returns the tables of a database that has been loaded, sorted by name.
+func (c *Catalog) Tables(database string) []*Table { return c.loaded[database] }
+
+// Find is Table for a name whose case has been lost.
+func (c *Catalog) Find(name Name) *Table {
+	if t := c.Table(name); t != nil {
+		return t
+	}
+	for _, database := range slices.Sorted(maps.Keys(c.loaded)) {
+		for _, t := range c.loaded[database] {
+			if strings.EqualFold(t.Table, name.Table) && strings.EqualFold(database, name.Schema) {
+				return t
+			}
+		}
+	}
+	return nil
 }
 
-// Tables returns a database's tables, sorted by name.
-func (c *Catalog) Tables(ctx context.Context, database string) ([]*Table, error) {
-	if tables, ok := c.loaded[database]; ok {
-		return tables, nil
+// Load reads a database's tables, unless it has done so already.
+func (c *Catalog) Load(ctx context.Context, conn Querier, database string) error {
+	if _, ok := c.loaded[database]; ok {
+		return nil
 	}
 	var tables []*Table
 	table := func(name string) *Table { return c.tables[Name{database, name}] }
@@ -168,12 +183,12 @@ func (c *Catalog) Tables(ctx context.Context, database string) ([]*Table, error)
 			}
 		}},
 	} {
-		if err := Each(ctx, c.conn, read.add, read.query, database); err != nil {
-			return nil, fmt.Errorf("reading the tables of %s: %w", database, err)
+		if err := Each(ctx, conn, read.add, read.query, database); err != nil {
+			return fmt.Errorf("reading the tables of %s: %w", database, err)
 		}
 	}
 	c.loaded[database] = tables
-	return tables, nil
+	return nil
 }
 
 func (t *Table) addColumn(row []string) {
@@ -203,13 +218,12 @@ func (t *Table) addIndexPart(row []string) {
 	index.Columns, index.Prefix = append(index.Columns, t.Column(row[2])), append(index.Prefix, prefix)
 }
 
-// Definition returns a table's SHOW CREATE TABLE.
-func (c *Catalog) Definition(ctx context.Context, t *Table) (*sqltext.Definition, error) {
-	var err error
-	if t.definition == nil {
-		t.definition, err = ShowCreate(ctx, c.conn, t.Name)
+// ReadDefinition sets the table's Definition, unless it has one.
+func (t *Table) ReadDefinition(ctx context.Context, conn Querier) (err error) {
+	if t.Definition == nil {
+		t.Definition, err = ShowCreate(ctx, conn, t.Name)
 	}
-	return t.definition, err
+	return err
 }
 
 // ShowCreate reads a table's definition anew.

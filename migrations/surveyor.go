@@ -1,0 +1,154 @@
+package migrations
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+)
+
+// A surveyor fills a survey. Everything that a plan depends on is read here, before planning starts.
+type surveyor struct {
+	conn   schema.Querier
+	config *config
+	survey *survey
+}
+
+// survey reads what Status needs: the keys, the columns that hold them, and the journal.
+func (s *session) survey(ctx context.Context) (*survey, error) {
+	return s.surveyWith(ctx, surveyor.readKeys)
+}
+
+// surveyForPlan also reads what only a plan needs.
+func (s *session) surveyForPlan(ctx context.Context) (*survey, error) {
+	return s.surveyWith(ctx, surveyor.readKeys, surveyor.readDefinitions, surveyor.readPrograms, surveyor.findTool)
+}
+
+func (s *session) surveyWith(ctx context.Context, reads ...func(surveyor, context.Context) error) (*survey, error) {
+	var v *survey
+	// Reading a definition needs a lock too, and so may have to wait.
+	err := s.patiently(ctx, func(ctx context.Context) error {
+		v = &survey{database: s.database, server: s.server, taken: time.Now(), parents: map[schema.Name][]schema.Name{}}
+		for _, read := range reads {
+			if err := read(surveyor{s.conn, s.config, v}, ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("migrations: %w", err)
+	}
+	return v, nil
+}
+
+func (r surveyor) readKeys(ctx context.Context) error {
+	if err := r.readCatalog(ctx); err != nil {
+		return err
+	}
+	if err := r.survey.selectKeys(r.config.tables); err != nil {
+		return err
+	}
+	if err := r.confirmReferences(ctx); err != nil {
+		return err
+	}
+	if err := r.findHolders(ctx); err != nil {
+		return err
+	}
+	return r.measureKeys(ctx)
+}
+
+// load adds the databases of these tables to the catalog.
+func (r surveyor) load(ctx context.Context, tables ...schema.Name) error {
+	for _, table := range tables {
+		if err := r.survey.catalog.Load(ctx, r.conn, table.Schema); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r surveyor) readCatalog(ctx context.Context) (err error) {
+	v := r.survey
+	if v.grants, err = schema.ReadGrants(ctx, r.conn); err != nil {
+		return err
+	}
+	if v.catalog, err = schema.Read(ctx, r.conn); err != nil {
+		return err
+	}
+	if err := v.catalog.Load(ctx, r.conn, v.database); err != nil {
+		return err
+	}
+	v.tables = v.catalog.Tables(v.database)
+	v.hasJournal = v.catalog.Table(journalOf(v.database)) != nil
+	if v.hasJournal {
+		if v.notes, err = readJournal(ctx, r.conn, v.database); err != nil {
+			return err
+		}
+	}
+	v.addForeignKeys()
+	for _, k := range v.foreignKeys {
+		if k.note == nil {
+			continue
+		}
+		if err := r.load(ctx, k.Child, k.Parent); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r surveyor) measureKeys(ctx context.Context) error {
+	v := r.survey
+	for _, k := range v.keys {
+		if err := k.Table.ReadDefinition(ctx, r.conn); err != nil {
+			return err
+		}
+		// An AUTO_INCREMENT column has an index, so this reads one row.
+		row, err := schema.Row(ctx, r.conn, "SELECT MAX("+sqltext.Quote(k.Name)+") FROM "+k.Table.SQL())
+		if err != nil {
+			return fmt.Errorf("reading the highest ID of %s: %w", k.Table.SQL(), err)
+		}
+		stored, _ := strconv.ParseUint(row[0], 10, 64) // none, or only negative ones
+		k.counter = k.Table.Definition.Counter()
+		k.highest = max(stored, k.counter-1)
+
+		if k.Table.Counter != nil && v.hidesTriggers(k) {
+			return fmt.Errorf("the account lacks the TRIGGER privilege on %s, so it cannot see whether that table is switched", v.tableName(k.Table.Name))
+		}
+		k.state = stateOf(k)
+	}
+	return nil
+}
+
+// readDefinitions reads those of the tables that a step may alter: the ones that hold a key, and the ones whose
+// foreign key may have to be taken away or put back.
+func (r surveyor) readDefinitions(ctx context.Context) error {
+	v := r.survey
+	holding := map[schema.Name]bool{}
+	for _, c := range v.holders {
+		holding[c.Table.Name] = true
+		if err := c.Table.ReadDefinition(ctx, r.conn); err != nil {
+			return err
+		}
+	}
+	for _, k := range v.foreignKeys {
+		if !holding[k.Parent] && k.note == nil {
+			continue
+		}
+		if err := r.load(ctx, k.Child); err != nil {
+			return err
+		}
+		child := v.catalog.Table(k.Child)
+		if child == nil {
+			continue
+		}
+		if err := child.ReadDefinition(ctx, r.conn); err != nil {
+			return err
+		}
+	}
+	return nil
+}
