@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"strconv"
 )
 
@@ -39,19 +40,6 @@ func (id *ID) Scan(src any) error {
 	switch v := src.(type) {
 	case int64:
 		*id = ID(v)
-	case ID:
-		*id = v
-	case int:
-		*id = ID(v)
-	case int32:
-		*id = ID(v)
-	case uint32:
-		*id = ID(v)
-	case uint64:
-		if v > math.MaxInt64 {
-			return fmt.Errorf("sqltype: %d is out of range for an ID: it would lose digits in an int64", v)
-		}
-		*id = ID(v)
 	case float64:
 		if v != math.Trunc(v) || math.Abs(v) >= maxExactFloat {
 			return fmt.Errorf("sqltype: the float %v is not an exact integer and may have lost digits: keep IDs in a BIGINT column", v)
@@ -64,7 +52,23 @@ func (id *ID) Scan(src any) error {
 	case nil:
 		return errors.New("sqltype: cannot scan NULL into an ID: use sqltype.NullID")
 	default:
+		return id.scanInteger(src)
+	}
+	return nil
+}
+
+// scanInteger takes an integer of any type. GORM copies a parent's key into a foreign key through Scan, so
+// these come from models as well as from drivers.
+func (id *ID) scanInteger(src any) error {
+	switch v := reflect.ValueOf(src); {
+	case v.CanInt():
+		*id = ID(v.Int())
+	case !v.CanUint():
 		return fmt.Errorf("sqltype: cannot scan a %T into an ID", src)
+	case v.Uint() > math.MaxInt64:
+		return fmt.Errorf("sqltype: %d is out of range for an ID: it would lose digits in an int64", v.Uint())
+	default:
+		*id = ID(v.Uint())
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -50,7 +51,7 @@ func TestParse(t *testing.T) {
 }
 
 func TestScan(t *testing.T) {
-	for _, src := range []any{int64(big64), uint64(big64), []byte(big64.String()), big64.String()} {
+	for _, src := range []any{int64(big64), uint64(big64), uint(big64), time.Duration(big64), big64, []byte(big64.String()), big64.String()} {
 		var id sqltype.ID
 		must.OK(t, id.Scan(src))
 		must.Equal(t, id, big64)
@@ -61,7 +62,7 @@ func TestScan(t *testing.T) {
 		src   any
 		cause string
 	}{
-		{nil, "NullID"}, {uint64(1 << 63), "lose digits"}, {float64(big64), "lost digits"}, {float64(1 << 53), "lost digits"},
+		{nil, "NullID"}, {uint(1 << 63), "lose digits"}, {uint64(1 << 63), "lose digits"}, {float64(big64), "lost digits"}, {float64(1 << 53), "lost digits"},
 		{1.5, "not an exact integer"}, {math.NaN(), "not an exact integer"}, {true, "bool"}, {"abc", `"abc"`},
 	} {
 		must.Fail(t, id.Scan(c.src), c.cause)
