@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/gormflake/gormflake/internal/abandon"
 	"github.com/gormflake/gormflake/internal/options"
 	"github.com/gormflake/gormflake/internal/redisconfig"
 	"github.com/gormflake/gormflake/snowflake"
@@ -61,8 +62,15 @@ redis.call('HSET', KEYS[1], ARGV[1], ARGV[4])
 return 1`)
 )
 
+// run ends with its context. By default the client would read on past the deadline.
 func (s *Store) run(ctx context.Context, script *redis.Script, args ...any) *redis.Cmd {
-	return script.Run(ctx, s.client, []string{s.key}, args...)
+	reply, err := abandon.Call(ctx, func() (*redis.Cmd, error) {
+		return script.Run(ctx, s.client, []string{s.key}, args...), nil
+	})
+	if err != nil {
+		return redis.NewCmdResult(nil, err)
+	}
+	return reply
 }
 
 func (s *Store) wrap(err error) error {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log"
 	"log/slog"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -152,4 +153,15 @@ func TestThousandGeneratorsStartAtOnce(t *testing.T) {
 	for _, g := range generators {
 		must.OK(t, g.Close())
 	}
+}
+
+// The client would wait for ever, so only the context can end the call.
+func TestSilentRedisEndsWithTheContext(t *testing.T) {
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
+	defer listener.Close()
+	client := redis.NewClient(&redis.Options{Addr: listener.Addr().String(), ReadTimeout: -1})
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	must.Be(t, must.Err(must.Get(redisstore.New(client))(t).Now(ctx)), context.DeadlineExceeded)
 }
