@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"sync"
@@ -239,5 +240,21 @@ func TestBlocksFollowTheLoadAndOutlastAnOutage(t *testing.T) {
 func TestObjectIDStartsWithItsTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		must.Equal(t, must.Get(strconv.ParseInt(must.Get(keygen.ObjectID(t.Context()))(t)[:8], 16, 64))(t), time.Now().Unix())
+	})
+}
+
+func TestTicketsAfterAFailover(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		db := server.New(t).Open(t)
+		start := func() (*keygen.Counter, error) {
+			return keygen.Tickets(t.Context(), "it's", 1, keygen.TicketServer{DB: db, Offset: 1})
+		}
+		must.Get(start())(t)
+		testdb.Exec(t, db, "UPDATE gormflake_tickets SET server_id = 4242") // as a promoted replica finds it
+		_, err := start()
+		must.Fail(t, err, "belongs to server_id 4242")
+		testdb.Exec(t, db, regexp.MustCompile(`UPDATE [^;]*`).FindString(err.Error()))
+		id := must.Get(must.Get(start())(t).Next(t.Context()))(t)
+		must.True(t, id > 100_000_000, "%d may have been issued before", id)
 	})
 }

@@ -52,7 +52,7 @@ func (s TicketServer) adder(name string, step int64) func(context.Context, int64
 			err := tx.QueryRowContext(ctx, "SELECT taken, id_offset, step, format FROM "+ticketTable+" WHERE name = ? AND server_id = @@server_id", name).Scan(&end, &offset, &storedStep, &version)
 			switch {
 			case errors.Is(err, sql.ErrNoRows):
-				return errNoTicketRow
+				return s.missingRow(ctx, tx, name)
 			case err == nil && (offset != s.Offset || storedStep != step):
 				return fmt.Errorf("%w: the server has offset %d and step %d, not %d and %d", ErrMisconfigured, offset, storedStep, s.Offset, step)
 			}
@@ -67,4 +67,21 @@ func (s TicketServer) adder(name string, step int64) func(context.Context, int64
 		mayCreate = mayCreate && err != nil
 		return end - count, end, poolError(s.DB, err)
 	}
+}
+
+// missingRow says why the server has no row. After a failover the row is there under the old server's ID. It is not
+// taken over unasked, since that server may still be counting, or may have counted further than its replica knows.
+func (s TicketServer) missingRow(ctx context.Context, tx *sql.Tx, name string) error {
+	var owner, self int64
+	err := tx.QueryRowContext(ctx, "SELECT server_id, @@server_id FROM "+ticketTable+" WHERE name = ? AND id_offset = ?", name, s.Offset).Scan(&owner, &self)
+	switch {
+	case errors.Is(err, sql.ErrNoRows), err == nil && owner == self: // in the second case another process has just made it
+		return errNoTicketRow
+	case err != nil:
+		return err
+	}
+	return fmt.Errorf("the offset %d of %q belongs to server_id %d, and this server is %d. If this server has replaced that one for good, run "+
+		"UPDATE %s SET server_id = %[4]d, taken = taken + %[6]d WHERE server_id = %[3]d AND id_offset = %[1]d AND name = x'%[7]x'; "+
+		"what it adds to taken must exceed the IDs of any blocks that the failover lost",
+		s.Offset, name, owner, self, ticketTable, 100*maxBlock, name)
 }
