@@ -161,3 +161,32 @@ func TestBadTags(t *testing.T) {
 	}
 	must.Equal(t, count(t, db, "sqlite_master"), 0)
 }
+
+func TestNullIDRefersToAGormModel(t *testing.T) {
+	type shelf struct {
+		gorm.Model `gormflake:"auto"`
+	}
+	type jar struct {
+		ID      sqltype.ID
+		ShelfID sqltype.NullID
+		Shelf   *shelf
+	}
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		db, created, loaded := open(t, server, &shelf{}, &jar{}), jar{Shelf: new(shelf)}, jar{}
+		must.OK(t, db.Create(&created).Error)
+		must.OK(t, db.Preload("Shelf").Take(&loaded).Error)
+		isSnowflake(t, loaded.Shelf.ID)
+		must.Equal(t, loaded.ShelfID, sqltype.NullID{ID: sqltype.ID(created.Shelf.ID), Valid: true})
+	})
+}
+
+func TestMapIsFilledWhereAStructWasWritten(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		db, row := open(t, server), map[string]any{"text": "map"}
+		testdb.Exec(t, gormtest.Pool(t, db), "CREATE TABLE notes_2027 (id BIGINT NOT NULL PRIMARY KEY, text TEXT)")
+		must.OK(t, db.Table("notes_2027").Create(&Note{}).Error)
+		must.OK(t, db.Table("notes_2027").Create(row).Error)
+		stored := testdb.Value[int64](t, gormtest.Pool(t, db), "SELECT id FROM notes_2027 WHERE text = 'map'")
+		must.Equal(t, row, map[string]any{"text": "map", "id": sqltype.ID(stored), "@id": stored})
+	})
+}

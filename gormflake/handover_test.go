@@ -202,3 +202,31 @@ func TestEightWritersThroughEveryFlip(t *testing.T) {
 		}
 	})
 }
+
+func TestHandoverKeepsTheKeysThatRowsBring(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		database, _ := legacyDatabase(t, server)
+		db, pool := use(t, gormtest.Open(t, database, gorm.Config{}), handover), database.Open(t)
+		idOf := func(name any) string {
+			return testdb.Value[string](t, pool, "SELECT id FROM authors WHERE name = ?", name)
+		}
+		batches := [][]map[string]any{
+			{{"id": 900, "name": "a"}, {"id": 20, "name": "b"}},
+			{{"name": "c"}, {"id": 2000, "name": "d"}, {"name": "e"}},
+			{{"name": "f"}, {"id": 3000, "name": "g"}, {"name": "h"}},
+		}
+		must.OK(t, db.Model(&author{}).Create(batches[0]).Error)
+		must.OK(t, db.Model(&author{}).Create(&batches[1]).Error)
+		must.OK(t, db.Table("authors").Create(batches[2]).Error)
+		for _, row := range slices.Concat(batches...) {
+			must.Equal(t, fmt.Sprint(row["id"]), idOf(row["name"]))
+		}
+		must.Equal(t, fmt.Sprint(batches[2][1]["@id"]), "3000")
+
+		authors := []author{{Name: "i"}, {ID: 4000, Name: "j"}, {Name: "k"}}
+		must.OK(t, db.Create(&authors).Error)
+		for _, a := range authors {
+			must.Equal(t, a.ID.String(), idOf(a.Name))
+		}
+	})
+}

@@ -41,9 +41,6 @@ func (p plugin) Initialize(db *gorm.DB) error {
 		return fmt.Errorf("gormflake: %w", err)
 	}
 	in.tables = &catalog.Cache{Plans: in.plans, Source: in.source}
-	if err := c.checkSharding(db, in); err != nil {
-		return err
-	}
 	if err := in.install(db, c); err != nil {
 		return errors.Join(err, in.source.Close())
 	}
@@ -52,6 +49,9 @@ func (p plugin) Initialize(db *gorm.DB) error {
 }
 
 func (in *installation) install(db *gorm.DB, c *config) error {
+	if err := c.checkSharding(db, in); err != nil {
+		return err
+	}
 	// Leasing later could happen inside a transaction, where it can wait for the pool's only connection.
 	// An account that may only read is no error until it tries to write.
 	var store string
@@ -63,10 +63,11 @@ func (in *installation) install(db *gorm.DB, c *config) error {
 		}
 	}
 
-	callbacks := &create.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables}
-	if c.handover {
-		callbacks.Handover = new(create.Handover)
+	// This comes first so that it runs innermost, on the database that the statement goes to.
+	if err := in.tables.CheckWrites(db); err != nil {
+		return err
 	}
+	callbacks := &create.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables, Handover: c.handover}
 	dialector := &automigrate.Dialector{Plans: in.plans}
 	if c.cluster != nil && db.DryRun {
 		route.Disconnect(db)
@@ -127,7 +128,8 @@ func sharesConfig(db *gorm.DB) bool {
 
 // Close hands the database's lease back, after which it can create no more rows that need an ID. It is
 // optional: closing the *sql.DB ends the renewals too, and the node is then free once its grant lapses.
-// A generator given to WithGenerator stays open.
+// Handles on one *sql.DB share a lease, which ends with the last of them. A generator given to WithGenerator
+// stays open.
 func Close(db *gorm.DB) error {
 	in, err := installationOf(db)
 	if err != nil {
@@ -137,11 +139,11 @@ func Close(db *gorm.DB) error {
 }
 
 // Generator returns the generator that fills db's rows, for its Stats, or for an ID that is needed
-// before its row. Do not close it: on a fixed node, other databases share it.
+// before its row. Do not close it: other handles may share it.
 func Generator(db *gorm.DB) (*snowflake.Generator, error) {
 	in, err := installationOf(db)
 	if err != nil {
 		return nil, err
 	}
-	return in.source.Generator(db.Statement.Context)
+	return in.source.Lend(db.Statement.Context)
 }

@@ -253,7 +253,10 @@ var scenarios = map[string]func(w world){
 	},
 	"map with Table alone": func(w world) {
 		m := map[string]any{"name": "a"}
-		w.mapsStored(w.db.Table("users").Create(m).Error, "id", m)
+		err := w.db.Table("users").Create(m).Error
+		must.Equal(w, fmt.Sprint(m["@id"]), fmt.Sprint(m["id"]))
+		delete(m, "@id")
+		w.mapsStored(err, "id", m)
 	},
 	"what is not a row": func(w world) {
 		must.Be(w, w.db.Create(reflect.ValueOf(w.user("{}")).Elem().Interface()).Error, gorm.ErrInvalidValue, "by value")

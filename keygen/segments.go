@@ -6,9 +6,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/sharedtable"
 )
 
 const (
@@ -39,20 +41,22 @@ func segments(ctx context.Context, db *sql.DB, table, tag string, own bool) (*Co
 		return nil, fmt.Errorf("keygen: segments need a database, and a tag of 1 to %d bytes", maxName)
 	}
 	var d dialect.Dialect
+	var quoted string
+	var located bool
 	add := func(ctx context.Context, count int64) (first, end int64, err error) {
-		if d == "" {
-			if d, err = dialect.Detect(ctx, db); err != nil {
+		if !located {
+			if d, quoted, err = locateSegments(ctx, db, table, own); err != nil {
 				return 0, 0, poolError(db, err)
 			}
+			located = true
 		}
 		take := func(tx *sql.Tx) (err error) {
-			first, end, err = takeSegment(ctx, tx, d, table, tag, count)
+			first, end, err = takeSegment(ctx, tx, d, table, quoted, tag, count)
 			return err
 		}
 		if err = dialect.Transact(ctx, db, take); own && (dialect.IsMissingTable(err) || errors.Is(err, ErrUnknownTag)) {
-			engine := map[dialect.Dialect]string{dialect.MySQL: " ENGINE=InnoDB"}[d]
-			err = createAndRetry(ctx, db, take, err, "CREATE TABLE IF NOT EXISTS "+table+" (biz_tag VARCHAR(128) NOT NULL PRIMARY KEY, max_id BIGINT NOT NULL, step INT NOT NULL, format INT NOT NULL)"+engine,
-				d.Bind("INSERT INTO "+table+" (biz_tag, max_id, step, format) VALUES (?, 1, ?, ?)"), tag, firstBlock, format)
+			err = createAndRetry(ctx, db, take, err, createSegments(d, quoted),
+				d.Bind("INSERT INTO "+quoted+" (biz_tag, max_id, step, format) VALUES (?, 1, ?, ?)"), tag, firstBlock, format)
 		}
 		own = own && err != nil // a row that vanishes later must not start again at 1
 		return first, end, poolError(db, err)
@@ -60,9 +64,27 @@ func segments(ctx context.Context, db *sql.DB, table, tag string, own bool) (*Co
 	return NewCounter(ctx, 1, Stripe{Offset: 1, Add: add})
 }
 
+func createSegments(d dialect.Dialect, quoted string) string {
+	engine := map[dialect.Dialect]string{dialect.MySQL: " ENGINE=InnoDB"}[d]
+	return "CREATE TABLE IF NOT EXISTS " + quoted + " (biz_tag VARCHAR(128) NOT NULL PRIMARY KEY, max_id BIGINT NOT NULL, step INT NOT NULL, format INT NOT NULL)" + engine
+}
+
+// locateSegments returns the database's dialect and the table's quoted name. Leaf's table is wherever its name leads.
+func locateSegments(ctx context.Context, db *sql.DB, table string, own bool) (dialect.Dialect, string, error) {
+	d, err := dialect.Detect(ctx, db)
+	if err != nil || !own {
+		return d, d.QuoteTable(table), err
+	}
+	location, err := sharedtable.Locate(ctx, db, d, table, func(quoted string) string { return createSegments(d, quoted) })
+	if location.Warning != "" {
+		slog.Warn("keygen: IDs could repeat, because the counter may not be shared by all", "cause", location.Warning)
+	}
+	return d, location.Quoted, err
+}
+
 // takeSegment returns counter values, which are one below their IDs. Leaf's max_id is the first ID not yet given.
-func takeSegment(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table, tag string, count int64) (first, end int64, err error) {
-	quoted, version := d.QuoteTable(table), "1"
+func takeSegment(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table, quoted, tag string, count int64) (first, end int64, err error) {
+	version := "1"
 	if table == segmentTable {
 		version = "format"
 	}

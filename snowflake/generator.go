@@ -17,7 +17,7 @@ type Generator struct {
 	term   atomic.Pointer[term]
 	closed atomic.Bool
 
-	config
+	settings
 	format  format
 	elapsed stopwatch
 	keeper  *keeper // nil for a fixed node
@@ -54,7 +54,7 @@ func newGenerator(opts []Option) (*Generator, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Generator{config: c, format: formatOf(c.layout), elapsed: stopwatch{start: time.Now()}}, nil
+	return &Generator{settings: c, format: formatOf(c.layout), elapsed: stopwatch{start: time.Now()}}, nil
 }
 
 // Next returns a new ID. Over time its slot, id % 128, is even for any pattern of calls.

@@ -19,7 +19,16 @@ const (
 // An Option configures New or Lease.
 type Option func(*config) error
 
-type config struct {
+// config is what the options write to. It is apart from settings so that a Generator does not get its method.
+type config struct{ settings }
+
+// Describe returns a text that is the same for options that give the same lease, by which the plugin shares
+// one. It is false where that cannot be told. The logger makes no difference.
+func (c *config) Describe() (string, bool) {
+	return fmt.Sprint(c.layout, c.layout.NodeParts, c.strict, c.period, c.nodes), c.wall == nil
+}
+
+type settings struct {
 	layout Layout
 	wall   func() time.Time // nil for the system's clock
 	strict bool
@@ -91,18 +100,18 @@ func WithLogger(logger *slog.Logger) Option {
 	}
 }
 
-func configure(opts []Option) (config, error) {
-	c := config{layout: Default(), period: defaultLeasePeriod}
+func configure(opts []Option) (settings, error) {
+	c := config{settings{layout: Default(), period: defaultLeasePeriod}}
 	if err := options.Apply("snowflake", &c, opts); err != nil {
-		return c, err
+		return c.settings, err
 	}
 	if c.nodes == nil {
 		c.nodes = &[2]int64{0, c.layout.maxNode()}
 	}
-	return c, cmp.Or(c.layout.checkNode(c.nodes[0]), c.layout.checkNode(c.nodes[1]))
+	return c.settings, cmp.Or(c.layout.checkNode(c.nodes[0]), c.layout.checkNode(c.nodes[1]))
 }
 
-func (c *config) log() *slog.Logger {
+func (c *settings) log() *slog.Logger {
 	if c.logger == nil {
 		return slog.Default()
 	}

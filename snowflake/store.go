@@ -43,7 +43,7 @@ type Record struct {
 //
 // A store may also have these methods:
 //
-//	Warnings(context.Context) []string // settings under which it can forget, for Lease to log
+//	Warnings(context.Context) []string // risks in its set-up, for Lease to log
 //	FreshNodes() bool                  // true if no node may be leased twice
 type Store interface {
 	// Now returns the time by the store's own clock.

@@ -14,8 +14,7 @@ var typeSyntax = regexp.MustCompile(`^([a-z]+(?: varying| precision)?)(?:\((\d+)
 func (d Dialect) Capacity(columnType string) int64 {
 	if d == SQLite {
 		// Only the affinity counts, and of those only REAL loses digits.
-		isReal := strings.Contains(columnType, "real") || strings.Contains(columnType, "floa") || strings.Contains(columnType, "doub")
-		if isReal && !strings.Contains(columnType, "int") {
+		if IsFloat(columnType) && !strings.Contains(columnType, "int") {
 			return 1 << 53
 		}
 		return math.MaxInt64
@@ -53,4 +52,9 @@ func (d Dialect) Capacity(columnType string) int64 {
 		bits++
 	}
 	return 1<<bits - 1
+}
+
+// IsFloat reports whether a column type rounds a number that it cannot hold.
+func IsFloat(columnType string) bool {
+	return strings.Contains(columnType, "real") || strings.Contains(columnType, "floa") || strings.Contains(columnType, "doub")
 }

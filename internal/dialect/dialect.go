@@ -7,8 +7,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"strconv"
 	"strings"
 )
@@ -38,27 +36,6 @@ func Detect(ctx context.Context, db *sql.DB) (Dialect, error) {
 		return SQLite, nil
 	}
 	return "", fmt.Errorf("asking the database for its version: %w", err)
-}
-
-// SQLiteFile returns the path of a SQLite database, or "" for one that only this process can see.
-func SQLiteFile(ctx context.Context, db *sql.DB) (string, error) {
-	rows, err := db.QueryContext(ctx, "PRAGMA database_list")
-	if err != nil {
-		return "", fmt.Errorf("asking SQLite for its file: %w", err)
-	}
-	defer rows.Close()
-	var number int
-	var name, path string
-	if rows.Next() { // "main" comes first
-		err = rows.Scan(&number, &name, &path)
-	}
-	if err := errors.Join(err, rows.Err()); err != nil {
-		return "", fmt.Errorf("asking SQLite for its file: %w", err)
-	}
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	return path, nil
 }
 
 // Quote returns one identifier, quoted.

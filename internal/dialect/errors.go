@@ -68,9 +68,12 @@ func IsConflict(err error) bool {
 	return kind{[]int{1213, 1020}, []string{"40001", "40P01"}, nil}.matches(err)
 }
 
+// ErrDenied is wrapped by an error about a missing privilege that was found without the server's refusal.
+var ErrDenied = errors.New("permission denied")
+
 // IsDenied reports whether the account lacks a privilege, or the server or file is read-only.
 func IsDenied(err error) bool {
-	return kind{
+	return errors.Is(err, ErrDenied) || kind{
 		[]int{1044, 1142, 1143, 1290, 1792, 1836},
 		[]string{"42501", "25006"},
 		[]string{"readonly database", "unable to open database file"},

@@ -1,17 +1,19 @@
 package sqlstore
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/sharedtable"
 )
 
 // statements is all of the store's SQL, and the one place where dialects differ.
 type statements struct {
-	table                                  string
 	create, now, get, list, insert, update string
 	risk                                   string // names a setting that costs durability, or gives ""
+	warning                                string // about the table's place
 }
 
 // The key is last, so that INSERT and UPDATE take the same arguments.
@@ -29,8 +31,22 @@ const createTable = `CREATE TABLE IF NOT EXISTS %s (
   since_ms   BIGINT       NOT NULL
 )`
 
-func statementsFor(d dialect.Dialect, table string) statements {
-	quoted := d.QuoteTable(table)
+// statements returns the store's SQL, once the table's place is known.
+func (s *Store) statements(ctx context.Context) (*statements, error) {
+	if q := s.located.Load(); q != nil {
+		return q, nil
+	}
+	location, err := sharedtable.Locate(ctx, s.db, s.dialect, s.table, func(quoted string) string { return statementsFor(s.dialect, quoted).create })
+	if err != nil {
+		return nil, err
+	}
+	q := statementsFor(s.dialect, location.Quoted)
+	q.warning = location.Warning
+	s.located.Store(&q)
+	return &q, nil
+}
+
+func statementsFor(d dialect.Dialect, quoted string) statements {
 	create := fmt.Sprintf(createTable, quoted)
 	insert := "INSERT INTO " + quoted + " (" + columns + ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
@@ -51,7 +67,6 @@ func statementsFor(d dialect.Dialect, table string) statements {
 
 	assignments := strings.ReplaceAll(strings.TrimSuffix(columns, ", node"), ",", " = ?,") + " = ?"
 	return statements{
-		table:  table,
 		risk:   risk,
 		create: create,
 		// Naming the table makes a proxy such as vtgate ask the database rather than its own clock.
@@ -72,9 +87,9 @@ func DDL(dialectName string, opts ...Option) (string, error) {
 	}
 	switch d := dialect.Dialect(dialectName); d {
 	case "mariadb":
-		return statementsFor(dialect.MySQL, c.table).create, nil
+		return statementsFor(dialect.MySQL, dialect.MySQL.QuoteTable(c.table)).create, nil
 	case dialect.MySQL, dialect.Postgres, dialect.SQLite:
-		return statementsFor(d, c.table).create, nil
+		return statementsFor(d, d.QuoteTable(c.table)).create, nil
 	}
 	return "", fmt.Errorf("sqlstore: unknown dialect %q: use mysql, mariadb, postgres or sqlite", dialectName)
 }

@@ -6,6 +6,9 @@
 // For a SQLite file the table is in a second file beside it, named after it with "-gormflake" added.
 // SQLite has one writer at a time, so a renewal in the database itself would wait behind a long
 // transaction, and in WAL mode would fail a transaction that had read but not yet written.
+//
+// On PostgreSQL a new table goes in the last schema of the search path that the role may create it in, which is
+// usually public, so that roles with schemas of their own lease from the same one.
 package sqlstore
 
 import (
@@ -13,6 +16,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -25,9 +29,10 @@ const detectTimeout = 10 * time.Second
 type Store struct {
 	db      *sql.DB
 	sidecar string // the file that holds the table of a SQLite database
-	sql     statements
-	mysql   bool
+	dialect dialect.Dialect
+	table   string
 	fresh   bool
+	located atomic.Pointer[statements] // set by the first call that finds the table's place
 }
 
 var _ snowflake.Store = (*Store)(nil)
@@ -47,14 +52,14 @@ func New(db *sql.DB, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sqlstore: %w", err)
 	}
-	s := &Store{db: db, sql: statementsFor(d, c.table), mysql: d == dialect.MySQL, fresh: c.fresh}
+	s := &Store{db: db, dialect: d, table: c.table, fresh: c.fresh}
 	if d == dialect.SQLite {
-		path, err := dialect.SQLiteFile(ctx, db)
+		place, err := dialect.LocateSQLite(ctx, db)
 		if err != nil {
 			return nil, fmt.Errorf("sqlstore: %w", err)
 		}
-		if path != "" {
-			s.sidecar = path + sidecarSuffix
+		if place.File != "" {
+			s.sidecar = place.File + sidecarSuffix
 		}
 	}
 	return s, nil
@@ -63,15 +68,15 @@ func New(db *sql.DB, opts ...Option) (*Store, error) {
 // Now implements snowflake.Store.
 func (s *Store) Now(ctx context.Context) (time.Time, error) {
 	var micros, ignored int64
-	err := s.transact(ctx, func(tx *sql.Tx) error {
-		return tx.QueryRowContext(ctx, s.sql.now).Scan(&micros, &ignored)
+	err := s.transact(ctx, func(tx *sql.Tx, q *statements) error {
+		return tx.QueryRowContext(ctx, q.now).Scan(&micros, &ignored)
 	})
 	return time.UnixMicro(micros), err
 }
 
 // Get implements snowflake.Store.
 func (s *Store) Get(ctx context.Context, node int64) (snowflake.Record, error) {
-	records, err := s.query(ctx, s.sql.get, node)
+	records, err := s.query(ctx, func(q *statements) string { return q.get }, node)
 	if len(records) == 0 {
 		return snowflake.Record{Node: node}, err
 	}
@@ -80,18 +85,21 @@ func (s *Store) Get(ctx context.Context, node int64) (snowflake.Record, error) {
 
 // List implements snowflake.Store.
 func (s *Store) List(ctx context.Context) ([]snowflake.Record, error) {
-	return s.query(ctx, s.sql.list)
+	return s.query(ctx, func(q *statements) string { return q.list })
 }
 
 // Swap implements snowflake.Store.
 func (s *Store) Swap(ctx context.Context, old, next snowflake.Record) (bool, error) {
-	query := s.sql.insert
 	args := []any{next.Version, next.Format, next.Layout, next.Until, next.Holder, next.Host, next.Process, next.Since.UnixMilli(), next.Node}
 	if old.Version != 0 {
-		query, args = s.sql.update, append(args, old.Version, old.Holder)
+		args = append(args, old.Version, old.Holder)
 	}
 	var written int64
-	err := s.use(ctx, func(db *sql.DB) error {
+	err := s.use(ctx, func(db *sql.DB, q *statements) error {
+		query := q.update
+		if old.Version == 0 {
+			query = q.insert
+		}
 		result, err := s.write(ctx, db, query, args)
 		if err == nil {
 			written, err = result.RowsAffected()
@@ -107,19 +115,27 @@ func (s *Store) Swap(ctx context.Context, old, next snowflake.Record) (bool, err
 // FreshNodes reports whether the store has WithFreshNodes.
 func (s *Store) FreshNodes() bool { return s.fresh }
 
-// Warnings returns the server's settings under which it can forget a lease. snowflake.Lease logs them.
-func (s *Store) Warnings(ctx context.Context) []string {
-	var warning string
-	if s.sql.risk == "" || s.db.QueryRowContext(ctx, s.sql.risk).Scan(&warning) != nil || warning == "" {
-		return nil // a server that does not tell gets none
+// Warnings returns the server's settings under which it can forget a lease, and says if other PostgreSQL roles
+// may be leasing from another table. snowflake.Lease logs them.
+func (s *Store) Warnings(ctx context.Context) (warnings []string) {
+	q, err := s.statements(ctx)
+	if err != nil {
+		return nil // every other call reports it
 	}
-	return []string{warning + ", so a crash forgets recent commits"}
+	var setting string
+	if q.risk != "" && s.db.QueryRowContext(ctx, q.risk).Scan(&setting) == nil && setting != "" {
+		warnings = append(warnings, setting+", so a crash forgets recent commits")
+	}
+	if q.warning != "" {
+		warnings = append(warnings, q.warning+". Name it with sqlstore.WithTable, as schema.table, to end this warning")
+	}
+	return warnings
 }
 
-func (s *Store) query(ctx context.Context, query string, args ...any) (records []snowflake.Record, err error) {
-	err = s.transact(ctx, func(tx *sql.Tx) error {
+func (s *Store) query(ctx context.Context, pick func(*statements) string, args ...any) (records []snowflake.Record, err error) {
+	err = s.transact(ctx, func(tx *sql.Tx, q *statements) error {
 		records = nil
-		rows, err := tx.QueryContext(ctx, query, args...)
+		rows, err := tx.QueryContext(ctx, pick(q), args...)
 		if err != nil {
 			return err
 		}

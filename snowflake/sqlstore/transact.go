@@ -17,8 +17,10 @@ import (
 const sidecarSuffix = "-gormflake"
 
 // transact runs work in a transaction, so that none stays open where the session has autocommit off.
-func (s *Store) transact(ctx context.Context, work func(*sql.Tx) error) error {
-	return s.use(ctx, func(db *sql.DB) error { return dialect.Transact(ctx, db, work) })
+func (s *Store) transact(ctx context.Context, work func(*sql.Tx, *statements) error) error {
+	return s.use(ctx, func(db *sql.DB, q *statements) error {
+		return dialect.Transact(ctx, db, func(tx *sql.Tx) error { return work(tx, q) })
+	})
 }
 
 // write commits one statement. It opens no transaction, since a process that was paused before its COMMIT
@@ -32,7 +34,7 @@ func (s *Store) write(ctx context.Context, db *sql.DB, query string, args []any)
 	for again := true; again; again = dialect.IsConflict(err) {
 		result, err = conn.ExecContext(ctx, query, args...)
 	}
-	if !s.mysql {
+	if s.dialect != dialect.MySQL {
 		return result, err
 	}
 	// A MySQL session can be in a transaction unasked: with autocommit off, or a completion_type that chains.
@@ -44,9 +46,13 @@ func (s *Store) write(ctx context.Context, db *sql.DB, query string, args []any)
 }
 
 // use runs work on the database that has the table, creating the table first if it is missing.
-func (s *Store) use(ctx context.Context, work func(*sql.DB) error) error {
+func (s *Store) use(ctx context.Context, work func(*sql.DB, *statements) error) error {
 	if dialect.Closed(s.db) {
 		return fmt.Errorf("sqlstore: %w: the database has been closed", snowflake.ErrClosed)
+	}
+	q, err := s.statements(ctx)
+	if err != nil {
+		return fmt.Errorf("sqlstore: table %s: %w", s.table, err)
 	}
 	db := s.db
 	if s.sidecar != "" {
@@ -57,16 +63,16 @@ func (s *Store) use(ctx context.Context, work func(*sql.DB) error) error {
 		}
 	}
 
-	err := work(db)
+	err = work(db, q)
 	if dialect.IsMissingTable(err) {
 		// PostgreSQL can fail the loser of a race to create the table, so the retry has the last word.
-		_, createErr := db.ExecContext(ctx, s.sql.create)
-		if err = work(db); createErr != nil && dialect.IsMissingTable(err) {
-			return fmt.Errorf("sqlstore: the table %s is missing and cannot be created (sqlstore.DDL has the statement): %w", s.sql.table, createErr)
+		_, createErr := db.ExecContext(ctx, q.create)
+		if err = work(db, q); createErr != nil && dialect.IsMissingTable(err) {
+			return fmt.Errorf("sqlstore: the table %s is missing and cannot be created (sqlstore.DDL has the statement): %w", s.table, createErr)
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("sqlstore: table %s: %w", s.sql.table, err)
+		return fmt.Errorf("sqlstore: table %s: %w", s.table, err)
 	}
 	return nil
 }

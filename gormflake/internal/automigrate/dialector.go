@@ -5,6 +5,8 @@
 package automigrate
 
 import (
+	"regexp"
+
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
 
@@ -47,10 +49,28 @@ func (d *Dialector) column(f *schema.Field) *schema.Field {
 	c := *f
 	c.AutoIncrement = false
 	c.NotNull = f.NotNull || f.PrimaryKey // SQLite lets a key be NULL
-	if d.isSQLite() && (c.DataType == schema.Int || c.DataType == schema.Uint) {
-		c.DataType = "bigint" // an INTEGER key is the rowid, which assigns itself
-	}
+	c.DataType = d.withoutCounter(c.DataType)
 	return &c
+}
+
+var (
+	counterWords = regexp.MustCompile(`(?i)\s+(?:auto_?increment|serial default value|generated (?:always|by default) as identity(?:\s*\([^)]*\))?)(\s|$)`)
+	serialType   = regexp.MustCompile(`(?i)^\s*(?:big|small)?serial[248]?\b`)
+	rowidType    = regexp.MustCompile(`(?i)^\s*integer\b|^u?int$`) // GORM's own two become INTEGER
+)
+
+// withoutCounter takes out of a type tag whatever makes the database assign the column.
+func (d *Dialector) withoutCounter(dataType schema.DataType) schema.DataType {
+	text := counterWords.ReplaceAllString(string(dataType), "$1")
+	switch dialect.Dialect(d.Name()) {
+	case dialect.SQLite:
+		text = rowidType.ReplaceAllString(text, "bigint")
+	case dialect.MySQL:
+		text = serialType.ReplaceAllString(text, "bigint unsigned")
+	case dialect.Postgres:
+		text = serialType.ReplaceAllString(text, "bigint")
+	}
+	return schema.DataType(text)
 }
 
 func (d *Dialector) isSQLite() bool { return dialect.Dialect(d.Name()) == dialect.SQLite }

@@ -68,6 +68,10 @@ func (m Migrator) FullDataTypeOf(f *schema.Field) clause.Expr {
 func (m Migrator) MigrateColumn(value any, f *schema.Field, existing gorm.ColumnType) error {
 	c := m.dialector.column(f)
 	if c != f {
+		// Any change would be made by the new definition, and take the counter from writers that still need it.
+		if counted, _ := existing.AutoIncrement(); counted {
+			return nil
+		}
 		if nullable, known := existing.Nullable(); known && !nullable {
 			c.NotNull = true
 		}

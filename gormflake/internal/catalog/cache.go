@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
@@ -15,14 +16,60 @@ type Cache struct {
 	Plans  *model.Registry
 	Source *source.Source
 
-	keys sync.Map // quoted name to []UniqueKey
-	fit  sync.Map // checked to struct{}
+	keys    sync.Map    // quoted name to []UniqueKey
+	fit     sync.Map    // checked to struct{}
+	columns sync.Map    // place to Columns
+	warm    atomic.Bool // columns has an entry
+	filled  sync.Map    // place to struct{}, where something other than a counter supplies the key
+}
+
+// A place is a table in one database.
+type place struct {
+	table    string
+	database int
+}
+
+func (t Table) place() place {
+	if routed, ok := t.Pool.(interface{ Database() int }); ok {
+		return place{t.Quoted, routed.Database()}
+	}
+	return place{table: t.Quoted}
 }
 
 type checked struct {
-	table    string
-	database int
-	plan     *model.Plan
+	place
+	plan *model.Plan
+}
+
+// Columns returns the table's columns, and remembers them.
+func (c *Cache) Columns(ctx context.Context, t Table, fresh bool) (Columns, error) {
+	if known := c.KnownColumns(t); known != nil && !fresh {
+		return known, nil
+	}
+	columns, err := t.Columns(ctx)
+	if err == nil && len(columns) > 0 {
+		c.columns.Store(t.place(), columns)
+		c.warm.Store(true)
+	}
+	return columns, err
+}
+
+// KnownColumns returns the table's columns as they were last read, or nil. It sends no SQL.
+func (c *Cache) KnownColumns(t Table) Columns {
+	if !c.warm.Load() {
+		return nil
+	}
+	stored, _ := c.columns.Load(t.place())
+	columns, _ := stored.(Columns)
+	return columns
+}
+
+// ColumnsForWrite is Columns ahead of a write in the same transaction.
+func (c *Cache) ColumnsForWrite(ctx context.Context, t Table) (Columns, error) {
+	if known := c.KnownColumns(t); known != nil || !t.LockForWrite(ctx) {
+		return known, nil
+	}
+	return c.Columns(ctx, t, true)
 }
 
 // UniqueKeys returns the table's primary key and unique indexes.
@@ -40,14 +87,15 @@ func (c *Cache) UniqueKeys(ctx context.Context, t Table, fresh bool) ([]UniqueKe
 // CheckOnce is Check before a table's first INSERT. Only a pass is remembered, so a table that has been
 // mended is accepted without a restart.
 func (c *Cache) CheckOnce(ctx context.Context, t Table, plan *model.Plan) error {
-	key := checked{table: t.Quoted, plan: plan}
-	if routed, ok := t.Pool.(interface{ Database() int }); ok {
-		key.database = routed.Database()
-	}
+	key := checked{t.place(), plan}
 	if _, ok := c.fit.Load(key); ok {
 		return nil
 	}
-	if len(c.holders(plan)) > 0 && !t.lockForWrite(ctx) {
+	if len(c.holders(plan)) == 0 {
+		c.fit.Store(key, struct{}{})
+		return nil
+	}
+	if !t.LockForWrite(ctx) {
 		return nil
 	}
 	err := c.Check(ctx, t, plan)
@@ -63,15 +111,15 @@ func (c *Cache) CheckOnce(ctx context.Context, t Table, plan *model.Plan) error 
 // UniqueKeysForWrite is UniqueKeys ahead of an INSERT in the same transaction.
 func (c *Cache) UniqueKeysForWrite(ctx context.Context, t Table) ([]UniqueKey, error) {
 	if _, known := c.keys.Load(t.Quoted); !known {
-		t.lockForWrite(ctx)
+		t.LockForWrite(ctx)
 	}
 	return c.UniqueKeys(ctx, t, false)
 }
 
-// lockForWrite takes SQLite's write lock, as the INSERT would have. A transaction that reads and then writes
+// LockForWrite takes SQLite's write lock, as the INSERT would have. A transaction that reads and then writes
 // gets "database is locked" at once if another has written in between. If this fails, so will the INSERT,
 // with its own message.
-func (t Table) lockForWrite(ctx context.Context) bool {
+func (t Table) LockForWrite(ctx context.Context) bool {
 	if t.Dialect != dialect.SQLite {
 		return true
 	}

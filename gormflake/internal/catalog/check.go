@@ -47,10 +47,13 @@ func (c *Cache) holders(plan *model.Plan) []holder {
 // it, and keys that lie ahead of the generator.
 func (c *Cache) Check(ctx context.Context, t Table, plan *model.Plan) error {
 	holders := c.holders(plan)
-	if len(holders) == 0 || !t.Dialect.Known() {
+	if !t.Dialect.Known() {
 		return nil
 	}
-	columns, err := t.Columns(ctx)
+	columns, err := c.Columns(ctx, t, true)
+	if len(holders) == 0 {
+		return nil // the columns were read for CheckWrites
+	}
 	if err == nil && len(columns) == 0 {
 		err = errNoTable
 	}
@@ -62,14 +65,13 @@ func (c *Cache) Check(ctx context.Context, t Table, plan *model.Plan) error {
 	_, highest := layout.Range(layout.Epoch, layout.End())
 	var problems []error
 	for _, h := range holders {
-		column, ok := columns[strings.ToLower(h.field.DBName)]
-		if ok && t.Dialect.Capacity(column.Type) < highest.Int64() {
+		if column := columns.Named(h.field.DBName); column.Type != "" && column.Capacity < highest.Int64() {
 			problems = append(problems, fmt.Errorf("%w: %s.%s is %s, which is too small for them; %s", ErrUnfit, t.Name, h.field.DBName, column.Type, h.remedy(t, highest)))
 		}
 	}
 	// Only the first column of the primary key is sure to have an index, and text does not sort as numbers.
 	key := plan.SnowflakeKey()
-	if problems == nil && key != nil && key.Field == plan.Schema.PrimaryFields[0] && !key.IsText() && columns[strings.ToLower(key.DBName)].Readable {
+	if problems == nil && key != nil && key.Field == plan.Schema.PrimaryFields[0] && !key.IsText() && columns.Named(key.DBName).Readable {
 		return c.checkAhead(ctx, t, key.DBName)
 	}
 	return errors.Join(problems...)
@@ -105,7 +107,7 @@ func (c *Cache) checkAhead(ctx context.Context, t Table, column string) error {
 	}
 	return fmt.Errorf("%w: %s.%s already holds %s, which lies ahead of the generator (%v), so new IDs would sort below stored ones and one day meet them. "+
 		"If another generator made them, pass its epoch and layout to gormflake.WithLayout. `gormflake migrate plan --dsn DSN --table %s` lists such keys on MySQL",
-		ErrUnfit, t.Name, column, text, layout, shellWord(t.Name))
+		ErrUnfit, t.Name, column, text, layout, ShellWord(t.Name))
 }
 
 func (h holder) remedy(t Table, highest sqltype.ID) string {
@@ -121,15 +123,15 @@ func (h holder) remedy(t Table, highest sqltype.ID) string {
 	case h.parent != nil:
 		table := h.parent.Schema.Table
 		return fmt.Sprintf("run: gormflake migrate widen --dsn DSN --table %s --reference %s",
-			shellWord(table), shellWord(t.Name+"."+h.field.DBName+"="+table+"."+h.parent.DBName))
+			ShellWord(table), ShellWord(t.Name+"."+h.field.DBName+"="+table+"."+h.parent.DBName))
 	}
-	return fmt.Sprintf("make it a %s, which for an AUTO_INCREMENT key is: gormflake migrate widen --dsn DSN --table %s", wanted, shellWord(t.Name))
+	return fmt.Sprintf("make it a %s, which for an AUTO_INCREMENT key is: gormflake migrate widen --dsn DSN --table %s", wanted, ShellWord(t.Name))
 }
 
 var plainWord = regexp.MustCompile(`^[\w.=]+$`)
 
-// shellWord quotes a name for the command that a message suggests.
-func shellWord(word string) string {
+// ShellWord quotes a name for the command that a message suggests.
+func ShellWord(word string) string {
 	if plainWord.MatchString(word) {
 		return word
 	}

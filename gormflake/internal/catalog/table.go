@@ -7,6 +7,8 @@ package catalog
 import (
 	"context"
 	"database/sql"
+	"fmt"
+	"regexp"
 	"strings"
 
 	"gorm.io/gorm"
@@ -56,6 +58,39 @@ func withoutAlias(expression string) string {
 	return expression
 }
 
+// Transactional reports whether a statement that fails on the table leaves none of its rows behind.
+func (t Table) Transactional(ctx context.Context) bool {
+	if t.Dialect != dialect.MySQL {
+		return true
+	}
+	records, err := t.lookUp(ctx, `SELECT e.transactions FROM information_schema.tables JOIN information_schema.engines e USING (engine)
+		WHERE table_schema = %s AND table_name = ?`)
+	return err == nil && (len(records) == 0 || records[0]["transactions"] == "YES") // a view has no engine
+}
+
+var mysqlName = regexp.MustCompile("^(?:(" + mysqlWord + `)\.)?(` + mysqlWord + ")$")
+
+const mysqlWord = "`(?:[^`]|``)+`|[^`.]+"
+
+func unquote(name string) string {
+	if len(name) < 2 || name[0] != '`' {
+		return name
+	}
+	return strings.ReplaceAll(name[1:len(name)-1], "``", "`")
+}
+
+// lookUp asks MySQL's information_schema about the table. The query has %s for its database and ? for its name.
+func (t Table) lookUp(ctx context.Context, query string) ([]record, error) {
+	switch parts := mysqlName.FindStringSubmatch(t.Quoted); {
+	case parts == nil:
+		return nil, nil
+	case parts[1] == "":
+		return t.records(ctx, fmt.Sprintf(query, "DATABASE()"), unquote(parts[2]))
+	default:
+		return t.records(ctx, fmt.Sprintf(query, "?"), unquote(parts[1]), unquote(parts[2]))
+	}
+}
+
 // Query calls scan for each row of a query.
 func (t Table) Query(ctx context.Context, query string, args []any, scan func(*sql.Rows) error) error {
 	rows, err := t.Pool.QueryContext(ctx, query, args...)
@@ -71,7 +106,7 @@ func (t Table) Query(ctx context.Context, query string, args []any, scan func(*s
 	return rows.Err()
 }
 
-// A record is one row of the catalogue, by lower-case column name, with NULL as "".
+// A record is one row of the catalogue, by lower-case column name. A NULL is left out.
 type record map[string]string
 
 func (t Table) records(ctx context.Context, query string, args ...any) ([]record, error) {
@@ -90,7 +125,9 @@ func (t Table) records(ctx context.Context, query string, args ...any) ([]record
 		}
 		r := record{}
 		for i, name := range names {
-			r[strings.ToLower(name)] = values[i].String
+			if values[i].Valid {
+				r[strings.ToLower(name)] = values[i].String
+			}
 		}
 		records = append(records, r)
 		return nil

@@ -59,6 +59,9 @@ func (t Table) uniqueKeys(ctx context.Context) ([]UniqueKey, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(records) == 0 && t.Dialect == dialect.MySQL {
+		return t.keysOfView(ctx)
+	}
 	columns, err := t.Columns(ctx)
 	var keys []UniqueKey
 	for _, r := range records {
@@ -73,9 +76,18 @@ func (t Table) uniqueKeys(ctx context.Context) ([]UniqueKey, error) {
 			keys = append(keys, key)
 		}
 		key := &keys[len(keys)-1]
-		key.parts = append(key.parts, keyPart{r["column_name"], r["sub_part"], r["coll"], t.roundingType(columns[strings.ToLower(r["column_name"])].Type)})
+		key.parts = append(key.parts, keyPart{r["column_name"], r["sub_part"], r["coll"], t.roundingType(columns.Named(r["column_name"]).Type)})
 	}
 	return keys, err
+}
+
+// AssumedKey returns a key that the application vouches for, where the database shows none.
+func (t Table) AssumedKey(columns []string, primary bool) UniqueKey {
+	key := UniqueKey{Primary: primary, dialect: t.Dialect}
+	for _, column := range columns {
+		key.parts = append(key.parts, keyPart{column: column})
+	}
+	return key
 }
 
 // Names returns the key's columns, with "" for an expression.

@@ -8,6 +8,7 @@ package create
 import (
 	"cmp"
 	"errors"
+	"sync"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -37,10 +38,12 @@ type Callbacks struct {
 	Plans    *model.Registry
 	Source   *source.Source
 	Tables   *catalog.Cache
-	Router   Router    // nil without shards
-	Handover *Handover // nil outside a migration
+	Router   Router // nil without shards
+	Handover bool   // a migration is expected
 
-	batches batchTracker
+	batches   batchTracker
+	assigners assigners
+	warned    sync.Map // the quoted names of tables whose counter has been logged
 }
 
 // A Router places new rows in several databases.
@@ -61,6 +64,8 @@ type state struct {
 
 	shardKey *model.Field // set if the primary key is generated in this field's slot
 	assigned bool         // the database assigns the primary key
+	step     int64        // of its counter, if it does
+	sharded  bool         // the router places the rows
 	late     bool         // the hooks have run
 	early    []fill       // the keys of belongs-to parents that GORM has not saved yet
 }
@@ -119,10 +124,8 @@ func (c *Callbacks) beginCreate(db *gorm.DB) {
 		return
 	}
 	st := begin(stmt, plan)
-	if c.Handover != nil {
-		if st.assigned, err = c.leavesToDatabase(db, plan); db.AddError(err) != nil {
-			return
-		}
+	if db.AddError(c.chooseAssigner(db, st)) != nil {
+		return
 	}
 	if db.AddError(c.findShardKey(stmt, st)) == nil && len(plan.Auto) > 0 {
 		db.AddError(c.fill(db, st))
@@ -137,6 +140,7 @@ func (c *Callbacks) findShardKey(stmt *gorm.Statement, st *state) error {
 			return err
 		}
 		key = cmp.Or(key, recorded)
+		st.sharded = key != nil
 	}
 	if id := st.plan.SnowflakeKey(); key != nil && id != nil && id.Field != key.Field && c.Source.Shardable() {
 		st.shardKey = key
@@ -159,7 +163,11 @@ func (c *Callbacks) planOf(stmt *gorm.Statement) (*model.Plan, error) {
 	if stmt.Schema == nil {
 		return c.Plans.OfTable(stmt.Table), nil
 	}
-	return c.Plans.Of(stmt.Schema)
+	plan, err := c.Plans.Of(stmt.Schema)
+	if err == nil && stmt.Table != stmt.Schema.Table && !stmt.DryRun {
+		c.Plans.Note(stmt.Table, plan)
+	}
+	return plan, err
 }
 
 func begin(stmt *gorm.Statement, plan *model.Plan) *state {

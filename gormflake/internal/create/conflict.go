@@ -37,6 +37,9 @@ func (c conflict) ignores() bool { return strings.Contains(c.modifier, "IGNORE")
 
 func (c conflict) updates() bool { return !c.DoNothing && (c.UpdateAll || len(c.DoUpdates) > 0) }
 
+// replaces is true of SQLite's INSERT OR REPLACE.
+func (c conflict) replaces() bool { return strings.Contains(c.modifier, "REPLACE") }
+
 // keepsEarlierRows is true of SQLite's INSERT OR FAIL.
 func (c conflict) keepsEarlierRows() bool { return strings.Contains(c.modifier, "FAIL") }
 
@@ -77,7 +80,7 @@ type Upsert struct {
 func UpsertOf(stmt *gorm.Statement) (Upsert, bool) {
 	c, st := conflictOf(stmt), stateOf(stmt)
 	u := Upsert{OnConflict: c.OnConflict, Target: c.target()}
-	if !c.tolerated() && !strings.Contains(c.modifier, "REPLACE") {
+	if !c.tolerated() && !c.replaces() {
 		return u, false
 	}
 	if st == nil {

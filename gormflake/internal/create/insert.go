@@ -24,7 +24,7 @@ func (c *Callbacks) prepare(next func(*gorm.DB)) func(*gorm.DB) {
 		if db.AddError(c.finishFilling(db, st)) != nil {
 			return
 		}
-		if c.Handover != nil && st.plan.SnowflakeKey() != nil {
+		if st.plan.SnowflakeKey() != nil && !st.sharded {
 			c.withHandover(db, st, func() { c.insertFilled(db, st, next) })
 		} else {
 			c.insertFilled(db, st, next)
@@ -40,6 +40,9 @@ func (c *Callbacks) insertFilled(db *gorm.DB, st *state, insert func(*gorm.DB)) 
 	}
 	if len(selects) > 0 {
 		stmt.Selects = selectFilled(selects, st)
+	}
+	if st.assigned {
+		defer putUnsetLast(stmt, st)()
 	}
 	if c.spread(db, insert) {
 		st.written = nil
@@ -81,7 +84,7 @@ func insertSchema(stmt *gorm.Statement, st *state) *schema.Schema {
 		return s
 	}
 	if st.assigned {
-		s = countedSchema(s, st.plan.Key())
+		s = countedSchema(s, st.plan.Key(), st.step)
 	}
 	// UpdateAll would replace the number that a stored row already has with the new one.
 	if conflictOf(stmt).UpdateAll {
@@ -170,14 +173,19 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 		if db.AddError(stmt.Context.Err()) != nil {
 			return
 		}
-		conflict := conflictOf(stmt)
+		conflict, insert := conflictOf(stmt), insert
+		if st.assigned {
+			insert = keepingMapKeys(st, insert)
+		} else if c.mayMeetCounter(stmt, st, conflict) {
+			insert = c.besideCounter(st, conflict, insert)
+		}
 		if len(st.plan.Auto) > 0 && conflict.tolerated() {
 			c.upsert(db, st, conflict, insert)
 		} else {
 			st.send(db, conflict, insert)
 		}
-		if stmt.Schema == nil && !st.assigned {
-			dropInsertID(stmt, st.plan)
+		if stmt.Schema == nil && db.Error == nil {
+			setInsertID(stmt, st.plan)
 		}
 	}
 }
@@ -191,12 +199,20 @@ func (st *state) send(db *gorm.DB, conflict conflict, insert func(*gorm.DB)) {
 	}
 }
 
-// dropInsertID removes the "@id" that GORM adds to a map without a model: it is not the row's ID.
-func dropInsertID(stmt *gorm.Statement, plan *model.Plan) {
+// insertID is the key under which GORM reports the ID of a map that has no model.
+const insertID = "@id"
+
+// setInsertID corrects what GORM has put there, which is the counter's value and need not be the row's ID.
+func setInsertID(stmt *gorm.Statement, plan *model.Plan) {
+	key := plan.Key()
+	if key == nil {
+		return
+	}
 	rows, _ := model.RowsOf(stmt.ReflectValue, plan.Schema)
 	for _, row := range rows.All {
-		if plan.Key() != nil {
-			delete(row.Map(), "@id")
+		delete(row.Map(), insertID)
+		if id, ok := key.Get(row); ok && id != 0 {
+			row.Map()[insertID] = id.Int64()
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/internal/dialect"
 )
 
@@ -78,6 +79,6 @@ func neverSent(err error) bool {
 	if isAny(err, context.Canceled, context.DeadlineExceeded) {
 		return false
 	}
-	return isAny(err, ErrNoShardKey, driver.ErrBadConn, sql.ErrTxDone, sql.ErrConnDone, gorm.ErrInvalidData, gorm.ErrEmptySlice) ||
+	return isAny(err, ErrNoShardKey, catalog.ErrUnfit, driver.ErrBadConn, sql.ErrTxDone, sql.ErrConnDone, gorm.ErrInvalidData, gorm.ErrEmptySlice) ||
 		strings.HasPrefix(err.Error(), "sql: converting argument") || err.Error() == "sql: database is closed"
 }

@@ -95,8 +95,8 @@ func (c *Callbacks) shardKeyOf(db *gorm.DB, st *state, key *model.Field, row mod
 		return 0, err
 	}
 	at := slices.IndexFunc(plan.Auto, func(f *model.Field) bool { return f.Field == parentKey })
-	// In a migration the parent's key may be the database's to give.
-	if at >= 0 && plan.Auto[at].Unset(parent) && c.Handover == nil && plan.Auto[at].Source == nil {
+	// In a handover the parent's key may be the database's to give.
+	if at >= 0 && plan.Auto[at].Unset(parent) && !c.mayBeHandedOver(db, plan) && plan.Auto[at].Source == nil {
 		var slotOf sqltype.ID
 		if plan.Auto[at] == plan.ChildKey() {
 			if slotOf, err = c.shardKeyOf(db, st, plan.Shard, parent, depth+1); slotOf == 0 {

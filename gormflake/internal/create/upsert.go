@@ -115,7 +115,9 @@ func (c *Callbacks) match(m *matcher, st *state) error {
 		return err
 	}
 	onlyKey := len(m.fields) == 1 && m.fields[0].PrimaryKey && m.defaults == nil
-	if onlyKey && len(keys) <= 1 && !conflict.ignores() && (counted || conflict.updates() || len(st.fills()) == 0) {
+	if len(keys) == 0 {
+		keys = assumedKeys(m, st.plan)
+	} else if onlyKey && len(keys) == 1 && sameSet(keys[0].Names(), st.plan.Schema.PrimaryFieldDBNames) && !conflict.ignores() && (counted || conflict.updates() || len(st.fills()) == 0) {
 		return nil
 	}
 
@@ -130,6 +132,16 @@ func (c *Callbacks) match(m *matcher, st *state) error {
 		return err
 	}
 	return st.dropUnmatched(m.pending, conflict)
+}
+
+// assumedKeys stand in for those of a view that the database does not explain. They at least show whether a row
+// was inserted.
+func assumedKeys(m *matcher, plan *model.Plan) []catalog.UniqueKey {
+	keys := []catalog.UniqueKey{m.table.AssumedKey(plan.Schema.PrimaryFieldDBNames, true)}
+	if target := m.conflict.target(); len(target) > 0 && !sameSet(target, plan.Schema.PrimaryFieldDBNames) {
+		keys = append(keys, m.table.AssumedKey(target, false))
+	}
+	return keys
 }
 
 // dropUnmatched deals with rows that were not inserted and whose stored twin cannot be found. As with

@@ -51,6 +51,13 @@ func (r *Registry) Of(s *schema.Schema) (*Plan, error) {
 	return p, nil
 }
 
+// Note remembers that a model's rows were written to a table other than its own.
+func (r *Registry) Note(table string, p *Plan) {
+	if len(p.Auto) > 0 && r.OfTable(table) == nil {
+		r.byTable.Store(table, p)
+	}
+}
+
 // OfTable returns the plan of a table whose model the plugin has seen, or nil.
 func (r *Registry) OfTable(table string) *Plan {
 	cached, _ := r.byTable.Load(table)

@@ -51,6 +51,18 @@ func (t *transaction) started() bool {
 	return len(t.parts) > 0
 }
 
+// anyShard returns the transaction in some shard that has joined, or nil.
+func (t *transaction) anyShard() *sql.Tx {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.parts {
+		if t.number(p) >= 0 {
+			return p.tx
+		}
+	}
+	return nil
+}
+
 // join returns the transaction in one database, beginning it if need be.
 func (t *transaction) join(database int, writes bool) (*sql.Tx, error) {
 	t.mu.Lock()

@@ -91,6 +91,21 @@ func (v *view) BeginTx(ctx context.Context, opts *sql.TxOptions) (gorm.ConnPool,
 // GetDBConn implements gorm.GetDBConnector.
 func (v *view) GetDBConn() (*sql.DB, error) { return v.router.Databases[v.fallback()].Pool, nil }
 
+// CatalogPool returns the way to a database that has the table, for a question about its columns. It takes the
+// transaction into no further database.
+func (v *view) CatalogPool(table string) gorm.ConnPool {
+	r := v.router
+	if v.foreign != nil || v.pin != unpinned || r.table(table) == nil {
+		return v.with(func(v *view) { v.migrating, v.prepared = true, false })
+	}
+	if v.tx != nil {
+		if tx := v.tx.anyShard(); tx != nil {
+			return tx
+		}
+	}
+	return r.Databases[0].Pool
+}
+
 // fallback returns the database for a statement that names no sharded table.
 func (v *view) fallback() int {
 	if v.pin != unpinned {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -23,33 +24,41 @@ func Leased(db *sql.DB, store snowflake.Store, opts []snowflake.Option) (*Source
 	if s.preview, err = snowflake.New(0, snowflake.WithLayout(layout)); err != nil {
 		return nil, err
 	}
-	if store != nil && db != nil {
+	s.lease = joinLease(db, store, opts)
+	s.start = func(ctx context.Context) (*snowflake.Generator, snowflake.Store, error) {
+		return start(ctx, db, store, layout, opts)
+	}
+	// A handle that is dropped without Close must not go on renewing.
+	s.cleanup = runtime.AddCleanup(s, func(l *lease) {
+		go func() { _ = l.leave() }() // at worst the grant lapses
+	}, s.lease)
+	return s, nil
+}
+
+// A starter returns a generator, and the store that it has leased from, if it needs one.
+type starter func(context.Context) (*snowflake.Generator, snowflake.Store, error)
+
+func start(ctx context.Context, db *sql.DB, store snowflake.Store, layout snowflake.Layout, opts []snowflake.Option) (*snowflake.Generator, snowflake.Store, error) {
+	switch {
+	case store == nil && db == nil:
+		return nil, nil, errors.New("there is no database to lease from")
+	case store == nil:
+		private, err := isPrivate(ctx, db)
+		if err != nil {
+			return nil, nil, err
+		}
+		if private {
+			g, err := sharedGenerator(layout, 0)
+			return g, nil, err
+		}
+		if store, err = sqlstore.New(db); err != nil {
+			return nil, nil, err
+		}
+	case db != nil:
 		store = boundStore{store, db}
 	}
-	s.lease = func(ctx context.Context) (*snowflake.Generator, bool, error) {
-		if store == nil && db == nil {
-			return nil, false, errors.New("there is no database to lease from")
-		}
-		if store == nil {
-			private, err := isPrivate(ctx, db)
-			if err != nil {
-				return nil, false, err
-			}
-			if private {
-				g, err := sharedGenerator(layout, 0)
-				return g, false, err
-			}
-			opened, err := sqlstore.New(db)
-			if err != nil {
-				return nil, false, err
-			}
-			store = opened
-		}
-		s.store = store
-		g, err := snowflake.Lease(ctx, store, opts...)
-		return g, true, err
-	}
-	return s, nil
+	g, err := snowflake.Lease(ctx, store, opts...)
+	return g, store, err
 }
 
 // isPrivate reports whether db is SQLite in memory. No other process can write to it, so it needs no
@@ -59,8 +68,8 @@ func isPrivate(ctx context.Context, db *sql.DB) (bool, error) {
 	if err != nil || d != dialect.SQLite {
 		return false, err
 	}
-	path, err := dialect.SQLiteFile(ctx, db)
-	return path == "", err
+	place, err := dialect.LocateSQLite(ctx, db)
+	return place.Memory, err
 }
 
 // boundStore ends the renewals in another store when the application's database is closed.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,11 +30,12 @@ type Source struct {
 	generator atomic.Pointer[snowflake.Generator]
 	layout    snowflake.Layout
 	preview   *snowflake.Generator
-	lease     func(context.Context) (g *snowflake.Generator, own bool, err error)
+	lease     *lease // nil for a generator that is somebody else's
+	start     starter
+	cleanup   runtime.Cleanup
 
 	mu      sync.Mutex
-	store   snowflake.Store // set by lease
-	own     bool            // closing the source closes the generator
+	store   snowflake.Store // set with a leased generator
 	closed  bool
 	failure error
 	retryAt time.Time
@@ -83,7 +85,7 @@ func (s *Source) Generator(ctx context.Context) (*snowflake.Generator, error) {
 
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	g, own, err := s.lease(ctx)
+	g, store, err := s.lease.take(ctx, s.start)
 	if err != nil {
 		// Running out of time says less than the refusal before it.
 		if s.failure == nil || !errors.Is(err, context.DeadlineExceeded) {
@@ -92,20 +94,29 @@ func (s *Source) Generator(ctx context.Context) (*snowflake.Generator, error) {
 		s.retryAt = time.Now().Add(retryPause)
 		return nil, s.failure
 	}
-	s.own = own
+	s.store = store
 	s.generator.Store(g)
 	return g, nil
 }
 
-// Close ends the source, and hands its lease back.
+// Lend is Generator for the application, which may keep the generator after it has dropped the database.
+func (s *Source) Lend(ctx context.Context) (*snowflake.Generator, error) {
+	s.cleanup.Stop()
+	return s.Generator(ctx)
+}
+
+// Close ends the source. Its lease is handed back unless another handle shares it.
 func (s *Source) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.generator.Store(nil)
+	wasOpen := !s.closed
 	s.closed = true
-	if g := s.generator.Swap(nil); g != nil && s.own {
-		return g.Close()
+	if !wasOpen || s.lease == nil {
+		return nil
 	}
-	return nil
+	s.cleanup.Stop()
+	return s.lease.leave()
 }
 
 // Now returns the generator's time, which a store may have corrected or a burst taken ahead.

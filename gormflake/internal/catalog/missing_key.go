@@ -1,0 +1,107 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// ErrNoCounter says that an INSERT was not sent, because it leaves its key to a counter that the table lacks.
+var ErrNoCounter = errors.New("has no AUTO_INCREMENT")
+
+const noCounterAdvice = `, so the row would get the ID 0: make the field a sqltype.ID, or tag it gormflake:"auto"`
+
+// missingKey returns the integer key that a MySQL INSERT leaves to the database, if the database has nothing to give.
+// Outside strict mode, and under IGNORE, the server then stores 0.
+func (w *write) missingKey(columns Columns) string {
+	inserted, inserts := w.stmt.Clauses["VALUES"].Expression.(clause.Values)
+	if !inserts || w.table.Dialect != dialect.MySQL {
+		return ""
+	}
+	var key string
+	if s := w.stmt.Schema; s == nil {
+		key = columns.soleKey()
+	} else if f := s.PrioritizedPrimaryField; f != nil && f.AutoIncrement {
+		key = f.DBName
+	}
+	if key == "" || !leavesOut(inserted, key) {
+		return ""
+	}
+	column := columns.Named(key)
+	if column.Counter {
+		w.counted = key
+	}
+	if _, filled := w.cache.filled.Load(w.table.place()); filled || !column.Required || !strings.Contains(column.Type, "int") {
+		return ""
+	}
+	return key
+}
+
+func leavesOut(inserted clause.Values, column string) bool {
+	at := slices.IndexFunc(inserted.Columns, func(c clause.Column) bool { return strings.EqualFold(c.Name, column) })
+	return at < 0 || slices.ContainsFunc(inserted.Values, func(row []any) bool {
+		expression, _ := row[at].(clause.Expr)
+		return row[at] == nil || expression.SQL == "DEFAULT"
+	})
+}
+
+// checkKey refuses an INSERT that would store the key 0. A trigger may supply the key, and so may the sequences of
+// Vitess and TiDB.
+func (w *write) checkKey(ctx context.Context, columns Columns) error {
+	key := w.missingKey(columns)
+	if key == "" {
+		return nil
+	}
+	session, err := w.table.records(ctx, "SELECT VERSION() AS version, @@sql_mode AS mode")
+	if err != nil || len(session) == 0 {
+		return err
+	}
+	supplied := strings.Contains(session[0]["version"], "Vitess") || strings.Contains(session[0]["version"], "TiDB")
+	if !supplied {
+		triggers, err := w.table.lookUp(ctx, `SELECT trigger_name FROM information_schema.triggers WHERE event_object_schema = %s AND event_object_table = ?
+			AND event_manipulation = 'INSERT' AND action_timing = 'BEFORE' AND LEFT(trigger_name, 10) <> 'gormflake_'`)
+		if err != nil {
+			return err
+		}
+		supplied = len(triggers) > 0
+	}
+	if supplied {
+		w.cache.filled.Store(w.table.place(), struct{}{})
+		return nil
+	}
+	// A strict server judges for itself, and knows of the triggers that this account cannot see.
+	insert, _ := w.stmt.Clauses["INSERT"].Expression.(clause.Insert)
+	if strings.Contains(session[0]["mode"], "STRICT_") && !strings.Contains(strings.ToUpper(insert.Modifier), "IGNORE") {
+		return nil
+	}
+	return fmt.Errorf("%w: %s.%s %w%s", ErrUnfit, w.table.Name, key, ErrNoCounter, noCounterAdvice)
+}
+
+// checkKeyWasGiven notices a counter that has been dropped since the columns were read. The error undoes the row,
+// unless there is no transaction.
+func (w *write) checkKeyWasGiven() error {
+	s := w.stmt.Schema
+	if s == nil || !s.PrioritizedPrimaryField.Readable {
+		return nil
+	}
+	key := &model.Field{Field: s.PrioritizedPrimaryField}
+	rows, _ := model.RowsOf(w.stmt.ReflectValue, s) // rows of another type have no key to look at
+	if rows.Len() == 0 || !key.Unset(rows.At(rows.Len()-1)) {
+		return nil
+	}
+	columns, err := w.cache.Columns(w.stmt.Context, w.table, true)
+	if err != nil || w.missingKey(columns) == "" {
+		return err
+	}
+	if err := w.checkKey(w.stmt.Context, columns); !errors.Is(err, ErrNoCounter) {
+		return err
+	}
+	return fmt.Errorf("%w: %s.%s has lost its AUTO_INCREMENT%s", ErrUnfit, w.table.Name, w.counted, noCounterAdvice)
+}

@@ -1,0 +1,192 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"strings"
+	"time"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// askTimeout bounds a question to a database other than the statement's, whose connections may all be taken.
+const askTimeout = 5 * time.Second
+
+// CheckWrites makes GORM's INSERT and UPDATE refuse what a server can accept and store wrongly: an ID that is too
+// large for its column, and a row that gets no key. It knows a table from its first write if the plugin leases,
+// and otherwise from Check.
+func (c *Cache) CheckWrites(db *gorm.DB) error {
+	create, update := db.Callback().Create(), db.Callback().Update()
+	var err error
+	if insert := create.Get("gorm:create"); insert != nil {
+		err = create.Replace("gorm:create", c.checking(insert))
+	}
+	if next := update.Get("gorm:update"); next != nil {
+		err = errors.Join(err, update.Replace("gorm:update", c.checking(next)))
+	}
+	return err
+}
+
+func (c *Cache) checking(next func(*gorm.DB)) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		if db.Error != nil || db.DryRun || !c.Source.Leases() && !c.warm.Load() {
+			next(db)
+			return
+		}
+		stmt := db.Statement
+		w := &write{ConnPool: stmt.ConnPool, cache: c, stmt: stmt}
+		stmt.ConnPool = w
+		next(db)
+		stmt.ConnPool = w.ConnPool
+		if w.counted != "" && db.Error == nil && db.RowsAffected > 0 {
+			db.AddError(w.checkKeyWasGiven())
+		}
+	}
+}
+
+// A write is the pool of one INSERT or UPDATE. It looks at the statement's values once GORM has gathered them, from
+// whatever kind of struct or map, and before they are sent.
+type write struct {
+	gorm.ConnPool
+	cache   *Cache
+	stmt    *gorm.Statement
+	table   Table
+	counted string // the key, if it is left to a counter
+}
+
+func (w *write) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	if err := w.check(ctx); err != nil {
+		return nil, err
+	}
+	return w.ConnPool.ExecContext(ctx, query, args...)
+}
+
+func (w *write) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	if err := w.check(ctx); err != nil {
+		return nil, err
+	}
+	return w.ConnPool.QueryContext(ctx, query, args...)
+}
+
+func (w *write) check(ctx context.Context) error {
+	w.table = TableOf(w.stmt)
+	w.table.Pool = w.ConnPool
+	if !w.table.Dialect.Known() {
+		return nil
+	}
+	columns := w.cache.KnownColumns(w.table)
+	if columns != nil && !w.suspect(columns) || columns == nil && !w.worthAsking() {
+		return nil
+	}
+	// What is remembered may be out of date, so only the database's present word refuses a write.
+	if routed, ok := w.ConnPool.(interface {
+		CatalogPool(table string) gorm.ConnPool
+	}); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		w.table.Pool = routed.CatalogPool(w.table.Name)
+	}
+	if !w.table.LockForWrite(ctx) {
+		return nil
+	}
+	columns, err := w.cache.Columns(ctx, w.table, true)
+	if err != nil {
+		return fmt.Errorf("gormflake: checking the table %s: %w", w.table.Name, err)
+	}
+	if err := w.misfit(columns); err != nil {
+		return err
+	}
+	return w.checkKey(ctx, columns)
+}
+
+func (w *write) suspect(columns Columns) bool {
+	return w.misfit(columns) != nil || w.missingKey(columns) != ""
+}
+
+// worthAsking reports whether the columns of a table that is not known yet have to be read.
+func (w *write) worthAsking() bool {
+	if !w.cache.Source.Leases() {
+		return false
+	}
+	if _, inserts := w.stmt.Clauses["VALUES"]; inserts && w.table.Dialect == dialect.MySQL {
+		return true
+	}
+	for _, value := range w.values(func(string) bool { return true }) {
+		if _, _, isID := w.asID(value); isID {
+			return true
+		}
+	}
+	return false
+}
+
+// values yields what the statement stores in the chosen columns.
+func (w *write) values(chosen func(column string) bool) func(yield func(column string, value any) bool) {
+	return func(yield func(string, any) bool) {
+		inserted, _ := w.stmt.Clauses["VALUES"].Expression.(clause.Values)
+		for i, column := range inserted.Columns {
+			if !chosen(column.Name) {
+				continue
+			}
+			for _, row := range inserted.Values {
+				if i < len(row) && !yield(column.Name, row[i]) {
+					return
+				}
+			}
+		}
+		set, _ := w.stmt.Clauses["SET"].Expression.(clause.Set)
+		conflict, _ := w.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
+		for _, assignments := range [...]clause.Set{set, conflict.DoUpdates} {
+			for _, a := range assignments {
+				if chosen(a.Column.Name) && !yield(a.Column.Name, a.Value) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// asID returns a value that is an ID by its type, or may be one by its size.
+func (w *write) asID(value any) (id sqltype.ID, typed, isID bool) {
+	switch v := value.(type) {
+	case sqltype.ID, *sqltype.ID, sqltype.NullID, *sqltype.NullID:
+		typed = true
+	case string:
+		if len(v) < len("2147483648") || v[0] < '1' || v[0] > '9' {
+			return 0, false, false // spares Parse an error for each short text
+		}
+	}
+	id, ok := model.AsID(reflect.ValueOf(value))
+	return id, typed, ok && (typed || id > math.MaxInt32)
+}
+
+// misfit returns an error for the first ID that its column would clamp, cut or round.
+func (w *write) misfit(columns Columns) error {
+	narrow := func(name string) bool {
+		column := columns.Named(name)
+		return column.Type != "" && column.Capacity < math.MaxInt64
+	}
+	for name, value := range w.values(narrow) {
+		id, typed, isID := w.asID(value)
+		column := columns.Named(name)
+		// Rounding is what a float column is for, unless it is meant to hold an ID.
+		if !isID || id.Int64() <= column.Capacity || !typed && dialect.IsFloat(column.Type) && !strings.HasSuffix(strings.ToLower(name), "id") {
+			continue
+		}
+		remedy := "make it a BIGINT"
+		if w.table.Dialect == dialect.MySQL {
+			remedy += ", which for a column that refers to a key is: gormflake migrate widen --dsn DSN --reference " + ShellWord(w.table.Name+"."+name+"=TABLE.KEY")
+		}
+		return fmt.Errorf("%w: %s.%s is %s, which is too small for %d; %s", ErrUnfit, w.table.Name, name, column.Type, id, remedy)
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+// Package sharedtable finds the one table in which all of a database's processes have to meet, such as the
+// leases or a counter.
+//
+// PostgreSQL looks for a bare table name in the role's own schema first. Two roles that each own a schema would
+// therefore each create a table, and issue the same IDs into the tables that they share.
+package sharedtable
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// A Location says where the table is.
+type Location struct {
+	// Quoted is the table's name as a statement should write it.
+	Quoted string
+	// Warning says why other roles may be using another table, or is empty.
+	Warning string
+}
+
+// lockKey names the advisory lock under which one role at a time creates the table.
+const lockKey = 0x676f726d666c616b // "gormflak"
+
+// Locate returns the table that a name stands for. Only a bare name on PostgreSQL needs any SQL. There it may create
+// the table, by the statement that create returns for a quoted name.
+func Locate(ctx context.Context, db *sql.DB, d dialect.Dialect, name string, create func(quoted string) string) (Location, error) {
+	location := Location{Quoted: d.QuoteTable(name)}
+	if d != dialect.Postgres || strings.Contains(name, ".") {
+		return location, nil
+	}
+	err := dialect.Transact(ctx, db, func(tx *sql.Tx) error {
+		// A later statement must see the table of the role that held the lock before.
+		if _, err := tx.ExecContext(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
+			return err
+		}
+		chosen, warning, err := find(ctx, tx, name)
+		if chosen != nil && !chosen.hasTable {
+			if _, err := tx.ExecContext(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", lockKey)); err != nil {
+				return err
+			}
+			chosen, warning, err = find(ctx, tx, name)
+		}
+		if chosen == nil {
+			return err
+		}
+		location = Location{chosen.quote(name), warning}
+		if chosen.hasTable {
+			return nil
+		}
+		if _, err := tx.ExecContext(ctx, create(location.Quoted)); err != nil || chosen.personal {
+			return err
+		}
+		return share(ctx, tx, location.Quoted)
+	})
+	return location, err
+}
+
+// find returns the schema for the table, or nil to leave its name to the search path.
+func find(ctx context.Context, tx *sql.Tx, table string) (chosen *schema, warning string, err error) {
+	schemas, role, err := readSchemas(ctx, tx, table)
+	if err != nil {
+		return nil, "", err
+	}
+	if chosen, err = choose(schemas, table, role); chosen == nil {
+		return nil, "", err
+	}
+	return chosen, warn(schemas, chosen, table), nil
+}
+
+// A schema is one place where the table is or could be, as this role sees it.
+type schema struct {
+	name      string
+	position  int  // in the search path, from 1, or 0 if it is not there
+	personal  bool // it has the name of a role, so that "$user" leads only that role to it
+	own       bool // it has the name of this role
+	mayCreate bool
+	hasTable  bool
+	usable    bool // this role may read and write the table
+	rival     bool // the table's owner and this role can both insert into some other table
+}
+
+func (s *schema) quote(table string) string {
+	return dialect.Postgres.Quote(s.name) + "." + dialect.Postgres.Quote(table)
+}
+
+const schemasQuery = `SELECT current_user::text, n.nspname::text, COALESCE(array_position(current_schemas(false), n.nspname), 0),
+	r.oid IS NOT NULL, n.nspname = current_user, has_schema_privilege(n.oid, 'CREATE'), c.oid IS NOT NULL,
+	COALESCE(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+		AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE'), false),
+	EXISTS (SELECT FROM pg_class t WHERE t.relkind IN ('r', 'p') AND t.oid >= 16384 AND t.relname NOT LIKE 'gormflake\_%'
+		AND has_table_privilege(t.oid, 'INSERT') AND has_table_privilege(c.relowner, t.oid, 'INSERT')
+		AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = c.relowner))
+	FROM pg_namespace n LEFT JOIN pg_roles r ON r.rolname = n.nspname
+	LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = $1
+	WHERE n.nspname = ANY (current_schemas(false)) OR c.oid IS NOT NULL AND (r.oid IS NOT NULL OR n.nspname = 'public')
+	ORDER BY NULLIF(array_position(current_schemas(false), n.nspname), 0) NULLS LAST, c.oid`
+
+// readSchemas returns those of the search path, in its order, and then those in which another role has the table.
+func readSchemas(ctx context.Context, tx *sql.Tx, table string) (schemas []*schema, role string, err error) {
+	rows, err := tx.QueryContext(ctx, schemasQuery, table)
+	if err != nil {
+		return nil, "", err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		s := new(schema)
+		if err := rows.Scan(&role, &s.name, &s.position, &s.personal, &s.own, &s.mayCreate, &s.hasTable, &s.usable, &s.rival); err != nil {
+			return nil, "", err
+		}
+		schemas = append(schemas, s)
+	}
+	return schemas, role, rows.Err()
+}
+
+func first(schemas []*schema, matches func(*schema) bool) *schema {
+	if i := slices.IndexFunc(schemas, matches); i >= 0 {
+		return schemas[i]
+	}
+	return nil
+}
+
+func choose(schemas []*schema, table, role string) (*schema, error) {
+	path := slices.DeleteFunc(slices.Clone(schemas), func(s *schema) bool { return s.position == 0 })
+	if len(path) == 0 {
+		return nil, nil
+	}
+	// The table that the name already leads to stays in use.
+	if visible := first(path, func(s *schema) bool { return s.hasTable }); visible != nil {
+		return visible, nil
+	}
+	// A path of one schema that all roles can have is the application's own choice of a place.
+	if len(path) == 1 && !path[0].personal && path[0].name != "public" {
+		return nil, nil
+	}
+	if existing := first(schemas, func(s *schema) bool { return s.usable }); existing != nil {
+		return existing, nil
+	}
+	if rival := first(schemas, func(s *schema) bool { return s.rival }); rival != nil {
+		q := dialect.Postgres.Quote
+		return nil, fmt.Errorf("%w: another role that writes to the same tables uses %s, and a second such table would repeat its IDs. "+
+			"Run: GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT, INSERT, UPDATE ON %[2]s TO %[4]s", dialect.ErrDenied, rival.quote(table), q(rival.name), q(role))
+	}
+	// The end of a path is what roles have in common, and is usually public.
+	slices.Reverse(path)
+	return first(path, func(s *schema) bool { return s.mayCreate }), nil
+}
+
+func warn(schemas []*schema, chosen *schema, table string) string {
+	other := first(schemas, func(s *schema) bool { return s.hasTable && s != chosen && (chosen.personal || chosen.name == "public") })
+	switch {
+	case other != nil:
+		return fmt.Sprintf("this role uses %s, and the database also has %s: roles that write to the same tables must all use one of them", chosen.quote(table), other.quote(table))
+	case chosen.own:
+		return fmt.Sprintf("%s is in this role's own schema, where the search path of another role does not lead: "+
+			"a role that writes to the same tables must be granted this one", chosen.quote(table))
+	}
+	return ""
+}
+
+// share lets the other roles that own a schema use a new table, since each would otherwise have made its own.
+func share(ctx context.Context, tx *sql.Tx, quoted string) error {
+	var roles sql.NullString
+	err := tx.QueryRowContext(ctx, `SELECT string_agg(DISTINCT quote_ident(r.rolname), ', ') FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner
+		WHERE NOT r.rolsuper AND r.rolname <> current_user AND r.rolname NOT LIKE 'pg\_%'`).Scan(&roles)
+	if err != nil || !roles.Valid {
+		return err
+	}
+	_, err = tx.ExecContext(ctx, "GRANT SELECT, INSERT, UPDATE ON "+quoted+" TO "+roles.String)
+	return err
+}

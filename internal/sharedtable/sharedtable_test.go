@@ -1,0 +1,101 @@
+package sharedtable_test
+
+import (
+	"crypto/rand"
+	"database/sql"
+	"regexp"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/keygen"
+	"github.com/gormflake/gormflake/snowflake/sqlstore"
+)
+
+// twoRoles returns a new database with a table that both roles write to. Each owns the schema of its name.
+func twoRoles(t *testing.T, mayCreateInPublic bool) (admin *sql.DB, roles [2]*sql.DB) {
+	name, address := "test_"+strings.ToLower(rand.Text()[:12]), testdb.Address(t, "postgres")
+	server := testdb.Database{Server: testdb.Postgres, DSN: address}
+	root := server.Open(t)
+	testdb.Exec(t, root, "CREATE DATABASE "+name, "CREATE USER "+name+"_a", "CREATE USER "+name+"_b")
+	t.Cleanup(func() {
+		testdb.Exec(t, root, "DROP DATABASE "+name+" WITH (FORCE)", "DROP USER "+name+"_a, "+name+"_b")
+	})
+	database := server.With("dbname=" + name)
+	admin = database.Open(t)
+	testdb.Exec(t, admin, "CREATE TABLE notes (id BIGINT)", "GRANT ALL ON notes TO PUBLIC", "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+	if mayCreateInPublic {
+		testdb.Exec(t, admin, "GRANT CREATE ON SCHEMA public TO PUBLIC")
+	}
+	for i, role := range []string{name + "_a", name + "_b"} {
+		testdb.Exec(t, admin, "CREATE SCHEMA AUTHORIZATION "+role)
+		roles[i] = database.With("user=" + role + "&default_transaction_isolation=serializable").Open(t)
+	}
+	return admin, roles
+}
+
+func schemasWith(t *testing.T, admin *sql.DB, table string) []string {
+	return testdb.Column[string](t, admin, "SELECT right(schemaname, 2) FROM pg_tables WHERE tablename = $1 ORDER BY 1", table)
+}
+
+func list(t *testing.T, db *sql.DB) (warnings string, err error) {
+	store, err := sqlstore.New(db)
+	if err == nil {
+		_, err = store.List(t.Context())
+	}
+	if err != nil {
+		return "", err
+	}
+	return strings.Join(store.Warnings(t.Context()), "\n"), nil
+}
+
+func TestNewStoresMeet(t *testing.T) {
+	admin, roles := twoRoles(t, true)
+	var group errgroup.Group
+	var counters [2]*keygen.Counter
+	for i, db := range roles {
+		group.Go(func() (err error) {
+			if _, err = list(t, db); err == nil {
+				counters[i], err = keygen.Segments(t.Context(), db, "orders")
+			}
+			return err
+		})
+	}
+	must.OK(t, group.Wait())
+	must.Equal(t, append(schemasWith(t, admin, "gormflake_nodes"), schemasWith(t, admin, "gormflake_segments")...), []string{"ic", "ic"})
+	a, b := must.Get(counters[0].Next(t.Context()))(t), must.Get(counters[1].Next(t.Context()))(t)
+	must.True(t, a != b, "both roles got %d", a)
+}
+
+func TestExistingStoresStayWithAWarning(t *testing.T) {
+	admin, roles := twoRoles(t, true)
+	for _, db := range roles {
+		testdb.Exec(t, db, must.Get(sqlstore.DDL("postgres"))(t)) // where the first release put it
+	}
+	for _, db := range roles {
+		must.Contain(t, must.Get(list(t, db))(t), `_a"."gormflake_nodes"`, `_b"."gormflake_nodes"`)
+	}
+	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"_a", "_b"})
+}
+
+func TestSecondRoleIsToldWhatToBeGranted(t *testing.T) {
+	admin, roles := twoRoles(t, false)
+	must.Contain(t, must.Get(list(t, roles[0]))(t), "own schema")
+	_, err := list(t, roles[1])
+	must.Fail(t, err, "would repeat its IDs")
+	testdb.Exec(t, admin, regexp.MustCompile(`GRANT .*`).FindString(err.Error()))
+	must.Get(list(t, roles[1]))(t)
+	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"_a"})
+}
+
+func TestRolesThatShareNoTableStayApart(t *testing.T) {
+	admin, roles := twoRoles(t, false)
+	testdb.Exec(t, admin, "DROP TABLE notes")
+	for _, db := range roles {
+		must.Get(list(t, db))(t)
+	}
+	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"_a", "_b"})
+}
