@@ -22,7 +22,8 @@ func (p planner) noteFor(k *foreignKey) (*note, *schema.Table) {
 		p.block("the foreign key %s is on %s, which this account cannot see", readable(k.Name), p.survey.tableName(k.Child))
 		return nil, nil
 	}
-	p.need(k.Child, "ALTER", "SELECT")
+	p.needAlter(child)
+	p.need(k.Child, "SELECT")
 	p.need(k.Parent, "SELECT")
 	if !p.survey.server.mariaDB {
 		p.need(k.Parent, "REFERENCES")
@@ -133,6 +134,10 @@ func (s *session) salvage(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	if err := s.exec(ctx, "UNLOCK TABLES"); err != nil {
+		return fmt.Errorf("foreign keys may be absent until then: %w", err)
+	}
+	// The failure may have come between a change of a setting and its undoing.
+	if err := s.pin(ctx, s.conn); err != nil {
 		return fmt.Errorf("foreign keys may be absent until then: %w", err)
 	}
 	v, err := s.survey(ctx)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -15,9 +14,6 @@ import (
 	"github.com/gormflake/gormflake/migrations/internal/schema"
 	"github.com/gormflake/gormflake/migrations/internal/sqltext"
 )
-
-// smallTable is the most rows that are copied with the table held, which takes about a second.
-const smallTable = 100_000
 
 // gatePause is the time that LOCK TABLES gets to reach the next gate.
 const gatePause = 50 * time.Millisecond
@@ -66,12 +62,12 @@ func (s *session) holding(ctx context.Context, table schema.Name, parents []sche
 			}
 		}()
 		for _, parent := range parents {
-			gate, err := s.db.Conn(ctx)
+			gate, err := s.connect(ctx)
 			if err != nil {
 				return err
 			}
 			gates[parent.Schema+"\x00"+parent.Table], lock = gate, lock+", "+parent.SQL()+" WRITE"
-			if err := runAll(ctx, gate, "SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1", "FLUSH TABLES "+parent.SQL()+" WITH READ LOCK"); err != nil {
+			if err := runAll(ctx, gate, "FLUSH TABLES "+parent.SQL()+" WITH READ LOCK"); err != nil {
 				return err
 			}
 		}
@@ -130,20 +126,4 @@ func runAll(ctx context.Context, conn *sql.Conn, statements ...string) error {
 		}
 	}
 	return nil
-}
-
-// dropCounter runs Finish's ALTER. Holding the table spares its writers a deadlock, but blocks its readers,
-// so MySQL's copy of a large table goes without.
-func (s *session) dropCounter(ctx context.Context, table schema.Name, parents []schema.Name, alter string) error {
-	rows := 0
-	err := s.patiently(ctx, func(ctx context.Context) error {
-		return s.conn.QueryRowContext(ctx, fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s LIMIT %d) t", table.SQL(), smallTable+1)).Scan(&rows)
-	})
-	switch {
-	case err != nil:
-		return err
-	case len(parents) == 0 || !s.server.mariaDB && rows > smallTable:
-		return s.copyTable(ctx, table, alter)
-	}
-	return s.holding(ctx, table, parents, func(ctx context.Context) error { return runAll(ctx, s.conn, alter) })
 }

@@ -38,7 +38,7 @@ func New(db *sql.DB, opts ...Option) (*Migrator, error) {
 // Plan returns what each step would do, assuming that the steps before it have run. It only reads.
 func (m *Migrator) Plan(ctx context.Context, steps ...Step) ([]*Plan, error) {
 	return withSession(ctx, m, func(s *session) ([]*Plan, error) {
-		v, err := s.surveyForPlan(ctx)
+		v, err := s.surveyFor(ctx, steps, nil)
 		var plans []*Plan
 		for i := 0; err == nil && i < len(steps); i++ {
 			var p *Plan
@@ -64,7 +64,7 @@ func (m *Migrator) Run(ctx context.Context, step Step) (*Result, error) {
 		if err := s.lock(ctx); err != nil {
 			return nil, err
 		}
-		v, err := s.surveyForPlan(ctx)
+		v, err := s.surveyFor(ctx, []Step{step}, nil)
 		if err == nil {
 			err = v.checkOrder(step)
 		}
@@ -73,7 +73,7 @@ func (m *Migrator) Run(ctx context.Context, step Step) (*Result, error) {
 		}
 		p, err := planStep(v, s.config, step)
 		if err == nil && len(p.Actions)+len(p.Blockers) > 0 {
-			err = s.carryOut(ctx, p)
+			err = s.carryOut(ctx, p, v)
 		}
 		if err != nil {
 			return nil, err
@@ -86,7 +86,7 @@ func (m *Migrator) Run(ctx context.Context, step Step) (*Result, error) {
 	})
 }
 
-func (s *session) carryOut(ctx context.Context, p *Plan) error {
+func (s *session) carryOut(ctx context.Context, p *Plan, planned *survey) error {
 	if len(p.Blockers) > 0 {
 		return fmt.Errorf("%w:\n  %s", ErrBlocked, strings.Join(p.Blockers, "\n  "))
 	}
@@ -94,7 +94,7 @@ func (s *session) carryOut(ctx context.Context, p *Plan) error {
 		return err
 	}
 	// The question may have waited for a long time, and a stale MODIFY would undo somebody else's change.
-	v, err := s.surveyForPlan(ctx)
+	v, err := s.surveyFor(ctx, []Step{p.Step}, planned)
 	if err != nil {
 		return err
 	}

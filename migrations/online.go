@@ -30,12 +30,6 @@ func isCopyTrigger(t schema.Trigger) bool {
 	return strings.HasPrefix(t.Name, "pt_osc_") && strings.Contains(t.Body, "`"+scratchTable+"`")
 }
 
-func (r surveyor) findTool(context.Context) error {
-	_, err := exec.LookPath(onlineTool)
-	r.survey.hasTool = err == nil
-	return nil
-}
-
 // copyOnline has the tool copy a table that has no foreign keys left. The tool can lose rows and values without
 // a word, so it only makes the copy and keeps it up to date. The swap waits for proof that the two are equal.
 func (s *session) copyOnline(ctx context.Context, t *schema.Table, alter string, counter uint64) error {
@@ -69,10 +63,11 @@ func (s *session) runTool(ctx context.Context, table schema.Name, alter string, 
 		"--alter", alter, "--new-table-name", scratchTable, "--charset", "utf8mb4",
 		// It would otherwise call its maker's server, and connect to every replica.
 		"--no-version-check", "--recursion-method", "none",
-		"--set-vars", "lock_wait_timeout=1,sql_mode='" + strings.ReplaceAll(sqlMode, ",", `\,`) + "'",
+		"--set-vars", strings.Join(s.settings, ","),
 		"--tries", "create_triggers" + tries + ",drop_triggers" + tries + ",swap_tables" + tries,
 	}
-	target := "D=" + table.Schema + ",t=" + table.Table
+	// F names the only option file to read. A password in ~/.my.cnf would otherwise win over the one that is given.
+	target := "F=" + os.DevNull + ",D=" + table.Schema + ",t=" + table.Table
 	for _, part := range [][2]string{{"h", s.config.online.Host}, {"P", s.config.online.Port}, {"S", s.config.online.Socket}, {"u", s.config.online.User}} {
 		if part[1] != "" {
 			target += "," + part[0] + "=" + strings.ReplaceAll(part[1], ",", `\,`)
@@ -114,7 +109,7 @@ func (p planner) planCleanUp() {
 
 // cleanUp drops the tool's triggers, and whichever of the two tables is not in use.
 func (s *session) cleanUp(ctx context.Context, n note) error {
-	catalog, err := schema.Read(ctx, s.conn)
+	catalog, err := schema.Read(ctx, s.conn, s.server.foldsNames)
 	if err != nil {
 		return err
 	}

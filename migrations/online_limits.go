@@ -1,6 +1,7 @@
 package migrations
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,9 +28,12 @@ func (p planner) canCopyOnline(t *schema.Table) bool {
 	if !p.survey.hasTool {
 		p.block("%s is not installed: Debian has it in percona-toolkit", onlineTool)
 	}
-	if obstacle := onlineObstacle(t); obstacle != "" {
+	if obstacle := cmp.Or(onlineObstacle(t), p.survey.zones[t.Name].onlineObstacle); obstacle != "" {
 		p.plan.Warnings = append(p.plan.Warnings, p.survey.tableName(t.Name)+" "+obstacle+", so it is copied with writes blocked")
 		return false
+	}
+	if p.survey.server.encrypted && p.config.online.Socket == "" {
+		p.block("this connection uses TLS, and %s would connect without it: reach the server through its socket or a tunnel, or widen without --online", onlineTool)
 	}
 	if !p.survey.grants.Allow("PROCESS", schema.Name{}) {
 		p.block("the account lacks the PROCESS privilege, by which an online copy finds foreign keys from other databases")
@@ -42,15 +46,15 @@ func (p planner) canCopyOnline(t *schema.Table) bool {
 // onlineObstacle says why the tool would fail on a table or change it, or returns "".
 func onlineObstacle(t *schema.Table) string {
 	d := t.Definition
-	primary := slices.IndexFunc(t.Indexes, func(index *schema.Index) bool { return index.Name == "PRIMARY" })
+	primary := t.PrimaryKey()
 	switch {
-	case primary < 0:
+	case primary == nil:
 		return "has no primary key"
 	case !toolName.MatchString(t.Schema+t.Table) || slices.ContainsFunc(t.Columns, func(c *schema.Column) bool { return !toolColumn.MatchString(c.Name) }):
 		return "has names that " + onlineTool + " cannot take"
-	case !d.Options.At(2).Is("innodb") || d.Options.Has("versioning"):
+	case !t.InnoDB || d.Options.Has("versioning"):
 		return "is not a plain InnoDB table"
-	case slices.ContainsFunc(t.Indexes[primary].Columns, func(c *schema.Column) bool { return c == nil || !toolKeyType.MatchString(c.Type) }):
+	case slices.ContainsFunc(primary.Columns, func(c *schema.Column) bool { return c == nil || !toolKeyType.MatchString(c.Type) }):
 		return "has a primary key of a type that " + onlineTool + " cannot walk"
 	case slices.ContainsFunc(t.Triggers, func(trigger schema.Trigger) bool { return !isCopyTrigger(trigger) }):
 		return "has triggers, which " + onlineTool + " would fire wrongly as it moved them"

@@ -66,12 +66,17 @@ func (s *session) shapeOf(ctx context.Context, table schema.Name) (string, error
 }
 
 // compareRows compares the row counts and checksums of a table and its copy. One statement reads one snapshot,
-// and the tool's triggers write both in one transaction, so writers do not disturb it.
+// and the tool's triggers write both in one transaction, so writers do not disturb it. The session is in UTC,
+// where no two TIMESTAMPs read the same.
 func (s *session) compareRows(ctx context.Context, t *schema.Table, scratch schema.Name) error {
 	var cells []string
 	for _, c := range t.Columns {
-		if c.Expression == "" {
-			cells = append(cells, "IFNULL(CRC32("+sqltext.Quote(c.Name)+"), -1)")
+		value := sqltext.Quote(c.Name)
+		if c.Kind() == "float" {
+			value += " + 0e0" // as text, a FLOAT has only six digits
+		}
+		if !c.Virtual {
+			cells = append(cells, "IFNULL(CRC32("+value+"), -1)")
 		}
 	}
 	summary := "(SELECT CONCAT(COUNT(*), ' rows with checksum ', IFNULL(SUM(CRC32(CONCAT_WS(',', " + strings.Join(cells, ", ") + "))), 0)) FROM "

@@ -61,7 +61,8 @@ type Online struct {
 	User, Password string
 }
 
-// WithOnline hands Widen's table copies to pt-online-schema-change, so that writes go on.
+// WithOnline hands Widen's table copies to pt-online-schema-change, so that writes go on. The tool does not use
+// TLS, so a plan is blocked if the pool does, unless the tool is given a Socket.
 func WithOnline(server Online) Option {
 	return func(c *config) error {
 		c.online = &server

@@ -94,7 +94,7 @@ type Suspect struct {
 // An Action is one change to one table.
 type Action struct {
 	Description string `json:"description"`
-	// SQL are its statements, in a session with foreign_key_checks off and
+	// SQL are its statements, in a session with foreign_key_checks off, time_zone = '+00:00' and
 	// sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'.
 	SQL []string `json:"sql"`
 	// BlocksWrites is true if the table takes no writes for as long as it is being copied.

@@ -72,6 +72,22 @@ func (p planner) need(on schema.Name, privileges ...string) {
 	}
 }
 
+// needAlter blocks the plan if the server would refuse to alter a table.
+func (p planner) needAlter(t *schema.Table) {
+	p.need(t.Name, "ALTER")
+	switch rule := p.survey.server.primaryKeyRule; {
+	case rule == "" || t.PrimaryKey() != nil:
+	case !p.survey.server.mariaDB:
+		p.block("%s has no primary key, so %s keeps it from being altered: give it one, or give the account SESSION_VARIABLES_ADMIN", p.survey.tableName(t.Name), rule)
+	case t.InnoDB && !slices.ContainsFunc(t.Indexes, servesAsPrimaryKey):
+		p.block("%s has no primary key, so %s keeps it from being altered: give it one, or turn that setting off", p.survey.tableName(t.Name), rule)
+	}
+}
+
+func servesAsPrimaryKey(index *schema.Index) bool {
+	return index.Unique && slices.Max(index.Prefix) == 0 && !slices.ContainsFunc(index.Columns, func(c *schema.Column) bool { return c == nil || c.Nullable })
+}
+
 func (p planner) needTriggers(t *schema.Table) {
 	p.need(t.Name, "TRIGGER", "SELECT")
 	if p.survey.server.triggersNeedSuper && !p.survey.grants.Allow("SUPER", schema.Name{}) {

@@ -111,15 +111,18 @@ func (r surveyor) confirmReferences(ctx context.Context) error {
 	}
 	for _, text := range r.config.references {
 		child, parent, _ := parseReference(text, v.database) // checked by the option
-		for _, name := range []columnName{child, parent} {
+		reference := [2]columnName{child, parent}
+		for i, name := range reference {
 			if err := r.load(ctx, name.Name); err != nil {
 				return err
 			}
-			if v.column(name) == nil {
+			c := v.column(name)
+			if c == nil {
 				return fmt.Errorf("the reference %s names %s, which does not exist", text, name.sql())
 			}
+			reference[i] = nameOf(c) // in the server's spelling
 		}
-		v.confirmed = append(v.confirmed, [2]columnName{child, parent})
+		v.confirmed = append(v.confirmed, reference)
 	}
 	return nil
 }

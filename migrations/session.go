@@ -7,7 +7,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -15,10 +14,6 @@ import (
 )
 
 const (
-	// Without NO_AUTO_VALUE_ON_ZERO a copy renumbers a row whose ID is 0, and with the default modes a
-	// zero date as a default, or a stored 30 February, fails it.
-	sqlMode = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
-
 	// A statement that waits for a table's lock stalls every writer behind it, so it gives up after a second,
 	// and pauses for them to catch up.
 	lockPause = time.Second
@@ -35,14 +30,8 @@ type session struct {
 	id       string
 	database string
 	server   server
+	settings []string // that are pinned in each connection
 	at       Progress
-}
-
-// A server is what a plan needs to know of the server and its settings.
-type server struct {
-	mariaDB bool
-	// triggersNeedSuper is true with the binary log on, unless the server trusts their creators.
-	triggersNeedSuper bool
 }
 
 func withSession[T any](ctx context.Context, m *Migrator, do func(*session) (T, error)) (result T, err error) {
@@ -67,28 +56,11 @@ func (s *session) open(ctx context.Context) error {
 	if s.conn, err = s.db.Conn(ctx); err != nil {
 		return err
 	}
-	_, err = s.conn.ExecContext(ctx, "SET NAMES utf8mb4, sql_mode = '"+sqlMode+"', sql_quote_show_create = 1, autocommit = 1, "+
-		"foreign_key_checks = 0, lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, sql_select_limit = DEFAULT")
-	if err == nil {
-		_, err = s.conn.ExecContext(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-	}
-	if err != nil {
+	if err := s.configure(ctx); err != nil {
 		return err
 	}
-	row, err := schema.Row(ctx, s.conn, "SELECT CONNECTION_ID(), DATABASE(), VERSION(), @@log_bin AND NOT @@log_bin_trust_function_creators")
-	if err != nil {
-		return err
-	}
-	s.id, s.database, s.server.mariaDB, s.server.triggersNeedSuper = row[0], row[1], strings.Contains(row[2], "MariaDB"), row[3] == "1"
 	if s.database == "" {
 		return errors.New("the DSN names no database")
-	}
-	// Each of these exists in only one of the two servers, and in some of its versions.
-	for _, setting := range []string{"restrict_fk_on_non_standard_key = OFF", "max_execution_time = 0", "max_statement_time = 0", "system_versioning_alter_history = KEEP"} {
-		const unknownVariable = 1193
-		if _, err := s.conn.ExecContext(ctx, "SET SESSION "+setting); err != nil && dialect.MySQLNumber(err) != unknownVariable {
-			return err
-		}
 	}
 	return nil
 }
@@ -96,7 +68,7 @@ func (s *session) open(ctx context.Context) error {
 // lock makes this the database's only migration. A killed client's idle connection ends at once, but its
 // ALTER runs on. So there are two locks: one says that the client lives, and one that its statement does.
 func (s *session) lock(ctx context.Context) (err error) {
-	if s.control, err = s.db.Conn(ctx); err != nil {
+	if s.control, err = s.connect(ctx); err != nil {
 		return fmt.Errorf("migrations: %w", err)
 	}
 	name := fmt.Sprintf("gormflake_%.16x_", sha256.Sum256([]byte(s.database)))

@@ -24,7 +24,8 @@ type survey struct {
 	hasJournal bool
 	notes      []note
 	routines   []routine
-	hasTool    bool // pt-online-schema-change is installed
+	zones      map[schema.Name]zoneChoice // of the tables that are to be copied
+	hasTool    bool                       // pt-online-schema-change is installed
 
 	keys        []*key
 	foreignKeys []*foreignKey
@@ -53,28 +54,35 @@ type foreignKey struct {
 // pending reports whether a run has taken the key away and not yet accounted for its orphans.
 func (k *foreignKey) pending() bool { return k.note != nil && (!k.present || k.note.Slipped == 0) }
 
+// selectKeys finds the keys of these tables, or of all if none is named.
 func (v *survey) selectKeys(tables []string) error {
-	noted := map[schema.Name]*note{}
+	noted := map[*schema.Table]*note{}
 	for i, n := range v.notes {
 		if n.Key != nil {
-			noted[n.Key.Name] = &v.notes[i]
+			noted[v.catalog.Table(n.Key.Name)] = &v.notes[i]
 		}
 	}
-	candidates := map[string]*key{}
-	for _, t := range v.tables {
-		k := &key{Column: t.Counter, note: noted[t.Name]}
+	keyOf := func(t *schema.Table) *key {
+		k := &key{Column: t.Counter, note: noted[t]}
 		if k.Column == nil && k.note != nil {
 			k.Column = t.Column(k.note.Key.Column)
 		}
-		if candidates[t.Table] = k; k.Column != nil && !isScratch(t.Table) && (len(tables) == 0 || slices.Contains(tables, t.Table)) {
-			v.keys = append(v.keys, k)
-		}
+		return k
 	}
+	named := map[*schema.Table]bool{}
 	for _, name := range tables {
-		if k := candidates[name]; k == nil {
+		t := v.catalog.Table(schema.Name{Schema: v.database, Table: name})
+		if t == nil {
 			return fmt.Errorf("the database %s has no table %s that this account can see", v.database, sqltext.Quote(name))
-		} else if k.Column == nil {
+		}
+		if keyOf(t).Column == nil {
 			return fmt.Errorf("the table %s has no AUTO_INCREMENT column", sqltext.Quote(name))
+		}
+		named[t] = true
+	}
+	for _, t := range v.tables {
+		if k := keyOf(t); k.Column != nil && !isScratch(t.Table) && (len(tables) == 0 || named[t]) {
+			v.keys = append(v.keys, k)
 		}
 	}
 	return nil

@@ -2,7 +2,9 @@ package migrations
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
+	"os/exec"
 	"strconv"
 	"time"
 
@@ -12,37 +14,46 @@ import (
 
 // A surveyor fills a survey. Everything that a plan depends on is read here, before planning starts.
 type surveyor struct {
-	conn   schema.Querier
+	conn   *sql.Conn
 	config *config
 	survey *survey
+	// steps are those that will be planned.
+	steps []Step
+	// earlier is the survey that is being repeated, or nil. What it has learned from the tables' rows is kept.
+	earlier *survey
 }
 
 // survey reads what Status needs: the keys, the columns that hold them, and the journal.
 func (s *session) survey(ctx context.Context) (*survey, error) {
-	return s.surveyWith(ctx, surveyor.readKeys)
+	return s.surveyFor(ctx, nil, nil)
 }
 
-// surveyForPlan also reads what only a plan needs.
-func (s *session) surveyForPlan(ctx context.Context) (*survey, error) {
-	return s.surveyWith(ctx, surveyor.readKeys, surveyor.readDefinitions, surveyor.readPrograms, surveyor.findTool)
-}
-
-func (s *session) surveyWith(ctx context.Context, reads ...func(surveyor, context.Context) error) (*survey, error) {
-	var v *survey
+// surveyFor also reads what the plans of these steps need.
+func (s *session) surveyFor(ctx context.Context, steps []Step, earlier *survey) (*survey, error) {
+	r := surveyor{conn: s.conn, config: s.config, steps: steps, earlier: earlier}
 	// Reading a definition needs a lock too, and so may have to wait.
 	err := s.patiently(ctx, func(ctx context.Context) error {
-		v = &survey{database: s.database, server: s.server, taken: time.Now(), parents: map[schema.Name][]schema.Name{}}
-		for _, read := range reads {
-			if err := read(surveyor{s.conn, s.config, v}, ctx); err != nil {
-				return err
-			}
-		}
-		return nil
+		r.survey = &survey{database: s.database, server: s.server, taken: time.Now(), parents: map[schema.Name][]schema.Name{}}
+		return r.read(ctx)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("migrations: %w", err)
 	}
-	return v, nil
+	return r.survey, nil
+}
+
+func (r surveyor) read(ctx context.Context) error {
+	if err := r.readKeys(ctx); err != nil || len(r.steps) == 0 {
+		return err
+	}
+	for _, read := range []func(context.Context) error{r.readDefinitions, r.readPrograms, r.chooseZones} {
+		if err := read(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := exec.LookPath(onlineTool)
+	r.survey.hasTool = err == nil
+	return nil
 }
 
 func (r surveyor) readKeys(ctx context.Context) error {
@@ -76,7 +87,7 @@ func (r surveyor) readCatalog(ctx context.Context) (err error) {
 	if v.grants, err = schema.ReadGrants(ctx, r.conn); err != nil {
 		return err
 	}
-	if v.catalog, err = schema.Read(ctx, r.conn); err != nil {
+	if v.catalog, err = schema.Read(ctx, r.conn, v.server.foldsNames); err != nil {
 		return err
 	}
 	if err := v.catalog.Load(ctx, r.conn, v.database); err != nil {

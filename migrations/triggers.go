@@ -109,10 +109,12 @@ func (p planner) planRollback() {
 			continue
 		}
 		p.needSwap(k.Table)
-		p.need(k.Table.Name, "ALTER")
-		parents := p.survey.parentsOf(k.Table)
-		p.add(Action{Description: "put up the guard on " + p.survey.tableName(k.Table.Name), SQL: swap(k.Table, guardStatements(k, p.config.safeCounter(k.counter, nil))...),
-			run: func(ctx context.Context, s *session) error { return s.guard(ctx, k, parents) }})
+		p.needAlter(k.Table)
+		parents, z := p.survey.parentsOf(k.Table), p.counterZone(k.Table)
+		p.add(Action{Description: "put up the guard on " + p.survey.tableName(k.Table.Name), SQL: z.around(swap(k.Table, guardStatements(k, p.config.safeCounter(k.counter, nil))...)...),
+			run: func(ctx context.Context, s *session) error {
+				return inZone(ctx, s.conn, z, func() error { return s.guard(ctx, k, parents) })
+			}})
 	}
 }
 

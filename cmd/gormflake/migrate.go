@@ -145,9 +145,6 @@ func (f *stepFlags) options(cmd *cobra.Command, config *mysql.Config, bar *progr
 		opts = append(opts, migrations.WithDropFence())
 	}
 	if f.online {
-		if config.TLS != nil {
-			return nil, errors.New("--online cannot pass the DSN's TLS settings to pt-online-schema-change: connect through a socket or a tunnel")
-		}
 		server := migrations.Online{User: config.User, Password: config.Passwd, Socket: config.Addr}
 		if host, port, err := net.SplitHostPort(config.Addr); err == nil && config.Net != "unix" {
 			// To the MySQL client library, "localhost" means its default socket.

@@ -67,7 +67,7 @@ func printOverview(out io.Writer, o overview) {
 	section(out, "Likely references that no foreign key declares. They would be clamped: confirm those that hold the key", o.Suspects,
 		func(s migrations.Suspect) string { return fmt.Sprintf("--reference %s\t%s", s.Reference, s.Type) })
 	section(out, "What may break at the first snowflake", o.Warnings, bullet)
-	fmt.Fprintln(out, "\nThe SQL runs with foreign_key_checks off, and a sql_mode that keeps an ID of 0 and any stored date.")
+	fmt.Fprintln(out, "\nThe SQL runs in UTC, with foreign_key_checks off and a sql_mode that keeps an ID of 0 and any stored date.")
 	for _, step := range o.Steps {
 		section(out, fmt.Sprintf("Step %s cannot run", step.Step), step.Blockers, bullet)
 		if len(step.Actions) == 0 {

@@ -22,12 +22,24 @@ type Private struct {
 // StartPrivate starts a server of a kind that scripts/with-servers has installed.
 func StartPrivate(t testing.TB, server string) *Private {
 	t.Helper()
+	return start(t, server, nil, nil)
+}
+
+// StartInZone starts MySQL or MariaDB as on a machine in a time zone, such as "America/New_York", and with more flags.
+func (s Server) StartInZone(t testing.TB, zone string, flags ...string) *Private {
+	t.Helper()
+	return start(t, string(s), []string{"TZ=" + zone}, flags)
+}
+
+func start(t testing.TB, server string, env, flags []string) *Private {
+	t.Helper()
 	Address(t, server)
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.Command(filepath.Join(filepath.Dir(string(goMod)), "scripts/one-server"), server)
+	cmd := exec.Command(filepath.Join(filepath.Dir(string(goMod)), "scripts/one-server"), append([]string{server}, flags...)...)
+	cmd.Env = append(os.Environ(), env...)
 	cmd.Stderr = os.Stderr
 	orders, _ := cmd.StdinPipe() // Start reports a failure of these
 	replies, _ := cmd.StdoutPipe()

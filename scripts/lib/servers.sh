@@ -44,15 +44,16 @@ prepare() {
 }
 
 # The data is thrown away, so nothing waits for the disk. It still outlives a kill of its server.
+# The start_mysql and start_mariadb functions pass their arguments on to the server.
 mysql_flags() {
   flags=(--no-defaults --user="$(id -un)" --datadir="$work/$1" --socket="$work/$1.sock" --pid-file="$work/$1.pid"
     --bind-address=127.0.0.1 --port="$port" --max-connections=1500 --innodb-flush-log-at-trx-commit=2
-    --innodb-doublewrite=0 --performance-schema=OFF --character-set-server=utf8mb4)
+    --innodb-doublewrite=0 --performance-schema=OFF --character-set-server=utf8mb4 "${@:2}")
 }
 
 start_mysql() {
   pick_port
-  mysql_flags mysql
+  mysql_flags mysql "$@"
   prepare mysql "$mysql_home/bin/mysqld" "${flags[@]}" --initialize-insecure
   launch mysql "$mysql_home/bin/mysqld" "${flags[@]}" --mysqlx=0 --sync-binlog=0
   await mysql "$mysql_home/bin/mysql" --no-defaults -h127.0.0.1 -P"$port" -uroot -e 'SELECT 1'
@@ -61,7 +62,7 @@ start_mysql() {
 
 start_mariadb() {
   pick_port
-  mysql_flags mariadb
+  mysql_flags mariadb "$@"
   prepare mariadb mariadb-install-db --no-defaults --datadir="$work/mariadb" --auth-root-authentication-method=normal --skip-test-db
   launch mariadb mariadbd "${flags[@]}"
   await mariadb mariadb --no-defaults -h127.0.0.1 -P"$port" -uroot -e 'SELECT 1'

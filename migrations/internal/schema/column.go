@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,6 +18,8 @@ type Column struct {
 	Name       string
 	Type       string // such as "int unsigned"
 	Expression string // of a generated column
+	Virtual    bool   // generated, and not stored
+	Nullable   bool
 	Invisible  bool
 
 	length, octets int
@@ -29,6 +32,14 @@ func Narrow(columnType string) bool { return dialect.MySQL.Capacity(columnType) 
 func (c *Column) Narrow() bool { return Narrow(c.Type) }
 
 var typeSyntax = regexp.MustCompile(`^([a-z]*)(\((\d+)(?:,(\d+))?\))?`)
+
+// Kind returns the name of the column's type, such as "int".
+func (c *Column) Kind() string { return typeSyntax.FindStringSubmatch(c.Type)[1] }
+
+// Integer reports whether the column has one of the integer types.
+func (c *Column) Integer() bool {
+	return slices.Contains([]string{"tinyint", "smallint", "mediumint", "int", "bigint"}, c.Kind())
+}
 
 // WideType returns what replaces the name and size of a narrow type, or "" for one that a person must change.
 func (c *Column) WideType() string {
@@ -57,7 +68,7 @@ func (c *Column) IndexBytes(prefix int, widened bool) int {
 	case c.length == 0 && widened:
 		return 8
 	case c.length == 0:
-		return fixedSizes[typeSyntax.FindStringSubmatch(c.Type)[1]]
+		return fixedSizes[c.Kind()]
 	case strings.HasPrefix(c.Type, "enum") || strings.HasPrefix(c.Type, "set"):
 		return 1
 	case widened && prefix == 0:

@@ -61,6 +61,7 @@ func (n Name) SQL() string { return sqltext.Quote(n.Schema) + "." + sqltext.Quot
 // A Table is a base table.
 type Table struct {
 	Name
+	InnoDB   bool
 	Columns  []*Column
 	Counter  *Column // the one with AUTO_INCREMENT, or nil
 	Indexes  []*Index
@@ -84,6 +85,16 @@ func (t *Table) Column(name string) *Column {
 // HasTrigger reports whether the table has a trigger of this name.
 func (t *Table) HasTrigger(name string) bool {
 	return slices.ContainsFunc(t.Triggers, func(trigger Trigger) bool { return trigger.Name == name })
+}
+
+// PrimaryKey returns the table's primary key, or nil.
+func (t *Table) PrimaryKey() *Index {
+	for _, index := range t.Indexes {
+		if index.Name == "PRIMARY" {
+			return index
+		}
+	}
+	return nil
 }
 
 // An Index is a B-tree index.
@@ -111,15 +122,17 @@ func (k ForeignKey) ID() string { return k.Child.SQL() + "." + sqltext.Quote(k.N
 
 // A Catalog is what has been read of a server. It holds no connection: only Load reads more.
 type Catalog struct {
-	tables map[Name]*Table
-	loaded map[string][]*Table
+	tables     map[Name]*Table
+	loaded     map[string][]*Table
+	foldsNames bool
 	// ForeignKeys are those of every database that the account can see.
 	ForeignKeys []ForeignKey
 }
 
-// Read starts a catalog.
-func Read(ctx context.Context, conn Querier) (*Catalog, error) {
-	c := &Catalog{tables: map[Name]*Table{}, loaded: map[string][]*Table{}}
+// Read starts a catalog. With foldsNames it ignores the case of the names of tables and databases, as a server
+// with lower_case_table_names does.
+func Read(ctx context.Context, conn Querier, foldsNames bool) (*Catalog, error) {
+	c := &Catalog{tables: map[Name]*Table{}, loaded: map[string][]*Table{}, foldsNames: foldsNames}
 	err := Each(ctx, conn, func(row []string) {
 		k := ForeignKey{Child: Name{row[0], row[1]}, Name: row[2], Parent: Name{row[4], row[5]}}
 		if last := len(c.ForeignKeys) - 1; last < 0 || c.ForeignKeys[last].ID() != k.ID() {
@@ -137,10 +150,19 @@ func Read(ctx context.Context, conn Querier) (*Catalog, error) {
 }
 
 // Table returns a table of a database that has been loaded, or nil if the account sees none of that name.
-func (c *Catalog) Table(name Name) *Table { return c.tables[name] }
+func (c *Catalog) Table(name Name) *Table {
+	return c.tables[Name{c.fold(name.Schema), c.fold(name.Table)}]
+}
 
 // Tables returns the tables of a database that has been loaded, sorted by name.
-func (c *Catalog) Tables(database string) []*Table { return c.loaded[database] }
+func (c *Catalog) Tables(database string) []*Table { return c.loaded[c.fold(database)] }
+
+func (c *Catalog) fold(name string) string {
+	if c.foldsNames {
+		return strings.ToLower(name)
+	}
+	return name
+}
 
 // Find is Table for a name whose case has been lost.
 func (c *Catalog) Find(name Name) *Table {
@@ -159,20 +181,21 @@ func (c *Catalog) Find(name Name) *Table {
 
 // Load reads a database's tables, unless it has done so already.
 func (c *Catalog) Load(ctx context.Context, conn Querier, database string) error {
-	if _, ok := c.loaded[database]; ok {
+	if _, ok := c.loaded[c.fold(database)]; ok {
 		return nil
 	}
 	var tables []*Table
-	table := func(name string) *Table { return c.tables[Name{database, name}] }
+	table := func(name string) *Table { return c.Table(Name{database, name}) }
 	for _, read := range []struct {
 		query string
 		add   func(row []string)
 	}{
-		{"SELECT table_name FROM information_schema.tables WHERE table_schema = ? AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY table_name", func(row []string) {
-			t := &Table{Name: Name{database, row[0]}}
-			tables, c.tables[t.Name] = append(tables, t), t
+		{"SELECT table_schema, table_name, engine FROM information_schema.tables WHERE table_schema = ? AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY table_name", func(row []string) {
+			t := &Table{Name: Name{row[0], row[1]}, InnoDB: row[2] == "InnoDB"}
+			tables = append(tables, t)
+			c.tables[Name{c.fold(t.Schema), c.fold(t.Table)}] = t
 		}},
-		{`SELECT table_name, column_name, column_type, extra, generation_expression, character_maximum_length, character_octet_length
+		{`SELECT table_name, column_name, column_type, extra, generation_expression, character_maximum_length, character_octet_length, is_nullable
 			FROM information_schema.columns WHERE table_schema = ? ORDER BY ordinal_position`, func(row []string) { table(row[0]).addColumn(row[1:]) }},
 		{`SELECT table_name, index_name, non_unique, column_name, sub_part FROM information_schema.statistics
 			WHERE table_schema = ? AND index_type = 'BTREE' ORDER BY seq_in_index`, func(row []string) { table(row[0]).addIndexPart(row[1:]) }},
@@ -187,7 +210,7 @@ func (c *Catalog) Load(ctx context.Context, conn Querier, database string) error
 			return fmt.Errorf("reading the tables of %s: %w", database, err)
 		}
 	}
-	c.loaded[database] = tables
+	c.loaded[c.fold(database)] = tables
 	return nil
 }
 
@@ -195,12 +218,16 @@ func (t *Table) addColumn(row []string) {
 	if t == nil { // a view
 		return
 	}
-	c := &Column{Table: t, Name: row[0], Type: strings.ToLower(row[1]), Expression: row[3], Invisible: strings.Contains(strings.ToLower(row[2]), "invisible")}
+	extra := strings.ToLower(row[2])
+	c := &Column{
+		Table: t, Name: row[0], Type: strings.ToLower(row[1]), Expression: row[3], Nullable: row[6] == "YES",
+		Virtual: strings.Contains(extra, "virtual"), Invisible: strings.Contains(extra, "invisible"),
+	}
 	c.length, _ = strconv.Atoi(row[4])
 	c.octets, _ = strconv.Atoi(row[5])
 	t.Columns = append(t.Columns, c)
 	// MySQL's generated invisible key belongs to the server.
-	if strings.Contains(strings.ToLower(row[2]), "auto_increment") && (c.Name != "my_row_id" || !c.Invisible) {
+	if strings.Contains(extra, "auto_increment") && (c.Name != "my_row_id" || !c.Invisible) {
 		t.Counter = c
 	}
 }

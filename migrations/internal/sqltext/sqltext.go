@@ -93,6 +93,17 @@ func (s Tokens) List(stop ...string) (items []Tokens, rest Tokens) {
 	return append(items, s[start:]), nil
 }
 
+// Parenthesized returns the parentheses that follow a keyword, with what is in them, or nil.
+func (s Tokens) Parenthesized(keyword string) Tokens {
+	for i, t := range s {
+		if t.Is(keyword) && s.At(i+1).Is("(") {
+			_, rest := s[i+2:].List()
+			return s[i+1 : len(s)-len(rest)]
+		}
+	}
+	return nil
+}
+
 // A Definition is the result of SHOW CREATE TABLE.
 type Definition struct {
 	text string

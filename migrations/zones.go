@@ -1,0 +1,220 @@
+package migrations
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+)
+
+// A copy of a table depends on the session's time zone in two ways that pull against each other.
+//
+// MySQL copies a TIMESTAMP by way of local time. Where clocks go back, two moments have one local time, and one
+// of them is lost. A session in UTC avoids that, so UTC is the default.
+//
+// But both servers compute generated columns and indexes anew, and DATE(ts) in UTC may be another day than it
+// was for the writer. So a table that derives something from a TIMESTAMP is copied in a zone that has been shown,
+// row by row, to change nothing. If there is none, the table is refused.
+
+const utc = "+00:00"
+
+// A zone is a value of time_zone.
+type zone struct {
+	name string
+	// fixed is true if its clocks have never been changed, and seasonal if they are changed this year.
+	fixed, seasonal bool
+}
+
+var utcZone = zone{name: utc, fixed: true}
+
+func readZone(ctx context.Context, conn *sql.Conn, name string) (zone, error) {
+	row, err := schema.Row(ctx, conn, fmt.Sprintf(`SELECT IF(%[1]s = 'SYSTEM', @@system_time_zone, %[1]s),
+		TIME(CONVERT_TZ(MAKEDATE(YEAR(NOW()), 15), '+00:00', %[1]s)) <> TIME(CONVERT_TZ(MAKEDATE(YEAR(NOW()), 195), '+00:00', %[1]s))`, sqltext.String(name)))
+	if err != nil {
+		return zone{}, fmt.Errorf("reading the time zone %s: %w", name, err)
+	}
+	fixed := strings.HasPrefix(name, "+") || strings.HasPrefix(name, "-") || row[0] == "UTC"
+	return zone{name: name, fixed: fixed, seasonal: row[1] == "1"}, nil
+}
+
+func setZone(name string) string { return "SET time_zone = " + sqltext.String(name) }
+
+// around returns statements that run in this zone, and leave the session in UTC.
+func (z zone) around(statements ...string) []string {
+	if z.name == utc {
+		return statements
+	}
+	return slices.Concat([]string{setZone(z.name)}, statements, []string{setZone(utc)})
+}
+
+// inZone is around for work that is more than a list of statements.
+func inZone(ctx context.Context, conn *sql.Conn, z zone, work func() error) error {
+	if z.name == utc {
+		return work()
+	}
+	if err := runAll(ctx, conn, setZone(z.name)); err != nil {
+		return err
+	}
+	err := work()
+	return cmp.Or(err, runAll(context.WithoutCancel(ctx), conn, setZone(utc)))
+}
+
+// A zoneChoice says how a table can be copied without a change to its values.
+type zoneChoice struct {
+	zone zone
+	// hazards are those that no row had when the zone was chosen.
+	hazards []hazard
+	// refusal is set if no zone will do.
+	refusal string
+	// onlineObstacle is set if only a copy that blocks writes will do.
+	onlineObstacle string
+}
+
+// movesTimestamps reports whether a copy in this zone may move a TIMESTAMP.
+func (s server) movesTimestamps(z zone) bool { return !s.mariaDB && !z.fixed }
+
+// chooseZones finds a zone for each table that these steps copy. It keeps what an earlier survey has found,
+// since a choice reads a whole table, and is checked again just before the copy.
+func (r surveyor) chooseZones(ctx context.Context) error {
+	v := r.survey
+	v.zones = map[schema.Name]zoneChoice{}
+	if r.earlier != nil {
+		maps.Copy(v.zones, r.earlier.zones)
+	}
+	for _, t := range v.copiedBy(r.steps) {
+		if _, done := v.zones[t.Name]; done {
+			continue
+		}
+		choice, err := r.chooseZone(ctx, t)
+		if err != nil {
+			return err
+		}
+		v.zones[t.Name] = choice
+	}
+	return nil
+}
+
+// copiedBy returns the tables that these steps may copy. Only InnoDB sets a counter without a copy.
+func (v *survey) copiedBy(steps []Step) (tables []*schema.Table) {
+	has := func(step Step) bool { return slices.Contains(steps, step) }
+	for _, c := range v.holders {
+		if c.Narrow() && (has(Widen) || has(All) || has(Finish)) {
+			tables = append(tables, c.Table)
+		}
+	}
+	for _, k := range v.keys {
+		if k.Table.Counter != nil && (has(Finish) || has(All) || !k.Table.InnoDB && (has(Widen) || has(Rollback))) {
+			tables = append(tables, k.Table)
+		}
+	}
+	return tables
+}
+
+func (r surveyor) chooseZone(ctx context.Context, t *schema.Table) (zoneChoice, error) {
+	server := r.survey.server
+	derived, index := derivedFromLocalTime(t)
+	if len(derived) == 0 && index == "" {
+		obstacle, err := r.timestampsAtRiskOnline(ctx, t)
+		return zoneChoice{zone: utcZone, onlineObstacle: obstacle}, err
+	}
+	candidates := server.zones[:1] // an index cannot be compared with its rows, so it stays in the writers' zone
+	var failures []string
+	if index == "" {
+		candidates = append(slices.Clone(server.zones), utcZone)
+	}
+	for _, z := range slices.Compact(candidates) {
+		hazards := derived
+		if server.movesTimestamps(z) {
+			hazards = append(repeatedHours(t), derived...)
+		}
+		harm, err := r.findHarmIn(ctx, z, t.Name, hazards)
+		if harm == "" {
+			return zoneChoice{zone: z, hazards: hazards, onlineObstacle: "derives values from local time, which an online copy would compute in two time zones"}, err
+		}
+		failures = append(failures, "in the time zone "+z.name+" "+harm)
+	}
+	if index != "" {
+		failures = append(failures, "in any other the index "+readable(index)+" might no longer match its rows")
+	}
+	return zoneChoice{zone: utcZone, refusal: strings.Join(failures, ", and ")}, nil
+}
+
+// timestampsAtRiskOnline says why an online copy might move a TIMESTAMP, or returns "". The tool works in UTC, but
+// its triggers copy each row that is written in the zone of that row's writer.
+func (r surveyor) timestampsAtRiskOnline(ctx context.Context, t *schema.Table) (string, error) {
+	hazards := repeatedHours(t)
+	for _, z := range r.survey.server.zones {
+		if r.config.online == nil || len(hazards) == 0 || !r.survey.server.movesTimestamps(z) {
+			continue
+		}
+		obstacle := "has a TIMESTAMP, which an online copy could move by an hour when clocks go back in the time zone " + z.name
+		if z.seasonal {
+			return obstacle, nil
+		}
+		harm, err := r.findHarmIn(ctx, z, t.Name, hazards)
+		if harm != "" || err != nil {
+			return obstacle, err
+		}
+	}
+	return "", nil
+}
+
+func (r surveyor) findHarmIn(ctx context.Context, z zone, table schema.Name, hazards []hazard) (harm string, err error) {
+	err = inZone(ctx, r.conn, z, func() error {
+		harm, err = findHarm(ctx, r.conn, table, hazards)
+		return err
+	})
+	return harm, err
+}
+
+// findHarm says what a copy in the session's zone would do to some row, or returns "". It may read the whole table.
+func findHarm(ctx context.Context, conn *sql.Conn, table schema.Name, hazards []hazard) (harm string, err error) {
+	if len(hazards) == 0 {
+		return "", nil
+	}
+	which := "CASE"
+	for _, h := range hazards {
+		which += " WHEN " + h.condition + " THEN " + sqltext.String(h.harm)
+	}
+	which += " END"
+	err = schema.Each(ctx, conn, func(row []string) { harm = row[0] },
+		fmt.Sprintf("SELECT %s FROM %s USE INDEX () WHERE %[1]s IS NOT NULL LIMIT 1", which, table.SQL()))
+	if err != nil {
+		return "", fmt.Errorf("checking what a copy would do to %s: %w", table.SQL(), err)
+	}
+	return harm, nil
+}
+
+// zoneFor returns how a table is to be copied, and blocks the plan if it cannot be.
+func (p planner) zoneFor(t *schema.Table) zoneChoice {
+	choice := p.survey.zones[t.Name]
+	if choice.refusal != "" {
+		p.block("%s cannot be copied unchanged: %s. If its writers use another zone, add that to the DSN, as in ?time_zone=%%27-05:00%%27. "+
+			"Otherwise make what is derived from local time an ordinary column, or drop it, until the migration is over", p.survey.tableName(t.Name), choice.refusal)
+	}
+	return choice
+}
+
+// counterZone returns the zone in which a table's counter can be set.
+func (p planner) counterZone(t *schema.Table) zone {
+	if t.InnoDB {
+		return utcZone
+	}
+	return p.zoneFor(t).zone
+}
+
+// recheck makes sure that no row that has been written since the plan would be harmed by the copy. The
+// connection is in the chosen zone.
+func (c zoneChoice) recheck(ctx context.Context, conn *sql.Conn, table schema.Name) error {
+	harm, err := findHarm(ctx, conn, table, c.hazards)
+	if harm != "" {
+		return fmt.Errorf("the table is left as it was, because of a row that is newer than the plan: in the time zone %s %s", c.zone.name, harm)
+	}
+	return err
+}
