@@ -44,6 +44,7 @@ func TestPublishedIDsDecode(t *testing.T) {
 func TestPresets(t *testing.T) {
 	for want, l := range map[string]snowflake.Layout{
 		"time=41,node=10,sequence=12,tick=1ms,epoch=2025-01-01T00:00:00Z":     snowflake.Default(),
+		"time=39,node=7,sequence=7,tick=4ms,epoch=2025-01-01T00:00:00Z":       snowflake.JavaScript(),
 		"time=41,node=10,sequence=12,tick=1ms,epoch=2010-11-04T01:42:54.657Z": snowflake.Twitter(),
 		"time=42,node=10,sequence=12,tick=1ms,epoch=2015-01-01T00:00:00Z":     snowflake.Discord(),
 		"time=39,sequence=8,node=16,tick=10ms,epoch=2014-09-01T00:00:00Z":     snowflake.Sonyflake(),
@@ -53,6 +54,21 @@ func TestPresets(t *testing.T) {
 	}
 	must.Equal(t, snowflake.Sonyflake().Decode(100<<24|3<<16|7), snowflake.Parts{Time: time.Date(2014, 9, 1, 0, 0, 1, 0, time.UTC), Node: 7, Sequence: 3})
 	must.Equal(t, snowflake.Default().End().Format(time.DateOnly), "2094-09-07")
+}
+
+func TestJavaScriptIDsAreExactAsFloats(t *testing.T) {
+	l := snowflake.JavaScript()
+	_, last := l.Range(l.Epoch, l.End())
+	must.Equal(t, last, 1<<53-1) // Number.MAX_SAFE_INTEGER
+	must.Equal(t, l.End().Format(time.DateOnly), "2094-09-07")
+
+	generator := must.Get(snowflake.New(127, snowflake.WithLayout(l)))(t)
+	ids := make([]sqltype.ID, 1000)
+	must.OK(t, generator.Fill(ids))
+	for _, id := range ids {
+		must.Equal(t, sqltype.ID(float64(id)), id)
+	}
+	must.Equal(t, must.Get(generator.NextIn(5))(t)%128, 5)
 }
 
 func TestNodeParts(t *testing.T) {

@@ -10,6 +10,17 @@ func Default() Layout {
 	return l
 }
 
+// JavaScript returns a layout of 53 bits, whose IDs stay exact as JavaScript numbers and in a float64. It is for
+// clients that cannot be changed to take IDs as strings. It has 128 nodes where Default has 1,024, and a node
+// issues 32,000 IDs a second where it would issue 4 million. It is Shardable, and lasts until 2094.
+func JavaScript() Layout {
+	return Layout{
+		Epoch: Default().Epoch, Tick: 4 * time.Millisecond,
+		TimeBits: 39, NodeBits: 7, SequenceBits: 7,
+		NodeParts: []NodePart{{"worker", 7}},
+	}
+}
+
 // Twitter returns the layout of Twitter's Snowflake, which is also the default of bwmarrin/snowflake.
 func Twitter() Layout {
 	return Layout{

@@ -15,7 +15,8 @@ import (
 )
 
 var presets = map[string]func() snowflake.Layout{
-	"default": snowflake.Default, "twitter": snowflake.Twitter, "discord": snowflake.Discord, "sonyflake": snowflake.Sonyflake, "baidu": snowflake.Baidu,
+	"default": snowflake.Default, "javascript": snowflake.JavaScript,
+	"twitter": snowflake.Twitter, "discord": snowflake.Discord, "sonyflake": snowflake.Sonyflake, "baidu": snowflake.Baidu,
 }
 
 type layoutFlags struct {
