@@ -35,10 +35,16 @@ func MySQL(text string) (config *mysql.Config, err error) {
 	if err != nil || config.Net != "tcp" && config.Net != "tcp4" && config.Net != "tcp6" && config.Net != "unix" || strings.Contains(config.DBName, "@tcp(") {
 		return nil, errors.New("the DSN is not valid: write user:password@tcp(host:port)/database or mysql://user:password@host:port/database, and check its options")
 	}
+	if err := applySSLMode(config); err != nil {
+		return nil, err
+	}
 	// The driver would send an option that it does not know as a SET, whose error quotes it.
 	for option := range config.Params {
 		if slices.Contains([]string{"user", "password", "passwd", "pwd"}, strings.ToLower(option)) {
 			return nil, errors.New("the DSN has its user or password as an option: write them as user:password@ before the host")
+		}
+		if strings.Contains(option, "-") {
+			return nil, errors.New("the DSN has an option with a hyphen, and of those only ssl-mode is known: use the Go driver's options, such as timeout=5s")
 		}
 	}
 	if user != nil {

@@ -1,10 +1,14 @@
 package dsn
 
 import (
+	"database/sql"
 	"strings"
 	"testing"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testdb"
 )
 
 func TestMySQL(t *testing.T) {
@@ -28,4 +32,29 @@ func FuzzErrorsHideThePassword(f *testing.F) {
 			must.True(t, !strings.Contains(err.Error(), "hunter2"), "%v", err)
 		}
 	})
+}
+
+// The test server's certificate is signed by nobody that the system trusts.
+func TestSSLMode(t *testing.T) {
+	address := must.Get(MySQL(testdb.Address(t, "mysql")))(t).Addr
+	encrypted := func(options string) (bool, error) {
+		config, err := MySQL("mysql://root@" + address + "/?" + options)
+		if err != nil {
+			return false, err
+		}
+		db := sql.OpenDB(must.Get(mysql.NewConnector(config))(t))
+		defer db.Close()
+		var name, cipher string
+		err = db.QueryRow("SHOW SESSION STATUS LIKE 'Ssl_cipher'").Scan(&name, &cipher)
+		return cipher != "", err
+	}
+	for options, want := range map[string]bool{"ssl-mode=REQUIRED": true, "sslMode=preferred": true, "ssl_mode=DISABLED": false} {
+		must.Equal(t, must.Get(encrypted(options))(t), want)
+	}
+	for options, cause := range map[string]string{
+		"ssl-mode=VERIFY_CA": "unknown authority", "ssl-mode=VERIFY_IDENTITY": "certificate", "ssl-mode=yes": "not one of DISABLED",
+		"ssl-mode=REQUIRED&tls=false": "twice", "ssl-ca=ca.pem": "SSL_CERT_FILE", "connect-timeout=5": "hyphen",
+	} {
+		must.Fail(t, must.Err(encrypted(options)), cause)
+	}
 }
