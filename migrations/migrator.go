@@ -131,7 +131,12 @@ func (s *session) status(ctx context.Context) (*Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	status := &Status{Keys: v.describeKeys(), AbsentForeignKeys: []string{}, Orphans: []Orphans{}}
+	status := &Status{Keys: v.describeKeys(), AbsentForeignKeys: []string{}, Orphans: []Orphans{}, OutdatedTriggers: []string{}}
+	for _, k := range v.keys {
+		for _, trigger := range k.outdated {
+			status.OutdatedTriggers = append(status.OutdatedTriggers, trigger.name)
+		}
+	}
 	for _, k := range v.foreignKeys {
 		if !k.present {
 			status.AbsentForeignKeys = append(status.AbsentForeignKeys, v.tableName(k.Child)+"."+k.Name)

@@ -48,7 +48,9 @@ func (s *session) copyOnline(ctx context.Context, t *schema.Table, alter string,
 	if counter > 0 {
 		alter += fmt.Sprint(", AUTO_INCREMENT = ", counter)
 	}
-	err = s.runTool(ctx, t.Name, alter, "--execute", "--no-swap-tables", "--no-drop-new-table", "--no-drop-triggers")
+	err = s.rewritingTriggers(ctx, t, func(ctx context.Context) error {
+		return s.runTool(ctx, t.Name, alter, "--execute", "--no-swap-tables", "--no-drop-new-table", "--no-drop-triggers")
+	})
 	if err == nil {
 		err = s.swapIn(ctx, t, shape)
 	}

@@ -29,7 +29,7 @@ func (p planner) canCopyOnline(t *schema.Table) bool {
 		p.block("%s is not installed: Debian has it in percona-toolkit", onlineTool)
 	}
 	if obstacle := cmp.Or(onlineObstacle(t), p.survey.zones[t.Name].onlineObstacle); obstacle != "" {
-		p.plan.Warnings = append(p.plan.Warnings, p.survey.tableName(t.Name)+" "+obstacle+", so it is copied with writes blocked")
+		p.warn("%s %s, so it is copied with writes blocked", p.survey.tableName(t.Name), obstacle)
 		return false
 	}
 	if p.survey.server.encrypted && p.config.online.Socket == "" {

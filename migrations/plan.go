@@ -27,6 +27,7 @@ type State string
 
 // The states.
 const (
+	// Narrow is a key that Widen is not done with: it may be BIGINT, while a column that holds it is not.
 	Narrow     State = "narrow"
 	Widened    State = "widened"
 	Switched   State = "switched"
@@ -118,6 +119,8 @@ type Status struct {
 	// AbsentForeignKeys were dropped by a Widen that has not finished. Running it again adds them back.
 	AbsentForeignKeys []string  `json:"absent_foreign_keys"`
 	Orphans           []Orphans `json:"orphans"`
+	// OutdatedTriggers name their database, so a dump does not restore under another name. Any step mends them.
+	OutdatedTriggers []string `json:"outdated_triggers"`
 }
 
 // A Result is what Run did, and where that leaves the migration.

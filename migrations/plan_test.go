@@ -9,6 +9,7 @@ import (
 	"github.com/gormflake/gormflake/internal/must"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrations"
+	"github.com/gormflake/gormflake/snowflake"
 )
 
 func TestPlanSaysWhatWillBreak(t *testing.T) {
@@ -149,4 +150,20 @@ func TestStoredFormats(t *testing.T) {
 
 	s.exec("UPDATE gormflake_journal SET format = 2")
 	must.Fail(t, s.try(migrations.Switch), "format 2", "upgrade")
+}
+
+// With a short sequence, the IDs that the guard lets through above the counter span several nodes.
+func TestGuardRefusesTheNextSnowflakesOfAShortLayout(t *testing.T) {
+	eachServer(t, func(s *site) {
+		layout := snowflake.Default()
+		layout.TimeBits, layout.NodeBits, layout.SequenceBits = 39, 7, 7
+		id := func(tick, node int64) int64 { return (1<<30+tick)<<14 | node<<7 }
+		s.exec("CREATE TABLE t (id BIGINT AUTO_INCREMENT PRIMARY KEY)")
+		s.run(migrations.Switch)
+		s.exec(fmt.Sprintf("INSERT INTO t VALUES (%d), (%d)", id(0, 3), id(0, 120)))
+		s.run(migrations.Rollback, migrations.WithLayout(layout))
+		for _, next := range []int64{id(1, 3), id(1, 120), id(2, 3)} {
+			must.Fail(s, must.Err(s.db.Exec("INSERT INTO t VALUES (?)", next)), "gormflake guard v1")
+		}
+	})
 }

@@ -22,6 +22,7 @@ func planStep(v *survey, c *config, step Step) (*Plan, error) {
 		Warnings: v.warnings(c.layout), Blockers: []string{}, Actions: []Action{},
 	}
 	p := planner{survey: v, config: c, plan: plan, drafts: map[*foreignKey]*note{}}
+	p.planMend()
 	switch step {
 	case Widen, All:
 		p.planWiden()
@@ -52,6 +53,10 @@ func (p planner) planJournal() {
 }
 
 func (p planner) add(actions ...Action) { p.plan.Actions = append(p.plan.Actions, actions...) }
+
+func (p planner) warn(format string, args ...any) {
+	p.plan.Warnings = append(p.plan.Warnings, fmt.Sprintf(format, args...))
+}
 
 func (p planner) block(format string, args ...any) {
 	if blocker := fmt.Sprintf(format, args...); !slices.Contains(p.plan.Blockers, blocker) {

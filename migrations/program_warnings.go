@@ -35,26 +35,35 @@ func (v *survey) triggerWarnings() (found []string) {
 	return found
 }
 
-// bodyWarnings looks at a trigger of the table own, or at a routine, for which own has only a database.
+// bodyWarnings looks at a trigger of the table own, or at a routine or an event, for which own has only a database.
 func (v *survey) bodyWarnings(name string, own *schema.Table, body sqltext.Tokens, likely map[string]*key) (found []string) {
 	if variable := narrowVariable(body, likely); variable != "" {
 		found = append(found, name+" declares "+variable)
 	}
-	written := map[*schema.Table]bool{} // true if with its key
+	type insert struct {
+		table *schema.Table
+		row   int
+	}
+	hasID := map[insert]bool{}
 	for _, w := range writesOf(body) {
 		to := v.target(own, w)
 		if to == nil {
 			continue
 		}
 		if w.inserts {
-			written[to.Table] = written[to.Table] || to == to.Table.Counter && !w.value.At(0).Is("null")
+			row := insert{to.Table, w.row}
+			hasID[row] = hasID[row] || to == to.Table.Counter && !w.leftToTheServer()
 		}
 		if at := slices.IndexFunc(own.Columns, func(c *schema.Column) bool { return v.reasons[c] != "" && w.value.Names(c.Name) }); at >= 0 && to.Narrow() && v.reasons[to] == "" {
 			found = append(found, fmt.Sprintf("%s computes %s (%s) from %s: if it holds the key, confirm %[2]s=%[4]s", name, v.columnName(to), to.Type, v.columnName(own.Columns[at])))
 		}
 	}
+	lacksID := map[*schema.Table]bool{}
+	for row, has := range hasID {
+		lacksID[row.table] = lacksID[row.table] || !has
+	}
 	for _, k := range v.keys {
-		if withKey, is := written[k.Table]; is && !withKey {
+		if lacksID[k.Table] {
 			found = append(found, fmt.Sprintf("%s inserts into %s without an ID, which fails once that table is switched: leave it out of the migration", name, v.tableName(k.Table.Name)))
 		}
 	}
@@ -75,6 +84,15 @@ func (v *survey) routineWarnings() (found []string) {
 				found = append(found, fmt.Sprintf("%s takes %s as %s", name, readable(p.name), p.kind))
 			}
 		}
+	}
+	return found
+}
+
+func (v *survey) eventWarnings() (found []string) {
+	likely := v.keysByLikelyName()
+	for _, e := range v.events {
+		name := "the event " + v.tableName(schema.Name{Schema: e.database, Table: e.name})
+		found = append(found, v.bodyWarnings(name, &schema.Table{Name: schema.Name{Schema: e.database}}, e.body, likely)...)
 	}
 	return found
 }

@@ -18,7 +18,14 @@ type routine struct {
 // A parameter with no name is a function's result.
 type parameter struct{ name, kind string }
 
-// readPrograms reads the database's routines, and the tables that they and its triggers write.
+// An event is a statement that the server runs on a schedule.
+type event struct {
+	database, name string
+	body           sqltext.Tokens
+}
+
+// readPrograms reads the database's routines, the events that may write it, and the tables that these and its
+// triggers write.
 func (r surveyor) readPrograms(ctx context.Context) error {
 	v := r.survey
 	parameters := map[[2]string][]parameter{}
@@ -39,6 +46,14 @@ func (r surveyor) readPrograms(ctx context.Context) error {
 		if err := r.loadTargets(ctx, routine.body); err != nil {
 			return err
 		}
+	}
+	err = schema.Each(ctx, r.conn, func(row []string) {
+		if e := (event{row[0], row[1], sqltext.Tokenize(row[2])}); e.database == v.database || e.body.Names(v.database) {
+			v.events = append(v.events, e)
+		}
+	}, "SELECT event_schema, event_name, event_definition FROM information_schema.events ORDER BY 1, 2")
+	if err != nil {
+		return err
 	}
 	for _, t := range v.tables {
 		if err := r.loadTriggerTargets(ctx, t); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -37,31 +38,63 @@ func parseReference(text, database string) (child, parent columnName, err error)
 type edge struct {
 	to     columnName
 	reason string
+	from   *schema.Column // set once it has been reached
 }
 
 // findHolders follows foreign keys, confirmed references and triggers from the keys, as far as they lead.
 func (r surveyor) findHolders(ctx context.Context) error {
 	v := r.survey
-	v.holders, v.unseen, v.reasons = nil, nil, map[*schema.Column]string{}
+	v.holders, v.unseen = nil, nil
+	v.reasons, v.sources = map[*schema.Column]string{}, map[*schema.Column][]*schema.Column{}
 	queue, edges := v.declaredEdges()
 	for ; len(queue) > 0; queue = queue[1:] {
 		next := queue[0]
 		if err := r.load(ctx, next.to.Name); err != nil {
 			return err
 		}
-		switch c := v.column(next.to); {
-		case c == nil && !v.grants.Allow("SELECT", schema.Name{Schema: next.to.Schema}):
-			v.unseen = append(v.unseen, v.tableName(next.to.Name))
-		case c == nil || v.reasons[c] != "":
-		default:
-			v.holders, v.reasons[c] = append(v.holders, c), next.reason
-			if err := r.loadTriggerTargets(ctx, c.Table); err != nil {
-				return err
+		c := v.column(next.to)
+		if c == nil {
+			if !v.grants.Allow("SELECT", schema.Name{Schema: next.to.Schema}) {
+				v.unseen = append(v.unseen, v.tableName(next.to.Name))
 			}
-			queue = append(append(queue, edges[columnName{c.Table.Name, strings.ToLower(c.Name)}]...), v.triggerCopies(c)...)
+			continue
+		}
+		if next.from != nil {
+			v.sources[c] = append(v.sources[c], next.from)
+		}
+		if v.reasons[c] != "" {
+			continue
+		}
+		v.holders, v.reasons[c] = append(v.holders, c), next.reason
+		if err := r.loadTriggerTargets(ctx, c.Table); err != nil {
+			return err
+		}
+		for _, onward := range slices.Concat(edges[columnName{c.Table.Name, strings.ToLower(c.Name)}], v.triggerCopies(c)) {
+			onward.from = c
+			queue = append(queue, onward)
 		}
 	}
 	return nil
+}
+
+// awaitingWiden returns the holders that are narrow, and those whose values reach a narrow one.
+func (v *survey) awaitingWiden() map[*schema.Column]bool {
+	found := map[*schema.Column]bool{}
+	var visit func(*schema.Column)
+	visit = func(c *schema.Column) {
+		if !found[c] {
+			found[c] = true
+			for _, source := range v.sources[c] {
+				visit(source)
+			}
+		}
+	}
+	for _, c := range v.holders {
+		if c.Narrow() {
+			visit(c)
+		}
+	}
+	return found
 }
 
 // declaredEdges returns the columns to start from, and the edges of foreign keys and confirmed references. Those
@@ -70,10 +103,10 @@ func (v *survey) declaredEdges() (starts []edge, edges map[columnName][]edge) {
 	edges = map[columnName][]edge{}
 	link := func(from, to columnName, reason string) {
 		from.Column = strings.ToLower(from.Column)
-		edges[from] = append(edges[from], edge{to, reason})
+		edges[from] = append(edges[from], edge{to: to, reason: reason})
 	}
 	for _, k := range v.keys {
-		starts = append(starts, edge{nameOf(k.Column), "the key"})
+		starts = append(starts, edge{to: nameOf(k.Column), reason: "the key"})
 	}
 	// Both ends of a foreign key need one type, so it leads both ways.
 	for _, k := range v.foreignKeys {
@@ -82,7 +115,7 @@ func (v *survey) declaredEdges() (starts []edge, edges map[columnName][]edge) {
 			link(parent, child, "foreign key "+readable(k.Name))
 			link(child, parent, "foreign key "+readable(k.Name))
 			if v.halfWidened(k, i) {
-				starts = append(starts, edge{child, "an earlier run"})
+				starts = append(starts, edge{to: child, reason: "an earlier run"})
 			}
 		}
 	}

@@ -1,14 +1,10 @@
 package migrations_test
 
 import (
-	"bytes"
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/go-sql-driver/mysql"
 
 	"github.com/gormflake/gormflake/internal/must"
 	"github.com/gormflake/gormflake/internal/testdb"
@@ -75,11 +71,7 @@ func TestSampleDatabases(t *testing.T) {
 				script = append(script, text...)
 			}
 			eachServer(t, func(s *site) {
-				host, port, _ := strings.Cut(must.Get(mysql.ParseDSN(s.DSN))(s).Addr, ":")
-				load := exec.Command(testdb.Program(s, "mariadb"), "--no-defaults", "-h"+host, "-P"+port, "-uroot")
-				load.Stdin = bytes.NewReader(regexp.MustCompile(`\b`+name+`([;.`+"`"+`])`).ReplaceAll(script, []byte(s.Schema+"$1")))
-				out, err := load.CombinedOutput()
-				must.True(s, err == nil, "%v: %s", err, out)
+				s.load(regexp.MustCompile(`\b`+name+`([;.`+"`"+`])`).ReplaceAll(script, []byte(s.Schema+"$1")))
 
 				warnings := must.Get(s.migrator().Plan(s.Context(), migrations.Widen))(s)[0].Warnings
 				keys := s.wholeWay()

@@ -133,16 +133,37 @@ func (s *session) patiently(ctx context.Context, run func(context.Context) error
 		if dialect.MySQLNumber(err) != errLockTimeout && !dialect.IsConflict(err) && !errors.Is(err, errLongQuery) {
 			return err
 		}
+		cause := s.causeOfWait(ctx, err)
 		if time.Now().After(deadline) {
-			return fmt.Errorf("a long transaction has held the table for over %v: %w", s.config.lockPatience, err)
+			return fmt.Errorf("gave up after %v of waiting for %s: %w", s.config.lockPatience, cause, err)
 		}
-		s.config.progress(Progress{Done: s.at.Done, Total: s.at.Total, Doing: "waiting for a long transaction: " + s.at.Doing, Waiting: true})
+		doing := "waiting for " + cause + ": " + cmp.Or(s.at.Doing, "read the schema")
+		s.config.progress(Progress{Done: s.at.Done, Total: s.at.Total, Doing: doing, Waiting: true})
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(lockPause):
 		}
 	}
+}
+
+// causeOfWait blames a long transaction only if it can see one in this database, which takes PROCESS.
+func (s *session) causeOfWait(ctx context.Context, failure error) string {
+	switch {
+	case errors.Is(failure, errLongQuery):
+		return "a long query on a parent table"
+	case dialect.IsConflict(failure):
+		return "writers that it met in a deadlock"
+	}
+	// trx_started is in the system's time zone, whatever the session's. A writer that was merely stalled by the
+	// failed try is younger than two seconds.
+	row, err := schema.Row(ctx, s.conn, `SELECT p.id FROM information_schema.innodb_trx t JOIN information_schema.processlist p ON p.id = t.trx_mysql_thread_id
+		WHERE p.db = ? AND p.id <> CONNECTION_ID() AND t.trx_started < CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', 'SYSTEM') - INTERVAL 2 SECOND
+		ORDER BY t.trx_started LIMIT 1`, s.database)
+	if err != nil || row == nil {
+		return "another session's lock"
+	}
+	return "a long transaction (the oldest is on connection " + row[0] + ")"
 }
 
 // statements returns an action that runs its SQL in order.

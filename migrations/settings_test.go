@@ -28,6 +28,8 @@ func TestOnAServerOfItsOwn(t *testing.T) {
 			{"TableThatNoZoneKeepsIsRefused", tableThatNoZoneKeepsIsRefused},
 			{"RowNewerThanThePlanIsKept", rowNewerThanThePlanIsKept},
 			{"ChecksumSeesAMovedTimestamp", checksumSeesAMovedTimestamp},
+			{"IndexOnLocalTimeIsNotRebuiltInUTC", indexOnLocalTimeIsNotRebuiltInUTC},
+			{"LaxServerIsWarnedOf", laxServerIsWarnedOf},
 			{"NamesInAnyCase", namesInAnyCase},
 			{"GlobalSettingsChangeNothing", globalSettingsChangeNothing},
 			{"IdleConnectionsOutlastWaitTimeout", idleConnectionsOutlastWaitTimeout},
@@ -140,4 +142,10 @@ func TestOnlineDoesNotDropTLS(t *testing.T) {
 	must.Be(t, s.try(migrations.Widen, s.online()), migrations.ErrBlocked, "uses TLS", "socket")
 	s.run(migrations.Widen, migrations.WithOnline(migrations.Online{User: "root", Socket: s.rows("SELECT @@socket")[0]}))
 	must.Equal(t, s.columnType("t", "id"), "bigint")
+}
+
+func laxServerIsWarnedOf(s *site) {
+	s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY)")
+	s.setGlobal("sql_mode", "''")
+	must.Contain(s, strings.Join(s.with("sql_mode=TRADITIONAL").run(migrations.All).Warnings, "\n"), "stores ID 0")
 }

@@ -24,6 +24,7 @@ type survey struct {
 	hasJournal bool
 	notes      []note
 	routines   []routine
+	events     []event
 	zones      map[schema.Name]zoneChoice // of the tables that are to be copied
 	hasTool    bool                       // pt-online-schema-change is installed
 
@@ -33,8 +34,9 @@ type survey struct {
 	// holders are all columns that hold the keys, in the order found, and reasons says why each does.
 	holders []*schema.Column
 	reasons map[*schema.Column]string
-	parents map[schema.Name][]schema.Name // by foreign keys
-	unseen  []string                      // tables that hold a key and are hidden from the account
+	sources map[*schema.Column][]*schema.Column // for each holder, those that it takes its values from
+	parents map[schema.Name][]schema.Name       // by foreign keys
+	unseen  []string                            // tables that hold a key and are hidden from the account
 }
 
 type key struct {
@@ -43,6 +45,8 @@ type key struct {
 	state   State
 	counter uint64
 	highest uint64
+	// outdated are its fence and guard, if they name their database or were being mended when a run was killed.
+	outdated []outdatedTrigger
 }
 
 type foreignKey struct {
@@ -89,7 +93,7 @@ func (v *survey) selectKeys(tables []string) error {
 }
 
 func stateOf(k *key) State {
-	fenced, guarded := k.Table.HasTrigger(fenceName(k.Table)), k.Table.HasTrigger(guardName(k.Table))
+	fenced, guarded := hasTriggerOrSpare(k.Table, fenceName(k.Table)), hasTriggerOrSpare(k.Table, guardName(k.Table))
 	switch {
 	case k.Narrow():
 		return Narrow
@@ -141,6 +145,11 @@ func (v *survey) unwidened() string {
 	if i := slices.IndexFunc(v.holders, (*schema.Column).Narrow); i >= 0 {
 		return v.columnName(v.holders[i]) + " is still " + v.holders[i].Type
 	}
+	return v.interruption()
+}
+
+// interruption returns what an interrupted Widen has left to do besides columns, or "".
+func (v *survey) interruption() string {
 	if i := slices.IndexFunc(v.foreignKeys, (*foreignKey).pending); i >= 0 {
 		return "the foreign key " + v.foreignKeys[i].Name + " has not been restored"
 	}
@@ -151,14 +160,18 @@ func (v *survey) unwidened() string {
 }
 
 func (v *survey) describeKeys() []Key {
-	keys, unwidened := []Key{}, v.unwidened() != ""
+	keys, awaiting, interrupted := []Key{}, v.awaitingWiden(), v.interruption() != ""
 	for _, k := range v.keys {
+		state := k.state
 		next := map[State]Step{Widened: Switch, RolledBack: Switch, Interrupted: Switch, Switched: Finish}[k.state]
-		if unwidened {
+		if awaiting[k.Column] || interrupted {
 			next = Widen
 		}
+		if state == Widened && next == Widen {
+			state = Narrow
+		}
 		keys = append(keys, Key{
-			Table: k.Table.Table, Column: k.Name, Type: k.Type, State: k.state, Next: next,
+			Table: k.Table.Table, Column: k.Name, Type: k.Type, State: state, Next: next,
 			Highest: k.highest, Full: min(float64(k.highest)/float64(dialect.MySQL.Capacity(k.Type)), 1),
 		})
 	}

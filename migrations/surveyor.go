@@ -131,6 +131,9 @@ func (r surveyor) measureKeys(ctx context.Context) error {
 			return fmt.Errorf("the account lacks the TRIGGER privilege on %s, so it cannot see whether that table is switched", v.tableName(k.Table.Name))
 		}
 		k.state = stateOf(k)
+		if k.outdated, err = r.findOutdated(ctx, k.Table); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package migrations
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ type write struct {
 	position int
 	value    sqltext.Tokens
 	inserts  bool
+	row      int // the same for the values of one inserted row
 }
 
 // writesOf finds the INSERTs, UPDATEs and SETs of a trigger's body.
@@ -32,7 +34,7 @@ func writesOf(tokens sqltext.Tokens) (writes []write) {
 				table, rest = schema.Name{Schema: table.Table, Table: rest.At(2).Text}, rest[2:]
 			}
 			for _, w := range writesInto(table, rest[min(1, len(rest)):]) {
-				w.inserts = !t.Is("update")
+				w.inserts, w.row = !t.Is("update"), cmp.Or(w.row, t.End)
 				writes = append(writes, w)
 			}
 		case t.Is("update"): // ON DUPLICATE KEY
@@ -52,9 +54,9 @@ func writesInto(table schema.Name, rest sqltext.Tokens) (writes []write) {
 	if rest.At(0).Is("(") {
 		columns, rest = rest[1:].List()
 	}
-	add := func() {
+	add := func(row int) {
 		for i, value := range values {
-			w := write{table: table, position: i, value: value}
+			w := write{table: table, position: i, value: value, row: row}
 			if i < len(columns) {
 				w.column = columns[i].At(len(columns[i]) - 1).Text
 			}
@@ -63,11 +65,12 @@ func writesInto(table schema.Name, rest sqltext.Tokens) (writes []write) {
 	}
 	if rest.At(0).Is("select") {
 		values, _ = rest[1:].List("from", ";", "on", "end")
-		add()
+		add(0)
 	}
 	for first := true; (first && strings.HasPrefix(rest.At(0).Text, "value") || rest.At(0).Is(",")) && rest.At(1).Is("("); first = false {
+		row := rest[1].End
 		values, rest = rest[2:].List()
-		add()
+		add(row)
 	}
 	return writes
 }
@@ -86,6 +89,11 @@ func assignments(table schema.Name, rest sqltext.Tokens) (writes []write) {
 func (w write) copies(column string) bool {
 	v := w.value
 	return len(v) == 3 && (v[0].Text == "new" || v[0].Text == "old") && v[1].Is(".") && v[2].Text == strings.ToLower(column)
+}
+
+// leftToTheServer reports whether a value would have AUTO_INCREMENT choose one.
+func (w write) leftToTheServer() bool {
+	return len(w.value) == 0 || len(w.value) == 1 && slices.ContainsFunc([]string{"null", "default", "0"}, w.value[0].Is)
 }
 
 // handsOn reports whether a trigger puts NEW.column or OLD.column in a variable or passes it to a procedure,
@@ -134,7 +142,7 @@ func (v *survey) triggerCopies(c *schema.Column) (edges []edge) {
 	for _, trigger := range ownTriggers(c.Table) {
 		for _, w := range writesOf(sqltext.Tokenize(trigger.Body)) {
 			if to := v.target(c.Table, w); to != nil && w.copies(c.Name) {
-				edges = append(edges, edge{nameOf(to), "copied by the trigger " + readable(trigger.Name)})
+				edges = append(edges, edge{to: nameOf(to), reason: "copied by the trigger " + readable(trigger.Name)})
 			}
 		}
 	}

@@ -19,6 +19,7 @@ func (v *survey) warnings(layout snowflake.Layout) []string {
 	}
 	found = append(found, v.triggerWarnings()...)
 	found = append(found, v.routineWarnings()...)
+	found = append(found, v.eventWarnings()...)
 	if !v.grants.Allow("SELECT", schema.Name{}) {
 		found = append(found, "this account cannot see every database, so a foreign key from another one would be missed, and would stop widen")
 	}
@@ -27,6 +28,9 @@ func (v *survey) warnings(layout snowflake.Layout) []string {
 	}
 	if !v.grants.Allow("TRIGGER", schema.Name{Schema: v.database}) {
 		found = append(found, "this account lacks TRIGGER on the database, so columns that a trigger copies a key into would be missed")
+	}
+	if !v.grants.Allow("EVENT", schema.Name{Schema: v.database}) {
+		found = append(found, "this account lacks EVENT on the database, so an event that inserts without an ID would be missed")
 	}
 	return found
 }

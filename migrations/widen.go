@@ -33,7 +33,7 @@ func (p planner) changes() (changes []*change, byTable map[schema.Name]*change) 
 			continue
 		}
 		of(c.Table).widen = append(of(c.Table).widen, c)
-		p.plan.Columns = append(p.plan.Columns, Column{p.survey.tableName(c.Table.Name), c.Name, c.Type, c.WideType(), p.survey.reasons[c]})
+		p.plan.Columns = append(p.plan.Columns, Column{p.survey.tableName(c.Table.Name), c.Name, c.Type, c.TypeOnceWide(), p.survey.reasons[c]})
 	}
 	for _, k := range p.survey.keys {
 		if p.plan.Step == All && k.Table.Counter != nil {
@@ -96,6 +96,9 @@ func (p planner) planWiden() {
 		if p.plan.Step == All {
 			p.planDropTriggers(k.Table, guardName(k.Table))
 		}
+	}
+	if p.plan.Step == All && slices.ContainsFunc(p.survey.keys, func(k *key) bool { return !hasTriggerOrSpare(k.Table, fenceName(k.Table)) }) {
+		p.warnOfLaxMode()
 	}
 }
 

@@ -142,6 +142,22 @@ func tableThatNoZoneKeepsIsRefused(s *site) {
 	must.Equal(s, s.rows("SELECT UNIX_TIMESTAMP(at), day FROM t"), values)
 }
 
+func indexOnLocalTimeIsNotRebuiltInUTC(s *site) {
+	if s.Server == testdb.MariaDB {
+		// It drops a counter without a copy, so that step needs no zone.
+		s.exec("CREATE TABLE t (id BIGINT AUTO_INCREMENT PRIMARY KEY, at TIMESTAMP NULL, day DATE AS (DATE(at)) STORED)", "INSERT INTO t (at) VALUES ('2024-06-01 23:00:00')")
+		s.inUTC().exec("INSERT INTO t (at) VALUES (" + lateEvening + ")")
+		s.run(migrations.All)
+		must.Equal(s, s.rows("SELECT day FROM t ORDER BY id"), []string{"2024-06-01", "2024-06-02"})
+		return
+	}
+	s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, at TIMESTAMP NULL, KEY by_day ((DATE(at))))")
+	s.inUTC().exec("INSERT INTO t (at) VALUES (" + firstHalfPastOne + "), (" + secondHalfPastOne + ")")
+	must.Be(s, s.try(migrations.Widen), migrations.ErrBlocked, "the hour that repeats", "the index by_day")
+	s.inUTC().run(migrations.Widen) // the DSN says in which zone the rows were written
+	must.Equal(s, s.rows("SELECT UNIX_TIMESTAMP(at) FROM t ORDER BY id"), []string{"1730611800", "1730615400"})
+}
+
 func rowNewerThanThePlanIsKept(s *site) {
 	s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, at TIMESTAMP NULL, day DATE AS (DATE(at)) STORED)")
 	err := s.try(migrations.Widen, migrations.WithProgress(func(p migrations.Progress) {

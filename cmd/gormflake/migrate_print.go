@@ -88,6 +88,7 @@ func printOverview(out io.Writer, o overview) {
 func printStatus(out io.Writer, s *migrations.Status) {
 	printKeys(out, s.Keys)
 	section(out, "Foreign keys that are absent until widen is run again", s.AbsentForeignKeys, bullet)
+	section(out, "Triggers that name their database, so that a dump does not restore under another name. Running widen mends them", s.OutdatedTriggers, bullet)
 	section(out, "Orphans that slipped in while a foreign key was absent. None was deleted", s.Orphans, func(o migrations.Orphans) string {
 		return fmt.Sprintf("%s (%s): %d\n    %s;", o.Table, o.ForeignKey, o.Rows, o.Query)
 	})

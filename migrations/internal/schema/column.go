@@ -59,6 +59,11 @@ func (c *Column) WideType() string {
 	return ""
 }
 
+// TypeOnceWide returns the whole type after widening, with attributes such as "unsigned".
+func (c *Column) TypeOnceWide() string {
+	return c.WideType() + c.Type[len(typeSyntax.FindString(c.Type)):]
+}
+
 var fixedSizes = map[string]int{"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8, "float": 4, "double": 8, "date": 3, "timestamp": 4, "datetime": 5}
 
 // IndexBytes returns at least how many bytes the column takes in an index, as it is or once it is widened.

@@ -82,10 +82,18 @@ func (t *Table) Column(name string) *Column {
 	return nil
 }
 
-// HasTrigger reports whether the table has a trigger of this name.
-func (t *Table) HasTrigger(name string) bool {
-	return slices.ContainsFunc(t.Triggers, func(trigger Trigger) bool { return trigger.Name == name })
+// Trigger returns one of the table's triggers by name, or nil.
+func (t *Table) Trigger(name string) *Trigger {
+	for i := range t.Triggers {
+		if t.Triggers[i].Name == name {
+			return &t.Triggers[i]
+		}
+	}
+	return nil
 }
+
+// HasTrigger reports whether the table has a trigger of this name.
+func (t *Table) HasTrigger(name string) bool { return t.Trigger(name) != nil }
 
 // PrimaryKey returns the table's primary key, or nil.
 func (t *Table) PrimaryKey() *Index {

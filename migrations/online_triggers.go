@@ -1,0 +1,88 @@
+package migrations
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+)
+
+// The tool has one trigger each for inserts, updates and deletes.
+const copyTriggerCount = 3
+
+type copyTrigger struct{ name, event, body string }
+
+// rewritingTriggers runs the tool, and takes the database's name out of its triggers as soon as they are there. A
+// dump made during the copy and restored under another name would otherwise write into this database's copy.
+func (s *session) rewritingTriggers(ctx context.Context, t *schema.Table, runTool func(context.Context) error) error {
+	toolCtx, stopTool := context.WithCancel(ctx)
+	defer stopTool()
+	var toolErr error
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		toolErr = runTool(toolCtx)
+	}()
+	triggers, err := s.awaitCopyTriggers(ctx, t.Name, ended)
+	if triggers != nil {
+		err = s.rewriteCopyTriggers(ctx, t, triggers)
+	}
+	if err != nil {
+		stopTool()
+	}
+	<-ended
+	return cmp.Or(err, toolErr)
+}
+
+// awaitCopyTriggers returns nil if the tool has ended without leaving all its triggers.
+func (s *session) awaitCopyTriggers(ctx context.Context, table schema.Name, ended <-chan struct{}) ([]copyTrigger, error) {
+	for running := true; running; {
+		select {
+		case <-ended:
+			running = false
+		case <-time.After(50 * time.Millisecond):
+		}
+		var triggers []copyTrigger
+		err := s.patiently(ctx, func(ctx context.Context) error {
+			triggers = nil
+			return schema.Each(ctx, s.conn, func(row []string) {
+				if isCopyTrigger(schema.Trigger{Name: row[0], Body: row[2]}) {
+					triggers = append(triggers, copyTrigger{row[0], row[1], row[2]})
+				}
+			}, "SELECT trigger_name, event_manipulation, action_statement FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ?", table.Schema, table.Table)
+		})
+		if err != nil {
+			return nil, err
+		}
+		if len(triggers) == copyTriggerCount {
+			return triggers, nil
+		}
+	}
+	return nil, nil
+}
+
+// rewriteCopyTriggers holds the table, so that no write falls between a trigger and its replacement. If it is
+// interrupted, the copy is thrown away.
+func (s *session) rewriteCopyTriggers(ctx context.Context, t *schema.Table, triggers []copyTrigger) error {
+	sql := []string{"USE " + sqltext.Quote(t.Schema)}
+	for _, trigger := range triggers {
+		// The names of a table that is copied online have no dots or backticks, so this replaces nothing else.
+		body := strings.ReplaceAll(trigger.body, sqltext.Quote(t.Schema)+"."+sqltext.Quote(scratchTable), sqltext.Quote(scratchTable))
+		sql = append(sql, dropTrigger(t, trigger.name),
+			fmt.Sprintf("CREATE TRIGGER %s AFTER %s ON %s FOR EACH ROW %s", sqltext.Quote(trigger.name), trigger.event, sqltext.Quote(t.Table), body))
+	}
+	tried := false
+	err := s.holding(ctx, t.Name, nil, func(ctx context.Context) error {
+		if tried {
+			return errors.New("the triggers of the copy could not be replaced in one go, so it may have missed a write")
+		}
+		tried = true
+		return runAll(ctx, s.conn, sql...)
+	})
+	return cmp.Or(err, runAll(context.WithoutCancel(ctx), s.conn, "USE "+sqltext.Quote(s.database)))
+}

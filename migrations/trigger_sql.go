@@ -1,0 +1,90 @@
+package migrations
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/handover"
+	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+)
+
+func fenceName(t *schema.Table) string { return objectName("gormflake_fence_", t.Table) }
+func guardName(t *schema.Table) string { return objectName("gormflake_guard_", t.Table) }
+
+// objectName keeps a name within MySQL's 64 characters.
+func objectName(prefix, table string) string {
+	if name := []rune(prefix + table); len(name) > 64 {
+		return fmt.Sprintf("%s_%.4x", string(name[:55]), sha256.Sum256([]byte(table)))
+	}
+	return prefix + table
+}
+
+// createTrigger returns the statements that put a trigger on a key's table. Its body is given the names of the
+// table and the column.
+//
+// The statement names no database, and relies on the session's. A dump keeps a trigger's text, and must not reach
+// back into this database when it is restored under another name.
+//
+// MySQL cannot store a body with a doubled backtick in a name that is not ASCII, so a name with a backtick goes in
+// double quotes.
+func createTrigger(k *key, name string, body func(table, column string) string) []string {
+	head := fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s FOR EACH ROW ", sqltext.Quote(name), sqltext.Quote(k.Table.Table))
+	if !strings.Contains(k.Table.Table+k.Name, "`") {
+		return []string{head + body(sqltext.Quote(k.Table.Table), sqltext.Quote(k.Name))}
+	}
+	quote := dialect.Postgres.Quote
+	return []string{"SET sql_mode = '" + sqlMode + ",ANSI_QUOTES'", head + body(quote(k.Table.Table), quote(k.Name)), "SET sql_mode = '" + sqlMode + "'"}
+}
+
+func createFence(k *key, name string) []string {
+	return createTrigger(k, name, func(_, column string) string {
+		return fmt.Sprintf("IF NEW.%[1]s IS NULL OR NEW.%[1]s = 0 THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s; END IF",
+			column, handover.FenceNumber, sqltext.String(handover.FenceText+k.Table.Table))
+	})
+}
+
+// guardMargin is how many IDs the counter may have given out since a transaction's snapshot.
+const guardMargin = 2048
+
+// createGuard returns the trigger that refuses new snowflakes. GORM saves associations as upserts with their
+// stored IDs, so it lets through a row that exists, or that the counter may have given out since the
+// transaction's snapshot. SELECT INTO reads that snapshot, where a subquery would lock the end of the table.
+func createGuard(k *key, name string, counter uint64) []string {
+	return createTrigger(k, name, func(table, column string) string {
+		return fmt.Sprintf("BEGIN DECLARE gormflake_found, gormflake_highest BIGINT UNSIGNED; "+
+			"IF NEW.%[2]s > %[3]d THEN SELECT COUNT(*) INTO gormflake_found FROM %[1]s WHERE %[2]s = NEW.%[2]s; "+
+			"SELECT GREATEST(COALESCE(MAX(%[2]s), 0), %[4]d) INTO gormflake_highest FROM %[1]s; "+
+			"IF gormflake_found = 0 AND NEW.%[2]s NOT BETWEEN %[4]d AND gormflake_highest + %[7]d THEN "+
+			"SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = %[5]d, MESSAGE_TEXT = %[6]s; END IF; END IF; END",
+			table, column, uint64(math.MaxUint32), counter, handover.GuardNumber, sqltext.String(handover.GuardText+k.Table.Table), guardMargin)
+	})
+}
+
+var guardCounterSyntax = regexp.MustCompile(`, 0\), (\d+)\) INTO gormflake_highest`)
+
+// guardCounter returns the counter that createGuard wrote into a body.
+func guardCounter(body string) (counter uint64, ok bool) {
+	match := guardCounterSyntax.FindStringSubmatch(body)
+	if match == nil {
+		return 0, false
+	}
+	counter, err := strconv.ParseUint(match[1], 10, 64)
+	return counter, err == nil
+}
+
+func dropTrigger(t *schema.Table, name string) string {
+	return "DROP TRIGGER IF EXISTS " + schema.Name{Schema: t.Schema, Table: name}.SQL()
+}
+
+// swap returns statements under a lock. Its callers create before they drop, so that a kill in between
+// leaves both triggers, which refuse every insert, and never neither.
+func swap(t *schema.Table, statements ...string) []string {
+	return slices.Concat([]string{"LOCK TABLES " + t.SQL() + " WRITE"}, statements, []string{"UNLOCK TABLES"})
+}
