@@ -1,7 +1,6 @@
 package migrations_test
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"testing"
