@@ -18,12 +18,14 @@ const (
 	journalFormat = 1
 )
 
-// A note is one row of the journal. Each has one of the first four fields.
+// A note is one row of the journal. Each has one of the first five fields.
 type note struct {
 	// Key is a column that has, or had, AUTO_INCREMENT.
 	Key *columnName `json:"key,omitempty"`
 	// Reference is a child column and the key that it holds, as the user confirmed them.
 	Reference *[2]columnName `json:"reference,omitempty"`
+	// Column holds keys and has no single parent, as the user confirmed it. The first release passes over it.
+	Column *columnName `json:"column,omitempty"`
 	// ForeignKey is one that is, or was, taken away.
 	ForeignKey *schema.ForeignKey `json:"foreign_key,omitempty"`
 	// Copied is a table that pt-online-schema-change is working on.
@@ -55,6 +57,8 @@ func (n note) name() string {
 		return "key " + n.Key.SQL()
 	case n.Reference != nil:
 		return "reference " + n.Reference[0].sql() + "=" + n.Reference[1].sql()
+	case n.Column != nil:
+		return "column " + n.Column.sql()
 	case n.ForeignKey != nil:
 		return "foreign key " + n.ForeignKey.ID()
 	}
@@ -141,6 +145,9 @@ func (v *survey) journalAction(step Step) Action {
 	}
 	for _, reference := range v.confirmed {
 		notes = append(notes, note{Reference: &reference})
+	}
+	for _, column := range v.confirmedColumns {
+		notes = append(notes, note{Column: &column})
 	}
 	var create []string
 	if !v.hasJournal {

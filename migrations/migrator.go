@@ -82,7 +82,7 @@ func (m *Migrator) Run(ctx context.Context, step Step) (*Result, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &Result{Step: step, Actions: p.Actions, Warnings: p.Warnings, Status: *status}, nil
+		return &Result{Step: step, Actions: p.Actions, Warnings: p.Warnings, Suspects: p.Suspects, Leftovers: p.Leftovers, Status: *status}, nil
 	})
 }
 

@@ -13,6 +13,8 @@ type Option func(*config) error
 
 type config struct {
 	tables, references []string
+	columns            []string
+	acceptGuesses      bool
 	layout             snowflake.Layout
 	online             *Online
 	dropFence          bool
@@ -41,6 +43,29 @@ func WithReferences(references ...string) Option {
 			}
 		}
 		c.references = append(c.references, references...)
+		return nil
+	}
+}
+
+// WithColumns names columns that hold keys and have no single parent, each as "table.column". Names are written as
+// for WithReferences.
+func WithColumns(columns ...string) Option {
+	return func(c *config) error {
+		for _, text := range columns {
+			if _, err := parseColumn(text, ""); err != nil {
+				return err
+			}
+		}
+		c.columns = append(c.columns, columns...)
+		return nil
+	}
+}
+
+// WithAcceptedGuesses confirms all of a plan's Suspects, and its Leftovers that are Likely. A wrong guess costs
+// a wider column and a copy of its table. A column that only a person can widen, such as a DOUBLE, stays on its list.
+func WithAcceptedGuesses() Option {
+	return func(c *config) error {
+		c.acceptGuesses = true
 		return nil
 	}
 }

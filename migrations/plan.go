@@ -53,8 +53,11 @@ type Plan struct {
 	Keys []Key `json:"keys"`
 	// Columns are those that are still to be widened.
 	Columns []Column `json:"columns"`
-	// Suspects may hold a key, by their name and type. They are left alone unless WithReferences names them.
+	// Suspects may hold a key, by their names, indexes and values. They are left alone unless WithReferences
+	// names them, or WithAcceptedGuesses is given.
 	Suspects []Suspect `json:"suspects"`
+	// Leftovers are all other narrow columns that look like IDs.
+	Leftovers []Leftover `json:"leftovers"`
 	// Warnings are what may break at the first snowflake, and what the plan could not see.
 	Warnings []string `json:"warnings"`
 	// Blockers, such as missing privileges, keep the step from running.
@@ -90,6 +93,17 @@ type Suspect struct {
 	// Reference confirms it, when passed to WithReferences.
 	Reference string `json:"reference"`
 	Type      string `json:"type"`
+	Reason    string `json:"reason"`
+}
+
+// A Leftover is a narrow column that looks like an ID, and for which no single parent was found.
+type Leftover struct {
+	// Column has it widened, when passed to WithColumns.
+	Column string `json:"column"`
+	Type   string `json:"type"`
+	Reason string `json:"reason"`
+	// Likely is true if it probably refers to several tables. WithAcceptedGuesses then widens it.
+	Likely bool `json:"likely"`
 }
 
 // An Action is one change to one table.
@@ -129,5 +143,8 @@ type Result struct {
 	// Actions is empty if the step had been done already.
 	Actions  []Action `json:"actions"`
 	Warnings []string `json:"warnings"`
+	// Suspects and Leftovers are the plan's: they look like IDs, and are still narrow.
+	Suspects  []Suspect  `json:"suspects"`
+	Leftovers []Leftover `json:"leftovers"`
 	Status
 }

@@ -18,9 +18,10 @@ type planner struct {
 
 func planStep(v *survey, c *config, step Step) (*Plan, error) {
 	plan := &Plan{
-		Step: step, Keys: v.describeKeys(), Columns: []Column{}, Suspects: v.suspects(),
+		Step: step, Keys: v.describeKeys(), Columns: []Column{},
 		Warnings: v.warnings(c.layout), Blockers: []string{}, Actions: []Action{},
 	}
+	plan.Suspects, plan.Leftovers = v.describeGuesses()
 	p := planner{survey: v, config: c, plan: plan, drafts: map[*foreignKey]*note{}}
 	p.planMend()
 	switch step {
@@ -36,6 +37,9 @@ func planStep(v *survey, c *config, step Step) (*Plan, error) {
 		return nil, fmt.Errorf("migrations: %q is not a step", step)
 	}
 	plan.Blockers = append(plan.Blockers, v.strayReferences(c.references)...)
+	if len(c.columns) > 0 && len(v.keys) == 0 {
+		p.block("the database has no key to migrate, so %s cannot hold one", c.columns[0])
+	}
 	if len(plan.Actions) > 0 {
 		p.planJournal()
 	}

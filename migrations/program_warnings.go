@@ -10,21 +10,20 @@ import (
 )
 
 // narrowVariable returns a local variable that is too small for the key that its name suggests.
-func narrowVariable(body sqltext.Tokens, likely map[string]*key) string {
+func narrowVariable(body sqltext.Tokens, names nameIndex) string {
 	for i := range body {
-		if name, kind := body.At(i-1).Text, body[i].Text; strings.HasSuffix(strings.TrimSuffix(kind, "eger"), "int") && schema.Narrow(kind) && likelyKey(likely, name) != nil {
+		if name, kind := body.At(i-1).Text, body[i].Text; strings.HasSuffix(strings.TrimSuffix(kind, "eger"), "int") && schema.Narrow(kind) && names.suggestsKey(name) {
 			return name + " " + strings.ToUpper(kind)
 		}
 	}
 	return ""
 }
 
-func (v *survey) triggerWarnings() (found []string) {
-	likely := v.keysByLikelyName()
+func (v *survey) triggerWarnings(names nameIndex) (found []string) {
 	for _, t := range v.tables {
 		for _, trigger := range ownTriggers(t) {
 			name, body := "the trigger "+readable(trigger.Name), sqltext.Tokenize(trigger.Body)
-			found = append(found, v.bodyWarnings(name, t, body, likely)...)
+			found = append(found, v.bodyWarnings(name, t, body, names)...)
 			for _, c := range t.Columns {
 				if v.reasons[c] != "" && handsOn(body, c.Name) {
 					found = append(found, fmt.Sprintf("%s hands %s to a variable or a procedure: confirm any column that it reaches that way", name, v.columnName(c)))
@@ -36,8 +35,8 @@ func (v *survey) triggerWarnings() (found []string) {
 }
 
 // bodyWarnings looks at a trigger of the table own, or at a routine or an event, for which own has only a database.
-func (v *survey) bodyWarnings(name string, own *schema.Table, body sqltext.Tokens, likely map[string]*key) (found []string) {
-	if variable := narrowVariable(body, likely); variable != "" {
+func (v *survey) bodyWarnings(name string, own *schema.Table, body sqltext.Tokens, names nameIndex) (found []string) {
+	if variable := narrowVariable(body, names); variable != "" {
 		found = append(found, name+" declares "+variable)
 	}
 	type insert struct {
@@ -70,17 +69,16 @@ func (v *survey) bodyWarnings(name string, own *schema.Table, body sqltext.Token
 	return found
 }
 
-func (v *survey) routineWarnings() (found []string) {
-	likely := v.keysByLikelyName()
+func (v *survey) routineWarnings(names nameIndex) (found []string) {
 	for _, r := range v.routines {
 		name := "the routine " + readable(r.name)
-		found = append(found, v.bodyWarnings(name, &schema.Table{Name: schema.Name{Schema: v.database}}, r.body, likely)...)
+		found = append(found, v.bodyWarnings(name, &schema.Table{Name: schema.Name{Schema: v.database}}, r.body, names)...)
 		for _, p := range r.parameters {
 			switch {
 			case !schema.Narrow(p.kind):
-			case p.name == "" && (likelyKey(likely, r.name) != nil || v.selectsKey(r.body)):
+			case p.name == "" && (names.suggestsKey(r.name) || v.selectsKey(r.body)):
 				found = append(found, fmt.Sprintf("%s returns %s", name, p.kind))
-			case p.name != "" && (likelyKey(likely, p.name) != nil || v.meetsKey(r.body, strings.ToLower(p.name))):
+			case p.name != "" && (names.suggestsKey(p.name) || v.meetsKey(r.body, strings.ToLower(p.name))):
 				found = append(found, fmt.Sprintf("%s takes %s as %s", name, readable(p.name), p.kind))
 			}
 		}
@@ -88,11 +86,10 @@ func (v *survey) routineWarnings() (found []string) {
 	return found
 }
 
-func (v *survey) eventWarnings() (found []string) {
-	likely := v.keysByLikelyName()
+func (v *survey) eventWarnings(names nameIndex) (found []string) {
 	for _, e := range v.events {
 		name := "the event " + v.tableName(schema.Name{Schema: e.database, Table: e.name})
-		found = append(found, v.bodyWarnings(name, &schema.Table{Name: schema.Name{Schema: e.database}}, e.body, likely)...)
+		found = append(found, v.bodyWarnings(name, &schema.Table{Name: schema.Name{Schema: e.database}}, e.body, names)...)
 	}
 	return found
 }

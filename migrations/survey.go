@@ -28,15 +28,19 @@ type survey struct {
 	zones      map[schema.Name]zoneChoice // of the tables that are to be copied
 	hasTool    bool                       // pt-online-schema-change is installed
 
-	keys        []*key
-	foreignKeys []*foreignKey
-	confirmed   [][2]columnName
+	keys             []*key
+	foreignKeys      []*foreignKey
+	confirmed        [][2]columnName
+	confirmedColumns []columnName // that hold a key, with no single parent
 	// holders are all columns that hold the keys, in the order found, and reasons says why each does.
 	holders []*schema.Column
 	reasons map[*schema.Column]string
 	sources map[*schema.Column][]*schema.Column // for each holder, those that it takes its values from
 	parents map[schema.Name][]schema.Name       // by foreign keys
 	unseen  []string                            // tables that hold a key and are hidden from the account
+
+	evidence evidence
+	guesses  []guess
 }
 
 type key struct {
@@ -129,6 +133,14 @@ func (v *survey) addForeignKeys() {
 	for _, k := range v.foreignKeys {
 		v.parents[k.Child] = append(v.parents[k.Child], k.Parent)
 	}
+}
+
+func (v *survey) keyColumns() []*schema.Column {
+	columns := make([]*schema.Column, len(v.keys))
+	for i, k := range v.keys {
+		columns[i] = k.Column
+	}
+	return columns
 }
 
 func (v *survey) column(name columnName) *schema.Column {

@@ -46,7 +46,7 @@ func (r surveyor) read(ctx context.Context) error {
 	if err := r.readKeys(ctx); err != nil || len(r.steps) == 0 {
 		return err
 	}
-	for _, read := range []func(context.Context) error{r.readDefinitions, r.readPrograms, r.chooseZones} {
+	for _, read := range []func(context.Context) error{r.guessReferences, r.readDefinitions, r.readPrograms, r.chooseZones} {
 		if err := read(ctx); err != nil {
 			return err
 		}

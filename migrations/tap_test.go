@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"strconv"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -12,6 +13,29 @@ import (
 
 // tappedPool returns a pool that calls before ahead of each query that returns rows.
 func (s *site) tappedPool(before func(query string)) *sql.DB {
+	return s.poolWith(func(_ mysqlConn, query string) { before(query) })
+}
+
+// meteredPool returns a pool that tells how many rows the server read for a query, once the next one is sent.
+func (s *site) meteredPool(report func(query string, rows int)) *sql.DB {
+	previous, readBefore := "", 0
+	return s.poolWith(func(conn mysqlConn, query string) {
+		read := s.rowsRead(conn)
+		report(previous, read-readBefore)
+		previous, readBefore = query, read
+	})
+}
+
+func (s *site) rowsRead(conn mysqlConn) (total int) {
+	rows := must.Get(conn.QueryContext(s.Context(), "SHOW SESSION STATUS LIKE 'Handler_read%'", nil))(s)
+	defer rows.Close()
+	for row := make([]driver.Value, 2); rows.Next(row) == nil; {
+		total += must.Get(strconv.Atoi(string(row[1].([]byte))))(s)
+	}
+	return total
+}
+
+func (s *site) poolWith(before func(conn mysqlConn, query string)) *sql.DB {
 	db := sql.OpenDB(tap{must.Get(mysql.MySQLDriver{}.OpenConnector(s.With("interpolateParams=true").DSN))(s), before})
 	s.Cleanup(func() { _ = db.Close() })
 	return db
@@ -19,7 +43,7 @@ func (s *site) tappedPool(before func(query string)) *sql.DB {
 
 type tap struct {
 	driver.Connector
-	before func(query string)
+	before func(conn mysqlConn, query string)
 }
 
 func (t tap) Connect(ctx context.Context) (driver.Conn, error) {
@@ -38,10 +62,10 @@ type mysqlConn interface {
 
 type tappedConn struct {
 	mysqlConn
-	before func(query string)
+	before func(conn mysqlConn, query string)
 }
 
 func (c tappedConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	c.before(query)
+	c.before(c.mysqlConn, query)
 	return c.mysqlConn.QueryContext(ctx, query, args)
 }

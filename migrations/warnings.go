@@ -17,9 +17,10 @@ func (v *survey) warnings(layout snowflake.Layout) []string {
 	for _, c := range v.holders {
 		found = append(found, v.tableWarnings(c)...)
 	}
-	found = append(found, v.triggerWarnings()...)
-	found = append(found, v.routineWarnings()...)
-	found = append(found, v.eventWarnings()...)
+	names := indexNames(v.keyColumns())
+	found = append(found, v.triggerWarnings(names)...)
+	found = append(found, v.routineWarnings(names)...)
+	found = append(found, v.eventWarnings(names)...)
 	if !v.grants.Allow("SELECT", schema.Name{}) {
 		found = append(found, "this account cannot see every database, so a foreign key from another one would be missed, and would stop widen")
 	}

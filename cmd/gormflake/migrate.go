@@ -29,6 +29,7 @@ The order is plan, widen, a deploy with gormflake.WithHandover(), switch, finish
 A step shows what it will do and asks first. Running it again continues it.`,
 		Example: `  export GORMFLAKE_DSN='mysql://admin:secret@127.0.0.1:3306/shop'
   gormflake migrate plan
+  gormflake migrate widen --accept-guesses --column notes.target
   gormflake migrate widen --table users --reference audit.user_id=users.id`,
 		RunE: func(*cobra.Command, []string) error {
 			return errors.New("migrate needs one of the steps plan, widen, switch, rollback, finish, all and status (see gormflake migrate --help)")
@@ -49,11 +50,12 @@ A step shows what it will do and asks first. Running it again continues it.`,
 }
 
 type stepFlags struct {
-	dsn                    string
-	tables, references     []string
-	yes, online, dropFence bool
-	patience               time.Duration
-	layout                 *layoutFlags
+	dsn                         string
+	tables, references, columns []string
+	acceptGuesses               bool
+	yes, online, dropFence      bool
+	patience                    time.Duration
+	layout                      *layoutFlags
 }
 
 func newStep(name, short string) *cobra.Command {
@@ -67,6 +69,8 @@ func newStep(name, short string) *cobra.Command {
 	flags.StringVar(&f.dsn, "dsn", "", "the database, in the driver's form or as a mysql:// URL (default $"+dsnVariable+")")
 	flags.StringArrayVar(&f.tables, "table", nil, "a table to migrate; repeat it for more (default every AUTO_INCREMENT table)")
 	flags.StringArrayVar(&f.references, "reference", nil, "a column that holds a key with no foreign key, as `child.col=parent.id`")
+	flags.StringArrayVar(&f.columns, "column", nil, "a column that holds keys and has no single parent, as `table.col`")
+	flags.BoolVar(&f.acceptGuesses, "accept-guesses", false, "confirm every likely reference that the plan lists")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
 	flags.DurationVar(&f.patience, "lock-patience", 10*time.Minute, "how long to keep trying for a table that a transaction holds")
 	if name == "widen" || name == "plan" {
@@ -131,8 +135,8 @@ func (f *stepFlags) run(cmd *cobra.Command, name string) error {
 func (f *stepFlags) options(cmd *cobra.Command, config *mysql.Config, bar *progress) ([]migrations.Option, error) {
 	layout, err := f.layout.layout()
 	opts := []migrations.Option{
-		migrations.WithTables(f.tables...), migrations.WithReferences(f.references...), migrations.WithLayout(layout),
-		migrations.WithLockPatience(f.patience), migrations.WithProgress(bar.show),
+		migrations.WithTables(f.tables...), migrations.WithReferences(f.references...), migrations.WithColumns(f.columns...),
+		migrations.WithLayout(layout), migrations.WithLockPatience(f.patience), migrations.WithProgress(bar.show),
 		migrations.WithConfirm(func(p *migrations.Plan) error {
 			printOverview(cmd.ErrOrStderr(), overviewOf([]*migrations.Plan{p}))
 			if f.yes {
@@ -140,6 +144,9 @@ func (f *stepFlags) options(cmd *cobra.Command, config *mysql.Config, bar *progr
 			}
 			return ask(cmd, "Run "+string(p.Step)+"?")
 		}),
+	}
+	if f.acceptGuesses {
+		opts = append(opts, migrations.WithAcceptedGuesses())
 	}
 	if f.dropFence {
 		opts = append(opts, migrations.WithDropFence())

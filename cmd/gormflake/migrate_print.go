@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/schollz/progressbar/v3"
@@ -14,11 +16,12 @@ import (
 
 // An overview is the plans of several steps, with what they share said once.
 type overview struct {
-	Keys     []migrations.Key     `json:"keys"`
-	Columns  []migrations.Column  `json:"columns"`
-	Suspects []migrations.Suspect `json:"suspects"`
-	Warnings []string             `json:"warnings"`
-	Steps    []stepOverview       `json:"steps"`
+	Keys      []migrations.Key      `json:"keys"`
+	Columns   []migrations.Column   `json:"columns"`
+	Suspects  []migrations.Suspect  `json:"suspects"`
+	Leftovers []migrations.Leftover `json:"leftovers"`
+	Warnings  []string              `json:"warnings"`
+	Steps     []stepOverview        `json:"steps"`
 }
 
 type stepOverview struct {
@@ -28,7 +31,7 @@ type stepOverview struct {
 }
 
 func overviewOf(plans []*migrations.Plan) overview {
-	o := overview{Keys: plans[0].Keys, Columns: plans[0].Columns, Suspects: plans[0].Suspects, Warnings: plans[0].Warnings}
+	o := overview{Keys: plans[0].Keys, Columns: plans[0].Columns, Suspects: plans[0].Suspects, Leftovers: plans[0].Leftovers, Warnings: plans[0].Warnings}
 	for _, p := range plans {
 		o.Steps = append(o.Steps, stepOverview{p.Step, p.Blockers, p.Actions})
 	}
@@ -64,11 +67,45 @@ func printOverview(out io.Writer, o overview) {
 	section(out, "Columns to widen", o.Columns, func(c migrations.Column) string {
 		return fmt.Sprintf("%s.%s\t%s -> %s\t%s", c.Table, c.Column, c.From, c.To, c.Reason)
 	})
-	section(out, "Likely references that no foreign key declares. They would be clamped: confirm those that hold the key", o.Suspects,
-		func(s migrations.Suspect) string { return fmt.Sprintf("--reference %s\t%s", s.Reference, s.Type) })
+	printSteps(out, o.Steps)
+	// These come last, where they are still in sight when the question is asked.
 	section(out, "What may break at the first snowflake", o.Warnings, bullet)
+	printStillNarrow(out, o)
+}
+
+func printStillNarrow(out io.Writer, o overview) {
+	row := func(flag, value, columnType, reason string) string {
+		return strings.Join([]string{flag + " " + shellWord(value), columnType, reason}, "\t")
+	}
+	var likely, others []string
+	for _, s := range o.Suspects {
+		likely = append(likely, row("--reference", s.Reference, s.Type, s.Reason))
+	}
+	for _, l := range o.Leftovers {
+		if l.Likely {
+			likely = append(likely, row("--column", l.Column, l.Type, l.Reason))
+		} else {
+			others = append(others, row("--column", l.Column, l.Type, l.Reason))
+		}
+	}
+	asItIs := func(row string) string { return row }
+	section(out, "Still narrow, and likely to hold a key, which would be clamped. Give widen these flags, or --accept-guesses for all of them", likely, asItIs)
+	section(out, "Still narrow, and like an ID, but of no key that could be found. Give widen the flag of each one that holds a key", others, asItIs)
+}
+
+var plainWord = regexp.MustCompile(`^[\pL\pN_.=]+$`)
+
+// shellWord quotes a flag's value so that it can be pasted into a shell, where a backtick would run a command.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+func printSteps(out io.Writer, steps []stepOverview) {
 	fmt.Fprintln(out, "\nThe SQL runs in UTC, with foreign_key_checks off and a sql_mode that keeps an ID of 0 and any stored date.")
-	for _, step := range o.Steps {
+	for _, step := range steps {
 		section(out, fmt.Sprintf("Step %s cannot run", step.Step), step.Blockers, bullet)
 		if len(step.Actions) == 0 {
 			fmt.Fprintf(out, "\nStep %s has nothing to do.\n", step.Step)

@@ -77,3 +77,19 @@ func TestPasswordIsNeverShown(t *testing.T) {
 	arguments := string(must.Get(os.ReadFile(filepath.Join(dir, "arguments")))(t))
 	must.True(t, strings.Contains(arguments, "--execute") && !strings.Contains(arguments, password), "the tool got %s", arguments)
 }
+
+func TestSwitchShowsWhatIsStillNarrow(t *testing.T) {
+	database := testdb.MariaDB.New(t)
+	testdb.Exec(t, database.Open(t), "CREATE TABLE app_users (id INT AUTO_INCREMENT PRIMARY KEY)",
+		"CREATE TABLE notes (author_id INT, subject_id INT, subject_type VARCHAR(30), batch_id INT, `it's id` INT)")
+	t.Setenv(dsnVariable, database.DSN)
+	succeed(t, "", "migrate", "widen", "--yes")
+	_, shown, _ := strings.Cut(execute(t, "n\n", "migrate", "switch").stderr, "UNLOCK TABLES")
+	must.Contain(t, shown, "--accept-guesses", "--reference notes.author_id=app_users.id", "--column notes.subject_id", "--column notes.batch_id",
+		"--column 'notes.`it'\\''s id`'", "Run switch?")
+
+	succeed(t, "", "migrate", "widen", "--yes", "--accept-guesses", "--column", "notes.batch_id", "--column", "notes.`it's id`")
+	o := execute(t, "y\n", "migrate", "switch", "--layout", "javascript")
+	must.OK(t, o.err)
+	must.True(t, !strings.Contains(o.stderr, "Still narrow"), "switch showed %s", o.stderr)
+}
