@@ -21,9 +21,11 @@ import (
 	"github.com/gormflake/gormflake/sqltype"
 )
 
+const defaultOperations = 1500
+
 var (
 	seed       = flag.Uint64("seed", 1, "the differential test's seed")
-	operations = flag.Int("operations", 1500, "how many operations each differential test runs")
+	operations = flag.Int("operations", defaultOperations, "how many operations each differential test runs")
 )
 
 func refused(err error) bool {
@@ -33,20 +35,21 @@ func refused(err error) bool {
 func TestFourShardsAnswerAsOneDatabaseDoes(t *testing.T) {
 	testdb.Each(t, []testdb.Server{testdb.SQLite, testdb.MySQL, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
 		for i, config := range []gorm.Config{{}, {PrepareStmt: true}, {SkipDefaultTransaction: true}} {
-			t.Run([]string{"plain", "prepared", "no transaction"}[i], func(t *testing.T) {
+			mode := []string{"plain", "prepared", "no transaction"}[i]
+			t.Run(mode, func(t *testing.T) {
 				t.Parallel()
 				config.DisableForeignKeyConstraintWhenMigrating, config.PrepareStmtMaxSize = true, 50
 				config.NowFunc = func() time.Time { return time.Unix(1e9, 0).UTC() }
 				c := newCluster(t, server, setup{config: config, homeIsShard0: i == 1})
 				single := gormtest.Open(t, server.New(t), config)
 				must.OK(t, single.AutoMigrate(models...))
-				differ(c, single, &generator{Rand: rand.New(rand.NewPCG(*seed, uint64(i))), server: server})
+				differ(c, single, &generator{Rand: rand.New(rand.NewPCG(*seed, uint64(i))), server: server}, loadPins(t, string(server)+" "+mode))
 			})
 		}
 	})
 }
 
-func differ(c *cluster, single *gorm.DB, g *generator) {
+func differ(c *cluster, single *gorm.DB, g *generator, pins *pins) {
 	for i := range sqltype.ID(ids) { // orders from before a migration, in any slot
 		user := g.userID()
 		for _, pool := range []gorm.ConnPool{c.direct[user%4], single.ConnPool} {
@@ -56,7 +59,14 @@ func differ(c *cluster, single *gorm.DB, g *generator) {
 	answered, withRows := 0, 0
 	for i := range *operations {
 		run, writes := g.operation()
-		got, err := run(c.db)
+		sharded, single := c.db, single
+		undone := writes && pins.rollsBack(i)
+		if undone {
+			sharded, single = sharded.Begin(), single.Begin()
+		}
+		got, err := run(sharded)
+		pins.note(i, !refused(err))
+		must.True(c, !refused(err) || !pins.mustAnswer(i), "operation %d was answered before: %s\n%v", i, g.log, err)
 		if !refused(err) {
 			want, wantErr := run(single)
 			must.True(c, (err == nil) == (wantErr == nil) && (err != nil || got == want), "operation %d: %s\ngot  %s, %v\nwant %s, %v", i, g.log, got, err, want, wantErr)
@@ -64,11 +74,16 @@ func differ(c *cluster, single *gorm.DB, g *generator) {
 				withRows++
 			}
 		}
-		if writes {
-			got, want := contents(c, c.all), contents(c, func() *gorm.DB { return single })
+		// After an error of its own, a transaction may be good for nothing but a rollback.
+		if writes && (!undone || err == nil || refused(err)) {
+			got, want := contents(c, func() *gorm.DB { return gormflake.AllShards(sharded) }), contents(c, func() *gorm.DB { return single })
 			must.True(c, got == want, "after operation %d (%v): %s\ngot  %s\nwant %s", i, err, g.log, got, want)
 		}
+		if undone {
+			must.OK(c, errors.Join(sharded.Rollback().Error, single.Rollback().Error))
+		}
 	}
+	pins.save(c.T)
 	c.inPlace("users", "id")
 	c.inPlace("orders", "user_id")
 	c.Logf("%d of %d answered, %d of them with rows", answered, *operations, withRows)
