@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -48,9 +49,7 @@ func (s *session) copyOnline(ctx context.Context, t *schema.Table, alter string,
 	if counter > 0 {
 		alter += fmt.Sprint(", AUTO_INCREMENT = ", counter)
 	}
-	err = s.rewritingTriggers(ctx, t, func(ctx context.Context) error {
-		return s.runTool(ctx, t.Name, alter, "--execute", "--no-swap-tables", "--no-drop-new-table", "--no-drop-triggers")
-	})
+	err = s.fillCopy(ctx, t, alter)
 	if err == nil {
 		err = s.swapIn(ctx, t, shape)
 	}
@@ -59,7 +58,7 @@ func (s *session) copyOnline(ctx context.Context, t *schema.Table, alter string,
 	return errors.Join(err, s.cleanUp(ctx, n))
 }
 
-func (s *session) runTool(ctx context.Context, table schema.Name, alter string, flags ...string) error {
+func (s *session) runTool(ctx context.Context, table schema.Name, alter string, input io.Reader, flags ...string) error {
 	tries := fmt.Sprintf(":%d:1", max(s.config.lockPatience/(2*time.Second), 1))
 	args := []string{
 		"--alter", alter, "--new-table-name", scratchTable, "--charset", "utf8mb4",
@@ -78,7 +77,7 @@ func (s *session) runTool(ctx context.Context, table schema.Name, alter string, 
 	cmd := exec.CommandContext(ctx, onlineTool, slices.Concat(args, flags, []string{target})...)
 	cmd.Env = append(os.Environ(), "MYSQL_PWD="+s.config.online.Password)
 	var output bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, &output, &output
 	err := runTied(cmd)
 	if err == nil {
 		return nil
@@ -96,7 +95,7 @@ func tryTool(ctx context.Context, s *session) error {
 	if err := s.exec(ctx, "DROP TABLE IF EXISTS "+schema.Name{Schema: s.database, Table: scratchTable}.SQL()); err != nil {
 		return err
 	}
-	return s.runTool(ctx, journalOf(s.database), "ENGINE=InnoDB", "--dry-run")
+	return s.runTool(ctx, journalOf(s.database), "ENGINE=InnoDB", nil, "--dry-run")
 }
 
 // planCleanUp removes what a killed copy left behind.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -17,16 +19,39 @@ const copyTriggerCount = 3
 
 type copyTrigger struct{ name, event, body string }
 
-// rewritingTriggers runs the tool, and takes the database's name out of its triggers as soon as they are there. A
-// dump made during the copy and restored under another name would otherwise write into this database's copy.
-func (s *session) rewritingTriggers(ctx context.Context, t *schema.Table, runTool func(context.Context) error) error {
+// pausePlugin has the tool wait between creating its triggers and copying rows, until its input is closed. A lock
+// that had to wait for a chunk of rows would stall the table's writers.
+const pausePlugin = `package pt_online_schema_change_plugin;
+sub new { return bless {}, shift }
+sub after_create_triggers { readline(STDIN); return }
+1;
+`
+
+// fillCopy runs the tool, and takes the database's name out of its triggers as soon as they are there. A dump made
+// during the copy and restored under another name would otherwise write into this database's copy.
+func (s *session) fillCopy(ctx context.Context, t *schema.Table, alter string) error {
+	dir, err := os.MkdirTemp("", "gormflake")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	plugin := filepath.Join(dir, "pause.pl")
+	if err := os.WriteFile(plugin, []byte(pausePlugin), 0o600); err != nil {
+		return err
+	}
+	input, resume, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+
 	toolCtx, stopTool := context.WithCancel(ctx)
 	defer stopTool()
 	var toolErr error
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		toolErr = runTool(toolCtx)
+		toolErr = s.runTool(toolCtx, t.Name, alter, input, "--execute", "--no-swap-tables", "--no-drop-new-table", "--no-drop-triggers", "--plugin", plugin)
 	}()
 	triggers, err := s.awaitCopyTriggers(ctx, t.Name, ended)
 	if triggers != nil {
@@ -35,8 +60,9 @@ func (s *session) rewritingTriggers(ctx context.Context, t *schema.Table, runToo
 	if err != nil {
 		stopTool()
 	}
+	closeErr := resume.Close()
 	<-ended
-	return cmp.Or(err, toolErr)
+	return cmp.Or(err, toolErr, closeErr)
 }
 
 // awaitCopyTriggers returns nil if the tool has ended without leaving all its triggers.
