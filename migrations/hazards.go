@@ -28,6 +28,22 @@ func repeatedHours(t *schema.Table) (hazards []hazard) {
 	return hazards
 }
 
+// movingDefaults returns the same hazards for the columns' defaults, which both servers take through local time.
+// The definition has been read in UTC.
+func movingDefaults(t *schema.Table) (hazards []hazard) {
+	for _, c := range t.Columns {
+		item := t.Definition.Column(c.Name)
+		at := slices.IndexFunc(item, func(t sqltext.Token) bool { return t.Is("default") })
+		if value := item.At(at + 1).Text; c.Kind() == "timestamp" && at > 0 && strings.HasPrefix(value, "'") {
+			hazards = append(hazards, hazard{
+				condition: fmt.Sprintf("CONVERT_TZ(CONVERT_TZ(%s, '+00:00', @@time_zone), @@time_zone, '+00:00') <> %[1]s", value),
+				harm:      "the default of " + readable(c.Name) + " would move",
+			})
+		}
+	}
+	return hazards
+}
+
 // derivedFromLocalTime returns the hazards of the stored generated columns and CHECKs that depend on the time
 // zone, and the name of an index that is computed from local time, if there is one.
 func derivedFromLocalTime(t *schema.Table) (hazards []hazard, index string) {

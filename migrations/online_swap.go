@@ -72,8 +72,11 @@ func (s *session) compareRows(ctx context.Context, t *schema.Table, scratch sche
 	var cells []string
 	for _, c := range t.Columns {
 		value := sqltext.Quote(c.Name)
-		if c.Kind() == "float" {
-			value += " + 0e0" // as text, a FLOAT has only six digits
+		switch c.Kind() {
+		case "float": // as text, it has only six digits
+			value += " + 0e0"
+		case "enum", "set": // as text, a member that is empty reads the same as none
+			value = "CAST(" + value + " AS UNSIGNED)"
 		}
 		if !c.Virtual {
 			cells = append(cells, "IFNULL(CRC32("+value+"), -1)")

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"strconv"
+	"sync"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -66,6 +67,9 @@ type tappedConn struct {
 }
 
 func (c tappedConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	c.before(c.mysqlConn, query)
+	// A failed assertion ends its goroutine, and this one holds the connection's lock.
+	var called sync.WaitGroup
+	called.Go(func() { c.before(c.mysqlConn, query) })
+	called.Wait()
 	return c.mysqlConn.QueryContext(ctx, query, args)
 }

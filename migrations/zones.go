@@ -129,9 +129,9 @@ func (r surveyor) chooseZone(ctx context.Context, t *schema.Table) (zoneChoice, 
 		candidates = append(slices.Clone(server.zones), utcZone)
 	}
 	for _, z := range slices.Compact(candidates) {
-		hazards := derived
+		hazards := slices.Concat(derived, movingDefaults(t))
 		if server.movesTimestamps(z) {
-			hazards = append(repeatedHours(t), derived...)
+			hazards = append(repeatedHours(t), hazards...)
 		}
 		harm, err := r.findHarmIn(ctx, z, t.Name, hazards)
 		if harm == "" {
@@ -196,7 +196,7 @@ func (p planner) zoneFor(t *schema.Table) zoneChoice {
 	choice := p.survey.zones[t.Name]
 	if choice.refusal != "" {
 		p.block("%s cannot be copied unchanged: %s. If its writers use another zone, add that to the DSN, as in ?time_zone=%%27-05:00%%27. "+
-			"Otherwise make what is derived from local time an ordinary column, or drop it, until the migration is over", p.survey.tableName(t.Name), choice.refusal)
+			"Otherwise make what is derived from local time an ordinary column, or drop it, until the migration is over, and do that after SET time_zone = '+00:00'", p.survey.tableName(t.Name), choice.refusal)
 	}
 	return choice
 }

@@ -112,6 +112,8 @@ func generatedColumnsKeepTheirValues(s *site) {
 		s.exec("INSERT INTO " + table + " (id, at) VALUES (1, '2024-06-01 23:00:00')")
 	}
 	s.inUTC().exec("INSERT INTO universal (at) VALUES (" + firstHalfPastOne + "), (" + secondHalfPastOne + "), (" + lateEvening + ")")
+	s.inUTC().exec("CREATE TABLE defaults ("+key+" DEFAULT "+firstHalfPastOne+", b TIMESTAMP DEFAULT "+secondHalfPastOne+", zero TIMESTAMP DEFAULT 0, day DATE AS (DATE(at)) STORED)",
+		"INSERT INTO defaults (at, b) VALUES (NULL, '2024-01-01')")
 	const stored = `SELECT UNIX_TIMESTAMP(at), CONCAT(day, next) FROM local UNION ALL SELECT UNIX_TIMESTAMP(at), day FROM child
 		UNION ALL SELECT UNIX_TIMESTAMP(at), day FROM old UNION ALL SELECT UNIX_TIMESTAMP(at), day FROM universal`
 	before := s.rows(stored)
@@ -120,6 +122,7 @@ func generatedColumnsKeepTheirValues(s *site) {
 		must.Equal(s, s.rows(stored), before)
 		must.Equal(s, s.rows("SELECT id FROM indexed FORCE INDEX (by_day) WHERE day = '2024-06-01'"), []string{"1"})
 	}
+	must.Contain(s, s.inUTC().rows("SHOW CREATE TABLE defaults")[0], "2024-11-03 05:30:00", "2024-11-03 06:30:00")
 }
 
 func tableThatNoZoneKeepsIsRefused(s *site) {
@@ -172,11 +175,11 @@ func rowNewerThanThePlanIsKept(s *site) {
 
 // The copy is changed as a writer's trigger in another zone would change it, or a fault in the tool.
 func checksumSeesAMovedTimestamp(s *site) {
-	s.inUTC().exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, at TIMESTAMP NULL, n FLOAT)", "INSERT INTO t VALUES (1, "+firstHalfPastOne+", 1.0000001)")
+	s.inUTC().exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, at TIMESTAMP NULL, n FLOAT, e ENUM('', 'x'))", "INSERT INTO t VALUES (1, "+firstHalfPastOne+", 1.0000001, '')")
 	if s.Server == testdb.MySQL {
 		s.setGlobal("time_zone", "'-05:00'")
 	}
-	for _, damage := range []string{"at = " + secondHalfPastOne, "n = 1"} {
+	for _, damage := range []string{"at = " + secondHalfPastOne, "n = 1", "e = 'no member'"} {
 		db := s.tappedPool(func(query string) {
 			if strings.Contains(query, "rows with checksum") {
 				s.inUTC().exec("UPDATE gormflake_copy SET " + damage)
