@@ -7,6 +7,9 @@
 // again continues it. The only thing that the schema cannot tell is what has been taken away for a while,
 // such as a foreign key: that goes into the table gormflake_journal first.
 //
+// A run first reads the server into a survey. Its plan is made from that alone, and only the plan's actions change
+// anything.
+//
 // Old and new writers must never assign IDs side by side, because one explicit snowflake moves the
 // counter to the generator's next ID. So a trigger always refuses one of the two: the fence refuses rows
 // without an ID, and the guard, after a rollback, refuses new snowflakes.

@@ -63,7 +63,7 @@ func (v *survey) bodyWarnings(name string, own *schema.Table, body sqltext.Token
 	}
 	for _, k := range v.keys {
 		if lacksID[k.Table] {
-			found = append(found, fmt.Sprintf("%s inserts into %s without an ID, which fails once that table is switched: leave it out of the migration", name, v.tableName(k.Table.Name)))
+			found = append(found, fmt.Sprintf("%s inserts into %s without an ID, which fails once that table is switched: have it supply one, or leave that table out of the migration", name, v.tableName(k.Table.Name)))
 		}
 	}
 	return found

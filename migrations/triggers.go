@@ -137,11 +137,10 @@ func (p planner) warnOfLaxMode() {
 	}
 }
 
+// planDropTriggers relies on planMend, which has put the trigger in the place of any spare.
 func (p planner) planDropTriggers(t *schema.Table, name string) {
-	for _, name := range []string{name, spareName(name)} {
-		if t.HasTrigger(name) {
-			p.needTriggers(t)
-			p.add(statements("drop the trigger "+readable(name), dropTrigger(t, name)))
-		}
+	if hasTriggerOrSpare(t, name) {
+		p.needTriggers(t)
+		p.add(statements("drop the trigger "+readable(name), dropTrigger(t, name)))
 	}
 }
