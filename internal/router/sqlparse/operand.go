@@ -1,0 +1,203 @@
+package sqlparse
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// operand reads a value, a column, a call or something in parentheses, with the casts and subscripts after it.
+func (p *parser) operand() *Expr {
+	first := p.peek(0)
+	e := p.primary()
+	e.Span = p.from(first)
+	for p.sees("::") || p.sees("[") {
+		outer := &Expr{Args: []*Expr{e}}
+		if !p.accept("::") {
+			subscripts, _ := p.group()
+			outer.Args = append(outer.Args, subscripts...)
+		} else if p.typeName() {
+			outer.Kind = Integer
+		}
+		outer.Span, e = p.from(first), outer
+	}
+	return e
+}
+
+// typeName reads the type of a PostgreSQL cast, and reports whether it is a 64-bit integer or an array of them.
+func (p *parser) typeName() bool {
+	name := p.columnName()
+	p.skipAny("precision", "varying")
+	if p.sees("(") {
+		p.group()
+	}
+	if p.peek(0).isAny("with", "without") && p.peek(1).Is("time") {
+		p.take()
+		p.expect("time", "zone")
+	}
+	for p.sees("[") {
+		p.group()
+	}
+	return name == "bigint" || name == "int8"
+}
+
+func (p *parser) primary() *Expr {
+	switch t := p.peek(0); {
+	case t.Kind == MarkToken:
+		p.take()
+		at, _ := slices.BinarySearchFunc(p.statement.Marks, t.Start, func(m Mark, start int) int { return m.Start - start })
+		return &Expr{Kind: Argument, Mark: at}
+	case t.Kind == NumberToken:
+		return &Expr{Kind: Number, Name: p.take().Value}
+	case t.Kind == StringToken && !p.peek(1).Is("."):
+		return p.text()
+	case t.Kind == VariableToken:
+		p.take()
+		if next := p.peek(0); next.Start == t.End && (next.Kind == StringToken || next.Kind == QuotedToken) {
+			p.take()
+		}
+		return new(Expr)
+	case t.Is("*"):
+		p.take()
+		return &Expr{Kind: Star}
+	case t.isAny("(", "{"):
+		return p.parenthesised()
+	case t.Kind == WordToken && reserved[t.Value]:
+		p.unexpected()
+		return new(Expr)
+	case t.Kind == WordToken:
+		if e := p.keywordOperand(); e != nil {
+			return e
+		}
+	}
+	return p.reference()
+}
+
+// text reads a string. Several in a row are one.
+func (p *parser) text() *Expr {
+	e := &Expr{Kind: Text, Name: p.take().Value}
+	for p.peek(0).Kind == StringToken && !p.is(dialect.SQLite) {
+		p.take()
+		e.Kind = Opaque
+	}
+	return e
+}
+
+func (p *parser) parenthesised() *Expr {
+	isBrace := p.sees("{")
+	parts, plain := p.group()
+	switch {
+	case isBrace || !plain && (len(parts) != 1 || parts[0].Kind != Subquery):
+		return &Expr{Args: parts}
+	case len(parts) == 1:
+		return parts[0]
+	}
+	return &Expr{Kind: Row, Args: parts}
+}
+
+// keywordOperand reads an operand that starts with a keyword, or returns nil.
+func (p *parser) keywordOperand() *Expr {
+	switch t, next := p.peek(0), p.peek(1); {
+	case p.accept("null"):
+		return &Expr{Kind: Null}
+	case p.accept("case"):
+		return p.caseOf()
+	case t.Is("interval") && p.is(dialect.MySQL):
+		p.take()
+		e := &Expr{Args: []*Expr{p.expr(strict)}}
+		p.skipUnit()
+		return e
+	case t.Is("array") && next.Is("["):
+		p.take()
+		elements, plain := p.group()
+		if plain {
+			return &Expr{Kind: Array, Args: elements}
+		}
+		return &Expr{Args: elements}
+	case t.Is("cast") && next.Is("(") && p.peek(3).Is("as") && p.peek(4).isAny("bigint", "int8", "signed") && p.peek(5).Is(")"):
+		p.at += 2
+		e := &Expr{Kind: Integer, Args: []*Expr{p.operand()}}
+		p.expect("as")
+		p.take()
+		p.expect(")")
+		return e
+	case next.Kind == StringToken && (next.Start == t.End || t.isAny("date", "time", "timestamp", "timestamptz", "interval") || t.Value[0] == '_'):
+		p.take() // a string with its type or its character set
+		p.text()
+		if t.Is("interval") {
+			p.skipUnit()
+		}
+		return new(Expr)
+	}
+	return nil
+}
+
+func (p *parser) skipUnit() {
+	if t := p.peek(0); t.Kind == WordToken && units[t.Value] {
+		p.take()
+	}
+}
+
+func (p *parser) caseOf() *Expr {
+	e := new(Expr)
+	if !p.sees("when") {
+		e.Args = append(e.Args, p.expr(lenient))
+	}
+	for p.acceptAny("when", "then", "else") {
+		e.Args = append(e.Args, p.expr(lenient))
+	}
+	p.expect("end")
+	return e
+}
+
+// reference reads a column, a table's star or a call. A word after a dot is a name, never a keyword.
+func (p *parser) reference() *Expr {
+	e := &Expr{Kind: Column, Name: p.name()}
+	for p.accept(".") {
+		if p.accept("*") {
+			return &Expr{Kind: Star, Table: e.Name}
+		}
+		e.Table, e.Name = e.Name, p.name()
+	}
+	if p.sees("(") {
+		e.Kind, e.Distinct = Call, p.peek(1).isAny("distinct", "distinctrow")
+		e.Args, _ = p.group()
+	}
+	return e
+}
+
+// group reads what stands between brackets. It is plain if that is a list of expressions. Functions have a syntax of
+// their own, as in EXTRACT(YEAR FROM t), so other words are passed over, while every subquery is still found.
+func (p *parser) group() (parts []*Expr, plain bool) {
+	opener := strings.Index("([{", p.take().Value)
+	if opener < 0 {
+		p.unexpected()
+		return nil, false
+	}
+	closer := ")]}"[opener : opener+1]
+	plain = true
+	for due := true; p.more() && !p.sees(closer); {
+		switch t := p.peek(0); {
+		case p.startsQuery(0) && due:
+			q := p.subquery()
+			parts, plain, due = append(parts, &Expr{Span: p.from(t), Kind: Subquery, Query: q}), false, false
+		case t.isAny("union", "intersect", "except"):
+			p.nested++
+			p.continueQuery(new(Query), nil)
+			p.nested--
+			parts, plain = append(parts, &Expr{Span: p.from(t), Kind: Subquery}), false
+		case t.isAny("select", "table", "join"):
+			p.unexpected()
+		case p.accept(","):
+			plain, due = plain && !due, true
+		case t.Kind == WordToken && (reserved[t.Value] && !t.Is("not") || !due), t.Is("distinct"):
+			p.take()
+			plain, due = false, true
+		default:
+			parts, plain, due = append(parts, p.expr(lenient)), plain && due, false
+		}
+	}
+	p.expect(closer)
+	return parts, plain
+}

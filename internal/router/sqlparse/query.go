@@ -1,0 +1,245 @@
+package sqlparse
+
+import "github.com/gormflake/gormflake/internal/dialect"
+
+// startsQuery reports whether a query starts so many tokens ahead. MySQL has a function VALUES(column) too.
+func (p *parser) startsQuery(ahead int) bool {
+	t := p.peek(ahead)
+	return t.isAny("select", "with", "table") || t.Is("values") && (!p.is(dialect.MySQL) || p.peek(ahead+1).Is("row"))
+}
+
+// subquery reads a query inside another statement.
+func (p *parser) subquery() *Query {
+	p.nested++
+	defer func() { p.nested-- }()
+	return p.query(p.with())
+}
+
+func (p *parser) with() (bodies []Body) {
+	if !p.accept("with") {
+		return nil
+	}
+	defer p.ascend()
+	p.accept("recursive")
+	for again := p.descend(); again; again = p.accept(",") {
+		p.name()
+		if p.sees("(") {
+			p.nameList()
+		}
+		p.expect("as")
+		p.skipAny("not", "materialized")
+		p.expect("(")
+		p.nested++
+		bodies = append(bodies, p.dataStatement())
+		p.nested--
+		p.expect(")")
+	}
+	return bodies
+}
+
+// nameList reads (a, b), where each name may have a table before it.
+func (p *parser) nameList() (names []string) {
+	p.expect("(")
+	for again := !p.sees(")"); again; again = p.accept(",") {
+		names = append(names, p.columnName())
+	}
+	p.expect(")")
+	return names
+}
+
+func (p *parser) columnName() string {
+	name := p.name()
+	for p.accept(".") {
+		name = p.name()
+	}
+	return name
+}
+
+func (p *parser) query(with []Body) *Query {
+	q := &Query{With: with}
+	defer p.ascend()
+	if p.descend() {
+		p.continueQuery(q, p.selectOf(q))
+	}
+	return q
+}
+
+// continueQuery reads what follows a query's first SELECT.
+func (p *parser) continueQuery(q *Query, first *Select) {
+	q.Selects = append(q.Selects, first)
+	for p.peek(0).isAny("union", "intersect", "except") {
+		if operator := p.take().Value; q.Operator == "" {
+			q.Operator = operator
+		}
+		p.acceptAny("all", "distinct")
+		q.Selects = append(q.Selects, p.selectOf(q))
+	}
+	p.tail(&q.Tail)
+}
+
+var selectOptions = []string{
+	"all", "distinct", "distinctrow", "unique", "high_priority", "straight_join", "sql_small_result", "sql_big_result",
+	"sql_buffer_result", "sql_cache", "sql_no_cache", "sql_calc_found_rows",
+}
+
+func (p *parser) selectOf(q *Query) *Select {
+	s := new(Select)
+	switch {
+	case p.accept("("):
+		s.Nested = p.query(p.with())
+		p.expect(")")
+		return s
+	case p.accept("table"):
+		s.Items, s.From = []Item{{Expr: &Expr{Kind: Star}}}, []*Source{p.source(First)}
+		return s
+	case p.accept("values"):
+		p.list()
+		return s
+	}
+	p.expect("select")
+	for p.peek(0).isAny(selectOptions...) {
+		s.Options = append(s.Options, p.take().Value)
+		if p.accept("on") {
+			p.operand()
+		}
+	}
+	s.Items = p.items()
+	p.into(&q.Tail)
+	if p.accept("from") {
+		s.From = p.sources()
+	}
+	s.Where = p.where()
+	if p.accept("group", "by") {
+		for _, term := range p.orderTerms() { // MariaDB lets a group be DESC
+			s.Group = append(s.Group, term.Expr)
+		}
+		p.accept("with", "rollup")
+	}
+	if p.accept("having") {
+		s.Having = p.expr(lenient)
+	}
+	for again := p.accept("window"); again; again = p.accept(",") {
+		s.Window = true
+		p.name()
+		p.expect("as")
+		p.operand()
+	}
+	return s
+}
+
+func (p *parser) where() *Expr {
+	if p.accept("where") {
+		return p.expr(lenient)
+	}
+	return nil
+}
+
+func (p *parser) items() (items []Item) {
+	for again := true; again; again = p.accept(",") {
+		first := p.peek(0)
+		item := Item{Expr: p.expr(strict)}
+		if p.accept("as") || p.seesAlias() {
+			item.Alias = p.name()
+		}
+		item.Span = p.from(first)
+		items = append(items, item)
+	}
+	return items
+}
+
+func (p *parser) seesAlias() bool {
+	t := p.peek(0)
+	return t.Kind == QuotedToken || t.Kind == StringToken || t.Kind == WordToken && !p.endsExpression() && !reserved[t.Value]
+}
+
+func (p *parser) orderTerms() (terms []OrderTerm) {
+	for again := true; again; again = p.accept(",") {
+		term := OrderTerm{Expr: p.expr(strict)}
+		term.Descending = p.sees("desc")
+		p.acceptAny("asc", "desc")
+		if p.accept("using") {
+			term.Custom = true
+			p.skipAny("<", ">", "=", "~")
+		}
+		if p.accept("nulls") {
+			p.take()
+		}
+		terms = append(terms, term)
+	}
+	return terms
+}
+
+// tail reads the last clauses, whose order differs between the dialects.
+func (p *parser) tail(t *Tail) {
+	t.Start = p.peek(-1).End
+	for {
+		switch {
+		case t.Order == nil && p.accept("order", "by"):
+			t.Order = p.orderTerms()
+		case t.Limit == nil && p.accept("limit"):
+			t.Limit = p.count()
+			if p.accept(",") {
+				t.Skips, t.Limit = true, p.count()
+			}
+		case p.accept("offset"):
+			t.Skips = true
+			p.count()
+			p.acceptAny("row", "rows")
+		case p.accept("fetch"):
+			t.Skips = true
+			p.take() // FIRST or NEXT
+			if !p.peek(0).isAny("row", "rows") {
+				p.count()
+			}
+			p.skipAny("row", "rows", "only", "with", "ties")
+		case p.accept("lock", "in", "share", "mode"):
+			p.lockOptions(t)
+		case p.accept("for"):
+			if !p.skipAny("no", "key", "update", "share") {
+				p.unexpected()
+			}
+			for again := p.accept("of"); again; again = p.accept(",") {
+				p.columnName()
+			}
+			p.lockOptions(t)
+		case p.sees("into"):
+			p.into(t)
+		default:
+			return
+		}
+	}
+}
+
+// count reads the number of a LIMIT or an OFFSET. A condition there shows that a column was taken for the keyword.
+func (p *parser) count() *Expr {
+	if p.sees("all") {
+		return &Expr{Span: p.take().Span}
+	}
+	e, _ := p.term(strict)
+	return e
+}
+
+func (p *parser) lockOptions(t *Tail) {
+	t.Locks = true
+	switch {
+	case p.accept("skip", "locked"):
+		t.SkipsLocked = true
+	case p.accept("wait"):
+		p.take()
+	default:
+		p.accept("nowait")
+	}
+}
+
+// into reads INTO variables or INTO table. A file's options are not read, and so make the statement unreadable.
+func (p *parser) into(t *Tail) {
+	for again := p.accept("into"); again; again = p.accept(",") {
+		t.Into = true
+		p.skipAny("temp", "temporary", "unlogged", "table", "outfile", "dumpfile")
+		if p.peek(0).IsName() {
+			p.tableName()
+		} else {
+			p.take()
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package sqlparse
+
+import "github.com/gormflake/gormflake/internal/dialect"
+
+// sources reads a FROM clause.
+func (p *parser) sources() []*Source {
+	return p.continueSources([]*Source{p.source(First)})
+}
+
+func (p *parser) continueSources(sources []*Source) []*Source {
+	for {
+		join, found := p.join()
+		if !found {
+			return sources
+		}
+		source := p.source(join)
+		if p.accept("on") {
+			source.On = p.expr(lenient)
+		} else if p.sees("using", "(") {
+			p.take()
+			p.nameList()
+		}
+		sources = append(sources, source)
+	}
+}
+
+func (p *parser) join() (Join, bool) {
+	switch {
+	case p.accept(","):
+		return OtherJoin, true
+	case p.accept("join"), p.accept("inner", "join"), p.accept("straight_join"):
+		return InnerJoin, true
+	case p.accept("left", "join"), p.accept("left", "outer", "join"):
+		return LeftJoin, true
+	case p.skipAny("natural", "cross", "inner", "left", "right", "full", "outer"):
+		p.expect("join")
+		return OtherJoin, true
+	}
+	return First, false
+}
+
+func (p *parser) source(join Join) *Source {
+	s, first := &Source{Join: join}, p.peek(0)
+	p.accept("lateral")
+	if p.is(dialect.Postgres) {
+		p.accept("only")
+	}
+	switch {
+	case p.sees("("):
+		s.Group = p.parenthesisedSource()
+	case p.seesFunction():
+		p.operand()
+		p.accept("with", "ordinality")
+	case p.is(dialect.MySQL) && p.accept("dual"):
+	default:
+		s.Table = p.tableName()
+		s.Alias, s.Label = s.Table.Name, p.peek(-1).Span
+		p.accept("*")
+		if p.accept("partition") {
+			p.nameList()
+		}
+	}
+	if p.accept("as") || p.seesAlias() && !p.peek(0).isAny("use", "force", "ignore", "indexed", "tablesample") {
+		s.Alias = p.name()
+		s.Label = p.peek(-1).Span
+		if p.sees("(") { // new names for the columns, under which a key would not be known
+			s.Table = TableName{}
+			p.operand()
+		}
+	}
+	p.indexHints()
+	s.Span = p.from(first)
+	return s
+}
+
+func (p *parser) seesFunction() bool {
+	return p.peek(1).Is("(") || p.peek(1).Is(".") && p.peek(3).Is("(")
+}
+
+// parenthesisedSource reads a subquery, or sources that are joined first. Which it is can show only after the first
+// inner parentheses, as in ((SELECT 1) UNION (SELECT 2)).
+func (p *parser) parenthesisedSource() (group []*Source) {
+	defer p.ascend()
+	if !p.descend() {
+		return nil
+	}
+	p.expect("(")
+	if p.startsQuery(0) {
+		p.subquery()
+	} else {
+		group = p.sources()
+		p.nested++
+		p.continueQuery(new(Query), nil)
+		p.nested--
+	}
+	p.expect(")")
+	return group
+}
+
+func (p *parser) indexHints() {
+	for p.peek(0).isAny("use", "force", "ignore") && p.peek(1).isAny("index", "key") {
+		p.at += 2
+		p.skipAny("for", "join", "order", "group", "by")
+		p.nameList()
+	}
+	if p.accept("indexed", "by") {
+		p.name()
+	}
+	p.accept("not", "indexed")
+}

@@ -1,0 +1,169 @@
+package sqlparse
+
+import "github.com/gormflake/gormflake/internal/dialect"
+
+// modifiers reads the words after the verb of a write, and reports whether they change what it does about a conflict.
+func (p *parser) modifiers() bool {
+	if p.accept("or") {
+		p.take()
+		return true
+	}
+	if !p.is(dialect.MySQL) {
+		return false
+	}
+	p.skipAny("low_priority", "high_priority", "delayed", "quick")
+	return p.accept("ignore")
+}
+
+func (p *parser) insert(with []Body) *Insert {
+	s := &Insert{With: with, Upsert: p.take().Is("replace")}
+	s.Upsert = p.modifiers() || s.Upsert
+	p.accept("into")
+	s.Table = p.tableName()
+	if p.accept("partition") {
+		p.nameList()
+	}
+	if p.accept("as") {
+		p.name()
+	}
+	if p.sees("(") && !p.startsQuery(1) && !p.peek(1).Is("(") {
+		s.Columns = p.nameList()
+	}
+	if p.accept("overriding") {
+		p.take()
+		p.expect("value")
+	}
+	p.insertedRows(s)
+	if p.accept("as") { // MySQL's name for the new row
+		p.operand()
+	}
+	for p.accept("on") {
+		s.Upsert = true
+		p.conflictClause()
+	}
+	s.Returning = p.returning()
+	return s
+}
+
+func (p *parser) insertedRows(s *Insert) {
+	switch first := p.peek(0); {
+	case p.accept("default", "values"):
+		s.Rows = []*Expr{{Kind: Row}}
+	case p.acceptAny("values", "value"):
+		for again := true; again; again = p.accept(",") {
+			first := p.peek(0)
+			p.accept("row")
+			p.expect("(")
+			row := &Expr{Kind: Row}
+			if !p.sees(")") {
+				row.Args = p.list()
+			}
+			p.expect(")")
+			row.Span = p.from(first)
+			s.Rows = append(s.Rows, row)
+		}
+	case p.accept("set"):
+		row := &Expr{Kind: Row}
+		for _, a := range p.assignments() {
+			s.Columns, row.Args = append(s.Columns, a.Column), append(row.Args, a.Value)
+		}
+		row.Span = p.from(first)
+		s.Rows = []*Expr{row}
+	default:
+		p.subquery()
+	}
+}
+
+// conflictClause reads what follows the ON of an upsert.
+func (p *parser) conflictClause() {
+	if p.accept("duplicate", "key", "update") {
+		p.assignments()
+		return
+	}
+	p.expect("conflict")
+	if p.accept("on", "constraint") {
+		p.name()
+	} else if p.sees("(") {
+		p.operand()
+		p.where()
+	}
+	if !p.accept("do", "nothing") {
+		p.expect("do", "update", "set")
+		p.assignments()
+		p.where()
+	}
+}
+
+func (p *parser) returning() bool {
+	found := p.accept("returning")
+	if found {
+		p.items()
+	}
+	return found
+}
+
+func (p *parser) assignments() (assignments []Assignment) {
+	for again := true; again; again = p.accept(",") {
+		var columns []string
+		whole := !p.sees("(")
+		if whole {
+			columns = []string{p.columnName()}
+		} else {
+			columns = p.nameList()
+		}
+		for p.sees("[") {
+			whole = false
+			p.group()
+		}
+		if !p.acceptAny("=", ":=") {
+			p.unexpected()
+		}
+		value := p.expr(lenient)
+		if !whole {
+			value = nil
+		}
+		for _, column := range columns {
+			assignments = append(assignments, Assignment{column, value})
+		}
+	}
+	return assignments
+}
+
+func (p *parser) update(with []Body) *Update {
+	p.expect("update")
+	s := &Update{With: with, Modified: p.modifiers()}
+	s.Sources = p.sources()
+	p.expect("set")
+	s.Set = p.assignments()
+	s.SetEnd = p.peek(-1).End
+	if p.accept("from") {
+		s.Sources = append(s.Sources, p.continueSources([]*Source{p.source(OtherJoin)})...)
+	}
+	s.Where = p.where()
+	p.endWrite(&s.Tail)
+	return s
+}
+
+func (p *parser) delete(with []Body) *Delete {
+	p.expect("delete")
+	s := &Delete{With: with, Modified: p.modifiers()}
+	for again := !p.sees("from"); again; again = p.accept(",") { // MySQL's targets, which FROM names again
+		p.operand()
+		s.Sources = append(s.Sources, &Source{Join: OtherJoin})
+	}
+	p.expect("from")
+	s.Sources = append(s.Sources, p.sources()...)
+	if p.accept("using") {
+		s.Sources = append(s.Sources, p.continueSources([]*Source{p.source(OtherJoin)})...)
+	}
+	s.Where = p.where()
+	p.endWrite(&s.Tail)
+	return s
+}
+
+// endWrite takes RETURNING where SQLite has it, before the ORDER BY, or where MariaDB does.
+func (p *parser) endWrite(t *Tail) {
+	p.returning()
+	p.tail(t)
+	p.returning()
+}
