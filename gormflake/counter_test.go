@@ -148,6 +148,44 @@ func TestCollisionWithoutTransactionsIsNotSentAgain(t *testing.T) {
 	must.Equal(t, testdb.Column[string](t, pool, "SELECT name FROM folders ORDER BY name"), []string{"a", "rival"})
 }
 
+func TestInsertIgnoreBesideACounterUpdatesNothing(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		must.CaptureLog(t)
+		database := countedDatabase(t, server).With("clientFoundRows=true")
+		stored := folder{Name: "stored"}
+		must.OK(t, use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin).Create(&stored).Error)
+		for _, db := range []*gorm.DB{
+			gormtest.Open(t, database.Account(t, "SELECT, INSERT"), gorm.Config{PrepareStmt: true}),
+			gormtest.Open(t, database, gorm.Config{SkipDefaultTransaction: true}),
+		} {
+			twin := folder{Name: "stored"}
+			must.OK(t, use(t, db, gormflake.New(gormflake.WithNode(2))).Clauses(clause.Insert{Modifier: "IGNORE"}).Create(&twin).Error)
+			must.Equal(t, twin.ID, stored.ID)
+		}
+	})
+}
+
+// A pathFolder's name is made from its ID.
+type pathFolder struct {
+	ID    int64 `gormflake:"auto"`
+	Name  string
+	rival *sql.DB
+}
+
+func (f *pathFolder) BeforeCreate(db *gorm.DB) error {
+	f.Name = fmt.Sprint("/", f.ID)
+	return (&folder{ID: f.ID, rival: f.rival}).BeforeCreate(db)
+}
+
+func TestNoHandoverForAHookThatNeedsTheID(t *testing.T) {
+	must.CaptureLog(t)
+	database := countedDatabase(t, testdb.MySQL)
+	db, later := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), pathFolder{}
+	must.Fail(t, db.Table("folders").Create(&pathFolder{rival: database.Open(t)}).Error, "already taken")
+	must.OK(t, db.Table("folders").Create(&later).Error)
+	must.Equal(t, later.Name, fmt.Sprint("/", later.ID))
+}
+
 var deployTime = flag.Duration("deploy", 2*time.Second, "how long TestRollingDeploy runs")
 
 // Three writers without the plugin and three with it each create parents with a child.

@@ -20,19 +20,20 @@ type reply struct {
 	QuoteID sqltype.NullID
 	UserID  uint
 	Ref     string
-	Weight  int64
+	Paid    int64
 }
 
-const replies = "CREATE TABLE replies (id BIGINT PRIMARY KEY, note_id INT, quote_id DOUBLE, user_id INT UNSIGNED, ref VARCHAR(11), weight FLOAT)"
+const replies = "CREATE TABLE replies (id BIGINT PRIMARY KEY, note_id INT, quote_id DOUBLE, user_id INT UNSIGNED, ref VARCHAR(11), paid FLOAT)"
 
 func TestValueThatDoesNotFitIsRefused(t *testing.T) {
 	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
 		database := server.New(t).With("sql_mode=%27%27")
 		db, pool := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin, &Note{}), database.Open(t)
 		testdb.Exec(t, pool, replies)
-		big, small := createNote(t, db), reply{NoteID: 7, Ref: "13800138000", Weight: 1 << 40}
+		big, small := createNote(t, db), reply{NoteID: 7, Ref: "13800138000", Paid: 1 << 40}
 		must.OK(t, gormflake.Check(db, &reply{}))
 		must.OK(t, db.Create(&small).Error)
+		must.OK(t, db.Table("notes, replies").Where("1 = 1").Update("text", big.String()).Error)
 
 		refused := reply{NoteID: big}
 		stored := func() *gorm.DB { return db.Model(&reply{ID: small.ID}) }
@@ -47,6 +48,9 @@ func TestValueThatDoesNotFitIsRefused(t *testing.T) {
 				db.Save(&reply{ID: small.ID, NoteID: big}),
 				db.Clauses(clause.OnConflict{DoUpdates: clause.Assignments(map[string]any{"note_id": big})}).Create(&reply{ID: small.ID}),
 				stored().Update("NoteID", big),
+				stored().Update("replies.note_id", big),
+				stored().Update("`note_id`", []byte(big.String())),
+				db.Table("notes n JOIN replies r ON 1 = 1").Where("1 = 1").Update("r.note_id", big),
 				stored().UpdateColumns(map[string]any{"note_id": &big}),
 				use(t, gormtest.Open(t, database, gorm.Config{PrepareStmt: true}), gormflake.Plugin).Table("replies").Where("1 = 1").Update("note_id", big),
 			},
@@ -89,7 +93,8 @@ func TestRowIsNotStoredWithTheIDZero(t *testing.T) {
 		}
 		running := use(t, gormtest.Open(t, lax, gorm.Config{}), gormflake.Plugin, &untagged{})
 		must.OK(t, running.Create(&untagged{}).Error)
-		testdb.Exec(t, pool, "ALTER TABLE untaggeds MODIFY id BIGINT UNSIGNED NOT NULL")
+		testdb.Exec(t, pool, "ALTER TABLE untaggeds MODIFY id BIGINT UNSIGNED NOT NULL",
+			"CREATE TRIGGER tidy BEFORE INSERT ON untaggeds FOR EACH ROW SET NEW.name = TRIM(NEW.name)")
 
 		for _, result := range []*gorm.DB{
 			running.Create(&untagged{}),
@@ -97,6 +102,7 @@ func TestRowIsNotStoredWithTheIDZero(t *testing.T) {
 			start(lax).Session(&gorm.Session{SkipDefaultTransaction: true}).Create(&untagged{}),
 			start(lax).Create(&[]untagged{{Model: gorm.Model{ID: 5}}, {}}),
 			start(lax).Table("untaggeds").Create(map[string]any{"name": "a"}),
+			start(lax).Model(&untagged{}).Create(map[string]any{"id": 0}),
 			start(strict).Clauses(clause.Insert{Modifier: "IGNORE"}).Create(&untagged{}),
 		} {
 			must.Be(t, result.Error, gormflake.ErrUnfitTable, "untaggeds.id", `gormflake:"auto"`)

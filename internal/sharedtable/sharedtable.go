@@ -76,7 +76,7 @@ func find(ctx context.Context, tx *sql.Tx, table string) (chosen *schema, warnin
 type schema struct {
 	name      string
 	position  int  // in the search path, from 1, or 0 if it is not there
-	personal  bool // it has the name of a role, so that "$user" leads only that role to it
+	personal  bool // it has the name of a role, or an ordinary role owns it, so that the paths of others may lack it
 	own       bool // it has the name of this role
 	mayCreate bool
 	hasTable  bool
@@ -89,15 +89,16 @@ func (s *schema) quote(table string) string {
 }
 
 const schemasQuery = `SELECT current_user::text, n.nspname::text, COALESCE(array_position(current_schemas(false), n.nspname), 0),
-	r.oid IS NOT NULL, n.nspname = current_user, has_schema_privilege(n.oid, 'CREATE'), c.oid IS NOT NULL,
+	p.personal, n.nspname = current_user, has_schema_privilege(n.oid, 'CREATE'), c.oid IS NOT NULL,
 	COALESCE(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
 		AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE'), false),
 	EXISTS (SELECT FROM pg_class t WHERE t.relkind IN ('r', 'p') AND t.oid >= 16384 AND t.relname NOT LIKE 'gormflake\_%'
 		AND has_table_privilege(t.oid, 'INSERT') AND has_table_privilege(c.relowner, t.oid, 'INSERT')
 		AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = c.relowner))
-	FROM pg_namespace n LEFT JOIN pg_roles r ON r.rolname = n.nspname
+	FROM pg_namespace n CROSS JOIN LATERAL (SELECT n.nspname <> 'public' AND EXISTS (SELECT FROM pg_roles r
+		WHERE r.rolname = n.nspname OR r.oid = n.nspowner AND NOT r.rolsuper) AS personal) p
 	LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = $1
-	WHERE n.nspname = ANY (current_schemas(false)) OR c.oid IS NOT NULL AND (r.oid IS NOT NULL OR n.nspname = 'public')
+	WHERE n.nspname = ANY (current_schemas(false)) OR c.oid IS NOT NULL AND (p.personal OR n.nspname = 'public')
 	ORDER BY NULLIF(array_position(current_schemas(false), n.nspname), 0) NULLS LAST, c.oid`
 
 // readSchemas returns those of the search path, in its order, and then those in which another role has the table.
@@ -143,7 +144,7 @@ func choose(schemas []*schema, table, role string) (*schema, error) {
 	if rival := first(schemas, func(s *schema) bool { return s.rival }); rival != nil {
 		q := dialect.Postgres.Quote
 		return nil, fmt.Errorf("%w: another role that writes to the same tables uses %s, and a second such table would repeat its IDs. "+
-			"Run: GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT, INSERT, UPDATE ON %[2]s TO %[4]s", dialect.ErrDenied, rival.quote(table), q(rival.name), q(role))
+			"If their IDs may repeat each other's, create a table like it in this role's schema. Otherwise run: GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT, INSERT, UPDATE ON %[2]s TO %[4]s", dialect.ErrDenied, rival.quote(table), q(rival.name), q(role))
 	}
 	// The end of a path is what roles have in common, and is usually public.
 	slices.Reverse(path)

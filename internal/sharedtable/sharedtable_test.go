@@ -99,3 +99,15 @@ func TestRolesThatShareNoTableStayApart(t *testing.T) {
 	}
 	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"_a", "_b"})
 }
+
+func TestSchemasNeedNotBeNamedAfterTheirRoles(t *testing.T) {
+	admin, roles := twoRoles(t, false)
+	for i, schema := range []string{"billing", "shop"} {
+		roles[i].SetMaxOpenConns(1)
+		role := testdb.Value[string](t, roles[i], "SELECT current_user")
+		testdb.Exec(t, admin, "ALTER SCHEMA "+role+" RENAME TO "+schema)
+		testdb.Exec(t, roles[i], "SET search_path = "+schema+", public")
+	}
+	must.Get(list(t, roles[0]))(t)
+	must.Fail(t, must.Err(list(t, roles[1])), "would repeat its IDs", `"billing"."gormflake_nodes"`)
+}

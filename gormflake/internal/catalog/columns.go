@@ -9,6 +9,7 @@ import (
 
 // A Column is what the database says about one column.
 type Column struct {
+	Name     string
 	Type     string
 	Capacity int64 // see dialect.Capacity
 	Readable bool
@@ -65,6 +66,7 @@ func (t Table) Columns(ctx context.Context) (Columns, error) {
 		columnType := strings.ToLower(r["type"])
 		_, hasDefault := r["default"]
 		columns[strings.ToLower(r["field"])] = Column{
+			Name:     r["field"],
 			Type:     columnType,
 			Capacity: t.Dialect.Capacity(columnType),
 			Readable: strings.Contains(r["privileges"], "select"),

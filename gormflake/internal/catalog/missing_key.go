@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 )
 
 // ErrNoCounter says that an INSERT was not sent, because it leaves its key to a counter that the table lacks.
@@ -31,7 +33,7 @@ func (w *write) missingKey(columns Columns) string {
 	} else if f := s.PrioritizedPrimaryField; f != nil && f.AutoIncrement {
 		key = f.DBName
 	}
-	if key == "" || !leavesOut(inserted, key) {
+	if key == "" || !leavesOut(inserted, key, w.stmt.Schema != nil) {
 		return ""
 	}
 	column := columns.Named(key)
@@ -44,11 +46,13 @@ func (w *write) missingKey(columns Columns) string {
 	return key
 }
 
-func leavesOut(inserted clause.Values, column string) bool {
+// leavesOut reports whether some row has no value for a column. For a model with a counter, 0 is none.
+func leavesOut(inserted clause.Values, column string, counted bool) bool {
 	at := slices.IndexFunc(inserted.Columns, func(c clause.Column) bool { return strings.EqualFold(c.Name, column) })
 	return at < 0 || slices.ContainsFunc(inserted.Values, func(row []any) bool {
 		expression, _ := row[at].(clause.Expr)
-		return row[at] == nil || expression.SQL == "DEFAULT"
+		id, isID := model.AsID(reflect.ValueOf(row[at]))
+		return row[at] == nil || expression.SQL == "DEFAULT" || counted && isID && id == 0
 	})
 }
 
@@ -65,12 +69,12 @@ func (w *write) checkKey(ctx context.Context, columns Columns) error {
 	}
 	supplied := strings.Contains(session[0]["version"], "Vitess") || strings.Contains(session[0]["version"], "TiDB")
 	if !supplied {
-		triggers, err := w.table.lookUp(ctx, `SELECT trigger_name FROM information_schema.triggers WHERE event_object_schema = %s AND event_object_table = ?
+		triggers, err := w.table.lookUp(ctx, `SELECT action_statement AS body FROM information_schema.triggers WHERE event_object_schema = %s AND event_object_table = ?
 			AND event_manipulation = 'INSERT' AND action_timing = 'BEFORE' AND LEFT(trigger_name, 10) <> 'gormflake_'`)
 		if err != nil {
 			return err
 		}
-		supplied = len(triggers) > 0
+		supplied = slices.ContainsFunc(triggers, func(trigger record) bool { return mayAssign(trigger["body"], key) })
 	}
 	if supplied {
 		w.cache.filled.Store(w.table.place(), struct{}{})
@@ -81,7 +85,19 @@ func (w *write) checkKey(ctx context.Context, columns Columns) error {
 	if strings.Contains(session[0]["mode"], "STRICT_") && !strings.Contains(strings.ToUpper(insert.Modifier), "IGNORE") {
 		return nil
 	}
-	return fmt.Errorf("%w: %s.%s %w%s", ErrUnfit, w.table.Name, key, ErrNoCounter, noCounterAdvice)
+	return fmt.Errorf("%w: %s.%s %w%s", ErrUnfit, w.table.Name, key, ErrNoCounter, noCounterAdvice+
+		". If a trigger supplies the key, grant this account TRIGGER or use a strict sql_mode")
+}
+
+// mayAssign reports whether a trigger's body, which is "" if the account may not read it, has NEW.key in it.
+func mayAssign(body, key string) bool {
+	tokens := sqlparse.Tokens(dialect.MySQL, body)
+	for i := 2; i < len(tokens); i++ {
+		if tokens[i-2].Value == "new" && tokens[i-1].Is(".") && tokens[i].Value == strings.ToLower(key) {
+			return true
+		}
+	}
+	return body == ""
 }
 
 // checkKeyWasGiven notices a counter that has been dropped since the columns were read. The error undoes the row,

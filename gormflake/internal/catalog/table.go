@@ -8,13 +8,13 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 )
 
 // A Table is a table, and a connection on which to ask about it.
@@ -36,26 +36,12 @@ func TableOf(stmt *gorm.Statement) Table {
 			stmt.TableExpr.Build(&built)
 			t.Quoted = built.SQL.String()
 		}
-		t.Quoted = withoutAlias(t.Quoted)
+		_, _, end := sqlparse.SplitName(t.Dialect, t.Quoted)
+		t.Quoted = t.Quoted[:end]
 		return t
 	}
 	t.Quoted = t.Dialect.QuoteTable(t.Name)
 	return t
-}
-
-func withoutAlias(expression string) string {
-	var quote rune
-	for i, c := range expression {
-		switch {
-		case c == quote:
-			quote = 0
-		case quote == 0 && strings.ContainsRune("`\"", c):
-			quote = c
-		case quote == 0 && c == ' ':
-			return expression[:i]
-		}
-	}
-	return expression
 }
 
 // Transactional reports whether a statement that fails on the table leaves none of its rows behind.
@@ -68,27 +54,13 @@ func (t Table) Transactional(ctx context.Context) bool {
 	return err == nil && (len(records) == 0 || records[0]["transactions"] == "YES") // a view has no engine
 }
 
-var mysqlName = regexp.MustCompile("^(?:(" + mysqlWord + `)\.)?(` + mysqlWord + ")$")
-
-const mysqlWord = "`(?:[^`]|``)+`|[^`.]+"
-
-func unquote(name string) string {
-	if len(name) < 2 || name[0] != '`' {
-		return name
-	}
-	return strings.ReplaceAll(name[1:len(name)-1], "``", "`")
-}
-
 // lookUp asks MySQL's information_schema about the table. The query has %s for its database and ? for its name.
 func (t Table) lookUp(ctx context.Context, query string) ([]record, error) {
-	switch parts := mysqlName.FindStringSubmatch(t.Quoted); {
-	case parts == nil:
-		return nil, nil
-	case parts[1] == "":
-		return t.records(ctx, fmt.Sprintf(query, "DATABASE()"), unquote(parts[2]))
-	default:
-		return t.records(ctx, fmt.Sprintf(query, "?"), unquote(parts[1]), unquote(parts[2]))
+	database, name, _ := sqlparse.SplitName(t.Dialect, t.Quoted)
+	if database == "" {
+		return t.records(ctx, fmt.Sprintf(query, "DATABASE()"), name)
 	}
+	return t.records(ctx, fmt.Sprintf(query, "?"), database, name)
 }
 
 // Query calls scan for each row of a query.

@@ -1,13 +1,11 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 )
 
 // A view is a MySQL view. The server shows neither the keys nor the counter of the tables under it.
@@ -19,16 +17,8 @@ type view struct {
 // A base is a table or another view, with the columns that the view passes through unchanged.
 type base struct {
 	Table
-	names map[string]string // its lower-case column names to the view's
+	names map[string]string // its column names to the view's, both in lower case
 }
-
-// The server keeps a definition in one form: select `db`.`t`.`a` AS `b`,`u`.`c` AS `d` from `db`.`t` join `db`.`x` `u`.
-const quotedWord = "(`(?:[^`]|``)+`)"
-
-var (
-	plainColumn = regexp.MustCompile(`(?:^select |,)(?:` + quotedWord + `\.)?` + quotedWord + `\.` + quotedWord + ` AS ` + quotedWord)
-	sourceTable = regexp.MustCompile(`(?:from|join) \(*` + quotedWord + `\.` + quotedWord + `(?: ` + quotedWord + `)?`)
-)
 
 // asView returns nil if the table is none.
 func (t Table) asView(ctx context.Context) (*view, error) {
@@ -36,29 +26,30 @@ func (t Table) asView(ctx context.Context) (*view, error) {
 	if err != nil || len(records) == 0 {
 		return nil, err
 	}
-	definition := records[0]["view_definition"]
-	aliases := map[string][2]string{}
-	for _, parts := range sourceTable.FindAllStringSubmatch(definition, -1) {
-		aliases[cmp.Or(parts[3], parts[2])] = [2]string{parts[1], parts[2]}
-	}
+	return t.readView(records[0]["view_definition"]), nil
+}
+
+// readView reads a definition, which the server keeps in one form, with every column spelt out:
+// select `db`.`t`.`a` AS `b`,`u`.`c` AS `d` from `db`.`t` join `db`.`x` `u`.
+func (t Table) readView(definition string) *view {
 	v := new(view)
-	for _, parts := range plainColumn.FindAllStringSubmatch(definition, -1) {
-		database, table := parts[1], parts[2]
-		if database == "" {
-			database, table = aliases[table][0], aliases[table][1]
-		}
-		if database == "" {
-			continue // a derived table
-		}
-		quoted := database + "." + table
-		at := slices.IndexFunc(v.bases, func(b base) bool { return b.Quoted == quoted })
-		if at < 0 {
-			at = len(v.bases)
-			v.bases = append(v.bases, base{Table{t.Pool, t.Dialect, unquote(table), quoted}, map[string]string{}})
-		}
-		v.bases[at].names[strings.ToLower(unquote(parts[3]))] = unquote(parts[4])
+	query, _ := sqlparse.Parse(t.Dialect, definition).Body.(*sqlparse.Query)
+	if query == nil || len(query.Selects) != 1 {
+		return v
 	}
-	return v, nil
+	for _, source := range sqlparse.Flatten(query.Selects[0].From) {
+		database, name, end := sqlparse.SplitName(t.Dialect, definition[source.Start:source.End])
+		b := base{Table{t.Pool, t.Dialect, name, definition[source.Start : source.Start+end]}, map[string]string{}}
+		for _, item := range query.Selects[0].Items {
+			if item.Expr.Kind == sqlparse.Column && item.Expr.Table == source.Alias {
+				b.names[item.Expr.Name] = item.Alias
+			}
+		}
+		if database != "" && len(b.names) > 0 {
+			v.bases = append(v.bases, b)
+		}
+	}
+	return v
 }
 
 // findCounterOfView marks the column through which a view reaches a counter.
@@ -82,7 +73,7 @@ func (t Table) findCounterOfView(ctx context.Context, columns Columns, shown []r
 	}
 	// Where the account cannot see the table, the one sign of a counter is that the view shows it as a default of 0.
 	for _, r := range shown {
-		if !explained[r["field"]] && r["default"] == "0" && r["null"] == "NO" {
+		if !explained[strings.ToLower(r["field"])] && r["default"] == "0" && r["null"] == "NO" {
 			columns.markCounter(r["field"])
 		}
 	}
@@ -96,13 +87,17 @@ func (t Table) keysOfView(ctx context.Context) ([]UniqueKey, error) {
 	if v == nil || len(v.bases) != 1 {
 		return nil, err
 	}
+	columns, err := t.Columns(ctx)
+	if err != nil {
+		return nil, err
+	}
 	keys, err := v.bases[0].uniqueKeys(ctx)
 	if dialect.IsDenied(err) {
 		return nil, nil
 	}
 	for _, key := range keys {
 		for i, part := range key.parts {
-			key.parts[i].column = v.bases[0].names[strings.ToLower(part.column)]
+			key.parts[i].column = columns.Named(v.bases[0].names[strings.ToLower(part.column)]).Name
 		}
 	}
 	return keys, err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"regexp"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -60,6 +62,7 @@ type write struct {
 	cache   *Cache
 	stmt    *gorm.Statement
 	table   Table
+	alias   string // the table's, if the statement may have several
 	counted string // the key, if it is left to a counter
 }
 
@@ -83,13 +86,41 @@ func (w *write) check(ctx context.Context) error {
 	if !w.table.Dialect.Known() {
 		return nil
 	}
+	if _, updates := w.stmt.Clauses["SET"]; updates && w.stmt.TableExpr != nil && w.table.Dialect == dialect.MySQL {
+		return w.checkJoined(ctx)
+	}
+	return w.checkTable(ctx)
+}
+
+// checkJoined checks each table of an UPDATE on an expression, which on MySQL can write to several.
+func (w *write) checkJoined(ctx context.Context) error {
+	built := gorm.Statement{DB: w.stmt.DB}
+	built.SQL.WriteString("SELECT 1 FROM ")
+	w.stmt.TableExpr.Build(&built)
+	text := built.SQL.String()
+	query, _ := sqlparse.Parse(w.table.Dialect, text).Body.(*sqlparse.Query)
+	if query == nil {
+		return nil
+	}
+	for _, source := range sqlparse.Flatten(query.Selects[0].From) {
+		_, name, end := sqlparse.SplitName(w.table.Dialect, text[source.Start:source.End])
+		w.table = Table{w.ConnPool, w.table.Dialect, name, text[source.Start : source.Start+end]}
+		w.alias = source.Alias
+		if err := w.checkTable(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *write) checkTable(ctx context.Context) error {
 	columns := w.cache.KnownColumns(w.table)
-	if columns != nil && !w.suspect(columns) || columns == nil && !w.worthAsking() {
+	if w.table.Quoted == "" || columns != nil && !w.suspect(columns) || columns == nil && !w.worthAsking() {
 		return nil
 	}
 	// What is remembered may be out of date, so only the database's present word refuses a write.
 	if routed, ok := w.ConnPool.(interface {
-		CatalogPool(table string) gorm.ConnPool
+		CatalogPool(quoted string) gorm.ConnPool
 	}); ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, askTimeout)
@@ -107,6 +138,18 @@ func (w *write) check(ctx context.Context) error {
 		return err
 	}
 	return w.checkKey(ctx, columns)
+}
+
+// columnOf returns the column that a statement writes as name, t.name or `name`, or "" for another table's.
+func (w *write) columnOf(written string) string {
+	if !strings.ContainsAny(written, ".`\"") {
+		return written
+	}
+	table, name, _ := sqlparse.SplitName(w.table.Dialect, written)
+	if table != "" && w.alias != "" && !strings.EqualFold(table, w.alias) {
+		return ""
+	}
+	return name
 }
 
 func (w *write) suspect(columns Columns) bool {
@@ -134,11 +177,12 @@ func (w *write) values(chosen func(column string) bool) func(yield func(column s
 	return func(yield func(string, any) bool) {
 		inserted, _ := w.stmt.Clauses["VALUES"].Expression.(clause.Values)
 		for i, column := range inserted.Columns {
-			if !chosen(column.Name) {
+			name := w.columnOf(column.Name)
+			if !chosen(name) {
 				continue
 			}
 			for _, row := range inserted.Values {
-				if i < len(row) && !yield(column.Name, row[i]) {
+				if i < len(row) && !yield(name, row[i]) {
 					return
 				}
 			}
@@ -147,7 +191,7 @@ func (w *write) values(chosen func(column string) bool) func(yield func(column s
 		conflict, _ := w.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
 		for _, assignments := range [...]clause.Set{set, conflict.DoUpdates} {
 			for _, a := range assignments {
-				if chosen(a.Column.Name) && !yield(a.Column.Name, a.Value) {
+				if name := w.columnOf(a.Column.Name); chosen(name) && !yield(name, a.Value) {
 					return
 				}
 			}
@@ -160,6 +204,8 @@ func (w *write) asID(value any) (id sqltype.ID, typed, isID bool) {
 	switch v := value.(type) {
 	case sqltype.ID, *sqltype.ID, sqltype.NullID, *sqltype.NullID:
 		typed = true
+	case []byte:
+		return w.asID(string(v[:min(len(v), len("9223372036854775807")+1)]))
 	case string:
 		if len(v) < len("2147483648") || v[0] < '1' || v[0] > '9' {
 			return 0, false, false // spares Parse an error for each short text
@@ -168,6 +214,8 @@ func (w *write) asID(value any) (id sqltype.ID, typed, isID bool) {
 	id, ok := model.AsID(reflect.ValueOf(value))
 	return id, typed, ok && (typed || id > math.MaxInt32)
 }
+
+var idName = regexp.MustCompile(`(?:^|_)(?i:id)$|[a-z]I[dD]$`)
 
 // misfit returns an error for the first ID that its column would clamp, cut or round.
 func (w *write) misfit(columns Columns) error {
@@ -179,12 +227,12 @@ func (w *write) misfit(columns Columns) error {
 		id, typed, isID := w.asID(value)
 		column := columns.Named(name)
 		// Rounding is what a float column is for, unless it is meant to hold an ID.
-		if !isID || id.Int64() <= column.Capacity || !typed && dialect.IsFloat(column.Type) && !strings.HasSuffix(strings.ToLower(name), "id") {
+		if !isID || id.Int64() <= column.Capacity || !typed && dialect.IsFloat(column.Type) && !idName.MatchString(name) {
 			continue
 		}
 		remedy := "make it a BIGINT"
 		if w.table.Dialect == dialect.MySQL {
-			remedy += ", which for a column that refers to a key is: gormflake migrate widen --dsn DSN --reference " + ShellWord(w.table.Name+"."+name+"=TABLE.KEY")
+			remedy += ": gormflake migrate widen --dsn DSN --column " + ShellWord(w.table.Name+"."+name)
 		}
 		return fmt.Errorf("%w: %s.%s is %s, which is too small for %d; %s", ErrUnfit, w.table.Name, name, column.Type, id, remedy)
 	}

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -65,6 +66,7 @@ type state struct {
 	shardKey *model.Field // set if the primary key is generated in this field's slot
 	assigned bool         // the database assigns the primary key
 	step     int64        // of its counter, if it does
+	guarded  atomic.Bool  // an INSERT IGNORE has been sent as an upsert
 	sharded  bool         // the router places the rows
 	late     bool         // the hooks have run
 	early    []fill       // the keys of belongs-to parents that GORM has not saved yet

@@ -1,10 +1,13 @@
 package create
 
 import (
+	"cmp"
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -30,12 +33,13 @@ const (
 	errOutOfRange = 1690
 )
 
-func counterAdvice(table catalog.Table) string {
+func counterAdvice(ctx context.Context, table catalog.Table, key *model.Field) string {
 	if table.Dialect != dialect.MySQL {
 		return "restart this process once every writer has the plugin"
 	}
+	owner, _ := table.Owner(ctx, key.DBName) // of a view
 	return fmt.Sprintf("while nothing writes, run: gormflake migrate all --dsn DSN --table %s; "+
-		"on a live database, deploy with gormflake.WithHandover() and follow: gormflake migrate plan --dsn DSN --table %[1]s", catalog.ShellWord(table.Name))
+		"on a live database, deploy with gormflake.WithHandover() and follow: gormflake migrate plan --dsn DSN --table %[1]s", catalog.ShellWord(cmp.Or(owner, "TABLE")))
 }
 
 // mayMeetCounter reports whether the statement's table has a counter for its key, or is not known. It logs a counter
@@ -58,7 +62,7 @@ func (c *Callbacks) mayMeetCounter(stmt *gorm.Statement, st *state, conflict con
 	}
 	if _, again := c.warned.LoadOrStore(table.Quoted, struct{}{}); !again && d == dialect.MySQL {
 		slog.Warn("gormflake: the table still has AUTO_INCREMENT, so a writer that leaves its ID to the database can collide with the plugin and lose rows",
-			"table", table.Name, "advice", counterAdvice(table))
+			"table", table.Name, "advice", counterAdvice(stmt.Context, table, key))
 	}
 	return true
 }
@@ -68,7 +72,11 @@ func (c *Callbacks) besideCounter(st *state, conflict conflict, insert func(*gor
 	return func(db *gorm.DB) {
 		stmt := db.Statement
 		mysql, overwrites := dialect.Dialect(stmt.Dialector.Name()) == dialect.MySQL, conflict.tolerated() || conflict.replaces()
+		if mysql && conflict.ignores() && !conflict.hasClause && c.insertIgnoring(db, st, insert) {
+			return
+		}
 		if overwrites && mysql {
+			st.guarded.Store(true)
 			defer addCollisionGuard(stmt, st)()
 		} else if overwrites && c.isStored(db, st) {
 			db.AddError(fmt.Errorf("%w: the INSERT was not sent", catalog.ErrUnfit))
@@ -178,8 +186,29 @@ func (c *Callbacks) reportCollision(db *gorm.DB, st *state) {
 	}
 	rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema)
 	cause := errCollision
-	if st.sharded || st.plan.SnowflakeKey() == nil || rows.Len() > 1 && !table.Transactional(stmt.Context) {
+	if st.sharded || st.plan.SnowflakeKey() == nil || copiesNewKey(stmt, st) || rows.Len() > 1 && !table.Transactional(stmt.Context) {
 		cause = errors.New(cause.Error())
 	}
-	db.Error = fmt.Errorf("gormflake: in %s %w by a writer that uses the table's counter (%s): %w", table.Name, cause, counterAdvice(table), db.Error)
+	db.Error = fmt.Errorf("gormflake: in %s %w by a writer that uses the table's counter (%s): %w", table.Name, cause, counterAdvice(stmt.Context, table, st.plan.Key()), db.Error)
+}
+
+// copiesNewKey reports whether a hook has put a new key into another column. It could not do so in a handover, where
+// the key is not known until after the INSERT.
+func copiesNewKey(stmt *gorm.Statement, st *state) bool {
+	key := st.plan.Key()
+	rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema)
+	filled := st.rowsFilled(key)
+	for _, row := range rows.All {
+		if !filled[row.Identity()] {
+			continue
+		}
+		id, _ := key.Get(row)
+		for _, f := range model.Wrap(st.plan.Schema.Fields) {
+			value := reflect.Indirect(f.In(row))
+			if f.DBName != "" && f.DBName != key.DBName && value.IsValid() && strings.Contains(fmt.Sprint(value), id.String()) {
+				return true
+			}
+		}
+	}
+	return false
 }

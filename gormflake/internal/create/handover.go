@@ -201,7 +201,7 @@ func (c *Callbacks) changeOfSides(db *gorm.DB, st *state) func() error {
 			changed, err := c.stepBack(ctx, table, st)
 			if changed && collided {
 				slog.Warn("gormflake: a new ID collided with one from the table's counter, so another writer still uses that. "+
-					"The table is now in handover, as under WithHandover: the database assigns its IDs", "table", table.Name, "advice", counterAdvice(table))
+					"The table is now in handover, as under WithHandover: the database assigns its IDs", "table", table.Name, "advice", counterAdvice(ctx, table, key))
 			}
 			return err
 		}

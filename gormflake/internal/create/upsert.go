@@ -103,7 +103,7 @@ func (c *Callbacks) match(m *matcher, st *state) error {
 	_, returning := stmt.Clauses["RETURNING"] // GORM then miscounts skipped rows
 	counted := m.db.RowsAffected == int64(len(m.pending))
 	// MySQL counts an updated row twice, and an unchanged one as 0 or, under clientFoundRows, as 1.
-	if counted && !returning && !conflict.updates() && (!mysql || !conflict.hasClause) && m.defaults == nil {
+	if counted && !returning && !conflict.updates() && (!mysql || !conflict.hasClause && !st.guarded.Load()) && m.defaults == nil {
 		return nil
 	}
 
@@ -121,8 +121,14 @@ func (c *Callbacks) match(m *matcher, st *state) error {
 		return nil
 	}
 
-	if err := m.find(keys); err != nil || len(m.pending) == 0 || m.counted {
+	if err := m.find(keys); err != nil || len(m.pending) == 0 {
 		return err
+	}
+	if m.counted { // GORM has read back the keys of the new rows
+		if conflict.updates() && slices.ContainsFunc(m.pending, func(r *sentRow) bool { return r.row.Identity() != 0 && st.plan.Key().Unset(r.row) }) {
+			return noTwin(st.plan)
+		}
+		return nil
 	}
 	// The table may have gained an index since its keys were read.
 	if keys, err = c.Tables.UniqueKeys(stmt.Context, m.table, true); err != nil {
@@ -157,7 +163,7 @@ func (st *state) dropUnmatched(rows []*sentRow, conflict conflict) error {
 			continue
 		}
 		if f.field.PrimaryKey && (conflict.updates() || st.parent != nil || st.hasChildren(f.row)) {
-			return fmt.Errorf("a new %s was not inserted, and no unique index on plain columns leads to a stored row: look the row up first, and save it with its ID", st.plan.Schema.Name)
+			return noTwin(st.plan)
 		}
 		lost = append(lost, f)
 	}
@@ -165,6 +171,10 @@ func (st *state) dropUnmatched(rows []*sentRow, conflict conflict) error {
 		restore(f.field, f.row, f.before)
 	}
 	return nil
+}
+
+func noTwin(plan *model.Plan) error {
+	return fmt.Errorf("a new %s was not inserted, and no unique index on plain columns leads to a stored row: look the row up first, and save it with its ID", plan.Schema.Name)
 }
 
 func (st *state) hasChildren(row model.Row) bool {
