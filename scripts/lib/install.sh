@@ -51,6 +51,7 @@ install_missing() {
   have node || packages+=(nodejs)
   have mariadbd || packages+=(mariadb-server-core)
   have mariadb || packages+=(mariadb-client-core)
+  have mariadb-dump || packages+=(mariadb-client)
   have redis-server || packages+=(redis-server)
   [ -f "$zookeeper_jar" ] && have java || packages+=(zookeeper)
   have pt-online-schema-change || packages+=(percona-toolkit)
