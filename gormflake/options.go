@@ -34,6 +34,7 @@ type config struct {
 
 	cluster        *shard.Cluster
 	singleDatabase bool
+	allShards      bool
 }
 
 // WithNode fixes the node, which no other live process may have. The plugin then takes no lease and

@@ -1,6 +1,7 @@
 package gormflake
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/source"
 	"github.com/gormflake/gormflake/gormflake/internal/vitess"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -36,55 +38,80 @@ func (p plugin) Initialize(db *gorm.DB) error {
 	if err != nil {
 		return err
 	}
+	// A session such as db.WithContext(ctx) has a copy of the Config, and the plugin is for the whole database.
+	root := rootOf(db)
 	in := &installation{name: installationName(db), plans: &model.Registry{Sources: c.sources}}
-	if in.source, err = c.source(db); err != nil {
+	if in.source, err = c.source(root); err != nil {
 		return fmt.Errorf("gormflake: %w", err)
 	}
 	in.tables = &catalog.Cache{Plans: in.plans, Source: in.source}
-	if err := in.install(db, c); err != nil {
+	if err := in.install(db.Statement.Context, root, c); err != nil {
 		return errors.Join(err, in.source.Close())
 	}
-	db.Plugins[in.name] = in
+	db.Plugins[in.name], db.Dialector = in, root.Dialector
+	if in.router != nil {
+		in.router.Serve(db)
+		in.router.Serve(root)
+	} else if c.cluster != nil {
+		route.Disconnect(db)
+		route.Disconnect(root)
+	}
 	return nil
 }
 
-func (in *installation) install(db *gorm.DB, c *config) error {
+// rootOf returns the handle that gorm.Open returned, which GORM shows to the condition of a callback.
+func rootOf(db *gorm.DB) *gorm.DB {
+	root := db
+	never := func(opened *gorm.DB) bool {
+		root = opened
+		return false
+	}
+	_ = db.Callback().Raw().Match(never).Register("gormflake:root", nil) // it adds nothing that could fail
+	return root
+}
+
+func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) error {
 	if err := c.checkSharding(db, in); err != nil {
 		return err
 	}
 	// Leasing later could happen inside a transaction, where it can wait for the pool's only connection.
 	// An account that may only read is no error until it tries to write.
 	var store string
-	if !db.DryRun && !sharesConfig(db) {
-		if g, err := in.source.Generator(db.Statement.Context); err == nil {
+	connects := !db.DryRun && !sharesConfig(db)
+	if connects {
+		if g, err := in.source.Generator(ctx); err == nil {
 			store = g.Stats().Store
 		} else if !dialect.IsDenied(err) {
 			return fmt.Errorf("gormflake: %w", err)
 		}
 	}
-
-	// This comes first so that it runs innermost, on the database that the statement goes to.
-	if err := in.tables.CheckWrites(db); err != nil {
+	var err error
+	switch {
+	case !connects:
+	case c.cluster != nil:
+		in.router, err = route.New(ctx, db, route.Config{
+			Config: topology.Config{Cluster: c.cluster, Layout: in.source.Layout(), Store: store},
+			Plans:  in.plans, Catalog: in.tables, SingleDatabase: c.singleDatabase, AllShards: c.allShards,
+		})
+	case in.source.Leases():
+		err = route.WatchAbsentShards(ctx, db, in.plans)
+	}
+	if err != nil {
 		return err
 	}
+	return in.register(db, c)
+}
+
+// register wraps GORM's callbacks, from the innermost on.
+func (in *installation) register(db *gorm.DB, c *config) error {
 	callbacks := &create.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables, Handover: c.handover}
 	dialector := &automigrate.Dialector{Plans: in.plans}
-	if c.cluster != nil && db.DryRun {
-		route.Disconnect(db)
-	} else if c.cluster != nil {
-		var err error
-		in.router, err = route.New(db, route.Config{
-			Cluster: c.cluster, Layout: in.source.Layout(), Store: store, Plans: in.plans, Catalog: in.tables, SingleDatabase: c.singleDatabase,
-		})
-		if err == nil {
-			err = in.router.Install(db)
-		}
-		if err != nil {
-			return err
-		}
+	err := in.tables.CheckWrites(db)
+	if in.router != nil {
+		err = errors.Join(err, in.router.Register(db))
 		callbacks.Router, dialector.Spread = in.router, in.router.Migrator
 	}
-	if err := errors.Join(callbacks.Register(db), vitess.Install(db, in.plans)); err != nil || c.keepDialector {
+	if err := errors.Join(err, callbacks.Register(db), vitess.Install(db, in.plans)); err != nil || c.keepDialector {
 		return err
 	}
 	return automigrate.Install(db, dialector)

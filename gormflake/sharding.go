@@ -8,7 +8,9 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/route"
-	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -17,21 +19,22 @@ import (
 // that is refused has changed nothing.
 var (
 	// ErrNoShardKey is returned for a statement on a sharded table whose databases do not follow from it.
-	ErrNoShardKey = route.ErrNoShardKey
+	ErrNoShardKey = plan.ErrNoShardKey
 	// ErrCannotMerge is returned for a statement on several databases whose answers do not make one.
-	ErrCannotMerge = route.ErrCannotMerge
+	ErrCannotMerge = plan.ErrCannotMerge
 	// ErrWrongShard is returned for a write that would put, or leave, a row where its key does not lead.
-	ErrWrongShard = route.ErrWrongShard
-	// ErrSecondDatabase is returned under WithSingleDatabaseTransactions.
-	ErrSecondDatabase = route.ErrSecondDatabase
+	ErrWrongShard = plan.ErrWrongShard
+	// ErrSecondDatabase is returned under WithSingleDatabaseTransactions, and where a transaction has a setting
+	// that cannot be repeated in another database.
+	ErrSecondDatabase = txn.ErrSecondDatabase
 	// ErrPlacementMismatch is returned when the databases, their order, the layout, the lease store or the
 	// stored rows are not what the placement record says.
-	ErrPlacementMismatch = placement.ErrMismatch
+	ErrPlacementMismatch = topology.ErrMismatch
 )
 
 // A PartialCommitError says in which databases a transaction was committed, when it failed in another.
 // Its fields are Committed and RolledBack ([]int), Failed (int) and Err. Test for it with errors.As.
-type PartialCommitError = route.PartialCommitError
+type PartialCommitError = txn.PartialCommitError
 
 // WithShards puts each row of a model that has a shard tag in dbs[key % len(dbs)]. Their number must be a
 // power of two up to 128. The home database, the one that gorm.Open got, may be one of them.
@@ -67,6 +70,15 @@ func WithSingleDatabaseTransactions() Option {
 	}
 }
 
+// WithAllShards gives every statement the AllShards scope. One without a shard key then asks every database,
+// instead of being refused.
+func WithAllShards() Option {
+	return func(c *config) error {
+		c.allShards = true
+		return nil
+	}
+}
+
 const resolverName = "gorm:db_resolver"
 
 var errResolver = errors.New("gormflake: sharding and dbresolver both choose a statement's database, so they cannot be used together")
@@ -92,11 +104,11 @@ func (c *config) checkSharding(db *gorm.DB, in *installation) error {
 //
 //	db.Scopes(gormflake.AllShards).Where("name = ?", name).Find(&users)
 //
-// It does nothing without shards.
+// DDL on a sharded table then runs in every shard. It does nothing without shards.
 func AllShards(db *gorm.DB) *gorm.DB {
 	db = db.Clauses() // a statement of its own, unless it has one
 	if in, err := installationOf(db); db.AddError(err) == nil && in.router != nil {
-		in.router.AllowAll(db.Statement)
+		in.router.AllowAll(db)
 	}
 	return db
 }
@@ -106,7 +118,7 @@ func AllShards(db *gorm.DB) *gorm.DB {
 func OnShard(db *gorm.DB, id sqltype.ID) *gorm.DB {
 	in, err := installationOf(db)
 	if err == nil && in.router != nil {
-		return in.router.Pin(db, in.router.DatabaseOf(id))
+		return in.router.Pin(db, in.router.Snapshot().Owner(id))
 	}
 	db = db.Session(&gorm.Session{})
 	db.AddError(err)
@@ -123,8 +135,8 @@ func EachShard(db *gorm.DB, visit func(database int, tx *gorm.DB) error) error {
 	if in.router == nil {
 		return visit(0, db.Session(&gorm.Session{}))
 	}
-	for n, d := range in.router.Shards() {
-		if err := visit(n, in.router.Pin(db, n)); err != nil {
+	for _, d := range in.router.Snapshot().Shards {
+		if err := visit(d.Number, in.router.Pin(db, d)); err != nil {
 			return d.Blame(err)
 		}
 	}

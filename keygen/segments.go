@@ -10,6 +10,7 @@ import (
 	"math"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/sharedtable"
 )
 
@@ -56,7 +57,7 @@ func segments(ctx context.Context, db *sql.DB, table, tag string, own bool) (*Co
 		}
 		if err = dialect.Transact(ctx, db, take); own && (dialect.IsMissingTable(err) || errors.Is(err, ErrUnknownTag)) {
 			err = createAndRetry(ctx, db, take, err, createSegments(d, quoted),
-				d.Bind("INSERT INTO "+quoted+" (biz_tag, max_id, step, format) VALUES (?, 1, ?, ?)"), tag, firstBlock, format)
+				sqlparse.Bind(d, "INSERT INTO "+quoted+" (biz_tag, max_id, step, format) VALUES (?, 1, ?, ?)"), tag, firstBlock, format)
 		}
 		own = own && err != nil // a row that vanishes later must not start again at 1
 		return first, end, poolError(db, err)
@@ -90,14 +91,14 @@ func takeSegment(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table, quot
 	}
 	read := func() (maxID, step int64, err error) {
 		var stored int64
-		err = tx.QueryRowContext(ctx, d.Bind("SELECT max_id, step, "+version+" FROM "+quoted+" WHERE biz_tag = ?"), tag).Scan(&maxID, &step, &stored)
+		err = tx.QueryRowContext(ctx, sqlparse.Bind(d, "SELECT max_id, step, "+version+" FROM "+quoted+" WHERE biz_tag = ?"), tag).Scan(&maxID, &step, &stored)
 		if errors.Is(err, sql.ErrNoRows) {
 			err = fmt.Errorf("%w in %s: %q", ErrUnknownTag, table, tag)
 		}
 		return maxID, step, cmp.Or(err, checkFormat(table, stored))
 	}
 	// A write comes first, so that it is the lock.
-	if _, err := tx.ExecContext(ctx, d.Bind("UPDATE "+quoted+" SET max_id = max_id WHERE biz_tag = ?"), tag); err != nil {
+	if _, err := tx.ExecContext(ctx, sqlparse.Bind(d, "UPDATE "+quoted+" SET max_id = max_id WHERE biz_tag = ?"), tag); err != nil {
 		return 0, 0, err
 	}
 	// MyISAM keeps no lock, so the row is raised by compare-and-swap. A lax sql_mode clamps, so it is read back.
@@ -107,7 +108,7 @@ func takeSegment(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table, quot
 		}
 		raised := old + min(max(step, count), math.MaxInt64-max(old, 0))
 		var result sql.Result
-		if result, err = tx.ExecContext(ctx, d.Bind("UPDATE "+quoted+" SET max_id = ? WHERE biz_tag = ? AND max_id = ?"), raised, tag, old); err != nil {
+		if result, err = tx.ExecContext(ctx, sqlparse.Bind(d, "UPDATE "+quoted+" SET max_id = ? WHERE biz_tag = ? AND max_id = ?"), raised, tag, old); err != nil {
 			return 0, 0, err
 		}
 		swapped, _ := result.RowsAffected() // every supported driver tells

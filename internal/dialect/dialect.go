@@ -7,7 +7,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 )
 
@@ -53,31 +52,6 @@ func (d Dialect) QuoteTable(name string) string {
 		return d.Quote(schema) + "." + d.Quote(table)
 	}
 	return d.Quote(name)
-}
-
-// Bind rewrites the ? placeholders of a query in the dialect's own form. It leaves quoted text alone.
-func (d Dialect) Bind(query string) string {
-	if d != Postgres {
-		return query
-	}
-	var out strings.Builder
-	var quote rune
-	n := 0
-	for _, c := range query {
-		switch {
-		case c == quote:
-			quote = 0
-		case quote != 0:
-		case c == '"' || c == '\'':
-			quote = c
-		case c == '?':
-			n++
-			out.WriteString("$" + strconv.Itoa(n))
-			continue
-		}
-		out.WriteRune(c)
-	}
-	return out.String()
 }
 
 // Closed reports, without I/O, whether db has been closed.

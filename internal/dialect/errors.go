@@ -33,6 +33,12 @@ func sqlState(err error) string {
 	return ""
 }
 
+// HasState reports whether an error is a PostgreSQL server's.
+func HasState(err error) bool { return sqlState(err) != "" }
+
+// IsUngrouped reports whether PostgreSQL found a column beside an aggregate.
+func IsUngrouped(err error) bool { return sqlState(err) == "42803" }
+
 // A kind of error, as each dialect spells it.
 type kind struct {
 	mysql    []int

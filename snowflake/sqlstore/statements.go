@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/sharedtable"
 )
 
@@ -71,10 +72,10 @@ func statementsFor(d dialect.Dialect, quoted string) statements {
 		create: create,
 		// Naming the table makes a proxy such as vtgate ask the database rather than its own clock.
 		now:    "SELECT " + unixMicros + ", COUNT(*) FROM " + quoted + " WHERE node = -1",
-		get:    d.Bind("SELECT " + columns + " FROM " + quoted + " WHERE node = ?"),
+		get:    sqlparse.Bind(d, "SELECT "+columns+" FROM "+quoted+" WHERE node = ?"),
 		list:   "SELECT " + columns + " FROM " + quoted,
-		insert: d.Bind(insert),
-		update: d.Bind("UPDATE " + quoted + " SET " + assignments + " WHERE node = ? AND version = ? AND holder = ?"),
+		insert: sqlparse.Bind(d, insert),
+		update: sqlparse.Bind(d, "UPDATE "+quoted+" SET "+assignments+" WHERE node = ? AND version = ? AND holder = ?"),
 	}
 }
 

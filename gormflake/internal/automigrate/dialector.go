@@ -5,6 +5,8 @@
 package automigrate
 
 import (
+	"errors"
+	"fmt"
 	"regexp"
 
 	"gorm.io/gorm"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/shard"
 )
 
 // A Dialector is the application's dialector with another migrator.
@@ -94,7 +97,25 @@ func (d *Dialector) RollbackTo(tx *gorm.DB, name string) error {
 // Translate implements gorm.ErrorTranslator.
 func (d *Dialector) Translate(err error) error {
 	if inner, ok := d.Dialector.(gorm.ErrorTranslator); ok {
-		return inner.Translate(err)
+		return TranslateCause(d.Dialector, inner.Translate(err))
 	}
 	return err
+}
+
+// TranslateCause translates the driver's error inside one that names its database. The drivers' own translators do not
+// look inside.
+func TranslateCause(d gorm.Dialector, err error) error {
+	translator, translates := d.(gorm.ErrorTranslator)
+	var blamed *shard.DatabaseError
+	if !translates || !errors.As(err, &blamed) {
+		return err
+	}
+	switch cause := translator.Translate(blamed.Err); {
+	case errors.Is(err, cause):
+		return err
+	case err.Error() == blamed.Error():
+		return &shard.DatabaseError{Database: blamed.Database, Err: cause}
+	default:
+		return fmt.Errorf("%w: %w", cause, err)
+	}
 }

@@ -125,7 +125,7 @@ func (w *write) checkTable(ctx context.Context) error {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, askTimeout)
 		defer cancel()
-		w.table.Pool = routed.CatalogPool(w.table.Name)
+		w.table.Pool = routed.CatalogPool(w.table.Quoted)
 	}
 	if !w.table.LockForWrite(ctx) {
 		return nil

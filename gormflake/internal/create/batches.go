@@ -16,7 +16,8 @@ import (
 //
 // GORM runs no callback around that transaction, and wrapping the *sql.Tx would break the programs
 // that assert its type. So the batches are recognised by their call stack, and told apart by the
-// Config of the transaction's session. Should GORM change either, the IDs merely stay.
+// Config of the transaction's session. Should GORM change either, the IDs merely stay, and
+// TestBatchesAreKnownByTheirCallStack fails.
 type batchTracker struct {
 	open sync.Map // weak.Pointer[gorm.Config] to *ledger
 }

@@ -12,26 +12,22 @@ import (
 	"sync/atomic"
 
 	"gorm.io/gorm"
-	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
-	"github.com/gormflake/gormflake/sqltype"
+	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 const (
 	insertCallback = "gorm:create"
-	openCallback   = "gorm:begin_transaction"
 	commitCallback = "gorm:commit_or_rollback_transaction"
 	beginCallback  = "gormflake:begin"
 	settleCallback = "gormflake:settle"
 
-	// stateKey holds a statement's state among its clauses, which costs less than Settings.
+	// stateKey holds a statement's state among its Settings, which GORM copies to the statements of associations.
 	stateKey = "gormflake:state"
-	// parentKey holds it among the Settings too, which GORM copies to the statements of associations.
-	parentKey = "gormflake:parent"
 )
 
 // Callbacks are the plugin's create callbacks for one database.
@@ -51,8 +47,8 @@ type Callbacks struct {
 type Router interface {
 	// ShardKey returns the field of s by which the statement's table is sharded, or nil.
 	ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field, error)
-	// Accepts reports whether the statement can take a row with this new shard key.
-	Accepts(stmt *gorm.Statement, key sqltype.ID) bool
+	// Slots returns the slots in which the statement can take a row with a new shard key.
+	Slots(stmt *gorm.Statement) topology.Slots
 	// Spread calls insert for the rows of each database. It reports whether a failure has undone them all.
 	Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool)
 }
@@ -60,6 +56,7 @@ type Router interface {
 // state follows one statement from its first callback to its last.
 type state struct {
 	ledger
+	stmt   *gorm.Statement
 	plan   *model.Plan
 	parent *state // the statement that is saving this one as an association
 
@@ -67,17 +64,25 @@ type state struct {
 	assigned bool         // the database assigns the primary key
 	step     int64        // of its counter, if it does
 	guarded  atomic.Bool  // an INSERT IGNORE has been sent as an upsert
-	sharded  bool         // the router places the rows
+	placedBy *model.Field // the shard key, if the router places the rows
+	sending  bool         // the INSERT is on its way, perhaps as copies of the statement for several databases
 	late     bool         // the hooks have run
 	early    []fill       // the keys of belongs-to parents that GORM has not saved yet
 }
 
-// Build makes a state a clause.Expression.
-func (*state) Build(clause.Builder) {}
-
-func stateOf(stmt *gorm.Statement) *state {
-	st, _ := stmt.Clauses[stateKey].Expression.(*state)
+// latestState returns the statement's own state, or else that of the statement which is saving it as an association.
+func latestState(stmt *gorm.Statement) *state {
+	stored, _ := stmt.Settings.Load(stateKey)
+	st, _ := stored.(*state)
 	return st
+}
+
+// stateOf returns the statement's own state, or nil.
+func stateOf(stmt *gorm.Statement) *state {
+	if st := latestState(stmt); st != nil && (st.stmt == stmt || st.sending) {
+		return st
+	}
+	return nil
 }
 
 // Register installs the callbacks.
@@ -92,27 +97,12 @@ func (c *Callbacks) Register(db *gorm.DB) error {
 		create.Replace(insertCallback, c.prepare(c.write(insert))),
 		update.Before("*").Register(beginCallback, c.beginUpdate),
 	)
-	if open := create.Get(openCallback); open != nil {
-		err = errors.Join(err, create.Replace(openCallback, withoutState(open)))
-	}
 	if commit := create.Get(commitCallback); commit != nil {
 		return errors.Join(err, create.Replace(commitCallback, c.settle(commit)), update.Replace(commitCallback, c.settle(commit)))
 	}
 	// SkipDefaultTransaction in the configuration leaves that callback out.
 	settle := c.settle(func(*gorm.DB) {})
 	return errors.Join(err, create.Register(settleCallback, settle), update.Register(settleCallback, settle))
-}
-
-// withoutState hides the state from a callback. GORM copies the clauses to open a transaction, and a map
-// with one entry costs a kilobyte more than an empty one.
-func withoutState(next func(*gorm.DB)) func(*gorm.DB) {
-	return func(db *gorm.DB) {
-		st := stateOf(db.Statement)
-		delete(db.Statement.Clauses, stateKey)
-		if next(db); st != nil {
-			db.Statement.Clauses[stateKey] = clause.Clause{Expression: st}
-		}
-	}
 }
 
 func (c *Callbacks) beginCreate(db *gorm.DB) {
@@ -141,8 +131,7 @@ func (c *Callbacks) findShardKey(stmt *gorm.Statement, st *state) error {
 		if err != nil {
 			return err
 		}
-		key = cmp.Or(key, recorded)
-		st.sharded = key != nil
+		key, st.placedBy = cmp.Or(key, recorded), recorded
 	}
 	if id := st.plan.SnowflakeKey(); key != nil && id != nil && id.Field != key.Field && c.Source.Shardable() {
 		st.shardKey = key
@@ -173,25 +162,19 @@ func (c *Callbacks) planOf(stmt *gorm.Statement) (*model.Plan, error) {
 }
 
 func begin(stmt *gorm.Statement, plan *model.Plan) *state {
-	st := &state{plan: plan}
+	st := &state{stmt: stmt, plan: plan}
 	st.listed = st.firstFill[:0]
-	if parent, ok := stmt.Settings.Load(parentKey); ok {
-		st.parent = parent.(*state)
+	if parent := latestState(stmt); parent != nil && parent.stmt != stmt {
+		st.parent = parent
 	}
-	if plan.HasAssociations {
-		stmt.Settings.Store(parentKey, st)
-	}
-	stmt.Clauses[stateKey] = clause.Clause{Expression: st}
+	stmt.Settings.Store(stateKey, st)
 	return st
 }
 
 func (st *state) end(stmt *gorm.Statement) {
-	delete(stmt.Clauses, stateKey)
-	switch {
-	case !st.plan.HasAssociations:
-	case st.parent != nil:
-		stmt.Settings.Store(parentKey, st.parent)
-	default:
-		stmt.Settings.Delete(parentKey)
+	if st.parent != nil {
+		stmt.Settings.Store(stateKey, st.parent)
+	} else {
+		stmt.Settings.Delete(stateKey)
 	}
 }

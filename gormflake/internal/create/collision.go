@@ -186,7 +186,7 @@ func (c *Callbacks) reportCollision(db *gorm.DB, st *state) {
 	}
 	rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema)
 	cause := errCollision
-	if st.sharded || st.plan.SnowflakeKey() == nil || copiesNewKey(stmt, st) || rows.Len() > 1 && !table.Transactional(stmt.Context) {
+	if st.placedBy != nil || st.plan.SnowflakeKey() == nil || copiesNewKey(stmt, st) || rows.Len() > 1 && !table.Transactional(stmt.Context) {
 		cause = errors.New(cause.Error())
 	}
 	db.Error = fmt.Errorf("gormflake: in %s %w by a writer that uses the table's counter (%s): %w", table.Name, cause, counterAdvice(stmt.Context, table, st.plan.Key()), db.Error)

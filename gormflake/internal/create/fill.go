@@ -2,7 +2,6 @@ package create
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -10,12 +9,10 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
 )
-
-// ErrNoShardKey says that nothing tells where a row belongs.
-var ErrNoShardKey = errors.New("gormflake: no shard key")
 
 var errByValue = fmt.Errorf("%w: the row was passed by value", gorm.ErrInvalidValue)
 
@@ -81,7 +78,7 @@ func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model
 	}
 	var one [1]sqltype.ID
 	ids := slices.Grow(one[:0], missing)[:missing]
-	if err := c.newIDs(db, f == st.plan.Shard, ids); err != nil {
+	if err := c.newIDs(db, st.places(f), ids); err != nil {
 		return err
 	}
 	st.expect(len(ids))
@@ -115,7 +112,7 @@ func (st *state) fillFromSource(ctx context.Context, f *model.Field, rows model.
 // fillColumn is the short way through a plain batch of new rows.
 func (c *Callbacks) fillColumn(db *gorm.DB, st *state, column model.Column) error {
 	ids := make([]sqltype.ID, column.Len())
-	if err := c.newIDs(db, column.Field == st.plan.Shard, ids); err != nil {
+	if err := c.newIDs(db, st.places(column.Field), ids); err != nil {
 		return err
 	}
 	column.Set(ids)
@@ -123,19 +120,32 @@ func (c *Callbacks) fillColumn(db *gorm.DB, st *state, column model.Column) erro
 	return nil
 }
 
-// newIDs sets ids to new IDs, for a field that may be the shard key.
+// places reports whether the router puts a row in the database of this field.
+func (st *state) places(f *model.Field) bool {
+	return st.placedBy != nil && st.placedBy.Field == f.Field
+}
+
+// newIDs sets ids to new IDs, in increasing order, for a field that may be the shard key.
 func (c *Callbacks) newIDs(db *gorm.DB, key bool, ids []sqltype.ID) error {
 	g, err := c.generator(db)
 	if err != nil {
 		return err
 	}
-	err = g.Fill(ids)
-	for i := 0; key && c.Router != nil && err == nil && i < len(ids); i++ {
-		for err == nil && !c.Router.Accepts(db.Statement, ids[i]) { // a pinned session takes only its own slots
-			ids[i], err = g.Next()
+	if !key || c.Router.Slots(db.Statement) == topology.EverySlot {
+		return g.Fill(ids)
+	}
+	slots := c.Router.Slots(db.Statement) // a pinned session takes only its own
+	for i := range ids {
+		if err := db.Statement.Context.Err(); err != nil {
+			return err
+		}
+		for again := true; again; again = slots.And(topology.SlotOf(ids[i])) == (topology.Slots{}) {
+			if ids[i], err = g.Next(); err != nil {
+				return err
+			}
 		}
 	}
-	return err
+	return nil
 }
 
 func (c *Callbacks) generator(db *gorm.DB) (*snowflake.Generator, error) {

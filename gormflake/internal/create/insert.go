@@ -24,7 +24,7 @@ func (c *Callbacks) prepare(next func(*gorm.DB)) func(*gorm.DB) {
 		if db.AddError(c.finishFilling(db, st)) != nil {
 			return
 		}
-		if st.plan.SnowflakeKey() != nil && !st.sharded {
+		if st.plan.SnowflakeKey() != nil && st.placedBy == nil {
 			c.withHandover(db, st, func() { c.insertFilled(db, st, next) })
 		} else {
 			c.insertFilled(db, st, next)
@@ -44,9 +44,11 @@ func (c *Callbacks) insertFilled(db *gorm.DB, st *state, insert func(*gorm.DB)) 
 	if st.assigned {
 		defer putUnsetLast(stmt, st)()
 	}
+	st.sending = true
 	if c.spread(db, insert) {
 		st.written = nil
 	}
+	st.sending = false
 	stmt.Schema, stmt.Selects = original, selects
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/plan"
 )
 
 // settle wraps GORM's commit. IDs are taken back only where their rows surely were not written. Where
@@ -79,6 +80,6 @@ func neverSent(err error) bool {
 	if isAny(err, context.Canceled, context.DeadlineExceeded) {
 		return false
 	}
-	return isAny(err, ErrNoShardKey, catalog.ErrUnfit, driver.ErrBadConn, sql.ErrTxDone, sql.ErrConnDone, gorm.ErrInvalidData, gorm.ErrEmptySlice) ||
+	return isAny(err, plan.ErrNoShardKey, plan.ErrWrongShard, catalog.ErrUnfit, driver.ErrBadConn, sql.ErrTxDone, sql.ErrConnDone, gorm.ErrInvalidData, gorm.ErrEmptySlice) ||
 		strings.HasPrefix(err.Error(), "sql: converting argument") || err.Error() == "sql: database is closed"
 }

@@ -9,6 +9,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -24,6 +25,10 @@ func (c *Callbacks) fillChildren(db *gorm.DB, st *state, f *model.Field, rows mo
 		unset := f.Unset(row)
 		if !unset && !st.late {
 			continue
+		}
+		// One slot has only 32 IDs a millisecond, so a large batch waits here.
+		if err := db.Statement.Context.Err(); err != nil {
+			return err
 		}
 		key, err := c.shardKeyOf(db, st, st.shardKey, row, 0)
 		if err != nil {
@@ -41,7 +46,10 @@ func (c *Callbacks) fillChildren(db *gorm.DB, st *state, f *model.Field, rows mo
 			}
 		}
 		if key == 0 && st.late {
-			return fmt.Errorf("%w: %s is zero, and the ID has to be in its slot", ErrNoShardKey, st.shardKey.Name)
+			if plan.OperandIn(st.shardKey.In(row)).Text && !st.shardKey.Unset(row) {
+				return fmt.Errorf("%w: %s must be a decimal ID, and a new row has other text there", plan.ErrNoShardKey, st.shardKey.Name)
+			}
+			return fmt.Errorf("%w: %s is zero, and the ID has to be in its slot", plan.ErrNoShardKey, st.shardKey.Name)
 		}
 		if key != 0 {
 			if err := c.fillIn(db, st.add, f, row, key); err != nil {

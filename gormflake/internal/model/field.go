@@ -4,11 +4,11 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
-	"math"
 	"reflect"
 
 	"gorm.io/gorm/schema"
 
+	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -39,6 +39,15 @@ func NewField(f *schema.Field) (*Field, error) {
 		return &Field{Field: f}, nil
 	}
 	return nil, fmt.Errorf("a %v cannot hold a 64-bit ID: use sqltype.ID, int64, uint64 or string", f.FieldType)
+}
+
+// shardKeyField is NewField for a key that is only read, which may also be a sql.NullInt64 or its like.
+func shardKeyField(f *schema.Field) (*Field, error) {
+	t := indirect(f.FieldType)
+	if t.Kind() == reflect.Struct && t.NumField() == 2 && t.Field(0).Type.Kind() == reflect.Int64 && t.Implements(reflect.TypeFor[driver.Valuer]()) {
+		return &Field{Field: f}, nil
+	}
+	return NewField(f)
 }
 
 // IsText reports whether the field is a string.
@@ -102,41 +111,8 @@ func (f *Field) Get(row Row) (sqltype.ID, bool) { return AsID(f.In(row)) }
 
 // AsID returns the integer that a database would receive for a value, if that is certain.
 func AsID(v reflect.Value) (sqltype.ID, bool) {
-	if !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
-		return 0, false
-	}
-	if v.Type() != idType && v.Type().NumMethod() > 0 {
-		if valuer, ok := reflect.TypeAssert[driver.Valuer](v); ok {
-			value, err := valuer.Value()
-			if err != nil {
-				return 0, false
-			}
-			v = reflect.ValueOf(value)
-		}
-	}
-	switch v = reflect.Indirect(v); {
-	case v.CanInt():
-		return sqltype.ID(v.Int()), true
-	case v.CanUint():
-		return sqltype.ID(v.Uint()), v.Uint() <= math.MaxInt64
-	case v.Kind() == reflect.String:
-		id, err := sqltype.Parse(v.String())
-		return id, err == nil
-	}
-	return 0, false
-}
-
-// IsNull reports whether a database would receive NULL for a value.
-func IsNull(v reflect.Value) bool {
-	if !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
-		return true
-	}
-	valuer, ok := reflect.TypeAssert[driver.Valuer](v)
-	if !ok {
-		return false
-	}
-	value, err := valuer.Value()
-	return value == nil && err == nil
+	o := plan.OperandIn(v)
+	return o.ID, o.Known
 }
 
 // Set writes an ID. A pointer field gets a new pointer, since the old one may be shared.

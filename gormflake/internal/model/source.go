@@ -26,6 +26,9 @@ func BuiltIn() map[string]*Source {
 
 // fieldFor returns the field that a tag describes.
 func fieldFor(f *schema.Field, t tag, sources map[string]*Source) (*Field, error) {
+	if t.shard && !t.auto {
+		return shardKeyField(f)
+	}
 	if t.source == "" {
 		return NewField(f)
 	}

@@ -10,10 +10,12 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake/internal/where"
+	"github.com/gormflake/gormflake/internal/router/plan"
 )
 
 // joinedAssociation serves Find and Count of a many2many association from a sharded model to one at home.
-// GORM joins the two tables, which are in different databases, so the links are read first.
+// GORM joins the two tables, which are in different databases, so the links are read first. It has no hook for that, so
+// this takes its clauses apart, and TestAssociationJoinHasItsKnownShape fails when they change.
 func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 	return func(db *gorm.DB) {
 		stmt := db.Statement
@@ -67,7 +69,7 @@ func isLink(e clause.Expression) bool {
 func (r *Router) linkedIDs(db *gorm.DB, join clause.Join, at int, target clause.Column) ([]any, error) {
 	s := db.Statement.Schema
 	if s == nil || s.LookUpField(target.Name) == nil {
-		return nil, noKey(join.Table.Name, "it is joined to a table in the home database")
+		return nil, advice.NoKey(join.Table.Name, "it is joined to a table in the home database")
 	}
 	found := reflect.New(reflect.SliceOf(s.LookUpField(target.Name).IndirectFieldType))
 	column := join.ON.Exprs[at].(clause.Eq).Column.(clause.Column)
@@ -77,7 +79,7 @@ func (r *Router) linkedIDs(db *gorm.DB, join clause.Join, at int, target clause.
 	ids, seen := []any{}, map[string]bool{}
 	for _, id := range found.Elem().Seq2() {
 		if seen[fmt.Sprint(id)] {
-			return nil, fmt.Errorf("%w for the table %s: several owners share a row, which the join would repeat: use Preload", ErrCannotMerge, join.Table.Name)
+			return nil, fmt.Errorf("%w for the table %s: several owners share a row, which the join would repeat: use Preload", plan.ErrCannotMerge, join.Table.Name)
 		}
 		ids, seen[fmt.Sprint(id)] = append(ids, id.Interface()), true
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,8 +13,12 @@ import (
 	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
 
+	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/sqltype"
+	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
 // ShardKey returns the field by which the statement's rows are placed, for a model that has no tag to say
@@ -24,29 +27,48 @@ func (r *Router) ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field,
 	if stmt.DryRun {
 		return nil, nil
 	}
-	place, err := r.learn(stmt.Context, r.viewOf(stmt.ConnPool), s)
-	if name := insertedTable(stmt); err == nil && place.sharded && r.table(name) == nil {
-		_, err = r.claim(stmt.Context, s, name)
+	v, name := r.viewOf(stmt.ConnPool), r.insertedTable(stmt)
+	place, err := r.learn(stmt.Context, v, s)
+	if err != nil {
+		return nil, err
 	}
-	if t := r.table(insertedTable(stmt)); t != nil && err == nil {
-		if f := s.FieldsByDBName[t.Key.Name]; f != nil {
-			return &model.Field{Field: f}, nil
+	// A table in another schema is the home database's, unless the shards have one too.
+	t, match := r.Snapshot().Tables.Named(name)
+	if place.sharded && t == nil && (match == topology.Unclaimed || !strings.Contains(name, ".")) {
+		if _, err := r.claim(stmt.Context, v, s, name); err != nil {
+			return nil, err
 		}
+		t, match = r.Snapshot().Tables.Named(name)
 	}
-	return nil, err
+	if match != topology.Sharded {
+		return nil, nil
+	}
+	if _, err := r.engine.Ready(stmt.Context, &v.Session, t); err != nil {
+		return nil, err
+	}
+	if own, _ := r.plans.Of(s); own.Shard != nil && t.Key.Is(own.Shard.DBName) {
+		return own.Shard, nil
+	}
+	if f := s.FieldsByDBName[t.Key.Name]; f != nil {
+		return &model.Field{Field: f}, nil
+	}
+	return nil, nil
 }
 
-// Accepts reports whether a new shard key suits the statement: any does, unless it is pinned.
-func (r *Router) Accepts(stmt *gorm.Statement, key sqltype.ID) bool {
-	pin := r.viewOf(stmt.ConnPool).pin
-	return pin == unpinned || pin == r.DatabaseOf(key)
+// Slots returns the slots in which the statement can take a new row: all, unless it is pinned.
+func (r *Router) Slots(stmt *gorm.Statement) topology.Slots {
+	if pinned := r.viewOf(stmt.ConnPool).Pinned; pinned != nil {
+		return r.Snapshot().SlotsOf(pinned)
+	}
+	return topology.EverySlot
 }
 
-func insertedTable(stmt *gorm.Statement) string {
-	if insert, ok := stmt.Clauses["INSERT"].Expression.(clause.Insert); ok && insert.Table.Name != "" && insert.Table.Name != clause.CurrentTable {
-		return insert.Table.Name
+// insertedTable returns the name of the table that a Create writes to, with its schema if it has one.
+func (r *Router) insertedTable(stmt *gorm.Statement) string {
+	if _, named := stmt.Clauses["INSERT"]; !named && stmt.TableExpr == nil {
+		return stmt.Table
 	}
-	return stmt.Table
+	return r.nameOf(catalog.TableOf(stmt).Quoted)
 }
 
 // Spread runs an INSERT in the databases of its rows. It reports whether a failure has undone rows that
@@ -61,105 +83,80 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 	if db.AddError(err) != nil {
 		return false
 	}
-	t := r.table(insertedTable(stmt))
+	t := r.table(r.insertedTable(stmt))
 	if t == nil {
 		runOn(db, &homeInsert{v}, insert)
 		return false
 	}
 	rows, err := model.RowsOf(stmt.ReflectValue, stmt.Schema)
-	if err == nil && rows.Len() == 0 {
-		err = gorm.ErrEmptySlice
-	}
 	if db.AddError(err) != nil {
 		return false
 	}
-	first, groups, err := v.group(stmt, t, rows)
-	if err == nil {
-		err = v.checkUpsert(stmt, t, first)
-	}
-	if db.AddError(err) != nil {
+	placement := exec.Placement{Session: &v.Session, Snapshot: r.Snapshot()}
+	if placement.Table, err = r.engine.Ready(stmt.Context, &v.Session, t); db.AddError(err) != nil {
 		return false
 	}
-	if groups != nil {
-		return v.split(db, rows, groups, insert)
+	if db.AddError(place(stmt, &placement, rows)) != nil || db.AddError(v.checkUpsert(stmt, t, placement.First())) != nil {
+		return false
 	}
-	conn, err := v.conn(first, true, v.prepared)
+	if databases, groups := placement.Groups(); databases != nil {
+		return v.split(db, rows, databases, groups, insert)
+	}
+	d := placement.First()
+	conn, err := v.Conn(stmt.Context, d, txn.Writes)
 	if db.AddError(err) == nil {
-		runOn(db, &shardInsert{conn, v, first}, insert)
+		runOn(db, &shardInsert{conn, v, d}, insert)
 	}
 	return false
 }
 
-// group returns the database of the first row and, if others go elsewhere, the rows of each database.
-func (v *view) group(stmt *gorm.Statement, t *table, rows model.Rows) (first int, groups map[int][]int, err error) {
-	if v.foreign != nil {
-		return 0, nil, foreignError(t.Name)
+// place gives each row its database.
+func place(stmt *gorm.Statement, placement *exec.Placement, rows model.Rows) error {
+	t := placement.Table
+	if rows.Len() == 0 {
+		return gorm.ErrEmptySlice
+	}
+	if placement.Session.Foreign != nil {
+		return exec.ForeignError(t.Name)
 	}
 	if len(stmt.Selects)+len(stmt.Omits) > 0 {
 		selected, restricted := stmt.SelectAndOmitColumns(true, false)
 		if inserted, named := selected[t.Key.Name]; !inserted && (named || restricted) {
-			return 0, nil, fmt.Errorf("%w for the table %s: Select or Omit leaves %s out of the INSERT", ErrNoShardKey, t.Name, t.Key.Name)
+			return fmt.Errorf("%w for the table %s: Select or Omit leaves %s out of the INSERT", plan.ErrNoShardKey, t.Name, t.Key.Name)
 		}
 	}
-	var old []newRow
-	for i, row := range rows.All {
-		keys := newRow{key: columnIn(stmt.Schema, row, t.Key.Name), id: columnIn(stmt.Schema, row, t.ID.Name)}
+	for _, row := range rows.All {
+		keys := plan.Keys{Key: columnIn(stmt.Schema, row, t.Key.Name)}
+		if t.HasID() {
+			keys.ID = columnIn(stmt.Schema, row, t.ID.Name)
+		}
 		// A zero key is one that nobody set, unless it is that of a stored row.
-		keys.key.known = keys.key.known && (keys.key.id != 0 || keys.id.known && keys.id.id <= t.Floor && keys.id.id != 0)
-		database, err := v.place(t, keys)
-		if err != nil {
-			return 0, nil, err
-		}
-		if t.id != "" && keys.id.id <= t.Floor {
-			old = append(old, keys)
-		}
-		if i == 0 {
-			first = database
-		}
-		if groups == nil && database != first {
-			groups = map[int][]int{}
-			for earlier := range i {
-				groups[first] = append(groups[first], earlier)
-			}
-		}
-		if groups != nil {
-			groups[database] = append(groups[database], i)
+		keys.Key.Known = keys.Key.Known && (keys.Key.ID != 0 || keys.ID.Known && keys.ID.ID <= t.Floor && keys.ID.ID != 0)
+		if err := placement.Add(keys); err != nil {
+			return err
 		}
 	}
-	if old != nil {
-		err = v.checkOldIDs(stmt.Context, t, old)
-	}
-	return first, groups, err
+	return placement.CheckOldIDs(stmt.Context)
 }
 
-func columnIn(s *schema.Schema, row model.Row, column string) operand {
-	var value reflect.Value
+func columnIn(s *schema.Schema, row model.Row, column string) plan.Operand {
 	if s == nil {
-		value = reflect.ValueOf(row.Map()[column])
-	} else if f := s.FieldsByDBName[column]; f != nil && f.Creatable {
-		value = (&model.Field{Field: f}).In(row)
+		return plan.OperandOf(row.Map()[column])
 	}
-	id, known := model.AsID(value)
-	return operand{id: id, known: known}
+	if f := s.FieldsByDBName[column]; f != nil && f.Creatable {
+		return plan.OperandIn((&model.Field{Field: f}).In(row))
+	}
+	return plan.Operand{}
 }
 
 // split sends each database its rows. Hooks and associations stay with the whole statement, and run once.
-func (v *view) split(db *gorm.DB, rows model.Rows, groups map[int][]int, insert func(*gorm.DB)) (undone bool) {
+func (v *view) split(db *gorm.DB, rows model.Rows, databases []*topology.Database, groups [][]int, insert func(*gorm.DB)) (undone bool) {
 	stmt, now := db.Statement, db.NowFunc()
-	databases := slices.Sorted(maps.Keys(groups))
-	parts := make([]*gorm.DB, len(databases))
-	for i, database := range databases {
-		parts[i] = db.Session(&gorm.Session{Initialized: true, NowFunc: func() time.Time { return now }})
-		part := parts[i].Statement
-		part.ReflectValue = rows.Pick(groups[database])
-		part.Dest, part.BuildClauses, part.Result = part.ReflectValue.Addr().Interface(), stmt.BuildClauses, nil
-		if c, ok := part.Clauses["ON CONFLICT"].Expression.(clause.OnConflict); ok {
-			c.DoUpdates, c.Columns = slices.Clip(c.DoUpdates), slices.Clip(c.Columns) // GORM appends to them
-			part.AddClause(c)
-		}
-	}
-	err := v.each(stmt.Context, databases, true, func(i int, conn gorm.ConnPool) error {
-		part, start := parts[i], time.Now()
+	var parts []*gorm.DB
+	sent := false
+	err := v.Write(stmt.Context, databases, func(i int, conn exec.Conn) error {
+		part, start := partOf(db, now, rows.Pick(groups[i])), time.Now()
+		parts = append(parts, part)
 		part.Statement.ConnPool = &shardInsert{conn, v, databases[i]}
 		insert(part)
 		part.Logger.Trace(stmt.Context, start, func() (string, int64) {
@@ -169,22 +166,35 @@ func (v *view) split(db *gorm.DB, rows model.Rows, groups map[int][]int, insert 
 			}
 			return part.Explain(text, vars...), part.RowsAffected
 		}, part.Error)
+		sent = part.Error == nil && i == len(databases)-1
 		return part.Error
 	})
 	if err != nil {
 		db.AddError(err)
-		// With a transaction of its own the statement has committed, and only it knows how that went.
-		return v.tx != nil || slices.ContainsFunc(parts, func(part *gorm.DB) bool { return part.Error != nil })
+		// After the last part only a commit can fail, and only its error says how that went.
+		return !sent
 	}
 	db.RowsAffected = 0
 	for i, part := range parts {
 		db.RowsAffected += part.RowsAffected
-		copyReturned(part.Statement.ReflectValue, rows, groups[databases[i]])
+		copyReturned(part.Statement.ReflectValue, rows, groups[i])
 	}
 	if stmt.Result != nil {
 		stmt.Result.RowsAffected = db.RowsAffected
 	}
 	return false
+}
+
+// partOf returns a Create like db's, of some of its rows.
+func partOf(db *gorm.DB, now time.Time, rows reflect.Value) *gorm.DB {
+	part := db.Session(&gorm.Session{Initialized: true, NowFunc: func() time.Time { return now }})
+	stmt := part.Statement
+	stmt.ReflectValue, stmt.Dest, stmt.BuildClauses, stmt.Result = rows, rows.Addr().Interface(), db.Statement.BuildClauses, nil
+	if c, ok := stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict); ok {
+		c.DoUpdates, c.Columns = slices.Clip(c.DoUpdates), slices.Clip(c.Columns) // GORM appends to them
+		stmt.AddClause(c)
+	}
+	return part
 }
 
 // copyReturned copies back the new structs that GORM makes for RETURNING *.
@@ -200,11 +210,11 @@ func copyReturned(part reflect.Value, rows model.Rows, indexes []int) {
 type shardInsert struct {
 	gorm.ConnPool
 	view     *view
-	database int
+	database *topology.Database
 }
 
 // Database tells the catalogue which database its answers are about.
-func (s *shardInsert) Database() int { return s.database }
+func (s *shardInsert) Database() int { return s.database.Number }
 
 // InTransaction tells an upsert whether it reads from a snapshot.
 func (s *shardInsert) InTransaction() bool {
@@ -216,22 +226,29 @@ func (s *shardInsert) ExecContext(ctx context.Context, text string, args ...any)
 	if err := s.view.refuseSubquery(text); err != nil {
 		return nil, err
 	}
-	return s.ConnPool.ExecContext(ctx, text, args...)
+	result, err := s.ConnPool.ExecContext(ctx, text, args...)
+	s.view.Saw(s.database, err)
+	return result, err
 }
 
 func (s *shardInsert) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
 	if err := s.view.refuseSubquery(text); err != nil {
 		return nil, err
 	}
-	return s.ConnPool.QueryContext(ctx, text, args...)
+	if s.view.Tx != nil {
+		s.view.Tx.Streamed(s.database)
+	}
+	rows, err := s.ConnPool.QueryContext(ctx, text, args...)
+	s.view.Saw(s.database, err)
+	return rows, err
 }
 
 func (v *view) refuseSubquery(text string) error {
-	if v.pin != unpinned || !strings.HasPrefix(text, "INSERT") || !hasSelect(text) {
+	if v.Pinned != nil || !strings.HasPrefix(text, "INSERT") || !hasSelect(text) {
 		return nil
 	}
-	if shape := v.router.shapes.Parse(text); shape.Nested {
-		return noKey(shape.Names[slices.Index(shape.Names, "into")+1], shape.Obstacle)
+	if p := v.router.engine.Plan(text); p.HasSubquery() || p.Oversized {
+		return p.Refusal
 	}
 	return nil
 }
@@ -250,4 +267,4 @@ func hasSelect(text string) bool {
 type homeInsert struct{ *view }
 
 // InTransaction tells an upsert whether it reads from a snapshot.
-func (h *homeInsert) InTransaction() bool { return h.tx != nil || h.foreign != nil }
+func (h *homeInsert) InTransaction() bool { return h.Tx != nil || h.Foreign != nil }

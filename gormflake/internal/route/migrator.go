@@ -10,17 +10,18 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 // Migrator returns the migrator for a session: one that reaches every database that should have a table.
 // It returns nil for the sessions that it makes itself, which need the driver's.
 func (r *Router) Migrator(db *gorm.DB) gorm.Migrator {
 	v := r.viewOfStatement(db.Statement)
-	if v.migrating {
+	if v.unread {
 		return nil
 	}
-	m := migrator{router: r, db: db, view: v}
+	m := migrator{router: r, db: db, view: v.with(unprepared)}
 	m.Migrator = m.on(v.fallback()).Migrator()
 	return m
 }
@@ -33,9 +34,9 @@ type migrator struct {
 	view   *view
 }
 
-func (m migrator) on(database int) *gorm.DB {
+func (m migrator) on(d *topology.Database) *gorm.DB {
 	db := m.db.WithContext(context.WithValue(m.db.Statement.Context, migratingKey{}, true))
-	return m.router.session(db, func(v *view) { v.pin, v.migrating, v.prepared = database, true, false })
+	return m.router.session(db, func(v *view) { v.Pinned, v.unread, v.Preparer = d, true, nil })
 }
 
 // migratingKey marks the migrator's context, which outlasts its pool where a driver calls db.Connection.
@@ -43,8 +44,8 @@ type migratingKey struct{}
 
 func (r *Router) viewOfStatement(stmt *gorm.Statement) *view {
 	v := r.viewOf(stmt.ConnPool)
-	if v.foreign != nil && stmt.Context.Value(migratingKey{}) != nil {
-		v.migrating = true
+	if v.Foreign != nil && stmt.Context.Value(migratingKey{}) != nil {
+		v.unread = true
 	}
 	return v
 }
@@ -55,12 +56,11 @@ type target struct {
 	schema    *schema.Schema // nil for a name
 	name      string
 	sharded   bool
-	databases []placement.Database
-	first     int // the index of databases[0]
+	databases []*topology.Database
 }
 
 func (m migrator) target(value any) (t target, err error) {
-	r := m.router
+	r, snapshot := m.router, m.router.Snapshot()
 	t.value = value
 	if t.name, _ = value.(string); t.name == "" {
 		stmt := gorm.Statement{DB: m.db}
@@ -68,38 +68,39 @@ func (m migrator) target(value any) (t target, err error) {
 			return t, err
 		}
 		t.schema, t.name = stmt.Schema, stmt.Schema.Table
-		if _, t.sharded, err = Describe(r.Plans, t.schema, t.name); err != nil {
+		if _, t.sharded, err = Describe(r.plans, t.schema, t.name); err != nil {
 			return t, err
 		}
+		// GORM keeps the schema of Table("archive.users") apart from the name.
+		if expression := m.db.Statement.TableExpr; expression != nil && strings.HasSuffix(r.nameOf(expression.SQL), "."+t.name) {
+			t.name = r.nameOf(expression.SQL)
+			t.sharded = t.sharded && !snapshot.IsOneTable(t.name)
+		}
 	}
-	t.sharded = t.sharded || r.table(t.name) != nil
+	known, match := snapshot.Tables.Named(t.name)
+	t.sharded = t.sharded || known != nil
 	switch {
-	case t.sharded && m.view.foreign != nil:
-		return t, foreignError(t.name)
-	case t.sharded && m.view.pin == unpinned:
-		t.databases = r.Shards()
-		return t, nil
+	case match == topology.Unsure && m.view.Pinned == nil:
+		return t, advice.Unsure(known, t.name)
+	case t.sharded && m.view.Foreign != nil:
+		return t, exec.ForeignError(t.name)
+	case t.sharded && m.view.Pinned == nil:
+		t.databases = snapshot.Shards
 	case t.sharded || t.schema == nil:
-		t.first = m.view.fallback()
+		t.databases = []*topology.Database{m.view.fallback()}
 	default:
-		t.first = r.Home
+		t.databases = []*topology.Database{snapshot.Home}
 	}
-	t.databases = r.Databases[t.first : t.first+1]
 	return t, nil
 }
 
-// each runs one database after another, since GORM's migrators write to the schemas that they share.
-func (m migrator) each(value any, do func(gorm.Migrator) error) error {
-	t, err := m.target(value)
-	if err != nil {
-		return err
+// inEach runs one database after another, since GORM's migrators write to the schemas that they share.
+func (m migrator) inEach(t target, do func(*gorm.DB) error) error {
+	if m.view.Tx != nil && t.sharded {
+		m.view.Tx.CommitLast(m.router.Snapshot().Home)
 	}
-	return m.eachSession(t, func(db *gorm.DB) error { return do(db.Migrator()) })
-}
-
-func (m migrator) eachSession(t target, do func(*gorm.DB) error) error {
-	for i, d := range t.databases {
-		if err := do(m.on(t.first + i)); err != nil && t.sharded {
+	for _, d := range t.databases {
+		if err := do(m.on(d)); err != nil && t.sharded {
 			return d.Blame(err)
 		} else if err != nil {
 			return err
@@ -108,11 +109,31 @@ func (m migrator) eachSession(t target, do func(*gorm.DB) error) error {
 	return nil
 }
 
+// change is inEach for a change that fails where it has been made already. What names it, so that it can be run again
+// after a failure halfway.
+func (m migrator) change(t target, what string, do func(*gorm.DB) error) error {
+	if len(t.databases) == 1 || m.db.DryRun {
+		return m.inEach(t, do)
+	}
+	change := topology.Change{Text: t.name + ": " + what, Table: t.name}
+	return m.view.Change(m.db.Statement.Context, m.router.Snapshot(), t.databases, change, func(d *topology.Database) error { return do(m.on(d)) })
+}
+
+// each is change for one method of the driver's migrator.
+func (m migrator) each(value any, what string, do func(gorm.Migrator) error) error {
+	t, err := m.target(value)
+	if err != nil {
+		return err
+	}
+	return m.change(t, what, func(db *gorm.DB) error { return do(db.Migrator()) })
+}
+
 var errNo = errors.New("no")
 
 func (m migrator) everywhere(value any, has func(gorm.Migrator) bool) bool {
-	return m.each(value, func(one gorm.Migrator) error {
-		if has(one) {
+	t, err := m.target(value)
+	return err == nil && m.inEach(t, func(db *gorm.DB) error {
+		if has(db.Migrator()) {
 			return nil
 		}
 		return errNo
@@ -153,7 +174,12 @@ func (m migrator) build(values []any, auto bool) error {
 			return fmt.Errorf("gormflake: the table %s needs a model", t.name)
 		}
 		local, crossing := m.constraints(t)
-		err := m.eachSession(t, func(db *gorm.DB) error { return m.buildTable(db, t.value, auto, local, crossing) })
+		build := func(db *gorm.DB) error { return m.buildTable(db, t.value, auto, local, crossing) }
+		if auto {
+			err = m.inEach(t, build)
+		} else {
+			err = m.change(t, "create", build)
+		}
 		if err != nil {
 			return err
 		}
@@ -166,12 +192,14 @@ func (m migrator) build(values []any, auto bool) error {
 }
 
 func (m migrator) adopt(ctx context.Context, t target) error {
-	// A transaction's tables cannot be seen from outside it. Their first statement adopts them.
-	if m.db.DryRun || m.view.tx != nil || m.view.pin != unpinned {
+	if m.db.DryRun || m.view.Pinned != nil {
 		return nil
 	}
-	_, err := m.router.claim(ctx, t.schema, t.name)
-	return err
+	want, tagged, err := Describe(m.router.plans, t.schema, t.name)
+	if err != nil || !tagged || !t.sharded {
+		return errors.Join(err, m.router.engine.Disown(ctx, t.name))
+	}
+	return m.view.Created(ctx, m.router.engine.Cluster, want)
 }
 
 func (m migrator) buildTable(db *gorm.DB, value any, auto bool, local []string, crossing bool) error {
@@ -191,7 +219,7 @@ func (m migrator) buildTable(db *gorm.DB, value any, auto bool, local []string, 
 	for _, name := range local {
 		if err == nil && !asking.Migrator().HasConstraint(value, name) {
 			// SQLite adds a constraint by copying the table, which loses its indexes.
-			if err = db.Migrator().CreateConstraint(value, name); err == nil && m.router.dialect == dialect.SQLite {
+			if err = db.Migrator().CreateConstraint(value, name); err == nil && m.view.fallback().Dialect == dialect.SQLite {
 				err = bare.AutoMigrate(value)
 			}
 		}
@@ -220,12 +248,12 @@ func (m migrator) constraints(t target) (local []string, crossing bool) {
 
 // staysLocal reports whether every row of a foreign key's table is in the database of the row it refers to.
 func (r *Router) staysLocal(c *schema.Constraint) bool {
-	tableOf := func(s *schema.Schema) *table {
+	tableOf := func(s *schema.Schema) *topology.Table {
 		if t := r.table(s.Table); t != nil {
 			return t
 		}
-		if t, sharded, _ := Describe(r.Plans, s, s.Table); sharded {
-			return newTable(t)
+		if t, sharded, _ := Describe(r.plans, s, s.Table); sharded {
+			return &t
 		}
 		return nil
 	}
@@ -234,7 +262,7 @@ func (r *Router) staysLocal(c *schema.Constraint) bool {
 		return child == parent
 	}
 	for i, column := range c.ForeignKeys {
-		if strings.EqualFold(column.DBName, child.key) && parent.locates(strings.ToLower(c.References[i].DBName)) {
+		if child.Key.Is(column.DBName) && parent.Locates(c.References[i].DBName) {
 			return true
 		}
 	}

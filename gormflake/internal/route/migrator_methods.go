@@ -3,6 +3,7 @@ package route
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"gorm.io/gorm"
 	gormmigrator "gorm.io/gorm/migrator"
@@ -20,10 +21,11 @@ func (m migrator) DropTable(values ...any) error {
 	targets, err := m.inOrder(values, false)
 	for _, t := range slices.Backward(targets) {
 		if err == nil {
-			err = m.eachSession(t, func(db *gorm.DB) error { return db.Migrator().DropTable(t.value) })
+			err = m.inEach(t, func(db *gorm.DB) error { return db.Migrator().DropTable(t.value) })
 		}
-		if err == nil && t.sharded && m.view.pin == unpinned && m.view.tx == nil && !m.db.DryRun {
-			err = m.router.forget(m.db.Statement.Context, t.name)
+		if err == nil && t.sharded && m.view.Pinned == nil && !m.db.DryRun {
+			err = m.view.Dropped(m.db.Statement.Context, m.router.engine.Cluster, t.name, false)
+			m.router.models.Clear()
 		}
 	}
 	return err
@@ -37,7 +39,7 @@ func (m migrator) RenameTable(from, to any) error {
 	if err != nil {
 		return err
 	}
-	return m.each(from, func(one gorm.Migrator) error { return one.RenameTable(from, to) })
+	return m.each(from, "RenameTable", func(one gorm.Migrator) error { return one.RenameTable(from, to) })
 }
 
 func (m migrator) CreateConstraint(value any, name string) error {
@@ -49,47 +51,78 @@ func (m migrator) CreateConstraint(value any, name string) error {
 			}
 		}
 	}
-	return m.each(value, func(one gorm.Migrator) error { return one.CreateConstraint(value, name) })
+	return m.each(value, "CreateConstraint "+name, func(one gorm.Migrator) error { return one.CreateConstraint(value, name) })
 }
 
 func (m migrator) DropConstraint(value any, name string) error {
-	return m.each(value, func(one gorm.Migrator) error { return one.DropConstraint(value, name) })
+	return m.each(value, "DropConstraint "+name, func(one gorm.Migrator) error { return one.DropConstraint(value, name) })
 }
 
 func (m migrator) AddColumn(value any, name string) error {
-	return m.each(value, func(one gorm.Migrator) error { return one.AddColumn(value, name) })
+	return m.each(value, "AddColumn "+name, func(one gorm.Migrator) error { return one.AddColumn(value, name) })
 }
 
 func (m migrator) DropColumn(value any, name string) error {
-	return m.each(value, func(one gorm.Migrator) error { return one.DropColumn(value, name) })
+	return m.each(value, "DropColumn "+name, func(one gorm.Migrator) error { return one.DropColumn(value, name) })
 }
 
 func (m migrator) AlterColumn(value any, name string) error {
-	return m.each(value, func(one gorm.Migrator) error { return one.AlterColumn(value, name) })
+	return m.each(value, "AlterColumn "+name, func(one gorm.Migrator) error { return one.AlterColumn(value, name) })
 }
 
 func (m migrator) RenameColumn(value any, from, to string) error {
-	return m.each(value, func(one gorm.Migrator) error { return one.RenameColumn(value, from, to) })
+	return m.each(value, "RenameColumn "+from+" "+to, func(one gorm.Migrator) error { return one.RenameColumn(value, from, to) })
 }
 
 func (m migrator) MigrateColumn(value any, f *schema.Field, column gorm.ColumnType) error {
-	return m.each(value, func(one gorm.Migrator) error { return one.MigrateColumn(value, f, column) })
+	return m.each(value, "MigrateColumn "+f.DBName, func(one gorm.Migrator) error { return one.MigrateColumn(value, f, column) })
 }
 
 func (m migrator) MigrateColumnUnique(value any, f *schema.Field, column gorm.ColumnType) error {
-	return m.each(value, func(one gorm.Migrator) error { return one.MigrateColumnUnique(value, f, column) })
+	return m.each(value, "MigrateColumnUnique "+f.DBName, func(one gorm.Migrator) error { return one.MigrateColumnUnique(value, f, column) })
 }
 
 func (m migrator) CreateIndex(value any, name string) error {
-	return m.each(value, func(one gorm.Migrator) error { return one.CreateIndex(value, name) })
+	return m.each(value, "CreateIndex "+name, func(one gorm.Migrator) error { return one.CreateIndex(value, name) })
 }
 
 func (m migrator) DropIndex(value any, name string) error {
-	return m.each(value, func(one gorm.Migrator) error { return one.DropIndex(value, name) })
+	return m.each(value, "DropIndex "+name, func(one gorm.Migrator) error { return one.DropIndex(value, name) })
 }
 
 func (m migrator) RenameIndex(value any, from, to string) error {
-	return m.each(value, func(one gorm.Migrator) error { return one.RenameIndex(value, from, to) })
+	return m.each(value, "RenameIndex "+from+" "+to, func(one gorm.Migrator) error { return one.RenameIndex(value, from, to) })
+}
+
+// CreateView refuses a view of a sharded table, which would see one database's rows.
+func (m migrator) CreateView(name string, option gorm.ViewOption) error {
+	if option.Query != nil && m.view.Pinned == nil {
+		query := &gorm.Statement{DB: m.db, Context: m.db.Statement.Context}
+		query.AddVar(query, option.Query)
+		if model := option.Query.Statement.Model; model != nil && query.Parse(model) == nil {
+			_, _ = m.router.learn(query.Context, m.view, query.Schema) // a table that cannot be adopted is refused below too
+		}
+		if p := m.router.engine.Plan(query.SQL.String()); p.Table != nil {
+			return p.NoKey("a view would see the rows of one database only")
+		} else if p.Refusal != nil {
+			return p.Refusal
+		}
+	}
+	return m.Migrator.CreateView(name, option)
+}
+
+// GetTables returns the home database's tables and the sharded ones.
+func (m migrator) GetTables() ([]string, error) {
+	names, err := m.Migrator.GetTables()
+	if err != nil || m.view.Pinned != nil {
+		return names, err
+	}
+	for _, t := range m.router.Snapshot().Tables.All() {
+		if !slices.Contains(names, t.Name) && !strings.Contains(t.Name, ".") && (!t.Pending || m.HasTable(t.Name)) {
+			names = append(names, t.Name)
+		}
+	}
+	return names, nil
 }
 
 func (m migrator) HasTable(value any) bool {
@@ -125,5 +158,5 @@ func describe[T any](m migrator, value any, method func(gorm.Migrator, any) (T, 
 	if err != nil {
 		return description, err
 	}
-	return method(m.on(t.first).Migrator(), value)
+	return method(m.on(t.databases[0]).Migrator(), value)
 }

@@ -1,8 +1,8 @@
-// Package route sends each statement to the databases that can hold its rows, or refuses it.
+// Package route is the GORM front of the router.
 //
-// The router is the gorm.ConnPool of a sharded database. A query, update or delete is routed by its final
-// text, which package sqlshape reads, so models, Table and raw SQL all follow one set of rules. Only a
-// Create is routed by its rows, as a batch has to be split before GORM writes the SQL.
+// Its view is the gorm.ConnPool of a sharded database, and hands each statement's final text to the engine in
+// internal/router, so models, Table and raw SQL all follow one set of rules. What is left here needs GORM: reading the
+// models, splitting a Create by its rows before any SQL exists, and the migrator.
 package route
 
 import (
@@ -11,92 +11,72 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"gorm.io/gorm"
 
+	"github.com/gormflake/gormflake/gormflake/internal/automigrate"
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/gormflake/internal/sqlshape"
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/placement"
-	"github.com/gormflake/gormflake/shard"
-	"github.com/gormflake/gormflake/snowflake"
-	"github.com/gormflake/gormflake/sqltype"
+	"github.com/gormflake/gormflake/internal/router"
+	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
 )
+
+var advice = &plan.Advice{
+	Pin:     "Pin it to one database with gormflake.OnShard, or run it on each with gormflake.EachShard",
+	Each:    "Run it on each database with gormflake.EachShard",
+	All:     "let it visit all with the gormflake.AllShards scope",
+	Declare: "pass its model to AutoMigrate or gormflake.Check first",
+}
 
 // Config is what a router needs to know.
 type Config struct {
-	Cluster *shard.Cluster
-	Layout  snowflake.Layout
-	Store   string // the identity of the lease store, if there is one
+	topology.Config
 	Plans   *model.Registry
 	Catalog *catalog.Cache
 	// SingleDatabase keeps each transaction to one database.
 	SingleDatabase bool
+	// AllShards gives every statement that scope.
+	AllShards bool
 }
 
-// A Router routes the statements of one gorm.Open. It refers to databases by their index in the placement.
+// A Router routes the statements of one gorm.Open.
 type Router struct {
-	Config
-	*placement.Placement
-
-	dialect  dialect.Dialect
-	owners   [shard.Slots]int
-	shapes   sqlshape.Cache
-	prepared []func() *gorm.PreparedStmtDB // each database has its own statement cache
-
-	tables   atomic.Pointer[tableSet]
-	adopting chan struct{} // a lock on changes to tables, which a context can give up on
-	looked   sync.Map      // a name to when the records last had no such table
-	models   sync.Map      // *schema.Schema to its modelPlace
+	engine  *router.Router
+	plans   *model.Registry
+	catalog *catalog.Cache
+	root    *view
+	caches  statementCaches
+	models  sync.Map // *schema.Schema to its modelPlace
 }
 
 // New checks the cluster's placement records, and returns its router.
-func New(db *gorm.DB, c Config) (*Router, error) {
-	r := &Router{Config: c, dialect: dialect.Dialect(db.Dialector.Name()), owners: [shard.Slots]int(c.Cluster.Map().Owners())}
-	r.shapes.Dialect, r.adopting = r.dialect, make(chan struct{}, 1)
-	home, err := db.DB()
-	if err != nil {
+func New(ctx context.Context, db *gorm.DB, c Config) (r *Router, err error) {
+	r = &Router{plans: c.Plans, catalog: c.Catalog, caches: statementCaches{size: db.PrepareStmtMaxSize, life: db.PrepareStmtTTL}}
+	r.root = &view{router: r, Session: exec.Session{All: c.AllShards, SingleDatabase: c.SingleDatabase}}
+	if c.Home, err = db.DB(); err != nil {
 		return nil, fmt.Errorf("gormflake: sharding needs the home database's *sql.DB: %w", err)
 	}
-	ctx := db.Statement.Context
-	if err := r.checkDialects(ctx); err != nil {
-		return nil, err
-	}
-	r.Placement, err = placement.Open(ctx, placement.Config{Cluster: c.Cluster, Home: home, Dialect: r.dialect, Layout: c.Layout.String(), Store: c.Store})
-	if err != nil {
-		return nil, err
-	}
-	size, ttl := db.PrepareStmtMaxSize, db.PrepareStmtTTL
-	for _, d := range r.Databases {
-		r.prepared = append(r.prepared, sync.OnceValue(func() *gorm.PreparedStmtDB { return gorm.NewPreparedStmtDB(d.Pool, size, ttl) }))
-	}
-	return r, r.loadTables(ctx)
+	r.engine, err = router.Open(ctx, c.Config, advice)
+	return r, err
 }
 
-func (r *Router) checkDialects(ctx context.Context) error {
-	var shards []placement.Database
-	for n, pool := range r.Cluster.DBs() {
-		shards = append(shards, placement.Database{Number: n, Pool: pool})
+// Snapshot returns the cluster as it is now.
+func (r *Router) Snapshot() *topology.Snapshot { return r.engine.Snapshot() }
+
+// Serve makes the router a handle's pool.
+func (r *Router) Serve(db *gorm.DB) {
+	v := r.root
+	if db.PrepareStmt {
+		v = v.with(prepared)
 	}
-	err := placement.Each(shards, func(_ int, d placement.Database) error {
-		found, err := dialect.Detect(ctx, d.Pool)
-		if err == nil && found != r.dialect {
-			err = fmt.Errorf("it is %s, and the home database is %s: all must be of one kind", found, r.dialect)
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("gormflake: %w", err)
-	}
-	return nil
+	db.ConnPool, db.Statement.ConnPool = v, v
 }
 
-// Install makes the router db's pool. Creates are routed by Spread, which the create callbacks call.
-func (r *Router) Install(db *gorm.DB) error {
-	root := &view{router: r, pin: unpinned, prepared: db.PrepareStmt}
-	db.ConnPool, db.Statement.ConnPool = root, root
+// Register wraps GORM's SQL callbacks. Creates are routed by Spread, which the create callbacks call.
+func (r *Router) Register(db *gorm.DB) error {
 	c := db.Callback()
 	return errors.Join(
 		c.Query().Replace("gorm:query", r.wrap(r.joinedAssociation(c.Query().Get("gorm:query")))),
@@ -126,8 +106,9 @@ func (r *Router) wrap(next func(*gorm.DB)) func(*gorm.DB) {
 func (r *Router) wrapRow(next func(*gorm.DB)) func(*gorm.DB) {
 	wrapped := r.wrap(next)
 	return func(db *gorm.DB) {
-		if wrapped(db); db.Error != nil && !db.DryRun {
-			db.Statement.Dest = errorRow(db.Error)
+		wrapped(db)
+		if db.Error != nil && !db.DryRun {
+			db.Statement.Dest = exec.ErrorRow(db.Error)
 		}
 	}
 }
@@ -137,20 +118,9 @@ func runOn(db *gorm.DB, pool gorm.ConnPool, next func(*gorm.DB)) {
 	db.Statement.ConnPool = pool
 	next(db)
 	db.Statement.ConnPool = before
-}
-
-// viewFor returns the view for a statement, once its model is on record.
-func (r *Router) viewFor(stmt *gorm.Statement) (*view, error) {
-	v := r.viewOfStatement(stmt)
-	if stmt.Schema == nil || v.migrating {
-		return v, nil
+	if db.Error != nil && db.TranslateError {
+		db.Error = automigrate.TranslateCause(db.Dialector, db.Error)
 	}
-	place, err := r.learn(stmt.Context, v, stmt.Schema)
-	// A hook or a preload inherits the pin, but a model with no shard tag is still at home.
-	if err == nil && v.pin != unpinned && !place.sharded && stmt.SQL.Len() == 0 && stmt.Table == stmt.Schema.Table && r.table(stmt.Table) == nil {
-		v = v.with(func(v *view) { v.pin = unpinned })
-	}
-	return v, err
 }
 
 // preloading lets a Preload find its rows wherever they are: it asks by its parents' keys, which need not
@@ -161,39 +131,65 @@ func (r *Router) preloading(next func(*gorm.DB)) func(*gorm.DB) {
 			next(db)
 			return
 		}
-		v := r.viewOf(db.Statement.ConnPool).with(func(v *view) { v.pin, v.all, v.preload = unpinned, true, true })
+		v := r.viewOf(db.Statement.ConnPool).with(func(v *view) { v.Pinned, v.All, v.PerParent = nil, true, true })
 		runOn(db, v.pool(), next)
 	}
 }
 
-// AllowAll lets the statement visit every database.
-func (r *Router) AllowAll(stmt *gorm.Statement) {
-	stmt.ConnPool = r.viewOf(stmt.ConnPool).with(func(v *view) { v.all = true }).pool()
+// AllowAll lets a statement, and the rest of its chain, visit every database.
+func (r *Router) AllowAll(db *gorm.DB) {
+	config := *db.Config // other chains share it
+	db.Config = &config
+	r.change(db, func(v *view) { v.All = true })
 }
-
-// DatabaseOf returns the index of the database that holds an ID.
-func (r *Router) DatabaseOf(id sqltype.ID) int { return r.owners[shard.Slot(id)] }
 
 // Pin returns a session on one database.
-func (r *Router) Pin(db *gorm.DB, database int) *gorm.DB {
-	return r.session(db, func(v *view) { v.pin = database })
+func (r *Router) Pin(db *gorm.DB, d *topology.Database) *gorm.DB {
+	return r.session(db, func(v *view) { v.Pinned = d })
 }
 
-// session returns a session with a changed view. The view lives in the pool because that is all that the
-// generics API keeps of a session.
-func (r *Router) session(db *gorm.DB, change func(*view)) *gorm.DB {
+// session returns a session with a changed view.
+func (r *Router) session(db *gorm.DB, edit func(*view)) *gorm.DB {
 	tx := db.Session(&gorm.Session{Context: db.Statement.Context})
-	v := r.viewOf(tx.Statement.ConnPool).with(change)
-	if tx.Statement.ConnPool = v.pool(); v.tx == nil && v.foreign == nil {
-		tx.ConnPool = v // where a statement returns to after its own transaction
-	}
+	r.change(tx, edit)
 	return tx
+}
+
+// change edits the view of a handle that has a statement and a Config of its own. The view lives in the pool because
+// that is all that the generics API keeps of a session.
+func (r *Router) change(db *gorm.DB, edit func(*view)) {
+	v := r.viewOf(db.Statement.ConnPool).with(edit)
+	db.Statement.ConnPool = v.pool()
+	if v.Tx == nil && v.Foreign == nil {
+		db.ConnPool = v // where GORM starts again after a write, and for PrepareStmt
+	}
 }
 
 // Disconnect stands in for the router where the configuration has DryRun, so that no SQL is sent. A
 // session that turns DryRun off must not reach the home database unrouted.
 func Disconnect(db *gorm.DB) {
-	pool := sql.OpenDB(answerConn{&answer{err: errors.New("gormflake: a sharded database that was opened with DryRun cannot run statements")}})
+	pool := exec.Refusing(errors.New("gormflake: a sharded database that was opened with DryRun cannot run statements"))
 	db.ConnPool, db.Statement.ConnPool = pool, pool
 	db.SkipDefaultTransaction = true
+}
+
+// statementCaches give each database a cache of prepared statements. GORM's one goes by SQL text alone, and would send
+// every row to the database that first prepared it.
+type statementCaches struct {
+	size   int
+	life   time.Duration
+	caches sync.Map // *topology.Database to *gorm.PreparedStmtDB
+}
+
+// Prepared implements exec.Preparer.
+func (c *statementCaches) Prepared(d *topology.Database, tx *sql.Tx) exec.Conn {
+	stored, ok := c.caches.Load(d)
+	if !ok {
+		stored, _ = c.caches.LoadOrStore(d, sync.OnceValue(func() *gorm.PreparedStmtDB { return gorm.NewPreparedStmtDB(d.Pool, c.size, c.life) }))
+	}
+	cache := stored.(func() *gorm.PreparedStmtDB)()
+	if tx != nil {
+		return &gorm.PreparedStmtTX{Tx: tx, PreparedStmtDB: cache}
+	}
+	return cache
 }

@@ -11,20 +11,23 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/create"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
 // checkUpsert refuses an upsert that could move a row, or that could miss its stored twin in another
 // database and make a second row.
-func (v *view) checkUpsert(stmt *gorm.Statement, t *table, database int) error {
+func (v *view) checkUpsert(stmt *gorm.Statement, t *topology.Table, database *topology.Database) error {
 	upsert, ok := create.UpsertOf(stmt)
 	if !ok {
 		return nil
 	}
 	for _, a := range upsert.DoUpdates {
-		name := strings.ToLower(a.Column.Name)
+		name := a.Column.Name
 		from, _ := a.Value.(clause.Column)
-		if (name == t.key || name == t.id) && !strings.EqualFold(from.Name, name) {
-			return moveError(t, a.Column.Name)
+		if (t.Key.Is(name) || t.ID.Is(name)) && !strings.EqualFold(from.Name, name) {
+			return plan.WouldMove(t, a.Column.Name)
 		}
 	}
 
@@ -32,31 +35,30 @@ func (v *view) checkUpsert(stmt *gorm.Statement, t *table, database int) error {
 	// value which the plugin has just generated is met nowhere.
 	local := func(columns []string) bool {
 		return slices.ContainsFunc(columns, func(name string) bool {
-			lower := strings.ToLower(name)
-			return name != "" && (lower == t.key || lower == t.id || slices.Contains(upsert.Generated, name))
+			return t.Key.Is(name) || t.ID.Is(name) || slices.Contains(upsert.Generated, name)
 		})
 	}
 	refuse := func(columns []string) error {
 		return fmt.Errorf("%w: an upsert into %s can conflict on (%s), which lacks the shard key %s, so a stored row in another database would get a twin: find the row with the AllShards scope, or use a plain Create",
-			ErrWrongShard, t.Name, strings.Join(columns, ", "), t.Key.Name)
+			plan.ErrWrongShard, t.Name, strings.Join(columns, ", "), t.Key.Name)
 	}
 	targeted := len(upsert.Target) > 0
 	switch {
 	case targeted && !local(upsert.Target):
 		return refuse(upsert.Target)
-	case targeted && v.router.dialect != dialect.MySQL: // MySQL takes no target
+	case targeted && database.Dialect != dialect.MySQL: // MySQL takes no target
 		return nil
 	case upsert.ByKey:
 		return nil
 	}
 
-	conn, err := v.conn(database, true, false)
+	conn, err := v.with(unprepared).Conn(stmt.Context, database, txn.Writes)
 	if err != nil {
 		return err
 	}
 	table := catalog.TableOf(stmt)
 	table.Pool = conn
-	keys, err := v.router.Catalog.UniqueKeysForWrite(stmt.Context, table)
+	keys, err := v.router.catalog.UniqueKeysForWrite(stmt.Context, table)
 	for _, key := range keys {
 		if !local(key.Names()) && (upsert.OnConstraint == "" || upsert.OnConstraint == key.Name) {
 			return refuse(key.Names())

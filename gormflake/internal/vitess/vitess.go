@@ -42,7 +42,8 @@ func serverVersion(d gorm.Dialector) string {
 }
 
 // askForKeyspace mends the migrator's look-up of the current database. Vitess lists no keyspace in
-// information_schema, so every table would be taken for missing.
+// information_schema, so every table would be taken for missing. The driver offers no hook, so this knows its SQL, and
+// TestDriverAsksForItsDatabaseAsKnown fails when that changes.
 func askForKeyspace(db *gorm.DB) {
 	if stmt := db.Statement; strings.HasPrefix(stmt.SQL.String(), "SELECT SCHEMA_NAME from Information_schema.SCHEMATA ") {
 		stmt.SQL.Reset()

@@ -1,4 +1,4 @@
-package route
+package exec
 
 import (
 	"context"
@@ -6,10 +6,9 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
-	"reflect"
 )
 
-// An answer is a result set in memory. GORM wants a *sql.Rows, which only a driver can make, so an answer
+// An answer is a result set in memory. The fronts want a *sql.Rows, which only a driver can make, so an answer
 // is also a database/sql driver that has one connection and gives itself for any query.
 type answer struct {
 	columns []*sql.ColumnType
@@ -51,19 +50,23 @@ func concat(answers []answer) *answer {
 	return all
 }
 
-func errorRow(err error) *sql.Row {
-	return (&answer{err: err}).QueryRowContext(context.Background(), "")
+// Refusing returns a pool on which every statement fails with an error.
+func Refusing(err error) *sql.DB { return sql.OpenDB(answerConn{&answer{err: err}}) }
+
+// ErrorRow returns a row that has an error.
+func ErrorRow(err error) *sql.Row {
+	return (&answer{err: err}).row(context.Background())
 }
 
 // Closing a *sql.DB leaves the rows that are open readable, and ends its goroutine.
 
-func (a *answer) QueryContext(ctx context.Context, _ string, _ ...any) (*sql.Rows, error) {
+func (a *answer) replay(ctx context.Context) (*sql.Rows, error) {
 	db := sql.OpenDB(answerConn{a})
 	defer db.Close()
 	return db.QueryContext(ctx, "")
 }
 
-func (a *answer) QueryRowContext(ctx context.Context, _ string, _ ...any) *sql.Row {
+func (a *answer) row(ctx context.Context) *sql.Row {
 	db := sql.OpenDB(answerConn{a})
 	defer db.Close()
 	return db.QueryRowContext(ctx, "")
@@ -79,20 +82,12 @@ func (answerConn) Begin() (driver.Tx, error)                      { return nil, 
 func (answerConn) Close() error                                   { return nil }
 
 func (c answerConn) QueryContext(context.Context, string, []driver.NamedValue) (driver.Rows, error) {
-	return &answerRows{c.answer.columns, c.answer.rows}, nil
+	return &answerRows{ColumnTypes(c.answer.columns), c.answer.rows}, nil
 }
 
 type answerRows struct {
-	columns []*sql.ColumnType
-	left    [][]any
-}
-
-func (r *answerRows) Columns() []string {
-	names := make([]string, len(r.columns))
-	for i, column := range r.columns {
-		names[i] = column.Name()
-	}
-	return names
+	ColumnTypes
+	left [][]any
 }
 
 func (r *answerRows) Next(values []driver.Value) error {
@@ -106,7 +101,4 @@ func (r *answerRows) Next(values []driver.Value) error {
 	return nil
 }
 
-func (*answerRows) Close() error                              { return nil }
-func (r *answerRows) ColumnTypeScanType(i int) reflect.Type   { return r.columns[i].ScanType() }
-func (r *answerRows) ColumnTypeDatabaseTypeName(i int) string { return r.columns[i].DatabaseTypeName() }
-func (r *answerRows) ColumnTypeNullable(i int) (bool, bool)   { return r.columns[i].Nullable() }
+func (*answerRows) Close() error { return nil }

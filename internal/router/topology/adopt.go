@@ -1,4 +1,4 @@
-package placement
+package topology
 
 import (
 	"context"
@@ -8,141 +8,146 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
 // ErrNoTable says that a table to adopt is missing from a database.
-var ErrNoTable = errors.New("the table does not exist there: AutoMigrate creates it in every database")
+var ErrNoTable = errors.New("the table does not exist there: AutoMigrate, or CREATE TABLE under AllShards, creates it in every database")
 
-// Number returns the SQL for the column's value as an integer.
-func (c Column) Number(d dialect.Dialect) string {
-	switch {
-	case !c.Text:
-		return d.Quote(c.Name)
-	case d == dialect.MySQL:
-		return "CAST(" + d.Quote(c.Name) + " AS SIGNED)"
-	}
-	return "CAST(" + d.Quote(c.Name) + " AS BIGINT)"
-}
-
-func slotOf(number string) string { return fmt.Sprintf("(%s & %d)", number, shard.Slots-1) }
-
-// Slot returns the SQL for a row's slot. A child that has been detached from its parent goes by its own ID.
-func (t Table) Slot(d dialect.Dialect) string {
-	if t.ID.Name == "" {
-		return slotOf(t.Key.Number(d))
-	}
-	return slotOf("COALESCE(" + t.Key.Number(d) + ", " + t.ID.Number(d) + ")")
-}
-
-// IDSlot returns the SQL for the slot of a child's own ID.
-func (t Table) IDSlot(d dialect.Dialect) string { return slotOf(t.ID.Number(d)) }
-
-// MarkStrays records that a table has gained IDs that are not in their key's slot.
-func (p *Placement) MarkStrays(ctx context.Context, t Table) error {
-	t.Strays = true
-	return Each(p.Databases, func(_ int, d Database) error {
-		return d.exec(ctx, "UPDATE "+TableName+" SET body = ? WHERE name = ?", encode(t), tableEntry(t.Name))
-	})
-}
-
-// Adopt records a table as sharded, once a scan of every database has found each row in its place. It
-// returns the table with its floor, which is at least the one given.
-func (p *Placement) Adopt(ctx context.Context, t Table) (Table, error) {
+// adopt records a table as sharded, once a scan of every database has found each row in its place. It returns the
+// table with its floor, which is at least the one given.
+func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
 	var mu sync.Mutex
-	adopted := t
-	err := Each(p.Databases, func(_ int, d Database) error {
-		stray, found, err := p.scan(ctx, d, t)
+	adopted := want
+	err := Each(s.Databases(), func(_ int, d *Database) error {
+		var found Table
+		err := dialect.Transact(ctx, d.Pool, func(tx *sql.Tx) (err error) {
+			found, err = scan(ctx, tx, s, d, want)
+			return err
+		})
+		if err != nil {
+			if d.Number == Home && errors.Is(err, ErrNoTable) {
+				return nil
+			}
+			return err
+		}
 		mu.Lock()
 		defer mu.Unlock()
-		if found {
-			adopted.Floor, adopted.Strays = max(adopted.Floor, stray), true
-		}
-		return err
+		adopted.Key, adopted.ID = found.Key, found.ID
+		adopted.Floor, adopted.Strays = max(adopted.Floor, found.Floor), adopted.Strays || found.Strays
+		return nil
 	})
-	if err == nil {
-		err = Each(p.Databases, func(_ int, d Database) error { return d.complete(ctx, tableEntry(t.Name), encode(adopted)) })
-	}
 	if err != nil {
-		return t, fmt.Errorf("gormflake: adopting the table %s: %w", t.Name, err)
+		return want, err
 	}
-	return adopted, nil
+	adopted.Pending, adopted.Untyped = false, false
+	return adopted, Each(s.Databases(), func(_ int, d *Database) error { return d.complete(ctx, tableEntry(want.Name), encode(adopted)) })
 }
 
-// scan checks one database's rows, and returns the highest ID that is not in its key's slot.
-func (p *Placement) scan(ctx context.Context, d Database, t Table) (stray sqltype.ID, found bool, err error) {
-	owned := []string{"-1"}
-	for slot, owner := range p.Map.Owners() {
-		if owner == d.Number {
-			owned = append(owned, strconv.Itoa(slot))
-		}
-	}
+// scan checks one database's rows, and raises the table's floor to the highest ID that is not in its key's slot.
+func scan(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t Table) (Table, error) {
 	table := d.Dialect.QuoteTable(t.Name)
-	err = dialect.Transact(ctx, d.Pool, func(tx *sql.Tx) error {
-		var key sql.NullString
-		err := tx.QueryRowContext(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE COALESCE(%s, -2) NOT IN (%s) LIMIT 1",
-			d.Dialect.Quote(t.Key.Name), table, t.Slot(d.Dialect), strings.Join(owned, ","))).Scan(&key)
-		switch {
-		case err == nil && key.Valid:
-			return fmt.Errorf("%w: it has a row with %s = %s, which belongs in another database", ErrMismatch, t.Key.Name, key.String)
-		case err == nil:
-			return fmt.Errorf("%w: it has a row whose %s is NULL", ErrMismatch, t.Key.Name)
-		case !errors.Is(err, sql.ErrNoRows):
+	err := readTypes(ctx, tx, d.Dialect, &t)
+	if err == nil {
+		err = checkRows(ctx, tx, s, d, &t)
+	}
+	if dialect.IsMissingTable(err) {
+		return t, ErrNoTable
+	}
+	if err != nil || !t.HasID() {
+		return t, err
+	}
+	var highest sqltype.NullID
+	id := t.ID.Number(d.Dialect)
+	err = tx.QueryRowContext(ctx, fmt.Sprintf("SELECT MAX(%s) FROM %s WHERE %s <> %s", id, table, slotOf(id), t.Slot(d.Dialect))).Scan(&highest)
+	t.Floor, t.Strays = max(t.Floor, highest.ID), t.Strays || highest.Valid
+	return t, err
+}
+
+// readTypes finds out which columns of an untyped table are text.
+func readTypes(ctx context.Context, tx *sql.Tx, d dialect.Dialect, t *Table) error {
+	for _, column := range []*Column{&t.Key, &t.ID} {
+		if !t.Untyped || column.Name == "" {
+			continue
+		}
+		rows, err := tx.QueryContext(ctx, "SELECT t."+d.Quote(column.Name)+" FROM "+d.QuoteTable(t.Name)+" t WHERE 1 = 0")
+		if err != nil {
 			return err
-		case t.ID.Name == "":
+		}
+		types, err := rows.ColumnTypes()
+		if err := errors.Join(err, rows.Close()); err != nil {
+			return err
+		}
+		name := strings.ToUpper(types[0].DatabaseTypeName())
+		column.Text = strings.Contains(name, "CHAR") || strings.Contains(name, "TEXT")
+	}
+	return nil
+}
+
+func checkRows(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t *Table) error {
+	owned := []string{"-1"}
+	for slot := range s.SlotsOf(d).All {
+		owned = append(owned, strconv.Itoa(slot))
+	}
+	var key sql.NullString
+	err := tx.QueryRowContext(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE COALESCE(%s, -2) NOT IN (%s) LIMIT 1",
+		d.Dialect.Quote(t.Key.Name), d.Dialect.QuoteTable(t.Name), t.Slot(d.Dialect), strings.Join(owned, ","))).Scan(&key)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return nil
+	case err != nil:
+		return err
+	case key.Valid:
+		return fmt.Errorf("%w: it has a row with %s = %s, which belongs in another database", ErrMismatch, t.Key.Name, key.String)
+	}
+	return fmt.Errorf("%w: it has a row whose %s is NULL", ErrMismatch, t.Key.Name)
+}
+
+// isGone reports whether every shard lacks a table.
+func isGone(ctx context.Context, s *Snapshot, t *Table) (bool, error) {
+	var found atomic.Bool
+	err := Each(s.Shards, func(_ int, d *Database) error {
+		err := d.exec(ctx, nil, "SELECT 1 FROM "+d.Dialect.QuoteTable(t.Name)+" WHERE 1 = 0")
+		if dialect.IsMissingTable(err) {
 			return nil
 		}
-		var highest sqltype.NullID
-		id := t.ID.Number(d.Dialect)
-		err = tx.QueryRowContext(ctx, fmt.Sprintf("SELECT MAX(%s) FROM %s WHERE %s <> %s", id, table, slotOf(id), t.Slot(d.Dialect))).Scan(&highest)
-		stray, found = highest.ID, highest.Valid
+		found.Store(true)
 		return err
 	})
-	if dialect.IsMissingTable(err) {
-		if err = ErrNoTable; d.Number == Home {
-			err = nil
-		}
-	}
-	return stray, found, err
+	return !found.Load(), err
 }
 
-// Forget removes a dropped table from the records.
-func (p *Placement) Forget(ctx context.Context, table string) error {
-	return Each(p.Databases, func(_ int, d Database) error {
-		return d.exec(ctx, "DELETE FROM "+TableName+" WHERE name = ?", tableEntry(table))
+// listUnclaimed marks the tables of one shard that is not the home database. Where the two are on different servers,
+// that includes the shard's other schemas.
+func listUnclaimed(ctx context.Context, s *Snapshot, tables *Tables) error {
+	other := s.Shards[0]
+	if other == s.Home {
+		other = s.Shards[len(s.Shards)-1]
+	}
+	if other == s.Home {
+		return nil
+	}
+	query := "SELECT 'main', name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite_%'"
+	if other.Dialect != dialect.SQLite {
+		query = "SELECT table_schema, table_name FROM information_schema.tables"
+		if other.server == s.Home.server {
+			query += " WHERE table_schema = " + map[dialect.Dialect]string{dialect.MySQL: "DATABASE()", dialect.Postgres: "current_schema()"}[other.Dialect]
+		}
+	}
+	return eachInTime(ctx, []*Database{other}, func(ctx context.Context, _ int, d *Database) error {
+		rows, err := texts(ctx, d.Pool, query)
+		for _, row := range rows {
+			schema, name := strings.ToLower(row[0]), strings.ToLower(row[1])
+			if len(d.schemas) > 0 && schema == d.schemas[0] {
+				schema = ""
+			}
+			if !strings.HasPrefix(name, "gormflake_") {
+				tables.unclaimed[[2]string{schema, name}] = true
+			}
+		}
+		return err
 	})
-}
-
-// ShardTables returns the names of all tables in one shard that is not the home database.
-func (p *Placement) ShardTables(ctx context.Context) ([]string, error) {
-	other := p.Databases[0]
-	if p.Home == 0 {
-		if other = p.Databases[len(p.Databases)-1]; other.Number == 0 {
-			return nil, nil
-		}
-	}
-	query := map[dialect.Dialect]string{
-		dialect.MySQL:    "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()",
-		dialect.Postgres: "SELECT table_name FROM information_schema.tables WHERE table_schema = current_schema()",
-		dialect.SQLite:   "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite_%'",
-	}[other.Dialect]
-	rows, err := other.Pool.QueryContext(ctx, query)
-	if err != nil {
-		return nil, other.Blame(err)
-	}
-	defer rows.Close()
-	var names []string
-	for rows.Next() {
-		var name string
-		if err := rows.Scan(&name); err != nil {
-			return nil, other.Blame(err)
-		}
-		if !strings.HasPrefix(name, "gormflake_") {
-			names = append(names, name)
-		}
-	}
-	return names, other.Blame(rows.Err())
 }

@@ -1,4 +1,4 @@
-package placement
+package topology
 
 import (
 	"context"
@@ -7,16 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/sqltype"
 )
-
-// Parallel is how many databases are asked at once.
-const Parallel = 16
 
 // ErrMismatch says that the databases are not the ones, or not in the order, that their records describe.
 var ErrMismatch = errors.New("gormflake: the databases do not match their placement record")
@@ -25,53 +23,100 @@ var ErrMismatch = errors.New("gormflake: the databases do not match their placem
 type Config struct {
 	Cluster *shard.Cluster
 	Home    *sql.DB
-	Dialect dialect.Dialect
-	Layout  string
-	Store   string // the identity of the lease store, or "" for a fixed node
+	// Layout is that of the IDs. With AnyLayout it counts only for a new cluster.
+	Layout    snowflake.Layout
+	AnyLayout bool
+	// Store is the identity of the lease store, or "" if this process takes no lease.
+	Store string
 }
 
-// A Placement is a cluster whose records have been checked.
-type Placement struct {
-	Map *shard.Map
-	// Databases are the shards in order, and then the home database if it is none of them.
-	Databases []Database
-	// Home is the home database's index in Databases.
-	Home int
-	// Tables are the sharded tables that were on record at the start.
-	Tables []Table
+// An opening is a cluster whose records are being checked.
+type opening struct {
+	Config
+	// Databases are the shards in order, and then the home database until it is found to be one of them.
+	Databases []*Database
+	shards    int
+	home      *Database
+	tables    []Table
 }
 
 // Open checks the records against the configuration. If the cluster is new, it writes them.
-func Open(ctx context.Context, c Config) (*Placement, error) {
-	p := &Placement{Map: c.Cluster.Map()}
-	for n, pool := range append(c.Cluster.DBs(), c.Home) {
-		p.Databases = append(p.Databases, Database{n, pool, c.Dialect})
+func Open(ctx context.Context, c Config) (*Cluster, error) {
+	p := &opening{Config: c, shards: c.Cluster.Map().Databases(), home: &Database{Name: HomeName, Number: Home, Pool: c.Home}}
+	for n, pool := range c.Cluster.DBs() {
+		p.Databases = append(p.Databases, &Database{Name: strconv.Itoa(n), Number: n, Pool: pool})
 	}
-	p.Home = p.Map.Databases()
-	p.Databases[p.Home].Number = Home
-	want := cluster{Generation: 1, Layout: c.Layout, Owners: p.Map.Owners()}
+	p.Databases = append(p.Databases, p.home)
+	if err := p.describe(ctx); err != nil {
+		return nil, fmt.Errorf("gormflake: %w", err)
+	}
+	if err := p.settle(ctx); err != nil {
+		return nil, err
+	}
+
+	s := newSnapshot(p.Databases[:p.shards], p.home, c.Cluster.Map().Owners())
+	var paths [][]string
+	for _, d := range s.Shards {
+		paths = append(paths, d.schemas)
+	}
+	s.Tables = NewTables(paths)
+	for _, schema := range s.Home.schemas {
+		s.Tables.searched[schema] = true
+	}
+	if err := listUnclaimed(ctx, s, s.Tables); err != nil {
+		return nil, fmt.Errorf("gormflake: listing the tables: %w", err)
+	}
+	for _, t := range p.tables {
+		s.Tables.put(t)
+	}
+	opened := &Cluster{changing: make(chan struct{}, 1), floor: lowestFloor(c.Layout)}
+	opened.current.Store(s)
+	return opened, nil
+}
+
+// lowestFloor covers the layout's first hour, which is more than any counter reaches. Rows from before a
+// migration are then found even if they are loaded after their table was adopted.
+func lowestFloor(layout snowflake.Layout) sqltype.ID {
+	_, last := layout.Range(layout.Epoch, layout.Epoch.Add(min(time.Hour, time.Since(layout.Epoch)/2)))
+	return last
+}
+
+func (p *opening) describe(ctx context.Context) error {
+	if err := eachInTime(ctx, p.Databases, func(ctx context.Context, _ int, d *Database) error { return d.describe(ctx) }); err != nil {
+		return err
+	}
+	for _, d := range p.Databases {
+		if d.Dialect != p.home.Dialect {
+			return d.Blame(fmt.Errorf("it is %s, and the home database is %s: all must be of one kind", d.Dialect, p.home.Dialect))
+		}
+	}
+	return nil
+}
+
+func (p *opening) settle(ctx context.Context) error {
+	want := cluster{Generation: 1, Layout: p.Layout.String(), Owners: p.Cluster.Map().Owners()}
 
 	// Another process may be setting the same cluster up, which a second look shows.
 	var err error
 	for range 3 {
 		var found []entries
 		if found, err = p.readAll(ctx); err != nil {
-			return nil, err
+			return err
 		}
 		if !slices.ContainsFunc(found, entries.settled) {
 			if err := p.propose(ctx, want); err != nil {
-				return nil, err
+				return err
 			}
 			if found, err = p.readAll(ctx); err != nil {
-				return nil, err
+				return err
 			}
 		}
 		var records []cluster
 		if records, err = p.verify(want, found); err == nil {
-			return p, p.activate(ctx, c, records, found)
+			return p.activate(ctx, records, found)
 		}
 	}
-	return nil, err
+	return err
 }
 
 func (e entries) settled() bool {
@@ -79,30 +124,9 @@ func (e entries) settled() bool {
 	return e[clusterEntry] != "" && (err != nil || record.State != pending)
 }
 
-// Each calls do for some databases, several at a time. Its error names the first that failed.
-func Each(databases []Database, do func(i int, d Database) error) error {
-	var group errgroup.Group
-	group.SetLimit(Parallel)
-	for i, d := range databases {
-		group.Go(func() error { return d.Blame(do(i, d)) })
-	}
-	return group.Wait()
-}
-
-// Blame adds the database's number to an error.
-func (d Database) Blame(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &shard.DatabaseError{Database: d.Number, Err: err}
-}
-
-// Shards returns the databases that own slots.
-func (p *Placement) Shards() []Database { return p.Databases[:p.Map.Databases()] }
-
-func (p *Placement) readAll(ctx context.Context) ([]entries, error) {
+func (p *opening) readAll(ctx context.Context) ([]entries, error) {
 	found := make([]entries, len(p.Databases))
-	err := Each(p.Databases, func(i int, d Database) (err error) {
+	err := eachInTime(ctx, p.Databases, func(ctx context.Context, i int, d *Database) (err error) {
 		found[i], err = d.read(ctx)
 		return err
 	})
@@ -113,9 +137,9 @@ func (p *Placement) readAll(ctx context.Context) ([]entries, error) {
 }
 
 // propose writes pending records. No row depends on those yet, so a corrected configuration replaces them.
-func (p *Placement) propose(ctx context.Context, want cluster) error {
+func (p *opening) propose(ctx context.Context, want cluster) error {
 	want.ID, want.State = rand.Text(), pending
-	write := func(_ int, d Database) error {
+	write := func(ctx context.Context, _ int, d *Database) error {
 		found, err := d.read(ctx)
 		if err != nil {
 			return err
@@ -125,7 +149,7 @@ func (p *Placement) propose(ctx context.Context, want cluster) error {
 		if d.Number == 0 && old.ID != "" {
 			want.ID = old.ID
 		}
-		if found.settled() || d.Number == Home && old.ID == want.ID && old.Database < len(p.Shards()) {
+		if found.settled() || d.Number == Home && old.ID == want.ID && old.Database < p.shards {
 			return nil
 		}
 		next := want
@@ -133,20 +157,23 @@ func (p *Placement) propose(ctx context.Context, want cluster) error {
 		return d.put(ctx, clusterEntry, found[clusterEntry], encode(next))
 	}
 	// The second write to database 0 learns the name from whichever process won the first.
-	for _, group := range [][]Database{p.Databases[:1], p.Databases[:1], p.Shards()[1:], p.Databases[p.Home:]} {
-		if err := Each(group, write); err != nil {
+	for _, group := range [][]*Database{p.Databases[:1], p.Databases[:1], p.Databases[1:p.shards], {p.home}} {
+		if err := eachInTime(ctx, group, write); err != nil {
 			return fmt.Errorf("gormflake: writing the placement records: %w", err)
 		}
 	}
 	return nil
 }
 
-func (p *Placement) verify(want cluster, found []entries) ([]cluster, error) {
+func (p *opening) verify(want cluster, found []entries) ([]cluster, error) {
 	records := make([]cluster, len(found))
 	for i, d := range p.Databases {
 		err := errors.New("it has no record, and others do: it is not one of the cluster's databases")
 		if body := found[i][clusterEntry]; body != "" {
 			if records[i], err = decode[cluster](body); err == nil {
+				if p.AnyLayout {
+					want.Layout = records[0].Layout
+				}
 				err = records[i].check(want, d.Number, records[0].ID)
 			}
 		}
@@ -180,9 +207,9 @@ func (r cluster) check(want cluster, number int, id string) error {
 }
 
 // activate finishes a set-up, and loads the tables.
-func (p *Placement) activate(ctx context.Context, c Config, records []cluster, found []entries) error {
-	if n := records[p.Home].Database; n != Home {
-		p.Databases, p.Home = p.Shards(), n
+func (p *opening) activate(ctx context.Context, records []cluster, found []entries) error {
+	if n := records[p.shards].Database; n != Home {
+		p.Databases, p.home = p.Databases[:p.shards], p.Databases[n]
 	}
 	tables := map[string]Table{}
 	for i, d := range p.Databases {
@@ -195,16 +222,16 @@ func (p *Placement) activate(ctx context.Context, c Config, records []cluster, f
 				tables[name] = t
 			}
 		}
-		if store := found[i][storeEntry]; store != "" && c.Store != "" && store != c.Store {
+		if store := found[i][storeEntry]; store != "" && p.Store != "" && store != p.Store {
 			return fmt.Errorf("%w: %w", ErrMismatch, d.Blame(fmt.Errorf("its IDs come from the lease store %s, and this process leases from %s, so they could repeat. "+
-				"If the store was replaced on purpose, stop every writer and run in each database: DELETE FROM %s WHERE name = '%s'", store, c.Store, TableName, storeEntry)))
+				"If the store was replaced on purpose, stop every writer and run in each database: DELETE FROM %s WHERE name = '%s'", store, p.Store, TableName, storeEntry)))
 		}
 	}
 	for _, t := range tables {
-		p.Tables = append(p.Tables, t)
+		p.tables = append(p.tables, t)
 	}
 
-	err := Each(p.Databases, func(i int, d Database) error {
+	err := eachInTime(ctx, p.Databases, func(ctx context.Context, i int, d *Database) error {
 		records[i].State = active
 		if !found[i].settled() {
 			if err := d.put(ctx, clusterEntry, found[i][clusterEntry], encode(records[i])); err != nil {
@@ -214,8 +241,8 @@ func (p *Placement) activate(ctx context.Context, c Config, records []cluster, f
 				return errors.Join(err, errors.New("another process is setting it up differently"))
 			}
 		}
-		missing := entries{storeEntry: c.Store}
-		for _, t := range p.Tables {
+		missing := entries{storeEntry: p.Store}
+		for _, t := range p.tables {
 			missing[tableEntry(t.Name)] = encode(t)
 		}
 		for name, body := range missing {

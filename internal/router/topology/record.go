@@ -1,16 +1,16 @@
-// Package placement keeps, in each database of a cluster, a record of what belongs there. A deploy whose
-// databases are in another order then fails at its start, instead of scattering rows.
-package placement
+package topology
 
 import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/sqltype"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 )
 
 const (
@@ -24,11 +24,12 @@ const (
 	storeEntry   = "lease_store"
 	tablePrefix  = "table:"
 
+	insertEntry = "INSERT INTO " + TableName + " (name, format, body) VALUES (?, ?, ?)"
 	createTable = "CREATE TABLE IF NOT EXISTS " + TableName + " (name VARCHAR(191) NOT NULL PRIMARY KEY, format INT NOT NULL, body TEXT NOT NULL)"
-
-	// Home is the number of a home database that is no shard.
-	Home = -1
 )
+
+// ErrNewer says that a later release has written the record.
+var ErrNewer = errors.New("upgrade gormflake")
 
 // The states of a cluster entry. No row is written until every database is active.
 const (
@@ -48,36 +49,10 @@ type cluster struct {
 	Owners     []int  `json:"owners"`
 }
 
-// A Column is a column that says where a row is.
-type Column struct {
-	Name string `json:"name"`
-	Text bool   `json:"text,omitempty"` // it holds IDs in decimal
-}
-
-// A Table is the entry of a sharded table.
-type Table struct {
-	Name string `json:"name"`
-	// Key is the column whose slot places a row.
-	Key Column `json:"key"`
-	// ID is a child's own key, which is generated in Key's slot. Other tables have none.
-	ID Column `json:"id,omitzero"`
-	// Floor is the highest ID that may be in another slot than its Key.
-	Floor sqltype.ID `json:"floor,omitempty"`
-	// Strays is true if such IDs were found when the table was adopted.
-	Strays bool `json:"strays,omitempty"`
-}
-
-// A Database is one database of a cluster.
-type Database struct {
-	Number  int
-	Pool    *sql.DB
-	Dialect dialect.Dialect
-}
-
 // entries are the bodies of a database's entries, by name.
 type entries map[string]string
 
-func (d Database) read(ctx context.Context) (entries, error) {
+func (d *Database) read(ctx context.Context) (entries, error) {
 	found := entries{}
 	err := dialect.Transact(ctx, d.Pool, func(tx *sql.Tx) error {
 		rows, err := tx.QueryContext(ctx, "SELECT name, format, body FROM "+TableName)
@@ -92,7 +67,7 @@ func (d Database) read(ctx context.Context) (entries, error) {
 				return err
 			}
 			if version > format {
-				return fmt.Errorf("its placement record has format %d, and this release reads up to %d: upgrade gormflake", version, format)
+				return fmt.Errorf("its placement record has format %d, and this release reads up to %d: %w", version, format, ErrNewer)
 			}
 			found[name] = body
 		}
@@ -104,32 +79,33 @@ func (d Database) read(ctx context.Context) (entries, error) {
 	return found, err
 }
 
-func (d Database) exec(ctx context.Context, query string, args ...any) error {
-	return dialect.Transact(ctx, d.Pool, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, d.Dialect.Bind(query), args...)
+func (d *Database) bind(query string) string { return sqlparse.Bind(d.Dialect, query) }
+
+func (d *Database) exec(ctx context.Context, held Querier, query string, args ...any) error {
+	return d.within(ctx, held, func(q Querier) error {
+		_, err := q.ExecContext(ctx, d.bind(query), args...)
 		return err
 	})
 }
 
 // put writes an entry if its body is still old, where "" means that there is none. The caller reads the
 // record again to learn who won a race.
-func (d Database) put(ctx context.Context, name, old, body string) error {
+func (d *Database) put(ctx context.Context, name, old, body string) error {
 	if old == body {
 		return nil
 	}
 	if old != "" {
-		return d.exec(ctx, "UPDATE "+TableName+" SET body = ? WHERE name = ? AND body = ?", body, name, old)
+		return d.exec(ctx, nil, "UPDATE "+TableName+" SET body = ? WHERE name = ? AND body = ?", body, name, old)
 	}
-	const insert = "INSERT INTO " + TableName + " (name, format, body) VALUES (?, ?, ?)"
-	err := d.exec(ctx, insert, name, format, body)
+	err := d.exec(ctx, nil, insertEntry, name, format, body)
 	if dialect.IsMissingTable(err) {
 		create := createTable
 		if d.Dialect == dialect.MySQL {
 			create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
 		}
 		// PostgreSQL can fail the loser of a race to create the table, so the insert has the last word.
-		createErr := d.exec(ctx, create)
-		if err = d.exec(ctx, insert, name, format, body); dialect.IsMissingTable(err) && createErr != nil {
+		createErr := d.exec(ctx, nil, create)
+		if err = d.exec(ctx, nil, insertEntry, name, format, body); dialect.IsMissingTable(err) && createErr != nil {
 			return fmt.Errorf("creating %s: %w", TableName, createErr)
 		}
 	}
@@ -140,7 +116,7 @@ func (d Database) put(ctx context.Context, name, old, body string) error {
 }
 
 // complete adds an entry that an account which may only read can do without.
-func (d Database) complete(ctx context.Context, name, body string) error {
+func (d *Database) complete(ctx context.Context, name, body string) error {
 	if err := d.put(ctx, name, "", body); !dialect.IsDenied(err) {
 		return err
 	}
@@ -161,15 +137,6 @@ func decode[T cluster | Table](body string) (entry T, err error) {
 
 func tableEntry(name string) string { return tablePrefix + strings.ToLower(name) }
 
-// Tables returns the sharded tables that a database's record lists.
-func (d Database) Tables(ctx context.Context) ([]Table, error) {
-	found, err := d.read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return found.tables()
-}
-
 func (e entries) tables() ([]Table, error) {
 	var tables []Table
 	for name, body := range e {
@@ -184,11 +151,21 @@ func (e entries) tables() ([]Table, error) {
 	return tables, nil
 }
 
-// VindexColumn returns the column by which Vitess should place the table. A child's own ID is in its
-// parent's slot, and Vitess refuses to update the column, which GORM's Save would do to the parent's key.
-func (t Table) VindexColumn() string {
-	if t.ID.Name == "" || t.Strays {
-		return t.Key.Name
+// Peek returns the sharded tables of the cluster that a database belongs to, for a process that was not given the
+// shards. It returns nil if there is no cluster, or this is its only database.
+func Peek(ctx context.Context, pool *sql.DB, kind dialect.Dialect) (*Tables, error) {
+	d := &Database{Name: HomeName, Number: Home, Pool: pool, Dialect: kind}
+	found, err := d.read(ctx)
+	if err != nil || !found.settled() {
+		return nil, err
 	}
-	return t.ID.Name
+	record, err := decode[cluster](found[clusterEntry])
+	if err != nil || record.Database == 0 && !slices.ContainsFunc(record.Owners, func(owner int) bool { return owner != 0 }) {
+		return nil, err
+	}
+	if err := d.describe(ctx); err != nil {
+		return nil, err
+	}
+	listed, err := found.tables()
+	return NewTables([][]string{d.schemas}, listed...), err
 }

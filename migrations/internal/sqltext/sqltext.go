@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 )
 
 // Quote returns an identifier in backticks.
@@ -29,24 +30,20 @@ type Token struct {
 // Is reports whether the token is this keyword or symbol.
 func (t Token) Is(text string) bool { return !t.Quoted && t.Text == text }
 
-var tokenSyntax = regexp.MustCompile("(?s)/\\*.*?\\*/|(?:--\\s|#)[^\n]*|`(?:[^`]|``)*`" + `|'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*"|[\w$[:^ascii:]]+|\S`)
-
 // Tokens is a run of tokens.
 type Tokens []Token
 
 // Tokenize splits SQL, and drops its comments.
 func Tokenize(sql string) Tokens {
 	var tokens Tokens
-	for _, at := range tokenSyntax.FindAllStringIndex(sql, -1) {
-		text := sql[at[0]:at[1]]
-		t := Token{Text: strings.ToLower(text), Start: at[0], End: at[1]}
-		switch {
-		case strings.HasPrefix(text, "/*"), strings.HasPrefix(text, "--"), text[0] == '#':
-			continue
-		case text[0] == '`' && len(text) > 1:
-			t.Text, t.Quoted = strings.ReplaceAll(t.Text[1:len(t.Text)-1], "``", "`"), true
+	for _, t := range sqlparse.Tokens(dialect.MySQL, sql) {
+		token := Token{Text: t.Value, Quoted: t.Kind == sqlparse.QuotedToken, Start: t.Start, End: t.End}
+		if t.Kind == sqlparse.StringToken || t.Kind == sqlparse.MarkToken {
+			token.Text = strings.ToLower(sql[t.Start:t.End])
+		} else if t.Is(":=") { // in a SET the two are one
+			token.Text = "="
 		}
-		tokens = append(tokens, t)
+		tokens = append(tokens, token)
 	}
 	return tokens
 }

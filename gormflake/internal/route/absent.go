@@ -1,0 +1,109 @@
+package route
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// absentShards refuses writes to sharded tables in a process that was started without its shards. Such a write would
+// put every row in the one database, or miss the rows of the others.
+type absentShards struct {
+	tables *topology.Tables
+	cache  plan.Cache
+	plans  *model.Registry
+}
+
+// WatchAbsentShards reads the placement record of a database that was given no shards. If that says it has some, writes to
+// their tables are refused from then on.
+func WatchAbsentShards(ctx context.Context, db *gorm.DB, plans *model.Registry) error {
+	kind := dialect.Dialect(db.Dialector.Name())
+	pool, err := db.DB()
+	if err != nil || !kind.Known() {
+		return nil //nolint:nilerr // then it is no database of a cluster
+	}
+	tables, err := topology.Peek(ctx, pool, kind)
+	if errors.Is(err, topology.ErrNewer) {
+		return fmt.Errorf("gormflake: %w", err)
+	}
+	if tables == nil {
+		return nil // most databases have no record, and say so in many ways
+	}
+	a := &absentShards{tables: tables, cache: plan.Cache{Dialect: kind, Advice: advice}, plans: plans}
+	c := db.Callback()
+	return errors.Join(
+		c.Create().Replace("gorm:create", a.wrap(c.Create().Get("gorm:create"))),
+		c.Query().Replace("gorm:query", a.wrap(c.Query().Get("gorm:query"))),
+		c.Update().Replace("gorm:update", a.wrap(c.Update().Get("gorm:update"))),
+		c.Delete().Replace("gorm:delete", a.wrap(c.Delete().Get("gorm:delete"))),
+		c.Row().Replace("gorm:row", a.wrap(c.Row().Get("gorm:row"))),
+		c.Raw().Replace("gorm:raw", a.wrap(c.Raw().Get("gorm:raw"))),
+	)
+}
+
+func (a *absentShards) wrap(next func(*gorm.DB)) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		if db.DryRun {
+			next(db)
+			return
+		}
+		runOn(db, readOnlyPool{db.Statement.ConnPool, a, db.Statement}, next)
+	}
+}
+
+func (a *absentShards) check(stmt *gorm.Statement, text string) error {
+	p := a.cache.Plan(text, a.tables)
+	if _, other := p.Statement.Body.(sqlparse.Other); other || !p.Writes {
+		return nil
+	}
+	var table string
+	if p.Table != nil {
+		table = p.Table.Name
+	} else if s := stmt.Schema; s != nil && stmt.Table == s.Table && stmt.TableExpr == nil {
+		if _, sharded, _ := Describe(a.plans, s, s.Table); sharded {
+			table = s.Table
+		}
+	}
+	if table == "" {
+		return nil
+	}
+	return fmt.Errorf("%w (%w): %s is sharded, and this process was started without the shards: give it gormflake.WithShards", plan.ErrWrongShard, topology.ErrMismatch, table)
+}
+
+// A readOnlyPool lets no write to a sharded table through.
+type readOnlyPool struct {
+	gorm.ConnPool
+	absent *absentShards
+	stmt   *gorm.Statement
+}
+
+func (p readOnlyPool) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
+	if err := p.absent.check(p.stmt, text); err != nil {
+		return nil, err
+	}
+	return p.ConnPool.ExecContext(ctx, text, args...)
+}
+
+func (p readOnlyPool) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
+	if err := p.absent.check(p.stmt, text); err != nil {
+		return nil, err
+	}
+	return p.ConnPool.QueryContext(ctx, text, args...)
+}
+
+func (p readOnlyPool) QueryRowContext(ctx context.Context, text string, args ...any) *sql.Row {
+	if err := p.absent.check(p.stmt, text); err != nil {
+		return exec.ErrorRow(err)
+	}
+	return p.ConnPool.QueryRowContext(ctx, text, args...)
+}

@@ -1,0 +1,140 @@
+package route
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// table returns the sharded table of this name, which may have a schema, or nil.
+func (r *Router) table(name string) *topology.Table {
+	if t, match := r.Snapshot().Tables.Named(name); match == topology.Sharded {
+		return t
+	}
+	return nil
+}
+
+// nameOf returns "table" or "schema.table" for a name as SQL writes it.
+func (r *Router) nameOf(quoted string) string {
+	schema, table, _ := sqlparse.SplitName(r.Snapshot().Home.Dialect, quoted)
+	if schema == "" {
+		return table
+	}
+	return schema + "." + table
+}
+
+// A modelPlace is what the router has learnt of a model.
+type modelPlace struct{ sharded bool }
+
+// viewFor returns the view for a statement, once its model is on record.
+func (r *Router) viewFor(stmt *gorm.Statement) (*view, error) {
+	v := r.viewOfStatement(stmt)
+	s := stmt.Schema
+	if s == nil || v.unread {
+		return v, nil
+	}
+	stored, known := r.models.Load(s)
+	place, _ := stored.(modelPlace)
+	if !known {
+		if !r.isAbout(stmt, s) {
+			return v, nil
+		}
+		var err error
+		place, err = r.learn(stmt.Context, v, s)
+		// The engine knows which statements need a pending table to exist.
+		if err != nil && !errors.Is(err, topology.ErrNoTable) {
+			return nil, err
+		}
+		place.sharded = place.sharded || err != nil
+	}
+	// A hook or a preload inherits the pin, but a model with no shard tag is still at home.
+	if v.Pinned != nil && !place.sharded && stmt.SQL.Len() == 0 && stmt.TableExpr == nil && stmt.Table == s.Table && r.table(s.Table) == nil {
+		v = v.with(func(v *view) { v.Pinned = nil })
+	}
+	return v, nil
+}
+
+// isAbout reports whether a statement's schema is that of a table which it uses. GORM also makes one for a struct that
+// only receives the result, and that may embed models.
+func (r *Router) isAbout(stmt *gorm.Statement, s *schema.Schema) bool {
+	if _, err := r.plans.Of(s); err != nil && r.table(s.Table) != nil {
+		return false // it has taken its table's name from one of several models
+	}
+	text := stmt.SQL.String()
+	if text == "" && stmt.TableExpr == nil {
+		return stmt.Table == s.Table
+	}
+	if text == "" {
+		text = "SELECT 1 FROM " + stmt.TableExpr.SQL
+	}
+	own := strings.ToLower(s.Table[strings.LastIndexByte(s.Table, '.')+1:])
+	return slices.ContainsFunc(r.engine.Plan(text).Statement.Tables, func(t sqlparse.TableName) bool { return t.Name == own })
+}
+
+// learn puts a model's table on record if it is sharded, and with it those of the models that it refers
+// to: later they may come up in a transaction that already holds the connections that adoption needs.
+func (r *Router) learn(ctx context.Context, v *view, s *schema.Schema) (modelPlace, error) {
+	if place, ok := r.models.Load(s); ok {
+		return place.(modelPlace), nil
+	}
+	sharded, err := r.claim(ctx, v, s, s.Table)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("%w (pass the model to AutoMigrate or gormflake.Check at start-up)", err)
+	}
+	if err != nil {
+		return modelPlace{}, err
+	}
+	r.models.Store(s, modelPlace{sharded})
+	for _, relation := range relationsOf(s) {
+		for _, related := range []*schema.Schema{relation.FieldSchema, relation.JoinTable} {
+			if related != nil {
+				_, _ = r.learn(ctx, v, related) // its error belongs to a statement that uses it
+			}
+		}
+	}
+	return modelPlace{sharded}, nil
+}
+
+// Claim checks a model against the records, and adopts its table if it is sharded and new. It returns
+// the databases that have the table.
+func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*topology.Database, error) {
+	_, err := r.claim(ctx, r.root, s, s.Table)
+	if r.table(s.Table) != nil {
+		return r.Snapshot().Shards, err
+	}
+	return []*topology.Database{r.Snapshot().Home}, err
+}
+
+// claim tells the engine where a model says that a table belongs.
+func (r *Router) claim(ctx context.Context, v *view, s *schema.Schema, name string) (sharded bool, err error) {
+	want, sharded, err := Describe(r.plans, s, name)
+	if err != nil {
+		return false, err
+	}
+	if known := r.table(name); sharded && known != nil && known.Pending && v.Made(known) {
+		return true, nil
+	}
+	ctx, cancel := v.Aside(ctx)
+	defer cancel()
+	if !sharded {
+		return false, r.engine.Disown(ctx, name)
+	}
+	_, err = r.engine.Claim(ctx, want)
+	return true, err
+}
+
+// Recorded returns a table as the records have it, if they do.
+func (r *Router) Recorded(t topology.Table) topology.Table {
+	if known := r.table(t.Name); known != nil {
+		return *known
+	}
+	return t
+}

@@ -1,0 +1,98 @@
+package exec
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// each sends the statement to each of its databases, with only what concerns that one.
+func (c *Call) each(ctx context.Context, sorted bool, send func(i int, conn Conn, text string, args []any) error) error {
+	p, s := c.Plan, c.Session
+	if p.Merge.Obstacle != "" {
+		return p.CannotMerge(p.Merge.Obstacle)
+	}
+	if p.Statement.Sets {
+		return p.CannotMerge("each database would set its own variable")
+	}
+	split := p.Split(c.bound, sorted, c.unmoved)
+	do := func(i int, conn Conn) error {
+		if c.rows != nil {
+			text, args := p.WithRows(c.bound, c.rows[i])
+			return send(i, conn, text, args)
+		}
+		text, args := split.For(c.Snapshot.SlotsOf(c.databases[i]))
+		return send(i, conn, text, args)
+	}
+	switch {
+	case p.Writes:
+		return s.Write(ctx, c.databases, do)
+	case p.Locks && s.Tx != nil:
+		_, err := s.inOrder(ctx, c.databases, 0, do)
+		return err
+	}
+	return s.read(ctx, c.databases, do)
+}
+
+// The receivers are values so that a call on one database stays off the heap.
+func (c Call) execEach(ctx context.Context) (sql.Result, error) {
+	counts := make([]int64, len(c.databases))
+	err := c.each(ctx, false, func(i int, conn Conn, text string, args []any) error {
+		result, err := conn.ExecContext(ctx, text, args...)
+		if err == nil {
+			counts[i], err = result.RowsAffected()
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var total affected
+	for _, count := range counts {
+		total += affected(count)
+	}
+	return total, nil
+}
+
+// queryEach reads every database's whole answer before it gives out a row, so that a failure cannot
+// look like the end of the rows.
+func (c Call) queryEach(ctx context.Context) (*answer, error) {
+	m, err := c.merger()
+	if err != nil {
+		return nil, err
+	}
+	answers := make([]answer, len(c.databases))
+	err = c.each(ctx, m.Sort != "", func(i int, conn Conn, text string, args []any) error {
+		if err := answers[i].read(conn.QueryContext(ctx, text, args...)); err != nil || !c.Plan.Writes {
+			return err
+		}
+		return c.compareColumns(answers, i) // while the write can still be rolled back
+	})
+	for i := 0; err == nil && i < len(answers); i++ {
+		err = c.compareColumns(answers, i)
+	}
+	if m.Sort != "" && dialect.IsUngrouped(err) { // PostgreSQL reads t.count as count(t)
+		return nil, fmt.Errorf("%w (%w)", c.Plan.CannotMerge("it seems to call an aggregate"), err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	merged := concat(answers)
+	if c.rows != nil {
+		putInRowOrder(merged, c.rows)
+	}
+	if why := m.merge(merged); why != "" {
+		return nil, c.Plan.CannotMerge(why)
+	}
+	return merged, nil
+}
+
+func (c *Call) compareColumns(answers []answer, i int) error {
+	if slices.EqualFunc(answers[i].columns, answers[0].columns, func(a, b *sql.ColumnType) bool { return a.Name() == b.Name() }) {
+		return nil
+	}
+	return c.Plan.CannotMerge(fmt.Sprintf("databases %s and %s have different columns, or have them in a different order", c.databases[0].Name, c.databases[i].Name))
+}

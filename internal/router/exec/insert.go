@@ -1,0 +1,147 @@
+package exec
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// A Placement sorts the new rows of one table into their databases.
+type Placement struct {
+	Session  *Session
+	Snapshot *topology.Snapshot
+	Table    *topology.Table
+
+	first  *topology.Database
+	count  int
+	groups map[*topology.Database][]int // nil as long as all rows go to the first
+	old    []plan.Keys                  // whose own ID says nothing of their place
+}
+
+// Add places the next row.
+func (p *Placement) Add(row plan.Keys) error {
+	t := p.Table
+	if err := row.Check(t); err != nil {
+		return err
+	}
+	if t.HasID() && row.ID.ID <= t.Floor {
+		p.old = append(p.old, row)
+	}
+	return p.place(row.Key.ID)
+}
+
+func (p *Placement) place(key sqltype.ID) error {
+	d, pinned := p.Snapshot.Owner(key), p.Session.Pinned
+	if pinned != nil && pinned != d {
+		return fmt.Errorf("%w: %s.%s = %d belongs in database %s, and the session is pinned to database %s", plan.ErrWrongShard, p.Table.Name, p.Table.Key.Name, key, d.Name, pinned.Name)
+	}
+	if p.count == 0 {
+		p.first = d
+	}
+	if p.groups == nil && d != p.first {
+		p.groups = map[*topology.Database][]int{}
+		for earlier := range p.count {
+			p.groups[p.first] = append(p.groups[p.first], earlier)
+		}
+	}
+	if p.groups != nil {
+		p.groups[d] = append(p.groups[d], p.count)
+	}
+	p.count++
+	return nil
+}
+
+// First returns the database of the first row.
+func (p *Placement) First() *topology.Database { return p.first }
+
+// Groups returns the databases in order, each with its rows. It returns nil if all rows go to the first.
+func (p *Placement) Groups() (databases []*topology.Database, rows [][]int) {
+	if p.groups == nil {
+		return nil, nil
+	}
+	for _, d := range p.Snapshot.Shards {
+		if group := p.groups[d]; group != nil {
+			databases, rows = append(databases, d), append(rows, group)
+		}
+	}
+	return databases, rows
+}
+
+// CheckOldIDs checks the rows whose ID is at or below the floor. Each must be a stored row that stays in its slot, or a
+// new one in the right slot whose ID no other database has.
+func (p *Placement) CheckOldIDs(ctx context.Context) error {
+	if p.old == nil {
+		return nil
+	}
+	t, d := p.Table, p.Snapshot.Home.Dialect
+	slots := map[sqltype.ID]int{}
+	for chunk := range slices.Chunk(p.old, 1000) {
+		ids := make([]string, len(chunk))
+		for i, row := range chunk {
+			ids[i] = row.ID.ID.String()
+			if t.ID.Text {
+				ids[i] = "'" + ids[i] + "'"
+			}
+		}
+		text := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %[1]s IN (%[4]s)", d.Quote(t.ID.Name), t.Slot(d), d.QuoteTable(t.Name), strings.Join(ids, ","))
+		found, err := p.Session.ask(ctx, p.Snapshot.Shards, text, nil)
+		if err != nil {
+			return err
+		}
+		for _, stored := range found {
+			slots[cellID(stored[0])] = int(cellID(stored[1]))
+		}
+	}
+	for _, row := range p.old {
+		switch slot, stored := slots[row.ID.ID]; {
+		case stored && slot != shard.Slot(row.Key.ID):
+			return plan.WouldMove(t, t.Key.Name)
+		case !stored && shard.Slot(row.ID.ID) != shard.Slot(row.Key.ID):
+			return row.WrongSlot(t)
+		}
+	}
+	return nil
+}
+
+// routeInsert routes an INSERT by its text.
+func (c *Call) routeInsert(ctx context.Context) error {
+	s, t := c.Session, c.Plan.Table
+	placement := Placement{Session: s, Snapshot: c.Snapshot, Table: t}
+	strays := false
+	for _, written := range c.Plan.Rows {
+		var err error
+		switch row := written.In(c.bound.Values); {
+		case s.Pinned == nil || row.Key.Known && (!t.HasID() || row.ID.ID > t.Floor):
+			err = placement.Add(row)
+		case row.Key.Known: // the application has taken charge of the IDs, as when it loads rows from before a migration
+			strays = strays || !row.ID.Known || shard.Slot(row.ID.ID) != shard.Slot(row.Key.ID)
+			err = placement.place(row.Key.ID)
+		default:
+			strays = true
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if strays && t.HasID() && !t.Strays {
+		ctx, cancel := s.Aside(ctx)
+		defer cancel()
+		if err := c.Cluster.MarkStrays(ctx, *t); err != nil {
+			return err
+		}
+	}
+	if s.Pinned == nil {
+		c.database = placement.First()
+		c.databases, c.rows = placement.Groups()
+	}
+	if c.databases != nil && !s.SplitsInserts && !s.All {
+		return c.Plan.NeedsAll("its rows belong in several databases")
+	}
+	return placement.CheckOldIDs(ctx)
+}

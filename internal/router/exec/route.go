@@ -1,0 +1,116 @@
+package exec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// A Call is one statement on its way to its databases.
+type Call struct {
+	Session  *Session
+	Cluster  *topology.Cluster
+	Snapshot *topology.Snapshot
+	Plan     *plan.Plan
+	// Text and Args are as the application has passed them, until the route changes them for its one database.
+	Text string
+	Args []any
+
+	bound   plan.Arguments
+	keyed   bool     // its conditions name its keys
+	unmoved []string // conditions that an UPDATE gains, so that it moves no row
+
+	database  *topology.Database
+	databases []*topology.Database // set instead, if there are several
+	rows      [][]int              // of an INSERT, for each of those
+	change    *topology.Change     // set for DDL that runs in each of those
+}
+
+// ForeignError refuses a sharded table on a connection that cannot be routed.
+func ForeignError(table string) error {
+	return fmt.Errorf("%w for the table %s: the statement is on a pool that cannot be routed, as in db.Connection or a session from before db.Use", plan.ErrNoShardKey, table)
+}
+
+// RouteHome chooses the pinned or the home database.
+func (c *Call) RouteHome() { c.database = c.Session.Fallback(c.Snapshot) }
+
+// Route chooses the databases, or says why it cannot.
+func (c *Call) Route(ctx context.Context) (err error) {
+	p, s := c.Plan, c.Session
+	c.RouteHome()
+	switch definition, _ := p.Statement.Body.(*sqlparse.Definition); {
+	case p.Oversized:
+		return p.Refusal
+	case p.Table != nil && s.Foreign != nil:
+		return ForeignError(p.Table.Name)
+	case p.Refusal != nil && s.Pinned == nil:
+		return p.Refusal
+	case definition != nil:
+		return c.routeDefinition(ctx, definition)
+	case p.Table == nil, p.Refusal != nil && p.Rows == nil: // the application has taken charge
+		return nil
+	}
+	if c.bound, err = p.Bind(c.Args); err != nil {
+		if s.Pinned != nil {
+			return nil
+		}
+		return err
+	}
+	if p.Rows != nil {
+		return c.routeInsert(ctx)
+	}
+
+	var slots topology.Slots
+	slots, c.keyed = p.Keys.Slots(c.bound.Values)
+	switch {
+	case s.Pinned != nil:
+	case !c.keyed && !s.All:
+		return p.Unkeyed(c.bound.Values)
+	default:
+		if c.database = c.Snapshot.SoleOwner(slots); c.database == nil {
+			c.databases = c.Snapshot.Owners(slots)
+		}
+	}
+	if p.Moves != nil {
+		return c.refuseMoves(ctx, slots)
+	}
+	return nil
+}
+
+// refuseMoves checks an UPDATE that sets a key.
+func (c *Call) refuseMoves(ctx context.Context, slots topology.Slots) error {
+	databases := c.databases
+	if databases == nil {
+		databases = []*topology.Database{c.database}
+	}
+	for _, move := range c.Plan.Moves {
+		moved, err := c.Plan.Moved(move, c.bound.Values, slots)
+		if err != nil {
+			return err
+		}
+		if moved == "" {
+			continue
+		}
+		// The conditions do not settle it, so look for a row that would move. The UPDATE then skips any
+		// that comes to match between the two statements.
+		text, args := c.Plan.Probe(c.bound, moved)
+		found, err := c.Session.ask(ctx, databases, text, args)
+		if err != nil {
+			return err
+		}
+		if len(found) > 0 {
+			return plan.WouldMove(c.Plan.Table, move.Column)
+		}
+		c.unmoved = append(c.unmoved, "NOT ("+moved+")")
+	}
+	if c.unmoved != nil && c.databases == nil {
+		c.Text, c.Args = c.Plan.Split(c.bound, false, c.unmoved).For(topology.EverySlot)
+	}
+	return nil
+}
+
+var errRawTransaction = errors.New("gormflake: a transaction that SQL text begins or ends would do so in one database only: use Begin, Commit and Rollback")

@@ -1,0 +1,177 @@
+package exec
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/txn"
+)
+
+// Exec runs a routed statement that returns no rows.
+func (c *Call) Exec(ctx context.Context) (result sql.Result, err error) {
+	s := c.Session
+	switch body := c.Plan.Statement.Body.(type) {
+	case *sqlparse.Savepoint:
+		if s.Tx != nil {
+			return affected(0), s.Tx.Savepoint(ctx, body, c.Text, c.database.Dialect)
+		}
+	case *sqlparse.Setting:
+		if s.Tx != nil && s.SingleDatabase { // sending it now would choose that database
+			return affected(0), s.Tx.Set(ctx, c.Text, c.Args, body.Lasting, c.database, nil)
+		}
+	}
+	switch {
+	case c.change != nil:
+		return affected(0), c.define(ctx)
+	case c.databases != nil:
+		return c.execEach(ctx)
+	}
+	err = c.send(ctx, 0, func(conn Conn) (err error) {
+		result, err = conn.ExecContext(ctx, c.Text, c.Args...)
+		return err
+	})
+	return result, err
+}
+
+// Query runs a routed statement that returns rows.
+func (c *Call) Query(ctx context.Context) (rows *sql.Rows, err error) {
+	if a, err := c.gather(ctx); err != nil {
+		return nil, err
+	} else if a != nil {
+		return a.replay(ctx)
+	}
+	err = c.send(ctx, txn.Streams, func(conn Conn) (err error) {
+		rows, err = conn.QueryContext(ctx, c.Text, c.Args...)
+		return err
+	})
+	return rows, err
+}
+
+// QueryRow is Query for one row.
+func (c *Call) QueryRow(ctx context.Context) (row *sql.Row) {
+	a, err := c.gather(ctx)
+	if a != nil {
+		return a.row(ctx)
+	}
+	if err == nil {
+		err = c.send(ctx, txn.Streams, func(conn Conn) error {
+			row = conn.QueryRowContext(ctx, c.Text, c.Args...)
+			return row.Err()
+		})
+	}
+	if err != nil {
+		return ErrorRow(err)
+	}
+	return row
+}
+
+// gather returns the whole answer of a statement whose rows cannot be handed on as they come, or nil.
+func (c *Call) gather(ctx context.Context) (*answer, error) {
+	a := new(answer)
+	var err error
+	switch c.Plan.Statement.Body.(type) {
+	case *sqlparse.Savepoint, *sqlparse.Definition:
+		if c.change == nil && c.Session.Tx == nil {
+			return nil, nil
+		}
+		_, err = c.Exec(ctx)
+	case *sqlparse.Setting:
+		err = c.send(ctx, 0, func(conn Conn) error { return a.read(conn.QueryContext(ctx, c.Text, c.Args...)) })
+	default:
+		if c.databases == nil {
+			return nil, nil
+		}
+		a, err = c.queryEach(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// send runs a statement in its one database, and keeps the rest of the session in step with what it changes there.
+func (c *Call) send(ctx context.Context, use txn.Use, run func(Conn) error) error {
+	s, d, statement := c.Session, c.database, c.Plan.Statement
+	if c.Plan.Writes {
+		use |= txn.Writes
+	}
+	if s.Foreign != nil || s.Tx == nil && s.Link == nil {
+		return c.sendTo(ctx, use, run)
+	}
+	switch body := statement.Body.(type) {
+	case sqlparse.Control:
+		return errRawTransaction
+	case *sqlparse.Setting:
+		send := func() error { return c.sendTo(ctx, 0, run) }
+		if s.Tx != nil {
+			return s.Tx.Set(ctx, c.Text, c.Args, body.Lasting, d, send)
+		}
+		if err := send(); err != nil {
+			return err
+		}
+		return s.Link.Set(ctx, c.Text, c.Args, d)
+	}
+	if statement.Sets {
+		if err := c.confine(); err != nil {
+			return err
+		}
+	}
+	return c.sendTo(ctx, use, run)
+}
+
+func (c *Call) confine() error {
+	s, d := c.Session, c.database
+	switch {
+	case s.Tx != nil:
+		if err := s.Tx.Confine(d); err != nil {
+			return err
+		}
+	case d.Dialect == dialect.SQLite && s.Pinned == nil:
+		return fmt.Errorf("%w: the PRAGMA would hold in one connection to the home database only: put it in the DSN of every database", txn.ErrSecondDatabase)
+	}
+	if s.Link != nil {
+		s.Link.Confine(d)
+	}
+	return nil
+}
+
+func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) error {
+	s, d := c.Session, c.database
+	// What is not about sharded rows may be about the session, such as a named lock or a temporary table.
+	if s.Link != nil && s.Tx == nil && c.Plan.Table == nil && (s.Preparer == nil || c.Plan.Statement.Sets || !c.isAboutRows()) {
+		if _, err := s.Link.Keep(ctx, d); err != nil {
+			return err
+		}
+	}
+	conn, err := s.Conn(ctx, d, use)
+	if err != nil {
+		return err
+	}
+	err = run(conn)
+	s.Saw(d, err)
+	// A write that the database refuses keeps the driver's own error, whose type programs assert.
+	if err == nil || c.Plan.Table == nil || c.Plan.Writes && dialect.IsRejection(err) || errors.Is(err, context.Canceled) || errors.Is(err, sql.ErrTxDone) {
+		return err
+	}
+	return d.Blame(err)
+}
+
+func (c *Call) isAboutRows() bool {
+	switch c.Plan.Statement.Body.(type) {
+	case *sqlparse.Query, *sqlparse.Insert, *sqlparse.Update, *sqlparse.Delete:
+		return len(c.Plan.Statement.Tables) > 0
+	}
+	return false
+}
+
+// affected is the result of a statement in several databases.
+type affected int64
+
+func (n affected) RowsAffected() (int64, error) { return int64(n), nil }
+func (affected) LastInsertId() (int64, error) {
+	return 0, errors.New("gormflake: several databases have no last insert ID")
+}

@@ -1,0 +1,186 @@
+// Package exec runs a plan on a snapshot: it binds the arguments to slots, sends the statement to the databases that
+// have those, and merges their answers.
+package exec
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
+)
+
+// A Conn is the way to one database: a pool, a connection or a transaction. GORM's ConnPool is the same.
+type Conn interface {
+	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// A Preparer sends statements through prepared ones, which belong to one database each.
+type Preparer interface {
+	// Prepared returns the way to a database, in a transaction unless that is nil.
+	Prepared(d *topology.Database, tx *sql.Tx) Conn
+}
+
+// A Session is what a front knows of the statements that it sends. Its zero value has no transaction and no scope.
+type Session struct {
+	Tx *txn.Tx
+	// Link is set if the statements are one connection's.
+	Link *txn.Link
+	// Foreign is set for statements on a connection that the router did not give out.
+	Foreign  Conn
+	Preparer Preparer
+
+	// Pinned is the one database that the session sees, or nil.
+	Pinned *topology.Database
+	// All lets a statement without a key visit every database.
+	All bool
+	// SplitsInserts lets the rows of one INSERT go to several.
+	SplitsInserts bool
+	// PerParent says that only the order among the rows of one parent matters.
+	PerParent bool
+	// SingleDatabase keeps each transaction to one database.
+	SingleDatabase bool
+}
+
+// Fallback returns the database for a statement that names no sharded table.
+func (s *Session) Fallback(snapshot *topology.Snapshot) *topology.Database {
+	if s.Pinned != nil {
+		return s.Pinned
+	}
+	return snapshot.Home
+}
+
+// TxOptions returns the options of a transaction in this session.
+func (s *Session) TxOptions(opts *sql.TxOptions) txn.Options {
+	return txn.Options{SQL: opts, SingleDatabase: s.SingleDatabase, Link: s.Link}
+}
+
+// Conn returns the way to one database. The caller tells Saw of an error there.
+func (s *Session) Conn(ctx context.Context, d *topology.Database, use txn.Use) (Conn, error) {
+	switch {
+	case s.Foreign != nil:
+		return s.Foreign, nil
+	case s.Tx != nil:
+		tx, err := s.Tx.Join(ctx, d, use)
+		if err != nil {
+			return nil, err
+		}
+		if s.Preparer != nil {
+			return s.Preparer.Prepared(d, tx), nil
+		}
+		return tx, nil
+	case s.Link != nil && s.Link.Serves(d):
+		conn, err := s.Link.Conn(ctx, d)
+		if err != nil {
+			return nil, d.Blame(err)
+		}
+		return conn, nil
+	case s.Preparer != nil:
+		return s.Preparer.Prepared(d, nil), nil
+	}
+	return d.Pool, nil
+}
+
+// Saw tells the transaction of an error in one database.
+func (s *Session) Saw(d *topology.Database, err error) {
+	if err != nil && s.Tx != nil {
+		s.Tx.Saw(d, err)
+	}
+}
+
+// Aside returns the context for work on the records, which takes connections of its own. The session may
+// be holding the last one.
+func (s *Session) Aside(ctx context.Context) (context.Context, context.CancelFunc) {
+	if s.Foreign != nil || s.Tx != nil && s.Tx.Started() || s.Link != nil && !s.Link.Idle() {
+		return context.WithTimeout(ctx, txn.ConnectionWait)
+	}
+	return ctx, func() {}
+}
+
+// Write calls do for one database after another, so that two statements take their locks in the same order. It is one
+// unit: outside a transaction it gets one of its own, and inside one a failure halfway stops the commit.
+func (s Session) Write(ctx context.Context, databases []*topology.Database, do func(i int, conn Conn) error) error {
+	if s.SingleDatabase && len(databases) > 1 {
+		return fmt.Errorf("%w: the statement needs databases %s and %s", txn.ErrSecondDatabase, databases[0].Name, databases[1].Name)
+	}
+	if s.Tx == nil {
+		s.Tx = new(txn.Tx)
+		s.Tx.Init(ctx, s.TxOptions(nil))
+		defer func() { _ = s.Tx.Rollback() }() // after a commit it does nothing
+		if err := s.Write(ctx, databases, do); err != nil {
+			return err
+		}
+		return s.Tx.Commit()
+	}
+	done, err := 0, errPanicked
+	defer func() {
+		// A database that has refused the first part has changed nothing, just as one server would not have.
+		if err != nil && (done > 0 || !dialect.IsRejection(err)) {
+			s.Tx.Fail(err)
+		}
+	}()
+	done, err = s.inOrder(ctx, databases, txn.Writes, do)
+	return err
+}
+
+var errPanicked = errors.New("it panicked")
+
+// inOrder stops at the first error, and returns how many databases came before it.
+func (s *Session) inOrder(ctx context.Context, databases []*topology.Database, use txn.Use, do func(i int, conn Conn) error) (done int, err error) {
+	for i, d := range databases {
+		conn, err := s.Conn(ctx, d, use)
+		if err != nil {
+			return i, err
+		}
+		if err := do(i, conn); err != nil {
+			s.Saw(d, err)
+			return i, d.Blame(err)
+		}
+	}
+	return len(databases), nil
+}
+
+// read calls do for some databases in parallel, and waits for all.
+func (s *Session) read(ctx context.Context, databases []*topology.Database, do func(i int, conn Conn) error) (err error) {
+	conns := make([]Conn, len(databases))
+	for i, d := range databases {
+		if conns[i], err = s.Conn(ctx, d, 0); err != nil {
+			return err
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(topology.Parallel)
+	panics := make([]any, len(databases))
+	for i, d := range databases {
+		group.Go(func() (err error) {
+			// The application's values run here, and its own recover must see their panics.
+			defer func() { panics[i] = recover() }()
+			err = do(i, conns[i])
+			s.Saw(d, err)
+			return d.Blame(err)
+		})
+	}
+	err = group.Wait()
+	for _, value := range panics {
+		if value != nil {
+			panic(value)
+		}
+	}
+	return err
+}
+
+// ask returns all rows that some databases give for a query of the router's own.
+func (s Session) ask(ctx context.Context, databases []*topology.Database, text string, args []any) ([][]any, error) {
+	s.Preparer = nil
+	answers := make([]answer, len(databases))
+	err := s.read(ctx, databases, func(i int, conn Conn) error { return answers[i].read(conn.QueryContext(ctx, text, args...)) })
+	return concat(answers).rows, err
+}

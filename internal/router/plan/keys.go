@@ -1,0 +1,245 @@
+package plan
+
+import (
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// A Condition is something that every matching row satisfies. It has All, or Any, or a key that is equal to one of
+// some values. The parts of a WHERE clause that say nothing of the kind are left out.
+type Condition struct {
+	All, Any []*Condition
+
+	Table *topology.Table
+	// ByID is true for a child's own ID, and false for the shard key.
+	ByID   bool
+	Values []Value
+	// Array is true if the one value is an argument that holds the others.
+	Array bool
+	// items are the entries of a list in the text, one for each value. A database can do without those of others.
+	items []*sqlparse.Expr
+}
+
+// keyOf returns the table of which a column is the shard key or the routed ID, or nil.
+func (p *Plan) keyOf(column *sqlparse.Expr) *topology.Table {
+	for _, s := range p.sources {
+		if column.Kind == sqlparse.Column && (column.Table == "" || column.Table == s.Alias) && (s.table.Key.Is(column.Name) || s.table.ID.Is(column.Name)) {
+			return s.table
+		}
+	}
+	return nil
+}
+
+func (p *Plan) condition(e *sqlparse.Expr) *Condition {
+	switch {
+	case e == nil:
+	case e.Kind == sqlparse.And:
+		var parts []*Condition
+		for _, arg := range e.Args {
+			if part := p.condition(arg); part != nil {
+				parts = append(parts, part)
+			}
+		}
+		return all(parts)
+	case e.Kind == sqlparse.Or:
+		c := new(Condition)
+		for _, arg := range e.Args {
+			part := p.condition(arg)
+			if part == nil {
+				return nil
+			}
+			c.Any = append(c.Any, part)
+		}
+		return c
+	case e.Kind == sqlparse.Equal:
+		if c := p.comparison(e.Args[0], e.Args[1:]); c != nil {
+			return c
+		}
+		return p.comparison(e.Args[1], e.Args[:1])
+	case e.Kind == sqlparse.In:
+		return p.list(e.Args[0], e.Args[1:])
+	case e.Kind == sqlparse.EqualAny:
+		return p.equalAny(e.Args[0], e.Args[1])
+	}
+	return nil
+}
+
+func all(parts []*Condition) *Condition {
+	switch len(parts) {
+	case 0:
+		return nil
+	case 1:
+		return parts[0]
+	}
+	return &Condition{All: parts}
+}
+
+// comparison returns the condition that a column, or a row of columns, equals one of some values or rows.
+func (p *Plan) comparison(left *sqlparse.Expr, values []*sqlparse.Expr) *Condition {
+	if left.Kind == sqlparse.Row {
+		var parts []*Condition
+		for i, column := range left.Args {
+			if p.keyOf(column) == nil {
+				continue
+			}
+			cells := make([]*sqlparse.Expr, len(values))
+			for n, row := range values {
+				if row.Kind != sqlparse.Row || len(row.Args) != len(left.Args) {
+					return nil
+				}
+				cells[n] = row.Args[i]
+			}
+			if part := p.comparison(column, cells); part != nil {
+				parts = append(parts, part)
+			}
+		}
+		return all(parts)
+	}
+	t := p.keyOf(left)
+	if t == nil {
+		return nil
+	}
+	c := &Condition{Table: t, ByID: !t.Key.Is(left.Name), Values: make([]Value, len(values))}
+	for i, e := range values {
+		c.Values[i] = p.valueOf(e)
+		if c.Values[i] == (Value{}) {
+			return nil
+		}
+	}
+	return c
+}
+
+func (p *Plan) list(left *sqlparse.Expr, items []*sqlparse.Expr) *Condition {
+	c := p.comparison(left, items)
+	switch {
+	case c == nil || len(items) < 2:
+	case c.All != nil:
+		c.All[0].items = items
+	default:
+		c.items = items
+	}
+	return c
+}
+
+func (p *Plan) equalAny(left, right *sqlparse.Expr) *Condition {
+	if right.Kind == sqlparse.Integer {
+		right = right.Args[0]
+	}
+	if right.Kind == sqlparse.Array {
+		return p.list(left, right.Args)
+	}
+	t := p.keyOf(left)
+	if t == nil {
+		return nil
+	}
+	c := &Condition{Table: t, ByID: !t.Key.Is(left.Name)}
+	if right.Kind == sqlparse.Argument {
+		c.Values, c.Array = []Value{p.valueOf(right)}, true
+		return c
+	}
+	elements, ok := parseArray(right.Name)
+	if right.Kind != sqlparse.Text || !ok {
+		return nil
+	}
+	for i := range elements.len() {
+		c.Values = append(c.Values, Value{constant: elements.at(i)})
+	}
+	return c
+}
+
+// operands yields a key's values.
+func (c *Condition) operands(args []any) func(yield func(int, Operand) bool) {
+	return func(yield func(int, Operand) bool) {
+		if !c.Array {
+			for i, v := range c.Values {
+				if !yield(i, v.In(args)) {
+					return
+				}
+			}
+			return
+		}
+		elements, ok := arrayOf(args[c.Values[0].argument])
+		if !ok {
+			yield(0, Operand{})
+			return
+		}
+		for i := range elements.len() {
+			if !yield(i, elements.at(i)) {
+				return
+			}
+		}
+	}
+}
+
+// slotsOf returns the slots of the rows whose key can equal an operand.
+func (c *Condition) slotsOf(o Operand) topology.Slots {
+	switch {
+	case o.Null:
+		return topology.Slots{}
+	case !o.Known, c.ByID && o.ID <= c.Table.Floor:
+		return topology.EverySlot
+	}
+	return topology.SlotOf(o.ID)
+}
+
+// Slots returns the slots that can hold rows which meet the condition. It is false if no key says so.
+func (c *Condition) Slots(args []any) (slots topology.Slots, known bool) {
+	switch {
+	case c == nil:
+		return topology.EverySlot, false
+	case c.All != nil:
+		slots = topology.EverySlot
+		for _, part := range c.All {
+			some, ok := part.Slots(args)
+			slots, known = slots.And(some), known || ok
+		}
+		return slots, known
+	case c.Any != nil:
+		known = true
+		for _, part := range c.Any {
+			some, ok := part.Slots(args)
+			slots, known = slots.Or(some), known && ok
+		}
+		return slots, known
+	}
+	for _, o := range c.operands(args) {
+		if !o.Known && !o.Null {
+			return topology.EverySlot, false
+		}
+		slots = slots.Or(c.slotsOf(o))
+	}
+	return slots, true
+}
+
+// leaves yields the conditions on one key each.
+func (c *Condition) leaves(yield func(*Condition) bool) { c.walk(yield) }
+
+func (c *Condition) walk(yield func(*Condition) bool) bool {
+	if c == nil {
+		return true
+	}
+	for _, parts := range [][]*Condition{c.All, c.Any} {
+		for _, part := range parts {
+			if !part.walk(yield) {
+				return false
+			}
+		}
+	}
+	return c.Table == nil || yield(c)
+}
+
+// Unkeyed returns the refusal of a statement for which Keys.Slots has found no key.
+func (p *Plan) Unkeyed(args []any) error {
+	columns := p.Table.Key.Name
+	if p.Table.HasID() {
+		columns += " or " + p.Table.ID.Name
+	}
+	for c := range p.Keys.leaves {
+		for _, o := range c.operands(args) {
+			if o.Text {
+				return p.NeedsAll("a value of " + columns + " must be a decimal ID, and the statement has other text there")
+			}
+		}
+	}
+	return p.NeedsAll("the statement does not limit " + columns + " to some values by = or IN")
+}

@@ -1,0 +1,133 @@
+// Package plan decides what a statement needs, from its tree and the tables' declarations alone. It does no I/O, and
+// names slots, never databases. A statement that it cannot prove to be safe gets a refusal.
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// A Plan is what one SQL text needs, whatever its arguments. It never changes.
+type Plan struct {
+	Statement *sqlparse.Statement
+	// Tables is what it was made for.
+	Tables *topology.Tables
+	Advice *Advice
+
+	// Table is the statement's main table if that is sharded, or else some sharded table that it names. It is nil for a
+	// statement that belongs at home.
+	Table *topology.Table
+	// Sharded are all the sharded tables that it names.
+	Sharded []*topology.Table
+	// Strangers are the tables that it names and that are on no record, which another process may have changed since.
+	Strangers []string
+	// Refusal says why it cannot be routed. A pinned session may still run it, unless it is Oversized.
+	Refusal   error
+	Oversized bool
+
+	Writes bool
+	// Locks is true if it writes, or locks the rows that it reads.
+	Locks bool
+
+	// Keys is what a SELECT, UPDATE or DELETE requires of its keys, or nil.
+	Keys *Condition
+	// Rows are those of an INSERT.
+	Rows []Row
+	// Moves are the assignments of an UPDATE to a key.
+	Moves []Move
+	Merge Merge
+
+	sources []source
+	where   *sqlparse.Expr
+}
+
+// A source is a sharded table in a FROM clause.
+type source struct {
+	*sqlparse.Source
+	table *topology.Table
+}
+
+// Make plans a statement.
+func Make(s *sqlparse.Statement, tables *topology.Tables, advice *Advice) *Plan {
+	p := &Plan{Statement: s, Tables: tables, Advice: advice, Writes: true, Locks: true}
+	if s.Opaque {
+		p.Refusal, p.Oversized = fmt.Errorf("%w: the statement is not routed, because %s", ErrNoShardKey, s.Unreadable), true
+		return p
+	}
+	if query, ok := s.Body.(*sqlparse.Query); ok && len(query.With) == 0 && !query.Into {
+		p.Writes, p.Locks = false, query.Locks
+	}
+	p.findTables()
+	if p.Table == nil || p.Refusal != nil {
+		return p
+	}
+	var obstacle string
+	switch body := s.Body.(type) {
+	case *sqlparse.Query:
+		obstacle = p.query(body)
+	case *sqlparse.Insert:
+		obstacle = p.insert(body)
+	case *sqlparse.Update:
+		obstacle = p.update(body)
+	case *sqlparse.Delete:
+		obstacle = p.write(body.With, body.Sources, body.Where, body.Tail)
+	case *sqlparse.Definition:
+		obstacle = p.definition(body)
+	case nil:
+		obstacle = s.Unreadable
+	default:
+		obstacle = "it is not a plain SELECT, INSERT, UPDATE or DELETE"
+	}
+	if obstacle != "" {
+		p.Refusal = p.NoKey(obstacle)
+	}
+	return p
+}
+
+func (p *Plan) find(name sqlparse.TableName) (*topology.Table, topology.Match) {
+	if name.Guessed {
+		return p.Tables.Guess(name.Name)
+	}
+	return p.Tables.Find(name.Schema, name.Name)
+}
+
+// sharded returns the table of a name that surely is a sharded one's, or nil.
+func (p *Plan) sharded(name sqlparse.TableName) *topology.Table {
+	if t, match := p.find(name); match == topology.Sharded {
+		return t
+	}
+	return nil
+}
+
+func (p *Plan) findTables() {
+	_, guessing := p.Statement.Body.(sqlparse.Other)
+	for _, name := range p.Statement.Tables {
+		t, match := p.find(name)
+		switch {
+		case match == topology.Sharded && !slices.Contains(p.Sharded, t):
+			p.Sharded = append(p.Sharded, t)
+		case match == topology.Unsure:
+			p.Refusal = p.Advice.Unsure(t, strings.TrimPrefix(name.Schema+"."+name.Name, "."))
+		case match == topology.Unclaimed:
+			p.Refusal = p.Advice.NoKey(name.Name, "the shards have such a table, and nothing has said where its rows belong: "+p.Advice.Declare)
+		}
+		if t == nil && !name.Guessed && !guessing && !slices.Contains(p.Strangers, name.Name) {
+			p.Strangers = append(p.Strangers, name.Name)
+		}
+	}
+	if len(p.Sharded) > 0 {
+		p.Table = p.Sharded[0]
+	}
+}
+
+// HasSubquery reports whether the statement reads a table in a subquery.
+func (p *Plan) HasSubquery() bool {
+	return slices.ContainsFunc(p.Statement.Tables, func(t sqlparse.TableName) bool { return t.Nested || t.Guessed })
+}
+
+// SubqueryObstacle is why such a statement is refused.
+const SubqueryObstacle = "it has a subquery, whose rows may be in other databases"

@@ -1,0 +1,164 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/shard"
+)
+
+// SortColumn is the name of the column that a query gains at the end of its list, to be merged by.
+const SortColumn = "gormflake_order"
+
+// A Split writes a statement for each database of several, with only those values in its lists that the database can
+// hold. It sorts the values into their slots once, so all the texts together cost about as much as the one.
+type Split struct {
+	plan  *Plan
+	args  Arguments
+	edits []edit
+}
+
+// An edit replaces a part of the text, which may be empty, with other text or with a list. One of an array replaces an
+// argument instead.
+type edit struct {
+	sqlparse.Span
+	text string
+	list *list
+}
+
+type list struct {
+	*Condition
+	bySlot   [shard.Slots][]int
+	anywhere []int
+}
+
+// Split prepares a statement for its databases. With sorted, a query gains its sort column. The conditions are added to an UPDATE.
+func (p *Plan) Split(args Arguments, sorted bool, conditions []string) *Split {
+	s := &Split{plan: p, args: args}
+	insert := func(at int, text string) {
+		s.edits = append(s.edits, edit{Span: sqlparse.Span{Start: at, End: at}, text: text})
+	}
+	if m := p.Merge; sorted {
+		insert(m.listEnd, ", "+m.Sort+" AS "+SortColumn+" ")
+		if !m.Ordered && m.Limit != nil {
+			insert(m.tailStart, " ORDER BY "+m.Sort+" ")
+		}
+	}
+	if also := strings.Join(conditions, " AND "); also != "" && p.where != nil {
+		insert(p.where.Start, "(")
+		insert(p.where.End, ") AND "+also+" ")
+	} else if also != "" {
+		insert(p.Statement.Body.(*sqlparse.Update).SetEnd, " WHERE "+also+" ")
+	}
+	for c := range p.Keys.leaves {
+		switch {
+		case c.items != nil:
+			s.edits = append(s.edits, edit{Span: sqlparse.Span{Start: c.items[0].Start, End: c.items[len(c.items)-1].End}, list: sortValues(c, args.Values)})
+		case c.Array && p.usesOnce(c.Values[0].argument):
+			if _, isArray := arrayOf(args.Values[c.Values[0].argument]); isArray {
+				s.edits = append(s.edits, edit{list: sortValues(c, args.Values)})
+			}
+		}
+	}
+	slices.SortStableFunc(s.edits, func(a, b edit) int { return a.Start - b.Start })
+	return s
+}
+
+func (p *Plan) usesOnce(argument int) bool {
+	uses := 0
+	for _, mark := range p.Statement.Marks {
+		if mark.Argument == argument {
+			uses++
+		}
+	}
+	return uses == 1
+}
+
+func sortValues(c *Condition, args []any) *list {
+	l := &list{Condition: c}
+	for i, o := range c.operands(args) {
+		if c.slotsOf(o) == topology.EverySlot {
+			l.anywhere = append(l.anywhere, i)
+		} else if !o.Null {
+			slot := shard.Slot(o.ID)
+			l.bySlot[slot] = append(l.bySlot[slot], i)
+		}
+	}
+	return l
+}
+
+// pick returns the values for some slots, in their order.
+func (l *list) pick(slots topology.Slots) []int {
+	picked := slices.Clone(l.anywhere)
+	for slot := range slots.All {
+		picked = append(picked, l.bySlot[slot]...)
+	}
+	slices.Sort(picked)
+	return picked
+}
+
+// For returns the statement for the database that has these slots. It is safe for concurrent use.
+func (s *Split) For(slots topology.Slots) (string, []any) {
+	values := s.args.Values
+	for _, e := range s.edits {
+		if e.list != nil && e.list.Array {
+			at := e.list.Values[0].argument
+			elements, _ := arrayOf(values[at])
+			values = slices.Clone(values)
+			values[at] = elements.pick(e.list.pick(slots))
+		}
+	}
+	w, copied := sqlparse.NewWriter(s.plan.Statement, values), 0
+	for _, e := range s.edits {
+		w.Copy(sqlparse.Span{Start: copied, End: e.Start})
+		w.Add(e.text)
+		if e.list != nil && !e.list.Array {
+			picked := e.list.pick(slots)
+			if len(picked) == 0 {
+				picked = []int{0} // a list cannot be empty
+			}
+			copyItems(w, e.list.items, picked)
+		}
+		copied = e.End
+	}
+	return s.plan.finish(w, copied, s.args)
+}
+
+func copyItems(w *sqlparse.Writer, items []*sqlparse.Expr, picked []int) {
+	for n, i := range picked {
+		if n > 0 {
+			w.Add(",")
+		}
+		w.Copy(items[i].Span)
+	}
+}
+
+func (p *Plan) finish(w *sqlparse.Writer, copied int, args Arguments) (string, []any) {
+	w.Copy(sqlparse.Span{Start: copied, End: len(p.Statement.Text)})
+	text, values := w.Result()
+	return text, slices.Insert(values, 0, args.Options...)
+}
+
+// WithRows returns an INSERT with only some of its rows.
+func (p *Plan) WithRows(args Arguments, picked []int) (string, []any) {
+	rows := p.Statement.Body.(*sqlparse.Insert).Rows
+	w := sqlparse.NewWriter(p.Statement, args.Values)
+	w.Copy(sqlparse.Span{End: rows[0].Start})
+	copyItems(w, rows, picked)
+	return p.finish(w, rows[len(rows)-1].End, args)
+}
+
+// Probe returns a query for one row that an UPDATE matches and that also meets a condition.
+func (p *Plan) Probe(args Arguments, condition string) (string, []any) {
+	w := sqlparse.NewWriter(p.Statement, args.Values)
+	w.Add("SELECT 1 FROM " + p.text(p.sources[0].Span) + " WHERE ")
+	if p.where != nil {
+		w.Add("(")
+		w.Copy(p.where.Span)
+		w.Add(") AND ")
+	}
+	w.Add(condition + " LIMIT 1")
+	return p.finish(w, len(p.Statement.Text), args)
+}

@@ -1,0 +1,118 @@
+// Package router is the one engine under the GORM plugin and shardsql. It sends a statement to the databases that can
+// hold its rows, and merges their answers as one database would have given them, or refuses with the reason. It
+// evaluates no expression and implements no collation, and never imports GORM.
+//
+// A statement goes one way: sqlparse reads it, plan decides what it needs, and exec runs that on a snapshot from
+// topology, in a transaction from txn if it has one.
+package router
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// rereadAfter is how long the router trusts that a table is on no record.
+const rereadAfter = time.Minute
+
+// A Router routes the statements of one cluster. It is safe for concurrent use.
+type Router struct {
+	*topology.Cluster
+
+	plans  plan.Cache
+	looked sync.Map // a table's name to when the record last had no such table
+}
+
+// Open checks the cluster's placement records, and returns its router.
+func Open(ctx context.Context, c topology.Config, advice *plan.Advice) (*Router, error) {
+	cluster, err := topology.Open(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return &Router{Cluster: cluster, plans: plan.Cache{Dialect: cluster.Snapshot().Home.Dialect, Advice: advice}}, nil
+}
+
+// Plan returns a text's plan for the tables as they are known now.
+func (r *Router) Plan(text string) *plan.Plan { return r.plans.Plan(text, r.Snapshot().Tables) }
+
+// Route returns a statement that is ready to be sent, or says why it cannot be.
+func (r *Router) Route(ctx context.Context, s *exec.Session, text string, args []any) (exec.Call, error) {
+	call := exec.Call{Session: s, Cluster: r.Cluster, Snapshot: r.Snapshot(), Text: text, Args: args}
+	call.Plan = r.plans.Plan(text, call.Snapshot.Tables)
+	if s.Pinned == nil {
+		if err := r.update(ctx, s, call.Plan); err != nil {
+			return call, err
+		}
+		if latest := r.Snapshot(); latest != call.Snapshot {
+			call.Snapshot, call.Plan = latest, r.plans.Plan(text, latest.Tables)
+		}
+	}
+	err := call.Route(ctx)
+	return call, err
+}
+
+// unread is the plan of a statement that is sent as it is.
+var unread = &plan.Plan{Statement: &sqlparse.Statement{Body: sqlparse.Other{}}, Writes: true}
+
+// Unread returns a statement for the session's pinned or home database, whatever it names.
+func (r *Router) Unread(s *exec.Session, text string, args []any) exec.Call {
+	call := exec.Call{Session: s, Cluster: r.Cluster, Snapshot: r.Snapshot(), Plan: unread, Text: text, Args: args}
+	call.RouteHome()
+	return call
+}
+
+// update brings what is known of a statement's tables up to date.
+func (r *Router) update(ctx context.Context, s *exec.Session, p *plan.Plan) error {
+	if p.Table == nil {
+		return r.LookFor(ctx, s, p.Strangers...)
+	}
+	if _, defines := p.Statement.Body.(*sqlparse.Definition); defines || p.Refusal != nil {
+		return nil
+	}
+	for _, t := range p.Sharded {
+		if _, err := r.Ready(ctx, s, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Ready returns a table as the session may use it. One that is pending has to be put on record first.
+func (r *Router) Ready(ctx context.Context, s *exec.Session, t *topology.Table) (*topology.Table, error) {
+	if !t.Pending || s.Made(t) {
+		return t, nil
+	}
+	ctx, cancel := s.Aside(ctx)
+	defer cancel()
+	return r.Claim(ctx, *t)
+}
+
+// LookFor reads the home database's record if another process may have put one of these tables on it since this one
+// last looked. The statement was about to go to that database anyway.
+func (r *Router) LookFor(ctx context.Context, s *exec.Session, names ...string) error {
+	due := false
+	for _, name := range names {
+		last, looked := r.looked.Load(name)
+		due = due || !looked || time.Since(last.(time.Time)) > rereadAfter && (s.Tx == nil || !s.Tx.Started())
+	}
+	if !due {
+		return nil
+	}
+	if stats := r.Snapshot().Home.Pool.Stats(); stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
+		return nil // the session may hold that connection itself
+	}
+	ctx, cancel := s.Aside(ctx)
+	defer cancel()
+	if err := r.Reread(ctx); err != nil {
+		return err
+	}
+	for _, name := range names {
+		r.looked.Store(name, time.Now())
+	}
+	return nil
+}

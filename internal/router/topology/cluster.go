@@ -1,0 +1,194 @@
+package topology
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// A Cluster holds the current snapshot. It is safe for concurrent use.
+type Cluster struct {
+	current  atomic.Pointer[Snapshot]
+	changing chan struct{} // a lock on changes, which a context can give up on
+	floor    sqltype.ID
+}
+
+// Snapshot returns the cluster as it is now.
+func (c *Cluster) Snapshot() *Snapshot { return c.current.Load() }
+
+// change lets edit work on a copy of the tables, which then takes their place, whatever edit returns.
+func (c *Cluster) change(ctx context.Context, edit func(s *Snapshot, tables *Tables) error) error {
+	select {
+	case c.changing <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() { <-c.changing }()
+	next := *c.Snapshot()
+	next.Tables = next.Tables.clone()
+	defer c.current.Store(&next)
+	return edit(&next, next.Tables)
+}
+
+// onRecord returns the recorded table that a declaration is about, or nil. It is an error if the two disagree.
+func onRecord(tables *Tables, want Table) (*Table, error) {
+	switch known, match := tables.Named(want.Name); {
+	case match == Unsure:
+		return nil, fmt.Errorf("%w: %s may be the sharded table %s, and the databases differ in their schemas: name it in one way", ErrMismatch, want.Name, known.Name)
+	case known == nil || known.Pending:
+		return nil, nil
+	case !known.Key.Is(want.Key.Name):
+		return nil, fmt.Errorf("%w: the rows of %s are placed by %s, and this program shards it by %s", ErrMismatch, known.Name, known.Key.Name, want.Key.Name)
+	default:
+		return known, nil
+	}
+}
+
+// Claim declares a table as sharded. A new one is put on record, once a scan of every database has found each row in
+// its place. One that a shard lacks gives ErrNoTable, and stays pending.
+func (c *Cluster) Claim(ctx context.Context, want Table) (*Table, error) {
+	if known, err := onRecord(c.Snapshot().Tables, want); known != nil || err != nil {
+		return known, err
+	}
+	return c.declare(ctx, want, func(s *Snapshot, want Table) (Table, error) { return adopt(ctx, s, want) })
+}
+
+// ClaimIn is Claim for a table that only a transaction can see so far. It scans the shards through that transaction,
+// and leaves the table pending.
+func (c *Cluster) ClaimIn(ctx context.Context, want Table, join func(*Database) (*sql.Tx, error)) (*Table, error) {
+	return c.declare(ctx, want, func(s *Snapshot, want Table) (Table, error) {
+		want.Pending = true
+		for _, d := range s.Shards {
+			tx, err := join(d)
+			if err == nil {
+				want, err = scan(ctx, tx, s, d, want)
+			}
+			if err != nil {
+				return want, d.Blame(err)
+			}
+		}
+		return want, nil
+	})
+}
+
+func (c *Cluster) declare(ctx context.Context, want Table, check func(*Snapshot, Table) (Table, error)) (claimed *Table, err error) {
+	if want.HasID() {
+		want.Floor = max(want.Floor, c.floor)
+	}
+	err = c.change(ctx, func(s *Snapshot, tables *Tables) (err error) {
+		if claimed, err = onRecord(tables, want); claimed != nil || err != nil {
+			return err
+		}
+		if s.IsOneTable(want.Name) {
+			return fmt.Errorf("%w: some shards are on one server, where %s is the same table for them all: name it without its schema", ErrMismatch, want.Name)
+		}
+		checked, err := check(s, want)
+		switch pending, _ := tables.Named(want.Name); {
+		case err == nil:
+			tables.put(checked)
+			claimed = &checked
+			return nil
+		case errors.Is(err, ErrNoTable), pending != nil && !errors.Is(err, ErrMismatch):
+			want.Pending = true
+			tables.put(want)
+		default:
+			tables.markUnclaimed(want.Name) // raw SQL must not take it for a home table meanwhile
+		}
+		return fmt.Errorf("gormflake: adopting the table %s: %w", want.Name, err)
+	})
+	return claimed, err
+}
+
+// IsOneTable reports whether a name with a schema leads two shards to the same table.
+func (s *Snapshot) IsOneTable(name string) bool {
+	if !strings.Contains(name, ".") {
+		return false
+	}
+	for i, d := range s.Shards {
+		if slices.ContainsFunc(s.Shards[:i], func(other *Database) bool { return other.server == d.server }) {
+			return true
+		}
+	}
+	return false
+}
+
+// Disown says that a table which the shards have too is the home database's.
+func (c *Cluster) Disown(ctx context.Context, name string) error {
+	if _, match := c.Snapshot().Tables.Named(name); match != Unclaimed {
+		return nil
+	}
+	return c.change(ctx, func(_ *Snapshot, tables *Tables) error {
+		delete(tables.unclaimed, tables.key(splitName(name)))
+		return nil
+	})
+}
+
+// Forget takes a table off the records if no shard has it any more. It stays pending if it is to be made again.
+func (c *Cluster) Forget(ctx context.Context, name string, keepPending bool) error {
+	return c.change(ctx, func(s *Snapshot, tables *Tables) error {
+		known, match := tables.Named(name)
+		if match != Sharded {
+			return nil
+		}
+		if gone, err := isGone(ctx, s, known); !gone {
+			return err
+		}
+		err := Each(s.Databases(), func(_ int, d *Database) error {
+			return d.exec(ctx, nil, "DELETE FROM "+TableName+" WHERE name = ?", tableEntry(known.Name))
+		})
+		if err != nil {
+			return err
+		}
+		tables.markUnclaimed(known.Name)
+		if keepPending {
+			tables.put(Table{Name: known.Name, Key: known.Key, ID: known.ID, Pending: true, Untyped: true})
+		}
+		return nil
+	})
+}
+
+// Reread adds the tables that other processes have adopted. It reads the home database's record.
+func (c *Cluster) Reread(ctx context.Context) error {
+	home := c.Snapshot().Home
+	found, err := home.read(ctx)
+	if err != nil {
+		return home.Blame(err)
+	}
+	listed, err := found.tables()
+	for _, t := range listed {
+		if known, _ := c.Snapshot().Tables.Named(t.Name); known != nil && !known.Pending && known.Strays == t.Strays {
+			continue
+		}
+		err := c.change(ctx, func(_ *Snapshot, tables *Tables) error {
+			tables.put(t)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return home.Blame(err)
+}
+
+// MarkStrays records that a table has gained IDs that are not in their key's slot, which ends joins by them.
+func (c *Cluster) MarkStrays(ctx context.Context, t Table) error {
+	t.Strays = true
+	return c.change(ctx, func(s *Snapshot, tables *Tables) (err error) {
+		if !t.Pending {
+			err = Each(s.Databases(), func(_ int, d *Database) error {
+				return d.exec(ctx, nil, "UPDATE "+TableName+" SET body = ? WHERE name = ?", encode(t), tableEntry(t.Name))
+			})
+		}
+		if err != nil {
+			return fmt.Errorf("gormflake: recording that %s has IDs from before a migration: %w", t.Name, err)
+		}
+		tables.put(t)
+		return nil
+	})
+}

@@ -1,0 +1,151 @@
+// Package topology says where rows are: which database has each slot, and which tables are sharded.
+//
+// A statement works on one Snapshot, which never changes. A Cluster holds the current one, and keeps it in step with
+// the placement record, which every database has a copy of. A deploy whose databases are in another order then fails
+// at its start, instead of scattering rows.
+package topology
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/shard"
+)
+
+const (
+	// Parallel is how many databases are asked at once.
+	Parallel = 16
+
+	// Home is the number of a home database that is no shard, and HomeName is its name.
+	Home     = -1
+	HomeName = "home"
+
+	// answerWait is how long a database may take over one step of the start.
+	answerWait = 10 * time.Second
+)
+
+// A Database is one database of a cluster. It is the same value for the cluster's whole life.
+type Database struct {
+	// Name is its number in decimal, or HomeName.
+	Name string
+	// Number is its place in the slot table, or Home.
+	Number  int
+	Pool    *sql.DB
+	Dialect dialect.Dialect
+
+	schemas []string // where it looks for a table that is named without one, in lower case
+	server  string   // the same for databases that see each other's schemas
+}
+
+// Compare orders databases as locks are taken in them, which is the same in every process.
+func Compare(a, b *Database) int {
+	return cmp.Compare(uint(a.Number), uint(b.Number)) // Home is -1, and so comes last
+}
+
+// Before reports whether locks are taken in d before they are in other.
+func (d *Database) Before(other *Database) bool { return Compare(d, other) < 0 }
+
+// Blame adds the database to an error.
+func (d *Database) Blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &shard.DatabaseError{Database: d.Number, Err: err}
+}
+
+// Each calls do for some databases, several at a time. Its error names the first that failed.
+func Each(databases []*Database, do func(i int, d *Database) error) error {
+	var group errgroup.Group
+	group.SetLimit(Parallel)
+	for i, d := range databases {
+		group.Go(func() error { return d.Blame(do(i, d)) })
+	}
+	return group.Wait()
+}
+
+// eachInTime is Each for the quick questions of a start, which a frozen server must not hold up for ever.
+func eachInTime(ctx context.Context, databases []*Database, do func(ctx context.Context, i int, d *Database) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(Parallel)
+	for i, d := range databases {
+		group.Go(func() error {
+			limited, cancel := context.WithTimeout(running, answerWait)
+			defer cancel()
+			err := do(limited, i, d)
+			if err != nil && limited.Err() != nil && running.Err() == nil {
+				err = fmt.Errorf("no answer within %v: %w", answerWait, err)
+			}
+			return d.Blame(err)
+		})
+	}
+	return group.Wait()
+}
+
+// A Querier is a pool, a connection or a transaction.
+type Querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// within runs work on what the application's session holds in the database, or if that is nil in a transaction of its own.
+func (d *Database) within(ctx context.Context, held Querier, work func(Querier) error) error {
+	if held != nil {
+		return work(held)
+	}
+	return dialect.Transact(ctx, d.Pool, func(tx *sql.Tx) error { return work(tx) })
+}
+
+// texts returns the rows of a query as text, with NULL as "".
+func texts(ctx context.Context, q Querier, query string, args ...any) (table [][]string, err error) {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	columns, err := rows.Columns()
+	if err != nil {
+		return nil, err
+	}
+	cells, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))
+	for i := range cells {
+		targets[i] = &cells[i]
+	}
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return nil, err
+		}
+		row := make([]string, len(cells))
+		for i, cell := range cells {
+			row[i] = cell.String
+		}
+		table = append(table, row)
+	}
+	return table, rows.Err()
+}
+
+// describe asks the database what it is, and how it resolves names.
+func (d *Database) describe(ctx context.Context) (err error) {
+	if d.Dialect, err = dialect.Detect(ctx, d.Pool); err != nil {
+		return err
+	}
+	query := map[dialect.Dialect]string{
+		dialect.MySQL:    "SELECT DATABASE(), CONCAT_WS(' ', @@hostname, @@port, @@datadir)",
+		dialect.Postgres: "SELECT unnest(current_schemas(false))::text, current_database() || extract(epoch FROM pg_postmaster_start_time())",
+	}[d.Dialect]
+	if query == "" {
+		d.schemas, d.server = []string{"main"}, d.Name
+		return nil
+	}
+	rows, err := texts(ctx, d.Pool, query)
+	for _, row := range rows {
+		d.schemas, d.server = append(d.schemas, strings.ToLower(row[0])), row[1]
+	}
+	return err
+}

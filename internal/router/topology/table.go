@@ -1,0 +1,201 @@
+package topology
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// A Column is a column that says where a row is.
+type Column struct {
+	Name string `json:"name"`
+	Text bool   `json:"text,omitempty"` // it holds IDs in decimal
+}
+
+// Is reports whether there is such a column, and it has this name.
+func (c Column) Is(name string) bool { return c.Name != "" && strings.EqualFold(c.Name, name) }
+
+// Number returns the SQL for the column's value as an integer.
+func (c Column) Number(d dialect.Dialect) string {
+	switch {
+	case !c.Text:
+		return d.Quote(c.Name)
+	case d == dialect.MySQL:
+		return "CAST(" + d.Quote(c.Name) + " AS SIGNED)"
+	}
+	return "CAST(" + d.Quote(c.Name) + " AS BIGINT)"
+}
+
+// A Table is a sharded table, and its entry in the record.
+type Table struct {
+	// Name may be schema.table.
+	Name string `json:"name"`
+	// Key is the column whose slot places a row.
+	Key Column `json:"key"`
+	// ID is a child's own key, which is generated in Key's slot. Other tables have none.
+	ID Column `json:"id,omitzero"`
+	// Floor is the highest ID that may be in another slot than its Key.
+	Floor sqltype.ID `json:"floor,omitempty"`
+	// Strays is true if such IDs were found when the table was adopted.
+	Strays bool `json:"strays,omitempty"`
+
+	// Pending is true of a table that has been declared, and is on no record yet because some shard lacks it.
+	Pending bool `json:"-"`
+	// Untyped is true if the declaration does not know whether the columns are text.
+	Untyped bool `json:"-"`
+}
+
+// HasID reports whether the table is a child with an ID of its own.
+func (t *Table) HasID() bool { return t.ID.Name != "" }
+
+// Locates reports whether a column's slot is always its row's.
+func (t *Table) Locates(column string) bool { return t.Key.Is(column) || t.ID.Is(column) && !t.Strays }
+
+func slotOf(number string) string { return fmt.Sprintf("(%s & %d)", number, shard.Slots-1) }
+
+// Slot returns the SQL for a row's slot. A child that has been detached from its parent goes by its own ID.
+func (t *Table) Slot(d dialect.Dialect) string {
+	if !t.HasID() {
+		return slotOf(t.Key.Number(d))
+	}
+	return slotOf("COALESCE(" + t.Key.Number(d) + ", " + t.ID.Number(d) + ")")
+}
+
+// IDSlot returns the SQL for the slot of a child's own ID.
+func (t *Table) IDSlot(d dialect.Dialect) string { return slotOf(t.ID.Number(d)) }
+
+// VindexColumn returns the column by which Vitess should place the table. A child's own ID is in its
+// parent's slot, and Vitess refuses to update the column, which GORM's Save would do to the parent's key.
+func (t *Table) VindexColumn() string {
+	if !t.HasID() || t.Strays {
+		return t.Key.Name
+	}
+	return t.ID.Name
+}
+
+// splitName returns the parts of "table" or "schema.table", in lower case.
+func splitName(name string) (schema, table string) {
+	name = strings.ToLower(name)
+	if schema, table, qualified := strings.Cut(name, "."); qualified {
+		return schema, table
+	}
+	return "", name
+}
+
+// Tables is what is known of the tables. It never changes.
+type Tables struct {
+	// sharded goes by the name without its schema.
+	sharded map[string][]*Table
+	// unclaimed tables are in the shards but on no record, and nothing has said where their rows belong.
+	unclaimed map[[2]string]bool
+	// common is the schema in which every shard first looks for a table, if they have the same.
+	common string
+	// searched has every schema in which some database looks for one.
+	searched map[string]bool
+}
+
+// NewTables returns the tables of databases that look for a bare name in these schemas, one list for each.
+func NewTables(paths [][]string, sharded ...Table) *Tables {
+	ts := &Tables{sharded: map[string][]*Table{}, unclaimed: map[[2]string]bool{}, searched: map[string]bool{}}
+	for _, path := range paths {
+		for _, schema := range path {
+			ts.searched[schema] = true
+		}
+	}
+	if len(paths) > 0 && !slices.ContainsFunc(paths, func(path []string) bool { return len(path) == 0 || path[0] != paths[0][0] }) {
+		ts.common = paths[0][0]
+	}
+	for _, t := range sharded {
+		ts.put(t)
+	}
+	return ts
+}
+
+// A Match says what a name in a statement stands for.
+type Match uint8
+
+// The matches.
+const (
+	AtHome Match = iota
+	Sharded
+	// Unsure is for a name that leads to a sharded table in some databases only, by its schema.
+	Unsure
+	Unclaimed
+)
+
+// Find looks a table up by its schema, which may be "", and its name, both in lower case.
+func (ts *Tables) Find(schema, name string) (*Table, Match) {
+	var unsure *Table
+	for _, t := range ts.sharded[name] {
+		own, _ := splitName(t.Name)
+		switch other := own + schema; {
+		case own == schema, (own == "" || schema == "") && other == ts.common:
+			return t, Sharded
+		case (own == "" || schema == "") && ts.searched[other]:
+			unsure = t
+		}
+	}
+	switch {
+	case unsure != nil:
+		return unsure, Unsure
+	case ts.unclaimed[ts.key(schema, name)] && (schema == "" || ts.searched[schema] || ts.sharded[name] != nil):
+		return nil, Unclaimed
+	}
+	return nil, AtHome
+}
+
+// Guess is Find for a name whose schema is not known.
+func (ts *Tables) Guess(name string) (*Table, Match) {
+	if found := ts.sharded[name]; found != nil {
+		return found[0], Sharded
+	}
+	return ts.Find("", name)
+}
+
+// Named is Find for "table" or "schema.table".
+func (ts *Tables) Named(name string) (*Table, Match) { return ts.Find(splitName(name)) }
+
+// All returns the sharded tables, by name.
+func (ts *Tables) All() []*Table {
+	all := slices.Concat(slices.Collect(maps.Values(ts.sharded))...)
+	slices.SortFunc(all, func(a, b *Table) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}
+
+func (ts *Tables) key(schema, name string) [2]string {
+	if ts.searched[schema] {
+		schema = ""
+	}
+	return [2]string{schema, name}
+}
+
+// The rest changes a copy that no snapshot has yet.
+
+func (ts *Tables) clone() *Tables {
+	return &Tables{maps.Clone(ts.sharded), maps.Clone(ts.unclaimed), ts.common, ts.searched}
+}
+
+func (ts *Tables) put(t Table) {
+	ts.remove(t.Name)
+	_, name := splitName(t.Name)
+	ts.sharded[name] = append(ts.sharded[name], &t)
+}
+
+func (ts *Tables) remove(table string) {
+	schema, name := splitName(table)
+	delete(ts.unclaimed, ts.key(schema, name))
+	ts.sharded[name] = slices.DeleteFunc(slices.Clone(ts.sharded[name]), func(t *Table) bool { return strings.EqualFold(t.Name, table) })
+	if len(ts.sharded[name]) == 0 {
+		delete(ts.sharded, name)
+	}
+}
+
+func (ts *Tables) markUnclaimed(table string) {
+	ts.remove(table)
+	ts.unclaimed[ts.key(splitName(table))] = true
+}

@@ -1,0 +1,147 @@
+package txn
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// commitWait is how long the remaining commits may take once the transaction's context has ended.
+const commitWait = 30 * time.Second
+
+// Rollback ends the transaction in every database.
+func (t *Tx) Rollback() error { return t.end(false, func() error { return abandon(t.parts) }) }
+
+// Commit commits in one database after another. Once the first is sent the rest follow, whatever the context says.
+func (t *Tx) Commit() error { return t.end(true, t.commit) }
+
+func (t *Tx) end(commits bool, how func() error) error {
+	t.mu.Lock()
+	if t.done {
+		t.mu.Unlock()
+		return sql.ErrTxDone
+	}
+	t.done = true
+	err := how()
+	for i := range t.parts {
+		t.parts[i].end()
+	}
+	t.mu.Unlock()
+
+	if link := t.opts.Link; t.ownLink {
+		link.Release()
+	} else if link != nil {
+		link.endTransaction(t)
+	}
+	for _, do := range t.atEnd {
+		do(context.WithoutCancel(t.ctx), commits && err == nil)
+	}
+	return err
+}
+
+func abandon(parts []part) error {
+	var errs []error
+	for _, p := range parts {
+		if err := p.tx.Rollback(); !errors.Is(err, sql.ErrTxDone) {
+			errs = append(errs, p.database.Blame(err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (t *Tx) commit() error {
+	if err := t.ctx.Err(); err != nil {
+		_ = abandon(t.parts) // the context has ended them, or is about to
+		return err
+	}
+	// In one database, its own answer is the right one for whatever it has seen.
+	if len(t.parts) == 1 && (t.failure == nil || t.failure.aborted != nil || dialect.IsConflict(t.failure.err)) {
+		return t.parts[0].tx.Commit()
+	}
+	if err := t.checkParts(); err != nil {
+		return errors.Join(err, abandon(t.parts))
+	}
+	stop := context.AfterFunc(t.ctx, func() {
+		for _, p := range t.parts {
+			if p.cancel != nil {
+				time.AfterFunc(commitWait, p.cancel)
+			}
+		}
+	})
+	defer stop()
+
+	var committed []int
+	for i, p := range t.parts {
+		err := p.tx.Commit()
+		if err == nil {
+			if p.wrote {
+				committed = append(committed, p.database.Number)
+			}
+			continue
+		}
+		rest := t.parts[i+1:]
+		_ = abandon(rest) // a transaction that is never committed ends with its connection
+		if committed == nil {
+			return p.database.Blame(err)
+		}
+		partial := &PartialCommitError{Committed: committed, Failed: p.database.Number, Err: err}
+		for _, p := range rest {
+			partial.RolledBack = append(partial.RolledBack, p.database.Number)
+		}
+		return partial
+	}
+	return nil
+}
+
+// CommitLast has a database commit after the others. A tool that versions migrations keeps its table at home, and must
+// not count one as done that some shard has lost.
+func (t *Tx) CommitLast(d *topology.Database) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.last = d
+}
+
+// checkParts is the last point at which the transaction can fail as a whole. It puts the parts in the order of their commits.
+func (t *Tx) checkParts() error {
+	if t.failure != nil {
+		return fmt.Errorf("gormflake: rolled back, because a statement failed in only some of its databases: %w", t.failure.err)
+	}
+	// Databases that were only read go first: a failure there costs nothing.
+	rank := func(p part) int {
+		switch {
+		case !p.wrote:
+			return 0
+		case p.database == t.last:
+			return 2
+		}
+		return 1
+	}
+	slices.SortFunc(t.parts, func(a, b part) int {
+		if rank(a) != rank(b) {
+			return rank(a) - rank(b)
+		}
+		return topology.Compare(a.database, b.database)
+	})
+	afterWriter := false
+	for _, p := range t.parts {
+		// PostgreSQL rolls back at COMMIT after any error, also one that only the application has seen among its rows.
+		if afterWriter && p.unseen && p.database.Dialect == dialect.Postgres {
+			if _, err := p.tx.ExecContext(t.ctx, "SELECT 1"); err != nil {
+				return fmt.Errorf("gormflake: rolled back everywhere, because the transaction cannot be committed in %w", p.database.Blame(err))
+			}
+		}
+		afterWriter = afterWriter || p.wrote
+	}
+	for _, p := range t.parts {
+		if p.detach != nil && !p.detach() {
+			return t.ctx.Err()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,180 @@
+package txn
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// A step is a savepoint or a setting, which every database of the transaction has to have seen.
+type step struct {
+	text      string
+	args      []any
+	savepoint string // "" for a setting
+	number    int
+}
+
+type execer interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+func (s step) run(ctx context.Context, conn execer) error {
+	_, err := conn.ExecContext(ctx, s.text, s.args...)
+	return err
+}
+
+func (t *Tx) remember(s step) {
+	s.number = t.steps
+	t.history, t.steps = append(t.history, s), t.steps+1
+}
+
+// A failure keeps the transaction from committing, until it rolls back to a savepoint from before.
+type failure struct {
+	err   error
+	after int // how many steps there had been
+	// aborted is the PostgreSQL database that takes no more statements. One server would take none at all.
+	aborted *topology.Database
+}
+
+func (f *failure) abortedError() error {
+	return fmt.Errorf("gormflake: the transaction is aborted, and can only roll back, after an error in %w", f.err)
+}
+
+// Fail notes that a statement may have been applied in only some of its databases.
+func (t *Tx) Fail(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.failure == nil {
+		t.failure = &failure{err: err, after: t.steps}
+	}
+}
+
+// Saw notes the error of a statement in one database, in case that has ended the transaction there.
+func (t *Tx) Saw(d *topology.Database, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.failure != nil && t.failure.aborted != nil:
+	case d.Dialect == dialect.Postgres && dialect.HasState(err):
+		if t.failure == nil {
+			t.failure = &failure{after: t.steps}
+		}
+		t.failure.err, t.failure.aborted = d.Blame(err), d
+	case d.Dialect == dialect.MySQL && dialect.IsConflict(err): // it has rolled back, savepoints and all
+		t.failure = &failure{err: d.Blame(err)}
+	}
+}
+
+// Savepoint runs a SAVEPOINT, ROLLBACK TO or RELEASE in every database that has joined.
+func (t *Tx) Savepoint(ctx context.Context, s *sqlparse.Savepoint, text string, kind dialect.Dialect) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	at := len(t.history) - 1
+	for at >= 0 && t.history[at].savepoint != s.Name {
+		at--
+	}
+	isSavepoint := func(s step) bool { return s.savepoint != "" }
+	switch rollsBack := s.Action == sqlparse.RollBackToSavepoint; {
+	case t.done:
+		return sql.ErrTxDone
+	case !rollsBack && t.failure != nil && t.failure.aborted != nil:
+		return t.failure.abortedError()
+	case s.Action == sqlparse.SetSavepoint:
+		t.remember(step{text: text, savepoint: s.Name})
+	case at < 0:
+		return fmt.Errorf("gormflake: the transaction has no savepoint %s", s.Name)
+	case !rollsBack:
+		t.history = append(t.history[:at], slices.DeleteFunc(t.history[at:], isSavepoint)...)
+	default:
+		if t.failure != nil && t.history[at].number < t.failure.after {
+			t.failure = nil
+		}
+		// Only PostgreSQL takes settings back too, and with them the bound on lock waits.
+		later := slices.DeleteFunc(t.history[at+1:], func(s step) bool { return isSavepoint(s) || kind == dialect.Postgres })
+		t.history = append(t.history[:at+1], later...)
+		t.forgetLimits()
+	}
+	// Some dialectors drop the error of a savepoint, so the commit must not rest on their seeing it.
+	return t.runEverywhere(ctx, step{text: text}, nil)
+}
+
+func (t *Tx) forgetLimits() {
+	for i := range t.parts {
+		t.parts[i].limited = false
+	}
+}
+
+func (t *Tx) runEverywhere(ctx context.Context, s step, except *topology.Database) error {
+	for _, p := range t.parts {
+		if p.database == except {
+			continue
+		}
+		if err := s.run(ctx, p.tx); err != nil {
+			t.failure = &failure{err: p.database.Blame(err)}
+			return t.failure.err
+		}
+	}
+	return nil
+}
+
+// Set makes a setting hold in every database of the transaction, now and later. The statement goes to one database
+// through send, which is nil if the application needs no answer and the transaction must not be drawn there.
+//
+// A lasting setting stays in a connection. The application knows that of its own database, but not of the others,
+// whose connections are therefore closed at the end.
+func (t *Tx) Set(ctx context.Context, text string, args []any, lasting bool, own *topology.Database, send func() error) error {
+	if err := t.mayLast(own, lasting); err != nil {
+		return err
+	}
+	var sent *topology.Database
+	if send != nil {
+		if err := send(); err != nil {
+			return err
+		}
+		sent = own
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.done {
+		return sql.ErrTxDone
+	}
+	if lasting {
+		if t.opts.Link == nil {
+			t.opts.Link, t.ownLink = new(Link), true
+		}
+		t.lasted, t.opts.Link.soiled = true, true
+	}
+	s := step{text: text, args: slices.Clone(args)}
+	t.remember(s)
+	t.forgetLimits()
+	return t.runEverywhere(ctx, s, sent)
+}
+
+func (t *Tx) mayLast(own *topology.Database, lasting bool) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.parts {
+		if lasting && p.database != own && (t.opts.Link == nil || !t.opts.Link.Holds(p.database)) {
+			return fmt.Errorf("%w: a setting of the session would stay behind in a connection to database %s: make it before any other statement, or use SET LOCAL", ErrSecondDatabase, p.database.Name)
+		}
+	}
+	return nil
+}
+
+// Confine keeps the transaction in one database, ahead of a statement that changes its session there alone.
+func (t *Tx) Confine(d *topology.Database) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.parts {
+		if p.database != d {
+			return confinedError(d.Name, p.database.Name)
+		}
+	}
+	t.confined = d
+	return nil
+}

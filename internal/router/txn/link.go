@@ -1,0 +1,141 @@
+package txn
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// A Link is what makes several statements one session: it holds a connection to each database that they have needed,
+// and repeats the session's settings in a new one. Its zero value is ready. It is not safe for concurrent use.
+type Link struct {
+	held     []held
+	settings []step
+	soiled   bool // its connections have settings that others must not get
+	// sealed is the database in which the session has a setting that it cannot repeat elsewhere.
+	sealed *topology.Database
+}
+
+type held struct {
+	database *topology.Database
+	conn     *sql.Conn
+	kept     bool // statements outside a transaction have used it
+}
+
+// Idle reports whether the link holds nothing, so that any connection is as good as another.
+func (l *Link) Idle() bool { return len(l.held) == 0 && !l.soiled }
+
+// Serves reports whether a statement for a database has to use the link's connection, rather than any of the pool's.
+func (l *Link) Serves(d *topology.Database) bool { return l.soiled || l.Holds(d) }
+
+// Holds reports whether the link has a connection to a database.
+func (l *Link) Holds(d *topology.Database) bool { return l.find(d) >= 0 }
+
+func (l *Link) find(d *topology.Database) int {
+	return slices.IndexFunc(l.held, func(h held) bool { return h.database == d })
+}
+
+// Conn returns the link's connection to a database.
+func (l *Link) Conn(ctx context.Context, d *topology.Database) (*sql.Conn, error) {
+	if at := l.find(d); at >= 0 {
+		return l.held[at].conn, nil
+	}
+	if l.sealed != nil && l.sealed != d {
+		return nil, confinedError(l.sealed.Name, d.Name)
+	}
+	waiting := ctx
+	if slices.ContainsFunc(l.held, func(h held) bool { return d.Before(h.database) }) {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, ConnectionWait)
+		defer cancel()
+	}
+	conn, err := d.Pool.Conn(waiting)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return nil, errNoConnection
+	}
+	for i := 0; err == nil && i < len(l.settings); i++ {
+		if err = l.settings[i].run(ctx, conn); err != nil {
+			dialect.Discard(conn)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.held = append(l.held, held{database: d, conn: conn})
+	return conn, nil
+}
+
+// Keep is Conn for a statement outside a transaction, which may leave a lock or a temporary table in the session.
+func (l *Link) Keep(ctx context.Context, d *topology.Database) (*sql.Conn, error) {
+	conn, err := l.Conn(ctx, d)
+	if err == nil {
+		l.held[l.find(d)].kept = true
+	}
+	return conn, err
+}
+
+func (l *Link) drop(d *topology.Database) {
+	if at := l.find(d); at >= 0 {
+		dialect.Discard(l.held[at].conn)
+		l.held = slices.Delete(l.held, at, at+1)
+	}
+}
+
+// Set repeats a setting, which has been made in one database, in the others, now and later.
+func (l *Link) Set(ctx context.Context, text string, args []any, made *topology.Database) error {
+	s := step{text: text, args: slices.Clone(args)}
+	l.settings, l.soiled = append(l.settings, s), true
+	for _, h := range l.held {
+		if h.database == made {
+			continue
+		}
+		if err := s.run(ctx, h.conn); err != nil {
+			return h.database.Blame(err)
+		}
+	}
+	return nil
+}
+
+// Confine keeps the session in one database, ahead of a statement that changes it there alone.
+func (l *Link) Confine(d *topology.Database) {
+	l.sealed, l.soiled = d, true
+	for _, h := range slices.Clone(l.held) {
+		if h.database != d {
+			l.drop(h.database)
+		}
+	}
+}
+
+// endTransaction gives back the shards' connections that only a transaction needed. Where that has left settings
+// behind, which a new connection would lack, the session keeps to the connections that it has.
+func (l *Link) endTransaction(t *Tx) {
+	if t.lasted && len(t.parts) > 0 {
+		l.sealed = t.parts[0].database
+	}
+	if l.soiled {
+		return
+	}
+	l.held = slices.DeleteFunc(l.held, func(h held) bool {
+		if !h.kept {
+			_ = h.conn.Close() // it fails only if the connection has gone already
+		}
+		return !h.kept
+	})
+}
+
+// Release gives back every connection, and forgets the settings.
+func (l *Link) Release() {
+	for _, h := range l.held {
+		// Closing a connection to SQLite can end a database in memory.
+		if l.soiled && h.database.Dialect != dialect.SQLite {
+			dialect.Discard(h.conn)
+		}
+		_ = h.conn.Close() // as above
+	}
+	clear(l.held)
+	*l = Link{held: l.held[:0]}
+}

@@ -1,0 +1,262 @@
+// Package txn runs a transaction over several databases.
+//
+// It begins in each database when it first touches it, and there repeats the savepoints and settings that came
+// before. Its commits follow one another, and are not atomic.
+//
+// No server can see a deadlock that spans two databases. A statement therefore goes through its databases in one
+// order, and so can never wait in a circle. A transaction of several statements can go back to an earlier database.
+// Every circle has such a step, so it is enough to bound the waits of those: for a connection here, and for a lock by
+// the server's own timeout, which PostgreSQL has to be given.
+package txn
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+const (
+	// ConnectionWait bounds the wait for a connection of a session that holds another.
+	ConnectionWait = 5 * time.Second
+
+	limitLockWaits = "SELECT set_config('lock_timeout', '10s', true) WHERE current_setting('lock_timeout') = '0'"
+)
+
+// Options configure a transaction.
+type Options struct {
+	SQL *sql.TxOptions
+	// SingleDatabase refuses a second database.
+	SingleDatabase bool
+	// Link, if it is set, supplies the connections.
+	Link *Link
+}
+
+// A Tx is a transaction. It is safe for concurrent use.
+type Tx struct {
+	ctx  context.Context
+	opts Options
+
+	mu        sync.Mutex
+	parts     []part
+	firstPart [1]part
+	history   []step // for the databases that join later
+	steps     int    // how many there have been
+	ownLink   bool   // opts.Link ends with the transaction
+	lasted    bool   // a setting outlives it
+	confined  *topology.Database
+	last      *topology.Database // to commit
+	failure   *failure
+	notes     map[string]bool
+	atEnd     []func(ctx context.Context, committed bool)
+	done      bool
+}
+
+// A part is the transaction in one database.
+type part struct {
+	database *topology.Database
+	tx       *sql.Tx
+	wrote    bool
+	unseen   bool // rows were handed out, and with them any error that came after the first
+	limited  bool // its waits for locks are bounded
+
+	// The part has a context of its own, which follows the transaction's until detach is called. Both are nil where
+	// that cannot end.
+	detach func() bool
+	cancel context.CancelFunc
+}
+
+// Init makes a zero Tx ready. It sends nothing.
+func (t *Tx) Init(ctx context.Context, opts Options) {
+	t.ctx, t.opts, t.parts = ctx, opts, t.firstPart[:0]
+}
+
+// Started reports whether the transaction holds a connection.
+func (t *Tx) Started() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.parts) > 0
+}
+
+// AnyShard returns the transaction in some shard that has joined, or nil.
+func (t *Tx) AnyShard() *sql.Tx {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.parts {
+		if p.database.Number != topology.Home {
+			return p.tx
+		}
+	}
+	return nil
+}
+
+// A Use says what a statement does in a database.
+type Use uint8
+
+// The uses.
+const (
+	Writes Use = 1 << iota
+	// Streams is for a query whose rows go to the application.
+	Streams
+)
+
+// Join returns the transaction in one database, beginning it if need be.
+func (t *Tx) Join(ctx context.Context, d *topology.Database, use Use) (*sql.Tx, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.done {
+		return nil, sql.ErrTxDone
+	}
+	if f := t.failure; f != nil && f.aborted != nil && f.aborted != d {
+		return nil, f.abortedError()
+	}
+	goesBack := slices.ContainsFunc(t.parts, func(p part) bool { return d.Before(p.database) })
+	p := t.partIn(d)
+	if p == nil {
+		if err := t.add(ctx, d, goesBack); err != nil {
+			return nil, err
+		}
+		p = &t.parts[len(t.parts)-1]
+	}
+	if goesBack && !p.limited && d.Dialect == dialect.Postgres && t.failure == nil {
+		if _, err := p.tx.ExecContext(ctx, limitLockWaits); err != nil {
+			return nil, d.Blame(err)
+		}
+		p.limited = true
+	}
+	p.wrote, p.unseen = p.wrote || use&Writes != 0, p.unseen || use&Streams != 0
+	return p.tx, nil
+}
+
+// Streamed is Streams for a database that has been joined.
+func (t *Tx) Streamed(d *topology.Database) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if p := t.partIn(d); p != nil {
+		p.unseen = true
+	}
+}
+
+func (t *Tx) partIn(d *topology.Database) *part {
+	if i := slices.IndexFunc(t.parts, func(p part) bool { return p.database == d }); i >= 0 {
+		return &t.parts[i]
+	}
+	return nil
+}
+
+func (t *Tx) add(ctx context.Context, d *topology.Database, goesBack bool) error {
+	switch {
+	case len(t.parts) > 0 && t.opts.SingleDatabase:
+		return fmt.Errorf("%w: it began in database %s, and now needs database %s", ErrSecondDatabase, t.parts[0].database.Name, d.Name)
+	case t.confined != nil && t.confined != d:
+		return confinedError(t.confined.Name, d.Name)
+	}
+	p, err := t.begin(ctx, d, goesBack)
+	for i := 0; err == nil && i < len(t.history); i++ {
+		if err = t.history[i].run(ctx, p.tx); err != nil {
+			_ = p.tx.Rollback() // err is the cause
+		}
+	}
+	if err != nil {
+		p.end()
+		return d.Blame(err)
+	}
+	t.parts = append(t.parts, p)
+	return nil
+}
+
+func (t *Tx) begin(ctx context.Context, d *topology.Database, goesBack bool) (p part, err error) {
+	p.database = d
+	if t.ctx.Done() == nil && ctx.Done() == nil && !goesBack {
+		p.tx, err = t.beginOn(t.ctx, d)
+		return p, err
+	}
+	own, cancel := context.WithCancel(context.WithoutCancel(t.ctx))
+	p.cancel, p.detach = cancel, context.AfterFunc(t.ctx, cancel)
+	if ctx.Done() != t.ctx.Done() {
+		defer context.AfterFunc(ctx, cancel)()
+	}
+	if goesBack {
+		defer time.AfterFunc(ConnectionWait, cancel).Stop()
+	}
+	if err := firstError(ctx, t.ctx); err != nil {
+		return p, err
+	}
+	p.tx, err = t.beginOn(own, d)
+	if own.Err() == nil {
+		return p, err
+	}
+	if err := firstError(ctx, t.ctx); err != nil {
+		return p, err
+	}
+	return p, errNoConnection
+}
+
+var errNoConnection = fmt.Errorf("no connection within %v, while one to another database is held: transactions may be waiting for each other, so raise SetMaxOpenConns or retry", ConnectionWait)
+
+func firstError(a, b context.Context) error {
+	if err := a.Err(); err != nil {
+		return err
+	}
+	return b.Err()
+}
+
+func (t *Tx) beginOn(ctx context.Context, d *topology.Database) (tx *sql.Tx, err error) {
+	link := t.opts.Link
+	if link == nil {
+		return d.Pool.BeginTx(ctx, t.opts.SQL)
+	}
+	// A pool tries another connection if one turns out to be dead, and a link has to do that itself.
+	fresh := !link.Holds(d)
+	for range 3 {
+		var conn *sql.Conn
+		if conn, err = link.Conn(ctx, d); err == nil {
+			tx, err = conn.BeginTx(ctx, t.opts.SQL)
+		}
+		if !fresh || !errors.Is(err, driver.ErrBadConn) {
+			break
+		}
+		link.drop(d)
+	}
+	return tx, err
+}
+
+func (p *part) end() {
+	if p.cancel != nil {
+		p.detach()
+		p.cancel()
+	}
+}
+
+// Note remembers something for the rest of the transaction, and reports whether that is news.
+func (t *Tx) Note(fact string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.notes == nil {
+		t.notes = map[string]bool{}
+	}
+	news := !t.notes[fact]
+	t.notes[fact] = true
+	return news
+}
+
+// Knows reports whether a fact has been noted.
+func (t *Tx) Knows(fact string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.notes[fact]
+}
+
+// AtEnd has a function called once the transaction has given back its connections. Committed is true if it is so in all.
+func (t *Tx) AtEnd(do func(ctx context.Context, committed bool)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.atEnd = append(t.atEnd, do)
+}
