@@ -1,0 +1,162 @@
+package shardsql
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+
+	"github.com/gormflake/gormflake/internal/router"
+	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// A connector is the driver behind the pool that Open returns.
+type connector struct {
+	router         *router.Router
+	singleDatabase bool
+	statements     statements
+}
+
+func (c *connector) Connect(context.Context) (driver.Conn, error) { return &conn{connector: c}, nil }
+func (c *connector) Driver() driver.Driver                        { return c }
+
+func (*connector) Open(string) (driver.Conn, error) {
+	return nil, errors.New("shardsql: the driver takes no DSN: use shardsql.Open")
+}
+
+// A conn is one session. It borrows real connections from the databases' pools, and keeps them at most until it goes back
+// to its own.
+type conn struct {
+	*connector
+	link    txn.Link
+	tx      *transaction
+	session exec.Session // of the statement in hand
+}
+
+// sessionFor returns the session of a statement, with the scopes of its context and of its transaction's.
+func (c *conn) sessionFor(ctx context.Context, prepared exec.Preparer) *exec.Session {
+	s := &c.session
+	*s = exec.Session{Link: &c.link, Preparer: prepared, SplitsInserts: true, SingleDatabase: c.singleDatabase}
+	if c.tx != nil {
+		s.Tx, s.All, s.Pinned = &c.tx.Tx, c.tx.all, c.tx.pinned
+	}
+	s.All = s.All || ctx.Value(allKey{}) != nil
+	if id, pinned := ctx.Value(pinKey{}).(sqltype.ID); pinned {
+		s.Pinned = c.router.Snapshot().Owner(id)
+	}
+	return s
+}
+
+// CheckNamedValue leaves every argument to the real driver.
+func (*conn) CheckNamedValue(*driver.NamedValue) error { return nil }
+
+func arguments(named []driver.NamedValue) []any {
+	args := make([]any, len(named))
+	for i, arg := range named {
+		args[i] = arg.Value
+		if arg.Name != "" {
+			args[i] = sql.Named(arg.Name, arg.Value)
+		}
+	}
+	return args
+}
+
+func (c *conn) ExecContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Result, error) {
+	return c.exec(ctx, nil, text, args)
+}
+
+func (c *conn) QueryContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Rows, error) {
+	return c.query(ctx, nil, text, args)
+}
+
+func (c *conn) exec(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (driver.Result, error) {
+	call, err := c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args))
+	if err != nil {
+		return nil, err
+	}
+	result, err := call.Exec(ctx)
+	return result, once(err)
+}
+
+func (c *conn) query(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (driver.Rows, error) {
+	call, err := c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args))
+	if err != nil {
+		return nil, err
+	}
+	inner, err := call.Query(ctx)
+	if err != nil {
+		return nil, once(err)
+	}
+	return &rows{inner: inner}, nil
+}
+
+// once keeps database/sql from sending a statement again that some databases have committed, as it would for an error
+// that has driver.ErrBadConn in it.
+func once(err error) error {
+	var partial *txn.PartialCommitError
+	if errors.As(err, &partial) && errors.Is(partial.Err, driver.ErrBadConn) {
+		partial.Err = errors.New(partial.Err.Error())
+	}
+	return err
+}
+
+// Ping asks every database.
+func (c *conn) Ping(ctx context.Context) error {
+	return topology.Each(c.router.Snapshot().Databases(), func(_ int, d *topology.Database) error {
+		if c.link.Holds(d) {
+			held, _ := c.link.Conn(ctx, d) // it cannot fail for one that it holds
+			return held.PingContext(ctx)
+		}
+		return d.Pool.PingContext(ctx)
+	})
+}
+
+// IsValid is called as the connection goes back to its pool, which ends its session.
+func (c *conn) IsValid() bool {
+	c.link.Release()
+	return true
+}
+
+// ResetSession has nothing left to do. With it, database/sql keeps a connection whose transaction was cancelled.
+func (*conn) ResetSession(context.Context) error { return nil }
+
+func (c *conn) Close() error {
+	if c.tx != nil {
+		_ = c.tx.Rollback() // nobody is left to hear of its error
+	}
+	c.link.Release()
+	return nil
+}
+
+// A transaction keeps the scopes of the context that it was begun with.
+type transaction struct {
+	txn.Tx
+	conn   *conn
+	all    bool
+	pinned *topology.Database
+}
+
+func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
+
+func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	if c.tx != nil {
+		return nil, errors.New("shardsql: the connection is in a transaction already")
+	}
+	s := c.sessionFor(ctx, nil)
+	c.tx = &transaction{conn: c, all: s.All, pinned: s.Pinned}
+	c.tx.Init(ctx, s.TxOptions(&sql.TxOptions{Isolation: sql.IsolationLevel(opts.Isolation), ReadOnly: opts.ReadOnly}))
+	return c.tx, nil
+}
+
+func (t *transaction) Commit() error {
+	t.conn.tx = nil
+	return t.Tx.Commit()
+}
+
+func (t *transaction) Rollback() error {
+	t.conn.tx = nil
+	return t.Tx.Rollback()
+}

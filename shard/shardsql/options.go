@@ -1,0 +1,111 @@
+package shardsql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/router"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+// An Option configures Open.
+type Option func(*config) error
+
+type config struct {
+	topology.Config
+	tables         []Table
+	singleDatabase bool
+}
+
+// WithShards puts each row of a sharded table in dbs[key % len(dbs)]. Their number must be a power of two up to 128.
+func WithShards(dbs ...*sql.DB) Option {
+	return func(c *config) error {
+		m, err := shard.Modulo(len(dbs))
+		if err == nil {
+			c.Cluster, err = shard.NewCluster(m, dbs...)
+		}
+		return err
+	}
+}
+
+// WithCluster is WithShards for any slot table.
+func WithCluster(cluster *shard.Cluster) Option {
+	return func(c *config) error {
+		if cluster == nil || cluster.Map() == nil || cluster.Map().Shift() != 0 {
+			return errors.New("shardsql: WithCluster needs a cluster from shard.NewCluster, whose map does not go by timestamp")
+		}
+		c.Cluster = cluster
+		return nil
+	}
+}
+
+// WithLayout names the layout of the IDs, which the placement record must then have. Without it Open takes the record's
+// word, and gives a new cluster snowflake.Default().
+func WithLayout(l snowflake.Layout) Option {
+	return func(c *config) error {
+		c.Layout, c.AnyLayout = l, false
+		if err := l.Validate(); err != nil || l.Shardable() {
+			return err
+		}
+		return fmt.Errorf("shardsql: sharding needs a sequence of at least 7 bits in the lowest bits, and the layout is %v", l)
+	}
+}
+
+// WithSingleDatabaseTransactions makes a transaction refuse a second database with ErrSecondDatabase, so that every
+// commit is atomic. That includes a single write to several databases.
+func WithSingleDatabaseTransactions() Option {
+	return func(c *config) error {
+		c.singleDatabase = true
+		return nil
+	}
+}
+
+// A Table declares a sharded table.
+type Table struct {
+	// Name has no quotes, and may be schema.table.
+	Name string
+	// Key is the column whose slot places a row: the table's own ID, or that of its parent.
+	Key string
+	// ID is a child's own ID, if it has one, by which its rows can then be found too. Each must be generated in the slot
+	// of its Key, by Generator.NextIn.
+	ID string
+}
+
+// WithTables declares sharded tables. It is not needed for those that are already on record. A table that exists is
+// scanned once, for rows that are not in their place. One that does not yet can be created under AllShards.
+func WithTables(tables ...Table) Option {
+	return func(c *config) error {
+		for _, t := range tables {
+			if t.Name == "" || t.Key == "" {
+				return fmt.Errorf("shardsql: the table %+v needs a Name and a Key", t)
+			}
+			for _, earlier := range c.tables {
+				if strings.EqualFold(earlier.Name, t.Name) {
+					return fmt.Errorf("shardsql: the table %s is declared twice", t.Name)
+				}
+			}
+			if strings.EqualFold(t.ID, t.Key) {
+				t.ID = ""
+			}
+			c.tables = append(c.tables, t)
+		}
+		return nil
+	}
+}
+
+func declare(ctx context.Context, engine *router.Router, t Table) error {
+	want := topology.Table{Name: t.Name, Key: topology.Column{Name: t.Key}, ID: topology.Column{Name: t.ID}, Untyped: true}
+	recorded, err := engine.Claim(ctx, want)
+	switch {
+	case errors.Is(err, topology.ErrNoTable):
+		return nil
+	case err == nil && t.ID != "" && !recorded.ID.Is(t.ID):
+		return fmt.Errorf("%w: the record does not say that %s.%s is generated in the slot of %s", ErrPlacementMismatch, t.Name, t.ID, t.Key)
+	}
+	return err
+}

@@ -1,0 +1,100 @@
+// Package shardsql is the router as a *sql.DB, so that database/sql and whatever is built on it, such as sqlc, sqlx,
+// ent or bun, can use shards.
+//
+//	db, err := shardsql.Open(ctx, home, shardsql.WithShards(shards...),
+//		shardsql.WithTables(shardsql.Table{Name: "orders", Key: "user_id", ID: "id"}))
+//	row := db.QueryRowContext(ctx, "SELECT total FROM orders WHERE id = ?", id)
+//
+// A statement goes to the databases that its keys lead to, and one that names no sharded table goes to the home
+// database. One that cannot be answered as a single database would answer it is refused. [AllShards] and [OnShard]
+// serve the statements that have no key.
+//
+// The package fills no IDs: take them from package snowflake. It keeps the same placement record as the GORM plugin,
+// so the two can share a cluster.
+package shardsql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/gormflake/gormflake/internal/options"
+	"github.com/gormflake/gormflake/internal/router"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// These errors come wrapped with the table and the way out; test for them with errors.Is. They are the same values as
+// the GORM plugin's.
+var (
+	// ErrNoShardKey is returned for a statement on a sharded table whose databases do not follow from it.
+	ErrNoShardKey = plan.ErrNoShardKey
+	// ErrCannotMerge is returned for a statement on several databases whose answers do not make one.
+	ErrCannotMerge = plan.ErrCannotMerge
+	// ErrWrongShard is returned for a write that would put, or leave, a row where its key does not lead.
+	ErrWrongShard = plan.ErrWrongShard
+	// ErrSecondDatabase is returned under WithSingleDatabaseTransactions, and where a transaction or a connection has a
+	// setting that cannot be repeated in another database.
+	ErrSecondDatabase = txn.ErrSecondDatabase
+	// ErrPlacementMismatch is returned when the databases, their order, a table's keys or the stored rows are not what
+	// the placement record says.
+	ErrPlacementMismatch = topology.ErrMismatch
+)
+
+// A PartialCommitError says in which databases a transaction was committed, when it failed in another.
+// Its fields are Committed and RolledBack ([]int), Failed (int) and Err. Test for it with errors.As.
+type PartialCommitError = txn.PartialCommitError
+
+var advice = &plan.Advice{
+	Pin:     "Pin it to one database with shardsql.OnShard",
+	Each:    "Run it on each database with shardsql.OnShard",
+	All:     "let it visit all with the context from shardsql.AllShards",
+	Declare: "name it in shardsql.WithTables",
+}
+
+// Open checks the databases against their placement record, which it writes for a new cluster, and returns a pool that
+// routes to them. The home database has the tables that are not sharded, and may be one of the shards.
+//
+// The pool holds no connection of its own, so set limits on the pools that it was given. Closing it leaves those open.
+func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
+	c := config{Config: topology.Config{Home: home, Layout: snowflake.Default(), AnyLayout: true}}
+	if err := options.Apply("shardsql", &c, opts); err != nil {
+		return nil, err
+	}
+	if home == nil || c.Cluster == nil {
+		return nil, errors.New("shardsql: Open needs the home database, and WithShards or WithCluster")
+	}
+	engine, err := router.Open(ctx, c.Config, advice)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range c.tables {
+		if err := declare(ctx, engine, t); err != nil {
+			return nil, err
+		}
+	}
+	db := sql.OpenDB(&connector{router: engine, singleDatabase: c.singleDatabase})
+	db.SetMaxIdleConns(idleConns)
+	return db, nil
+}
+
+// idleConns is generous, because an idle connection of this pool holds nothing.
+const idleConns = 1024
+
+type (
+	allKey struct{}
+	pinKey struct{}
+)
+
+// AllShards returns a context under which a statement with no shard key may visit every database, and DDL on a sharded
+// table runs in every shard. A transaction that is begun with it has it for all of its statements.
+func AllShards(ctx context.Context) context.Context { return context.WithValue(ctx, allKey{}, true) }
+
+// OnShard returns a context under which every statement goes to the database that holds id, and to no other. A transaction
+// that is begun with it has it for all of its statements.
+func OnShard(ctx context.Context, id sqltype.ID) context.Context {
+	return context.WithValue(ctx, pinKey{}, id)
+}
