@@ -8,9 +8,9 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/gormflake/internal/gormtest"
-	"github.com/gormflake/gormflake/internal/must"
-	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/internal/testkit/gormtest"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/sqltype"
 )
 

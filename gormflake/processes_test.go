@@ -11,10 +11,10 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/gormflake/internal/gormtest"
-	"github.com/gormflake/gormflake/internal/child"
-	"github.com/gormflake/gormflake/internal/must"
-	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/internal/testkit/child"
+	"github.com/gormflake/gormflake/internal/testkit/gormtest"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
 )
 
 func TestMain(m *testing.M) { child.Main(m, map[string]child.Program{"insert": insertNotes}) }
@@ -70,7 +70,7 @@ func TestShortLivedProgramThatNeverCloses(t *testing.T) {
 	database := testdb.MySQL.New(t)
 	db := gormtest.Open(t, database, gorm.Config{})
 	must.OK(t, db.AutoMigrate(&Note{}))
-	program := child.Build(t, "./internal/gormtest/shortlived")
+	program := child.Build(t, "../internal/testkit/gormtest/shortlived")
 	for run := range runs {
 		out, err := exec.Command(program, database.DSN).CombinedOutput()
 		must.True(t, err == nil, "run %d: %v: %s", run, err, out)

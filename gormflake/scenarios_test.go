@@ -9,8 +9,8 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
-	"github.com/gormflake/gormflake/internal/must"
-	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
 )
 
 const wholeFamily = "{'Name':'%s','Company':{'Name':'%[1]s inc'},'Passport':{'Name':'p'},'Pets':[{'Name':'cat'},{'Name':'dog'}],'Tags':[{'Name':'%[1]s tag'}]}"

@@ -12,7 +12,7 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
 const insertNote = "INSERT INTO `notes` (`id`,`text`) VALUES (?,?)"

@@ -13,11 +13,11 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/gormflake/internal/gormtest"
-	"github.com/gormflake/gormflake/gormflake/internal/gormtest/tagged"
-	"github.com/gormflake/gormflake/gormflake/internal/gormtest/typed"
-	"github.com/gormflake/gormflake/internal/must"
-	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/internal/testkit/gormtest"
+	"github.com/gormflake/gormflake/internal/testkit/gormtest/tagged"
+	"github.com/gormflake/gormflake/internal/testkit/gormtest/typed"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
 )
 
 // A family is one set of models. The scenarios reach them by reflection, since GORM cannot make a join

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/migrations"
 )
 

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/must"
-	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/migrations"
 	"github.com/gormflake/gormflake/migrations/internal/schema"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
 // tappedPool returns a pool that calls before ahead of each query that returns rows.

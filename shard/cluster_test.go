@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/shard"
 )
 

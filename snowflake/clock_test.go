@@ -5,8 +5,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/memstore"
-	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testkit/memstore"
+	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/snowflake"
 )
 

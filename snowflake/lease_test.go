@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/memstore"
-	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testkit/memstore"
+	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
 )

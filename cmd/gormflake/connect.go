@@ -18,8 +18,8 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/gormflake/gormflake/cmd/gormflake/internal/dsn"
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/dsn"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/snowflake/redisstore"
 	"github.com/gormflake/gormflake/snowflake/sqlstore"

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/cmd/gormflake/internal/idfile"
 	"github.com/gormflake/gormflake/internal/abandon"
-	"github.com/gormflake/gormflake/internal/idfile"
 )
 
 type fileFlags struct{ file, column string }

@@ -13,7 +13,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"github.com/spf13/cobra"
 
-	"github.com/gormflake/gormflake/internal/dsn"
+	"github.com/gormflake/gormflake/cmd/gormflake/internal/dsn"
 	"github.com/gormflake/gormflake/migrations"
 )
 

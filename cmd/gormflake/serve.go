@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gormflake/gormflake/internal/idserver"
+	"github.com/gormflake/gormflake/cmd/gormflake/internal/idserver"
 	"github.com/gormflake/gormflake/keygen"
 	"github.com/gormflake/gormflake/snowflake"
 )

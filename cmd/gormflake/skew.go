@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/cmd/gormflake/internal/skew"
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/skew"
 	"github.com/gormflake/gormflake/sqltype"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/must"
-	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
 )
 
 func TestQuickstart(t *testing.T) {

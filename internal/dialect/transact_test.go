@@ -6,7 +6,7 @@ import (
 	"database/sql/driver"
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
 // A deafConn never gets the reply to a COMMIT or a ROLLBACK, and ends the caller's context as it starts to wait.

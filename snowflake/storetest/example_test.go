@@ -3,7 +3,7 @@ package storetest_test
 import (
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/memstore"
+	"github.com/gormflake/gormflake/internal/testkit/memstore"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/snowflake/storetest"
 )

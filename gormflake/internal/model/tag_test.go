@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
 func FuzzParseTag(f *testing.F) {

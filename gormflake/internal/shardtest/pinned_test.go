@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
 var repin = flag.Bool("pin", false, "record which of the differential test's operations are answered")

@@ -11,10 +11,10 @@ import (
 	"gorm.io/plugin/dbresolver"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/gormflake/internal/gormtest"
-	"github.com/gormflake/gormflake/internal/memstore"
-	"github.com/gormflake/gormflake/internal/must"
-	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/internal/testkit/gormtest"
+	"github.com/gormflake/gormflake/internal/testkit/memstore"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 )

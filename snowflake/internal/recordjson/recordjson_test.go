@@ -3,7 +3,7 @@ package recordjson
 import (
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/must"
+	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
 const formatOne = `{"format":1,"node":"5","version":"2","layout":"l","until_tick":"9007199254740993","holder":"h","host":"web","process":7,"since_ms":"1000"}`
