@@ -13,6 +13,8 @@ import (
 type hazard struct {
 	condition string // in SQL, true of a row that would be changed
 	harm      string
+	// ofDefinition is true if the condition names no column, so that it holds of an empty table too.
+	ofDefinition bool
 }
 
 // repeatedHours returns the hazards of TIMESTAMPs that do not survive the way through local time.
@@ -36,8 +38,9 @@ func movingDefaults(t *schema.Table) (hazards []hazard) {
 		at := slices.IndexFunc(item, func(t sqltext.Token) bool { return t.Is("default") })
 		if value := item.At(at + 1).Text; c.Kind() == "timestamp" && at > 0 && strings.HasPrefix(value, "'") {
 			hazards = append(hazards, hazard{
-				condition: fmt.Sprintf("CONVERT_TZ(CONVERT_TZ(%s, '+00:00', @@time_zone), @@time_zone, '+00:00') <> %[1]s", value),
-				harm:      "the default of " + readable(c.Name) + " would move",
+				condition:    fmt.Sprintf("CONVERT_TZ(CONVERT_TZ(%s, '+00:00', @@time_zone), @@time_zone, '+00:00') <> %[1]s", value),
+				harm:         "the default of " + readable(c.Name) + " would move",
+				ofDefinition: true,
 			})
 		}
 	}

@@ -173,8 +173,22 @@ func (r surveyor) findHarmIn(ctx context.Context, z zone, table schema.Name, haz
 	return harm, err
 }
 
-// findHarm says what a copy in the session's zone would do to some row, or returns "". It may read the whole table.
-func findHarm(ctx context.Context, conn *sql.Conn, table schema.Name, hazards []hazard) (harm string, err error) {
+// findHarm says what a copy in the session's zone would do to the table's definition or to some row, or returns "".
+// It may read the whole table.
+func findHarm(ctx context.Context, conn *sql.Conn, table schema.Name, hazards []hazard) (string, error) {
+	ofDefinition := slices.DeleteFunc(slices.Clone(hazards), func(h hazard) bool { return !h.ofDefinition })
+	ofRows := slices.DeleteFunc(slices.Clone(hazards), func(h hazard) bool { return h.ofDefinition })
+	harm, err := firstHarm(ctx, conn, "DUAL", ofDefinition)
+	if harm == "" && err == nil {
+		harm, err = firstHarm(ctx, conn, table.SQL()+" USE INDEX ()", ofRows)
+	}
+	if err != nil {
+		return "", fmt.Errorf("checking what a copy would do to %s: %w", table.SQL(), err)
+	}
+	return harm, nil
+}
+
+func firstHarm(ctx context.Context, conn *sql.Conn, from string, hazards []hazard) (harm string, err error) {
 	if len(hazards) == 0 {
 		return "", nil
 	}
@@ -184,11 +198,8 @@ func findHarm(ctx context.Context, conn *sql.Conn, table schema.Name, hazards []
 	}
 	which += " END"
 	err = schema.Each(ctx, conn, func(row []string) { harm = row[0] },
-		fmt.Sprintf("SELECT %s FROM %s USE INDEX () WHERE %[1]s IS NOT NULL LIMIT 1", which, table.SQL()))
-	if err != nil {
-		return "", fmt.Errorf("checking what a copy would do to %s: %w", table.SQL(), err)
-	}
-	return harm, nil
+		fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IS NOT NULL LIMIT 1", which, from))
+	return harm, err
 }
 
 // zoneFor returns how a table is to be copied, and blocks the plan if it cannot be.

@@ -113,7 +113,7 @@ func generatedColumnsKeepTheirValues(s *site) {
 	}
 	s.inUTC().exec("INSERT INTO universal (at) VALUES (" + firstHalfPastOne + "), (" + secondHalfPastOne + "), (" + lateEvening + ")")
 	s.inUTC().exec("CREATE TABLE defaults ("+key+" DEFAULT "+firstHalfPastOne+", b TIMESTAMP DEFAULT "+secondHalfPastOne+", zero TIMESTAMP DEFAULT 0, day DATE AS (DATE(at)) STORED)",
-		"INSERT INTO defaults (at, b) VALUES (NULL, '2024-01-01')")
+		"CREATE TABLE unfilled LIKE defaults", "INSERT INTO defaults (at, b) VALUES (NULL, '2024-01-01')")
 	const stored = `SELECT UNIX_TIMESTAMP(at), CONCAT(day, next) FROM local UNION ALL SELECT UNIX_TIMESTAMP(at), day FROM child
 		UNION ALL SELECT UNIX_TIMESTAMP(at), day FROM old UNION ALL SELECT UNIX_TIMESTAMP(at), day FROM universal`
 	before := s.rows(stored)
@@ -122,7 +122,9 @@ func generatedColumnsKeepTheirValues(s *site) {
 		must.Equal(s, s.rows(stored), before)
 		must.Equal(s, s.rows("SELECT id FROM indexed FORCE INDEX (by_day) WHERE day = '2024-06-01'"), []string{"1"})
 	}
-	must.Contain(s, s.inUTC().rows("SHOW CREATE TABLE defaults")[0], "2024-11-03 05:30:00", "2024-11-03 06:30:00")
+	for _, table := range []string{"defaults", "unfilled"} {
+		must.Contain(s, s.inUTC().rows("SHOW CREATE TABLE " + table)[0], "2024-11-03 05:30:00", "2024-11-03 06:30:00")
+	}
 }
 
 func tableThatNoZoneKeepsIsRefused(s *site) {
