@@ -31,6 +31,8 @@ type note struct {
 	// Copied is a table that pt-online-schema-change is working on.
 	Copied *schema.Name `json:"copied,omitempty"`
 
+	// Journal is where a Column's note was written. A journal with no key has nothing else to tell a copy by.
+	Journal *schema.Name `json:"journal,omitempty"`
 	// Definition is the key's column or the foreign key's clause, as SHOW CREATE TABLE had it.
 	Definition string `json:"definition,omitempty"`
 	// Counter is the key's AUTO_INCREMENT value before its table was copied.
@@ -65,6 +67,17 @@ func (n note) name() string {
 	return "copy " + n.Copied.SQL()
 }
 
+// origin returns the database in whose journal a note was written, or "" if the note does not tell.
+func (n note) origin() string {
+	switch {
+	case n.Key != nil:
+		return n.Key.Schema
+	case n.Journal != nil:
+		return n.Journal.Schema
+	}
+	return ""
+}
+
 func journalOf(database string) schema.Name {
 	return schema.Name{Schema: database, Table: journalTable}
 }
@@ -78,8 +91,8 @@ func readJournal(ctx context.Context, conn schema.Querier, database string) ([]n
 			damage = fmt.Errorf("it has format %d, and this release reads up to %d: upgrade gormflake", format, journalFormat)
 		} else if err := json.Unmarshal([]byte(row[1]), &n); err != nil {
 			damage = cmp.Or(damage, fmt.Errorf("it is damaged: %w", err))
-		} else if n.Key != nil && n.Key.Schema != database {
-			damage = cmp.Or(damage, copiedJournalError(n.Key.Schema, database))
+		} else if origin := n.origin(); origin != "" && origin != database {
+			damage = cmp.Or(damage, copiedJournalError(origin, database))
 		}
 		notes = append(notes, n)
 	}, "SELECT format, body FROM "+journalOf(database).SQL()+" ORDER BY name")
@@ -146,8 +159,9 @@ func (v *survey) journalAction(step Step) Action {
 	for _, reference := range v.confirmed {
 		notes = append(notes, note{Reference: &reference})
 	}
+	journal := journalOf(v.database)
 	for _, column := range v.confirmedColumns {
-		notes = append(notes, note{Column: &column})
+		notes = append(notes, note{Column: &column, Journal: &journal})
 	}
 	var create []string
 	if !v.hasJournal {

@@ -24,7 +24,8 @@ type config struct {
 }
 
 // WithTables limits the migration to these tables' keys. The default is every AUTO_INCREMENT table of the
-// database, and those that an earlier step has migrated.
+// database, and those that an earlier step has migrated. A table with no key is accepted if WithColumns names one
+// of its columns.
 func WithTables(names ...string) Option {
 	return func(c *config) error {
 		c.tables = append(c.tables, names...)

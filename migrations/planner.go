@@ -37,9 +37,6 @@ func planStep(v *survey, c *config, step Step) (*Plan, error) {
 		return nil, fmt.Errorf("migrations: %q is not a step", step)
 	}
 	plan.Blockers = append(plan.Blockers, v.strayReferences(c.references)...)
-	if len(c.columns) > 0 && len(v.keys) == 0 {
-		p.block("the database has no key to migrate, so %s cannot hold one", c.columns[0])
-	}
 	if len(plan.Actions) > 0 {
 		p.planJournal()
 	}

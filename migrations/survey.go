@@ -62,7 +62,8 @@ type foreignKey struct {
 // pending reports whether a run has taken the key away and not yet accounted for its orphans.
 func (k *foreignKey) pending() bool { return k.note != nil && (!k.present || k.note.Slipped == 0) }
 
-// selectKeys finds the keys of these tables, or of all if none is named.
+// selectKeys finds the keys of these tables, or of all if none is named. A table with no key may be named for the
+// sake of a confirmed column, so that a run widens that column and leaves the keys alone.
 func (v *survey) selectKeys(tables []string) error {
 	noted := map[*schema.Table]*note{}
 	for i, n := range v.notes {
@@ -83,7 +84,8 @@ func (v *survey) selectKeys(tables []string) error {
 		if t == nil {
 			return fmt.Errorf("the database %s has no table %s that this account can see", v.database, sqltext.Quote(name))
 		}
-		if keyOf(t).Column == nil {
+		confirmed := slices.ContainsFunc(v.confirmedColumns, func(c columnName) bool { return c.Name == t.Name })
+		if keyOf(t).Column == nil && !confirmed {
 			return fmt.Errorf("the table %s has no AUTO_INCREMENT column", sqltext.Quote(name))
 		}
 		named[t] = true
@@ -172,11 +174,13 @@ func (v *survey) interruption() string {
 }
 
 func (v *survey) describeKeys() []Key {
-	keys, awaiting, interrupted := []Key{}, v.awaitingWiden(), v.interruption() != ""
+	keys, awaiting := []Key{}, v.awaitingWiden()
+	// A column with no single parent may hold any of the keys.
+	allAwait := v.interruption() != "" || slices.ContainsFunc(v.confirmedColumns, func(c columnName) bool { return awaiting[v.column(c)] })
 	for _, k := range v.keys {
 		state := k.state
 		next := map[State]Step{Widened: Switch, RolledBack: Switch, Interrupted: Switch, Switched: Finish}[k.state]
-		if awaiting[k.Column] || interrupted {
+		if awaiting[k.Column] || allAwait {
 			next = Widen
 		}
 		if state == Widened && next == Widen {

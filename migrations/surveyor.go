@@ -60,10 +60,10 @@ func (r surveyor) readKeys(ctx context.Context) error {
 	if err := r.readCatalog(ctx); err != nil {
 		return err
 	}
-	if err := r.survey.selectKeys(r.config.tables); err != nil {
+	if err := r.confirmReferences(ctx); err != nil {
 		return err
 	}
-	if err := r.confirmReferences(ctx); err != nil {
+	if err := r.survey.selectKeys(r.config.tables); err != nil {
 		return err
 	}
 	if err := r.findHolders(ctx); err != nil {

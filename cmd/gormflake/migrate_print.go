@@ -55,7 +55,7 @@ func bullet(text string) string { return "- " + text }
 
 func printKeys(out io.Writer, keys []migrations.Key) {
 	if len(keys) == 0 {
-		fmt.Fprintln(out, "The database has no AUTO_INCREMENT table.")
+		fmt.Fprintln(out, "There is no AUTO_INCREMENT table to migrate.")
 	}
 	section(out, "Keys", keys, func(k migrations.Key) string {
 		return fmt.Sprintf("%s.%s\t%s\thighest %d\t%.1f%% full\t%s\tnext: %s", k.Table, k.Column, k.Type, k.Highest, 100*k.Full, k.State, cmp.Or(k.Next, "nothing"))
