@@ -59,14 +59,47 @@ func (g guesser) candidatesOf(t *schema.Table) (candidates []*schema.Column) {
 		return nil
 	}
 	for _, c := range t.Columns {
-		if !c.Narrow() || c == t.Counter || g.survey.reasons[c] != "" || g.declared[c] {
+		if !c.Narrow() || g.survey.reasons[c] != "" || g.declared[c] || c == t.Counter && g.sharedKey(c) == nil {
 			continue
 		}
-		if namedLikeID(c) || isRoomyInteger(c) || g.names.suggestsKey(c.Name) {
+		if namedLikeID(c) || isRoomyInteger(c) || g.names.suggestsKey(c.Name) || g.hintsAtID(c) {
 			candidates = append(candidates, c)
 		}
 	}
 	return candidates
+}
+
+// sharedKey returns the key that a counter outside the migration is named after, as profiles.user_id is, or nil.
+func (g guesser) sharedKey(counter *schema.Column) *schema.Column {
+	subject, _ := subjectOf(counter.Name)
+	for _, key := range closest(counter.Table.Table, g.names.byTable[strings.Join(subject, "")], true) {
+		if g.isKey(key) {
+			return key
+		}
+	}
+	return nil
+}
+
+// hintsAtID reports whether any part of a column's name suggests an ID. That is enough to list the column, and too
+// little to guess its parent.
+func (g guesser) hintsAtID(c *schema.Column) bool {
+	words := wordsOf(c.Name)
+	isText := c.Kind() == "char" || c.Kind() == "varchar"
+	switch {
+	case len(words) == 0:
+		return false
+	case hasAny(words, "id", "ids", "fk", "pk"):
+		return true
+	case isText: // user_name and ticket_subject are not IDs
+		return namesRole(words) || g.names.mentionsTable(words[len(words)-1:])
+	case !c.Integer() || hasAny(words, measures...):
+		return false
+	case g.names.mentionsTable(words):
+		return true
+	}
+	last := words[len(words)-1]
+	return isRoomyInteger(c) && (hasAny(words, roles...) || hasAny(words, people...) || hasAny(words, pointers...) ||
+		slices.Contains(prepositions, last) || joinedPreposition.MatchString(last) || strings.HasPrefix(words[0], "id") || typeColumnOf(c) != nil)
 }
 
 func namedLikeID(c *schema.Column) bool {
@@ -91,8 +124,8 @@ func isIndexed(c *schema.Column) bool {
 
 // typeColumnOf returns subject_type for subject_id, or nil. Such a pair can refer to any table.
 func typeColumnOf(c *schema.Column) *schema.Column {
-	subject, marked := subjectOf(c.Name)
-	if !marked || len(subject) == 0 {
+	subject, _ := subjectOf(c.Name)
+	if len(subject) == 0 {
 		return nil
 	}
 	for _, other := range c.Table.Columns {
@@ -108,6 +141,9 @@ func typeColumnOf(c *schema.Column) *schema.Column {
 // keys that have come as far as the column's values.
 func (g guesser) byName(c *schema.Column) (keys []*schema.Column, reason string) {
 	subject, marked := subjectOf(c.Name)
+	if !isRoomyInteger(c) && !namedLikeID(c) && !g.names.suggestsKey(c.Name) {
+		return nil, "" // a flag or a text called "status" is only a hint
+	}
 	keys, reason = g.names.named(c.Table.Table, c.Name), "by its name"
 	switch {
 	case keys != nil:
@@ -194,13 +230,18 @@ func (g guesser) judge(c *schema.Column) (guess, bool) {
 	s := v.evidence.samples[nameOf(c)]
 	named, reason := g.byName(c)
 	migrated := slices.DeleteFunc(slices.Clone(named), func(key *schema.Column) bool { return !g.isKey(key) })
+	_, marked := subjectOf(c.Name)
 	typeColumn, pointedTo := typeColumnOf(c), g.byValues(s)
 	switch {
+	case c == c.Table.Counter:
+		return guess{column: c, reason: "a counter of its own, but named after " + v.columnName(g.sharedKey(c))}, true
+	case s.text && !namedLikeID(c) && !g.names.suggestsKey(c.Name):
+		return guess{}, false
 	case s.text:
 		return guess{column: c, reason: "named like an ID, but not all its values are whole numbers"}, true
 	case len(migrated) > 0:
 		return guess{column: c, likely: true, parent: append(g.holding(named, s), migrated...)[0], reason: reason}, true
-	case typeColumn != nil:
+	case typeColumn != nil && marked:
 		return guess{column: c, likely: true, reason: "beside " + readable(typeColumn.Name) + ", so it may refer to any table"}, true
 	case len(named) > 0:
 		return guess{column: c, reason: "named after " + v.columnName(named[0]) + ", which is not being migrated"}, true
@@ -208,6 +249,8 @@ func (g guesser) judge(c *schema.Column) (guess, bool) {
 		return guess{column: c, likely: true, parent: pointedTo, reason: "by its values"}, true
 	case namedLikeID(c) || g.names.named(c.Table.Table, c.Name) != nil:
 		return guess{column: c, reason: "named like an ID"}, true
+	case g.hintsAtID(c):
+		return guess{column: c, reason: "part of its name suggests an ID"}, true
 	case isIndexed(c) && s.highest <= g.highest(g.byHighest[len(g.byHighest)-1]):
 		return guess{column: c, reason: "an indexed integer"}, true
 	case pointedTo != nil && g.reaches(s, pointedTo) && len(s.values) >= sampleValues/2: // a count has few values

@@ -3,6 +3,7 @@ package migrations_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,5 +67,22 @@ func TestTableThatCannotBeSampledIsJudgedByName(t *testing.T) {
 		s.exec("GRANT SELECT ON users TO " + must.Get(mysql.ParseDSN(account.DSN))(s).User + "@'127.0.0.1'")
 		plan := (&site{T: s.T, db: account.Open(s)}).plan(migrations.Widen)
 		must.Equal(s, append(references(plan), leftovers(plan.Leftovers)...), []string{"audit.user_id=users.id", "audit.batch_id: named like an ID (false)"})
+	})
+}
+
+func TestPartOfANameIsEnoughToBeListed(t *testing.T) {
+	eachServer(t, func(s *site) {
+		integers := strings.Fields("assigned_to merged_into duplicate_of createdby user_id_from user_created ticket_no idticket customer last_poster object_pk next_step commentable")
+		s.exec("CREATE TABLE hd_users (id INT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE hd_priorities (id TINYINT AUTO_INCREMENT PRIMARY KEY)",
+			"CREATE TABLE hd_tickets (id INT AUTO_INCREMENT PRIMARY KEY, "+strings.Join(integers, " INT, ")+" INT, priority TINYINT, assignee VARCHAR(11), "+
+				"commentable_type VARCHAR(9), ticket_count INT, user_name VARCHAR(11), ticket_price DECIMAL(8, 2), is_user TINYINT, owner VARCHAR(11))",
+			"CREATE TABLE hd_profiles (user_id INT AUTO_INCREMENT PRIMARY KEY)", "INSERT INTO hd_tickets (owner) VALUES ('ann')")
+		plan := s.plan(migrations.Widen, migrations.WithTables("hd_users", "hd_priorities", "hd_tickets"))
+		var listed []string
+		for _, l := range plan.Leftovers {
+			listed = append(listed, strings.TrimPrefix(l.Column, "hd_tickets."))
+		}
+		must.Equal(s, listed, slices.Concat([]string{"hd_profiles.user_id"}, integers, []string{"priority", "assignee"}))
+		must.Equal(s, len(plan.Suspects), 0)
 	})
 }

@@ -35,7 +35,18 @@ var (
 		"by", "actor", "agent", "approver", "assignee", "author", "buyer", "creator", "editor", "follower", "inviter", "manager", "moderator",
 		"modifier", "operator", "owner", "receiver", "recipient", "reporter", "requester", "reviewer", "seller", "sender", "u", "updater", "uploader",
 	}
+	// pointers are words in the names of columns that lead to another row.
+	pointers = []string{"key", "ref", "parent", "root", "prev", "previous", "next", "source", "target", "poster", "watcher", "closer", "who"}
+	// prepositions end names such as assigned_to and duplicate_of, and joinedPreposition is for createdby.
+	prepositions      = []string{"to", "of", "into", "from", "for", "with"}
+	joinedPreposition = regexp.MustCompile(`ed(by|to|into|from)$`)
+	// measures are words in the names of numbers that are about a table's rows, and do not identify one.
+	measures = []string{"count", "total", "max", "min", "limit", "is", "has", "at", "time", "date"}
 )
+
+func hasAny(words []string, wanted ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(wanted, word) })
+}
 
 // subjectOf returns the words that say what a column refers to, and whether its name marks it as an ID. For
 // "old_node_id", "id_old_node" and "old_nodeid" they are "old" and "node".
@@ -122,6 +133,13 @@ func (x nameIndex) named(table, column string) []*schema.Column {
 func (x nameIndex) suggestsKey(name string) bool {
 	_, marked := subjectOf(name)
 	return x.named("", name) != nil && (marked || x.byColumn[strings.Join(wordsOf(name), "")] != nil)
+}
+
+// mentionsTable reports whether one of the words ends the name of a table, in the singular.
+func (x nameIndex) mentionsTable(words []string) bool {
+	return slices.ContainsFunc(words, func(word string) bool {
+		return slices.ContainsFunc(x.byTable[word], func(k namedKey) bool { return !k.plural })
+	})
 }
 
 // ofPeople returns the keys of the tables that seem to hold people.
