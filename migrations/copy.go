@@ -28,6 +28,10 @@ func (p planner) planCopy(c *change) {
 	} else {
 		choice = p.zoneFor(t)
 	}
+	if choice.index != "" && !instant {
+		p.warn("the index %s of %s is computed from local time, and is rebuilt in the time zone %s: if the table's writers set another, "+
+			"the index would no longer find their rows, so add theirs to the DSN, as in ?time_zone=%%27-05:00%%27", readable(choice.index), p.survey.tableName(t.Name), choice.zone.name)
+	}
 	job := copyJob{
 		table: t.Name, alter: "ALTER TABLE " + t.SQL() + " " + clauses, choice: choice, finishing: p.plan.Step == Finish,
 		exclusive: server.movesTimestamps(choice.zone) && choice.zone.seasonal,

@@ -115,11 +115,16 @@ func readsLocalTime(expression sqltext.Tokens, local map[string]bool) bool {
 // asStored returns an expression with the conversion that it undergoes when it is stored in a column.
 func asStored(expression string, c *schema.Column) string {
 	sized, _, _ := strings.Cut(c.Type, " ")
+	if _, scale, has := strings.Cut(sized, ","); has && (c.Kind() == "float" || c.Kind() == "double") {
+		expression = "ROUND(" + expression + ", " + strings.TrimSuffix(scale, ")") + ")"
+	}
 	switch kind := c.Kind(); {
 	case slices.Contains([]string{"date", "datetime", "time", "decimal", "timestamp"}, kind):
 		return "CAST(" + expression + " AS " + strings.Replace(sized, "timestamp", "datetime", 1) + ")"
 	case kind == "float":
 		return "CAST(" + expression + " AS FLOAT)"
+	case kind == "char":
+		return "RTRIM(" + expression + ")"
 	case c.Integer():
 		return "CAST(" + expression + " AS DECIMAL(20))"
 	}

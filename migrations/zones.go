@@ -70,6 +70,8 @@ type zoneChoice struct {
 	zone zone
 	// hazards are those that no row had when the zone was chosen.
 	hazards []hazard
+	// index is one that is computed from local time. Nothing shows whether the zone is right for it.
+	index string
 	// refusal is set if no zone will do.
 	refusal string
 	// onlineObstacle is set if only a copy that blocks writes will do.
@@ -135,7 +137,7 @@ func (r surveyor) chooseZone(ctx context.Context, t *schema.Table) (zoneChoice, 
 		}
 		harm, err := r.findHarmIn(ctx, z, t.Name, hazards)
 		if harm == "" {
-			return zoneChoice{zone: z, hazards: hazards, onlineObstacle: "derives values from local time, which an online copy would compute in two time zones"}, err
+			return zoneChoice{zone: z, hazards: hazards, index: index, onlineObstacle: "derives values from local time, which an online copy would compute in two time zones"}, err
 		}
 		failures = append(failures, "in the time zone "+z.name+" "+harm)
 	}

@@ -5,13 +5,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/migrations"
 )
 
-// These run in TestOnAServerOfItsOwn, in New York's time.
+// Those that take a site run in TestOnAServerOfItsOwn, in New York's time.
 
 // In UTC: the two moments that were both 01:30 in New York, and one that was still the day before there.
 const firstHalfPastOne, secondHalfPastOne, lateEvening = "'2024-11-03 05:30:00'", "'2024-11-03 06:30:00'", "'2024-06-02 03:00:00'"
@@ -190,4 +191,20 @@ func checksumSeesAMovedTimestamp(s *site) {
 		m := must.Get(migrations.New(db, s.online()))(s)
 		must.Fail(s, must.Err(m.Run(s.Context(), migrations.Widen)), "checksum", "left as it was")
 	}
+}
+
+func TestRoundedGeneratedColumnsAreNotTakenForChanged(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, at TIMESTAMP NULL, d DOUBLE(6, 2) AS (HOUR(at) / 7) STORED, "+
+			"f FLOAT(6, 2) AS (HOUR(at) / 7) STORED, c CHAR(12) AS (CONCAT(DATE(at), ' ')) STORED)", "INSERT INTO t (at) VALUES ('2024-06-01 23:00:00')")
+		s.run(migrations.Widen)
+		must.Equal(s, s.rows("SELECT CONCAT(d), CONCAT(f), c FROM t"), []string{"3.29 | 3.29 | 2024-06-01"})
+	})
+}
+
+func TestPlanNamesTheZoneOfAnIndexOnLocalTime(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, at TIMESTAMP NULL, day DATE AS (DATE(at)) VIRTUAL, KEY by_day (day))")
+		must.Contain(s, strings.Join(s.with("time_zone=%27-05:00%27").plan(migrations.Widen).Warnings, "\n"), "the index by_day of t", "in the time zone -05:00")
+	})
 }
