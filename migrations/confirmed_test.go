@@ -44,3 +44,14 @@ func TestNarrowConfirmedColumnMakesWidenTheNextStep(t *testing.T) {
 		must.Equal(s, must.Get(s.migrator(column).Status(s.Context()))(s).Keys[0].Next, migrations.Widen)
 	})
 }
+
+func TestPartOfAMergeTableIsNotWidenedUnderIt(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE log_1 (note_id INT) ENGINE=MyISAM", "CREATE TABLE log (note_id INT) ENGINE=MERGE UNION=(log_1)", "INSERT INTO log_1 VALUES (7)")
+		must.Be(s, s.try(migrations.Widen, migrations.WithColumns("log_1.note_id")), migrations.ErrBlocked, "log is a MERGE table")
+		must.Equal(s, s.rows("SELECT note_id FROM log"), []string{"7"})
+		s.exec("DROP TABLE log")
+		s.run(migrations.Widen, migrations.WithColumns("log_1.note_id"))
+		must.Equal(s, s.rows("SELECT note_id FROM log_1"), []string{"7"})
+	})
+}

@@ -21,6 +21,7 @@ func (p planner) planCopy(c *change) {
 	t, server := c.table, p.survey.server
 	p.needAlter(t)
 	p.checkIndexSizes(c)
+	p.checkMergeTables(c)
 	clauses, instant := c.clauses(), server.mariaDB && len(c.widen) == 0
 	choice := zoneChoice{zone: utcZone}
 	if instant && t.InnoDB && p.survey.zones[t.Name].refusal != "" {
@@ -104,6 +105,19 @@ func (p planner) checkIndexSizes(c *change) {
 		}
 		if bytes > maxIndexBytes {
 			p.block("the index %s of %s would grow to %d bytes, past the limit of %d: shorten it first", readable(index.Name), p.survey.tableName(c.table.Name), bytes, maxIndexBytes)
+		}
+	}
+}
+
+// checkMergeTables blocks a change that would leave a MERGE table unreadable, as it is once a part differs from it.
+func (p planner) checkMergeTables(c *change) {
+	if c.table.InnoDB || len(c.widen) == 0 {
+		return
+	}
+	for _, t := range p.survey.tables {
+		if t.Merge && (t == c.table || t.Definition != nil && t.Definition.Options.Names(c.table.Table)) {
+			p.block("%s is a MERGE table, which cannot be read once its parts are widened: it has no rows of its own, so drop it, "+
+				"and create it again afterwards with the wider columns", p.survey.tableName(t.Name))
 		}
 	}
 }

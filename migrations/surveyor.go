@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrations/internal/schema"
 	"github.com/gormflake/gormflake/migrations/internal/sqltext"
 )
@@ -139,13 +140,22 @@ func (r surveyor) measureKeys(ctx context.Context) error {
 }
 
 // readDefinitions reads those of the tables that a step may alter: the ones that hold a key, and the ones whose
-// foreign key may have to be taken away or put back.
+// foreign key may have to be taken away or put back. It also reads those of MERGE tables, which list their parts.
 func (r surveyor) readDefinitions(ctx context.Context) error {
 	v := r.survey
 	holding := map[schema.Name]bool{}
 	for _, c := range v.holders {
 		holding[c.Table.Name] = true
 		if err := c.Table.ReadDefinition(ctx, r.conn); err != nil {
+			return err
+		}
+	}
+	for _, t := range v.tables {
+		if !t.Merge {
+			continue
+		}
+		// One that the server will not show is broken already, or closed to the account.
+		if err := t.ReadDefinition(ctx, r.conn); err != nil && dialect.MySQLNumber(err) == 0 {
 			return err
 		}
 	}

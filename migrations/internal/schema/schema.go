@@ -62,6 +62,7 @@ func (n Name) SQL() string { return sqltext.Quote(n.Schema) + "." + sqltext.Quot
 type Table struct {
 	Name
 	InnoDB   bool
+	Merge    bool // of the MERGE engine, which has no rows of its own
 	Columns  []*Column
 	Counter  *Column // the one with AUTO_INCREMENT, or nil
 	Indexes  []*Index
@@ -199,7 +200,7 @@ func (c *Catalog) Load(ctx context.Context, conn Querier, database string) error
 		add   func(row []string)
 	}{
 		{"SELECT table_schema, table_name, engine FROM information_schema.tables WHERE table_schema = ? AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY table_name", func(row []string) {
-			t := &Table{Name: Name{row[0], row[1]}, InnoDB: row[2] == "InnoDB"}
+			t := &Table{Name: Name{row[0], row[1]}, InnoDB: row[2] == "InnoDB", Merge: strings.EqualFold(row[2], "MRG_MyISAM")}
 			tables = append(tables, t)
 			c.tables[Name{c.fold(t.Schema), c.fold(t.Table)}] = t
 		}},
