@@ -27,6 +27,7 @@ func main() {
 		name string
 		run  func()
 	}{{"next", benchNext}, {"burst", benchBurst}, {"saturated", benchSaturated}, {"json", benchJSON}, {"create", benchCreate}, {"routed", benchRouted},
+		{"shards", benchShards}, {"shardsql", benchShardSQL},
 		{"sources", benchSources}, {"serve", benchServe}, {"inserts", benchInserts}, {"plan", benchPlan}, {"widen", benchWiden}} {
 		if get(regexp.MatchString(*only, group.name)) {
 			group.run()

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/shard"
 )
 
@@ -27,7 +27,7 @@ func newVSchema() *cobra.Command {
 				return fmt.Errorf("%w, or name the tables with --table", err)
 			}
 			defer db.Close()
-			recorded, err := placement.Database{Pool: db}.Tables(cmd.Context())
+			recorded, err := topology.Recorded(cmd.Context(), db)
 			if len(recorded) == 0 {
 				return cmp.Or(err, errors.New("the database has no sharded table on its placement record"))
 			}

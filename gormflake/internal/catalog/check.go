@@ -123,9 +123,19 @@ func (h holder) remedy(t Table, highest sqltype.ID) string {
 	case h.parent != nil:
 		table := h.parent.Schema.Table
 		return fmt.Sprintf("run: gormflake migrate widen --dsn DSN --table %s --reference %s",
-			ShellWord(table), ShellWord(t.Name+"."+h.field.DBName+"="+table+"."+h.parent.DBName))
+			ShellWord(table), ShellWord(columnWord(t.Name, h.field.DBName)+"="+columnWord(table, h.parent.DBName)))
 	}
 	return fmt.Sprintf("make it a %s, which for an AUTO_INCREMENT key is: gormflake migrate widen --dsn DSN --table %s", wanted, ShellWord(t.Name))
+}
+
+var plainName = regexp.MustCompile(`^\w+$`)
+
+// columnWord writes a column as the command's flags take it.
+func columnWord(table, column string) string {
+	if plainName.MatchString(table + column) {
+		return table + "." + column
+	}
+	return dialect.MySQL.Quote(table) + "." + dialect.MySQL.Quote(column)
 }
 
 var plainWord = regexp.MustCompile(`^[\w.=]+$`)

@@ -232,7 +232,7 @@ func (w *write) misfit(columns Columns) error {
 		}
 		remedy := "make it a BIGINT"
 		if w.table.Dialect == dialect.MySQL {
-			remedy += ": gormflake migrate widen --dsn DSN --column " + ShellWord(w.table.Name+"."+name)
+			remedy += fmt.Sprintf(": gormflake migrate widen --dsn DSN --table %s --column %s", ShellWord(w.table.Name), ShellWord(columnWord(w.table.Name, name)))
 		}
 		return fmt.Errorf("%w: %s.%s is %s, which is too small for %d; %s", ErrUnfit, w.table.Name, name, column.Type, id, remedy)
 	}

@@ -155,7 +155,7 @@ func (c *cluster) seed(n int) []User {
 	return users
 }
 
-func (c *cluster) all() *gorm.DB { return c.db.Scopes(gormflake.AllShards) }
+func (c *cluster) all() *gorm.DB { return c.db.Scopes(allShards) }
 
 var errInjected = errors.New("injected fault")
 
@@ -169,6 +169,14 @@ type tap struct {
 	mu      sync.Mutex
 	seen    []string
 	failing []string
+	hooks   map[string]func()
+}
+
+// on has a function called ahead of a statement, once.
+func (t *tap) on(statement string, hook func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.hooks = map[string]func(){statement: hook}
 }
 
 func (t *tap) fail(prefixes ...string) {
@@ -188,6 +196,10 @@ func (t *tap) pass(statement string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.seen = append(t.seen, statement)
+	if hook := t.hooks[statement]; hook != nil {
+		delete(t.hooks, statement)
+		hook()
+	}
 	for _, prefix := range t.failing {
 		if strings.HasPrefix(statement, prefix) {
 			return errInjected

@@ -34,13 +34,16 @@ func refused(err error) bool {
 
 func TestFourShardsAnswerAsOneDatabaseDoes(t *testing.T) {
 	testdb.Each(t, []testdb.Server{testdb.SQLite, testdb.MySQL, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
-		for i, config := range []gorm.Config{{}, {PrepareStmt: true}, {SkipDefaultTransaction: true}} {
-			mode := []string{"plain", "prepared", "no transaction"}[i]
+		for i, config := range []gorm.Config{{}, {PrepareStmt: true}, {SkipDefaultTransaction: true}, {PrepareStmt: server == testdb.MySQL}} {
+			mode := []string{"plain", "prepared", "no transaction", "shardsql"}[i]
 			t.Run(mode, func(t *testing.T) {
 				t.Parallel()
 				config.DisableForeignKeyConstraintWhenMigrating, config.PrepareStmtMaxSize = true, 50
 				config.NowFunc = func() time.Time { return time.Unix(1e9, 0).UTC() }
 				c := newCluster(t, server, setup{config: config, homeIsShard0: i == 1})
+				if mode == "shardsql" {
+					c = c.throughSQL(config)
+				}
 				single := gormtest.Open(t, server.New(t), config)
 				must.OK(t, single.AutoMigrate(models...))
 				differ(c, single, &generator{Rand: rand.New(rand.NewPCG(*seed, uint64(i))), server: server}, loadPins(t, string(server)+" "+mode))
@@ -54,6 +57,12 @@ func differ(c *cluster, single *gorm.DB, g *generator, pins *pins) {
 		user := g.userID()
 		for _, pool := range []gorm.ConnPool{c.direct[user%4], single.ConnPool} {
 			must.Get(pool.ExecContext(c.Context(), fmt.Sprintf("INSERT INTO orders (id, user_id, name, age) VALUES (%d, %d, 'a', %d)", i+1, user, i%5)))(c)
+		}
+	}
+	for i := 0; len(c.db.Plugins) == 0 && i < ids; i += 1 + i%2 { // shardsql refuses the upserts that fill the tables otherwise
+		for _, db := range []*gorm.DB{c.db, single} {
+			user := base + sqltype.ID(i)
+			must.OK(c, errors.Join(db.Create(&User{ID: user, Name: "b", Age: i % 5}).Error, db.Create(&Order{ID: user + 128, UserID: user, Name: "c"}).Error))
 		}
 	}
 	answered, withRows := 0, 0
@@ -76,7 +85,7 @@ func differ(c *cluster, single *gorm.DB, g *generator, pins *pins) {
 		}
 		// After an error of its own, a transaction may be good for nothing but a rollback.
 		if writes && (!undone || err == nil || refused(err)) {
-			got, want := contents(c, func() *gorm.DB { return gormflake.AllShards(sharded) }), contents(c, func() *gorm.DB { return single })
+			got, want := contents(c, func() *gorm.DB { return allShards(sharded) }), contents(c, func() *gorm.DB { return single })
 			must.True(c, got == want, "after operation %d (%v): %s\ngot  %s\nwant %s", i, err, g.log, got, want)
 		}
 		if undone {
@@ -87,7 +96,11 @@ func differ(c *cluster, single *gorm.DB, g *generator, pins *pins) {
 	c.inPlace("users", "id")
 	c.inPlace("orders", "user_id")
 	c.Logf("%d of %d answered, %d of them with rows", answered, *operations, withRows)
-	must.True(c, answered > *operations/2 && withRows > *operations/4, "too few answers to prove anything")
+	enough := *operations / 4
+	if len(c.db.Plugins) == 0 { // without those upserts, deleted rows seldom come back
+		enough = *operations / 6
+	}
+	must.True(c, answered > *operations/2 && withRows > enough, "too few answers to prove anything")
 }
 
 func contents(t must.T, db func() *gorm.DB) string {
@@ -257,8 +270,8 @@ func (g *generator) operation() (run operation, writes bool) {
 	}
 	start := func(db *gorm.DB) *gorm.DB {
 		tx := conditions(db, db.Model(model())).Where(keys)
-		if all && len(db.Plugins) > 0 {
-			tx = tx.Scopes(gormflake.AllShards)
+		if all {
+			tx = tx.Scopes(allShards)
 		}
 		return tx
 	}

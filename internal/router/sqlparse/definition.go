@@ -50,6 +50,9 @@ func (p *parser) definition() Body {
 	if d.Object == "trigger" && d.Verb == "create" && p.endsWithBody() {
 		p.guessRest()
 	}
+	if hasSemicolon(p.tokens[p.at:]) {
+		p.fail("it is several statements")
+	}
 	p.restOfDefinition(d)
 	return d
 }
@@ -102,8 +105,6 @@ func (p *parser) restOfDefinition(d *Definition) {
 	alters := d.Verb == "alter" && d.Object == "table"
 	for p.more() {
 		switch t := p.take(); {
-		case t.Is(";"):
-			p.fail("it is several statements")
 		case t.Is("references"), t.isAny("like", "inherit", "inherits", "of", "table", "partition") && d.Object == "table" && p.seesTable():
 			p.accept("(")
 			p.tableName()

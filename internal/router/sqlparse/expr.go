@@ -168,6 +168,10 @@ func (p *parser) operators(r *run, m mode) bool {
 			p.accept("not")
 			p.accept("distinct", "from")
 		case p.accept("at", "time", "zone"), p.accept("within", "group"), p.accept("similar", "to"), p.accept("sounds", "like"), p.accept("member", "of"):
+		case p.is(dialect.Postgres) && p.accept("operator", "("):
+			for p.more() && !p.accept(")") {
+				p.at++
+			}
 		case p.seesOperatorSign(), t.Kind == WordToken && infixes[t.Value]:
 			r.assigns = r.assigns || t.Is(":=")
 			p.at++

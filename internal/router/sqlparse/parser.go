@@ -36,6 +36,10 @@ func Parse(d dialect.Dialect, text string) *Statement {
 	return s
 }
 
+func hasSemicolon(tokens []Token) bool {
+	return slices.ContainsFunc(tokens, func(t Token) bool { return t.Is(";") })
+}
+
 // A parser descends through the tokens. At its first fault it jumps to their end, which ends every loop.
 type parser struct {
 	statement *Statement

@@ -1,14 +1,12 @@
 package sqlparse
 
 import (
-	"slices"
-
 	"github.com/gormflake/gormflake/internal/dialect"
 )
 
 // sessionStatement reads a statement about the transaction or the session's settings, or passes over another.
 func (p *parser) sessionStatement() Body {
-	if slices.ContainsFunc(p.tokens, func(t Token) bool { return t.Is(";") }) {
+	if hasSemicolon(p.tokens) {
 		return p.other()
 	}
 	first, last := p.peek(0), p.peek(len(p.tokens)-1)

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -49,10 +50,11 @@ func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
 
 // scan checks one database's rows, and raises the table's floor to the highest ID that is not in its key's slot.
 func scan(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t Table) (Table, error) {
-	table := d.Dialect.QuoteTable(t.Name)
-	err := readTypes(ctx, tx, d.Dialect, &t)
+	// pgx keeps a statement by its text, and it then fails if the table has been made again with other types.
+	table := d.Dialect.QuoteTable(t.Name) + " t /* " + rand.Text() + " */"
+	err := readTypes(ctx, tx, d.Dialect, table, &t)
 	if err == nil {
-		err = checkRows(ctx, tx, s, d, &t)
+		err = checkRows(ctx, tx, s, d, table, &t)
 	}
 	if dialect.IsMissingTable(err) {
 		return t, ErrNoTable
@@ -68,12 +70,12 @@ func scan(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t Table) (T
 }
 
 // readTypes finds out which columns of an untyped table are text.
-func readTypes(ctx context.Context, tx *sql.Tx, d dialect.Dialect, t *Table) error {
+func readTypes(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table string, t *Table) error {
 	for _, column := range []*Column{&t.Key, &t.ID} {
 		if !t.Untyped || column.Name == "" {
 			continue
 		}
-		rows, err := tx.QueryContext(ctx, "SELECT t."+d.Quote(column.Name)+" FROM "+d.QuoteTable(t.Name)+" t WHERE 1 = 0")
+		rows, err := tx.QueryContext(ctx, "SELECT t."+d.Quote(column.Name)+" FROM "+table+" WHERE 1 = 0")
 		if err != nil {
 			return err
 		}
@@ -87,14 +89,14 @@ func readTypes(ctx context.Context, tx *sql.Tx, d dialect.Dialect, t *Table) err
 	return nil
 }
 
-func checkRows(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t *Table) error {
+func checkRows(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, table string, t *Table) error {
 	owned := []string{"-1"}
 	for slot := range s.SlotsOf(d).All {
 		owned = append(owned, strconv.Itoa(slot))
 	}
 	var key sql.NullString
 	err := tx.QueryRowContext(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE COALESCE(%s, -2) NOT IN (%s) LIMIT 1",
-		d.Dialect.Quote(t.Key.Name), d.Dialect.QuoteTable(t.Name), t.Slot(d.Dialect), strings.Join(owned, ","))).Scan(&key)
+		d.Dialect.Quote(t.Key.Name), table, t.Slot(d.Dialect), strings.Join(owned, ","))).Scan(&key)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return nil

@@ -151,6 +151,15 @@ func (e entries) tables() ([]Table, error) {
 	return tables, nil
 }
 
+// Recorded returns the sharded tables that a database's record lists.
+func Recorded(ctx context.Context, pool *sql.DB) ([]Table, error) {
+	found, err := (&Database{Pool: pool}).read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return found.tables()
+}
+
 // Peek returns the sharded tables of the cluster that a database belongs to, for a process that was not given the
 // shards. It returns nil if there is no cluster, or this is its only database.
 func Peek(ctx context.Context, pool *sql.DB, kind dialect.Dialect) (*Tables, error) {
