@@ -21,7 +21,7 @@ const module = "github.com/gormflake/gormflake/"
 var imports = []string{
 	"context", "database/sql", "time", "gorm.io/gorm", "gorm.io/driver/mysql", "gorm.io/driver/sqlite",
 	"github.com/DATA-DOG/go-sqlmock", "github.com/redis/go-redis/v9",
-	module + "gormflake", module + "keygen", module + "shard", module + "sqltype",
+	module + "gormflake", module + "keygen", module + "shard", module + "shard/shardsql", module + "sqltype",
 	module + "snowflake", module + "snowflake/redisstore", module + "snowflake/sqlstore",
 }
 
