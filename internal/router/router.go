@@ -71,7 +71,8 @@ func (r *Router) update(ctx context.Context, s *exec.Session, p *plan.Plan) erro
 	if p.Table == nil {
 		return r.LookFor(ctx, s, p.Strangers...)
 	}
-	if _, defines := p.Statement.Body.(*sqlparse.Definition); defines || p.Refusal != nil {
+	_, defines := p.Statement.Body.(*sqlparse.Definition)
+	if needsRows := !defines && p.Refusal == nil; !needsRows {
 		return nil
 	}
 	for _, t := range p.Sharded {

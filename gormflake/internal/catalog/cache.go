@@ -54,6 +54,9 @@ func (c *Cache) Columns(ctx context.Context, t Table, fresh bool) (Columns, erro
 	return columns, err
 }
 
+// InUse reports whether any table's columns are known, or the plugin may read them unasked.
+func (c *Cache) InUse() bool { return c.Source.Leases() || c.warm.Load() }
+
 // KnownColumns returns the table's columns as they were last read, or nil. It sends no SQL.
 func (c *Cache) KnownColumns(t Table) Columns {
 	if !c.warm.Load() {

@@ -40,7 +40,7 @@ func (c *Cache) CheckWrites(db *gorm.DB) error {
 
 func (c *Cache) checking(next func(*gorm.DB)) func(*gorm.DB) {
 	return func(db *gorm.DB) {
-		if db.Error != nil || db.DryRun || !c.Source.Leases() && !c.warm.Load() {
+		if db.Error != nil || db.DryRun || !c.InUse() {
 			next(db)
 			return
 		}

@@ -34,7 +34,7 @@ func putUnsetLast(stmt *gorm.Statement, st *state) (restore func()) {
 			set = append(set, i)
 		}
 	}
-	order := append(set, unset...)
+	order := slices.Concat(set, unset)
 	if slices.IsSorted(order) {
 		return func() {}
 	}

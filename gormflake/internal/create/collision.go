@@ -49,6 +49,10 @@ func (c *Callbacks) mayMeetCounter(stmt *gorm.Statement, st *state, conflict con
 	if key == nil || c.Handover && key.Source == nil || d != dialect.MySQL && d != dialect.SQLite {
 		return false
 	}
+	// A plain INSERT fails by itself, and all that is at stake is a handover, which a sharded table cannot have.
+	if !c.Tables.InUse() && !conflict.tolerated() {
+		return st.placedBy == nil && !conflict.replaces()
+	}
 	table := catalog.TableOf(stmt)
 	columns := c.Tables.KnownColumns(table)
 	if columns == nil && (c.Source.Leases() || d == dialect.MySQL && conflict.tolerated() && st.filled(key)) {

@@ -78,11 +78,12 @@ type Upsert struct {
 
 // UpsertOf describes a statement, if it is an upsert.
 func UpsertOf(stmt *gorm.Statement) (Upsert, bool) {
-	c, st := conflictOf(stmt), stateOf(stmt)
+	c := conflictOf(stmt)
 	u := Upsert{OnConflict: c.OnConflict, Target: c.target()}
 	if !c.tolerated() && !c.replaces() {
 		return u, false
 	}
+	st := stateOf(stmt)
 	if st == nil {
 		return u, true
 	}

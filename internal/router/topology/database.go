@@ -23,8 +23,9 @@ const (
 	// Parallel is how many databases are asked at once.
 	Parallel = 16
 
-	// Home is the number of a home database that is no shard, and HomeName is its name.
-	Home     = -1
+	// Home is the number of a home database that is no shard.
+	Home = -1
+	// HomeName is its name.
 	HomeName = "home"
 
 	// answerWait is how long a database may take over one step of the start.
