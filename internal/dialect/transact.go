@@ -7,9 +7,14 @@ import (
 	"github.com/gormflake/gormflake/internal/abandon"
 )
 
+// A Beginner is a pool or one connection.
+type Beginner interface {
+	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
+}
+
 // Transact runs work in a transaction, and again for as long as the server undoes it in favour of
 // another.
-func Transact(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
+func Transact(ctx context.Context, db Beginner, work func(*sql.Tx) error) error {
 	for {
 		tx, err := db.BeginTx(ctx, nil)
 		if err != nil {

@@ -104,7 +104,9 @@ func (r *Router) LookFor(ctx context.Context, s *exec.Session, names ...string) 
 	if !due {
 		return nil
 	}
-	if stats := r.Snapshot().Home.Pool.Stats(); stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
+	home := r.Snapshot().Home
+	lent := s.Tx == nil && s.Link != nil && s.Link.Holds(home)
+	if stats := home.Pool.Stats(); !lent && stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
 		return nil // the session may hold that connection itself
 	}
 	ctx, cancel := s.Aside(ctx)

@@ -78,7 +78,7 @@ func (c *conn) exec(ctx context.Context, prepared exec.Preparer, text string, ar
 		return nil, err
 	}
 	result, err := call.Exec(ctx)
-	return result, once(err)
+	return result, once(&call, err)
 }
 
 func (c *conn) query(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (driver.Rows, error) {
@@ -88,26 +88,33 @@ func (c *conn) query(ctx context.Context, prepared exec.Preparer, text string, a
 	}
 	inner, err := call.Query(ctx)
 	if err != nil {
-		return nil, once(err)
+		return nil, once(&call, err)
 	}
 	return &rows{inner: inner}, nil
 }
 
-// once keeps database/sql from sending a statement again that some databases have committed, as it would for an error
+// once keeps database/sql from sending a statement again that some databases may have committed, as it would for an error
 // that has driver.ErrBadConn in it.
-func once(err error) error {
-	var partial *txn.PartialCommitError
-	if errors.As(err, &partial) && errors.Is(partial.Err, driver.ErrBadConn) {
-		partial.Err = errors.New(partial.Err.Error())
+func once(call *exec.Call, err error) error {
+	if call.IsSpread() && errors.Is(err, driver.ErrBadConn) {
+		return finalError{err}
 	}
 	return err
+}
+
+// A finalError is its cause in all but being driver.ErrBadConn.
+type finalError struct{ cause error }
+
+func (e finalError) Error() string      { return e.cause.Error() }
+func (e finalError) As(target any) bool { return errors.As(e.cause, target) }
+func (e finalError) Is(target error) bool {
+	return !errors.Is(target, driver.ErrBadConn) && errors.Is(e.cause, target)
 }
 
 // Ping asks every database.
 func (c *conn) Ping(ctx context.Context) error {
 	return topology.Each(c.router.Snapshot().Databases(), func(_ int, d *topology.Database) error {
-		if c.link.Holds(d) {
-			held, _ := c.link.Conn(ctx, d) // it cannot fail for one that it holds
+		if held := c.link.Held(d); held != nil {
 			return held.PingContext(ctx)
 		}
 		return d.Pool.PingContext(ctx)

@@ -284,3 +284,33 @@ func TestBadOptions(t *testing.T) {
 	}
 	must.Fail(t, must.Err(shardsql.Open(t.Context(), c.shards[0])), "WithShards")
 }
+
+func TestMigrationOnOneConnWithPoolsOfOne(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		c := pools(t, server, "")
+		must.OK(t, c.open(users))
+		conn := must.Get(c.db.Conn(t.Context()))(t)
+		tx := must.Get(conn.BeginTx(c.all(), nil))(t)
+		must.Get(tx.Exec("CREATE TEMPORARY TABLE scratch (n INT)"))(t)
+		must.Get(tx.Exec("CREATE TABLE users (id BIGINT)"))(t)
+		must.OK(t, tx.Commit())
+		must.Equal(t, c.shards[0].Stats().InUse, 1) // the session has kept its connection
+		must.Get(conn.ExecContext(t.Context(), "INSERT INTO scratch VALUES (1)"))(t)
+		must.OK(t, conn.Close())
+		for _, pool := range c.shards {
+			must.Equal(t, testdb.Column[string](t, pool, "SELECT name FROM gormflake_placement WHERE name <> 'cluster'"), []string{"table:users"})
+		}
+	})
+}
+
+func TestSettingThatATransactionLeavesBehind(t *testing.T) {
+	c := newCluster(t, testdb.Postgres, "")
+	conn, read := must.Get(c.db.Conn(t.Context()))(t), fmt.Sprint("SELECT id FROM users WHERE id = ", base+1)
+	defer conn.Close()
+	must.Get(conn.ExecContext(t.Context(), "SET app.tenant = '7'"))(t)
+	must.Get(conn.ExecContext(t.Context(), read))(t)
+	tx := must.Get(conn.BeginTx(t.Context(), nil))(t)
+	must.Get(tx.Exec("RESET app.tenant"))(t)
+	must.OK(t, tx.Commit())
+	must.Be(t, must.Err(conn.ExecContext(t.Context(), read)), shardsql.ErrSecondDatabase)
+}

@@ -62,7 +62,25 @@ func (m migrator) AddColumn(value any, name string) error {
 	return m.each(value, "AddColumn "+name, func(one gorm.Migrator) error { return one.AddColumn(value, name) })
 }
 
+// keepKey refuses to take away a column by which rows are found.
+func (m migrator) keepKey(value any, column string) error {
+	t, err := m.target(value)
+	if err != nil {
+		return err
+	}
+	if t.schema != nil && t.schema.LookUpField(column) != nil {
+		column = t.schema.LookUpField(column).DBName
+	}
+	if known := m.router.table(t.name); known != nil && m.view.Pinned == nil && (known.Key.Is(column) || known.ID.Is(column)) {
+		return advice.NoKey(t.name, "it drops or renames "+column+", by which rows are found")
+	}
+	return nil
+}
+
 func (m migrator) DropColumn(value any, name string) error {
+	if err := m.keepKey(value, name); err != nil {
+		return err
+	}
 	return m.each(value, "DropColumn "+name, func(one gorm.Migrator) error { return one.DropColumn(value, name) })
 }
 
@@ -71,6 +89,9 @@ func (m migrator) AlterColumn(value any, name string) error {
 }
 
 func (m migrator) RenameColumn(value any, from, to string) error {
+	if err := m.keepKey(value, from); err != nil {
+		return err
+	}
 	return m.each(value, "RenameColumn "+from+" "+to, func(one gorm.Migrator) error { return one.RenameColumn(value, from, to) })
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"gorm.io/gorm"
@@ -165,6 +166,8 @@ type tap struct {
 	dsn    string
 	mysql  bool
 	pool   *sql.DB
+	// loseCommits makes a commit succeed, and its reply fail.
+	loseCommits atomic.Bool
 
 	mu      sync.Mutex
 	seen    []string
@@ -273,5 +276,8 @@ func (t tappedTx) Commit() error {
 	if err := t.tap.pass("COMMIT"); err != nil {
 		return errors.Join(err, t.Rollback())
 	}
-	return t.Tx.Commit()
+	if err := t.Tx.Commit(); err != nil || !t.tap.loseCommits.Load() {
+		return err
+	}
+	return driver.ErrBadConn
 }

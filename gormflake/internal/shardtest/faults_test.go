@@ -232,3 +232,12 @@ func TestLocksAreOnlyOnReturnedRows(t *testing.T) {
 		must.OK(c, lock(c.db.Begin().Where("id IN ?", ids[:2]), "SKIP LOCKED"))
 	})
 }
+
+// database/sql sends a statement again when its error is driver.ErrBadConn, which lib/pq returns for a lost reply.
+func TestLostCommitIsNotSentAgain(t *testing.T) {
+	c := newCluster(t, testdb.SQLite, setup{}).throughSQL(gorm.Config{})
+	ids := c.addUsers(2)
+	c.taps[0].loseCommits.Store(true)
+	must.Fail(t, c.db.Exec("UPDATE users SET age = age + 1 WHERE id IN ?", ids).Error, "database 0", "bad connection")
+	must.Equal(t, testdb.Value[int](t, c.direct[0], "SELECT age FROM users"), 1)
+}

@@ -79,20 +79,30 @@ func TestDDLWhoseCommitFailedHalfway(t *testing.T) {
 	})
 }
 
-func TestNoteOfAChangeThatWasFinishedByHand(t *testing.T) {
-	c := newCluster(t, testdb.MariaDB, setup{})
-	const create = "CREATE INDEX by_name ON users (name)"
-	c.taps[2].fail("CREATE")
-	must.Be(t, c.all().Exec(create).Error, errInjected)
-	c.taps[2].fail()
-	for n, pool := range c.direct {
-		if testdb.Exec(t, pool, "ALTER TABLE users ADD COLUMN bio TEXT"); n < 2 {
-			testdb.Exec(t, pool, "DROP INDEX by_name ON users")
+func TestChangeIsPassedOverOnlyWhereItShows(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		t.Parallel()
+		c := newCluster(t, server, setup{})
+		const create = "CREATE INDEX by_name ON users (name)"
+		dropByHand := "DROP INDEX by_name"
+		if server.IsMySQL() {
+			dropByHand += " ON users"
 		}
-	}
-	testdb.Exec(t, c.direct[2], "DELETE FROM gormflake_placement WHERE name LIKE 'change:%'")
-	must.OK(t, c.all().Exec(create).Error)
-	must.Equal(t, c.having(hasIndex), everyShard)
+		for unknown, meanwhile := range map[int]func(){
+			3: func() { must.OK(t, c.all().Exec("ALTER TABLE users ADD COLUMN bio TEXT").Error) },
+			2: func() { testdb.Exec(t, c.shards[0].Open(t), dropByHand) },
+			1: func() { testdb.Exec(t, c.direct[0], "CREATE INDEX own ON users (age)") },
+			0: func() { testdb.Exec(t, c.shards[0].Open(t), create) }, // it had run, and its reply was lost
+		} {
+			c.taps[unknown].fail("CREATE")
+			must.Be(t, c.all().Exec(create).Error, errInjected)
+			c.taps[unknown].fail()
+			meanwhile()
+			must.OK(t, c.all().Exec(create).Error)
+			must.Equal(t, c.having(hasIndex), everyShard)
+			must.OK(t, c.all().Exec(dropByHand).Error)
+		}
+	})
 }
 
 func TestDDLThatWouldBreakTheShards(t *testing.T) {
@@ -108,6 +118,7 @@ func TestDDLThatWouldBreakTheShards(t *testing.T) {
 		} {
 			must.Be(c, allShards(c.db).Exec(text).Error, gormflake.ErrNoShardKey, why)
 		}
+		must.OK(c, allShards(c.db).Exec("ALTER TABLE users ADD COLUMN bio TEXT CHECK (bio LIKE name)").Error)
 		must.OK(c, allShards(c.db).Exec("CREATE TABLE counts (users INT, orders INT)").Error)
 		must.Equal(c, c.having(func(m gorm.Migrator) bool { return m.HasTable("counts") }), []int{0})
 	})
@@ -124,6 +135,16 @@ func TestPostgresTypesReachEveryDatabase(t *testing.T) {
 		}
 		c.add(c.db, 3)
 		must.Equal(c, testdb.Value[string](c, c.direct[3], "SELECT mood::text FROM users"), "calm")
+
+		must.Be(c, c.db.Exec("ALTER TYPE mood ADD VALUE 'glad'").Error, gormflake.ErrNoShardKey, "every shard")
+		for _, text := range []string{"CREATE TYPE a AS (n int); CREATE TYPE b AS (n int)", "DO $$ BEGIN CREATE TYPE a AS (n int); END $$", "DROP INDEX x; DROP TABLE tags"} {
+			must.Be(c, allShards(c.db).Exec(text).Error, gormflake.ErrNoShardKey, "one plain statement")
+		}
+		for _, text := range []string{"DROP FUNCTION calm() CASCADE", "CREATE INDEX a ON users (age)", "CREATE INDEX by_name ON users (name)", "DROP INDEX a, by_name"} {
+			must.OK(c, allShards(c.db).Exec(text).Error)
+		}
+		c.add(c.db, 2)
+		must.Equal(c, []int{testdb.Value[int](c, c.direct[2], "SELECT COUNT(mood) FROM users"), len(c.having(hasIndex))}, []int{0, 0})
 	})
 }
 
@@ -173,6 +194,7 @@ func TestMigratorChangeCanBeRunAgain(t *testing.T) {
 	c.taps[2].fail()
 	must.OK(t, c.db.Migrator().RenameColumn(&Item{}, "name", "title"))
 	must.Equal(t, c.having(func(m gorm.Migrator) bool { return m.HasColumn(&Item{}, "title") }), everyShard)
+	must.Be(t, c.db.Migrator().RenameColumn(&Item{}, "OrderID", "parent"), gormflake.ErrNoShardKey, "order_id")
 }
 
 func TestViewsAndTheListOfTables(t *testing.T) {

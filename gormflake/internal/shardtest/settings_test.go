@@ -2,6 +2,7 @@ package shardtest
 
 import (
 	"database/sql"
+	"errors"
 	"testing"
 
 	"gorm.io/gorm"
@@ -65,5 +66,26 @@ func TestSessionSettingsHoldOrAreRefused(t *testing.T) {
 		must.Get(tenant(tx))(c)
 		must.Be(c, tx.Exec("SET @tenant = UUID_SHORT()").Error, gormflake.ErrSecondDatabase)
 		must.Fail(c, tx.Exec("COMMIT").Error, "one database only")
+		must.Fail(c, tx.Exec("SELECT 1; COMMIT").Error, "one database only")
+	})
+}
+
+func TestUsualSettingsAreRepeated(t *testing.T) {
+	onBothFronts(t, postgres, setup{}, func(c *cluster) {
+		c.addUsers(2)
+		testdb.Exec(c, c.home.Open(c), "ALTER TABLE countries ADD CONSTRAINT once UNIQUE (name) DEFERRABLE")
+		for _, text := range []string{
+			"SET LOCAL app.current_tenant = 'global'", "SET LOCAL app.other = 1; SET LOCAL app.current_tenant = 'global';",
+			"SELECT pg_catalog.set_config('app.current_tenant', 'global', true)",
+		} {
+			must.OK(c, c.db.Transaction(func(tx *gorm.DB) error {
+				var value string
+				must.OK(c, errors.Join(tx.Exec(text).Error, tx.Exec("SET CONSTRAINTS once DEFERRED").Error))
+				must.OK(c, tx.Raw("SELECT current_setting('app.current_tenant') FROM users WHERE id = ?", base+1).Scan(&value).Error)
+				must.Equal(c, value, "global")
+				must.OK(c, tx.Exec("INSERT INTO countries (id, name) VALUES (1, 'twin'), (2, 'twin')").Error)
+				return tx.Exec("DELETE FROM countries").Error
+			}))
+		}
 	})
 }

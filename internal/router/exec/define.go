@@ -6,55 +6,103 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
-	"github.com/gormflake/gormflake/shard"
 )
 
 // routeDefinition sends DDL on a sharded table to every shard. PostgreSQL's types go to every database, since any
 // table may need them.
 func (c *Call) routeDefinition(ctx context.Context, d *sqlparse.Definition) (err error) {
 	s, t := c.Session, c.Plan.Table
-	belongsToTable := d.Object == "index" || d.Object == "trigger" || d.Object == "policy"
 	switch {
-	case s.Pinned != nil || s.Foreign != nil:
-		return nil
-	case d.Targets == nil && belongsToTable:
-		if t, err = c.ownerOf(ctx, d.Name); t == nil {
-			return err
-		}
-	case d.Targets == nil && s.All && c.database.Dialect == dialect.Postgres:
-		c.databases, c.change = c.Snapshot.Databases(), &topology.Change{Text: c.Text}
-		return nil
-	case t == nil:
-		return nil
+	case s.Pinned != nil || s.Foreign != nil || d.Targets != nil:
+	case d.Object == "index" || d.Object == "trigger":
+		t, err = c.ownerOf(ctx, d.Names)
+	case c.database.Dialect == dialect.Postgres:
+		return c.routeShared(ctx, d)
+	}
+	if t == nil || err != nil || s.Pinned != nil {
+		return err
 	}
 	if !s.All {
-		return fmt.Errorf("%w, or %s", c.Plan.Advice.NoKey(t.Name, "DDL has to run in every shard"), c.Plan.Advice.All)
+		return c.needsAll(t.Name)
 	}
 	c.databases, c.change = c.Snapshot.Shards, &topology.Change{Text: c.Text, Table: t.Name}
 	return nil
 }
 
-// ownerOf returns the sharded table that an index or a trigger belongs to, or nil. It asks the last shard, which still
-// has one that a failed run has dropped from the others.
-func (c *Call) ownerOf(ctx context.Context, name string) (*topology.Table, error) {
-	s, d := c.Session, c.Snapshot.Shards[len(c.Snapshot.Shards)-1]
-	var held topology.Querier
-	var err error
-	if s.All && !s.SingleDatabase {
-		if held, err = s.held(ctx, d, 0); err != nil {
-			return nil, err
+func (c *Call) needsAll(name string) error {
+	return fmt.Errorf("%w: DDL on %s has to run in every shard. %s, or %s", plan.ErrNoShardKey, name, c.Plan.Advice.Pin, c.Plan.Advice.All)
+}
+
+// routeShared routes DDL on a type or a function. One that the shards have must not be changed at home alone.
+func (c *Call) routeShared(ctx context.Context, d *sqlparse.Definition) error {
+	everywhere := c.Session.All && d.Verb == "create"
+	for _, name := range d.Names {
+		if d.Verb == "create" || d.Object == "extension" && !c.Session.All {
+			continue
+		}
+		err := c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held topology.Querier) error {
+			has, err := shard.HasShared(ctx, held, name)
+			if everywhere = everywhere || has; has && !c.Session.All {
+				return c.needsAll(name)
+			}
+			return err
+		})
+		if err != nil {
+			return err
 		}
 	}
-	ctx, cancel := s.Aside(ctx)
-	defer cancel()
-	table, err := d.TableOf(ctx, held, name)
-	t, _ := c.Snapshot.Tables.Named(table)
-	return t, err
+	if everywhere {
+		c.databases, c.change = c.Snapshot.Databases(), &topology.Change{Text: c.Text}
+	}
+	return nil
+}
+
+// ownerOf returns the sharded table that some indexes or triggers belong to, or nil.
+func (c *Call) ownerOf(ctx context.Context, names []string) (owner *topology.Table, err error) {
+	err = c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held topology.Querier) error {
+		for i, name := range names {
+			table, err := shard.TableOf(ctx, held, name)
+			t, _ := c.Snapshot.Tables.Named(table)
+			if err != nil {
+				return err
+			}
+			if i > 0 && t != owner {
+				return fmt.Errorf("%w: the statement is about %s and %s, of different tables: send one for each", plan.ErrNoShardKey, names[0], name)
+			}
+			owner = t
+		}
+		return nil
+	})
+	return owner, err
+}
+
+// askShard puts a question to the last shard that is not the home database, if there is one. It is the last to lose what
+// a failed run has dropped.
+func (c *Call) askShard(ctx context.Context, ask func(context.Context, *topology.Database, topology.Querier) error) (err error) {
+	s := c.Session
+	for _, d := range slices.Backward(c.Snapshot.Shards) {
+		if d == c.Snapshot.Home {
+			continue
+		}
+		var held topology.Querier
+		if s.All && !s.SingleDatabase {
+			if held, err = s.held(ctx, d, 0); err != nil {
+				return err
+			}
+		}
+		ctx, cancel := s.Aside(ctx)
+		defer cancel()
+		return ask(ctx, d, held)
+	}
+	return nil
 }
 
 func (c Call) define(ctx context.Context) error {
@@ -80,120 +128,22 @@ func (c Call) define(ctx context.Context) error {
 	return err
 }
 
-// Change runs DDL in one database after another, so that after a failure halfway it can be run again.
-func (s *Session) Change(ctx context.Context, snapshot *topology.Snapshot, databases []*topology.Database, change topology.Change, run func(*topology.Database) error) error {
-	// MySQL commits DDL at once, whatever transaction it is in.
-	undoable := s.Tx != nil && snapshot.Home.Dialect != dialect.MySQL
-	if s.Tx != nil {
-		s.Tx.CommitLast(snapshot.Home)
-	}
-	r := changeRun{s, change, run}
-	if undoable && s.Tx.Knows("ran "+change.Text) {
-		return r.all(ctx, databases, r.plainly)
-	}
-	var fresh, earlier []*topology.Database
-	err := r.all(ctx, databases, func(ctx context.Context, d *topology.Database, held topology.Querier) error {
-		hasRun, err := change.Begin(ctx, d, held)
-		if err != nil || hasRun {
-			earlier = append(earlier, d)
-			return err
-		}
-		fresh = append(fresh, d)
-		if err = run(d); dialect.IsRejection(err) {
-			_ = change.End(ctx, d, held) // at worst the note stays, and says that nothing has changed
-		}
-		return err
-	})
-	if err == nil && !undoable && fresh != nil && earlier != nil {
-		err = r.catchUp(ctx, earlier, fresh[0])
-	}
-	if err != nil && !undoable && len(fresh)+len(earlier) > 1 {
-		return fmt.Errorf("gormflake: the change has been made in the databases before this one, and continues from it when it is run again: %w", err)
-	}
-	if err != nil {
-		return err
-	}
-	if !undoable {
-		return r.all(ctx, databases, change.End)
-	}
-	s.Tx.Note("ran " + change.Text)
+// afterwards does work on the records once the transaction has ended, whose result stands whatever happens there.
+func (s *Session) afterwards(work func(ctx context.Context, committed bool) error) {
+	ended := Session{Link: s.Link}
 	s.Tx.AtEnd(func(ctx context.Context, committed bool) {
-		if committed {
-			afterwards(ctx, func(ctx context.Context) error {
-				return topology.Each(databases, func(_ int, d *topology.Database) error { return change.End(ctx, d, nil) })
-			})
+		ctx, cancel := context.WithTimeout(ctx, recordWait)
+		defer cancel()
+		ctx, cancel = ended.Aside(ctx)
+		defer cancel()
+		if err := work(ctx, committed); err != nil && !errors.Is(err, topology.ErrNoTable) {
+			slog.Warn("gormflake: the placement record was not updated after a transaction with DDL", "error", err)
 		}
 	})
-	return nil
 }
 
-type changeRun struct {
-	session *Session
-	change  topology.Change
-	run     func(*topology.Database) error
-}
-
-// all calls step for one database after another, with the session's transaction there if it has one.
-func (r changeRun) all(ctx context.Context, databases []*topology.Database, step func(context.Context, *topology.Database, topology.Querier) error) error {
-	for i, d := range databases {
-		held, err := r.session.held(ctx, d, txn.Writes)
-		if err == nil {
-			err = step(ctx, d, held)
-		}
-		if err == nil {
-			continue
-		}
-		var blamed *shard.DatabaseError
-		if !errors.As(err, &blamed) {
-			err = d.Blame(err)
-		}
-		if r.session.Tx != nil && i > 0 {
-			r.session.Tx.Fail(err)
-		}
-		return err
-	}
-	return nil
-}
-
-// held returns the transaction or the connection that the session has in a database, or nil if it has none.
-func (s *Session) held(ctx context.Context, d *topology.Database, use txn.Use) (topology.Querier, error) {
-	switch {
-	case s.Tx != nil:
-		return s.Tx.Join(ctx, d, use)
-	case s.Link != nil && s.Link.Serves(d):
-		return s.Link.Conn(ctx, d)
-	}
-	return nil, nil
-}
-
-func (r changeRun) plainly(_ context.Context, d *topology.Database, _ topology.Querier) error {
-	return r.run(d)
-}
-
-// catchUp runs the change after all where the note of an earlier run is not borne out. Somebody may have finished that
-// run by hand, long ago.
-func (r changeRun) catchUp(ctx context.Context, earlier []*topology.Database, changed *topology.Database) error {
-	var want string
-	return r.all(ctx, append([]*topology.Database{changed}, earlier...), func(ctx context.Context, d *topology.Database, held topology.Querier) error {
-		has, err := r.change.Definition(ctx, d, held)
-		if d == changed {
-			want = has
-		}
-		if err != nil || has == want {
-			return err
-		}
-		return r.run(d)
-	})
-}
-
-// afterwards does work on the records once a transaction has ended, whose result stands whatever happens here.
-func afterwards(ctx context.Context, work func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(ctx, txn.ConnectionWait)
-	defer cancel()
-	if err := work(ctx); err != nil && !errors.Is(err, topology.ErrNoTable) {
-		slog.Warn("gormflake: the placement record was not updated after a transaction with DDL", "error", err)
-	}
-}
+// recordWait bounds that work, which no context of the application's does any more.
+const recordWait = 30 * time.Second
 
 // Made reports whether the session's transaction has created a table that is still pending.
 func (s *Session) Made(t *topology.Table) bool { return s.Tx != nil && s.Tx.Knows("made "+t.Name) }
@@ -211,15 +161,13 @@ func (s *Session) Created(ctx context.Context, cluster *topology.Cluster, want t
 	if err != nil || !t.Pending || !s.Tx.Note("made "+t.Name) {
 		return err
 	}
-	s.Tx.AtEnd(func(ctx context.Context, _ bool) {
-		afterwards(ctx, func(ctx context.Context) error {
-			latest, _ := cluster.Snapshot().Tables.Named(t.Name)
-			if latest == nil {
-				return nil
-			}
-			_, err := cluster.Claim(ctx, *latest)
-			return err
-		})
+	s.afterwards(func(ctx context.Context, _ bool) error {
+		latest, _ := cluster.Snapshot().Tables.Named(t.Name)
+		if latest == nil {
+			return nil
+		}
+		_, err := cluster.Claim(ctx, *latest)
+		return err
 	})
 	return nil
 }
@@ -228,7 +176,7 @@ func (s *Session) Created(ctx context.Context, cluster *topology.Cluster, want t
 func (s *Session) Dropped(ctx context.Context, cluster *topology.Cluster, name string, keepPending bool) error {
 	forget := func(ctx context.Context) error { return cluster.Forget(ctx, name, keepPending) }
 	if s.Tx != nil {
-		s.Tx.AtEnd(func(ctx context.Context, _ bool) { afterwards(ctx, forget) })
+		s.afterwards(func(ctx context.Context, _ bool) error { return forget(ctx) })
 		return nil
 	}
 	ctx, cancel := s.Aside(ctx)

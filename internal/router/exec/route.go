@@ -42,6 +42,10 @@ func (c *Call) RouteHome() { c.database = c.Session.Fallback(c.Snapshot) }
 func (c *Call) Route(ctx context.Context) (err error) {
 	p, s := c.Plan, c.Session
 	c.RouteHome()
+	// Each database has only some of the constraints that a statement may name.
+	if setting, _ := p.Statement.Body.(*sqlparse.Setting); setting != nil && setting.Constraints != "" && s.Tx != nil {
+		c.Text = "DO $gormflake$ BEGIN " + setting.Constraints + "; EXCEPTION WHEN undefined_object THEN NULL; END $gormflake$"
+	}
 	switch definition, _ := p.Statement.Body.(*sqlparse.Definition); {
 	case p.Oversized:
 		return p.Refusal
@@ -51,6 +55,8 @@ func (c *Call) Route(ctx context.Context) (err error) {
 		return p.Refusal
 	case definition != nil:
 		return c.routeDefinition(ctx, definition)
+	case p.Statement.HidesDefinition && s.All && s.Pinned == nil && s.Foreign == nil:
+		return fmt.Errorf("%w: the text changes an index, a type or a function that the shards may have too, and the router cannot read it: send one plain statement at a time. %s", plan.ErrNoShardKey, p.Advice.Pin)
 	case p.Table == nil, p.Refusal != nil && p.Rows == nil: // the application has taken charge
 		return nil
 	}

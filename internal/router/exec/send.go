@@ -21,7 +21,7 @@ func (c *Call) Exec(ctx context.Context) (result sql.Result, err error) {
 		}
 	case *sqlparse.Setting:
 		if s.Tx != nil && s.SingleDatabase { // sending it now would choose that database
-			return affected(0), s.Tx.Set(ctx, c.Text, c.Args, body.Lasting, c.database, nil)
+			return affected(0), s.Tx.Set(ctx, c.Text, c.Args, body, c.database, nil)
 		}
 	}
 	switch {
@@ -102,13 +102,16 @@ func (c *Call) send(ctx context.Context, use txn.Use, run func(Conn) error) erro
 	if s.Foreign != nil || s.Tx == nil && s.Link == nil {
 		return c.sendTo(ctx, use, run)
 	}
+	if statement.Ends && s.Tx != nil {
+		return errRawTransaction
+	}
 	switch body := statement.Body.(type) {
 	case sqlparse.Control:
 		return errRawTransaction
 	case *sqlparse.Setting:
 		send := func() error { return c.sendTo(ctx, 0, run) }
 		if s.Tx != nil {
-			return s.Tx.Set(ctx, c.Text, c.Args, body.Lasting, d, send)
+			return s.Tx.Set(ctx, c.Text, c.Args, body, d, send)
 		}
 		if err := send(); err != nil {
 			return err
@@ -142,7 +145,12 @@ func (c *Call) confine() error {
 func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) error {
 	s, d := c.Session, c.database
 	// What is not about sharded rows may be about the session, such as a named lock or a temporary table.
-	if s.Link != nil && s.Tx == nil && c.Plan.Table == nil && (s.Preparer == nil || c.Plan.Statement.Sets || !c.isAboutRows()) {
+	if s.Link != nil && c.Plan.Table == nil && !c.isPreparedRead() {
+		if s.Tx != nil {
+			if _, err := s.Tx.Join(ctx, d, use); err != nil {
+				return err
+			}
+		}
 		if _, err := s.Link.Keep(ctx, d); err != nil {
 			return err
 		}
@@ -160,13 +168,14 @@ func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) er
 	return d.Blame(err)
 }
 
-func (c *Call) isAboutRows() bool {
-	switch c.Plan.Statement.Body.(type) {
-	case *sqlparse.Query, *sqlparse.Insert, *sqlparse.Update, *sqlparse.Delete:
-		return len(c.Plan.Statement.Tables) > 0
-	}
-	return false
+// isPreparedRead reports whether a statement can use the pool's prepared one, on whichever connection is free.
+func (c *Call) isPreparedRead() bool {
+	statement := c.Plan.Statement
+	return c.Session.Preparer != nil && !c.Plan.Writes && !statement.Sets && len(statement.Tables) > 0
 }
+
+// IsSpread reports whether the statement goes to several databases.
+func (c *Call) IsSpread() bool { return c.databases != nil }
 
 // affected is the result of a statement in several databases.
 type affected int64

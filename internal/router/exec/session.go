@@ -99,6 +99,9 @@ func (s *Session) Saw(d *topology.Database, err error) {
 // Aside returns the context for work on the records, which takes connections of its own. The session may
 // be holding the last one.
 func (s *Session) Aside(ctx context.Context) (context.Context, context.CancelFunc) {
+	if s.Link != nil && s.Tx == nil {
+		ctx = topology.Lend(ctx, s.Link.Held)
+	}
 	if s.Foreign != nil || s.Tx != nil && s.Tx.Started() || s.Link != nil && !s.Link.Idle() {
 		return context.WithTimeout(ctx, txn.ConnectionWait)
 	}

@@ -10,8 +10,6 @@ import (
 func (p *Plan) definition(d *sqlparse.Definition) (obstacle string) {
 	atHome := func(name sqlparse.TableName) bool { return p.sharded(name) == nil }
 	switch {
-	case len(d.Targets) == 0 && d.Object == "function":
-		return ""
 	case len(d.Targets) == 0 || slices.ContainsFunc(d.Targets, atHome):
 		return "it is DDL for the home database, which does not have all of that table's rows"
 	case d.Copies:

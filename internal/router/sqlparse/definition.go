@@ -28,7 +28,7 @@ func (p *parser) definition() Body {
 		}
 	}
 	returnsTrigger := slices.ContainsFunc(p.tokens, func(t Token) bool { return t.Is("trigger") })
-	if !objects[d.Object] || !p.more() || d.Object == "function" && (!returnsTrigger || !p.is(dialect.Postgres)) {
+	if !objects[d.Object] || !p.more() || d.Object == "function" && (d.Verb == "create" && !returnsTrigger || !p.is(dialect.Postgres)) {
 		return p.other()
 	}
 	p.accept("concurrently")
@@ -45,6 +45,8 @@ func (p *parser) definition() Body {
 		table := p.tableName()
 		p.statement.Tables[0] = TableName{Name: table.Schema}
 		d.Object, d.Targets = "table", p.statement.Tables[:1:1]
+	default:
+		p.objectNames(d)
 	}
 	// A trigger's body is statements of its own. Anything else after a semicolon is a second statement.
 	if d.Object == "trigger" && d.Verb == "create" && p.endsWithBody() {
@@ -68,20 +70,29 @@ func (p *parser) tableDefinition(d *Definition) {
 	}
 }
 
+// objectNames reads one name or several, each of which may have a function's arguments after it.
+func (p *parser) objectNames(d *Definition) {
+	for again := true; again; again = d.Verb == "drop" && p.accept(",") {
+		d.Names = append(d.Names, p.columnName())
+		if d.Object == "function" && p.accept("(") {
+			for p.more() && !p.accept(")") {
+				p.at++
+			}
+		}
+	}
+}
+
 // attachedDefinition reads the start of DDL on something that belongs to a table.
 func (p *parser) attachedDefinition(d *Definition) {
 	if !p.sees("on") {
-		d.Name = p.columnName()
+		p.objectNames(d)
 	}
-	for p.more() && !p.peek(0).isAny("(", ";", ",") {
+	for p.more() && !p.peek(0).isAny("(", ";") {
 		if p.take().Is("on") {
 			p.accept("only")
 			d.Targets = []TableName{p.tableName()}
 			return
 		}
-	}
-	if p.sees(",") {
-		p.fail("it drops several objects at once")
 	}
 }
 
@@ -123,6 +134,9 @@ func (p *parser) restOfDefinition(d *Definition) {
 func (p *parser) seesTable() bool {
 	if p.peek(-1).Is("partition") {
 		return p.peek(-2).isAny("attach", "detach")
+	}
+	if p.peek(-1).Is("like") && !p.peek(-2).isAny("(", ",") && p.peek(-3).Value != "table" && p.peek(-3).Value != "exists" {
+		return false
 	}
 	return p.peek(0).IsName() || p.peek(-1).Is("inherits")
 }

@@ -28,11 +28,11 @@ func Parse(d dialect.Dialect, text string) *Statement {
 			p.unexpected()
 		}
 	}
-	s.Sets = maySet(d, tokens)
 	if p.failure != "" {
 		s.Body, s.Unreadable, s.Opaque = nil, p.failure, scanned.hidden || p.failure == tooDeep
 		s.Tables = guessNames(text)
 	}
+	s.noteEffects(tokens)
 	return s
 }
 

@@ -1,11 +1,17 @@
 package sqlparse
 
 import (
+	"slices"
+
 	"github.com/gormflake/gormflake/internal/dialect"
 )
 
 // sessionStatement reads a statement about the transaction or the session's settings, or passes over another.
 func (p *parser) sessionStatement() Body {
+	if setting := p.settings(); setting != nil {
+		p.at = len(p.tokens)
+		return setting
+	}
 	if hasSemicolon(p.tokens) {
 		return p.other()
 	}
@@ -20,10 +26,6 @@ func (p *parser) sessionStatement() Body {
 		body = &Savepoint{RollBackToSavepoint, last.Value}
 	case first.isAny("begin", "commit", "rollback", "end", "abort", "xa"), p.sees("start", "transaction"), p.sees("prepare", "transaction"):
 		body = Control{}
-	case first.Is("reset") && p.is(dialect.Postgres), p.sees("pragma", "defer_foreign_keys", "="):
-		body = new(Setting)
-	case first.Is("set") && p.setsConstants():
-		body = &Setting{Lasting: !p.is(dialect.Postgres) || !p.peek(1).isAny("local", "transaction", "constraints")}
 	default:
 		return p.other()
 	}
@@ -31,15 +33,60 @@ func (p *parser) sessionStatement() Body {
 	return body
 }
 
-// unrepeatable are the settings that would mean something else in another database, or are not a session's.
-var unrepeatable = words("search_path", "schema", "snapshot", "autocommit", "@@autocommit", "@@session.autocommit", "statement",
-	"global", "persist", "persist_only", "password")
+// statements yields a parser for each statement of a text.
+func statements(tokens []Token) func(yield func(*parser) bool) {
+	return func(yield func(*parser) bool) {
+		for len(tokens) > 0 {
+			end := slices.IndexFunc(tokens, func(t Token) bool { return t.Is(";") })
+			if end < 0 {
+				end = len(tokens)
+			}
+			if !yield(&parser{tokens: tokens[:end]}) {
+				return
+			}
+			tokens = tokens[min(end+1, len(tokens)):]
+		}
+	}
+}
+
+// settings returns what a text does if it has nothing but settings that can be repeated, or else nil.
+func (p *parser) settings() *Setting {
+	s, postgres := new(Setting), p.is(dialect.Postgres)
+	for one := range statements(p.tokens) {
+		switch {
+		case postgres && (one.sees("reset") || one.sees("discard")):
+			s.Resets = true
+		case one.sees("pragma", "defer_foreign_keys", "="):
+		case !one.sees("set") || !one.setsConstants():
+			return nil
+		case postgres && one.sees("set", "constraints") && !one.peek(2).Is("all") && !hasSemicolon(p.tokens):
+			s.Constraints = p.statement.Text[p.tokens[0].Start:p.tokens[len(p.tokens)-1].End]
+		default:
+			s.Lasting = s.Lasting || !postgres || !one.peek(1).isAny("local", "transaction", "constraints")
+		}
+	}
+	if len(p.tokens) == 0 {
+		return nil
+	}
+	return s
+}
+
+var (
+	// unrepeatable are the settings that would mean something else in another database, or are not a session's.
+	unrepeatable = words("search_path", "schema", "snapshot", "autocommit", "@@autocommit", "@@session.autocommit", "statement",
+		"global", "persist", "persist_only", "password")
+	// clocks are the functions that need no parentheses.
+	clocks = words("current_timestamp", "current_date", "current_time", "current_user", "localtime", "localtimestamp", "utc_timestamp")
+)
 
 // setsConstants reports whether a SET gives the same values in any database: it calls and reads nothing.
 func (p *parser) setsConstants() bool {
 	for i, t := range p.tokens {
+		before := p.peek(i - 1)
+		isValue := before.isAny("=", ":=", "to")
 		readsVariable := t.Kind == VariableToken && !p.peek(i+1).isAny("=", ":=")
-		if t.Is("(") || readsVariable || unrepeatable[t.Value] || len(t.Value) > 8 && t.Value[:8] == "current_" {
+		names := t.Kind != StringToken && !isValue && !before.Is(".") && !p.peek(i+1).Is(".") && unrepeatable[t.Value]
+		if t.Is("(") || readsVariable || names || isValue && t.Kind == WordToken && clocks[t.Value] {
 			return false
 		}
 	}
@@ -48,7 +95,7 @@ func (p *parser) setsConstants() bool {
 
 // setConfig reads PostgreSQL's SELECT set_config('name', value, true), ..., or returns nil.
 func (p *parser) setConfig() *Setting {
-	if !p.is(dialect.Postgres) || !p.sees("select", "set_config", "(") {
+	if !p.is(dialect.Postgres) || !p.sees("select", "set_config", "(") && !p.sees("select", "pg_catalog", ".", "set_config", "(") {
 		return nil
 	}
 	p.take()
@@ -74,17 +121,47 @@ func (p *parser) setConfig() *Setting {
 var harmlessPragmas = words("user_version", "application_id", "table_info", "table_xinfo", "table_list", "index_list", "index_info",
 	"index_xinfo", "foreign_key_list", "foreign_key_check", "integrity_check", "quick_check", "wal_checkpoint", "optimize")
 
-// maySet reports whether any statement of a text changes its session, as far as the text shows.
-func maySet(d dialect.Dialect, tokens []Token) bool {
+// noteEffects looks through every statement of a text, readable or not, for what reaches beyond its tables.
+func (s *Statement) noteEffects(tokens []Token) {
+	several := hasSemicolon(tokens) && !tokens[0].Is("create") // the body of a routine does nothing yet
+	for p := range statements(tokens) {
+		s.Sets = s.Sets || p.maySet(s.Dialect)
+		s.Ends = s.Ends || several && p.peek(0).isAny("commit", "rollback") && !p.peek(1).Is("to")
+		if _, isRead := s.Body.(*Definition); !isRead {
+			s.HidesDefinition = s.HidesDefinition || hidesDefinition(s.Dialect, p.tokens)
+		}
+	}
+}
+
+// maySet reports whether a statement changes its session, as far as its text shows.
+func (p *parser) maySet(d dialect.Dialect) bool {
+	switch first := p.peek(0); {
+	case first.Is("set"):
+		return !p.peek(1).isAny("global", "persist", "persist_only", "password", "statement")
+	case first.Is("pragma"):
+		return p.peek(2).isAny("=", "(") && !harmlessPragmas[p.peek(1).Value]
+	case first.isAny("use", "attach"):
+		return true
+	}
+	for i, t := range p.tokens {
+		if t.Kind == VariableToken && (p.peek(i+1).Is(":=") || p.peek(i-1).Is("into")) || d == dialect.Postgres && t.Is("set_config") {
+			return true
+		}
+	}
+	return false
+}
+
+// hidesDefinition reports whether some tokens have DDL that names no table, and may be meant for the shards.
+func hidesDefinition(d dialect.Dialect, tokens []Token) bool {
 	p := parser{tokens: tokens}
-	for ; p.more(); p.at++ {
-		t, starts := p.peek(0), p.at == 0 || p.peek(-1).Is(";")
-		switch {
-		case starts && t.Is("set") && !p.peek(1).isAny("global", "persist", "persist_only", "password", "statement"),
-			starts && t.isAny("use", "attach"),
-			starts && t.Is("pragma") && p.peek(2).isAny("=", "(") && !harmlessPragmas[p.peek(1).Value],
-			d == dialect.Postgres && p.sees("set_config", "("),
-			t.Kind == VariableToken && (p.peek(1).Is(":=") || p.peek(-1).Is("into")):
+	if p.sees("do") && p.peek(1).Kind == StringToken {
+		p.tokens = Tokens(d, p.peek(1).Value)
+	}
+	namesTable := slices.ContainsFunc(tokens, func(t Token) bool { return t.Is("on") || t.Is("table") })
+	for i, t := range p.tokens {
+		object := p.peek(i + 1)
+		if t.isAny("create", "alter", "drop") && object.isAny("type", "domain", "extension") && (i == 0 || tokens[0].Is("do")) ||
+			t.isAny("alter", "drop") && object.isAny("index", "trigger") && !namesTable {
 			return true
 		}
 	}

@@ -22,6 +22,10 @@ type Statement struct {
 	Named map[string]int
 	// Sets is true if the statement may change a setting or a variable of its session.
 	Sets bool
+	// Ends is true if a COMMIT or a ROLLBACK is among several statements.
+	Ends bool
+	// HidesDefinition is true if several statements, or a DO block, have DDL that names no table.
+	HidesDefinition bool
 }
 
 // A Body is a *Query, *Insert, *Update, *Delete, *Definition, *Setting, *Savepoint, Control or Other.
@@ -187,8 +191,8 @@ type Definition struct {
 	Verb, Object string
 	// Targets are the tables that it changes. There is none for an index or trigger that it names alone.
 	Targets []TableName
-	// Name is that of such an index or trigger.
-	Name string
+	// Names are those of what it is about, where that is no table.
+	Names []string
 	// Dropped are the columns that it drops or renames.
 	Dropped []string
 	// Renames is true if a table gets another name or schema.
@@ -201,6 +205,10 @@ type Definition struct {
 type Setting struct {
 	// Lasting is true if the change outlives its transaction.
 	Lasting bool
+	// Resets is true if it goes back to the defaults, which outlives the transaction too but harms no connection.
+	Resets bool
+	// Constraints is the text of a SET CONSTRAINTS that names some.
+	Constraints string
 }
 
 // A Savepoint is a SAVEPOINT, a ROLLBACK TO or a RELEASE.

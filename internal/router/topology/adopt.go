@@ -25,7 +25,7 @@ func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
 	adopted := want
 	err := Each(s.Databases(), func(_ int, d *Database) error {
 		var found Table
-		err := dialect.Transact(ctx, d.Pool, func(tx *sql.Tx) (err error) {
+		err := d.transact(ctx, func(tx *sql.Tx) (err error) {
 			found, err = scan(ctx, tx, s, d, want)
 			return err
 		})

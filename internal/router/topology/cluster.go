@@ -156,7 +156,7 @@ func (c *Cluster) Forget(ctx context.Context, name string, keepPending bool) err
 // Reread adds the tables that other processes have adopted. It reads the home database's record.
 func (c *Cluster) Reread(ctx context.Context) error {
 	home := c.Snapshot().Home
-	listed, err := Recorded(ctx, home.Pool)
+	listed, err := home.recorded(ctx)
 	for _, t := range listed {
 		if known, _ := c.Snapshot().Tables.Named(t.Name); known != nil && !known.Pending && known.Strays == t.Strays {
 			continue

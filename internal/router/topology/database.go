@@ -95,12 +95,27 @@ type Querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
+type lenderKey struct{}
+
+// Lend returns a context under which work on the records uses the connections that a session holds, so that it needs no
+// second one. The function returns nil for any other database.
+func Lend(ctx context.Context, conn func(*Database) *sql.Conn) context.Context {
+	return context.WithValue(ctx, lenderKey{}, conn)
+}
+
+func (d *Database) transact(ctx context.Context, work func(*sql.Tx) error) error {
+	if lend, ok := ctx.Value(lenderKey{}).(func(*Database) *sql.Conn); ok && lend(d) != nil {
+		return dialect.Transact(ctx, lend(d), work)
+	}
+	return dialect.Transact(ctx, d.Pool, work)
+}
+
 // within runs work on what the application's session holds in the database, or if that is nil in a transaction of its own.
 func (d *Database) within(ctx context.Context, held Querier, work func(Querier) error) error {
 	if held != nil {
 		return work(held)
 	}
-	return dialect.Transact(ctx, d.Pool, func(tx *sql.Tx) error { return work(tx) })
+	return d.transact(ctx, func(tx *sql.Tx) error { return work(tx) })
 }
 
 // texts returns the rows of a query as text, with NULL as "".

@@ -54,7 +54,7 @@ type entries map[string]string
 
 func (d *Database) read(ctx context.Context) (entries, error) {
 	found := entries{}
-	err := dialect.Transact(ctx, d.Pool, func(tx *sql.Tx) error {
+	err := d.transact(ctx, func(tx *sql.Tx) error {
 		rows, err := tx.QueryContext(ctx, "SELECT name, format, body FROM "+TableName)
 		if err != nil {
 			return err
@@ -123,12 +123,12 @@ func (d *Database) complete(ctx context.Context, name, body string) error {
 	return nil
 }
 
-func encode[T cluster | Table](entry T) string {
+func encode[T cluster | Table | Effect](entry T) string {
 	body, _ := json.Marshal(entry) // plain structs cannot fail
 	return string(body)
 }
 
-func decode[T cluster | Table](body string) (entry T, err error) {
+func decode[T cluster | Table | Effect](body string) (entry T, err error) {
 	if err = json.Unmarshal([]byte(body), &entry); err != nil {
 		err = fmt.Errorf("its placement record is damaged: %w", err)
 	}
@@ -153,7 +153,11 @@ func (e entries) tables() ([]Table, error) {
 
 // Recorded returns the sharded tables that a database's record lists.
 func Recorded(ctx context.Context, pool *sql.DB) ([]Table, error) {
-	found, err := (&Database{Pool: pool}).read(ctx)
+	return (&Database{Pool: pool}).recorded(ctx)
+}
+
+func (d *Database) recorded(ctx context.Context) ([]Table, error) {
+	found, err := d.read(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -127,7 +127,8 @@ func (t *Tx) runEverywhere(ctx context.Context, s step, except *topology.Databas
 //
 // A lasting setting stays in a connection. The application knows that of its own database, but not of the others,
 // whose connections are therefore closed at the end.
-func (t *Tx) Set(ctx context.Context, text string, args []any, lasting bool, own *topology.Database, send func() error) error {
+func (t *Tx) Set(ctx context.Context, text string, args []any, setting *sqlparse.Setting, own *topology.Database, send func() error) error {
+	lasting := setting.Lasting || setting.Resets && t.opts.Link != nil && t.opts.Link.soiled
 	if err := t.mayLast(own, lasting); err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ type Link struct {
 type held struct {
 	database *topology.Database
 	conn     *sql.Conn
-	kept     bool // statements outside a transaction have used it
+	kept     bool // it may have state of the session, such as a named lock
 }
 
 // Idle reports whether the link holds nothing, so that any connection is as good as another.
@@ -35,14 +35,22 @@ func (l *Link) Serves(d *topology.Database) bool { return l.soiled || l.Holds(d)
 // Holds reports whether the link has a connection to a database.
 func (l *Link) Holds(d *topology.Database) bool { return l.find(d) >= 0 }
 
+// Held returns that connection, or nil.
+func (l *Link) Held(d *topology.Database) *sql.Conn {
+	if at := l.find(d); at >= 0 {
+		return l.held[at].conn
+	}
+	return nil
+}
+
 func (l *Link) find(d *topology.Database) int {
 	return slices.IndexFunc(l.held, func(h held) bool { return h.database == d })
 }
 
 // Conn returns the link's connection to a database.
 func (l *Link) Conn(ctx context.Context, d *topology.Database) (*sql.Conn, error) {
-	if at := l.find(d); at >= 0 {
-		return l.held[at].conn, nil
+	if conn := l.Held(d); conn != nil {
+		return conn, nil
 	}
 	if l.sealed != nil && l.sealed != d {
 		return nil, confinedError(l.sealed.Name, d.Name)
@@ -69,7 +77,7 @@ func (l *Link) Conn(ctx context.Context, d *topology.Database) (*sql.Conn, error
 	return conn, nil
 }
 
-// Keep is Conn for a statement outside a transaction, which may leave a lock or a temporary table in the session.
+// Keep is Conn for a statement that may leave a lock or a temporary table in the session.
 func (l *Link) Keep(ctx context.Context, d *topology.Database) (*sql.Conn, error) {
 	conn, err := l.Conn(ctx, d)
 	if err == nil {
@@ -110,11 +118,16 @@ func (l *Link) Confine(d *topology.Database) {
 	}
 }
 
-// endTransaction gives back the shards' connections that only a transaction needed. Where that has left settings
-// behind, which a new connection would lack, the session keeps to the connections that it has.
+// endTransaction gives back the connections that only a transaction needed. Where that has left settings behind, which
+// other connections lack, the session keeps to the transaction's.
 func (l *Link) endTransaction(t *Tx) {
 	if t.lasted && len(t.parts) > 0 {
 		l.sealed = t.parts[0].database
+		for _, h := range slices.Clone(l.held) {
+			if t.partIn(h.database) == nil {
+				l.drop(h.database)
+			}
+		}
 	}
 	if l.soiled {
 		return

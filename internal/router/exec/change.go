@@ -1,0 +1,122 @@
+package exec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/shard"
+)
+
+// Change runs DDL in one database after another, so that after a failure halfway it can be run again.
+func (s *Session) Change(ctx context.Context, snapshot *topology.Snapshot, databases []*topology.Database, change topology.Change, run func(*topology.Database) error) error {
+	// MySQL commits DDL at once, whatever transaction it is in.
+	undoable := s.Tx != nil && snapshot.Home.Dialect != dialect.MySQL
+	if s.Tx != nil {
+		s.Tx.CommitLast(snapshot.Home)
+	}
+	r := changeRun{session: s, change: change, run: run}
+	err := r.all(ctx, databases, r.begin)
+	if err == nil {
+		err = r.all(ctx, r.undecided, r.decide)
+	}
+	switch {
+	case err != nil && !undoable && r.made > 0:
+		return fmt.Errorf("gormflake: the change has been made in only some databases, and continues when it is run again: %w", err)
+	case err != nil:
+		return err
+	case !undoable:
+		return r.all(ctx, databases, change.End)
+	}
+	// The entries outlast the commits, which can fail halfway too.
+	s.Tx.Note("ran " + change.Text)
+	s.afterwards(func(ctx context.Context, committed bool) error {
+		if !committed {
+			return nil
+		}
+		return topology.Each(databases, func(_ int, d *topology.Database) error { return change.End(ctx, d, nil) })
+	})
+	return nil
+}
+
+// A changeRun is one attempt at a change.
+type changeRun struct {
+	session *Session
+	change  topology.Change
+	run     func(*topology.Database) error
+
+	made      int                  // how many databases are known to have the change
+	effect    topology.Effect      // that it had in one of them
+	undecided []*topology.Database // where an earlier attempt ended with an unknown outcome
+}
+
+// begin makes the change in a database, unless an earlier attempt has, or may have.
+func (r *changeRun) begin(ctx context.Context, d *topology.Database, held topology.Querier) error {
+	noted, err := r.change.Noted(ctx, d, held)
+	switch tx := r.session.Tx; {
+	case err != nil:
+		return err
+	case noted == nil || tx != nil && tx.Knows("ran "+r.change.Text): // the entry is then this transaction's own
+		return r.ensure(ctx, d, held, topology.Effect{})
+	case noted.Empty():
+		r.undecided = append(r.undecided, d)
+		return nil
+	}
+	return r.ensure(ctx, d, held, *noted)
+}
+
+// decide judges an unknown outcome by what the change has done elsewhere.
+func (r *changeRun) decide(ctx context.Context, d *topology.Database, held topology.Querier) error {
+	return r.ensure(ctx, d, held, r.effect)
+}
+
+// ensure runs the change, unless the database shows this effect already.
+func (r *changeRun) ensure(ctx context.Context, d *topology.Database, held topology.Querier, effect topology.Effect) (err error) {
+	shown := false
+	if !effect.Empty() {
+		shown, err = r.change.Shows(ctx, d, held, effect)
+	}
+	if err == nil && !shown {
+		effect, err = r.change.Run(ctx, d, held, func() error { return r.run(d) })
+	}
+	if err == nil {
+		r.made, r.effect = r.made+1, effect
+	}
+	return err
+}
+
+// all calls step for one database after another, with what the session holds there.
+func (r *changeRun) all(ctx context.Context, databases []*topology.Database, step func(context.Context, *topology.Database, topology.Querier) error) error {
+	for _, d := range databases {
+		held, err := r.session.held(ctx, d, txn.Writes)
+		if err == nil {
+			err = step(ctx, d, held)
+		}
+		if err == nil {
+			continue
+		}
+		var blamed *shard.DatabaseError
+		if !errors.As(err, &blamed) {
+			err = d.Blame(err)
+		}
+		if r.session.Tx != nil && r.made > 0 {
+			r.session.Tx.Fail(err)
+		}
+		return err
+	}
+	return nil
+}
+
+// held returns the transaction or the connection that the session has in a database, or nil if it has none.
+func (s *Session) held(ctx context.Context, d *topology.Database, use txn.Use) (topology.Querier, error) {
+	switch {
+	case s.Tx != nil:
+		return s.Tx.Join(ctx, d, use)
+	case s.Link != nil && s.Link.Serves(d):
+		return s.Link.Conn(ctx, d)
+	}
+	return nil, nil
+}

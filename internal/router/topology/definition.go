@@ -1,0 +1,95 @@
+package topology
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+const (
+	postgresTable = `SELECT concat_ws(' ', 'column', attname, format_type(atttypid, atttypmod), CASE WHEN attnotnull THEN 'NOT NULL' END, pg_get_expr(adbin, adrelid))
+		FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
+		UNION ALL SELECT concat_ws(' ', pg_get_indexdef(indexrelid, 0, true), CASE WHEN NOT indisvalid THEN 'INVALID' END) FROM pg_index WHERE indrelid = to_regclass($1)
+		UNION ALL SELECT concat_ws(' ', 'constraint', conname, pg_get_constraintdef(oid)) FROM pg_constraint WHERE conrelid = to_regclass($1)
+		UNION ALL SELECT 'trigger ' || tgname FROM pg_trigger WHERE tgrelid = to_regclass($1) AND NOT tgisinternal
+		UNION ALL SELECT 'policy ' || polname FROM pg_policy WHERE polrelid = to_regclass($1)
+		UNION ALL SELECT 'row level security' FROM pg_class WHERE oid = to_regclass($1) AND relrowsecurity`
+	postgresTypes = `SELECT concat_ws(' ', 'type', typname, enumlabel, attname) FROM pg_type t LEFT JOIN pg_enum ON enumtypid = t.oid
+		LEFT JOIN pg_class c ON c.oid = typrelid LEFT JOIN pg_attribute ON attrelid = c.oid
+		WHERE typnamespace >= 2200 AND pg_type_is_visible(t.oid) AND (typtype IN ('e', 'd', 'r') OR relkind = 'c')
+		UNION ALL SELECT 'function ' || proname FROM pg_proc WHERE pg_function_is_visible(oid) AND prorettype = 'trigger'::regtype
+		UNION ALL SELECT 'collation ' || collname FROM pg_collation WHERE oid >= 16384 AND pg_collation_is_visible(oid)
+		UNION ALL SELECT 'extension ' || extname FROM pg_extension`
+	sqliteTable = `SELECT 'column ' || name || ' ' || type || CASE WHEN "notnull" THEN ' NOT NULL' ELSE '' END || COALESCE(' DEFAULT ' || dflt_value, '')
+		FROM pragma_table_xinfo(?1) UNION ALL SELECT COALESCE(sql, name) FROM sqlite_master WHERE lower(tbl_name) = ?1 AND type <> 'table'`
+	mysqlTriggers = "SELECT CONCAT('trigger ', trigger_name) FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = ?"
+)
+
+var counterOption = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+
+// Definition returns one line for each column, index, constraint and trigger of a table, in sorted order. Shards that
+// have the same table have the same lines, and a missing table has none. With "" for the table, the lines are
+// PostgreSQL's types and trigger functions. Held is the session's transaction or connection there, or nil.
+func (d *Database) Definition(ctx context.Context, held Querier, table string) ([]string, error) {
+	var rows [][]string
+	quoted := d.Dialect.QuoteTable(table)
+	_, bare := splitName(table)
+	err := d.within(ctx, held, func(q Querier) (err error) {
+		switch {
+		case d.Dialect == dialect.SQLite:
+			rows, err = texts(ctx, q, sqliteTable, bare)
+		case d.Dialect == dialect.MySQL:
+			rows, err = mysqlDefinition(ctx, q, quoted)
+		case table == "":
+			rows, err = texts(ctx, q, postgresTypes)
+		default:
+			rows, err = texts(ctx, q, postgresTable, quoted)
+		}
+		return err
+	})
+	if err != nil && !dialect.IsMissingTable(err) {
+		return nil, err
+	}
+	return slices.Sorted(slices.Values(slices.Concat(rows...))), nil
+}
+
+func mysqlDefinition(ctx context.Context, q Querier, quoted string) ([][]string, error) {
+	shown, err := texts(ctx, q, "SHOW CREATE TABLE "+quoted)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := texts(ctx, q, mysqlTriggers, shown[0][0])
+	for line := range strings.Lines(counterOption.ReplaceAllString(shown[0][1], "")) {
+		rows = append(rows, []string{strings.Trim(line, " ,\n")})
+	}
+	return rows, err
+}
+
+// TableOf returns the table that an index or a trigger of this database belongs to, or "".
+func (d *Database) TableOf(ctx context.Context, held Querier, name string) (table string, err error) {
+	query := map[dialect.Dialect]string{
+		dialect.MySQL:    "SELECT event_object_table FROM information_schema.triggers WHERE trigger_schema = DATABASE() AND LOWER(trigger_name) = ?",
+		dialect.Postgres: "SELECT t.relname::text FROM pg_index JOIN pg_class i ON i.oid = indexrelid JOIN pg_class t ON t.oid = indrelid WHERE lower(i.relname) = $1 AND pg_table_is_visible(i.oid)",
+		dialect.SQLite:   "SELECT tbl_name FROM sqlite_master WHERE lower(name) = ?",
+	}[d.Dialect]
+	err = d.within(ctx, held, func(q Querier) error {
+		rows, err := texts(ctx, q, query, name)
+		if len(rows) > 0 {
+			table = rows[0][0]
+		}
+		return err
+	})
+	return table, d.Blame(err)
+}
+
+// HasShared reports whether a PostgreSQL database has a type, trigger function, collation or extension of this name.
+func (d *Database) HasShared(ctx context.Context, held Querier, name string) (bool, error) {
+	lines, err := d.Definition(ctx, held, "")
+	return slices.ContainsFunc(lines, func(line string) bool {
+		_, rest, _ := strings.Cut(strings.ToLower(line), " ")
+		return rest == name || strings.HasPrefix(rest, name+" ")
+	}), d.Blame(err)
+}
