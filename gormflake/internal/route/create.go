@@ -244,7 +244,8 @@ func (s *shardInsert) QueryContext(ctx context.Context, text string, args ...any
 }
 
 func (v *view) refuseSubquery(text string) error {
-	if v.Pinned != nil || !strings.HasPrefix(text, "INSERT") || !hasSelect(text) {
+	isLookUp := strings.HasPrefix(strings.TrimPrefix(text, "("), "SELECT")
+	if v.Pinned != nil || isLookUp || !hasSelect(text) {
 		return nil
 	}
 	if p := v.router.engine.Plan(text); p.HasSubquery() || p.Oversized {

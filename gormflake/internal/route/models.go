@@ -31,6 +31,14 @@ func (r *Router) nameOf(quoted string) string {
 	return schema + "." + table
 }
 
+// tableOf returns the name of a statement's first table.
+func (r *Router) tableOf(stmt *gorm.Statement) string {
+	if stmt.TableExpr == nil {
+		return stmt.Table
+	}
+	return r.nameOf(stmt.TableExpr.SQL)
+}
+
 // A modelPlace is what the router has learnt of a model.
 type modelPlace struct{ sharded bool }
 
@@ -56,7 +64,7 @@ func (r *Router) viewFor(stmt *gorm.Statement) (*view, error) {
 		place.sharded = place.sharded || err != nil
 	}
 	// A hook or a preload inherits the pin, but a model with no shard tag is still at home.
-	if v.Pinned != nil && !place.sharded && stmt.SQL.Len() == 0 && stmt.TableExpr == nil && stmt.Table == s.Table && r.table(s.Table) == nil {
+	if v.Pinned != nil && !place.sharded && stmt.SQL.Len() == 0 && r.tableOf(stmt) == s.Table && r.table(s.Table) == nil {
 		v = v.with(func(v *view) { v.Pinned = nil })
 	}
 	return v, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/create"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
@@ -24,9 +25,9 @@ func (v *view) checkUpsert(stmt *gorm.Statement, t *topology.Table, database *to
 		return nil
 	}
 	for _, a := range upsert.DoUpdates {
-		name := a.Column.Name
+		_, name, _ := sqlparse.SplitName(database.Dialect, a.Column.Name) // MySQL lets it have its table before it
 		from, _ := a.Value.(clause.Column)
-		if (t.Key.Is(name) || t.ID.Is(name)) && !strings.EqualFold(from.Name, name) {
+		if (t.Key.Is(name) || t.ID.Is(name) || plan.IsRowID(database.Dialect, name)) && !strings.EqualFold(from.Name, name) {
 			return plan.WouldMove(t, a.Column.Name)
 		}
 	}

@@ -220,7 +220,7 @@ func TestErrorsNameTheirDatabaseAndAreTranslated(t *testing.T) {
 
 func TestLocksAreOnlyOnReturnedRows(t *testing.T) {
 	onBothFronts(t, testdb.Remote, setup{}, func(c *cluster) {
-		ids := c.addUsers(8)
+		ids := c.addUsers(24)
 		lock := func(tx *gorm.DB, options string) error {
 			defer tx.Rollback()
 			return tx.Clauses(clause.Locking{Strength: "UPDATE", Options: options}).Order("id").Limit(2).Find(&[]User{}).Error
@@ -228,8 +228,20 @@ func TestLocksAreOnlyOnReturnedRows(t *testing.T) {
 		must.Equal(c, c.asked(func() {
 			must.Be(c, lock(allShards(c.db.Begin()), "SKIP LOCKED"), gormflake.ErrCannotMerge, "locks rows")
 		}), []int{})
-		must.Be(c, lock(c.db.Begin().Where("id IN ?", ids), ""), gormflake.ErrCannotMerge, "locks rows")
+		must.Be(c, lock(c.db.Begin().Where("id IN ?", ids), "SKIP LOCKED"), gormflake.ErrCannotMerge, "locks rows")
 		must.OK(c, lock(c.db.Begin().Where("id IN ?", ids[:2]), "SKIP LOCKED"))
+
+		tx := c.db.Begin(&sql.TxOptions{Isolation: sql.LevelReadCommitted}) // in which a server locks no gaps
+		defer tx.Rollback()
+		var locked []sqltype.ID
+		must.OK(c, allShards(tx).Table("users").Clauses(clause.Locking{Strength: "UPDATE"}).Order("id DESC").Limit(4).Pluck("id", &locked).Error)
+		must.Equal(c, locked, []sqltype.ID{base + 23, base + 22, base + 21, base + 20})
+		for _, direct := range c.direct { // each has six rows, of which one was returned
+			free := len(testdb.Column[int](c, direct, "SELECT age FROM users FOR UPDATE SKIP LOCKED"))
+			if free != 5 && (free != 4 || c.db.Name() != "mysql") { // InnoDB also locks the row that ends a range
+				c.Errorf("%d rows are not locked", free)
+			}
+		}
 	})
 }
 

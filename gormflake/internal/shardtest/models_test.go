@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/testkit/must"
@@ -93,4 +94,16 @@ func TestIDThatDoesNotFitAShardedColumn(t *testing.T) {
 	testdb.Exec(t, c.direct[2], fmt.Sprintf("INSERT INTO users (id) VALUES (%d)", base+2))
 	must.OK(t, c.db.Model(&User{ID: base + 2}).Update("country_id", sqltype.ID(7)).Error)
 	must.Be(t, c.db.Model(&User{ID: base + 2}).Update("country_id", base).Error, gormflake.ErrUnfitTable, "users.country_id")
+}
+
+func TestCreateHidesNoMoveAndNoSubquery(t *testing.T) {
+	c := newCluster(t, testdb.MySQL, setup{})
+	c.seed(2)
+	for _, column := range []string{"orders.user_id", "`user_id`", "_rowid"} {
+		conflict := clause.OnConflict{Columns: []clause.Column{{Name: "id"}}, DoUpdates: clause.Assignments(map[string]any{column: base + 1})}
+		must.Be(t, c.db.Clauses(conflict).Create(&Order{ID: base + 128, UserID: base}).Error, gormflake.ErrWrongShard)
+	}
+	commented := c.db.Model(&User{})
+	commented.Statement.Clauses["INSERT"] = clause.Clause{Name: "INSERT", BeforeExpression: clause.Expr{SQL: "/* app */"}}
+	must.Be(t, commented.Create(map[string]any{"age": gorm.Expr("(select count(*) from orders)")}).Error, gormflake.ErrNoShardKey, "subquery")
 }

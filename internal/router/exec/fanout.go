@@ -18,7 +18,7 @@ func (c *Call) each(ctx context.Context, sorted bool, send func(i int, conn Conn
 	if p.Statement.Sets {
 		return p.CannotMerge("each database would set its own variable")
 	}
-	split := p.Split(c.bound, sorted, c.unmoved)
+	split := p.Split(c.bound, sorted, c.gained)
 	do := func(i int, conn Conn) error {
 		if c.rows != nil {
 			text, args := p.WithRows(c.bound, c.rows[i])
@@ -64,8 +64,40 @@ func (c Call) queryEach(ctx context.Context) (*answer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if m.holdsLocks && m.limit > 0 && !m.SkipsLocked {
+		if a, err := c.lockFirstRows(ctx, m); a != nil || err != nil {
+			return a, err
+		}
+	}
+	return c.queryAndMerge(ctx, m)
+}
+
+// lockFirstRows keeps a locking query with a LIMIT from locking that many rows in every database. It looks where the limit
+// falls, outside the transaction and with no lock, and then locks only up to there. It returns nil if there is no such
+// point, or rows have gone in between.
+func (c Call) lockFirstRows(ctx context.Context, m merger) (*answer, error) {
+	aside, cancel := c.Session.Aside(ctx)
+	defer cancel()
+	split, answers := c.Plan.Split(c.bound, true, nil).WithoutLocks(), make([]answer, len(c.databases))
+	err := new(Session).read(aside, c.databases, func(i int, conn Conn) error {
+		text, args := split.For(c.Snapshot.SlotsOf(c.databases[i]))
+		return answers[i].read(conn.QueryContext(aside, text, args...))
+	})
+	seen := concat(answers)
+	if err != nil || len(seen.rows) <= m.limit || m.sort(seen) != "" {
+		return nil, ctx.Err() // the query itself meets any lasting fault
+	}
+	c.gained = []string{m.UpTo(cellID(seen.rows[m.limit-1][len(seen.columns)-1]))}
+	a, err := c.queryAndMerge(ctx, m)
+	if err != nil || len(a.rows) < m.limit {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (c *Call) queryAndMerge(ctx context.Context, m merger) (*answer, error) {
 	answers := make([]answer, len(c.databases))
-	err = c.each(ctx, m.Sort != "", func(i int, conn Conn, text string, args []any) error {
+	err := c.each(ctx, m.Sort != "", func(i int, conn Conn, text string, args []any) error {
 		if err := answers[i].read(conn.QueryContext(ctx, text, args...)); err != nil || !c.Plan.Writes {
 			return err
 		}

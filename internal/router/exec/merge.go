@@ -53,10 +53,25 @@ func (m merger) merge(a *answer) string {
 		}
 		a.rows = [][]any{{total.Int64()}}
 	}
-	if m.Sort == "" {
+	if m.Sort == "" || len(a.columns) == 0 {
 		return ""
 	}
+	if why := m.sort(a); why != "" {
+		return why
+	}
+	a.columns = a.columns[:len(a.columns)-1]
+	if m.limit < 0 || m.limit >= len(a.rows) {
+		return ""
+	}
+	if m.holdsLocks && m.SkipsLocked {
+		return lockObstacle
+	}
+	a.rows = a.rows[:m.limit]
+	return ""
+}
 
+// sort orders the rows by their last column.
+func (m merger) sort(a *answer) string {
 	last := len(a.columns) - 1
 	for _, row := range a.rows {
 		var id sqltype.ID
@@ -75,14 +90,6 @@ func (m merger) merge(a *answer) string {
 		}
 		return cmp.Compare(a, b)
 	})
-	a.columns = a.columns[:last]
-	if m.limit < 0 || m.limit >= len(a.rows) {
-		return ""
-	}
-	if m.holdsLocks {
-		return lockObstacle
-	}
-	a.rows = a.rows[:m.limit]
 	return ""
 }
 

@@ -20,9 +20,9 @@ type Call struct {
 	Text string
 	Args []any
 
-	bound   plan.Arguments
-	keyed   bool     // its conditions name its keys
-	unmoved []string // conditions that an UPDATE gains, so that it moves no row
+	bound  plan.Arguments
+	keyed  bool     // its conditions name its keys
+	gained []string // conditions, so that an UPDATE moves no row, or a query locks no more than it returns
 
 	database  *topology.Database
 	databases []*topology.Database // set instead, if there are several
@@ -111,10 +111,10 @@ func (c *Call) refuseMoves(ctx context.Context, slots topology.Slots) error {
 		if len(found) > 0 {
 			return plan.WouldMove(c.Plan.Table, move.Column)
 		}
-		c.unmoved = append(c.unmoved, "NOT ("+moved+")")
+		c.gained = append(c.gained, "NOT ("+moved+")")
 	}
-	if c.unmoved != nil && c.databases == nil {
-		c.Text, c.Args = c.Plan.Split(c.bound, false, c.unmoved).For(topology.EverySlot)
+	if c.gained != nil && c.databases == nil {
+		c.Text, c.Args = c.Plan.Split(c.bound, false, c.gained).For(topology.EverySlot)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 // A Merge says how a statement's answers from several databases make one.
@@ -29,6 +30,18 @@ type Merge struct {
 	SkipsLocked bool
 
 	listEnd, tailStart int // offsets in the text
+}
+
+// UpTo returns the SQL condition of the rows that come no later than a key in the merge's order.
+func (m Merge) UpTo(key sqltype.ID) string {
+	operator, value := " <= ", key.String()
+	if m.Descending {
+		operator = " >= "
+	}
+	if m.Text {
+		value = "'" + value + "'"
+	}
+	return m.Sort + operator + value
 }
 
 // OrderObstacle is why a merge without Sort is refused.

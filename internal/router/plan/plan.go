@@ -43,6 +43,7 @@ type Plan struct {
 
 	sources []source
 	where   *sqlparse.Expr
+	whereAt int // where a WHERE clause would start
 }
 
 // A source is a sharded table in a FROM clause.
@@ -59,7 +60,7 @@ func Make(s *sqlparse.Statement, tables *topology.Tables, advice *Advice) *Plan 
 		return p
 	}
 	if query, ok := s.Body.(*sqlparse.Query); ok && len(query.With) == 0 && !query.Into {
-		p.Writes, p.Locks = false, query.Locks
+		p.Writes, p.Locks = false, query.Locks != nil
 	}
 	p.findTables()
 	if p.Table == nil || p.Refusal != nil {

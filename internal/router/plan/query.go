@@ -26,7 +26,7 @@ func (p *Plan) query(q *sqlparse.Query) (obstacle string) {
 		return obstacle
 	}
 	p.where, p.Keys = s.Where, p.condition(s.Where)
-	p.Merge = p.merge(q, s)
+	p.Merge, p.whereAt = p.merge(q, s), s.FromEnd
 	return ""
 }
 

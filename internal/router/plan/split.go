@@ -34,7 +34,8 @@ type list struct {
 	anywhere []int
 }
 
-// Split prepares a statement for its databases. With sorted, a query gains its sort column. The conditions are added to an UPDATE.
+// Split prepares a statement for its databases. With sorted, a query gains its sort column. The conditions are added
+// to those of the statement.
 func (p *Plan) Split(args Arguments, sorted bool, conditions []string) *Split {
 	s := &Split{plan: p, args: args}
 	insert := func(at int, text string) {
@@ -42,15 +43,15 @@ func (p *Plan) Split(args Arguments, sorted bool, conditions []string) *Split {
 	}
 	if m := p.Merge; sorted {
 		insert(m.listEnd, ", "+m.Sort+" AS "+SortColumn+" ")
-		if !m.Ordered && m.Limit != nil {
-			insert(m.tailStart, " ORDER BY "+m.Sort+" ")
-		}
 	}
 	if also := strings.Join(conditions, " AND "); also != "" && p.where != nil {
 		insert(p.where.Start, "(")
 		insert(p.where.End, ") AND "+also+" ")
 	} else if also != "" {
-		insert(p.Statement.Body.(*sqlparse.Update).SetEnd, " WHERE "+also+" ")
+		insert(p.whereAt, " WHERE "+also+" ")
+	}
+	if m := p.Merge; sorted && !m.Ordered && m.Limit != nil {
+		insert(m.tailStart, " ORDER BY "+m.Sort+" ")
 	}
 	for c := range p.Keys.leaves {
 		switch {
@@ -61,6 +62,15 @@ func (p *Plan) Split(args Arguments, sorted bool, conditions []string) *Split {
 				s.edits = append(s.edits, edit{list: sortValues(c, args.Values)})
 			}
 		}
+	}
+	slices.SortStableFunc(s.edits, func(a, b edit) int { return a.Start - b.Start })
+	return s
+}
+
+// WithoutLocks makes the statement, which is a query, one that locks nothing.
+func (s *Split) WithoutLocks() *Split {
+	for _, clause := range s.plan.Statement.Body.(*sqlparse.Query).Locks {
+		s.edits = append(s.edits, edit{Span: clause})
 	}
 	slices.SortStableFunc(s.edits, func(a, b edit) int { return a.Start - b.Start })
 	return s

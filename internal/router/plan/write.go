@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
@@ -42,20 +43,21 @@ func (p *Plan) update(u *sqlparse.Update) (obstacle string) {
 	if obstacle := p.write(u.With, u.Sources, u.Where, u.Tail); obstacle != "" {
 		return obstacle
 	}
+	p.whereAt = u.SetEnd
 	for _, a := range u.Set {
 		switch {
 		case p.Table.Key.Is(a.Column) || p.Table.ID.Is(a.Column):
 			p.Moves = append(p.Moves, Move{a.Column, p.valueOf(a.Value)})
-		case p.isRowID(a.Column):
+		case IsRowID(p.Statement.Dialect, a.Column):
 			p.Moves = append(p.Moves, Move{Column: a.Column})
 		}
 	}
 	return ""
 }
 
-// isRowID reports whether a column may be another name for the primary key.
-func (p *Plan) isRowID(column string) bool {
-	d := p.Statement.Dialect
+// IsRowID reports whether a column may be another name for the primary key.
+func IsRowID(d dialect.Dialect, column string) bool {
+	column = strings.ToLower(column)
 	return d == dialect.MySQL && column == "_rowid" || d == dialect.SQLite && (column == "rowid" || column == "_rowid_")
 }
 
@@ -90,7 +92,7 @@ func (p *Plan) insert(s *sqlparse.Insert) (obstacle string) {
 	}
 	key, id := slices.IndexFunc(s.Columns, t.Key.Is), slices.IndexFunc(s.Columns, t.ID.Is)
 	for i, column := range s.Columns {
-		if t.Key.Is(column) && i != key || t.ID.Is(column) && i != id || p.isRowID(column) {
+		if t.Key.Is(column) && i != key || t.ID.Is(column) && i != id || IsRowID(p.Statement.Dialect, column) {
 			return "it names a key twice, or by another name"
 		}
 	}

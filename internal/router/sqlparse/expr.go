@@ -138,8 +138,8 @@ func (p *parser) term(m mode) (e *Expr, assigns bool) {
 // prefix takes an operator that stands where an operand is due. The second half of >= counts as one.
 func (p *parser) prefix() bool {
 	t := p.peek(0)
-	isWord := t.Is("not") || t.Is("exists") && p.peek(1).Is("(") || t.Is("binary") && p.is(dialect.MySQL)
-	if isWord || p.seesOperatorSign() && !t.Is("*") {
+	isWord := t.Is("not") || t.Is("exists") && p.peek(1).Is("(") || t.Is("binary") && p.is(dialect.MySQL) && !p.peek(1).Is(")")
+	if isWord || p.seesOperatorSign() && (!t.Is("*") || p.peek(-1).isAny("~", "|", "@")) {
 		p.at++
 		return true
 	}
@@ -157,6 +157,8 @@ func (p *parser) operators(r *run, m mode) bool {
 		t := p.peek(0)
 		due := true
 		switch {
+		case m == strict && p.seesLastWord() && !t.isAny("isnull", "notnull"):
+			return false
 		case r.betweens > 0 && p.accept("and"):
 			r.betweens--
 		case p.accept("between"):

@@ -61,7 +61,7 @@ func (p *parser) primary() *Expr {
 	case t.Is("*"):
 		p.take()
 		return &Expr{Kind: Star}
-	case t.isAny("(", "{"):
+	case t.isAny("(", "{", "["):
 		return p.parenthesised()
 	case t.Kind == WordToken && reserved[t.Value]:
 		p.unexpected()
@@ -85,10 +85,10 @@ func (p *parser) text() *Expr {
 }
 
 func (p *parser) parenthesised() *Expr {
-	isBrace := p.sees("{")
+	isOther := !p.sees("(")
 	parts, plain := p.group()
 	switch {
-	case isBrace || !plain && (len(parts) != 1 || parts[0].Kind != Subquery):
+	case isOther || !plain && (len(parts) != 1 || parts[0].Kind != Subquery):
 		return &Expr{Args: parts}
 	case len(parts) == 1:
 		return parts[0]
@@ -103,10 +103,12 @@ func (p *parser) keywordOperand() *Expr {
 		return &Expr{Kind: Null}
 	case p.accept("case"):
 		return p.caseOf()
-	case t.Is("interval") && p.is(dialect.MySQL):
+	case t.Is("interval") && p.is(dialect.MySQL) && !p.seesArguments(1):
 		p.take()
 		e := &Expr{Args: []*Expr{p.expr(strict)}}
-		p.skipUnit()
+		if !p.skipUnit() {
+			p.unexpected()
+		}
 		return e
 	case t.Is("array") && next.Is("["):
 		p.take()
@@ -122,10 +124,9 @@ func (p *parser) keywordOperand() *Expr {
 		p.take()
 		p.expect(")")
 		return e
-	case next.Kind == StringToken && (next.Start == t.End || t.isAny("date", "time", "timestamp", "timestamptz", "interval") || t.Value[0] == '_'):
-		p.take() // a string with its type or its character set
+	case p.acceptTypeOfString():
 		p.text()
-		if t.Is("interval") {
+		if t.Is("interval") && p.skipUnit() && p.accept("to") {
 			p.skipUnit()
 		}
 		return new(Expr)
@@ -133,10 +134,48 @@ func (p *parser) keywordOperand() *Expr {
 	return nil
 }
 
-func (p *parser) skipUnit() {
-	if t := p.peek(0); t.Kind == WordToken && units[t.Value] {
-		p.take()
+// seesArguments reports whether a list in parentheses starts so many tokens ahead, as after MySQL's function INTERVAL.
+func (p *parser) seesArguments(ahead int) bool {
+	for depth := 0; p.peek(ahead).Kind != 0; ahead++ {
+		switch t := p.peek(ahead); {
+		case t.Is("("):
+			depth++
+		case t.Is(")"):
+			depth--
+		case t.Is(",") && depth == 1:
+			return true
+		}
+		if depth <= 0 {
+			break
+		}
 	}
+	return false
+}
+
+// acceptTypeOfString takes the type or the character set that stands before a string. Elsewhere than in PostgreSQL, a
+// string after some other word is an alias.
+func (p *parser) acceptTypeOfString() bool {
+	t, length := p.peek(0), 1
+	switch {
+	case !p.is(dialect.Postgres):
+		if p.peek(1).Start != t.End && !t.isAny("date", "time", "timestamp") && t.Value[0] != '_' {
+			return false
+		}
+	case p.peek(1).isAny("precision", "varying"):
+		length = 2
+	case p.peek(1).isAny("with", "without") && p.peek(2).Is("time"):
+		length = 4
+	}
+	found := p.peek(length).Kind == StringToken
+	if found {
+		p.at += length
+	}
+	return found
+}
+
+func (p *parser) skipUnit() bool {
+	t := p.peek(0)
+	return t.Kind == WordToken && units[strings.TrimPrefix(t.Value, "sql_tsi_")] && p.accept(t.Value)
 }
 
 func (p *parser) caseOf() *Expr {

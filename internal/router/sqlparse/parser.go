@@ -30,6 +30,9 @@ func Parse(d dialect.Dialect, text string) *Statement {
 	}
 	if p.failure != "" {
 		s.Body, s.Unreadable, s.Opaque = nil, p.failure, scanned.hidden || p.failure == tooDeep
+		if scanned.doubt == "" && !hasSemicolon(tokens) && d != dialect.SQLite {
+			text = withoutStrings(text, tokens)
+		}
 		s.Tables = guessNames(text)
 	}
 	s.noteEffects(tokens)
@@ -205,6 +208,17 @@ func (p *parser) guessRest() {
 			s.Tables = append(s.Tables, TableName{Name: strings.ToLower(t.Value)})
 		}
 	}
+}
+
+// withoutStrings blanks the strings in single quotes, which only SQLite takes for a table's name.
+func withoutStrings(text string, tokens []Token) string {
+	blanked := []byte(text)
+	for _, t := range tokens {
+		if t.Kind == StringToken && text[t.Start] == '\'' {
+			clear(blanked[t.Start:t.End])
+		}
+	}
+	return string(blanked)
 }
 
 // guessNames returns every word of a text, and whatever stands between two quotes, once each.

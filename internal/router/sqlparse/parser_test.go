@@ -33,6 +33,7 @@ var readable = map[statement]string{
 	{mysql, "SELECT * FROM t WHERE MATCH (a) AGAINST (? IN BOOLEAN MODE) AND b > NOW() - INTERVAL ? DAY AND c <=> BINARY 'x' LIMIT ?, ? FOR UPDATE OF t NOWAIT"}: "t",
 	{mysql, "SELECT * FROM (a, b) JOIN c ON x = y LEFT JOIN (SELECT 1 FROM d) e USING (z), ((SELECT 1 FROM f) UNION (SELECT 1 FROM g)) h"}:                       "a b c +d +f +g",
 	{mysql, "INSERT IGNORE t (a) VALUES (1), (DEFAULT) AS new ON DUPLICATE KEY UPDATE a = VALUES(a), b = IF(a = VALUES(a), 1, (SELECT 1 FROM u))"}:               "t +u",
+	{postgres, "INSERT INTO t (u) SELECT high_priority FROM a JOIN b JOIN c ON x ON y, jsonb_to_record(z) AS (u int) ON CONFLICT (u) DO NOTHING"}:                "t +a +b +c",
 	{mysql, "INSERT INTO t () VALUES ()"}:                                                  "t",
 	{mysql, "UPDATE a, b SET a.x = 1, offset = 2 ORDER BY x LIMIT 1"}:                      "a b",
 	{mysql, "DELETE a FROM a JOIN b ON x = y"}:                                             "a b",

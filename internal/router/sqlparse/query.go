@@ -77,8 +77,8 @@ func (p *parser) continueQuery(q *Query, first *Select) {
 	p.tail(&q.Tail)
 }
 
-var selectOptions = []string{
-	"all", "distinct", "distinctrow", "unique", "high_priority", "straight_join", "sql_small_result", "sql_big_result",
+var mysqlOptions = []string{
+	"distinctrow", "unique", "high_priority", "straight_join", "sql_small_result", "sql_big_result",
 	"sql_buffer_result", "sql_cache", "sql_no_cache", "sql_calc_found_rows",
 }
 
@@ -97,7 +97,7 @@ func (p *parser) selectOf(q *Query) *Select {
 		return s
 	}
 	p.expect("select")
-	for p.peek(0).isAny(selectOptions...) {
+	for p.peek(0).isAny("all", "distinct") || p.is(dialect.MySQL) && p.peek(0).isAny(mysqlOptions...) {
 		s.Options = append(s.Options, p.take().Value)
 		if p.accept("on") {
 			p.operand()
@@ -107,9 +107,11 @@ func (p *parser) selectOf(q *Query) *Select {
 	p.into(&q.Tail)
 	if p.accept("from") {
 		s.From = p.sources()
+		s.FromEnd = p.peek(-1).End
 	}
 	s.Where = p.where()
 	if p.accept("group", "by") {
+		p.acceptAny("all", "distinct")
 		for _, term := range p.orderTerms() { // MariaDB lets a group be DESC
 			s.Group = append(s.Group, term.Expr)
 		}
@@ -138,13 +140,31 @@ func (p *parser) items() (items []Item) {
 	for again := true; again; again = p.accept(",") {
 		first := p.peek(0)
 		item := Item{Expr: p.expr(strict)}
-		if p.accept("as") || p.seesAlias() {
+		// A word that is not the last starts syntax that the parser does not know, and that may compute anything.
+		if p.peek(0).Kind == WordToken && p.seesAlias() && !p.seesLastWord() && !p.endsItem(1) {
+			p.take()
+			item.Expr = &Expr{Kind: Call, Args: []*Expr{item.Expr, p.expr(lenient)}, Span: p.from(first)}
+		}
+		if p.accept("as") || p.seesAlias() || p.seesLastWord() {
 			item.Alias = p.name()
 		}
 		item.Span = p.from(first)
 		items = append(items, item)
 	}
 	return items
+}
+
+// seesLastWord reports whether a word comes next, and then the end of an item. It is then an alias, even if it is an operator's
+// or a clause's name.
+func (p *parser) seesLastWord() bool {
+	t, next := p.peek(0), p.peek(1)
+	return t.Kind == WordToken && !reserved[t.Value] && (next.Kind == 0 || next.isAny(",", ")", "from"))
+}
+
+// endsItem reports whether a clause or an alias with AS starts so many tokens ahead.
+func (p *parser) endsItem(ahead int) bool {
+	t := p.peek(ahead)
+	return t.Kind == WordToken && (reserved[t.Value] || closers[t.Value] && t.Value != "nulls") || t.Is(";")
 }
 
 func (p *parser) seesAlias() bool {
@@ -154,7 +174,7 @@ func (p *parser) seesAlias() bool {
 
 func (p *parser) orderTerms() (terms []OrderTerm) {
 	for again := true; again; again = p.accept(",") {
-		term := OrderTerm{Expr: p.expr(strict)}
+		term := OrderTerm{Expr: p.expr(lenient)}
 		term.Descending = p.sees("desc")
 		p.acceptAny("asc", "desc")
 		if p.accept("using") {
@@ -173,7 +193,7 @@ func (p *parser) orderTerms() (terms []OrderTerm) {
 func (p *parser) tail(t *Tail) {
 	t.Start = p.peek(-1).End
 	for {
-		switch {
+		switch first := p.peek(0); {
 		case t.Order == nil && p.accept("order", "by"):
 			t.Order = p.orderTerms()
 		case t.Limit == nil && p.accept("limit"):
@@ -181,6 +201,9 @@ func (p *parser) tail(t *Tail) {
 			if p.accept(",") {
 				t.Skips, t.Limit = true, p.count()
 			}
+		case p.accept("rows", "examined"): // MariaDB's, which each database would count by itself
+			t.Skips = true
+			p.count()
 		case p.accept("offset"):
 			t.Skips = true
 			p.count()
@@ -193,7 +216,7 @@ func (p *parser) tail(t *Tail) {
 			}
 			p.skipAny("row", "rows", "only", "with", "ties")
 		case p.accept("lock", "in", "share", "mode"):
-			p.lockOptions(t)
+			p.lockOptions(t, first)
 		case p.accept("for"):
 			if !p.skipAny("no", "key", "update", "share") {
 				p.unexpected()
@@ -201,7 +224,7 @@ func (p *parser) tail(t *Tail) {
 			for again := p.accept("of"); again; again = p.accept(",") {
 				p.columnName()
 			}
-			p.lockOptions(t)
+			p.lockOptions(t, first)
 		case p.sees("into"):
 			p.into(t)
 		default:
@@ -219,8 +242,7 @@ func (p *parser) count() *Expr {
 	return e
 }
 
-func (p *parser) lockOptions(t *Tail) {
-	t.Locks = true
+func (p *parser) lockOptions(t *Tail, first Token) {
 	switch {
 	case p.accept("skip", "locked"):
 		t.SkipsLocked = true
@@ -229,6 +251,7 @@ func (p *parser) lockOptions(t *Tail) {
 	default:
 		p.accept("nowait")
 	}
+	t.Locks = append(t.Locks, p.from(first))
 }
 
 // into reads INTO variables or INTO table. A file's options are not read, and so make the statement unreadable.

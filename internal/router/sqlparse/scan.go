@@ -283,7 +283,7 @@ func (s *scanner) quoted(kind TokenKind, start, open int, backslashes bool) int 
 		}
 	}
 	s.invalid("one of its quotes does not end")
-	return s.emit(SymbolToken, s.text[open:open+1], start, open+1)
+	return len(s.text)
 }
 
 func (s *scanner) dollarQuoted(at int) int {

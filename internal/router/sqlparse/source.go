@@ -14,14 +14,23 @@ func (p *parser) continueSources(sources []*Source) []*Source {
 			return sources
 		}
 		source := p.source(join)
-		if p.accept("on") {
+		if p.acceptJoinCondition() {
 			source.On = p.expr(lenient)
+			for p.acceptJoinCondition() { // that of an earlier join, which then has none of its own
+				p.expr(lenient)
+			}
 		} else if p.sees("using", "(") {
 			p.take()
 			p.nameList()
 		}
 		sources = append(sources, source)
 	}
+}
+
+// acceptJoinCondition takes an ON, unless it is that of an upsert.
+func (p *parser) acceptJoinCondition() bool {
+	isUpsert := p.sees("on", "duplicate", "key") || p.sees("on", "conflict") && p.peek(2).isAny("(", "do", "on")
+	return !isUpsert && p.accept("on")
 }
 
 func (p *parser) join() (Join, bool) {
@@ -48,7 +57,7 @@ func (p *parser) source(join Join) *Source {
 	switch {
 	case p.sees("("):
 		s.Group = p.parenthesisedSource()
-	case p.seesFunction():
+	case p.accept("rows", "from"), p.seesFunction():
 		p.operand()
 		p.accept("with", "ordinality")
 	case p.is(dialect.MySQL) && p.accept("dual"):
@@ -60,13 +69,21 @@ func (p *parser) source(join Join) *Source {
 			p.nameList()
 		}
 	}
-	if p.accept("as") || p.seesAlias() && !p.peek(0).isAny("use", "force", "ignore", "indexed", "tablesample") {
+	if p.sees("as", "(") { // the columns of a function's rows
+		p.take()
+		p.operand()
+	}
+	if p.accept("as") || p.peek(0).isAny("do", "end", "nulls") || p.seesAlias() && !p.peek(0).isAny("use", "force", "ignore", "indexed", "tablesample") {
 		s.Alias = p.name()
 		s.Label = p.peek(-1).Span
 		if p.sees("(") { // new names for the columns, under which a key would not be known
 			s.Table = TableName{}
 			p.operand()
 		}
+	}
+	for p.acceptAny("tablesample", "repeatable") { // which each database would take by itself
+		s.Table = TableName{}
+		p.operand()
 	}
 	p.indexHints()
 	s.Span = p.from(first)

@@ -69,8 +69,9 @@ type Tail struct {
 	Limit *Expr
 	// Skips is true with an OFFSET, and with a FETCH, which is a limit in another form.
 	Skips bool
-	// Locks is true of FOR UPDATE and its kin, and SkipsLocked if they pass over the rows that others hold.
-	Locks, SkipsLocked bool
+	// Locks are FOR UPDATE and its kin. SkipsLocked is true if they pass over the rows that others hold.
+	Locks       []Span
+	SkipsLocked bool
 	// Into is true if the rows go to a table, a file or variables.
 	Into bool
 }
@@ -92,6 +93,7 @@ type Select struct {
 	Options []string
 	Items   []Item
 	From    []*Source
+	FromEnd int
 	Where   *Expr
 	Group   []*Expr
 	Having  *Expr
