@@ -118,7 +118,7 @@ func AllShards(db *gorm.DB) *gorm.DB {
 func OnShard(db *gorm.DB, id sqltype.ID) *gorm.DB {
 	in, err := installationOf(db)
 	if err == nil && in.router != nil {
-		return in.router.Pin(db, in.router.Snapshot().Owner(id))
+		return in.router.PinBy(db, id)
 	}
 	db = db.Session(&gorm.Session{})
 	db.AddError(err)

@@ -39,7 +39,8 @@ var withPassword = regexp.MustCompile(`(?s)://.*@|:.*@(?:tcp\d?\(|unix\(|/)`)
 // run refuses a DSN in the wrong place, since errors quote the argument that they are about.
 func run(ctx context.Context, root *cobra.Command, args []string) error {
 	for i, arg := range args {
-		if withPassword.MatchString(arg) && !strings.HasPrefix(arg, "--dsn=") && (i == 0 || args[i-1] != "--dsn") {
+		isValueOf := func(flag string) bool { return strings.HasPrefix(arg, flag+"=") || i > 0 && args[i-1] == flag }
+		if withPassword.MatchString(arg) && !isValueOf("--dsn") && !isValueOf("--database") {
 			return fmt.Errorf("argument %d looks like a DSN, which goes after --dsn", i+1)
 		}
 	}
@@ -59,7 +60,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newMigrate(), newNext(), newDecode(), newSkew(), newNodes(), newVSchema(), newServe())
+	root.AddCommand(newMigrate(), newVerify(), newNext(), newDecode(), newSkew(), newNodes(), newVSchema(), newServe())
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil { // it would print its help, and succeed
 		completion.RunE = func(*cobra.Command, []string) error {

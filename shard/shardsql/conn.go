@@ -41,11 +41,14 @@ func (c *conn) sessionFor(ctx context.Context, prepared exec.Preparer) *exec.Ses
 	s := &c.session
 	*s = exec.Session{Link: &c.link, Preparer: prepared, SplitsInserts: true, SingleDatabase: c.singleDatabase}
 	if c.tx != nil {
-		s.Tx, s.All, s.Pinned = &c.tx.Tx, c.tx.all, c.tx.pinned
+		s.Tx, s.All, s.PinnedBy = &c.tx.Tx, c.tx.all, c.tx.pin
 	}
 	s.All = s.All || ctx.Value(allKey{}) != nil
 	if id, pinned := ctx.Value(pinKey{}).(sqltype.ID); pinned {
-		s.Pinned = c.router.Snapshot().Owner(id)
+		s.PinnedBy = sqltype.NullID{ID: id, Valid: true}
+	}
+	if s.PinnedBy.Valid {
+		s.Pinned = c.router.Snapshot().Owner(s.PinnedBy.ID)
 	}
 	return s
 }
@@ -141,9 +144,9 @@ func (c *conn) Close() error {
 // A transaction keeps the scopes of the context that it was begun with.
 type transaction struct {
 	txn.Tx
-	conn   *conn
-	all    bool
-	pinned *topology.Database
+	conn *conn
+	all  bool
+	pin  sqltype.NullID
 }
 
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
@@ -153,7 +156,7 @@ func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, e
 		return nil, errors.New("shardsql: the connection is in a transaction already")
 	}
 	s := c.sessionFor(ctx, nil)
-	c.tx = &transaction{conn: c, all: s.All, pinned: s.Pinned}
+	c.tx = &transaction{conn: c, all: s.All, pin: s.PinnedBy}
 	c.tx.Init(ctx, s.TxOptions(&sql.TxOptions{Isolation: sql.IsolationLevel(opts.Isolation), ReadOnly: opts.ReadOnly}))
 	return c.tx, nil
 }

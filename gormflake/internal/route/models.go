@@ -115,7 +115,10 @@ func (r *Router) learn(ctx context.Context, v *view, s *schema.Schema) (modelPla
 // the databases that have the table.
 func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*topology.Database, error) {
 	_, err := r.claim(ctx, r.root, s, s.Table)
-	if r.table(s.Table) != nil {
+	if t := r.table(s.Table); t != nil {
+		if err == nil {
+			err = r.engine.NoticeStrays(ctx, t)
+		}
 		return r.Snapshot().Shards, err
 	}
 	return []*topology.Database{r.Snapshot().Home}, err

@@ -22,6 +22,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 var advice = &plan.Advice{
@@ -145,7 +146,12 @@ func (r *Router) AllowAll(db *gorm.DB) {
 
 // Pin returns a session on one database.
 func (r *Router) Pin(db *gorm.DB, d *topology.Database) *gorm.DB {
-	return r.session(db, func(v *view) { v.Pinned = d })
+	return r.session(db, func(v *view) { v.Pinned, v.PinnedBy = d, sqltype.NullID{} })
+}
+
+// PinBy returns a session on the database of an ID.
+func (r *Router) PinBy(db *gorm.DB, id sqltype.ID) *gorm.DB {
+	return r.session(db, func(v *view) { v.Pinned, v.PinnedBy = r.Snapshot().Owner(id), sqltype.NullID{ID: id, Valid: true} })
 }
 
 // session returns a session with a changed view.

@@ -278,19 +278,6 @@ func TestAllShardsLastsForItsChain(t *testing.T) {
 	must.Be(t, c.db.Find(&users).Error, gormflake.ErrNoShardKey)
 }
 
-func TestStraysLoadedLater(t *testing.T) {
-	c := newCluster(t, testdb.SQLite, setup{})
-	c.seed(4)
-	join := func() error {
-		return c.db.Joins("JOIN items ON items.order_id = orders.id").Find(&[]Order{}, "orders.user_id = ?", base).Error
-	}
-	must.OK(t, join())
-	must.OK(t, gormflake.OnShard(c.db, base+2).Exec("INSERT INTO orders (id, user_id) VALUES (5, ?)", base+2).Error)
-	must.Be(t, join(), gormflake.ErrNoShardKey, "joins items")
-	// Detached, it would be taken for a row of slot 5.
-	must.Be(t, c.db.Model(&User{ID: base + 2}).Association("Orders").Clear(), gormflake.ErrWrongShard)
-}
-
 func TestTableThatAnotherProcessShards(t *testing.T) {
 	c := databases(t, testdb.SQLite, setup{homeIsShard0: true})
 	must.OK(t, c.open(setup{}, c.shards...))

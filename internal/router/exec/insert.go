@@ -79,24 +79,13 @@ func (p *Placement) CheckOldIDs(ctx context.Context) error {
 	if p.old == nil {
 		return nil
 	}
-	t, d := p.Table, p.Snapshot.Home.Dialect
-	slots := map[sqltype.ID]int{}
-	for chunk := range slices.Chunk(p.old, 1000) {
-		ids := make([]string, len(chunk))
-		for i, row := range chunk {
-			ids[i] = row.ID.ID.String()
-			if t.ID.Text {
-				ids[i] = "'" + ids[i] + "'"
-			}
-		}
-		text := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %[1]s IN (%[4]s)", d.Quote(t.ID.Name), t.Slot(d), d.QuoteTable(t.Name), strings.Join(ids, ","))
-		found, err := p.Session.ask(ctx, p.Snapshot.Shards, text, nil)
-		if err != nil {
-			return err
-		}
-		for _, stored := range found {
-			slots[cellID(stored[0])] = int(cellID(stored[1]))
-		}
+	t, ids := p.Table, make([]sqltype.ID, len(p.old))
+	for i, row := range p.old {
+		ids[i] = row.ID.ID
+	}
+	slots, err := p.Session.storedSlots(ctx, p.Snapshot.Shards, t, ids)
+	if err != nil {
+		return err
 	}
 	for _, row := range p.old {
 		switch slot, stored := slots[row.ID.ID]; {
@@ -107,6 +96,33 @@ func (p *Placement) CheckOldIDs(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// storedSlots returns the slot of each of these children that one of the databases has.
+func (s Session) storedSlots(ctx context.Context, databases []*topology.Database, t *topology.Table, ids []sqltype.ID) (map[sqltype.ID]int, error) {
+	slots := map[sqltype.ID]int{}
+	if len(databases) == 0 {
+		return slots, nil
+	}
+	d := databases[0].Dialect
+	for chunk := range slices.Chunk(ids, 1000) {
+		list := make([]string, len(chunk))
+		for i, id := range chunk {
+			list[i] = id.String()
+			if t.ID.Text {
+				list[i] = "'" + list[i] + "'"
+			}
+		}
+		text := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %[1]s IN (%[4]s)", d.Quote(t.ID.Name), t.Slot(d), d.QuoteTable(t.Name), strings.Join(list, ","))
+		found, err := s.ask(ctx, databases, text, nil)
+		if err != nil {
+			return nil, err
+		}
+		for _, stored := range found {
+			slots[cellID(stored[0])] = int(cellID(stored[1]))
+		}
+	}
+	return slots, nil
 }
 
 // routeInsert routes an INSERT by its text.

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 // A Call is one statement on its way to its databases.
@@ -57,7 +59,7 @@ func (c *Call) Route(ctx context.Context) (err error) {
 		return c.routeDefinition(ctx, definition)
 	case p.Statement.HidesDefinition && s.All && s.Pinned == nil && s.Foreign == nil:
 		return fmt.Errorf("%w: the text changes an index, a type or a function that the shards may have too, and the router cannot read it: send one plain statement at a time. %s", plan.ErrNoShardKey, p.Advice.Pin)
-	case p.Table == nil, p.Refusal != nil && p.Rows == nil: // the application has taken charge
+	case p.Table == nil:
 		return nil
 	}
 	if c.bound, err = p.Bind(c.Args); err != nil {
@@ -68,6 +70,12 @@ func (c *Call) Route(ctx context.Context) (err error) {
 	}
 	if p.Rows != nil {
 		return c.routeInsert(ctx)
+	}
+	if s.Pinned != nil {
+		// The application has taken charge of a statement that could not be routed.
+		if err := c.checkPin(ctx); err != nil || p.Refusal != nil {
+			return err
+		}
 	}
 
 	var slots topology.Slots
@@ -85,6 +93,25 @@ func (c *Call) Route(ctx context.Context) (err error) {
 		return c.refuseMoves(ctx, slots)
 	}
 	return nil
+}
+
+// checkPin refuses a statement for one child that is pinned by that child's own ID, where the ID is from before a
+// migration and has led to another database than the row's.
+func (c *Call) checkPin(ctx context.Context) error {
+	s := c.Session
+	t := c.Plan.AsksForStray(c.bound.Values, s.PinnedBy)
+	if t == nil {
+		return nil
+	}
+	ctx, cancel := s.Aside(ctx)
+	defer cancel()
+	others := slices.DeleteFunc(slices.Clone(c.Snapshot.Shards), func(d *topology.Database) bool { return d == s.Pinned })
+	slots, err := Session{}.storedSlots(ctx, others, t, []sqltype.ID{s.PinnedBy.ID})
+	if err != nil || len(slots) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w for the table %s: the ID %d is from before a migration, and does not lead to its row's database. Pin the session by the row's %s, or leave it unpinned",
+		plan.ErrNoShardKey, t.Name, s.PinnedBy.ID, t.Key.Name)
 }
 
 // refuseMoves checks an UPDATE that sets a key.

@@ -13,6 +13,7 @@ import (
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 // A Conn is the way to one database: a pool, a connection or a transaction. GORM's ConnPool is the same.
@@ -40,6 +41,8 @@ type Session struct {
 
 	// Pinned is the one database that the session sees, or nil.
 	Pinned *topology.Database
+	// PinnedBy is the ID that the application chose it by, if any.
+	PinnedBy sqltype.NullID
 	// All lets a statement without a key visit every database.
 	All bool
 	// SplitsInserts lets the rows of one INSERT go to several.

@@ -12,6 +12,8 @@ const unplainTables = "its tables are not one table, or for a SELECT a chain of 
 // query plans a SELECT. Like the methods for the other statements, it returns why no key can be trusted, or "".
 func (p *Plan) query(q *sqlparse.Query) (obstacle string) {
 	s := q.Selects[0]
+	joins := p.from(s.From)
+	p.where, p.Keys = s.Where, p.condition(s.Where) // a pinned statement is checked by them even if it cannot be routed
 	switch {
 	case p.HasSubquery():
 		return SubqueryObstacle
@@ -21,11 +23,9 @@ func (p *Plan) query(q *sqlparse.Query) (obstacle string) {
 		return "it has a WITH"
 	case s.Nested != nil || q.Into:
 		return unplainTables
+	case joins != "":
+		return joins
 	}
-	if obstacle := p.from(s.From); obstacle != "" {
-		return obstacle
-	}
-	p.where, p.Keys = s.Where, p.condition(s.Where)
 	p.Merge, p.whereAt = p.merge(q, s), s.FromEnd
 	return ""
 }

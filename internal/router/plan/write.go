@@ -13,6 +13,8 @@ import (
 
 // write plans what an UPDATE and a DELETE have in common.
 func (p *Plan) write(with []sqlparse.Body, sources []*sqlparse.Source, where *sqlparse.Expr, tail sqlparse.Tail) (obstacle string) {
+	joins := p.from(sources)
+	p.where, p.Keys = where, p.condition(where)
 	switch {
 	case p.HasSubquery():
 		return SubqueryObstacle
@@ -20,11 +22,9 @@ func (p *Plan) write(with []sqlparse.Body, sources []*sqlparse.Source, where *sq
 		return "it has a WITH"
 	case len(sources) > 1:
 		return unplainTables
+	case joins != "":
+		return joins
 	}
-	if obstacle := p.from(sources); obstacle != "" {
-		return obstacle
-	}
-	p.where, p.Keys = where, p.condition(where)
 	if tail.Limit != nil || tail.Order != nil || tail.Skips {
 		p.Merge.Obstacle = "each database would apply its LIMIT"
 	} else if p.countsRows(where) {

@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/sqltype"
 )
 
 // ErrNoTable says that a table to adopt is missing from a database.
@@ -62,9 +61,7 @@ func scan(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t Table) (T
 	if err != nil || !t.HasID() {
 		return t, err
 	}
-	var highest sqltype.NullID
-	id := t.ID.Number(d.Dialect)
-	err = tx.QueryRowContext(ctx, fmt.Sprintf("SELECT MAX(%s) FROM %s WHERE %s <> %s", id, table, slotOf(id), t.Slot(d.Dialect))).Scan(&highest)
+	highest, err := highestStray(ctx, tx, d.Dialect, &t, table)
 	t.Floor, t.Strays = max(t.Floor, highest.ID), t.Strays || highest.Valid
 	return t, err
 }
@@ -89,14 +86,18 @@ func readTypes(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table string,
 	return nil
 }
 
-func checkRows(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, table string, t *Table) error {
+// Misplaced returns the SQL condition of a table's rows that do not belong in a database. That includes those with no key.
+func (s *Snapshot) Misplaced(d *Database, t *Table) string {
 	owned := []string{"-1"}
 	for slot := range s.SlotsOf(d).All {
 		owned = append(owned, strconv.Itoa(slot))
 	}
+	return fmt.Sprintf("COALESCE(%s, -2) NOT IN (%s)", t.Slot(d.Dialect), strings.Join(owned, ","))
+}
+
+func checkRows(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, table string, t *Table) error {
 	var key sql.NullString
-	err := tx.QueryRowContext(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE COALESCE(%s, -2) NOT IN (%s) LIMIT 1",
-		d.Dialect.Quote(t.Key.Name), table, t.Slot(d.Dialect), strings.Join(owned, ","))).Scan(&key)
+	err := tx.QueryRowContext(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %s LIMIT 1", d.Dialect.Quote(t.Key.Name), table, s.Misplaced(d, t))).Scan(&key)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return nil

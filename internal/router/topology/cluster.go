@@ -19,6 +19,12 @@ type Cluster struct {
 	floor    sqltype.ID
 }
 
+func newCluster(s *Snapshot, floor sqltype.ID) *Cluster {
+	c := &Cluster{changing: make(chan struct{}, 1), floor: floor}
+	c.current.Store(s)
+	return c
+}
+
 // Snapshot returns the cluster as it is now.
 func (c *Cluster) Snapshot() *Snapshot { return c.current.Load() }
 
@@ -158,7 +164,7 @@ func (c *Cluster) Reread(ctx context.Context) error {
 	home := c.Snapshot().Home
 	listed, err := home.recorded(ctx)
 	for _, t := range listed {
-		if known, _ := c.Snapshot().Tables.Named(t.Name); known != nil && !known.Pending && known.Strays == t.Strays {
+		if known, _ := c.Snapshot().Tables.Named(t.Name); known != nil && !known.Pending && (!t.Strays || known.Covers(t.Floor)) {
 			continue
 		}
 		err := c.change(ctx, func(_ *Snapshot, tables *Tables) error {
@@ -170,21 +176,4 @@ func (c *Cluster) Reread(ctx context.Context) error {
 		}
 	}
 	return home.Blame(err)
-}
-
-// MarkStrays records that a table has gained IDs that are not in their key's slot, which ends joins by them.
-func (c *Cluster) MarkStrays(ctx context.Context, t Table) error {
-	t.Strays = true
-	return c.change(ctx, func(s *Snapshot, tables *Tables) (err error) {
-		if !t.Pending {
-			err = Each(s.Databases(), func(_ int, d *Database) error {
-				return d.exec(ctx, nil, "UPDATE "+TableName+" SET body = ? WHERE name = ?", encode(t), tableEntry(t.Name))
-			})
-		}
-		if err != nil {
-			return fmt.Errorf("gormflake: recording that %s has IDs from before a migration: %w", t.Name, err)
-		}
-		tables.put(t)
-		return nil
-	})
 }

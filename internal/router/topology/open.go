@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gormflake/gormflake/shard"
@@ -54,7 +53,25 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 		return nil, err
 	}
 
-	s := newSnapshot(p.Databases[:p.shards], p.home, c.Cluster.Map().Owners())
+	s := p.snapshot(c.Cluster.Map().Owners())
+	if err := listUnclaimed(ctx, s, s.Tables); err != nil {
+		return nil, fmt.Errorf("gormflake: listing the tables: %w", err)
+	}
+	for _, t := range p.tables {
+		s.Tables.put(t)
+	}
+	opened := newCluster(s, lowestFloor(c.Layout))
+	for _, t := range s.Tables.All() {
+		if err := opened.NoticeStrays(ctx, t); err != nil {
+			return nil, err
+		}
+	}
+	return opened, nil
+}
+
+// snapshot returns the databases, with no tables yet.
+func (p *opening) snapshot(owners []int) *Snapshot {
+	s := newSnapshot(p.Databases[:p.shards], p.home, owners)
 	var paths [][]string
 	for _, d := range s.Shards {
 		paths = append(paths, d.schemas)
@@ -63,15 +80,7 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 	for _, schema := range s.Home.schemas {
 		s.Tables.searched[schema] = true
 	}
-	if err := listUnclaimed(ctx, s, s.Tables); err != nil {
-		return nil, fmt.Errorf("gormflake: listing the tables: %w", err)
-	}
-	for _, t := range p.tables {
-		s.Tables.put(t)
-	}
-	opened := &Cluster{changing: make(chan struct{}, 1), floor: lowestFloor(c.Layout)}
-	opened.current.Store(s)
-	return opened, nil
+	return s
 }
 
 // lowestFloor covers the layout's first hour, which is more than any counter reaches. Rows from before a
@@ -211,27 +220,18 @@ func (p *opening) activate(ctx context.Context, records []cluster, found []entri
 	if n := records[p.shards].Database; n != Home {
 		p.Databases, p.home = p.Databases[:p.shards], p.Databases[n]
 	}
-	tables := map[string]Table{}
+	var err error
+	if p.tables, err = mergeTables(found); err != nil {
+		return err
+	}
 	for i, d := range p.Databases {
-		listed, err := found[i].tables()
-		if err != nil {
-			return d.Blame(err)
-		}
-		for _, t := range listed {
-			if name := strings.ToLower(t.Name); t.Floor >= tables[name].Floor {
-				tables[name] = t
-			}
-		}
 		if store := found[i][storeEntry]; store != "" && p.Store != "" && store != p.Store {
 			return fmt.Errorf("%w: %w", ErrMismatch, d.Blame(fmt.Errorf("its IDs come from the lease store %s, and this process leases from %s, so they could repeat. "+
 				"If the store was replaced on purpose, stop every writer and run in each database: DELETE FROM %s WHERE name = '%s'", store, p.Store, TableName, storeEntry)))
 		}
 	}
-	for _, t := range tables {
-		p.tables = append(p.tables, t)
-	}
 
-	err := eachInTime(ctx, p.Databases, func(ctx context.Context, i int, d *Database) error {
+	err = eachInTime(ctx, p.Databases, func(ctx context.Context, i int, d *Database) error {
 		records[i].State = active
 		if !found[i].settled() {
 			if err := d.put(ctx, clusterEntry, found[i][clusterEntry], encode(records[i])); err != nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -149,6 +150,23 @@ func (e entries) tables() ([]Table, error) {
 		}
 	}
 	return tables, nil
+}
+
+// mergeTables returns the tables that any of the records lists, each with the highest floor that one gives it.
+func mergeTables(records []entries) ([]Table, error) {
+	merged := map[string]Table{}
+	for _, record := range records {
+		listed, err := record.tables()
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range listed {
+			name := tableEntry(t.Name)
+			t.Floor, t.Strays = max(t.Floor, merged[name].Floor), t.Strays || merged[name].Strays
+			merged[name] = t
+		}
+	}
+	return slices.SortedFunc(maps.Values(merged), func(a, b Table) int { return strings.Compare(a.Name, b.Name) }), nil
 }
 
 // Recorded returns the sharded tables that a database's record lists.

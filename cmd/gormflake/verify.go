@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/verify"
+)
+
+// verifyChunk is how many rows one statement of verify reads, which takes a server some milliseconds.
+const verifyChunk = 10_000
+
+func newVerify() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "verify", Short: "Check that a cluster's rows, schemas and records are as they should be", Args: noArguments,
+		Example: "  gormflake verify --dsn mysql://app@db0/shard0 --database 1=mysql://app@db1/shard1",
+	}
+	var databases databaseFlags
+	databases.register(cmd)
+	repair := cmd.Flags().Bool("repair", false, "raise the floors that are too low; without it nothing is written")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		defer databases.close()
+		home, err := databases.openHome()
+		if err != nil {
+			return err
+		}
+		found, err := verify.Run(cmd.Context(), home, databases.open, verify.Options{Repair: *repair, Chunk: verifyChunk})
+		if errors.Is(err, topology.ErrNotGiven) {
+			return fmt.Errorf("%w. Give each with --database NAME=DSN, or in %s_NAME", err, dsnVariable)
+		}
+		if err != nil {
+			return err
+		}
+		delete(databases.unused, topology.HomeName)
+		if unused := slices.Sorted(maps.Keys(databases.unused)); unused != nil {
+			fmt.Fprintf(cmd.ErrOrStderr(), "The cluster has no database called %s, which was not read.\n", strings.Join(unused, " or "))
+		}
+		if err := report(cmd, found, printVerified); err != nil || found.Open() == 0 {
+			return err
+		}
+		return fmt.Errorf("the cluster is not in order (findings: %d)", found.Open())
+	}
+	return cmd
+}
+
+func printVerified(out io.Writer, r *verify.Report) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "TABLE\tROWS\tFEWEST IN A SHARD\tMOST")
+	for _, t := range r.Tables {
+		counts, total := slices.Sorted(maps.Values(t.Rows)), int64(0)
+		for _, n := range counts {
+			total += n
+		}
+		if len(counts) > 0 {
+			fmt.Fprintf(table, "%s\t%d\t%d\t%d\n", t.Name, total, counts[0], counts[len(counts)-1])
+		}
+	}
+	_ = table.Flush() // the caller's writer keeps its error
+	for _, f := range r.Findings {
+		fmt.Fprintf(out, "\n%s: %s\n", strings.TrimSuffix("database "+f.Database+", table "+f.Table, ", table "), f.Problem)
+	}
+	if len(r.Findings) == 0 {
+		fmt.Fprintf(out, "\nThe shards (%d) agree, and every row is in its place.\n", len(r.Databases))
+	}
+}

@@ -1,0 +1,130 @@
+package topology
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// A stray is a child's ID that is not in the slot of its shard key, as one from before a migration is. The router finds
+// such a row by its ID only if that is at or below the table's floor.
+
+const (
+	// sampleRows is how many rows a sample takes from each end of a range of IDs.
+	sampleRows = 100
+	// sampleWait is how long a table's sample may take.
+	sampleWait = 3 * time.Second
+)
+
+// StrayID returns the SQL for a row's ID if that is a stray, and otherwise NULL.
+func (t *Table) StrayID(d dialect.Dialect) string {
+	return fmt.Sprintf("CASE WHEN %s <> %s THEN %s END", t.IDSlot(d), t.Slot(d), t.ID.Number(d))
+}
+
+// Covers reports whether the record allows for a stray.
+func (t *Table) Covers(stray sqltype.ID) bool { return t.Strays && stray <= t.Floor }
+
+// highestStray looks through the rows of a table or a subquery.
+func highestStray(ctx context.Context, tx *sql.Tx, d dialect.Dialect, t *Table, rows string) (highest sqltype.NullID, err error) {
+	err = tx.QueryRowContext(ctx, "SELECT MAX("+t.StrayID(d)+") FROM "+rows).Scan(&highest)
+	return highest, err
+}
+
+// sample returns a subquery of the rows that are most likely to be strays, which the index on the ID finds at once: the
+// lowest, the highest, and the first above the floor.
+func (t *Table) sample(d dialect.Dialect) string {
+	id := d.Quote(t.ID.Name)
+	ranges := []string{"ORDER BY " + id, "ORDER BY " + id + " DESC"}
+	if !t.ID.Text {
+		ranges = append(ranges, fmt.Sprintf("WHERE %s > %d ORDER BY %[1]s", id, t.Floor))
+	}
+	for i, rows := range ranges {
+		ranges[i] = fmt.Sprintf("SELECT * FROM (SELECT %s, %s FROM %s %s LIMIT %d) s%d", id, d.Quote(t.Key.Name), d.QuoteTable(t.Name), rows, sampleRows, i)
+	}
+	return "(" + strings.Join(ranges, " UNION ALL ") + ") sampled"
+}
+
+// NoticeStrays looks for rows that were loaded into a recorded table behind the router's back. It reads a few hundred
+// rows of each shard, and the whole table only if some of those are strays that the record does not allow for.
+func (c *Cluster) NoticeStrays(ctx context.Context, t *Table) error {
+	if !t.HasID() || t.Pending {
+		return nil
+	}
+	var mu sync.Mutex
+	highest, uncovered := t.Floor, false
+	look := func(ctx context.Context, d *Database, rows string) error {
+		return d.transact(ctx, func(tx *sql.Tx) error {
+			stray, err := highestStray(ctx, tx, d.Dialect, t, rows)
+			mu.Lock()
+			defer mu.Unlock()
+			highest, uncovered = max(highest, stray.ID), uncovered || stray.Valid && !t.Covers(stray.ID)
+			return err
+		})
+	}
+	shards := c.Snapshot().Shards
+	// A table that is locked by a schema change, or that this account cannot read, must not stop a start.
+	limited, cancel := context.WithTimeout(ctx, sampleWait)
+	defer cancel()
+	err := Each(shards, func(_ int, d *Database) error { return look(limited, d, t.sample(d.Dialect)) })
+	if err != nil && !dialect.IsRejection(err) {
+		slog.Warn("gormflake: a sharded table could not be sampled for IDs from before a migration. Check or gormflake verify looks again", "table", t.Name, "error", err)
+	}
+	if !uncovered {
+		return ctx.Err()
+	}
+	if err := Each(shards, func(_ int, d *Database) error { return look(ctx, d, d.Dialect.QuoteTable(t.Name)) }); err != nil {
+		return fmt.Errorf("gormflake: looking for old IDs in %s: %w", t.Name, err)
+	}
+	slog.Warn("gormflake: rows with IDs from before a migration have been loaded into a sharded table. This process now finds them by their IDs, "+
+		"and others will once they are restarted. Run gormflake verify to check that each is in the right database", "table", t.Name, "floor", highest)
+	raised := *t
+	raised.Floor = highest
+	if err := c.MarkStrays(ctx, raised); !dialect.IsDenied(err) {
+		return err
+	}
+	return nil // an account that may only read keeps the floor to itself
+}
+
+// MarkStrays records that a table has strays up to its floor, which ends joins by its IDs. It never lowers a floor. This
+// process goes by the new one even if the record cannot be written.
+func (c *Cluster) MarkStrays(ctx context.Context, t Table) error {
+	t.Strays = true
+	return c.change(ctx, func(s *Snapshot, tables *Tables) error {
+		if known, _ := tables.Named(t.Name); known != nil {
+			t.Floor = max(t.Floor, known.Floor)
+		}
+		tables.put(t)
+		if t.Pending {
+			return nil
+		}
+		if err := Each(s.Databases(), func(_ int, d *Database) error { return d.raise(ctx, t) }); err != nil {
+			return fmt.Errorf("gormflake: recording that %s has IDs from before a migration: %w", t.Name, err)
+		}
+		return nil
+	})
+}
+
+// raise writes a table's entry until the stored one covers its floor, whoever else is writing it.
+func (d *Database) raise(ctx context.Context, t Table) error {
+	for name := tableEntry(t.Name); ; {
+		found, err := d.read(ctx)
+		if err != nil {
+			return err
+		}
+		stored, _ := decode[Table](found[name]) // one that is missing or damaged is replaced
+		if stored.Covers(t.Floor) {
+			return nil
+		}
+		t.Floor = max(t.Floor, stored.Floor)
+		if err := d.put(ctx, name, found[name], encode(t)); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// A tally is what some rows of a table have shown.
+type tally struct {
+	rows, misplaced int64
+	stray           sqltype.NullID // the highest
+}
+
+// count reads a table in short statements along an index, so that none holds a snapshot or a lock for long. A table with
+// no index on its ID or its key is read in one.
+func (r *run) count(ctx context.Context, d *topology.Database, t *topology.Table) (total tally, err error) {
+	add := func(condition string, args ...any) error {
+		part, err := r.countWhere(ctx, d, t, condition, args)
+		total.rows, total.misplaced = total.rows+part.rows, total.misplaced+part.misplaced
+		total.stray = sqltype.NullID{ID: max(total.stray.ID, part.stray.ID), Valid: total.stray.Valid || part.stray.Valid}
+		return err
+	}
+	column := cmp.Or(t.ID, t.Key)
+	if indexed, err := leadsIndex(ctx, d, t.Name, column.Name); err != nil {
+		return total, err
+	} else if !indexed {
+		err = add("1 = 1")
+		return total, err
+	}
+	quoted := d.Dialect.Quote(column.Name)
+	after, args := quoted+" IS NOT NULL", []any(nil)
+	for {
+		last, err := r.chunkEnd(ctx, d, t, column, after, args)
+		if errors.Is(err, sql.ErrNoRows) {
+			err = errors.Join(add(after, args...), add(quoted+" IS NULL"))
+			return total, err
+		}
+		if err == nil {
+			err = add(after+" AND "+quoted+" <= ?", append(args, last)...)
+		}
+		if err != nil {
+			return total, err
+		}
+		after, args = quoted+" > ?", []any{last}
+	}
+}
+
+// chunkEnd returns the column's value in the last row of the next chunk, as the database compares it.
+func (r *run) chunkEnd(ctx context.Context, d *topology.Database, t *topology.Table, column topology.Column, after string, args []any) (any, error) {
+	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %[1]s LIMIT 1 OFFSET %[4]d", d.Dialect.Quote(column.Name), d.Dialect.QuoteTable(t.Name), after, r.Chunk-1)
+	var last string
+	if err := d.Pool.QueryRowContext(ctx, sqlparse.Bind(d.Dialect, query), args...).Scan(&last); err != nil || column.Text {
+		return last, err
+	}
+	return sqltype.Parse(last)
+}
+
+func (r *run) countWhere(ctx context.Context, d *topology.Database, t *topology.Table, condition string, args []any) (found tally, err error) {
+	stray := "NULL"
+	if t.HasID() && d.Number != topology.Home {
+		stray = "MAX(" + t.StrayID(d.Dialect) + ")"
+	}
+	query := fmt.Sprintf("SELECT COUNT(*), COUNT(CASE WHEN %s THEN 1 END), %s FROM %s WHERE %s",
+		r.cluster.Snapshot().Misplaced(d, t), stray, d.Dialect.QuoteTable(t.Name), condition)
+	err = d.Pool.QueryRowContext(ctx, sqlparse.Bind(d.Dialect, query), args...).Scan(&found.rows, &found.misplaced, &found.stray)
+	return found, err
+}
+
+// leadsIndex reports whether some index of a table starts with a column.
+func leadsIndex(ctx context.Context, d *topology.Database, table, column string) (bool, error) {
+	schema, name, qualified := strings.Cut(table, ".")
+	if !qualified {
+		schema, name = "", table
+	}
+	query, args := `SELECT COUNT(*) FROM information_schema.statistics
+		WHERE table_schema = COALESCE(NULLIF(?, ''), DATABASE()) AND table_name = ? AND column_name = ? AND seq_in_index = 1`, []any{schema, name, column}
+	switch d.Dialect {
+	case dialect.Postgres:
+		query, args = `SELECT COUNT(*) FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+			WHERE indrelid = to_regclass($1) AND attname = $2 AND indpred IS NULL`, []any{d.Dialect.QuoteTable(table), column}
+	case dialect.SQLite:
+		query, args = `SELECT (SELECT COUNT(*) FROM pragma_table_info(?1) WHERE name = ?2 AND pk = 1)
+			+ (SELECT COUNT(*) FROM pragma_index_list(?1) l, pragma_index_info(l.name) i WHERE i.name = ?2 AND i.seqno = 0 AND NOT l.partial)`, []any{name, column}
+	}
+	var indexes int
+	err := d.Pool.QueryRowContext(ctx, query, args...).Scan(&indexes)
+	return indexes > 0, err
+}

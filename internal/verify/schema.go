@@ -1,0 +1,102 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// A shape is a table as one database has it.
+type shape struct {
+	database *topology.Database
+	columns  []string // in their order, which SELECT * depends on; nil if the table is missing
+	lines    []string
+}
+
+func (s shape) equals(other shape) bool {
+	return slices.Equal(s.columns, other.columns) && slices.Equal(s.lines, other.lines)
+}
+
+func (s shape) has(column topology.Column) bool {
+	return column.Name == "" || slices.ContainsFunc(s.columns, column.Is)
+}
+
+func readShape(ctx context.Context, d *topology.Database, t *topology.Table) (s shape, err error) {
+	s.database = d
+	rows, err := d.Pool.QueryContext(ctx, "SELECT * FROM "+d.Dialect.QuoteTable(t.Name)+" WHERE 1 = 0")
+	if dialect.IsMissingTable(err) {
+		return s, nil
+	}
+	if err != nil {
+		return s, err
+	}
+	s.columns, err = rows.Columns()
+	if err := errors.Join(err, rows.Close()); err != nil {
+		return s, err
+	}
+	s.lines, err = d.Definition(ctx, nil, t.Name)
+	return s, err
+}
+
+// compareSchemas reports how shards differ from the most common shape of a table. It returns the databases whose rows
+// can be read, which includes a home database that is no shard and has the table too.
+func (r *run) compareSchemas(ctx context.Context, t *topology.Table) (readable []*topology.Database, err error) {
+	var shapes []shape
+	for _, d := range r.trusted {
+		s, err := readShape(ctx, d, t)
+		switch {
+		case err != nil:
+			return nil, d.Blame(err)
+		case d.Number == topology.Home:
+		case s.columns == nil:
+			r.find(Schema, d, t.Name, "the table is missing")
+		case !s.has(t.Key) || !s.has(t.ID):
+			r.find(Schema, d, t.Name, "it lacks a column by which the record places its rows")
+		default:
+			shapes = append(shapes, s)
+		}
+		if s.has(t.Key) && s.has(t.ID) {
+			readable = append(readable, d)
+		}
+	}
+	usual := mostCommon(shapes)
+	for _, s := range shapes {
+		if !s.equals(usual) {
+			r.find(Schema, s.database, t.Name, "it differs from database %s: %s", usual.database.Name, s.difference(usual))
+		}
+	}
+	return readable, nil
+}
+
+func mostCommon(shapes []shape) (usual shape) {
+	most := 0
+	for _, s := range shapes {
+		others := len(slices.DeleteFunc(slices.Clone(shapes), s.equals))
+		if alike := len(shapes) - others; alike > most {
+			usual, most = s, alike
+		}
+	}
+	return usual
+}
+
+func (s shape) difference(usual shape) string {
+	var parts []string
+	for _, line := range usual.lines {
+		if !slices.Contains(s.lines, line) {
+			parts = append(parts, "it lacks "+line)
+		}
+	}
+	for _, line := range s.lines {
+		if !slices.Contains(usual.lines, line) {
+			parts = append(parts, "it has "+line)
+		}
+	}
+	if parts == nil {
+		return "its columns are in the order " + strings.Join(s.columns, ", ") + ", so SELECT * cannot be merged"
+	}
+	return strings.Join(parts, "; ")
+}

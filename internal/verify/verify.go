@@ -1,0 +1,148 @@
+// Package verify checks a whole cluster while applications use it: that the records agree, that every shard has the same
+// schema, that every row is in its place, and that the floors let each be found.
+package verify
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// A Kind says what a finding is about.
+type Kind string
+
+// The kinds.
+const (
+	Record    Kind = "record"
+	Schema    Kind = "schema"
+	Misplaced Kind = "misplaced"
+	Floor     Kind = "floor"
+)
+
+// A Finding is one thing that is wrong.
+type Finding struct {
+	Kind     Kind   `json:"kind"`
+	Database string `json:"database"`
+	Table    string `json:"table,omitempty"`
+	Problem  string `json:"problem"`
+	Repaired bool   `json:"repaired"`
+}
+
+// A Table is a sharded table whose rows were read.
+type Table struct {
+	Name string `json:"name"`
+	// Rows has the number in each database.
+	Rows map[string]int64 `json:"rows"`
+}
+
+// A Report is what a run has found.
+type Report struct {
+	// Databases are the shards' names.
+	Databases []string  `json:"databases"`
+	Tables    []Table   `json:"tables"`
+	Findings  []Finding `json:"findings"`
+}
+
+// Open returns how many findings have not been repaired.
+func (r *Report) Open() (n int) {
+	for _, f := range r.Findings {
+		if !f.Repaired {
+			n++
+		}
+	}
+	return n
+}
+
+// Options configure a run.
+type Options struct {
+	// Repair raises the floors that are too low. Without it a run only reads.
+	Repair bool
+	// Chunk is how many rows one statement reads.
+	Chunk int
+}
+
+// A run is one pass through a cluster.
+type run struct {
+	Options
+	cluster *topology.Cluster
+	// trusted are the databases that are what their names say.
+	trusted []*topology.Database
+	report  *Report
+}
+
+// Run checks the cluster of a home database. Open returns a shard's pool by its name, or nil if it has none.
+func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, error), opts Options) (*Report, error) {
+	cluster, disagreements, err := topology.Attach(ctx, home, open)
+	if err != nil {
+		return nil, err
+	}
+	snapshot := cluster.Snapshot()
+	r := run{opts, cluster, slices.Clone(snapshot.Databases()), &Report{Tables: []Table{}, Findings: []Finding{}}}
+	for _, d := range snapshot.Shards {
+		r.report.Databases = append(r.report.Databases, d.Name)
+	}
+	for _, d := range disagreements {
+		r.find(Record, d.Database, d.Table, "%s", d.What)
+		if d.Foreign {
+			r.trusted = slices.DeleteFunc(r.trusted, func(other *topology.Database) bool { return other == d.Database })
+		}
+	}
+	for _, t := range snapshot.Tables.All() {
+		if err := r.table(ctx, t); err != nil {
+			return nil, fmt.Errorf("verifying %s: %w", t.Name, err)
+		}
+	}
+	return r.report, nil
+}
+
+func (r *run) find(kind Kind, d *topology.Database, table, format string, args ...any) {
+	r.report.Findings = append(r.report.Findings, Finding{Kind: kind, Database: d.Name, Table: table, Problem: fmt.Sprintf(format, args...)})
+}
+
+// table reads one database at a time, since several may share a server.
+func (r *run) table(ctx context.Context, t *topology.Table) error {
+	readable, err := r.compareSchemas(ctx, t)
+	if err != nil {
+		return err
+	}
+	counted, first := Table{t.Name, map[string]int64{}}, len(r.report.Findings)
+	var highest sqltype.NullID
+	for _, d := range readable {
+		found, err := r.count(ctx, d, t)
+		if err != nil {
+			return d.Blame(err)
+		}
+		if d.Number != topology.Home {
+			counted.Rows[d.Name] = found.rows
+		}
+		if found.misplaced > 0 {
+			r.find(Misplaced, d, t.Name, "it has rows that belong elsewhere (%d), so the router does not find them. This lists them: SELECT * FROM %s WHERE %s",
+				found.misplaced, d.Dialect.QuoteTable(t.Name), r.cluster.Snapshot().Misplaced(d, t))
+		}
+		if found.stray.Valid && !t.Covers(found.stray.ID) {
+			r.find(Floor, d, t.Name, "%s has IDs up to %d that are not in the slot of their %s, and the record does not allow for them, so look-ups and joins by %[1]s can miss those rows. "+
+				"Run verify with --repair, and then restart the applications", t.ID.Name, found.stray.ID, t.Key.Name)
+			highest = sqltype.NullID{ID: max(highest.ID, found.stray.ID), Valid: true}
+		}
+	}
+	r.report.Tables = append(r.report.Tables, counted)
+	// A record is written only to the databases that are surely its own.
+	if !r.Repair || !highest.Valid || len(r.trusted) < len(r.cluster.Snapshot().Databases()) {
+		return nil
+	}
+	raised := *t
+	raised.Floor = max(t.Floor, highest.ID)
+	if err := r.cluster.MarkStrays(ctx, raised); err != nil {
+		return err
+	}
+	for i := first; i < len(r.report.Findings); i++ {
+		if f := &r.report.Findings[i]; f.Kind == Floor {
+			f.Problem, f.Repaired = fmt.Sprintf("the floor was too low, and is now %d. Restart the applications, so that they go by it", raised.Floor), true
+		}
+	}
+	return nil
+}
