@@ -38,16 +38,17 @@ func TestStraysLoadedByHandAreNoticed(t *testing.T) {
 	eachCluster(t, func(c *cluster) {
 		c.seed(4)
 		id := base + 1024
-		for name, notice := range map[string]func() *gorm.DB{
-			"Use":   func() *gorm.DB { must.OK(c, c.open(setup{}, c.shards...)); return c.db },
-			"Open":  func() *gorm.DB { return c.throughSQL(gorm.Config{}).db },
-			"Check": func() *gorm.DB { must.OK(c, gormflake.Check(c.db, &Order{})); return c.db },
+		for _, notice := range []func() *gorm.DB{
+			func() *gorm.DB { return c.throughSQL(gorm.Config{}).db },
+			func() *gorm.DB { must.OK(c, c.open(setup{}, c.shards...)); return c.db },
+			func() *gorm.DB { must.OK(c, gormflake.Check(c.db, &Order{})); return c.db },
 		} {
 			id += 128 // in slot 0, and above the floor so far
 			c.loadOrder(id, base+1)
 			must.Be(c, c.db.Take(&Order{}, id).Error, gorm.ErrRecordNotFound)
 			var order Order
-			must.True(c, notice().Take(&order, id).Error == nil && order.UserID == base+1, "%s has not noticed the order", name)
+			must.OK(c, notice().Take(&order, id).Error)
+			must.Equal(c, order.UserID, base+1)
 		}
 		for _, direct := range c.direct {
 			must.Contain(c, testdb.Value[string](c, direct, "SELECT body FROM gormflake_placement WHERE name = 'table:orders'"), id.String(), `"strays":true`)
