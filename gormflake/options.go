@@ -35,6 +35,7 @@ type config struct {
 	cluster        *shard.Cluster
 	singleDatabase bool
 	allShards      bool
+	rehearsal      bool
 }
 
 // WithNode fixes the node, which no other live process may have. The plugin then takes no lease and

@@ -91,7 +91,7 @@ func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) err
 	case c.cluster != nil:
 		in.router, err = route.New(ctx, db, route.Config{
 			Config: topology.Config{Cluster: c.cluster, Layout: in.source.Layout(), Store: store},
-			Plans:  in.plans, Catalog: in.tables, SingleDatabase: c.singleDatabase, AllShards: c.allShards,
+			Plans:  in.plans, Catalog: in.tables, SingleDatabase: c.singleDatabase, AllShards: c.allShards, Rehearsal: c.rehearsal,
 		})
 	case in.source.Leases():
 		err = route.WatchAbsentShards(ctx, db, in.plans)

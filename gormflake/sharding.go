@@ -79,6 +79,16 @@ func WithAllShards() Option {
 	}
 }
 
+// WithRehearsal is for an application that is still on one database, which it gives to WithShards. A statement that
+// several databases would refuse then runs all the same, and is logged once through slog, with its caller and the reason.
+// It does nothing once there are several shards.
+func WithRehearsal() Option {
+	return func(c *config) error {
+		c.rehearsal = true
+		return nil
+	}
+}
+
 const resolverName = "gorm:db_resolver"
 
 var errResolver = errors.New("gormflake: sharding and dbresolver both choose a statement's database, so they cannot be used together")
@@ -86,6 +96,8 @@ var errResolver = errors.New("gormflake: sharding and dbresolver both choose a s
 // checkSharding refuses what cannot be sharded, before any SQL is sent.
 func (c *config) checkSharding(db *gorm.DB, in *installation) error {
 	switch layout := in.source.Layout(); {
+	case c.cluster == nil && c.rehearsal:
+		return errors.New("gormflake: WithRehearsal needs WithShards, with the home database's pool as the only shard")
 	case c.cluster == nil:
 		return nil
 	case !layout.Shardable():

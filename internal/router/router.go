@@ -24,8 +24,9 @@ const rereadAfter = time.Minute
 type Router struct {
 	*topology.Cluster
 
-	plans  plan.Cache
-	looked sync.Map // a table's name to when the record last had no such table
+	plans     plan.Cache
+	looked    sync.Map   // a table's name to when the record last had no such table
+	rehearsal *rehearsal // nil unless there is one
 }
 
 // Open checks the cluster's placement records, and returns its router.
@@ -51,6 +52,9 @@ func (r *Router) Route(ctx context.Context, s *exec.Session, text string, args [
 		if latest := r.Snapshot(); latest != call.Snapshot {
 			call.Snapshot, call.Plan = latest, r.plans.Plan(text, latest.Tables)
 		}
+	}
+	if r.rehearsal != nil {
+		return r.rehearse(ctx, call)
 	}
 	err := call.Route(ctx)
 	return call, err

@@ -20,6 +20,7 @@ type config struct {
 	topology.Config
 	tables         []Table
 	singleDatabase bool
+	rehearsal      bool
 }
 
 // WithShards puts each row of a sharded table in dbs[key % len(dbs)]. Their number must be a power of two up to 128.
@@ -61,6 +62,16 @@ func WithLayout(l snowflake.Layout) Option {
 func WithSingleDatabaseTransactions() Option {
 	return func(c *config) error {
 		c.singleDatabase = true
+		return nil
+	}
+}
+
+// WithRehearsal is for an application that is still on one database, which it gives to WithShards. A statement that
+// several databases would refuse then runs all the same, and is logged once through slog, with its caller and the reason.
+// It does nothing once there are several shards.
+func WithRehearsal() Option {
+	return func(c *config) error {
+		c.rehearsal = true
 		return nil
 	}
 }

@@ -68,6 +68,9 @@ func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 		return nil, errors.New("shardsql: Open needs the home database, and WithShards or WithCluster")
 	}
 	engine, err := router.Open(ctx, c.Config, advice)
+	if err == nil && c.rehearsal {
+		err = engine.Rehearse()
+	}
 	if err != nil {
 		return nil, err
 	}

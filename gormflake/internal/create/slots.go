@@ -46,18 +46,24 @@ func (c *Callbacks) fillChildren(db *gorm.DB, st *state, f *model.Field, rows mo
 			}
 		}
 		if key == 0 && st.late {
-			if plan.OperandIn(st.shardKey.In(row)).Text && !st.shardKey.Unset(row) {
-				return fmt.Errorf("%w: %s must be a decimal ID, and a new row has other text there", plan.ErrNoShardKey, st.shardKey.Name)
+			if err := st.missingKey(row); c.Router == nil || !c.Router.Excuses(db.Statement, err) {
+				return err
 			}
-			return fmt.Errorf("%w: %s is zero, and the ID has to be in its slot", plan.ErrNoShardKey, st.shardKey.Name)
 		}
-		if key != 0 {
+		if key != 0 || st.late {
 			if err := c.fillIn(db, st.add, f, row, key); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (st *state) missingKey(row model.Row) error {
+	if plan.OperandIn(st.shardKey.In(row)).Text && !st.shardKey.Unset(row) {
+		return fmt.Errorf("%w: %s must be a decimal ID, and a new row has other text there", plan.ErrNoShardKey, st.shardKey.Name)
+	}
+	return fmt.Errorf("%w: %s is zero, and the ID has to be in its slot", plan.ErrNoShardKey, st.shardKey.Name)
 }
 
 func (st *state) rowsFilled(f *model.Field) map[uintptr]bool {

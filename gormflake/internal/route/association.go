@@ -44,6 +44,10 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 			}
 		}
 		ids, err := r.linkedIDs(db, join, at, target)
+		if r.engine.Excuses(stmt.Context, err, "JOIN "+stmt.Quote(join.Table.Name)) {
+			next(db)
+			return
+		}
 		if db.AddError(err) != nil {
 			return
 		}

@@ -96,18 +96,28 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 	if placement.Table, err = r.engine.Ready(stmt.Context, &v.Session, t); db.AddError(err) != nil {
 		return false
 	}
-	if db.AddError(place(stmt, &placement, rows)) != nil || db.AddError(v.checkUpsert(stmt, t, placement.First())) != nil {
+	if err = place(stmt, &placement, rows); err == nil {
+		err = v.checkUpsert(stmt, t, placement.First())
+	}
+	d := placement.First()
+	if r.Excuses(stmt, err) {
+		d = placement.Snapshot.Home
+	} else if db.AddError(err) != nil {
 		return false
 	}
 	if databases, groups := placement.Groups(); databases != nil {
 		return v.split(db, rows, databases, groups, insert)
 	}
-	d := placement.First()
 	conn, err := v.Conn(stmt.Context, d, txn.Writes)
 	if db.AddError(err) == nil {
 		runOn(db, &shardInsert{conn, v, d}, insert)
 	}
 	return false
+}
+
+// Excuses reports whether a rehearsal lets a Create go on in spite of an error.
+func (r *Router) Excuses(stmt *gorm.Statement, err error) bool {
+	return err != nil && r.engine.Excuses(stmt.Context, err, "INSERT INTO "+stmt.Quote(stmt.Table))
 }
 
 // place gives each row its database.
@@ -223,7 +233,7 @@ func (s *shardInsert) InTransaction() bool {
 }
 
 func (s *shardInsert) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
-	if err := s.view.refuseSubquery(text); err != nil {
+	if err := s.view.refuseSubquery(ctx, text); err != nil {
 		return nil, err
 	}
 	result, err := s.ConnPool.ExecContext(ctx, text, args...)
@@ -232,7 +242,7 @@ func (s *shardInsert) ExecContext(ctx context.Context, text string, args ...any)
 }
 
 func (s *shardInsert) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
-	if err := s.view.refuseSubquery(text); err != nil {
+	if err := s.view.refuseSubquery(ctx, text); err != nil {
 		return nil, err
 	}
 	if s.view.Tx != nil {
@@ -243,12 +253,12 @@ func (s *shardInsert) QueryContext(ctx context.Context, text string, args ...any
 	return rows, err
 }
 
-func (v *view) refuseSubquery(text string) error {
+func (v *view) refuseSubquery(ctx context.Context, text string) error {
 	isLookUp := strings.HasPrefix(strings.TrimPrefix(text, "("), "SELECT")
 	if v.Pinned != nil || isLookUp || !hasSelect(text) {
 		return nil
 	}
-	if p := v.router.engine.Plan(text); p.HasSubquery() || p.Oversized {
+	if p := v.router.engine.Plan(text); (p.HasSubquery() || p.Oversized) && !v.router.engine.Excuses(ctx, p.Refusal, text) {
 		return p.Refusal
 	}
 	return nil

@@ -41,6 +41,8 @@ type Config struct {
 	SingleDatabase bool
 	// AllShards gives every statement that scope.
 	AllShards bool
+	// Rehearsal runs and logs what several databases would refuse.
+	Rehearsal bool
 }
 
 // A Router routes the statements of one gorm.Open.
@@ -60,7 +62,9 @@ func New(ctx context.Context, db *gorm.DB, c Config) (r *Router, err error) {
 	if c.Home, err = db.DB(); err != nil {
 		return nil, fmt.Errorf("gormflake: sharding needs the home database's *sql.DB: %w", err)
 	}
-	r.engine, err = router.Open(ctx, c.Config, advice)
+	if r.engine, err = router.Open(ctx, c.Config, advice); err == nil && c.Rehearsal {
+		err = r.engine.Rehearse()
+	}
 	return r, err
 }
 

@@ -12,11 +12,8 @@ import (
 // each sends the statement to each of its databases, with only what concerns that one.
 func (c *Call) each(ctx context.Context, sorted bool, send func(i int, conn Conn, text string, args []any) error) error {
 	p, s := c.Plan, c.Session
-	if p.Merge.Obstacle != "" {
-		return p.CannotMerge(p.Merge.Obstacle)
-	}
-	if p.Statement.Sets {
-		return p.CannotMerge("each database would set its own variable")
+	if err := c.checkSpread(); err != nil {
+		return err
 	}
 	split := p.Split(c.bound, sorted, c.gained)
 	do := func(i int, conn Conn) error {

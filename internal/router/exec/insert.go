@@ -20,6 +20,7 @@ type Placement struct {
 
 	first  *topology.Database
 	count  int
+	slots  topology.Slots
 	groups map[*topology.Database][]int // nil as long as all rows go to the first
 	old    []plan.Keys                  // whose own ID says nothing of their place
 }
@@ -53,7 +54,7 @@ func (p *Placement) place(key sqltype.ID) error {
 	if p.groups != nil {
 		p.groups[d] = append(p.groups[d], p.count)
 	}
-	p.count++
+	p.count, p.slots = p.count+1, p.slots.With(shard.Slot(key))
 	return nil
 }
 
@@ -156,8 +157,10 @@ func (c *Call) routeInsert(ctx context.Context) error {
 		c.database = placement.First()
 		c.databases, c.rows = placement.Groups()
 	}
-	if c.databases != nil && !s.SplitsInserts && !s.All {
-		return c.Plan.NeedsAll("its rows belong in several databases")
+	if c.slots = placement.slots; c.databases != nil {
+		if err := c.checkSpread(); err != nil {
+			return err
+		}
 	}
 	return placement.CheckOldIDs(ctx)
 }

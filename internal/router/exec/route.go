@@ -23,8 +23,9 @@ type Call struct {
 	Args []any
 
 	bound  plan.Arguments
-	keyed  bool     // its conditions name its keys
-	gained []string // conditions, so that an UPDATE moves no row, or a query locks no more than it returns
+	keyed  bool           // its conditions name its keys
+	slots  topology.Slots // in which its rows can be
+	gained []string       // conditions, so that an UPDATE moves no row, or a query locks no more than it returns
 
 	database  *topology.Database
 	databases []*topology.Database // set instead, if there are several
@@ -78,19 +79,44 @@ func (c *Call) Route(ctx context.Context) (err error) {
 		}
 	}
 
-	var slots topology.Slots
-	slots, c.keyed = p.Keys.Slots(c.bound.Values)
+	c.slots, c.keyed = p.Keys.Slots(c.bound.Values)
 	switch {
 	case s.Pinned != nil:
 	case !c.keyed && !s.All:
 		return p.Unkeyed(c.bound.Values)
 	default:
-		if c.database = c.Snapshot.SoleOwner(slots); c.database == nil {
-			c.databases = c.Snapshot.Owners(slots)
+		if c.database = c.Snapshot.SoleOwner(c.slots); c.database == nil {
+			c.databases = c.Snapshot.Owners(c.slots)
 		}
 	}
 	if p.Moves != nil {
-		return c.refuseMoves(ctx, slots)
+		return c.refuseMoves(ctx)
+	}
+	return nil
+}
+
+// RefusalIfSpread returns why a routed call would be refused if each slot had a database of its own, or nil. It cannot
+// foresee a refusal that depends on the answers.
+func (c *Call) RefusalIfSpread() error {
+	if c.Session.Pinned != nil || c.slots.Len() < 2 {
+		return nil
+	}
+	if err := c.checkSpread(); err != nil {
+		return err
+	}
+	_, err := c.merger()
+	return err
+}
+
+// checkSpread refuses a statement that cannot run in several databases.
+func (c *Call) checkSpread() error {
+	switch p, s := c.Plan, c.Session; {
+	case p.Rows != nil && !s.SplitsInserts && !s.All:
+		return p.NeedsAll("its rows belong in several databases")
+	case p.Merge.Obstacle != "":
+		return p.CannotMerge(p.Merge.Obstacle)
+	case p.Statement.Sets:
+		return p.CannotMerge("each database would set its own variable")
 	}
 	return nil
 }
@@ -115,13 +141,13 @@ func (c *Call) checkPin(ctx context.Context) error {
 }
 
 // refuseMoves checks an UPDATE that sets a key.
-func (c *Call) refuseMoves(ctx context.Context, slots topology.Slots) error {
+func (c *Call) refuseMoves(ctx context.Context) error {
 	databases := c.databases
 	if databases == nil {
 		databases = []*topology.Database{c.database}
 	}
 	for _, move := range c.Plan.Moves {
-		moved, err := c.Plan.Moved(move, c.bound.Values, slots)
+		moved, err := c.Plan.Moved(move, c.bound.Values, c.slots)
 		if err != nil {
 			return err
 		}

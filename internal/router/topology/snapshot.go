@@ -24,6 +24,9 @@ func (s Slots) With(slot int) Slots {
 	return s
 }
 
+// Len returns how many slots there are.
+func (s Slots) Len() int { return bits.OnesCount64(s[0]) + bits.OnesCount64(s[1]) }
+
 // Or returns the union of two sets.
 func (s Slots) Or(other Slots) Slots { return Slots{s[0] | other[0], s[1] | other[1]} }
 

@@ -1,0 +1,138 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+)
+
+const (
+	// maxRehearsed bounds the memory and the log of a program that builds ever new statements.
+	maxRehearsed = 10_000
+	// maxShape is how many bytes of a statement are logged.
+	maxShape = 2_000
+)
+
+// A rehearsal remembers what it has logged.
+type rehearsal struct {
+	mu     sync.Mutex
+	logged map[[2]string]bool // by caller and shape
+}
+
+// Rehearse makes the router run what several databases would refuse, and log it. Call it before the first statement. It
+// does nothing once there are several shards.
+func (r *Router) Rehearse() error {
+	switch s := r.Snapshot(); {
+	case len(s.Shards) > 1:
+	case s.Shards[0] != s.Home:
+		return errors.New("gormflake: WithRehearsal needs every table in one database: give WithShards the home database's pool")
+	default:
+		r.rehearsal = &rehearsal{logged: map[[2]string]bool{}}
+	}
+	return nil
+}
+
+// Excuses reports whether an error is a refusal that a rehearsal lets pass, and then logs it.
+func (r *Router) Excuses(ctx context.Context, err error, text string) bool {
+	if r.rehearsal == nil || !errors.Is(err, plan.ErrNoShardKey) && !errors.Is(err, plan.ErrCannotMerge) && !errors.Is(err, plan.ErrWrongShard) {
+		return false
+	}
+	from, shape := caller(), shapeOf(r.plans.Dialect, text)
+	switch n := r.rehearsal.add(from, shape); {
+	case n > maxRehearsed:
+		slog.WarnContext(ctx, "gormflake: the rehearsal has reached its limit, and logs no more statements", "limit", maxRehearsed)
+	case n > 0:
+		slog.WarnContext(ctx, "gormflake: several databases would refuse this statement", "caller", from, "statement", shape, "reason", err.Error())
+	}
+	return true
+}
+
+// add returns how many statements there are with this one, or 0 if it is not new or the limit was passed before.
+func (h *rehearsal) add(caller, shape string) int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	key := [2]string{caller, shape}
+	if h.logged[key] || len(h.logged) > maxRehearsed {
+		return 0
+	}
+	h.logged[key] = true
+	return len(h.logged)
+}
+
+// rehearse routes a call, and sends it to the one database as it is if that is excused.
+func (r *Router) rehearse(ctx context.Context, unrouted exec.Call) (exec.Call, error) {
+	call := unrouted
+	err := call.Route(ctx)
+	if err == nil {
+		r.Excuses(ctx, call.RefusalIfSpread(), unrouted.Text)
+		return call, nil
+	}
+	call = unrouted
+	call.RouteHome()
+	if _, defines := call.Plan.Statement.Body.(*sqlparse.Definition); defines {
+		// The record has to follow a schema change, so only a missing scope is excused.
+		everywhere := *call.Session
+		everywhere.All, call.Session = true, &everywhere
+		if err := call.Route(ctx); err != nil {
+			return call, err
+		}
+	}
+	if r.Excuses(ctx, err, unrouted.Text) {
+		return call, nil
+	}
+	return call, err
+}
+
+var (
+	valueList = regexp.MustCompile(`\?(?:, ?\?)+`)
+	rowList   = regexp.MustCompile(`\(\?\)(?:, ?\(\?\))+`)
+)
+
+// shapeOf returns a statement without its comments and its values, which may be secret, and with one ? for a list of them.
+func shapeOf(d dialect.Dialect, text string) string {
+	var shape strings.Builder
+	end := 0
+	for _, t := range sqlparse.Tokens(d, text) {
+		if t.Start > end && end > 0 {
+			shape.WriteByte(' ')
+		}
+		if end = t.End; t.Kind == sqlparse.StringToken || t.Kind == sqlparse.NumberToken || t.Kind == sqlparse.MarkToken {
+			shape.WriteByte('?')
+		} else {
+			shape.WriteString(text[t.Start:t.End])
+		}
+	}
+	short := rowList.ReplaceAllString(valueList.ReplaceAllString(shape.String(), "?"), "(?)")
+	return strings.Clone(short[:min(len(short), maxShape)])
+}
+
+// relays are the prefixes of the functions that only pass a statement on.
+var relays = []string{
+	strings.TrimSuffix(reflect.TypeFor[Router]().PkgPath(), "internal/router"),
+	"database/sql.", "gorm.io/", "github.com/jmoiron/sqlx", "github.com/uptrace/bun", "entgo.io/",
+}
+
+// caller returns the place in the application that the statement comes from.
+func caller() string {
+	var stack [128]uintptr
+	frames := runtime.CallersFrames(stack[:runtime.Callers(2, stack[:])])
+	for {
+		frame, more := frames.Next()
+		relayed := slices.ContainsFunc(relays, func(prefix string) bool { return strings.HasPrefix(frame.Function, prefix) })
+		if !relayed || !more || strings.HasSuffix(frame.File, "_test.go") {
+			return fmt.Sprintf("%s:%d", frame.File, frame.Line)
+		}
+	}
+}
