@@ -102,6 +102,10 @@ func TestHardStatements(t *testing.T) {
 		must.OK(t, plugin.open(s, plugin.shards...))
 		viaSQL := plugin.throughSQL(gorm.Config{}, plainTables)
 		createPlainTables(t, viaSQL.db)
+		one := databases(t, server, rehearsing)
+		must.OK(t, one.open(rehearsing, one.home))
+		rehearsal := one.throughSQL(gorm.Config{}, plainTables, shardsql.WithRehearsal())
+		createPlainTables(t, rehearsal.db)
 
 		unscoped := func(db *gorm.DB) *gorm.DB { return db }
 		valid, answered := 0, 0
@@ -112,6 +116,11 @@ func TestHardStatements(t *testing.T) {
 			}
 			text = standIns.Replace(text)
 			want, wantErr := outcome(t, single, unscoped, text)
+			for _, db := range []*gorm.DB{one.db, rehearsal.db} {
+				if got, err := outcome(t, db, unscoped, text); (err == nil) != (wantErr == nil) || got != want {
+					t.Errorf("%s\nin a rehearsal: got %q, %v\nwant %q, %v", text, got, err, want, wantErr)
+				}
+			}
 			for _, db := range []*gorm.DB{plugin.db, viaSQL.db} {
 				for i, scope := range []scope{allShards, unscoped} {
 					switch got, err := outcome(t, db, scope, text); {
