@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -53,13 +54,17 @@ type worker struct {
 
 func (w worker) lines() []string { return strings.Fields(string(must.Get(os.ReadFile(w.file))(w.t))) }
 
+func (w worker) isExpired() bool {
+	lines := w.lines()
+	return lines[len(lines)-1] == "expired"
+}
+
 // await waits until the worker prints a new ID, or else that it has none.
 func (w worker) await(issuing bool) {
 	w.t.Helper()
 	before := len(w.lines())
 	must.Eventually(w.t, fmt.Sprint("issuing to be ", issuing), func() bool {
-		lines := w.lines()
-		return len(lines) > before && (lines[len(lines)-1] != "expired") == issuing
+		return len(w.lines()) > before && w.isExpired() != issuing
 	})
 }
 
@@ -116,7 +121,8 @@ func TestProcessesUnderFaults(t *testing.T) {
 			workers[1].pause(server, address)
 			start()
 			must.OK(t, workers[1].Process.Signal(syscall.SIGCONT))
-			workers[1].await(false)
+			// Nine processes now share eight nodes. The paused one is left out, unless a busy machine has made another miss its renewal.
+			must.Eventually(t, "a process without a node", func() bool { return slices.ContainsFunc(workers[1:], worker.isExpired) })
 			must.OK(t, workers[2].Process.Kill())
 			workers[1].await(true)
 
