@@ -27,7 +27,7 @@ func main() {
 	if err == nil {
 		return
 	}
-	fmt.Fprintln(os.Stderr, "gormflake:", err)
+	fmt.Fprintln(os.Stderr, "gormflake:", strings.TrimPrefix(err.Error(), "gormflake: "))
 	if errors.Is(err, context.Canceled) {
 		os.Exit(130)
 	}

@@ -67,6 +67,9 @@ func printVerified(out io.Writer, r *verify.Report) {
 	for _, f := range r.Findings {
 		fmt.Fprintf(out, "\n%s: %s\n", strings.TrimSuffix("database "+f.Database+", table "+f.Table, ", table "), f.Problem)
 	}
+	if r.Home != topology.HomeName {
+		fmt.Fprintf(out, "\nDatabase %s was taken for the home database. If that is another one, it was not checked: give it as --dsn.\n", r.Home)
+	}
 	if len(r.Findings) == 0 {
 		fmt.Fprintf(out, "\nThe shards (%d) agree, and every row is in its place.\n", len(r.Databases))
 	}

@@ -22,7 +22,7 @@ func TestVerify(t *testing.T) {
 		t.Cleanup(func() { must.OK(t, db.Close()) })
 		must.Get(db.ExecContext(shardsql.AllShards(t.Context()), "CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT)"))(t)
 		must.Fail(t, execute(t, "", "verify", "--dsn", first.DSN).err, "not given: 1", "--database NAME=DSN")
-		must.Contain(t, succeed(t, "", "verify", "--dsn", first.DSN, "--database", "1="+second.DSN), "every row is in its place")
+		must.Contain(t, succeed(t, "", "verify", "--dsn", first.DSN, "--database", "1="+second.DSN), "every row is in its place", "Database 0 was taken for the home")
 
 		t.Setenv(dsnVariable, first.DSN)
 		t.Setenv(dsnVariable+"_1", second.DSN)

@@ -44,6 +44,9 @@ func (r *Router) Rehearse() error {
 	return nil
 }
 
+// Rehearses reports whether there is a rehearsal.
+func (r *Router) Rehearses() bool { return r.rehearsal != nil }
+
 // Excuses reports whether an error is a refusal that a rehearsal lets pass, and then logs it.
 func (r *Router) Excuses(ctx context.Context, err error, text string) bool {
 	if r.rehearsal == nil || !errors.Is(err, plan.ErrNoShardKey) && !errors.Is(err, plan.ErrCannotMerge) && !errors.Is(err, plan.ErrWrongShard) {
@@ -81,12 +84,17 @@ func (r *Router) rehearse(ctx context.Context, unrouted exec.Call) (exec.Call, e
 	}
 	call = unrouted
 	call.RouteHome()
-	if _, defines := call.Plan.Statement.Body.(*sqlparse.Definition); defines {
-		// The record has to follow a schema change, so only a missing scope is excused.
-		everywhere := *call.Session
-		everywhere.All, call.Session = true, &everywhere
-		if err := call.Route(ctx); err != nil {
-			return call, err
+	if d, defines := call.Plan.Statement.Body.(*sqlparse.Definition); defines {
+		switch {
+		case call.Plan.Refusal != nil && d.Verb != "create":
+			return call, err // it may rename what the record names
+		case call.Plan.Refusal == nil && call.Session.Foreign == nil:
+			// It only lacks the scope, with which the record follows the change.
+			everywhere := *call.Session
+			everywhere.All, call.Session = true, &everywhere
+			if err := call.Route(ctx); err != nil {
+				return call, err
+			}
 		}
 	}
 	if r.Excuses(ctx, err, unrouted.Text) {

@@ -17,16 +17,22 @@ import (
 // A tally is what some rows of a table have shown.
 type tally struct {
 	rows, misplaced int64
+	repeated        []sqltype.ID   // the first few strays that another database has too
 	stray           sqltype.NullID // the highest
 }
 
 // count reads a table in short statements along an index, so that none holds a snapshot or a lock for long. A table with
 // no index on its ID or its key is read in one.
-func (r *run) count(ctx context.Context, d *topology.Database, t *topology.Table) (total tally, err error) {
+func (r *run) count(ctx context.Context, d *topology.Database, readable []*topology.Database, t *topology.Table) (total tally, err error) {
 	add := func(condition string, args ...any) error {
 		part, err := r.countWhere(ctx, d, t, condition, args)
 		total.rows, total.misplaced = total.rows+part.rows, total.misplaced+part.misplaced
 		total.stray = sqltype.NullID{ID: max(total.stray.ID, part.stray.ID), Valid: total.stray.Valid || part.stray.Valid}
+		if err != nil || !part.stray.Valid || len(total.repeated) >= shownIDs {
+			return err
+		}
+		repeated, err := repeatedStrays(ctx, d, readable, t, condition, args)
+		total.repeated = append(total.repeated, repeated[:min(len(repeated), shownIDs-len(total.repeated))]...)
 		return err
 	}
 	column := cmp.Or(t.ID, t.Key)
@@ -70,9 +76,14 @@ func (r *run) countWhere(ctx context.Context, d *topology.Database, t *topology.
 		stray = "MAX(" + t.StrayID(d.Dialect) + ")"
 	}
 	query := fmt.Sprintf("SELECT COUNT(*), COUNT(CASE WHEN %s THEN 1 END), %s FROM %s WHERE %s",
-		r.cluster.Snapshot().Misplaced(d, t), stray, d.Dialect.QuoteTable(t.Name), condition)
+		r.misplaced(d, t), stray, d.Dialect.QuoteTable(t.Name), condition)
 	err = d.Pool.QueryRowContext(ctx, sqlparse.Bind(d.Dialect, query), args...).Scan(&found.rows, &found.misplaced, &found.stray)
 	return found, err
+}
+
+// misplaced returns the SQL condition of the rows that the router does not find in this database.
+func (r *run) misplaced(d *topology.Database, t *topology.Table) string {
+	return t.IfMalformed(d.Dialect, "1 = 1", r.cluster.Snapshot().Misplaced(d, t))
 }
 
 // leadsIndex reports whether some index of a table starts with a column.

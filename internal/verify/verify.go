@@ -20,6 +20,7 @@ const (
 	Record    Kind = "record"
 	Schema    Kind = "schema"
 	Misplaced Kind = "misplaced"
+	Repeated  Kind = "repeated"
 	Floor     Kind = "floor"
 )
 
@@ -41,6 +42,8 @@ type Table struct {
 
 // A Report is what a run has found.
 type Report struct {
+	// Home is the name of the database that was given as the home. A shard's record does not say whether it is that.
+	Home string `json:"home"`
 	// Databases are the shards' names.
 	Databases []string  `json:"databases"`
 	Tables    []Table   `json:"tables"`
@@ -81,7 +84,7 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 		return nil, err
 	}
 	snapshot := cluster.Snapshot()
-	r := run{opts, cluster, slices.Clone(snapshot.Databases()), &Report{Tables: []Table{}, Findings: []Finding{}}}
+	r := run{opts, cluster, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Findings: []Finding{}}}
 	for _, d := range snapshot.Shards {
 		r.report.Databases = append(r.report.Databases, d.Name)
 	}
@@ -112,7 +115,7 @@ func (r *run) table(ctx context.Context, t *topology.Table) error {
 	counted, first := Table{t.Name, map[string]int64{}}, len(r.report.Findings)
 	var highest sqltype.NullID
 	for _, d := range readable {
-		found, err := r.count(ctx, d, t)
+		found, err := r.count(ctx, d, readable, t)
 		if err != nil {
 			return d.Blame(err)
 		}
@@ -120,12 +123,15 @@ func (r *run) table(ctx context.Context, t *topology.Table) error {
 			counted.Rows[d.Name] = found.rows
 		}
 		if found.misplaced > 0 {
-			r.find(Misplaced, d, t.Name, "it has rows that belong elsewhere (%d), so the router does not find them. This lists them: SELECT * FROM %s WHERE %s",
-				found.misplaced, d.Dialect.QuoteTable(t.Name), r.cluster.Snapshot().Misplaced(d, t))
+			r.find(Misplaced, d, t.Name, "it has rows that belong elsewhere or have no valid key (%d), so the router does not find them. This lists them: SELECT * FROM %s WHERE %s",
+				found.misplaced, d.Dialect.QuoteTable(t.Name), r.misplaced(d, t))
+		}
+		if found.repeated != nil {
+			r.find(Repeated, d, t.Name, "another database has rows with the same %s as rows here, so a statement by that ID reaches both. The first are %v", t.ID.Name, found.repeated)
 		}
 		if found.stray.Valid && !t.Covers(found.stray.ID) {
 			r.find(Floor, d, t.Name, "%s has IDs up to %d that are not in the slot of their %s, and the record does not allow for them, so look-ups and joins by %[1]s can miss those rows. "+
-				"Run verify with --repair, and then restart the applications", t.ID.Name, found.stray.ID, t.Key.Name)
+				"Run verify with --repair, drop any foreign key to %[1]s, and restart the applications", t.ID.Name, found.stray.ID, t.Key.Name)
 			highest = sqltype.NullID{ID: max(highest.ID, found.stray.ID), Valid: true}
 		}
 	}
@@ -141,7 +147,7 @@ func (r *run) table(ctx context.Context, t *topology.Table) error {
 	}
 	for i := first; i < len(r.report.Findings); i++ {
 		if f := &r.report.Findings[i]; f.Kind == Floor {
-			f.Problem, f.Repaired = fmt.Sprintf("the floor was too low, and is now %d. Restart the applications, so that they go by it", raised.Floor), true
+			f.Problem, f.Repaired = fmt.Sprintf("the floor was too low, and is now %d. Drop any foreign key to %s, and restart the applications", raised.Floor, t.ID.Name), true
 		}
 	}
 	return nil

@@ -123,6 +123,44 @@ func TestFloorsAreRaisedOnlyOnRequest(t *testing.T) {
 	})
 }
 
+func TestRepeatedIDs(t *testing.T) {
+	eachCluster(t, func(c *cluster) {
+		testdb.Exec(c, c.shards[1], "INSERT INTO orders VALUES (9, 1), (10, 1)")
+		testdb.Exec(c, c.shards[2], "INSERT INTO orders VALUES (9, 2), (11, 2)")
+		c.start()
+		for _, f := range c.finds("repeated 1 orders", "repeated 2 orders").Findings {
+			must.Contain(c, f.Problem, "[9]")
+		}
+	})
+}
+
+func TestTextThatIsNoID(t *testing.T) {
+	eachCluster(t, func(c *cluster) {
+		c.start(shardsql.WithTables(shardsql.Table{Name: "notes", Key: "user_id", ID: "id"}))
+		must.Get(c.db.ExecContext(shardsql.AllShards(c.Context()), "CREATE TABLE notes (id VARCHAR(30) PRIMARY KEY, user_id VARCHAR(30))"))(c)
+		testdb.Exec(c, c.shards[0], "INSERT INTO notes VALUES ('4', '4'), ('8', NULL), ('12', ''), ('16', 'abc'), ('20', '004'), ('x', '4'), ('24', '9999999999999999999')",
+			fmt.Sprintf("INSERT INTO notes VALUES ('%d', '4')", base+1))
+		c.start()
+		must.Equal(c, testdb.Value[string](c, c.db, fmt.Sprintf("SELECT user_id FROM notes WHERE id = '%d'", base+1)), "4")
+		must.Contain(c, c.finds("misplaced 0 notes").Findings[0].Problem, "(5)")
+	})
+}
+
+func TestWrongFloorGoesWithItsEntry(t *testing.T) {
+	c := newCluster(t, testdb.SQLite)
+	const entry = " FROM gormflake_placement WHERE name = 'table:orders'"
+	before := testdb.Value[string](t, c.home, "SELECT body"+entry)
+	testdb.Exec(t, c.shards[1], "INSERT INTO orders VALUES (9000000000000000000, 1)")
+	c.start()
+	must.Contain(t, testdb.Value[string](t, c.home, "SELECT body"+entry), "9000000000000000000")
+	testdb.Exec(t, c.shards[1], "DELETE FROM orders WHERE user_id = 1")
+	for _, db := range append(c.shards, c.home) {
+		testdb.Exec(t, db, "DELETE"+entry)
+	}
+	c.start(shardsql.WithTables(shardsql.Table{Name: "orders", Key: "user_id", ID: "id"}))
+	must.Equal(t, testdb.Value[string](t, c.home, "SELECT body"+entry), before)
+}
+
 func TestSchemasThatDiffer(t *testing.T) {
 	eachCluster(t, func(c *cluster) {
 		testdb.Exec(c, c.shards[0], "ALTER TABLE users ADD COLUMN nickname VARCHAR(5)")

@@ -44,8 +44,8 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 			}
 		}
 		ids, err := r.linkedIDs(db, join, at, target)
-		if r.engine.Excuses(stmt.Context, err, "JOIN "+stmt.Quote(join.Table.Name)) {
-			next(db)
+		if r.engine.Rehearses() && (err == nil || r.engine.Excuses(stmt.Context, err, "JOIN "+stmt.Quote(join.Table.Name))) {
+			r.rehearseJoin(db, join.Table.Name, rest, next)
 			return
 		}
 		if db.AddError(err) != nil {
@@ -61,6 +61,16 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 		}
 		delete(stmt.Clauses, "soft_delete_enabled")
 	}
+}
+
+// rehearseJoin runs GORM's own join, and logs a condition that would lose its table.
+func (r *Router) rehearseJoin(db *gorm.DB, links string, conditions []clause.Expression, next func(*gorm.DB)) {
+	for _, condition := range conditions {
+		if raw, _ := condition.(clause.Expr); strings.Contains(raw.SQL, links+".") {
+			r.engine.Excuses(db.Statement.Context, advice.NoKey(links, "a condition on it is joined to a table in the home database"), raw.SQL)
+		}
+	}
+	runOn(db, r.viewOf(db.Statement.ConnPool).with(func(v *view) { v.unread = true }), next)
 }
 
 func isLink(e clause.Expression) bool {

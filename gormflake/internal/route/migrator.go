@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -82,7 +83,7 @@ func (m migrator) target(value any) (t target, err error) {
 	switch {
 	case match == topology.Unsure && m.view.Pinned == nil:
 		return t, advice.Unsure(known, t.name)
-	case t.sharded && m.view.Foreign != nil:
+	case t.sharded && m.view.Foreign != nil && !r.engine.Excuses(m.db.Statement.Context, exec.ForeignError(t.name), "ALTER TABLE "+t.name):
 		return t, exec.ForeignError(t.name)
 	case t.sharded && m.view.Pinned == nil:
 		t.databases = snapshot.Shards
@@ -237,13 +238,19 @@ func (m migrator) constraints(t target) (local []string, crossing bool) {
 		c := relation.ParseConstraint()
 		switch {
 		case relation.Field.IgnoreMigration || c == nil || c.Schema != t.schema:
-		case m.router.staysLocal(c):
+		case m.router.staysLocal(c), m.excusesCrossing(c):
 			local = append(local, c.Name)
 		default:
 			crossing = true
 		}
 	}
 	return local, crossing
+}
+
+// excusesCrossing reports whether a rehearsal keeps a foreign key that several databases could not have.
+func (m migrator) excusesCrossing(c *schema.Constraint) bool {
+	lost := fmt.Errorf("%w: the foreign key %s would cross databases, so they would have neither it nor its cascades", plan.ErrWrongShard, c.Name)
+	return m.router.engine.Excuses(m.db.Statement.Context, lost, "ALTER TABLE "+c.Schema.Table+" ADD CONSTRAINT "+c.Name)
 }
 
 // staysLocal reports whether every row of a foreign key's table is in the database of the row it refers to.

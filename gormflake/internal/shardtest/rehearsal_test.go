@@ -127,6 +127,46 @@ func TestRehearsalCreatesAChildWithoutAParent(t *testing.T) {
 	must.Equal(t, testdb.Value[string](t, c.direct[0], "SELECT name FROM items WHERE id = ?", item.ID), "loose")
 }
 
+func TestRehearsalKeepsForeignKeysAndJoins(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		log := must.CaptureLog(t)
+		c := newRehearsal(t, server)
+		must.Contain(t, log.String(), "the foreign key fk_countries_users would cross databases")
+		missing := base
+		must.True(t, c.db.Create(&User{CountryID: &missing}).Error != nil, "a user has a country that does not exist")
+
+		user := User{Tags: []Tag{{Name: "a"}, {Name: "b"}}}
+		must.OK(t, c.db.Create(&user).Error)
+		log = must.CaptureLog(t)
+		must.Equal(t, c.db.Model(&user).Association("Tags").Count(), 2)
+		must.Equal(t, log.String(), "")
+		var tags []Tag
+		must.OK(t, c.db.Model(&user).Where("user_tags.tag_id > ?", user.Tags[0].ID).Association("Tags").Find(&tags))
+		must.Equal(t, tags, user.Tags[1:])
+		must.Contain(t, log.String(), "user_tags.tag_id > ?")
+	})
+}
+
+func TestRehearsalOnOneConnection(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		c := databases(t, server, rehearsing)
+		must.OK(t, c.open(rehearsing, c.home))
+		log := must.CaptureLog(t)
+		must.OK(t, c.db.Connection(func(conn *gorm.DB) error {
+			conn = conn.Session(&gorm.Session{})
+			must.OK(t, conn.AutoMigrate(models...))
+			must.OK(t, conn.Create(&User{}).Error)
+			must.OK(t, conn.Exec("CREATE INDEX orders_by_age ON orders (age)").Error)
+			must.OK(t, conn.Exec("CREATE TEMPORARY TABLE picked AS SELECT id FROM users").Error)
+			var n int64
+			must.OK(t, conn.Table("picked").Count(&n).Error)
+			must.Equal(t, n, 1)
+			return nil
+		}))
+		must.Contain(t, log.String(), "db.Connection", "CREATE TEMPORARY TABLE")
+	})
+}
+
 func TestRehearsalKeepsOtherErrors(t *testing.T) {
 	c := newRehearsal(t, testdb.SQLite)
 	must.Be(t, c.db.Exec("ALTER TABLE users RENAME TO people").Error, gormflake.ErrNoShardKey)

@@ -25,7 +25,11 @@ const (
 
 // StrayID returns the SQL for a row's ID if that is a stray, and otherwise NULL.
 func (t *Table) StrayID(d dialect.Dialect) string {
-	return fmt.Sprintf("CASE WHEN %s <> %s THEN %s END", t.IDSlot(d), t.Slot(d), t.ID.Number(d))
+	stray := fmt.Sprintf("CASE WHEN %s <> %s THEN %s END", t.IDSlot(d), t.Slot(d), t.ID.Number(d))
+	if d == dialect.Postgres { // elsewhere a cast makes the best of any text
+		return t.IfMalformed(d, "NULL", stray)
+	}
+	return stray
 }
 
 // Covers reports whether the record allows for a stray.
@@ -82,8 +86,8 @@ func (c *Cluster) NoticeStrays(ctx context.Context, t *Table) error {
 	if err := Each(shards, func(_ int, d *Database) error { return look(ctx, d, d.Dialect.QuoteTable(t.Name)) }); err != nil {
 		return fmt.Errorf("gormflake: looking for old IDs in %s: %w", t.Name, err)
 	}
-	slog.Warn("gormflake: rows with IDs from before a migration have been loaded into a sharded table. This process now finds them by their IDs, "+
-		"and others will once they are restarted. Run gormflake verify to check that each is in the right database", "table", t.Name, "floor", highest)
+	slog.Warn("gormflake: a sharded table has gained IDs outside the slot of their shard key, such as those from before a migration. "+
+		"This process now finds them, and others will once they are restarted. Drop any foreign key to those IDs, and run gormflake verify", "table", t.Name, "floor", highest)
 	raised := *t
 	raised.Floor = highest
 	if err := c.MarkStrays(ctx, raised); !dialect.IsDenied(err) {

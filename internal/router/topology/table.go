@@ -3,6 +3,7 @@ package topology
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -29,6 +30,21 @@ func (c Column) Number(d dialect.Dialect) string {
 		return "CAST(" + d.Quote(c.Name) + " AS SIGNED)"
 	}
 	return "CAST(" + d.Quote(c.Name) + " AS BIGINT)"
+}
+
+// malformed returns the SQL condition that a text column has something other than a decimal ID, or "" for a number column.
+// It is NULL for NULL.
+func (c Column) malformed(d dialect.Dialect) string {
+	switch name := d.Quote(c.Name); {
+	case !c.Text:
+		return ""
+	case d == dialect.Postgres: // where a cast of other text fails
+		return fmt.Sprintf("CASE WHEN %s !~ '^(0|-{0,1}[1-9][0-9]{0,18})$' THEN TRUE ELSE ABS(CAST(%[1]s AS NUMERIC)) > %d END", name, int64(math.MaxInt64))
+	case d == dialect.MySQL:
+		return fmt.Sprintf("CAST(%s AS CHAR) <> CAST(%s AS CHAR)", c.Number(d), name)
+	default:
+		return fmt.Sprintf("CAST(%s AS TEXT) <> %s", c.Number(d), name)
+	}
 }
 
 // A Table is a sharded table, and its entry in the record.
@@ -64,6 +80,16 @@ func (t *Table) Slot(d dialect.Dialect) string {
 		return slotOf(t.Key.Number(d))
 	}
 	return slotOf("COALESCE(" + t.Key.Number(d) + ", " + t.ID.Number(d) + ")")
+}
+
+// IfMalformed returns SQL that is then for a row whose key or ID is text but no decimal ID, and otherwise for any other.
+func (t *Table) IfMalformed(d dialect.Dialect, then, otherwise string) string {
+	for _, c := range []Column{t.Key, t.ID} {
+		if malformed := c.malformed(d); malformed != "" {
+			otherwise = fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", malformed, then, otherwise)
+		}
+	}
+	return otherwise
 }
 
 // IDSlot returns the SQL for the slot of a child's own ID.

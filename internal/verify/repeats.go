@@ -1,0 +1,61 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// shownIDs is how many repeated IDs a finding names.
+const shownIDs = 10
+
+// repeatedStrays returns the strays among some rows whose ID another shard has too. Of two rows in their places that share
+// an ID, at least one is a stray.
+func repeatedStrays(ctx context.Context, d *topology.Database, databases []*topology.Database, t *topology.Table, condition string, args []any) (repeated []sqltype.ID, err error) {
+	column, table := d.Dialect.Quote(t.ID.Name), d.Dialect.QuoteTable(t.Name)
+	strays, err := readIDs(ctx, d, fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %[1]s IS NOT NULL", t.StrayID(d.Dialect), table, condition), args)
+	if err != nil {
+		return nil, err
+	}
+	for chunk := range slices.Chunk(strays, 1000) {
+		list := make([]string, len(chunk))
+		for i, id := range chunk {
+			if list[i] = id.String(); t.ID.Text {
+				list[i] = "'" + list[i] + "'"
+			}
+		}
+		for _, other := range databases {
+			if other == d || other.Number == topology.Home {
+				continue
+			}
+			found, err := readIDs(ctx, other, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s)", column, table, strings.Join(list, ",")), nil)
+			if err != nil {
+				return nil, other.Blame(err)
+			}
+			repeated = append(repeated, found...)
+		}
+	}
+	slices.Sort(repeated)
+	return slices.Compact(repeated), nil
+}
+
+func readIDs(ctx context.Context, d *topology.Database, query string, args []any) (ids []sqltype.ID, err error) {
+	rows, err := d.Pool.QueryContext(ctx, sqlparse.Bind(d.Dialect, query), args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var id sqltype.ID
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		ids = append(ids, id)
+	}
+	return ids, rows.Err()
+}
