@@ -83,6 +83,27 @@ func (c *cluster) holds(want string) {
 	must.Equal(c, fmt.Sprint(testdb.Column[int](c, c.shards[0], query), testdb.Column[int](c, c.shards[1], query)), want)
 }
 
+// ent asks for it after every INSERT on MySQL, and would report an error for rows that are stored.
+func TestLastInsertIDOfASplitInsert(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		for columns, answered := range map[string]bool{
+			"id BIGINT PRIMARY KEY": true, "id BIGINT AUTO_INCREMENT PRIMARY KEY": true, "id BIGINT, n INT AUTO_INCREMENT PRIMARY KEY": false,
+		} {
+			c, single := pools(t, server, ""), server.New(t).Open(t)
+			must.OK(t, c.open(users))
+			lastID := func(db *sql.DB) (int64, error) {
+				must.Get(db.ExecContext(c.all(), "CREATE TABLE users ("+columns+")"))(t)
+				return must.Get(db.Exec("INSERT INTO users (id) VALUES (?), (?), (?)", base+1, base+5, base+2))(t).LastInsertId()
+			}
+			if got, err := lastID(c.db); answered {
+				must.Equal(t, must.Get(got, err)(t), must.Get(lastID(single))(t))
+			} else {
+				must.Fail(t, err, "no last insert ID")
+			}
+		}
+	})
+}
+
 func TestInsertIsSplit(t *testing.T) {
 	eachCluster(t, testdb.Durable, func(c *cluster) {
 		insert := c.bind("INSERT INTO users (name, id) VALUES ('a', ?), (?, ?), ('c', ?)")

@@ -36,11 +36,11 @@ func (c *Call) each(ctx context.Context, sorted bool, send func(i int, conn Conn
 
 // The receivers are values so that a call on one database stays off the heap.
 func (c Call) execEach(ctx context.Context) (sql.Result, error) {
-	counts := make([]int64, len(c.databases))
+	counts, results := make([]int64, len(c.databases)), make([]sql.Result, len(c.databases))
 	err := c.each(ctx, false, func(i int, conn Conn, text string, args []any) error {
-		result, err := conn.ExecContext(ctx, text, args...)
-		if err == nil {
-			counts[i], err = result.RowsAffected()
+		var err error
+		if results[i], err = conn.ExecContext(ctx, text, args...); err == nil {
+			counts[i], err = results[i].RowsAffected()
 		}
 		return err
 	})
@@ -50,6 +50,9 @@ func (c Call) execEach(ctx context.Context) (sql.Result, error) {
 	var total affected
 	for _, count := range counts {
 		total += affected(count)
+	}
+	if c.rows != nil {
+		return c.insertResult(total, results), nil
 	}
 	return total, nil
 }

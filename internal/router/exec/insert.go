@@ -2,6 +2,7 @@ package exec
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"slices"
 	"strings"
@@ -164,3 +165,22 @@ func (c *Call) routeInsert(ctx context.Context) error {
 	}
 	return placement.CheckOldIDs(ctx)
 }
+
+// insertResult gives a split INSERT the last insert ID that one database would have given: none, or the ID of its last
+// row. Any other comes from one database's own counter, and says nothing of the rest.
+func (c *Call) insertResult(total affected, results []sql.Result) sql.Result {
+	last := len(c.Plan.Rows) - 1
+	at := slices.IndexFunc(c.rows, func(rows []int) bool { return slices.Contains(rows, last) })
+	id, err := results[at].LastInsertId()
+	if keys := c.Plan.Rows[last].In(c.bound.Values); err != nil || !slices.Contains([]sqltype.ID{0, keys.Key.ID, keys.ID.ID}, sqltype.ID(id)) {
+		return total
+	}
+	return inserted{total, id}
+}
+
+type inserted struct {
+	affected
+	id int64
+}
+
+func (r inserted) LastInsertId() (int64, error) { return r.id, nil }
