@@ -12,6 +12,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
 	"github.com/gormflake/gormflake/internal/options"
+	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/keygen"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
@@ -33,6 +34,7 @@ type config struct {
 	sources       map[string]*model.Source
 
 	cluster        *shard.Cluster
+	open           topology.Opener
 	singleDatabase bool
 	allShards      bool
 	rehearsal      bool

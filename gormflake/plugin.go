@@ -52,7 +52,7 @@ func (p plugin) Initialize(db *gorm.DB) error {
 	if in.router != nil {
 		in.router.Serve(db)
 		in.router.Serve(root)
-	} else if c.cluster != nil {
+	} else if c.sharded() {
 		route.Disconnect(db)
 		route.Disconnect(root)
 	}
@@ -88,9 +88,9 @@ func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) err
 	var err error
 	switch {
 	case !connects:
-	case c.cluster != nil:
+	case c.sharded():
 		in.router, err = route.New(ctx, db, route.Config{
-			Config: topology.Config{Cluster: c.cluster, Layout: in.source.Layout(), Store: store},
+			Config: topology.Config{Cluster: c.cluster, Open: c.open, Layout: in.source.Layout(), Store: store},
 			Plans:  in.plans, Catalog: in.tables, SingleDatabase: c.singleDatabase, AllShards: c.allShards, Rehearsal: c.rehearsal,
 		})
 	case in.source.Leases():

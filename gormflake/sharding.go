@@ -1,6 +1,7 @@
 package gormflake
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -30,6 +31,12 @@ var (
 	// ErrPlacementMismatch is returned when the databases, their order, the layout, the lease store or the
 	// stored rows are not what the placement record says.
 	ErrPlacementMismatch = topology.ErrMismatch
+	// ErrMoving is returned for a statement that has waited in vain for a move's cut-over, or whose new database this process
+	// cannot open. Try it again.
+	ErrMoving = topology.ErrMoving
+	// ErrMoved is returned for work that a move has overtaken and that cannot be sent again by itself, and without
+	// WithDatabases for every statement on the moved rows.
+	ErrMoved = topology.ErrMoved
 )
 
 // A PartialCommitError says in which databases a transaction was committed, when it failed in another.
@@ -61,6 +68,20 @@ func WithCluster(cluster *shard.Cluster) Option {
 	}
 }
 
+// WithDatabases takes the shards from the placement record, and follows them through moves with no restart. With no record
+// yet, the home database is the only shard, and is called "home".
+//
+// Open returns the pool of another database by its name. It is called when the name is first needed, and again only if that
+// has failed. The pools stay yours to close.
+func WithDatabases(open func(ctx context.Context, name string) (*sql.DB, error)) Option {
+	return func(c *config) error {
+		if c.open = open; open == nil {
+			return errors.New("gormflake: WithDatabases needs a function that opens a database by its name")
+		}
+		return nil
+	}
+}
+
 // WithSingleDatabaseTransactions makes a transaction refuse a second database with ErrSecondDatabase, so
 // that every commit is atomic. That includes the transaction that GORM opens around a batch.
 func WithSingleDatabaseTransactions() Option {
@@ -79,7 +100,7 @@ func WithAllShards() Option {
 	}
 }
 
-// WithRehearsal is for an application that is still on one database, which it gives to WithShards. A statement that
+// WithRehearsal is for an application that is still on one database, and has WithDatabases. A statement that
 // several databases would refuse then runs all the same, and is logged once through slog, with its caller and the reason.
 // It does nothing once there are several shards.
 func WithRehearsal() Option {
@@ -93,13 +114,17 @@ const resolverName = "gorm:db_resolver"
 
 var errResolver = errors.New("gormflake: sharding and dbresolver both choose a statement's database, so they cannot be used together")
 
+func (c *config) sharded() bool { return c.cluster != nil || c.open != nil }
+
 // checkSharding refuses what cannot be sharded, before any SQL is sent.
 func (c *config) checkSharding(db *gorm.DB, in *installation) error {
 	switch layout := in.source.Layout(); {
-	case c.cluster == nil && c.rehearsal:
-		return errors.New("gormflake: WithRehearsal needs WithShards, with the home database's pool as the only shard")
-	case c.cluster == nil:
+	case !c.sharded() && c.rehearsal:
+		return errors.New("gormflake: WithRehearsal needs WithDatabases, or WithShards with the home database's pool as the only shard")
+	case !c.sharded():
 		return nil
+	case c.cluster != nil && c.open != nil:
+		return errors.New("gormflake: WithDatabases and a list of shards each say where the rows are: use one")
 	case !layout.Shardable():
 		return fmt.Errorf("gormflake: sharding needs a sequence of at least 7 bits in the lowest bits, to keep children with their parents, and the layout is %v", layout)
 	case db.Plugins[resolverName] != nil || sharesConfig(db):
@@ -138,7 +163,7 @@ func OnShard(db *gorm.DB, id sqltype.ID) *gorm.DB {
 }
 
 // EachShard calls visit with a session pinned to each shard, one after another, and stops at the first
-// error. Without shards it visits db, as database 0.
+// error. Without shards it visits db, as database 0. A database that a move has filled has the number of its lowest slot.
 func EachShard(db *gorm.DB, visit func(database int, tx *gorm.DB) error) error {
 	in, err := installationOf(db)
 	if err != nil {
@@ -147,8 +172,12 @@ func EachShard(db *gorm.DB, visit func(database int, tx *gorm.DB) error) error {
 	if in.router == nil {
 		return visit(0, db.Session(&gorm.Session{}))
 	}
-	for _, d := range in.router.Snapshot().Shards {
-		if err := visit(d.Number, in.router.Pin(db, d)); err != nil {
+	shards, err := in.router.Shards(db)
+	if err != nil {
+		return err
+	}
+	for _, d := range shards {
+		if err := visit(d.Number(), in.router.Pin(db, d)); err != nil {
 			return d.Blame(err)
 		}
 	}

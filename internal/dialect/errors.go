@@ -1,8 +1,12 @@
 package dialect
 
 import (
+	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"regexp"
 	"slices"
 	"strconv"
@@ -104,4 +108,29 @@ func IsRejection(err error) bool {
 		}
 	}
 	return false
+}
+
+// IsAboutRows reports whether a statement has failed over its values or other transactions, and so has found its tables.
+func IsAboutRows(err error) bool {
+	if state := sqlState(err); len(state) == 5 {
+		return slices.Contains([]string{"23", "25", "40", "P0"}, state[:2]) || state == "55P03" || state == "57014"
+	}
+	mysql := []int{1020, 1048, 1062, 1205, 1213, 1264, 1364, 1406, 1451, 1452, 1644, 3572, 3819, 4025}
+	return kind{mysql, nil, []string{"constraint failed", "is locked"}}.matches(err)
+}
+
+// IsUnreachable reports whether a connection could not be made, or was lost.
+func IsUnreachable(err error) bool {
+	if err == nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return false
+	}
+	var failed *net.OpError
+	return errors.As(err, &failed) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		strings.HasSuffix(err.Error(), "invalid connection") || strings.HasPrefix(sqlState(err), "57P")
+}
+
+// IsUnconnected reports whether a statement failed for want of a connection, and so was never sent.
+func IsUnconnected(err error) bool {
+	var failed *net.OpError
+	return errors.As(err, &failed) && failed.Op == "dial" || errors.Is(err, driver.ErrBadConn)
 }

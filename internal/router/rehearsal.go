@@ -16,6 +16,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 const (
@@ -35,21 +36,23 @@ type rehearsal struct {
 // does nothing once there are several shards.
 func (r *Router) Rehearse() error {
 	switch s := r.Snapshot(); {
-	case len(s.Shards) > 1:
+	case len(s.Shards) > 1 || s.Generation() > 1:
 	case s.Shards[0] != s.Home:
-		return errors.New("gormflake: WithRehearsal needs every table in one database: give WithShards the home database's pool")
+		return errors.New("gormflake: WithRehearsal needs every table in one database: use WithDatabases, or give WithShards the home database's pool")
 	default:
 		r.rehearsal = &rehearsal{logged: map[[2]string]bool{}}
 	}
 	return nil
 }
 
-// Rehearses reports whether there is a rehearsal.
-func (r *Router) Rehearses() bool { return r.rehearsal != nil }
+// Rehearses reports whether there is a rehearsal. It ends with the first move.
+func (r *Router) Rehearses() bool {
+	return r.rehearsal != nil && r.Snapshot().SlotsOf(r.Snapshot().Home) == topology.EverySlot
+}
 
 // Excuses reports whether an error is a refusal that a rehearsal lets pass, and then logs it.
 func (r *Router) Excuses(ctx context.Context, err error, text string) bool {
-	if r.rehearsal == nil || !errors.Is(err, plan.ErrNoShardKey) && !errors.Is(err, plan.ErrCannotMerge) && !errors.Is(err, plan.ErrWrongShard) {
+	if !r.Rehearses() || !errors.Is(err, plan.ErrNoShardKey) && !errors.Is(err, plan.ErrCannotMerge) && !errors.Is(err, plan.ErrWrongShard) {
 		return false
 	}
 	from, shape := caller(), shapeOf(r.plans.Dialect, text)

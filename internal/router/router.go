@@ -53,29 +53,33 @@ func (r *Router) Route(ctx context.Context, s *exec.Session, text string, args [
 			call.Snapshot, call.Plan = latest, r.plans.Plan(text, latest.Tables)
 		}
 	}
-	if r.rehearsal != nil {
+	call.Session = s.In(call.Snapshot)
+	if r.Rehearses() {
 		return r.rehearse(ctx, call)
 	}
 	err := call.Route(ctx)
 	return call, err
 }
 
-// unread is the plan of a statement that is sent as it is.
-var unread = &plan.Plan{Statement: &sqlparse.Statement{Body: sqlparse.Other{}}, Writes: true}
-
 // Unread returns a statement for the session's pinned or home database, whatever it names.
 func (r *Router) Unread(s *exec.Session, text string, args []any) exec.Call {
-	call := exec.Call{Session: s, Cluster: r.Cluster, Snapshot: r.Snapshot(), Plan: unread, Text: text, Args: args}
+	call := exec.Call{Cluster: r.Cluster, Snapshot: r.Snapshot(), Plan: exec.Unread, Text: text, Args: args}
+	call.Session = s.In(call.Snapshot)
 	call.RouteHome()
 	return call
 }
 
 // update brings what is known of a statement's tables up to date.
 func (r *Router) update(ctx context.Context, s *exec.Session, p *plan.Plan) error {
+	_, defines := p.Statement.Body.(*sqlparse.Definition)
+	if defines {
+		if err := s.Refresh(ctx, r.Cluster); err != nil {
+			return err
+		}
+	}
 	if p.Table == nil {
 		return r.LookFor(ctx, s, p.Strangers...)
 	}
-	_, defines := p.Statement.Body.(*sqlparse.Definition)
 	if needsRows := !defines && p.Refusal == nil; !needsRows {
 		return nil
 	}
@@ -110,7 +114,7 @@ func (r *Router) LookFor(ctx context.Context, s *exec.Session, names ...string) 
 	}
 	home := r.Snapshot().Home
 	lent := s.Tx == nil && s.Link != nil && s.Link.Holds(home)
-	if stats := home.Pool.Stats(); !lent && stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
+	if !lent && home.IsFull() {
 		return nil // the session may hold that connection itself
 	}
 	ctx, cancel := s.Aside(ctx)

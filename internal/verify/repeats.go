@@ -30,7 +30,7 @@ func repeatedStrays(ctx context.Context, d *topology.Database, databases []*topo
 			}
 		}
 		for _, other := range databases {
-			if other == d || other.Number == topology.Home {
+			if other == d || other.Number() == topology.Home {
 				continue
 			}
 			found, err := readIDs(ctx, other, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s)", column, table, strings.Join(list, ",")), nil)

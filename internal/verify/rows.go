@@ -72,7 +72,7 @@ func (r *run) chunkEnd(ctx context.Context, d *topology.Database, t *topology.Ta
 
 func (r *run) countWhere(ctx context.Context, d *topology.Database, t *topology.Table, condition string, args []any) (found tally, err error) {
 	stray := "NULL"
-	if t.HasID() && d.Number != topology.Home {
+	if t.HasID() && d.Number() != topology.Home {
 		stray = "MAX(" + t.StrayID(d.Dialect) + ")"
 	}
 	query := fmt.Sprintf("SELECT COUNT(*), COUNT(CASE WHEN %s THEN 1 END), %s FROM %s WHERE %s",

@@ -47,11 +47,16 @@ func readShape(ctx context.Context, d *topology.Database, t *topology.Table) (s 
 func (r *run) compareSchemas(ctx context.Context, t *topology.Table) (readable []*topology.Database, err error) {
 	var shapes []shape
 	for _, d := range r.trusted {
+		if moved, err := r.cluster.Snapshot().HasTombstone(ctx, d, t.Name); err != nil {
+			return nil, d.Blame(err)
+		} else if moved {
+			continue
+		}
 		s, err := readShape(ctx, d, t)
 		switch {
 		case err != nil:
 			return nil, d.Blame(err)
-		case d.Number == topology.Home:
+		case d.Number() == topology.Home:
 		case s.columns == nil:
 			r.find(Schema, d, t.Name, "the table is missing")
 		case !s.has(t.Key) || !s.has(t.ID):

@@ -119,7 +119,7 @@ func (r *run) table(ctx context.Context, t *topology.Table) error {
 		if err != nil {
 			return d.Blame(err)
 		}
-		if d.Number != topology.Home {
+		if d.Number() != topology.Home {
 			counted.Rows[d.Name] = found.rows
 		}
 		if found.misplaced > 0 {

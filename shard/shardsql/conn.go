@@ -75,23 +75,28 @@ func (c *conn) QueryContext(ctx context.Context, text string, args []driver.Name
 	return c.query(ctx, nil, text, args)
 }
 
-func (c *conn) exec(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (driver.Result, error) {
-	call, err := c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args))
-	if err != nil {
-		return nil, err
+func (c *conn) exec(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (result driver.Result, err error) {
+	for err = exec.ErrAgain; errors.Is(err, exec.ErrAgain); {
+		var call exec.Call
+		if call, err = c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args)); err == nil {
+			result, err = call.Exec(ctx)
+			err = once(&call, err)
+		}
 	}
-	result, err := call.Exec(ctx)
-	return result, once(&call, err)
+	return result, err
 }
 
-func (c *conn) query(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (driver.Rows, error) {
-	call, err := c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args))
+func (c *conn) query(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (_ driver.Rows, err error) {
+	var inner *sql.Rows
+	for err = exec.ErrAgain; errors.Is(err, exec.ErrAgain); {
+		var call exec.Call
+		if call, err = c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args)); err == nil {
+			inner, err = call.Query(ctx)
+			err = once(&call, err)
+		}
+	}
 	if err != nil {
 		return nil, err
-	}
-	inner, err := call.Query(ctx)
-	if err != nil {
-		return nil, once(&call, err)
 	}
 	return &rows{inner: inner}, nil
 }
@@ -116,6 +121,9 @@ func (e finalError) Is(target error) bool {
 
 // Ping asks every database.
 func (c *conn) Ping(ctx context.Context) error {
+	if err := c.sessionFor(ctx, nil).Refresh(ctx, c.router.Cluster); err != nil { // a retired one may be gone
+		return err
+	}
 	return topology.Each(c.router.Snapshot().Databases(), func(_ int, d *topology.Database) error {
 		if held := c.link.Held(d); held != nil {
 			return held.PingContext(ctx)

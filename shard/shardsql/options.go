@@ -45,6 +45,20 @@ func WithCluster(cluster *shard.Cluster) Option {
 	}
 }
 
+// WithDatabases takes the shards from the placement record, and follows them through moves with no restart. With no record
+// yet, the home database is the only shard, and is called "home".
+//
+// Open returns the pool of another database by its name. It is called when the name is first needed, and again only if that
+// has failed. The pools stay yours to close.
+func WithDatabases(open func(ctx context.Context, name string) (*sql.DB, error)) Option {
+	return func(c *config) error {
+		if c.Open = open; open == nil {
+			return errors.New("shardsql: WithDatabases needs a function that opens a database by its name")
+		}
+		return nil
+	}
+}
+
 // WithLayout names the layout of the IDs, which the placement record must then have. Without it Open takes the record's
 // word, and gives a new cluster snowflake.Default().
 func WithLayout(l snowflake.Layout) Option {
@@ -66,7 +80,7 @@ func WithSingleDatabaseTransactions() Option {
 	}
 }
 
-// WithRehearsal is for an application that is still on one database, which it gives to WithShards. A statement that
+// WithRehearsal is for an application that is still on one database, and has WithDatabases. A statement that
 // several databases would refuse then runs all the same, and is logged once through slog, with its caller and the reason.
 // It does nothing once there are several shards.
 func WithRehearsal() Option {

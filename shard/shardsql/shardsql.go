@@ -42,6 +42,12 @@ var (
 	// ErrPlacementMismatch is returned when the databases, their order, a table's keys or the stored rows are not what
 	// the placement record says.
 	ErrPlacementMismatch = topology.ErrMismatch
+	// ErrMoving is returned for a statement that has waited in vain for a move's cut-over, or whose new database this process
+	// cannot open. Try it again.
+	ErrMoving = topology.ErrMoving
+	// ErrMoved is returned for work that a move has overtaken and that cannot be sent again by itself, and without
+	// WithDatabases for every statement on the moved rows.
+	ErrMoved = topology.ErrMoved
 )
 
 // A PartialCommitError says in which databases a transaction was committed, when it failed in another.
@@ -64,8 +70,8 @@ func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 	if err := options.Apply("shardsql", &c, opts); err != nil {
 		return nil, err
 	}
-	if home == nil || c.Cluster == nil {
-		return nil, errors.New("shardsql: Open needs the home database, and WithShards or WithCluster")
+	if home == nil || (c.Cluster == nil) == (c.Open == nil) {
+		return nil, errors.New("shardsql: Open needs the home database, and either WithDatabases, or WithShards or WithCluster")
 	}
 	engine, err := router.Open(ctx, c.Config, advice)
 	if err == nil && c.rehearsal {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 // A Column is what the database says about one column.
@@ -60,6 +61,9 @@ func (t Table) Columns(ctx context.Context) (Columns, error) {
 	}
 	if err != nil && !dialect.IsMissingTable(err) {
 		return nil, err
+	}
+	if len(records) == 1 && records[0]["field"] == topology.TombstoneColumn { // the table has moved
+		records = nil
 	}
 	columns := make(Columns, len(records))
 	for _, r := range records {

@@ -139,6 +139,12 @@ func (c *Callbacks) newIDs(db *gorm.DB, key bool, ids []sqltype.ID) error {
 		if err := db.Statement.Context.Err(); err != nil {
 			return err
 		}
+		if slots.Len() == 1 {
+			if ids[i], err = g.NextIn(slots.Lowest()); err != nil {
+				return err
+			}
+			continue
+		}
 		for again := true; again; again = slots.And(topology.SlotOf(ids[i])) == (topology.Slots{}) {
 			if ids[i], err = g.Next(); err != nil {
 				return err

@@ -77,7 +77,7 @@ func (a *absentShards) check(stmt *gorm.Statement, text string) error {
 	if table == "" {
 		return nil
 	}
-	return fmt.Errorf("%w (%w): %s is sharded, and this process was started without the shards: give it gormflake.WithShards", plan.ErrWrongShard, topology.ErrMismatch, table)
+	return fmt.Errorf("%w (%w): %s is sharded, and this process was started without the shards: give it gormflake.WithDatabases or gormflake.WithShards", plan.ErrWrongShard, topology.ErrMismatch, table)
 }
 
 // A readOnlyPool lets no write to a sharded table through.

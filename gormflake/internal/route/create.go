@@ -1,8 +1,10 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
@@ -57,8 +60,12 @@ func (r *Router) ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field,
 
 // Slots returns the slots in which the statement can take a new row: all, unless it is pinned.
 func (r *Router) Slots(stmt *gorm.Statement) topology.Slots {
-	if pinned := r.viewOf(stmt.ConnPool).Pinned; pinned != nil {
-		return r.Snapshot().SlotsOf(pinned)
+	v, snapshot := r.viewOf(stmt.ConnPool), r.Snapshot()
+	switch {
+	case v.Pinned != nil && v.PinnedBy.Valid && r.engine.Follows(): // a split could part any other slot from that ID
+		return topology.SlotOf(v.PinnedBy.ID)
+	case snapshot.IsShard(v.Pinned):
+		return snapshot.SlotsOf(v.Pinned)
 	}
 	return topology.EverySlot
 }
@@ -92,27 +99,68 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 	if db.AddError(err) != nil {
 		return false
 	}
-	placement := exec.Placement{Session: &v.Session, Snapshot: r.Snapshot()}
-	if placement.Table, err = r.engine.Ready(stmt.Context, &v.Session, t); db.AddError(err) != nil {
-		return false
+	conflict, upserts := stmt.Clauses["ON CONFLICT"]
+	for {
+		undone, err = v.insert(db, t, rows, insert)
+		if !errors.Is(err, exec.ErrAgain) {
+			break
+		}
+		// GORM has built the statement, and has written out an UpdateAll.
+		db.Error, stmt.Vars = nil, nil
+		stmt.SQL.Reset()
+		if upserts {
+			stmt.Clauses["ON CONFLICT"] = conflict
+		}
+		t = cmp.Or(r.table(t.Name), t)
+	}
+	if err != nil {
+		db.Error = nil // what a move has made of the database's error takes its place
+		db.AddError(err)
+	}
+	return undone
+}
+
+// insert is one attempt at an INSERT. It leaves an error of the database in db, and returns any other.
+func (v *view) insert(db *gorm.DB, t *topology.Table, rows model.Rows, insert func(*gorm.DB)) (undone bool, err error) {
+	stmt, r, snapshot := db.Statement, v.router, v.router.Snapshot()
+	placement := exec.Placement{Session: v.In(snapshot), Snapshot: snapshot}
+	if err := placement.Session.CheckPin(snapshot); err != nil {
+		return false, err
+	}
+	if placement.Table, err = r.engine.Ready(stmt.Context, &v.Session, t); err != nil {
+		return false, err
 	}
 	if err = place(stmt, &placement, rows); err == nil {
 		err = v.checkUpsert(stmt, t, placement.First())
 	}
 	d := placement.First()
-	if r.Excuses(stmt, err) {
-		d = placement.Snapshot.Home
-	} else if db.AddError(err) != nil {
-		return false
+	switch {
+	case r.Excuses(stmt, err):
+		d = snapshot.Home
+	case err != nil:
+		return false, err
+	case placement.IsSpread():
+		return v.split(db, rows, placement, insert)
 	}
-	if databases, groups := placement.Groups(); databases != nil {
-		return v.split(db, rows, databases, groups, insert)
+	conn, err := v.Reach(stmt.Context, d, txn.Writes)
+	if err != nil {
+		return false, err
 	}
-	conn, err := v.Conn(stmt.Context, d, txn.Writes)
-	if db.AddError(err) == nil {
-		runOn(db, &shardInsert{conn, v, d}, insert)
+	pool := &shardInsert{ConnPool: conn, view: v, database: d}
+	runOn(db, pool, insert)
+	if pool.suspect == nil {
+		return false, nil
 	}
-	return false
+	if db.Error == nil {
+		v.Saw(d, pool.suspect)
+	} else if err := v.Failed(stmt.Context, d, txn.Writes, pool.suspect); isAboutMove(err) {
+		return dialect.IsRejection(pool.suspect), err
+	}
+	return false, nil
+}
+
+func isAboutMove(err error) bool {
+	return errors.Is(err, exec.ErrAgain) || errors.Is(err, topology.ErrMoved) || errors.Is(err, topology.ErrMoving)
 }
 
 // Excuses reports whether a rehearsal lets a Create go on in spite of an error.
@@ -160,14 +208,20 @@ func columnIn(s *schema.Schema, row model.Row, column string) plan.Operand {
 }
 
 // split sends each database its rows. Hooks and associations stay with the whole statement, and run once.
-func (v *view) split(db *gorm.DB, rows model.Rows, databases []*topology.Database, groups [][]int, insert func(*gorm.DB)) (undone bool) {
+func (v *view) split(db *gorm.DB, rows model.Rows, placement exec.Placement, insert func(*gorm.DB)) (undone bool, err error) {
 	stmt, now := db.Statement, db.NowFunc()
 	var parts []*gorm.DB
-	sent := false
-	err := v.Write(stmt.Context, databases, func(i int, conn exec.Conn) error {
-		part, start := partOf(db, now, rows.Pick(groups[i])), time.Now()
-		parts = append(parts, part)
-		part.Statement.ConnPool = &shardInsert{conn, v, databases[i]}
+	var groups [][]int
+	left := rows.Len()
+	err = v.Write(stmt.Context, placement.Snapshot, placement.Slots(), func(d *topology.Database, slots topology.Slots, conn exec.Conn) error {
+		if d != placement.First() { // that one may have been retired, and have had no indexes to show
+			if err := v.checkUpsert(stmt, placement.Table, d); err != nil {
+				return err
+			}
+		}
+		group, pool := placement.Rows(slots), &shardInsert{ConnPool: conn, view: v, database: d}
+		part, start := partOf(db, now, rows.Pick(group)), time.Now()
+		part.Statement.ConnPool = pool
 		insert(part)
 		part.Logger.Trace(stmt.Context, start, func() (string, int64) {
 			text, vars := part.Statement.SQL.String(), part.Statement.Vars
@@ -176,13 +230,16 @@ func (v *view) split(db *gorm.DB, rows model.Rows, databases []*topology.Databas
 			}
 			return part.Explain(text, vars...), part.RowsAffected
 		}, part.Error)
-		sent = part.Error == nil && i == len(databases)-1
-		return part.Error
+		if part.Error != nil {
+			return cmp.Or(pool.suspect, part.Error)
+		}
+		v.Saw(d, pool.suspect)
+		parts, groups, left = append(parts, part), append(groups, group), left-len(group)
+		return nil
 	})
 	if err != nil {
-		db.AddError(err)
 		// After the last part only a commit can fail, and only its error says how that went.
-		return !sent
+		return left > 0, translated(db, err)
 	}
 	db.RowsAffected = 0
 	for i, part := range parts {
@@ -192,7 +249,7 @@ func (v *view) split(db *gorm.DB, rows model.Rows, databases []*topology.Databas
 	if stmt.Result != nil {
 		stmt.Result.RowsAffected = db.RowsAffected
 	}
-	return false
+	return false, nil
 }
 
 // partOf returns a Create like db's, of some of its rows.
@@ -221,10 +278,24 @@ type shardInsert struct {
 	gorm.ConnPool
 	view     *view
 	database *topology.Database
+	// suspect is the last error, if a move may be behind it. GORM can translate it beyond recognition.
+	suspect error
+}
+
+func (s *shardInsert) saw(err error) {
+	switch {
+	case err == nil:
+	case exec.MayBeMove(err):
+		s.suspect = err
+	case s.suspect == nil || !dialect.HasState(err): // PostgreSQL only repeats that it has aborted
+		s.view.Saw(s.database, s.suspect)
+		s.view.Saw(s.database, err)
+		s.suspect = nil
+	}
 }
 
 // Database tells the catalogue which database its answers are about.
-func (s *shardInsert) Database() int { return s.database.Number }
+func (s *shardInsert) Database() int { return s.database.Index }
 
 // InTransaction tells an upsert whether it reads from a snapshot.
 func (s *shardInsert) InTransaction() bool {
@@ -237,7 +308,7 @@ func (s *shardInsert) ExecContext(ctx context.Context, text string, args ...any)
 		return nil, err
 	}
 	result, err := s.ConnPool.ExecContext(ctx, text, args...)
-	s.view.Saw(s.database, err)
+	s.saw(err)
 	return result, err
 }
 
@@ -249,7 +320,7 @@ func (s *shardInsert) QueryContext(ctx context.Context, text string, args ...any
 		s.view.Tx.Streamed(s.database)
 	}
 	rows, err := s.ConnPool.QueryContext(ctx, text, args...)
-	s.view.Saw(s.database, err)
+	s.saw(err)
 	return rows, err
 }
 

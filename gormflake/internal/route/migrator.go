@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
@@ -13,6 +14,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 // Migrator returns the migrator for a session: one that reaches every database that should have a table.
@@ -23,6 +25,7 @@ func (r *Router) Migrator(db *gorm.DB) gorm.Migrator {
 		return nil
 	}
 	m := migrator{router: r, db: db, view: v.with(unprepared)}
+	m.refresh = sync.OnceValue(func() error { return v.Refresh(db.Statement.Context, r.engine.Cluster) })
 	m.Migrator = m.on(v.fallback()).Migrator()
 	return m
 }
@@ -33,11 +36,13 @@ type migrator struct {
 	router *Router
 	db     *gorm.DB
 	view   *view
+	// refresh follows a move first. A tombstone would pass for a missing table, with no error to notice it by.
+	refresh func() error
 }
 
 func (m migrator) on(d *topology.Database) *gorm.DB {
 	db := m.db.WithContext(context.WithValue(m.db.Statement.Context, migratingKey{}, true))
-	return m.router.session(db, func(v *view) { v.Pinned, v.unread, v.Preparer = d, true, nil })
+	return m.router.session(db, func(v *view) { v.Pinned, v.PinnedBy, v.unread, v.Preparer = d, sqltype.NullID{}, true, nil })
 }
 
 // migratingKey marks the migrator's context, which outlasts its pool where a driver calls db.Connection.
@@ -61,7 +66,13 @@ type target struct {
 }
 
 func (m migrator) target(value any) (t target, err error) {
+	if err := m.refresh(); err != nil {
+		return t, err
+	}
 	r, snapshot := m.router, m.router.Snapshot()
+	if err := m.view.In(snapshot).CheckPin(snapshot); err != nil {
+		return t, err
+	}
 	t.value = value
 	if t.name, _ = value.(string); t.name == "" {
 		stmt := gorm.Statement{DB: m.db}
@@ -159,8 +170,16 @@ func (m migrator) inOrder(values []any, addReferenced bool) ([]target, error) {
 	return targets, nil
 }
 
-// AutoMigrate implements gorm.Migrator.
-func (m migrator) AutoMigrate(values ...any) error { return m.build(values, true) }
+// AutoMigrate implements gorm.Migrator. It starts again if a cut-over has come in between.
+func (m migrator) AutoMigrate(values ...any) error {
+	for {
+		before := m.router.Snapshot().Generation()
+		err := m.build(values, true)
+		if err == nil || m.view.Tx != nil || m.router.engine.Refresh(m.db.Statement.Context) != nil || m.router.Snapshot().Generation() == before {
+			return err
+		}
+	}
+}
 
 // CreateTable implements gorm.Migrator.
 func (m migrator) CreateTable(values ...any) error { return m.build(values, false) }
@@ -175,7 +194,7 @@ func (m migrator) build(values []any, auto bool) error {
 			return fmt.Errorf("gormflake: the table %s needs a model", t.name)
 		}
 		local, crossing := m.constraints(t)
-		build := func(db *gorm.DB) error { return m.buildTable(db, t.value, auto, local, crossing) }
+		build := func(db *gorm.DB) error { return m.buildTable(db, t, auto, local, crossing) }
 		if auto {
 			err = m.inEach(t, build)
 		} else {
@@ -203,13 +222,20 @@ func (m migrator) adopt(ctx context.Context, t target) error {
 	return m.view.Created(ctx, m.router.engine.Cluster, want)
 }
 
-func (m migrator) buildTable(db *gorm.DB, value any, auto bool, local []string, crossing bool) error {
+func (m migrator) buildTable(db *gorm.DB, t target, auto bool, local []string, crossing bool) error {
+	value := t.value
 	bare := db.Session(&gorm.Session{})
 	bare.IgnoreRelationshipsWhenMigrating = true
 	asking := db.Session(&gorm.Session{})
 	asking.DryRun = false
 	var err error
-	switch exists := auto && asking.Migrator().HasTable(value); {
+	exists := auto && asking.Migrator().HasTable(value)
+	if on := m.router.viewOf(db.Statement.ConnPool); !exists && t.sharded && on.Foreign == nil && !db.DryRun {
+		if err := on.CheckSteady(db.Statement.Context, on.Pinned); err != nil {
+			return err
+		}
+	}
+	switch {
 	case exists:
 		err = bare.AutoMigrate(value)
 	case !crossing:

@@ -114,6 +114,9 @@ func (r *Router) learn(ctx context.Context, v *view, s *schema.Schema) (modelPla
 // Claim checks a model against the records, and adopts its table if it is sharded and new. It returns
 // the databases that have the table.
 func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*topology.Database, error) {
+	if err := r.engine.Refresh(ctx); err != nil {
+		return nil, err
+	}
 	_, err := r.claim(ctx, r.root, s, s.Table)
 	if t := r.table(s.Table); t != nil {
 		if err == nil {

@@ -10,6 +10,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -71,6 +72,12 @@ func New(ctx context.Context, db *gorm.DB, c Config) (r *Router, err error) {
 // Snapshot returns the cluster as it is now.
 func (r *Router) Snapshot() *topology.Snapshot { return r.engine.Snapshot() }
 
+// Shards returns the shards as they are on record now, by their numbers.
+func (r *Router) Shards(db *gorm.DB) ([]*topology.Database, error) {
+	err := r.engine.Refresh(db.Statement.Context)
+	return slices.SortedFunc(slices.Values(r.Snapshot().Shards), func(a, b *topology.Database) int { return a.Number() - b.Number() }), err
+}
+
 // Serve makes the router a handle's pool.
 func (r *Router) Serve(db *gorm.DB) {
 	v := r.root
@@ -123,9 +130,15 @@ func runOn(db *gorm.DB, pool gorm.ConnPool, next func(*gorm.DB)) {
 	db.Statement.ConnPool = pool
 	next(db)
 	db.Statement.ConnPool = before
-	if db.Error != nil && db.TranslateError {
-		db.Error = automigrate.TranslateCause(db.Dialector, db.Error)
+	db.Error = translated(db, db.Error)
+}
+
+// translated does what TranslateError asks for, which GORM cannot once an error has been wrapped.
+func translated(db *gorm.DB, err error) error {
+	if err == nil || !db.TranslateError {
+		return err
 	}
+	return automigrate.TranslateCause(db.Dialector, err)
 }
 
 // preloading lets a Preload find its rows wherever they are: it asks by its parents' keys, which need not

@@ -53,7 +53,7 @@ func (v *view) checkUpsert(stmt *gorm.Statement, t *topology.Table, database *to
 		return nil
 	}
 
-	conn, err := v.with(unprepared).Conn(stmt.Context, database, txn.Writes)
+	conn, err := v.with(unprepared).Reach(stmt.Context, database, txn.Writes|txn.Looks)
 	if err != nil {
 		return err
 	}

@@ -89,7 +89,10 @@ func (v *view) BeginTx(ctx context.Context, opts *sql.TxOptions) (gorm.ConnPool,
 // GetDBConn implements gorm.GetDBConnector.
 func (v *view) GetDBConn() (*sql.DB, error) { return v.fallback().Pool, nil }
 
-func (v *view) fallback() *topology.Database { return v.Fallback(v.router.Snapshot()) }
+func (v *view) fallback() *topology.Database {
+	snapshot := v.router.Snapshot()
+	return v.In(snapshot).Fallback(snapshot)
+}
 
 // CatalogPool returns the way to a database that has a table, for a question about its columns. It takes the
 // transaction into no further database.
@@ -118,31 +121,38 @@ func (v *view) route(ctx context.Context, text string, args []any) (exec.Call, e
 }
 
 // ExecContext implements gorm.ConnPool.
-func (v *view) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
-	call, err := v.route(ctx, text, args)
-	if err != nil {
-		return nil, err
+func (v *view) ExecContext(ctx context.Context, text string, args ...any) (result sql.Result, err error) {
+	for err = exec.ErrAgain; errors.Is(err, exec.ErrAgain); {
+		var call exec.Call
+		if call, err = v.route(ctx, text, args); err == nil {
+			result, err = call.Exec(ctx)
+		}
 	}
-	return call.Exec(ctx)
+	return result, err
 }
 
 // QueryContext implements gorm.ConnPool.
-func (v *view) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
-	call, err := v.route(ctx, text, args)
-	if err != nil {
-		return nil, err
+func (v *view) QueryContext(ctx context.Context, text string, args ...any) (rows *sql.Rows, err error) {
+	for err = exec.ErrAgain; errors.Is(err, exec.ErrAgain); {
+		var call exec.Call
+		if call, err = v.route(ctx, text, args); err == nil {
+			rows, err = call.Query(ctx)
+		}
 	}
-	return call.Query(ctx)
+	return rows, err
 }
 
 // QueryRowContext implements gorm.ConnPool. It prepares nothing, since GORM's cache would drop the error.
-func (v *view) QueryRowContext(ctx context.Context, text string, args ...any) *sql.Row {
+func (v *view) QueryRowContext(ctx context.Context, text string, args ...any) (row *sql.Row) {
 	if v.Preparer != nil {
 		v = v.with(unprepared)
 	}
-	call, err := v.route(ctx, text, args)
-	if err != nil {
-		return exec.ErrorRow(err)
+	for row == nil || errors.Is(row.Err(), exec.ErrAgain) {
+		if call, err := v.route(ctx, text, args); err != nil {
+			row = exec.ErrorRow(err)
+		} else {
+			row = call.QueryRow(ctx)
+		}
 	}
-	return call.QueryRow(ctx)
+	return row
 }

@@ -100,8 +100,8 @@ func TestRecordFormat(t *testing.T) {
 	must.OK(t, c.open(setup{}, c.shards...))
 	must.Equal(t, c.asked(func() { c.db.Exec("DELETE FROM orders WHERE id = 1000") }), []int{0, 1, 2, 3})
 	must.Equal(t, c.asked(func() { c.db.Exec("DELETE FROM orders WHERE id = 1001") }), []int{1})
-	testdb.Exec(t, c.direct[2], "UPDATE gormflake_placement SET format = 2")
-	must.Fail(t, c.open(setup{}, c.shards...), "database 2", "format 2", "upgrade")
+	testdb.Exec(t, c.direct[2], "UPDATE gormflake_placement SET format = 3")
+	must.Fail(t, c.open(setup{}, c.shards...), "database 2", "format 3", "upgrade")
 }
 
 func TestAutoMigrateReachesTheRightDatabases(t *testing.T) {

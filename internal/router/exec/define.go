@@ -109,6 +109,11 @@ func (c Call) define(ctx context.Context) error {
 	s, d := *c.Session, c.Plan.Statement.Body.(*sqlparse.Definition)
 	s.Preparer = nil
 	err := s.Change(ctx, c.Snapshot, c.databases, *c.change, func(database *topology.Database) error {
+		if d.Verb == "create" && d.Object == "table" {
+			if err := s.CheckSteady(ctx, database); err != nil {
+				return err
+			}
+		}
 		conn, err := s.Conn(ctx, database, txn.Writes)
 		if err != nil {
 			return err

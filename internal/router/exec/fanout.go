@@ -7,40 +7,72 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
+// A reply is what one database has made of its part of a statement.
+type reply struct {
+	database *topology.Database
+	rows     []int // of an INSERT, that it was sent
+	result   sql.Result
+	count    int64
+	answer   answer
+}
+
 // each sends the statement to each of its databases, with only what concerns that one.
-func (c *Call) each(ctx context.Context, sorted bool, send func(i int, conn Conn, text string, args []any) error) error {
+func (c *Call) each(ctx context.Context, sorted bool, send func(r *reply, conn Conn, text string, args []any) error) ([]reply, error) {
 	p, s := c.Plan, c.Session
 	if err := c.checkSpread(); err != nil {
-		return err
+		return nil, err
 	}
 	split := p.Split(c.bound, sorted, c.gained)
-	do := func(i int, conn Conn) error {
-		if c.rows != nil {
-			text, args := p.WithRows(c.bound, c.rows[i])
-			return send(i, conn, text, args)
+	ask := func(d *topology.Database, slots topology.Slots, conn Conn) (reply, error) {
+		r := reply{database: d}
+		var text string
+		var args []any
+		if c.placement != nil {
+			r.rows = c.placement.Rows(slots)
+			text, args = p.WithRows(c.bound, r.rows)
+		} else {
+			text, args = split.For(slots)
 		}
-		text, args := split.For(c.Snapshot.SlotsOf(c.databases[i]))
-		return send(i, conn, text, args)
+		err := send(&r, conn, text, args)
+		return r, err
 	}
+	replies := make([]reply, 0, len(c.databases))
+	visit := func(d *topology.Database, slots topology.Slots, conn Conn) error {
+		r, err := ask(d, slots, conn)
+		if err != nil {
+			return err
+		}
+		replies = append(replies, r)
+		return c.compareColumns(replies[0], r) // while a write can still be rolled back
+	}
+	var err error
 	switch {
 	case p.Writes:
-		return s.Write(ctx, c.databases, do)
+		err = s.Write(ctx, c.Snapshot, c.slots, visit)
 	case p.Locks && s.Tx != nil:
-		_, err := s.inOrder(ctx, c.databases, 0, do)
-		return err
+		_, err = s.inOrder(ctx, c.Snapshot, c.slots, 0, visit)
+	default:
+		replies = replies[:len(c.databases)]
+		err = s.read(ctx, c.databases, 0, func(i int, conn Conn) (err error) {
+			replies[i], err = ask(c.databases[i], c.Snapshot.SlotsOf(c.databases[i]), conn)
+			return err
+		})
+		for i := 0; err == nil && i < len(replies); i++ {
+			err = c.compareColumns(replies[0], replies[i])
+		}
 	}
-	return s.read(ctx, c.databases, do)
+	return replies, err
 }
 
 // The receivers are values so that a call on one database stays off the heap.
 func (c Call) execEach(ctx context.Context) (sql.Result, error) {
-	counts, results := make([]int64, len(c.databases)), make([]sql.Result, len(c.databases))
-	err := c.each(ctx, false, func(i int, conn Conn, text string, args []any) error {
-		var err error
-		if results[i], err = conn.ExecContext(ctx, text, args...); err == nil {
-			counts[i], err = results[i].RowsAffected()
+	replies, err := c.each(ctx, false, func(r *reply, conn Conn, text string, args []any) (err error) {
+		if r.result, err = conn.ExecContext(ctx, text, args...); err == nil {
+			r.count, err = r.result.RowsAffected()
 		}
 		return err
 	})
@@ -48,11 +80,11 @@ func (c Call) execEach(ctx context.Context) (sql.Result, error) {
 		return nil, err
 	}
 	var total affected
-	for _, count := range counts {
-		total += affected(count)
+	for _, r := range replies {
+		total += affected(r.count)
 	}
-	if c.rows != nil {
-		return c.insertResult(total, results), nil
+	if c.placement != nil {
+		return c.insertResult(total, replies), nil
 	}
 	return total, nil
 }
@@ -79,7 +111,7 @@ func (c Call) lockFirstRows(ctx context.Context, m merger) (*answer, error) {
 	aside, cancel := c.Session.Aside(ctx)
 	defer cancel()
 	split, answers := c.Plan.Split(c.bound, true, nil).WithoutLocks(), make([]answer, len(c.databases))
-	err := new(Session).read(aside, c.databases, func(i int, conn Conn) error {
+	err := new(Session).read(aside, c.databases, txn.Looks, func(i int, conn Conn) error {
 		text, args := split.For(c.Snapshot.SlotsOf(c.databases[i]))
 		return answers[i].read(conn.QueryContext(aside, text, args...))
 	})
@@ -96,25 +128,23 @@ func (c Call) lockFirstRows(ctx context.Context, m merger) (*answer, error) {
 }
 
 func (c *Call) queryAndMerge(ctx context.Context, m merger) (*answer, error) {
-	answers := make([]answer, len(c.databases))
-	err := c.each(ctx, m.Sort != "", func(i int, conn Conn, text string, args []any) error {
-		if err := answers[i].read(conn.QueryContext(ctx, text, args...)); err != nil || !c.Plan.Writes {
-			return err
-		}
-		return c.compareColumns(answers, i) // while the write can still be rolled back
+	replies, err := c.each(ctx, m.Sort != "", func(r *reply, conn Conn, text string, args []any) error {
+		return r.answer.read(conn.QueryContext(ctx, text, args...))
 	})
-	for i := 0; err == nil && i < len(answers); i++ {
-		err = c.compareColumns(answers, i)
-	}
 	if m.Sort != "" && dialect.IsUngrouped(err) { // PostgreSQL reads t.count as count(t)
 		return nil, fmt.Errorf("%w (%w)", c.Plan.CannotMerge("it seems to call an aggregate"), err)
 	}
 	if err != nil {
 		return nil, err
 	}
+	var answers []answer
+	var order []int
+	for _, r := range replies {
+		answers, order = append(answers, r.answer), append(order, r.rows...)
+	}
 	merged := concat(answers)
-	if c.rows != nil {
-		putInRowOrder(merged, c.rows)
+	if c.placement != nil {
+		putInRowOrder(merged, order)
 	}
 	if why := m.merge(merged); why != "" {
 		return nil, c.Plan.CannotMerge(why)
@@ -122,9 +152,9 @@ func (c *Call) queryAndMerge(ctx context.Context, m merger) (*answer, error) {
 	return merged, nil
 }
 
-func (c *Call) compareColumns(answers []answer, i int) error {
-	if slices.EqualFunc(answers[i].columns, answers[0].columns, func(a, b *sql.ColumnType) bool { return a.Name() == b.Name() }) {
+func (c *Call) compareColumns(first, other reply) error {
+	if slices.EqualFunc(other.answer.columns, first.answer.columns, func(a, b *sql.ColumnType) bool { return a.Name() == b.Name() }) {
 		return nil
 	}
-	return c.Plan.CannotMerge(fmt.Sprintf("databases %s and %s have different columns, or have them in a different order", c.databases[0].Name, c.databases[i].Name))
+	return c.Plan.CannotMerge(fmt.Sprintf("databases %s and %s have different columns, or have them in a different order", first.database.Name, other.database.Name))
 }

@@ -19,11 +19,10 @@ type Placement struct {
 	Snapshot *topology.Snapshot
 	Table    *topology.Table
 
-	first  *topology.Database
-	count  int
-	slots  topology.Slots
-	groups map[*topology.Database][]int // nil as long as all rows go to the first
-	old    []plan.Keys                  // whose own ID says nothing of their place
+	first sqltype.ID // the key of the first row
+	later []uint8    // the slots of the others
+	slots topology.Slots
+	old   []plan.Keys // whose own ID says nothing of their place
 }
 
 // Add places the next row.
@@ -43,36 +42,40 @@ func (p *Placement) place(key sqltype.ID) error {
 	if pinned != nil && pinned != d {
 		return fmt.Errorf("%w: %s.%s = %d belongs in database %s, and the session is pinned to database %s", plan.ErrWrongShard, p.Table.Name, p.Table.Key.Name, key, d.Name, pinned.Name)
 	}
-	if p.count == 0 {
-		p.first = d
+	if p.slots == (topology.Slots{}) {
+		p.first = key
+	} else {
+		p.later = append(p.later, uint8(shard.Slot(key)))
 	}
-	if p.groups == nil && d != p.first {
-		p.groups = map[*topology.Database][]int{}
-		for earlier := range p.count {
-			p.groups[p.first] = append(p.groups[p.first], earlier)
-		}
-	}
-	if p.groups != nil {
-		p.groups[d] = append(p.groups[d], p.count)
-	}
-	p.count, p.slots = p.count+1, p.slots.With(shard.Slot(key))
+	p.slots = p.slots.With(shard.Slot(key))
 	return nil
 }
 
-// First returns the database of the first row.
-func (p *Placement) First() *topology.Database { return p.first }
-
-// Groups returns the databases in order, each with its rows. It returns nil if all rows go to the first.
-func (p *Placement) Groups() (databases []*topology.Database, rows [][]int) {
-	if p.groups == nil {
-		return nil, nil
+// First returns the database of the first row, or nil if there is none.
+func (p *Placement) First() *topology.Database {
+	if p.slots == (topology.Slots{}) {
+		return nil
 	}
-	for _, d := range p.Snapshot.Shards {
-		if group := p.groups[d]; group != nil {
-			databases, rows = append(databases, d), append(rows, group)
+	return p.Snapshot.Owner(p.first)
+}
+
+// Slots returns those of all the rows.
+func (p *Placement) Slots() topology.Slots { return p.slots }
+
+// IsSpread reports whether the rows go to several databases.
+func (p *Placement) IsSpread() bool { return p.later != nil && p.Snapshot.SoleOwner(p.slots) == nil }
+
+// Rows returns the positions of the rows that are in some slots.
+func (p *Placement) Rows(slots topology.Slots) (rows []int) {
+	if slots.Has(shard.Slot(p.first)) {
+		rows = append(rows, 0)
+	}
+	for i, slot := range p.later {
+		if slots.Has(int(slot)) {
+			rows = append(rows, i+1)
 		}
 	}
-	return databases, rows
+	return rows
 }
 
 // CheckOldIDs checks the rows whose ID is at or below the floor. Each must be a stored row that stays in its slot, or a
@@ -156,7 +159,10 @@ func (c *Call) routeInsert(ctx context.Context) error {
 	}
 	if s.Pinned == nil {
 		c.database = placement.First()
-		c.databases, c.rows = placement.Groups()
+		if placement.IsSpread() {
+			spread := placement
+			c.databases, c.placement = c.Snapshot.Owners(placement.slots), &spread
+		}
 	}
 	if c.slots = placement.slots; c.databases != nil {
 		if err := c.checkSpread(); err != nil {
@@ -168,10 +174,10 @@ func (c *Call) routeInsert(ctx context.Context) error {
 
 // insertResult gives a split INSERT the last insert ID that one database would have given: none, or the ID of its last
 // row. Any other comes from one database's own counter, and says nothing of the rest.
-func (c *Call) insertResult(total affected, results []sql.Result) sql.Result {
+func (c *Call) insertResult(total affected, replies []reply) sql.Result {
 	last := len(c.Plan.Rows) - 1
-	at := slices.IndexFunc(c.rows, func(rows []int) bool { return slices.Contains(rows, last) })
-	id, err := results[at].LastInsertId()
+	at := slices.IndexFunc(replies, func(r reply) bool { return slices.Contains(r.rows, last) })
+	id, err := replies[at].result.LastInsertId()
 	if keys := c.Plan.Rows[last].In(c.bound.Values); err != nil || !slices.Contains([]sqltype.ID{0, keys.Key.ID, keys.ID.ID}, sqltype.ID(id)) {
 		return total
 	}

@@ -94,8 +94,7 @@ func (m merger) sort(a *answer) string {
 }
 
 // putInRowOrder gives the RETURNING of a split INSERT the order of the statement's rows, by which callers match them up.
-func putInRowOrder(a *answer, groups [][]int) {
-	order := slices.Concat(groups...)
+func putInRowOrder(a *answer, order []int) {
 	if len(order) != len(a.rows) { // there is no RETURNING, or a trigger has skipped rows
 		return
 	}

@@ -29,7 +29,7 @@ type Call struct {
 
 	database  *topology.Database
 	databases []*topology.Database // set instead, if there are several
-	rows      [][]int              // of an INSERT, for each of those
+	placement *Placement           // of the rows of an INSERT among those
 	change    *topology.Change     // set for DDL that runs in each of those
 }
 
@@ -56,6 +56,8 @@ func (c *Call) Route(ctx context.Context) (err error) {
 		return ForeignError(p.Table.Name)
 	case p.Refusal != nil && s.Pinned == nil:
 		return p.Refusal
+	case s.CheckPin(c.Snapshot) != nil:
+		return s.CheckPin(c.Snapshot)
 	case definition != nil:
 		return c.routeDefinition(ctx, definition)
 	case p.Statement.HidesDefinition && s.All && s.Pinned == nil && s.Foreign == nil:

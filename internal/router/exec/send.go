@@ -7,7 +7,9 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
@@ -155,18 +157,45 @@ func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) er
 			return err
 		}
 	}
-	conn, err := s.Conn(ctx, d, use)
+	// A statement for the home database stays there, whatever becomes of its slots.
+	onShard := c.Plan.Table != nil || s.Pinned != nil && c.Plan != Unread
+	var conn Conn
+	var err error
+	if onShard {
+		conn, err = s.Reach(ctx, d, use)
+	} else {
+		conn, err = s.Conn(ctx, d, use)
+	}
 	if err != nil {
 		return err
 	}
-	err = run(conn)
-	s.Saw(d, err)
+	if err = run(conn); err != nil && onShard {
+		err = c.refuseToRepeat(s.Failed(ctx, d, use, err))
+	} else {
+		s.Saw(d, err)
+	}
 	// A write that the database refuses keeps the driver's own error, whose type programs assert.
 	if err == nil || c.Plan.Table == nil || c.Plan.Writes && dialect.IsRejection(err) || errors.Is(err, context.Canceled) || errors.Is(err, sql.ErrTxDone) {
 		return err
 	}
 	return d.Blame(err)
 }
+
+// refuseToRepeat keeps a text from being sent again that may have done part of its work, as a procedure or a list of
+// statements can.
+func (c *Call) refuseToRepeat(err error) error {
+	switch c.Plan.Statement.Body.(type) {
+	case *sqlparse.Query, *sqlparse.Insert, *sqlparse.Update, *sqlparse.Delete:
+	default:
+		if errors.Is(err, ErrAgain) {
+			return fmt.Errorf("%w, and the router cannot tell whether this statement may be sent twice: run it again", topology.ErrMoved)
+		}
+	}
+	return err
+}
+
+// Unread is the plan of a statement that is sent as it is.
+var Unread = &plan.Plan{Statement: &sqlparse.Statement{Body: sqlparse.Other{}}, Writes: true}
 
 // isPreparedRead reports whether a statement can use the pool's prepared one, on whichever connection is free.
 func (c *Call) isPreparedRead() bool {

@@ -111,17 +111,22 @@ func (s *Session) Aside(ctx context.Context) (context.Context, context.CancelFun
 	return ctx, func() {}
 }
 
-// Write calls do for one database after another, so that two statements take their locks in the same order. It is one
-// unit: outside a transaction it gets one of its own, and inside one a failure halfway stops the commit.
-func (s Session) Write(ctx context.Context, databases []*topology.Database, do func(i int, conn Conn) error) error {
-	if s.SingleDatabase && len(databases) > 1 {
-		return fmt.Errorf("%w: the statement needs databases %s and %s", txn.ErrSecondDatabase, databases[0].Name, databases[1].Name)
+// A Visit does a statement's work in one database, which has these slots.
+type Visit func(d *topology.Database, slots topology.Slots, conn Conn) error
+
+// Write visits the databases of some slots one after another, so that two statements take their locks in the same order. It
+// is one unit: outside a transaction it gets one of its own, and inside one a failure halfway stops the commit.
+func (s Session) Write(ctx context.Context, snapshot *topology.Snapshot, slots topology.Slots, visit Visit) error {
+	if s.SingleDatabase {
+		if databases := snapshot.Owners(slots); len(databases) > 1 {
+			return fmt.Errorf("%w: the statement needs databases %s and %s", txn.ErrSecondDatabase, databases[0].Name, databases[1].Name)
+		}
 	}
 	if s.Tx == nil {
 		s.Tx = new(txn.Tx)
 		s.Tx.Init(ctx, s.TxOptions(nil))
 		defer func() { _ = s.Tx.Rollback() }() // after a commit it does nothing
-		if err := s.Write(ctx, databases, do); err != nil {
+		if err := s.Write(ctx, snapshot, slots, visit); err != nil {
 			return err
 		}
 		return s.Tx.Commit()
@@ -133,48 +138,75 @@ func (s Session) Write(ctx context.Context, databases []*topology.Database, do f
 			s.Tx.Fail(err)
 		}
 	}()
-	done, err = s.inOrder(ctx, databases, txn.Writes, do)
+	done, err = s.inOrder(ctx, snapshot, slots, txn.Writes, visit)
 	return err
 }
 
 var errPanicked = errors.New("it panicked")
 
-// inOrder stops at the first error, and returns how many databases came before it.
-func (s *Session) inOrder(ctx context.Context, databases []*topology.Database, use txn.Use, do func(i int, conn Conn) error) (done int, err error) {
-	for i, d := range databases {
-		conn, err := s.Conn(ctx, d, use)
-		if err != nil {
-			return i, err
+// inOrder stops at the first error, and returns how many databases came before it. If one has moved, it goes on in those
+// that have its slots now. The ones before it cannot move while the transaction holds their tables.
+func (s *Session) inOrder(ctx context.Context, snapshot *topology.Snapshot, slots topology.Slots, use txn.Use, visit Visit) (done int, err error) {
+	for left := snapshot.Owners(slots); len(left) > 0; {
+		d := left[0]
+		conn, err := s.Reach(ctx, d, use)
+		if err == nil {
+			if err = visit(d, snapshot.SlotsOf(d), conn); err != nil {
+				err = d.Blame(s.Failed(ctx, d, use, err))
+			}
 		}
-		if err := do(i, conn); err != nil {
-			s.Saw(d, err)
-			return i, d.Blame(err)
+		switch {
+		case err == nil:
+			done, slots, left = done+1, slots.Without(snapshot.SlotsOf(d)), left[1:]
+		case errors.Is(err, ErrAgain):
+			snapshot = d.Cluster().Snapshot()
+			left = snapshot.Owners(slots)
+		default:
+			return done, err
 		}
 	}
-	return len(databases), nil
+	return done, nil
 }
 
-// read calls do for some databases in parallel, and waits for all.
-func (s *Session) read(ctx context.Context, databases []*topology.Database, do func(i int, conn Conn) error) (err error) {
+// Reach is Conn for a shard, which may have been retired and switched off.
+func (s *Session) Reach(ctx context.Context, d *topology.Database, use txn.Use) (Conn, error) {
+	conn, err := s.Conn(ctx, d, use)
+	if err != nil && s.Foreign == nil && MayBeMove(err) && d.Cluster().Follows() && (s.Tx == nil || s.Tx.In(d) == nil) {
+		if verdict, failed := d.Cluster().FollowHome(s.lendIdle(ctx), d); failed == nil && verdict == topology.Changed {
+			return nil, ErrAgain
+		}
+	}
+	return conn, err
+}
+
+// read calls do for some shards in parallel, and waits for all. If one has moved, the whole read has to start again.
+func (s *Session) read(ctx context.Context, databases []*topology.Database, use txn.Use, do func(i int, conn Conn) error) (err error) {
 	conns := make([]Conn, len(databases))
 	for i, d := range databases {
-		if conns[i], err = s.Conn(ctx, d, 0); err != nil {
+		if conns[i], err = s.Reach(ctx, d, use); err != nil {
 			return err
 		}
 	}
 	var group errgroup.Group
 	group.SetLimit(topology.Parallel)
-	panics := make([]any, len(databases))
-	for i, d := range databases {
-		group.Go(func() (err error) {
+	panics, failures := make([]any, len(databases)), make([]error, len(databases))
+	for i := range databases {
+		group.Go(func() error {
 			// The application's values run here, and its own recover must see their panics.
 			defer func() { panics[i] = recover() }()
-			err = do(i, conns[i])
-			s.Saw(d, err)
-			return d.Blame(err)
+			failures[i] = do(i, conns[i])
+			return nil
 		})
 	}
-	err = group.Wait()
+	_ = group.Wait() // the failures are in the list
+	for i, d := range databases {
+		if failures[i] == nil {
+			continue
+		}
+		if failure := d.Blame(s.Failed(ctx, d, use, failures[i])); err == nil || errors.Is(err, ErrAgain) {
+			err = failure
+		}
+	}
 	for _, value := range panics {
 		if value != nil {
 			panic(value)
@@ -187,6 +219,6 @@ func (s *Session) read(ctx context.Context, databases []*topology.Database, do f
 func (s Session) ask(ctx context.Context, databases []*topology.Database, text string, args []any) ([][]any, error) {
 	s.Preparer = nil
 	answers := make([]answer, len(databases))
-	err := s.read(ctx, databases, func(i int, conn Conn) error { return answers[i].read(conn.QueryContext(ctx, text, args...)) })
+	err := s.read(ctx, databases, txn.Looks, func(i int, conn Conn) error { return answers[i].read(conn.QueryContext(ctx, text, args...)) })
 	return concat(answers).rows, err
 }

@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,13 +22,16 @@ func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
 	var mu sync.Mutex
 	adopted := want
 	err := Each(s.Databases(), func(_ int, d *Database) error {
+		if buried, err := s.HasTombstone(ctx, d, want.Name); buried || err != nil {
+			return err
+		}
 		var found Table
 		err := d.transact(ctx, func(tx *sql.Tx) (err error) {
 			found, err = scan(ctx, tx, s, d, want)
 			return err
 		})
 		if err != nil {
-			if d.Number == Home && errors.Is(err, ErrNoTable) {
+			if !s.IsShard(d) && errors.Is(err, ErrNoTable) {
 				return nil
 			}
 			return err
@@ -44,7 +46,13 @@ func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
 		return want, err
 	}
 	adopted.Pending, adopted.Untyped = false, false
-	return adopted, Each(s.Databases(), func(_ int, d *Database) error { return d.complete(ctx, tableEntry(want.Name), encode(adopted)) })
+	return adopted, Each(s.Databases(), func(_ int, d *Database) error {
+		if err := d.complete(ctx, tableEntry(want.Name), encode(adopted)); err != nil || !s.IsShard(d) {
+			return err
+		}
+		// A cut-over reads the entries under its lock. It has either seen this one, or had been announced before it was written.
+		return d.CheckSteady(ctx, nil)
+	})
 }
 
 // scan checks one database's rows, and raises the table's floor to the highest ID that is not in its key's slot.
@@ -88,11 +96,7 @@ func readTypes(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table string,
 
 // Misplaced returns the SQL condition of a table's rows that do not belong in a database. That includes those with no key.
 func (s *Snapshot) Misplaced(d *Database, t *Table) string {
-	owned := []string{"-1"}
-	for slot := range s.SlotsOf(d).All {
-		owned = append(owned, strconv.Itoa(slot))
-	}
-	return fmt.Sprintf("COALESCE(%s, -2) NOT IN (%s)", t.Slot(d.Dialect), strings.Join(owned, ","))
+	return fmt.Sprintf("COALESCE(%s, -2) NOT IN %s", t.Slot(d.Dialect), s.SlotsOf(d).List())
 }
 
 func checkRows(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, table string, t *Table) error {
@@ -141,7 +145,7 @@ func listUnclaimed(ctx context.Context, s *Snapshot, tables *Tables) error {
 		}
 	}
 	return eachInTime(ctx, []*Database{other}, func(ctx context.Context, _ int, d *Database) error {
-		rows, err := texts(ctx, d.Pool, query)
+		rows, err := Texts(ctx, d.Pool, query)
 		for _, row := range rows {
 			schema, name := strings.ToLower(row[0]), strings.ToLower(row[1])
 			if len(d.schemas) > 0 && schema == d.schemas[0] {

@@ -8,10 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/gormflake/gormflake/shard"
 )
 
 // A Disagreement is something in which a database's record differs from the rest.
@@ -27,7 +24,7 @@ type Disagreement struct {
 // Attach returns the cluster that the home database's record describes, with what the other records say against it. It
 // writes nothing. It asks for the pool of each shard by name, and open returns nil for one that it does not have.
 func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, error)) (*Cluster, []Disagreement, error) {
-	p := &opening{home: &Database{Name: HomeName, Number: Home, Pool: home}}
+	p := &opening{home: &Database{Name: HomeName, Index: Home, Pool: home}}
 	p.Databases = []*Database{p.home}
 	found, err := p.readAll(ctx)
 	if err != nil {
@@ -36,14 +33,16 @@ func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 	if !found[0].settled() {
 		return nil, nil, errors.New("gormflake: the home database has no placement record, so no application has been started on it with shards")
 	}
-	want, err := decode[cluster](found[0][clusterEntry])
-	if err == nil {
-		_, err = shard.NewMap(want.Owners)
-	}
-	if err != nil {
+	want, err := found[0].record()
+	switch {
+	case err != nil:
 		return nil, nil, fmt.Errorf("gormflake: %w", p.home.Blame(err))
+	case want.IsFilling():
+		return nil, nil, errors.New("gormflake: the database that was given as the home is the target of a move")
+	case want.Next != nil:
+		return nil, nil, errors.New("gormflake: a cut-over is under way: let gormflake reshard switch end, or run it again")
 	}
-	if err := p.findShards(want, open); err != nil {
+	if err := p.findShards(want.Named(), open); err != nil {
 		return nil, nil, fmt.Errorf("gormflake: %w", err)
 	}
 	if err := p.describe(ctx); err != nil {
@@ -56,18 +55,20 @@ func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 	if err != nil {
 		return nil, nil, fmt.Errorf("gormflake: %w", err)
 	}
-	s := p.snapshot(want.Owners)
+	s := newSnapshot(want.Named(), p.Databases[:p.shards], p.home)
 	for _, t := range p.tables {
 		s.Tables.put(t)
 	}
 	return newCluster(s, 0), disagreements, nil
 }
 
-func (p *opening) findShards(want cluster, open func(name string) (*sql.DB, error)) error {
-	p.Databases, p.shards = nil, slices.Max(want.Owners)+1
+func (p *opening) findShards(want Record, open func(name string) (*sql.DB, error)) error {
+	p.Databases, p.shards = nil, len(want.Shards())
+	p.home.takePlace(want, want.Database)
 	var missing []string
-	for n := range p.shards {
-		d := &Database{Name: strconv.Itoa(n), Number: n}
+	for _, n := range want.Shards() {
+		d := new(Database)
+		d.takePlace(want, n)
 		pool, err := open(d.Name)
 		switch {
 		case err != nil:
@@ -84,24 +85,28 @@ func (p *opening) findShards(want cluster, open func(name string) (*sql.DB, erro
 	if missing != nil {
 		return fmt.Errorf("%w: %s", ErrNotGiven, strings.Join(missing, ", "))
 	}
-	if p.home.Number == Home {
+	if !slices.Contains(p.Databases, p.home) {
 		p.Databases = append(p.Databases, p.home)
 	}
 	return nil
 }
 
-// ErrNotGiven is returned by Attach, with the names of the databases that it was not given.
+// ErrNotGiven is returned by Attach and by a move, with the names of the databases that they need.
 var ErrNotGiven = errors.New("the cluster has databases that were not given")
 
 // compare lists where the records differ, and loads the tables as a start would.
-func (p *opening) compare(want cluster, found []entries) (disagreements []Disagreement, err error) {
+func (p *opening) compare(want Record, found []entries) (disagreements []Disagreement, err error) {
 	own := map[*Database]entries{}
 	for i, d := range p.Databases {
-		err := errors.New("it has no placement record")
-		if body := found[i][clusterEntry]; body != "" {
-			var record cluster
-			if record, err = decode[cluster](body); err == nil {
-				err = record.check(want, d.Number, want.ID)
+		record, err := found[i].record()
+		switch {
+		case err != nil:
+		case want.format() == firstFormat:
+			err = record.check(want, d.Index, want.ID)
+		case d != p.home:
+			if err = want.isMember(record, d.Index); err == nil && record.Generation != want.Generation {
+				disagreements = append(disagreements, Disagreement{Database: d, What: fmt.Sprintf(
+					"its record is of generation %d, and the home database's of %d. Run gormflake reshard switch again", record.Generation, want.Generation)})
 			}
 		}
 		if err != nil {

@@ -50,7 +50,7 @@ func without(lines, others []string) []string {
 // Noted returns the change's entry in a database, or nil. Held is the session's transaction or connection there, or nil.
 func (c Change) Noted(ctx context.Context, d *Database, held Querier) (noted *Effect, err error) {
 	err = d.within(ctx, held, func(q Querier) error {
-		rows, err := texts(ctx, q, d.bind("SELECT body FROM "+TableName+" WHERE name = ?"), c.entry())
+		rows, err := Texts(ctx, q, d.bind("SELECT body FROM "+TableName+" WHERE name = ?"), c.entry())
 		if len(rows) == 0 {
 			return err
 		}
@@ -74,7 +74,7 @@ func (c Change) Run(ctx context.Context, d *Database, held Querier, run func() e
 		err = c.End(ctx, d, held)
 	}
 	if err == nil {
-		err = d.exec(ctx, held, insertEntry, c.entry(), format, encode(Effect{}))
+		err = d.exec(ctx, held, insertEntry, c.entry(), firstFormat, encode(Effect{}))
 	}
 	if err != nil {
 		return Effect{}, err

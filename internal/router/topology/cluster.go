@@ -17,10 +17,16 @@ type Cluster struct {
 	current  atomic.Pointer[Snapshot]
 	changing chan struct{} // a lock on changes, which a context can give up on
 	floor    sqltype.ID
+
+	open  Opener             // nil if the databases were given as a list
+	pools map[string]*sql.DB // that open has returned; guarded by changing
 }
 
 func newCluster(s *Snapshot, floor sqltype.ID) *Cluster {
-	c := &Cluster{changing: make(chan struct{}, 1), floor: floor}
+	c := &Cluster{changing: make(chan struct{}, 1), floor: floor, pools: map[string]*sql.DB{}}
+	for _, d := range s.Databases() {
+		d.cluster = c
+	}
 	c.current.Store(s)
 	return c
 }
@@ -61,6 +67,9 @@ func onRecord(tables *Tables, want Table) (*Table, error) {
 func (c *Cluster) Claim(ctx context.Context, want Table) (*Table, error) {
 	if known, err := onRecord(c.Snapshot().Tables, want); known != nil || err != nil {
 		return known, err
+	}
+	if err := c.Refresh(ctx); err != nil {
+		return nil, err
 	}
 	return c.declare(ctx, want, func(s *Snapshot, want Table) (Table, error) { return adopt(ctx, s, want) })
 }

@@ -10,7 +10,9 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,7 +25,7 @@ const (
 	// Parallel is how many databases are asked at once.
 	Parallel = 16
 
-	// Home is the number of a home database that is no shard.
+	// Home is the index and the number of a home database that is no shard.
 	Home = -1
 	// HomeName is its name.
 	HomeName = "home"
@@ -34,20 +36,42 @@ const (
 
 // A Database is one database of a cluster. It is the same value for the cluster's whole life.
 type Database struct {
-	// Name is its number in decimal, or HomeName.
+	// Name is the one on record, or HomeName.
 	Name string
-	// Number is its place in the slot table, or Home.
-	Number  int
+	// Index stands for it in the records, and is never given to another. That of a home that was never a shard is Home.
+	Index   int
 	Pool    *sql.DB
 	Dialect dialect.Dialect
 
 	schemas []string // where it looks for a table that is named without one, in lower case
 	server  string   // the same for databases that see each other's schemas
+
+	number  int
+	retired atomic.Bool // its slots have moved, in a cluster that cannot follow them
+	cluster *Cluster
+}
+
+// Number is what applications call the database: its place in the list that the cluster was set up with, or the lowest slot
+// of one that a move has filled. Both are id % N where the slots are dealt that way. A home that is no shard is Home.
+func (d *Database) Number() int {
+	if d.Index == Home || d.cluster != nil && d == d.cluster.Snapshot().Home && !d.cluster.Snapshot().IsShard(d) {
+		return Home
+	}
+	return d.number
+}
+
+// Cluster returns the cluster that the database belongs to.
+func (d *Database) Cluster() *Cluster { return d.cluster }
+
+// IsFull reports whether a further connection would have to be waited for.
+func (d *Database) IsFull() bool {
+	stats := d.Pool.Stats()
+	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
 }
 
 // Compare orders databases as locks are taken in them, which is the same in every process.
 func Compare(a, b *Database) int {
-	return cmp.Compare(uint(a.Number), uint(b.Number)) // Home is -1, and so comes last
+	return cmp.Compare(uint(a.Index), uint(b.Index)) // Home is -1, and so comes last
 }
 
 // Before reports whether locks are taken in d before they are in other.
@@ -58,8 +82,21 @@ func (d *Database) Blame(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &shard.DatabaseError{Database: d.Number, Err: err}
+	blamed := &shard.DatabaseError{Database: d.Number(), Err: err}
+	if blamed.Database == Home || d.Name == strconv.Itoa(blamed.Database) {
+		return blamed
+	}
+	return namedError{d.Name, blamed}
 }
+
+// A namedError calls a database by its name, where that is not its number.
+type namedError struct {
+	name   string
+	blamed *shard.DatabaseError
+}
+
+func (e namedError) Error() string { return "database " + e.name + ": " + e.blamed.Err.Error() }
+func (e namedError) Unwrap() error { return e.blamed }
 
 // Each calls do for some databases, several at a time. Its error names the first that failed.
 func Each(databases []*Database, do func(i int, d *Database) error) error {
@@ -118,8 +155,8 @@ func (d *Database) within(ctx context.Context, held Querier, work func(Querier) 
 	return d.transact(ctx, func(tx *sql.Tx) error { return work(tx) })
 }
 
-// texts returns the rows of a query as text, with NULL as "".
-func texts(ctx context.Context, q Querier, query string, args ...any) (table [][]string, err error) {
+// Texts returns the rows of a query as text, with NULL as "".
+func Texts(ctx context.Context, q Querier, query string, args ...any) (table [][]string, err error) {
 	rows, err := q.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err
@@ -159,7 +196,7 @@ func (d *Database) describe(ctx context.Context) (err error) {
 		d.schemas, d.server = []string{"main"}, d.Name
 		return nil
 	}
-	rows, err := texts(ctx, d.Pool, query)
+	rows, err := Texts(ctx, d.Pool, query)
 	for _, row := range rows {
 		d.schemas, d.server = append(d.schemas, strings.ToLower(row[0])), row[1]
 	}

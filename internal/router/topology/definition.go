@@ -28,7 +28,16 @@ const (
 	mysqlTriggers = "SELECT CONCAT('trigger ', trigger_name) FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = ?"
 )
 
-var counterOption = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+var (
+	counterOption  = regexp.MustCompile(`(?m)^(\) ENGINE=\w+) AUTO_INCREMENT=\d+`)
+	impliedCharset = regexp.MustCompile(` CHARACTER SET \w+( COLLATE )`)
+)
+
+// PlainDefinition returns MySQL's SHOW CREATE TABLE without what differs between equal tables: the counter, and a character
+// set that a collation implies, which is shown only if it was once written.
+func PlainDefinition(shown string) string {
+	return impliedCharset.ReplaceAllString(counterOption.ReplaceAllString(shown, "$1"), "$1")
+}
 
 // Definition returns one line for each column, index, constraint and trigger of a table, in sorted order. Shards that
 // have the same table have the same lines, and a missing table has none. With "" for the table, the lines are
@@ -40,13 +49,13 @@ func (d *Database) Definition(ctx context.Context, held Querier, table string) (
 	err := d.within(ctx, held, func(q Querier) (err error) {
 		switch {
 		case d.Dialect == dialect.SQLite:
-			rows, err = texts(ctx, q, sqliteTable, bare)
+			rows, err = Texts(ctx, q, sqliteTable, bare)
 		case d.Dialect == dialect.MySQL:
 			rows, err = mysqlDefinition(ctx, q, quoted)
 		case table == "":
-			rows, err = texts(ctx, q, postgresTypes)
+			rows, err = Texts(ctx, q, postgresTypes)
 		default:
-			rows, err = texts(ctx, q, postgresTable, quoted)
+			rows, err = Texts(ctx, q, postgresTable, quoted)
 		}
 		return err
 	})
@@ -57,12 +66,12 @@ func (d *Database) Definition(ctx context.Context, held Querier, table string) (
 }
 
 func mysqlDefinition(ctx context.Context, q Querier, quoted string) ([][]string, error) {
-	shown, err := texts(ctx, q, "SHOW CREATE TABLE "+quoted)
+	shown, err := Texts(ctx, q, "SHOW CREATE TABLE "+quoted)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := texts(ctx, q, mysqlTriggers, shown[0][0])
-	for line := range strings.Lines(counterOption.ReplaceAllString(shown[0][1], "")) {
+	rows, err := Texts(ctx, q, mysqlTriggers, shown[0][0])
+	for line := range strings.Lines(PlainDefinition(shown[0][1])) {
 		rows = append(rows, []string{strings.Trim(line, " ,\n")})
 	}
 	return rows, err
@@ -76,7 +85,7 @@ func (d *Database) TableOf(ctx context.Context, held Querier, name string) (tabl
 		dialect.SQLite:   "SELECT tbl_name FROM sqlite_master WHERE lower(name) = ?",
 	}[d.Dialect]
 	err = d.within(ctx, held, func(q Querier) error {
-		rows, err := texts(ctx, q, query, name)
+		rows, err := Texts(ctx, q, query, name)
 		if len(rows) > 0 {
 			table = rows[0][0]
 		}

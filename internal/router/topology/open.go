@@ -20,7 +20,9 @@ var ErrMismatch = errors.New("gormflake: the databases do not match their placem
 
 // Config is how a process believes the rows are placed.
 type Config struct {
+	// Cluster lists the shards. Without it they are those on record, from Open.
 	Cluster *shard.Cluster
+	Open    Opener
 	Home    *sql.DB
 	// Layout is that of the IDs. With AnyLayout it counts only for a new cluster.
 	Layout    snowflake.Layout
@@ -41,27 +43,29 @@ type opening struct {
 
 // Open checks the records against the configuration. If the cluster is new, it writes them.
 func Open(ctx context.Context, c Config) (*Cluster, error) {
-	p := &opening{Config: c, shards: c.Cluster.Map().Databases(), home: &Database{Name: HomeName, Number: Home, Pool: c.Home}}
-	for n, pool := range c.Cluster.DBs() {
-		p.Databases = append(p.Databases, &Database{Name: strconv.Itoa(n), Number: n, Pool: pool})
+	p := &opening{Config: c, home: &Database{Name: HomeName, Index: Home, Pool: c.Home}}
+	start := p.openListed
+	if c.Cluster == nil {
+		start = p.openNamed
 	}
-	p.Databases = append(p.Databases, p.home)
-	if err := p.describe(ctx); err != nil {
-		return nil, fmt.Errorf("gormflake: %w", err)
-	}
-	if err := p.settle(ctx); err != nil {
+	opened, err := start(ctx)
+	if err != nil {
 		return nil, err
 	}
-
-	s := p.snapshot(c.Cluster.Map().Owners())
-	if err := listUnclaimed(ctx, s, s.Tables); err != nil {
-		return nil, fmt.Errorf("gormflake: listing the tables: %w", err)
+	err = opened.change(ctx, func(s *Snapshot, tables *Tables) error {
+		opened.floor = lowestFloor(c.Layout)
+		if err := listUnclaimed(ctx, s, tables); err != nil {
+			return fmt.Errorf("gormflake: listing the tables: %w", err)
+		}
+		for _, t := range p.tables {
+			tables.put(t)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	for _, t := range p.tables {
-		s.Tables.put(t)
-	}
-	opened := newCluster(s, lowestFloor(c.Layout))
-	for _, t := range s.Tables.All() {
+	for _, t := range opened.Snapshot().Tables.All() {
 		if err := opened.NoticeStrays(ctx, t); err != nil {
 			return nil, err
 		}
@@ -69,18 +73,25 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 	return opened, nil
 }
 
-// snapshot returns the databases, with no tables yet.
-func (p *opening) snapshot(owners []int) *Snapshot {
-	s := newSnapshot(p.Databases[:p.shards], p.home, owners)
-	var paths [][]string
-	for _, d := range s.Shards {
-		paths = append(paths, d.schemas)
+// openListed opens a cluster whose shards are given.
+func (p *opening) openListed(ctx context.Context) (*Cluster, error) {
+	p.Databases, p.shards = nil, p.Cluster.Map().Databases()
+	for n, pool := range p.Cluster.DBs() {
+		p.Databases = append(p.Databases, &Database{Name: strconv.Itoa(n), Index: n, number: n, Pool: pool})
 	}
-	s.Tables = NewTables(paths)
-	for _, schema := range s.Home.schemas {
-		s.Tables.searched[schema] = true
+	p.Databases = append(p.Databases, p.home)
+	if err := p.describe(ctx); err != nil {
+		return nil, fmt.Errorf("gormflake: %w", err)
 	}
-	return s
+	record, err := p.settle(ctx)
+	if err != nil {
+		return nil, err
+	}
+	opened := newCluster(newSnapshot(record.Named(), p.Databases[:p.shards], p.home), 0)
+	if record.format() == firstFormat {
+		return opened, nil
+	}
+	return opened, opened.followAll(ctx)
 }
 
 // lowestFloor covers the layout's first hour, which is more than any counter reaches. Rows from before a
@@ -102,34 +113,41 @@ func (p *opening) describe(ctx context.Context) error {
 	return nil
 }
 
-func (p *opening) settle(ctx context.Context) error {
-	want := cluster{Generation: 1, Layout: p.Layout.String(), Owners: p.Cluster.Map().Owners()}
+// settle returns the home database's record, once all agree with the list.
+func (p *opening) settle(ctx context.Context) (record Record, err error) {
+	want := Record{Generation: 1, Layout: p.Layout.String(), Owners: p.Cluster.Map().Owners()}
 
 	// Another process may be setting the same cluster up, which a second look shows.
-	var err error
 	for range 3 {
 		var found []entries
 		if found, err = p.readAll(ctx); err != nil {
-			return err
+			return record, err
 		}
 		if !slices.ContainsFunc(found, entries.settled) {
 			if err := p.propose(ctx, want); err != nil {
-				return err
+				return record, err
 			}
 			if found, err = p.readAll(ctx); err != nil {
-				return err
+				return record, err
 			}
 		}
-		var records []cluster
+		if slices.ContainsFunc(found, entries.hasMoved) {
+			return p.matchMoved(ctx, found)
+		}
+		var records []Record
 		if records, err = p.verify(want, found); err == nil {
-			return p.activate(ctx, records, found)
+			record = records[p.shards]
+			if n := record.Database; n != Home {
+				p.Databases, p.home = p.Databases[:p.shards], p.Databases[n]
+			}
+			return record, p.activate(ctx, found)
 		}
 	}
-	return err
+	return record, err
 }
 
 func (e entries) settled() bool {
-	record, err := decode[cluster](e[clusterEntry])
+	record, err := decode[Record](e[clusterEntry])
 	return e[clusterEntry] != "" && (err != nil || record.State != pending)
 }
 
@@ -146,23 +164,23 @@ func (p *opening) readAll(ctx context.Context) ([]entries, error) {
 }
 
 // propose writes pending records. No row depends on those yet, so a corrected configuration replaces them.
-func (p *opening) propose(ctx context.Context, want cluster) error {
+func (p *opening) propose(ctx context.Context, want Record) error {
 	want.ID, want.State = rand.Text(), pending
 	write := func(ctx context.Context, _ int, d *Database) error {
 		found, err := d.read(ctx)
 		if err != nil {
 			return err
 		}
-		old, _ := decode[cluster](found[clusterEntry])
+		old, _ := decode[Record](found[clusterEntry])
 		// Database 0 names the cluster, and a home that already has a shard's record is that shard.
-		if d.Number == 0 && old.ID != "" {
+		if d.Index == 0 && old.ID != "" {
 			want.ID = old.ID
 		}
-		if found.settled() || d.Number == Home && old.ID == want.ID && old.Database < p.shards {
+		if found.settled() || d.Index == Home && old.ID == want.ID && old.Database < p.shards {
 			return nil
 		}
 		next := want
-		next.Database = d.Number
+		next.Database = d.Index
 		return d.put(ctx, clusterEntry, found[clusterEntry], encode(next))
 	}
 	// The second write to database 0 learns the name from whichever process won the first.
@@ -174,16 +192,16 @@ func (p *opening) propose(ctx context.Context, want cluster) error {
 	return nil
 }
 
-func (p *opening) verify(want cluster, found []entries) ([]cluster, error) {
-	records := make([]cluster, len(found))
+func (p *opening) verify(want Record, found []entries) ([]Record, error) {
+	records := make([]Record, len(found))
 	for i, d := range p.Databases {
 		err := errors.New("it has no record, and others do: it is not one of the cluster's databases")
-		if body := found[i][clusterEntry]; body != "" {
-			if records[i], err = decode[cluster](body); err == nil {
+		if found[i][clusterEntry] != "" {
+			if records[i], err = found[i].record(); err == nil {
 				if p.AnyLayout {
 					want.Layout = records[0].Layout
 				}
-				err = records[i].check(want, d.Number, records[0].ID)
+				err = records[i].check(want, d.Index, records[0].ID)
 			}
 		}
 		if err != nil {
@@ -193,14 +211,10 @@ func (p *opening) verify(want cluster, found []entries) ([]cluster, error) {
 	return records, nil
 }
 
-func (r cluster) check(want cluster, number int, id string) error {
+func (r Record) check(want Record, number int, id string) error {
 	switch {
-	case r.Generation != want.Generation || r.State != pending && r.State != active:
-		return fmt.Errorf("it is %s in generation %d, which this release cannot route: upgrade gormflake", r.State, r.Generation)
-	case len(r.Owners) != shard.Slots:
-		return errors.New("its slot table is damaged")
 	case slices.Max(r.Owners) != slices.Max(want.Owners):
-		return fmt.Errorf("it is one of %d databases, and %d were given; rows cannot be moved to another number", slices.Max(r.Owners)+1, slices.Max(want.Owners)+1)
+		return fmt.Errorf("it is one of %d databases, and %d were given: gormflake reshard moves rows to another number", slices.Max(r.Owners)+1, slices.Max(want.Owners)+1)
 	case !slices.Equal(r.Owners, want.Owners):
 		return errors.New("it was set up with another slot table")
 	case r.ID != id:
@@ -209,17 +223,19 @@ func (r cluster) check(want cluster, number int, id string) error {
 		return errors.New("it is recorded as the home database, which is no shard")
 	case r.Database != number && number != Home || r.Database < Home || r.Database > slices.Max(r.Owners):
 		return fmt.Errorf("it is recorded as database %d: list each database once, in the order that they were first given", r.Database)
-	case r.Layout != want.Layout:
-		return fmt.Errorf("its IDs have the layout %s, and this process has %s", r.Layout, want.Layout)
+	}
+	return r.checkLayout(want.Layout)
+}
+
+func (r Record) checkLayout(layout string) error {
+	if r.Layout != layout {
+		return fmt.Errorf("its IDs have the layout %s, and this process has %s", r.Layout, layout)
 	}
 	return nil
 }
 
 // activate finishes a set-up, and loads the tables.
-func (p *opening) activate(ctx context.Context, records []cluster, found []entries) error {
-	if n := records[p.shards].Database; n != Home {
-		p.Databases, p.home = p.Databases[:p.shards], p.Databases[n]
-	}
+func (p *opening) activate(ctx context.Context, found []entries) error {
 	var err error
 	if p.tables, err = mergeTables(found); err != nil {
 		return err
@@ -232,12 +248,12 @@ func (p *opening) activate(ctx context.Context, records []cluster, found []entri
 	}
 
 	err = eachInTime(ctx, p.Databases, func(ctx context.Context, i int, d *Database) error {
-		records[i].State = active
-		if !found[i].settled() {
-			if err := d.put(ctx, clusterEntry, found[i][clusterEntry], encode(records[i])); err != nil {
+		if record, _ := found[i].record(); !found[i].settled() { // it has been checked
+			record.State = active
+			if err := d.put(ctx, clusterEntry, found[i][clusterEntry], encode(record)); err != nil {
 				return err
 			}
-			if now, err := d.read(ctx); err != nil || now[clusterEntry] != encode(records[i]) {
+			if now, err := d.read(ctx); err != nil || now[clusterEntry] != encode(record) {
 				return errors.Join(err, errors.New("another process is setting it up differently"))
 			}
 		}

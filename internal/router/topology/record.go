@@ -18,8 +18,10 @@ const (
 	// TableName is the table that holds the record, one row for each of its entries.
 	TableName = "gormflake_placement"
 
-	// format is the version that this release writes, and the newest that it reads.
-	format = 1
+	// firstFormat is that of every entry that the first release can use. That release refuses to start if it meets one in
+	// movedFormat, which a cluster takes up with its first move.
+	firstFormat = 1
+	movedFormat = 2
 
 	clusterEntry = "cluster"
 	storeEntry   = "lease_store"
@@ -32,31 +34,19 @@ const (
 // ErrNewer says that a later release has written the record.
 var ErrNewer = errors.New("upgrade gormflake")
 
-// The states of a cluster entry. No row is written until every database is active.
-const (
-	pending = "pending"
-	active  = "active"
-)
-
-// cluster is the entry that says which database this is.
-type cluster struct {
-	ID string `json:"id"`
-	// Generation counts the slot tables that the cluster has had. Moving slots would raise it and add a
-	// state, which this release would refuse.
-	Generation int    `json:"generation"`
-	State      string `json:"state"`
-	Database   int    `json:"database"`
-	Layout     string `json:"layout"`
-	Owners     []int  `json:"owners"`
-}
-
 // entries are the bodies of a database's entries, by name.
 type entries map[string]string
 
-func (d *Database) read(ctx context.Context) (entries, error) {
-	found := entries{}
-	err := d.transact(ctx, func(tx *sql.Tx) error {
-		rows, err := tx.QueryContext(ctx, "SELECT name, format, body FROM "+TableName)
+func (d *Database) read(ctx context.Context) (entries, error) { return d.readIn(ctx, nil) }
+
+// readIn reads through what a session holds in the database, unless that is nil.
+func (d *Database) readIn(ctx context.Context, held Querier) (entries, error) {
+	found, query := entries{}, "SELECT name, format, body FROM "+TableName
+	if _, old := held.(*sql.Tx); old && d.Dialect == dialect.MySQL {
+		query += " LOCK IN SHARE MODE" // or it would see the record as it was when the transaction began
+	}
+	err := d.within(ctx, held, func(q Querier) error {
+		rows, err := q.QueryContext(ctx, query)
 		if err != nil {
 			return err
 		}
@@ -67,8 +57,8 @@ func (d *Database) read(ctx context.Context) (entries, error) {
 			if err := rows.Scan(&name, &version, &body); err != nil {
 				return err
 			}
-			if version > format {
-				return fmt.Errorf("its placement record has format %d, and this release reads up to %d: %w", version, format, ErrNewer)
+			if version > movedFormat {
+				return fmt.Errorf("its placement record has format %d, and this release reads up to %d: %w", version, movedFormat, ErrNewer)
 			}
 			found[name] = body
 		}
@@ -98,22 +88,43 @@ func (d *Database) put(ctx context.Context, name, old, body string) error {
 	if old != "" {
 		return d.exec(ctx, nil, "UPDATE "+TableName+" SET body = ? WHERE name = ? AND body = ?", body, name, old)
 	}
-	err := d.exec(ctx, nil, insertEntry, name, format, body)
-	if dialect.IsMissingTable(err) {
-		create := createTable
-		if d.Dialect == dialect.MySQL {
-			create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
-		}
-		// PostgreSQL can fail the loser of a race to create the table, so the insert has the last word.
-		createErr := d.exec(ctx, nil, create)
-		if err = d.exec(ctx, nil, insertEntry, name, format, body); dialect.IsMissingTable(err) && createErr != nil {
-			return fmt.Errorf("creating %s: %w", TableName, createErr)
-		}
-	}
+	err := d.insert(ctx, name, firstFormat, body)
 	if dialect.IsDuplicate(err) {
 		return nil
 	}
 	return err
+}
+
+// insert adds an entry, and makes the table if it is missing.
+func (d *Database) insert(ctx context.Context, name string, format int, body string) error {
+	err := d.exec(ctx, nil, insertEntry, name, format, body)
+	if !dialect.IsMissingTable(err) {
+		return err
+	}
+	create := createTable
+	if d.Dialect == dialect.MySQL {
+		create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
+	}
+	// PostgreSQL can fail the loser of a race to create the table, so the insert has the last word.
+	createErr := d.exec(ctx, nil, create)
+	if err = d.exec(ctx, nil, insertEntry, name, format, body); dialect.IsMissingTable(err) && createErr != nil {
+		return fmt.Errorf("creating %s: %w", TableName, createErr)
+	}
+	return err
+}
+
+// set writes an entry that has only one writer.
+func (d *Database) set(ctx context.Context, name string, format int, body string) error {
+	found, err := d.read(ctx)
+	switch {
+	case err != nil || found[name] == body:
+		return err
+	case body == "":
+		return d.exec(ctx, nil, "DELETE FROM "+TableName+" WHERE name = ?", name)
+	case found[name] == "":
+		return d.insert(ctx, name, format, body)
+	}
+	return d.exec(ctx, nil, "UPDATE "+TableName+" SET format = ?, body = ? WHERE name = ?", format, body, name)
 }
 
 // complete adds an entry that an account which may only read can do without.
@@ -124,12 +135,12 @@ func (d *Database) complete(ctx context.Context, name, body string) error {
 	return nil
 }
 
-func encode[T cluster | Table | Effect](entry T) string {
+func encode[T Record | Table | Effect](entry T) string {
 	body, _ := json.Marshal(entry) // plain structs cannot fail
 	return string(body)
 }
 
-func decode[T cluster | Table | Effect](body string) (entry T, err error) {
+func decode[T Record | Table | Effect](body string) (entry T, err error) {
 	if err = json.Unmarshal([]byte(body), &entry); err != nil {
 		err = fmt.Errorf("its placement record is damaged: %w", err)
 	}
@@ -185,13 +196,13 @@ func (d *Database) recorded(ctx context.Context) ([]Table, error) {
 // Peek returns the sharded tables of the cluster that a database belongs to, for a process that was not given the
 // shards. It returns nil if there is no cluster, or this is its only database.
 func Peek(ctx context.Context, pool *sql.DB, kind dialect.Dialect) (*Tables, error) {
-	d := &Database{Name: HomeName, Number: Home, Pool: pool, Dialect: kind}
+	d := &Database{Name: HomeName, Index: Home, Pool: pool, Dialect: kind}
 	found, err := d.read(ctx)
 	if err != nil || !found.settled() {
 		return nil, err
 	}
-	record, err := decode[cluster](found[clusterEntry])
-	if err != nil || record.Database == 0 && !slices.ContainsFunc(record.Owners, func(owner int) bool { return owner != 0 }) {
+	record, err := decode[Record](found[clusterEntry])
+	if err != nil || record.SlotsOf(record.Database) == EverySlot {
 		return nil, err
 	}
 	if err := d.describe(ctx); err != nil {

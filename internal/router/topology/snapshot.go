@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
@@ -44,6 +46,29 @@ func (s Slots) All(yield func(int) bool) {
 	}
 }
 
+// Without returns the slots that the other set lacks.
+func (s Slots) Without(other Slots) Slots { return Slots{s[0] &^ other[0], s[1] &^ other[1]} }
+
+// Lowest returns the first slot, or -1.
+func (s Slots) Lowest() int {
+	for slot := range s.All {
+		return slot
+	}
+	return -1
+}
+
+// Has reports whether a slot is in the set.
+func (s Slots) Has(slot int) bool { return s[slot>>6]&(1<<(slot&63)) != 0 }
+
+// List returns the slots as SQL has them after IN.
+func (s Slots) List() string {
+	list := []string{"-1"}
+	for slot := range s.All {
+		list = append(list, strconv.Itoa(slot))
+	}
+	return "(" + strings.Join(list, ",") + ")"
+}
+
 // A Snapshot is the cluster at one moment. It never changes.
 type Snapshot struct {
 	// Shards are the databases that own slots, in the order in which locks are taken.
@@ -52,22 +77,45 @@ type Snapshot struct {
 	Home   *Database
 	Tables *Tables
 
+	record Record // with its names
 	owners [shard.Slots]*Database
 	slots  map[*Database]Slots
 }
 
-func newSnapshot(shards []*Database, home *Database, owners []int) *Snapshot {
-	s := &Snapshot{Shards: shards, Home: home, slots: map[*Database]Slots{}}
-	for slot, number := range owners {
-		d := shards[number]
-		s.owners[slot], s.slots[d] = d, s.slots[d].With(slot)
+// newSnapshot returns the shards of a record, with no tables yet.
+func newSnapshot(r Record, shards []*Database, home *Database) *Snapshot {
+	s := &Snapshot{Shards: slices.SortedFunc(slices.Values(shards), Compare), Home: home, record: r, slots: map[*Database]Slots{}}
+	var paths [][]string
+	for _, d := range s.Shards {
+		s.slots[d], paths = r.SlotsOf(d.Index), append(paths, d.schemas)
+		for slot := range s.slots[d].All {
+			s.owners[slot] = d
+		}
+	}
+	s.Tables = NewTables(paths)
+	for _, schema := range home.schemas {
+		s.Tables.searched[schema] = true
 	}
 	return s
 }
 
+// Generation counts the slot tables that the cluster has had.
+func (s *Snapshot) Generation() int { return s.record.Generation }
+
+// IsShard reports whether a database owns slots.
+func (s *Snapshot) IsShard(d *Database) bool { return s.slots[d] != Slots{} }
+
+// shard returns the shard with an index, or nil.
+func (s *Snapshot) shard(index int) *Database {
+	if at := slices.IndexFunc(s.Shards, func(d *Database) bool { return d.Index == index }); at >= 0 {
+		return s.Shards[at]
+	}
+	return nil
+}
+
 // Databases returns the shards, and then the home database if it is none of them.
 func (s *Snapshot) Databases() []*Database {
-	if s.Home.Number != Home {
+	if s.IsShard(s.Home) {
 		return s.Shards
 	}
 	return append(slices.Clip(s.Shards), s.Home)

@@ -225,3 +225,15 @@ func (ts *Tables) markUnclaimed(table string) {
 	ts.remove(table)
 	ts.unclaimed[ts.key(splitName(table))] = true
 }
+
+// inherit takes over what was known before a move, with any floor that the new databases' records have raised.
+func (ts *Tables) inherit(old *Tables, recorded []Table) {
+	maps.Copy(ts.searched, old.searched)
+	ts.sharded, ts.unclaimed = old.sharded, old.unclaimed
+	for _, t := range recorded {
+		if known, _ := ts.Named(t.Name); known != nil {
+			t.Floor, t.Strays = max(t.Floor, known.Floor), t.Strays || known.Strays
+		}
+		ts.put(t)
+	}
+}

@@ -61,7 +61,7 @@ func (t *Tx) commit() error {
 		return err
 	}
 	// In one database, its own answer is the right one for whatever it has seen.
-	if len(t.parts) == 1 && (t.failure == nil || t.failure.aborted != nil || dialect.IsConflict(t.failure.err)) {
+	if len(t.parts) == 1 && (t.failure == nil || t.failure.aborted == t.parts[0].database || dialect.IsConflict(t.failure.err)) {
 		return t.parts[0].tx.Commit()
 	}
 	if err := t.checkParts(); err != nil {
@@ -81,7 +81,7 @@ func (t *Tx) commit() error {
 		err := p.tx.Commit()
 		if err == nil {
 			if p.wrote {
-				committed = append(committed, p.database.Number)
+				committed = append(committed, p.database.Number())
 			}
 			continue
 		}
@@ -90,9 +90,9 @@ func (t *Tx) commit() error {
 		if committed == nil {
 			return p.database.Blame(err)
 		}
-		partial := &PartialCommitError{Committed: committed, Failed: p.database.Number, Err: err}
+		partial := &PartialCommitError{Committed: committed, Failed: p.database.Number(), Err: err}
 		for _, p := range rest {
-			partial.RolledBack = append(partial.RolledBack, p.database.Number)
+			partial.RolledBack = append(partial.RolledBack, p.database.Number())
 		}
 		return partial
 	}

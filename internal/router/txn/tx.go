@@ -63,6 +63,7 @@ type Tx struct {
 type part struct {
 	database *topology.Database
 	tx       *sql.Tx
+	uses     int // by the application's statements
 	wrote    bool
 	unseen   bool // rows were handed out, and with them any error that came after the first
 	limited  bool // its waits for locks are bounded
@@ -90,7 +91,7 @@ func (t *Tx) AnyShard() *sql.Tx {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range t.parts {
-		if p.database.Number != topology.Home {
+		if p.database.Number() != topology.Home {
 			return p.tx
 		}
 	}
@@ -105,6 +106,8 @@ const (
 	Writes Use = 1 << iota
 	// Streams is for a query whose rows go to the application.
 	Streams
+	// Looks is for a question of the router's own.
+	Looks
 )
 
 // Join returns the transaction in one database, beginning it if need be.
@@ -114,7 +117,7 @@ func (t *Tx) Join(ctx context.Context, d *topology.Database, use Use) (*sql.Tx, 
 	if t.done {
 		return nil, sql.ErrTxDone
 	}
-	if f := t.failure; f != nil && f.aborted != nil && f.aborted != d {
+	if f := t.failure; f != nil && f.aborted != nil && (f.aborted != d || t.partIn(d) == nil) {
 		return nil, f.abortedError()
 	}
 	goesBack := slices.ContainsFunc(t.parts, func(p part) bool { return d.Before(p.database) })
@@ -132,6 +135,9 @@ func (t *Tx) Join(ctx context.Context, d *topology.Database, use Use) (*sql.Tx, 
 		p.limited = true
 	}
 	p.wrote, p.unseen = p.wrote || use&Writes != 0, p.unseen || use&Streams != 0
+	if use&Looks == 0 {
+		p.uses++
+	}
 	return p.tx, nil
 }
 

@@ -1,0 +1,121 @@
+package exec
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
+)
+
+// ErrAgain says that a statement has met a move and has had no effect. The front routes and sends it again, so it never
+// reaches an application.
+var ErrAgain = errors.New("gormflake: the statement has to be routed again")
+
+// MayBeMove reports whether a move could be the cause of an error. A tombstone fails a statement in many ways.
+func MayBeMove(err error) bool {
+	return dialect.IsRejection(err) && !dialect.IsAboutRows(err) || dialect.IsUnreachable(err)
+}
+
+// Failed is told of a statement's error in a shard. It returns ErrAgain, or the error for the application.
+func (s *Session) Failed(ctx context.Context, d *topology.Database, use txn.Use, err error) error {
+	reported := err
+	if s.Foreign == nil && MayBeMove(err) {
+		reported = s.follow(ctx, d, use, err)
+	}
+	if !errors.Is(reported, ErrAgain) {
+		s.Saw(d, err)
+	}
+	return reported
+}
+
+func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use, cause error) error {
+	cluster, unreachable := d.Cluster(), dialect.IsUnreachable(cause)
+	if !cluster.Follows() && (unreachable || d.IsFull()) {
+		return cause // a better message is not worth a wait
+	}
+	// At a cut-over every connection of a pool can be in a transaction that has just failed. Those must not all wait for another.
+	repeatable := !unreachable || use&txn.Writes == 0 || dialect.IsUnconnected(cause)
+	var held topology.Querier
+	switch {
+	case s.Tx == nil:
+	case cluster.Follows() && !unreachable && s.Tx.Leave(d, use):
+	case unreachable:
+		repeatable = s.Tx.In(d) == nil
+	case d.Dialect == dialect.Postgres: // the error has undone the transaction's other work there
+		if repeatable = false; d.IsFull() {
+			s.Tx.GiveUp(d)
+		}
+	case d.IsFull() && s.Tx.In(d) != nil:
+		held = s.Tx.In(d)
+	}
+	ctx = s.lendIdle(ctx)
+
+	var verdict topology.Verdict
+	var err error
+	if unreachable {
+		verdict, err = cluster.FollowHome(ctx, d)
+	} else {
+		verdict, err = cluster.Follow(ctx, d, held)
+	}
+	switch {
+	case err != nil:
+		return err
+	case verdict == topology.Announced:
+		return fmt.Errorf("%w, which may be why: %w", topology.ErrMoving, cause)
+	case verdict == topology.Steady, unreachable && !repeatable:
+		return cause
+	case !repeatable:
+		return fmt.Errorf("%w, and PostgreSQL has aborted the transaction, which had used the home database before: run it again", topology.ErrMoved)
+	}
+	return ErrAgain
+}
+
+// lendIdle lets work on the records use the session's connections that are in no transaction.
+func (s *Session) lendIdle(ctx context.Context) context.Context {
+	if s.Link == nil {
+		return ctx
+	}
+	link, tx := s.Link, s.Tx
+	return topology.Lend(ctx, func(d *topology.Database) *sql.Conn {
+		if tx != nil && tx.In(d) != nil {
+			return nil
+		}
+		return link.Held(d)
+	})
+}
+
+// In returns the session as it is in a snapshot. One that is pinned by an ID goes where that ID has gone.
+func (s *Session) In(snapshot *topology.Snapshot) *Session {
+	if s.Pinned == nil || !s.PinnedBy.Valid || snapshot.IsShard(s.Pinned) {
+		return s
+	}
+	moved := *s
+	moved.Pinned = snapshot.Owner(s.PinnedBy.ID)
+	return &moved
+}
+
+// CheckPin refuses a session that is pinned to a database whose slots have moved.
+func (s *Session) CheckPin(snapshot *topology.Snapshot) error {
+	if s.Pinned == nil || snapshot.IsShard(s.Pinned) {
+		return nil
+	}
+	return fmt.Errorf("%w since the session was pinned to database %s: run the whole of EachShard again", topology.ErrMoved, s.Pinned.Name)
+}
+
+// CheckSteady refuses to make a table in a shard that has been retired, or is about to be.
+func (s *Session) CheckSteady(ctx context.Context, d *topology.Database) error {
+	held, err := s.held(ctx, d, txn.Writes)
+	if err != nil {
+		return err
+	}
+	return d.CheckSteady(ctx, held)
+}
+
+// Refresh follows any move that has happened, ahead of work that cannot be sent again.
+func (s *Session) Refresh(ctx context.Context, cluster *topology.Cluster) error {
+	return cluster.Refresh(s.lendIdle(ctx))
+}

@@ -1,0 +1,90 @@
+package topology
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+)
+
+// advance opens the shards that are new in a record, checks that each is the one that its name says, and routes by it.
+func (c *Cluster) advance(ctx context.Context, r Record) error {
+	return c.change(ctx, func(s *Snapshot, tables *Tables) error {
+		if r.Generation <= s.Generation() {
+			return nil
+		}
+		starting := s.Generation() == 0
+		shards, recorded, err := c.join(ctx, s, r)
+		if err != nil && starting {
+			return fmt.Errorf("gormflake: %w", err)
+		} else if err != nil {
+			return fmt.Errorf("%w, which this process cannot use yet: %w", ErrMoving, err)
+		}
+		*s = *newSnapshot(r, shards, s.Home)
+		s.Tables.inherit(tables, recorded)
+		if !starting {
+			slog.InfoContext(ctx, "gormflake: following a move", "generation", r.Generation, "shards", len(shards))
+		}
+		return nil
+	})
+}
+
+// join returns the shards of a record, and the tables that the new ones among them list.
+func (c *Cluster) join(ctx context.Context, s *Snapshot, r Record) (shards []*Database, tables []Table, err error) {
+	var added []*Database
+	for _, index := range r.Shards() {
+		d := s.shard(index)
+		if index == s.Home.Index {
+			d = s.Home
+		}
+		if d == nil {
+			d = &Database{cluster: c}
+			d.takePlace(r, index)
+			if d.Pool, err = c.pool(ctx, d.Name); err != nil {
+				return nil, nil, d.Blame(err)
+			}
+			added = append(added, d)
+		}
+		shards = append(shards, d)
+	}
+	found, foreign := make([]entries, len(added)), make([]bool, len(added))
+	err = eachInTime(ctx, added, func(ctx context.Context, i int, d *Database) (err error) {
+		if err := d.describe(ctx); err != nil {
+			return err
+		}
+		if found[i], err = d.read(ctx); err != nil {
+			return err
+		}
+		own, err := found[i].record()
+		if err == nil {
+			err = r.isMember(own, d.Index)
+		}
+		if foreign[i] = err != nil; foreign[i] {
+			return fmt.Errorf("%w: %w", ErrMismatch, err)
+		}
+		return nil
+	})
+	for i, d := range added {
+		if foreign[i] { // the name may lead elsewhere the next time
+			delete(c.pools, d.Name)
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	tables, err = mergeTables(found)
+	return shards, tables, err
+}
+
+func (c *Cluster) pool(ctx context.Context, name string) (*sql.DB, error) {
+	if c.pools[name] == nil {
+		pool, err := c.open(ctx, name)
+		if err != nil || pool == nil {
+			return nil, fmt.Errorf("the function given to WithDatabases did not open it: %w", cmp.Or(err, errors.New("it returned nil")))
+		}
+		c.pools[name] = pool
+	}
+	return c.pools[name], nil
+}

@@ -1,0 +1,141 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/gormflake/gormflake/shard"
+)
+
+// The states of a database.
+const (
+	// No row is written to a new cluster until none of its databases is pending.
+	pending = "pending"
+	active  = "active"
+	// filling is the state of a move's target until the move is published.
+	filling = "filling"
+)
+
+// A Record is the entry that says which database this is, and which one has each slot.
+type Record struct {
+	ID string `json:"id"`
+	// Generation counts the slot tables that the cluster has had.
+	Generation int    `json:"generation"`
+	State      string `json:"state"`
+	// Database is its Index.
+	Database int    `json:"database"`
+	Layout   string `json:"layout"`
+	// Owners has an Index for each slot.
+	Owners []int `json:"owners"`
+
+	// The rest is for movedFormat only.
+
+	// Names has the name for each Index that has ever been given out.
+	Names []string `json:"names,omitempty"`
+	// Next is set from just before a cut-over until it is published.
+	Next *Move `json:"next,omitempty"`
+}
+
+// A Move takes all the slots of some databases to new ones.
+type Move struct {
+	// From is in the order in which they are retired. The move has happened once the last is.
+	From   []int `json:"from"`
+	To     []int `json:"to"`
+	Owners []int `json:"owners"`
+}
+
+// SlotsOf returns the slots that a database owns.
+func (r Record) SlotsOf(index int) (slots Slots) {
+	for slot, owner := range r.Owners[:min(len(r.Owners), shard.Slots)] {
+		if owner == index {
+			slots = slots.With(slot)
+		}
+	}
+	return slots
+}
+
+// Shards returns the databases that own slots, in ascending order.
+func (r Record) Shards() []int { return slices.Compact(slices.Sorted(slices.Values(r.Owners))) }
+
+// After returns the record as it is once a move has happened.
+func (r Record) After(m *Move) Record {
+	r.Generation, r.Owners, r.Next = r.Generation+1, m.Owners, nil
+	return r
+}
+
+// Filling returns the record of a move's target.
+func (r Record) Filling(m *Move, index int) Record {
+	r = r.After(m)
+	r.Database, r.State = index, filling
+	return r
+}
+
+// IsFilling reports whether the record is that of a target whose move has not been published.
+func (r Record) IsFilling() bool { return r.State == filling }
+
+// Named returns the home database's record with its names written out. Until the first move they are the numbers, and a
+// home that is the only database is HomeName.
+func (r Record) Named() Record {
+	switch {
+	case r.Names != nil:
+	case r.SlotsOf(r.Database) == EverySlot:
+		r.Names = []string{HomeName}
+	default:
+		for index := range slices.Max(r.Owners) + 1 {
+			r.Names = append(r.Names, strconv.Itoa(index))
+		}
+	}
+	return r
+}
+
+func (r Record) format() int {
+	if r.Names != nil {
+		return movedFormat
+	}
+	return firstFormat
+}
+
+var errNoRecord = errors.New("it has no placement record")
+
+// record returns the cluster entry, once it is known to be whole.
+func (e entries) record() (Record, error) {
+	if e[clusterEntry] == "" {
+		return Record{}, errNoRecord
+	}
+	r, err := decode[Record](e[clusterEntry])
+	if err != nil {
+		return r, err
+	}
+	known := len(r.Names)
+	if r.Names == nil {
+		known = shard.Slots
+	}
+	unknown := func(index int) bool { return index < 0 || index >= known }
+	damaged := func(owners []int) bool { return len(owners) != shard.Slots || slices.ContainsFunc(owners, unknown) }
+	switch {
+	case r.State != pending && r.State != active && r.State != filling, r.Names == nil && r.Generation != 1:
+		return r, fmt.Errorf("it is %s in generation %d, which this release cannot route: upgrade gormflake", r.State, r.Generation)
+	case damaged(r.Owners), r.Database != Home && unknown(r.Database), r.Next != nil && (damaged(r.Next.Owners) || len(r.Next.From) == 0):
+		return r, errors.New("its slot table is damaged")
+	}
+	return r, nil
+}
+
+// isMember checks a database's own record against one that names it as an owner. The two may be of different generations.
+func (r Record) isMember(own Record, index int) error {
+	switch {
+	case own.ID != r.ID:
+		return errors.New("it belongs to another cluster")
+	case own.Database == Home:
+		return errors.New("it is recorded as the home database, which is no shard")
+	case own.Database != index && own.Database < len(r.Names):
+		return fmt.Errorf("it is recorded as database %s", r.Names[own.Database])
+	case own.Database != index, own.IsFilling() && (own.Generation != r.Generation || !slices.Equal(own.Owners, r.Owners)):
+		return errors.New("it is the target of another move")
+	case own.Generation <= r.Generation && own.SlotsOf(index) != r.SlotsOf(index):
+		return errors.New("it was set up with another slot table")
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package topology
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// This file is the mover's way to the records. It is the only writer of the cluster entries of a settled cluster.
+
+// Connect returns a database that belongs to no snapshot.
+func Connect(ctx context.Context, pool *sql.DB, name string) (*Database, error) {
+	d := &Database{Name: name, Pool: pool}
+	limited, cancel := context.WithTimeout(ctx, answerWait)
+	defer cancel()
+	if err := d.describe(limited); err != nil {
+		return nil, err
+	}
+	if d.Dialect != dialect.SQLite {
+		return d, nil
+	}
+	place, err := dialect.LocateSQLite(ctx, pool)
+	if place.File != "" {
+		d.server = place.File
+	}
+	return d, err
+}
+
+// Place is the same for two ways to one database.
+func (d *Database) Place() string {
+	return d.server + " " + strings.Join(d.schemas[:min(1, len(d.schemas))], "")
+}
+
+// Stored is what a database has on record.
+type Stored struct {
+	// Record is nil if no cluster has claimed it.
+	Record *Record
+	Tables []Table
+	// Changing is true while DDL is on its way through the shards.
+	Changing bool
+
+	entries entries
+}
+
+// Entry returns the body of one of the mover's own entries, or "".
+func (s Stored) Entry(name string) string { return s.entries[name] }
+
+// Stored reads the record, through what is held in the database unless that is nil.
+func (d *Database) Stored(ctx context.Context, held Querier) (s Stored, err error) {
+	if s.entries, err = d.readIn(ctx, held); err != nil {
+		return s, err
+	}
+	if record, err := s.entries.record(); err == nil {
+		s.Record = &record
+	} else if !errors.Is(err, errNoRecord) {
+		return s, err
+	}
+	for name := range s.entries {
+		s.Changing = s.Changing || strings.HasPrefix(name, changePrefix)
+	}
+	s.Tables, err = mergeTables([]entries{s.entries})
+	return s, err
+}
+
+// SetRecord writes the cluster entry, in the oldest format that can hold it.
+func (d *Database) SetRecord(ctx context.Context, r Record) error {
+	return d.set(ctx, clusterEntry, r.format(), encode(r))
+}
+
+// SetEntry writes one of the mover's own entries, or removes it if the body is "".
+func (d *Database) SetEntry(ctx context.Context, name, body string) error {
+	if len(body) > math.MaxUint16 && d.Dialect == dialect.MySQL {
+		return fmt.Errorf("the move needs %d bytes on record, and an entry holds %d: there are too many tables", len(body), math.MaxUint16)
+	}
+	return d.set(ctx, name, movedFormat, body)
+}
+
+// RaiseFloor records that a table has strays up to its floor. It never lowers one.
+func (d *Database) RaiseFloor(ctx context.Context, t Table) error {
+	t.Strays = true
+	return d.raise(ctx, t)
+}
+
+// Share gives each of some databases the tables, the floors and the lease store that any of them has on record.
+func Share(ctx context.Context, databases []*Database) error {
+	found, store := make([]entries, len(databases)), ""
+	for i, d := range databases {
+		var err error
+		if found[i], err = d.read(ctx); err != nil {
+			return fmt.Errorf("database %s: %w", d.Name, err)
+		}
+		store = max(store, found[i][storeEntry])
+	}
+	tables, err := mergeTables(found)
+	if err != nil {
+		return err
+	}
+	for i, d := range databases {
+		err := d.put(ctx, storeEntry, found[i][storeEntry], store)
+		for _, t := range tables {
+			switch name := tableEntry(t.Name); {
+			case err != nil || found[i][name] == encode(t):
+			case t.Strays:
+				err = d.raise(ctx, t)
+			default:
+				err = d.put(ctx, name, found[i][name], encode(t))
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("database %s: %w", d.Name, err)
+		}
+	}
+	return nil
+}
+
+// MergeTables returns the tables that any of some records lists, by name, each with the highest floor that one gives it.
+func MergeTables(records []Stored) ([]Table, error) {
+	all := make([]entries, len(records))
+	for i, record := range records {
+		all[i] = record.entries
+	}
+	return mergeTables(all)
+}

@@ -1,0 +1,48 @@
+package txn
+
+import (
+	"database/sql"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// In returns the transaction in one database, or nil if it has not begun there.
+func (t *Tx) In(d *topology.Database) *sql.Tx {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if p := t.partIn(d); p != nil {
+		return p.tx
+	}
+	return nil
+}
+
+// Leave rolls back in one database, if all that the transaction has done there is a statement that has just failed. It
+// reports whether the transaction now has nothing there.
+func (t *Tx) Leave(d *topology.Database, failed Use) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if p := t.partIn(d); t.done || p != nil && (p.uses > 1 || p.uses == 1 && failed&Looks != 0) {
+		return false
+	}
+	t.drop(d)
+	return true
+}
+
+// GiveUp frees the connection of a PostgreSQL transaction that an error has aborted, if it has no savepoint to go back to.
+func (t *Tx) GiveUp(d *topology.Database) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if d.Dialect == dialect.Postgres && !t.done && !slices.ContainsFunc(t.history, func(s step) bool { return s.savepoint != "" }) {
+		t.drop(d)
+	}
+}
+
+func (t *Tx) drop(d *topology.Database) {
+	if p := t.partIn(d); p != nil {
+		_ = p.tx.Rollback() // it is never committed, whatever the answer
+		p.end()
+		t.parts = slices.DeleteFunc(t.parts, func(p part) bool { return p.database == d })
+	}
+}
