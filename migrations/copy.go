@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
 
 // maxIndexBytes is InnoDB's limit with the default row format.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
 // noteFor returns the journal's note of a foreign key, making it if the key has not been taken away yet.
@@ -137,7 +137,7 @@ func (s *session) salvage(ctx context.Context) error {
 		return fmt.Errorf("foreign keys may be absent until then: %w", err)
 	}
 	// The failure may have come between a change of a setting and its undoing.
-	if err := s.pin(ctx, s.conn); err != nil {
+	if err := s.settings.Pin(ctx, s.conn); err != nil {
 		return fmt.Errorf("foreign keys may be absent until then: %w", err)
 	}
 	v, err := s.survey(ctx)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
 
 // A guess is a narrow column that looks like an ID, and that nothing declares to hold a key.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
 // A hazard is a way in which a copy can change a row, depending on the session's time zone.

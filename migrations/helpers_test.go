@@ -11,10 +11,10 @@ import (
 	"testing"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/migrations"
-	"github.com/gormflake/gormflake/migrations/internal/schema"
 )
 
 const aSnowflake = 262158663861780516

@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/internal/mysql/live"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
 
 // gatePause is the time that LOCK TABLES gets to reach the next gate.
@@ -52,8 +51,10 @@ func (s *session) holding(ctx context.Context, table schema.Name, parents []sche
 		parents = nil
 	}
 	return s.patiently(ctx, func(ctx context.Context) error {
-		if err := s.checkForLongQueries(ctx, parents); err != nil {
-			return err
+		if !s.server.mariaDB {
+			if err := live.CheckForLongQueries(ctx, s.conn, parents); err != nil {
+				return err
+			}
 		}
 		gates, lock := map[string]*sql.Conn{}, "LOCK TABLES "+table.SQL()+" WRITE"
 		defer func() {
@@ -62,12 +63,12 @@ func (s *session) holding(ctx context.Context, table schema.Name, parents []sche
 			}
 		}()
 		for _, parent := range parents {
-			gate, err := s.connect(ctx)
+			gate, err := s.settings.Connect(ctx, s.db)
 			if err != nil {
 				return err
 			}
 			gates[parent.Schema+"\x00"+parent.Table], lock = gate, lock+", "+parent.SQL()+" WRITE"
-			if err := runAll(ctx, gate, "FLUSH TABLES "+parent.SQL()+" WITH READ LOCK"); err != nil {
+			if err := runAll(ctx, gate, live.Gate(parent)); err != nil {
 				return err
 			}
 		}
@@ -84,39 +85,6 @@ func (s *session) holding(ctx context.Context, table schema.Name, parents []sche
 		}
 		return cmp.Or(work(ctx), runAll(ctx, s.conn, "UNLOCK TABLES"))
 	})
-}
-
-var errLongQuery = errors.New("a query has been reading a parent table for over a second")
-
-// checkForLongQueries keeps a gate from being shut during a long query. On MySQL the table would then stay
-// closed to everybody until that query ended, even after the gate had given up.
-func (s *session) checkForLongQueries(ctx context.Context, tables []schema.Name) error {
-	if s.server.mariaDB || len(tables) == 0 {
-		return nil
-	}
-	if running, _, err := s.queriesOn(ctx, tables); err != nil || !running {
-		return err
-	}
-	time.Sleep(time.Second) // one that has just begun may be long too
-	_, long, err := s.queriesOn(ctx, tables)
-	if long {
-		return errLongQuery
-	}
-	return err
-}
-
-// queriesOn reports whether another session runs a statement that names one of the tables, and whether one has for a second.
-func (s *session) queriesOn(ctx context.Context, tables []schema.Name) (running, long bool, err error) {
-	err = schema.Each(ctx, s.conn, func(row []string) {
-		old, tokens, database := row[0] == "1", sqltext.Tokenize(row[1]), row[2]
-		named := func(t schema.Name) bool {
-			return tokens.Names(t.Table) && (database == t.Schema || tokens.Names(t.Schema))
-		}
-		if slices.ContainsFunc(tables, named) {
-			running, long = true, long || old
-		}
-	}, "SELECT time > 0 AND state <> 'Waiting for table metadata lock', info, db FROM information_schema.processlist WHERE info IS NOT NULL AND id <> CONNECTION_ID()")
-	return running, long, err
 }
 
 func runAll(ctx context.Context, conn *sql.Conn, statements ...string) error {

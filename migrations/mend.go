@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
 // The first release wrote the name of the database into its fences and guards. A dump that is restored under

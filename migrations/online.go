@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
 
 const (

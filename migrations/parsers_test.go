@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 	"github.com/gormflake/gormflake/internal/testkit/must"
-	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
 )
 
 var triggerBodies = map[string]string{

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
 
 // A planner builds one step's plan from a survey. It has no connection, so the plan depends on nothing else. An

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
 // These bound what a plan reads in order to guess, however large the tables are.

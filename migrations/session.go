@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/internal/mysql/live"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
 
 const (
@@ -30,7 +31,7 @@ type session struct {
 	id       string
 	database string
 	server   server
-	settings []string // that are pinned in each connection
+	settings live.Settings // that are pinned in each connection
 	at       Progress
 }
 
@@ -68,7 +69,7 @@ func (s *session) open(ctx context.Context) error {
 // lock makes this the database's only migration. A killed client's idle connection ends at once, but its
 // ALTER runs on. So there are two locks: one says that the client lives, and one that its statement does.
 func (s *session) lock(ctx context.Context) (err error) {
-	if s.control, err = s.connect(ctx); err != nil {
+	if s.control, err = s.settings.Connect(ctx, s.db); err != nil {
 		return fmt.Errorf("migrations: %w", err)
 	}
 	name := fmt.Sprintf("gormflake_%.16x_", sha256.Sum256([]byte(s.database)))
@@ -130,7 +131,7 @@ func (s *session) exec(ctx context.Context, statement string, args ...any) error
 func (s *session) patiently(ctx context.Context, run func(context.Context) error) error {
 	for deadline := time.Now().Add(s.config.lockPatience); ; {
 		err := s.cancellable(ctx, run)
-		if dialect.MySQLNumber(err) != errLockTimeout && !dialect.IsConflict(err) && !errors.Is(err, errLongQuery) {
+		if dialect.MySQLNumber(err) != errLockTimeout && !dialect.IsConflict(err) && !errors.Is(err, live.ErrLongQuery) {
 			return err
 		}
 		cause := s.causeOfWait(ctx, err)
@@ -150,7 +151,7 @@ func (s *session) patiently(ctx context.Context, run func(context.Context) error
 // causeOfWait blames a long transaction only if it can see one in this database, which takes PROCESS.
 func (s *session) causeOfWait(ctx context.Context, failure error) string {
 	switch {
-	case errors.Is(failure, errLongQuery):
+	case errors.Is(failure, live.ErrLongQuery):
 		return "a long query on a parent table"
 	case dialect.IsConflict(failure):
 		return "writers that it met in a deadlock"

@@ -2,44 +2,12 @@ package migrations
 
 import (
 	"context"
-	"database/sql"
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/internal/mysql/live"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
-
-// Without NO_AUTO_VALUE_ON_ZERO a copy renumbers a row whose ID is 0, and with the default modes a
-// zero date as a default, or a stored 30 February, fails it.
-const sqlMode = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
-
-// commonSettings are pinned in every connection of a migration, and in pt-online-schema-change's, so that neither
-// the server's defaults nor the DSN's options change what a statement does. The tool takes them only without
-// spaces and commas.
-var commonSettings = []string{
-	// In hexadecimal, since the tool's way to escape a comma fails under NO_BACKSLASH_ESCAPES.
-	fmt.Sprintf("sql_mode=x'%x'", sqlMode),
-	"time_zone='" + utc + "'",
-	"autocommit=1", "foreign_key_checks=0", "unique_checks=1",
-	"lock_wait_timeout=1", "innodb_lock_wait_timeout=1",
-	// One connection is idle for as long as another copies. This is the most that every platform allows: 24 days.
-	"wait_timeout=2147483",
-	// DEFAULT would mean the global value, not "no limit".
-	"sql_select_limit=18446744073709551615",
-	"sql_big_selects=1", "sql_safe_updates=0", "sql_auto_is_null=0", "sql_quote_show_create=1",
-}
-
-// optionalSettings exist in only one of the two servers, or in some of its versions, or need a privilege.
-var optionalSettings = []string{
-	"max_execution_time=0", "max_statement_time=0",
-	"old_alter_table=0", "alter_algorithm='DEFAULT'", "system_versioning_alter_history=KEEP",
-	"restrict_fk_on_non_standard_key=0", "sql_require_primary_key=0",
-	"show_gipk_in_create_table_and_information_schema=1",
-	// Otherwise a table that is made from another's definition gets ON UPDATE CURRENT_TIMESTAMP.
-	"explicit_defaults_for_timestamp=1",
-}
 
 // A server is what a plan needs to know of the server and its settings.
 type server struct {
@@ -67,7 +35,7 @@ func (s *session) configure(ctx context.Context) error {
 		return err
 	}
 	s.server.lax = !strings.Contains(given[0], "STRICT_") || !strings.Contains(given[1], "STRICT_")
-	if err := s.chooseSettings(ctx); err != nil {
+	if s.settings, err = live.Configure(ctx, s.conn); err != nil {
 		return err
 	}
 	for _, name := range slices.Compact(given[2:]) {
@@ -92,39 +60,4 @@ func (s *session) configure(ctx context.Context) error {
 	}
 	return schema.Each(ctx, s.conn, func(row []string) { s.server.primaryKeyRule = row[0] },
 		"SHOW SESSION VARIABLES WHERE variable_name IN ('sql_require_primary_key', 'innodb_force_primary_key') AND value = 'ON'")
-}
-
-// chooseSettings applies the common settings, and the optional ones that this server and account take.
-func (s *session) chooseSettings(ctx context.Context) error {
-	const unknownVariable, needsPrivilege, readOnly = 1193, 1227, 1238
-	s.settings = slices.Clone(commonSettings)
-	if err := s.pin(ctx, s.conn); err != nil {
-		return err
-	}
-	for _, setting := range optionalSettings {
-		err := runAll(ctx, s.conn, "SET SESSION "+setting)
-		if err == nil {
-			s.settings = append(s.settings, setting)
-		} else if !slices.Contains([]int{unknownVariable, needsPrivilege, readOnly}, dialect.MySQLNumber(err)) {
-			return err
-		}
-	}
-	return runAll(ctx, s.conn, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-}
-
-func (s *session) pin(ctx context.Context, conn *sql.Conn) error {
-	return runAll(ctx, conn, "SET NAMES utf8mb4, "+strings.Join(s.settings, ", "))
-}
-
-// connect returns one more connection with the session's settings. The caller discards it.
-func (s *session) connect(ctx context.Context) (*sql.Conn, error) {
-	conn, err := s.db.Conn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.pin(ctx, conn); err != nil {
-		dialect.Discard(conn)
-		return nil, err
-	}
-	return conn, nil
 }

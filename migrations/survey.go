@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
 // A survey is the live schema and the journal at one moment, and what follows from them. It holds no

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
 // A surveyor fills a survey. Everything that a plan depends on is read here, before planning starts.

@@ -11,8 +11,9 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/handover"
-	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/internal/mysql/live"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
 func fenceName(t *schema.Table) string { return objectName("gormflake_fence_", t.Table) }
@@ -40,7 +41,7 @@ func createTrigger(k *key, name string, body func(table, column string) string) 
 		return []string{head + body(sqltext.Quote(k.Table.Table), sqltext.Quote(k.Name))}
 	}
 	quote := dialect.Postgres.Quote
-	return []string{"SET sql_mode = '" + sqlMode + ",ANSI_QUOTES'", head + body(quote(k.Table.Table), quote(k.Name)), "SET sql_mode = '" + sqlMode + "'"}
+	return []string{"SET sql_mode = '" + live.SQLMode + ",ANSI_QUOTES'", head + body(quote(k.Table.Table), quote(k.Name)), "SET sql_mode = '" + live.SQLMode + "'"}
 }
 
 func createFence(k *key, name string) []string {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 	"github.com/gormflake/gormflake/snowflake"
 )
 

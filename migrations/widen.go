@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormflake/gormflake/migrations/internal/schema"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
 
 // A change is everything that one copy of a table does.

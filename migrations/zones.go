@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/migrations/internal/schema"
-	"github.com/gormflake/gormflake/migrations/internal/sqltext"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
 // A copy of a table depends on the session's time zone in two ways that pull against each other.
