@@ -3,12 +3,15 @@ package main
 import (
 	"cmp"
 	"database/sql"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 // databaseFlags name the databases of a cluster.
@@ -65,4 +68,12 @@ func (f *databaseFlags) close() {
 	for _, db := range f.opened {
 		_ = db.Close() // the work is done
 	}
+}
+
+// adviseDatabases says how to give the databases that an error finds missing.
+func adviseDatabases(err error) error {
+	if errors.Is(err, topology.ErrNotGiven) {
+		return fmt.Errorf("%w. Give each with --database NAME=DSN, or in %s_NAME", err, dsnVariable)
+	}
+	return err
 }

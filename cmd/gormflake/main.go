@@ -1,4 +1,4 @@
-// Gormflake is the command line for snowflake keys: it migrates a database to them, and issues, decodes and
+// Gormflake is the command line for snowflake keys: it migrates a database to them, splits it by them, and issues, decodes and
 // inspects them. Run `gormflake --help`.
 package main
 
@@ -40,7 +40,7 @@ var withPassword = regexp.MustCompile(`(?s)://.*@|:.*@(?:tcp\d?\(|unix\(|/)`)
 func run(ctx context.Context, root *cobra.Command, args []string) error {
 	for i, arg := range args {
 		isValueOf := func(flag string) bool { return strings.HasPrefix(arg, flag+"=") || i > 0 && args[i-1] == flag }
-		if withPassword.MatchString(arg) && !isValueOf("--dsn") && !isValueOf("--database") {
+		if withPassword.MatchString(arg) && !isValueOf("--dsn") && !isValueOf("--database") && !isValueOf("--replica") {
 			return fmt.Errorf("argument %d looks like a DSN, which goes after --dsn", i+1)
 		}
 	}
@@ -60,7 +60,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newMigrate(), newVerify(), newNext(), newDecode(), newSkew(), newNodes(), newVSchema(), newServe())
+	root.AddCommand(newMigrate(), newReshard(), newVerify(), newNext(), newDecode(), newSkew(), newNodes(), newVSchema(), newServe())
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil { // it would print its help, and succeed
 		completion.RunE = func(*cobra.Command, []string) error {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -33,11 +32,8 @@ func newVerify() *cobra.Command {
 			return err
 		}
 		found, err := verify.Run(cmd.Context(), home, databases.open, verify.Options{Repair: *repair, Chunk: verifyChunk})
-		if errors.Is(err, topology.ErrNotGiven) {
-			return fmt.Errorf("%w. Give each with --database NAME=DSN, or in %s_NAME", err, dsnVariable)
-		}
 		if err != nil {
-			return err
+			return adviseDatabases(err)
 		}
 		delete(databases.unused, topology.HomeName)
 		if unused := slices.Sorted(maps.Keys(databases.unused)); unused != nil {

@@ -231,6 +231,10 @@ func (s *Snapshot) HasTombstone(ctx context.Context, d *Database, table string) 
 	if s.IsShard(d) || d.Index == Home {
 		return false, nil
 	}
+	if d.Dialect == dialect.MySQL { // where a view's definition takes a privilege of its own
+		rows, err := Texts(ctx, d.Pool, "SELECT 1 FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? AND column_name = ?", table, TombstoneColumn)
+		return len(rows) > 0, err
+	}
 	lines, err := d.Definition(ctx, nil, table)
 	return slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(line, TombstoneColumn) }), err
 }

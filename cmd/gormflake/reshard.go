@@ -1,0 +1,161 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gormflake/gormflake/reshard"
+)
+
+func newReshard() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "reshard",
+		Short: "Split a live database into shards, split those again, or merge them",
+		Long: `Split a live MySQL, MariaDB or PostgreSQL database into shards, split those again, or merge them.
+
+The order is a deploy with gormflake.WithDatabases, plan, copy, switch, finish.
+A step asks first. It can be killed, and running it again continues it.`,
+		Example: `  export GORMFLAKE_DSN='mysql://admin:secret@db0/shop'
+  export GORMFLAKE_DSN_A='mysql://admin:secret@db1/shop_a' GORMFLAKE_DSN_B='mysql://admin:secret@db2/shop_b'
+  gormflake reshard plan --from home --to a,b
+  gormflake reshard copy --from home --to a,b
+  gormflake reshard switch`,
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("reshard needs one of the steps plan, copy, switch, status, abort and finish (see gormflake reshard --help)")
+		},
+	}
+	for _, step := range [][2]string{
+		{"plan", "Show what a move would do, and what would stop holding; reads only"},
+		{"copy", "Make the targets' tables, copy the rows, catch up and compare checksums"},
+		{"switch", "Cut over to the targets"},
+		{"status", "Show where the cluster is, and what to run next; reads only"},
+		{"abort", "Take back a move that has not been switched"},
+		{"finish", "Drop the old tables of the retired databases"},
+	} {
+		cmd.AddCommand(newMoveStep(step[0], step[1]))
+	}
+	return cmd
+}
+
+type moveFlags struct {
+	databases                 databaseFlags
+	from, to, dropKeys, leave []string
+	replicas                  []string
+	dropAllKeys, yes          bool
+	rate                      int
+	maxLag, patience          time.Duration
+}
+
+func newMoveStep(name, short string) *cobra.Command {
+	f := new(moveFlags)
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: noArguments,
+		Example: "  gormflake reshard " + name + " --dsn mysql://admin@db0/shop --database a=mysql://admin@db1/shop_a --database b=mysql://admin@db2/shop_b",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			defer f.databases.close()
+			return adviseDatabases(f.run(cmd, name))
+		},
+	}
+	flags := cmd.Flags()
+	f.databases.register(cmd)
+	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
+	flags.DurationVar(&f.patience, "lock-patience", 10*time.Minute, "how long to keep trying for a table that a transaction holds")
+	if name == "plan" || name == "copy" {
+		cmd.Example += " --from home --to a,b"
+		flags.StringSliceVar(&f.from, "from", nil, "the shards to take the rows from, as `a[,b]`; an unsharded database is called home")
+		flags.StringSliceVar(&f.to, "to", nil, "the new, empty databases, as `c[,d]`")
+		flags.StringArrayVar(&f.dropKeys, "drop-foreign-key", nil, "give up a foreign key that would cross databases, as `table.name`; repeat it for more")
+		flags.BoolVar(&f.dropAllKeys, "drop-crossing-foreign-keys", false, "give up every foreign key that the plan lists")
+		flags.StringArrayVar(&f.leave, "leave", nil, "let a shard's `table` that is not sharded stay behind; repeat it for more")
+	}
+	if name == "copy" {
+		flags.IntVar(&f.rate, "max-rate", 0, "copy no more than this many `rows` a second (default no limit)")
+		flags.StringArrayVar(&f.replicas, "replica", nil, "pause while this replica lags: a DSN, or a NAME for $"+dsnVariable+"_NAME; repeat it for more")
+		flags.DurationVar(&f.maxLag, "max-lag", time.Second, "how far a replica may lag")
+	}
+	return cmd
+}
+
+func (f *moveFlags) run(cmd *cobra.Command, name string) error {
+	home, err := f.databases.openHome()
+	if err != nil {
+		return err
+	}
+	opts, err := f.options(cmd)
+	if err != nil {
+		return err
+	}
+	m, err := reshard.New(home, func(_ context.Context, name string) (*sql.DB, error) { return f.databases.open(name) }, opts...)
+	if err != nil {
+		return err
+	}
+	var result *reshard.Result
+	switch ctx := cmd.Context(); name {
+	case "plan":
+		plan, err := m.Plan(ctx, f.from, f.to)
+		if err != nil {
+			return err
+		}
+		return report(cmd, plan, printMovePlan)
+	case "status":
+		status, err := m.Status(ctx)
+		if err != nil {
+			return err
+		}
+		return report(cmd, status, printMoveStatus)
+	case "copy":
+		result, err = m.Copy(ctx, f.from, f.to)
+	case "switch":
+		result, err = m.Switch(ctx)
+	case "abort":
+		result, err = m.Abort(ctx)
+	default:
+		result, err = m.Finish(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return report(cmd, result, func(out io.Writer, r *reshard.Result) { printMoveResult(out, name, r) })
+}
+
+func (f *moveFlags) options(cmd *cobra.Command) ([]reshard.Option, error) {
+	opts := []reshard.Option{
+		reshard.WithDroppedForeignKeys(f.dropKeys...), reshard.WithTablesLeft(f.leave...), reshard.WithMaxRate(f.rate),
+		reshard.WithLockPatience(f.patience), reshard.WithProgress((&moveProgress{out: cmd.ErrOrStderr()}).show),
+		reshard.WithConfirm(func(question string, plan *reshard.Plan) error {
+			if plan != nil {
+				printMoveFacts(cmd.ErrOrStderr(), plan)
+			}
+			if f.yes {
+				return nil
+			}
+			return ask(cmd, question)
+		}),
+	}
+	if f.dropAllKeys {
+		opts = append(opts, reshard.WithCrossingForeignKeysDropped())
+	}
+	var replicas []*sql.DB
+	for i, text := range f.replicas {
+		open := f.databases.connect
+		if databaseName.MatchString(text) {
+			open = f.databases.open
+		}
+		replica, err := open(text)
+		if replica == nil {
+			return nil, fmt.Errorf("--replica number %d: %w", i+1, cmp.Or(err, errors.New("no --database or variable has that name")))
+		}
+		replicas = append(replicas, replica)
+	}
+	if replicas != nil {
+		opts = append(opts, reshard.WithReplicas(f.maxLag, replicas...))
+	}
+	return opts, nil
+}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/gormflake/gormflake/reshard"
+	"github.com/gormflake/gormflake/shard"
+)
+
+func printMovePlan(out io.Writer, p *reshard.Plan) {
+	if printMoveFacts(out, p); p.Ready {
+		fmt.Fprintln(out, "\nNothing stands in the way. Next: gormflake reshard copy, with the same arguments.")
+	} else {
+		fmt.Fprintln(out, "\ngormflake reshard copy refuses to begin while something stands in the way.")
+	}
+}
+
+func printMoveFacts(out io.Writer, p *reshard.Plan) {
+	if p.Targets != nil {
+		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+		fmt.Fprintf(table, "From %s\n\nTABLE\tROWS\tSIZE\n", strings.Join(p.From, ", "))
+		for _, t := range p.Tables {
+			fmt.Fprintf(table, "%s\t%d\t%s\n", t.Name, t.Rows, megabytes(t.Bytes))
+		}
+		fmt.Fprintln(table, "\nTARGET\tROWS\tSIZE\tSLOTS")
+		for _, t := range p.Targets {
+			fmt.Fprintf(table, "%s\t%d\t%s\t%d\n", t.Name, t.Rows, megabytes(t.Bytes), t.Slots)
+		}
+		_ = table.Flush() // the caller's writer keeps its error
+		fmt.Fprintf(out, "\nSkew: the fullest target has %.2f times the mean.\nThe cut-over stalls the sharded tables (%d) for about %v.\n", p.Skew, len(p.Tables), p.Stall)
+	}
+	for _, blocks := range []bool{false, true} {
+		found := slices.DeleteFunc(slices.Clone(p.Findings), func(f reshard.Finding) bool { return f.Blocks != blocks })
+		section(out, map[bool]string{false: "What will stop holding, and other things to know", true: "What stands in the way"}[blocks], found, func(f reshard.Finding) string {
+			return strings.TrimSuffix(fmt.Sprintf("- %s %s: %s.\n    %s.", f.Kind, f.Name, f.Problem, f.Remedy), "\n    .")
+		})
+	}
+}
+
+func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
+
+func printMoveResult(out io.Writer, step string, r *reshard.Result) {
+	switch {
+	case !r.Changed:
+		fmt.Fprintf(out, "Step %s has nothing to do.\n", step)
+	case r.Stall > 0:
+		fmt.Fprintf(out, "Step %s is done. The cut-over stalled the sharded tables for %v.\n", step, r.Stall.Round(time.Millisecond))
+	default:
+		fmt.Fprintf(out, "Step %s is done.\n", step)
+	}
+	printMoveStatus(out, r.Status)
+}
+
+func printMoveStatus(out io.Writer, s *reshard.Status) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "Generation %d\n\nSHARD\tSLOTS\tHOLDS\n", s.Generation)
+	for _, d := range s.Shards {
+		fmt.Fprintf(table, "%s\t%d\t%s\n", d.Name, len(d.Slots), describeSlots(d.Slots))
+	}
+	_ = table.Flush() // as above
+	if m := s.Move; m != nil {
+		fmt.Fprintf(out, "\nThe move from %s to %s is at the stage %q: %d rows of about %d have been copied", strings.Join(m.From, ", "), strings.Join(m.To, ", "), m.Stage, m.Rows, m.Total)
+		if m.Backlog != nil {
+			fmt.Fprintf(out, ", and %d changes are in the log", *m.Backlog)
+		}
+		fmt.Fprintln(out, ".")
+	}
+	if len(s.Retired) > 0 {
+		fmt.Fprintf(out, "\nRetired, and still with their old tables: %s\n", strings.Join(s.Retired, ", "))
+	}
+	switch {
+	case s.Running:
+		fmt.Fprintln(out, "\nA mover is running.")
+	case s.Next != "":
+		fmt.Fprintf(out, "\nNext: gormflake reshard %s\n", s.Next)
+	default:
+		fmt.Fprintln(out, "\nNo move is under way. gormflake reshard plan shows what one would do.")
+	}
+}
+
+func describeSlots(slots []int) string {
+	step := shard.Slots / len(slots)
+	for i, slot := range slots {
+		if slot != slots[0]+i*step || shard.Slots%len(slots) != 0 {
+			return "id % 128 in " + strings.ReplaceAll(fmt.Sprint(slots), " ", ",")
+		}
+	}
+	if step == 1 {
+		return "every row"
+	}
+	return fmt.Sprintf("id %% %d = %d", step, slots[0])
+}
+
+// progressEvery is how often a stage that goes on gets a line.
+const progressEvery = 2 * time.Second
+
+// moveProgress prints lines, which suit a log as well as a terminal: a copy can take hours.
+type moveProgress struct {
+	out  io.Writer
+	last string
+	at   time.Time
+}
+
+func (p *moveProgress) show(at reshard.Progress) {
+	stage, _, _ := strings.Cut(strings.ReplaceAll(at.Doing, ",", ":"), ":") // without its figures
+	if stage == p.last && time.Since(p.at) < progressEvery {
+		return
+	}
+	if p.last, p.at = stage, time.Now(); at.Total == 0 {
+		fmt.Fprintln(p.out, at.Doing)
+		return
+	}
+	fmt.Fprintf(p.out, "%s: %d of %d rows (%d%%), %.0f rows/s, %v left\n", at.Doing, at.Rows, at.Total, 100*at.Rows/at.Total, at.Rate, at.Left.Round(time.Second))
+}

@@ -1,0 +1,95 @@
+package reshard
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// Abort takes back a move whose cut-over has not happened. It removes the log, its triggers and all that it has made in the
+// targets, and puts back the records and any foreign key as they were.
+func (m *Mover) Abort(ctx context.Context) (*Result, error) {
+	return m.change(ctx, func(ctx context.Context, s *session, result *Result) error {
+		const tooLate = "the cut-over has happened, and the old tables are out of date. The way back is a move into a new database"
+		if s.move == nil {
+			retired, err := s.unfinished(ctx)
+			if retired != nil {
+				return refuse(tooLate)
+			}
+			return err
+		}
+		if happened, err := s.hasHappened(ctx); err != nil {
+			return err
+		} else if happened {
+			return refuse(tooLate + ". Run switch again first")
+		}
+		question := fmt.Sprintf("Abort the move, and drop the copies in %s?", list(s.names(s.move.To)))
+		if err := s.config.confirm(question, nil); err != nil {
+			return err
+		}
+		result.Changed = true
+		return s.abort(ctx)
+	})
+}
+
+// abort frees the sources before it needs the targets, one of which may be the reason for it.
+func (s *session) abort(ctx context.Context) error {
+	sources, err := s.members(ctx, s.move.From)
+	if err != nil {
+		return err
+	}
+	g := &group{session: s}
+	for _, d := range sources {
+		g.sources = append(g.sources, &source{database: d})
+	}
+	if err := g.withdraw(ctx); err != nil {
+		return err
+	}
+	if err := s.advance(ctx, Aborting); err != nil {
+		return err
+	}
+	for _, d := range sources {
+		s.say("removing the log from database %s", d.Name)
+		if err := s.onTables(ctx, d, func(wait time.Duration) error {
+			if err := d.engine.Release(ctx, wait); err != nil {
+				return err
+			}
+			return d.engine.RestoreForeignKeys(ctx, s.move.lost(d, atCopy, atSwitch), wait)
+		}); err != nil {
+			return err
+		}
+	}
+	if err := s.emptyTargets(ctx); err != nil {
+		return fmt.Errorf("the sources are as they were, and a target is not: %w. Run abort again. If that database has gone for good, give an empty one under its name", err)
+	}
+	records, err := s.everyRecord(ctx)
+	if err != nil {
+		return err
+	}
+	record := s.record
+	if record.Names = record.Names[:len(record.Names)-len(s.move.To)]; record.Generation == 1 {
+		record.Names = nil
+	}
+	if err := s.write(ctx, records, record); err != nil {
+		return err
+	}
+	s.move = nil
+	return s.save(ctx)
+}
+
+func (s *session) emptyTargets(ctx context.Context) error {
+	targets, err := s.reach(ctx, s.move.To)
+	for _, d := range targets {
+		if err != nil {
+			break
+		}
+		s.say("dropping the copies in database %s", d.Name)
+		if err = undo(ctx, d); err == nil {
+			err = d.Exec(ctx, "DROP TABLE IF EXISTS "+topology.TableName)
+		}
+		err = d.blame(err)
+	}
+	return err
+}

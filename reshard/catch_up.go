@@ -1,0 +1,154 @@
+package reshard
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+)
+
+const (
+	// pageEntries is how many entries of the log are applied in one transaction.
+	pageEntries = 5_000
+	// clashRounds is how often a duplicate has to come back before it is taken for a real one. Each round rules out stale rows.
+	clashRounds = 4
+)
+
+// isLive reports whether the sources have a log. SQLite has none.
+func (g *group) isLive() bool { return g.home.Dialect != dialect.SQLite }
+
+// catchUp applies a source's log until it has all been applied as of one moment. The targets then have exactly the source's
+// rows of that moment, and then, unless it is nil, runs in a transaction that still sees those.
+func (g *group) catchUp(ctx context.Context, src *source, then func() error) error {
+	for stuck := 0; ; {
+		p, err := g.pass(ctx, src, then)
+		switch {
+		case err != nil || p.exact:
+			return err
+		case p.clash == nil || p.applied > 0:
+			stuck = 0
+		case stuck == clashRounds:
+			return asClash(p.clash)
+		default:
+			stuck++
+		}
+		for _, other := range g.sources { // the row in the way may be a stale one of theirs
+			if p.clash != nil && other != src {
+				if _, err := g.pass(ctx, other, nil); err != nil {
+					return err
+				}
+			}
+		}
+	}
+}
+
+// An outcome is that of one pass through a log.
+type outcome struct {
+	// exact is true if the whole log was one page, and has been applied.
+	exact   bool
+	applied int
+	// clash is the duplicate that has kept a page from being applied.
+	clash error
+}
+
+func (g *group) pass(ctx context.Context, src *source, then func() error) (p outcome, err error) {
+	for after := "0"; ; {
+		var page engine.Page
+		var clash error
+		err := g.inSnapshot(ctx, src, func() (err error) {
+			if page, clash, err = g.applyPage(ctx, src, after); err != nil {
+				return err
+			}
+			if p.exact = after == "0" && len(page.Numbers) < pageEntries && clash == nil; p.exact && then != nil {
+				return then()
+			}
+			return nil
+		})
+		if err == nil && clash == nil {
+			p.applied, err = p.applied+len(page.Numbers), src.blame(src.TrimLog(ctx, page))
+		}
+		if p.clash = cmp.Or(clash, p.clash); err != nil || len(page.Numbers) < pageEntries {
+			return p, err
+		}
+		after = page.Numbers[len(page.Numbers)-1]
+		g.say("catching up with database %s: %d changes so far", src.Name, p.applied)
+		if err := g.waitForReplicas(ctx); err != nil {
+			return p, err
+		}
+	}
+}
+
+func (g *group) inSnapshot(ctx context.Context, src *source, read func() error) error {
+	if err := src.engine.Snapshot(ctx); err != nil {
+		return src.blame(err)
+	}
+	return cmp.Or(read(), src.blame(src.Exec(ctx, "ROLLBACK")))
+}
+
+// applyPage makes the targets' rows what the source's are, for the keys of one page. It deletes them all before it inserts
+// any, so that unique values which have changed places do not meet. If a row still clashes, with one that a later page names,
+// it only deletes: that is safe while the entries stay in the log, and lets the later page through.
+func (g *group) applyPage(ctx context.Context, src *source, after string) (page engine.Page, clash, err error) {
+	if !g.isLive() {
+		return page, nil, nil
+	}
+	if page, err = src.ReadLog(ctx, src.schema, after, pageEntries); err != nil || len(page.Numbers) == 0 {
+		return page, nil, src.blame(err)
+	}
+	conditions := map[*engine.Table][]string{}
+	for number, keys := range page.Keys {
+		t := src.schema.Tables[number]
+		for some := range slices.Chunk(keys, engine.KeysAtOnce) {
+			conditions[t] = append(conditions[t], t.Matching(src.Dialect, some))
+		}
+	}
+	remove := func() error {
+		for t, some := range conditions {
+			if err := g.deleteRows(ctx, src, t, some...); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	err = g.inTargets(ctx, func() error {
+		err := remove()
+		for t, some := range conditions {
+			if err == nil {
+				_, err = g.transfer(ctx, src, t, some, nil)
+			}
+		}
+		return err
+	})
+	if engine.IsClash(err) {
+		return page, err, g.inTargets(ctx, remove)
+	}
+	if err != nil {
+		return page, nil, err
+	}
+	return page, nil, g.writeFloors(ctx)
+}
+
+// inTargets runs work in a transaction of each target.
+func (g *group) inTargets(ctx context.Context, work func() error) error {
+	all := func(statement string) error {
+		return g.eachTarget(func(d *database) error { return d.Exec(ctx, statement) })
+	}
+	if err := all("BEGIN"); err != nil {
+		return err
+	}
+	if err := work(); err != nil {
+		return cmp.Or(all("ROLLBACK"), err)
+	}
+	return all("COMMIT")
+}
+
+// asClash explains a duplicate that is a real one.
+func asClash(err error) error {
+	if !engine.IsClash(err) {
+		return err
+	}
+	return fmt.Errorf("two rows that would be in one database have the same unique value. Change or delete one of them through the application, and run the step again: %w", err)
+}

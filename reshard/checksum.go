@@ -1,0 +1,130 @@
+package reshard
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+	"github.com/gormflake/gormflake/shard"
+)
+
+// verify compares every table with its copies, each as of a moment of its own, and takes no lock.
+func (g *group) verify(ctx context.Context) error {
+	for _, src := range g.sources {
+		for _, t := range src.schema.Tables {
+			g.say("comparing the checksums of %s in database %s", t.Name, src.Name)
+			if err := g.catchUp(ctx, src, func() error { return g.compare(ctx, src, t) }); err != nil {
+				return err
+			}
+		}
+	}
+	return g.writeFloors(ctx)
+}
+
+// A mismatch is a slot in which a target differs from the source.
+type mismatch struct {
+	target    *database
+	slot      int
+	got, want engine.Sum
+}
+
+func (g *group) compare(ctx context.Context, src *source, t *engine.Table) error {
+	m, err := g.firstMismatch(ctx, src, t, t.Columns, g.from(src, t))
+	switch {
+	case err != nil || m == nil:
+		return err
+	case m.slot == engine.NoSlot || m.got.Rows != m.want.Rows:
+		return diverged("slot %d of %s should have %d rows in database %s, and has %d. %s", m.slot, t.Name, m.want.Rows, m.target.Name, m.got.Rows, g.unlogged())
+	}
+	var columns []string
+	for _, c := range t.Columns {
+		differs, err := g.firstMismatch(ctx, src, t, []engine.Column{c}, t.InSlots(src.Dialect, topology.Slots{}.With(m.slot)))
+		if err != nil {
+			return err
+		}
+		if differs != nil {
+			columns = append(columns, c.Name)
+		}
+	}
+	return diverged("in slot %d of %s, database %s has other values than %s (in: %s). %s. So does a value that cannot be copied exactly, "+
+		"such as MySQL's JSON with an SQL decimal or date in it, or a generated column that depends on the time zone", m.slot, t.Name, m.target.Name, src.Name, list(columns), g.unlogged())
+}
+
+func (g *group) unlogged() string {
+	if !g.isLive() {
+		return "A write since the copy began does that, and SQLite moves only while nothing writes"
+	}
+	return "TRUNCATE does that, or a write to a target, or a target that has lost commits in a crash"
+}
+
+// firstMismatch sums the source and the targets at the same time, and returns nil if they agree.
+func (g *group) firstMismatch(ctx context.Context, src *source, t *engine.Table, columns []engine.Column, condition string) (*mismatch, error) {
+	var want engine.Sums
+	var summing errgroup.Group
+	summing.Go(func() (err error) {
+		want, err = src.Sum(ctx, t, columns, condition)
+		return src.blame(err)
+	})
+	got := make([]engine.Sums, len(g.targets))
+	for i, d := range g.targets {
+		summing.Go(func() (err error) {
+			got[i], err = d.Sum(ctx, t, columns, condition)
+			return d.blame(err)
+		})
+	}
+	if err := summing.Wait(); err != nil {
+		return nil, err
+	}
+	g.noteStray(t.Number, want.Stray)
+	for slot := engine.NoSlot; slot < shard.Slots; slot++ {
+		for i, d := range g.targets {
+			m := mismatch{target: d, slot: slot, got: got[i].BySlot[slot]}
+			if !src.owns(slot) || g.move.Owners[slot] == d.Index {
+				m.want = want.BySlot[slot]
+			}
+			if m.got != m.want {
+				return &m, nil
+			}
+		}
+	}
+	return nil, nil
+}
+
+// Witnesses are one row of each table that the targets have. A TRUNCATE since the checksums fires no trigger, but takes those
+// from the source.
+type witnesses map[*engine.Table]engine.Key
+
+func (g *group) findWitnesses(ctx context.Context, src *source, tables []*engine.Table) (found witnesses, err error) {
+	found = witnesses{}
+	for _, t := range tables {
+		for _, d := range g.targets {
+			key, err := d.KeyAt(ctx, t, g.from(src, t), 0)
+			if err != nil {
+				return nil, d.blame(err)
+			}
+			if key != nil {
+				found[t] = key
+				break
+			}
+		}
+	}
+	return found, nil
+}
+
+// hear asks a locked source, whose log has been applied, for the witnesses. One may have been deleted since it was chosen, so
+// those that are missing are chosen again.
+func (g *group) hear(ctx context.Context, src *source, chosen witnesses) error {
+	missing, err := src.Missing(ctx, chosen)
+	if err != nil || missing == nil {
+		return src.blame(err)
+	}
+	if chosen, err = g.findWitnesses(ctx, src, missing); err != nil {
+		return err
+	}
+	if missing, err = src.Missing(ctx, chosen); err != nil || missing == nil {
+		return src.blame(err)
+	}
+	return diverged("the targets have rows of %s that database %s no longer has. %s", missing[0].Name, src.Name, g.unlogged())
+}

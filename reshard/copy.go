@@ -1,0 +1,170 @@
+package reshard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+)
+
+// Copy begins a move, or continues it from its last chunk. It makes the tables in the targets, copies the rows, catches up
+// with the writers and compares checksums. Applications notice nothing but slower writes.
+//
+// The sources' slots are dealt to the targets in turn, in ascending order. Once the copy is complete, running it again only
+// catches up and compares again.
+func (m *Mover) Copy(ctx context.Context, from, to []string) (*Result, error) {
+	return m.change(ctx, func(ctx context.Context, s *session, result *Result) error {
+		underWay, err := s.isUnderWay(from, to)
+		if err != nil || !underWay && s.isPast(from, to) {
+			return err
+		}
+		if err := s.checkReplicas(ctx); err != nil {
+			return err
+		}
+		var g *group
+		if underWay {
+			g, err = s.resume(ctx)
+		} else {
+			g, err = s.begin(ctx, from, to)
+		}
+		if err != nil {
+			return err
+		}
+		result.Changed = s.move.Stage != Copied
+		return g.copy(ctx)
+	})
+}
+
+func (s *session) begin(ctx context.Context, from, to []string) (*group, error) {
+	g, plan, err := s.plan(ctx, from, to)
+	if err != nil {
+		return nil, err
+	}
+	if err := findings(plan.Findings).refusal(); err != nil {
+		return nil, err
+	}
+	if _, err := s.everyRecord(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.config.confirm(fmt.Sprintf("Copy the rows of %s to %s?", list(plan.From), list(to)), plan); err != nil {
+		return nil, err
+	}
+	return g, s.save(ctx)
+}
+
+func (s *session) resume(ctx context.Context) (*group, error) {
+	switch happened, err := s.hasHappened(ctx); {
+	case err != nil:
+		return nil, err
+	case s.move.Stage == Aborting:
+		return nil, errAborting
+	case happened || s.record.Next != nil:
+		return nil, refuse("a switch has begun and not ended: run switch again")
+	}
+	g, err := s.group(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return g, g.inspect(ctx)
+}
+
+var errAborting = refuse("an abort has begun and not ended: run abort again")
+
+func (g *group) copy(ctx context.Context) error {
+	if g.move.Stage == Preparing {
+		if err := g.prepare(ctx); err != nil {
+			return err
+		}
+	}
+	if err := g.eachTarget(func(d *database) error { return d.engine.Load(ctx) }); err != nil {
+		return err
+	}
+	err := g.copyRows(ctx)
+	if err == nil {
+		err = g.verify(ctx)
+	}
+	// A changed schema is the better explanation of most errors.
+	if changed := g.inspect(ctx); errors.Is(changed, ErrDiverged) || err == nil {
+		err = changed
+	}
+	if err != nil || g.move.Stage == Copied {
+		return err
+	}
+	if err := g.complete(ctx); err != nil {
+		return err
+	}
+	g.move.Filled = map[int]string{}
+	for _, d := range g.targets {
+		if g.move.Filled[d.Index], err = g.definitions(ctx, d); err != nil {
+			return err
+		}
+	}
+	return g.advance(ctx, Copied)
+}
+
+// copyRows goes through the tables in the order of their keys, with plain reads. The log makes up for whatever changes meanwhile.
+func (g *group) copyRows(ctx context.Context) error {
+	at, pace := &g.move.Cursor, g.newPacer()
+	for first := true; at.Source < len(g.sources); first = false {
+		src := g.sources[at.Source]
+		t, after := src.schema.Tables[at.Table], keyFrom(at.After)
+		if first { // a killed mover may have written part of this chunk
+			if err := g.deleteRows(ctx, src, t, t.Between(src.Dialect, after, nil)); err != nil {
+				return err
+			}
+		}
+		if err := g.waitForReplicas(ctx); err != nil {
+			return err
+		}
+		upTo, rows, err := g.copyChunk(ctx, src, t, after, pace)
+		if err != nil {
+			return fmt.Errorf("copying %s: %w", t.Name, err)
+		}
+		at.After, at.Rows = bytesOf(upTo), at.Rows+rows
+		if upTo == nil {
+			pace.newTable()
+			if at.Table++; at.Table == len(g.tables) {
+				at.Source, at.Table = at.Source+1, 0
+			}
+		}
+		if err := g.save(ctx); err != nil {
+			return err
+		}
+		g.config.progress(pace.progress("copying "+t.Name+" from database "+src.Name, at.Rows, g.move.Rows))
+	}
+	return nil
+}
+
+// copyChunk returns the last key of the chunk, or nil at the end of the table.
+func (g *group) copyChunk(ctx context.Context, src *source, t *engine.Table, after engine.Key, pace *pacer) (upTo engine.Key, rows int64, err error) {
+	start := time.Now()
+	if t.Indexed {
+		if upTo, err = src.KeyAt(ctx, t, t.Between(src.Dialect, after, nil), pace.chunk-1); err != nil {
+			return nil, 0, src.blame(err)
+		}
+	}
+	chunk := t.Between(src.Dialect, after, upTo)
+	rows, err = g.transfer(ctx, src, t, []string{chunk}, pace)
+	// Two rows that were read at different moments can have the same unique value.
+	if engine.IsClash(err) && g.isLive() {
+		err = src.blame(src.LeaveToLog(ctx, t, chunk))
+	}
+	pace.adapt(time.Since(start))
+	return upTo, rows, asClash(err)
+}
+
+func keyFrom(literals [][]byte) (key engine.Key) {
+	for _, literal := range literals {
+		key = append(key, string(literal))
+	}
+	return key
+}
+
+func bytesOf(key engine.Key) (literals [][]byte) {
+	for _, literal := range key {
+		literals = append(literals, []byte(literal))
+	}
+	return literals
+}

@@ -1,0 +1,154 @@
+package reshard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+)
+
+// What is known of a source just before it is locked.
+type sighting struct {
+	definitions string
+	witnesses   witnesses
+}
+
+// attempt is one try at the cut-over. It does all that it can before it locks anything, and returns how long it held the locks.
+func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Duration, err error) {
+	if err := g.revive(ctx); err != nil { // the last try may have failed between two renames
+		return 0, err
+	}
+	seen, err := g.approach(ctx, wait)
+	if err != nil {
+		return 0, err
+	}
+	if err := g.announce(ctx, &g.move.Move); err != nil {
+		return 0, err
+	}
+	for range 2 { // the second has only what came in during the first
+		for _, src := range g.sources {
+			if err := g.catchUp(ctx, src, nil); err != nil {
+				return 0, err
+			}
+		}
+	}
+	start := time.Now()
+	err = g.cutOver(ctx, seen, wait)
+	for _, src := range g.sources {
+		err = errors.Join(err, src.blame(src.engine.LetGo(ctx)))
+	}
+	return time.Since(start), err
+}
+
+func (g *group) approach(ctx context.Context, wait time.Duration) (seen map[*source]sighting, err error) {
+	// A key's cascades are logged until it is dropped, and the check of that needs it to be there.
+	if err := g.inspect(ctx); err != nil {
+		return nil, err
+	}
+	seen = map[*source]sighting{}
+	for _, src := range g.sources {
+		if err := src.engine.DropForeignKeys(ctx, g.move.lost(src.database, atCopy, atSwitch), wait); err != nil {
+			return nil, src.blame(err)
+		}
+		if err := src.engine.Approach(ctx, src.schema, wait); err != nil {
+			return nil, src.blame(err)
+		}
+		definitions, err := g.definitions(ctx, src.database)
+		if err != nil {
+			return nil, err
+		}
+		seen[src] = sighting{definitions: definitions}
+	}
+	// Any change is now either found here, or differs from those definitions.
+	if err := g.checkReady(ctx); err != nil {
+		return nil, err
+	}
+	for _, src := range g.sources {
+		witnesses, err := g.findWitnesses(ctx, src, src.schema.Tables)
+		if err != nil {
+			return nil, err
+		}
+		seen[src] = sighting{seen[src].definitions, witnesses}
+	}
+	return seen, nil
+}
+
+func (g *group) cutOver(ctx context.Context, seen map[*source]sighting, wait time.Duration) error {
+	for _, src := range g.sources {
+		if err := src.engine.Hold(ctx, src.schema, wait); err != nil {
+			return src.blame(err)
+		}
+	}
+	for _, src := range g.sources {
+		if err := g.checkUnchanged(ctx, src, seen[src].definitions); err != nil {
+			return err
+		}
+	}
+	if err := g.applyLast(ctx); err != nil {
+		return err
+	}
+	for _, src := range g.sources {
+		if err := g.checkComplete(ctx, src, seen[src].witnesses); err != nil {
+			return err
+		}
+	}
+	for _, src := range g.sources {
+		if err := src.engine.Retire(ctx, g.move.Tables); err != nil {
+			return src.blame(err)
+		}
+	}
+	return nil
+}
+
+// checkUnchanged gives up the attempt if there has been DDL. The next one says what it was.
+func (g *group) checkUnchanged(ctx context.Context, src *source, definitions string) error {
+	now, err := g.definitions(ctx, src.database)
+	if err != nil {
+		return err
+	}
+	stored, err := src.Stored(ctx, src.Conn)
+	if err != nil {
+		return src.blame(err)
+	}
+	if now != definitions || stored.Changing || len(stored.Tables) > len(g.tables) {
+		return fmt.Errorf("%w: its schema is being changed", engine.ErrLocked)
+	}
+	return nil
+}
+
+// applyLast applies the locked sources' logs. It leaves the entries there: if the renames do not follow, they are applied again.
+func (g *group) applyLast(ctx context.Context) error {
+	left := slices.Clone(g.sources)
+	for round := 0; len(left) > 0; round++ {
+		var clashing []*source
+		for _, src := range left {
+			switch page, clash, err := g.applyPage(ctx, src, "0"); {
+			case err != nil:
+				return err
+			case len(page.Numbers) == pageEntries:
+				return fmt.Errorf("%w: a large transaction has just ended", engine.ErrLocked)
+			case clash != nil && round > 0: // every stale row has been deleted by now
+				return asClash(clash)
+			case clash != nil:
+				clashing = append(clashing, src)
+			}
+		}
+		left = clashing
+	}
+	return nil
+}
+
+func (g *group) checkComplete(ctx context.Context, src *source, chosen witnesses) error {
+	if g.isLive() {
+		return g.hear(ctx, src, chosen)
+	}
+	for _, t := range src.schema.Tables {
+		if err := g.compare(ctx, src, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}

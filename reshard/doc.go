@@ -1,0 +1,25 @@
+// Package reshard moves a cluster's rows to new databases: one to several, each of those to more, or several back to one.
+// Applications on MySQL, MariaDB and PostgreSQL go on reading and writing, and with WithDatabases they follow by themselves.
+// SQLite moves while nothing writes. The command gormflake reshard is this package with flags.
+//
+//	m, err := reshard.New(home, open)
+//	_, err = m.Copy(ctx, []string{"home"}, []string{"a", "b"})
+//	_, err = m.Switch(ctx)
+//	_, err = m.Finish(ctx)
+//
+// Every step can be killed at any moment, and continues when it is run again.
+//
+// # Why it is safe
+//
+// A database holds one set of slots for its whole life. A move fills new databases, the targets, and then retires the old
+// ones, the sources, by renaming their sharded tables. A process that is out of date therefore reaches either a database
+// that still has exactly the rows that it expects, or an error. It need not cooperate.
+//
+// While the rows are copied, triggers add the key of each changed row to a log, in the writer's own transaction. An entry is
+// deleted only after the targets have committed that row as it then was. The cut-over locks the tables, which waits for every
+// transaction that has touched them, applies the rest of the log, and renames them. So no write is lost.
+//
+// The move has happened once the last source's log is renamed, which comes after all other renames. Nobody reads from a target
+// before then, and nobody can read from a source afterwards. So no read is stale, and no row is seen twice. Until that moment
+// every rename can be taken back.
+package reshard

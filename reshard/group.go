@@ -1,0 +1,200 @@
+package reshard
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// A source is a database that a move takes rows from.
+type source struct {
+	*database
+	slots  topology.Slots
+	schema *engine.Schema
+	script []engine.Step
+}
+
+// A group is the databases of a move.
+type group struct {
+	*session
+	sources []*source
+	targets []*database
+	// tables are the sharded ones, each with the highest floor that is known.
+	tables []topology.Table
+	// raised has the numbers of those whose floor has risen since it was last written.
+	raised map[int]bool
+}
+
+// group opens the databases of the session's move. Targets have no record until they have been prepared.
+func (s *session) group(ctx context.Context) (*group, error) {
+	s.record.Names = s.move.Names
+	if _, err := s.reach(ctx, slices.Concat(s.record.Shards(), s.move.From, s.move.To)); err != nil {
+		return nil, err
+	}
+	g := &group{session: s, raised: map[int]bool{}}
+	sources, err := s.members(ctx, s.move.From)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range sources {
+		g.sources = append(g.sources, &source{database: d, slots: s.record.SlotsOf(d.Index)})
+	}
+	if s.move.Stage == Preparing {
+		g.targets, err = s.reach(ctx, s.move.To)
+	} else {
+		g.targets, err = s.members(ctx, s.move.To)
+	}
+	return g, err
+}
+
+// describe reads the records and the sources' schemas as they are now.
+func (g *group) describe(ctx context.Context) error {
+	var records []topology.Stored
+	for _, d := range g.databases {
+		stored, err := d.Stored(ctx, d.Conn)
+		if err != nil {
+			return d.blame(err)
+		}
+		d.stored, records = stored, append(records, stored)
+	}
+	var err error
+	if g.tables, err = topology.MergeTables(records); err != nil {
+		return err
+	}
+	for _, src := range g.sources {
+		if src.schema, err = src.engine.Describe(ctx, g.tables); err != nil {
+			return src.blame(err)
+		}
+	}
+	return nil
+}
+
+func (g *group) writeScripts(ctx context.Context) (err error) {
+	for _, src := range g.sources {
+		if src.script, err = src.engine.Script(ctx, src.schema, g.move.lost(src.database)); err != nil {
+			return src.blame(err)
+		}
+	}
+	return nil
+}
+
+// A shape has a hash for each thing that a script makes.
+type shape map[string]string
+
+func shapeOf(script []engine.Step, optionalToo bool) shape {
+	hashes := shape{}
+	for _, step := range script {
+		if !step.Rights && (optionalToo || !step.Optional) {
+			hashes[step.Name] = hash(append([]string{hashes[step.Name]}, step.Do...))
+		}
+	}
+	return hashes
+}
+
+func hash(lines []string) string {
+	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(strings.Join(lines, "\n"))))
+}
+
+// differences names what is not the same in two shapes.
+func (s shape) differences(other shape) (names []string) {
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(s)), slices.Collect(maps.Keys(other))) {
+		if s[name] != other[name] {
+			names = append(names, name)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// inspect describes the sources, and stops a move whose schema has changed or whose writes may have been missed.
+func (g *group) inspect(ctx context.Context) error {
+	if err := g.describe(ctx); err != nil {
+		return err
+	}
+	for _, src := range g.sources {
+		if names := src.schema.Names(); !slices.Equal(names, g.move.Tables) {
+			return diverged("the sharded tables were %s when the move began, and are now %s", list(g.move.Tables), list(names))
+		}
+		for _, t := range src.schema.Tables {
+			if t.Obstacles != nil {
+				return diverged("the table %s has changed in database %s: %s", t.Name, src.Name, t.Obstacles[0])
+			}
+		}
+	}
+	if err := g.writeScripts(ctx); err != nil {
+		return err
+	}
+	for _, src := range g.sources {
+		if changed := shapeOf(src.script, true).differences(g.move.Shapes[src.Index]); changed != nil {
+			return diverged("the schema of database %s has changed since the move began (%s)", src.Name, list(changed))
+		}
+		if g.move.Stage == Preparing {
+			continue
+		}
+		if capturing, err := src.engine.IsCapturing(ctx, src.schema); err != nil {
+			return src.blame(err)
+		} else if !capturing {
+			return diverged("database %s lacks a trigger that logs its changes: one was dropped, or a foreign key was added", src.Name)
+		}
+	}
+	return nil
+}
+
+// definitions returns a hash of the sharded tables of a database, which is quicker to get than a script.
+func (g *group) definitions(ctx context.Context, d *database) (string, error) {
+	var all []string
+	for _, table := range g.move.Tables {
+		lines, err := d.Definition(ctx, d.Conn, table)
+		if err != nil {
+			return "", d.blame(err)
+		}
+		all = append(all, lines...)
+	}
+	return hash(all), nil
+}
+
+// noteStray raises a table's floor above an ID that is not in its row's slot.
+func (g *group) noteStray(number int, stray sqltype.NullID) {
+	if t := &g.tables[number]; stray.Valid && !t.Covers(stray.ID) {
+		t.Floor, t.Strays, g.raised[number] = max(t.Floor, stray.ID), true, true
+	}
+}
+
+// writeFloors puts the floors that have risen on the targets' records, where an application reads them as it follows.
+func (g *group) writeFloors(ctx context.Context) error {
+	for number := range g.raised {
+		for _, d := range g.targets {
+			if err := d.RaiseFloor(ctx, g.tables[number]); err != nil {
+				return d.blame(err)
+			}
+		}
+		delete(g.raised, number)
+	}
+	return nil
+}
+
+// share gives the databases each other's tables and floors.
+func share(ctx context.Context, databases []*database) error {
+	all := make([]*topology.Database, len(databases))
+	for i, d := range databases {
+		all[i] = d.Database
+	}
+	return topology.Share(ctx, all)
+}
+
+// eachTarget calls do for all the targets at once.
+func (g *group) eachTarget(do func(d *database) error) error {
+	var running errgroup.Group
+	for _, d := range g.targets {
+		running.Go(func() error { return d.blame(do(d)) })
+	}
+	return running.Wait()
+}

@@ -1,0 +1,125 @@
+package reshard
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jinzhu/inflection"
+
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+)
+
+// findHazards lists what else stops holding, apart from foreign keys.
+func (g *group) findHazards(ctx context.Context, found *findings) error {
+	for _, src := range g.sources {
+		for _, t := range src.schema.Tables {
+			g.judgeIndexes(t, found)
+			g.judgeOldIDs(src.schema, t, found)
+		}
+		for _, p := range src.schema.Programs {
+			g.judgeProgram(src, p, found)
+		}
+		for _, caution := range src.schema.Cautions {
+			found.add(Finding{Kind: "caution", Name: "in database " + src.Name, Problem: caution})
+		}
+		if err := g.judgeLeftovers(ctx, src, found); err != nil {
+			return src.blame(err)
+		}
+	}
+	return nil
+}
+
+func (g *group) judgeIndexes(t *engine.Table, found *findings) {
+	place := g.tables[t.Number]
+	for _, index := range t.Indexes {
+		// Two rows with one key or one ID are in one database, or came from one counter.
+		if !index.Unique || slices.ContainsFunc(index.Columns, func(c string) bool { return place.Key.Is(c) || place.ID.Is(c) }) {
+			continue
+		}
+		name, columns := t.Name+"."+index.Name, "("+list(index.Columns)+")"
+		if len(g.targets) > 1 {
+			found.add(Finding{"unique index", name, columns + " will be unique within each database only",
+				"If it has to hold across them, have the application claim each value in a table of the home database", false})
+		}
+		if len(g.sources) > 1 && index.Deferred {
+			found.add(Finding{"unique index", name, "it is deferrable, so the copy could not tell if two sources have the same " + columns, "Make it NOT DEFERRABLE for the time of the move", true})
+		} else if len(g.sources) > 1 {
+			found.add(Finding{"unique index", name, "the move stops if two sources have the same " + columns + " for one target", "Change or delete one of the two rows, and run the step again", false})
+		}
+	}
+	for _, c := range t.Columns {
+		if c.Counter && !place.Key.Is(c.Name) && !place.ID.Is(c.Name) {
+			found.add(Finding{"counter", t.Name + "." + c.Name, "each database would count it by itself, and repeat its numbers", "Let the application fill it, and take the counter off the column", true})
+		}
+	}
+	if !t.Indexed {
+		found.add(Finding{"table", t.Name, "it has no primary key and no index on " + place.Key.Name + ", so each catch-up scans it, also during the cut-over", "Add an index first", false})
+	}
+}
+
+func (g *group) judgeOldIDs(s *engine.Schema, t *engine.Table, found *findings) {
+	place := g.tables[t.Number]
+	if !place.Strays || len(g.targets) == 1 {
+		return
+	}
+	found.add(Finding{"old IDs", t.Name, fmt.Sprintf("some IDs up to %d are not in the slot of their %s, so a statement by such an ID asks every shard, and joins by %s.%s are refused", place.Floor, place.Key.Name, t.Name, place.ID.Name),
+		"Add " + place.Key.Name + " to those statements and joins", false})
+	for _, child := range s.Tables {
+		declared := slices.ContainsFunc(s.ForeignKeys, func(k engine.ForeignKey) bool {
+			return k.Child == child.Name && k.Parent == t.Name && child.Placement.Key.Is(k.Columns[0])
+		})
+		if child != t && (declared || child.Placement.Key.Is(inflection.Singular(t.Name)+"_id") && !place.Key.Is(child.Placement.Key.Name)) {
+			found.add(Finding{"old IDs", child.Name, "it is placed by an ID of " + t.Name + ", so its old rows will be in other databases than their parents, and the two cannot be joined", grandchildRemedy(child.Name, t), false})
+		}
+	}
+}
+
+func (g *group) judgeProgram(src *source, p engine.Program, found *findings) {
+	s := src.schema
+	reached, _ := s.Reach(src.Dialect, p)
+	var moving, staying []string
+	for _, name := range slices.Concat(reached, p.Bound) {
+		// A name with its schema would go on leading to this database.
+		if s.Table(name) == nil {
+			staying = append(staying, name)
+		}
+		if bare := strings.TrimPrefix(name, s.Name+"."); s.Table(bare) != nil && !slices.Contains(moving, bare) {
+			moving = append(moving, bare)
+		}
+	}
+	switch own := s.Table(p.Table); {
+	case own != nil && staying != nil:
+		found.add(Finding{p.Kind, p.Name, "it is on " + p.Table + ", which moves, and uses " + list(staying) + " of this database, so writes would fail or go astray", "Do its work in the application, and drop it", true})
+	case own != nil:
+		if others := slices.DeleteFunc(moving, func(name string) bool { return name == p.Table }); len(others) > 0 && len(g.targets) > 1 {
+			found.add(Finding{p.Kind, p.Name, "it uses " + list(others) + ", and will see and write its own database only", "Make sure that it touches only rows with the same shard key, or it puts rows where they are not found", false})
+		}
+	case moving == nil:
+	case p.Kind == engine.Trigger:
+		found.add(Finding{p.Kind, p.Name, "it is on " + p.Table + ", which stays, and uses " + list(moving) + ", so writes to " + p.Table + " would fail", "Do its work in the application, and drop it", true})
+	case p.Bound != nil:
+		found.add(Finding{p.Kind, p.Name, "it would follow " + list(moving) + " through the rename, and go on reading the old rows", "Drop it. Afterwards you can make it in each shard, for pinned statements", true})
+	default:
+		found.add(Finding{p.Kind, p.Name, "it uses " + list(moving) + ", and will fail here after the switch", "Drop it, or make it in each shard and pin the statements that use it", false})
+	}
+}
+
+// judgeLeftovers looks at a shard's tables that are not on record. One may be sharded, and no process has used it yet.
+func (g *group) judgeLeftovers(ctx context.Context, src *source, found *findings) error {
+	if src.database == g.home {
+		return nil
+	}
+	for _, table := range src.schema.Others {
+		rows, err := src.Rows(ctx, "SELECT 1 FROM "+src.Dialect.Quote(table)+" LIMIT 1")
+		if err != nil {
+			return err
+		}
+		if len(rows) > 0 && !slices.Contains(g.move.Left, table) {
+			found.add(Finding{"table", table, "database " + src.Name + " has rows of it, and it is not on record as sharded, so they would stay behind",
+				"If it is sharded, pass its model to gormflake.Check. If this is the home database, give it as --dsn. Otherwise pass --leave " + table + " to copy", true})
+		}
+	}
+	return nil
+}

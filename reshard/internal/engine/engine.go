@@ -1,0 +1,218 @@
+// Package engine has the statements of a move, for each kind of database. It knows nothing of the order of the steps.
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+const (
+	// LogTable has the keys of the rows that have changed since a move began.
+	LogTable = "gormflake_log"
+	// capturePrefix starts the names of the triggers, functions and views that a source has during a move.
+	capturePrefix = "gormflake_move_"
+	retiredPrefix = "gormflake_old_"
+	// movedMessage is in the error of a tombstone, where the server lets it be.
+	movedMessage = "gormflake: this table has moved to other databases"
+
+	// idleLimit is how long a server keeps the locks of a mover that has fallen silent.
+	idleLimit = 3 * time.Second
+)
+
+// ErrLocked says that a statement has given up waiting for a lock, and can be tried again.
+var ErrLocked = errors.New("another session holds a table")
+
+// An Engine works on one database, through one connection. A method that takes a wait gives up after that long with ErrLocked.
+type Engine interface {
+	// Claim takes one of the database's named locks if it is free, and keeps it for as long as the connection lives.
+	Claim(ctx context.Context, name string) (bool, error)
+	// IsClaimed reports whether another connection has such a lock.
+	IsClaimed(ctx context.Context, name string) (bool, error)
+	// Close ends the connection, with its settings and its locks.
+	Close()
+
+	// Describe reads what a move has to know of the database and its sharded tables.
+	Describe(ctx context.Context, sharded []topology.Table) (*Schema, error)
+	// Lacks returns the rights that the account needs, and does not have, to take these tables from here or to put them here.
+	Lacks(ctx context.Context, s *Schema, source bool) ([]string, error)
+	// Script returns the steps that make the tables in another database, without some of their foreign keys.
+	Script(ctx context.Context, s *Schema, omit []ForeignKey) ([]Step, error)
+	// Load prepares the connection to write rows as they are, unseen by triggers and foreign keys.
+	Load(ctx context.Context) error
+	// Snapshot begins a transaction whose reads all see one moment.
+	Snapshot(ctx context.Context) error
+
+	// Capture makes the log and whichever of its triggers are missing.
+	Capture(ctx context.Context, s *Schema, wait time.Duration) error
+	// IsCapturing reports whether all of those are there.
+	IsCapturing(ctx context.Context, s *Schema) (bool, error)
+	// Release removes whatever Capture has made and is still there.
+	Release(ctx context.Context, wait time.Duration) error
+	// DropForeignKeys drops those that are there, and RestoreForeignKeys adds those that are not.
+	DropForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error
+	RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error
+
+	// Approach does what can be done ahead of Hold, once the foreign keys to other tables are gone.
+	Approach(ctx context.Context, s *Schema, wait time.Duration) error
+	// Hold locks the tables against every other session, until LetGo, which also follows a failure and Retire.
+	Hold(ctx context.Context, s *Schema, wait time.Duration) error
+	LetGo(ctx context.Context) error
+	// Retire renames the held tables, and with them or after them the log to topology.RetiredTable.
+	Retire(ctx context.Context, tables []string) error
+	// Revive renames back whatever Retire has renamed, and reports whether there was anything.
+	Revive(ctx context.Context, tables []string, wait time.Duration) (bool, error)
+	// Bury puts a tombstone under each name that has none yet.
+	Bury(ctx context.Context, tables []string, wait time.Duration) error
+	// Retired lists the renamed tables, and DropRetired drops them.
+	Retired(ctx context.Context) ([]string, error)
+	DropRetired(ctx context.Context, tables []string) error
+}
+
+// A Step makes one thing in a target.
+type Step struct {
+	// Name says what, for messages.
+	Name string
+	Do   []string
+	// Undo removes it, and does nothing if it is not there. It is "" for what goes with its table.
+	Undo string
+	// Unless is a query that has a row if the target can do without the step.
+	Unless string
+	// Optional is true if the tables may not need it, so that a failure does not count.
+	Optional bool
+	// Late is true if it has to wait until the rows are there. It can then be done again.
+	Late bool
+	// Rights is true if it only says who may use the tables, which can change during a move.
+	Rights bool
+}
+
+// A Link is a database with the mover's connection to it.
+type Link struct {
+	*topology.Database
+	Conn *sql.Conn
+}
+
+// Open takes a connection from a database's pool, and gives it the settings under which values are read and written exactly.
+func Open(ctx context.Context, d *topology.Database) (Link, Engine, error) {
+	conn, err := d.Pool.Conn(ctx)
+	if err != nil {
+		return Link{}, nil, err
+	}
+	link := Link{d, conn}
+	var e Engine
+	switch d.Dialect {
+	case dialect.MySQL:
+		e, err = openMySQL(ctx, link)
+	case dialect.Postgres:
+		e, err = openPostgres(ctx, link)
+	default:
+		e, err = openSQLite(ctx, link)
+	}
+	if err != nil {
+		dialect.Discard(conn)
+	}
+	return link, e, err
+}
+
+// Exec runs statements in order, and stops at the first error.
+func (l Link) Exec(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := l.Conn.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Rows returns the rows of a query as text, with NULL as "".
+func (l Link) Rows(ctx context.Context, query string, args ...any) ([][]string, error) {
+	return topology.Texts(ctx, l.Conn, query, args...)
+}
+
+// Column returns the first column of a query.
+func (l Link) Column(ctx context.Context, query string, args ...any) (values []string, err error) {
+	rows, err := l.Rows(ctx, query, args...)
+	for _, row := range rows {
+		values = append(values, row[0])
+	}
+	return values, err
+}
+
+// Transact runs work in a transaction, which it rolls back on an error.
+func (l Link) Transact(ctx context.Context, work func() error) error {
+	if err := l.Exec(ctx, "BEGIN"); err != nil {
+		return err
+	}
+	if err := work(); err != nil {
+		_ = l.Exec(ctx, "ROLLBACK") // if this fails the connection has gone, and the transaction with it
+		return err
+	}
+	return l.Exec(ctx, "COMMIT")
+}
+
+// A reading is a query and what to do with each of its rows.
+type reading struct {
+	query string
+	each  func(row []string)
+}
+
+func (l Link) read(ctx context.Context, readings ...reading) error {
+	for _, r := range readings {
+		rows, err := l.Rows(ctx, r.query)
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			r.each(row)
+		}
+	}
+	return nil
+}
+
+// retiredName is short enough for the suffixes of the constraints that MySQL names after their table.
+func retiredName(table string) string {
+	const longest = 52
+	name := retiredPrefix + table
+	if len(name) <= longest {
+		return name
+	}
+	return fmt.Sprintf("%s_%.4x", strings.ToValidUTF8(name[:longest-9], ""), sha256.Sum256([]byte(table)))
+}
+
+// A renaming is one step of a cut-over.
+type renaming struct{ from, to string }
+
+// renamings returns the steps in their order. The last one makes the cut-over final.
+func renamings(tables []string) (steps []renaming) {
+	for _, table := range tables {
+		steps = append(steps, renaming{table, retiredName(table)})
+	}
+	return append(steps, renaming{LogTable, topology.RetiredTable})
+}
+
+func onlyRetired(tables []string) []string {
+	return slices.DeleteFunc(tables, func(name string) bool {
+		return !strings.HasPrefix(name, retiredPrefix) && name != topology.RetiredTable
+	})
+}
+
+func quoteAll(d dialect.Dialect, prefix string, names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = prefix + d.Quote(name)
+	}
+	return strings.Join(quoted, ", ")
+}
+
+func errOccupied(table string) error {
+	return fmt.Errorf("a table %s has been created since the original was renamed, probably by AutoMigrate in a process that cannot follow a move. "+
+		"Stop that process, save any rows that the new table has, drop it, and run the command again", table)
+}

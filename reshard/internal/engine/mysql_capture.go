@@ -1,0 +1,228 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/mysql/live"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+)
+
+// A trigger is one that a move needs on a table.
+type trigger struct{ name, create string }
+
+// triggers returns those of a table, which need not be a sharded one: a cascade can start anywhere.
+func (s *Schema) triggers(table string) (triggers []trigger) {
+	var referenced []string
+	for _, k := range s.ForeignKeys {
+		if k.Parent == table {
+			referenced = append(referenced, k.ParentColumns...)
+		}
+	}
+	deleted, _ := s.cascades(table, nil, nil)
+	updated, _ := s.cascades(table, append([]string{}, referenced...), nil)
+	bodies := map[string][]string{
+		"BEFORE DELETE": s.logCascades(deleted, "OLD", false),
+		"BEFORE UPDATE": s.logCascades(updated, "OLD", true),
+		"AFTER UPDATE":  s.logCascades(updated, "NEW", true), // a child's own key may have changed with its parent's
+	}
+	if t := s.Table(table); t != nil {
+		into, first := t.logInsert(LogTable, true)
+		log := func(row string) string {
+			return into + " VALUES (" + first + ", " + quoteAll(dialect.MySQL, row+".", names(t.Key)) + ")"
+		}
+		bodies["AFTER INSERT"], bodies["AFTER DELETE"] = []string{log("NEW")}, []string{log("OLD")}
+		bodies["AFTER UPDATE"] = append(bodies["AFTER UPDATE"], log("NEW"), "IF "+differs(names(t.Key))+" THEN "+log("OLD")+"; END IF")
+	}
+	for _, when := range slices.Sorted(maps.Keys(bodies)) {
+		if body := strings.Join(bodies[when], "; "); body != "" {
+			if strings.Contains(body, lockVariable) {
+				body = "DECLARE " + lockVariable + " BIGINT; " + body
+			}
+			name := fmt.Sprintf("%s%.6x_%s", capturePrefix, sha256.Sum256([]byte(table)), strings.ToLower(strings.ReplaceAll(when, " ", "_")))
+			triggers = append(triggers, trigger{name, fmt.Sprintf("CREATE TRIGGER %s %s ON %s FOR EACH ROW BEGIN %s; END", name, when, quote(table), body)})
+		}
+	}
+	return triggers
+}
+
+// captured returns the move's triggers that exist, by their tables.
+func (e *mysql) captured(ctx context.Context) (map[string][]string, error) {
+	found := map[string][]string{}
+	err := e.link.read(ctx, reading{"SELECT event_object_table, trigger_name FROM information_schema.triggers WHERE event_object_schema = DATABASE()", func(row []string) {
+		if strings.HasPrefix(row[1], capturePrefix) {
+			found[row[0]] = append(found[row[0]], row[1])
+		}
+	}})
+	return found, err
+}
+
+// missingTriggers returns the statements that would complete the capture, by table.
+func (e *mysql) missingTriggers(ctx context.Context, s *Schema) (map[string][]string, error) {
+	present, err := e.captured(ctx)
+	missing := map[string][]string{}
+	for _, table := range slices.Concat(s.Names(), s.Others) {
+		for _, t := range s.triggers(table) {
+			if !slices.Contains(present[table], t.name) {
+				missing[table] = append(missing[table], t.create)
+			}
+		}
+	}
+	return missing, err
+}
+
+func (e *mysql) IsCapturing(ctx context.Context, s *Schema) (bool, error) {
+	missing, err := e.missingTriggers(ctx, s)
+	return len(missing) == 0, err
+}
+
+func (e *mysql) Capture(ctx context.Context, s *Schema, wait time.Duration) error {
+	err := e.link.Exec(ctx, "CREATE TABLE IF NOT EXISTS "+LogTable+" (seq BIGINT UNSIGNED NOT NULL PRIMARY KEY, tbl INT NOT NULL"+s.logDefinition()+") ENGINE=InnoDB")
+	if err != nil {
+		return err
+	}
+	missing, err := e.missingTriggers(ctx, s)
+	if err != nil {
+		return err
+	}
+	return e.behindGates(ctx, s, missing, wait)
+}
+
+func (e *mysql) Release(ctx context.Context, wait time.Duration) error {
+	drops, err := e.captured(ctx)
+	if err != nil {
+		return err
+	}
+	if err := e.dropTriggers(ctx, drops, wait); err != nil {
+		return err
+	}
+	kinds, err := e.kinds(ctx)
+	if err != nil {
+		return err
+	}
+	views := slices.DeleteFunc(slices.Sorted(maps.Keys(kinds)), func(name string) bool { return !strings.HasPrefix(name, capturePrefix) })
+	if len(views) > 0 {
+		if err := e.link.Exec(ctx, "DROP VIEW "+quoteAll(dialect.MySQL, "", views)); err != nil {
+			return err
+		}
+	}
+	return e.briefly(ctx, wait, "DROP TABLE IF EXISTS "+LogTable)
+}
+
+// dropTriggers takes the names of triggers by their tables.
+func (e *mysql) dropTriggers(ctx context.Context, triggers map[string][]string, wait time.Duration) error {
+	if len(triggers) == 0 {
+		return nil
+	}
+	for _, names := range triggers {
+		for i := range names {
+			names[i] = "DROP TRIGGER IF EXISTS " + quote(names[i])
+		}
+	}
+	s, err := e.Describe(ctx, nil)
+	if err != nil {
+		return err
+	}
+	return e.behindGates(ctx, s, triggers, wait)
+}
+
+// behindGates runs DDL, table by table.
+//
+// A write also takes a shared lock on the tables that are related to its own by a foreign key. If the transaction then writes
+// to one of those while DDL waits for it, the two are in a deadlock, and the server always sacrifices the application. So the
+// writers of the related tables are stopped first, each table's by a gate on a connection of its own.
+func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[string][]string, wait time.Duration) error {
+	for _, table := range slices.Sorted(maps.Keys(statements)) {
+		related := []string{}
+		for _, k := range s.ForeignKeys {
+			if !k.Outside && k.Child != k.Parent && (k.Child == table || k.Parent == table) {
+				related = append(related, k.Child, k.Parent)
+			}
+		}
+		var gates []schema.Name
+		for _, name := range s.parentsFirst(related) {
+			if name != table {
+				gates = append(gates, schema.Name{Schema: e.database, Table: name})
+			}
+		}
+		// The work, a lock on being the only mover and the watcher of waits have a connection each.
+		if limit := e.link.Pool.Stats().MaxOpenConnections; !e.grants.Allow("RELOAD", schema.Name{}) || limit > 0 && limit < len(gates)+3 {
+			gates = nil
+		}
+		if err := e.withGates(ctx, gates, statements[table], wait); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *mysql) withGates(ctx context.Context, gates []schema.Name, statements []string, wait time.Duration) error {
+	if !e.mariaDB {
+		if err := live.CheckForLongQueries(ctx, e.link.Conn, gates); errors.Is(err, live.ErrLongQuery) {
+			return fmt.Errorf("%w: %w", ErrLocked, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	conns, ids := make([]*sql.Conn, len(gates)), make([]string, len(gates))
+	for i := range gates {
+		var err error
+		if conns[i], err = append(slices.Clip(e.settings), idleSetting).Connect(ctx, e.link.Pool); err != nil {
+			return err
+		}
+		defer dialect.Discard(conns[i])
+		if err := conns[i].QueryRowContext(ctx, "SELECT CONNECTION_ID()").Scan(&ids[i]); err != nil {
+			return err
+		}
+	}
+	for i, table := range gates {
+		if err := e.brieflyOn(ctx, conns[i], ids[i], wait, live.Gate(table)); err != nil {
+			return err
+		}
+	}
+	for _, statement := range statements {
+		if err := e.briefly(ctx, wait, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *mysql) hasForeignKey(ctx context.Context, k ForeignKey) (bool, error) {
+	definition, err := schema.ShowCreate(ctx, e.link.Conn, schema.Name{Schema: e.database, Table: k.Child})
+	return err == nil && definition.Constraint(k.Name) != nil, err
+}
+
+func (e *mysql) DropForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error {
+	for _, k := range keys {
+		has, err := e.hasForeignKey(ctx, k)
+		if has {
+			err = e.briefly(ctx, wait, "ALTER TABLE "+quote(k.Child)+" DROP FOREIGN KEY "+quote(k.Name))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *mysql) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error {
+	for _, k := range keys {
+		has, err := e.hasForeignKey(ctx, k)
+		if err == nil && !has {
+			err = e.briefly(ctx, wait, "ALTER TABLE "+quote(k.Child)+" ADD "+k.Definition)
+		}
+		if err != nil && !dialect.IsMissingTable(err) {
+			return err
+		}
+	}
+	return nil
+}

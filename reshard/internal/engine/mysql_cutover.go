@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+var idleSetting = fmt.Sprint("wait_timeout=", idleLimit.Seconds())
+
+func lockView(t *Table) string { return fmt.Sprint(capturePrefix, "lock_", t.Number) }
+
+// Approach drops the triggers that only foreign keys which are gone had needed, since they would fail once the log is
+// renamed. It also makes the views through which Hold locks the tables.
+func (e *mysql) Approach(ctx context.Context, s *Schema, wait time.Duration) error {
+	needless, err := e.captured(ctx)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(needless, func(table string, _ []string) bool { return s.Table(table) != nil })
+	if err := e.dropTriggers(ctx, needless, wait); err != nil {
+		return err
+	}
+	kinds, err := e.kinds(ctx)
+	for _, t := range s.Tables {
+		if err == nil && kinds[lockView(t)] == "" {
+			err = e.briefly(ctx, wait, "CREATE SQL SECURITY INVOKER VIEW "+lockView(t)+" AS SELECT 1 AS one FROM "+quote(t.Name))
+		}
+	}
+	return err
+}
+
+// Hold locks the log first. That waits for every transaction that has written, while new writers wait with nothing done, so
+// neither can be in a deadlock with the locks that follow. The server would lock the tables that a statement names in the
+// order of their names, but those behind a view come after all of these.
+func (e *mysql) Hold(ctx context.Context, s *Schema, wait time.Duration) error {
+	lock := "LOCK TABLES " + LogTable + " WRITE, " + topology.TableName + " READ"
+	for _, name := range s.parentsFirst(s.Names()) {
+		lock += ", " + lockView(s.Table(name)) + " WRITE"
+	}
+	if err := e.link.Exec(ctx, "SET "+idleSetting); err != nil {
+		return err
+	}
+	return e.briefly(ctx, wait, lock)
+}
+
+func (e *mysql) LetGo(ctx context.Context) error {
+	return e.link.Exec(ctx, "UNLOCK TABLES", "SET wait_timeout = 2147483")
+}
+
+// Retire is one atomic statement on MySQL. MariaDB can rename only one table at a time under a lock, so it gets all of those
+// statements in one block, which it runs to the end even if the mover is killed.
+func (e *mysql) Retire(ctx context.Context, tables []string) error {
+	var renames, alters []string
+	for _, r := range renamings(tables) {
+		renames = append(renames, quote(r.from)+" TO "+quote(r.to))
+		alters = append(alters, "ALTER TABLE "+quote(r.from)+" RENAME TO "+quote(r.to)+";")
+	}
+	statement := "RENAME TABLE " + strings.Join(renames, ", ")
+	if e.mariaDB {
+		statement = "BEGIN NOT ATOMIC " + strings.Join(alters, " ") + " END"
+	}
+	return e.briefly(ctx, time.Second, statement)
+}
+
+func (e *mysql) Revive(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
+	kinds, err := e.kinds(ctx)
+	if err != nil {
+		return false, err
+	}
+	var renames []string
+	for _, r := range slices.Backward(renamings(tables)) {
+		switch {
+		case kinds[r.to] == "":
+		case kinds[r.from] != "":
+			return false, errOccupied(r.from)
+		default:
+			renames = append(renames, quote(r.to)+" TO "+quote(r.from))
+		}
+	}
+	if renames == nil {
+		return false, nil
+	}
+	return true, e.briefly(ctx, wait, "RENAME TABLE "+strings.Join(renames, ", "))
+}
+
+// Bury makes views that are valid, since mysqldump stops at one that is not.
+func (e *mysql) Bury(ctx context.Context, tables []string, wait time.Duration) error {
+	if err := e.outlastStatements(ctx, tables); err != nil {
+		return err
+	}
+	kinds, err := e.kinds(ctx)
+	if err != nil {
+		return err
+	}
+	var occupied error
+	for _, table := range tables {
+		if kinds[table] == "" {
+			// The sum is out of range, and the error quotes the text.
+			err = e.briefly(ctx, wait, fmt.Sprintf("CREATE SQL SECURITY INVOKER VIEW %s AS SELECT 1 AS %s FROM DUAL WHERE ~0 + LENGTH('%s')", quote(table), topology.TombstoneColumn, movedMessage))
+		} else if kinds[table] != "VIEW" {
+			occupied = errOccupied(table)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return occupied
+}
+
+// outlastStatements waits for the statements that the cut-over has held up. MySQL can crash if such a statement finds a view
+// where its table was. They fail at once, so the pause alone is enough for an account that may not see them.
+func (e *mysql) outlastStatements(ctx context.Context, tables []string) error {
+	pause := time.Second
+	if e.grants.Allow("PROCESS", schema.Name{}) {
+		pause = 20 * time.Millisecond
+	}
+	var old []string
+	for first := true; first || len(old) > 0; first, pause = false, 20*time.Millisecond {
+		var running []string
+		err := e.link.read(ctx, reading{"SELECT id, info FROM information_schema.processlist WHERE db = DATABASE() AND info IS NOT NULL AND id <> CONNECTION_ID()", func(row []string) {
+			if id := row[0] + " " + row[1]; (first || slices.Contains(old, id)) && slices.ContainsFunc(tables, sqltext.Tokenize(row[1]).Names) {
+				running = append(running, id)
+			}
+		}})
+		if err != nil {
+			return err
+		}
+		old = running
+		time.Sleep(pause)
+	}
+	return nil
+}
+
+func (e *mysql) Retired(ctx context.Context) ([]string, error) {
+	kinds, err := e.kinds(ctx)
+	return onlyRetired(slices.Sorted(maps.Keys(kinds))), err
+}
+
+func (e *mysql) DropRetired(ctx context.Context, tables []string) error {
+	return e.link.Exec(ctx, "SET lock_wait_timeout = 60", "DROP TABLE IF EXISTS "+quoteAll(dialect.MySQL, "", tables))
+}

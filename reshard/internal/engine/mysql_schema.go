@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+func (e *mysql) Describe(ctx context.Context, sharded []topology.Table) (*Schema, error) {
+	tables, err := e.link.Rows(ctx, `SELECT table_name, table_type, engine, data_length + index_length FROM information_schema.tables
+		WHERE table_schema = DATABASE() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY 1`)
+	if err != nil {
+		return nil, err
+	}
+	var present []string
+	for _, row := range tables {
+		present = append(present, row[0])
+	}
+	s := newSchema(e.database, present, sharded)
+	for _, row := range tables {
+		t := s.Table(row[0])
+		if t == nil {
+			continue
+		}
+		t.Bytes, _ = strconv.ParseInt(row[3], 10, 64) // an estimate, which may be missing
+		if row[1] != "BASE TABLE" {
+			t.obstruct("it is system-versioned, and its history cannot be copied")
+		} else if row[2] != "InnoDB" {
+			t.obstruct("its engine is %s, and only InnoDB commits a write and its log entry together", row[2])
+		}
+	}
+	if err := e.link.read(ctx, e.tableReadings(s)...); err != nil {
+		return nil, err
+	}
+	if err := e.link.read(ctx, e.programReadings(s)...); err != nil {
+		return nil, err
+	}
+	for i, k := range s.ForeignKeys {
+		if k.Outside || s.Table(k.Child) == nil && s.Table(k.Parent) == nil {
+			continue
+		}
+		definition, err := schema.ShowCreate(ctx, e.link.Conn, schema.Name{Schema: e.database, Table: k.Child})
+		if err != nil {
+			return nil, err
+		}
+		if item := definition.Constraint(k.Name); item != nil {
+			s.ForeignKeys[i].Definition = definition.Text(item)
+		}
+	}
+	if len(s.ForeignKeys) > 0 && !e.grants.Allow("RELOAD", schema.Name{}) {
+		s.Cautions = append(s.Cautions, "without the RELOAD privilege, a transaction that writes a parent and a child can meet a deadlock while the triggers are made")
+	}
+	s.chooseKeys()
+	return s, nil
+}
+
+func (e *mysql) tableReadings(s *Schema) []reading {
+	qualified := func(database, table string) string {
+		if database == e.database {
+			return table
+		}
+		return database + "." + table
+	}
+	return []reading{{`SELECT table_name, column_name, data_type, column_type, character_set_name, collation_name, is_nullable, extra, generation_expression
+		FROM information_schema.columns WHERE table_schema = DATABASE() ORDER BY table_name, ordinal_position`, func(row []string) {
+		if t := s.Table(row[0]); t != nil {
+			c := mysqlColumn(row[2], row[3], row[4], row[5])
+			c.Name, c.Nullable, c.Counter, c.Generated = row[1], row[6] == "YES", strings.Contains(row[7], "auto_increment"), row[8] != ""
+			if strings.Contains(row[7], "VIRTUAL") { // it is not stored, so it cannot be damaged
+				c.hash = ""
+			}
+			t.Columns = append(t.Columns, c)
+		}
+	}}, {`SELECT table_name, index_name, non_unique, IF(sub_part IS NULL, column_name, CONCAT(column_name, '(', sub_part, ')'))
+		FROM information_schema.statistics WHERE table_schema = DATABASE() AND index_type = 'BTREE' OR table_schema = DATABASE() AND non_unique = 0
+		ORDER BY table_name, index_name, seq_in_index`, func(row []string) {
+		if t := s.Table(row[0]); t != nil {
+			t.addIndexPart(Index{Name: row[1], Primary: row[1] == "PRIMARY", Unique: row[2] == "0"}, row[3])
+		}
+	}}, {`SELECT k.table_schema, k.table_name, k.constraint_name, k.column_name, k.referenced_table_schema, k.referenced_table_name, k.referenced_column_name
+		FROM information_schema.key_column_usage k WHERE k.referenced_table_name IS NOT NULL AND DATABASE() IN (k.table_schema, k.referenced_table_schema)
+		ORDER BY 1, 2, 3, k.ordinal_position`, func(row []string) {
+		if !isOwn(row[1]) {
+			s.addKeyPart(ForeignKey{Name: row[2], Child: qualified(row[0], row[1]), Parent: qualified(row[4], row[5]), Outside: row[0] != row[4]}, row[3], row[6])
+		}
+	}}, {`SELECT table_name, constraint_name, delete_rule, update_rule FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()`, func(row []string) {
+		if at := slices.IndexFunc(s.ForeignKeys, func(k ForeignKey) bool { return k.Child == row[0] && k.Name == row[1] }); at >= 0 {
+			s.ForeignKeys[at].OnDelete, s.ForeignKeys[at].OnUpdate = row[2], row[3]
+		}
+	}}}
+}
+
+func (e *mysql) programReadings(s *Schema) []reading {
+	return []reading{{`SELECT trigger_name, event_object_table, action_statement, definer FROM information_schema.triggers
+		WHERE event_object_schema = DATABASE() ORDER BY event_object_table, action_timing, event_manipulation, action_order`, func(row []string) {
+		if isOwn(row[0]) { // the move's, or a migration's fence, which the router makes needless
+			return
+		}
+		s.Programs = append(s.Programs, Program{Kind: Trigger, Name: row[0], Table: row[1], Text: row[2]})
+		if s.Table(row[1]) != nil && row[3] != e.account {
+			s.Cautions = append(s.Cautions, fmt.Sprintf("in the targets the trigger %s will have the mover's account as its definer, and fails if that is dropped", row[0]))
+		}
+	}}, {"SELECT table_name, view_definition FROM information_schema.views WHERE table_schema = DATABASE() ORDER BY 1", func(row []string) {
+		addProgram(s, Program{Kind: View, Name: row[0], Text: row[1]})
+	}}, {`SELECT routine_name, routine_definition FROM information_schema.routines WHERE routine_schema = DATABASE() ORDER BY 1`, func(row []string) {
+		addProgram(s, Program{Kind: Routine, Name: row[0], Text: row[1]})
+	}}, {`SELECT event_name, event_definition FROM information_schema.events WHERE event_schema = DATABASE() ORDER BY 1`, func(row []string) {
+		addProgram(s, Program{Kind: "event", Name: row[0], Text: row[1]})
+	}}}
+}
+
+func addProgram(s *Schema, p Program) {
+	if isOwn(p.Name) {
+		return
+	}
+	if s.Programs = append(s.Programs, p); p.Text == "" {
+		s.Cautions = append(s.Cautions, "the account may not read the "+p.Kind+" "+p.Name+", so check by hand whether it uses a sharded table")
+	}
+}
+
+// mysqlColumn says how a type's values travel. As plain text a FLOAT is rounded, an ENUM whose labels are numbers is taken
+// for its positions, the year 0 becomes 2000, and text is converted twice.
+func mysqlColumn(kind, columnType, charset, collation string) Column {
+	const asBytes = "CAST(%[1]s AS BINARY)"
+	c := Column{Type: columnType, read: asBytes, quoted: true}
+	if charset != "" {
+		c.Type += " CHARACTER SET " + charset + " COLLATE " + collation
+	}
+	switch kind {
+	case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal":
+		c.read, c.quoted = "%[1]s", false
+		if strings.Contains(columnType, "zerofill") {
+			c.read = asBytes
+		}
+	case "year", "bit":
+		c.read, c.quoted = "CAST(%[1]s AS UNSIGNED)", false
+	case "enum", "set": // the labels count too, since the server shows those that it cannot spell as question marks
+		c.read, c.quoted, c.hash = "CAST(%[1]s AS UNSIGNED)", false, "IFNULL(CONCAT(%[1]s + 0, ':', CRC32(%[1]s)), 'N')"
+	case "float", "double":
+		c.read = "CAST(CAST(%[1]s AS DOUBLE) AS BINARY)"
+	case "date", "time", "datetime", "timestamp":
+	case "json": // the comparison fails for a document with a value that JSON text cannot say, such as a date
+		c.prefix, c.hash = "_utf8mb4", "IFNULL(CONCAT(CRC32(%[1]s), %[1]s = CAST(CAST(%[1]s AS CHAR) AS JSON)), 'N')"
+	default:
+		c.prefix, c.hash = "_"+cmp.Or(charset, "binary"), "IFNULL(CRC32("+asBytes+"), 'N')"
+		if strings.HasSuffix(kind, "char") || strings.HasSuffix(kind, "text") || strings.HasSuffix(kind, "blob") {
+			c.hash = "IFNULL(CRC32(%[1]s), 'N')"
+		}
+	}
+	c.hash = cmp.Or(c.hash, "IFNULL("+c.read+", 'N')")
+	return c
+}

@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/mysql/live"
+	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+const (
+	// moverVariable is set in the mover's session. A target's triggers have fired in the source already, and test it.
+	moverVariable = "@gormflake_mover"
+	silenceStart  = "IF " + moverVariable + " IS NULL THEN\n"
+)
+
+func (e *mysql) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps []Step, err error) {
+	for _, t := range s.Tables {
+		row, err := schema.Row(ctx, e.link.Conn, "SHOW CREATE TABLE "+quote(t.Name))
+		if err != nil {
+			return nil, err
+		}
+		create := topology.PlainDefinition(row[1])
+		for _, k := range s.ForeignKeys {
+			if k.Child == t.Name && k.In(omit) {
+				create = strings.Replace(create, ",\n  "+k.Definition, "", 1)
+			}
+		}
+		steps = append(steps, Step{Name: "table " + t.Name, Do: []string{create}, Undo: "DROP TABLE IF EXISTS " + quote(t.Name)})
+	}
+	made := map[string]bool{}
+	for _, p := range s.Programs {
+		if p.Kind != Trigger || s.Table(p.Table) == nil {
+			continue
+		}
+		_, routines := s.Reach(dialect.MySQL, p)
+		for _, r := range routines {
+			if !made[r.Name] {
+				if steps, err = e.addRoutine(ctx, steps, r.Name); err != nil {
+					return nil, err
+				}
+			}
+			made[r.Name] = true
+		}
+		if steps, err = e.addTrigger(ctx, steps, p); err != nil {
+			return nil, err
+		}
+	}
+	return steps, nil
+}
+
+// inMode returns the statements that create a program as it was once created.
+func inMode(mode, create string) []string {
+	return []string{"SET sql_mode = " + sqltext.String(mode), create, "SET sql_mode = '" + live.SQLMode + "'"}
+}
+
+func (e *mysql) addTrigger(ctx context.Context, steps []Step, p Program) ([]Step, error) {
+	row, err := schema.Row(ctx, e.link.Conn, "SHOW CREATE TRIGGER "+quote(p.Name)) // the catalogue has lost the escapes
+	if err != nil {
+		return nil, err
+	}
+	when, err := schema.Row(ctx, e.link.Conn, "SELECT action_timing, event_manipulation FROM information_schema.triggers WHERE trigger_schema = DATABASE() AND trigger_name = ?", p.Name)
+	if err != nil {
+		return nil, err
+	}
+	text, tokens := row[2], sqltext.Tokenize(row[2])
+	at := slices.IndexFunc(tokens, func(t sqltext.Token) bool { return t.Is("each") }) + 1
+	if !tokens.At(at).Is("row") {
+		return nil, fmt.Errorf("the trigger %s cannot be read", p.Name)
+	}
+	if tokens.At(at+1).Is("follows") || tokens.At(at+1).Is("precedes") { // they are made in their order
+		at += 2
+	}
+	body := strings.Trim(text[tokens[at].End:], " \t\r\n;")
+	if !strings.HasPrefix(body, silenceStart) {
+		body = silenceStart + body + "\n; END IF"
+	}
+	create := fmt.Sprintf("CREATE TRIGGER %s %s %s ON %s FOR EACH ROW %s", quote(p.Name), when[0], when[1], quote(p.Table), body)
+	return append(steps, Step{Name: "trigger " + p.Name, Do: inMode(row[1], create)}), nil
+}
+
+func (e *mysql) addRoutine(ctx context.Context, steps []Step, name string) ([]Step, error) {
+	where := "FROM information_schema.routines WHERE routine_schema = DATABASE() AND routine_name = " + sqltext.String(name)
+	kinds, err := e.link.Column(ctx, "SELECT routine_type "+where+" ORDER BY 1")
+	if err != nil {
+		return nil, err
+	}
+	for _, kind := range kinds {
+		row, err := schema.Row(ctx, e.link.Conn, "SHOW CREATE "+kind+" "+quote(name))
+		if err != nil {
+			return nil, err
+		}
+		tokens := sqltext.Tokenize(row[2])
+		at := slices.IndexFunc(tokens, func(t sqltext.Token) bool { return t.Is(strings.ToLower(kind)) })
+		if at < 0 {
+			return nil, fmt.Errorf("a trigger calls %s, whose text this account may not read: grant it SHOW_ROUTINE, or SELECT on all databases", name)
+		}
+		steps = append(steps, Step{
+			Name: "routine " + name, Do: inMode(row[1], "CREATE "+row[2][tokens[at].Start:]),
+			Undo: "DROP " + kind + " IF EXISTS " + quote(name), Unless: "SELECT 1 " + where + " AND routine_type = '" + kind + "'",
+		})
+	}
+	return steps, nil
+}

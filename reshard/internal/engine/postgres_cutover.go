@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// triggersOfTable is how many a move needs on each.
+const triggersOfTable = 3
+
+// captured returns the move's triggers that exist and fire, by their tables.
+func (e *postgres) captured(ctx context.Context, condition string) (map[string][]string, error) {
+	found := map[string][]string{}
+	err := e.link.read(ctx, reading{"SELECT relname, tgname FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid WHERE relnamespace = " + here +
+		" AND starts_with(tgname, '" + capturePrefix + "') AND " + condition, func(row []string) { found[row[0]] = append(found[row[0]], row[1]) }})
+	return found, err
+}
+
+func (e *postgres) IsCapturing(ctx context.Context, s *Schema) (bool, error) {
+	present, err := e.captured(ctx, "tgenabled = 'A'")
+	return !slices.ContainsFunc(s.Tables, func(t *Table) bool { return len(present[t.Name]) != triggersOfTable }), err
+}
+
+func (e *postgres) Capture(ctx context.Context, s *Schema, wait time.Duration) error {
+	err := e.link.Exec(ctx, "CREATE TABLE IF NOT EXISTS "+LogTable+" (seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, tbl int NOT NULL"+s.logDefinition()+")")
+	if err != nil {
+		return err
+	}
+	present, err := e.captured(ctx, "true")
+	for _, t := range s.Tables {
+		if err == nil && present[t.Name] == nil {
+			err = e.briefly(ctx, wait, e.triggers(t, wait)...)
+		}
+	}
+	return err
+}
+
+// triggers log with the mover's rights, so that applications need none to the log. The functions name nothing that a caller's
+// search path could redirect, and fire for a session that replicates too.
+func (e *postgres) triggers(t *Table, wait time.Duration) []string {
+	const d = dialect.Postgres
+	table := pgQuote(t.Name)
+	statements := []string{outwaitVacuum(table, wait)}
+	function := func(row string) string { return fmt.Sprintf("%s%d_%s()", capturePrefix, t.Number, row) }
+	for _, row := range []string{"old", "new"} {
+		into, first := t.logInsert(pgQuote(e.schema)+"."+LogTable, false)
+		body := fmt.Sprintf("BEGIN %s VALUES (%s, %s); RETURN NULL; END", into, first, quoteAll(d, row+".", names(t.Key)))
+		statements = append(statements, "CREATE OR REPLACE FUNCTION "+function(row)+" RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS "+standardString(body),
+			"REVOKE ALL ON FUNCTION "+function(row)+" FROM PUBLIC")
+	}
+	rekeyed := "WHEN (ROW(" + quoteAll(d, "old.", names(t.Key)) + ") IS DISTINCT FROM ROW(" + quoteAll(d, "new.", names(t.Key)) + "))"
+	for _, trigger := range [triggersOfTable]struct{ name, event, when, row string }{
+		{"write", "INSERT OR UPDATE", "", "new"}, {"delete", "DELETE", "", "old"}, {"rekey", "UPDATE", rekeyed, "old"},
+	} {
+		statements = append(statements,
+			fmt.Sprintf("CREATE TRIGGER %s%s AFTER %s ON %s FOR EACH ROW %s EXECUTE FUNCTION %s", capturePrefix, trigger.name, trigger.event, table, trigger.when, function(trigger.row)),
+			"ALTER TABLE "+table+" ENABLE ALWAYS TRIGGER "+capturePrefix+trigger.name)
+	}
+	return statements
+}
+
+func (e *postgres) Release(ctx context.Context, wait time.Duration) error {
+	present, err := e.captured(ctx, "true")
+	if err != nil {
+		return err
+	}
+	for table, triggers := range present {
+		statements := []string{outwaitVacuum(pgQuote(table), wait)}
+		for _, name := range triggers {
+			statements = append(statements, "DROP TRIGGER "+name+" ON "+pgQuote(table))
+		}
+		if err := e.briefly(ctx, wait, statements...); err != nil {
+			return err
+		}
+	}
+	drops, err := e.link.Column(ctx, "SELECT 'DROP FUNCTION ' || oid::regprocedure FROM pg_proc WHERE pronamespace = "+here+" AND starts_with(proname, '"+capturePrefix+"')")
+	if err != nil {
+		return err
+	}
+	return e.briefly(ctx, idleLimit, append(drops, "DROP TABLE IF EXISTS "+LogTable)...)
+}
+
+func (e *postgres) hasForeignKey(ctx context.Context, k ForeignKey) (bool, error) {
+	return e.isTrue(ctx, "SELECT COUNT(*) > 0 FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2", pgQuote(k.Child), k.Name)
+}
+
+func (e *postgres) DropForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error {
+	for _, k := range keys {
+		has, err := e.hasForeignKey(ctx, k)
+		if has {
+			err = e.briefly(ctx, wait, outwaitVacuum(pgQuote(k.Child), wait), "ALTER TABLE "+pgQuote(k.Child)+" DROP CONSTRAINT "+pgQuote(k.Name))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RestoreForeignKeys checks the rows without holding up writers. A key stays NOT VALID if orphans have come in meanwhile.
+func (e *postgres) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error {
+	for _, k := range keys {
+		checked := !strings.HasSuffix(k.Definition, " NOT VALID")
+		has, err := e.hasForeignKey(ctx, k)
+		if err == nil && !has {
+			err = e.briefly(ctx, wait, strings.TrimSuffix(addForeignKey(k), " NOT VALID")+" NOT VALID")
+		}
+		if err == nil && checked {
+			if err = e.link.Exec(ctx, "ALTER TABLE "+pgQuote(k.Child)+" VALIDATE CONSTRAINT "+pgQuote(k.Name)); dialect.IsAboutRows(err) {
+				err = nil
+			}
+		}
+		if err != nil && !dialect.IsMissingTable(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (*postgres) Approach(context.Context, *Schema, time.Duration) error { return nil }
+
+// Hold takes parents before their children, as most transactions do. One that goes the other way makes it give up, so every
+// other attempt tries some other order.
+func (e *postgres) Hold(ctx context.Context, s *Schema, wait time.Duration) error {
+	order := s.parentsFirst(s.Names())
+	if e.attempts++; e.attempts%2 == 0 {
+		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+	}
+	tables := quoteAll(dialect.Postgres, "", append(order, LogTable))
+	return asLocked(e.link.Exec(ctx, "BEGIN", outwaitVacuum(tables+", "+topology.TableName, wait), limit("statement_timeout", wait),
+		"LOCK TABLE "+topology.TableName+" IN SHARE MODE", "LOCK TABLE "+tables, limit("statement_timeout", 0)))
+}
+
+func (e *postgres) LetGo(ctx context.Context) error { return e.link.Exec(ctx, "ROLLBACK") }
+
+// Retire leaves the tombstones too. Their text is no integer, and the error quotes it.
+func (e *postgres) Retire(ctx context.Context, tables []string) error {
+	var statements []string
+	for _, r := range renamings(tables) {
+		statements = append(statements, "ALTER TABLE "+pgQuote(r.from)+" RENAME TO "+pgQuote(r.to))
+	}
+	for _, table := range tables {
+		statements = append(statements, fmt.Sprintf("CREATE VIEW %s AS SELECT 1 AS %s WHERE '%s'::text::int = 0", pgQuote(table), topology.TombstoneColumn, movedMessage))
+	}
+	return asLocked(e.link.Exec(ctx, strings.Join(statements, "; "), "COMMIT"))
+}
+
+func (e *postgres) Revive(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
+	kinds, err := e.kinds(ctx)
+	if err != nil || kinds[topology.RetiredTable] == "" {
+		return false, err
+	}
+	statements := []string{"DROP VIEW " + quoteAll(dialect.Postgres, "", tables)}
+	for _, r := range renamings(tables) {
+		statements = append(statements, "ALTER TABLE "+pgQuote(r.to)+" RENAME TO "+pgQuote(r.from))
+	}
+	return true, e.briefly(ctx, wait, statements...)
+}
+
+func (*postgres) Bury(context.Context, []string, time.Duration) error { return nil }
+
+func (e *postgres) Retired(ctx context.Context) ([]string, error) {
+	kinds, err := e.kinds(ctx)
+	return onlyRetired(slices.Sorted(maps.Keys(kinds))), err
+}
+
+func (e *postgres) DropRetired(ctx context.Context, tables []string) error {
+	return e.link.Exec(ctx, "DROP TABLE IF EXISTS "+quoteAll(dialect.Postgres, "", tables))
+}

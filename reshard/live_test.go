@@ -1,0 +1,182 @@
+package reshard_test
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testkit/child"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
+)
+
+func TestMain(m *testing.M) {
+	child.Main(m, map[string]child.Program{"application": application, "mover": moverProcess})
+}
+
+// A process is a running application.
+type process struct {
+	cmd    *exec.Cmd
+	input  io.Closer
+	output *bufio.Reader
+}
+
+// A liveSite has an application on each front at work.
+type liveSite struct {
+	*site
+	addresses addresses
+	processes []process
+	died      []string // the kinds of statement at which a mover has been killed
+	kills     int
+}
+
+func (s *site) goLive(names string) *liveSite {
+	l := &liveSite{site: s, addresses: addresses{}}
+	for _, name := range split(names) {
+		l.addresses[name] = s.database(name)
+	}
+	s.blog(gorm.Config{}, gormflake.WithNode(0))
+	for node, front := range []string{"gorm", "shardsql"} {
+		l.run(child.Command(s, "application", front, fmt.Sprint(node+1), string(must.Get(json.Marshal(l.addresses))(s))))
+	}
+	return l
+}
+
+func (l *liveSite) run(cmd *exec.Cmd) {
+	var complaints strings.Builder
+	cmd.Stderr = &complaints
+	p := process{cmd, must.Get(cmd.StdinPipe())(l), bufio.NewReader(must.Get(cmd.StdoutPipe())(l))}
+	must.OK(l, cmd.Start())
+	if _, err := p.output.ReadString('\n'); err != nil {
+		l.Fatalf("the application has not started: %v\n%s", cmd.Wait(), &complaints)
+	}
+	l.processes = append(l.processes, p)
+}
+
+func (l *liveSite) moverCommand(o orders) *exec.Cmd {
+	o.Databases, o.Died = l.addresses, l.died
+	return child.Command(l, "mover", string(must.Get(json.Marshal(o))(l)))
+}
+
+// step runs a mover again and again, until it is no longer killed.
+func (l *liveSite) step(o orders) {
+	l.Helper()
+	for {
+		var complaint strings.Builder
+		cmd := l.moverCommand(o)
+		cmd.Stderr = &complaint
+		out, err := cmd.Output()
+		if err == nil {
+			return
+		}
+		must.True(l, len(out) > 0, "%s has failed after the kills at %q: %v\n%s", o.Step, l.died[max(0, len(l.died)-3):], err, &complaint)
+		l.died, l.kills = append(l.died, strings.TrimSpace(string(out))), l.kills+1
+		time.Sleep(30 * time.Millisecond) // for the applications to meet what it has left
+	}
+}
+
+func (l *liveSite) move(from, to, killAfter string) {
+	l.Helper()
+	l.step(orders{Step: "copy", From: from, To: to, KillAfter: killAfter})
+	l.step(orders{Step: "switch", KillAfter: killAfter})
+}
+
+// asleep stops one application for the time of some work. It is stopped at a moment when it holds no transaction, which
+// would put the cut-over off for as long as it slept.
+func (l *liveSite) asleep(work func()) {
+	p := l.processes[0].cmd.Process
+	for free := false; !free; {
+		must.OK(l, p.Signal(syscall.SIGCONT))
+		time.Sleep(5 * time.Millisecond)
+		must.OK(l, p.Signal(syscall.SIGSTOP))
+		time.Sleep(50 * time.Millisecond)
+		free = l.holdsNothing()
+	}
+	work()
+	must.OK(l, p.Signal(syscall.SIGCONT))
+}
+
+// holdsNothing reports whether each shard's tables can be locked.
+func (l *liveSite) holdsNothing() bool {
+	for _, d := range must.Get(l.mover().Status(l.Context()))(l).Shards {
+		conn := must.Get(l.pool(d.Name).Conn(l.Context()))(l)
+		lock := []string{"SET lock_wait_timeout = 1", "LOCK TABLES authors READ, posts READ, comments READ"}
+		if l.server == testdb.Postgres {
+			lock = []string{"BEGIN; SET LOCAL lock_timeout = 200; LOCK authors, posts, comments IN SHARE MODE"}
+		}
+		var err error
+		for _, statement := range lock {
+			_, err = conn.ExecContext(l.Context(), statement)
+		}
+		if dialect.Discard(conn); err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// stop ends the applications, and returns what they have seen.
+func (l *liveSite) stop() report {
+	time.Sleep(200 * time.Millisecond) // for them to work in the last databases too
+	total := report{Errors: map[string]int{}}
+	for _, p := range l.processes {
+		var r report
+		must.OK(l, p.input.Close())
+		must.OK(l, json.NewDecoder(p.output).Decode(&r))
+		must.OK(l, p.cmd.Wait())
+		total.add(r)
+	}
+	return total
+}
+
+// end checks that nothing was lost, misplaced or misread, and that the applications had no errors but these.
+func (l *liveSite) end(allowed ...string) {
+	l.Helper()
+	total := l.stop()
+	l.Logf("%d kills; %d acknowledged writes; %d checked reads of all shards; errors: %v", l.kills, total.Writes, total.Reads, total.Errors)
+	must.Equal(l, total.Wrong, nil)
+	must.Equal(l, l.verify(), map[string]int64{"authors": total.Authors, "posts": total.Posts, "comments": total.Posts})
+	must.True(l, total.Writes > 0 && total.Reads > 0, "the applications have done nothing")
+	for kind := range total.Errors {
+		must.True(l, slices.Contains(allowed, kind), "the applications have had errors: %v", total.Errors)
+	}
+}
+
+// scripts/test-reshard kills the mover after every kind of statement. These are the ones around the cut-over.
+const criticalStatements = `^INSERT INTO .posts|^LOCK TABLES?.*gormflake_log|RENAME|^COMMIT of UPDATE.*cluster"next"`
+
+func TestLiveMoves(t *testing.T) {
+	eachSite(t, testdb.Remote, func(s *site) {
+		l := s.goLive("home,a,b,c,d,e,f,g")
+		l.move("home", "a,b", criticalStatements)
+		l.asleep(func() {
+			l.move("a", "c,d", "")
+			l.move("b", "e,f", "")
+		})
+		l.died = nil
+		l.move("c,d,e,f", "g", "RENAME")
+		must.True(s, l.kills >= 4, "the mover was killed only at %q", l.died)
+		l.end("deadlock", "ErrMoving")
+	})
+}
+
+// A cut-over that does not lock the tables loses the writes between its last catch-up and the renames.
+func TestLiveMovesCatchAPlantedFault(t *testing.T) {
+	t.Parallel()
+	l := newSite(t, testdb.MariaDB).goLive("home,a,b")
+	l.step(orders{Step: "copy", From: "home", To: "a,b"})
+	l.step(orders{Step: "switch", Skip: "^LOCK TABLES"})
+	total := l.stop()
+	must.True(t, total.Wrong != nil, "a cut-over without its lock has gone unnoticed: %+v", total)
+}

@@ -1,0 +1,180 @@
+package reshard_test
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/gormflake/gormflake/reshard"
+)
+
+// orders are what a mover's process is to do.
+type orders struct {
+	Databases      addresses
+	Step, From, To string
+	// KillAfter matches the statements after which it kills itself, unless an earlier process has died at the same kind.
+	KillAfter string
+	Died      []string
+	// Pause makes that a SIGSTOP.
+	Pause bool
+	// Skip matches statements that it only pretends to send, to plant a fault.
+	Skip string
+}
+
+var (
+	particulars = regexp.MustCompile(`(?s)'.*'|\d+|_[0-9a-f]{12}_|test_\w+`)
+	valueLists  = regexp.MustCompile(`(?s)(VALUES| IN) ?\(.*`)
+)
+
+// kindOf returns a statement without what differs from one run to the next.
+func kindOf(statement string, args []driver.NamedValue) string {
+	kind := valueLists.ReplaceAllString(particulars.ReplaceAllString(statement, ""), "")
+	for _, arg := range args { // a record's entry and its stage
+		kind += strings.Join(regexp.MustCompile(`^\w+$|"stage":"\w+"|"next"|filling`).FindAllString(fmt.Sprint(arg.Value), -1), "")
+	}
+	return strings.Join(strings.Fields(kind[:min(len(kind), 140)]), " ")
+}
+
+// moverProcess runs one step, and prints the kind of statement that it dies at.
+func moverProcess(args []string) error {
+	var o orders
+	if err := json.Unmarshal([]byte(args[0]), &o); err != nil {
+		return err
+	}
+	ctx, t := context.Background(), &trap{orders: o}
+	home, err := t.open(ctx, "home")
+	if err != nil {
+		return err
+	}
+	m, err := reshard.New(home, t.open)
+	if err != nil {
+		return err
+	}
+	switch o.Step {
+	case "copy":
+		_, err = m.Copy(ctx, split(o.From), split(o.To))
+	case "switch":
+		_, err = m.Switch(ctx)
+	case "abort":
+		_, err = m.Abort(ctx)
+	default:
+		_, err = m.Finish(ctx)
+	}
+	return err
+}
+
+// A trap sees every statement of a mover that returns no rows.
+type trap struct {
+	orders
+	sprung sync.Once
+}
+
+func (t *trap) open(ctx context.Context, name string) (*sql.DB, error) {
+	pool, err := t.Databases.open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	dsn := t.Databases[name].DSN
+	if t.Databases[name].Server.IsMySQL() {
+		dsn += "&interpolateParams=true"
+	}
+	return sql.OpenDB(trapConnector{t, pool.Driver(), dsn}), pool.Close()
+}
+
+func matches(pattern, statement string) bool {
+	return pattern != "" && regexp.MustCompile(pattern).MatchString(statement)
+}
+
+func (t *trap) after(kind string) {
+	if !matches(t.KillAfter, kind) || slices.Contains(t.Died, kind) {
+		return
+	}
+	t.sprung.Do(func() {
+		fmt.Println(kind)
+		if t.Pause {
+			_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) // the test sees if it has not
+			time.Sleep(100 * time.Millisecond)             // the signal takes a moment
+			return
+		}
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL) // as above
+		select {}
+	})
+}
+
+type trapConnector struct {
+	trap   *trap
+	driver driver.Driver
+	dsn    string
+}
+
+func (c trapConnector) Driver() driver.Driver { return c.driver }
+
+func (c trapConnector) Connect(context.Context) (driver.Conn, error) {
+	conn, err := c.driver.Open(c.dsn)
+	if err != nil {
+		return nil, err
+	}
+	return &trapConn{fullConn: conn.(fullConn), trap: c.trap}, nil
+}
+
+type fullConn interface {
+	driver.Conn
+	driver.ExecerContext
+	driver.QueryerContext
+	driver.ConnBeginTx
+}
+
+type trapConn struct {
+	fullConn
+	trap *trap
+	last string // the kind of the last statement
+	inTx bool   // that database/sql has begun
+}
+
+func (c *trapConn) ExecContext(ctx context.Context, statement string, args []driver.NamedValue) (driver.Result, error) {
+	if matches(c.trap.Skip, statement) {
+		return driver.ResultNoRows, nil
+	}
+	result, err := c.fullConn.ExecContext(ctx, statement, args)
+	kind := kindOf(statement, args)
+	if statement == "COMMIT" {
+		kind = "COMMIT of " + c.last
+	}
+	if c.last = kind; err == nil && !c.inTx {
+		c.trap.after(kind)
+	}
+	return result, err
+}
+
+func (c *trapConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	tx, err := c.fullConn.BeginTx(ctx, opts)
+	c.inTx, c.last = err == nil, ""
+	return trapTx{tx, c}, err
+}
+
+type trapTx struct {
+	driver.Tx
+	conn *trapConn
+}
+
+func (t trapTx) Rollback() error {
+	t.conn.inTx = false
+	return t.Tx.Rollback()
+}
+
+func (t trapTx) Commit() error {
+	err := t.Tx.Commit()
+	if t.conn.inTx = false; t.conn.last != "" {
+		t.conn.trap.after("COMMIT of " + t.conn.last)
+	}
+	return err
+}

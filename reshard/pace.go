@@ -1,0 +1,108 @@
+package reshard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+)
+
+const (
+	// chunkTime is how long a chunk should take: a kill loses that much, and a replica's lag is looked at that often.
+	chunkTime  = 250 * time.Millisecond
+	firstChunk = 1_000
+	maxChunk   = 100_000
+)
+
+// A pacer sizes the chunks of a copy, and keeps it to its rate. A nil one sets no pace.
+type pacer struct {
+	chunk int
+	rate  int // 0 for no limit
+
+	start time.Time
+	rows  int64     // since the start
+	due   time.Time // when the rate allows for those
+}
+
+func (g *group) newPacer() *pacer {
+	p := &pacer{rate: g.config.rate, start: time.Now()}
+	p.newTable()
+	return p
+}
+
+// newTable starts small again, since the next table's rows may be far larger.
+func (p *pacer) newTable() { p.resize(firstChunk) }
+
+func (p *pacer) adapt(took time.Duration) {
+	p.resize(int(float64(p.chunk) * min(4, float64(chunkTime)/float64(took+1))))
+}
+
+func (p *pacer) resize(rows int) {
+	if p.rate > 0 {
+		rows = min(rows, int(float64(p.rate)*chunkTime.Seconds()))
+	}
+	p.chunk = max(1, min(rows, maxChunk))
+}
+
+// count notes one more row, and waits if that is ahead of the rate. A pause earns no burst afterwards.
+func (p *pacer) count(ctx context.Context) error {
+	if p == nil {
+		return nil
+	}
+	if p.rows++; p.rate == 0 {
+		return nil
+	}
+	if p.rows == 1 || time.Since(p.due) > chunkTime {
+		p.due = time.Now()
+	}
+	p.due = p.due.Add(time.Second / time.Duration(p.rate))
+	if ahead := time.Until(p.due); ahead > 10*time.Millisecond {
+		return sleep(ctx, ahead)
+	}
+	return nil
+}
+
+func (p *pacer) progress(doing string, rows, total int64) Progress {
+	at := Progress{Doing: doing, Rows: rows, Total: max(total, rows), Rate: float64(p.rows) / time.Since(p.start).Seconds()}
+	if at.Rate > 0 {
+		at.Left = time.Duration(float64(at.Total-rows) / at.Rate * float64(time.Second))
+	}
+	return at
+}
+
+// checkReplicas refuses a server that is no replica, before anything has been changed.
+func (s *session) checkReplicas(ctx context.Context) error {
+	_, err := s.laggard(ctx)
+	return err
+}
+
+// laggard describes a replica that is too far behind, or returns "".
+func (s *session) laggard(ctx context.Context) (string, error) {
+	for i, replica := range s.config.replicas {
+		lag, err := engine.Lag(ctx, s.home.Dialect, replica)
+		switch {
+		case errors.Is(err, engine.ErrStopped):
+			return fmt.Sprintf("replica %d, which is not replicating", i+1), nil
+		case err != nil:
+			return "", fmt.Errorf("replica %d: %w", i+1, err)
+		case lag > s.config.maxLag:
+			return fmt.Sprintf("replica %d, which is %v behind", i+1, lag.Round(100*time.Millisecond)), nil
+		}
+	}
+	return "", nil
+}
+
+func (s *session) waitForReplicas(ctx context.Context) error {
+	for {
+		behind, err := s.laggard(ctx)
+		if behind == "" {
+			return err
+		}
+		s.config.progress(Progress{Doing: "waiting for " + behind, Waiting: true})
+		if err := sleep(ctx, chunkTime); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,237 @@
+package reshard
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+)
+
+// A Plan is what a move would do.
+type Plan struct {
+	From    []string `json:"from"`
+	Targets []Share  `json:"targets"`
+	Tables  []Share  `json:"tables"`
+	// Skew is the rows of the fullest target, divided by the mean.
+	Skew float64 `json:"skew"`
+	// Stall is about how long the cut-over holds up every statement on a sharded table.
+	Stall    time.Duration `json:"stall_ns"`
+	Findings []Finding     `json:"findings"`
+	// Ready is false if a finding blocks the move.
+	Ready bool `json:"ready"`
+}
+
+// A Share is the part of the rows that one target gets, or that one table has. Bytes is the server's estimate, with indexes.
+type Share struct {
+	Name  string `json:"name"`
+	Slots int    `json:"slots,omitempty"`
+	Rows  int64  `json:"rows"`
+	Bytes int64  `json:"bytes"`
+}
+
+// A Finding is something that will stop holding, or that stands in the way.
+type Finding struct {
+	// Kind is "foreign key", "unique index", "old IDs", "counter", "view", "routine", "trigger", "event", "policy", "table", "rows",
+	// "rights" or "caution".
+	Kind string `json:"kind"`
+	// Name is that of the constraint, program or table.
+	Name    string `json:"name"`
+	Problem string `json:"problem"`
+	Remedy  string `json:"remedy"`
+	// Blocks is true if the copy refuses to begin.
+	Blocks bool `json:"blocks"`
+}
+
+func (f Finding) String() string {
+	return strings.TrimSpace(fmt.Sprintf("%s %s: %s. %s", f.Kind, f.Name, f.Problem, f.Remedy))
+}
+
+// findings has each only once, since the sources mostly say the same.
+type findings []Finding
+
+func (list *findings) add(f Finding) {
+	if !slices.Contains(*list, f) {
+		*list = append(*list, f)
+	}
+}
+
+func (list findings) refusal() error {
+	var lines []string
+	for _, f := range list {
+		if f.Blocks {
+			lines = append(lines, "\n- "+f.String())
+		}
+	}
+	if lines == nil {
+		return nil
+	}
+	return refuse("this stands in the way:%s", strings.Join(lines, ""))
+}
+
+// Plan says what a move from some shards to some new databases would do. It only reads, and scans each sharded table once.
+func (m *Mover) Plan(ctx context.Context, from, to []string) (*Plan, error) {
+	return run(ctx, m, false, func(ctx context.Context, s *session) (*Plan, error) {
+		if s.move != nil {
+			return nil, refuse("a move from %s to %s is under way: see status", list(s.names(s.move.From)), list(s.names(s.move.To)))
+		}
+		_, plan, err := s.plan(ctx, from, to)
+		return plan, err
+	})
+}
+
+// plan gives the session a move, which is not on record yet.
+func (s *session) plan(ctx context.Context, from, to []string) (g *group, plan *Plan, err error) {
+	if s.move, err = s.propose(from, to); err != nil {
+		return nil, nil, err
+	}
+	if g, err = s.group(ctx); err != nil {
+		return nil, nil, err
+	}
+	if err := g.describe(ctx); err != nil {
+		return nil, nil, err
+	}
+	if len(g.tables) == 0 {
+		return nil, nil, refuse("no table is on record as sharded. Pass the tagged models to AutoMigrate or gormflake.Check, or name the tables in shardsql.WithTables")
+	}
+	plan = &Plan{From: s.names(s.move.From), Stall: g.expectedStall()}
+	found := findings{}
+	if g.findObstacles(&found); found.refusal() == nil {
+		s.move.Tables = g.sources[0].schema.Names()
+		for _, survey := range []func(context.Context, *findings) error{
+			func(ctx context.Context, found *findings) error { return g.count(ctx, plan, found) },
+			g.decideForeignKeys, g.findHazards, g.compareSources, g.checkTargets, g.checkRights,
+		} {
+			if err := survey(ctx, &found); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	plan.Findings, plan.Ready = found, found.refusal() == nil
+	return g, plan, nil
+}
+
+// expectedStall is a line through the cut-overs in docs/benchmarks.md.
+func (g *group) expectedStall() time.Duration {
+	base, perTable := 20*time.Millisecond, 6*time.Millisecond
+	if g.home.Dialect == dialect.Postgres {
+		base, perTable = 10*time.Millisecond, 2*time.Millisecond
+	}
+	return (base + perTable*time.Duration(len(g.tables))) * time.Duration(len(g.sources))
+}
+
+func (g *group) findObstacles(found *findings) {
+	for _, src := range g.sources {
+		for _, t := range src.schema.Tables {
+			for _, obstacle := range t.Obstacles {
+				found.add(Finding{"table", t.Name, obstacle, "Change that first", true})
+			}
+		}
+		if src.stored.Changing {
+			found.add(Finding{"table", "", "a schema change is running, or has failed halfway", "Let it end, or run it again", true})
+		}
+	}
+}
+
+// count also finds the IDs from before a migration that the record does not know of.
+func (g *group) count(ctx context.Context, plan *Plan, found *findings) error {
+	next := g.record.After(&g.move.Move)
+	for _, d := range g.targets {
+		plan.Targets = append(plan.Targets, Share{Name: d.Name, Slots: next.SlotsOf(d.Index).Len()})
+	}
+	plan.Tables = make([]Share, len(g.tables))
+	for _, src := range g.sources {
+		for i, t := range src.schema.Tables {
+			g.say("counting the rows of %s in database %s", t.Name, src.Name)
+			sums, err := src.Sum(ctx, t, nil, "1 = 1")
+			if err != nil {
+				return src.blame(err)
+			}
+			g.noteStray(i, sums.Stray)
+			t.Placement = g.tables[i]
+			var rows, misplaced int64
+			for _, sum := range sums.BySlot {
+				rows += sum.Rows
+			}
+			for slot, sum := range sums.BySlot {
+				if !src.owns(slot) {
+					misplaced += sum.Rows
+					continue
+				}
+				target := &plan.Targets[slices.Index(g.move.To, g.move.Owners[slot])]
+				target.Rows, target.Bytes = target.Rows+sum.Rows, target.Bytes+int64(float64(t.Bytes)*float64(sum.Rows)/float64(rows))
+			}
+			if misplaced > 0 {
+				found.add(Finding{"rows", t.Name, fmt.Sprintf("database %s has rows whose %s is no ID, or belongs in another database (%d)", src.Name, t.Placement.Key.Name, misplaced),
+					"Run gormflake verify, which gives the query that lists them, and correct or delete them", true})
+			}
+			plan.Tables[i] = Share{Name: t.Name, Rows: plan.Tables[i].Rows + rows, Bytes: plan.Tables[i].Bytes + t.Bytes}
+			g.move.Rows += rows
+		}
+	}
+	plan.Skew = 1
+	for _, target := range plan.Targets {
+		if g.move.Rows > 0 {
+			plan.Skew = max(plan.Skew, float64(target.Rows)*float64(len(plan.Targets))/float64(g.move.Rows))
+		}
+	}
+	return nil
+}
+
+func (src *source) owns(slot int) bool { return slot != engine.NoSlot && src.slots.Has(slot) }
+
+func (g *group) compareSources(ctx context.Context, found *findings) error {
+	if err := g.writeScripts(ctx); err != nil {
+		return err
+	}
+	first := g.sources[0]
+	g.move.Shapes = map[int]shape{}
+	for _, src := range g.sources {
+		g.move.Shapes[src.Index] = shapeOf(src.script, true)
+		for _, name := range shapeOf(src.script, false).differences(shapeOf(first.script, false)) {
+			kind, name, _ := strings.Cut(name, " ")
+			found.add(Finding{kind, name, "it differs between databases " + first.Name + " and " + src.Name, "Make them the same. gormflake verify shows how tables differ", true})
+		}
+	}
+	return nil
+}
+
+func (g *group) checkTargets(ctx context.Context, found *findings) error {
+	for _, d := range g.targets {
+		if d.stored.Record != nil {
+			return d.blame(refuse("it has the record of an earlier move. Drop its tables, or use another database"))
+		}
+		for _, table := range g.move.Tables {
+			if lines, err := d.Definition(ctx, d.Conn, table); err != nil {
+				return d.blame(err)
+			} else if len(lines) > 0 {
+				found.add(Finding{"table", table, "the target " + d.Name + " has such a table already", "Give the move empty databases: it makes the tables itself", true})
+			}
+		}
+	}
+	return nil
+}
+
+func (g *group) checkRights(ctx context.Context, found *findings) error {
+	check := func(d *database, s *engine.Schema, isSource bool) error {
+		missing, err := d.engine.Lacks(ctx, s, isSource)
+		if missing != nil {
+			found.add(Finding{"rights", "in database " + d.Name, "the account lacks " + strings.Join(missing, "; "), "Grant that, or use another account", true})
+		}
+		return d.blame(err)
+	}
+	for _, src := range g.sources {
+		if err := check(src.database, src.schema, true); err != nil {
+			return err
+		}
+	}
+	for _, d := range g.targets {
+		if err := check(d, g.sources[0].schema, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package reshard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+)
+
+// prepare raises the records' format, so that the first release cannot start, makes the targets' tables, and starts the log.
+func (g *group) prepare(ctx context.Context) error {
+	records, err := g.everyRecord(ctx)
+	if err != nil {
+		return err
+	}
+	if err := g.write(ctx, records, g.record); err != nil {
+		return err
+	}
+	g.say("making the tables in %s", list(g.names(g.move.To)))
+	if err := g.eachTarget(func(d *database) error { return g.furnish(ctx, d) }); err != nil {
+		return err
+	}
+	if err := share(ctx, slices.Concat(records, g.targets)); err != nil {
+		return err
+	}
+	if err := g.writeFloors(ctx); err != nil {
+		return err
+	}
+	for _, src := range g.sources {
+		if err := g.onTables(ctx, src.database, func(wait time.Duration) error {
+			return src.engine.DropForeignKeys(ctx, g.move.lost(src.database, atCopy), wait)
+		}); err != nil {
+			return err
+		}
+	}
+	if err := g.inspect(ctx); err != nil {
+		return err
+	}
+	for _, src := range g.sources {
+		g.say("starting to log the changes in database %s", src.Name)
+		if err := g.onTables(ctx, src.database, func(wait time.Duration) error { return src.engine.Capture(ctx, src.schema, wait) }); err != nil {
+			return err
+		}
+	}
+	return g.advance(ctx, Copying)
+}
+
+// furnish makes a target's tables, from the start. What it is about to make goes on record first, for an abort.
+func (g *group) furnish(ctx context.Context, d *database) error {
+	if err := undo(ctx, d); err != nil {
+		return err
+	}
+	if d.stored.Record == nil { // the plan may have seen another database under this name
+		if taken, err := g.definitions(ctx, d); err != nil || taken != hash(nil) {
+			return cmp.Or(err, refuse("it has some of the sharded tables already, and a target must be empty"))
+		}
+	}
+	record := g.record.Filling(&g.move.Move, d.Index)
+	if err := d.SetRecord(ctx, record); err != nil {
+		return err
+	}
+	d.stored.Record = &record
+	steps, err := needed(ctx, d, g.sources[0].script, false)
+	if err != nil {
+		return err
+	}
+	var made []string
+	for _, step := range slices.Backward(steps) {
+		if step.Undo != "" {
+			made = append(made, step.Undo)
+		}
+	}
+	if err := writeEntry(ctx, d, madeEntry, made); err != nil {
+		return err
+	}
+	return perform(ctx, d, steps)
+}
+
+// needed returns the early or the late steps that a target cannot do without.
+func needed(ctx context.Context, d *database, script []engine.Step, late bool) (steps []engine.Step, err error) {
+	for _, step := range script {
+		var excuses [][]string
+		if step.Late == late && step.Unless != "" {
+			if excuses, err = d.Rows(ctx, step.Unless); err != nil {
+				return nil, err
+			}
+		}
+		if step.Late == late && len(excuses) == 0 {
+			steps = append(steps, step)
+		}
+	}
+	return steps, nil
+}
+
+// perform runs steps in order. Optional ones can need each other in any order, so those that fail get a second turn.
+func perform(ctx context.Context, d *database, steps []engine.Step) error {
+	var postponed []engine.Step
+	var passedOver error
+	for _, step := range steps {
+		if !step.Optional {
+			for _, earlier := range postponed {
+				if err := d.Exec(ctx, earlier.Do...); err != nil {
+					passedOver = errors.Join(passedOver, fmt.Errorf("before that, the %s could not be made: %w", earlier.Name, err))
+				}
+			}
+			postponed = nil
+		}
+		switch err := d.Exec(ctx, step.Do...); {
+		case err != nil && step.Optional:
+			postponed = append(postponed, step)
+		case err != nil:
+			return errors.Join(fmt.Errorf("making the %s: %w. If it needs something that the target lacks, make that there and run the step again", step.Name, err), passedOver)
+		}
+	}
+	return nil
+}
+
+// undo removes what the mover has made in a target. What others depend on gets a second turn.
+func undo(ctx context.Context, d *database) error {
+	made, err := readEntry[[]string](d.stored, madeEntry)
+	if err != nil {
+		return err
+	}
+	made = slices.DeleteFunc(made, func(statement string) bool { return d.Exec(ctx, statement) == nil })
+	return d.Exec(ctx, made...)
+}
+
+// complete does the steps that had to wait for the rows.
+func (g *group) complete(ctx context.Context) error {
+	return g.eachTarget(func(d *database) error {
+		steps, err := needed(ctx, d, g.sources[0].script, true)
+		if err != nil {
+			return err
+		}
+		return perform(ctx, d, steps)
+	})
+}

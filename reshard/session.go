@@ -1,0 +1,263 @@
+package reshard
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+)
+
+// A database is one of the cluster's, with the mover's connection to it.
+type database struct {
+	engine.Link
+	engine engine.Engine
+	stored topology.Stored // as it was when the database was opened
+}
+
+func (d *database) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("database %s: %w", d.Name, err)
+}
+
+// A session is one run of a step.
+type session struct {
+	mover  *Mover
+	config *config
+	// exclusive is true for a step that writes.
+	exclusive bool
+
+	home      *database
+	record    topology.Record // the home database's, with its names
+	move      *move           // nil if none is under way
+	databases map[int]*database
+	engines   []engine.Engine // to close
+}
+
+// run opens a session. A step that writes is the cluster's only one.
+func run[T any](ctx context.Context, m *Mover, exclusive bool, step func(context.Context, *session) (T, error)) (result T, err error) {
+	s := &session{mover: m, config: &m.config, exclusive: exclusive, databases: map[int]*database{}}
+	defer func() {
+		for _, e := range s.engines {
+			e.Close()
+		}
+	}()
+	// The records are written through the connections that hold the locks too.
+	ctx = topology.Lend(ctx, s.connection)
+	if err = s.openHome(ctx); err == nil {
+		result, err = step(ctx, s)
+	}
+	if err != nil && ctx.Err() != nil {
+		return result, ctx.Err()
+	}
+	return result, err
+}
+
+// change is run for a step that writes, and reports whether it has.
+func (m *Mover) change(ctx context.Context, step func(context.Context, *session, *Result) error) (*Result, error) {
+	return run(ctx, m, true, func(ctx context.Context, s *session) (result *Result, err error) {
+		result = new(Result)
+		if err := step(ctx, s, result); err != nil {
+			return nil, err
+		}
+		result.Status, err = s.status(ctx)
+		return result, err
+	})
+}
+
+func (s *session) connection(wanted *topology.Database) *sql.Conn {
+	for _, d := range s.databases {
+		if d.Database == wanted {
+			return d.Conn
+		}
+	}
+	return nil
+}
+
+func (s *session) connect(ctx context.Context, pool *sql.DB, name string) (*database, error) {
+	described, err := topology.Connect(ctx, pool, name)
+	if err != nil {
+		return nil, err
+	}
+	if limit := pool.Stats().MaxOpenConnections; limit > 0 && limit < 3 && described.Dialect != dialect.SQLite {
+		return nil, fmt.Errorf("its pool allows %d connections, and a move needs three", limit)
+	}
+	d := new(database)
+	if d.Link, d.engine, err = engine.Open(ctx, described); err != nil {
+		return nil, err
+	}
+	s.engines = append(s.engines, d.engine)
+	return d, nil
+}
+
+func (s *session) openHome(ctx context.Context) (err error) {
+	if s.home, err = s.connect(ctx, s.mover.home, topology.HomeName); err != nil {
+		return fmt.Errorf("the home database: %w", err)
+	}
+	if err := s.beOnlyMover(ctx); err != nil {
+		return err
+	}
+	if err := s.take(ctx, s.home); err != nil {
+		return s.home.blame(err)
+	}
+	switch record := s.home.stored.Record; {
+	case record == nil:
+		return refuse("the home database has no placement record. Tag the models that are to be sharded, and start the application with WithDatabases, which writes it")
+	case record.IsFilling():
+		return refuse("the database that was given as the home is the target of a move. The home is the one that applications connect to, and never changes")
+	}
+	s.record = s.home.stored.Record.Named()
+	if s.home.Index = s.record.Database; s.home.Index != topology.Home {
+		s.home.Name = s.record.Names[s.home.Index]
+	}
+	s.databases[s.home.Index] = s.home
+	if s.move, err = readEntry[*move](s.home.stored, moveEntry); s.move != nil {
+		s.record.Names = s.move.Names
+	}
+	return err
+}
+
+const (
+	// moverLock says that a mover lives. An idle connection holds it, and so loses it as soon as the process has gone.
+	moverLock = "mover"
+	// workLock is held by the connection that works. A killed mover's last statement runs on, and keeps it.
+	workLock = "work"
+	lockPoll = 50 * time.Millisecond
+)
+
+func (s *session) beOnlyMover(ctx context.Context) error {
+	if !s.exclusive {
+		return nil
+	}
+	idle := s.home
+	if s.home.Dialect != dialect.SQLite { // whose statements end with their process
+		var err error
+		if idle, err = s.connect(ctx, s.mover.home, topology.HomeName); err != nil {
+			return s.home.blame(err)
+		}
+	}
+	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); time.Sleep(lockPoll) {
+		if claimed, err := idle.engine.Claim(ctx, moverLock); claimed || err != nil {
+			return s.home.blame(err)
+		}
+	}
+	return ErrBusy
+}
+
+// take waits until no earlier mover can change a database any more, and reads its record.
+func (s *session) take(ctx context.Context, d *database) (err error) {
+	if s.exclusive && d.Dialect != dialect.SQLite {
+		err = s.patiently(ctx, "a statement of an earlier mover to end in database "+d.Name, func(time.Duration) error {
+			if claimed, err := d.engine.Claim(ctx, workLock); claimed || err != nil {
+				return err
+			}
+			return engine.ErrLocked
+		})
+	}
+	if err == nil {
+		d.stored, err = d.Stored(ctx, d.Conn)
+	}
+	return err
+}
+
+// reach returns some databases by their indexes, with or without a record. It names all that were not given at once.
+func (s *session) reach(ctx context.Context, indexes []int) (found []*database, err error) {
+	var missing []string
+	for _, index := range indexes {
+		if s.databases[index] == nil {
+			name := s.record.Names[index]
+			pool, err := s.mover.open(ctx, name)
+			if err == nil && pool == nil {
+				missing = append(missing, name)
+				continue
+			}
+			if err == nil {
+				err = s.add(ctx, pool, name, index)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("database %s: %w", name, err)
+			}
+		}
+		found = append(found, s.databases[index])
+	}
+	if missing != nil {
+		return nil, fmt.Errorf("%w: %s", topology.ErrNotGiven, strings.Join(missing, ", "))
+	}
+	return found, nil
+}
+
+func (s *session) add(ctx context.Context, pool *sql.DB, name string, index int) error {
+	d, err := s.connect(ctx, pool, name)
+	if err != nil {
+		return err
+	}
+	if d.Dialect != s.home.Dialect {
+		return refuse("it is %s, and the home database is %s", d.Dialect, s.home.Dialect)
+	}
+	for _, other := range s.databases {
+		if d.Place() == other.Place() {
+			return refuse("it is the same database as %s", other.Name)
+		}
+	}
+	if err := s.take(ctx, d); err != nil {
+		return err
+	}
+	if own := d.stored.Record; own != nil && own.ID != s.record.ID {
+		return refuse("it belongs to another cluster. If an application was started on it by mistake and it has no rows, drop its tables")
+	} else if own != nil && own.Database != index {
+		return refuse("it is another of this cluster's databases, or once was. A move needs new ones")
+	}
+	d.Index, s.databases[index] = index, d
+	return nil
+}
+
+// members is reach for databases that must have their record.
+func (s *session) members(ctx context.Context, indexes []int) ([]*database, error) {
+	found, err := s.reach(ctx, indexes)
+	for _, d := range found {
+		if d.stored.Record == nil {
+			return nil, d.blame(refuse("it has no placement record, so it is not the database that had this name"))
+		}
+	}
+	return found, err
+}
+
+// everyRecord returns the databases whose records follow a move: the shards, and last the home.
+func (s *session) everyRecord(ctx context.Context, more ...int) ([]*database, error) {
+	indexes := slices.Concat(more, s.record.Shards())
+	indexes = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(indexes))), func(index int) bool { return index == s.home.Index })
+	return s.members(ctx, append(indexes, s.home.Index))
+}
+
+// write gives each of some databases a record, as its own.
+func (s *session) write(ctx context.Context, databases []*database, record topology.Record) error {
+	for _, d := range databases {
+		record.Database = d.Index
+		if err := d.SetRecord(ctx, record); err != nil {
+			return d.blame(err)
+		}
+		if d == s.home {
+			s.record = record.Named()
+		}
+	}
+	return nil
+}
+
+func (s *session) names(indexes []int) []string {
+	names := make([]string, len(indexes))
+	for i, index := range indexes {
+		names[i] = s.record.Names[index]
+	}
+	return names
+}
+
+func (s *session) say(format string, args ...any) {
+	s.config.progress(Progress{Doing: fmt.Sprintf(format, args...)})
+}
