@@ -17,6 +17,7 @@ import (
 func main() {
 	only := flag.String("only", "", "run the groups that match this expression")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
+	flag.IntVar(&copyRows, "rows", 1_000_000, "how many rows the group copy moves")
 	flag.Parse()
 	if *profile != "" {
 		check(pprof.StartCPUProfile(get(os.Create(*profile))))
@@ -28,7 +29,8 @@ func main() {
 		run  func()
 	}{{"next", benchNext}, {"burst", benchBurst}, {"saturated", benchSaturated}, {"json", benchJSON}, {"create", benchCreate}, {"routed", benchRouted},
 		{"shards", benchShards}, {"shardsql", benchShardSQL},
-		{"sources", benchSources}, {"serve", benchServe}, {"inserts", benchInserts}, {"plan", benchPlan}, {"widen", benchWiden}} {
+		{"sources", benchSources}, {"serve", benchServe}, {"inserts", benchInserts}, {"plan", benchPlan}, {"widen", benchWiden},
+		{"copy", benchCopy}, {"capture", benchCapture}, {"stall", benchStall}} {
 		if get(regexp.MatchString(*only, group.name)) {
 			group.run()
 		}

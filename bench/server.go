@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	_ "github.com/jackc/pgx/v5/stdlib" // for the moves on PostgreSQL
 	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
 
@@ -27,19 +28,25 @@ func run(db *sql.DB, statements ...string) {
 }
 
 // scratch makes a database on the MySQL server of scripts/with-servers.
-func scratch() (db *sql.DB, dsn string, drop func()) {
-	server, name := os.Getenv("GORMFLAKE_TEST_MYSQL"), "bench_"+strings.ToLower(rand.Text()[:8])
+func scratch() (db *sql.DB, dsn string, drop func()) { return scratchOn("MYSQL") }
+
+// scratchOn makes one on MYSQL, MARIADB or POSTGRES.
+func scratchOn(kind string) (db *sql.DB, dsn string, drop func()) {
+	server, name := os.Getenv("GORMFLAKE_TEST_"+kind), "bench_"+strings.ToLower(rand.Text()[:8])
 	if server == "" {
 		check(errors.New("this group needs a server: run scripts/bench"))
 	}
-	admin := get(sql.Open("mysql", server))
-	defer admin.Close()
-	run(admin, "CREATE DATABASE "+name)
-	db = get(sql.Open("mysql", server+name))
+	driver, create, remove, dsn := "mysql", "CREATE DATABASE "+name, "DROP DATABASE "+name, server+name
+	if kind == "POSTGRES" {
+		driver, create, remove, dsn = "pgx", "CREATE SCHEMA "+name, "DROP SCHEMA "+name+" CASCADE", server+"&search_path="+name
+	}
+	admin := get(sql.Open(driver, server))
+	run(admin, create)
+	db = get(sql.Open(driver, dsn))
 	db.SetMaxIdleConns(16)
-	return db, server + name, func() {
-		run(db, "DROP DATABASE "+name)
-		check(db.Close())
+	return db, dsn, func() {
+		run(admin, remove)
+		check(errors.Join(db.Close(), admin.Close()))
 	}
 }
 

@@ -19,9 +19,9 @@ import (
 const module = "github.com/gormflake/gormflake/"
 
 var imports = []string{
-	"context", "database/sql", "time", "gorm.io/gorm", "gorm.io/driver/mysql", "gorm.io/driver/sqlite",
+	"context", "database/sql", "os", "strings", "time", "gorm.io/gorm", "gorm.io/driver/mysql", "gorm.io/driver/sqlite",
 	"github.com/DATA-DOG/go-sqlmock", "github.com/redis/go-redis/v9",
-	module + "gormflake", module + "keygen", module + "shard", module + "shard/shardsql", module + "sqltype",
+	module + "gormflake", module + "keygen", module + "reshard", module + "shard", module + "shard/shardsql", module + "sqltype",
 	module + "snowflake", module + "snowflake/redisstore", module + "snowflake/sqlstore",
 }
 
@@ -40,6 +40,7 @@ var (
 	users []User
 	name string
 	yesterday, today time.Time
+	open func(context.Context, string) (*sql.DB, error)
 	load func(context.Context, *sql.DB, []sqltype.ID) error
 )`
 

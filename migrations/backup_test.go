@@ -1,48 +1,24 @@
 package migrations_test
 
 import (
-	"bytes"
 	"fmt"
-	"os/exec"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/gormflake/gormflake/internal/testkit/child"
 	"github.com/gormflake/gormflake/internal/testkit/must"
-	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/migrations"
 )
 
 // client returns a command of the server's own tools, connected to a site's database.
-func (s *site) client(program string, args ...string) *exec.Cmd {
-	host, port, _ := strings.Cut(must.Get(mysql.ParseDSN(s.DSN))(s).Addr, ":")
-	return exec.Command(testdb.Program(s, program), slices.Concat([]string{"--no-defaults", "-h" + host, "-P" + port, "-uroot"}, args)...)
-}
-
-func (s *site) load(script []byte, args ...string) {
-	s.Helper()
-	load := s.client("mariadb", args...)
-	load.Stdin = bytes.NewReader(script)
-	out, err := load.CombinedOutput()
-	must.True(s, err == nil, "%v: %s", err, out)
-}
-
 // restoredElsewhere dumps the database and restores it under another name. It checks that the dump's triggers do not
 // name the database, that the copy is whole, and that the original has not changed.
 func (s *site) restoredElsewhere() *site {
 	s.Helper()
-	program := "mariadb-dump"
-	if s.Server == testdb.MySQL {
-		program = filepath.Join(s.rows("SELECT @@basedir")[0], "bin/mysqldump")
-	}
 	before, staging := s.describe(), newSite(s.T, s.Server)
-	dump := must.Get(s.client(program, "--single-transaction", "--skip-comments", s.Schema).Output())(s)
-	staging.load(dump, staging.Schema)
+	dump := must.Get(s.Dumper(s).Output())(s)
+	staging.Load(staging, dump, staging.Schema)
 	must.Equal(s, s.rows("SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = ? AND INSTR(action_statement, ?)", staging.Schema, s.Schema), nil)
 	s.same(strings.ReplaceAll(staging.describe(), s.Schema, "THIS"), before) // the tool's triggers have it in their names
 	s.same(s.describe(), before)

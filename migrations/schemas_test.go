@@ -1,8 +1,6 @@
 package migrations_test
 
 import (
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -52,7 +50,6 @@ func TestAllCopiesEachTableOnce(t *testing.T) {
 	})
 }
 
-// The public samples are not part of the project, so these tests skip where they are absent.
 func TestSampleDatabases(t *testing.T) {
 	for name, c := range map[string]struct {
 		files []string
@@ -62,16 +59,8 @@ func TestSampleDatabases(t *testing.T) {
 		"Chinook_AutoIncrement": {[]string{"chinook.sql"}, 10},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var script []byte
-			for _, file := range c.files {
-				text, err := os.ReadFile("../../shared/schemas/" + file)
-				if err != nil {
-					t.Skip(err)
-				}
-				script = append(script, text...)
-			}
 			eachServer(t, func(s *site) {
-				s.load(regexp.MustCompile(`\b`+name+`([;.`+"`"+`])`).ReplaceAll(script, []byte(s.Schema+"$1")))
+				s.LoadSample(s, name, c.files...)
 
 				warnings := must.Get(s.migrator().Plan(s.Context(), migrations.Widen))(s)[0].Warnings
 				keys := s.wholeWay()

@@ -144,6 +144,9 @@ func (c *trapConn) ExecContext(ctx context.Context, statement string, args []dri
 	if matches(c.trap.Skip, statement) {
 		return driver.ResultNoRows, nil
 	}
+	if c.trap.Skip != "" && strings.Contains(statement, "RENAME") { // for the fault to have an effect
+		time.Sleep(500 * time.Millisecond)
+	}
 	result, err := c.fullConn.ExecContext(ctx, statement, args)
 	kind := kindOf(statement, args)
 	if statement == "COMMIT" {

@@ -67,15 +67,20 @@ type Database struct {
 // New creates a database. It skips the test if the server is not running.
 func (s Server) New(t testing.TB) Database {
 	t.Helper()
-	name := "test_" + strings.ToLower(rand.Text()[:12])
-	switch s {
+	switch name := newName(); s {
 	case SQLite:
 		return Database{s, name, filepath.Join(t.TempDir(), name+".db") + "?_foreign_keys=1&_sync=0"}
 	case Memory:
 		return Database{s, name, ":memory:?_foreign_keys=1"}
 	}
 
-	address := Address(t, string(s))
+	return s.NewAt(t, Address(t, string(s)))
+}
+
+// NewAt creates a database on the server at an address, such as a Private's.
+func (s Server) NewAt(t testing.TB, address string) Database {
+	t.Helper()
+	name := newName()
 	settings := ""
 	if s.IsMySQL() {
 		settings = "?foreign_key_checks=0" // another test database may refer to this one
@@ -91,6 +96,8 @@ func (s Server) New(t testing.TB) Database {
 	t.Cleanup(func() { Exec(t, admin, drop) })
 	return Database{s, name, dsn}
 }
+
+func newName() string { return "test_" + strings.ToLower(rand.Text()[:12]) }
 
 // With returns the database with more DSN options, such as "a=1&b=2".
 func (d Database) With(options string) Database {

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/reshard"
+	"github.com/gormflake/gormflake/shard/shardsql"
+)
+
+func TestReshard(t *testing.T) {
+	testdb.Each(t, []testdb.Server{testdb.MariaDB, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
+		home, a, b := server.New(t), server.New(t), server.New(t)
+		pool := home.Open(t)
+		testdb.Exec(t, pool, "CREATE TABLE plans (id INT PRIMARY KEY)", "CREATE TABLE users (id BIGINT PRIMARY KEY, plan INT, CONSTRAINT paid FOREIGN KEY (plan) REFERENCES plans (id))",
+			"INSERT INTO users (id) VALUES (1), (2), (3)")
+		must.OK(t, must.Get(shardsql.Open(t.Context(), pool, shardsql.WithShards(pool), shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"})))(t).Close())
+		t.Setenv(dsnVariable, home.DSN)
+		t.Setenv(dsnVariable+"_A", a.DSN)
+		step := func(args string) []string { return append(strings.Fields("reshard "+args), "--database", "b="+b.DSN) }
+
+		must.Fail(t, execute(t, "", "reshard", "plan", "--from=home", "--to=a,b").err, "not given: b", "--database NAME=DSN")
+		must.Contain(t, succeed(t, "", step("plan --from home --to a,b")...), "1.33 times the mean", "What stands in the way", "--drop-foreign-key users.paid")
+		must.Fail(t, execute(t, "", step("copy --from home --to a,b --yes")...).err, "foreign key users.paid")
+		must.Fail(t, execute(t, "n\n", step("copy --from home --to a,b --drop-foreign-key users.paid")...).err, "not confirmed")
+		copied := execute(t, "y\n", step("copy --from home --to a,b --drop-foreign-key users.paid --max-rate 1000")...)
+		must.OK(t, copied.err)
+		must.Contain(t, copied.stderr, "3 of 3 rows (100%)", "rows/s", "left")
+		must.Contain(t, succeed(t, "", step("status")...), `stage "copied"`, "0 changes are in the log", "Next: gormflake reshard switch")
+		must.Contain(t, succeed(t, "", step("switch --yes")...), "stalled the sharded tables for", "id % 2 = 1", "Next: gormflake reshard finish")
+		must.Contain(t, succeed(t, "", "verify", "--database", "b="+b.DSN), "every row is in its place")
+
+		var result reshard.Result
+		must.OK(t, json.Unmarshal([]byte(succeed(t, "", step("finish --yes --json")...)), &result))
+		must.True(t, result.Changed && result.Status.Generation == 2 && result.Status.Next == "", "%+v", result)
+		must.Contain(t, succeed(t, "", step("finish")...), "nothing to do")
+	})
+}
