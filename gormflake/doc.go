@@ -14,6 +14,6 @@
 // [Check] finds tables that cannot take snowflakes. [CreatedBetween], [PageAfter] and [PageBefore] are
 // scopes that use the order of the keys.
 //
-// With [WithShards], a model whose key is tagged gormflake:"shard" is spread over several databases by
+// With [WithShards] or [WithDatabases], a model whose key is tagged gormflake:"shard" is spread over databases by
 // id % 128. [AllShards], [OnShard] and [EachShard] serve the statements that have no key.
 package gormflake

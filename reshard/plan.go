@@ -116,9 +116,9 @@ func (s *session) plan(ctx context.Context, from, to []string) (g *group, plan *
 
 // expectedStall is a line through the cut-overs in docs/benchmarks.md.
 func (g *group) expectedStall() time.Duration {
-	base, perTable := 20*time.Millisecond, 6*time.Millisecond
+	base, perTable := 10*time.Millisecond, 6*time.Millisecond
 	if g.home.Dialect == dialect.Postgres {
-		base, perTable = 10*time.Millisecond, 2*time.Millisecond
+		base, perTable = 20*time.Millisecond, time.Millisecond
 	}
 	return (base + perTable*time.Duration(len(g.tables))) * time.Duration(len(g.sources))
 }
