@@ -3,6 +3,7 @@ package reshard
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/router/topology"
@@ -62,7 +63,7 @@ func (s *session) abort(ctx context.Context) error {
 		}
 	}
 	if err := s.emptyTargets(ctx); err != nil {
-		return fmt.Errorf("the sources are as they were, and a target is not: %w. Run abort again. If that database has gone for good, give an empty one under its name", err)
+		return fmt.Errorf("the sources are as they were, and a target is not: %w. %s, and run abort again", err, goneAdvice)
 	}
 	records, err := s.everyRecord(ctx)
 	if err != nil {
@@ -70,7 +71,7 @@ func (s *session) abort(ctx context.Context) error {
 	}
 	record := s.record
 	if record.Names = record.Names[:len(record.Names)-len(s.move.To)]; record.Generation == 1 {
-		record.Names = nil
+		record.Names, record.Home = nil, 0
 	}
 	if err := s.write(ctx, records, record); err != nil {
 		return err
@@ -80,16 +81,26 @@ func (s *session) abort(ctx context.Context) error {
 }
 
 func (s *session) emptyTargets(ctx context.Context) error {
-	targets, err := s.reach(ctx, s.move.To)
-	for _, d := range targets {
-		if err != nil {
-			break
-		}
-		s.say("dropping the copies in database %s", d.Name)
-		if err = undo(ctx, d); err == nil {
-			err = d.Exec(ctx, "DROP TABLE IF EXISTS "+topology.TableName)
-		}
-		err = d.blame(err)
+	indexes := s.withoutGone(s.move.To)
+	if _, err := s.reach(ctx, indexes); err != nil {
+		return err
 	}
-	return err
+	if _, err := s.members(ctx, s.withoutGone(s.move.Furnished)); err != nil {
+		return err
+	}
+	for _, index := range indexes {
+		d := s.databases[index]
+		s.say("dropping the copies in database %s", d.Name)
+		if err := undo(ctx, d); err != nil {
+			return d.blame(err)
+		}
+		s.move.Furnished = slices.DeleteFunc(s.move.Furnished, func(other int) bool { return other == index })
+		if err := s.save(ctx); err != nil {
+			return err
+		}
+		if err := d.Exec(ctx, "DROP TABLE IF EXISTS "+topology.TableName); err != nil {
+			return d.blame(err)
+		}
+	}
+	return nil
 }

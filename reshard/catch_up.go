@@ -23,13 +23,13 @@ func (g *group) isLive() bool { return g.home.Dialect != dialect.SQLite }
 // catchUp applies a source's log until it has all been applied as of one moment. The targets then have exactly the source's
 // rows of that moment, and then, unless it is nil, runs in a transaction that still sees those.
 func (g *group) catchUp(ctx context.Context, src *source, then func() error) error {
-	for stuck := 0; ; {
+	for stuck, stuckAt := 0, ""; ; {
 		p, err := g.pass(ctx, src, then)
 		switch {
 		case err != nil || p.exact:
 			return err
-		case p.clash == nil || p.applied > 0:
-			stuck = 0
+		case p.clash == nil || p.clashAt != stuckAt:
+			stuck, stuckAt = 0, p.clashAt
 		case stuck == clashRounds:
 			return asClash(p.clash)
 		default:
@@ -50,8 +50,9 @@ type outcome struct {
 	// exact is true if the whole log was one page, and has been applied.
 	exact   bool
 	applied int
-	// clash is the duplicate that has kept a page from being applied.
-	clash error
+	// clash is the first duplicate that has kept a page from being applied, and clashAt is that page's first entry.
+	clash   error
+	clashAt string
 }
 
 func (g *group) pass(ctx context.Context, src *source, then func() error) (p outcome, err error) {
@@ -70,7 +71,10 @@ func (g *group) pass(ctx context.Context, src *source, then func() error) (p out
 		if err == nil && clash == nil {
 			p.applied, err = p.applied+len(page.Numbers), src.blame(src.TrimLog(ctx, page))
 		}
-		if p.clash = cmp.Or(clash, p.clash); err != nil || len(page.Numbers) < pageEntries {
+		if clash != nil && p.clash == nil {
+			p.clash, p.clashAt = clash, page.Numbers[0]
+		}
+		if err != nil || len(page.Numbers) < pageEntries {
 			return p, err
 		}
 		after = page.Numbers[len(page.Numbers)-1]
@@ -118,6 +122,10 @@ func (g *group) applyPage(ctx context.Context, src *source, after string) (page 
 		for t, some := range conditions {
 			if err == nil {
 				_, err = g.transfer(ctx, src, t, some, nil)
+			}
+			// The checksums of whole tables do not cover what is written after them.
+			for i := 0; err == nil && t.Fragile && i < len(some); i++ {
+				err = g.compare(ctx, src, t, some[i])
 			}
 		}
 		return err

@@ -2,6 +2,7 @@ package reshard_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/gormflake/gormflake/internal/testkit/must"
@@ -74,33 +75,65 @@ func TestDuplicateStopsAMerge(t *testing.T) {
 	})
 }
 
+func TestDuplicateInALongLogStopsAMergeUnderWriters(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testdb.Postgres).shop(1100)
+	s.move("home", "a,b")
+	s.copy("a,b", "c")
+	s.do("UPDATE users SET email = 'u0' WHERE id = %d", base+1)
+	for range 10 {
+		s.do("UPDATE users SET n = n + 1 WHERE id > %d", base+1)
+	}
+	must.Fail(t, s.trySwitch(reshard.WithProgress(func(reshard.Progress) { s.do("UPDATE users SET n = n + 1 WHERE id = %d", base+3) })), "same unique value")
+}
+
+func TestCascadesThatCannotBeLoggedBlock(t *testing.T) {
+	eachSite(t, testdb.MySQLs, func(s *site) {
+		s.exec("other", "CREATE TABLE regions (id INT PRIMARY KEY)")
+		s.shop(1, countryKey, "ALTER TABLE countries ADD region INT, ADD CONSTRAINT lies FOREIGN KEY (region) REFERENCES "+s.database("other").Schema+".regions (id) ON DELETE CASCADE",
+			"CREATE TRIGGER leaves AFTER DELETE ON orders FOR EACH ROW DELETE FROM users WHERE id = OLD.user_id")
+		must.Contain(s, s.findings("home", "a,b"), "!foreign key countries.lies: its cascade starts in another database", "!trigger leaves: it may delete from users")
+	})
+}
+
+func TestKeyOfADomainThatRefusesNull(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testdb.Postgres).shop(1, "CREATE DOMAIN code AS varchar(5) NOT NULL", "CREATE DOMAIN tag AS code", "CREATE TABLE tags (user_id BIGINT, name tag, PRIMARY KEY (user_id, name))")
+	s.start(shardsql.WithTables(shardsql.Table{Name: "tags", Key: "user_id"}))
+	s.copy("home", "a,b")
+	s.exec("home", "UPDATE users SET n = 1", "INSERT INTO tags VALUES (1, 'a')")
+	must.OK(t, s.trySwitch())
+	must.Equal(t, s.rows("b", "SELECT * FROM tags"), []string{"1|a"})
+}
+
 func TestChangesThatFireNoTriggerStopTheMove(t *testing.T) {
 	eachSite(t, testdb.Durable, func(s *site) {
 		s.shop(10)
 		truncate := map[bool]string{true: "DELETE FROM items", false: "TRUNCATE items"}[s.server == testdb.SQLite]
 		refill := fmt.Sprintf("INSERT INTO items (id, order_id) VALUES (%d, %d)", orderOf(3)+1<<31, orderOf(3))
-		for i, c := range []struct {
+		for _, c := range []struct {
 			database, statement, want string
 			lastMoment                bool
 		}{
 			{"home", truncate, "items", false},
 			{"home", truncate, "items", true},
+			{"home", truncate + "; " + refill, "items", true},
 			{"home", "ALTER TABLE users ADD late INT", "table users", true},
 			{"home", "CREATE INDEX by_n ON users (n)", "schema of database home has changed", false},
 			{"b", "UPDATE users SET n = 5", "(in: n)", false},
 			{"b", "CREATE INDEX by_country ON users (country_id)", "tables of database b", false},
 		} {
 			s.copy("home", "a,b")
-			change := func() { s.exec(c.database, c.statement) }
+			change := func() { s.exec(c.database, strings.Split(c.statement, "; ")...) }
 			if !c.lastMoment {
 				change()
 				change = func() {}
 			}
 			must.Be(s, s.trySwitch(at("cutting over", change)), reshard.ErrDiverged, c.want, "abort")
 			must.Equal(s, s.count("users"), 10)
-			if s.abort(); i == 0 {
-				s.exec("home", refill)
-			}
+			must.Equal(s, must.Get(s.mover().Status(s.Context()))(s).Next, "abort")
+			s.abort()
+			s.exec("home", "DELETE FROM items", refill, fmt.Sprintf("INSERT INTO items (id, order_id) VALUES (%d, %d)", orderOf(3)+1<<32, orderOf(3)))
 		}
 
 		s.copy("home", "a,b")
@@ -138,7 +171,7 @@ func TestOldIDsStayReachable(t *testing.T) {
 	eachSite(t, testdb.Durable, func(s *site) {
 		s.shop(4)
 		s.exec("home", fmt.Sprintf("INSERT INTO orders VALUES (2, %d)", base+1), "INSERT INTO items VALUES (130, 2)") // behind the application's back
-		must.Contain(s, s.findings("home", "a,b"), "old IDs orders: some IDs up to", "old IDs items: it is placed by an ID of orders",
+		must.Contain(s, s.findings("home", "a,b"), "old IDs orders: some IDs are from before", "old IDs items: it is placed by an ID of orders",
 			"!foreign key items.part", "give items a column user_id")
 		s.copy("home", "a,b", reshard.WithDroppedForeignKeys("part"))
 		late := base + 1<<40

@@ -15,12 +15,28 @@ func (g *group) verify(ctx context.Context) error {
 	for _, src := range g.sources {
 		for _, t := range src.schema.Tables {
 			g.say("comparing the checksums of %s in database %s", t.Name, src.Name)
-			if err := g.catchUp(ctx, src, func() error { return g.compare(ctx, src, t) }); err != nil {
+			if err := g.catchUp(ctx, src, func() error { return g.compare(ctx, src, t, "1 = 1") }); err != nil {
 				return err
 			}
 		}
 	}
 	return g.writeFloors(ctx)
+}
+
+// verifyAndMark notes first where the sources keep their rows, so that a TRUNCATE after the checksums can be seen.
+func (g *group) verifyAndMark(ctx context.Context) (err error) {
+	for _, src := range g.sources {
+		if src.storage, err = src.engine.Storage(ctx, src.schema); err != nil {
+			return src.blame(err)
+		}
+	}
+	return g.verify(ctx)
+}
+
+// isRebuilt reports whether a source's table has been truncated, or rewritten with the same rows, since it was marked.
+func (src *source) isRebuilt(ctx context.Context) (bool, error) {
+	now, err := src.engine.Storage(ctx, src.schema)
+	return err == nil && now != src.storage, src.blame(err)
 }
 
 // A mismatch is a slot in which a target differs from the source.
@@ -30,8 +46,8 @@ type mismatch struct {
 	got, want engine.Sum
 }
 
-func (g *group) compare(ctx context.Context, src *source, t *engine.Table) error {
-	m, err := g.firstMismatch(ctx, src, t, t.Columns, g.from(src, t))
+func (g *group) compare(ctx context.Context, src *source, t *engine.Table, condition string) error {
+	m, err := g.firstMismatch(ctx, src, t, t.Columns, condition+" AND "+g.from(src, t))
 	switch {
 	case err != nil || m == nil:
 		return err
@@ -40,7 +56,7 @@ func (g *group) compare(ctx context.Context, src *source, t *engine.Table) error
 	}
 	var columns []string
 	for _, c := range t.Columns {
-		differs, err := g.firstMismatch(ctx, src, t, []engine.Column{c}, t.InSlots(src.Dialect, topology.Slots{}.With(m.slot)))
+		differs, err := g.firstMismatch(ctx, src, t, []engine.Column{c}, condition+" AND "+t.InSlots(src.Dialect, topology.Slots{}.With(m.slot)))
 		if err != nil {
 			return err
 		}
@@ -93,7 +109,7 @@ func (g *group) firstMismatch(ctx context.Context, src *source, t *engine.Table,
 }
 
 // Witnesses are one row of each table that the targets have. A TRUNCATE since the checksums fires no trigger, but takes those
-// from the source.
+// from the source. They serve where the account may not see a table's storage.
 type witnesses map[*engine.Table]engine.Key
 
 func (g *group) findWitnesses(ctx context.Context, src *source, tables []*engine.Table) (found witnesses, err error) {

@@ -18,7 +18,11 @@ type sighting struct {
 
 // attempt is one try at the cut-over. It does all that it can before it locks anything, and returns how long it held the locks.
 func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Duration, err error) {
-	if err := g.revive(ctx); err != nil { // the last try may have failed between two renames
+	// The last try may have failed between two renames, or have been interrupted just after the last.
+	if happened, err := g.hasHappened(ctx); happened || err != nil {
+		return 0, err
+	}
+	if err := g.revive(ctx); err != nil {
 		return 0, err
 	}
 	seen, err := g.approach(ctx, wait)
@@ -50,6 +54,13 @@ func (g *group) approach(ctx context.Context, wait time.Duration) (seen map[*sou
 	}
 	seen = map[*source]sighting{}
 	for _, src := range g.sources {
+		rebuilt, err := src.isRebuilt(ctx)
+		if rebuilt {
+			err = g.verifyAndMark(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
 		if err := src.engine.DropForeignKeys(ctx, g.move.lost(src.database, atCopy, atSwitch), wait); err != nil {
 			return nil, src.blame(err)
 		}
@@ -113,7 +124,11 @@ func (g *group) checkUnchanged(ctx context.Context, src *source, definitions str
 	if err != nil {
 		return src.blame(err)
 	}
-	if now != definitions || stored.Changing || len(stored.Tables) > len(g.tables) {
+	rebuilt, err := src.isRebuilt(ctx)
+	if err != nil {
+		return err
+	}
+	if rebuilt || now != definitions || stored.Changing || len(stored.Tables) > len(g.tables) {
 		return fmt.Errorf("%w: its schema is being changed", engine.ErrLocked)
 	}
 	return nil
@@ -146,7 +161,7 @@ func (g *group) checkComplete(ctx context.Context, src *source, chosen witnesses
 		return g.hear(ctx, src, chosen)
 	}
 	for _, t := range src.schema.Tables {
-		if err := g.compare(ctx, src, t); err != nil {
+		if err := g.compare(ctx, src, t, "1 = 1"); err != nil {
 			return err
 		}
 	}

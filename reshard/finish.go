@@ -24,15 +24,12 @@ func (m *Mover) Finish(ctx context.Context) (*Result, error) {
 		if _, err := s.everyRecord(ctx); err != nil {
 			return err
 		}
-		retired, err := s.reach(ctx, indexes)
+		retired, err := s.members(ctx, s.withoutGone(indexes))
 		if err != nil {
-			return fmt.Errorf("%w. If a retired database has gone for good, give an empty one under its name", err)
+			return fmt.Errorf("%w. %s", err, goneAdvice)
 		}
 		old, described := map[*database][]string{}, []string{}
 		for _, d := range retired {
-			if d.stored.Record == nil {
-				continue
-			}
 			if old[d], err = d.engine.Retired(ctx); err != nil {
 				return d.blame(err)
 			}

@@ -5,10 +5,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
+	"gorm.io/gorm/logger"
 
 	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
@@ -235,5 +238,42 @@ func TestProcessWithoutTheRouterGetsErrors(t *testing.T) {
 			must.True(s, err != nil, "attempt %d has no error", i)
 		}
 		must.OK(s, stock.AutoMigrate(&Setting{}))
+	})
+}
+
+// A tracer is a logger that calls a function after each statement.
+type tracer struct {
+	logger.Interface
+	after func(statement string)
+}
+
+func (t tracer) LogMode(logger.LogLevel) logger.Interface { return t }
+
+func (t tracer) Trace(_ context.Context, _ time.Time, statement func() (string, int64), _ error) {
+	text, _ := statement()
+	t.after(text)
+}
+
+// Between the renames and the tombstones, MySQL would let AutoMigrate make an empty table that takes rows which nobody finds.
+func TestAutoMigrateAtEachMomentOfACutOver(t *testing.T) {
+	eachSite(t, []testdb.Server{testdb.MariaDB}, func(s *site) {
+		db := s.blog(gorm.Config{})
+		for questions, names := range [][2]string{{"home", "a"}, {"a", "b"}} {
+			s.copy(names[0], names[1])
+			late := db.Session(&gorm.Session{Logger: tracer{logger.Discard, func(statement string) {
+				if !strings.Contains(statement, "information_schema.tables") {
+					return
+				}
+				if questions--; questions == -1 {
+					ctx, stop := context.WithCancel(s.Context())
+					must.Be(s, must.Err(s.mover(at("leaving tombstones", stop)).Switch(ctx)), context.Canceled)
+				}
+			}}})
+			gormtest.Pool(s, db).SetMaxOpenConns(2)
+			_ = late.AutoMigrate(&Author{}) // it may fail, or start again in the new database
+			must.True(s, questions < 0, "the cut-over was not run")
+			must.OK(s, s.trySwitch()) // which refuses if there is a table in the place of a tombstone
+			must.OK(s, db.AutoMigrate(&Author{}))
+		}
 	})
 }

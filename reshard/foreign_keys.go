@@ -39,7 +39,7 @@ func (g *group) crossing(s *engine.Schema, k engine.ForeignKey) (why, remedy str
 }
 
 func grandchildRemedy(child string, parent *engine.Table) string {
-	return fmt.Sprintf("To keep them together, give %s a column %s, fill it, and shard it by that", child, parent.Placement.Key.Name)
+	return fmt.Sprintf("To keep them together, give %s a column %s, fill it, and make it the shard key: see \"Changing a shard key\" in docs/resharding.md", child, parent.Placement.Key.Name)
 }
 
 // accepts reports whether the operator has given a key up, now or when the move began.
@@ -61,6 +61,10 @@ func (g *group) judgeForeignKeys(src *source, found *findings, used map[string]b
 	s := src.schema
 	for _, k := range s.ForeignKeys {
 		why, remedy := g.crossing(s, k)
+		if why == "" && k.Outside && src.Dialect == dialect.MySQL && s.CascadesToShards(k) {
+			found.add(Finding{"foreign key", k.ID(), "its cascade starts in another database and reaches a sharded table, which fires no trigger and so cannot be logged",
+				"Make it RESTRICT, or drop the foreign key by which it goes on", true})
+		}
 		if why == "" {
 			continue
 		}

@@ -21,6 +21,8 @@ type source struct {
 	slots  topology.Slots
 	schema *engine.Schema
 	script []engine.Step
+	// storage is its mark from before the last checksums.
+	storage string
 }
 
 // A group is the databases of a move.

@@ -8,11 +8,16 @@ import (
 
 	"github.com/jinzhu/inflection"
 
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
 // findHazards lists what else stops holding, apart from foreign keys.
 func (g *group) findHazards(ctx context.Context, found *findings) error {
+	if g.record.Generation == 1 && g.home.Name != topology.HomeName {
+		found.add(Finding{"caution", "about the home", "database " + g.home.Name + " is taken for the home database, for good", "If applications give gorm.Open or shardsql.Open another, give that as --dsn", false})
+	}
 	for _, src := range g.sources {
 		for _, t := range src.schema.Tables {
 			g.judgeIndexes(t, found)
@@ -50,7 +55,10 @@ func (g *group) judgeIndexes(t *engine.Table, found *findings) {
 		}
 	}
 	for _, c := range t.Columns {
-		if c.Counter && !place.Key.Is(c.Name) && !place.ID.Is(c.Name) {
+		if isKey := place.Key.Is(c.Name) || place.ID.Is(c.Name); c.Counter && isKey && g.isLive() {
+			found.add(Finding{"counter", t.Name + "." + c.Name, "the database still counts it, so an INSERT that bypasses the router would get an ID that another shard has",
+				"Take the counter off first, on MySQL with gormflake migrate", false})
+		} else if c.Counter && !isKey {
 			found.add(Finding{"counter", t.Name + "." + c.Name, "each database would count it by itself, and repeat its numbers", "Let the application fill it, and take the counter off the column", true})
 		}
 	}
@@ -64,7 +72,7 @@ func (g *group) judgeOldIDs(s *engine.Schema, t *engine.Table, found *findings) 
 	if !place.Strays || len(g.targets) == 1 {
 		return
 	}
-	found.add(Finding{"old IDs", t.Name, fmt.Sprintf("some IDs up to %d are not in the slot of their %s, so a statement by such an ID asks every shard, and joins by %s.%s are refused", place.Floor, place.Key.Name, t.Name, place.ID.Name),
+	found.add(Finding{"old IDs", t.Name, fmt.Sprintf("some IDs are from before a migration, and not in the slot of their %s, so a statement by such an ID asks every shard, and joins by %s.%s are refused", place.Key.Name, t.Name, place.ID.Name),
 		"Add " + place.Key.Name + " to those statements and joins", false})
 	for _, child := range s.Tables {
 		declared := slices.ContainsFunc(s.ForeignKeys, func(k engine.ForeignKey) bool {
@@ -87,6 +95,14 @@ func (g *group) judgeProgram(src *source, p engine.Program, found *findings) {
 		}
 		if bare := strings.TrimPrefix(name, s.Name+"."); s.Table(bare) != nil && !slices.Contains(moving, bare) {
 			moving = append(moving, bare)
+		}
+	}
+	if p.Kind == engine.Trigger && src.Dialect == dialect.MySQL {
+		for _, name := range reached {
+			if name != p.Table && s.LocksOnDelete(name, p.Table) && strings.Contains(strings.ToLower(p.Text), "delete") {
+				found.add(Finding{p.Kind, p.Name, "it may delete from " + name + ", whose cascade goes through " + p.Table + ". While that is logged, such a delete fails with error 1442",
+					"Do its work in the application, and drop it", true})
+			}
 		}
 	}
 	switch own := s.Table(p.Table); {

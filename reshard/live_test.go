@@ -81,6 +81,7 @@ func (l *liveSite) step(o orders) {
 			return
 		}
 		must.True(l, len(out) > 0, "%s has failed after the kills at %q: %v\n%s", o.Step, l.died[max(0, len(l.died)-3):], err, &complaint)
+		l.Logf("%s %s was killed after: %s", time.Now().Format("15:04:05.000"), o.Step, out)
 		l.died, l.kills = append(l.died, strings.TrimSpace(string(out))), l.kills+1
 		time.Sleep(30 * time.Millisecond) // for the applications to meet what it has left
 	}

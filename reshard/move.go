@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -46,6 +47,12 @@ type move struct {
 	Names      []string `json:"names"`
 	// Stage is never Switching or Publishing, which the databases themselves show.
 	Stage Stage `json:"stage"`
+	// Diverged is true if the last step has ended with ErrDiverged.
+	Diverged bool `json:"diverged,omitempty"`
+	// Furnished are the targets that surely have something of the move's.
+	Furnished []int `json:"furnished,omitempty"`
+	// Dropping is true once foreign keys that a switch drops may be gone.
+	Dropping bool `json:"dropping,omitempty"`
 
 	Tables []string `json:"tables"`
 	// Shapes has a hash for each thing of each source that the targets get, and Filled one for all the tables of each target.
@@ -82,6 +89,16 @@ func (m *move) lost(source *database, times ...dropTime) (keys []engine.ForeignK
 		}
 	}
 	return keys
+}
+
+// dropped returns the foreign keys that the sources may be without by now.
+func (m *move) dropped() (names []string) {
+	for _, k := range slices.Concat(slices.Collect(maps.Values(m.Lost))...) {
+		if k.Drop == atCopy || k.Drop == atSwitch && m.Dropping {
+			names = append(names, k.ID())
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // A cursor is the end of the last chunk that has been copied.
@@ -180,8 +197,11 @@ func (s *session) propose(from, to []string) (*move, error) {
 	}
 	m := &move{Generation: s.record.Generation, Names: slices.Clone(s.record.Names), Stage: Preparing, Left: s.config.leave}
 	for i, index := range s.indexesOf(from) {
-		if !slices.Contains(s.record.Shards(), index) || slices.Contains(m.From, index) {
-			return nil, refuse("the source %q is named twice, or is no shard. The shards are %s", from[i], list(s.names(s.record.Shards())))
+		if !slices.Contains(s.record.Shards(), index) {
+			return nil, refuse("no shard is called %q. The shards are %s", from[i], list(s.names(s.record.Shards())))
+		}
+		if slices.Contains(m.From, index) {
+			return nil, refuse("the source %s is named twice", from[i])
 		}
 		m.From = append(m.From, index)
 	}

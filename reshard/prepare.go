@@ -24,6 +24,7 @@ func (g *group) prepare(ctx context.Context) error {
 	if err := g.eachTarget(func(d *database) error { return g.furnish(ctx, d) }); err != nil {
 		return err
 	}
+	g.move.Furnished = slices.Clone(g.move.To)
 	if err := share(ctx, slices.Concat(records, g.targets)); err != nil {
 		return err
 	}

@@ -54,6 +54,7 @@ type config struct {
 	dropKeys    []string
 	dropAllKeys bool
 	leave       []string
+	gone        []string
 	rate        int
 	replicas    []*sql.DB
 	maxLag      time.Duration
@@ -82,6 +83,14 @@ func WithCrossingForeignKeysDropped() Option {
 func WithTablesLeft(tables ...string) Option {
 	return func(c *config) error {
 		c.leave = append(c.leave, tables...)
+		return nil
+	}
+}
+
+// WithDatabasesGone lets Abort do without some targets, and Finish without some retired databases, that no longer exist.
+func WithDatabasesGone(names ...string) Option {
+	return func(c *config) error {
+		c.gone = append(c.gone, names...)
 		return nil
 	}
 }

@@ -3,6 +3,7 @@ package reshard
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -64,7 +65,12 @@ func run[T any](ctx context.Context, m *Mover, exclusive bool, step func(context
 func (m *Mover) change(ctx context.Context, step func(context.Context, *session, *Result) error) (*Result, error) {
 	return run(ctx, m, true, func(ctx context.Context, s *session) (result *Result, err error) {
 		result = new(Result)
-		if err := step(ctx, s, result); err != nil {
+		err = step(ctx, s, result)
+		if diverged := errors.Is(err, ErrDiverged); s.move != nil && s.move.Diverged != diverged && (diverged || err == nil) {
+			s.move.Diverged = diverged
+			err = errors.Join(err, s.save(ctx))
+		}
+		if err != nil {
 			return nil, err
 		}
 		result.Status, err = s.status(ctx)
@@ -110,8 +116,8 @@ func (s *session) openHome(ctx context.Context) (err error) {
 	switch record := s.home.stored.Record; {
 	case record == nil:
 		return refuse("the home database has no placement record. Tag the models that are to be sharded, and start the application with WithDatabases, which writes it")
-	case record.IsFilling():
-		return refuse("the database that was given as the home is the target of a move. The home is the one that applications connect to, and never changes")
+	case record.CheckIsHome() != nil:
+		return refuse("%v", record.CheckIsHome())
 	}
 	s.record = s.home.stored.Record.Named()
 	if s.home.Index = s.record.Database; s.home.Index != topology.Home {
@@ -209,14 +215,26 @@ func (s *session) add(ctx context.Context, pool *sql.DB, name string, index int)
 	if err := s.take(ctx, d); err != nil {
 		return err
 	}
-	if own := d.stored.Record; own != nil && own.ID != s.record.ID {
+	switch own := d.stored.Record; {
+	case own == nil:
+	case own.ID != s.record.ID:
 		return refuse("it belongs to another cluster. If an application was started on it by mistake and it has no rows, drop its tables")
-	} else if own != nil && own.Database != index {
-		return refuse("it is another of this cluster's databases, or once was. A move needs new ones")
+	case own.Database != index:
+		return refuse("its DSN leads to the cluster's database %s. Check the DSNs, and give a move only new databases as its targets", own.NameOf(own.Database))
+	case own.Names != nil && own.Home != s.home.Index:
+		return refuse("an earlier move was given database %s as the home, and every move has to be given the same", own.NameOf(own.Home))
 	}
 	d.Index, s.databases[index] = index, d
 	return nil
 }
+
+// withoutGone leaves out the databases that the operator has given up.
+func (s *session) withoutGone(indexes []int) []int {
+	gone := s.indexesOf(s.config.gone)
+	return slices.DeleteFunc(slices.Clone(indexes), func(index int) bool { return slices.Contains(gone, index) })
+}
+
+const goneAdvice = "Check its DSN. If that database has gone for good, pass --gone NAME"
 
 // members is reach for databases that must have their record.
 func (s *session) members(ctx context.Context, indexes []int) ([]*database, error) {

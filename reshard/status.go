@@ -42,6 +42,8 @@ type MoveStatus struct {
 	Total int64 `json:"total"`
 	// Backlog is how many changes are in the log. It is nil if the sources were not given, or have no log.
 	Backlog *int64 `json:"backlog"`
+	// Dropped are the foreign keys that the sources are without, until the switch or an abort.
+	Dropped []string `json:"dropped_foreign_keys,omitempty"`
 }
 
 // Status says where the cluster is, and what to run next. It only reads, and can do without any database but the home.
@@ -71,11 +73,11 @@ func (s *session) status(ctx context.Context) (*Status, error) {
 		}
 		return status, nil
 	}
-	m := &MoveStatus{From: s.names(s.move.From), To: s.names(s.move.To), Stage: s.move.Stage, Rows: s.move.Cursor.Rows, Total: s.move.Rows}
-	switch status.Move = m; m.Stage {
-	case Aborting:
+	m := &MoveStatus{From: s.names(s.move.From), To: s.names(s.move.To), Stage: s.move.Stage, Rows: s.move.Cursor.Rows, Total: s.move.Rows, Dropped: s.move.dropped()}
+	switch status.Move = m; {
+	case m.Stage == Aborting || s.move.Diverged:
 		status.Next = "abort"
-	case Copied:
+	case m.Stage == Copied:
 		status.Next = "switch"
 	default:
 		status.Next = "copy --from " + strings.Join(m.From, ",") + " --to " + strings.Join(m.To, ",")

@@ -51,7 +51,7 @@ func TestStepsOutOfOrderAndTwice(t *testing.T) {
 		must.Be(s, must.Err(m.Finish(ctx)), reshard.ErrRefused, "no move has been switched")
 		must.Equal(s, changed(m.Abort(ctx)), "false ")
 		for want, names := range map[string][2]string{
-			`"x" is named twice, or is no shard`: {"x", "a"}, "name home is taken": {"home", "home"}, "name A is taken": {"home", "a,A"}, `"a b" does not`: {"home", "a b"},
+			`no shard is called "x"`: {"x", "a"}, "name home is taken": {"home", "home"}, "name A is taken": {"home", "a,A"}, `"a b" does not`: {"home", "a b"},
 		} {
 			must.Be(s, s.tryCopy(names[0], names[1]), reshard.ErrRefused, want)
 		}
@@ -90,7 +90,7 @@ func TestPlanAndAbortLeaveNoTrace(t *testing.T) {
 		if s.server != testdb.SQLite { // a switch that gives up has dropped the key already
 			holder := must.Get(s.pool("home").Begin())(s)
 			must.Get(holder.Exec("DELETE FROM items WHERE id = 0"))(s)
-			must.Fail(s, s.trySwitch(reshard.WithLockPatience(0)), "gave up", "long transaction")
+			must.Fail(s, s.trySwitch(reshard.WithLockPatience(0)), "gave up", "long transaction", "abort puts them back: awards.winner")
 			must.OK(s, holder.Rollback())
 			s.exec("home", "INSERT INTO awards VALUES (1)", "DELETE FROM awards")
 		}
@@ -130,13 +130,17 @@ func TestWrongDatabasesAreRefused(t *testing.T) {
 		must.Be(s, must.Err(none.Copy(s.Context(), split("home"), split("a,b"))), topology.ErrNotGiven, "a, b")
 		s.copy("home", "a,b")
 		must.Equal(s, must.Get(none.Status(s.Context()))(s).Next, "switch")
-		must.Be(s, must.Err(must.Get(reshard.New(s.pool("a"), s.open))(s).Status(s.Context())), reshard.ErrRefused, "is the target of a move")
+		must.Be(s, must.Err(must.Get(reshard.New(s.pool("a"), s.open))(s).Status(s.Context())), reshard.ErrRefused, "is the shard or target a", "The home is home")
 		must.Be(s, must.Err(shardsql.Open(s.Context(), s.pool("home"), shardsql.WithShards(s.pool("a"), s.pool("b")))), shardsql.ErrPlacementMismatch, "has not completed")
 
 		s.databases["b"], s.pools["b"] = s.server.New(s), nil // it has gone for good
 		must.Be(s, s.trySwitch(), reshard.ErrRefused, "database b", "no placement record")
-		s.abort()
+		must.Fail(s, must.Err(s.mover().Abort(s.Context())), "database b", "--gone NAME")
+		must.Get(s.mover(reshard.WithDatabasesGone("b")).Abort(s.Context()))(s)
 		s.move("home", "a,b")
+		must.Be(s, must.Err(must.Get(reshard.New(s.pool("a"), s.open))(s).Copy(s.Context(), split("a"), split("c,d"))), reshard.ErrRefused, "The home is home")
+		s.pools["a"], s.pools["b"] = s.pools["b"], s.pools["a"]
+		must.Be(s, s.tryCopy("a,b", "c"), reshard.ErrRefused, "database a", "leads to the cluster's database b")
 	})
 }
 

@@ -63,7 +63,7 @@ func (g *group) switchOver(ctx context.Context) (stall time.Duration, err error)
 		func(ctx context.Context) error {
 			return g.eachTarget(func(d *database) error { return d.engine.Load(ctx) })
 		},
-		g.verify, g.checkReady, g.complete,
+		g.verifyAndMark, g.checkReady, g.complete,
 		func(ctx context.Context) error { return share(ctx, records) },
 	} {
 		if err := step(ctx); err != nil {
@@ -71,6 +71,10 @@ func (g *group) switchOver(ctx context.Context) (stall time.Duration, err error)
 		}
 	}
 	g.say("cutting over")
+	g.move.Dropping = true
+	if err := g.save(ctx); err != nil {
+		return 0, err
+	}
 	err = g.patiently(ctx, "the transactions that hold sharded tables", func(wait time.Duration) (err error) {
 		stall, err = g.attempt(ctx, wait)
 		return err
@@ -81,6 +85,9 @@ func (g *group) switchOver(ctx context.Context) (stall time.Duration, err error)
 	// The last rename may have been made although its answer was lost.
 	if happened, unknown := g.hasHappened(ctx); happened || unknown != nil {
 		return 0, fmt.Errorf("%w. The cut-over may have happened: run switch again", err)
+	}
+	if dropped := g.move.dropped(); dropped != nil {
+		err = fmt.Errorf("%w. These foreign keys may have been dropped already, and abort puts them back: %s", err, list(dropped))
 	}
 	return 0, errors.Join(err, g.withdraw(ctx))
 }

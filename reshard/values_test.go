@@ -158,6 +158,13 @@ func TestValuesThatCannotArriveAreRefused(t *testing.T) {
 	}
 }
 
+func TestValueThatCannotArriveAfterTheChecksums(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testdb.MySQL).shop(2, "ALTER TABLE users ADD odd JSON")
+	s.copy("home", "a,b")
+	must.Be(t, s.trySwitch(at("cutting over", func() { s.exec("home", "UPDATE users SET odd = JSON_ARRAY(12345678901234567890.123456)") })), reshard.ErrDiverged, "(in: odd)")
+}
+
 // Each table has enough rows for several chunks, and every row changes while it is copied.
 func TestKindsOfKey(t *testing.T) {
 	eachSite(t, testdb.Durable, func(s *site) {

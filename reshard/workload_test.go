@@ -227,7 +227,7 @@ func (w *worker) saw(err error) (kind string) {
 	case errors.Is(err, gormflake.ErrMoving):
 		kind = "ErrMoving"
 	default:
-		w.report.Wrong = append(w.report.Wrong, err.Error())
+		w.report.Wrong = append(w.report.Wrong, time.Now().Format("15:04:05.000 ")+err.Error())
 		return "wrong"
 	}
 	w.report.Errors[kind]++

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/reshard"
 )
 
@@ -47,7 +48,7 @@ A step asks first. It can be killed, and running it again continues it.`,
 type moveFlags struct {
 	databases                 databaseFlags
 	from, to, dropKeys, leave []string
-	replicas                  []string
+	replicas, gone            []string
 	dropAllKeys, yes          bool
 	rate                      int
 	maxLag, patience          time.Duration
@@ -60,7 +61,14 @@ func newMoveStep(name, short string) *cobra.Command {
 		Example: "  gormflake reshard " + name + " --dsn mysql://admin@db0/shop --database a=mysql://admin@db1/shop_a --database b=mysql://admin@db2/shop_b",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			defer f.databases.close()
-			return adviseDatabases(f.run(cmd, name))
+			err := adviseDatabases(f.run(cmd, name))
+			switch {
+			case errors.Is(err, context.Canceled):
+				return fmt.Errorf("%w: run the step again to continue, or see gormflake reshard status", err)
+			case dialect.IsMissingDatabase(err):
+				return fmt.Errorf("%w. Check its DSN. A target has to be created first, empty", err)
+			}
+			return err
 		},
 	}
 	flags := cmd.Flags()
@@ -74,6 +82,9 @@ func newMoveStep(name, short string) *cobra.Command {
 		flags.StringArrayVar(&f.dropKeys, "drop-foreign-key", nil, "give up a foreign key that would cross databases, as `table.name`; repeat it for more")
 		flags.BoolVar(&f.dropAllKeys, "drop-crossing-foreign-keys", false, "give up every foreign key that the plan lists")
 		flags.StringArrayVar(&f.leave, "leave", nil, "let a shard's `table` that is not sharded stay behind; repeat it for more")
+	}
+	if name == "abort" || name == "finish" {
+		flags.StringSliceVar(&f.gone, "gone", nil, "do without the targets or retired databases that no longer exist, as `a[,b]`")
 	}
 	if name == "copy" {
 		flags.IntVar(&f.rate, "max-rate", 0, "copy no more than this many `rows` a second (default no limit)")
@@ -127,7 +138,7 @@ func (f *moveFlags) run(cmd *cobra.Command, name string) error {
 
 func (f *moveFlags) options(cmd *cobra.Command) ([]reshard.Option, error) {
 	opts := []reshard.Option{
-		reshard.WithDroppedForeignKeys(f.dropKeys...), reshard.WithTablesLeft(f.leave...), reshard.WithMaxRate(f.rate),
+		reshard.WithDroppedForeignKeys(f.dropKeys...), reshard.WithTablesLeft(f.leave...), reshard.WithDatabasesGone(f.gone...), reshard.WithMaxRate(f.rate),
 		reshard.WithLockPatience(f.patience), reshard.WithProgress((&moveProgress{out: cmd.ErrOrStderr()}).show),
 		reshard.WithConfirm(func(question string, plan *reshard.Plan) error {
 			if plan != nil {

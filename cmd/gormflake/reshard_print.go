@@ -69,6 +69,7 @@ func printMoveStatus(out io.Writer, s *reshard.Status) {
 			fmt.Fprintf(out, ", and %d changes are in the log", *m.Backlog)
 		}
 		fmt.Fprintln(out, ".")
+		section(out, "Foreign keys that the sources are without. An abort puts them back", m.Dropped, bullet)
 	}
 	if len(s.Retired) > 0 {
 		fmt.Fprintf(out, "\nRetired, and still with their old tables: %s\n", strings.Join(s.Retired, ", "))

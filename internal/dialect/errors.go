@@ -134,3 +134,6 @@ func IsUnconnected(err error) bool {
 	var failed *net.OpError
 	return errors.As(err, &failed) && failed.Op == "dial" || errors.Is(err, driver.ErrBadConn)
 }
+
+// IsMissingDatabase reports whether a connection was asked of a database that does not exist.
+func IsMissingDatabase(err error) bool { return kind{[]int{1049}, []string{"3D000"}, nil}.matches(err) }

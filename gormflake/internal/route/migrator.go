@@ -194,7 +194,10 @@ func (m migrator) build(values []any, auto bool) error {
 			return fmt.Errorf("gormflake: the table %s needs a model", t.name)
 		}
 		local, crossing := m.constraints(t)
-		build := func(db *gorm.DB) error { return m.buildTable(db, t, auto, local, crossing) }
+		build := func(db *gorm.DB) error {
+			m.router.change(db, func(v *view) { v.builds = t.sharded })
+			return m.buildTable(db, t.value, auto, local, crossing)
+		}
 		if auto {
 			err = m.inEach(t, build)
 		} else {
@@ -222,20 +225,13 @@ func (m migrator) adopt(ctx context.Context, t target) error {
 	return m.view.Created(ctx, m.router.engine.Cluster, want)
 }
 
-func (m migrator) buildTable(db *gorm.DB, t target, auto bool, local []string, crossing bool) error {
-	value := t.value
+func (m migrator) buildTable(db *gorm.DB, value any, auto bool, local []string, crossing bool) error {
 	bare := db.Session(&gorm.Session{})
 	bare.IgnoreRelationshipsWhenMigrating = true
 	asking := db.Session(&gorm.Session{})
 	asking.DryRun = false
 	var err error
-	exists := auto && asking.Migrator().HasTable(value)
-	if on := m.router.viewOf(db.Statement.ConnPool); !exists && t.sharded && on.Foreign == nil && !db.DryRun {
-		if err := on.CheckSteady(db.Statement.Context, on.Pinned); err != nil {
-			return err
-		}
-	}
-	switch {
+	switch exists := auto && asking.Migrator().HasTable(value); {
 	case exists:
 		err = bare.AutoMigrate(value)
 	case !crossing:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"strings"
 
 	"gorm.io/gorm"
 
@@ -18,6 +19,8 @@ type view struct {
 	router *Router
 	// unread statements go to the pinned or the home database as they are. They are the migrator's or the catalogue's.
 	unread bool
+	// builds is true while the migrator makes a sharded table. Just after a cut-over it finds the table missing, and must not make it.
+	builds bool
 }
 
 // A txView is a view in a transaction. GORM tells the two apart by their methods.
@@ -114,6 +117,11 @@ func (*view) PrepareContext(context.Context, string) (*sql.Stmt, error) {
 }
 
 func (v *view) route(ctx context.Context, text string, args []any) (exec.Call, error) {
+	if v.builds && v.Foreign == nil && strings.HasPrefix(text, "CREATE TABLE") {
+		if err := v.CheckSteady(ctx, v.Pinned); err != nil {
+			return exec.Call{}, err
+		}
+	}
 	if v.unread {
 		return v.router.engine.Unread(&v.Session, text, args), nil
 	}

@@ -62,11 +62,13 @@ func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use,
 		verdict, err = cluster.Follow(ctx, d, held)
 	}
 	switch {
+	case unreachable && !repeatable: // it may have been committed, which the errors of a move rule out
+		return cause
 	case err != nil:
 		return err
 	case verdict == topology.Announced:
 		return fmt.Errorf("%w, which may be why: %w", topology.ErrMoving, cause)
-	case verdict == topology.Steady, unreachable && !repeatable:
+	case verdict == topology.Steady:
 		return cause
 	case !repeatable:
 		return fmt.Errorf("%w, and PostgreSQL has aborted the transaction, which had used the home database before: run it again", topology.ErrMoved)

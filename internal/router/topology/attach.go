@@ -37,8 +37,8 @@ func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 	switch {
 	case err != nil:
 		return nil, nil, fmt.Errorf("gormflake: %w", p.home.Blame(err))
-	case want.IsFilling():
-		return nil, nil, errors.New("gormflake: the database that was given as the home is the target of a move")
+	case want.CheckIsHome() != nil:
+		return nil, nil, fmt.Errorf("gormflake: %w", want.CheckIsHome())
 	case want.Next != nil:
 		return nil, nil, errors.New("gormflake: a cut-over is under way: let gormflake reshard switch end, or run it again")
 	}
@@ -92,7 +92,7 @@ func (p *opening) findShards(want Record, open func(name string) (*sql.DB, error
 }
 
 // ErrNotGiven is returned by Attach and by a move, with the names of the databases that they need.
-var ErrNotGiven = errors.New("the cluster has databases that were not given")
+var ErrNotGiven = errors.New("these databases are needed, and were not given")
 
 // compare lists where the records differ, and loads the tables as a start would.
 func (p *opening) compare(want Record, found []entries) (disagreements []Disagreement, err error) {

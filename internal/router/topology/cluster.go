@@ -56,7 +56,8 @@ func onRecord(tables *Tables, want Table) (*Table, error) {
 	case known == nil || known.Pending:
 		return nil, nil
 	case !known.Key.Is(want.Key.Name):
-		return nil, fmt.Errorf("%w: the rows of %s are placed by %s, and this program shards it by %s", ErrMismatch, known.Name, known.Key.Name, want.Key.Name)
+		return nil, fmt.Errorf("%w: the rows of %s are placed by %s, and this program shards it by %s. While there is only one shard, "+
+			"the key can be changed: run DELETE FROM %s WHERE name = '%s', and start again", ErrMismatch, known.Name, known.Key.Name, want.Key.Name, TableName, tableEntry(known.Name))
 	default:
 		return known, nil
 	}

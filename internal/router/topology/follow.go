@@ -89,6 +89,9 @@ func (c *Cluster) look(ctx context.Context, d *Database, held Querier) (verdict 
 	if err := c.take(ctx, d, newest); err != nil || c.hasLost(d) {
 		return Changed, false, err
 	}
+	if dialect.IsUnreachable(unreadable) { // the server has gone since, so the statement's error may be out of date
+		return Steady, false, unreadable
+	}
 	if unreadable != nil || own.Next == nil || !slices.Contains(own.Next.From, d.Index) {
 		return Steady, false, nil //nolint:nilerr // the statement's own error says more
 	}

@@ -34,6 +34,8 @@ type Record struct {
 
 	// Names has the name for each Index that has ever been given out.
 	Names []string `json:"names,omitempty"`
+	// Home is the Index of the database that the first move was given as the home. Every later one has to be given the same.
+	Home int `json:"home,omitempty"`
 	// Next is set from just before a cut-over until it is published.
 	Next *Move `json:"next,omitempty"`
 }
@@ -78,16 +80,34 @@ func (r Record) IsFilling() bool { return r.State == filling }
 // Named returns the home database's record with its names written out. Until the first move they are the numbers, and a
 // home that is the only database is HomeName.
 func (r Record) Named() Record {
-	switch {
-	case r.Names != nil:
-	case r.SlotsOf(r.Database) == EverySlot:
-		r.Names = []string{HomeName}
-	default:
-		for index := range slices.Max(r.Owners) + 1 {
-			r.Names = append(r.Names, strconv.Itoa(index))
-		}
+	if r.Names != nil {
+		return r
+	}
+	for index := range slices.Max(r.Owners) + 1 {
+		r.Names = append(r.Names, strconv.Itoa(index))
+	}
+	if r.Home = r.Database; r.SlotsOf(r.Database) == EverySlot {
+		r.Names[0] = HomeName
 	}
 	return r
+}
+
+// NameOf returns the name of a database, for a message.
+func (r Record) NameOf(index int) string {
+	if index == Home {
+		return HomeName
+	} else if index >= len(r.Names) {
+		return strconv.Itoa(index)
+	}
+	return r.Names[index]
+}
+
+// CheckIsHome refuses the record of a shard that has been given as the home. Until a move, no record says which that is.
+func (r Record) CheckIsHome() error {
+	if r.format() == firstFormat || r.Database == r.Home {
+		return nil
+	}
+	return fmt.Errorf("the database that was given as the home is the shard or target %s. The home is %s: the one that applications connect to, which never changes", r.NameOf(r.Database), r.NameOf(r.Home))
 }
 
 func (r Record) format() int {

@@ -51,6 +51,9 @@ type Engine interface {
 	// Snapshot begins a transaction whose reads all see one moment.
 	Snapshot(ctx context.Context) error
 
+	// Storage returns something that changes when a table is truncated, or "" if the account may not see that.
+	Storage(ctx context.Context, s *Schema) (string, error)
+
 	// Capture makes the log and whichever of its triggers are missing.
 	Capture(ctx context.Context, s *Schema, wait time.Duration) error
 	// IsCapturing reports whether all of those are there.

@@ -105,6 +105,23 @@ func (e *mysql) Snapshot(ctx context.Context) error {
 	return e.link.Exec(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT")
 }
 
+func (e *mysql) Storage(ctx context.Context, s *Schema) (string, error) {
+	if !e.grants.Allow("PROCESS", schema.Name{}) {
+		return "", nil
+	}
+	view := "innodb_tables"
+	if e.mariaDB {
+		view = "innodb_sys_tables"
+	}
+	// A name with other than letters and digits is encoded there, and is left to the witnesses.
+	var names []string
+	for _, t := range s.Tables {
+		names = append(names, sqltext.String(e.database+"/"+t.Name))
+	}
+	ids, err := e.link.Column(ctx, "SELECT table_id FROM information_schema."+view+" WHERE name IN ("+strings.Join(names, ", ")+") ORDER BY 1")
+	return strings.Join(ids, " "), err
+}
+
 // briefly runs a statement that every other user of its tables has to wait behind, and ends it if it is itself still waiting
 // after a while. The server's own timeout cannot be set below a second.
 func (e *mysql) briefly(ctx context.Context, wait time.Duration, statement string) error {

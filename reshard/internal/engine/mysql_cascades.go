@@ -54,6 +54,24 @@ func (s *Schema) leadsToShards(table string, seen []string) bool {
 	})
 }
 
+// CascadesToShards reports whether a foreign key's cascade can reach a sharded table.
+func (s *Schema) CascadesToShards(k ForeignKey) bool {
+	k.Outside = false
+	alone := *s
+	alone.ForeignKeys = append(slices.Clip(s.ForeignKeys), k)
+	deleted, _ := alone.cascades(k.Parent, nil, nil)
+	updated, _ := alone.cascades(k.Parent, k.ParentColumns, nil)
+	return len(deleted)+len(updated) > 0
+}
+
+// LocksOnDelete reports whether the logging of a delete from one table locks rows of another for writing.
+func (s *Schema) LocksOnDelete(table, other string) bool {
+	paths, _ := s.cascades(table, nil, nil)
+	return slices.ContainsFunc(paths, func(p path) bool {
+		return slices.ContainsFunc(p[:len(p)-1], func(k ForeignKey) bool { return k.Child == other })
+	})
+}
+
 // Cycles returns the circles of cascading deletes that reach a sharded table. No trigger of MySQL's can follow those.
 func (s *Schema) Cycles() (cycles [][]ForeignKey) {
 	for _, table := range slices.Concat(s.Names(), s.Others) {

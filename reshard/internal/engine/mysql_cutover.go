@@ -84,6 +84,10 @@ func (e *mysql) Revive(ctx context.Context, tables []string, wait time.Duration)
 			return false, errOccupied(r.from)
 		default:
 			renames = append(renames, quote(r.to)+" TO "+quote(r.from))
+			// If InnoDB has not opened a table since its start, it keeps the parent's other name in the child's foreign key.
+			if _, err := e.link.Rows(ctx, "SELECT 1 FROM "+quote(r.to)+" LIMIT 1"); err != nil {
+				return false, err
+			}
 		}
 	}
 	if renames == nil {

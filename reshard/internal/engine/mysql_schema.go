@@ -75,7 +75,7 @@ func (e *mysql) tableReadings(s *Schema) []reading {
 			if strings.Contains(row[7], "VIRTUAL") { // it is not stored, so it cannot be damaged
 				c.hash = ""
 			}
-			t.Columns = append(t.Columns, c)
+			t.Columns, t.Fragile = append(t.Columns, c), t.Fragile || slices.Contains([]string{"json", "enum", "set"}, row[2]) || c.Generated
 		}
 	}}, {`SELECT table_name, index_name, non_unique, IF(sub_part IS NULL, column_name, CONCAT(column_name, '(', sub_part, ')'))
 		FROM information_schema.statistics WHERE table_schema = DATABASE() AND index_type = 'BTREE' OR table_schema = DATABASE() AND non_unique = 0

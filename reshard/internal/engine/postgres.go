@@ -99,6 +99,15 @@ func (e *postgres) Snapshot(ctx context.Context) error {
 	return e.link.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ")
 }
 
+func (e *postgres) Storage(ctx context.Context, s *Schema) (string, error) {
+	var files []string
+	for _, t := range s.Tables {
+		files = append(files, "pg_relation_filenode("+standardString(pgQuote(t.Name))+")")
+	}
+	found, err := e.link.Column(ctx, "SELECT ARRAY["+strings.Join(files, ", ")+"]::text")
+	return strings.Join(found, ""), err
+}
+
 // briefly runs statements in one transaction. A wait is shorter than deadlock_timeout, so no application is made a victim.
 func (e *postgres) briefly(ctx context.Context, wait time.Duration, statements ...string) error {
 	return asLocked(e.link.Transact(ctx, func() error { return e.link.Exec(ctx, limit("lock_timeout", wait)+strings.Join(statements, "; ")) }))

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -32,6 +33,12 @@ func (e *postgres) IsCapturing(ctx context.Context, s *Schema) (bool, error) {
 func (e *postgres) Capture(ctx context.Context, s *Schema, wait time.Duration) error {
 	err := e.link.Exec(ctx, "CREATE TABLE IF NOT EXISTS "+LogTable+" (seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, tbl int NOT NULL"+s.logDefinition()+")")
 	if err != nil {
+		return err
+	}
+	// The tables' owner may be the one who takes the backups.
+	grants, err := e.link.Column(ctx, "SELECT format('GRANT SELECT ON %s, %s TO %s', $1::text, pg_get_serial_sequence($1, 'seq'), relowner::regrole) FROM pg_class WHERE oid = $2::regclass",
+		LogTable, pgQuote(s.Tables[0].Name))
+	if err := cmp.Or(err, e.link.Exec(ctx, grants...)); err != nil {
 		return err
 	}
 	present, err := e.captured(ctx, "true")
@@ -150,6 +157,7 @@ func (e *postgres) Retire(ctx context.Context, tables []string) error {
 	for _, table := range tables {
 		statements = append(statements, fmt.Sprintf("CREATE VIEW %s AS SELECT 1 AS %s WHERE '%s'::text::int = 0", pgQuote(table), topology.TombstoneColumn, movedMessage))
 	}
+	statements = append(statements, "GRANT SELECT ON "+quoteAll(dialect.Postgres, "", tables)+" TO PUBLIC") // for all to get that error
 	return asLocked(e.link.Exec(ctx, strings.Join(statements, "; "), "COMMIT"))
 }
 

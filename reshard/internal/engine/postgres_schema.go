@@ -50,9 +50,12 @@ func pgTableReadings(s *Schema) []reading {
 				t.obstruct("%s", obstacle)
 			}
 		}
-	})}, {`SELECT relname, attname, format_type(atttypid, atttypmod) || CASE WHEN attcollation <> typcollation THEN ' COLLATE ' || attcollation::regcollation ELSE '' END,
-			NOT attnotnull, attgenerated <> '', attidentity <> '' OR COALESCE(pg_get_expr(adbin, adrelid) LIKE '%nextval(%', false), typnotnull
-		FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+	})}, {`SELECT relname, attname, (WITH RECURSIVE under(type, modifier) AS (SELECT atttypid, atttypmod
+				UNION ALL SELECT typbasetype, typtypmod FROM under JOIN pg_type ON oid = type AND typtype = 'd') -- a domain may refuse the log's NULLs
+			SELECT format_type(type, modifier) || CASE WHEN attcollation <> typcollation THEN ' COLLATE ' || attcollation::regcollation ELSE '' END
+				FROM under JOIN pg_type ON oid = type AND typtype <> 'd'),
+			NOT attnotnull, attgenerated <> '', attidentity <> '' OR COALESCE(pg_get_expr(adbin, adrelid) LIKE '%nextval(%', false)
+		FROM pg_attribute JOIN pg_class c ON c.oid = attrelid LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
 		WHERE relnamespace = ` + here + ` AND relkind IN ('r', 'p') AND attnum > 0 AND NOT attisdropped ORDER BY relname, attnum`, sharded(func(t *Table, row []string) {
 		t.Columns = append(t.Columns, Column{
 			Name: row[0], Type: row[1], Nullable: row[2] == "true", Generated: row[3] == "true", Counter: row[4] == "true",

@@ -79,6 +79,12 @@ const (
 		UNION ALL SELECT 1, COALESCE(rolname, 'public'), format('GRANT %s (%I) ON %s TO %s', privilege_type, attname, attrelid::regclass, COALESCE(quote_ident(rolname), 'PUBLIC'))
 			FROM pg_attribute CROSS JOIN aclexplode(attacl) LEFT JOIN pg_roles r ON r.oid = grantee WHERE attrelid = $1::regclass AND NOT attisdropped
 		UNION ALL SELECT 2, rolname, format('ALTER TABLE %s OWNER TO %I', c.oid::regclass, rolname) FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = $1::regclass) s ORDER BY step, 2`
+
+	// The same for all of the schema's types and routines.
+	pgOwners = `SELECT rolname, format('ALTER TYPE %I OWNER TO %I', typname, rolname) FROM pg_type t JOIN pg_roles r ON r.oid = typowner
+			WHERE typnamespace = ` + here + ` AND (typtype IN ('e', 'd', 'r') OR (SELECT relkind FROM pg_class WHERE oid = typrelid) = 'c')
+		UNION ALL SELECT rolname, format('ALTER ROUTINE %s OWNER TO %I', p.oid::regprocedure, rolname) FROM pg_proc p JOIN pg_roles r ON r.oid = proowner
+			WHERE pronamespace = ` + here + ` AND proname NOT LIKE 'gormflake\_%' AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = p.oid AND deptype IN ('e', 'i'))`
 )
 
 // Script takes along all of the schema's types and routines, as the router keeps them in every shard. Those that the tables
@@ -92,6 +98,7 @@ func (e *postgres) Script(ctx context.Context, s *Schema, omit []ForeignKey) (st
 		return nil, err
 	}
 	var rest []Step
+	var sequences []string
 	for _, t := range s.Tables {
 		parts := map[string][]string{}
 		for _, query := range []string{pgSequences, pgCreate, pgIndexes, pgUnchecked, pgTrimmings} {
@@ -100,6 +107,7 @@ func (e *postgres) Script(ctx context.Context, s *Schema, omit []ForeignKey) (st
 			}
 		}
 		for _, name := range parts[pgSequences] {
+			sequences = append(sequences, name)
 			steps = append(steps, Step{
 				Name: "sequence " + name, Do: []string{"CREATE SEQUENCE IF NOT EXISTS " + pgQuote(name)},
 				Undo: "DROP SEQUENCE IF EXISTS " + pgQuote(name), Unless: "SELECT 1 WHERE to_regclass(" + standardString(pgQuote(name)) + ") IS NOT NULL",
@@ -115,14 +123,26 @@ func (e *postgres) Script(ctx context.Context, s *Schema, omit []ForeignKey) (st
 		rest = append(rest, Step{Name: name, Do: parts[pgTrimmings]}, Step{Name: name, Do: parts[pgUnchecked], Late: true})
 	}
 	steps = append(steps, rest...)
-	for _, table := range append(s.Names(), topology.TableName) {
-		rights, err := e.link.Rows(ctx, pgRights, pgQuote(table))
-		if err != nil {
-			return nil, err
-		}
-		for _, row := range rights {
+	rights, err := e.rights(ctx, slices.Concat(s.Names(), sequences, []string{topology.TableName}))
+	return append(steps, rights...), err
+}
+
+// rights returns the steps that give some tables and sequences, and the schema's types and routines, their owners and grants.
+func (e *postgres) rights(ctx context.Context, relations []string) (steps []Step, err error) {
+	add := func(name string, optional bool, query string, args ...any) error {
+		rows, err := e.link.Rows(ctx, query, args...)
+		for _, row := range rows {
 			lacksRole := fmt.Sprintf("SELECT 1 WHERE %[1]s <> 'public' AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = %[1]s)", standardString(row[0]))
-			steps = append(steps, Step{Name: "the rights to " + table, Do: row[1:], Unless: lacksRole, Late: true, Rights: true})
+			steps = append(steps, Step{Name: "rights to " + name, Do: row[1:], Unless: lacksRole, Late: true, Rights: true, Optional: optional})
+		}
+		return err
+	}
+	if err := add("the types and routines", true, pgOwners); err != nil {
+		return nil, err
+	}
+	for _, name := range relations {
+		if err := add(name, false, pgRights, pgQuote(name)); err != nil {
+			return nil, err
 		}
 	}
 	return steps, nil

@@ -34,6 +34,8 @@ type Table struct {
 	Columns []Column
 	Indexes []Index
 	Bytes   int64
+	// Fragile is true if some column can have a value that does not arrive exactly.
+	Fragile bool
 	// Obstacles say why it cannot be moved.
 	Obstacles []string
 

@@ -76,6 +76,7 @@ func liteLocked(err error) error {
 }
 
 func (*sqlite) Lacks(context.Context, *Schema, bool) ([]string, error) { return nil, nil }
+func (*sqlite) Storage(context.Context, *Schema) (string, error)       { return "", nil }
 func (*sqlite) Load(context.Context) error                             { return nil }
 func (e *sqlite) Snapshot(ctx context.Context) error                   { return e.link.Exec(ctx, "BEGIN") }
 
