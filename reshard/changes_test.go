@@ -185,3 +185,12 @@ func TestOldIDsStayReachable(t *testing.T) {
 		must.Equal(s, s.do("DELETE FROM orders WHERE id = %d", late) == 1, s.server != testdb.SQLite)
 	})
 }
+
+// MariaDB prepares a statement again only if it is older than a new trigger. Without this, the soak meets one that is not.
+func TestMariaDBsTriggersAreDatedAfterTheirWait(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testdb.MariaDB).shop(1)
+	var start string
+	s.copy("home", "a,b", at("starting to log", func() { start = s.rows("home", "SELECT NOW(2) + INTERVAL 1 SECOND")[0] }))
+	must.Equal(t, s.rows("home", "SELECT MIN(created) > '"+strings.TrimSuffix(start, "Z")+"' FROM information_schema.triggers WHERE trigger_schema = DATABASE()"), []string{"1"})
+}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -189,11 +190,20 @@ func (e *mysql) withGates(ctx context.Context, gates []schema.Name, statements [
 		}
 	}
 	for _, statement := range statements {
-		if err := e.briefly(ctx, wait, statement); err != nil {
+		if err := e.postdated(ctx, wait, statement); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// postdated runs DDL on a trigger. MariaDB prepares a statement again only if that is older than the trigger, which it dates
+// from when the DDL began to wait. One that is prepared during the wait would never find the log.
+func (e *mysql) postdated(ctx context.Context, wait time.Duration, statement string) error {
+	if !e.mariaDB || e.link.Exec(ctx, "SET timestamp = UNIX_TIMESTAMP() + 5") != nil { // secure_timestamp can forbid it
+		return e.briefly(ctx, wait, statement)
+	}
+	return cmp.Or(e.briefly(ctx, wait, statement), e.link.Exec(ctx, "SET timestamp = DEFAULT"))
 }
 
 func (e *mysql) hasForeignKey(ctx context.Context, k ForeignKey) (bool, error) {
