@@ -137,3 +137,6 @@ func IsUnconnected(err error) bool {
 
 // IsMissingDatabase reports whether a connection was asked of a database that does not exist.
 func IsMissingDatabase(err error) bool { return kind{[]int{1049}, []string{"3D000"}, nil}.matches(err) }
+
+// IsOutdated reports whether MySQL has given up preparing a statement again, because its tables kept changing. It has not run.
+func IsOutdated(err error) bool { return MySQLNumber(err) == 1615 }

@@ -66,9 +66,10 @@ func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use,
 		return cause
 	case err != nil:
 		return err
+	case verdict != topology.Steady && dialect.IsOutdated(cause): // the mover has made or dropped several triggers in a row
 	case verdict == topology.Announced:
 		return fmt.Errorf("%w, which may be why: %w", topology.ErrMoving, cause)
-	case verdict == topology.Steady:
+	case verdict != topology.Changed:
 		return cause
 	case !repeatable:
 		return fmt.Errorf("%w, and PostgreSQL has aborted the transaction, which had used the home database before: run it again", topology.ErrMoved)

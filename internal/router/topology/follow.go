@@ -46,6 +46,8 @@ type Verdict uint8
 const (
 	// Steady means that no move is to blame.
 	Steady Verdict = iota
+	// Copying means that it has its tables, and that a mover is at work on them or on others.
+	Copying
 	// Announced means that it still has its tables, but that a cut-over may have had them away for a moment.
 	Announced
 	// Changed means that the statement should be routed again.
@@ -91,6 +93,9 @@ func (c *Cluster) look(ctx context.Context, d *Database, held Querier) (verdict 
 	}
 	if dialect.IsUnreachable(unreadable) { // the server has gone since, so the statement's error may be out of date
 		return Steady, false, unreadable
+	}
+	if unreadable == nil && own.Next == nil && len(own.Names) > slices.Max(own.Owners)+1 { // the last names are the targets'
+		return Copying, false, nil
 	}
 	if unreadable != nil || own.Next == nil || !slices.Contains(own.Next.From, d.Index) {
 		return Steady, false, nil //nolint:nilerr // the statement's own error says more
