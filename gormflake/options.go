@@ -38,6 +38,7 @@ type config struct {
 	singleDatabase bool
 	allShards      bool
 	rehearsal      bool
+	mergeLimit     int
 }
 
 // WithNode fixes the node, which no other live process may have. The plugin then takes no lease and

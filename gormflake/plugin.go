@@ -91,7 +91,7 @@ func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) err
 	case c.sharded():
 		in.router, err = route.New(ctx, db, route.Config{
 			Config: topology.Config{Cluster: c.cluster, Open: c.open, Layout: in.source.Layout(), Store: store},
-			Plans:  in.plans, Catalog: in.tables, SingleDatabase: c.singleDatabase, AllShards: c.allShards, Rehearsal: c.rehearsal,
+			Plans:  in.plans, Catalog: in.tables, SingleDatabase: c.singleDatabase, AllShards: c.allShards, Rehearsal: c.rehearsal, MergeLimit: c.mergeLimit,
 		})
 	case in.source.Leases():
 		err = route.WatchAbsentShards(ctx, db, in.plans)

@@ -100,6 +100,17 @@ func WithAllShards() Option {
 	}
 }
 
+// WithMergeLimit sets how many rows of all databases together a query may hold, to group them or to sort them by text. The
+// default is 500,000. A query that needs more is refused with ErrCannotMerge.
+func WithMergeLimit(rows int) Option {
+	return func(c *config) error {
+		if c.mergeLimit = rows; rows < 1 {
+			return fmt.Errorf("gormflake: a merge limit of %d rows: it must be at least 1", rows)
+		}
+		return nil
+	}
+}
+
 // WithRehearsal is for an application that is still on one database, and has WithDatabases. A statement that
 // several databases would refuse then runs all the same, and is logged once through slog, with its caller and the reason.
 // It does nothing once there are several shards.

@@ -40,8 +40,8 @@ func sqlState(err error) string {
 // HasState reports whether an error is a PostgreSQL server's.
 func HasState(err error) bool { return sqlState(err) != "" }
 
-// IsUngrouped reports whether PostgreSQL found a column beside an aggregate.
-func IsUngrouped(err error) bool { return sqlState(err) == "42803" }
+// IsUngrouped reports whether a server has found a column beside an aggregate.
+func IsUngrouped(err error) bool { return kind{[]int{1140}, []string{"42803"}, nil}.matches(err) }
 
 // A kind of error, as each dialect spells it.
 type kind struct {

@@ -82,7 +82,7 @@ func (r *Router) rehearse(ctx context.Context, unrouted exec.Call) (exec.Call, e
 	call := unrouted
 	err := call.Route(ctx)
 	if err == nil {
-		r.Excuses(ctx, call.RefusalIfSpread(), unrouted.Text)
+		r.Excuses(ctx, call.RefusalIfSpread(ctx), unrouted.Text)
 		return call, nil
 	}
 	call = unrouted

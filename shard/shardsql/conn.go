@@ -17,6 +17,7 @@ import (
 type connector struct {
 	router         *router.Router
 	singleDatabase bool
+	mergeLimit     int
 	statements     statements
 }
 
@@ -39,7 +40,7 @@ type conn struct {
 // sessionFor returns the session of a statement, with the scopes of its context and of its transaction's.
 func (c *conn) sessionFor(ctx context.Context, prepared exec.Preparer) *exec.Session {
 	s := &c.session
-	*s = exec.Session{Link: &c.link, Preparer: prepared, SplitsInserts: true, SingleDatabase: c.singleDatabase}
+	*s = exec.Session{Link: &c.link, Preparer: prepared, SplitsInserts: true, SingleDatabase: c.singleDatabase, MergeLimit: c.mergeLimit}
 	if c.tx != nil {
 		s.Tx, s.All, s.PinnedBy = &c.tx.Tx, c.tx.all, c.tx.pin
 	}

@@ -21,6 +21,7 @@ type config struct {
 	tables         []Table
 	singleDatabase bool
 	rehearsal      bool
+	mergeLimit     int
 }
 
 // WithShards puts each row of a sharded table in dbs[key % len(dbs)]. Their number must be a power of two up to 128.
@@ -76,6 +77,17 @@ func WithLayout(l snowflake.Layout) Option {
 func WithSingleDatabaseTransactions() Option {
 	return func(c *config) error {
 		c.singleDatabase = true
+		return nil
+	}
+}
+
+// WithMergeLimit sets how many rows of all databases together a query may hold, to group them or to sort them by text. The
+// default is 500,000. A query that needs more is refused with ErrCannotMerge.
+func WithMergeLimit(rows int) Option {
+	return func(c *config) error {
+		if c.mergeLimit = rows; rows < 1 {
+			return fmt.Errorf("shardsql: a merge limit of %d rows: it must be at least 1", rows)
+		}
 		return nil
 	}
 }

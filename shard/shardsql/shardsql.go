@@ -56,7 +56,8 @@ type PartialCommitError = txn.PartialCommitError
 
 var advice = &plan.Advice{
 	Pin:     "Pin it to one database with shardsql.OnShard",
-	Each:    "Run it on each database with shardsql.OnShard",
+	Apart:   "Read the two with a statement each",
+	Hold:    "raise the limit with shardsql.WithMergeLimit",
 	All:     "let it visit all with the context from shardsql.AllShards",
 	Declare: "name it in shardsql.WithTables",
 }
@@ -85,7 +86,7 @@ func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 			return nil, err
 		}
 	}
-	db := sql.OpenDB(&connector{router: engine, singleDatabase: c.singleDatabase})
+	db := sql.OpenDB(&connector{router: engine, singleDatabase: c.singleDatabase, mergeLimit: c.mergeLimit})
 	db.SetMaxIdleConns(idleConns)
 	return db, nil
 }

@@ -8,19 +8,20 @@ import (
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
+	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/where"
 	"github.com/gormflake/gormflake/internal/router/plan"
 )
 
-// joinedAssociation serves Find and Count of a many2many association from a sharded model to one at home.
-// GORM joins the two tables, which are in different databases, so the links are read first. It has no hook for that, so
+// joinedAssociation serves Find and Count of a many2many association whose links are sharded.
+// GORM joins the two tables, which can be in different databases, so the links are read first. It has no hook for that, so
 // this takes its clauses apart, and TestAssociationJoinHasItsKnownShape fails when they change.
 func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 	return func(db *gorm.DB) {
 		stmt := db.Statement
 		from, _ := stmt.Clauses["FROM"].Expression.(clause.From)
-		if db.DryRun || len(from.Joins) != 1 || len(stmt.Joins) > 0 || r.table(stmt.Table) != nil || r.table(from.Joins[0].Table.Name) == nil {
+		if db.DryRun || len(from.Joins) != 1 || len(stmt.Joins) > 0 || r.table(from.Joins[0].Table.Name) == nil {
 			next(db)
 			return
 		}
@@ -32,6 +33,11 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 		}
 		link := join.ON.Exprs[at].(clause.Eq)
 		target := link.Value.(clause.Column)
+		if t := r.table(stmt.Table); t != nil && t.Locates(target.Name) && r.table(join.Table.Name).Key.Is(link.Column.(clause.Column).Name) {
+			v := r.viewOf(stmt.ConnPool) // the links live with the rows that are asked for
+			runOn(db, v.with(func(v *view) { v.All = v.All || r.hasLinks(stmt.Schema, join.Table.Name) }), next)
+			return
+		}
 		// A join table with a model of its own can have a condition too, for soft deletes.
 		fromClause, whereClause := stmt.Clauses["FROM"], stmt.Clauses["WHERE"]
 		conditions, _ := whereClause.Expression.(clause.Where)
@@ -63,11 +69,18 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 	}
 }
 
+// hasLinks reports whether a table is a model's many2many table to another sharded one.
+func (r *Router) hasLinks(s *schema.Schema, table string) bool {
+	return s != nil && slices.ContainsFunc(relationsOf(s), func(relation *schema.Relationship) bool {
+		return relation.JoinTable != nil && relation.JoinTable.Table == table && r.table(relation.FieldSchema.Table) != nil
+	})
+}
+
 // rehearseJoin runs GORM's own join, and logs a condition that would lose its table.
 func (r *Router) rehearseJoin(db *gorm.DB, links string, conditions []clause.Expression, next func(*gorm.DB)) {
 	for _, condition := range conditions {
 		if raw, _ := condition.(clause.Expr); strings.Contains(raw.SQL, links+".") {
-			r.engine.Excuses(db.Statement.Context, advice.NoKey(links, "a condition on it is joined to a table in the home database"), raw.SQL)
+			r.engine.Excuses(db.Statement.Context, advice.NoKey(links, "a condition on it is joined to a table in another database"), raw.SQL)
 		}
 	}
 	runOn(db, r.viewOf(db.Statement.ConnPool).with(func(v *view) { v.unread = true }), next)
@@ -83,7 +96,7 @@ func isLink(e clause.Expression) bool {
 func (r *Router) linkedIDs(db *gorm.DB, join clause.Join, at int, target clause.Column) ([]any, error) {
 	s := db.Statement.Schema
 	if s == nil || s.LookUpField(target.Name) == nil {
-		return nil, advice.NoKey(join.Table.Name, "it is joined to a table in the home database")
+		return nil, advice.NoKey(join.Table.Name, "it is joined to a table in another database")
 	}
 	found := reflect.New(reflect.SliceOf(s.LookUpField(target.Name).IndirectFieldType))
 	column := join.ON.Exprs[at].(clause.Eq).Column.(clause.Column)

@@ -304,7 +304,7 @@ func (s *shardInsert) InTransaction() bool {
 }
 
 func (s *shardInsert) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
-	if err := s.view.refuseSubquery(ctx, text); err != nil {
+	if err := s.refuseSubquery(ctx, text, args); err != nil {
 		return nil, err
 	}
 	result, err := s.ConnPool.ExecContext(ctx, text, args...)
@@ -313,7 +313,7 @@ func (s *shardInsert) ExecContext(ctx context.Context, text string, args ...any)
 }
 
 func (s *shardInsert) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
-	if err := s.view.refuseSubquery(ctx, text); err != nil {
+	if err := s.refuseSubquery(ctx, text, args); err != nil {
 		return nil, err
 	}
 	if s.view.Tx != nil {
@@ -324,15 +324,27 @@ func (s *shardInsert) QueryContext(ctx context.Context, text string, args ...any
 	return rows, err
 }
 
-func (v *view) refuseSubquery(ctx context.Context, text string) error {
+// refuseSubquery lets a subquery through only if its rows are in the INSERT's database.
+func (s *shardInsert) refuseSubquery(ctx context.Context, text string, args []any) error {
+	v, engine := s.view, s.view.router.engine
 	isLookUp := strings.HasPrefix(strings.TrimPrefix(text, "("), "SELECT")
 	if v.Pinned != nil || isLookUp || !hasSelect(text) {
 		return nil
 	}
-	if p := v.router.engine.Plan(text); (p.HasSubquery() || p.Oversized) && !v.router.engine.Excuses(ctx, p.Refusal, text) {
-		return p.Refusal
+	p := engine.Plan(text)
+	if !p.Involved && p.Statement.Body != nil {
+		return nil
 	}
-	return nil
+	err := p.Refusal
+	if bound, unbound := p.Bind(args); err == nil && unbound != nil {
+		err = unbound
+	} else if err == nil && p.Together(topology.Slots{}, bound.Values).Without(engine.Snapshot().SlotsOf(s.database)).Len() > 0 {
+		err = p.NotTogether()
+	}
+	if engine.Excuses(ctx, err, text) {
+		return nil
+	}
+	return err
 }
 
 // hasSelect spares most INSERTs, which can be long, from being parsed.

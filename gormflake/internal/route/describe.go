@@ -20,13 +20,11 @@ func Describe(plans *model.Registry, s *schema.Schema, name string) (t topology.
 		return t, false, err
 	}
 	key := own.Shard
-	if joinKey, err := describeJoin(plans, s); err != nil {
-		return t, false, err
-	} else if key == nil {
-		key = joinKey
+	if key == nil {
+		key, err = describeJoin(plans, s)
 	}
 	if key == nil {
-		return t, false, nil
+		return t, false, err
 	}
 	if f := s.PrioritizedPrimaryField; f != nil && f.AutoIncrement && !own.Fills(f) && (f != key.Field || plans.ParentKey(s, f) == nil && len(s.PrimaryFields) == 1) {
 		return t, false, fmt.Errorf(`gormflake: %s is sharded, and each database would count %s by itself: make it a sqltype.ID, tag it gormflake:"auto", or set gorm:"autoIncrement:false"`, s.Name, f.Name)
@@ -38,9 +36,8 @@ func Describe(plans *model.Registry, s *schema.Schema, name string) (t topology.
 	return t, true, nil
 }
 
-// describeJoin returns the column of a many2many table that refers to its sharded side, if it has one.
-func describeJoin(plans *model.Registry, s *schema.Schema) (key *model.Field, err error) {
-	var sides []string
+// shardedSides returns the relations from a many2many table to sharded models.
+func shardedSides(plans *model.Registry, s *schema.Schema) (sides []*schema.Relationship, err error) {
 	for _, relation := range relationsOf(s) {
 		if relation.Type != schema.BelongsTo || relation.Field == nil || relation.Field.TagSettings["MANY2MANY"] == "" {
 			continue
@@ -49,23 +46,46 @@ func describeJoin(plans *model.Registry, s *schema.Schema) (key *model.Field, er
 		if err != nil {
 			return nil, err
 		}
-		if side.Shard == nil {
-			continue
-		}
-		sides = append(sides, side.Schema.Name)
-		for _, ref := range relation.References {
-			if id := side.ChildKey(); ref.PrimaryKey == side.Shard.Field || key == nil && id != nil && ref.PrimaryKey == id.Field {
-				key = &model.Field{Field: ref.ForeignKey}
-			}
+		if side.Shard != nil {
+			sides = append(sides, relation)
 		}
 	}
-	switch slices.Sort(sides); {
-	case len(sides) > 1:
-		return nil, fmt.Errorf("%w: the many2many table %s joins two sharded models, %s, and its rows cannot live with both: give it a model of its own with one shard key", plan.ErrWrongShard, s.Table, strings.Join(sides, " and "))
-	case len(sides) == 1 && key == nil:
-		return nil, fmt.Errorf("%w: the many2many table %s refers to %s by neither its shard key nor its ID", plan.ErrNoShardKey, s.Table, sides[0])
+	return sides, nil
+}
+
+// describeJoin returns the column of a many2many table that refers to the sharded side with which its rows live, if it has one.
+func describeJoin(plans *model.Registry, s *schema.Schema) (key *model.Field, err error) {
+	sides, err := shardedSides(plans, s)
+	if len(sides) == 0 {
+		return nil, err
+	}
+	relation := slices.MinFunc(sides, func(a, b *schema.Relationship) int { return strings.Compare(precedence(a), precedence(b)) })
+	side, err := plans.Of(relation.FieldSchema)
+	if err != nil {
+		return nil, err
+	}
+	for _, ref := range relation.References {
+		if id := side.ChildKey(); ref.PrimaryKey == side.Shard.Field || key == nil && id != nil && ref.PrimaryKey == id.Field {
+			key = &model.Field{Field: ref.ForeignKey}
+		}
+	}
+	if key == nil {
+		return nil, fmt.Errorf("%w: the many2many table %s refers to %s by neither its shard key nor its ID", plan.ErrNoShardKey, s.Table, side.Schema.Name)
 	}
 	return key, nil
+}
+
+// precedence orders the sides of a many2many table. One that declares the relation comes first, and then the columns' names decide.
+// GORM has a schema of the table for each declaration, and all must come to the same side.
+func precedence(side *schema.Relationship) string {
+	column := side.References[0].ForeignKey.DBName
+	for _, declared := range relationsOf(side.FieldSchema) {
+		owns := func(ref *schema.Reference) bool { return ref.OwnPrimaryKey && ref.ForeignKey.DBName == column }
+		if declared.JoinTable != nil && declared.JoinTable.Table == side.Schema.Table && slices.ContainsFunc(declared.References, owns) {
+			return "0" + column
+		}
+	}
+	return "1" + column
 }
 
 func relationsOf(s *schema.Schema) []*schema.Relationship {

@@ -40,7 +40,11 @@ func (r *Router) tableOf(stmt *gorm.Statement) string {
 }
 
 // A modelPlace is what the router has learnt of a model.
-type modelPlace struct{ sharded bool }
+type modelPlace struct {
+	sharded bool
+	// links is true of a many2many table between two sharded models. One side's rows are in every database.
+	links bool
+}
 
 // viewFor returns the view for a statement, once its model is on record.
 func (r *Router) viewFor(stmt *gorm.Statement) (*view, error) {
@@ -62,6 +66,9 @@ func (r *Router) viewFor(stmt *gorm.Statement) (*view, error) {
 			return nil, err
 		}
 		place.sharded = place.sharded || err != nil
+	}
+	if place.links {
+		v = v.with(func(v *view) { v.All = true })
 	}
 	// A hook or a preload inherits the pin, but a model with no shard tag is still at home.
 	if v.Pinned != nil && !place.sharded && stmt.SQL.Len() == 0 && r.tableOf(stmt) == s.Table && r.table(s.Table) == nil {
@@ -100,7 +107,12 @@ func (r *Router) learn(ctx context.Context, v *view, s *schema.Schema) (modelPla
 	if err != nil {
 		return modelPlace{}, err
 	}
-	r.models.Store(s, modelPlace{sharded})
+	sides, err := shardedSides(r.plans, s)
+	if err != nil {
+		return modelPlace{}, err
+	}
+	place := modelPlace{sharded: sharded, links: len(sides) > 1}
+	r.models.Store(s, place)
 	for _, relation := range relationsOf(s) {
 		for _, related := range []*schema.Schema{relation.FieldSchema, relation.JoinTable} {
 			if related != nil {
@@ -108,7 +120,7 @@ func (r *Router) learn(ctx context.Context, v *view, s *schema.Schema) (modelPla
 			}
 		}
 	}
-	return modelPlace{sharded}, nil
+	return place, nil
 }
 
 // Claim checks a model against the records, and adopts its table if it is sharded and new. It returns

@@ -28,7 +28,8 @@ import (
 
 var advice = &plan.Advice{
 	Pin:     "Pin it to one database with gormflake.OnShard, or run it on each with gormflake.EachShard",
-	Each:    "Run it on each database with gormflake.EachShard",
+	Apart:   "Read the two with a statement each, as Preload does",
+	Hold:    "raise the limit with gormflake.WithMergeLimit",
 	All:     "let it visit all with the gormflake.AllShards scope",
 	Declare: "pass its model to AutoMigrate or gormflake.Check first",
 }
@@ -41,7 +42,8 @@ type Config struct {
 	// SingleDatabase keeps each transaction to one database.
 	SingleDatabase bool
 	// AllShards gives every statement that scope.
-	AllShards bool
+	AllShards  bool
+	MergeLimit int
 	// Rehearsal runs and logs what several databases would refuse.
 	Rehearsal bool
 }
@@ -59,7 +61,7 @@ type Router struct {
 // New checks the cluster's placement records, and returns its router.
 func New(ctx context.Context, db *gorm.DB, c Config) (r *Router, err error) {
 	r = &Router{plans: c.Plans, catalog: c.Catalog, caches: statementCaches{size: db.PrepareStmtMaxSize, life: db.PrepareStmtTTL}}
-	r.root = &view{router: r, Session: exec.Session{All: c.AllShards, SingleDatabase: c.SingleDatabase}}
+	r.root = &view{router: r, Session: exec.Session{All: c.AllShards, SingleDatabase: c.SingleDatabase, MergeLimit: c.MergeLimit}}
 	if c.Home, err = db.DB(); err != nil {
 		return nil, fmt.Errorf("gormflake: sharding needs the home database's *sql.DB: %w", err)
 	}

@@ -106,10 +106,6 @@ func TestUpserts(t *testing.T) {
 }
 
 func TestModelsThatCannotBeSharded(t *testing.T) {
-	type Friend struct {
-		ID      sqltype.ID `gormflake:"shard"`
-		Friends []Friend   `gorm:"many2many:friendships"`
-	}
 	type Counted struct {
 		ID     uint
 		UserID sqltype.ID `gormflake:"shard"`
@@ -122,7 +118,6 @@ func TestModelsThatCannotBeSharded(t *testing.T) {
 		ID sqltype.ID `gormflake:"shard"`
 	}
 	db := newCluster(t, testdb.SQLite, setup{}).db
-	must.Be(t, db.AutoMigrate(&Friend{}), gormflake.ErrWrongShard, "friendships", "two sharded models")
 	must.Fail(t, db.AutoMigrate(&Counted{}), "count ID by itself")
 	must.Fail(t, db.AutoMigrate(&Twice{}), "only one place")
 	must.Be(t, db.Take(&Order{}, base).Error, gormflake.ErrPlacementMismatch, "placed by user_id")

@@ -105,5 +105,5 @@ func TestCreateHidesNoMoveAndNoSubquery(t *testing.T) {
 	}
 	commented := c.db.Model(&User{})
 	commented.Statement.Clauses["INSERT"] = clause.Clause{Name: "INSERT", BeforeExpression: clause.Expr{SQL: "/* app */"}}
-	must.Be(t, commented.Create(map[string]any{"age": gorm.Expr("(select count(*) from orders)")}).Error, gormflake.ErrNoShardKey, "subquery")
+	must.Be(t, commented.Create(map[string]any{"age": gorm.Expr("(select count(*) from orders)")}).Error, gormflake.ErrNoShardKey, "rows of orders are not tied")
 }

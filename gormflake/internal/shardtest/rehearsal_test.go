@@ -44,6 +44,7 @@ func TestRehearsalLogsWhatShardsRefuse(t *testing.T) {
 		func(db *gorm.DB) (any, error) { return ages(db.Where("id IN ?", []any{base, base + 1}).Order("id")) },
 		func(db *gorm.DB) (any, error) { return ages(db.Where("id IN ?", []any{base, base + 1}).Order("age")) },
 		func(db *gorm.DB) (any, error) { return ages(db.Where("name = 'user 2'")) },
+		func(db *gorm.DB) (any, error) { return ages(allShards(db).Select("SUM(age) OVER ()")) },
 		func(db *gorm.DB) (any, error) { return ages(allShards(db).Order("id").Limit(2)) },
 		func(db *gorm.DB) (any, error) { return ages(allShards(db).Order("id").Limit(2).Offset(1)) },
 		func(db *gorm.DB) (any, error) {

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -62,7 +63,11 @@ func answerOf(ctx context.Context, pool gorm.ConnPool, text string) (string, err
 		}
 		line := ""
 		for _, cell := range cells {
-			line += fmt.Sprint(*cell.(*any), " ")
+			value := *cell.(*any)
+			if text, isBytes := value.([]byte); isBytes {
+				value = string(text)
+			}
+			line += fmt.Sprint(value, " ")
 		}
 		lines = append(lines, line)
 	}
@@ -74,7 +79,7 @@ func answerOf(ctx context.Context, pool gorm.ConnPool, text string) (string, err
 
 // outcome is answerOf, and for a write also what the tables then hold. The write is rolled back.
 func outcome(t must.T, db *gorm.DB, scope scope, text string) (string, error) {
-	if strings.Contains(text, "SELECT") && !strings.Contains(text, "DELETE") {
+	if strings.Contains(text, "SELECT") && !regexp.MustCompile(`DELETE|INSERT|UPDATE \w+.* SET`).MatchString(text) {
 		stmt := scope(db).Statement
 		return answerOf(stmt.Context, stmt.ConnPool, text)
 	}

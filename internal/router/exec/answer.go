@@ -8,12 +8,14 @@ import (
 	"io"
 )
 
-// An answer is a result set in memory. The fronts want a *sql.Rows, which only a driver can make, so an answer
+// An answer is a result set that the router has put together. The fronts want a *sql.Rows, which only a driver can make, so an answer
 // is also a database/sql driver that has one connection and gives itself for any query.
 type answer struct {
 	columns []*sql.ColumnType
 	rows    [][]any
-	err     error
+	// stream is set instead, if the rows are read as they are asked for.
+	stream *stream
+	err    error
 }
 
 func (a *answer) read(rows *sql.Rows, err error) error {
@@ -26,16 +28,22 @@ func (a *answer) read(rows *sql.Rows, err error) error {
 	}
 	targets := make([]any, len(a.columns))
 	for rows.Next() {
-		row := make([]any, len(targets))
-		for i := range row {
-			targets[i] = &row[i]
-		}
-		if err := rows.Scan(targets...); err != nil {
+		row, err := scanRow(rows, targets)
+		if err != nil {
 			return err
 		}
 		a.rows = append(a.rows, row)
 	}
 	return rows.Err()
+}
+
+// scanRow returns the current row. Targets is room for one pointer to each column.
+func scanRow(rows *sql.Rows, targets []any) ([]any, error) {
+	row := make([]any, len(targets))
+	for i := range row {
+		targets[i] = &row[i]
+	}
+	return row, rows.Scan(targets...)
 }
 
 func concat(answers []answer) *answer {
@@ -63,13 +71,27 @@ func ErrorRow(err error) *sql.Row {
 func (a *answer) replay(ctx context.Context) (*sql.Rows, error) {
 	db := sql.OpenDB(answerConn{a})
 	defer db.Close()
-	return db.QueryContext(ctx, "")
+	rows, err := db.QueryContext(ctx, "")
+	if err != nil {
+		a.close()
+	}
+	return rows, err
 }
 
 func (a *answer) row(ctx context.Context) *sql.Row {
 	db := sql.OpenDB(answerConn{a})
 	defer db.Close()
-	return db.QueryRowContext(ctx, "")
+	row := db.QueryRowContext(ctx, "")
+	if row.Err() != nil {
+		a.close()
+	}
+	return row
+}
+
+func (a *answer) close() {
+	if a.stream != nil {
+		a.stream.close()
+	}
 }
 
 type answerConn struct{ answer *answer }
@@ -82,23 +104,31 @@ func (answerConn) Begin() (driver.Tx, error)                      { return nil, 
 func (answerConn) Close() error                                   { return nil }
 
 func (c answerConn) QueryContext(context.Context, string, []driver.NamedValue) (driver.Rows, error) {
-	return &answerRows{ColumnTypes(c.answer.columns), c.answer.rows}, nil
+	return answerRows{ColumnTypes(c.answer.columns), c.answer}, nil
 }
 
 type answerRows struct {
 	ColumnTypes
-	left [][]any
+	answer *answer
 }
 
-func (r *answerRows) Next(values []driver.Value) error {
-	if len(r.left) == 0 {
-		return io.EOF
+func (r answerRows) Next(values []driver.Value) (err error) {
+	var row []any
+	switch a := r.answer; {
+	case a.stream != nil:
+		row, err = a.stream.next()
+	case len(a.rows) == 0:
+		err = io.EOF
+	default:
+		row, a.rows = a.rows[0], a.rows[1:]
 	}
-	for i := range values {
-		values[i] = r.left[0][i]
+	for i := 0; err == nil && i < len(values); i++ {
+		values[i] = row[i]
 	}
-	r.left[0], r.left = nil, r.left[1:]
+	return err
+}
+
+func (r answerRows) Close() error {
+	r.answer.close()
 	return nil
 }
-
-func (*answerRows) Close() error { return nil }

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
-	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
 // A reply is what one database has made of its part of a statement.
@@ -18,15 +17,12 @@ type reply struct {
 	result   sql.Result
 	count    int64
 	answer   answer
+	part     *part // of a query
 }
 
 // each sends the statement to each of its databases, with only what concerns that one.
-func (c *Call) each(ctx context.Context, sorted bool, send func(r *reply, conn Conn, text string, args []any) error) ([]reply, error) {
+func (c *Call) each(ctx context.Context, split *plan.Split, send func(r *reply, conn Conn, text string, args []any) error) ([]reply, error) {
 	p, s := c.Plan, c.Session
-	if err := c.checkSpread(); err != nil {
-		return nil, err
-	}
-	split := p.Split(c.bound, sorted, c.gained)
 	ask := func(d *topology.Database, slots topology.Slots, conn Conn) (reply, error) {
 		r := reply{database: d}
 		var text string
@@ -70,7 +66,10 @@ func (c *Call) each(ctx context.Context, sorted bool, send func(r *reply, conn C
 
 // The receivers are values so that a call on one database stays off the heap.
 func (c Call) execEach(ctx context.Context) (sql.Result, error) {
-	replies, err := c.each(ctx, false, func(r *reply, conn Conn, text string, args []any) (err error) {
+	if err := c.checkWrite(ctx); err != nil {
+		return nil, err
+	}
+	replies, err := c.each(ctx, c.Plan.Split(c.bound, nil, c.gained), func(r *reply, conn Conn, text string, args []any) (err error) {
 		if r.result, err = conn.ExecContext(ctx, text, args...); err == nil {
 			r.count, err = r.result.RowsAffected()
 		}
@@ -89,51 +88,25 @@ func (c Call) execEach(ctx context.Context) (sql.Result, error) {
 	return total, nil
 }
 
-// queryEach reads every database's whole answer before it gives out a row, so that a failure cannot
-// look like the end of the rows.
+// checkWrite refuses a statement whose parts, each in its own database, would not do what the whole does.
+func (c *Call) checkWrite(ctx context.Context) error {
+	if err := c.checkSpread(); err != nil {
+		return err
+	}
+	return c.checkAttached(ctx, c.Plan.Merge.Attached)
+}
+
+// queryEach returns the rows of a query, or those that a write returns.
 func (c Call) queryEach(ctx context.Context) (*answer, error) {
-	m, err := c.merger()
-	if err != nil {
+	if !c.Plan.Writes {
+		return c.merge(ctx)
+	}
+	if err := c.checkWrite(ctx); err != nil {
 		return nil, err
 	}
-	if m.holdsLocks && m.limit > 0 && !m.SkipsLocked {
-		if a, err := c.lockFirstRows(ctx, m); a != nil || err != nil {
-			return a, err
-		}
-	}
-	return c.queryAndMerge(ctx, m)
-}
-
-// lockFirstRows keeps a locking query with a LIMIT from locking that many rows in every database. It looks where the limit
-// falls, outside the transaction and with no lock, and then locks only up to there. It returns nil if there is no such
-// point, or rows have gone in between.
-func (c Call) lockFirstRows(ctx context.Context, m merger) (*answer, error) {
-	aside, cancel := c.Session.Aside(ctx)
-	defer cancel()
-	split, answers := c.Plan.Split(c.bound, true, nil).WithoutLocks(), make([]answer, len(c.databases))
-	err := new(Session).read(aside, c.databases, txn.Looks, func(i int, conn Conn) error {
-		text, args := split.For(c.Snapshot.SlotsOf(c.databases[i]))
-		return answers[i].read(conn.QueryContext(aside, text, args...))
-	})
-	seen := concat(answers)
-	if err != nil || len(seen.rows) <= m.limit || m.sort(seen) != "" {
-		return nil, ctx.Err() // the query itself meets any lasting fault
-	}
-	c.gained = []string{m.UpTo(cellID(seen.rows[m.limit-1][len(seen.columns)-1]))}
-	a, err := c.queryAndMerge(ctx, m)
-	if err != nil || len(a.rows) < m.limit {
-		return nil, err
-	}
-	return a, nil
-}
-
-func (c *Call) queryAndMerge(ctx context.Context, m merger) (*answer, error) {
-	replies, err := c.each(ctx, m.Sort != "", func(r *reply, conn Conn, text string, args []any) error {
+	replies, err := c.each(ctx, c.Plan.Split(c.bound, nil, c.gained), func(r *reply, conn Conn, text string, args []any) error {
 		return r.answer.read(conn.QueryContext(ctx, text, args...))
 	})
-	if m.Sort != "" && dialect.IsUngrouped(err) { // PostgreSQL reads t.count as count(t)
-		return nil, fmt.Errorf("%w (%w)", c.Plan.CannotMerge("it seems to call an aggregate"), err)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -142,14 +115,11 @@ func (c *Call) queryAndMerge(ctx context.Context, m merger) (*answer, error) {
 	for _, r := range replies {
 		answers, order = append(answers, r.answer), append(order, r.rows...)
 	}
-	merged := concat(answers)
+	returned := concat(answers)
 	if c.placement != nil {
-		putInRowOrder(merged, order)
+		putInRowOrder(returned, order)
 	}
-	if why := m.merge(merged); why != "" {
-		return nil, c.Plan.CannotMerge(why)
-	}
-	return merged, nil
+	return returned, nil
 }
 
 func (c *Call) compareColumns(first, other reply) error {

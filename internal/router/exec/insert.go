@@ -157,16 +157,15 @@ func (c *Call) routeInsert(ctx context.Context) error {
 			return err
 		}
 	}
-	if s.Pinned == nil {
-		c.database = placement.First()
-		if placement.IsSpread() {
-			spread := placement
-			c.databases, c.placement = c.Snapshot.Owners(placement.slots), &spread
+	if c.slots = placement.slots; s.Pinned == nil {
+		if err := c.routeBySlots(ctx); err != nil {
+			return err
 		}
 	}
-	if c.slots = placement.slots; c.databases != nil {
-		if err := c.checkSpread(); err != nil {
-			return err
+	if c.databases != nil {
+		spread := placement
+		if c.placement = &spread; c.checkSpread() != nil {
+			return c.checkSpread()
 		}
 	}
 	return placement.CheckOldIDs(ctx)

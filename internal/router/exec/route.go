@@ -1,11 +1,13 @@
 package exec
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
@@ -25,6 +27,7 @@ type Call struct {
 	bound  plan.Arguments
 	keyed  bool           // its conditions name its keys
 	slots  topology.Slots // in which its rows can be
+	needed topology.Slots // those, and the slots of the tables that have to be with them
 	gained []string       // conditions, so that an UPDATE moves no row, or a query locks no more than it returns
 
 	database  *topology.Database
@@ -71,12 +74,12 @@ func (c *Call) Route(ctx context.Context) (err error) {
 		}
 		return err
 	}
-	if p.Rows != nil {
+	if p.Rows != nil && (s.Pinned == nil || !p.Involved) {
 		return c.routeInsert(ctx)
 	}
 	if s.Pinned != nil {
-		// The application has taken charge of a statement that could not be routed.
-		if err := c.checkPin(ctx); err != nil || p.Refusal != nil {
+		// The application has taken charge of a statement that is not a plain one.
+		if err := c.checkPin(ctx); err != nil || p.Refusal != nil || p.Involved {
 			return err
 		}
 	}
@@ -84,11 +87,11 @@ func (c *Call) Route(ctx context.Context) (err error) {
 	c.slots, c.keyed = p.Keys.Slots(c.bound.Values)
 	switch {
 	case s.Pinned != nil:
-	case !c.keyed && !s.All:
+	case !c.keyed && !s.All && p.Others == nil:
 		return p.Unkeyed(c.bound.Values)
 	default:
-		if c.database = c.Snapshot.SoleOwner(c.slots); c.database == nil {
-			c.databases = c.Snapshot.Owners(c.slots)
+		if err := c.routeBySlots(ctx); err != nil {
+			return err
 		}
 	}
 	if p.Moves != nil {
@@ -97,17 +100,55 @@ func (c *Call) Route(ctx context.Context) (err error) {
 	return nil
 }
 
-// RefusalIfSpread returns why a routed call would be refused if each slot had a database of its own, or nil. It cannot
-// foresee a refusal that depends on the answers.
-func (c *Call) RefusalIfSpread() error {
-	if c.Session.Pinned != nil || c.slots.Len() < 2 {
+// routeBySlots chooses the databases of the call's slots, and checks what the statement needs beyond those.
+func (c *Call) routeBySlots(ctx context.Context) error {
+	p := c.Plan
+	slots := p.Together(c.slots, c.bound.Values)
+	if c.database = c.Snapshot.SoleOwner(slots); c.database == nil {
+		if p.Others != nil {
+			return p.NotTogether()
+		}
+		c.databases = c.Snapshot.Owners(slots)
+	}
+	if c.needed = slots; p.SameSlot != nil {
+		if err := p.CheckSameSlot(slots, c.bound.Values); err != nil {
+			return err
+		}
+	}
+	if p.AnyIndex {
+		if err := c.checkIndexes(ctx, cmp.Or(c.database, c.Snapshot.Shards[0])); err != nil {
+			return err
+		}
+	}
+	if len(c.Snapshot.Shards) == 1 {
 		return nil
 	}
-	if err := c.checkSpread(); err != nil {
+	return c.checkAttached(ctx, p.Attached)
+}
+
+// RefusalIfSpread returns why a routed call would be refused if each slot had a database of its own, or nil. It cannot
+// foresee a refusal that depends on the answers.
+func (c *Call) RefusalIfSpread(ctx context.Context) error {
+	if c.Session.Pinned != nil || c.needed.Len() < 2 {
+		return nil
+	}
+	if c.Plan.Others != nil {
+		return c.Plan.NotTogether()
+	}
+	if err := c.checkSpread(); err != nil || c.Plan.Writes {
 		return err
 	}
-	_, err := c.merger()
-	return err
+	probing := *c
+	probing.databases = c.Snapshot.Shards
+	planned, err := probing.mergePlan(ctx)
+	if err != nil {
+		return err
+	}
+	m, err := probing.merger(planned)
+	if err != nil || c.Session.Tx != nil && c.database.Dialect == dialect.Postgres { // where a question that fails would end the transaction
+		return err
+	}
+	return m.checkScalars(ctx)
 }
 
 // checkSpread refuses a statement that cannot run in several databases.
@@ -115,7 +156,7 @@ func (c *Call) checkSpread() error {
 	switch p, s := c.Plan, c.Session; {
 	case p.Rows != nil && !s.SplitsInserts && !s.All:
 		return p.NeedsAll("its rows belong in several databases")
-	case p.Merge.Obstacle != "":
+	case p.Merge.Hinders(s.PerParent):
 		return p.CannotMerge(p.Merge.Obstacle)
 	case p.Statement.Sets:
 		return p.CannotMerge("each database would set its own variable")
@@ -169,7 +210,7 @@ func (c *Call) refuseMoves(ctx context.Context) error {
 		c.gained = append(c.gained, "NOT ("+moved+")")
 	}
 	if c.gained != nil && c.databases == nil {
-		c.Text, c.Args = c.Plan.Split(c.bound, false, c.gained).For(topology.EverySlot)
+		c.Text, c.Args = c.Plan.Split(c.bound, nil, c.gained).For(topology.EverySlot)
 	}
 	return nil
 }

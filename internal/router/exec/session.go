@@ -51,6 +51,8 @@ type Session struct {
 	PerParent bool
 	// SingleDatabase keeps each transaction to one database.
 	SingleDatabase bool
+	// MergeLimit takes the place of DefaultMergeLimit, unless it is 0.
+	MergeLimit int
 }
 
 // Fallback returns the database for a statement that names no sharded table.

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/sqltype"
@@ -21,31 +23,34 @@ type Condition struct {
 	items []*sqlparse.Expr
 }
 
-// keyOf returns the table of which a column is the shard key or the routed ID, or nil.
-func (p *Plan) keyOf(column *sqlparse.Expr) *topology.Table {
-	for _, s := range p.sources {
-		if column.Kind == sqlparse.Column && (column.Table == "" || column.Table == s.Alias) && (s.table.Key.Is(column.Name) || s.table.ID.Is(column.Name)) {
-			return s.table
-		}
+// conditions finds what a clause requires of the keys of some nodes, which are all in one slot.
+type conditions struct {
+	analysis *analysis
+	scope    *scope
+	nodes    []*node
+}
+
+// key returns a condition without values for a column that is one of those keys, or nil.
+func (k conditions) key(column *sqlparse.Expr) *Condition {
+	if r := k.scope.own(column); !r.sealed && r.unlessDetached == nil && slices.Contains(k.nodes, r.node) {
+		return &Condition{Table: r.node.table, ByID: r.byID}
 	}
 	return nil
 }
 
-func (p *Plan) condition(e *sqlparse.Expr) *Condition {
+func (k conditions) of(e *sqlparse.Expr) *Condition {
 	switch {
 	case e == nil:
 	case e.Kind == sqlparse.And:
 		var parts []*Condition
 		for _, arg := range e.Args {
-			if part := p.condition(arg); part != nil {
-				parts = append(parts, part)
-			}
+			parts = append(parts, k.of(arg))
 		}
 		return all(parts)
 	case e.Kind == sqlparse.Or:
 		c := new(Condition)
 		for _, arg := range e.Args {
-			part := p.condition(arg)
+			part := k.of(arg)
 			if part == nil {
 				return nil
 			}
@@ -53,20 +58,23 @@ func (p *Plan) condition(e *sqlparse.Expr) *Condition {
 		}
 		return c
 	case e.Kind == sqlparse.Equal:
-		if c := p.comparison(e.Args[0], e.Args[1:]); c != nil {
+		if c := k.comparison(e.Args[0], e.Args[1:]); c != nil {
 			return c
 		}
-		return p.comparison(e.Args[1], e.Args[:1])
+		return k.comparison(e.Args[1], e.Args[:1])
 	case e.Kind == sqlparse.In:
-		return p.list(e.Args[0], e.Args[1:])
+		return k.list(e.Args[0], e.Args[1:])
+	case e.Kind == sqlparse.InQuery && !e.Negated:
+		return k.comparison(e.Args[0], e.Args[1:])
 	case e.Kind == sqlparse.EqualAny:
-		return p.equalAny(e.Args[0], e.Args[1])
+		return k.equalAny(e.Args[0], e.Args[1])
 	}
 	return nil
 }
 
+// all returns the condition that all of some hold, of which any may be nil.
 func all(parts []*Condition) *Condition {
-	switch len(parts) {
+	switch parts = slices.DeleteFunc(parts, func(c *Condition) bool { return c == nil }); len(parts) {
 	case 0:
 		return nil
 	case 1:
@@ -76,11 +84,11 @@ func all(parts []*Condition) *Condition {
 }
 
 // comparison returns the condition that a column, or a row of columns, equals one of some values or rows.
-func (p *Plan) comparison(left *sqlparse.Expr, values []*sqlparse.Expr) *Condition {
+func (k conditions) comparison(left *sqlparse.Expr, values []*sqlparse.Expr) *Condition {
 	if left.Kind == sqlparse.Row {
 		var parts []*Condition
 		for i, column := range left.Args {
-			if p.keyOf(column) == nil {
+			if k.key(column) == nil {
 				continue
 			}
 			cells := make([]*sqlparse.Expr, len(values))
@@ -90,19 +98,20 @@ func (p *Plan) comparison(left *sqlparse.Expr, values []*sqlparse.Expr) *Conditi
 				}
 				cells[n] = row.Args[i]
 			}
-			if part := p.comparison(column, cells); part != nil {
-				parts = append(parts, part)
-			}
+			parts = append(parts, k.comparison(column, cells))
 		}
 		return all(parts)
 	}
-	t := p.keyOf(left)
-	if t == nil {
+	c := k.key(left)
+	if c == nil {
 		return nil
 	}
-	c := &Condition{Table: t, ByID: !t.Key.Is(left.Name), Values: make([]Value, len(values))}
+	if len(values) == 1 && values[0].Kind == sqlparse.Subquery && k.scope.own(left).locates() {
+		return k.analysis.values[values[0]]
+	}
+	c.Values = make([]Value, len(values))
 	for i, e := range values {
-		c.Values[i] = p.valueOf(e)
+		c.Values[i] = k.analysis.plan.valueOf(e)
 		if c.Values[i] == (Value{}) {
 			return nil
 		}
@@ -110,8 +119,8 @@ func (p *Plan) comparison(left *sqlparse.Expr, values []*sqlparse.Expr) *Conditi
 	return c
 }
 
-func (p *Plan) list(left *sqlparse.Expr, items []*sqlparse.Expr) *Condition {
-	c := p.comparison(left, items)
+func (k conditions) list(left *sqlparse.Expr, items []*sqlparse.Expr) *Condition {
+	c := k.comparison(left, items)
 	switch {
 	case c == nil || len(items) < 2:
 	case c.All != nil:
@@ -122,20 +131,19 @@ func (p *Plan) list(left *sqlparse.Expr, items []*sqlparse.Expr) *Condition {
 	return c
 }
 
-func (p *Plan) equalAny(left, right *sqlparse.Expr) *Condition {
+func (k conditions) equalAny(left, right *sqlparse.Expr) *Condition {
 	if right.Kind == sqlparse.Integer {
 		right = right.Args[0]
 	}
 	if right.Kind == sqlparse.Array {
-		return p.list(left, right.Args)
+		return k.list(left, right.Args)
 	}
-	t := p.keyOf(left)
-	if t == nil {
+	c := k.key(left)
+	if c == nil {
 		return nil
 	}
-	c := &Condition{Table: t, ByID: !t.Key.Is(left.Name)}
 	if right.Kind == sqlparse.Argument {
-		c.Values, c.Array = []Value{p.valueOf(right)}, true
+		c.Values, c.Array = []Value{k.analysis.plan.valueOf(right)}, true
 		return c
 	}
 	elements, ok := parseArray(right.Name)
@@ -212,6 +220,15 @@ func (c *Condition) Slots(args []any) (slots topology.Slots, known bool) {
 	return slots, true
 }
 
+// Together returns the slots that all of the statement's tables need, given those of its main one. They have to be in one database.
+func (p *Plan) Together(main topology.Slots, args []any) topology.Slots {
+	for _, other := range p.Others {
+		slots, _ := other.Slots(args)
+		main = main.Or(slots)
+	}
+	return main
+}
+
 // leaves yields the conditions on one key each.
 func (c *Condition) leaves(yield func(*Condition) bool) { c.walk(yield) }
 
@@ -252,5 +269,9 @@ func (p *Plan) Unkeyed(args []any) error {
 			}
 		}
 	}
-	return p.NeedsAll("the statement does not limit " + columns + " to some values by = or IN")
+	why := "the statement does not limit " + columns + " to some values by = or IN"
+	if p.Merge.Obstacle != "" {
+		return p.Apart(why+", and it cannot visit all databases, because "+p.Merge.Obstacle, "limit it to one "+p.Table.Key.Name)
+	}
+	return p.NeedsAll(why)
 }

@@ -2,11 +2,13 @@ package plan
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -14,135 +16,287 @@ import (
 type Merge struct {
 	// Obstacle says why they do not.
 	Obstacle string
-	// Count is true if the answer is one COUNT, to be added up.
-	Count bool
+	// NeedsColumns is true if a name may be a column's or an alias. The rest then comes from MergeWith.
+	NeedsColumns bool
+	// Calls are expressions in which no function may be an aggregate.
+	Calls []Fragment
+	// Attached are the tables of which no row may have NULL for its shard key.
+	Attached []*topology.Table
 
-	// Sort is the text of the key that each database adds to its rows, to be sorted by. It is "" if the statement's order
-	// is not that of a key.
-	Sort       string
-	Text       bool // it holds decimal strings, which the databases sort as text
-	Descending bool
-	// Ordered is true if the statement asks for an order.
-	Ordered bool
-	// Limit is nil if there is none.
-	Limit *Value
+	// Keys are what each database adds to its rows.
+	Keys []Key
+	// Groups is set if a row of the answer is made of rows from several databases.
+	Groups *Groups
+	// Order is the statement's, or if it asks for none, the one in which one database usually answers.
+	Order []Order
+	// ByID is true if that starts with a table's shard key or ID.
+	ByID bool
+	// Limit and Offset are nil if there is none.
+	Limit, Offset *Value
 	// SkipsLocked is true if the statement passes over the rows that others hold.
 	SkipsLocked bool
 
-	listEnd, tailStart int // offsets in the text
+	// sortedPerKey is true if the only obstacle is the order of a subquery that numbers the rows of each shard key.
+	sortedPerKey bool
+	edits        []edit
+	// usualOrder is the ORDER BY that a statement with none needs before a limit.
+	usualOrder Fragment
 }
 
-// UpTo returns the SQL condition of the rows that come no later than a key in the merge's order.
-func (m Merge) UpTo(key sqltype.ID) string {
-	operator, value := " <= ", key.String()
-	if m.Descending {
-		operator = " >= "
-	}
-	if m.Text {
-		value = "'" + value + "'"
-	}
-	return m.Sort + operator + value
+// Hinders reports whether there is an obstacle. A preload needs no order between its parents.
+func (m *Merge) Hinders(preload bool) bool { return m.Obstacle != "" && (!preload || !m.sortedPerKey) }
+
+// A Key is an expression whose values are compared, or added up.
+type Key struct {
+	Expr Fragment
+	// Like is an expression with the collation in which they are compared. SQLite's aggregates lose that of their argument.
+	Like Fragment
+	// Integer and Digits are true if it is known to be an integer, or a decimal ID as text.
+	Integer, Digits bool
+	// Whole is true if values that begin alike must be told apart, and not only sorted.
+	Whole bool
+	// Extreme is true of a MIN or MAX, which goes by an ENUM's text.
+	Extreme bool
+	// Computed is true if a formula uses it.
+	Computed bool
 }
 
-// OrderObstacle is why a merge without Sort is refused.
-const OrderObstacle = "only an order by the ID or the shard key is the same in Go as in SQL"
+// An Order is one term of the order.
+type Order struct {
+	// By is a key. With groups it is one of their values or formulas.
+	By                     Result
+	Descending, NullsFirst bool
+}
 
-func isComputed(e *sqlparse.Expr) bool { return e.Kind == sqlparse.Call || e.Kind == sqlparse.Subquery }
+// A builder plans the merge of one SELECT.
+type builder struct {
+	Merge
+	*sqlparse.Select
+	plan    *Plan
+	query   *sqlparse.Query
+	scope   *scope
+	dialect dialect.Dialect
+	columns Columns
 
-func (p *Plan) merge(q *sqlparse.Query, s *sqlparse.Select) Merge {
-	m := Merge{Ordered: q.Order != nil, SkipsLocked: q.SkipsLocked, listEnd: s.Items[len(s.Items)-1].End, tailStart: q.Start}
-	if q.Limit != nil {
-		limit := p.valueOf(q.Limit)
-		m.Limit = &limit
+	// aliases has the item for each name inside an expression that is an item's.
+	aliases map[*sqlparse.Expr]*sqlparse.Expr
+	// spelling has the text of expressions that the statement does not have.
+	spelling map[*sqlparse.Expr]Fragment
+	// grouped are the expressions by which each database groups.
+	grouped []*sqlparse.Expr
+}
+
+func (b *builder) refuse(why string) { b.Obstacle = cmp.Or(b.Obstacle, why) }
+
+// MergeWith plans a query's merge. The columns are nil until it has said that it needs them.
+func (p *Plan) MergeWith(columns Columns) Merge {
+	q := p.Statement.Body.(*sqlparse.Query)
+	b := &builder{
+		Select: q.Selects[0], plan: p, query: q, scope: p.top.scope, dialect: p.Statement.Dialect, columns: columns,
+		aliases: map[*sqlparse.Expr]*sqlparse.Expr{}, spelling: map[*sqlparse.Expr]Fragment{},
 	}
-	first := s.Items[0].Expr
-	m.Count = len(s.Items) == 1 && first.Kind == sqlparse.Call && first.Name == "count" && first.Table == "" && !first.Distinct
-	calls := slices.ContainsFunc(s.Items, func(item sqlparse.Item) bool { return item.Expr.Has(isComputed) }) ||
-		slices.ContainsFunc(q.Order, func(term sqlparse.OrderTerm) bool { return term.Expr.Has(isComputed) })
-	hasOption := func(names ...string) bool {
-		return slices.ContainsFunc(s.Options, func(option string) bool { return slices.Contains(names, option) })
+	if b.build(); b.NeedsColumns { // what else it has found may rest on a wrong guess
+		return Merge{NeedsColumns: true}
+	}
+	return b.Merge
+}
+
+func (b *builder) build() {
+	q, s, r := b.query, b.Select, b.plan.top.relation
+	switch {
+	case len(r.carriers) == 0:
+		b.refuse(r.why)
+	case slices.Contains(s.Options, "sql_calc_found_rows") || len(s.Items) == 0 || s.Items[0].End == 0:
+		b.refuse("it is not a plain SELECT")
+	case q.Uneven || slices.ContainsFunc(q.Order, func(term sqlparse.OrderTerm) bool { return term.Custom }):
+		b.refuse("it has WITH TIES, ROWS EXAMINED or ORDER BY ... USING")
+	}
+	if b.Obstacle != "" {
+		return
+	}
+	b.Limit, b.Offset, b.SkipsLocked = b.plan.countOf(q.Limit), b.plan.countOf(q.Offset), q.SkipsLocked
+	order := slices.Clone(q.Order)
+	for i := range order {
+		order[i].Expr = b.orderTerm(order[i].Expr)
+	}
+
+	groups := s.Group != nil || slices.ContainsFunc(computed(s, q), hasAggregate)
+	local := r
+	if groups {
+		local = r.narrowed(r.within(groupKeys(s, b.scope)), "")
+	}
+	groupsSpan := local.carriers == nil
+	if local = local.windowed(s, q, b.scope); local.carriers == nil && slices.ContainsFunc(computed(s, q), hasWindow) {
+		b.refuse(windowObstacle)
+	}
+	if isDistinct(s) {
+		if local = local.narrowed(local.within(local.distinctKeys(s, b.scope)), ""); !b.keepsDistinct(order) {
+			local.carriers = nil
+		}
 	}
 	switch {
-	case s.Group != nil || s.Having != nil || s.Window:
-		m.Obstacle = "a group can have rows in several databases"
-	case q.Skips:
-		m.Obstacle = "an OFFSET would fetch every skipped row from each database: page by ID instead"
-	case hasOption("distinct", "distinctrow", "unique"):
-		m.Obstacle = "DISTINCT would hold within each database only"
-	case hasOption("sql_calc_found_rows"), m.listEnd == 0:
-		m.Obstacle = "it is not a plain SELECT"
-	case calls && !m.Count:
-		m.Obstacle = "it calls a function, which may be an aggregate: only a lone COUNT is added up"
-	case p.countsRows(s.Where) || slices.ContainsFunc(s.Items, func(item sqlparse.Item) bool { return p.countsRows(item.Expr) }):
-		m.Obstacle = rowNumberObstacle
-	case m.Count:
-	case m.Ordered:
-		p.sortByTerm(&m, q.Order[0], s.Items)
-	default: // the order in which one database usually answers
-		column := cmp.Or(p.Table.ID, p.Table.Key)
-		m.Sort, m.Text = p.text(p.sources[0].Label)+"."+p.Statement.Dialect.Quote(column.Name), column.Text
+	case local.carriers != nil:
+		b.Attached = withTables(nil, local.carriers[0].unlessDetached)
+		b.mergeRows(order, r.sorted)
+	case s.Rollup || s.DistinctOn != nil:
+		b.refuse("it has a ROLLUP, grouping sets, or a DISTINCT ON without the shard key")
+	case isDistinct(s) && groups, slices.ContainsFunc(computed(s, q), hasWindow):
+		b.refuse("it has a DISTINCT on top of groups or windows")
+	default:
+		b.Attached = withTables(nil, r.carriers[0].unlessDetached)
+		b.mergeGroups(order, groups && groupsSpan)
 	}
-	return m
 }
 
-const rowNumberObstacle = "each database would count ROWNUM by itself"
+func hasWindow(e *sqlparse.Expr) bool {
+	return e.Has(func(e *sqlparse.Expr) bool { return e.Kind == sqlparse.Window })
+}
 
-// countsRows finds MariaDB's ROWNUM.
-func (p *Plan) countsRows(e *sqlparse.Expr) bool {
-	return p.Statement.Dialect == dialect.MySQL && e.Has(func(e *sqlparse.Expr) bool {
-		return e.Name == "rownum" && e.Table == "" && (e.Kind == sqlparse.Column || e.Kind == sqlparse.Call)
+// countOf returns the number of a LIMIT or an OFFSET. One beyond 63 bits is MySQL's way to say that there is no limit.
+func (p *Plan) countOf(e *sqlparse.Expr) *Value {
+	if e == nil {
+		return nil
+	}
+	count := p.valueOf(e)
+	if _, err := strconv.ParseUint(e.Name, 10, 64); e.Kind == sqlparse.Number && err == nil && !count.constant.Known {
+		count.constant.Null = true
+	} else if e.Kind == sqlparse.Opaque && strings.ReplaceAll(p.text(e.Span), " ", "") == "-1" {
+		count.constant = Operand{ID: -1, Known: true}
+	}
+	return &count
+}
+
+// keepsDistinct reports whether the keys of an order can be added to a DISTINCT list without telling more rows apart.
+func (b *builder) keepsDistinct(order []sqlparse.OrderTerm) bool {
+	return b.DistinctOn != nil || !slices.ContainsFunc(order, func(term sqlparse.OrderTerm) bool {
+		e := term.Expr
+		covers := func(item sqlparse.Item) bool {
+			star := item.Expr.Table
+			if isStar(item) {
+				return star == "" || e.Kind == sqlparse.Column && (e.Table == star || len(b.scope.sources) == 1)
+			}
+			return item.Expr == e && b.scope.own(e).node != nil
+		}
+		return !slices.ContainsFunc(b.Items, covers)
 	})
 }
 
-func (p *Plan) text(part sqlparse.Span) string { return p.Statement.Text[part.Start:part.End] }
-
-// sortByTerm looks at the first term of the order alone, since rows that tie on a key are in one database.
-func (p *Plan) sortByTerm(m *Merge, term sqlparse.OrderTerm, items []sqlparse.Item) {
-	column := term.Expr
-	if column.Kind == sqlparse.Column && column.Table == "" {
-		column = p.outputNamed(column, items)
+// mergeRows is for a query each of whose rows comes from one database.
+func (b *builder) mergeRows(order []sqlparse.OrderTerm, sortedWithin bool) {
+	for _, term := range b.Group {
+		b.grouped = append(b.grouped, cmp.Or(itemAt(b.Select, term.Expr), b.output(term.Expr.Name), term.Expr), term.Expr)
 	}
-	if column == nil || term.Custom {
-		return
+	if b.Group == nil {
+		b.mayUseAliases(b.Having, true)
+		for _, item := range b.Items {
+			b.mustBeScalar(item.Expr)
+		}
+		b.mustBeScalar(b.Having)
 	}
-	t := p.keyOf(column)
-	if t == nil {
-		return
+	if order == nil && sortedWithin {
+		inner := b.scope.sources[0].Query
+		b.sortedPerKey = b.Obstacle == "" && b.query.Paging == nil && inner != nil && slices.ContainsFunc(computed(inner.Selects[0], inner), hasWindow)
+		b.refuse("its order comes from a subquery: give the query around that an ORDER BY")
+	} else if order == nil {
+		order = b.usual()
 	}
-	m.Sort, m.Descending = p.text(column.Span), term.Descending
-	m.Text = t.Key.Is(column.Name) && t.Key.Text || t.ID.Is(column.Name) && t.ID.Text
+	for i, term := range order {
+		if b.Group == nil {
+			b.mustBeScalar(term.Expr)
+		}
+		b.Order = append(b.Order, b.orderBy(term, Result{Index: b.key(term.Expr)}))
+		key := b.scope.own(term.Expr)
+		b.ByID = b.ByID || i == 0 && key.node != nil
+		// Rows that tie on a key are in one database, which has put them in order.
+		if key.node != nil && !key.nullable && !key.sealed && !key.mayBeDetached() && b.isCarried(key) {
+			break
+		}
+	}
 }
 
-// keepsName matches the expressions that PostgreSQL names after a column in them.
-var keepsName = regexp.MustCompile(`(?i)::|\[|\b(?:case|collate)\b`)
+func (b *builder) isCarried(key ref) bool {
+	return slices.ContainsFunc(b.plan.top.relation.carriers, func(c carrier) bool { return c.node.reaches(key.node) })
+}
 
-// outputNamed returns what a bare name in ORDER BY stands for, which is an item of the list if one has that name. It
-// returns nil where that is not certain.
-func (p *Plan) outputNamed(name *sqlparse.Expr, items []sqlparse.Item) *sqlparse.Expr {
-	isNamed := func(e *sqlparse.Expr) bool { return e.Kind == sqlparse.Column && e.Name == name.Name }
-	var found []*sqlparse.Expr
-	for _, item := range items {
-		switch {
-		case item.Alias == name.Name, item.Alias == "" && isNamed(item.Expr):
-			found = append(found, item.Expr)
-		case item.Alias == "" && item.Expr.Has(isNamed) && keepsName.MatchString(p.text(item.Span)):
-			return nil
-		}
-	}
-	tables := 0
-	for _, s := range p.sources {
-		if s.table.Key.Is(name.Name) || s.table.ID.Is(name.Name) {
-			tables++
-		}
-	}
+// usual returns the order of a query that asks for none: that of its groups, or else of its main table's IDs.
+func (b *builder) usual() (order []sqlparse.OrderTerm) {
+	main := b.scope.sources[0]
 	switch {
-	case found == nil && tables == 1:
-		return name
-	case found == nil || slices.ContainsFunc(found, func(e *sqlparse.Expr) bool { return !isNamed(e) || e.Table != found[0].Table }):
-		return nil
+	case b.Group != nil && b.dialect != dialect.Postgres && !isDistinct(b.Select):
+		for _, term := range b.Group {
+			term.Expr = b.groupTerm(term.Expr)
+			order = append(order, term)
+		}
+		b.usualOrder = part(sqlparse.Span{Start: b.Group[0].Expr.Start, End: b.GroupEnd})
+	case b.Group == nil && !isDistinct(b.Select) && main.Table.Name != "" && main.Query == nil && b.plan.sharded(main.Table) != nil && !main.optional:
+		t := b.plan.sharded(main.Table)
+		name := cmp.Or(t.ID, t.Key).Name
+		id := &sqlparse.Expr{Kind: sqlparse.Column, Table: main.Alias, Name: strings.ToLower(name)}
+		b.usualOrder = part(main.Label).In("{}." + b.dialect.Quote(name))
+		b.spelling[id], order = b.usualOrder, []sqlparse.OrderTerm{{Expr: id}}
 	}
-	return found[0]
+	return order
 }
+
+func (b *builder) orderBy(term sqlparse.OrderTerm, by Result) Order {
+	o := Order{By: by, Descending: term.Descending, NullsFirst: term.Descending == (b.dialect == dialect.Postgres)}
+	if term.Nulls != "" {
+		o.NullsFirst = term.Nulls == "first"
+	}
+	return o
+}
+
+// key adds a key for an expression.
+func (b *builder) key(e *sqlparse.Expr) int {
+	k := Key{Expr: b.expanded(e), Integer: aggregateOf(e) == Count}
+	if f := aggregateOf(e); f == Least || f == Greatest {
+		k.Extreme = true
+	}
+	if k.Like = k.Expr; b.contains(e, hasWindow) {
+		k.Like = SQL("NULL")
+	}
+	if r := b.scope.own(e); r.node != nil {
+		k.Digits, k.Integer = r.isText(), !r.isText()
+	}
+	// MySQL takes a grouped expression for one only if it stands alone. It has one value in the group.
+	if b.dialect == dialect.MySQL && e.Kind != sqlparse.Column && slices.ContainsFunc(b.grouped, func(term *sqlparse.Expr) bool { return b.isSame(e, term) }) {
+		k.Expr = k.Expr.In("MIN({})")
+	}
+	b.Keys = append(b.Keys, k)
+	return len(b.Keys) - 1
+}
+
+// mustBeScalar has the database confirm that an expression gives one value for each row.
+func (b *builder) mustBeScalar(e *sqlparse.Expr) {
+	switch {
+	case e == nil:
+	case e.Kind == sqlparse.Window && len(e.Args) > 0:
+		for _, arg := range slices.Concat(e.Args[0].Args, e.Args[1:]) {
+			b.mustBeScalar(arg)
+		}
+	case b.contains(e, hasWindow):
+		for _, arg := range e.Args {
+			b.mustBeScalar(arg)
+		}
+	case e.Has(func(e *sqlparse.Expr) bool { return e.Kind == sqlparse.Call || e.Kind == sqlparse.Subquery }):
+		b.Calls = append(b.Calls, b.expanded(e))
+	}
+}
+
+// UpTo returns the SQL condition of the rows that come no later than an ID, in an order that is ByID.
+func (p *Plan) UpTo(m *Merge, id sqltype.ID) string {
+	operator, value := " <= ", id.String()
+	if m.Order[0].Descending {
+		operator = " >= "
+	}
+	if m.Keys[0].Digits {
+		value = "'" + value + "'"
+	}
+	column, _ := p.Build(Arguments{}, func(_ *sqlparse.Writer, add func(Fragment)) { add(m.Keys[0].Expr) })
+	return column + operator + value
+}
+
+func (p *Plan) text(part sqlparse.Span) string { return p.Statement.Text[part.Start:part.End] }
 
 // AsksByShardKey reports whether a query starts its WHERE clause with the shard key, as a preload of children does.
 // Each parent's rows then come from one database, in its order, and the order between parents does not matter.
@@ -158,6 +312,6 @@ func (p *Plan) AsksByShardKey(args []any) bool {
 	if first := terms[0]; len(terms) > 1 && first.Kind == sqlparse.Equal && p.valueOf(first.Args[1]).In(args).Text {
 		terms = terms[1:]
 	}
-	c := p.condition(terms[0])
+	c := conditions{p.analyse(), p.top.scope, p.top.nodes}.of(terms[0])
 	return c != nil && c.Table == p.Table && !c.ByID
 }

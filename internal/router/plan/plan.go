@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
-// A Plan is what one SQL text needs, whatever its arguments. It never changes.
+// A Plan is what one SQL text needs, whatever its arguments. It never changes, apart from Learnt.
 type Plan struct {
 	Statement *sqlparse.Statement
 	// Tables is what it was made for.
@@ -35,21 +36,37 @@ type Plan struct {
 
 	// Keys is what a SELECT, UPDATE or DELETE requires of its keys, or nil.
 	Keys *Condition
-	// Rows are those of an INSERT.
+	// Others is the same for each of its tables that is not tied to the main one. All then have to be in one database.
+	Others []*Condition
+	// Attached are the tables of which no row may have NULL for its shard key, wherever the statement runs.
+	Attached []*topology.Table
+	// Involved is true if it has a subquery or a WITH, or writes through a join.
+	Involved bool
+	// Rows are those of an INSERT whose keys are values.
 	Rows []Row
+	// SameSlot is set for an INSERT that has a value for one of a row's keys, and a column for the other.
+	SameSlot *Value
+	// AnyIndex is true of an upsert that meets a stored row by any of the table's unique indexes.
+	AnyIndex bool
 	// Moves are the assignments of an UPDATE to a key.
 	Moves []Move
 	Merge Merge
 
-	sources []source
+	// Learnt is for exec, which keeps there what a database has told it about the statement.
+	Learnt atomic.Value
+
+	top     top
+	target  sqlparse.Span // of an UPDATE
+	apart   error
 	where   *sqlparse.Expr
 	whereAt int // where a WHERE clause would start
 }
 
-// A source is a sharded table in a FROM clause.
-type source struct {
-	*sqlparse.Source
-	table *topology.Table
+// top is the outermost SELECT.
+type top struct {
+	relation relation
+	scope    *scope
+	nodes    []*node
 }
 
 // Make plans a statement.
@@ -59,34 +76,38 @@ func Make(s *sqlparse.Statement, tables *topology.Tables, advice *Advice) *Plan 
 		p.Refusal, p.Oversized = fmt.Errorf("%w: the statement is not routed, because %s", ErrNoShardKey, s.Unreadable), true
 		return p
 	}
-	if query, ok := s.Body.(*sqlparse.Query); ok && len(query.With) == 0 && !query.Into {
+	if query, ok := s.Body.(*sqlparse.Query); ok && !slices.ContainsFunc(query.With, writes) && !query.Into {
 		p.Writes, p.Locks = false, query.Locks != nil
 	}
 	p.findTables()
 	if p.Table == nil || p.Refusal != nil {
 		return p
 	}
-	var obstacle string
+	p.Involved = slices.ContainsFunc(s.Tables, func(t sqlparse.TableName) bool { return t.Nested })
 	switch body := s.Body.(type) {
 	case *sqlparse.Query:
-		obstacle = p.query(body)
+		p.Refusal = p.query(body)
 	case *sqlparse.Insert:
-		obstacle = p.insert(body)
+		p.Refusal = p.insert(body)
 	case *sqlparse.Update:
-		obstacle = p.update(body)
+		p.Refusal = p.update(body)
 	case *sqlparse.Delete:
-		obstacle = p.write(body.With, body.Sources, body.Where, body.Tail)
+		p.Refusal = p.write(body.With, body.Sources, body.Where, nil, body.Tail)
 	case *sqlparse.Definition:
-		obstacle = p.definition(body)
+		if obstacle := p.definition(body); obstacle != "" {
+			p.Refusal = p.NoKey(obstacle)
+		}
 	case nil:
-		obstacle = s.Unreadable
+		p.Refusal = p.NoKey(s.Unreadable)
 	default:
-		obstacle = "it is not a plain SELECT, INSERT, UPDATE or DELETE"
-	}
-	if obstacle != "" {
-		p.Refusal = p.NoKey(obstacle)
+		p.Refusal = p.NoKey("it is not a plain SELECT, INSERT, UPDATE or DELETE")
 	}
 	return p
+}
+
+func writes(w sqlparse.With) bool {
+	q, reads := w.Body.(*sqlparse.Query)
+	return !reads || slices.ContainsFunc(q.With, writes)
 }
 
 func (p *Plan) find(name sqlparse.TableName) (*topology.Table, topology.Match) {
@@ -123,12 +144,10 @@ func (p *Plan) findTables() {
 	if len(p.Sharded) > 0 {
 		p.Table = p.Sharded[0]
 	}
+	for _, name := range p.Statement.Tables {
+		if t := p.sharded(name); t != nil && !name.Nested {
+			p.Table = t
+			break
+		}
+	}
 }
-
-// HasSubquery reports whether the statement reads a table in a subquery.
-func (p *Plan) HasSubquery() bool {
-	return slices.ContainsFunc(p.Statement.Tables, func(t sqlparse.TableName) bool { return t.Nested || t.Guessed })
-}
-
-// SubqueryObstacle is why such a statement is refused.
-const SubqueryObstacle = "it has a subquery, whose rows may be in other databases"

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -31,7 +32,7 @@ var tables = topology.NewTables([][]string{{"app"}, {"app", "extra"}},
 )
 
 func makePlan(d dialect.Dialect, text string) *plan.Plan {
-	return plan.Make(sqlparse.Parse(d, text), tables, &plan.Advice{Pin: "Pin it", Each: "Run each", All: "allow all"})
+	return plan.Make(sqlparse.Parse(d, text), tables, &plan.Advice{Pin: "Pin it", All: "allow all"})
 }
 
 // describe says where a statement goes with these arguments.
@@ -57,7 +58,7 @@ func describe(p *plan.Plan, passed ...any) string {
 		}
 		slots = slots.Or(topology.SlotOf(keys.Key.ID))
 	}
-	switch {
+	switch slots = p.Together(slots, args.Values); {
 	case !known:
 		return "no key"
 	case slots == topology.EverySlot:
@@ -145,31 +146,50 @@ var statements = map[string]string{
 	"SELECT * FROM extra.users WHERE id = 1":                                            "schemas differ",
 	"SELECT * FROM users u LEFT JOIN orders o ON a AND o.user_id = u.id WHERE u.id = 1": "slots [1]",
 	"SELECT * FROM users JOIN old ON old.user_id = users.id WHERE users.id = 1":         "slots [1]",
-	"SELECT * FROM users JOIN old ON old.id = users.id":                                 "joins old by other columns",
-	"SELECT * FROM users JOIN orders ON orders.user_id = users.id OR a":                 "joins orders by other columns",
-	"SELECT * FROM users JOIN home ON a = b":                                            "joins home, which is in the home database",
-	"SELECT * FROM home, users WHERE id = 1":                                            "joins home",
-	"SELECT * FROM (home, users)":                                                       "its tables are not",
-	"SELECT * FROM users RIGHT JOIN orders ON orders.user_id = users.id":                "its tables are not",
-	"SELECT * FROM home WHERE a IN (SELECT a FROM users)":                               "subquery",
-	"SELECT (SELECT MAX(a) FROM `USERS`)":                                               "subquery",
-	"SELECT * FROM home UNION SELECT * FROM users":                                      "UNION",
+	"SELECT * FROM users JOIN old ON old.id = users.id":                                 "joins by old.id, and some of those IDs are from before a migration",
+	"SELECT * FROM users JOIN orders ON orders.user_id = users.id OR a":                 "its rows of orders are not tied to those of users",
+	"SELECT * FROM users JOIN home ON a = b":                                            "also uses home, which is in the home database",
+	"SELECT * FROM (home, users) WHERE id = 1":                                          "also uses home",
+	"SELECT * FROM home WHERE a IN (SELECT a FROM users)":                               "also uses home",
+	"SELECT * FROM home UNION SELECT * FROM users":                                      "also uses home",
 	"SELECT 1; DELETE FROM users":                                                       "several statements",
-	"WITH x AS (SELECT * FROM users) SELECT * FROM x":                                   "subquery",
-	"UPDATE home, users SET a = 1":                                                      "its tables are not",
-	"UPDATE home SET a = 1 FROM users":                                                  "its tables are not",
-	"DELETE home FROM home JOIN users ON a = b":                                         "its tables are not",
-	"DELETE FROM home USING users":                                                      "its tables are not",
-	"INSERT INTO home (a) SELECT a FROM users":                                          "subquery",
-	"INSERT users VALUES (1)":                                                           "not of the form",
-	"INSERT IGNORE INTO users (id) VALUES (1)":                                          "upsert",
-	"REPLACE INTO users (id) VALUES (1)":                                                "upsert",
-	"INSERT INTO users (a, id) VALUES (9, 1), (9, 2)":                                   "slots [1 2]",
-	"INSERT INTO users (a) VALUES (1)":                                                  "no plain value for id",
-	"INSERT INTO users (id) VALUES (DEFAULT)":                                           "no plain value for id",
-	"INSERT INTO orders SET user_id = 1, id = 129":                                      "slots [1]",
-	"INSERT INTO orders (id, user_id) VALUES (130, 1)":                                  "is in slot 2",
-	"LOCK TABLES users WRITE":                                                           "not a plain",
+	"UPDATE home, users SET a = 1":                                                      "also uses home",
+	"DELETE FROM home USING home, users":                                                "also uses home",
+	"INSERT INTO home (a) SELECT a FROM users":                                          "it fills home",
+	"INSERT users VALUES (1)":                                                           "does not name its columns",
+
+	"SELECT * FROM users u, orders o WHERE o.user_id = u.id AND u.id = 1":                                           "slots [1]",
+	"SELECT * FROM users u RIGHT JOIN orders o ON o.user_id = u.id WHERE o.id = 129":                                "slots [1]",
+	"SELECT * FROM users u LEFT JOIN orders o ON o.user_id = u.id AND u.id = 1":                                     "no key",
+	"SELECT * FROM users u LEFT JOIN orders o ON a LEFT JOIN old ON old.user_id = u.id AND old.user_id = o.user_id": "are not tied",
+	"SELECT * FROM users u FULL JOIN orders o ON o.user_id = u.id":                                                  "are not tied",
+	"SELECT * FROM orders JOIN old USING (user_id) WHERE user_id = 1":                                               "slots [1]",
+	"SELECT * FROM orders WHERE user_id IN (SELECT id FROM users WHERE id = 1)":                                     "slots [1]",
+	"SELECT * FROM orders WHERE id = (SELECT MAX(id) FROM orders WHERE user_id = 2)":                                "slots [2]",
+	"SELECT * FROM orders WHERE id IN (SELECT id FROM orders ORDER BY a LIMIT 3)":                                   "are not tied",
+	"SELECT * FROM users u WHERE id = 1 AND EXISTS (SELECT 1 FROM orders u WHERE u.user_id = u.id)":                 "are not tied",
+	"SELECT * FROM users u WHERE id = 1 AND a > (SELECT AVG(a) FROM orders WHERE user_id = u.id)":                   "slots [1]",
+	"SELECT a FROM users WHERE id = 1 UNION SELECT a FROM orders WHERE user_id = 2":                                 "slots [1 2]",
+	"WITH x AS (SELECT * FROM users) SELECT * FROM x WHERE id = 3":                                                  "slots [3]",
+	"WITH x AS (SELECT * FROM users LIMIT 9) SELECT * FROM x WHERE id = 3":                                          "no key",
+	"WITH users AS (SELECT 1 AS id) SELECT * FROM users WHERE id = 3":                                               "does not follow",
+	"SELECT * FROM (SELECT id, mine(a) FROM users) u WHERE id = 3":                                                  "no key",
+	"SELECT * FROM (SELECT user_id, mine(a) FROM orders GROUP BY user_id) o WHERE user_id = 3":                      "slots [3]",
+	"SELECT * FROM (SELECT id, rank() OVER (PARTITION BY user_id) FROM orders) o WHERE id = 131":                    "no key",
+	"DELETE o FROM orders o JOIN users u ON u.id = o.user_id WHERE u.id = 1":                                        "slots [1]",
+	"UPDATE orders o JOIN users u ON u.id = o.user_id SET o.user_id = 1 WHERE u.id = 1":                             "through a join",
+	"INSERT INTO orders (id, user_id) SELECT id, user_id FROM orders WHERE user_id = 1":                             "slots [1]",
+	"INSERT INTO orders (id, user_id) SELECT id, user_id FROM old WHERE user_id = 1":                                "neither a value nor a key",
+	"INSERT INTO users (id) SELECT 1 FROM orders WHERE user_id = 2":                                                 "slots [1 2]",
+	"REPLACE INTO users (id) VALUES (1)":                                                                            "slots [1]",
+	"INSERT INTO users (id) VALUES (1) ON DUPLICATE KEY UPDATE id = id + 1":                                         "would move",
+	"INSERT INTO users (id) VALUES (1) ON CONFLICT (a) DO NOTHING":                                                  "can conflict on (a)",
+	"INSERT INTO users (a, id) VALUES (9, 1), (9, 2)":                                                               "slots [1 2]",
+	"INSERT INTO users (a) VALUES (1)":                                                                              "no plain value for id",
+	"INSERT INTO users (id) VALUES (DEFAULT)":                                                                       "no plain value for id",
+	"INSERT INTO orders SET user_id = 1, id = 129":                                                                  "slots [1]",
+	"INSERT INTO orders (id, user_id) VALUES (130, 1)":                                                              "is in slot 2",
+	"LOCK TABLES users WRITE": "not a plain",
 }
 
 func TestStatements(t *testing.T) {
@@ -180,31 +200,44 @@ func TestStatements(t *testing.T) {
 
 func TestMerges(t *testing.T) {
 	for text, want := range map[string]string{
-		"SELECT a FROM orders o":                        "by o.`id`",
-		"SELECT a FROM orders ORDER BY user_id DESC, a": "by user_id descending",
-		"SELECT id FROM logs.events ORDER BY id":        "by id as text",
-		"SELECT count(a) AS n FROM users":               "count",
-		"SELECT a FROM users ORDER BY a":                "by ",
-		"SELECT a AS id FROM users ORDER BY id":         "by ",
-		"SELECT a FROM users LIMIT 1 OFFSET 1":          "OFFSET",
-		"SELECT a FROM users LIMIT 1, 1":                "OFFSET",
-		"SELECT DISTINCT a FROM users":                  "DISTINCT",
-		"SELECT a FROM users GROUP BY a":                "a group",
-		"SELECT max(a) FROM users":                      "calls a function",
-		"SELECT count(DISTINCT a) FROM users":           "calls a function",
-		"DELETE FROM users LIMIT 1":                     "LIMIT",
+		"SELECT a FROM orders o":                                   "SELECT a, o.`id` FROM orders o",
+		"SELECT a FROM users ORDER BY id DESC, a LIMIT 1, 2":       "SELECT a, id FROM users ORDER BY id DESC, a LIMIT 9",
+		"SELECT a AS id, b FROM users ORDER BY id, 2":              "SELECT a AS id, b, a, b FROM users ORDER BY id, 2 LIMIT 9",
+		"SELECT DISTINCT a FROM users ORDER BY a LIMIT 5":          "SELECT DISTINCT a, a FROM users LIMIT 9",
+		"SELECT a, avg(b) FROM users GROUP BY a HAVING max(c) > 1": "SELECT a, avg(b), a, SUM(b), COUNT(b), max(c) FROM users GROUP BY a LIMIT 9",
+		"SELECT count(DISTINCT a + 1) FROM users":                  "count(DISTINCT a + 1), MIN(a + 1), COUNT(*) FROM users GROUP BY a + 1 LIMIT 9",
+		"SELECT my(a) FROM users GROUP BY id HAVING my(a) > 1":     "SELECT my(a), id FROM users GROUP BY id HAVING my(a) > 1",
+		"SELECT a AS b FROM users GROUP BY b":                      "needs columns",
+		"SELECT a FROM users GROUP BY a WITH ROLLUP":               "ROLLUP",
+		"SELECT rank() OVER (ORDER BY a) FROM users":               "a window is not partitioned",
+		"SELECT * FROM (SELECT id FROM users LIMIT 3) u":           "a subquery has a LIMIT",
+		"SELECT * FROM (SELECT id FROM users ORDER BY a) u":        "its order comes from a subquery",
+		"SELECT (SELECT MAX(a) FROM `USERS`)":                      "none of its rows belongs",
+		"DELETE FROM users LIMIT 1":                                "LIMIT",
 	} {
-		m := makePlan(mysql, text).Merge
-		got := "by " + m.Sort + map[bool]string{true: " descending"}[m.Descending] + map[bool]string{true: " as text"}[m.Text]
-		switch {
-		case m.Obstacle != "":
-			must.Contain(t, m.Obstacle, want)
-		case m.Count:
-			must.Equal(t, "count", want)
-		default:
-			must.Equal(t, text+": "+got, text+": "+want)
+		p := makePlan(mysql, text)
+		got := p.Merge.Obstacle
+		if p.Merge.NeedsColumns {
+			got = "needs columns"
+		} else if got == "" {
+			got, _ = p.Split(plan.Arguments{}, formOf(p, 9), nil).For(topology.EverySlot)
 		}
+		must.Contain(t, text+" -> "+strings.Join(strings.Fields(gainedName.ReplaceAllString(got, "")), " "), want)
 	}
+}
+
+var gainedName = regexp.MustCompile(` AS gormflake_\d+ `)
+
+// formOf returns a query with its keys as they are, or nil for a write.
+func formOf(p *plan.Plan, limit int64) *plan.Form {
+	if p.Writes || p.Merge.Obstacle != "" || p.Merge.NeedsColumns {
+		return nil
+	}
+	form := &plan.Form{Merge: &p.Merge, Limit: limit}
+	for _, k := range p.Merge.Keys {
+		form.Columns = append(form.Columns, k.Expr)
+	}
+	return form
 }
 
 func TestMoves(t *testing.T) {
@@ -229,15 +262,16 @@ func TestMoves(t *testing.T) {
 
 func TestSplitNumbersPlaceholdersAnew(t *testing.T) {
 	even := topology.Slots{}.With(2).With(4)
-	split := func(text string, sorted bool, conditions []string, args ...any) string {
-		text, args = makePlan(postgres, text).Split(plan.Arguments{Values: args}, sorted, conditions).For(even)
+	split := func(text string, conditions []string, args ...any) string {
+		p := makePlan(postgres, text)
+		text, args = p.Split(plan.Arguments{Values: args}, formOf(p, 6), conditions).For(even)
 		return fmt.Sprint(text, args)
 	}
-	must.Equal(t, split(`SELECT name FROM "users" WHERE id IN ($1,$2,$3,$4) AND a IN ($5, $2) FOR SHARE LIMIT $6`, true, nil, 1, 2, 3, 4, 5, 6),
-		`SELECT name, "users"."id" AS gormflake_order  FROM "users" WHERE id IN ($1,$2) AND a IN ($3, $1) ORDER BY "users"."id"  FOR SHARE LIMIT $4[2 4 5 6]`)
-	must.Equal(t, split("UPDATE orders SET a = 1 WHERE (a, user_id) IN ((7, 1), (8, 2)) OR id IN (129, 131) -- end", false, []string{"kept"}),
+	must.Equal(t, split(`SELECT name FROM "users" WHERE id IN ($1,$2,$3,$4) AND a IN ($5, $2) FOR SHARE LIMIT $6`, nil, 1, 2, 3, 4, 5, 6),
+		`SELECT name, "users"."id" AS gormflake_0  FROM "users" WHERE id IN ($1,$2) AND a IN ($3, $1) ORDER BY "users"."id"  LIMIT $4  FOR SHARE [2 4 5 6]`)
+	must.Equal(t, split("UPDATE orders SET a = 1 WHERE (a, user_id) IN ((7, 1), (8, 2)) OR id IN (129, 131) -- end", []string{"kept"}),
 		"UPDATE orders SET a = 1 WHERE ((a, user_id) IN ((8, 2)) OR id IN (129)) AND kept  -- end[]")
-	must.Equal(t, split("DELETE FROM orders WHERE id = ANY($1) AND user_id = ANY($2)", false, nil, []int{7, 129, 130}, "{1,2,4}"),
+	must.Equal(t, split("DELETE FROM orders WHERE id = ANY($1) AND user_id = ANY($2)", nil, []int{7, 129, 130}, "{1,2,4}"),
 		"DELETE FROM orders WHERE id = ANY($1) AND user_id = ANY($2)[[7 130] {2,4}]")
 
 	text, args := makePlan(postgres, "INSERT INTO users (id, a) VALUES ($1, $4), ($2, $4), ($3, $4) RETURNING a").WithRows(plan.Arguments{Values: []any{1, 2, 3, 4}}, []int{0, 2})
@@ -252,7 +286,7 @@ func TestSplitOfALongListCostsItsLengthOnce(t *testing.T) {
 	p := makePlan(mysql, "SELECT * FROM users WHERE id IN (?"+strings.Repeat(",?", len(ids)-1)+")")
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	split, sent := p.Split(plan.Arguments{Values: ids}, true, nil), 0
+	split, sent := p.Split(plan.Arguments{Values: ids}, formOf(p, -1), nil), 0
 	for slot := range 128 {
 		_, args := split.For(topology.Slots{}.With(slot))
 		sent += len(args)
@@ -275,9 +309,12 @@ func FuzzPlan(f *testing.F) {
 		if p.Table == nil || p.Refusal != nil || p.Statement.Arguments > 0 || defines || p.Rows != nil {
 			return
 		}
-		p.Probe(plan.Arguments{}, "1")
-		p.AsksByShardKey(nil)
-		split, _ := p.Split(plan.Arguments{}, p.Merge.Sort != "", nil).For(topology.EverySlot)
+		if p.Moves != nil {
+			p.Probe(plan.Arguments{}, "1")
+		} else if !p.Writes {
+			p.AsksByShardKey(nil)
+		}
+		split, _ := p.Split(plan.Arguments{}, formOf(p, 1), nil).For(topology.EverySlot)
 		must.Equal(t, split+describe(makePlan(d, split)), split+describe(p))
 	})
 }

@@ -16,8 +16,12 @@ var (
 
 // Advice holds the ways out of a refusal, in the words of one front.
 type Advice struct {
-	// Pin says how to run a statement in one database or in each, Each only the second, and All how to let it visit all.
-	Pin, Each, All string
+	// Pin says how to run a statement in one database or in each, and All how to let it visit all.
+	Pin, All string
+	// Apart says how to read two tables without joining them.
+	Apart string
+	// Hold says how to let a merge hold more rows.
+	Hold string
 	// Declare says how a table becomes known.
 	Declare string
 }
@@ -38,9 +42,36 @@ func (p *Plan) NoKey(why string) error { return p.Advice.NoKey(p.Table.Name, why
 // NeedsAll is NoKey for a statement that may run if it is allowed to visit every database.
 func (p *Plan) NeedsAll(why string) error { return fmt.Errorf("%w, or %s", p.NoKey(why), p.Advice.All) }
 
+// Apart returns the refusal of a statement whose rows may be in different databases. There may be a remedy for this one.
+func (p *Plan) Apart(why, remedy string) error {
+	if remedy != "" {
+		remedy = ", or " + remedy
+	}
+	return fmt.Errorf("%w for the table %s: %s. %s%s. Vitess joins across databases", ErrNoShardKey, p.Table.Name, why, p.Advice.Apart, remedy)
+}
+
+// NotTogether returns the refusal of a statement whose Others are not in the database of its main table.
+func (p *Plan) NotTogether() error { return p.apart }
+
 // CannotMerge returns the refusal of a statement whose answers do not make one.
 func (p *Plan) CannotMerge(why string) error {
-	return fmt.Errorf("%w for the table %s: %s. %s", ErrCannotMerge, p.Table.Name, why, p.Advice.Each)
+	advice := "Limit it to one " + p.Table.Key.Name + ", or compute the rest in the application from a simpler query. Vitess can do more"
+	if p.Writes {
+		advice = "Select the IDs first, and then write by those"
+	}
+	return fmt.Errorf("%w for the table %s: %s. %s", ErrCannotMerge, p.Table.Name, why, advice)
+}
+
+// TooMany returns the refusal of a merge that would have to hold more rows than it may.
+func (p *Plan) TooMany(limit int) error {
+	return fmt.Errorf("%w for the table %s: it would have to hold more than %d rows to sort or group them. Narrow the query, page by the last row's values instead of an OFFSET, or %s",
+		ErrCannotMerge, p.Table.Name, limit, p.Advice.Hold)
+}
+
+// Detached returns the refusal of a statement that takes the rows with one shard key for those of one database.
+func (p *Plan) Detached(t *topology.Table) error {
+	return fmt.Errorf("%w for the table %s: it groups or compares by %s.%s, and rows that have NULL there can be in any database. Add a condition that leaves them out: %[4]s IS NOT NULL",
+		ErrCannotMerge, p.Table.Name, t.Name, t.Key.Name)
 }
 
 // WouldMove returns the refusal of a write that gives a stored row another slot.

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -8,9 +10,6 @@ import (
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/shard"
 )
-
-// SortColumn is the name of the column that a query gains at the end of its list, to be merged by.
-const SortColumn = "gormflake_order"
 
 // A Split writes a statement for each database of several, with only those values in its lists that the database can
 // hold. It sorts the values into their slots once, so all the texts together cost about as much as the one.
@@ -24,7 +23,7 @@ type Split struct {
 // argument instead.
 type edit struct {
 	sqlparse.Span
-	text string
+	with Fragment
 	list *list
 }
 
@@ -34,37 +33,79 @@ type list struct {
 	anywhere []int
 }
 
-// Split prepares a statement for its databases. With sorted, a query gains its sort column. The conditions are added
-// to those of the statement.
-func (p *Plan) Split(args Arguments, sorted bool, conditions []string) *Split {
+// A Form is what a query becomes for a merge.
+type Form struct {
+	Merge *Merge
+	// Columns are added to its list.
+	Columns []Fragment
+	// Limit takes the place of its own limit and offset. It is -1 for none.
+	Limit int64
+	// KeepsLimit is true if its own says the same, and so stays as it is written.
+	KeepsLimit bool
+}
+
+// Split prepares a statement for its databases. The form is nil for a write. The conditions are added to those of the statement.
+func (p *Plan) Split(args Arguments, form *Form, conditions []string) *Split {
 	s := &Split{plan: p, args: args}
-	insert := func(at int, text string) {
-		s.edits = append(s.edits, edit{Span: sqlparse.Span{Start: at, End: at}, text: text})
-	}
-	if m := p.Merge; sorted {
-		insert(m.listEnd, ", "+m.Sort+" AS "+SortColumn+" ")
-	}
 	if also := strings.Join(conditions, " AND "); also != "" && p.where != nil {
-		insert(p.where.Start, "(")
-		insert(p.where.End, ") AND "+also+" ")
+		s.insert(p.where.Start, SQL("("))
+		s.insert(p.where.End, SQL(") AND "+also+" "))
 	} else if also != "" {
-		insert(p.whereAt, " WHERE "+also+" ")
+		s.insert(p.whereAt, SQL(" WHERE "+also+" "))
 	}
-	if m := p.Merge; sorted && !m.Ordered && m.Limit != nil {
-		insert(m.tailStart, " ORDER BY "+m.Sort+" ")
+	if form != nil {
+		s.reshape(form)
 	}
+	// A list can limit several tables.
+	cut := map[*sqlparse.Expr]bool{}
+	var cutArrays []int
 	for c := range p.Keys.leaves {
 		switch {
-		case c.items != nil:
+		case c.items != nil && !cut[c.items[0]]:
+			cut[c.items[0]] = true
 			s.edits = append(s.edits, edit{Span: sqlparse.Span{Start: c.items[0].Start, End: c.items[len(c.items)-1].End}, list: sortValues(c, args.Values)})
-		case c.Array && p.usesOnce(c.Values[0].argument):
+		case c.Array && p.usesOnce(c.Values[0].argument) && !slices.Contains(cutArrays, c.Values[0].argument):
+			cutArrays = append(cutArrays, c.Values[0].argument)
 			if _, isArray := arrayOf(args.Values[c.Values[0].argument]); isArray {
 				s.edits = append(s.edits, edit{list: sortValues(c, args.Values)})
 			}
 		}
 	}
-	slices.SortStableFunc(s.edits, func(a, b edit) int { return a.Start - b.Start })
+	slices.SortStableFunc(s.edits, func(a, b edit) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
 	return s
+}
+
+func (s *Split) insert(at int, f Fragment) {
+	s.edits = append(s.edits, edit{Span: sqlparse.Span{Start: at, End: at}, with: f})
+}
+
+func (s *Split) reshape(form *Form) {
+	q, m := s.plan.Statement.Body.(*sqlparse.Query), form.Merge
+	items := q.Selects[0].Items
+	s.edits = append(s.edits, m.edits...)
+	for i, column := range form.Columns {
+		s.insert(items[len(items)-1].End, column.In(fmt.Sprintf(", {} AS gormflake_%d ", i)))
+	}
+	if m.Groups != nil && q.Order != nil {
+		s.edits = append(s.edits, edit{Span: q.OrderBy})
+	}
+	if m.usualOrder != nil && (m.Limit != nil || m.Offset != nil) {
+		s.insert(q.Start, m.usualOrder.In(" ORDER BY {} "))
+	}
+	if form.KeepsLimit {
+		return
+	}
+	// MySQL's driver reads a FLOAT in another way once a statement has arguments, so that must not change.
+	limit := SQL(fmt.Sprint(" LIMIT ", form.Limit, " "))
+	if s.plan.Statement.Arguments > 0 {
+		limit = Fragment{{text: " LIMIT ", value: &form.Limit}, {text: " "}}
+	}
+	if form.Limit >= 0 {
+		s.insert(max(q.Start, q.OrderBy.End), limit)
+	}
+	for _, clause := range q.Paging {
+		s.edits = append(s.edits, edit{Span: clause})
+	}
 }
 
 // WithoutLocks makes the statement, which is a query, one that locks nothing.
@@ -72,7 +113,7 @@ func (s *Split) WithoutLocks() *Split {
 	for _, clause := range s.plan.Statement.Body.(*sqlparse.Query).Locks {
 		s.edits = append(s.edits, edit{Span: clause})
 	}
-	slices.SortStableFunc(s.edits, func(a, b edit) int { return a.Start - b.Start })
+	slices.SortStableFunc(s.edits, func(a, b edit) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
 	return s
 }
 
@@ -123,7 +164,7 @@ func (s *Split) For(slots topology.Slots) (string, []any) {
 	w, copied := sqlparse.NewWriter(s.plan.Statement, values), 0
 	for _, e := range s.edits {
 		w.Copy(sqlparse.Span{Start: copied, End: e.Start})
-		w.Add(e.text)
+		e.with.write(w)
 		if e.list != nil && !e.list.Array {
 			picked := e.list.pick(slots)
 			if len(picked) == 0 {
@@ -163,7 +204,7 @@ func (p *Plan) WithRows(args Arguments, picked []int) (string, []any) {
 // Probe returns a query for one row that an UPDATE matches and that also meets a condition.
 func (p *Plan) Probe(args Arguments, condition string) (string, []any) {
 	w := sqlparse.NewWriter(p.Statement, args.Values)
-	w.Add("SELECT 1 FROM " + p.text(p.sources[0].Span) + " WHERE ")
+	w.Add("SELECT 1 FROM " + p.text(p.target) + " WHERE ")
 	if p.where != nil {
 		w.Add("(")
 		w.Copy(p.where.Span)

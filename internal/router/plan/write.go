@@ -12,25 +12,29 @@ import (
 )
 
 // write plans what an UPDATE and a DELETE have in common.
-func (p *Plan) write(with []sqlparse.Body, sources []*sqlparse.Source, where *sqlparse.Expr, tail sqlparse.Tail) (obstacle string) {
-	joins := p.from(sources)
-	p.where, p.Keys = where, p.condition(where)
-	switch {
-	case p.HasSubquery():
-		return SubqueryObstacle
-	case len(with) > 0:
-		return "it has a WITH"
-	case len(sources) > 1:
-		return unplainTables
-	case joins != "":
-		return joins
+func (p *Plan) write(with []sqlparse.With, sources []*sqlparse.Source, where *sqlparse.Expr, set []sqlparse.Assignment, tail sqlparse.Tail) error {
+	a := p.analyse()
+	sc := &scope{outer: a.withs(with, nil)}
+	a.from(sources, sc)
+	a.where(where, sc)
+	for _, assignment := range set {
+		a.visit(assignment.Value, sc, false)
 	}
-	if tail.Limit != nil || tail.Order != nil || tail.Skips {
+	for _, term := range tail.Order {
+		a.visit(term.Expr, sc, false)
+	}
+	p.where, p.top.scope, p.Involved = where, sc, p.Involved || with != nil || len(sc.sources) > 1
+	switch r := a.anchored(sc.joined()); {
+	case len(r.carriers) == 0:
+		p.Merge.Obstacle = r.why
+	case tail.Paging != nil || tail.Order != nil:
 		p.Merge.Obstacle = "each database would apply its LIMIT"
-	} else if p.countsRows(where) {
+	case p.countsRows(where):
 		p.Merge.Obstacle = rowNumberObstacle
+	default:
+		p.Merge.Attached = withTables(nil, r.carriers[0].unlessDetached)
 	}
-	return ""
+	return a.conclude()
 }
 
 // A Move is an assignment to a key, which must leave every row in its slot.
@@ -39,20 +43,32 @@ type Move struct {
 	Value  Value
 }
 
-func (p *Plan) update(u *sqlparse.Update) (obstacle string) {
-	if obstacle := p.write(u.With, u.Sources, u.Where, u.Tail); obstacle != "" {
-		return obstacle
+func (p *Plan) update(u *sqlparse.Update) error {
+	if err := p.write(u.With, u.Sources, u.Where, u.Set, u.Tail); err != nil {
+		return err
 	}
-	p.whereAt = u.SetEnd
+	sources, d := p.top.scope.sources, p.Statement.Dialect
+	p.whereAt, p.target = u.SetEnd, sources[0].Span
+	targets := sources[:1]
+	if d == dialect.MySQL { // it can write to any
+		targets = sources
+	}
 	for _, a := range u.Set {
+		isKey := IsRowID(d, a.Column) || slices.ContainsFunc(targets, func(s *source) bool {
+			r, _ := s.named(a.Column)
+			return r.node != nil
+		})
 		switch {
-		case p.Table.Key.Is(a.Column) || p.Table.ID.Is(a.Column):
-			p.Moves = append(p.Moves, Move{a.Column, p.valueOf(a.Value)})
-		case IsRowID(p.Statement.Dialect, a.Column):
+		case !isKey:
+		case len(sources) > 1 || u.With != nil:
+			return p.NoKey("it sets " + a.Column + ", by which rows are placed, through a join or a WITH, so the router cannot check that they stay in their slots")
+		case IsRowID(d, a.Column):
 			p.Moves = append(p.Moves, Move{Column: a.Column})
+		default:
+			p.Moves = append(p.Moves, Move{a.Column, p.valueOf(a.Value)})
 		}
 	}
-	return ""
+	return nil
 }
 
 // IsRowID reports whether a column may be another name for the primary key.
@@ -77,70 +93,4 @@ func (p *Plan) Moved(m Move, args []any, slots topology.Slots) (string, error) {
 		return "", nil
 	}
 	return fmt.Sprintf("%s <> %d", t.Slot(d), shard.Slot(o.ID)), nil
-}
-
-// A Row is one row of an INSERT in the text.
-type Row struct{ Key, ID Value }
-
-func (p *Plan) insert(s *sqlparse.Insert) (obstacle string) {
-	t := p.sharded(s.Table)
-	switch {
-	case p.HasSubquery() || t == nil:
-		return SubqueryObstacle
-	case s.Rows == nil || s.With != nil || slices.ContainsFunc(s.Rows, func(row *sqlparse.Expr) bool { return len(row.Args) != len(s.Columns) }):
-		return "it is not of the form INSERT INTO table (columns) VALUES (row)"
-	}
-	key, id := slices.IndexFunc(s.Columns, t.Key.Is), slices.IndexFunc(s.Columns, t.ID.Is)
-	for i, column := range s.Columns {
-		if t.Key.Is(column) && i != key || t.ID.Is(column) && i != id || IsRowID(p.Statement.Dialect, column) {
-			return "it names a key twice, or by another name"
-		}
-	}
-	p.Rows = make([]Row, len(s.Rows))
-	for i, row := range s.Rows {
-		if key >= 0 {
-			p.Rows[i].Key = p.valueOf(row.Args[key])
-		}
-		if id >= 0 {
-			p.Rows[i].ID = p.valueOf(row.Args[id])
-		}
-	}
-	if s.Upsert {
-		return "it is an upsert in raw SQL, which may meet a row in another database"
-	}
-	return ""
-}
-
-// Keys are those of a new row.
-type Keys struct{ Key, ID Operand }
-
-// In returns the row's keys for a statement's arguments.
-func (r Row) In(args []any) Keys { return Keys{r.Key.In(args), r.ID.In(args)} }
-
-// Check says why a new row cannot go in the slot of its key. IDs at or below the floor need a look at the stored rows too.
-func (k Keys) Check(t *topology.Table) error {
-	switch {
-	case !k.Key.Known:
-		return lacksValue(t, t.Key, k.Key)
-	case !t.HasID():
-	case !k.ID.Known:
-		return lacksValue(t, t.ID, k.ID)
-	case k.ID.ID > t.Floor && shard.Slot(k.ID.ID) != shard.Slot(k.Key.ID):
-		return k.WrongSlot(t)
-	}
-	return nil
-}
-
-func lacksValue(t *topology.Table, column topology.Column, o Operand) error {
-	if o.Text {
-		return fmt.Errorf("%w for the table %s: %s must be a decimal ID, and a new row has other text there", ErrNoShardKey, t.Name, column.Name)
-	}
-	return fmt.Errorf("%w for the table %s: a new row has no plain value for %s", ErrNoShardKey, t.Name, column.Name)
-}
-
-// WrongSlot returns the refusal of a child whose ID is not in the slot of its shard key.
-func (k Keys) WrongSlot(t *topology.Table) error {
-	return fmt.Errorf("%w: %s.%s = %d is in slot %d, and its %s = %d is in slot %d. Leave a new row's ID zero for the plugin to fill, "+
-		"or take it from Generator.NextIn; a stored row cannot change its parent's slot",
-		ErrWrongShard, t.Name, t.ID.Name, k.ID.ID, shard.Slot(k.ID.ID), t.Key.Name, k.Key.ID, shard.Slot(k.Key.ID))
 }

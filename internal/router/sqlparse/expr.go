@@ -1,6 +1,7 @@
 package sqlparse
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -95,12 +96,13 @@ func (p *parser) combine(kind ExprKind, first Token, parts []*Expr) *Expr {
 
 // A run is the operands and operators of a term.
 type run struct {
-	operands  []*Expr
-	operators int
-	last      string // operator
-	list      bool   // the last operand is a plain list after IN
-	betweens  int    // that still lack their AND
-	assigns   bool
+	operands    []*Expr
+	operators   int
+	first, last string // of the operators after an operand
+	query       bool   // the last operand is a subquery after IN
+	list        bool   // the last operand is a plain list after IN
+	betweens    int    // that still lack their AND
+	assigns     bool
 }
 
 // term reads up to the next AND or OR. It reports MySQL's :=, which takes in those that follow it.
@@ -120,6 +122,10 @@ func (p *parser) term(m mode) (e *Expr, assigns bool) {
 		return r.operands[0], false
 	}
 	e = &Expr{Span: p.from(first), Args: r.operands}
+	if negated := r.operators == 2 && r.first == "not"; r.last == "in" && r.query && len(r.operands) == 2 && (r.operators == 1 || negated) {
+		e.Kind, e.Negated, e.Args[1] = InQuery, negated, r.operands[1].Args[0]
+		return e, r.assigns
+	}
 	if r.operators > 1 || len(r.operands) != 2 {
 		return e, r.assigns
 	}
@@ -190,7 +196,7 @@ func (p *parser) operators(r *run, m mode) bool {
 		default: // the operand of an operator that is not known
 			t = Token{}
 		}
-		r.operators, r.last = r.operators+1, t.Value
+		r.operators, r.first, r.last = r.operators+1, cmp.Or(r.first, t.Value), t.Value
 		if due {
 			return true
 		}
@@ -203,7 +209,7 @@ func (p *parser) afterIn(r *run) (due bool) {
 	case first.Is("("):
 		list := &Expr{Kind: Row}
 		list.Args, r.list = p.group()
-		list.Span = p.from(first)
+		list.Span, r.query = p.from(first), !r.list && len(list.Args) == 1 && list.Args[0].Kind == Subquery
 		r.operands = append(r.operands, list)
 	case p.is(dialect.SQLite) && !p.seesFunction():
 		p.nested++

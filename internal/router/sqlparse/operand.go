@@ -192,6 +192,7 @@ func (p *parser) caseOf() *Expr {
 
 // reference reads a column, a table's star or a call. A word after a dot is a name, never a keyword.
 func (p *parser) reference() *Expr {
+	first := p.peek(0)
 	e := &Expr{Kind: Column, Name: p.name()}
 	for p.accept(".") {
 		if p.accept("*") {
@@ -199,11 +200,31 @@ func (p *parser) reference() *Expr {
 		}
 		e.Table, e.Name = e.Name, p.name()
 	}
-	if p.sees("(") {
-		e.Kind, e.Distinct = Call, p.peek(1).isAny("distinct", "distinctrow")
-		e.Args, _ = p.group()
+	if !p.sees("(") {
+		return e
 	}
-	return e
+	e.Kind, e.Distinct, e.Open = Call, p.peek(1).isAny("distinct", "distinctrow"), p.peek(0).Start
+	e.Args, _ = p.group()
+	for p.sees("filter", "(") && p.accept("filter") || p.sees("within", "group", "(") && p.accept("within", "group") {
+		more, _ := p.group()
+		e.Filtered, e.Args = true, append(e.Args, more...)
+	}
+	e.Close, e.Span = p.peek(-1).End, p.from(first)
+	if p.peek(0).isAny("respect", "ignore") && p.peek(1).Is("nulls") && p.peek(2).Is("over") {
+		p.at += 2
+	}
+	if next := p.peek(1); !p.sees("over") || !next.Is("(") && (!next.IsName() || p.endsItem(1)) {
+		return e
+	}
+	p.take()
+	over := &Expr{Kind: Window}
+	if p.sees("(") {
+		over = p.window()
+	} else {
+		over.Name = p.name()
+	}
+	over.Args = slices.Insert(over.Args, 0, e)
+	return over
 }
 
 // group reads what stands between brackets. It is plain if that is a list of expressions. Functions have a syntax of
@@ -214,7 +235,11 @@ func (p *parser) group() (parts []*Expr, plain bool) {
 		p.unexpected()
 		return nil, false
 	}
-	closer := ")]}"[opener : opener+1]
+	return p.inside(")]}"[opener : opener+1])
+}
+
+// inside reads up to a closing bracket, and takes that too.
+func (p *parser) inside(closer string) (parts []*Expr, plain bool) {
 	plain = true
 	for due := true; p.more() && !p.sees(closer); {
 		switch t := p.peek(0); {
@@ -222,10 +247,11 @@ func (p *parser) group() (parts []*Expr, plain bool) {
 			q := p.subquery()
 			parts, plain, due = append(parts, &Expr{Span: p.from(t), Kind: Subquery, Query: q}), false, false
 		case t.isAny("union", "intersect", "except"):
+			q := new(Query)
 			p.nested++
-			p.continueQuery(new(Query), nil)
+			p.continueQuery(q, new(Select))
 			p.nested--
-			parts, plain = append(parts, &Expr{Span: p.from(t), Kind: Subquery}), false
+			parts, plain = append(parts, &Expr{Span: p.from(t), Kind: Subquery, Query: q}), false
 		case t.isAny("select", "table", "join"):
 			p.unexpected()
 		case p.accept(","):

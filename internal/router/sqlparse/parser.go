@@ -154,7 +154,8 @@ func (p *parser) name() string {
 
 // tableName takes a name with its schema, and notes it.
 func (p *parser) tableName() TableName {
-	table := TableName{Name: p.name(), Nested: p.nested > 0}
+	table := TableName{At: p.peek(0).Start, Nested: p.nested > 0}
+	table.Name = p.name()
 	for p.accept(".") {
 		table.Schema, table.Name = table.Name, p.name()
 	}

@@ -1,6 +1,10 @@
 package sqlparse
 
-import "github.com/gormflake/gormflake/internal/dialect"
+import (
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
 
 // startsQuery reports whether a query starts so many tokens ahead. MySQL has a function VALUES(column) too.
 func (p *parser) startsQuery(ahead int) bool {
@@ -15,26 +19,27 @@ func (p *parser) subquery() *Query {
 	return p.query(p.with())
 }
 
-func (p *parser) with() (bodies []Body) {
+func (p *parser) with() (entries []With) {
 	if !p.accept("with") {
 		return nil
 	}
 	defer p.ascend()
-	p.accept("recursive")
+	recursive := p.accept("recursive") || p.is(dialect.SQLite)
 	for again := p.descend(); again; again = p.accept(",") {
-		p.name()
-		if p.sees("(") {
+		w := With{Name: p.name(), Recursive: recursive}
+		if w.Renamed = p.sees("("); w.Renamed {
 			p.nameList()
 		}
 		p.expect("as")
 		p.skipAny("not", "materialized")
 		p.expect("(")
 		p.nested++
-		bodies = append(bodies, p.dataStatement())
+		w.Body = p.dataStatement()
 		p.nested--
 		p.expect(")")
+		entries = append(entries, w)
 	}
-	return bodies
+	return entries
 }
 
 // nameList reads (a, b), where each name may have a table before it.
@@ -55,7 +60,7 @@ func (p *parser) columnName() string {
 	return name
 }
 
-func (p *parser) query(with []Body) *Query {
+func (p *parser) query(with []With) *Query {
 	q := &Query{With: with}
 	defer p.ascend()
 	if p.descend() {
@@ -83,7 +88,7 @@ var mysqlOptions = []string{
 }
 
 func (p *parser) selectOf(q *Query) *Select {
-	s := new(Select)
+	s := &Select{Start: p.peek(0).Start}
 	switch {
 	case p.accept("("):
 		s.Nested = p.query(p.with())
@@ -100,7 +105,7 @@ func (p *parser) selectOf(q *Query) *Select {
 	for p.peek(0).isAny("all", "distinct") || p.is(dialect.MySQL) && p.peek(0).isAny(mysqlOptions...) {
 		s.Options = append(s.Options, p.take().Value)
 		if p.accept("on") {
-			p.operand()
+			s.DistinctOn, _ = p.group()
 		}
 	}
 	s.Items = p.items()
@@ -110,23 +115,51 @@ func (p *parser) selectOf(q *Query) *Select {
 		s.FromEnd = p.peek(-1).End
 	}
 	s.Where = p.where()
+	s.WhereEnd = p.peek(-1).End
 	if p.accept("group", "by") {
 		p.acceptAny("all", "distinct")
-		for _, term := range p.orderTerms() { // MariaDB lets a group be DESC
-			s.Group = append(s.Group, term.Expr)
-		}
-		p.accept("with", "rollup")
+		s.Group = p.orderTerms() // MariaDB lets a group be DESC
+		s.Rollup = p.accept("with", "rollup") || slices.ContainsFunc(s.Group, isGroupingSet)
 	}
+	s.GroupEnd = p.peek(-1).End
 	if p.accept("having") {
 		s.Having = p.expr(lenient)
 	}
 	for again := p.accept("window"); again; again = p.accept(",") {
-		s.Window = true
-		p.name()
+		if s.Windows == nil {
+			s.Windows = map[string]*Expr{}
+		}
+		name := p.name()
 		p.expect("as")
-		p.operand()
+		s.Windows[name] = p.window()
 	}
 	return s
+}
+
+// isGroupingSet finds ROLLUP, CUBE, GROUPING SETS, and columns in parentheses.
+func isGroupingSet(term OrderTerm) bool {
+	e := term.Expr
+	return e.Kind == Row || e.Has(func(e *Expr) bool {
+		return e.Kind == Call && (e.Name == "rollup" || e.Name == "cube" || e.Name == "sets")
+	})
+}
+
+// window reads what stands in the parentheses of a window.
+func (p *parser) window() *Expr {
+	e := &Expr{Kind: Window}
+	p.expect("(")
+	if p.peek(0).IsName() && !p.peek(0).isAny("partition", "order", "rows", "range", "groups") {
+		e.Name = p.name()
+	}
+	if p.accept("partition", "by") {
+		for again := true; again; again = p.accept(",") {
+			e.Partition = append(e.Partition, p.expr(strict))
+		}
+	}
+	p.accept("order", "by")
+	rest, _ := p.inside(")")
+	e.Args = slices.Concat(e.Partition, rest)
+	return e
 }
 
 func (p *parser) where() *Expr {
@@ -182,7 +215,7 @@ func (p *parser) orderTerms() (terms []OrderTerm) {
 			p.skipAny("<", ">", "=", "~")
 		}
 		if p.accept("nulls") {
-			p.take()
+			term.Nulls = p.take().Value
 		}
 		terms = append(terms, term)
 	}
@@ -196,25 +229,9 @@ func (p *parser) tail(t *Tail) {
 		switch first := p.peek(0); {
 		case t.Order == nil && p.accept("order", "by"):
 			t.Order = p.orderTerms()
-		case t.Limit == nil && p.accept("limit"):
-			t.Limit = p.count()
-			if p.accept(",") {
-				t.Skips, t.Limit = true, p.count()
-			}
-		case p.accept("rows", "examined"): // MariaDB's, which each database would count by itself
-			t.Skips = true
-			p.count()
-		case p.accept("offset"):
-			t.Skips = true
-			p.count()
-			p.acceptAny("row", "rows")
-		case p.accept("fetch"):
-			t.Skips = true
-			p.take() // FIRST or NEXT
-			if !p.peek(0).isAny("row", "rows") {
-				p.count()
-			}
-			p.skipAny("row", "rows", "only", "with", "ties")
+			t.OrderBy = p.from(first)
+		case p.paging(t):
+			t.Paging = append(t.Paging, p.from(first))
 		case p.accept("lock", "in", "share", "mode"):
 			p.lockOptions(t, first)
 		case p.accept("for"):
@@ -233,10 +250,36 @@ func (p *parser) tail(t *Tail) {
 	}
 }
 
+// paging reads a LIMIT, an OFFSET or a FETCH, if one comes next.
+func (p *parser) paging(t *Tail) bool {
+	switch {
+	case t.Limit == nil && p.accept("limit"):
+		if t.Limit = p.count(); !p.is(dialect.Postgres) && p.accept(",") {
+			t.Offset, t.Limit = t.Limit, p.count()
+		}
+	case p.accept("rows", "examined"): // MariaDB's, which each database would count by itself
+		t.Uneven = true
+		p.count()
+	case p.accept("offset"):
+		t.Offset = p.count()
+		p.acceptAny("row", "rows")
+	case p.accept("fetch"):
+		p.take() // FIRST or NEXT
+		if t.Limit = (&Expr{Kind: Number, Name: "1"}); !p.peek(0).isAny("row", "rows") {
+			t.Limit = p.count()
+		}
+		p.skipAny("row", "rows", "only")
+		t.Uneven = p.accept("with", "ties") || t.Uneven
+	default:
+		return false
+	}
+	return true
+}
+
 // count reads the number of a LIMIT or an OFFSET. A condition there shows that a column was taken for the keyword.
 func (p *parser) count() *Expr {
 	if p.sees("all") {
-		return &Expr{Span: p.take().Span}
+		return &Expr{Kind: Null, Span: p.take().Span}
 	}
 	e, _ := p.term(strict)
 	return e

@@ -9,19 +9,21 @@ func (p *parser) sources() []*Source {
 
 func (p *parser) continueSources(sources []*Source) []*Source {
 	for {
+		natural := p.accept("natural")
 		join, found := p.join()
 		if !found {
 			return sources
 		}
 		source := p.source(join)
-		if p.acceptJoinCondition() {
+		if source.Natural = natural; p.acceptJoinCondition() {
 			source.On = p.expr(lenient)
-			for p.acceptJoinCondition() { // that of an earlier join, which then has none of its own
-				p.expr(lenient)
-			}
 		} else if p.sees("using", "(") {
 			p.take()
-			p.nameList()
+			source.Using = p.nameList()
+		}
+		for p.acceptJoinCondition() { // that of an earlier join, which then has none of its own
+			source.Interleaved = true
+			p.expr(lenient)
 		}
 		sources = append(sources, source)
 	}
@@ -35,30 +37,28 @@ func (p *parser) acceptJoinCondition() bool {
 
 func (p *parser) join() (Join, bool) {
 	switch {
-	case p.accept(","):
-		return OtherJoin, true
-	case p.accept("join"), p.accept("inner", "join"), p.accept("straight_join"):
+	case p.accept(","), p.accept("join"), p.accept("inner", "join"), p.accept("cross", "join"), p.accept("straight_join"):
 		return InnerJoin, true
-	case p.accept("left", "join"), p.accept("left", "outer", "join"):
-		return LeftJoin, true
-	case p.skipAny("natural", "cross", "inner", "left", "right", "full", "outer"):
+	case p.peek(0).isAny("left", "right", "full"):
+		join := map[string]Join{"left": LeftJoin, "right": RightJoin, "full": FullJoin}[p.take().Value]
+		p.accept("outer")
 		p.expect("join")
-		return OtherJoin, true
+		return join, true
 	}
 	return First, false
 }
 
 func (p *parser) source(join Join) *Source {
 	s, first := &Source{Join: join}, p.peek(0)
-	p.accept("lateral")
+	s.Lateral = p.accept("lateral")
 	if p.is(dialect.Postgres) {
 		p.accept("only")
 	}
 	switch {
 	case p.sees("("):
-		s.Group = p.parenthesisedSource()
+		s.Group, s.Query = p.parenthesisedSource()
 	case p.accept("rows", "from"), p.seesFunction():
-		p.operand()
+		s.Function = p.operand()
 		p.accept("with", "ordinality")
 	case p.is(dialect.MySQL) && p.accept("dual"):
 	default:
@@ -77,7 +77,7 @@ func (p *parser) source(join Join) *Source {
 		s.Alias = p.name()
 		s.Label = p.peek(-1).Span
 		if p.sees("(") { // new names for the columns, under which a key would not be known
-			s.Table = TableName{}
+			s.Table, s.Renamed = TableName{}, true
 			p.operand()
 		}
 	}
@@ -96,22 +96,23 @@ func (p *parser) seesFunction() bool {
 
 // parenthesisedSource reads a subquery, or sources that are joined first. Which it is can show only after the first
 // inner parentheses, as in ((SELECT 1) UNION (SELECT 2)).
-func (p *parser) parenthesisedSource() (group []*Source) {
+func (p *parser) parenthesisedSource() (group []*Source, q *Query) {
 	defer p.ascend()
 	if !p.descend() {
-		return nil
+		return nil, nil
 	}
 	p.expect("(")
 	if p.startsQuery(0) {
-		p.subquery()
-	} else {
-		group = p.sources()
+		q = p.subquery()
+	} else if group = p.sources(); !p.sees(")") {
+		q = new(Query)
 		p.nested++
-		p.continueQuery(new(Query), nil)
+		p.continueQuery(q, &Select{Items: []Item{{Expr: &Expr{Kind: Star}}}, From: group})
 		p.nested--
+		group = nil
 	}
 	p.expect(")")
-	return group
+	return group, q
 }
 
 func (p *parser) indexHints() {

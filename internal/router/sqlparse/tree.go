@@ -45,15 +45,26 @@ func (Other) isBody()       {}
 type TableName struct {
 	// Schema is "" if the name has none.
 	Schema, Name string
+	// At is its offset in the text, unless it is guessed.
+	At int
 	// Nested is true inside a subquery or a WITH.
 	Nested bool
 	// Guessed is true of a word that may be no table, and may have a schema.
 	Guessed bool
 }
 
+// A With is one entry of a WITH clause.
+type With struct {
+	Name string
+	// Renamed is true if it gives the columns new names.
+	Renamed   bool
+	Recursive bool
+	Body      Body
+}
+
 // A Query is a SELECT, or several that are put together.
 type Query struct {
-	With    []Body
+	With    []With
 	Selects []*Select
 	// Operator is the first of UNION, INTERSECT and EXCEPT between them.
 	Operator string
@@ -65,10 +76,13 @@ type Tail struct {
 	// Start is the offset after the clause before these.
 	Start int
 	Order []OrderTerm
-	// Limit is nil if there is none.
-	Limit *Expr
-	// Skips is true with an OFFSET, and with a FETCH, which is a limit in another form.
-	Skips bool
+	// Limit and Offset are nil if there is none.
+	Limit, Offset *Expr
+	// OrderBy and Paging are the clauses that those come from.
+	OrderBy Span
+	Paging  []Span
+	// Uneven is true if it does not end after a number of rows, as with TIES.
+	Uneven bool
 	// Locks are FOR UPDATE and its kin. SkipsLocked is true if they pass over the rows that others hold.
 	Locks       []Span
 	SkipsLocked bool
@@ -80,6 +94,8 @@ type Tail struct {
 type OrderTerm struct {
 	Expr       *Expr
 	Descending bool
+	// Nulls is "first", "last" or "".
+	Nulls string
 	// Custom is true with PostgreSQL's USING.
 	Custom bool
 }
@@ -91,13 +107,22 @@ type Select struct {
 
 	// Options are the words between SELECT and the list, such as distinct.
 	Options []string
+	// DistinctOn has the expressions of PostgreSQL's DISTINCT ON.
+	DistinctOn []*Expr
+	// Start is the offset of the word SELECT.
+	Start   int
 	Items   []Item
 	From    []*Source
 	FromEnd int
 	Where   *Expr
-	Group   []*Expr
-	Having  *Expr
-	Window  bool
+	// WhereEnd is the offset after that clause, or after the one before it. The same holds for GroupEnd.
+	WhereEnd int
+	Group    []OrderTerm
+	GroupEnd int
+	Rollup   bool
+	Having   *Expr
+	// Windows are those that it names.
+	Windows map[string]*Expr
 }
 
 // An Item is one entry of a select list or a RETURNING.
@@ -112,10 +137,11 @@ type Join uint8
 
 // The joins.
 const (
-	First Join = iota
-	InnerJoin
+	First     Join = iota
+	InnerJoin      // also by a comma, and CROSS
 	LeftJoin
-	OtherJoin // by a comma, or RIGHT, FULL, CROSS or NATURAL
+	RightJoin
+	FullJoin
 )
 
 // A Source is one entry of a FROM clause.
@@ -129,8 +155,18 @@ type Source struct {
 	Label Span
 	// On is nil for a join with USING, or with no condition.
 	On *Expr
-	// Group is set for sources in parentheses.
-	Group []*Source
+	// Using has the columns of USING. Natural is true of a join that finds them itself.
+	Using   []string
+	Natural bool
+	// Interleaved is true if an earlier join's condition comes after this one's, so that the joins nest in another way.
+	Interleaved bool
+	// Group is set for sources in parentheses, Query for a subquery, and Function for a function's rows.
+	Group    []*Source
+	Query    *Query
+	Function *Expr
+	Lateral  bool
+	// Renamed is true if its columns get new names.
+	Renamed bool
 }
 
 // Flatten returns sources with those in parentheses in the place of their group.
@@ -153,19 +189,26 @@ type Assignment struct {
 
 // An Insert is an INSERT or a REPLACE.
 type Insert struct {
-	With    []Body
+	With    []With
 	Table   TableName
 	Columns []string
 	// Rows are those of VALUES, or the one of MySQL's SET, each with an argument for every column. They are nil for a query.
-	Rows []*Expr
+	Rows  []*Expr
+	Query *Query
 	// Upsert is true if the statement can skip, update or replace a stored row.
-	Upsert    bool
+	Upsert bool
+	// Targets has the columns of each ON CONFLICT. It is nil if a conflict on some other index is met too.
+	Targets [][]string
+	// Updates are what it does to a stored row.
+	Updates []Assignment
+	// NewRow is MySQL's name for the row that it tries to insert, or "".
+	NewRow    string
 	Returning bool
 }
 
 // An Update is an UPDATE.
 type Update struct {
-	With []Body
+	With []With
 	// Sources start with the table that is updated, and include those of FROM.
 	Sources []*Source
 	// Modified is true with IGNORE, OR REPLACE and their kin.
@@ -178,8 +221,8 @@ type Update struct {
 
 // A Delete is a DELETE.
 type Delete struct {
-	With []Body
-	// Sources include the targets before FROM and the tables of USING.
+	With []With
+	// Sources include the tables of USING.
 	Sources  []*Source
 	Modified bool
 	Where    *Expr
@@ -256,6 +299,8 @@ const (
 	Array                    // ARRAY[Args]
 	Call                     // Name is the function, and Args are the expressions in its parentheses
 	Subquery                 // Query
+	InQuery                  // Args are the left side and the Subquery
+	Window                   // Args are the call, and what is in its OVER. Name is that of the window that it refers to
 	Integer                  // a cast of the one Arg to a 64-bit integer, or to an array of them
 )
 
@@ -264,7 +309,13 @@ type Expr struct {
 	Span
 	Kind ExprKind
 	// Distinct is true of a call with DISTINCT.
-	Distinct    bool
+	Distinct bool
+	// Negated is true of NOT IN, and Filtered of a call with FILTER or WITHIN GROUP, whose expressions are among its Args.
+	Negated, Filtered bool
+	// Partition has the expressions of a window's PARTITION BY.
+	Partition []*Expr
+	// Open is the offset of a call's parenthesis, and Close the offset after the call and its FILTER.
+	Open, Close int
 	Table, Name string
 	Mark        int
 	Args        []*Expr

@@ -15,7 +15,7 @@ func (p *parser) modifiers() bool {
 	return p.accept("ignore")
 }
 
-func (p *parser) insert(with []Body) *Insert {
+func (p *parser) insert(with []With) *Insert {
 	s := &Insert{With: with, Upsert: p.take().Is("replace")}
 	s.Upsert = p.modifiers() || s.Upsert
 	p.accept("into")
@@ -34,12 +34,16 @@ func (p *parser) insert(with []Body) *Insert {
 		p.expect("value")
 	}
 	p.insertedRows(s)
-	if p.accept("as") { // MySQL's name for the new row
-		p.operand()
+	if p.accept("as") {
+		s.NewRow = p.operand().Name
 	}
+	anyIndex := s.Upsert
 	for p.accept("on") {
-		s.Upsert = true
-		p.conflictClause()
+		target := p.conflictClause(s)
+		s.Upsert, s.Targets, anyIndex = true, append(s.Targets, target), anyIndex || target == nil
+	}
+	if anyIndex {
+		s.Targets = nil
 	}
 	s.Returning = p.returning()
 	return s
@@ -70,28 +74,32 @@ func (p *parser) insertedRows(s *Insert) {
 		row.Span = p.from(first)
 		s.Rows = []*Expr{row}
 	default:
-		p.subquery()
+		s.Query = p.subquery()
 	}
 }
 
-// conflictClause reads what follows the ON of an upsert.
-func (p *parser) conflictClause() {
+// conflictClause reads what follows the ON of an upsert, and returns the columns of its index, or nil if it does not name them.
+func (p *parser) conflictClause(s *Insert) (target []string) {
 	if p.accept("duplicate", "key", "update") {
-		p.assignments()
-		return
+		s.Updates = append(s.Updates, p.assignments()...)
+		return nil
 	}
 	p.expect("conflict")
 	if p.accept("on", "constraint") {
 		p.name()
 	} else if p.sees("(") {
-		p.operand()
+		parts, _ := p.group()
+		for _, part := range parts {
+			target = append(target, map[bool]string{true: part.Name}[part.Kind == Column])
+		}
 		p.where()
 	}
 	if !p.accept("do", "nothing") {
 		p.expect("do", "update", "set")
-		p.assignments()
+		s.Updates = append(s.Updates, p.assignments()...)
 		p.where()
 	}
+	return target
 }
 
 func (p *parser) returning() bool {
@@ -129,7 +137,7 @@ func (p *parser) assignments() (assignments []Assignment) {
 	return assignments
 }
 
-func (p *parser) update(with []Body) *Update {
+func (p *parser) update(with []With) *Update {
 	p.expect("update")
 	s := &Update{With: with, Modified: p.modifiers()}
 	s.Sources = p.sources()
@@ -137,24 +145,26 @@ func (p *parser) update(with []Body) *Update {
 	s.Set = p.assignments()
 	s.SetEnd = p.peek(-1).End
 	if p.accept("from") {
-		s.Sources = append(s.Sources, p.continueSources([]*Source{p.source(OtherJoin)})...)
+		s.Sources = append(s.Sources, &Source{Join: InnerJoin, Group: p.sources()})
 	}
 	s.Where = p.where()
 	p.endWrite(&s.Tail)
 	return s
 }
 
-func (p *parser) delete(with []Body) *Delete {
+func (p *parser) delete(with []With) *Delete {
 	p.expect("delete")
 	s := &Delete{With: with, Modified: p.modifiers()}
 	for again := !p.sees("from"); again; again = p.accept(",") { // MySQL's targets, which FROM names again
 		p.operand()
-		s.Sources = append(s.Sources, &Source{Join: OtherJoin})
 	}
 	p.expect("from")
-	s.Sources = append(s.Sources, p.sources()...)
-	if p.accept("using") {
-		s.Sources = append(s.Sources, p.continueSources([]*Source{p.source(OtherJoin)})...)
+	named := len(p.statement.Tables)
+	if s.Sources = p.sources(); p.accept("using") {
+		if p.is(dialect.MySQL) { // those were its targets too
+			s.Sources, p.statement.Tables = nil, p.statement.Tables[:named]
+		}
+		s.Sources = append(s.Sources, &Source{Join: InnerJoin, Group: p.sources()})
 	}
 	s.Where = p.where()
 	p.endWrite(&s.Tail)

@@ -102,3 +102,21 @@ func (d *Database) HasShared(ctx context.Context, held Querier, name string) (bo
 		return rest == name || strings.HasPrefix(rest, name+" ")
 	}), d.Blame(err)
 }
+
+// UniqueIndexesQuery returns the query for a table's unique indexes: a row with its name for each column of each, in order.
+func UniqueIndexesQuery(d dialect.Dialect, table string) (query string, args []any) {
+	schema, name, qualified := strings.Cut(table, ".")
+	if !qualified {
+		schema, name = "", table
+	}
+	switch d {
+	case dialect.MySQL:
+		return `SELECT index_name, IF(sub_part IS NULL, column_name, '') FROM information_schema.statistics
+			WHERE table_schema = COALESCE(NULLIF(?, ''), DATABASE()) AND table_name = ? AND non_unique = 0 ORDER BY index_name, seq_in_index`, []any{schema, name}
+	case dialect.Postgres:
+		return `SELECT indexrelid::text, attname FROM pg_index LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])
+			WHERE indrelid = to_regclass($1) AND (indisunique OR indisexclusion) ORDER BY 1, attnum`, []any{d.QuoteTable(table)}
+	}
+	return `SELECT '', name FROM pragma_table_info(?1) WHERE pk > 0
+		UNION ALL SELECT l.name, i.name FROM pragma_index_list(?1) l, pragma_index_info(l.name) i WHERE l."unique"`, []any{name}
+}

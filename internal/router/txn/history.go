@@ -72,6 +72,7 @@ func (t *Tx) Saw(d *topology.Database, err error) {
 
 // Savepoint runs a SAVEPOINT, ROLLBACK TO or RELEASE in every database that has joined.
 func (t *Tx) Savepoint(ctx context.Context, s *sqlparse.Savepoint, text string, kind dialect.Dialect) error {
+	t.settle()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	at := len(t.history) - 1
@@ -128,6 +129,7 @@ func (t *Tx) runEverywhere(ctx context.Context, s step, except *topology.Databas
 // A lasting setting stays in a connection. The application knows that of its own database, but not of the others,
 // whose connections are therefore closed at the end.
 func (t *Tx) Set(ctx context.Context, text string, args []any, setting *sqlparse.Setting, own *topology.Database, send func() error) error {
+	t.settle()
 	lasting := setting.Lasting || setting.Resets && t.opts.Link != nil && t.opts.Link.soiled
 	if err := t.mayLast(own, lasting); err != nil {
 		return err

@@ -18,6 +18,7 @@ type Link struct {
 	soiled   bool // its connections have settings that others must not get
 	// sealed is the database in which the session has a setting that it cannot repeat elsewhere.
 	sealed *topology.Database
+	spill  func()
 }
 
 type held struct {
@@ -49,6 +50,10 @@ func (l *Link) find(d *topology.Database) int {
 
 // Conn returns the link's connection to a database.
 func (l *Link) Conn(ctx context.Context, d *topology.Database) (*sql.Conn, error) {
+	if spill := l.spill; spill != nil {
+		l.spill = nil
+		spill()
+	}
 	if conn := l.Held(d); conn != nil {
 		return conn, nil
 	}
@@ -76,6 +81,9 @@ func (l *Link) Conn(ctx context.Context, d *topology.Database) (*sql.Conn, error
 	l.held = append(l.held, held{database: d, conn: conn})
 	return conn, nil
 }
+
+// Streaming has spill called before the next statement, to free the connections of a merge whose rows are still being read.
+func (l *Link) Streaming(spill func()) { l.spill = spill }
 
 // Keep is Conn for a statement that may leave a lock or a temporary table in the session.
 func (l *Link) Keep(ctx context.Context, d *topology.Database) (*sql.Conn, error) {

@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -57,6 +58,8 @@ type Tx struct {
 	notes     map[string]bool
 	atEnd     []func(ctx context.Context, committed bool)
 	done      bool
+	// spill frees the connections of a merge whose rows are still being read.
+	spill atomic.Pointer[func()]
 }
 
 // A part is the transaction in one database.
@@ -88,6 +91,7 @@ func (t *Tx) Started() bool {
 
 // AnyShard returns the transaction in some shard that has joined, or nil.
 func (t *Tx) AnyShard() *sql.Tx {
+	t.settle()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range t.parts {
@@ -112,6 +116,7 @@ const (
 
 // Join returns the transaction in one database, beginning it if need be.
 func (t *Tx) Join(ctx context.Context, d *topology.Database, use Use) (*sql.Tx, error) {
+	t.settle()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.done {
@@ -147,6 +152,21 @@ func (t *Tx) Streamed(d *topology.Database) {
 	defer t.mu.Unlock()
 	if p := t.partIn(d); p != nil {
 		p.unseen = true
+	}
+}
+
+// Streaming is Streamed for a merge. Spill is called before the transaction's next statement.
+func (t *Tx) Streaming(d *topology.Database, spill func()) {
+	t.Streamed(d)
+	t.spill.Store(&spill)
+}
+
+func (t *Tx) settle() {
+	if t.spill.Load() == nil {
+		return
+	}
+	if spill := t.spill.Swap(nil); spill != nil {
+		(*spill)()
 	}
 }
 

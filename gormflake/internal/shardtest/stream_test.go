@@ -1,0 +1,120 @@
+package shardtest
+
+import (
+	"database/sql"
+	"fmt"
+	"testing"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/shard/shardsql"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// crowd is more rows than four databases give ahead of the first.
+const crowd = 2400
+
+func (c *cluster) seedCrowd() {
+	users := make([]User, crowd)
+	for i := range users {
+		users[i] = User{ID: base + sqltype.ID(i), Name: fmt.Sprint("user ", i), Age: i * 7 % crowd}
+	}
+	must.OK(c, c.all().CreateInBatches(&users, 800).Error)
+}
+
+func (c *cluster) inUse() (n int) {
+	for _, pool := range c.pools() {
+		n += pool.Stats().InUse
+	}
+	return n
+}
+
+// readAges goes through all users by age, and has something done at the tenth.
+func (c *cluster) readAges(db *gorm.DB, atTenth func()) {
+	rows := must.Get(allShards(db).Model(&User{}).Select("age").Order("age").Rows())(c)
+	defer rows.Close()
+	n := 0
+	for age := 0; rows.Next(); n++ {
+		must.OK(c, rows.Scan(&age))
+		must.Equal(c, age, n)
+		if n == 10 {
+			atTenth()
+		}
+	}
+	must.OK(c, rows.Err())
+	must.Equal(c, n, crowd)
+}
+
+func TestRowsStream(t *testing.T) {
+	onBothFronts(t, testdb.Durable, setup{}, func(c *cluster) {
+		c.seedCrowd()
+		for _, pool := range c.pools() {
+			pool.SetMaxOpenConns(1)
+		}
+		c.readAges(c.db, func() { must.Equal(c, c.inUse(), 4) })
+		c.readAges(c.db, func() { must.OK(c, c.db.Take(&User{}, base+1).Error) }) // which needs a connection that the rows have
+		must.OK(c, c.db.Transaction(func(tx *gorm.DB) error {
+			c.readAges(tx, func() {})
+			c.readAges(tx, func() { must.OK(c, tx.Model(&User{ID: base + 2}).Update("name", "seen").Error) })
+			return nil
+		}))
+
+		rows := must.Get(c.all().Model(&User{}).Rows())(c)
+		must.True(c, rows.Next() && c.inUse() == 4, "%d connections are in use", c.inUse())
+		must.OK(c, rows.Close())
+		must.Equal(c, c.inUse(), 0)
+	})
+}
+
+func TestAShardThatFailsMidwayShowsInErr(t *testing.T) {
+	// These two send the rows that come before the one that fails.
+	onBothFronts(t, []testdb.Server{testdb.SQLite, testdb.Postgres}, setup{}, func(c *cluster) {
+		c.seedCrowd()
+		overflow := fmt.Sprintf("ABS(id - %d - 9223372036854775807 - 1)", base+crowd-1)
+		if c.home.Server == testdb.Postgres {
+			overflow = fmt.Sprintf("1 / (id - %d)", base+crowd-1)
+		} else {
+			overflow = fmt.Sprintf("CASE WHEN id = %d THEN %s END", base+crowd-1, overflow)
+		}
+		rows := must.Get(c.all().Table("users").Select(overflow).Rows())(c)
+		defer rows.Close()
+		n := 0
+		for ; rows.Next(); n++ {
+			must.OK(c, rows.Scan(new(sql.NullInt64)))
+		}
+		must.True(c, n > 0 && n < crowd, "%d rows came", n)
+		must.Fail(c, rows.Err(), "database 3")
+		must.Equal(c, c.inUse(), 0)
+	})
+}
+
+func TestMergeLimit(t *testing.T) {
+	testdb.Each(t, []testdb.Server{testdb.SQLite, testdb.MySQL, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
+		t.Parallel()
+		c := newCluster(t, server, with(gormflake.WithMergeLimit(1000)))
+		c.seedCrowd()
+		for _, front := range []*cluster{c, c.throughSQL(gorm.Config{}, shardsql.WithMergeLimit(1000))} {
+			var names []string
+			must.Be(t, front.all().Model(&User{}).Order("name").Pluck("name", &names).Error, gormflake.ErrCannotMerge, "1000 rows", "WithMergeLimit")
+			must.Be(t, front.all().Model(&User{}).Group("age").Pluck("MIN(name)", &names).Error, gormflake.ErrCannotMerge, "1000 rows", "WithMergeLimit")
+			must.OK(t, front.all().Model(&User{}).Order("name").Offset(200).Limit(20).Pluck("name", &names).Error)
+			must.OK(t, front.all().Model(&User{}).Order("id").Pluck("name", &names).Error)
+			must.Equal(t, []int{len(names), c.inUse()}, []int{crowd, 0})
+		}
+	})
+}
+
+func TestAnAggregateOfOnesOwnIsNoScalar(t *testing.T) {
+	onBothFronts(t, []testdb.Server{testdb.Postgres}, setup{}, func(c *cluster) {
+		c.seed(8)
+		for _, pool := range c.direct {
+			testdb.Exec(c, pool, "CREATE AGGREGATE product (BIGINT) (SFUNC = int8mul, STYPE = BIGINT)")
+		}
+		for _, item := range []string{"product(age)", "ABS(product(age))", "product(age) + COUNT(*)", "STRING_AGG(name, ',')"} {
+			must.Be(c, c.all().Table("users").Select(item).Row().Scan(new(string)), gormflake.ErrCannotMerge, "aggregate")
+		}
+	})
+}

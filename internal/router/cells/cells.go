@@ -1,0 +1,117 @@
+// Package cells gets the values of a merge's keys out of each database in a form that is exact, and back into one.
+//
+// Numbers and times are compared here. Text is not, since only a database has its collation: it is sent to one, which ranks it.
+package cells
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/plan"
+)
+
+// A Form says how a key's values are compared.
+type Form uint8
+
+// The forms.
+const (
+	// Number is for a value that the driver gives exactly, as a number, a decimal's text, a time or a boolean.
+	Number Form = iota
+	// Coded is for one that is a number in its second column.
+	Coded
+	Bytes
+	// Ranked is for one that a database has to put in order.
+	Ranked
+	// Dynamic is SQLite's, where each value has a type of its own. Its text is ranked.
+	Dynamic
+	Unsortable
+)
+
+// A Type is what is known of a key's values.
+type Type struct {
+	Form Form
+	// Name is the driver's.
+	Name string
+	// Columns are templates, with {} for the expression, of the columns that a database gives. The first is the value itself.
+	Columns []string
+}
+
+// A Cell is one value, as those columns.
+type Cell []any
+
+// IsKnown reports whether a key's type follows from the statement, so that no database need be asked for it.
+func IsKnown(d dialect.Dialect, k plan.Key) bool {
+	return d == dialect.SQLite || (k.Integer || k.Digits) && (!k.Computed || k.Integer)
+}
+
+// TypeOf returns a key's type, given the driver's name for it unless IsKnown.
+func TypeOf(d dialect.Dialect, k plan.Key, name string) Type {
+	switch {
+	case d == dialect.SQLite: // the sign keeps the driver from taking text for a time
+		return Type{Form: Dynamic, Columns: []string{"+({})"}}
+	case IsKnown(d, k) && k.Digits:
+		return Type{Form: Bytes, Columns: []string{"{}"}}
+	case IsKnown(d, k):
+		return Type{Form: Number, Name: "BIGINT", Columns: []string{"{}"}}
+	case d == dialect.MySQL:
+		return mysqlType(k, name)
+	}
+	t := Type{Form: Ranked, Name: name, Columns: []string{"{}"}}
+	switch name {
+	case "INT2", "INT4", "INT8", "NUMERIC", "FLOAT4", "FLOAT8", "BOOL", "DATE", "TIMESTAMP", "TIMESTAMPTZ":
+		t.Form = Number
+	case "UUID", "BYTEA":
+		t.Form = Bytes
+	}
+	if t.Form == Ranked || k.Computed {
+		t.Columns = append(t.Columns, "CASE WHEN num_nulls({}) = 0 THEN concat({}) END", "format_type(pg_typeof({}), -1)", "pg_collation_for(({})::text)")
+	}
+	return t
+}
+
+func mysqlType(k plan.Key, name string) Type {
+	coded := func(template string) Type { return Type{Coded, name, []string{"{}", template}} }
+	switch {
+	case strings.HasSuffix(name, "INT") && name != "POINT", slices.Contains([]string{"DECIMAL", "DOUBLE", "YEAR", "NULL"}, name):
+		return Type{Number, name, []string{"{}"}}
+	case name == "FLOAT": // which is rounded on its way
+		return coded("({}) + 0e0")
+	case name == "TIMESTAMP": // whose local time repeats an hour in autumn
+		return coded("UNIX_TIMESTAMP({})")
+	case slices.Contains([]string{"DATE", "DATETIME", "TIME", "BIT"}, name), (name == "ENUM" || name == "SET") && !k.Extreme:
+		return coded("({}) + 0")
+	case strings.HasSuffix(name, "BINARY"), strings.HasSuffix(name, "BLOB"):
+		return Type{Bytes, name, []string{"{}"}}
+	case strings.HasSuffix(name, "CHAR"), strings.HasSuffix(name, "TEXT"), name == "ENUM", name == "SET":
+		text := "HEX({})"
+		if !k.Whole && !k.Computed { // the servers sort by no more than this
+			text = "HEX(LEFT({}, 1024))"
+		}
+		return Type{Ranked, name, []string{"{}", text, "CONCAT_WS(' ', CHARSET({}), COLLATION({}), COERCIBILITY({}))"}}
+	}
+	return Type{Unsortable, name, []string{"{}"}}
+}
+
+// Fits reports whether a key was selected with the columns that its values turn out to need.
+func (t Type) Fits(other Type) bool {
+	return t.Form == other.Form && slices.Equal(t.Columns, other.Columns)
+}
+
+// text returns a column that a driver gives as a string or as bytes.
+func text(value any) string {
+	if b, ok := value.([]byte); ok {
+		return string(b)
+	}
+	s, _ := value.(string)
+	return s
+}
+
+// Text returns the text that a database has to rank. It is false for a value that is compared here.
+func (t Type) Text(c Cell) (string, bool) {
+	if t.Form == Ranked && c[0] != nil {
+		return text(c[1]), true
+	}
+	s, isText := c[0].(string)
+	return s, isText && t.Form == Dynamic
+}

@@ -1,0 +1,127 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+func (p *Plan) analyse() *analysis {
+	return &analysis{plan: p, seen: map[int]bool{}, values: map[*sqlparse.Expr]*Condition{}}
+}
+
+// query plans a SELECT.
+func (p *Plan) query(q *sqlparse.Query) error {
+	a, s := p.analyse(), q.Selects[0]
+	if len(q.Selects) > 1 || s.Nested != nil {
+		r := a.query(q, nil)
+		p.Merge.Obstacle = cmp.Or(r.narrowed(nil, "it is a query in parentheses").why, "it has a "+strings.ToUpper(q.Operator))
+		return a.conclude()
+	}
+	if q.Into {
+		a.refuse(p.NoKey("it has an INTO"))
+	}
+	p.top.relation, p.top.scope = a.rows(s, q, a.withs(q.With, nil))
+	p.where, p.whereAt, p.top.nodes = s.Where, s.FromEnd, a.nodes
+	if err := a.conclude(); err != nil {
+		return err
+	}
+	p.top.relation = a.anchored(p.top.relation)
+	p.Merge = p.MergeWith(nil)
+	return nil
+}
+
+// An anchor is some nodes that are tied to each other, and to no other.
+type anchor struct {
+	nodes []*node
+	limit *Condition
+}
+
+func (a *analysis) anchors() (anchors []anchor) {
+	reaches := map[*node][]*node{}
+	for _, n := range a.nodes {
+		reaches[n] = n.reach()
+	}
+	var placed []*node
+	for _, n := range a.nodes {
+		var found anchor
+		var limits []*Condition
+		isTied := slices.Contains(placed, n)
+		for _, other := range a.nodes {
+			if slices.Contains(reaches[other], n) {
+				isTied = isTied || !slices.Contains(reaches[n], other)
+				found.nodes, limits = append(found.nodes, other), append(limits, other.limits...)
+			}
+		}
+		if found.limit = all(limits); !isTied {
+			anchors, placed = append(anchors, found), append(placed, found.nodes...)
+		}
+	}
+	return anchors
+}
+
+// anchored keeps the carriers that every other node is tied to.
+func (a *analysis) anchored(r relation) relation {
+	kept := slices.DeleteFunc(slices.Clone(r.carriers), func(c carrier) bool { return len(c.node.reach()) < len(a.nodes) })
+	if len(kept) == 0 && len(r.carriers) > 0 {
+		r.why = "the table that its other tables are tied to is on the optional side of a join, or in a subquery"
+	}
+	r.carriers = kept
+	return r
+}
+
+// conclude gives the plan its anchors' limits, or refuses a statement that no arguments could route.
+func (a *analysis) conclude() error {
+	p, anchors := a.plan, a.anchors()
+	for i, anchor := range anchors {
+		if i == 0 && p.Rows == nil {
+			p.Keys = anchor.limit
+		} else {
+			p.Others = append(p.Others, anchor.limit)
+		}
+	}
+	if a.mentions > maxMentions {
+		return p.NoKey(fmt.Sprintf("it uses tables more than %d times", maxMentions))
+	}
+	if err := cmp.Or(a.obstacle, a.checkTables()); err != nil || p.Others == nil {
+		return err
+	}
+	first, other := p.Table, anchors[len(anchors)-1].nodes[0].table
+	if p.Rows == nil {
+		first = anchors[0].nodes[0].table
+	}
+	p.apart = a.explain(first, other)
+	if slices.ContainsFunc(anchors, func(anchor anchor) bool { return anchor.limit == nil }) {
+		return p.apart
+	}
+	return nil
+}
+
+// checkTables makes sure that no table has been passed over.
+func (a *analysis) checkTables() error {
+	p := a.plan
+	for _, name := range p.Statement.Tables {
+		switch {
+		case a.seen[name.At]:
+		case p.sharded(name) == nil:
+			return p.Apart(fmt.Sprintf("it also uses %s, which is in the home database", name.Name), "")
+		default:
+			return p.NoKey("it uses " + name.Name + " in a way that the router does not follow, such as a sample, new names for its columns, or a WITH of that name")
+		}
+	}
+	return nil
+}
+
+func (a *analysis) explain(first, other *topology.Table) error {
+	p := a.plan
+	if t := a.oldIDs; t != nil {
+		return p.Apart(fmt.Sprintf("it joins by %s.%s, and some of those IDs are from before a migration, so they do not lead to their rows' database", t.Name, t.ID.Name),
+			"give the other table "+t.Key.Name+" too, and shard and join by that")
+	}
+	return p.Apart(fmt.Sprintf("its rows of %s are not tied to those of %s by their shard keys, so they may be in different databases", other.Name, first.Name),
+		"join them by their shard keys as well")
+}

@@ -1,0 +1,83 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+)
+
+// A Fragment is SQL that is made of parts of the statement, which may have placeholders, and of other text.
+type Fragment []piece
+
+// A piece is one of the three.
+type piece struct {
+	span  sqlparse.Span
+	text  string
+	value *int64 // for a new placeholder
+}
+
+// SQL returns a fragment that is only text.
+func SQL(text string) Fragment { return Fragment{{text: text}} }
+
+func part(span sqlparse.Span) Fragment { return Fragment{{span: span}} }
+
+// In puts the fragment in the place of each {} of a template.
+func (f Fragment) In(template string) (filled Fragment) {
+	for i, text := range strings.Split(template, "{}") {
+		if i > 0 {
+			filled = append(filled, f...)
+		}
+		filled = append(filled, piece{text: text})
+	}
+	return filled
+}
+
+// Join returns fragments with commas between them.
+func Join(list []Fragment) (joined Fragment) {
+	for i, f := range list {
+		if i > 0 {
+			joined = append(joined, piece{text: ", "})
+		}
+		joined = append(joined, f...)
+	}
+	return joined
+}
+
+func (f Fragment) write(w *sqlparse.Writer) {
+	for _, p := range f {
+		if w.Add(p.text); p.value != nil {
+			w.Value(*p.value)
+		} else if p.span.End > 0 {
+			w.Copy(p.span)
+		}
+	}
+}
+
+// rewritten returns an expression in which replace has had its say on each part, from the outside in. It returns nil to go on inside.
+func rewritten(e *sqlparse.Expr, replace func(*sqlparse.Expr) Fragment) (f Fragment) {
+	if f = replace(e); f != nil {
+		return f
+	}
+	at := e.Start
+	for _, arg := range e.Args {
+		if arg.End > arg.Start {
+			f, at = slices.Concat(f, part(sqlparse.Span{Start: at, End: arg.Start}), rewritten(arg, replace)), arg.End
+		}
+	}
+	return append(f, piece{span: sqlparse.Span{Start: at, End: e.End}})
+}
+
+// Build returns a statement of the router's own. Its text can go on after the fragment has used the application's arguments.
+func (p *Plan) Build(args Arguments, write func(w *sqlparse.Writer, add func(Fragment))) (string, []any) {
+	w := sqlparse.NewWriter(p.Statement, args.Values)
+	write(w, func(f Fragment) { f.write(w) })
+	return p.finish(w, len(p.Statement.Text), args)
+}
+
+// OverNoRows returns a query that has the statement's tables, none of their rows, and another list.
+func (p *Plan) OverNoRows(list Fragment) Fragment {
+	s := p.Statement.Body.(*sqlparse.Query).Selects[0]
+	from := sqlparse.Span{Start: s.Items[len(s.Items)-1].End, End: s.FromEnd}
+	return slices.Concat(part(sqlparse.Span{End: s.Start}), list.In("SELECT {} "), part(from), SQL(" WHERE 1 = 0"))
+}

@@ -1,0 +1,183 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/shard"
+)
+
+// A Row is one row of an INSERT in the text.
+type Row struct{ Key, ID Value }
+
+func (p *Plan) insert(s *sqlparse.Insert) error {
+	t := p.sharded(s.Table)
+	if t == nil {
+		return p.Apart("it fills "+s.Table.Name+", which is in the home database", "")
+	}
+	a := p.analyse()
+	p.Table, a.seen[s.Table.At], p.Involved = t, true, p.Involved || s.Query != nil || s.With != nil
+	key, id := slices.IndexFunc(s.Columns, t.Key.Is), slices.IndexFunc(s.Columns, t.ID.Is)
+	for i, column := range s.Columns {
+		if t.Key.Is(column) && i != key || t.ID.Is(column) && i != id || IsRowID(p.Statement.Dialect, column) {
+			return p.NoKey("it names a key twice, or by another name")
+		}
+	}
+	sc := &scope{outer: a.withs(s.With, nil)}
+	var err error
+	if s.Query != nil {
+		err = p.insertSelected(a, s, sc, key, id)
+	} else {
+		err = p.insertValues(a, s, sc, key, id)
+	}
+	for _, update := range s.Updates {
+		a.visit(update.Value, sc, false)
+	}
+	return cmp.Or(err, a.conclude(), p.upsert(s))
+}
+
+const unplainInsert = "it does not name its columns, with one value or item for each"
+
+func (p *Plan) insertValues(a *analysis, s *sqlparse.Insert, sc *scope, key, id int) error {
+	if slices.ContainsFunc(s.Rows, func(row *sqlparse.Expr) bool { return len(row.Args) != len(s.Columns) }) {
+		return p.NoKey(unplainInsert)
+	}
+	p.Rows = make([]Row, len(s.Rows))
+	for i, row := range s.Rows {
+		if key >= 0 {
+			p.Rows[i].Key = p.valueOf(row.Args[key])
+		}
+		if id >= 0 {
+			p.Rows[i].ID = p.valueOf(row.Args[id])
+		}
+		if p.Involved {
+			a.visit(row, sc, false)
+		}
+	}
+	return nil
+}
+
+// insertSelected plans INSERT ... SELECT. Each key is a value, or a key of the rows that are read, which then stay in their database.
+func (p *Plan) insertSelected(a *analysis, s *sqlparse.Insert, sc *scope, key, id int) error {
+	t, items := p.Table, s.Query.Selects[0].Items
+	r := a.query(s.Query, sc)
+	if r.starred || len(r.columns) != len(s.Columns) || len(items) != len(s.Columns) {
+		return p.NoKey(unplainInsert)
+	}
+	if key < 0 {
+		return lacksValue(t, t.Key, Operand{})
+	} else if t.HasID() && id < 0 {
+		return lacksValue(t, t.ID, Operand{})
+	}
+	var values []Value
+	var copied []ref
+	for _, at := range []int{key, id} {
+		if at < 0 {
+			continue
+		}
+		switch value, from := p.valueOf(items[at].Expr), r.columns[at].ref; {
+		case value != Value{}:
+			values = append(values, value)
+		case !from.locates() || from.nullable || at == id && t.Strays:
+			return fmt.Errorf("%w: the new %s.%s is neither a value nor a key of the rows that are read, so the rows may belong elsewhere. Read them, and insert them with their keys", ErrWrongShard, t.Name, s.Columns[at])
+		default:
+			if copied = append(copied, from); from.mayBeDetached() {
+				p.Attached = withTables(p.Attached, []ref{from})
+			}
+		}
+	}
+	switch {
+	case copied == nil:
+		p.Rows = []Row{{Key: values[0], ID: values[len(values)-1]}}
+	case values != nil:
+		p.SameSlot = &values[0]
+	case !copied[0].node.reaches(copied[len(copied)-1].node) && !copied[len(copied)-1].node.reaches(copied[0].node):
+		return fmt.Errorf("%w: the new %s.%s and %s come from rows that may be in different slots", ErrWrongShard, t.Name, t.Key.Name, t.ID.Name)
+	}
+	if r = a.anchored(r); len(r.carriers) == 0 {
+		p.Merge.Obstacle = r.why
+	} else {
+		p.Merge.Attached = withTables(nil, r.carriers[0].unlessDetached)
+	}
+	return nil
+}
+
+// CheckSameSlot refuses new rows that get a value for one key, unless the rows that are read are all in its slot.
+func (p *Plan) CheckSameSlot(read topology.Slots, args []any) error {
+	t := p.Table
+	if value := p.SameSlot.In(args); !value.Known || value.ID <= t.Floor || read.Without(topology.SlotOf(value.ID)).Len() > 0 {
+		return fmt.Errorf("%w: the new %s.%s and %s have to be in one slot, and one is a value while the other is read from rows that may be in another", ErrWrongShard, t.Name, t.Key.Name, t.ID.Name)
+	}
+	return nil
+}
+
+// upsert refuses one that could move a row, or miss its stored twin in another database.
+func (p *Plan) upsert(s *sqlparse.Insert) error {
+	t := p.Table
+	for _, a := range s.Updates {
+		if (t.Key.Is(a.Column) || t.ID.Is(a.Column) || IsRowID(p.Statement.Dialect, a.Column)) && !keepsValue(a, s) {
+			return WouldMove(t, a.Column)
+		}
+	}
+	p.AnyIndex = s.Upsert && s.Targets == nil
+	return p.CheckIndexes(s.Targets)
+}
+
+// keepsValue reports whether an upsert gives a column the value that it has, or the one in the new row.
+func keepsValue(a sqlparse.Assignment, s *sqlparse.Insert) bool {
+	e := a.Value
+	if e != nil && e.Kind == sqlparse.Call && (e.Name == "values" || e.Name == "value") && len(e.Args) == 1 {
+		e = e.Args[0]
+	}
+	return e != nil && e.Kind == sqlparse.Column && e.Name == a.Column && slices.Contains([]string{"", "excluded", s.NewRow, s.Table.Name}, e.Table)
+}
+
+// CheckIndexes refuses an upsert that can meet a row by one of some indexes, if that row could be in another database.
+func (p *Plan) CheckIndexes(indexes [][]string) error {
+	t := p.Table
+	for _, columns := range indexes {
+		if !slices.ContainsFunc(columns, func(name string) bool { return t.Key.Is(name) || t.ID.Is(name) }) {
+			return fmt.Errorf("%w (%w): an upsert into %s can conflict on (%s), which lacks the shard key %s, so a stored row in another database would get a twin: find the row in all databases first, or use a plain INSERT",
+				ErrWrongShard, ErrNoShardKey, t.Name, strings.Join(columns, ", "), t.Key.Name)
+		}
+	}
+	return nil
+}
+
+// Keys are those of a new row.
+type Keys struct{ Key, ID Operand }
+
+// In returns the row's keys for a statement's arguments.
+func (r Row) In(args []any) Keys { return Keys{r.Key.In(args), r.ID.In(args)} }
+
+// Check says why a new row cannot go in the slot of its key. IDs at or below the floor need a look at the stored rows too.
+func (k Keys) Check(t *topology.Table) error {
+	switch {
+	case !k.Key.Known:
+		return lacksValue(t, t.Key, k.Key)
+	case !t.HasID():
+	case !k.ID.Known:
+		return lacksValue(t, t.ID, k.ID)
+	case k.ID.ID > t.Floor && shard.Slot(k.ID.ID) != shard.Slot(k.Key.ID):
+		return k.WrongSlot(t)
+	}
+	return nil
+}
+
+func lacksValue(t *topology.Table, column topology.Column, o Operand) error {
+	if o.Text {
+		return fmt.Errorf("%w for the table %s: %s must be a decimal ID, and a new row has other text there", ErrNoShardKey, t.Name, column.Name)
+	}
+	return fmt.Errorf("%w for the table %s: a new row has no plain value for %s", ErrNoShardKey, t.Name, column.Name)
+}
+
+// WrongSlot returns the refusal of a child whose ID is not in the slot of its shard key.
+func (k Keys) WrongSlot(t *topology.Table) error {
+	return fmt.Errorf("%w: %s.%s = %d is in slot %d, and its %s = %d is in slot %d. Leave a new row's ID zero for the plugin to fill, "+
+		"or take it from Generator.NextIn; a stored row cannot change its parent's slot",
+		ErrWrongShard, t.Name, t.ID.Name, k.ID.ID, shard.Slot(k.ID.ID), t.Key.Name, k.Key.ID, shard.Slot(k.Key.ID))
+}

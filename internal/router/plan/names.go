@@ -1,0 +1,162 @@
+package plan
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+)
+
+// The router adds a query's sort keys to its list, where an alias means nothing. So it has to know what each name stands for.
+
+// Columns has the names of the columns that a query's tables have, in lower case. Those of its one table.* are there with
+// a dot before them too.
+type Columns map[string]bool
+
+// ColumnsMark is the name of the column that parts the two in the answer to ColumnsQuery.
+const ColumnsMark = "gormflake_mark"
+
+// ColumnsQuery returns the query that has a column for each.
+func (p *Plan) ColumnsQuery() Fragment {
+	list := SQL("*, 1 AS " + ColumnsMark)
+	if star := soleStar(p.Statement.Body.(*sqlparse.Query).Selects[0]); star != nil {
+		list = Join([]Fragment{list, part(star.Span)})
+	}
+	return p.OverNoRows(list)
+}
+
+func soleStar(s *sqlparse.Select) *sqlparse.Expr {
+	stars := slices.DeleteFunc(slices.Clone(s.Items), func(item sqlparse.Item) bool { return !isStar(item) })
+	if len(stars) != 1 || stars[0].Expr.Table == "" {
+		return nil
+	}
+	return stars[0].Expr
+}
+
+// has reports whether the tables have a column. Until the database has been asked, it notes the question.
+func (b *builder) has(name string) bool {
+	b.NeedsColumns = b.NeedsColumns || b.columns == nil
+	return b.columns[name]
+}
+
+func (b *builder) aliased(name string) *sqlparse.Expr {
+	if at := slices.IndexFunc(b.Items, func(item sqlparse.Item) bool { return item.Alias == name }); at >= 0 {
+		return b.Items[at].Expr
+	}
+	return nil
+}
+
+func isBare(e *sqlparse.Expr) bool { return e.Kind == sqlparse.Column && e.Table == "" }
+
+// keepsName matches the expressions that PostgreSQL names after a column in them.
+var keepsName = regexp.MustCompile(`(?i)::|\[|\b(?:case|collate|cast)\b`)
+
+// output returns the item that has a name in the answer, or nil.
+func (b *builder) output(name string) *sqlparse.Expr {
+	isNamed := func(e *sqlparse.Expr) bool { return e.Kind == sqlparse.Column && e.Name == name }
+	if e := b.aliased(name); e != nil {
+		return e
+	}
+	for _, item := range b.Items {
+		switch e := item.Expr; {
+		case item.Alias != "":
+		case isNamed(e), b.dialect == dialect.Postgres && e.Kind == sqlparse.Call && e.Name == name:
+			return e
+		case b.dialect == dialect.Postgres && e.Has(isNamed) && keepsName.MatchString(b.plan.text(item.Span)):
+			b.refuse("it is sorted by " + name + ", which may be a column or an item of the list: give the item an alias")
+		}
+	}
+	return nil
+}
+
+// orderTerm returns what a whole term of ORDER BY stands for. An item's name comes before a column's.
+func (b *builder) orderTerm(e *sqlparse.Expr) *sqlparse.Expr {
+	if e.Kind == sqlparse.Number {
+		return b.position(e)
+	}
+	if !isBare(e) {
+		b.mayUseAliases(e, false)
+		return e
+	}
+	if item := b.output(e.Name); item != nil {
+		return item
+	}
+	if star := soleStar(b.Select); star != nil && len(b.scope.sources) > 1 && b.has("."+e.Name) {
+		qualified := *e
+		qualified.Table = star.Table
+		b.spelling[&qualified] = slices.Concat(part(sqlparse.Span{Start: star.Start, End: star.End - 1}), part(e.Span))
+		return &qualified
+	}
+	return e
+}
+
+func (b *builder) position(e *sqlparse.Expr) *sqlparse.Expr {
+	item := itemAt(b.Select, e)
+	if item == nil {
+		b.refuse("it has the position " + e.Name + ", which is not that of an item before any *: name the column")
+	}
+	return cmp.Or(item, e)
+}
+
+// groupTerm returns what a term of GROUP BY stands for. A column's name comes before an item's.
+func (b *builder) groupTerm(e *sqlparse.Expr) *sqlparse.Expr {
+	if e.Kind == sqlparse.Number {
+		return b.position(e)
+	}
+	if !isBare(e) {
+		b.mayUseAliases(e, false)
+		return e
+	}
+	item := b.output(e.Name)
+	if item == nil || (item.Kind != sqlparse.Column || item.Name != e.Name) && b.has(e.Name) {
+		return e
+	}
+	return item
+}
+
+// mayUseAliases notes the aliases inside an expression. A column of the same name comes first, except in MySQL's HAVING.
+func (b *builder) mayUseAliases(e *sqlparse.Expr, inHaving bool) {
+	if b.dialect == dialect.Postgres || e == nil {
+		return
+	}
+	for _, arg := range e.Args {
+		b.mayUseAliases(arg, inHaving && aggregateOf(e) == Any)
+	}
+	if !isBare(e) {
+		return
+	}
+	item := b.aliased(e.Name)
+	if item == nil || isBare(item) && item.Name == e.Name {
+		return
+	}
+	isGrouped := slices.ContainsFunc(b.Group, func(term sqlparse.OrderTerm) bool {
+		return term.Expr.Kind == sqlparse.Column && term.Expr.Name == e.Name
+	})
+	if inHaving && b.dialect == dialect.MySQL && !isGrouped || !b.has(e.Name) {
+		b.aliases[e] = item
+	}
+}
+
+// expanded returns an expression with its aliases written out.
+func (b *builder) expanded(e *sqlparse.Expr) Fragment {
+	return rewritten(e, func(e *sqlparse.Expr) Fragment {
+		if item := b.aliases[e]; item != nil {
+			return part(item.Span).In("({})")
+		}
+		return b.spelling[e]
+	})
+}
+
+// contains is Expr.Has through aliases.
+func (b *builder) contains(e *sqlparse.Expr, matches func(*sqlparse.Expr) bool) bool {
+	return matches(e) || e.Has(func(e *sqlparse.Expr) bool { return b.aliases[e] != nil && matches(b.aliases[e]) })
+}
+
+// isSame reports whether two expressions are written alike.
+func (b *builder) isSame(x, y *sqlparse.Expr) bool {
+	text := b.plan.text(x.Span)
+	return x == y || strings.EqualFold(text, b.plan.text(y.Span)) && !strings.ContainsAny(text, `?'"`) || text == b.plan.text(y.Span) && !strings.Contains(text, "?")
+}

@@ -1,0 +1,169 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// A statement can be sent to a database if that has every row which matters to it. The planner shows that with a graph. Each
+// mention of a sharded table is a node. A condition such as orders.user_id = users.id ties one node to another: only the orders
+// in the slot of their user matter. One such as users.id = ? limits a node to some slots.
+//
+// A node that is tied to no other is an anchor. If the anchors are all limited to one database, the statement goes there as it
+// is. If there is only one, and each row of the answer comes from one of its rows, every database can answer for its own.
+
+// A node is one mention of a sharded table.
+type node struct {
+	table *topology.Table
+	// ties are the nodes whose rows matter only in the slot of this one's.
+	ties   []*node
+	limits []*Condition
+	// hasKey is true if no row whose shard key is NULL matters.
+	hasKey bool
+}
+
+// reach returns the node, and all that are tied to it through any number of others.
+func (n *node) reach() []*node {
+	found := []*node{n}
+	for i := 0; i < len(found); i++ {
+		for _, next := range found[i].ties {
+			if !slices.Contains(found, next) {
+				found = append(found, next)
+			}
+		}
+	}
+	return found
+}
+
+func (n *node) reaches(other *node) bool { return slices.Contains(n.reach(), other) }
+
+// A ref is a value that is a node's shard key or ID. Any other value has the zero ref.
+type ref struct {
+	node *node
+	byID bool
+	// nullable is true if the value can be NULL for want of a row, as after a LEFT JOIN.
+	nullable bool
+	// sealed is true if the value has come through a LIMIT or the like, so that a condition on it says nothing of which rows matter.
+	sealed bool
+	// unlessDetached has keys that seal it if one of their rows has NULL there. Rows of any slot would be in that one's group.
+	unlessDetached []ref
+}
+
+// locates reports whether the value is always in the slot of its row.
+func (r ref) locates() bool { return r.node != nil && (!r.byID || !r.node.table.Strays) }
+
+// mayBeDetached reports whether the value can be the NULL key of a child, which is then placed by its own ID.
+func (r ref) mayBeDetached() bool { return !r.byID && r.node.table.HasID() && !r.node.hasKey }
+
+func (r ref) isText() bool {
+	if r.byID {
+		return r.node.table.ID.Text
+	}
+	return r.node.table.Key.Text
+}
+
+// A column is one of a relation's. Its name may be "".
+type column struct {
+	name string
+	ref  ref
+}
+
+// A carrier is a node of which each row of a relation has exactly one slot's rows in it.
+type carrier struct {
+	node           *node
+	unlessDetached []ref
+}
+
+// A relation is what is known of the rows of a table or a query.
+type relation struct {
+	// columns are those that are known, in their order. A star has others too.
+	columns []column
+	starred bool
+
+	carriers []carrier
+	// why says what has taken the last carrier away.
+	why string
+	// sorted is true if a subquery gives the rows an order, which a query around it may rely on.
+	sorted bool
+}
+
+func (r relation) named(name string) (ref, bool) {
+	if at := slices.IndexFunc(r.columns, func(c column) bool { return c.name == name }); at >= 0 {
+		return r.columns[at].ref, true
+	}
+	return ref{}, false
+}
+
+// A source is an entry of a FROM clause.
+type source struct {
+	*sqlparse.Source
+	relation
+	// optional is true on the side of an outer join that may have no row.
+	optional bool
+}
+
+func (s *source) named(name string) (ref, bool) {
+	r, found := s.relation.named(name)
+	r.nullable = r.nullable || s.optional
+	return r, found
+}
+
+// A scope has the names that one SELECT, or one WITH, can use.
+type scope struct {
+	outer   *scope
+	sources []*source
+	// merges is true if USING or NATURAL makes one column of several.
+	merges bool
+	with   *with
+}
+
+// A with is an entry of a WITH clause.
+type with struct {
+	sqlparse.With
+	// busy is true while its query is being read.
+	busy bool
+}
+
+// resolve returns what an expression is, and the source of this scope that has it. That is nil for an outer scope's.
+func (sc *scope) resolve(e *sqlparse.Expr) (ref, *source) {
+	if e == nil || e.Kind != sqlparse.Column {
+		return ref{}, nil
+	}
+	if e.Table == "" {
+		return sc.resolveBare(e.Name)
+	}
+	for in := sc; in != nil; in = in.outer {
+		for _, s := range in.sources {
+			if s.Alias != e.Table {
+				continue
+			}
+			r, _ := s.named(e.Name)
+			if in != sc {
+				return r, nil
+			}
+			return r, s
+		}
+	}
+	return ref{}, nil
+}
+
+// resolveBare looks in this scope only, since any of its tables may have a column of that name. If two have, the database refuses
+// the statement, unless the join has merged them.
+func (sc *scope) resolveBare(name string) (ref, *source) {
+	for i, s := range sc.sources {
+		if r, found := s.named(name); found && (!sc.merges || i == 0 && !s.optional) {
+			return r, s
+		}
+	}
+	return ref{}, nil
+}
+
+// own is resolve for a value of this scope's own rows.
+func (sc *scope) own(e *sqlparse.Expr) ref {
+	if r, s := sc.resolve(e); s != nil {
+		return r
+	}
+	return ref{}
+}
