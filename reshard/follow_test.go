@@ -95,7 +95,7 @@ var firstStatements = map[string]func(s *site, db *gorm.DB, n sqltype.ID){
 	"upsert": func(s *site, db *gorm.DB, n sqltype.ID) {
 		must.OK(s, db.Clauses(clause.OnConflict{UpdateAll: true}).Create(&[]Author{{ID: base + n + 1}, {ID: base + n + 3}}).Error)
 	},
-	"update in a savepoint": func(s *site, db *gorm.DB, n sqltype.ID) {
+	"update in a savepoint": func(s *site, db *gorm.DB, _ sqltype.ID) {
 		must.OK(s, db.Transaction(func(tx *gorm.DB) error {
 			return tx.Transaction(func(tx *gorm.DB) error {
 				result := tx.Model(&Author{}).Where("id IN ?", []sqltype.ID{base, base + 1, base + 2, base + 3}).Update("version", gorm.Expr("version + 1"))

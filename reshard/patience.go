@@ -19,8 +19,8 @@ const (
 // patiently repeats an attempt for as long as it meets a lock.
 func (s *session) patiently(ctx context.Context, what string, attempt func(wait time.Duration) error) error {
 	deadline := time.Now().Add(s.config.patience)
-	for tries := time.Duration(0); ; tries++ {
-		wait := min(firstWait+firstWait*(tries/3), lastWait)
+	for tries := 0; ; tries++ {
+		wait := min(firstWait+firstWait*time.Duration(tries/3), lastWait)
 		err := attempt(wait)
 		if !errors.Is(err, engine.ErrLocked) {
 			return err

@@ -1,6 +1,7 @@
 package shardtest
 
 import (
+	"database/sql"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
@@ -43,6 +44,9 @@ var shapes = []string{
 	"SELECT id, {scalar} FROM orders WHERE {filter}",
 	// Aggregates and groups.
 	"SELECT {aggregate}, {aggregate2} FROM orders WHERE {filter}",
+	"SELECT COUNT(DISTINCT user_id), COUNT(DISTINCT {key}), {aggregate} FROM orders WHERE placed IS NULL",
+	"SELECT {group}, {extreme}(status) FROM orders WHERE {filter} GROUP BY {group}",
+	"SELECT big, ratio, {extreme}(status) AS a FROM orders WHERE status IN ('E', '_', 'z', '9') GROUP BY big, ratio ORDER BY a{way}, big, ratio",
 	"SELECT {group}, {aggregate} FROM orders WHERE {filter} GROUP BY {group}",
 	"SELECT {group}, {aggregate} AS a FROM orders GROUP BY {group} ORDER BY a{way}, 1{page}",
 	"SELECT {group} AS g, COUNT(*) FROM orders WHERE {filter} GROUP BY 1 HAVING {having} ORDER BY g{way}{page}",
@@ -62,19 +66,20 @@ var beyondTheRouter = []string{
 var choices = map[string][]string{
 	"user":   {"3", "6", userNumber(1).String(), userNumber(6).String()},
 	"key":    {"status", "total", "big", "ratio", "placed", "LOWER(status)", "total * -2", "COALESCE(status, 'b')", "LENGTH(status)", "user_id"},
-	"group":  {"status", "total", "big", "ratio", "placed", "user_id % 3", "UPPER(status)", "CASE WHEN total > 5 THEN 'much' ELSE 'little' END"},
+	"group":  {"status", "total", "big", "ratio", "paid", "user_id % 3", "UPPER(status)", "CASE WHEN total > 5 THEN 'much' ELSE 'little' END"},
 	"scalar": {"UPPER(status)", "ABS(total)", "COALESCE(ratio, 0) + 1", "NULLIF(status, 'a')"},
 	"aggregate": {
-		"COUNT(*)", "COUNT(status)", "SUM(total)", "SUM(big)", "SUM(ratio)", "MIN(total)", "MAX(big)", "MIN(status)", "MAX(status)", "MIN(placed)",
-		"MAX(placed)", "AVG(total)", "AVG(ratio)", "AVG(LENGTH(status))", "COUNT(DISTINCT status)", "COUNT(DISTINCT user_id)", "SUM(DISTINCT total)",
+		"COUNT(*)", "COUNT(status)", "SUM(total)", "SUM(big)", "SUM(ratio)", "MIN(total)", "MAX(big)", "MIN(paid)",
+		"MAX(paid)", "AVG(total)", "AVG(ratio)", "AVG(LENGTH(status))", "COUNT(DISTINCT status)", "COUNT(DISTINCT user_id)", "SUM(DISTINCT total)",
 		"COALESCE(SUM(total), 0)", "MAX(total) - MIN(total)", "ROUND(AVG(total), 1)", "SUM(CASE WHEN status = 'a' THEN 1 ELSE 0 END)",
 	},
-	"having": {"COUNT(*) > 3", "SUM(total) > 10", "MAX(status) > 'c'", "AVG(ratio) < 1 OR MAX(total) IS NULL"},
-	"filter": {"1 = 1", "total > 3", "status = 'a'", "ratio IS NULL", "total > 1000"},
-	"join":   {"JOIN", "LEFT JOIN"},
-	"not":    {"", "NOT"},
-	"way":    {"", " DESC"},
-	"page":   {"", " LIMIT 1", " LIMIT 7", " LIMIT 5 OFFSET 3", " LIMIT 20 OFFSET 70"},
+	"having":  {"COUNT(*) > 3", "SUM(total) > 10", "MAX(status) > 'c'", "AVG(ratio) < 1 OR MAX(total) IS NULL"},
+	"filter":  {"1 = 1", "total > 3", "status = 'a'", "ratio IS NULL", "total > 1000"},
+	"extreme": {"MIN", "MAX"},
+	"join":    {"JOIN", "LEFT JOIN"},
+	"not":     {"", "NOT"},
+	"way":     {"", " DESC"},
+	"page":    {"", " LIMIT 1", " LIMIT 7", " LIMIT 5 OFFSET 3", " LIMIT 20 OFFSET 70"},
 }
 
 var choice = regexp.MustCompile(`\{[a-z]+2?\}`)
@@ -119,17 +124,39 @@ func fillAwkwardly(t *testing.T, server testdb.Server, databases ...testdb.Datab
 			}
 			// Berlin's clocks show 02:30 at the first two of these.
 			placed := oneOf(r, "'2025-10-26 00:30:00"+zone+"'", "'2025-10-26 01:30:00"+zone+"'", "'2025-10-26 01:10:00.125"+zone+"'", "'1999-12-31 23:59:59"+zone+"'", "NULL")
-			*script = append(*script, fmt.Sprintf("INSERT INTO orders VALUES (%d, %d, %s, %s, %s, %s, %s)", id, user, word(),
+			paid := placed
+			if server.IsMySQL() { // whose groups and extremes in that hour depend on the index that it takes
+				paid = strings.Replace(placed, "10-26", "10-27", 1)
+			}
+			*script = append(*script, fmt.Sprintf("INSERT INTO orders VALUES (%d, %d, %s, %s, %s, %s, %s, %s)", id, user, word(),
 				oneOf(r, "NULL", "0", "-2.25", "9.5", "10", "10.25", "100.75"), oneOf(r, "NULL", "1", "9007199254740993", "9007199254740992", "9223372036854775807"),
-				oneOf(r, "NULL", "0.5", "-0.125", "1024"), placed))
+				oneOf(r, "NULL", "0.5", "-0.125", "1024"), placed, paid))
 		}
 	}
 	for i, d := range databases {
+		if server.IsMySQL() {
+			d = d.With("time_zone=%27%2B00:00%27")
+		}
 		testdb.Exec(t, d.Open(t), slices.Concat([]string{
 			"CREATE TABLE users (id BIGINT PRIMARY KEY, name " + text + ")",
-			"CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT NOT NULL, status " + text + ", total DECIMAL(9, 2), big BIGINT, ratio DOUBLE PRECISION, placed " + moment + ")",
+			"CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT NOT NULL, status " + text + ", total DECIMAL(9, 2), big BIGINT, ratio DOUBLE PRECISION, placed " + moment + ", paid " + moment + ")",
 		}, scripts[i])...)
 	}
+}
+
+// inBerlin returns databases whose clocks repeat an hour.
+func inBerlin(t *testing.T, server testdb.Server, n int) (all []testdb.Database) {
+	create := func() testdb.Database { return server.New(t) }
+	if server == testdb.Postgres {
+		create = func() testdb.Database { return server.New(t).With("timezone=Europe/Berlin") }
+	} else if server.IsMySQL() {
+		private := server.StartInZone(t, "CET-1CEST,M3.5.0,M10.5.0/3")
+		create = func() testdb.Database { return server.NewAt(t, private.Address) }
+	}
+	for range n {
+		all = append(all, create())
+	}
+	return all
 }
 
 // folded hides which of some equal texts stands for its group, which is open on one database too.
@@ -154,17 +181,11 @@ func folded(server testdb.Server, text, answer string) string {
 func TestShapesAnswerAsOneDatabaseDoes(t *testing.T) {
 	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
 		t.Parallel()
-		one, s := server.New(t), setup{homeIsShard0: true}
-		plugin := databases(t, server, s)
-		fillAwkwardly(t, server, one)
-		fillAwkwardly(t, server, plugin.shards...)
-		if server == testdb.Postgres {
-			one = one.With("timezone=Europe/Berlin")
-			for i := range plugin.shards {
-				plugin.shards[i] = plugin.shards[i].With("timezone=Europe/Berlin")
-			}
-		}
-		single := gormtest.Open(t, one, gorm.Config{})
+		all, s := inBerlin(t, server, 5), setup{}
+		fillAwkwardly(t, server, all[4])
+		fillAwkwardly(t, server, all[:4]...)
+		plugin := &cluster{T: t, home: all[0], shards: all[:4], direct: []*sql.DB{all[0].Open(t)}}
+		single := gormtest.Open(t, all[4], gorm.Config{})
 		must.OK(t, plugin.open(s, plugin.shards...))
 		viaSQL := plugin.throughSQL(gorm.Config{}, plainTables)
 		must.OK(t, plugin.open(s, plugin.shards...)) // which now finds the tables on record

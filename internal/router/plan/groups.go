@@ -82,7 +82,7 @@ func (b *builder) mergeGroups(order []sqlparse.OrderTerm, aggregated bool) {
 		order = by
 	}
 	for _, term := range order {
-		b.Order = append(b.Order, b.orderBy(term, b.result(term.Expr)))
+		b.Order = append(b.Order, b.orderBy(term, b.sortedBy(term.Expr)))
 	}
 	if aggregated && by == nil {
 		g.Rows, b.Keys = len(b.Keys), append(b.Keys, Key{Expr: SQL("COUNT(*)"), Like: SQL("NULL"), Integer: true})
@@ -124,15 +124,26 @@ func (b *builder) spareDivision(item sqlparse.Item) {
 
 // result returns the value or the formula for an expression.
 func (b *builder) result(e *sqlparse.Expr) Result {
-	g := b.Groups
 	switch f := aggregateOf(e); {
 	case !b.contains(e, hasAggregate):
 		return Result{Index: b.carried(e)}
 	case f != Any && f != average:
 		return Result{Index: b.aggregate(e, f, b.call(e, e.Name))}
 	}
-	g.Formulas = append(g.Formulas, b.formula(e))
-	return Result{Index: len(g.Formulas) - 1, Formula: true}
+	return b.byFormula(e)
+}
+
+func (b *builder) byFormula(e *sqlparse.Expr) Result {
+	b.Groups.Formulas = append(b.Groups.Formulas, b.formula(e))
+	return Result{Index: len(b.Groups.Formulas) - 1, Formula: true}
+}
+
+// sortedBy is result for a term of the order. SQLite sorts a MIN or a MAX in another collation than it has chosen it in.
+func (b *builder) sortedBy(e *sqlparse.Expr) Result {
+	if f := aggregateOf(e); b.dialect == dialect.SQLite && (f == Least || f == Greatest) {
+		return b.byFormula(e)
+	}
+	return b.result(e)
 }
 
 // carried returns a value that each database works out, and that is the same in all of a group's parts.
@@ -167,10 +178,9 @@ func (b *builder) aggregate(e *sqlparse.Expr, f Aggregate, partial Fragment) int
 		b.Groups.Source = len(b.Groups.Values)
 	}
 	b.Keys = append(b.Keys, k)
-	// A shard key has each of its values in one database.
-	if !e.Distinct || k.Extreme || slices.ContainsFunc(e.Args, func(arg *sqlparse.Expr) bool {
-		return !e.Filtered && b.scope.own(arg).locates() && b.isCarried(b.scope.own(arg))
-	}) {
+	// Once one aggregate has split the parts, a shard key's value can be in several of those too.
+	splits := func(e *sqlparse.Expr) bool { return e.Has(b.splitsParts) }
+	if !e.Distinct || k.Extreme || !slices.ContainsFunc(computed(b.Select, b.query), splits) {
 		return b.value(v)
 	}
 	for _, arg := range e.Args {
@@ -181,6 +191,13 @@ func (b *builder) aggregate(e *sqlparse.Expr, f Aggregate, partial Fragment) int
 		v.Distinct = append(v.Distinct, b.wholeKey(arg))
 	}
 	return b.value(v)
+}
+
+// splitsParts reports whether an expression counts or adds up distinct values, each of which can be in several databases.
+func (b *builder) splitsParts(e *sqlparse.Expr) bool {
+	isKey := func(arg *sqlparse.Expr) bool { return b.scope.own(arg).locates() && b.isCarried(b.scope.own(arg)) }
+	f := aggregateOf(e)
+	return f != Any && f != Least && f != Greatest && e.Distinct && (e.Filtered || !slices.ContainsFunc(e.Args, isKey))
 }
 
 // formula returns an expression over a group's values.

@@ -46,7 +46,7 @@ func (s *Schema) tablesIn(tokens []sqlparse.Token) (found []string) {
 	for i, t := range tokens {
 		switch {
 		case slices.ContainsFunc(starts, t.Is):
-			expected, inList = true, t.Is("from") || t.Is("update") && (i == 0 || !tokens[i-1].Is("key")) || inList && t.Is("join")
+			inList = t.Is("from") || t.Is("update") && (i == 0 || !tokens[i-1].Is("key")) || inList && t.Is("join")
 			expected = !t.Is("update") || inList
 		case slices.ContainsFunc(ends, t.Is):
 			expected, inList = false, false
