@@ -91,13 +91,15 @@ func (r Remark) String() string { return fmt.Sprint(r.Body, r.Writer) }
 
 func byID(db *gorm.DB) *gorm.DB { return db.Order("id") }
 
+func byName(db *gorm.DB) *gorm.DB { return db.Order("name DESC") }
+
 // changes makes a call of a write, which returns every author with all that belongs to it.
 func changes(name string, write func(db *gorm.DB) error) call {
 	return reads(name, func(db *gorm.DB, into *[]Author) error {
 		if err := write(db); err != nil {
 			return err
 		}
-		return db.Preload("Follows", byID).Preload("Favorites", byID).Preload("Posts", byID).Preload("Posts.Fans", byID).Order("name").Find(into).Error
+		return db.Preload("Follows", byName).Preload("Favorites", byID).Preload("Posts", byID).Preload("Posts.Fans", byName).Order("name").Find(into).Error
 	})
 }
 

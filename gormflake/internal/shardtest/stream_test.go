@@ -116,5 +116,6 @@ func TestAnAggregateOfOnesOwnIsNoScalar(t *testing.T) {
 		for _, item := range []string{"product(age)", "ABS(product(age))", "product(age) + COUNT(*)", "STRING_AGG(name, ',')"} {
 			must.Be(c, c.all().Table("users").Select(item).Row().Scan(new(string)), gormflake.ErrCannotMerge, "aggregate")
 		}
+		must.Fail(c, c.all().Table("users").Select("COUNT(*), generate_series(1, 2)").Row().Scan(new(int), new(int)), "set-returning")
 	})
 }

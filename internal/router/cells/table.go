@@ -159,6 +159,9 @@ func readMySQL(c Column, example Cell, column string) (string, error) {
 		}
 		// MariaDB's UUID and INET6 pose as text that is made from a number.
 		if written := text(example[0]); parts[3] == "5" && uuid.MatchString(written) {
+			if len(text(example[1])) > 32 { // its text, and not its 16 bytes
+				return "CAST(CONVERT(UNHEX(" + column + ") USING ascii) AS UUID)", nil
+			}
 			return "CAST(UNHEX(" + column + ") AS UUID)", nil
 		} else if parts[3] == "5" && name == "CHAR" {
 			return "", errors.New("it sorts or groups by a type that the router does not know, such as INET6")

@@ -222,6 +222,9 @@ func (m *merger) compute(ctx context.Context, groups []*group) (kept []*group, e
 	slices.SortFunc(a.rows, func(x, y []any) int { return int(cellID(x[0]) - cellID(y[0])) })
 	for _, row := range a.rows {
 		one := groups[cellID(row[0])-1]
+		if one.formulas != nil {
+			return nil, m.Plan.CannotMerge("it gives an aggregate to a function that returns several rows")
+		}
 		for pair := range slices.Chunk(row[1:], 2) {
 			one.formulas, one.ranks = append(one.formulas, pair[0]), append(one.ranks, nil)
 			if pair[0] != nil {

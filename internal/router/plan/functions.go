@@ -58,7 +58,23 @@ var scalars = strings.Fields(`abs cast ceil ceiling char_length coalesce concat 
 
 // mayAggregate reports whether an expression may make one row of all.
 func mayAggregate(e *sqlparse.Expr) bool {
-	return hasCall(e, func(call *sqlparse.Expr) bool { return call.Table != "" || !slices.Contains(scalars, call.Name) })
+	return hasCall(e, mayBeAggregate) || e.Has(aggregatesOutwards)
+}
+
+func mayBeAggregate(call *sqlparse.Expr) bool {
+	return call.Table != "" || !slices.Contains(scalars, call.Name)
+}
+
+// aggregatesOutwards finds a subquery with an aggregate of none but an outer query's columns, which is then that query's.
+func aggregatesOutwards(e *sqlparse.Expr) bool {
+	return e.Query != nil && slices.ContainsFunc(e.Query.Selects, func(s *sqlparse.Select) bool {
+		isColumn := func(c *sqlparse.Expr) bool { return c.Kind == sqlparse.Column }
+		isOwn := func(c *sqlparse.Expr) bool {
+			return isColumn(c) && slices.ContainsFunc(s.From, func(from *sqlparse.Source) bool { return c.Table == "" || c.Table == from.Alias })
+		}
+		outwards := func(call *sqlparse.Expr) bool { return mayBeAggregate(call) && call.Has(isColumn) && !call.Has(isOwn) }
+		return slices.ContainsFunc(computed(s, e.Query), func(e *sqlparse.Expr) bool { return hasCall(e, outwards) || e.Has(aggregatesOutwards) })
+	})
 }
 
 const rowNumberObstacle = "each database would count ROWNUM by itself"

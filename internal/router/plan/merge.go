@@ -259,11 +259,18 @@ func (b *builder) key(e *sqlparse.Expr) int {
 		k.Digits, k.Integer = r.isText(), !r.isText()
 	}
 	// MySQL takes a grouped expression for one only if it stands alone. It has one value in the group.
-	if b.dialect == dialect.MySQL && e.Kind != sqlparse.Column && slices.ContainsFunc(b.grouped, func(term *sqlparse.Expr) bool { return b.isSame(e, term) }) {
+	hasGrouped := func(e *sqlparse.Expr) bool {
+		return e.Has(func(e *sqlparse.Expr) bool { return e.Kind != sqlparse.Column && b.isGrouped(e) })
+	}
+	if b.dialect == dialect.MySQL && b.contains(e, hasGrouped) && !b.contains(e, hasAggregate) && !b.contains(e, hasWindow) {
 		k.Expr = k.Expr.In("MIN({})")
 	}
 	b.Keys = append(b.Keys, k)
 	return len(b.Keys) - 1
+}
+
+func (b *builder) isGrouped(e *sqlparse.Expr) bool {
+	return slices.ContainsFunc(b.grouped, func(term *sqlparse.Expr) bool { return b.isSame(e, term) })
 }
 
 // mustBeScalar has the database confirm that an expression gives one value for each row.
@@ -279,7 +286,12 @@ func (b *builder) mustBeScalar(e *sqlparse.Expr) {
 			b.mustBeScalar(arg)
 		}
 	case e.Has(func(e *sqlparse.Expr) bool { return e.Kind == sqlparse.Call || e.Kind == sqlparse.Subquery }):
-		b.Calls = append(b.Calls, b.expanded(e))
+		call := b.expanded(e)
+		// A function that returns a set would repeat a group's parts. PostgreSQL lets none into a COALESCE.
+		if b.dialect == dialect.Postgres && b.Groups != nil && !isDistinct(b.Select) && !b.isGrouped(e) {
+			call = call.In("COALESCE({})")
+		}
+		b.Calls = append(b.Calls, call)
 	}
 }
 
@@ -299,10 +311,11 @@ func (p *Plan) UpTo(m *Merge, id sqltype.ID) string {
 func (p *Plan) text(part sqlparse.Span) string { return p.Statement.Text[part.Start:part.End] }
 
 // AsksByShardKey reports whether a query starts its WHERE clause with the shard key, as a preload of children does.
-// Each parent's rows then come from one database, in its order, and the order between parents does not matter.
+// Each parent's rows then come from one database, in its order, and the order between parents does not matter. A table with no ID
+// beside its shard key may be a root, of which a many2many preload gives one parent several.
 func (p *Plan) AsksByShardKey(args []any) bool {
 	terms := []*sqlparse.Expr{p.where}
-	if p.where == nil {
+	if p.where == nil || !p.Table.HasID() {
 		return false
 	}
 	if p.where.Kind == sqlparse.And {

@@ -72,9 +72,28 @@ func (b *builder) output(name string) *sqlparse.Expr {
 	return nil
 }
 
+var (
+	dressedPosition = regexp.MustCompile(`(?is)^[\s(+]*\d+[\s)]*(?:collate\b.*)?$`)
+	keepsCapitals   = regexp.MustCompile(`"[^"]*[A-Z][^"]*"$`)
+)
+
+// mustBePlain refuses a whole term of which only the server knows whether it means an item.
+func (b *builder) mustBePlain(e *sqlparse.Expr) {
+	text := b.plan.text(e.Span)
+	if e.Kind == sqlparse.Argument && b.dialect == dialect.MySQL || e.Kind != sqlparse.Number && dressedPosition.MatchString(text) {
+		b.refuse("it sorts or groups by " + text + ", which may be a position: name the column")
+	}
+	for _, item := range b.Items {
+		written := b.plan.text(item.Span)
+		if b.dialect == dialect.Postgres && isBare(e) && item.Alias == e.Name && keepsCapitals.FindString(written) != keepsCapitals.FindString(text) {
+			b.refuse("it sorts or groups by " + text + ", and an alias differs from that only in its capitals")
+		}
+	}
+}
+
 // orderTerm returns what a whole term of ORDER BY stands for. An item's name comes before a column's.
 func (b *builder) orderTerm(e *sqlparse.Expr) *sqlparse.Expr {
-	if e.Kind == sqlparse.Number {
+	if b.mustBePlain(e); e.Kind == sqlparse.Number {
 		return b.position(e)
 	}
 	if !isBare(e) {
@@ -103,7 +122,7 @@ func (b *builder) position(e *sqlparse.Expr) *sqlparse.Expr {
 
 // groupTerm returns what a term of GROUP BY stands for. A column's name comes before an item's.
 func (b *builder) groupTerm(e *sqlparse.Expr) *sqlparse.Expr {
-	if e.Kind == sqlparse.Number {
+	if b.mustBePlain(e); e.Kind == sqlparse.Number {
 		return b.position(e)
 	}
 	if !isBare(e) {
