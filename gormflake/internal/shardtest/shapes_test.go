@@ -11,6 +11,7 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -209,6 +210,22 @@ func TestShapesAnswerAsOneDatabaseDoes(t *testing.T) {
 				must.True(t, refused(err), "%s: %v", text, err)
 				must.Fail(t, err, "Vitess")
 			}
+		}
+	})
+}
+
+func TestEnumsSortByTheirNumbers(t *testing.T) {
+	onBothFronts(t, []testdb.Server{testdb.MySQL, testdb.MariaDB}, setup{}, func(c *cluster) {
+		c.seed(4)
+		must.OK(c, c.all().Exec("ALTER TABLE users ADD size ENUM('small', 'medium', 'large')").Error)
+		must.OK(c, c.all().Exec("UPDATE users SET size = 3 - age % 3").Error)
+		var sizes []string
+		must.OK(c, c.all().Table("users").Order("size").Pluck("size", &sizes).Error)
+		must.Equal(c, sizes, []string{"small", "medium", "large", "large"})
+		for _, group := range []string{"id", "age"} {
+			must.Be(c, c.all().Table("users").Group(group).Order("MAX(size)").Pluck("MAX(size)", &sizes).Error, gormflake.ErrCannotMerge, "ENUM")
+			must.OK(c, c.all().Table("users").Group(group).Order("MAX(size + 0)").Pluck("MAX(size)", &sizes).Error)
+			must.Equal(c, sizes, []string{"small", "medium", "large", "large"})
 		}
 	})
 }

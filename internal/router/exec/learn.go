@@ -129,7 +129,21 @@ func (m *merger) checkTypes(parts []*part) error {
 	if at := slices.IndexFunc(m.types, func(t cells.Type) bool { return t.Form == cells.Unsortable }); at >= 0 {
 		return m.Plan.CannotMerge("it sorts or groups by a value of the type " + m.types[at].Name + ": cast that to a number or to text")
 	}
+	if slices.ContainsFunc(m.Order, m.isExtremeOfEnum) {
+		return m.Plan.CannotMerge("it sorts by the MIN or MAX of an ENUM or a SET, which the server chooses by text and sorts by number: cast the column to one of the two")
+	}
 	return nil
+}
+
+func (m *merger) isExtremeOfEnum(o plan.Order) bool {
+	if o.By.Formula {
+		return false
+	}
+	key := o.By.Index
+	if m.Groups != nil {
+		key = m.Groups.Values[key].Key
+	}
+	return m.Keys[key].Extreme && (m.types[key].Name == "ENUM" || m.types[key].Name == "SET")
 }
 
 // checkScalars runs the query's calls over no rows, where only an aggregate gives one.
