@@ -175,9 +175,15 @@ func TestLiveMoves(t *testing.T) {
 // A cut-over that does not lock the tables loses the writes between its last catch-up and the renames.
 func TestLiveMovesCatchAPlantedFault(t *testing.T) {
 	t.Parallel()
-	l := newSite(t, testdb.MariaDB).goLive("home,a,b")
-	l.step(orders{Step: "copy", From: "home", To: "a,b"})
-	l.step(orders{Step: "switch", Skip: "^LOCK TABLES"})
-	total := l.stop()
-	must.True(t, total.Wrong != nil, "a cut-over without its lock has gone unnoticed: %+v", total)
+	for range 5 {
+		l := newSite(t, testdb.MariaDB).goLive("home,a,b")
+		l.step(orders{Step: "copy", From: "home", To: "a,b"})
+		out, err := l.moverCommand(orders{Step: "switch", Skip: "^LOCK TABLES"}).CombinedOutput()
+		if total := l.stop(); err != nil { // the mover can notice a lost delete by itself, which says nothing of these checks
+			must.Contain(t, string(out), "the targets differ from the sources")
+		} else if total.Wrong != nil {
+			return
+		}
+	}
+	t.Error("five cut-overs without their lock have gone unnoticed")
 }

@@ -229,3 +229,18 @@ func TestEnumsSortByTheirNumbers(t *testing.T) {
 		}
 	})
 }
+
+func TestFirstAndLastByATextKey(t *testing.T) {
+	type Coupon struct {
+		Code   string     `gorm:"primaryKey;size:20"`
+		UserID sqltype.ID `gormflake:"shard"`
+	}
+	eachCluster(t, func(c *cluster) {
+		must.OK(c, c.db.AutoMigrate(&Coupon{}))
+		must.OK(c, c.db.Create([]Coupon{{"m", base}, {"z", base + 1}, {"b", base + 2}, {"k", base + 3}}).Error)
+		var first, last Coupon
+		must.OK(c, c.all().First(&first).Error)
+		must.OK(c, c.all().Last(&last).Error)
+		must.Equal(c, []string{first.Code, last.Code}, []string{"b", "z"})
+	})
+}

@@ -24,7 +24,7 @@ func TestStraysLoadedLater(t *testing.T) {
 	}
 	must.OK(t, join())
 	must.OK(t, gormflake.OnShard(c.db, base+2).Exec("INSERT INTO orders (id, user_id) VALUES (5, ?)", base+2).Error)
-	must.Be(t, join(), gormflake.ErrNoShardKey, "joins items")
+	must.Be(t, join(), gormflake.ErrNoShardKey, "joins by orders.id", "before a migration")
 	// Detached, it would be taken for a row of slot 5.
 	must.Be(t, c.db.Model(&User{ID: base + 2}).Association("Orders").Clear(), gormflake.ErrWrongShard)
 }
