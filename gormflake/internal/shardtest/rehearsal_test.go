@@ -1,7 +1,6 @@
 package shardtest
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -26,10 +25,6 @@ func newRehearsal(t *testing.T, server testdb.Server) *cluster {
 }
 
 const wouldRefuse = "several databases would refuse"
-
-func isRefusal(err error) bool {
-	return errors.Is(err, gormflake.ErrNoShardKey) || errors.Is(err, gormflake.ErrCannotMerge) || errors.Is(err, gormflake.ErrWrongShard)
-}
 
 // Each statement runs on a plain database, in a rehearsal and on four shards, which all start with the same rows.
 func TestRehearsalLogsWhatShardsRefuse(t *testing.T) {
@@ -93,9 +88,9 @@ func TestRehearsalLogsWhatShardsRefuse(t *testing.T) {
 			for i, run := range statements {
 				log := must.CaptureLog(t)
 				must.Equal(t, fmt.Sprint(must.Get(run(one.db))(t)), fmt.Sprint(must.Get(run(plain.db))(t)))
-				refused := isRefusal(must.Err(run(four.db)))
-				must.True(t, strings.Contains(log.String(), wouldRefuse) == refused, "%s, statement %d: refused is %v, and the log has: %s", front, i, refused, log)
-				if refused {
+				isRefused := refused(must.Err(run(four.db)))
+				must.True(t, strings.Contains(log.String(), wouldRefuse) == isRefused, "%s, statement %d: refused is %v, and the log has: %s", front, i, isRefused, log)
+				if isRefused {
 					refusals++
 				}
 			}

@@ -164,8 +164,9 @@ func (c *Call) routeInsert(ctx context.Context) error {
 	}
 	if c.databases != nil {
 		spread := placement
-		if c.placement = &spread; c.checkSpread() != nil {
-			return c.checkSpread()
+		c.placement = &spread
+		if err := c.checkSpread(); err != nil {
+			return err
 		}
 	}
 	return placement.CheckOldIDs(ctx)

@@ -2,7 +2,6 @@ package exec
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -111,7 +110,7 @@ var errRetyped = errors.New("a key has another type")
 func (m *merger) checkTypes(parts []*part) error {
 	expected := m.types
 	for _, p := range parts {
-		own := len(p.columns) - m.starts[len(m.Keys)]
+		own := m.own(len(p.columns))
 		if own < 1 {
 			return m.Plan.CannotMerge("the database reads it otherwise than the router")
 		}
@@ -203,8 +202,4 @@ func (c *Call) checkIndexes(ctx context.Context, d *topology.Database) error {
 		indexes[len(indexes)-1] = append(indexes[len(indexes)-1], part[1])
 	}
 	return c.Plan.CheckIndexes(indexes)
-}
-
-func ownColumns(columns []*sql.ColumnType, gained int) []*sql.ColumnType {
-	return columns[:len(columns)-gained]
 }

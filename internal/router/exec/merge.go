@@ -142,9 +142,12 @@ func (m *merger) form() *plan.Form {
 	return form
 }
 
+// own returns how many of an answer's columns the statement itself has asked for.
+func (m *merger) own(columns int) int { return columns - m.starts[len(m.Keys)] }
+
 // cell returns a key's value in a row that still has the columns that it has gained.
 func (m *merger) cell(row []any, key int) cells.Cell {
-	first := len(row) - m.starts[len(m.Keys)]
+	first := m.own(len(row))
 	return row[first+m.starts[key] : first+m.starts[key+1]]
 }
 

@@ -42,7 +42,7 @@ func (s *stream) start() (*answer, error) {
 			return nil, s.blame(p, err)
 		}
 		if a.columns == nil || s.heads == nil && rows != nil { // SQLite knows a column's type only where it has a row
-			a.columns = ownColumns(p.columns, s.starts[len(s.Keys)])
+			a.columns = p.columns[:s.own(len(p.columns))]
 		}
 		if rows != nil {
 			s.heads = append(s.heads, head{part: p, rows: rows})

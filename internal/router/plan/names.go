@@ -93,12 +93,8 @@ func (b *builder) mustBePlain(e *sqlparse.Expr) {
 
 // orderTerm returns what a whole term of ORDER BY stands for. An item's name comes before a column's.
 func (b *builder) orderTerm(e *sqlparse.Expr) *sqlparse.Expr {
-	if b.mustBePlain(e); e.Kind == sqlparse.Number {
-		return b.position(e)
-	}
-	if !isBare(e) {
-		b.mayUseAliases(e, false)
-		return e
+	if b.mustBePlain(e); !isBare(e) {
+		return b.unnamedTerm(e)
 	}
 	if item := b.output(e.Name); item != nil {
 		return item
@@ -112,7 +108,12 @@ func (b *builder) orderTerm(e *sqlparse.Expr) *sqlparse.Expr {
 	return e
 }
 
-func (b *builder) position(e *sqlparse.Expr) *sqlparse.Expr {
+// unnamedTerm returns what a position or an expression stands for, which is the same in ORDER BY and GROUP BY.
+func (b *builder) unnamedTerm(e *sqlparse.Expr) *sqlparse.Expr {
+	if e.Kind != sqlparse.Number {
+		b.mayUseAliases(e, false)
+		return e
+	}
 	item := itemAt(b.Select, e)
 	if item == nil {
 		b.refuse("it has the position " + e.Name + ", which is not that of an item before any *: name the column")
@@ -122,12 +123,8 @@ func (b *builder) position(e *sqlparse.Expr) *sqlparse.Expr {
 
 // groupTerm returns what a term of GROUP BY stands for. A column's name comes before an item's.
 func (b *builder) groupTerm(e *sqlparse.Expr) *sqlparse.Expr {
-	if b.mustBePlain(e); e.Kind == sqlparse.Number {
-		return b.position(e)
-	}
-	if !isBare(e) {
-		b.mayUseAliases(e, false)
-		return e
+	if b.mustBePlain(e); !isBare(e) {
+		return b.unnamedTerm(e)
 	}
 	item := b.output(e.Name)
 	if item == nil || (item.Kind != sqlparse.Column || item.Name != e.Name) && b.has(e.Name) {
