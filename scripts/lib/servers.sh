@@ -45,8 +45,11 @@ prepare() {
 
 # The data is thrown away, so nothing waits for the disk. It still outlives a kill of its server.
 # The start_mysql and start_mariadb functions pass their arguments on to the server.
+# Each has its own folder for temporary tables, because a server that starts deletes those that it finds there.
 mysql_flags() {
-  flags=(--no-defaults --user="$(id -un)" --datadir="$work/$1" --socket="$work/$1.sock" --pid-file="$work/$1.pid"
+  mkdir "$work/$1.tmp"
+  flags=(--no-defaults --user="$(id -un)" --datadir="$work/$1" --tmpdir="$work/$1.tmp"
+    --socket="$work/$1.sock" --pid-file="$work/$1.pid"
     --bind-address=127.0.0.1 --port="$port" --max-connections=1500 --innodb-flush-log-at-trx-commit=2
     --innodb-doublewrite=0 --performance-schema=OFF --character-set-server=utf8mb4 "${@:2}")
 }
@@ -63,7 +66,8 @@ start_mysql() {
 start_mariadb() {
   pick_port
   mysql_flags mariadb "$@"
-  prepare mariadb mariadb-install-db --no-defaults --datadir="$work/mariadb" --auth-root-authentication-method=normal --skip-test-db
+  prepare mariadb mariadb-install-db --no-defaults --datadir="$work/mariadb" --tmpdir="$work/mariadb.tmp" \
+    --auth-root-authentication-method=normal --skip-test-db
   launch mariadb mariadbd "${flags[@]}"
   await mariadb mariadb --no-defaults -h127.0.0.1 -P"$port" -uroot -e 'SELECT 1'
   export GORMFLAKE_TEST_MARIADB="root@tcp(127.0.0.1:$port)/"
