@@ -8,7 +8,6 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormflake/gormflake/gormflake/internal/route"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
@@ -25,6 +24,9 @@ var (
 	ErrCannotMerge = plan.ErrCannotMerge
 	// ErrWrongShard is returned for a write that would put, or leave, a row where its key does not lead.
 	ErrWrongShard = plan.ErrWrongShard
+	// ErrCannotEnforce is returned for a statement after which a unique index might not hold across databases, or a broadcast
+	// table's copies might differ.
+	ErrCannotEnforce = plan.ErrCannotEnforce
 	// ErrSecondDatabase is returned under WithSingleDatabaseTransactions, and where a transaction has a setting
 	// that cannot be repeated in another database.
 	ErrSecondDatabase = txn.ErrSecondDatabase
@@ -193,31 +195,4 @@ func EachShard(db *gorm.DB, visit func(database int, tx *gorm.DB) error) error {
 		}
 	}
 	return nil
-}
-
-// VSchema returns the Vitess VSchema that places these models' rows as the plugin does. Models with no
-// shard tag are left out: they belong in an unsharded keyspace.
-func VSchema(db *gorm.DB, models ...any) ([]byte, error) {
-	in, err := installationOf(db)
-	if err != nil {
-		return nil, err
-	}
-	schemas, err := in.schemasOf(db, models)
-	columns := map[string]string{}
-	for _, s := range schemas {
-		t, sharded, err := route.Describe(in.plans, s, s.Table)
-		if err != nil {
-			return nil, err
-		}
-		if in.router != nil {
-			t = in.router.Recorded(t)
-		}
-		if sharded {
-			columns[t.Name] = t.VindexColumn()
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	return shard.VSchema(columns)
 }

@@ -81,7 +81,10 @@ func (g *group) copy(ctx context.Context) error {
 	if err := g.eachTarget(func(d *database) error { return d.engine.Load(ctx) }); err != nil {
 		return err
 	}
-	err := g.copyRows(ctx)
+	err := g.copyBroadcast(ctx)
+	if err == nil {
+		err = g.copyRows(ctx)
+	}
 	if err == nil {
 		err = g.verify(ctx)
 	}

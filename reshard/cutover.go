@@ -32,6 +32,9 @@ func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Dur
 	if err := g.announce(ctx, &g.move.Move); err != nil {
 		return 0, err
 	}
+	if err := g.copyBroadcast(ctx); err != nil {
+		return 0, err
+	}
 	for range 2 { // the second has only what came in during the first
 		for _, src := range g.sources {
 			if err := g.catchUp(ctx, src, nil); err != nil {

@@ -73,7 +73,7 @@ func (g *group) describe(ctx context.Context) error {
 		return err
 	}
 	for _, src := range g.sources {
-		if src.schema, err = src.engine.Describe(ctx, g.tables); err != nil {
+		if src.schema, err = src.engine.Describe(ctx, slices.Concat(g.tables, g.home.stored.Broadcast)); err != nil {
 			return src.blame(err)
 		}
 	}
@@ -95,7 +95,7 @@ type shape map[string]string
 func shapeOf(script []engine.Step, optionalToo bool) shape {
 	hashes := shape{}
 	for _, step := range script {
-		if !step.Rights && (optionalToo || !step.Optional) {
+		if !step.Varies && (optionalToo || !step.Optional) {
 			hashes[step.Name] = hash(append([]string{hashes[step.Name]}, step.Do...))
 		}
 	}
@@ -150,10 +150,10 @@ func (g *group) inspect(ctx context.Context) error {
 	return nil
 }
 
-// definitions returns a hash of the sharded tables of a database, which is quicker to get than a script.
-func (g *group) definitions(ctx context.Context, d *database) (string, error) {
+// definitions returns a hash of the sharded tables of a database and of any more, which is quicker to get than a script.
+func (g *group) definitions(ctx context.Context, d *database, more ...string) (string, error) {
 	var all []string
-	for _, table := range g.move.Tables {
+	for _, table := range slices.Concat(g.move.Tables, more) {
 		lines, err := d.Definition(ctx, d.Conn, table)
 		if err != nil {
 			return "", d.blame(err)

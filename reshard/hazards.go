@@ -8,6 +8,7 @@ import (
 
 	"github.com/jinzhu/inflection"
 
+	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
@@ -38,15 +39,15 @@ func (g *group) findHazards(ctx context.Context, found *findings) error {
 
 func (g *group) judgeIndexes(t *engine.Table, found *findings) {
 	place := g.tables[t.Number]
+	global := slices.DeleteFunc(slices.Clone(g.home.stored.Unique), func(u *topology.Unique) bool { return !strings.EqualFold(u.Table, place.Name) })
 	for _, index := range t.Indexes {
-		// Two rows with one key or one ID are in one database, or came from one counter.
-		if !index.Unique || slices.ContainsFunc(index.Columns, func(c string) bool { return place.Key.Is(c) || place.ID.Is(c) }) {
+		f, weak := audit.UniqueIndex(&place, global, index)
+		if !weak {
 			continue
 		}
-		name, columns := t.Name+"."+index.Name, "("+list(index.Columns)+")"
+		name, columns := f.Name, "("+list(index.Columns)+")"
 		if len(g.targets) > 1 {
-			found.add(Finding{"unique index", name, columns + " will be unique within each database only",
-				"If it has to hold across them, have the application claim each value in a table of the home database", false})
+			found.add(findingOf(f, false))
 		}
 		if len(g.sources) > 1 && index.Deferred {
 			found.add(Finding{"unique index", name, "it is deferrable, so the copy could not tell if two sources have the same " + columns, "Make it NOT DEFERRABLE for the time of the move", true})
@@ -55,11 +56,9 @@ func (g *group) judgeIndexes(t *engine.Table, found *findings) {
 		}
 	}
 	for _, c := range t.Columns {
-		if isKey := place.Key.Is(c.Name) || place.ID.Is(c.Name); c.Counter && isKey && g.isLive() {
-			found.add(Finding{"counter", t.Name + "." + c.Name, "the database still counts it, so an INSERT that bypasses the router would get an ID that another shard has",
-				"Take the counter off first, on MySQL with gormflake migrate", false})
-		} else if c.Counter && !isKey {
-			found.add(Finding{"counter", t.Name + "." + c.Name, "each database would count it by itself, and repeat its numbers", "Let the application fill it, and take the counter off the column", true})
+		isKey := place.Confines([]string{c.Name})
+		if f, counted := audit.Counter(&place, c.Column); counted && (!isKey || g.isLive()) {
+			found.add(findingOf(f, !isKey))
 		}
 	}
 	if !t.Indexed {
@@ -79,7 +78,7 @@ func (g *group) judgeOldIDs(s *engine.Schema, t *engine.Table, found *findings) 
 			return k.Child == child.Name && k.Parent == t.Name && child.Placement.Key.Is(k.Columns[0])
 		})
 		if child != t && (declared || child.Placement.Key.Is(inflection.Singular(t.Name)+"_id") && !place.Key.Is(child.Placement.Key.Name)) {
-			found.add(Finding{"old IDs", child.Name, "it is placed by an ID of " + t.Name + ", so its old rows will be in other databases than their parents, and the two cannot be joined", grandchildRemedy(child.Name, t), false})
+			found.add(Finding{"old IDs", child.Name, "it is placed by an ID of " + t.Name + ", so its old rows will be in other databases than their parents, and the two cannot be joined", audit.GrandchildRemedy(child.Name, &place), false})
 		}
 	}
 }
@@ -87,11 +86,13 @@ func (g *group) judgeOldIDs(s *engine.Schema, t *engine.Table, found *findings) 
 func (g *group) judgeProgram(src *source, p engine.Program, found *findings) {
 	s := src.schema
 	reached, _ := s.Reach(src.Dialect, p)
-	var moving, staying []string
+	var moving, staying, copied []string
 	for _, name := range slices.Concat(reached, p.Bound) {
 		// A name with its schema would go on leading to this database.
-		if s.Table(name) == nil {
+		if place := s.Placement(name); place == nil {
 			staying = append(staying, name)
+		} else if place.Broadcast {
+			copied = append(copied, name)
 		}
 		if bare := strings.TrimPrefix(name, s.Name+"."); s.Table(bare) != nil && !slices.Contains(moving, bare) {
 			moving = append(moving, bare)
@@ -109,6 +110,9 @@ func (g *group) judgeProgram(src *source, p engine.Program, found *findings) {
 	case own != nil && staying != nil:
 		found.add(Finding{p.Kind, p.Name, "it is on " + p.Table + ", which moves, and uses " + list(staying) + " of this database, so writes would fail or go astray", "Do its work in the application, and drop it", true})
 	case own != nil:
+		if copied != nil {
+			found.add(Finding{p.Kind, p.Name, "it uses " + list(copied) + ", of which each shard has a copy", "Make sure that it only reads that, or the copies will differ", false})
+		}
 		if others := slices.DeleteFunc(moving, func(name string) bool { return name == p.Table }); len(others) > 0 && len(g.targets) > 1 {
 			found.add(Finding{p.Kind, p.Name, "it uses " + list(others) + ", and will see and write its own database only", "Make sure that it touches only rows with the same shard key, or it puts rows where they are not found", false})
 		}
@@ -128,6 +132,9 @@ func (g *group) judgeLeftovers(ctx context.Context, src *source, found *findings
 		return nil
 	}
 	for _, table := range src.schema.Others {
+		if src.schema.Placement(table) != nil {
+			continue
+		}
 		rows, err := src.Rows(ctx, "SELECT 1 FROM "+src.Dialect.Quote(table)+" LIMIT 1")
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
@@ -47,7 +48,11 @@ type Finding struct {
 }
 
 func (f Finding) String() string {
-	return strings.TrimSpace(fmt.Sprintf("%s %s: %s. %s", f.Kind, f.Name, f.Problem, f.Remedy))
+	return audit.Finding{Kind: f.Kind, Name: f.Name, Problem: f.Problem, Remedy: f.Remedy}.String()
+}
+
+func findingOf(f audit.Finding, blocks bool) Finding {
+	return Finding{f.Kind, f.Name, f.Problem, f.Remedy, blocks}
 }
 
 // findings has each only once, since the sources mostly say the same.
@@ -130,6 +135,10 @@ func (g *group) findObstacles(found *findings) {
 				found.add(Finding{"table", t.Name, obstacle, "Change that first", true})
 			}
 		}
+		for _, table := range src.schema.Lacking {
+			found.add(Finding{"table", table, "it is on record as a broadcast table, and database " + src.Name + " has none of that name",
+				"Create it there, and run gormflake verify --repair. A move takes only tables that are named without a schema", true})
+		}
 		if src.stored.Changing {
 			found.add(Finding{"table", "", "a schema change is running, or has failed halfway", "Let it end, or run it again", true})
 		}
@@ -204,7 +213,7 @@ func (g *group) checkTargets(ctx context.Context, found *findings) error {
 		if d.stored.Record != nil {
 			return d.blame(refuse("it has the record of an earlier move. Drop its tables, or use another database"))
 		}
-		for _, table := range g.move.Tables {
+		for _, table := range g.sources[0].schema.Made() {
 			if lines, err := d.Definition(ctx, d.Conn, table); err != nil {
 				return d.blame(err)
 			} else if len(lines) > 0 {

@@ -56,7 +56,7 @@ func (g *group) furnish(ctx context.Context, d *database) error {
 		return err
 	}
 	if d.stored.Record == nil { // the plan may have seen another database under this name
-		if taken, err := g.definitions(ctx, d); err != nil || taken != hash(nil) {
+		if taken, err := g.definitions(ctx, d, g.sources[0].schema.Copied...); err != nil || taken != hash(nil) {
 			return cmp.Or(err, refuse("it has some of the sharded tables already, and a target must be empty"))
 		}
 	}

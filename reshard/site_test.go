@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -152,10 +153,15 @@ func (s *site) move(from, to string, opts ...reshard.Option) {
 	s.verify()
 }
 
+func (s *site) check(opts verify.Options) *verify.Report {
+	s.Helper()
+	return must.Get(verify.Run(s.Context(), s.pool("home"), func(name string) (*sql.DB, error) { return s.pool(name), nil }, opts))(s)
+}
+
 // verify returns the number of rows of each table.
 func (s *site) verify() map[string]int64 {
 	s.Helper()
-	report := must.Get(verify.Run(s.Context(), s.pool("home"), func(name string) (*sql.DB, error) { return s.pool(name), nil }, verify.Options{Chunk: 10_000}))(s)
+	report := s.check(verify.Options{})
 	must.Equal(s, report.Findings, []verify.Finding{})
 	rows := map[string]int64{}
 	for _, t := range report.Tables {
@@ -170,7 +176,7 @@ func (s *site) verify() map[string]int64 {
 func (s *site) rows(names, query string) (lines []string) {
 	s.Helper()
 	for _, name := range split(names) {
-		for _, row := range must.Get(topology.Texts(s.Context(), s.pool(name), query))(s) {
+		for _, row := range must.Get(dialect.Texts(s.Context(), s.pool(name), query))(s) {
 			lines = append(lines, strings.Join(row, "|"))
 		}
 	}

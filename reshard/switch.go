@@ -77,7 +77,7 @@ func (g *group) switchOver(ctx context.Context) (stall time.Duration, err error)
 	}
 	err = g.patiently(ctx, "the transactions that hold sharded tables", func(wait time.Duration) (err error) {
 		stall, err = g.attempt(ctx, wait)
-		return err
+		return cmp.Or(g.admitWriters(ctx, err), err)
 	})
 	if err == nil {
 		return stall, nil
@@ -169,6 +169,12 @@ func (g *group) publish(ctx context.Context) error {
 		failures = append(failures,
 			g.onTables(ctx, src.database, func(wait time.Duration) error { return src.engine.Bury(ctx, g.move.Tables, wait) }),
 			g.onTables(ctx, src.database, func(wait time.Duration) error { return src.engine.Release(ctx, wait) }))
+		if src.database == g.home && g.home.stored.Broadcast != nil {
+			failures = append(failures, g.onTables(ctx, g.home, func(wait time.Duration) error {
+				keys, err := g.home.RetiredKeys(ctx)
+				return cmp.Or(err, g.home.engine.DropForeignKeys(ctx, keys, wait))
+			}))
+		}
 	}
 	if err := errors.Join(append(failures, g.writeRecords(ctx))...); err != nil {
 		return err

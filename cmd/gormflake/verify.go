@@ -14,9 +14,6 @@ import (
 	"github.com/gormflake/gormflake/internal/verify"
 )
 
-// verifyChunk is how many rows one statement of verify reads, which takes a server some milliseconds.
-const verifyChunk = 10_000
-
 func newVerify() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "verify", Short: "Check that a cluster's rows, schemas and records are as they should be", Args: noArguments,
@@ -24,14 +21,14 @@ func newVerify() *cobra.Command {
 	}
 	var databases databaseFlags
 	databases.register(cmd)
-	repair := cmd.Flags().Bool("repair", false, "raise the floors that are too low; without it nothing is written")
+	repair := cmd.Flags().Bool("repair", false, "raise floors, turn unique indexes on, mend and sweep their claims, and make the copies of broadcast tables equal; without it nothing is written")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		defer databases.close()
 		home, err := databases.openHome()
 		if err != nil {
 			return err
 		}
-		found, err := verify.Run(cmd.Context(), home, databases.open, verify.Options{Repair: *repair, Chunk: verifyChunk})
+		found, err := verify.Run(cmd.Context(), home, databases.open, verify.Options{Repair: *repair})
 		if err != nil {
 			return adviseDatabases(err)
 		}
@@ -60,8 +57,15 @@ func printVerified(out io.Writer, r *verify.Report) {
 		}
 	}
 	_ = table.Flush() // the caller's writer keeps its error
+	for _, index := range r.Indexes {
+		state := map[bool]string{true: "on", false: "being turned on"}[index.Ready]
+		fmt.Fprintf(out, "\nThe unique index on %s is %s. Stale claims: %d found, %d swept.\n", index.Name, state, index.Stale, index.Swept)
+	}
+	if len(r.Broadcast) > 0 {
+		fmt.Fprintf(out, "\nThe copies of these broadcast tables were compared: %s.\n", strings.Join(r.Broadcast, ", "))
+	}
 	for _, f := range r.Findings {
-		fmt.Fprintf(out, "\n%s: %s\n", strings.TrimSuffix("database "+f.Database+", table "+f.Table, ", table "), f.Problem)
+		fmt.Fprintf(out, "\n%s\n", f)
 	}
 	if r.Home != topology.HomeName {
 		fmt.Fprintf(out, "\nDatabase %s was taken for the home database. If that is another one, it was not checked: give it as --dsn.\n", r.Home)

@@ -4,23 +4,25 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gormflake/gormflake/internal/router/topology"
-	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/internal/vschema"
 )
 
 func newVSchema() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "vschema", Short: "Print the Vitess VSchema that places rows as id % 2^k does", Args: noArguments,
-		Example: "  gormflake vschema --dsn mysql://app@127.0.0.1/shard0\n  gormflake vschema --table users --table orders=user_id",
+		Example: "  gormflake vschema --dsn mysql://app@127.0.0.1/app\n  gormflake vschema --table users --table orders=user_id",
 	}
-	address := cmd.Flags().String("dsn", "", "any one shard, whose placement record lists the tables (default $"+dsnVariable+")")
+	address := cmd.Flags().String("dsn", "", "the home database; a shard will do if there is no broadcast table or unique field (default $"+dsnVariable+")")
 	tables := cmd.Flags().StringArray("table", nil, "a table, as `NAME[=COLUMN]`, in place of the record; the column is id by default")
+	home := cmd.Flags().String("home-keyspace", vschema.Home, "the unsharded keyspace, which has the lookup tables and the sources of reference tables")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		columns := map[string]string{}
+		var described []vschema.Table
 		if len(*tables) == 0 || *address != "" {
 			db, err := openSQL(dsnOrDefault(*address))
 			if err != nil {
@@ -28,18 +30,22 @@ func newVSchema() *cobra.Command {
 			}
 			defer db.Close()
 			recorded, err := topology.Recorded(cmd.Context(), db)
-			if len(recorded) == 0 {
+			if err != nil || len(recorded.All()) == 0 {
 				return cmp.Or(err, errors.New("the database has no sharded table on its placement record"))
 			}
-			for _, t := range recorded {
-				columns[t.Name] = t.VindexColumn()
+			for _, t := range slices.Concat(recorded.All(), recorded.Broadcast()) {
+				described = append(described, recorded.ForVitess(t))
 			}
 		}
 		for _, table := range *tables {
 			name, column, _ := strings.Cut(table, "=")
-			columns[name] = cmp.Or(column, "id")
+			if at := slices.IndexFunc(described, func(t vschema.Table) bool { return t.Name == name }); at >= 0 {
+				described[at].Column = cmp.Or(column, "id")
+			} else {
+				described = append(described, vschema.Table{Name: name, Column: cmp.Or(column, "id")})
+			}
 		}
-		schema, err := shard.VSchema(columns)
+		schema, err := vschema.Marshal(described, *home)
 		if err == nil {
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n", schema)
 		}

@@ -73,6 +73,11 @@ func IsDuplicate(err error) bool {
 	return kind{[]int{1062}, []string{"23505"}, []string{"UNIQUE constraint failed"}}.matches(err)
 }
 
+// IsViolation reports whether a write broke a unique or a foreign key.
+func IsViolation(err error) bool {
+	return IsDuplicate(err) || kind{[]int{1451, 1452}, []string{"23503", "23001"}, []string{"FOREIGN KEY constraint failed"}}.matches(err)
+}
+
 // IsConflict reports whether the server undid a transaction because of another.
 func IsConflict(err error) bool {
 	return kind{[]int{1213, 1020}, []string{"40001", "40P01"}, nil}.matches(err)

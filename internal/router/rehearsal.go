@@ -87,15 +87,20 @@ func (r *Router) rehearse(ctx context.Context, unrouted exec.Call) (exec.Call, e
 	}
 	call = unrouted
 	call.RouteHome()
+	if p := call.Plan; p.Claims != nil || p.Copies != nil {
+		// It must not pass unrouted, but may run where all that it lacks is the scope.
+		if routeEverywhere(ctx, &call) != nil || !r.Excuses(ctx, err, unrouted.Text) {
+			return call, err
+		}
+		return call, nil
+	}
 	if d, defines := call.Plan.Statement.Body.(*sqlparse.Definition); defines {
 		switch {
 		case call.Plan.Refusal != nil && d.Verb != "create":
 			return call, err // it may rename what the record names
 		case call.Plan.Refusal == nil && call.Session.Foreign == nil:
 			// It only lacks the scope, with which the record follows the change.
-			everywhere := *call.Session
-			everywhere.All, call.Session = true, &everywhere
-			if err := call.Route(ctx); err != nil {
+			if err := routeEverywhere(ctx, &call); err != nil {
 				return call, err
 			}
 		}
@@ -104,6 +109,12 @@ func (r *Router) rehearse(ctx context.Context, unrouted exec.Call) (exec.Call, e
 		return call, nil
 	}
 	return call, err
+}
+
+func routeEverywhere(ctx context.Context, call *exec.Call) error {
+	everywhere := *call.Session
+	everywhere.All, call.Session = true, &everywhere
+	return call.Route(ctx)
 }
 
 var (

@@ -8,6 +8,7 @@ package router
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,8 +18,12 @@ import (
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
-// rereadAfter is how long the router trusts that a table is on no record.
-const rereadAfter = time.Minute
+const (
+	// rereadAfter is how long the router trusts that a table is on no record.
+	rereadAfter = time.Minute
+	// readyAfter is how long it trusts that a unique index is not ready.
+	readyAfter = 2 * time.Second
+)
 
 // A Router routes the statements of one cluster. It is safe for concurrent use.
 type Router struct {
@@ -77,23 +82,31 @@ func (r *Router) update(ctx context.Context, s *exec.Session, p *plan.Plan) erro
 			return err
 		}
 	}
-	if p.Table == nil {
-		return r.LookFor(ctx, s, p.Strangers...)
+	if p.Table == nil || p.Refusal != nil { // a table that it cannot join may have become a broadcast one
+		if err := r.LookFor(ctx, s, p.Strangers...); err != nil {
+			return err
+		}
 	}
 	if needsRows := !defines && p.Refusal == nil; !needsRows {
 		return nil
 	}
-	for _, t := range p.Sharded {
-		if _, err := r.Ready(ctx, s, t); err != nil {
-			return err
+	for _, tables := range [][]*topology.Table{p.Sharded, p.Broadcast} {
+		for _, t := range tables {
+			if _, err := r.Ready(ctx, s, t); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// Ready returns a table as the session may use it. One that is pending has to be put on record first.
+// Ready returns a table as the session may use it. One that is pending has to be put on record first, and so have its unique indexes.
 func (r *Router) Ready(ctx context.Context, s *exec.Session, t *topology.Table) (*topology.Table, error) {
-	if !t.Pending || s.Made(t) {
+	tables := r.Snapshot().Tables
+	if slices.ContainsFunc(tables.Unique(t), func(u *topology.Unique) bool { return !u.Ready }) {
+		_ = r.reread(ctx, s, readyAfter, "unique "+t.Name) // not knowing that an index is ready costs only time
+	}
+	if !t.Pending && !tables.IsUnmet(t) || s.Made(t) {
 		return t, nil
 	}
 	ctx, cancel := s.Aside(ctx)
@@ -104,10 +117,14 @@ func (r *Router) Ready(ctx context.Context, s *exec.Session, t *topology.Table) 
 // LookFor reads the home database's record if another process may have put one of these tables on it since this one
 // last looked. The statement was about to go to that database anyway.
 func (r *Router) LookFor(ctx context.Context, s *exec.Session, names ...string) error {
+	return r.reread(ctx, s, rereadAfter, names...)
+}
+
+func (r *Router) reread(ctx context.Context, s *exec.Session, after time.Duration, names ...string) error {
 	due := false
 	for _, name := range names {
 		last, looked := r.looked.Load(name)
-		due = due || !looked || time.Since(last.(time.Time)) > rereadAfter && (s.Tx == nil || !s.Tx.Started())
+		due = due || !looked || time.Since(last.(time.Time)) > after && (s.Tx == nil || !s.Tx.Started())
 	}
 	if !due {
 		return nil

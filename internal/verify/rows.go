@@ -6,9 +6,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/sqltype"
@@ -88,21 +89,6 @@ func (r *run) misplaced(d *topology.Database, t *topology.Table) string {
 
 // leadsIndex reports whether some index of a table starts with a column.
 func leadsIndex(ctx context.Context, d *topology.Database, table, column string) (bool, error) {
-	schema, name, qualified := strings.Cut(table, ".")
-	if !qualified {
-		schema, name = "", table
-	}
-	query, args := `SELECT COUNT(*) FROM information_schema.statistics
-		WHERE table_schema = COALESCE(NULLIF(?, ''), DATABASE()) AND table_name = ? AND column_name = ? AND seq_in_index = 1`, []any{schema, name, column}
-	switch d.Dialect {
-	case dialect.Postgres:
-		query, args = `SELECT COUNT(*) FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
-			WHERE indrelid = to_regclass($1) AND attname = $2 AND indpred IS NULL`, []any{d.Dialect.QuoteTable(table), column}
-	case dialect.SQLite:
-		query, args = `SELECT (SELECT COUNT(*) FROM pragma_table_info(?1) WHERE name = ?2 AND pk = 1)
-			+ (SELECT COUNT(*) FROM pragma_index_list(?1) l, pragma_index_info(l.name) i WHERE i.name = ?2 AND i.seqno = 0 AND NOT l.partial)`, []any{name, column}
-	}
-	var indexes int
-	err := d.Pool.QueryRowContext(ctx, query, args...).Scan(&indexes)
-	return indexes > 0, err
+	indexes, err := describe.Indexes(ctx, d.Pool, d.Dialect, table)
+	return slices.ContainsFunc(indexes, func(index describe.Index) bool { return !index.Partial && strings.EqualFold(index.Columns[0], column) }), err
 }

@@ -1,13 +1,17 @@
 // Package verify checks a whole cluster while applications use it: that the records agree, that every shard has the same
-// schema, that every row is in its place, and that the floors let each be found.
+// schema, that every row is in its place, that the floors let each be found, that unique values have their claims, and that the
+// copies of broadcast tables are equal.
 package verify
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -22,6 +26,8 @@ const (
 	Misplaced Kind = "misplaced"
 	Repeated  Kind = "repeated"
 	Floor     Kind = "floor"
+	Unique    Kind = "unique"
+	Copy      Kind = "copy"
 )
 
 // A Finding is one thing that is wrong.
@@ -31,6 +37,10 @@ type Finding struct {
 	Table    string `json:"table,omitempty"`
 	Problem  string `json:"problem"`
 	Repaired bool   `json:"repaired"`
+}
+
+func (f Finding) String() string {
+	return strings.TrimSuffix("database "+f.Database+", table "+f.Table, ", table ") + ": " + f.Problem
 }
 
 // A Table is a sharded table whose rows were read.
@@ -45,8 +55,11 @@ type Report struct {
 	// Home is the name of the database that was given as the home. A shard's record does not say whether it is that.
 	Home string `json:"home"`
 	// Databases are the shards' names.
-	Databases []string  `json:"databases"`
-	Tables    []Table   `json:"tables"`
+	Databases []string `json:"databases"`
+	Tables    []Table  `json:"tables"`
+	Indexes   []Index  `json:"unique_indexes"`
+	// Broadcast names the broadcast tables whose copies were compared.
+	Broadcast []string  `json:"broadcast_tables"`
 	Findings  []Finding `json:"findings"`
 }
 
@@ -62,9 +75,9 @@ func (r *Report) Open() (n int) {
 
 // Options configure a run.
 type Options struct {
-	// Repair raises the floors that are too low. Without it a run only reads.
+	// Repair raises the floors that are too low, makes missing claims, sweeps stale ones, and makes copies equal. Without it a run only reads.
 	Repair bool
-	// Chunk is how many rows one statement reads.
+	// Chunk is how many rows one statement reads. It is 10,000 if zero, which takes a server some milliseconds.
 	Chunk int
 }
 
@@ -84,7 +97,8 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 		return nil, err
 	}
 	snapshot := cluster.Snapshot()
-	r := run{opts, cluster, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Findings: []Finding{}}}
+	opts.Chunk = cmp.Or(opts.Chunk, 10_000)
+	r := run{opts, cluster, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Indexes: []Index{}, Broadcast: []string{}, Findings: []Finding{}}}
 	for _, d := range snapshot.Shards {
 		r.report.Databases = append(r.report.Databases, d.Name)
 	}
@@ -94,24 +108,59 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 			r.trusted = slices.DeleteFunc(r.trusted, func(other *topology.Database) bool { return other == d.Database })
 		}
 	}
-	for _, t := range snapshot.Tables.All() {
-		if err := r.table(ctx, t); err != nil {
+	for _, t := range slices.Concat(snapshot.Tables.Broadcast(), snapshot.Tables.All()) {
+		check := r.table
+		if t.Broadcast {
+			check = r.broadcast
+		}
+		if err := check(ctx, t); err != nil {
 			return nil, fmt.Errorf("verifying %s: %w", t.Name, err)
 		}
 	}
-	return r.report, nil
+	if r.mayRepair() && len(r.report.Indexes) > 0 {
+		err = r.clearMarks(ctx)
+	}
+	return r.report, err
+}
+
+// mayRepair is false if a database is not surely the cluster's own.
+func (r *run) mayRepair() bool { return r.Repair && r.trustsAll() }
+
+func (r *run) trustsAll() bool { return len(r.trusted) == len(r.cluster.Snapshot().Databases()) }
+
+func (r *run) repaired(kind Kind, d *topology.Database, table, format string, args ...any) {
+	r.find(kind, d, table, format, args...)
+	r.report.Findings[len(r.report.Findings)-1].Repaired = true
 }
 
 func (r *run) find(kind Kind, d *topology.Database, table, format string, args ...any) {
 	r.report.Findings = append(r.report.Findings, Finding{Kind: kind, Database: d.Name, Table: table, Problem: fmt.Sprintf(format, args...)})
 }
 
-// table reads one database at a time, since several may share a server.
+// compareShapes returns the databases whose rows of a table can be read.
+func (r *run) compareShapes(ctx context.Context, t *topology.Table) ([]*topology.Database, error) {
+	differences, readable, err := audit.CompareShapes(ctx, r.cluster.Snapshot(), r.trusted, t)
+	for _, d := range differences {
+		r.find(Schema, d.Database, t.Name, "%s", d.Problem)
+	}
+	return readable, err
+}
+
 func (r *run) table(ctx context.Context, t *topology.Table) error {
-	readable, err := r.compareSchemas(ctx, t)
-	if err != nil {
+	before := len(r.report.Findings)
+	readable, err := r.compareShapes(ctx, t)
+	alike := len(r.report.Findings) == before && r.trustsAll()
+	if err == nil {
+		err = r.rows(ctx, t, readable)
+	}
+	if err != nil || !alike {
 		return err
 	}
+	return r.indexes(ctx, t)
+}
+
+// rows reads one database at a time, since several may share a server.
+func (r *run) rows(ctx context.Context, t *topology.Table, readable []*topology.Database) error {
 	counted, first := Table{t.Name, map[string]int64{}}, len(r.report.Findings)
 	var highest sqltype.NullID
 	for _, d := range readable {
@@ -136,8 +185,7 @@ func (r *run) table(ctx context.Context, t *topology.Table) error {
 		}
 	}
 	r.report.Tables = append(r.report.Tables, counted)
-	// A record is written only to the databases that are surely its own.
-	if !r.Repair || !highest.Valid || len(r.trusted) < len(r.cluster.Snapshot().Databases()) {
+	if !r.mayRepair() || !highest.Valid {
 		return nil
 	}
 	raised := *t

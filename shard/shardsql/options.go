@@ -102,7 +102,7 @@ func WithRehearsal() Option {
 	}
 }
 
-// A Table declares a sharded table.
+// A Table declares a sharded table, or a broadcast one.
 type Table struct {
 	// Name has no quotes, and may be schema.table.
 	Name string
@@ -111,15 +111,19 @@ type Table struct {
 	// ID is a child's own ID, if it has one, by which its rows can then be found too. Each must be generated in the slot
 	// of its Key, by Generator.NextIn.
 	ID string
+	// Unique names the columns whose unique indexes have to hold across databases.
+	Unique []string
+	// Broadcast keeps a small table in the home database, and a copy of it in every shard. It then needs only its Name.
+	Broadcast bool
 }
 
-// WithTables declares sharded tables. It is not needed for those that are already on record. A table that exists is
+// WithTables declares tables. It is not needed for those that are already on record. A table that exists is
 // scanned once, for rows that are not in their place. One that does not yet can be created under AllShards.
 func WithTables(tables ...Table) Option {
 	return func(c *config) error {
 		for _, t := range tables {
-			if t.Name == "" || t.Key == "" {
-				return fmt.Errorf("shardsql: the table %+v needs a Name and a Key", t)
+			if t.Name == "" || (t.Key == "") != t.Broadcast || t.Broadcast && t.ID != "" {
+				return fmt.Errorf("shardsql: the table %+v needs a Name, and either a Key or Broadcast", t)
 			}
 			for _, earlier := range c.tables {
 				if strings.EqualFold(earlier.Name, t.Name) {
@@ -136,7 +140,10 @@ func WithTables(tables ...Table) Option {
 }
 
 func declare(ctx context.Context, engine *router.Router, t Table) error {
-	want := topology.Table{Name: t.Name, Key: topology.Column{Name: t.Key}, ID: topology.Column{Name: t.ID}, Untyped: true}
+	want := topology.Table{Name: t.Name, Key: topology.Column{Name: t.Key}, ID: topology.Column{Name: t.ID}, Unique: t.Unique, Untyped: true}
+	if t.Broadcast {
+		want = topology.Table{Name: t.Name, Broadcast: true}
+	}
 	recorded, err := engine.Claim(ctx, want)
 	switch {
 	case errors.Is(err, topology.ErrNoTable):

@@ -36,6 +36,9 @@ var (
 	ErrCannotMerge = plan.ErrCannotMerge
 	// ErrWrongShard is returned for a write that would put, or leave, a row where its key does not lead.
 	ErrWrongShard = plan.ErrWrongShard
+	// ErrCannotEnforce is returned for a statement after which a unique index might not hold across databases, or a broadcast
+	// table's copies might differ.
+	ErrCannotEnforce = plan.ErrCannotEnforce
 	// ErrSecondDatabase is returned under WithSingleDatabaseTransactions, and where a transaction or a connection has a
 	// setting that cannot be repeated in another database.
 	ErrSecondDatabase = txn.ErrSecondDatabase
@@ -60,6 +63,8 @@ var advice = &plan.Advice{
 	Hold:    "raise the limit with shardsql.WithMergeLimit",
 	All:     "let it visit all with the context from shardsql.AllShards",
 	Declare: "name it in shardsql.WithTables",
+
+	Broadcast: "name it in shardsql.WithTables with Broadcast, so that every shard has a copy",
 }
 
 // Open checks the databases against their placement record, which it writes for a new cluster, and returns a pool that

@@ -295,11 +295,11 @@ func TestDeclarations(t *testing.T) {
 func TestBadOptions(t *testing.T) {
 	c := pools(t, testdb.SQLite, "")
 	for cause, opt := range map[string]shardsql.Option{
-		"power of two":     shardsql.WithShards(make([]*sql.DB, 3)...),
-		"shard.NewCluster": shardsql.WithCluster(new(shard.Cluster)),
-		"lowest bits":      shardsql.WithLayout(snowflake.Sonyflake()),
-		"a Name and a Key": shardsql.WithTables(shardsql.Table{Name: "users"}),
-		"declared twice":   shardsql.WithTables(shardsql.Table{Name: "a", Key: "id"}, shardsql.Table{Name: "A", Key: "id"}),
+		"power of two":             shardsql.WithShards(make([]*sql.DB, 3)...),
+		"shard.NewCluster":         shardsql.WithCluster(new(shard.Cluster)),
+		"lowest bits":              shardsql.WithLayout(snowflake.Sonyflake()),
+		"a Name, and either a Key": shardsql.WithTables(shardsql.Table{Name: "users"}),
+		"declared twice":           shardsql.WithTables(shardsql.Table{Name: "a", Key: "id"}, shardsql.Table{Name: "A", Key: "id"}),
 	} {
 		must.Fail(t, c.open(opt), cause)
 	}

@@ -77,6 +77,18 @@ func (c *Cache) Check(ctx context.Context, t Table, plan *model.Plan) error {
 	return errors.Join(problems...)
 }
 
+// Widening says how to widen a column that the models put snowflakes in. It is "" for any other.
+func (c *Cache) Widening(t Table, plan *model.Plan, column string) string {
+	layout := c.Source.Layout()
+	_, highest := layout.Range(layout.Epoch, layout.End())
+	for _, h := range c.holders(plan) {
+		if strings.EqualFold(h.field.DBName, column) {
+			return h.remedy(t, highest)
+		}
+	}
+	return ""
+}
+
 // Highest returns the highest value of a column as text, or "" if the table is empty.
 func (t Table) Highest(ctx context.Context, column string) (string, error) {
 	highest := "MAX(" + t.Dialect.Quote(column) + ")"

@@ -105,3 +105,11 @@ func UpsertOf(stmt *gorm.Statement) (Upsert, bool) {
 	u.ByKey = st.parent != nil || c.updates() && c.targetsKey(st.plan.Schema) && !st.filled(st.plan.Key())
 	return u, true
 }
+
+// NewRows returns the identities of the statement's rows whose primary key the plugin has just filled.
+func NewRows(stmt *gorm.Statement) map[uintptr]bool {
+	if st := stateOf(stmt); st != nil && st.plan.Key() != nil {
+		return st.rowsFilled(st.plan.Key())
+	}
+	return nil
+}

@@ -80,6 +80,6 @@ func neverSent(err error) bool {
 	if isAny(err, context.Canceled, context.DeadlineExceeded) {
 		return false
 	}
-	return isAny(err, plan.ErrNoShardKey, plan.ErrWrongShard, catalog.ErrUnfit, driver.ErrBadConn, sql.ErrTxDone, sql.ErrConnDone, gorm.ErrInvalidData, gorm.ErrEmptySlice) ||
+	return isAny(err, plan.ErrNoShardKey, plan.ErrWrongShard, plan.ErrCannotEnforce, catalog.ErrUnfit, driver.ErrBadConn, sql.ErrTxDone, sql.ErrConnDone, gorm.ErrInvalidData, gorm.ErrEmptySlice) ||
 		strings.HasPrefix(err.Error(), "sql: converting argument") || err.Error() == "sql: database is closed"
 }

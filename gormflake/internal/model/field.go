@@ -50,6 +50,11 @@ func shardKeyField(f *schema.Field) (*Field, error) {
 	return NewField(f)
 }
 
+// IsID reports whether a field has one of package sqltype's types.
+func IsID(f *schema.Field) bool {
+	return f.IndirectFieldType == idType || f.IndirectFieldType == nullIDType
+}
+
 // IsText reports whether the field is a string.
 func (f *Field) IsText() bool { return f.IndirectFieldType.Kind() == reflect.String }
 

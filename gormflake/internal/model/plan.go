@@ -17,6 +17,10 @@ type Plan struct {
 	Auto []*Field
 	// Shard is the field by which rows are placed.
 	Shard *Field
+	// Unique are the columns whose unique indexes have to hold across databases.
+	Unique []string
+	// Broadcast is true if every shard has a copy of the table.
+	Broadcast bool
 	// Borrowed is a sqltype.ID primary key that is not filled because it is also a foreign key.
 	Borrowed *Field
 	// Insert is Schema, or a copy in which no Auto field has a database default. GORM would otherwise
@@ -50,6 +54,9 @@ func newPlan(s *schema.Schema, sources map[string]*Source) (*Plan, error) {
 			return nil, fmt.Errorf("gormflake: %s.%s: %w", s.Name, f.Name, err)
 		}
 	}
+	if p.Broadcast && p.Shard != nil {
+		return nil, fmt.Errorf(`gormflake: %s has both the tags "shard" and "broadcast": its rows are either spread over the shards, or copied to each`, s.Name)
+	}
 	if slices.ContainsFunc(p.Auto, func(f *Field) bool { return f.HasDefaultValue || f.FieldType == idType }) {
 		p.Insert = withFields(s, p.Auto, func(f *schema.Field) {
 			f.HasDefaultValue, f.AutoIncrement, f.DefaultValue, f.DefaultValueInterface = false, false, "", nil
@@ -64,6 +71,15 @@ func (p *Plan) add(f *schema.Field, sources map[string]*Source) error {
 	if err != nil || t.skip {
 		return err
 	}
+	switch {
+	case t.broadcast && !f.PrimaryKey:
+		return errors.New(`the tag "broadcast" belongs on the primary key`)
+	case t.unique && f.DBName == "":
+		return errors.New(`it is tagged "unique", and has no column`)
+	case t.unique:
+		p.Unique = append(p.Unique, f.DBName)
+	}
+	p.Broadcast = p.Broadcast || t.broadcast
 	byType := f.PrimaryKey && len(p.Schema.PrimaryFields) == 1 && f.IndirectFieldType == idType && f.Creatable
 	if !t.auto && !t.shard && !byType {
 		return nil

@@ -13,6 +13,7 @@ const tagName = "gormflake"
 // A tag is a parsed gormflake:"..." struct tag.
 type tag struct {
 	skip, auto, shard bool
+	unique, broadcast bool
 	source            string
 }
 
@@ -27,12 +28,16 @@ func parseTag(text string) (tag, error) {
 			t.auto = true
 		case "shard":
 			t.shard = true
+		case "unique":
+			t.unique = true
+		case "broadcast":
+			t.broadcast = true
 		default:
 			if name, ok := strings.CutPrefix(option, "source="); ok && name != "" && t.source == "" {
 				t.source = name
 				continue
 			}
-			return tag{}, fmt.Errorf(`unknown option %q in the tag gormflake:%q: use "auto", "shard" and one "source=NAME", or "-" alone`, option, text)
+			return tag{}, fmt.Errorf(`unknown option %q in the tag gormflake:%q: use "auto", "shard", "unique", "broadcast" and one "source=NAME", or "-" alone`, option, text)
 		}
 	}
 	if t.source != "" && !t.auto {

@@ -20,8 +20,10 @@ import (
 // put every row in the one database, or miss the rows of the others.
 type absentShards struct {
 	tables *topology.Tables
-	cache  plan.Cache
-	plans  *model.Registry
+	// alone is true if the database is the only shard, so that only its claims on unique values are at stake.
+	alone bool
+	cache plan.Cache
+	plans *model.Registry
 }
 
 // WatchAbsentShards reads the placement record of a database that was given no shards. If that says it has some, writes to
@@ -32,14 +34,14 @@ func WatchAbsentShards(ctx context.Context, db *gorm.DB, plans *model.Registry) 
 	if err != nil || !kind.Known() {
 		return nil //nolint:nilerr // then it is no database of a cluster
 	}
-	tables, err := topology.Peek(ctx, pool, kind)
+	tables, alone, err := topology.Peek(ctx, pool, kind)
 	if errors.Is(err, topology.ErrNewer) {
 		return fmt.Errorf("gormflake: %w", err)
 	}
 	if tables == nil {
 		return nil // most databases have no record, and say so in many ways
 	}
-	a := &absentShards{tables: tables, cache: plan.Cache{Dialect: kind, Advice: advice}, plans: plans}
+	a := &absentShards{tables: tables, alone: alone, cache: plan.Cache{Dialect: kind, Advice: advice}, plans: plans}
 	c := db.Callback()
 	return errors.Join(
 		c.Create().Replace("gorm:create", a.wrap(c.Create().Get("gorm:create"))),
@@ -66,18 +68,24 @@ func (a *absentShards) check(stmt *gorm.Statement, text string) error {
 	if _, other := p.Statement.Body.(sqlparse.Other); other || !p.Writes {
 		return nil
 	}
-	var table string
-	if p.Table != nil {
-		table = p.Table.Name
-	} else if s := stmt.Schema; s != nil && stmt.Table == s.Table && stmt.TableExpr == nil {
-		if _, sharded, _ := Describe(a.plans, s, s.Table); sharded {
-			table = s.Table
-		}
+	var t *topology.Table
+	switch s := stmt.Schema; {
+	case a.alone && p.Claims == nil && (!p.Final || p.Table == nil):
+	case p.Table != nil:
+		t = p.Table
+	case p.Copies != nil:
+		t = p.Copies[0]
+	case s != nil && stmt.Table == s.Table && stmt.TableExpr == nil:
+		t, _ = Describe(a.plans, s, s.Table)
 	}
-	if table == "" {
+	if t == nil {
 		return nil
 	}
-	return fmt.Errorf("%w (%w): %s is sharded, and this process was started without the shards: give it gormflake.WithDatabases or gormflake.WithShards", plan.ErrWrongShard, topology.ErrMismatch, table)
+	kind := "sharded"
+	if t.Broadcast {
+		kind = "copied to the shards"
+	}
+	return fmt.Errorf("%w (%w): %s is %s, and this process was started without the shards: give it gormflake.WithDatabases or gormflake.WithShards", plan.ErrWrongShard, topology.ErrMismatch, t.Name, kind)
 }
 
 // A readOnlyPool lets no write to a sharded table through.

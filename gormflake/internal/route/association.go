@@ -12,6 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/where"
 	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 // joinedAssociation serves Find and Count of a many2many association whose links are sharded.
@@ -27,15 +28,15 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 		}
 		join := from.Joins[0]
 		at := slices.IndexFunc(join.ON.Exprs, isLink)
-		if at < 0 || join.Type != "" || join.Expression != nil {
-			next(db) // not GORM's own join, and refused like any other
+		if _, match := r.Snapshot().Tables.Named(stmt.Table); match == topology.Broadcast || at < 0 || join.Type != "" || join.Expression != nil {
+			next(db) // a join that the shards can make, or else not GORM's own, and refused like any other
 			return
 		}
 		link := join.ON.Exprs[at].(clause.Eq)
 		target := link.Value.(clause.Column)
 		if t := r.table(stmt.Table); t != nil && t.Locates(target.Name) && r.table(join.Table.Name).Key.Is(link.Column.(clause.Column).Name) {
 			v := r.viewOf(stmt.ConnPool) // the links live with the rows that are asked for
-			runOn(db, v.with(func(v *view) { v.All = v.All || r.hasLinks(stmt.Schema, join.Table.Name) }), next)
+			runOn(db, v.with(func(v *view) { v.All = v.All || r.isScattered(stmt.Schema, join.Table.Name) }), next)
 			return
 		}
 		// A join table with a model of its own can have a condition too, for soft deletes.
@@ -69,10 +70,14 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 	}
 }
 
-// hasLinks reports whether a table is a model's many2many table to another sharded one.
-func (r *Router) hasLinks(s *schema.Schema, table string) bool {
-	return s != nil && slices.ContainsFunc(relationsOf(s), func(relation *schema.Relationship) bool {
-		return relation.JoinTable != nil && relation.JoinTable.Table == table && r.table(relation.FieldSchema.Table) != nil
+// isScattered is the function of that name for one of a model's many2many tables.
+func (r *Router) isScattered(s *schema.Schema, table string) bool {
+	return slices.ContainsFunc(relationsOf(s), func(relation *schema.Relationship) bool {
+		if relation.JoinTable == nil || relation.JoinTable.Table != table {
+			return false
+		}
+		scattered, _ := isScattered(r.plans, relation.JoinTable) // the error belongs to a statement on that table
+		return scattered
 	})
 }
 

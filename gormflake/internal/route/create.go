@@ -6,13 +6,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"reflect"
-	"slices"
 	"strings"
-	"time"
 
 	"gorm.io/gorm"
-	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
@@ -37,7 +33,7 @@ func (r *Router) ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field,
 	}
 	// A table in another schema is the home database's, unless the shards have one too.
 	t, match := r.Snapshot().Tables.Named(name)
-	if place.sharded && t == nil && (match == topology.Unclaimed || !strings.Contains(name, ".")) {
+	if place.inShards && t == nil && (match == topology.Unclaimed || !strings.Contains(name, ".")) {
 		if _, err := r.claim(stmt.Context, v, s, name); err != nil {
 			return nil, err
 		}
@@ -106,7 +102,7 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 			break
 		}
 		// GORM has built the statement, and has written out an UpdateAll.
-		db.Error, stmt.Vars = nil, nil
+		db.Error, db.RowsAffected, stmt.Vars = nil, 0, nil
 		stmt.SQL.Reset()
 		if upserts {
 			stmt.Clauses["ON CONFLICT"] = conflict
@@ -122,16 +118,26 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 
 // insert is one attempt at an INSERT. It leaves an error of the database in db, and returns any other.
 func (v *view) insert(db *gorm.DB, t *topology.Table, rows model.Rows, insert func(*gorm.DB)) (undone bool, err error) {
-	stmt, r, snapshot := db.Statement, v.router, v.router.Snapshot()
-	placement := exec.Placement{Session: v.In(snapshot), Snapshot: snapshot}
+	stmt, r := db.Statement, v.router
+	if t, err = r.engine.Ready(stmt.Context, &v.Session, t); err != nil {
+		return false, err
+	}
+	snapshot := r.Snapshot()
+	placement := exec.Placement{Session: v.In(snapshot), Snapshot: snapshot, Table: t}
 	if err := placement.Session.CheckPin(snapshot); err != nil {
 		return false, err
 	}
-	if placement.Table, err = r.engine.Ready(stmt.Context, &v.Session, t); err != nil {
-		return false, err
+	inParts := func() *batch {
+		return &batch{view: v, db: db, rows: rows, placement: placement, insert: insert, now: db.NowFunc()}
 	}
-	if err = place(stmt, &placement, rows); err == nil {
-		err = v.checkUpsert(stmt, t, placement.First())
+	err = place(stmt, &placement, rows)
+	switch unique := snapshot.Tables.Unique(t); {
+	case unique != nil && err != nil: // not even a rehearsal lets a row go without its claims
+		return false, err
+	case unique != nil:
+		return inParts().claim(unique[0])
+	case err == nil:
+		err = v.checkUpsert(stmt, t, placement.First(), nil)
 	}
 	d := placement.First()
 	switch {
@@ -140,7 +146,7 @@ func (v *view) insert(db *gorm.DB, t *topology.Table, rows model.Rows, insert fu
 	case err != nil:
 		return false, err
 	case placement.IsSpread():
-		return v.split(db, rows, placement, insert)
+		return inParts().split()
 	}
 	conn, err := v.Reach(stmt.Context, d, txn.Writes)
 	if err != nil {
@@ -205,72 +211,6 @@ func columnIn(s *schema.Schema, row model.Row, column string) plan.Operand {
 		return plan.OperandIn((&model.Field{Field: f}).In(row))
 	}
 	return plan.Operand{}
-}
-
-// split sends each database its rows. Hooks and associations stay with the whole statement, and run once.
-func (v *view) split(db *gorm.DB, rows model.Rows, placement exec.Placement, insert func(*gorm.DB)) (undone bool, err error) {
-	stmt, now := db.Statement, db.NowFunc()
-	var parts []*gorm.DB
-	var groups [][]int
-	left := rows.Len()
-	err = v.Write(stmt.Context, placement.Snapshot, placement.Slots(), func(d *topology.Database, slots topology.Slots, conn exec.Conn) error {
-		if d != placement.First() { // that one may have been retired, and have had no indexes to show
-			if err := v.checkUpsert(stmt, placement.Table, d); err != nil {
-				return err
-			}
-		}
-		group, pool := placement.Rows(slots), &shardInsert{ConnPool: conn, view: v, database: d}
-		part, start := partOf(db, now, rows.Pick(group)), time.Now()
-		part.Statement.ConnPool = pool
-		insert(part)
-		part.Logger.Trace(stmt.Context, start, func() (string, int64) {
-			text, vars := part.Statement.SQL.String(), part.Statement.Vars
-			if filter, ok := part.Logger.(gorm.ParamsFilter); ok {
-				text, vars = filter.ParamsFilter(stmt.Context, text, vars...)
-			}
-			return part.Explain(text, vars...), part.RowsAffected
-		}, part.Error)
-		if part.Error != nil {
-			return cmp.Or(pool.suspect, part.Error)
-		}
-		v.Saw(d, pool.suspect)
-		parts, groups, left = append(parts, part), append(groups, group), left-len(group)
-		return nil
-	})
-	if err != nil {
-		// After the last part only a commit can fail, and only its error says how that went.
-		return left > 0, translated(db, err)
-	}
-	db.RowsAffected = 0
-	for i, part := range parts {
-		db.RowsAffected += part.RowsAffected
-		copyReturned(part.Statement.ReflectValue, rows, groups[i])
-	}
-	if stmt.Result != nil {
-		stmt.Result.RowsAffected = db.RowsAffected
-	}
-	return false, nil
-}
-
-// partOf returns a Create like db's, of some of its rows.
-func partOf(db *gorm.DB, now time.Time, rows reflect.Value) *gorm.DB {
-	part := db.Session(&gorm.Session{Initialized: true, NowFunc: func() time.Time { return now }})
-	stmt := part.Statement
-	stmt.ReflectValue, stmt.Dest, stmt.BuildClauses, stmt.Result = rows, rows.Addr().Interface(), db.Statement.BuildClauses, nil
-	if c, ok := stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict); ok {
-		c.DoUpdates, c.Columns = slices.Clip(c.DoUpdates), slices.Clip(c.Columns) // GORM appends to them
-		stmt.AddClause(c)
-	}
-	return part
-}
-
-// copyReturned copies back the new structs that GORM makes for RETURNING *.
-func copyReturned(part reflect.Value, rows model.Rows, indexes []int) {
-	for i, index := range indexes {
-		if row := rows.At(index); part.Len() == len(indexes) && !row.IsMap() && row.CanAddr() && part.Index(i).Pointer() != row.Identity() {
-			row.Set(part.Index(i).Elem())
-		}
-	}
 }
 
 // A shardInsert is the pool of an INSERT whose rows have been placed, and of the look-ups around it.

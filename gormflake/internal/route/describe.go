@@ -13,35 +13,60 @@ import (
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
-// Describe returns how a model's table is sharded, if it is.
-func Describe(plans *model.Registry, s *schema.Schema, name string) (t topology.Table, sharded bool, err error) {
+// Describe returns where a model says that its table belongs. It is nil for one of the home database.
+func Describe(plans *model.Registry, s *schema.Schema, name string) (*topology.Table, error) {
 	own, err := plans.Of(s)
 	if err != nil {
-		return t, false, err
+		return nil, err
+	}
+	if own.Broadcast || joinsCopies(plans, s) {
+		return &topology.Table{Name: name, Broadcast: true}, nil
 	}
 	key := own.Shard
 	if key == nil {
 		key, err = describeJoin(plans, s)
 	}
 	if key == nil {
-		return t, false, err
+		return nil, err
 	}
 	if f := s.PrioritizedPrimaryField; f != nil && f.AutoIncrement && !own.Fills(f) && (f != key.Field || plans.ParentKey(s, f) == nil && len(s.PrimaryFields) == 1) {
-		return t, false, fmt.Errorf(`gormflake: %s is sharded, and each database would count %s by itself: make it a sqltype.ID, tag it gormflake:"auto", or set gorm:"autoIncrement:false"`, s.Name, f.Name)
+		return nil, fmt.Errorf(`gormflake: %s is sharded, and each database would count %s by itself: make it a sqltype.ID, tag it gormflake:"auto", or set gorm:"autoIncrement:false"`, s.Name, f.Name)
 	}
-	t = topology.Table{Name: name, Key: topology.Column{Name: key.DBName, Text: key.IsText()}}
+	t := &topology.Table{Name: name, Key: topology.Column{Name: key.DBName, Text: key.IsText()}, Unique: own.Unique}
 	if id := own.ChildKey(); id != nil {
 		t.ID = topology.Column{Name: id.DBName, Text: id.IsText()}
 	}
-	return t, true, nil
+	return t, nil
+}
+
+// sidesOf returns the relations from a many2many table to its models.
+func sidesOf(s *schema.Schema) []*schema.Relationship {
+	return slices.DeleteFunc(relationsOf(s), func(relation *schema.Relationship) bool {
+		return relation.Type != schema.BelongsTo || relation.Field == nil || relation.Field.TagSettings["MANY2MANY"] == ""
+	})
+}
+
+// joinsCopies reports whether a table links broadcast models to each other.
+func joinsCopies(plans *model.Registry, s *schema.Schema) bool {
+	sides := sidesOf(s)
+	return len(sides) > 0 && !slices.ContainsFunc(sides, func(relation *schema.Relationship) bool { return !isBroadcast(plans, relation.FieldSchema) })
+}
+
+func isBroadcast(plans *model.Registry, s *schema.Schema) bool {
+	own, err := plans.Of(s)
+	return err == nil && own.Broadcast
+}
+
+// isScattered reports whether a table is a many2many one in which the links of one side's row can be in every shard.
+func isScattered(plans *model.Registry, s *schema.Schema) (bool, error) {
+	sharded, err := shardedSides(plans, s)
+	copied := slices.ContainsFunc(sidesOf(s), func(relation *schema.Relationship) bool { return isBroadcast(plans, relation.FieldSchema) })
+	return len(sharded) > 1 || len(sharded) == 1 && copied, err
 }
 
 // shardedSides returns the relations from a many2many table to sharded models.
 func shardedSides(plans *model.Registry, s *schema.Schema) (sides []*schema.Relationship, err error) {
-	for _, relation := range relationsOf(s) {
-		if relation.Type != schema.BelongsTo || relation.Field == nil || relation.Field.TagSettings["MANY2MANY"] == "" {
-			continue
-		}
+	for _, relation := range sidesOf(s) {
 		side, err := plans.Of(relation.FieldSchema)
 		if err != nil {
 			return nil, err
@@ -89,6 +114,9 @@ func precedence(side *schema.Relationship) string {
 }
 
 func relationsOf(s *schema.Schema) []*schema.Relationship {
+	if s == nil {
+		return nil
+	}
 	s.Relationships.Mux.RLock()
 	defer s.Relationships.Mux.RUnlock()
 	return slices.Collect(maps.Values(s.Relationships.Relations))

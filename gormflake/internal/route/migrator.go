@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/exec"
-	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -61,7 +61,8 @@ type target struct {
 	value     any
 	schema    *schema.Schema // nil for a name
 	name      string
-	sharded   bool
+	inShards  bool // it is sharded, or broadcast
+	broadcast bool
 	databases []*topology.Database
 }
 
@@ -74,31 +75,34 @@ func (m migrator) target(value any) (t target, err error) {
 		return t, err
 	}
 	t.value = value
+	var declared *topology.Table
 	if t.name, _ = value.(string); t.name == "" {
 		stmt := gorm.Statement{DB: m.db}
 		if err := stmt.ParseWithSpecialTableName(value, m.db.Statement.Table); err != nil {
 			return t, err
 		}
 		t.schema, t.name = stmt.Schema, stmt.Schema.Table
-		if _, t.sharded, err = Describe(r.plans, t.schema, t.name); err != nil {
+		if declared, err = Describe(r.plans, t.schema, t.name); err != nil {
 			return t, err
 		}
 		// GORM keeps the schema of Table("archive.users") apart from the name.
 		if expression := m.db.Statement.TableExpr; expression != nil && strings.HasSuffix(r.nameOf(expression.SQL), "."+t.name) {
-			t.name = r.nameOf(expression.SQL)
-			t.sharded = t.sharded && !snapshot.IsOneTable(t.name)
+			if t.name = r.nameOf(expression.SQL); snapshot.IsOneTable(t.name) {
+				declared = nil
+			}
 		}
 	}
 	known, match := snapshot.Tables.Named(t.name)
-	t.sharded = t.sharded || known != nil
+	placement := cmp.Or(known, declared)
+	t.inShards, t.broadcast = placement != nil, placement != nil && placement.Broadcast
 	switch {
 	case match == topology.Unsure && m.view.Pinned == nil:
 		return t, advice.Unsure(known, t.name)
-	case t.sharded && m.view.Foreign != nil && !r.engine.Excuses(m.db.Statement.Context, exec.ForeignError(t.name), "ALTER TABLE "+t.name):
+	case t.inShards && m.view.Foreign != nil && !r.engine.Excuses(m.db.Statement.Context, exec.ForeignError(t.name), "ALTER TABLE "+t.name):
 		return t, exec.ForeignError(t.name)
-	case t.sharded && m.view.Pinned == nil:
-		t.databases = snapshot.Shards
-	case t.sharded || t.schema == nil:
+	case t.inShards && m.view.Pinned == nil:
+		t.databases = snapshot.Holders(placement)
+	case t.inShards || t.schema == nil:
 		t.databases = []*topology.Database{m.view.fallback()}
 	default:
 		t.databases = []*topology.Database{snapshot.Home}
@@ -108,11 +112,11 @@ func (m migrator) target(value any) (t target, err error) {
 
 // inEach runs one database after another, since GORM's migrators write to the schemas that they share.
 func (m migrator) inEach(t target, do func(*gorm.DB) error) error {
-	if m.view.Tx != nil && t.sharded {
+	if m.view.Tx != nil && t.inShards {
 		m.view.Tx.CommitLast(m.router.Snapshot().Home)
 	}
 	for _, d := range t.databases {
-		if err := do(m.on(d)); err != nil && t.sharded {
+		if err := do(m.on(d)); err != nil && t.inShards {
 			return d.Blame(err)
 		} else if err != nil {
 			return err
@@ -137,7 +141,10 @@ func (m migrator) each(value any, what string, do func(gorm.Migrator) error) err
 	if err != nil {
 		return err
 	}
-	return m.change(t, what, func(db *gorm.DB) error { return do(db.Migrator()) })
+	if err := m.change(t, what, func(db *gorm.DB) error { return do(db.Migrator()) }); err != nil || !t.inShards || m.db.DryRun || m.view.Pinned != nil {
+		return err
+	}
+	return m.view.Altered(m.db.Statement.Context, m.router.engine.Cluster, t.name)
 }
 
 var errNo = errors.New("no")
@@ -193,10 +200,9 @@ func (m migrator) build(values []any, auto bool) error {
 		if t.schema == nil {
 			return fmt.Errorf("gormflake: the table %s needs a model", t.name)
 		}
-		local, crossing := m.constraints(t)
 		build := func(db *gorm.DB) error {
-			m.router.change(db, func(v *view) { v.builds = t.sharded })
-			return m.buildTable(db, t.value, auto, local, crossing)
+			m.router.change(db, func(v *view) { v.builds = t.inShards && (!t.broadcast || v.Pinned != m.router.Snapshot().Home) })
+			return m.buildTable(db, t, auto)
 		}
 		if auto {
 			err = m.inEach(t, build)
@@ -218,14 +224,25 @@ func (m migrator) adopt(ctx context.Context, t target) error {
 	if m.db.DryRun || m.view.Pinned != nil {
 		return nil
 	}
-	want, tagged, err := Describe(m.router.plans, t.schema, t.name)
-	if err != nil || !tagged || !t.sharded {
-		return errors.Join(err, m.router.engine.Disown(ctx, t.name))
+	cluster := m.router.engine.Cluster
+	want, err := m.router.declared(t.schema, t.name)
+	if err != nil || !t.inShards {
+		return errors.Join(err, cluster.Disown(ctx, t.name))
 	}
-	return m.view.Created(ctx, m.router.engine.Cluster, want)
+	known, _ := m.router.Snapshot().Tables.Named(t.name)
+	if want != nil {
+		err = m.view.Created(ctx, cluster, *want)
+		m.logWeakIndexes(t.schema, want)
+	}
+	if err == nil && known != nil && !known.Pending {
+		err = m.view.Altered(ctx, cluster, t.name)
+	}
+	return err
 }
 
-func (m migrator) buildTable(db *gorm.DB, value any, auto bool, local []string, crossing bool) error {
+func (m migrator) buildTable(db *gorm.DB, t target, auto bool) error {
+	value := t.value
+	local, crossing := m.constraints(t, m.router.viewOf(db.Statement.ConnPool).Pinned)
 	bare := db.Session(&gorm.Session{})
 	bare.IgnoreRelationshipsWhenMigrating = true
 	asking := db.Session(&gorm.Session{})
@@ -248,52 +265,4 @@ func (m migrator) buildTable(db *gorm.DB, value any, auto bool, local []string, 
 		}
 	}
 	return err
-}
-
-// constraints returns the names of a table's foreign keys that stay within one database, and whether it
-// has others.
-func (m migrator) constraints(t target) (local []string, crossing bool) {
-	if m.db.DisableForeignKeyConstraintWhenMigrating || m.db.IgnoreRelationshipsWhenMigrating {
-		return nil, false
-	}
-	for _, relation := range relationsOf(t.schema) {
-		c := relation.ParseConstraint()
-		switch {
-		case relation.Field.IgnoreMigration || c == nil || c.Schema != t.schema:
-		case m.router.staysLocal(c), m.excusesCrossing(c):
-			local = append(local, c.Name)
-		default:
-			crossing = true
-		}
-	}
-	return local, crossing
-}
-
-// excusesCrossing reports whether a rehearsal keeps a foreign key that several databases could not have.
-func (m migrator) excusesCrossing(c *schema.Constraint) bool {
-	lost := fmt.Errorf("%w: the foreign key %s would cross databases, so they would have neither it nor its cascades", plan.ErrWrongShard, c.Name)
-	return m.router.engine.Excuses(m.db.Statement.Context, lost, "ALTER TABLE "+c.Schema.Table+" ADD CONSTRAINT "+c.Name)
-}
-
-// staysLocal reports whether every row of a foreign key's table is in the database of the row it refers to.
-func (r *Router) staysLocal(c *schema.Constraint) bool {
-	tableOf := func(s *schema.Schema) *topology.Table {
-		if t := r.table(s.Table); t != nil {
-			return t
-		}
-		if t, sharded, _ := Describe(r.plans, s, s.Table); sharded {
-			return &t
-		}
-		return nil
-	}
-	child, parent := tableOf(c.Schema), tableOf(c.ReferenceSchema)
-	if child == nil || parent == nil {
-		return child == parent
-	}
-	for i, column := range c.ForeignKeys {
-		if child.Key.Is(column.DBName) && parent.Locates(c.References[i].DBName) {
-			return true
-		}
-	}
-	return false
 }

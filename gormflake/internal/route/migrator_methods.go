@@ -23,7 +23,7 @@ func (m migrator) DropTable(values ...any) error {
 		if err == nil {
 			err = m.inEach(t, func(db *gorm.DB) error { return db.Migrator().DropTable(t.value) })
 		}
-		if err == nil && t.sharded && m.view.Pinned == nil && !m.db.DryRun {
+		if err == nil && t.inShards && m.view.Pinned == nil && !m.db.DryRun {
 			err = m.view.Dropped(m.db.Statement.Context, m.router.engine.Cluster, t.name, false)
 			m.router.models.Clear()
 		}
@@ -33,8 +33,8 @@ func (m migrator) DropTable(values ...any) error {
 
 func (m migrator) RenameTable(from, to any) error {
 	t, err := m.target(from)
-	if err == nil && t.sharded {
-		err = fmt.Errorf("gormflake: %s is sharded, and its placement record goes by its name, so it cannot be renamed", t.name)
+	if err == nil && t.inShards {
+		err = fmt.Errorf("gormflake: %s is in the shards, and its placement record goes by its name, so it cannot be renamed", t.name)
 	}
 	if err != nil {
 		return err
@@ -44,11 +44,19 @@ func (m migrator) RenameTable(from, to any) error {
 
 func (m migrator) CreateConstraint(value any, name string) error {
 	t, err := m.target(value)
-	if err == nil && t.schema != nil {
-		for _, relation := range relationsOf(t.schema) {
-			if c := relation.ParseConstraint(); c != nil && (c.Name == name || relation.Name == name) && !m.router.staysLocal(c) {
-				return fmt.Errorf("gormflake: the foreign key %s would cross databases", c.Name)
-			}
+	if err != nil {
+		return err
+	}
+	for _, relation := range relationsOf(t.schema) {
+		c := relation.ParseConstraint()
+		if c == nil || c.Name != name && relation.Name != name {
+			continue
+		}
+		k := referenceOf(m.router, m.router.plans, c)
+		if f, crosses := k.Crossing(); crosses {
+			return fmt.Errorf("gormflake: %s", f)
+		} else if k.IsForHome() {
+			return m.on(m.router.Snapshot().Home).Migrator().CreateConstraint(value, name)
 		}
 	}
 	return m.each(value, "CreateConstraint "+name, func(one gorm.Migrator) error { return one.CreateConstraint(value, name) })
@@ -163,18 +171,18 @@ func (m migrator) HasConstraint(value any, name string) bool {
 }
 
 func (m migrator) ColumnTypes(value any) ([]gorm.ColumnType, error) {
-	return describe(m, value, gorm.Migrator.ColumnTypes)
+	return ask(m, value, gorm.Migrator.ColumnTypes)
 }
 
 func (m migrator) GetIndexes(value any) ([]gorm.Index, error) {
-	return describe(m, value, gorm.Migrator.GetIndexes)
+	return ask(m, value, gorm.Migrator.GetIndexes)
 }
 
 func (m migrator) TableType(value any) (gorm.TableType, error) {
-	return describe(m, value, gorm.Migrator.TableType)
+	return ask(m, value, gorm.Migrator.TableType)
 }
 
-func describe[T any](m migrator, value any, method func(gorm.Migrator, any) (T, error)) (description T, err error) {
+func ask[T any](m migrator, value any, method func(gorm.Migrator, any) (T, error)) (description T, err error) {
 	t, err := m.target(value)
 	if err != nil {
 		return description, err

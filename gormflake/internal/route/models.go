@@ -10,6 +10,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
 
+	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
@@ -41,9 +42,10 @@ func (r *Router) tableOf(stmt *gorm.Statement) string {
 
 // A modelPlace is what the router has learnt of a model.
 type modelPlace struct {
-	sharded bool
-	// links is true of a many2many table between two sharded models. One side's rows are in every database.
-	links bool
+	// inShards is true of a sharded or a broadcast table.
+	inShards bool
+	// scattered is true of a many2many table in which the links of one side's row can be in every shard.
+	scattered bool
 }
 
 // viewFor returns the view for a statement, once its model is on record.
@@ -65,13 +67,13 @@ func (r *Router) viewFor(stmt *gorm.Statement) (*view, error) {
 		if err != nil && !errors.Is(err, topology.ErrNoTable) {
 			return nil, err
 		}
-		place.sharded = place.sharded || err != nil
+		place.inShards = place.inShards || err != nil
 	}
-	if place.links {
+	if place.scattered {
 		v = v.with(func(v *view) { v.All = true })
 	}
 	// A hook or a preload inherits the pin, but a model with no shard tag is still at home.
-	if v.Pinned != nil && !place.sharded && stmt.SQL.Len() == 0 && r.tableOf(stmt) == s.Table && r.table(s.Table) == nil {
+	if v.Pinned != nil && !place.inShards && stmt.SQL.Len() == 0 && r.tableOf(stmt) == s.Table && r.table(s.Table) == nil {
 		v = v.with(func(v *view) { v.Pinned = nil })
 	}
 	return v, nil
@@ -94,24 +96,24 @@ func (r *Router) isAbout(stmt *gorm.Statement, s *schema.Schema) bool {
 	return slices.ContainsFunc(r.engine.Plan(text).Statement.Tables, func(t sqlparse.TableName) bool { return t.Name == own })
 }
 
-// learn puts a model's table on record if it is sharded, and with it those of the models that it refers
+// learn puts a model's table on record if the shards have it, and with it those of the models that it refers
 // to: later they may come up in a transaction that already holds the connections that adoption needs.
 func (r *Router) learn(ctx context.Context, v *view, s *schema.Schema) (modelPlace, error) {
 	if place, ok := r.models.Load(s); ok {
 		return place.(modelPlace), nil
 	}
-	sharded, err := r.claim(ctx, v, s, s.Table)
+	inShards, err := r.claim(ctx, v, s, s.Table)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("%w (pass the model to AutoMigrate or gormflake.Check at start-up)", err)
 	}
 	if err != nil {
 		return modelPlace{}, err
 	}
-	sides, err := shardedSides(r.plans, s)
+	scattered, err := isScattered(r.plans, s)
 	if err != nil {
 		return modelPlace{}, err
 	}
-	place := modelPlace{sharded: sharded, links: len(sides) > 1}
+	place := modelPlace{inShards, scattered}
 	r.models.Store(s, place)
 	for _, relation := range relationsOf(s) {
 		for _, related := range []*schema.Schema{relation.FieldSchema, relation.JoinTable} {
@@ -123,44 +125,68 @@ func (r *Router) learn(ctx context.Context, v *view, s *schema.Schema) (modelPla
 	return place, nil
 }
 
-// Claim checks a model against the records, and adopts its table if it is sharded and new. It returns
+// Claim checks a model against the records, and adopts its table if the shards have it and it is new. It returns
 // the databases that have the table.
 func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*topology.Database, error) {
 	if err := r.engine.Refresh(ctx); err != nil {
 		return nil, err
 	}
 	_, err := r.claim(ctx, r.root, s, s.Table)
-	if t := r.table(s.Table); t != nil {
-		if err == nil {
-			err = r.engine.NoticeStrays(ctx, t)
-		}
-		return r.Snapshot().Shards, err
+	t, _ := r.Snapshot().Tables.Named(s.Table)
+	if t == nil {
+		return []*topology.Database{r.Snapshot().Home}, err
 	}
-	return []*topology.Database{r.Snapshot().Home}, err
+	if err == nil {
+		err = r.engine.NoticeStrays(ctx, t)
+	}
+	return r.Snapshot().Holders(t), err
+}
+
+// declared is Describe, but lets a model ask for unique columns in a table that only the record says is sharded.
+func (r *Router) declared(s *schema.Schema, name string) (*topology.Table, error) {
+	want, err := Describe(r.plans, s, name)
+	if own, _ := r.plans.Of(s); want == nil && err == nil && own.Unique != nil && r.table(name) != nil {
+		known := *r.table(name)
+		known.Unique = own.Unique
+		return &known, nil
+	}
+	return want, err
 }
 
 // claim tells the engine where a model says that a table belongs.
-func (r *Router) claim(ctx context.Context, v *view, s *schema.Schema, name string) (sharded bool, err error) {
-	want, sharded, err := Describe(r.plans, s, name)
+func (r *Router) claim(ctx context.Context, v *view, s *schema.Schema, name string) (inShards bool, err error) {
+	want, err := r.declared(s, name)
 	if err != nil {
 		return false, err
 	}
-	if known := r.table(name); sharded && known != nil && known.Pending && v.Made(known) {
+	if known, _ := r.Snapshot().Tables.Named(name); want != nil && known != nil && known.Pending && v.Made(known) {
 		return true, nil
 	}
 	ctx, cancel := v.Aside(ctx)
 	defer cancel()
-	if !sharded {
+	if want == nil {
 		return false, r.engine.Disown(ctx, name)
 	}
-	_, err = r.engine.Claim(ctx, want)
+	_, err = r.engine.Claim(ctx, *want)
 	return true, err
 }
 
-// Recorded returns a table as the records have it, if they do.
-func (r *Router) Recorded(t topology.Table) topology.Table {
-	if known := r.table(t.Name); known != nil {
-		return *known
+// Placement returns where a model's table is, by its tags and by the records. It is nil for one of the home database. The router
+// may be nil.
+func Placement(r *Router, plans *model.Registry, s *schema.Schema) (*topology.Table, error) {
+	want, err := Describe(plans, s, s.Table)
+	if r == nil || err != nil {
+		return want, err
 	}
-	return t
+	known, _ := r.Snapshot().Tables.Named(s.Table)
+	if known == nil {
+		return want, nil
+	}
+	own, err := plans.Of(s)
+	if err != nil {
+		return nil, err
+	}
+	t := *known
+	t.Unique = own.Unique
+	return &t, nil
 }

@@ -32,6 +32,8 @@ var advice = &plan.Advice{
 	Hold:    "raise the limit with gormflake.WithMergeLimit",
 	All:     "let it visit all with the gormflake.AllShards scope",
 	Declare: "pass its model to AutoMigrate or gormflake.Check first",
+
+	Broadcast: `tag its key gormflake:"broadcast", so that every shard has a copy`,
 }
 
 // Config is what a router needs to know.
@@ -56,6 +58,7 @@ type Router struct {
 	root    *view
 	caches  statementCaches
 	models  sync.Map // *schema.Schema to its modelPlace
+	logged  sync.Map // of audit.Finding
 }
 
 // New checks the cluster's placement records, and returns its router.
@@ -73,6 +76,14 @@ func New(ctx context.Context, db *gorm.DB, c Config) (r *Router, err error) {
 
 // Snapshot returns the cluster as it is now.
 func (r *Router) Snapshot() *topology.Snapshot { return r.engine.Snapshot() }
+
+// Refresh takes up whatever has been put on record since the router last looked.
+func (r *Router) Refresh(ctx context.Context) error {
+	if err := r.engine.Refresh(ctx); err != nil {
+		return err
+	}
+	return r.engine.Reread(ctx)
+}
 
 // Shards returns the shards as they are on record now, by their numbers.
 func (r *Router) Shards(db *gorm.DB) ([]*topology.Database, error) {

@@ -18,8 +18,8 @@ import (
 )
 
 // checkUpsert refuses an upsert that could move a row, or that could miss its stored twin in another
-// database and make a second row.
-func (v *view) checkUpsert(stmt *gorm.Statement, t *topology.Table, database *topology.Database) error {
+// database and make a second row. Claims is the statement's plan if it has any.
+func (v *view) checkUpsert(stmt *gorm.Statement, t *topology.Table, database *topology.Database, claims *plan.Plan) error {
 	upsert, ok := create.UpsertOf(stmt)
 	if !ok {
 		return nil
@@ -33,11 +33,10 @@ func (v *view) checkUpsert(stmt *gorm.Statement, t *topology.Table, database *to
 	}
 
 	// A key that has the shard key or the routed ID is met in the row's own database. One that has a
-	// value which the plugin has just generated is met nowhere.
+	// value which the plugin has just generated is met nowhere. A claim is met in any database.
 	local := func(columns []string) bool {
-		return slices.ContainsFunc(columns, func(name string) bool {
-			return t.Key.Is(name) || t.ID.Is(name) || slices.Contains(upsert.Generated, name)
-		})
+		return t.Confines(columns) || claims != nil && claims.SkipsOn(columns) ||
+			slices.ContainsFunc(columns, func(name string) bool { return slices.Contains(upsert.Generated, name) })
 	}
 	refuse := func(columns []string) error {
 		return fmt.Errorf("%w: an upsert into %s can conflict on (%s), which lacks the shard key %s, so a stored row in another database would get a twin: find the row with the AllShards scope, or use a plain Create",

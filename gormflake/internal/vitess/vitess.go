@@ -3,10 +3,12 @@ package vitess
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
+	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 )
@@ -63,14 +65,31 @@ func harmlessUpdate(c clause.Clause, builder clause.Builder, plans *model.Regist
 	if len(stmt.Schema.PrimaryFields) == len(stmt.Schema.DBNames) {
 		conflict.DoUpdates = clause.AssignmentColumns(stmt.Schema.DBNames[:1])
 	}
-	plan := plans.OfTable(stmt.Schema.Table)
+	vindexed := vindexColumns(plans, stmt.Schema)
 	for _, name := range stmt.Schema.DBNames {
 		f := stmt.Schema.FieldsByDBName[name]
-		if !f.PrimaryKey && f.Updatable && (plan == nil || plan.Shard == nil || plan.Shard.DBName != name) {
+		if !f.PrimaryKey && f.Updatable && !slices.Contains(vindexed, name) {
 			conflict.DoUpdates = []clause.Assignment{{Column: clause.Column{Name: name}, Value: clause.Column{Name: name}}}
 			break
 		}
 	}
 	c.Expression = conflict
 	return c
+}
+
+// vindexColumns returns a model's shard key, and the columns of its lookup vindexes.
+func vindexColumns(plans *model.Registry, s *schema.Schema) (columns []string) {
+	plan := plans.OfTable(s.Table)
+	if plan == nil {
+		plan, _ = plans.Of(s)
+	}
+	if plan == nil || plan.Shard == nil {
+		return nil
+	}
+	for _, index := range plans.UniqueIndexes(plan.Schema) {
+		if slices.ContainsFunc(index.Columns, func(name string) bool { return slices.Contains(plan.Unique, name) }) {
+			columns = append(columns, index.Columns...)
+		}
+	}
+	return append(columns, plan.Shard.DBName)
 }

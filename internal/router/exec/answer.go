@@ -132,3 +132,6 @@ func (r answerRows) Close() error {
 	r.answer.close()
 	return nil
 }
+
+// NoRows returns an empty result, with no columns.
+func NoRows(ctx context.Context) (*sql.Rows, error) { return new(answer).replay(ctx) }

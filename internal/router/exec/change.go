@@ -54,7 +54,7 @@ type changeRun struct {
 }
 
 // begin makes the change in a database, unless an earlier attempt has, or may have.
-func (r *changeRun) begin(ctx context.Context, d *topology.Database, held topology.Querier) error {
+func (r *changeRun) begin(ctx context.Context, d *topology.Database, held dialect.Querier) error {
 	noted, err := r.change.Noted(ctx, d, held)
 	switch tx := r.session.Tx; {
 	case err != nil:
@@ -69,12 +69,12 @@ func (r *changeRun) begin(ctx context.Context, d *topology.Database, held topolo
 }
 
 // decide judges an unknown outcome by what the change has done elsewhere.
-func (r *changeRun) decide(ctx context.Context, d *topology.Database, held topology.Querier) error {
+func (r *changeRun) decide(ctx context.Context, d *topology.Database, held dialect.Querier) error {
 	return r.ensure(ctx, d, held, r.effect)
 }
 
 // ensure runs the change, unless the database shows this effect already.
-func (r *changeRun) ensure(ctx context.Context, d *topology.Database, held topology.Querier, effect topology.Effect) (err error) {
+func (r *changeRun) ensure(ctx context.Context, d *topology.Database, held dialect.Querier, effect topology.Effect) (err error) {
 	shown := false
 	if !effect.Empty() {
 		shown, err = r.change.Shows(ctx, d, held, effect)
@@ -89,7 +89,7 @@ func (r *changeRun) ensure(ctx context.Context, d *topology.Database, held topol
 }
 
 // all calls step for one database after another, with what the session holds there.
-func (r *changeRun) all(ctx context.Context, databases []*topology.Database, step func(context.Context, *topology.Database, topology.Querier) error) error {
+func (r *changeRun) all(ctx context.Context, databases []*topology.Database, step func(context.Context, *topology.Database, dialect.Querier) error) error {
 	for _, d := range databases {
 		held, err := r.session.held(ctx, d, txn.Writes)
 		if err == nil {
@@ -111,7 +111,7 @@ func (r *changeRun) all(ctx context.Context, databases []*topology.Database, ste
 }
 
 // held returns the transaction or the connection that the session has in a database, or nil if it has none.
-func (s *Session) held(ctx context.Context, d *topology.Database, use txn.Use) (topology.Querier, error) {
+func (s *Session) held(ctx context.Context, d *topology.Database, use txn.Use) (dialect.Querier, error) {
 	switch {
 	case s.Tx != nil:
 		return s.Tx.Join(ctx, d, use)

@@ -7,19 +7,21 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
-// routeDefinition sends DDL on a sharded table to every shard. PostgreSQL's types go to every database, since any
-// table may need them.
+// routeDefinition sends DDL on a sharded or a broadcast table to every database that has it. PostgreSQL's types go to all, since
+// any table may need them.
 func (c *Call) routeDefinition(ctx context.Context, d *sqlparse.Definition) (err error) {
-	s, t := c.Session, c.Plan.Table
+	s, t := c.Session, c.Plan.Defines
 	switch {
 	case s.Pinned != nil || s.Foreign != nil || d.Targets != nil:
 	case d.Object == "index" || d.Object == "trigger":
@@ -33,7 +35,7 @@ func (c *Call) routeDefinition(ctx context.Context, d *sqlparse.Definition) (err
 	if !s.All {
 		return c.needsAll(t.Name)
 	}
-	c.databases, c.change = c.Snapshot.Shards, &topology.Change{Text: c.Text, Table: t.Name}
+	c.databases, c.change = c.Snapshot.Holders(t), &topology.Change{Text: c.Text, Table: t.Name}
 	return nil
 }
 
@@ -48,7 +50,7 @@ func (c *Call) routeShared(ctx context.Context, d *sqlparse.Definition) error {
 		if d.Verb == "create" || d.Object == "extension" && !c.Session.All {
 			continue
 		}
-		err := c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held topology.Querier) error {
+		err := c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held dialect.Querier) error {
 			has, err := shard.HasShared(ctx, held, name)
 			if everywhere = everywhere || has; has && !c.Session.All {
 				return c.needsAll(name)
@@ -67,7 +69,7 @@ func (c *Call) routeShared(ctx context.Context, d *sqlparse.Definition) error {
 
 // ownerOf returns the sharded table that some indexes or triggers belong to, or nil.
 func (c *Call) ownerOf(ctx context.Context, names []string) (owner *topology.Table, err error) {
-	err = c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held topology.Querier) error {
+	err = c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held dialect.Querier) error {
 		for i, name := range names {
 			table, err := shard.TableOf(ctx, held, name)
 			t, _ := c.Snapshot.Tables.Named(table)
@@ -86,13 +88,13 @@ func (c *Call) ownerOf(ctx context.Context, names []string) (owner *topology.Tab
 
 // askShard puts a question to the last shard that is not the home database, if there is one. It is the last to lose what
 // a failed run has dropped.
-func (c *Call) askShard(ctx context.Context, ask func(context.Context, *topology.Database, topology.Querier) error) (err error) {
+func (c *Call) askShard(ctx context.Context, ask func(context.Context, *topology.Database, dialect.Querier) error) (err error) {
 	s := c.Session
 	for _, d := range slices.Backward(c.Snapshot.Shards) {
 		if d == c.Snapshot.Home {
 			continue
 		}
-		var held topology.Querier
+		var held dialect.Querier
 		if s.All && !s.SingleDatabase {
 			if held, err = s.held(ctx, d, 0); err != nil {
 				return err
@@ -109,7 +111,7 @@ func (c Call) define(ctx context.Context) error {
 	s, d := *c.Session, c.Plan.Statement.Body.(*sqlparse.Definition)
 	s.Preparer = nil
 	err := s.Change(ctx, c.Snapshot, c.databases, *c.change, func(database *topology.Database) error {
-		if d.Verb == "create" && d.Object == "table" {
+		if d.Verb == "create" && d.Object == "table" && c.Snapshot.IsShard(database) {
 			if err := s.CheckSteady(ctx, database); err != nil {
 				return err
 			}
@@ -122,13 +124,21 @@ func (c Call) define(ctx context.Context) error {
 		s.Saw(database, err)
 		return err
 	})
-	for i := 0; err == nil && d.Object == "table" && i < len(d.Targets); i++ {
-		switch t, _ := c.Snapshot.Tables.Find(d.Targets[i].Schema, d.Targets[i].Name); {
-		case d.Verb == "drop":
+	names := []string{c.change.Table}
+	for _, target := range d.Targets[min(1, len(d.Targets)):] {
+		names = append(names, strings.TrimPrefix(target.Schema+"."+target.Name, "."))
+	}
+	for i := 0; err == nil && i < len(names); i++ {
+		switch t, _ := c.Snapshot.Tables.Named(names[i]); {
+		case t == nil:
+		case d.Verb == "drop" && d.Object == "table":
 			err = s.Dropped(ctx, c.Cluster, t.Name, true)
-		case d.Verb == "create" && t.Pending:
+		case d.Verb == "create" && d.Object == "table" && t.Pending:
 			err = s.Created(ctx, c.Cluster, *t)
+		default:
+			err = s.Altered(ctx, c.Cluster, t.Name)
 		}
+		err = unlessNoIndex(err)
 	}
 	return err
 }
@@ -179,12 +189,42 @@ func (s *Session) Created(ctx context.Context, cluster *topology.Cluster, want t
 
 // Dropped takes a table off the record that the session has dropped in every shard. With keepPending, DDL can make it again.
 func (s *Session) Dropped(ctx context.Context, cluster *topology.Cluster, name string, keepPending bool) error {
-	forget := func(ctx context.Context) error { return cluster.Forget(ctx, name, keepPending) }
+	return s.onceVisible(ctx, func(ctx context.Context) error { return cluster.Forget(ctx, name, keepPending) })
+}
+
+// Altered follows DDL that the session has run on a table: its unique indexes may have changed, and a new column's default may have
+// given each copy another value.
+func (s *Session) Altered(ctx context.Context, cluster *topology.Cluster, name string) error {
+	return s.onceVisible(ctx, func(ctx context.Context) (err error) {
+		switch t, _ := cluster.Snapshot().Tables.Named(name); {
+		case t == nil || t.Pending:
+		case t.Broadcast:
+			if err = cluster.Recopy(ctx, t.Name); errors.Is(err, copies.ErrExtraRows) {
+				slog.WarnContext(ctx, "gormflake: a broadcast table's copies differ: run gormflake verify --repair", "table", t.Name, "error", err)
+				return nil
+			}
+		default:
+			err = unlessNoIndex(cluster.Reconcile(ctx, t, true))
+		}
+		return err
+	})
+}
+
+// unlessNoIndex passes over the lack of a declared unique index, which later DDL may make.
+func unlessNoIndex(err error) error {
+	if errors.As(err, new(topology.NoIndexError)) {
+		return nil
+	}
+	return err
+}
+
+// onceVisible does work on the records that has to see the session's DDL from outside.
+func (s *Session) onceVisible(ctx context.Context, work func(context.Context) error) error {
 	if s.Tx != nil {
-		s.afterwards(func(ctx context.Context, _ bool) error { return forget(ctx) })
+		s.afterwards(func(ctx context.Context, _ bool) error { return work(ctx) })
 		return nil
 	}
 	ctx, cancel := s.Aside(ctx)
 	defer cancel()
-	return forget(ctx)
+	return work(ctx)
 }

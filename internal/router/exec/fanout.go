@@ -20,8 +20,11 @@ type reply struct {
 	part     *part // of a query
 }
 
+// A sender sends a statement to one database, and fills in its reply.
+type sender func(r *reply, conn Conn, text string, args []any) error
+
 // each sends the statement to each of its databases, with only what concerns that one.
-func (c *Call) each(ctx context.Context, split *plan.Split, send func(r *reply, conn Conn, text string, args []any) error) ([]reply, error) {
+func (c *Call) each(ctx context.Context, split *plan.Split, send sender) ([]reply, error) {
 	p, s := c.Plan, c.Session
 	ask := func(d *topology.Database, slots topology.Slots, conn Conn) (reply, error) {
 		r := reply{database: d}
@@ -66,10 +69,7 @@ func (c *Call) each(ctx context.Context, split *plan.Split, send func(r *reply, 
 
 // The receivers are values so that a call on one database stays off the heap.
 func (c Call) execEach(ctx context.Context) (sql.Result, error) {
-	if err := c.checkWrite(ctx); err != nil {
-		return nil, err
-	}
-	replies, err := c.each(ctx, c.Plan.Split(c.bound, nil, c.gained), func(r *reply, conn Conn, text string, args []any) (err error) {
+	replies, err := c.write(ctx, func(r *reply, conn Conn, text string, args []any) (err error) {
 		if r.result, err = conn.ExecContext(ctx, text, args...); err == nil {
 			r.count, err = r.result.RowsAffected()
 		}
@@ -77,6 +77,9 @@ func (c Call) execEach(ctx context.Context) (sql.Result, error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if c.databases == nil && len(replies) == 1 {
+		return replies[0].result, nil
 	}
 	var total affected
 	for _, r := range replies {
@@ -86,6 +89,19 @@ func (c Call) execEach(ctx context.Context) (sql.Result, error) {
 		return c.insertResult(total, replies), nil
 	}
 	return total, nil
+}
+
+// write sends a statement that has several databases, or claims.
+func (c *Call) write(ctx context.Context, send sender) ([]reply, error) {
+	if c.databases != nil {
+		if err := c.checkWrite(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if c.Plan.Claims != nil {
+		return c.writeClaimed(ctx, send)
+	}
+	return c.each(ctx, c.Plan.Split(c.bound, nil, c.gained), send)
 }
 
 // checkWrite refuses a statement whose parts, each in its own database, would not do what the whole does.
@@ -101,10 +117,7 @@ func (c Call) queryEach(ctx context.Context) (*answer, error) {
 	if !c.Plan.Writes {
 		return c.merge(ctx)
 	}
-	if err := c.checkWrite(ctx); err != nil {
-		return nil, err
-	}
-	replies, err := c.each(ctx, c.Plan.Split(c.bound, nil, c.gained), func(r *reply, conn Conn, text string, args []any) error {
+	replies, err := c.write(ctx, func(r *reply, conn Conn, text string, args []any) error {
 		return r.answer.read(conn.QueryContext(ctx, text, args...))
 	})
 	if err != nil {

@@ -39,7 +39,7 @@ func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use,
 	}
 	// At a cut-over every connection of a pool can be in a transaction that has just failed. Those must not all wait for another.
 	repeatable := !unreachable || use&txn.Writes == 0 || dialect.IsUnconnected(cause)
-	var held topology.Querier
+	var held dialect.Querier
 	switch {
 	case s.Tx == nil:
 	case cluster.Follows() && !unreachable && s.Tx.Leave(d, use):

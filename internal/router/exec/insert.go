@@ -78,6 +78,13 @@ func (p *Placement) Rows(slots topology.Slots) (rows []int) {
 	return rows
 }
 
+func (p *Placement) slotOf(row int) int {
+	if row == 0 {
+		return shard.Slot(p.first)
+	}
+	return int(p.later[row-1])
+}
+
 // CheckOldIDs checks the rows whose ID is at or below the floor. Each must be a stored row that stays in its slot, or a
 // new one in the right slot whose ID no other database has.
 func (p *Placement) CheckOldIDs(ctx context.Context) error {
@@ -138,7 +145,7 @@ func (c *Call) routeInsert(ctx context.Context) error {
 	for _, written := range c.Plan.Rows {
 		var err error
 		switch row := written.In(c.bound.Values); {
-		case s.Pinned == nil || row.Key.Known && (!t.HasID() || row.ID.ID > t.Floor):
+		case !c.isInCharge() && !row.Key.Known, s.Pinned == nil || row.Key.Known && (!t.HasID() || row.ID.ID > t.Floor):
 			err = placement.Add(row)
 		case row.Key.Known: // the application has taken charge of the IDs, as when it loads rows from before a migration
 			strays = strays || !row.ID.Known || shard.Slot(row.ID.ID) != shard.Slot(row.Key.ID)
@@ -162,9 +169,11 @@ func (c *Call) routeInsert(ctx context.Context) error {
 			return err
 		}
 	}
+	if c.databases != nil || c.Plan.Claims != nil {
+		kept := placement
+		c.placement = &kept
+	}
 	if c.databases != nil {
-		spread := placement
-		c.placement = &spread
 		if err := c.checkSpread(); err != nil {
 			return err
 		}
@@ -177,6 +186,9 @@ func (c *Call) routeInsert(ctx context.Context) error {
 func (c *Call) insertResult(total affected, replies []reply) sql.Result {
 	last := len(c.Plan.Rows) - 1
 	at := slices.IndexFunc(replies, func(r reply) bool { return slices.Contains(r.rows, last) })
+	if at < 0 { // it was passed over
+		return inserted{total, 0}
+	}
 	id, err := replies[at].result.LastInsertId()
 	if keys := c.Plan.Rows[last].In(c.bound.Values); err != nil || !slices.Contains([]sqltype.ID{0, keys.Key.ID, keys.ID.ID}, sqltype.ID(id)) {
 		return total

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/cells"
 	"github.com/gormflake/gormflake/internal/router/plan"
@@ -180,26 +181,24 @@ func (c *Call) checkAttached(ctx context.Context, tables []*topology.Table) erro
 
 // checkIndexes refuses an upsert that can meet a row by a unique index without the shard key.
 func (c *Call) checkIndexes(ctx context.Context, d *topology.Database) error {
-	query, args := topology.UniqueIndexesQuery(d.Dialect, c.Plan.Table.Name)
 	s := *c.Session
 	s.Preparer = nil
 	conn, err := s.Reach(ctx, d, txn.Writes|txn.Looks)
 	if err != nil {
 		return err
 	}
-	if d.Dialect == dialect.SQLite && s.Tx != nil { // a transaction that reads first cannot wait for the write lock
-		_, _ = conn.ExecContext(ctx, "DELETE FROM "+d.Dialect.QuoteTable(c.Plan.Table.Name)+" WHERE 0") // the INSERT meets the same fault
+	if err := s.takeWriteLock(ctx, d, c.Plan.Table); err != nil {
+		return err
 	}
-	parts, err := topology.Texts(ctx, conn, query, args...)
+	indexes, err := describe.Indexes(ctx, conn, d.Dialect, c.Plan.Table.Name)
 	if err != nil {
 		return d.Blame(s.Failed(ctx, d, txn.Looks, err))
 	}
-	var indexes [][]string
-	for i, part := range parts {
-		if i == 0 || part[0] != parts[i-1][0] {
-			indexes = append(indexes, nil)
+	var unique [][]string
+	for _, index := range indexes {
+		if index.Unique {
+			unique = append(unique, index.Columns)
 		}
-		indexes[len(indexes)-1] = append(indexes[len(indexes)-1], part[1])
 	}
-	return c.Plan.CheckIndexes(indexes)
+	return c.Plan.CheckIndexes(unique)
 }

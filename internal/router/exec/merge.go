@@ -222,9 +222,10 @@ func putInRowOrder(a *answer, order []int) {
 	if len(order) != len(a.rows) { // there is no RETURNING, or a trigger has skipped rows
 		return
 	}
-	rows := make([][]any, len(order))
+	rows, sorted := make([][]any, len(order)), slices.Sorted(slices.Values(order)) // some may have been passed over
 	for i, index := range order {
-		rows[index] = a.rows[i]
+		at, _ := slices.BinarySearch(sorted, index)
+		rows[at] = a.rows[i]
 	}
 	a.rows = rows
 }

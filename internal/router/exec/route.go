@@ -32,7 +32,7 @@ type Call struct {
 
 	database  *topology.Database
 	databases []*topology.Database // set instead, if there are several
-	placement *Placement           // of the rows of an INSERT among those
+	placement *Placement           // of the rows of an INSERT among those, or with claims
 	change    *topology.Change     // set for DDL that runs in each of those
 }
 
@@ -53,12 +53,18 @@ func (c *Call) Route(ctx context.Context) (err error) {
 		c.Text = "DO $gormflake$ BEGIN " + setting.Constraints + "; EXCEPTION WHEN undefined_object THEN NULL; END $gormflake$"
 	}
 	switch definition, _ := p.Statement.Body.(*sqlparse.Definition); {
-	case p.Oversized:
+	case p.Final:
 		return p.Refusal
 	case p.Table != nil && s.Foreign != nil:
 		return ForeignError(p.Table.Name)
-	case p.Refusal != nil && s.Pinned == nil:
+	case p.Copies != nil && s.Foreign != nil:
+		return ForeignError(p.Copies[0].Name)
+	case p.Refusal != nil && !c.isInCharge():
 		return p.Refusal
+	case p.Copies != nil:
+		c.database = c.Snapshot.Home
+		c.bound, err = p.Bind(c.Args)
+		return err
 	case s.CheckPin(c.Snapshot) != nil:
 		return s.CheckPin(c.Snapshot)
 	case definition != nil:
@@ -69,17 +75,16 @@ func (c *Call) Route(ctx context.Context) (err error) {
 		return nil
 	}
 	if c.bound, err = p.Bind(c.Args); err != nil {
-		if s.Pinned != nil {
+		if c.isInCharge() {
 			return nil
 		}
 		return err
 	}
-	if p.Rows != nil && (s.Pinned == nil || !p.Involved) {
+	if p.Rows != nil && (!c.isInCharge() || !p.Involved) {
 		return c.routeInsert(ctx)
 	}
 	if s.Pinned != nil {
-		// The application has taken charge of a statement that is not a plain one.
-		if err := c.checkPin(ctx); err != nil || p.Refusal != nil || p.Involved {
+		if err := c.checkPin(ctx); err != nil || c.isInCharge() && (p.Refusal != nil || p.Involved) {
 			return err
 		}
 	}
@@ -87,6 +92,13 @@ func (c *Call) Route(ctx context.Context) (err error) {
 	c.slots, c.keyed = p.Keys.Slots(c.bound.Values)
 	switch {
 	case s.Pinned != nil:
+	case !c.keyed && p.Lookups != nil:
+		if c.slots, err = c.lookUp(ctx); err != nil {
+			return err
+		}
+		if err := c.routeBySlots(ctx); err != nil {
+			return err
+		}
 	case !c.keyed && !s.All && p.Others == nil:
 		return p.Unkeyed(c.bound.Values)
 	default:
@@ -98,6 +110,20 @@ func (c *Call) Route(ctx context.Context) (err error) {
 		return c.refuseMoves(ctx)
 	}
 	return nil
+}
+
+// isInCharge reports whether the application has taken charge of a statement that is not a plain one, by pinning it. It cannot where
+// that would leave a unique value without its claim, or a copy behind.
+func (c *Call) isInCharge() bool {
+	return c.Session.Pinned != nil && c.Plan.Claims == nil && c.Plan.Copies == nil
+}
+
+// keySlots returns the slots to which the statement's own text limits its rows. A look-up says only where they were a moment ago.
+func (c *Call) keySlots() topology.Slots {
+	if !c.keyed {
+		return topology.EverySlot
+	}
+	return c.slots
 }
 
 // routeBySlots chooses the databases of the call's slots, and checks what the statement needs beyond those.
@@ -190,7 +216,7 @@ func (c *Call) refuseMoves(ctx context.Context) error {
 		databases = []*topology.Database{c.database}
 	}
 	for _, move := range c.Plan.Moves {
-		moved, err := c.Plan.Moved(move, c.bound.Values, c.slots)
+		moved, err := c.Plan.Moved(move, c.bound.Values, c.keySlots())
 		if err != nil {
 			return err
 		}
@@ -199,7 +225,7 @@ func (c *Call) refuseMoves(ctx context.Context) error {
 		}
 		// The conditions do not settle it, so look for a row that would move. The UPDATE then skips any
 		// that comes to match between the two statements.
-		text, args := c.Plan.Probe(c.bound, moved)
+		text, args := c.Plan.Probe(c.bound, "1", moved, " LIMIT 1")
 		found, err := c.Session.ask(ctx, databases, text, args)
 		if err != nil {
 			return err

@@ -29,7 +29,9 @@ func (c *Call) Exec(ctx context.Context) (result sql.Result, err error) {
 	switch {
 	case c.change != nil:
 		return affected(0), c.define(ctx)
-	case c.databases != nil:
+	case c.Plan.Copies != nil:
+		return c.execBroadcast(ctx)
+	case c.IsSpread():
 		return c.execEach(ctx)
 	}
 	err = c.send(ctx, 0, func(conn Conn) (err error) {
@@ -84,10 +86,14 @@ func (c *Call) gather(ctx context.Context) (*answer, error) {
 	case *sqlparse.Setting:
 		err = c.send(ctx, 0, func(conn Conn) error { return a.read(conn.QueryContext(ctx, c.Text, c.Args...)) })
 	default:
-		if c.databases == nil {
+		switch {
+		case c.Plan.Copies != nil:
+			a, err = c.queryBroadcast(ctx)
+		case c.IsSpread():
+			a, err = c.queryEach(ctx)
+		default:
 			return nil, nil
 		}
-		a, err = c.queryEach(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -203,8 +209,10 @@ func (c *Call) isPreparedRead() bool {
 	return c.Session.Preparer != nil && !c.Plan.Writes && !statement.Sets && len(statement.Tables) > 0
 }
 
-// IsSpread reports whether the statement goes to several databases.
-func (c *Call) IsSpread() bool { return c.databases != nil }
+// IsSpread reports whether the statement may go to several databases.
+func (c *Call) IsSpread() bool {
+	return c.databases != nil || c.Plan.Claims != nil || c.Plan.Copies != nil
+}
 
 // affected is the result of a statement in several databases.
 type affected int64

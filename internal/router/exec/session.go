@@ -119,28 +119,53 @@ type Visit func(d *topology.Database, slots topology.Slots, conn Conn) error
 // Write visits the databases of some slots one after another, so that two statements take their locks in the same order. It
 // is one unit: outside a transaction it gets one of its own, and inside one a failure halfway stops the commit.
 func (s Session) Write(ctx context.Context, snapshot *topology.Snapshot, slots topology.Slots, visit Visit) error {
-	if s.SingleDatabase {
-		if databases := snapshot.Owners(slots); len(databases) > 1 {
-			return fmt.Errorf("%w: the statement needs databases %s and %s", txn.ErrSecondDatabase, databases[0].Name, databases[1].Name)
-		}
+	if err := s.checkSingle(snapshot, slots); err != nil {
+		return err
 	}
-	if s.Tx == nil {
-		s.Tx = new(txn.Tx)
-		s.Tx.Init(ctx, s.TxOptions(nil))
-		defer func() { _ = s.Tx.Rollback() }() // after a commit it does nothing
-		if err := s.Write(ctx, snapshot, slots, visit); err != nil {
-			return err
-		}
-		return s.Tx.Commit()
+	return s.inTransaction(ctx, func(s Session) error {
+		done, err := 0, errPanicked
+		defer func() {
+			// A database that has refused the first part has changed nothing, just as one server would not have.
+			if err != nil && (done > 0 || !dialect.IsRejection(err)) {
+				s.Tx.Fail(err)
+			}
+		}()
+		done, err = s.inOrder(ctx, snapshot, slots, txn.Writes, visit)
+		return err
+	})
+}
+
+// checkSingle refuses a write to several databases ahead of its first part, where a transaction may use only one.
+func (s *Session) checkSingle(snapshot *topology.Snapshot, slots topology.Slots) error {
+	if !s.SingleDatabase {
+		return nil
 	}
-	done, err := 0, errPanicked
-	defer func() {
-		// A database that has refused the first part has changed nothing, just as one server would not have.
-		if err != nil && (done > 0 || !dialect.IsRejection(err)) {
-			s.Tx.Fail(err)
-		}
-	}()
-	done, err = s.inOrder(ctx, snapshot, slots, txn.Writes, visit)
+	if databases := snapshot.Owners(slots); len(databases) > 1 {
+		return fmt.Errorf("%w: the statement needs databases %s and %s", txn.ErrSecondDatabase, databases[0].Name, databases[1].Name)
+	}
+	return nil
+}
+
+// inTransaction runs work in the session's transaction, or in one of its own.
+func (s Session) inTransaction(ctx context.Context, work func(Session) error) error {
+	if s.Tx != nil {
+		return work(s)
+	}
+	s.Tx = new(txn.Tx)
+	s.Tx.Init(ctx, s.TxOptions(nil))
+	defer func() { _ = s.Tx.Rollback() }() // after a commit it does nothing
+	if err := work(s); err != nil {
+		return err
+	}
+	return s.Tx.Commit()
+}
+
+// takeWriteLock comes ahead of a read that a write will follow. A transaction of SQLite that reads first cannot wait for that lock.
+func (s *Session) takeWriteLock(ctx context.Context, d *topology.Database, t *topology.Table) error {
+	if d.Dialect != dialect.SQLite || s.Tx == nil {
+		return nil
+	}
+	_, err := s.askOne(ctx, d, txn.Looks, "DELETE FROM "+d.Dialect.QuoteTable(t.Name)+" WHERE 0", nil)
 	return err
 }
 

@@ -79,7 +79,7 @@ func (a *analysis) conclude() error {
 	p, anchors := a.plan, a.anchors()
 	for i, anchor := range anchors {
 		if i == 0 && p.Rows == nil {
-			p.Keys = anchor.limit
+			p.Keys, p.anchor = anchor.limit, anchor.nodes
 		} else {
 			p.Others = append(p.Others, anchor.limit)
 		}
@@ -106,9 +106,9 @@ func (a *analysis) checkTables() error {
 	p := a.plan
 	for _, name := range p.Statement.Tables {
 		switch {
-		case a.seen[name.At]:
+		case a.seen[name.At], p.broadcast(name) != nil:
 		case p.sharded(name) == nil:
-			return p.Apart(fmt.Sprintf("it also uses %s, which is in the home database", name.Name), "")
+			return p.Apart(fmt.Sprintf("it also uses %s, which is in the home database", name.Name), "if it is small, "+p.Advice.Broadcast)
 		default:
 			return p.NoKey("it uses " + name.Name + " in a way that the router does not follow, such as a sample, new names for its columns, or a WITH of that name")
 		}

@@ -25,7 +25,7 @@ func (p *Plan) Bind(passed []any) (Arguments, error) {
 		args.Options, args.Values = append(args.Options, args.Values[0]), args.Values[1:]
 	}
 	if len(args.Values) != s.Arguments {
-		return args, p.NoKey(fmt.Sprintf("it has %d placeholders and %d arguments", s.Arguments, len(args.Values)))
+		return args, p.unbound(fmt.Sprintf("it has %d placeholders and %d arguments", s.Arguments, len(args.Values)))
 	}
 	if s.Dialect != dialect.SQLite || !slices.ContainsFunc(passed, isNamed) {
 		return args, nil
@@ -39,11 +39,18 @@ func (p *Plan) Bind(passed []any) (Arguments, error) {
 			value = named.Value
 		}
 		if !known || taken[at] {
-			return args, p.NoKey("its named arguments do not match its placeholders one to one")
+			return args, p.unbound("its named arguments do not match its placeholders one to one")
 		}
 		args.Values[at], taken[at] = value, true
 	}
 	return args, nil
+}
+
+func (p *Plan) unbound(why string) error {
+	if p.Table == nil {
+		return cannotCopy(p.Broadcast[0], why)
+	}
+	return p.NoKey(why)
 }
 
 func isNamed(value any) bool {

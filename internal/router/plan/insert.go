@@ -140,12 +140,17 @@ func keepsValue(a sqlparse.Assignment, s *sqlparse.Insert) bool {
 func (p *Plan) CheckIndexes(indexes [][]string) error {
 	t := p.Table
 	for _, columns := range indexes {
-		if !slices.ContainsFunc(columns, func(name string) bool { return t.Key.Is(name) || t.ID.Is(name) }) {
+		if !t.Confines(columns) && !p.SkipsOn(columns) {
 			return fmt.Errorf("%w (%w): an upsert into %s can conflict on (%s), which lacks the shard key %s, so a stored row in another database would get a twin: find the row in all databases first, or use a plain INSERT",
 				ErrWrongShard, ErrNoShardKey, t.Name, strings.Join(columns, ", "), t.Key.Name)
 		}
 	}
 	return nil
+}
+
+// SkipsOn reports whether the statement passes over a row whose value in some columns another has, in whichever database.
+func (p *Plan) SkipsOn(columns []string) bool {
+	return slices.ContainsFunc(p.Claims, func(c Claim) bool { return c.Skips && c.Index.IsOn(columns) })
 }
 
 // Keys are those of a new row.

@@ -24,11 +24,15 @@ type Plan struct {
 	Table *topology.Table
 	// Sharded are all the sharded tables that it names.
 	Sharded []*topology.Table
+	// Broadcast are the broadcast tables that it names, and Copies those of them that it writes.
+	Broadcast, Copies []*topology.Table
+	// Defines is the sharded or broadcast table that its DDL is about.
+	Defines *topology.Table
 	// Strangers are the tables that it names and that are on no record, which another process may have changed since.
 	Strangers []string
-	// Refusal says why it cannot be routed. A pinned session may still run it, unless it is Oversized.
-	Refusal   error
-	Oversized bool
+	// Refusal says why it cannot be routed. A pinned session may still run it, unless the refusal is Final.
+	Refusal error
+	Final   bool
 
 	Writes bool
 	// Locks is true if it writes, or locks the rows that it reads.
@@ -36,6 +40,8 @@ type Plan struct {
 
 	// Keys is what a SELECT, UPDATE or DELETE requires of its keys, or nil.
 	Keys *Condition
+	// Lookups lead to its rows if it has no key.
+	Lookups []Lookup
 	// Others is the same for each of its tables that is not tied to the main one. All then have to be in one database.
 	Others []*Condition
 	// Attached are the tables of which no row may have NULL for its shard key, wherever the statement runs.
@@ -50,12 +56,15 @@ type Plan struct {
 	AnyIndex bool
 	// Moves are the assignments of an UPDATE to a key.
 	Moves []Move
-	Merge Merge
+	// Claims are what it writes to unique indexes that hold across databases.
+	Claims []Claim
+	Merge  Merge
 
 	// Learnt is for exec, which keeps there what a database has told it about the statement.
 	Learnt atomic.Value
 
 	top     top
+	anchor  []*node       // of Keys
 	target  sqlparse.Span // of an UPDATE
 	apart   error
 	where   *sqlparse.Expr
@@ -73,15 +82,37 @@ type top struct {
 func Make(s *sqlparse.Statement, tables *topology.Tables, advice *Advice) *Plan {
 	p := &Plan{Statement: s, Tables: tables, Advice: advice, Writes: true, Locks: true}
 	if s.Opaque {
-		p.Refusal, p.Oversized = fmt.Errorf("%w: the statement is not routed, because %s", ErrNoShardKey, s.Unreadable), true
+		p.Refusal, p.Final = fmt.Errorf("%w: the statement is not routed, because %s", ErrNoShardKey, s.Unreadable), true
 		return p
 	}
 	if query, ok := s.Body.(*sqlparse.Query); ok && !slices.ContainsFunc(query.With, writes) && !query.Into {
 		p.Writes, p.Locks = false, query.Locks != nil
 	}
-	p.findTables()
-	if p.Table == nil || p.Refusal != nil {
+	if p.findTables(); p.Refusal != nil {
 		return p
+	}
+	if p.Table != nil {
+		p.planSharded()
+	}
+	if p.Broadcast != nil {
+		p.planBroadcast()
+	}
+	return p
+}
+
+func (p *Plan) planBroadcast() {
+	if d, defines := p.Statement.Body.(*sqlparse.Definition); defines && p.Table == nil {
+		p.Refusal = p.copiedDefinition(d)
+	} else if err := p.planCopies(); err != nil && (p.Copies != nil || p.Refusal == nil) {
+		p.Refusal, p.Final = err, p.Copies != nil
+	}
+}
+
+func (p *Plan) planSharded() {
+	s := p.Statement
+	if err := p.planClaims(); err != nil {
+		p.Refusal, p.Final = err, true
+		return
 	}
 	p.Involved = slices.ContainsFunc(s.Tables, func(t sqlparse.TableName) bool { return t.Nested })
 	switch body := s.Body.(type) {
@@ -102,7 +133,7 @@ func Make(s *sqlparse.Statement, tables *topology.Tables, advice *Advice) *Plan 
 	default:
 		p.Refusal = p.NoKey("it is not a plain SELECT, INSERT, UPDATE or DELETE")
 	}
-	return p
+	p.Lookups = p.findLookups(p.anchor)
 }
 
 func writes(w sqlparse.With) bool {
@@ -132,6 +163,8 @@ func (p *Plan) findTables() {
 		switch {
 		case match == topology.Sharded && !slices.Contains(p.Sharded, t):
 			p.Sharded = append(p.Sharded, t)
+		case match == topology.Broadcast && !slices.Contains(p.Broadcast, t):
+			p.Broadcast = append(p.Broadcast, t)
 		case match == topology.Unsure:
 			p.Refusal = p.Advice.Unsure(t, strings.TrimPrefix(name.Schema+"."+name.Name, "."))
 		case match == topology.Unclaimed:

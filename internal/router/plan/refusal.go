@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -12,6 +13,8 @@ var (
 	ErrNoShardKey  = errors.New("gormflake: no shard key")
 	ErrCannotMerge = errors.New("gormflake: the answers of several databases cannot be merged")
 	ErrWrongShard  = errors.New("gormflake: a row would be in the wrong database")
+
+	ErrCannotEnforce = copies.ErrCannotEnforce
 )
 
 // Advice holds the ways out of a refusal, in the words of one front.
@@ -22,8 +25,8 @@ type Advice struct {
 	Apart string
 	// Hold says how to let a merge hold more rows.
 	Hold string
-	// Declare says how a table becomes known.
-	Declare string
+	// Declare says how a table becomes known, and Broadcast how it gets a copy in every shard.
+	Declare, Broadcast string
 }
 
 // NoKey returns the refusal of a statement whose databases do not follow from it.

@@ -192,7 +192,7 @@ func (a *analysis) filter(e *sqlparse.Expr, sc *scope, filtered []*source) {
 		}
 		a.equate(x, y, slices.Contains(filtered, xSource), slices.Contains(filtered, ySource))
 	}
-	if x, s := sc.resolve(notNull(e, a.plan)); s != nil {
+	if x, s := sc.resolve(a.plan.tested(e, isNotNull)); s != nil {
 		a.equate(x, ref{}, slices.Contains(filtered, s), false)
 	}
 	a.visit(e, sc, true)
@@ -200,10 +200,10 @@ func (a *analysis) filter(e *sqlparse.Expr, sc *scope, filtered []*source) {
 
 var isNotNull = regexp.MustCompile(`(?i)^\s*is\s+not\s+null[\s)]*$`)
 
-// notNull returns the x of x IS NOT NULL, or nil.
-func notNull(e *sqlparse.Expr, p *Plan) *sqlparse.Expr {
+// tested returns the x of a condition such as x IS NOT NULL, or nil.
+func (p *Plan) tested(e *sqlparse.Expr, test *regexp.Regexp) *sqlparse.Expr {
 	if e.Kind != sqlparse.Opaque || len(e.Args) != 2 || strings.Trim(p.text(sqlparse.Span{Start: e.Start, End: e.Args[0].Start}), "( \t\r\n") != "" ||
-		!isNotNull.MatchString(p.text(sqlparse.Span{Start: e.Args[0].End, End: e.End})) {
+		!test.MatchString(p.text(sqlparse.Span{Start: e.Args[0].End, End: e.End})) {
 		return nil
 	}
 	return e.Args[0]

@@ -201,15 +201,15 @@ func (p *Plan) WithRows(args Arguments, picked []int) (string, []any) {
 	return p.finish(w, rows[len(rows)-1].End, args)
 }
 
-// Probe returns a query for one row that an UPDATE matches and that also meets a condition.
-func (p *Plan) Probe(args Arguments, condition string) (string, []any) {
+// Probe returns a query for the rows that an UPDATE matches and that also meet a condition. It ends with some text.
+func (p *Plan) Probe(args Arguments, list, condition, end string) (string, []any) {
 	w := sqlparse.NewWriter(p.Statement, args.Values)
-	w.Add("SELECT 1 FROM " + p.text(p.target) + " WHERE ")
+	w.Add("SELECT " + list + " FROM " + p.text(p.target) + " WHERE ")
 	if p.where != nil {
 		w.Add("(")
 		w.Copy(p.where.Span)
 		w.Add(") AND ")
 	}
-	w.Add(condition + " LIMIT 1")
+	w.Add(condition + end)
 	return p.finish(w, len(p.Statement.Text), args)
 }

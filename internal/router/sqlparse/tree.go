@@ -182,7 +182,8 @@ func Flatten(sources []*Source) (flat []*Source) {
 
 // An Assignment gives a column a value.
 type Assignment struct {
-	Column string
+	// Table is the name before the column's, or "".
+	Table, Column string
 	// Value is nil where the column gets part of a row or of an array.
 	Value *Expr
 }
@@ -197,6 +198,8 @@ type Insert struct {
 	Query *Query
 	// Upsert is true if the statement can skip, update or replace a stored row.
 	Upsert bool
+	// Replaces is true of REPLACE, and of SQLite's other ways to meet a conflict than by skipping the row.
+	Replaces bool
 	// Targets has the columns of each ON CONFLICT. It is nil if a conflict on some other index is met too.
 	Targets [][]string
 	// Updates are what it does to a stored row.
@@ -223,7 +226,9 @@ type Update struct {
 type Delete struct {
 	With []With
 	// Sources include the tables of USING.
-	Sources  []*Source
+	Sources []*Source
+	// Targets are the aliases of those that MySQL deletes from, if the statement names them.
+	Targets  []string
 	Modified bool
 	Where    *Expr
 	Tail

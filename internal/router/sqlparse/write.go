@@ -1,6 +1,10 @@
 package sqlparse
 
-import "github.com/gormflake/gormflake/internal/dialect"
+import (
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
 
 // modifiers reads the words after the verb of a write, and reports whether they change what it does about a conflict.
 func (p *parser) modifiers() bool {
@@ -16,8 +20,8 @@ func (p *parser) modifiers() bool {
 }
 
 func (p *parser) insert(with []With) *Insert {
-	s := &Insert{With: with, Upsert: p.take().Is("replace")}
-	s.Upsert = p.modifiers() || s.Upsert
+	s := &Insert{With: with, Replaces: p.take().Is("replace") || p.sees("or") && !p.sees("or", "ignore")}
+	s.Upsert = p.modifiers() || s.Replaces
 	p.accept("into")
 	s.Table = p.tableName()
 	if p.accept("partition") {
@@ -113,9 +117,12 @@ func (p *parser) returning() bool {
 func (p *parser) assignments() (assignments []Assignment) {
 	for again := true; again; again = p.accept(",") {
 		var columns []string
+		var table string
 		whole := !p.sees("(")
 		if whole {
-			columns = []string{p.columnName()}
+			if columns = []string{p.columnName()}; p.peek(-2).Is(".") {
+				table = strings.ToLower(p.peek(-3).Value)
+			}
 		} else {
 			columns = p.nameList()
 		}
@@ -131,7 +138,7 @@ func (p *parser) assignments() (assignments []Assignment) {
 			value = nil
 		}
 		for _, column := range columns {
-			assignments = append(assignments, Assignment{column, value})
+			assignments = append(assignments, Assignment{table, column, value})
 		}
 	}
 	return assignments
@@ -156,12 +163,19 @@ func (p *parser) delete(with []With) *Delete {
 	p.expect("delete")
 	s := &Delete{With: with, Modified: p.modifiers()}
 	for again := !p.sees("from"); again; again = p.accept(",") { // MySQL's targets, which FROM names again
-		p.operand()
+		target := p.operand()
+		if target.Kind == Star {
+			target.Name = target.Table
+		}
+		s.Targets = append(s.Targets, target.Name)
 	}
 	p.expect("from")
 	named := len(p.statement.Tables)
 	if s.Sources = p.sources(); p.accept("using") {
 		if p.is(dialect.MySQL) { // those were its targets too
+			for _, target := range s.Sources {
+				s.Targets = append(s.Targets, target.Alias)
+			}
 			s.Sources, p.statement.Tables = nil, p.statement.Tables[:named]
 		}
 		s.Sources = append(s.Sources, &Source{Join: InnerJoin, Group: p.sources()})

@@ -19,6 +19,9 @@ var ErrNoTable = errors.New("the table does not exist there: AutoMigrate, or CRE
 // adopt records a table as sharded, once a scan of every database has found each row in its place. It returns the
 // table with its floor, which is at least the one given.
 func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
+	if want.Broadcast {
+		return adoptBroadcast(ctx, s, want)
+	}
 	var mu sync.Mutex
 	adopted := want
 	err := Each(s.Databases(), func(_ int, d *Database) error {
@@ -26,7 +29,7 @@ func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
 			return err
 		}
 		var found Table
-		err := d.transact(ctx, func(tx *sql.Tx) (err error) {
+		err := d.Transact(ctx, func(tx *sql.Tx) (err error) {
 			found, err = scan(ctx, tx, s, d, want)
 			return err
 		})
@@ -45,7 +48,7 @@ func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
 	if err != nil {
 		return want, err
 	}
-	adopted.Pending, adopted.Untyped = false, false
+	adopted.Pending, adopted.Untyped, adopted.adopted = false, false, true
 	return adopted, Each(s.Databases(), func(_ int, d *Database) error {
 		if err := d.complete(ctx, tableEntry(want.Name), encode(adopted)); err != nil || !s.IsShard(d) {
 			return err
@@ -113,10 +116,10 @@ func checkRows(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, table 
 	return fmt.Errorf("%w: it has a row whose %s is NULL", ErrMismatch, t.Key.Name)
 }
 
-// isGone reports whether every shard lacks a table.
+// isGone reports whether every database that should have a table lacks it.
 func isGone(ctx context.Context, s *Snapshot, t *Table) (bool, error) {
 	var found atomic.Bool
-	err := Each(s.Shards, func(_ int, d *Database) error {
+	err := Each(s.Holders(t), func(_ int, d *Database) error {
 		err := d.exec(ctx, nil, "SELECT 1 FROM "+d.Dialect.QuoteTable(t.Name)+" WHERE 1 = 0")
 		if dialect.IsMissingTable(err) {
 			return nil
@@ -145,7 +148,7 @@ func listUnclaimed(ctx context.Context, s *Snapshot, tables *Tables) error {
 		}
 	}
 	return eachInTime(ctx, []*Database{other}, func(ctx context.Context, _ int, d *Database) error {
-		rows, err := Texts(ctx, d.Pool, query)
+		rows, err := dialect.Texts(ctx, d.Pool, query+dialect.NoLimit)
 		for _, row := range rows {
 			schema, name := strings.ToLower(row[0]), strings.ToLower(row[1])
 			if len(d.schemas) > 0 && schema == d.schemas[0] {

@@ -59,6 +59,9 @@ func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 	for _, t := range p.tables {
 		s.Tables.put(t)
 	}
+	if err := s.Tables.load(found[slices.Index(p.Databases, p.home)]); err != nil {
+		return nil, nil, fmt.Errorf("gormflake: %w", p.home.Blame(err))
+	}
 	return newCluster(s, 0), disagreements, nil
 }
 

@@ -55,7 +55,10 @@ func onRecord(tables *Tables, want Table) (*Table, error) {
 		return nil, fmt.Errorf("%w: %s may be the sharded table %s, and the databases differ in their schemas: name it in one way", ErrMismatch, want.Name, known.Name)
 	case known == nil || known.Pending:
 		return nil, nil
-	case !known.Key.Is(want.Key.Name):
+	case known.Broadcast != want.Broadcast:
+		kinds := map[bool]string{true: "broadcast", false: "sharded"}
+		return nil, fmt.Errorf("%w: %s is on record as a %s table, and this program has it as a %s one", ErrMismatch, known.Name, kinds[known.Broadcast], kinds[want.Broadcast])
+	case !known.Broadcast && !known.Key.Is(want.Key.Name):
 		return nil, fmt.Errorf("%w: the rows of %s are placed by %s, and this program shards it by %s. While there is only one shard, "+
 			"the key can be changed: run DELETE FROM %s WHERE name = '%s', and start again", ErrMismatch, known.Name, known.Key.Name, want.Key.Name, TableName, tableEntry(known.Name))
 	default:
@@ -63,23 +66,35 @@ func onRecord(tables *Tables, want Table) (*Table, error) {
 	}
 }
 
-// Claim declares a table as sharded. A new one is put on record, once a scan of every database has found each row in
-// its place. One that a shard lacks gives ErrNoTable, and stays pending.
+// Claim declares a table. A new one is put on record, once a scan of every database has found each row in its place, or
+// has copied it there. One that a shard lacks gives ErrNoTable, and stays pending.
 func (c *Cluster) Claim(ctx context.Context, want Table) (*Table, error) {
-	if known, err := onRecord(c.Snapshot().Tables, want); known != nil || err != nil {
-		return known, err
-	}
-	if err := c.Refresh(ctx); err != nil {
+	if err := c.wish(ctx, want); err != nil {
 		return nil, err
 	}
-	return c.declare(ctx, want, func(s *Snapshot, want Table) (Table, error) { return adopt(ctx, s, want) })
+	t, err := onRecord(c.Snapshot().Tables, want)
+	if t == nil && err == nil {
+		if err := c.Refresh(ctx); err != nil {
+			return nil, err
+		}
+		t, err = c.declare(ctx, want, func(s *Snapshot, want Table) (Table, error) { return adopt(ctx, s, want) })
+	}
+	if err == nil && c.Snapshot().Tables.IsUnmet(t) {
+		err = c.Reconcile(ctx, t, false)
+	}
+	return t, err
 }
 
 // ClaimIn is Claim for a table that only a transaction can see so far. It scans the shards through that transaction,
 // and leaves the table pending.
 func (c *Cluster) ClaimIn(ctx context.Context, want Table, join func(*Database) (*sql.Tx, error)) (*Table, error) {
+	if err := c.wish(ctx, want); err != nil {
+		return nil, err
+	}
 	return c.declare(ctx, want, func(s *Snapshot, want Table) (Table, error) {
-		want.Pending = true
+		if want.Pending = true; want.Broadcast {
+			return want, nil
+		}
 		for _, d := range s.Shards {
 			tx, err := join(d)
 			if err == nil {
@@ -149,30 +164,50 @@ func (c *Cluster) Disown(ctx context.Context, name string) error {
 func (c *Cluster) Forget(ctx context.Context, name string, keepPending bool) error {
 	return c.change(ctx, func(s *Snapshot, tables *Tables) error {
 		known, match := tables.Named(name)
-		if match != Sharded {
+		if match != Sharded && match != Broadcast {
 			return nil
 		}
 		if gone, err := isGone(ctx, s, known); !gone {
 			return err
 		}
+		if err := tables.loadHome(ctx, s.Home); err != nil {
+			return err
+		}
+		if err := s.recordUniques(ctx, known, nil, tables.Unique(known), true); err != nil {
+			return err
+		}
 		err := Each(s.Databases(), func(_ int, d *Database) error {
-			return d.exec(ctx, nil, "DELETE FROM "+TableName+" WHERE name = ?", tableEntry(known.Name))
+			return d.exec(ctx, nil, "DELETE FROM "+TableName+" WHERE name = ?", known.entry())
 		})
 		if err != nil {
 			return err
 		}
+		delete(tables.unique, known.entry()) // the map is the one that has just been read
+		tables.wishes[known.entry()] = wish{columns: tables.wishes[known.entry()].columns}
 		tables.markUnclaimed(known.Name)
 		if keepPending {
-			tables.put(Table{Name: known.Name, Key: known.Key, ID: known.ID, Pending: true, Untyped: true})
+			tables.put(Table{Name: known.Name, Key: known.Key, ID: known.ID, Broadcast: known.Broadcast, Pending: true, Untyped: true})
+		} else {
+			delete(tables.wishes, known.entry())
 		}
 		return nil
 	})
 }
 
-// Reread adds the tables that other processes have adopted. It reads the home database's record.
+// Reread adds the tables and the unique indexes that other processes have recorded. It reads the home database's record.
 func (c *Cluster) Reread(ctx context.Context) error {
 	home := c.Snapshot().Home
-	listed, err := home.recorded(ctx)
+	found, err := home.read(ctx)
+	if err != nil {
+		return home.Blame(err)
+	}
+	if !c.Snapshot().Tables.isLoaded(found) {
+		// It is read again, since this process may have changed it in the meantime.
+		if err := c.change(ctx, func(_ *Snapshot, tables *Tables) error { return tables.loadHome(ctx, home) }); err != nil {
+			return err
+		}
+	}
+	listed, err := found.tables()
 	for _, t := range listed {
 		if known, _ := c.Snapshot().Tables.Named(t.Name); known != nil && !known.Pending && (!t.Strays || known.Covers(t.Floor)) {
 			continue

@@ -126,12 +126,6 @@ func eachInTime(ctx context.Context, databases []*Database, do func(ctx context.
 	return group.Wait()
 }
 
-// A Querier is a pool, a connection or a transaction.
-type Querier interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
 type lenderKey struct{}
 
 // Lend returns a context under which work on the records uses the connections that a session holds, so that it needs no
@@ -140,47 +134,39 @@ func Lend(ctx context.Context, conn func(*Database) *sql.Conn) context.Context {
 	return context.WithValue(ctx, lenderKey{}, conn)
 }
 
-func (d *Database) transact(ctx context.Context, work func(*sql.Tx) error) error {
+func (d *Database) beginner(ctx context.Context) dialect.Beginner {
 	if lend, ok := ctx.Value(lenderKey{}).(func(*Database) *sql.Conn); ok && lend(d) != nil {
-		return dialect.Transact(ctx, lend(d), work)
+		return lend(d)
 	}
-	return dialect.Transact(ctx, d.Pool, work)
+	return d.Pool
+}
+
+// Transact runs work in a transaction of its own.
+func (d *Database) Transact(ctx context.Context, work func(*sql.Tx) error) error {
+	return dialect.Transact(ctx, d.beginner(ctx), work)
+}
+
+// Afresh is Transact for work whose first read has to see just what is committed by then, whatever level the server defaults to.
+func (d *Database) Afresh(ctx context.Context, work func(*sql.Tx) error) error {
+	level := map[dialect.Dialect]sql.IsolationLevel{dialect.MySQL: sql.LevelRepeatableRead, dialect.Postgres: sql.LevelReadCommitted}[d.Dialect]
+	return dialect.Transact(ctx, isolated{d.beginner(ctx), level}, work)
+}
+
+type isolated struct {
+	dialect.Beginner
+	level sql.IsolationLevel
+}
+
+func (i isolated) BeginTx(ctx context.Context, _ *sql.TxOptions) (*sql.Tx, error) {
+	return i.Beginner.BeginTx(ctx, &sql.TxOptions{Isolation: i.level})
 }
 
 // within runs work on what the application's session holds in the database, or if that is nil in a transaction of its own.
-func (d *Database) within(ctx context.Context, held Querier, work func(Querier) error) error {
+func (d *Database) within(ctx context.Context, held dialect.Querier, work func(dialect.Querier) error) error {
 	if held != nil {
 		return work(held)
 	}
-	return d.transact(ctx, func(tx *sql.Tx) error { return work(tx) })
-}
-
-// Texts returns the rows of a query as text, with NULL as "".
-func Texts(ctx context.Context, q Querier, query string, args ...any) (table [][]string, err error) {
-	rows, err := q.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	columns, err := rows.Columns()
-	if err != nil {
-		return nil, err
-	}
-	cells, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))
-	for i := range cells {
-		targets[i] = &cells[i]
-	}
-	for rows.Next() {
-		if err := rows.Scan(targets...); err != nil {
-			return nil, err
-		}
-		row := make([]string, len(cells))
-		for i, cell := range cells {
-			row[i] = cell.String
-		}
-		table = append(table, row)
-	}
-	return table, rows.Err()
+	return d.Transact(ctx, func(tx *sql.Tx) error { return work(tx) })
 }
 
 // describe asks the database what it is, and how it resolves names.
@@ -196,7 +182,7 @@ func (d *Database) describe(ctx context.Context) (err error) {
 		d.schemas, d.server = []string{"main"}, d.Name
 		return nil
 	}
-	rows, err := Texts(ctx, d.Pool, query)
+	rows, err := dialect.Texts(ctx, d.Pool, query)
 	for _, row := range rows {
 		d.schemas, d.server = append(d.schemas, strings.ToLower(row[0])), row[1]
 	}

@@ -42,20 +42,20 @@ func PlainDefinition(shown string) string {
 // Definition returns one line for each column, index, constraint and trigger of a table, in sorted order. Shards that
 // have the same table have the same lines, and a missing table has none. With "" for the table, the lines are
 // PostgreSQL's types and trigger functions. Held is the session's transaction or connection there, or nil.
-func (d *Database) Definition(ctx context.Context, held Querier, table string) ([]string, error) {
+func (d *Database) Definition(ctx context.Context, held dialect.Querier, table string) ([]string, error) {
 	var rows [][]string
 	quoted := d.Dialect.QuoteTable(table)
 	_, bare := splitName(table)
-	err := d.within(ctx, held, func(q Querier) (err error) {
+	err := d.within(ctx, held, func(q dialect.Querier) (err error) {
 		switch {
 		case d.Dialect == dialect.SQLite:
-			rows, err = Texts(ctx, q, sqliteTable, bare)
+			rows, err = dialect.Texts(ctx, q, sqliteTable, bare)
 		case d.Dialect == dialect.MySQL:
 			rows, err = mysqlDefinition(ctx, q, quoted)
 		case table == "":
-			rows, err = Texts(ctx, q, postgresTypes)
+			rows, err = dialect.Texts(ctx, q, postgresTypes)
 		default:
-			rows, err = Texts(ctx, q, postgresTable, quoted)
+			rows, err = dialect.Texts(ctx, q, postgresTable, quoted)
 		}
 		return err
 	})
@@ -65,12 +65,12 @@ func (d *Database) Definition(ctx context.Context, held Querier, table string) (
 	return slices.Sorted(slices.Values(slices.Concat(rows...))), nil
 }
 
-func mysqlDefinition(ctx context.Context, q Querier, quoted string) ([][]string, error) {
-	shown, err := Texts(ctx, q, "SHOW CREATE TABLE "+quoted)
+func mysqlDefinition(ctx context.Context, q dialect.Querier, quoted string) ([][]string, error) {
+	shown, err := dialect.Texts(ctx, q, "SHOW CREATE TABLE "+quoted)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := Texts(ctx, q, mysqlTriggers, shown[0][0])
+	rows, err := dialect.Texts(ctx, q, mysqlTriggers, shown[0][0])
 	for line := range strings.Lines(PlainDefinition(shown[0][1])) {
 		rows = append(rows, []string{strings.Trim(line, " ,\n")})
 	}
@@ -78,14 +78,14 @@ func mysqlDefinition(ctx context.Context, q Querier, quoted string) ([][]string,
 }
 
 // TableOf returns the table that an index or a trigger of this database belongs to, or "".
-func (d *Database) TableOf(ctx context.Context, held Querier, name string) (table string, err error) {
+func (d *Database) TableOf(ctx context.Context, held dialect.Querier, name string) (table string, err error) {
 	query := map[dialect.Dialect]string{
 		dialect.MySQL:    "SELECT event_object_table FROM information_schema.triggers WHERE trigger_schema = DATABASE() AND LOWER(trigger_name) = ?",
 		dialect.Postgres: "SELECT t.relname::text FROM pg_index JOIN pg_class i ON i.oid = indexrelid JOIN pg_class t ON t.oid = indrelid WHERE lower(i.relname) = $1 AND pg_table_is_visible(i.oid)",
 		dialect.SQLite:   "SELECT tbl_name FROM sqlite_master WHERE lower(name) = ?",
 	}[d.Dialect]
-	err = d.within(ctx, held, func(q Querier) error {
-		rows, err := Texts(ctx, q, query, name)
+	err = d.within(ctx, held, func(q dialect.Querier) error {
+		rows, err := dialect.Texts(ctx, q, query, name)
 		if len(rows) > 0 {
 			table = rows[0][0]
 		}
@@ -95,28 +95,10 @@ func (d *Database) TableOf(ctx context.Context, held Querier, name string) (tabl
 }
 
 // HasShared reports whether a PostgreSQL database has a type, trigger function, collation or extension of this name.
-func (d *Database) HasShared(ctx context.Context, held Querier, name string) (bool, error) {
+func (d *Database) HasShared(ctx context.Context, held dialect.Querier, name string) (bool, error) {
 	lines, err := d.Definition(ctx, held, "")
 	return slices.ContainsFunc(lines, func(line string) bool {
 		_, rest, _ := strings.Cut(strings.ToLower(line), " ")
 		return rest == name || strings.HasPrefix(rest, name+" ")
 	}), d.Blame(err)
-}
-
-// UniqueIndexesQuery returns the query for a table's unique indexes: a row with its name for each column of each, in order.
-func UniqueIndexesQuery(d dialect.Dialect, table string) (query string, args []any) {
-	schema, name, qualified := strings.Cut(table, ".")
-	if !qualified {
-		schema, name = "", table
-	}
-	switch d {
-	case dialect.MySQL:
-		return `SELECT index_name, IF(sub_part IS NULL, column_name, '') FROM information_schema.statistics
-			WHERE table_schema = COALESCE(NULLIF(?, ''), DATABASE()) AND table_name = ? AND non_unique = 0 ORDER BY index_name, seq_in_index`, []any{schema, name}
-	case dialect.Postgres:
-		return `SELECT indexrelid::text, attname FROM pg_index LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])
-			WHERE indrelid = to_regclass($1) AND (indisunique OR indisexclusion) ORDER BY 1, attnum`, []any{d.QuoteTable(table)}
-	}
-	return `SELECT '', name FROM pragma_table_info(?1) WHERE pk > 0
-		UNION ALL SELECT l.name, i.name FROM pragma_index_list(?1) l, pragma_index_info(l.name) i WHERE l."unique"`, []any{name}
 }

@@ -5,7 +5,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -41,6 +43,9 @@ type Stored struct {
 	// Record is nil if no cluster has claimed it.
 	Record *Record
 	Tables []Table
+	// Broadcast and Unique are on the home database's record only.
+	Broadcast []Table
+	Unique    []*Unique
 	// Changing is true while DDL is on its way through the shards.
 	Changing bool
 
@@ -51,7 +56,7 @@ type Stored struct {
 func (s Stored) Entry(name string) string { return s.entries[name] }
 
 // Stored reads the record, through what is held in the database unless that is nil.
-func (d *Database) Stored(ctx context.Context, held Querier) (s Stored, err error) {
+func (d *Database) Stored(ctx context.Context, held dialect.Querier) (s Stored, err error) {
 	if s.entries, err = d.readIn(ctx, held); err != nil {
 		return s, err
 	}
@@ -63,6 +68,11 @@ func (d *Database) Stored(ctx context.Context, held Querier) (s Stored, err erro
 	for name := range s.entries {
 		s.Changing = s.Changing || strings.HasPrefix(name, changePrefix)
 	}
+	broadcast, unique, err := s.entries.constraints()
+	if err != nil {
+		return s, err
+	}
+	s.Broadcast, s.Unique = broadcast, slices.Concat(slices.Collect(maps.Values(unique))...)
 	s.Tables, err = mergeTables([]entries{s.entries})
 	return s, err
 }

@@ -39,6 +39,8 @@ type opening struct {
 	shards    int
 	home      *Database
 	tables    []Table
+	// atHome is the home database's record.
+	atHome entries
 }
 
 // Open checks the records against the configuration. If the cluster is new, it writes them.
@@ -60,7 +62,7 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 		for _, t := range p.tables {
 			tables.put(t)
 		}
-		return nil
+		return p.home.Blame(tables.load(p.atHome))
 	})
 	if err != nil {
 		return nil, err
@@ -241,6 +243,9 @@ func (p *opening) activate(ctx context.Context, found []entries) error {
 		return err
 	}
 	for i, d := range p.Databases {
+		if d == p.home {
+			p.atHome = found[i]
+		}
 		if store := found[i][storeEntry]; store != "" && p.Store != "" && store != p.Store {
 			return fmt.Errorf("%w: %w", ErrMismatch, d.Blame(fmt.Errorf("its IDs come from the lease store %s, and this process leases from %s, so they could repeat. "+
 				"If the store was replaced on purpose, stop every writer and run in each database: DELETE FROM %s WHERE name = '%s'", store, p.Store, TableName, storeEntry)))

@@ -19,7 +19,7 @@ const (
 	TableName = "gormflake_placement"
 
 	// firstFormat is that of every entry that the first release can use. That release refuses to start if it meets one in
-	// movedFormat, which a cluster takes up with its first move.
+	// movedFormat, which a cluster takes up with its first move, broadcast table or unique index across databases.
 	firstFormat = 1
 	movedFormat = 2
 
@@ -40,12 +40,12 @@ type entries map[string]string
 func (d *Database) read(ctx context.Context) (entries, error) { return d.readIn(ctx, nil) }
 
 // readIn reads through what a session holds in the database, unless that is nil.
-func (d *Database) readIn(ctx context.Context, held Querier) (entries, error) {
-	found, query := entries{}, "SELECT name, format, body FROM "+TableName
+func (d *Database) readIn(ctx context.Context, held dialect.Querier) (entries, error) {
+	found, query := entries{}, "SELECT name, format, body FROM "+TableName+dialect.NoLimit
 	if _, old := held.(*sql.Tx); old && d.Dialect == dialect.MySQL {
 		query += " LOCK IN SHARE MODE" // or it would see the record as it was when the transaction began
 	}
-	err := d.within(ctx, held, func(q Querier) error {
+	err := d.within(ctx, held, func(q dialect.Querier) error {
 		rows, err := q.QueryContext(ctx, query)
 		if err != nil {
 			return err
@@ -72,8 +72,8 @@ func (d *Database) readIn(ctx context.Context, held Querier) (entries, error) {
 
 func (d *Database) bind(query string) string { return sqlparse.Bind(d.Dialect, query) }
 
-func (d *Database) exec(ctx context.Context, held Querier, query string, args ...any) error {
-	return d.within(ctx, held, func(q Querier) error {
+func (d *Database) exec(ctx context.Context, held dialect.Querier, query string, args ...any) error {
+	return d.within(ctx, held, func(q dialect.Querier) error {
 		_, err := q.ExecContext(ctx, d.bind(query), args...)
 		return err
 	})
@@ -135,12 +135,12 @@ func (d *Database) complete(ctx context.Context, name, body string) error {
 	return nil
 }
 
-func encode[T Record | Table | Effect](entry T) string {
+func encode[T Record | Table | Unique | Effect](entry T) string {
 	body, _ := json.Marshal(entry) // plain structs cannot fail
 	return string(body)
 }
 
-func decode[T Record | Table | Effect](body string) (entry T, err error) {
+func decode[T Record | Table | Unique | Effect](body string) (entry T, err error) {
 	if err = json.Unmarshal([]byte(body), &entry); err != nil {
 		err = fmt.Errorf("its placement record is damaged: %w", err)
 	}
@@ -180,34 +180,43 @@ func mergeTables(records []entries) ([]Table, error) {
 	return slices.SortedFunc(maps.Values(merged), func(a, b Table) int { return strings.Compare(a.Name, b.Name) }), nil
 }
 
-// Recorded returns the sharded tables that a database's record lists.
-func Recorded(ctx context.Context, pool *sql.DB) ([]Table, error) {
-	return (&Database{Pool: pool}).recorded(ctx)
-}
-
-func (d *Database) recorded(ctx context.Context) ([]Table, error) {
-	found, err := d.read(ctx)
+// Recorded returns the tables that a database's record lists. Only the home's has the broadcast ones and the unique indexes.
+func Recorded(ctx context.Context, pool *sql.DB) (*Tables, error) {
+	found, err := (&Database{Pool: pool}).read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return found.tables()
+	return found.all(nil)
 }
 
-// Peek returns the sharded tables of the cluster that a database belongs to, for a process that was not given the
-// shards. It returns nil if there is no cluster, or this is its only database.
-func Peek(ctx context.Context, pool *sql.DB, kind dialect.Dialect) (*Tables, error) {
+func (e entries) all(paths [][]string) (*Tables, error) {
+	listed, err := e.tables()
+	if err != nil {
+		return nil, err
+	}
+	tables := NewTables(paths, listed...)
+	return tables, tables.load(e)
+}
+
+// Peek returns the tables of the cluster that a database belongs to, for a process that was not given the shards, and whether it
+// is the only database. It returns nil if there is no cluster, or nothing that such a process could get wrong.
+func Peek(ctx context.Context, pool *sql.DB, kind dialect.Dialect) (tables *Tables, alone bool, err error) {
 	d := &Database{Name: HomeName, Index: Home, Pool: pool, Dialect: kind}
 	found, err := d.read(ctx)
 	if err != nil || !found.settled() {
-		return nil, err
+		return nil, false, err
 	}
 	record, err := decode[Record](found[clusterEntry])
-	if err != nil || record.SlotsOf(record.Database) == EverySlot {
-		return nil, err
+	if err != nil {
+		return nil, false, err
+	}
+	alone = record.SlotsOf(record.Database) == EverySlot
+	if _, unique, err := found.constraints(); err != nil || alone && len(unique) == 0 {
+		return nil, alone, err
 	}
 	if err := d.describe(ctx); err != nil {
-		return nil, err
+		return nil, alone, err
 	}
-	listed, err := found.tables()
-	return NewTables([][]string{d.schemas}, listed...), err
+	tables, err = found.all([][]string{d.schemas})
+	return tables, alone, err
 }

@@ -121,6 +121,19 @@ func (s *Snapshot) Databases() []*Database {
 	return append(slices.Clip(s.Shards), s.Home)
 }
 
+// Copies returns the databases that have a copy of a broadcast table.
+func (s *Snapshot) Copies() []*Database {
+	return slices.DeleteFunc(slices.Clone(s.Shards), func(d *Database) bool { return d == s.Home })
+}
+
+// Holders returns the databases that have a table.
+func (s *Snapshot) Holders(t *Table) []*Database {
+	if t.Broadcast {
+		return s.Databases()
+	}
+	return s.Shards
+}
+
 // Owner returns the database that holds an ID.
 func (s *Snapshot) Owner(id sqltype.ID) *Database { return s.owners[shard.Slot(id)] }
 

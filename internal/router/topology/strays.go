@@ -64,7 +64,7 @@ func (c *Cluster) NoticeStrays(ctx context.Context, t *Table) error {
 	var mu sync.Mutex
 	highest, uncovered := t.Floor, false
 	look := func(ctx context.Context, d *Database, rows string) error {
-		return d.transact(ctx, func(tx *sql.Tx) error {
+		return d.Transact(ctx, func(tx *sql.Tx) error {
 			stray, err := highestStray(ctx, tx, d.Dialect, t, rows)
 			mu.Lock()
 			defer mu.Unlock()

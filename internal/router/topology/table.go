@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/vschema"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -47,23 +48,29 @@ func (c Column) malformed(d dialect.Dialect) string {
 	}
 }
 
-// A Table is a sharded table, and its entry in the record.
+// A Table is a sharded or a broadcast table, and its entry in the record.
 type Table struct {
 	// Name may be schema.table.
 	Name string `json:"name"`
 	// Key is the column whose slot places a row.
-	Key Column `json:"key"`
+	Key Column `json:"key,omitzero"`
 	// ID is a child's own key, which is generated in Key's slot. Other tables have none.
 	ID Column `json:"id,omitzero"`
 	// Floor is the highest ID that may be in another slot than its Key.
 	Floor sqltype.ID `json:"floor,omitempty"`
 	// Strays is true if such IDs were found when the table was adopted.
 	Strays bool `json:"strays,omitempty"`
+	// Broadcast is true of a table that the home database has, and every shard a copy of. It has no keys.
+	Broadcast bool `json:"broadcast,omitempty"`
 
+	// Unique has the columns that a declaration wants to be unique across databases.
+	Unique []string `json:"-"`
 	// Pending is true of a table that has been declared, and is on no record yet because some shard lacks it.
 	Pending bool `json:"-"`
 	// Untyped is true if the declaration does not know whether the columns are text.
 	Untyped bool `json:"-"`
+	// adopted is true if it was on no record when this process started.
+	adopted bool
 }
 
 // HasID reports whether the table is a child with an ID of its own.
@@ -104,6 +111,15 @@ func (t *Table) VindexColumn() string {
 	return t.ID.Name
 }
 
+// ForVitess returns a table with its unique indexes, as a VSchema needs it.
+func (ts *Tables) ForVitess(t *Table) vschema.Table {
+	described := vschema.Table{Name: t.Name, Column: t.VindexColumn(), Reference: t.Broadcast}
+	for _, u := range ts.Unique(t) {
+		described.Unique = append(described.Unique, u.Names())
+	}
+	return described
+}
+
 // splitName returns the parts of "table" or "schema.table", in lower case.
 func splitName(name string) (schema, table string) {
 	name = strings.ToLower(name)
@@ -115,8 +131,11 @@ func splitName(name string) (schema, table string) {
 
 // Tables is what is known of the tables. It never changes.
 type Tables struct {
-	// sharded goes by the name without its schema.
-	sharded map[string][]*Table
+	// declared has the sharded and the broadcast ones, by their names without a schema.
+	declared map[string][]*Table
+	// unique and wishes go by the name of a table's entry.
+	unique map[string][]*Unique
+	wishes map[string]wish
 	// unclaimed tables are in the shards but on no record, and nothing has said where their rows belong.
 	unclaimed map[[2]string]bool
 	// common is the schema in which every shard first looks for a table, if they have the same.
@@ -125,9 +144,15 @@ type Tables struct {
 	searched map[string]bool
 }
 
+// A wish is the columns of a table that this process has declared unique. It is met once their indexes are on record.
+type wish struct {
+	columns []string
+	met     bool
+}
+
 // NewTables returns the tables of databases that look for a bare name in these schemas, one list for each.
-func NewTables(paths [][]string, sharded ...Table) *Tables {
-	ts := &Tables{sharded: map[string][]*Table{}, unclaimed: map[[2]string]bool{}, searched: map[string]bool{}}
+func NewTables(paths [][]string, declared ...Table) *Tables {
+	ts := &Tables{declared: map[string][]*Table{}, wishes: map[string]wish{}, unclaimed: map[[2]string]bool{}, searched: map[string]bool{}}
 	for _, path := range paths {
 		for _, schema := range path {
 			ts.searched[schema] = true
@@ -136,7 +161,7 @@ func NewTables(paths [][]string, sharded ...Table) *Tables {
 	if len(paths) > 0 && !slices.ContainsFunc(paths, func(path []string) bool { return len(path) == 0 || path[0] != paths[0][0] }) {
 		ts.common = paths[0][0]
 	}
-	for _, t := range sharded {
+	for _, t := range declared {
 		ts.put(t)
 	}
 	return ts
@@ -149,19 +174,27 @@ type Match uint8
 const (
 	AtHome Match = iota
 	Sharded
+	Broadcast
 	// Unsure is for a name that leads to a sharded table in some databases only, by its schema.
 	Unsure
 	Unclaimed
 )
 
+func (t *Table) match() Match {
+	if t.Broadcast {
+		return Broadcast
+	}
+	return Sharded
+}
+
 // Find looks a table up by its schema, which may be "", and its name, both in lower case.
 func (ts *Tables) Find(schema, name string) (*Table, Match) {
 	var unsure *Table
-	for _, t := range ts.sharded[name] {
+	for _, t := range ts.declared[name] {
 		own, _ := splitName(t.Name)
 		switch other := own + schema; {
 		case own == schema, (own == "" || schema == "") && other == ts.common:
-			return t, Sharded
+			return t, t.match()
 		case (own == "" || schema == "") && ts.searched[other]:
 			unsure = t
 		}
@@ -169,7 +202,7 @@ func (ts *Tables) Find(schema, name string) (*Table, Match) {
 	switch {
 	case unsure != nil:
 		return unsure, Unsure
-	case ts.unclaimed[ts.key(schema, name)] && (schema == "" || ts.searched[schema] || ts.sharded[name] != nil):
+	case ts.unclaimed[ts.key(schema, name)] && (schema == "" || ts.searched[schema] || ts.declared[name] != nil):
 		return nil, Unclaimed
 	}
 	return nil, AtHome
@@ -177,8 +210,8 @@ func (ts *Tables) Find(schema, name string) (*Table, Match) {
 
 // Guess is Find for a name whose schema is not known.
 func (ts *Tables) Guess(name string) (*Table, Match) {
-	if found := ts.sharded[name]; found != nil {
-		return found[0], Sharded
+	if found := ts.declared[name]; found != nil {
+		return found[0], found[0].match()
 	}
 	return ts.Find("", name)
 }
@@ -187,8 +220,40 @@ func (ts *Tables) Guess(name string) (*Table, Match) {
 func (ts *Tables) Named(name string) (*Table, Match) { return ts.Find(splitName(name)) }
 
 // All returns the sharded tables, by name.
-func (ts *Tables) All() []*Table {
-	all := slices.Concat(slices.Collect(maps.Values(ts.sharded))...)
+func (ts *Tables) All() []*Table { return ts.list(Sharded) }
+
+// Broadcast returns the broadcast tables, by name.
+func (ts *Tables) Broadcast() []*Table { return ts.list(Broadcast) }
+
+// Unique returns the indexes of a table that hold across databases.
+func (ts *Tables) Unique(t *Table) []*Unique {
+	if len(ts.unique) == 0 {
+		return nil
+	}
+	return ts.unique[tableEntry(t.Name)]
+}
+
+// WithUnique returns a copy that has these indexes, and no others.
+func (ts *Tables) WithUnique(indexes ...*Unique) *Tables {
+	next := ts.clone()
+	next.unique = map[string][]*Unique{}
+	for _, u := range indexes {
+		next.unique[tableEntry(u.Table)] = append(next.unique[tableEntry(u.Table)], u)
+	}
+	return next
+}
+
+// IsUnmet reports whether a table has been declared with unique columns whose indexes are not on record yet.
+func (ts *Tables) IsUnmet(t *Table) bool {
+	if len(ts.wishes) == 0 {
+		return false
+	}
+	w := ts.wishes[tableEntry(t.Name)]
+	return w.columns != nil && !w.met
+}
+
+func (ts *Tables) list(match Match) []*Table {
+	all := slices.DeleteFunc(slices.Concat(slices.Collect(maps.Values(ts.declared))...), func(t *Table) bool { return t.match() != match })
 	slices.SortFunc(all, func(a, b *Table) int { return strings.Compare(a.Name, b.Name) })
 	return all
 }
@@ -203,21 +268,21 @@ func (ts *Tables) key(schema, name string) [2]string {
 // The rest changes a copy that no snapshot has yet.
 
 func (ts *Tables) clone() *Tables {
-	return &Tables{maps.Clone(ts.sharded), maps.Clone(ts.unclaimed), ts.common, ts.searched}
+	return &Tables{maps.Clone(ts.declared), ts.unique, maps.Clone(ts.wishes), maps.Clone(ts.unclaimed), ts.common, ts.searched}
 }
 
 func (ts *Tables) put(t Table) {
 	ts.remove(t.Name)
 	_, name := splitName(t.Name)
-	ts.sharded[name] = append(ts.sharded[name], &t)
+	ts.declared[name] = append(ts.declared[name], &t)
 }
 
 func (ts *Tables) remove(table string) {
 	schema, name := splitName(table)
 	delete(ts.unclaimed, ts.key(schema, name))
-	ts.sharded[name] = slices.DeleteFunc(slices.Clone(ts.sharded[name]), func(t *Table) bool { return strings.EqualFold(t.Name, table) })
-	if len(ts.sharded[name]) == 0 {
-		delete(ts.sharded, name)
+	ts.declared[name] = slices.DeleteFunc(slices.Clone(ts.declared[name]), func(t *Table) bool { return strings.EqualFold(t.Name, table) })
+	if len(ts.declared[name]) == 0 {
+		delete(ts.declared, name)
 	}
 }
 
@@ -229,7 +294,7 @@ func (ts *Tables) markUnclaimed(table string) {
 // inherit takes over what was known before a move, with any floor that the new databases' records have raised.
 func (ts *Tables) inherit(old *Tables, recorded []Table) {
 	maps.Copy(ts.searched, old.searched)
-	ts.sharded, ts.unclaimed = old.sharded, old.unclaimed
+	ts.declared, ts.unique, ts.wishes, ts.unclaimed = old.declared, old.unique, old.wishes, old.unclaimed
 	for _, t := range recorded {
 		if known, _ := ts.Named(t.Name); known != nil {
 			t.Floor, t.Strays = max(t.Floor, known.Floor), t.Strays || known.Strays

@@ -107,6 +107,16 @@ func (t *Tx) CommitLast(d *topology.Database) {
 	t.last = d
 }
 
+// CommitFirst has a database that it has joined commit before any other that it writes, and keeps it from being left. The home's
+// claims, and its rows of a broadcast table, must never be behind the shards.
+func (t *Tx) CommitFirst(d *topology.Database) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if p := t.partIn(d); p != nil {
+		t.first, p.kept = d, true
+	}
+}
+
 // checkParts is the last point at which the transaction can fail as a whole. It puts the parts in the order of their commits.
 func (t *Tx) checkParts() error {
 	if t.failure != nil {
@@ -117,10 +127,12 @@ func (t *Tx) checkParts() error {
 		switch {
 		case !p.wrote:
 			return 0
+		case p.database == t.first:
+			return 1
 		case p.database == t.last:
-			return 2
+			return 3
 		}
-		return 1
+		return 2
 	}
 	slices.SortFunc(t.parts, func(a, b part) int {
 		if rank(a) != rank(b) {

@@ -54,6 +54,8 @@ func (t *Tx) Fail(err error) {
 	}
 }
 
+const lockWaitTimeout = 1205
+
 // Saw notes the error of a statement in one database, in case that has ended the transaction there.
 func (t *Tx) Saw(d *topology.Database, err error) {
 	t.mu.Lock()
@@ -66,6 +68,8 @@ func (t *Tx) Saw(d *topology.Database, err error) {
 		}
 		t.failure.err, t.failure.aborted = d.Blame(err), d
 	case d.Dialect == dialect.MySQL && dialect.IsConflict(err): // it has rolled back, savepoints and all
+		t.failure = &failure{err: d.Blame(err)}
+	case d == t.first && dialect.MySQLNumber(err) == lockWaitTimeout: // which does the same under innodb_rollback_on_timeout
 		t.failure = &failure{err: d.Blame(err)}
 	}
 }

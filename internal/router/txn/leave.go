@@ -23,7 +23,7 @@ func (t *Tx) In(d *topology.Database) *sql.Tx {
 func (t *Tx) Leave(d *topology.Database, failed Use) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if p := t.partIn(d); t.done || p != nil && (p.uses > 1 || p.uses == 1 && failed&Looks != 0) {
+	if p := t.partIn(d); t.done || p != nil && (p.kept || p.uses > 1 || p.uses == 1 && failed&Looks != 0) {
 		return false
 	}
 	t.drop(d)

@@ -53,7 +53,8 @@ type Tx struct {
 	ownLink   bool   // opts.Link ends with the transaction
 	lasted    bool   // a setting outlives it
 	confined  *topology.Database
-	last      *topology.Database // to commit
+	first     *topology.Database // to commit, whatever last is
+	last      *topology.Database
 	failure   *failure
 	notes     map[string]bool
 	atEnd     []func(ctx context.Context, committed bool)
@@ -70,6 +71,8 @@ type part struct {
 	wrote    bool
 	unseen   bool // rows were handed out, and with them any error that came after the first
 	limited  bool // its waits for locks are bounded
+	aside    bool // all its uses have been Aside
+	kept     bool // it cannot be left
 
 	// The part has a context of its own, which follows the transaction's until detach is called. Both are nil where
 	// that cannot end.
@@ -87,6 +90,13 @@ func (t *Tx) Started() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return len(t.parts) > 0
+}
+
+// IsUsed reports whether a statement of the application's has run in it.
+func (t *Tx) IsUsed() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.ContainsFunc(t.parts, func(p part) bool { return p.uses > 0 })
 }
 
 // AnyShard returns the transaction in some shard that has joined, or nil.
@@ -112,6 +122,9 @@ const (
 	Streams
 	// Looks is for a question of the router's own.
 	Looks
+	// Aside is for the claims on unique values. They are no rows of the application's, so their database does not count as a second
+	// one, and nobody waits long for their locks while holding others.
+	Aside = 1<<iota | Looks
 )
 
 // Join returns the transaction in one database, beginning it if need be.
@@ -125,14 +138,20 @@ func (t *Tx) Join(ctx context.Context, d *topology.Database, use Use) (*sql.Tx, 
 	if f := t.failure; f != nil && f.aborted != nil && (f.aborted != d || t.partIn(d) == nil) {
 		return nil, f.abortedError()
 	}
-	goesBack := slices.ContainsFunc(t.parts, func(p part) bool { return d.Before(p.database) })
+	aside := use&Aside == Aside
+	if at := slices.IndexFunc(t.parts, func(p part) bool { return p.database != d && !p.aside }); at >= 0 && t.opts.SingleDatabase && !aside {
+		return nil, fmt.Errorf("%w: it began in database %s, and now needs database %s", ErrSecondDatabase, t.parts[at].database.Name, d.Name)
+	}
 	p := t.partIn(d)
 	if p == nil {
-		if err := t.add(ctx, d, goesBack); err != nil {
+		if err := t.add(ctx, d); err != nil {
 			return nil, err
 		}
 		p = &t.parts[len(t.parts)-1]
+		p.aside = true
 	}
+	p.aside = p.aside && aside
+	goesBack := slices.ContainsFunc(t.parts, func(p part) bool { return d.Before(p.database) && !p.aside })
 	if goesBack && !p.limited && d.Dialect == dialect.Postgres && t.failure == nil {
 		if _, err := p.tx.ExecContext(ctx, limitLockWaits); err != nil {
 			return nil, d.Blame(err)
@@ -177,13 +196,11 @@ func (t *Tx) partIn(d *topology.Database) *part {
 	return nil
 }
 
-func (t *Tx) add(ctx context.Context, d *topology.Database, goesBack bool) error {
-	switch {
-	case len(t.parts) > 0 && t.opts.SingleDatabase:
-		return fmt.Errorf("%w: it began in database %s, and now needs database %s", ErrSecondDatabase, t.parts[0].database.Name, d.Name)
-	case t.confined != nil && t.confined != d:
+func (t *Tx) add(ctx context.Context, d *topology.Database) error {
+	if t.confined != nil && t.confined != d {
 		return confinedError(t.confined.Name, d.Name)
 	}
+	goesBack := slices.ContainsFunc(t.parts, func(p part) bool { return d.Before(p.database) })
 	p, err := t.begin(ctx, d, goesBack)
 	for i := 0; err == nil && i < len(t.history); i++ {
 		if err = t.history[i].run(ctx, p.tx); err != nil {

@@ -40,8 +40,8 @@ type Engine interface {
 	// Close ends the connection, with its settings and its locks.
 	Close()
 
-	// Describe reads what a move has to know of the database and its sharded tables.
-	Describe(ctx context.Context, sharded []topology.Table) (*Schema, error)
+	// Describe reads what a move has to know of the database, and of its sharded and broadcast tables.
+	Describe(ctx context.Context, recorded []topology.Table) (*Schema, error)
 	// Lacks returns the rights that the account needs, and does not have, to take these tables from here or to put them here.
 	Lacks(ctx context.Context, s *Schema, source bool) ([]string, error)
 	// Script returns the steps that make the tables in another database, without some of their foreign keys.
@@ -93,8 +93,8 @@ type Step struct {
 	Optional bool
 	// Late is true if it has to wait until the rows are there. It can then be done again.
 	Late bool
-	// Rights is true if it only says who may use the tables, which can change during a move.
-	Rights bool
+	// Varies is true if it may change during a move, as the rights to the tables can.
+	Varies bool
 }
 
 // A Link is a database with the mover's connection to it.
@@ -137,7 +137,7 @@ func (l Link) Exec(ctx context.Context, statements ...string) error {
 
 // Rows returns the rows of a query as text, with NULL as "".
 func (l Link) Rows(ctx context.Context, query string, args ...any) ([][]string, error) {
-	return topology.Texts(ctx, l.Conn, query, args...)
+	return dialect.Texts(ctx, l.Conn, query, args...)
 }
 
 // Column returns the first column of a query.

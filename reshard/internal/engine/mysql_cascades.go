@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/dialect"
 )
 
@@ -28,7 +29,7 @@ func (s *Schema) cascades(table string, columns []string, before path) (paths, c
 		case !slices.ContainsFunc(k.ParentColumns, func(c string) bool { return slices.Contains(columns, c) }):
 			continue
 		}
-		if !acts(rule) {
+		if !describe.Acts(rule) {
 			continue
 		}
 		here := append(slices.Clip(before), k)
@@ -50,7 +51,7 @@ func (s *Schema) cascades(table string, columns []string, before path) (paths, c
 
 func (s *Schema) leadsToShards(table string, seen []string) bool {
 	return s.Table(table) != nil || !slices.Contains(seen, table) && slices.ContainsFunc(s.ForeignKeys, func(k ForeignKey) bool {
-		return k.Parent == table && acts(k.OnDelete) && s.leadsToShards(k.Child, append(seen, table))
+		return k.Parent == table && describe.Acts(k.OnDelete) && s.leadsToShards(k.Child, append(seen, table))
 	})
 }
 

@@ -19,13 +19,13 @@ var idleSetting = fmt.Sprint("wait_timeout=", idleLimit.Seconds())
 func lockView(t *Table) string { return fmt.Sprint(capturePrefix, "lock_", t.Number) }
 
 // Approach drops the triggers that only foreign keys which are gone had needed, since they would fail once the log is
-// renamed. It also makes the views through which Hold locks the tables.
+// renamed. Nobody writes a broadcast table by then. It also makes the views through which Hold locks the tables.
 func (e *mysql) Approach(ctx context.Context, s *Schema, wait time.Duration) error {
 	needless, err := e.captured(ctx)
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(needless, func(table string, _ []string) bool { return s.Table(table) != nil })
+	maps.DeleteFunc(needless, func(table string, _ []string) bool { return s.Placement(table) != nil })
 	if err := e.dropTriggers(ctx, needless, wait); err != nil {
 		return err
 	}

@@ -8,11 +8,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
-func (e *mysql) Describe(ctx context.Context, sharded []topology.Table) (*Schema, error) {
+func (e *mysql) Describe(ctx context.Context, recorded []topology.Table) (*Schema, error) {
 	tables, err := e.link.Rows(ctx, `SELECT table_name, table_type, engine, data_length + index_length FROM information_schema.tables
 		WHERE table_schema = DATABASE() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY 1`)
 	if err != nil {
@@ -22,7 +23,7 @@ func (e *mysql) Describe(ctx context.Context, sharded []topology.Table) (*Schema
 	for _, row := range tables {
 		present = append(present, row[0])
 	}
-	s := newSchema(e.database, present, sharded)
+	s := newSchema(e.database, present, recorded)
 	for _, row := range tables {
 		t := s.Table(row[0])
 		if t == nil {
@@ -35,14 +36,14 @@ func (e *mysql) Describe(ctx context.Context, sharded []topology.Table) (*Schema
 			t.obstruct("its engine is %s, and only InnoDB commits a write and its log entry together", row[2])
 		}
 	}
-	if err := e.link.read(ctx, e.tableReadings(s)...); err != nil {
+	if err := e.link.describe(ctx, s, mysqlColumn); err != nil {
 		return nil, err
 	}
 	if err := e.link.read(ctx, e.programReadings(s)...); err != nil {
 		return nil, err
 	}
 	for i, k := range s.ForeignKeys {
-		if k.Outside || s.Table(k.Child) == nil && s.Table(k.Parent) == nil {
+		if k.Outside || s.Placement(k.Child) == nil && s.Table(k.Parent) == nil {
 			continue
 		}
 		definition, err := schema.ShowCreate(ctx, e.link.Conn, schema.Name{Schema: e.database, Table: k.Child})
@@ -58,42 +59,6 @@ func (e *mysql) Describe(ctx context.Context, sharded []topology.Table) (*Schema
 	}
 	s.chooseKeys()
 	return s, nil
-}
-
-func (e *mysql) tableReadings(s *Schema) []reading {
-	qualified := func(database, table string) string {
-		if database == e.database {
-			return table
-		}
-		return database + "." + table
-	}
-	return []reading{{`SELECT table_name, column_name, data_type, column_type, character_set_name, collation_name, is_nullable, extra, generation_expression
-		FROM information_schema.columns WHERE table_schema = DATABASE() ORDER BY table_name, ordinal_position`, func(row []string) {
-		if t := s.Table(row[0]); t != nil {
-			c := mysqlColumn(row[2], row[3], row[4], row[5])
-			c.Name, c.Nullable, c.Counter, c.Generated = row[1], row[6] == "YES", strings.Contains(row[7], "auto_increment"), row[8] != ""
-			if strings.Contains(row[7], "VIRTUAL") { // it is not stored, so it cannot be damaged
-				c.hash = ""
-			}
-			t.Columns, t.Fragile = append(t.Columns, c), t.Fragile || slices.Contains([]string{"json", "enum", "set"}, row[2]) || c.Generated
-		}
-	}}, {`SELECT table_name, index_name, non_unique, IF(sub_part IS NULL, column_name, CONCAT(column_name, '(', sub_part, ')'))
-		FROM information_schema.statistics WHERE table_schema = DATABASE() AND index_type = 'BTREE' OR table_schema = DATABASE() AND non_unique = 0
-		ORDER BY table_name, index_name, seq_in_index`, func(row []string) {
-		if t := s.Table(row[0]); t != nil {
-			t.addIndexPart(Index{Name: row[1], Primary: row[1] == "PRIMARY", Unique: row[2] == "0"}, row[3])
-		}
-	}}, {`SELECT k.table_schema, k.table_name, k.constraint_name, k.column_name, k.referenced_table_schema, k.referenced_table_name, k.referenced_column_name
-		FROM information_schema.key_column_usage k WHERE k.referenced_table_name IS NOT NULL AND DATABASE() IN (k.table_schema, k.referenced_table_schema)
-		ORDER BY 1, 2, 3, k.ordinal_position`, func(row []string) {
-		if !isOwn(row[1]) {
-			s.addKeyPart(ForeignKey{Name: row[2], Child: qualified(row[0], row[1]), Parent: qualified(row[4], row[5]), Outside: row[0] != row[4]}, row[3], row[6])
-		}
-	}}, {`SELECT table_name, constraint_name, delete_rule, update_rule FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()`, func(row []string) {
-		if at := slices.IndexFunc(s.ForeignKeys, func(k ForeignKey) bool { return k.Child == row[0] && k.Name == row[1] }); at >= 0 {
-			s.ForeignKeys[at].OnDelete, s.ForeignKeys[at].OnUpdate = row[2], row[3]
-		}
-	}}}
 }
 
 func (e *mysql) programReadings(s *Schema) []reading {
@@ -126,16 +91,14 @@ func addProgram(s *Schema, p Program) {
 
 // mysqlColumn says how a type's values travel. As plain text a FLOAT is rounded, an ENUM whose labels are numbers is taken
 // for its positions, the year 0 becomes 2000, and text is converted twice.
-func mysqlColumn(kind, columnType, charset, collation string) Column {
+func mysqlColumn(t *Table, described describe.Column) Column {
 	const asBytes = "CAST(%[1]s AS BINARY)"
-	c := Column{Type: columnType, read: asBytes, quoted: true}
-	if charset != "" {
-		c.Type += " CHARACTER SET " + charset + " COLLATE " + collation
-	}
+	c, kind := Column{read: asBytes, quoted: true}, described.Kind()
+	t.Fragile = t.Fragile || slices.Contains([]string{"json", "enum", "set"}, kind) || described.Generated
 	switch kind {
 	case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal":
 		c.read, c.quoted = "%[1]s", false
-		if strings.Contains(columnType, "zerofill") {
+		if strings.Contains(described.Type, "zerofill") {
 			c.read = asBytes
 		}
 	case "year", "bit":
@@ -148,11 +111,14 @@ func mysqlColumn(kind, columnType, charset, collation string) Column {
 	case "json": // the comparison fails for a document with a value that JSON text cannot say, such as a date
 		c.prefix, c.hash = "_utf8mb4", "IFNULL(CONCAT(CRC32(%[1]s), %[1]s = CAST(CAST(%[1]s AS CHAR) AS JSON)), 'N')"
 	default:
-		c.prefix, c.hash = "_"+cmp.Or(charset, "binary"), "IFNULL(CRC32("+asBytes+"), 'N')"
+		c.prefix, c.hash = "_"+cmp.Or(described.Charset, "binary"), "IFNULL(CRC32("+asBytes+"), 'N')"
 		if strings.HasSuffix(kind, "char") || strings.HasSuffix(kind, "text") || strings.HasSuffix(kind, "blob") {
 			c.hash = "IFNULL(CRC32(%[1]s), 'N')"
 		}
 	}
 	c.hash = cmp.Or(c.hash, "IFNULL("+c.read+", 'N')")
+	if described.Virtual { // it is not stored, so it cannot be damaged
+		c.hash = ""
+	}
 	return c
 }

@@ -20,18 +20,19 @@ const (
 )
 
 func (e *mysql) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps []Step, err error) {
-	for _, t := range s.Tables {
-		row, err := schema.Row(ctx, e.link.Conn, "SHOW CREATE TABLE "+quote(t.Name))
+	steps = s.marks(dialect.MySQL)
+	for _, table := range s.Made() {
+		row, err := schema.Row(ctx, e.link.Conn, "SHOW CREATE TABLE "+quote(table))
 		if err != nil {
 			return nil, err
 		}
 		create := topology.PlainDefinition(row[1])
-		for _, k := range s.ForeignKeys {
-			if k.Child == t.Name && k.In(omit) {
+		for _, k := range s.leftOut(omit) {
+			if k.Child == table {
 				create = strings.Replace(create, ",\n  "+k.Definition, "", 1)
 			}
 		}
-		steps = append(steps, Step{Name: "table " + t.Name, Do: []string{create}, Undo: "DROP TABLE IF EXISTS " + quote(t.Name)})
+		steps = append(steps, Step{Name: "table " + table, Do: []string{create}, Undo: "DROP TABLE IF EXISTS " + quote(table)})
 	}
 	made := map[string]bool{}
 	for _, p := range s.Programs {

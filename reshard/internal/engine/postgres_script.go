@@ -3,8 +3,10 @@ package engine
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -99,12 +101,16 @@ func (e *postgres) Script(ctx context.Context, s *Schema, omit []ForeignKey) (st
 	}
 	var rest []Step
 	var sequences []string
-	for _, t := range s.Tables {
+	omit = s.leftOut(omit)
+	for _, table := range s.Made() {
 		parts := map[string][]string{}
 		for _, query := range []string{pgSequences, pgCreate, pgIndexes, pgUnchecked, pgTrimmings} {
-			if parts[query], err = e.link.Column(ctx, query, pgQuote(t.Name)); err != nil {
+			if parts[query], err = e.link.Column(ctx, query, pgQuote(table)); err != nil {
 				return nil, err
 			}
+		}
+		if s.Table(table) == nil { // a broadcast table's triggers fire at home
+			parts[pgTrimmings] = slices.DeleteFunc(parts[pgTrimmings], pgTrigger.MatchString)
 		}
 		for _, name := range parts[pgSequences] {
 			sequences = append(sequences, name)
@@ -113,19 +119,24 @@ func (e *postgres) Script(ctx context.Context, s *Schema, omit []ForeignKey) (st
 				Undo: "DROP SEQUENCE IF EXISTS " + pgQuote(name), Unless: "SELECT 1 WHERE to_regclass(" + standardString(pgQuote(name)) + ") IS NOT NULL",
 			})
 		}
-		name := "table " + t.Name
-		steps = append(steps, Step{Name: name, Do: slices.Concat(parts[pgCreate], parts[pgIndexes]), Undo: "DROP TABLE IF EXISTS " + pgQuote(t.Name) + " CASCADE"})
+		name := "table " + table
+		steps = append(steps, Step{Name: name, Do: slices.Concat(parts[pgCreate], parts[pgIndexes]), Undo: "DROP TABLE IF EXISTS " + pgQuote(table) + " CASCADE"})
 		for _, k := range s.ForeignKeys {
-			if k.Child == t.Name && !k.In(omit) {
+			if k.Child == table && !k.In(omit) {
 				parts[pgTrimmings] = append(parts[pgTrimmings], addForeignKey(k))
 			}
 		}
 		rest = append(rest, Step{Name: name, Do: parts[pgTrimmings]}, Step{Name: name, Do: parts[pgUnchecked], Late: true})
 	}
-	steps = append(steps, rest...)
-	rights, err := e.rights(ctx, slices.Concat(s.Names(), sequences, []string{topology.TableName}))
-	return append(steps, rights...), err
+	relations := slices.Concat(s.Made(), sequences, []string{topology.TableName})
+	if s.hasMarks {
+		relations = append(relations, topology.MarksTable)
+	}
+	rights, err := e.rights(ctx, relations)
+	return slices.Concat(steps, rest, s.marks(dialect.Postgres), rights), err
 }
+
+var pgTrigger = regexp.MustCompile(`^CREATE (CONSTRAINT )?TRIGGER `)
 
 // rights returns the steps that give some tables and sequences, and the schema's types and routines, their owners and grants.
 func (e *postgres) rights(ctx context.Context, relations []string) (steps []Step, err error) {
@@ -133,7 +144,7 @@ func (e *postgres) rights(ctx context.Context, relations []string) (steps []Step
 		rows, err := e.link.Rows(ctx, query, args...)
 		for _, row := range rows {
 			lacksRole := fmt.Sprintf("SELECT 1 WHERE %[1]s <> 'public' AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = %[1]s)", standardString(row[0]))
-			steps = append(steps, Step{Name: "rights to " + name, Do: row[1:], Unless: lacksRole, Late: true, Rights: true, Optional: optional})
+			steps = append(steps, Step{Name: "rights to " + name, Do: row[1:], Unless: lacksRole, Late: true, Varies: true, Optional: optional})
 		}
 		return err
 	}

@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/describe"
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -16,6 +19,8 @@ type Schema struct {
 	Tables []*Table
 	// Others are the application's other tables.
 	Others []string
+	// Copied are those of the Others that are broadcast, and Lacking the broadcast tables that it should have and has not.
+	Copied, Lacking []string
 	// ForeignKeys are those of all its tables, and those of other schemas that refer to them.
 	ForeignKeys []ForeignKey
 	Programs    []Program
@@ -23,6 +28,7 @@ type Schema struct {
 	Cautions []string
 
 	logColumns []Column
+	hasMarks   bool
 }
 
 // A Table is a sharded table.
@@ -32,7 +38,7 @@ type Table struct {
 	Name    string
 	Number  int
 	Columns []Column
-	Indexes []Index
+	Indexes []describe.Index
 	Bytes   int64
 	// Fragile is true if some column can have a value that does not arrive exactly.
 	Fragile bool
@@ -46,44 +52,8 @@ type Table struct {
 	logged          []Column // the log's column for each of the key's
 }
 
-// An Index is one of a table's. A part that is an expression or a prefix has no column's name.
-type Index struct {
-	Name    string
-	Columns []string
-	Primary bool
-	Unique  bool
-	// Partial is true if it leaves rows out, and Deferred if it can be checked at the commit.
-	Partial, Deferred bool
-}
-
-// A ForeignKey is a constraint between two tables. A table of another schema has that before its name.
-type ForeignKey struct {
-	Name          string   `json:"name"`
-	Child         string   `json:"child"`
-	Columns       []string `json:"-"`
-	Parent        string   `json:"-"`
-	ParentColumns []string `json:"-"`
-	// OnDelete and OnUpdate are "CASCADE", "SET NULL", "SET DEFAULT", or something that changes no row.
-	OnDelete string `json:"-"`
-	OnUpdate string `json:"-"`
-	// Outside is true if one of the tables is in another schema.
-	Outside bool `json:"-"`
-	// Definition is what it takes to add it again.
-	Definition string `json:"definition"`
-}
-
-// ID is what an operator calls it.
-func (k ForeignKey) ID() string { return k.Child + "." + k.Name }
-
-// In reports whether a list has the key.
-func (k ForeignKey) In(keys []ForeignKey) bool {
-	return slices.ContainsFunc(keys, func(other ForeignKey) bool { return other.ID() == k.ID() })
-}
-
-func acts(rule string) bool { return rule == "CASCADE" || strings.HasPrefix(rule, "SET ") }
-
-// Acts reports whether a change to a parent can change its children.
-func (k ForeignKey) Acts() bool { return acts(k.OnDelete) || acts(k.OnUpdate) }
+// ForeignKey is short for the type of package describe.
+type ForeignKey = describe.ForeignKey
 
 // The kinds of program.
 const (
@@ -118,20 +88,58 @@ func (s *Schema) Names() (names []string) {
 	return names
 }
 
+// Placement returns that of one of its tables, or nil for one that only the home database has.
+func (s *Schema) Placement(name string) *topology.Table {
+	if t := s.Table(name); t != nil {
+		return &t.Placement
+	} else if slices.Contains(s.Copied, name) {
+		return &topology.Table{Name: name, Broadcast: true}
+	}
+	return nil
+}
+
+// Made returns the tables that a target gets.
+func (s *Schema) Made() []string { return slices.Concat(s.Copied, s.Names()) }
+
+// leftOut returns the foreign keys that a target does not get, which includes some of the copied tables' own.
+func (s *Schema) leftOut(omit []ForeignKey) []ForeignKey {
+	return slices.DeleteFunc(slices.Clone(s.ForeignKeys), func(k ForeignKey) bool {
+		return !k.In(omit) && (!slices.Contains(s.Copied, k.Child) || slices.Contains(s.Copied, k.Parent))
+	})
+}
+
+// marks returns the steps for the table by which unique indexes hold across databases. One can be turned on during a move.
+func (s *Schema) marks(d dialect.Dialect) []Step {
+	steps := []Step{{Name: "table " + topology.MarksTable, Undo: "DROP TABLE IF EXISTS " + topology.MarksTable, Varies: true}}
+	if s.hasMarks {
+		steps = append(steps, Step{Name: steps[0].Name, Do: []string{topology.CreateMarks(d)}, Late: true, Varies: true})
+	}
+	return steps
+}
+
 // newSchema sorts a database's tables into the sharded ones and the rest.
-func newSchema(name string, present []string, sharded []topology.Table) *Schema {
-	s := &Schema{Name: name}
-	for i, placement := range sharded {
-		t := &Table{Placement: placement, Name: placement.Name, Number: i}
+func newSchema(name string, present []string, recorded []topology.Table) *Schema {
+	s := &Schema{Name: name, hasMarks: slices.Contains(present, topology.MarksTable)}
+	find := func(name string) int {
+		if at := slices.Index(present, name); at >= 0 {
+			return at
+		}
+		return slices.IndexFunc(present, func(other string) bool { return strings.EqualFold(other, name) })
+	}
+	for _, placement := range recorded {
+		if at := find(placement.Name); placement.Broadcast && at >= 0 {
+			s.Copied = append(s.Copied, present[at])
+			continue
+		} else if placement.Broadcast {
+			s.Lacking = append(s.Lacking, placement.Name)
+			continue
+		}
+		t := &Table{Placement: placement, Name: placement.Name, Number: len(s.Tables)}
 		if schema, bare, qualified := strings.Cut(t.Name, "."); qualified {
 			t.Name = bare
 			t.obstruct("it is on record with the schema %s, and a move takes only tables that are named without one", schema)
 		}
-		at := slices.Index(present, t.Name)
-		if at < 0 {
-			at = slices.IndexFunc(present, func(name string) bool { return strings.EqualFold(name, t.Name) })
-		}
-		if at < 0 {
+		if at := find(t.Name); at < 0 {
 			t.obstruct("it is on record, and the database has no such table. Create it, or drop it through the router")
 		} else {
 			t.Name = present[at]
@@ -152,22 +160,31 @@ func (t *Table) obstruct(format string, args ...any) {
 	t.Obstacles = append(t.Obstacles, fmt.Sprintf(format, args...))
 }
 
-// addIndexPart adds a column to the last index, or starts the next one with it.
-func (t *Table) addIndexPart(index Index, column string) {
-	if len(t.Indexes) == 0 || t.Indexes[len(t.Indexes)-1].Name != index.Name {
-		t.Indexes = append(t.Indexes, index)
+// describe reads the sharded tables and all foreign keys. Travels says how the values of a column are copied.
+func (l Link) describe(ctx context.Context, s *Schema, travels func(*Table, describe.Column) Column) error {
+	for _, t := range s.Tables {
+		found, err := describe.ReadTable(ctx, l.Conn, l.Dialect, t.Name)
+		if err != nil {
+			return err
+		}
+		for _, described := range found.Columns {
+			c := travels(t, described)
+			c.Column = described
+			t.Columns = append(t.Columns, c)
+		}
+		t.Indexes = found.Indexes
 	}
-	last := &t.Indexes[len(t.Indexes)-1]
-	last.Columns = append(last.Columns, column)
+	keys, err := describe.ForeignKeys(ctx, l.Conn, l.Dialect)
+	s.ForeignKeys = slices.DeleteFunc(keys, func(k ForeignKey) bool { return isOwn(k.Child) })
+	return err
 }
 
-// addKeyPart is addIndexPart for a foreign key.
-func (s *Schema) addKeyPart(key ForeignKey, column, parentColumn string) {
-	if len(s.ForeignKeys) == 0 || s.ForeignKeys[len(s.ForeignKeys)-1].ID() != key.ID() {
-		s.ForeignKeys = append(s.ForeignKeys, key)
-	}
-	last := &s.ForeignKeys[len(s.ForeignKeys)-1]
-	last.Columns, last.ParentColumns = append(last.Columns, column), append(last.ParentColumns, parentColumn)
+// RetiredKeys returns the foreign keys from renamed tables to others. The old rows would keep their parents from being deleted.
+func (l Link) RetiredKeys(ctx context.Context) ([]ForeignKey, error) {
+	keys, err := describe.ForeignKeys(ctx, l.Conn, l.Dialect)
+	return slices.DeleteFunc(keys, func(k ForeignKey) bool {
+		return !strings.HasPrefix(k.Child, retiredPrefix) || strings.HasPrefix(k.Parent, retiredPrefix)
+	}), err
 }
 
 // named returns some of the table's columns, or nil if it lacks one.
@@ -192,7 +209,7 @@ func (s *Schema) chooseKeys() {
 			t.obstruct("it lacks the column %s, by which the record places its rows", t.Placement.Key.Name)
 		}
 		for _, c := range t.Key {
-			at := slices.IndexFunc(s.logColumns, func(free Column) bool { return free.Type == c.Type && !slices.Contains(t.logged, free) })
+			at := slices.IndexFunc(s.logColumns, func(free Column) bool { return free.Declared() == c.Declared() && !slices.Contains(t.logged, free) })
 			if at < 0 {
 				at, c.Name = len(s.logColumns), fmt.Sprint("k", len(s.logColumns)+1)
 				s.logColumns = append(s.logColumns, c)
@@ -226,7 +243,7 @@ func names(columns []Column) (list []string) {
 // logDefinition returns the log's columns for keys, as CREATE TABLE takes them.
 func (s *Schema) logDefinition() (list string) {
 	for _, c := range s.logColumns {
-		list += ", " + c.Name + " " + c.Type + " NULL"
+		list += ", " + c.Name + " " + c.Declared() + " NULL"
 	}
 	return list
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/dialect"
 )
 
@@ -15,10 +16,7 @@ import (
 
 // A Column is a column, with the way in which its values travel.
 type Column struct {
-	Name string
-	// Type declares a column that holds and compares the same values.
-	Type                         string
-	Nullable, Generated, Counter bool
+	describe.Column
 
 	// read and hash are SQL with %[1]s for the column. The first gives a value's bytes, and the second stands for it in a checksum.
 	read, hash string

@@ -1,4 +1,4 @@
-package verify
+package audit
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
@@ -38,43 +39,57 @@ func readShape(ctx context.Context, d *topology.Database, t *topology.Table) (s 
 	if err := errors.Join(err, rows.Close()); err != nil {
 		return s, err
 	}
-	s.lines, err = d.Definition(ctx, nil, t.Name)
+	if !t.Broadcast {
+		s.lines, err = d.Definition(ctx, nil, t.Name)
+		return s, err
+	}
+	// The triggers of a broadcast table, and some of its foreign keys, are in the home database only.
+	found, err := describe.ReadTable(ctx, d.Pool, d.Dialect, t.Name)
+	for _, c := range found.Columns {
+		s.lines = append(s.lines, "the column "+c.Name+" "+c.Declared())
+	}
 	return s, err
 }
 
-// compareSchemas reports how shards differ from the most common shape of a table. It returns the databases whose rows
-// can be read, which includes a home database that is no shard and has the table too.
-func (r *run) compareSchemas(ctx context.Context, t *topology.Table) (readable []*topology.Database, err error) {
+// A Difference is how one database's form of a table is not as it should be.
+type Difference struct {
+	Database *topology.Database
+	Problem  string
+}
+
+// CompareShapes returns how some databases differ from the most common shape of a table, and those whose rows can be read. That
+// includes a home database that is no shard, and has a sharded table too.
+func CompareShapes(ctx context.Context, snapshot *topology.Snapshot, databases []*topology.Database, t *topology.Table) (differences []Difference, readable []*topology.Database, err error) {
 	var shapes []shape
-	for _, d := range r.trusted {
-		if moved, err := r.cluster.Snapshot().HasTombstone(ctx, d, t.Name); err != nil {
-			return nil, d.Blame(err)
+	for _, d := range databases {
+		if moved, err := snapshot.HasTombstone(ctx, d, t.Name); err != nil {
+			return nil, nil, d.Blame(err)
 		} else if moved {
 			continue
 		}
 		s, err := readShape(ctx, d, t)
 		switch {
 		case err != nil:
-			return nil, d.Blame(err)
-		case d.Number() == topology.Home:
+			return nil, nil, d.Blame(err)
+		case !slices.Contains(snapshot.Holders(t), d):
 		case s.columns == nil:
-			r.find(Schema, d, t.Name, "the table is missing")
+			differences = append(differences, Difference{d, "the table is missing"})
 		case !s.has(t.Key) || !s.has(t.ID):
-			r.find(Schema, d, t.Name, "it lacks a column by which the record places its rows")
+			differences = append(differences, Difference{d, "it lacks a column by which the record places its rows"})
 		default:
 			shapes = append(shapes, s)
 		}
-		if s.has(t.Key) && s.has(t.ID) {
+		if s.columns != nil && s.has(t.Key) && s.has(t.ID) {
 			readable = append(readable, d)
 		}
 	}
 	usual := mostCommon(shapes)
 	for _, s := range shapes {
 		if !s.equals(usual) {
-			r.find(Schema, s.database, t.Name, "it differs from database %s: %s", usual.database.Name, s.difference(usual))
+			differences = append(differences, Difference{s.database, "it differs from database " + usual.database.Name + ": " + s.difference(usual)})
 		}
 	}
-	return readable, nil
+	return differences, readable, nil
 }
 
 func mostCommon(shapes []shape) (usual shape) {

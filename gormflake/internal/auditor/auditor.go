@@ -1,0 +1,157 @@
+// Package auditor compares GORM's models with their tables. Package audit judges what holds across databases.
+package auditor
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/route"
+	"github.com/gormflake/gormflake/internal/audit"
+	"github.com/gormflake/gormflake/internal/describe"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// Config is the plugin's state for one database.
+type Config struct {
+	Plans   *model.Registry
+	Catalog *catalog.Cache
+	// Router is nil without shards.
+	Router *route.Router
+}
+
+// A subject is a model, and its table as one database has it.
+type subject struct {
+	plan *model.Plan
+	name string
+	// placement is nil for a table of the home database.
+	placement *topology.Table
+	database  *topology.Database
+	table     describe.Table
+}
+
+type auditor struct {
+	Config
+	db       *gorm.DB
+	home     *topology.Database
+	subjects []subject
+	// keys are the foreign keys of each database that a subject was read in.
+	keys     map[*topology.Database][]describe.ForeignKey
+	findings []audit.Finding
+}
+
+// Run returns the findings on some models, in their order.
+func Run(db *gorm.DB, c Config, schemas []*schema.Schema) ([]audit.Finding, error) {
+	ctx := db.Statement.Context
+	a := &auditor{Config: c, db: db, keys: map[*topology.Database][]describe.ForeignKey{}}
+	if err := a.findHome(ctx); err != nil {
+		return nil, err
+	}
+	for _, s := range schemas {
+		if err := a.read(ctx, s); err != nil {
+			return nil, err
+		}
+	}
+	for _, s := range a.subjects {
+		if err := a.compareShards(ctx, s); err != nil {
+			return nil, err
+		}
+		a.judgeIndexes(s)
+		a.judgeDeclaredKeys(s)
+		if s.table.Columns != nil {
+			a.judgeWidths(s)
+			a.judgeCounters(s)
+		}
+	}
+	a.judgeStoredKeys()
+	return a.findings, nil
+}
+
+func (a *auditor) findHome(ctx context.Context) error {
+	if a.Router != nil {
+		a.home = a.Router.Snapshot().Home
+		return a.Router.Refresh(ctx)
+	}
+	pool, err := a.db.DB()
+	if err == nil {
+		a.home, err = topology.Connect(ctx, pool, topology.HomeName)
+	}
+	return err
+}
+
+func (a *auditor) add(f audit.Finding) {
+	if !slices.Contains(a.findings, f) {
+		a.findings = append(a.findings, f)
+	}
+}
+
+func (a *auditor) find(kind, name, problem, remedy string) {
+	a.add(audit.Finding{Kind: kind, Name: name, Problem: problem, Remedy: remedy})
+}
+
+func (a *auditor) read(ctx context.Context, model *schema.Schema) (err error) {
+	s := subject{name: model.Table, database: a.home}
+	if s.plan, err = a.Plans.Of(model); err != nil {
+		return err
+	}
+	if s.placement, err = route.Placement(a.Router, a.Plans, model); err != nil {
+		a.find("model", s.name, strings.TrimPrefix(err.Error(), "gormflake: "), "")
+		return nil
+	}
+	if a.Router != nil && s.placement != nil && !s.placement.Broadcast {
+		s.database = a.Router.Snapshot().Shards[0]
+	}
+	if s.table, err = describe.ReadTable(ctx, s.database.Pool, a.home.Dialect, s.name); err != nil {
+		return s.database.Blame(err)
+	}
+	for _, d := range []*topology.Database{a.home, s.database} {
+		if _, known := a.keys[d]; !known {
+			if a.keys[d], err = describe.ForeignKeys(ctx, d.Pool, d.Dialect); err != nil {
+				return d.Blame(err)
+			}
+		}
+	}
+	a.subjects = append(a.subjects, s)
+	return nil
+}
+
+func (a *auditor) compareShards(ctx context.Context, s subject) error {
+	if a.Router == nil || s.placement == nil {
+		if s.table.Columns == nil {
+			a.find("table", s.name, "the table is missing", "Run AutoMigrate")
+		}
+		return nil
+	}
+	snapshot := a.Router.Snapshot()
+	differences, _, err := audit.CompareShapes(ctx, snapshot, snapshot.Holders(s.placement), s.placement)
+	for _, d := range differences {
+		a.find("table", s.name, "in database "+d.Database.Name+" "+d.Problem, "Run AutoMigrate, or change that database through gormflake.OnShard")
+	}
+	return err
+}
+
+// placementOf returns that of any table, by its model or else by the record.
+func (a *auditor) placementOf(table string) *topology.Table {
+	if at := slices.IndexFunc(a.subjects, func(s subject) bool { return strings.EqualFold(s.name, table) }); at >= 0 {
+		return a.subjects[at].placement
+	}
+	for _, s := range a.subjects {
+		for _, k := range route.References(a.Router, a.Plans, s.plan.Schema) {
+			if strings.EqualFold(k.Parent, table) {
+				return k.To
+			}
+		}
+	}
+	if a.Router == nil {
+		return nil
+	}
+	t, _ := a.Router.Snapshot().Tables.Named(table)
+	return t
+}
+
+func sameColumns(a, b []string) bool { return slices.EqualFunc(a, b, strings.EqualFold) }

@@ -1,0 +1,61 @@
+package auditor
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/jinzhu/inflection"
+
+	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/audit"
+	"github.com/gormflake/gormflake/internal/describe"
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// judgeWidths looks at the columns that get snowflakes: by the models, by their fields' types, or by their names.
+func (a *auditor) judgeWidths(s subject) {
+	d, layout := a.home.Dialect, a.Catalog.Source.Layout()
+	_, highest := layout.Range(layout.Epoch, layout.End())
+	for _, c := range s.table.Columns {
+		if d.Capacity(strings.ToLower(c.Type)) >= highest.Int64() {
+			continue
+		}
+		name, problem := s.name+"."+c.Name, "it is "+c.Type+", which is too small for the IDs that it gets"
+		f := s.plan.Schema.FieldsByDBName[c.Name]
+		if remedy := a.Catalog.Widening(catalog.Table{Dialect: d, Name: s.name, Quoted: d.QuoteTable(s.name)}, s.plan, c.Name); remedy != "" {
+			a.find("column", name, problem, strings.ToUpper(remedy[:1])+remedy[1:])
+		} else if f != nil && a.Plans.ParentKey(s.plan.Schema, f) != nil || c.Counter {
+			continue // it holds the numbers of a counter, or of another source
+		} else if f != nil && model.IsID(f) && !s.plan.Fills(f) || slices.ContainsFunc(a.subjects, func(parent subject) bool { return parent.isNamedBy(c) }) {
+			a.find("column", name, "it is "+c.Type+", and seems to hold IDs, for which that is too small", "Make it a BIGINT")
+		}
+	}
+}
+
+// isNamedBy reports whether a column has the usual name for a reference to the subject's snowflakes.
+func (s subject) isNamedBy(c describe.Column) bool {
+	key := s.plan.SnowflakeKey()
+	return key != nil && c.IsInteger() && strings.EqualFold(c.Name, inflection.Singular(s.name)+"_"+key.DBName)
+}
+
+func (a *auditor) judgeCounters(s subject) {
+	d, schema := a.home.Dialect, s.plan.Schema
+	for _, c := range s.table.Columns {
+		f, name := schema.FieldsByDBName[c.Name], s.name+"."+c.Name
+		isRowID := d == dialect.SQLite && c.Kind() == "integer"
+		switch {
+		case c.Counter && s.plan.Fills(f) && d == dialect.MySQL:
+			a.find("counter", name, "the plugin fills it, and it still has AUTO_INCREMENT, so a writer that leaves its ID to the database can collide with the plugin and lose rows",
+				"Take the counter off: gormflake migrate plan --dsn DSN --table "+catalog.ShellWord(s.name)+" shows how")
+		case c.Counter && s.placement != nil:
+			if found, counted := audit.Counter(s.placement, c); counted {
+				a.add(found)
+			}
+		case c.Counter, c.Defaulted, isRowID, f == nil, s.plan.Fills(f), a.Plans.ParentKey(schema, f) != nil:
+		case f == schema.PrioritizedPrimaryField && f.AutoIncrement:
+			a.find("model", name, "the model leaves it to a counter that the table does not have, so a new row gets the ID 0, or is refused",
+				`Make the field a sqltype.ID, or tag it gormflake:"auto"`)
+		}
+	}
+}

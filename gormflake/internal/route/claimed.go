@@ -1,0 +1,72 @@
+package route
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"slices"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake/internal/create"
+	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// claim sends a batch whose table has a unique index across databases. The values to claim are read from the SQL that GORM
+// builds, so that defaults, serializers and expressions count as the database will get them.
+func (b *batch) claim(index *topology.Unique) (undone bool, err error) {
+	whole := b.copy()
+	whole.DryRun = true
+	if b.insert(whole); whole.Error != nil {
+		return false, whole.Error
+	}
+	p := b.view.router.engine.Plan(whole.Statement.SQL.String())
+	if p.Final || p.Claims == nil {
+		return false, cmp.Or(p.Refusal, plan.Unknowable(index, "the INSERT cannot be read"))
+	}
+	args, err := p.Bind(whole.Statement.Vars)
+	if err == nil {
+		err = b.view.checkUpsert(b.db.Statement, b.placement.Table, b.placement.First(), p)
+	}
+	if err != nil {
+		return false, err
+	}
+	return b.end(b.placement.WriteClaimed(b.db.Statement.Context, p, args, b.send, b.pass))
+}
+
+// pass is told of rows that were passed over, in the database of the rows that have their values. A row with a new key has to get
+// that of the stored one, which the create callbacks see to once they are told that nothing was inserted.
+func (b *batch) pass(d *topology.Database, rows []int, conn exec.Conn) error {
+	b.done += len(rows)
+	isNew := create.NewRows(b.db.Statement)
+	if rows = slices.DeleteFunc(rows, func(i int) bool { return !isNew[b.rows.At(i).Identity()] }); len(rows) == 0 {
+		return nil
+	}
+	db := b.partOf(rows)
+	db.Statement.ConnPool = &skippedInsert{&shardInsert{ConnPool: conn, view: b.view, database: d}, db.Statement}
+	b.insert(db)
+	return db.Error
+}
+
+// A skippedInsert answers a statement's INSERT without sending it, and sends the look-ups around it.
+type skippedInsert struct {
+	*shardInsert
+	stmt *gorm.Statement
+}
+
+func (s *skippedInsert) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
+	if text == s.stmt.SQL.String() {
+		return driver.RowsAffected(0), nil
+	}
+	return s.shardInsert.ExecContext(ctx, text, args...)
+}
+
+func (s *skippedInsert) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
+	if text == s.stmt.SQL.String() {
+		return exec.NoRows(ctx)
+	}
+	return s.shardInsert.QueryContext(ctx, text, args...)
+}

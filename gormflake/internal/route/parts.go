@@ -1,0 +1,146 @@
+package route
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"time"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// A batch is a Create whose rows are sent in parts. Hooks and associations stay with the whole statement, and run once.
+type batch struct {
+	view      *view
+	db        *gorm.DB
+	rows      model.Rows
+	placement exec.Placement
+	insert    func(*gorm.DB)
+	now       time.Time
+
+	// sent are the parts that a database has accepted, and done counts their rows.
+	sent []part
+	done int
+}
+
+// A part is a Create of the rows at some positions.
+type part struct {
+	db   *gorm.DB
+	rows []int
+}
+
+// split sends each database its rows.
+func (b *batch) split() (undone bool, err error) {
+	stmt, placement := b.db.Statement, &b.placement
+	return b.end(b.view.Write(stmt.Context, placement.Snapshot, placement.Slots(), func(d *topology.Database, slots topology.Slots, conn exec.Conn) error {
+		if d != placement.First() { // that one may have been retired, and have had no indexes to show
+			if err := b.view.checkUpsert(stmt, placement.Table, d, nil); err != nil {
+				return err
+			}
+		}
+		return b.send(d, placement.Rows(slots), conn)
+	}))
+}
+
+// send runs the INSERT of some rows, and returns the driver's own error.
+func (b *batch) send(d *topology.Database, rows []int, conn exec.Conn) error {
+	pool := &shardInsert{ConnPool: conn, view: b.view, database: d}
+	var err error
+	if len(rows) == b.rows.Len() {
+		err = b.sendWhole(pool)
+	} else {
+		err = b.sendPart(pool, rows)
+	}
+	if err != nil {
+		return cmp.Or(pool.suspect, err)
+	}
+	b.view.Saw(d, pool.suspect)
+	b.done += len(rows)
+	return nil
+}
+
+func (b *batch) sendWhole(pool gorm.ConnPool) (err error) {
+	db, shared := b.db, b.db.Config
+	db.Config = b.config()
+	runOn(db, pool, b.insert)
+	db.Config, db.Error, err = shared, nil, db.Error
+	return err
+}
+
+func (b *batch) sendPart(pool gorm.ConnPool, rows []int) error {
+	db, start := b.partOf(rows), time.Now()
+	stmt := db.Statement
+	stmt.ConnPool = pool
+	b.insert(db)
+	db.Logger.Trace(stmt.Context, start, func() (string, int64) {
+		text, vars := stmt.SQL.String(), stmt.Vars
+		if filter, ok := db.Logger.(gorm.ParamsFilter); ok {
+			text, vars = filter.ParamsFilter(stmt.Context, text, vars...)
+		}
+		return db.Explain(text, vars...), db.RowsAffected
+	}, db.Error)
+	if db.Error == nil {
+		b.sent = append(b.sent, part{db, rows})
+	}
+	return db.Error
+}
+
+// config gives every part the same time, and leaves errors as the driver made them.
+func (b *batch) config() *gorm.Config {
+	own := *b.db.Config
+	own.TranslateError, own.NowFunc = false, func() time.Time { return b.now }
+	return &own
+}
+
+// partOf returns a Create like the batch's, of some of its rows.
+func (b *batch) partOf(rows []int) *gorm.DB {
+	db := b.copy()
+	picked := b.rows.Pick(rows)
+	db.Statement.ReflectValue, db.Statement.Dest = picked, picked.Addr().Interface()
+	return db
+}
+
+func (b *batch) copy() *gorm.DB {
+	db := b.db.Session(&gorm.Session{Initialized: true})
+	stmt := db.Statement
+	db.Config, stmt.ReflectValue, stmt.BuildClauses, stmt.Result = b.config(), b.db.Statement.ReflectValue, b.db.Statement.BuildClauses, nil
+	if c, ok := stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict); ok {
+		c.DoUpdates, c.Columns = slices.Clip(c.DoUpdates), slices.Clip(c.Columns) // GORM appends to them
+		stmt.AddClause(c)
+	}
+	return db
+}
+
+// end gives the statement the results of its parts. It reports whether an error has undone them.
+func (b *batch) end(err error) (bool, error) {
+	db := b.db
+	if err != nil {
+		// After the last part only a commit can fail, and only its error says how that went.
+		return b.done < b.rows.Len(), translated(db, err)
+	}
+	if b.sent != nil {
+		db.RowsAffected = 0
+	}
+	for _, p := range b.sent {
+		db.RowsAffected += p.db.RowsAffected
+		copyReturned(p.db.Statement.ReflectValue, b.rows, p.rows)
+	}
+	if db.Statement.Result != nil {
+		db.Statement.Result.RowsAffected = db.RowsAffected
+	}
+	return false, nil
+}
+
+// copyReturned copies back the new structs that GORM makes for RETURNING *.
+func copyReturned(part reflect.Value, rows model.Rows, indexes []int) {
+	for i, index := range indexes {
+		if row := rows.At(index); part.Len() == len(indexes) && !row.IsMap() && row.CanAddr() && part.Index(i).Pointer() != row.Identity() {
+			row.Set(part.Index(i).Elem())
+		}
+	}
+}

@@ -1,0 +1,44 @@
+package gormflake
+
+import (
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake/internal/route"
+	"github.com/gormflake/gormflake/internal/vschema"
+)
+
+// VSchema returns the Vitess VSchema that places these models' rows as the plugin does. Models with no shard tag are left out:
+// they belong in an unsharded keyspace.
+//
+// A broadcast table becomes a reference table, and a unique field gets a consistent lookup vindex. The VSchema looks for their
+// source and lookup tables in the keyspace "home".
+func VSchema(db *gorm.DB, models ...any) ([]byte, error) {
+	in, err := installationOf(db)
+	if err != nil {
+		return nil, err
+	}
+	schemas, err := in.schemasOf(db, models)
+	if err != nil {
+		return nil, err
+	}
+	var tables []vschema.Table
+	for _, s := range schemas {
+		t, err := route.Placement(in.router, in.plans, s)
+		if err != nil {
+			return nil, err
+		} else if t == nil {
+			continue
+		}
+		described := vschema.Table{Name: t.Name, Column: t.VindexColumn(), Reference: t.Broadcast}
+		if in.router != nil {
+			described = in.router.Snapshot().Tables.ForVitess(t)
+		}
+		for _, index := range in.plans.UniqueIndexes(s) {
+			if t.Declares(index.Columns) && !t.Confines(index.Columns) {
+				described.Unique = append(described.Unique, index.Columns)
+			}
+		}
+		tables = append(tables, described)
+	}
+	return vschema.Marshal(tables, vschema.Home)
+}

@@ -1,0 +1,150 @@
+package copies
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// statementBytes is the size at which the rows of an INSERT or a DELETE go on in another.
+const statementBytes = 64 << 10
+
+// ErrExtraRows says that a copy has rows which the home database lacks, and that they were not to be deleted.
+var ErrExtraRows = errors.New("its copy has a row that the home database lacks")
+
+// Copy makes a copy equal to some of the home's rows, in a transaction, and returns how it differed. It deletes rows only if it
+// may, since a delete can cascade to sharded rows.
+func (t *Table) Copy(ctx context.Context, tx dialect.Querier, truth Rows, mayDelete bool) ([]Difference, error) {
+	differences, err := t.Compare(ctx, tx, truth)
+	if err != nil || differences == nil {
+		return nil, err
+	}
+	if at := slices.IndexFunc(differences, Difference.IsExtra); at >= 0 && !mayDelete {
+		return differences, fmt.Errorf("%w (%s)", ErrExtraRows, differences[at].Key)
+	}
+	if err := t.run(ctx, tx, t.steps(differences)); err != nil {
+		return differences, err
+	}
+	left, err := t.Compare(ctx, tx, truth)
+	if err == nil && left != nil {
+		err = fmt.Errorf("%w: the copy of %s has not kept the row with %s as it was written%s. A trigger does that, or a column of another type than at home",
+			ErrCannotEnforce, t.name, left[0].Key, t.differingColumn(left[0]))
+	}
+	return differences, err
+}
+
+func (t *Table) differingColumn(d Difference) string {
+	for i := range min(len(d.want), len(d.have)) {
+		if d.want[i] != d.have[i] {
+			return ", in " + t.columns[i].Name
+		}
+	}
+	return ""
+}
+
+// A step is one statement for one or more rows.
+type step struct {
+	start, separator string
+	rows             []string
+}
+
+func (t *Table) steps(differences []Difference) []step {
+	d, table := t.dialect, t.dialect.QuoteTable(t.name)
+	var names []string
+	for _, c := range t.columns {
+		if !c.Generated {
+			names = append(names, d.Quote(c.Name))
+		}
+	}
+	insert := "INSERT INTO " + table + " (" + strings.Join(names, ", ") + ") "
+	if d == dialect.Postgres {
+		insert += "OVERRIDING SYSTEM VALUE "
+	}
+	var deletes, updates, inserts []step
+	for _, difference := range differences {
+		switch {
+		case difference.IsExtra():
+			deletes = withRow(deletes, step{start: "DELETE FROM " + table + " WHERE ", separator: " OR "}, difference.Key)
+		case difference.have == nil:
+			inserts = withRow(inserts, step{start: insert + "VALUES ", separator: ", "}, t.values(difference.want))
+		case t.assignments(difference) != "":
+			updates = append(updates, step{start: "UPDATE " + table + " SET " + t.assignments(difference) + " WHERE ", rows: []string{difference.Key}})
+		}
+	}
+	return slices.Concat(deletes, updates, inserts)
+}
+
+// withRow adds a row to the last step, or to a new one. SQLite allows 1,000 terms in a condition.
+func withRow(steps []step, empty step, row string) []step {
+	if len(steps) == 0 || len(steps[len(steps)-1].rows) >= min(500, statementBytes/len(row)) {
+		steps = append(steps, empty)
+	}
+	last := &steps[len(steps)-1]
+	last.rows = append(last.rows, row)
+	return steps
+}
+
+func (t *Table) values(r row) string {
+	var stored []string
+	for i, c := range t.columns {
+		if !c.Generated {
+			stored = append(stored, r[i])
+		}
+	}
+	return "(" + strings.Join(stored, ", ") + ")"
+}
+
+// assignments sets the columns that differ, and any that MySQL would set itself.
+func (t *Table) assignments(d Difference) string {
+	var list []string
+	for i, c := range t.columns {
+		if !c.Generated && (c.Stamped || d.want[i] != d.have[i]) {
+			list = append(list, t.dialect.Quote(c.Name)+" = "+d.want[i])
+		}
+	}
+	return strings.Join(list, ", ")
+}
+
+// run takes steps in order. A row may refer to a later one, or need a unique value that a later one gives up, so those that
+// break a constraint get another turn, one by one, for as long as that helps.
+func (t *Table) run(ctx context.Context, tx dialect.Querier, steps []step) error {
+	for len(steps) > 0 {
+		var postponed []step
+		var violation error
+		helped := false
+		for _, s := range steps {
+			err := t.try(ctx, tx, s.start+strings.Join(s.rows, s.separator))
+			if helped = helped || err == nil || len(s.rows) > 1; err == nil {
+				continue
+			}
+			if violation = err; !dialect.IsViolation(err) {
+				return err
+			}
+			for _, row := range s.rows {
+				postponed = append(postponed, step{start: s.start, rows: []string{row}})
+			}
+		}
+		if steps = postponed; !helped {
+			return violation
+		}
+	}
+	return nil
+}
+
+// try runs a statement whose failure leaves the transaction usable.
+func (t *Table) try(ctx context.Context, tx dialect.Querier, statement string) error {
+	if t.dialect == dialect.Postgres {
+		statement = "SAVEPOINT gormflake_copy; " + statement + "; RELEASE gormflake_copy"
+	}
+	_, err := tx.ExecContext(ctx, statement)
+	if t.dialect == dialect.Postgres && dialect.IsViolation(err) {
+		if _, failed := tx.ExecContext(ctx, "ROLLBACK TO gormflake_copy; RELEASE gormflake_copy"); failed != nil {
+			return failed
+		}
+	}
+	return err
+}

@@ -1,0 +1,173 @@
+package exec
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/copies"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
+)
+
+// A broadcast is a write to a broadcast table. It runs at home, and the shards then get the rows that it has left there.
+type broadcast struct {
+	// Session has a transaction.
+	Session
+	call *Call
+	home *topology.Database
+	args []any
+}
+
+// The receivers are values so that other calls stay off the heap.
+func (c Call) execBroadcast(ctx context.Context) (result sql.Result, err error) {
+	err = c.broadcast(ctx, func(conn Conn) (bool, error) {
+		if result, err = conn.ExecContext(ctx, c.Text, c.Args...); err != nil {
+			return false, err
+		}
+		affected, unknown := result.RowsAffected()
+		return affected > 0 || unknown != nil, nil
+	})
+	return result, err
+}
+
+func (c Call) queryBroadcast(ctx context.Context) (*answer, error) {
+	a := new(answer)
+	return a, c.broadcast(ctx, func(conn Conn) (bool, error) {
+		err := a.read(conn.QueryContext(ctx, c.Text, c.Args...))
+		return len(a.rows) > 0 || len(a.columns) == 0, err
+	})
+}
+
+// broadcast has the statement sent by run, which reports whether it may have changed a row.
+func (c *Call) broadcast(ctx context.Context, run func(Conn) (changed bool, err error)) error {
+	return c.Session.inTransaction(ctx, func(s Session) error {
+		b := broadcast{Session: s, call: c, home: c.Snapshot.Home, args: c.bound.Values}
+		// GORM upserts the rows that a new one refers to. Those must not make all its writers wait for each other.
+		idle, err := b.seemsIdle(ctx)
+		if err == nil && !idle {
+			err = b.lock(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		conn, err := s.Conn(ctx, b.home, txn.Writes)
+		if err != nil {
+			return err
+		}
+		changed, err := run(conn)
+		if s.Saw(b.home, err); err != nil || !changed {
+			return err
+		}
+		err = errPanicked
+		defer func() {
+			if err != nil {
+				s.Tx.Fail(err)
+			}
+		}()
+		err = b.copyRows(ctx, idle)
+		return err
+	})
+}
+
+// seemsIdle reports whether the statement only passes over rows that are there.
+func (b broadcast) seemsIdle(ctx context.Context) (bool, error) {
+	p := b.call.Plan
+	if !p.ChangeTo("", b.args).Skips || b.home.Dialect == dialect.SQLite { // where a transaction that reads first cannot wait to write
+		return false, nil
+	}
+	tx, err := b.Tx.Join(ctx, b.home, txn.Looks)
+	if err != nil {
+		return false, err
+	}
+	t, err := copies.Open(ctx, tx, b.home.Dialect, p.Copies[0].Name)
+	if t == nil {
+		return false, b.failed(b.home, err)
+	}
+	keys := p.ChangeTo(t.IntegerKey(), b.args).Keys
+	if keys == nil {
+		return false, nil
+	}
+	rows, err := t.Read(ctx, tx, copies.Scope{Keys: keys})
+	return rows.Len() == len(keys), b.failed(b.home, err)
+}
+
+func (b broadcast) failed(d *topology.Database, err error) error {
+	b.Saw(d, err)
+	return d.Blame(err)
+}
+
+// lock waits for the writers before it, and for a cut-over, and then goes by the shards that are on record.
+func (b broadcast) lock(ctx context.Context) error {
+	cluster := b.call.Cluster
+	if err := b.checkSingle(cluster.Snapshot(), topology.EverySlot); err != nil {
+		return err
+	}
+	if b.Tx.In(b.home) != nil && !b.home.IsFull() { // it may not be able to let go of the lock, which the mover needs
+		if err := cluster.AwaitSwitch(ctx); err != nil {
+			return err
+		}
+	}
+	for {
+		tx, err := b.Tx.Join(ctx, b.home, txn.Looks)
+		if err != nil {
+			return err
+		}
+		record, err := b.home.LockCopies(ctx, tx)
+		switch {
+		case err != nil:
+			return b.failed(b.home, err)
+		case record.Next == nil:
+			return cluster.GoBy(ctx, record)
+		case !b.Tx.Leave(b.home, txn.Looks):
+			return topology.ErrSwitching
+		}
+		if err := cluster.AwaitSwitch(b.lendIdle(ctx)); err != nil {
+			return err
+		}
+	}
+}
+
+func (b broadcast) copyRows(ctx context.Context, lockFirst bool) error {
+	if lockFirst {
+		if err := b.lock(ctx); err != nil {
+			return err
+		}
+	}
+	b.Tx.CommitFirst(b.home)
+	home := b.Tx.In(b.home)
+	for _, table := range b.call.Plan.Copies {
+		t, err := copies.Open(ctx, home, b.home.Dialect, table.Name)
+		if t == nil {
+			return b.failed(b.home, cmp.Or(err, topology.ErrNoTable))
+		}
+		change := b.call.Plan.ChangeTo(t.IntegerKey(), b.args)
+		truth, err := t.Read(ctx, home, copies.Scope{Keys: change.Keys, Latest: true})
+		if err == nil && change.Inserts && truth.Len() < len(change.Keys) { // the database has chosen another key, as for 0
+			truth, err = t.Read(ctx, home, copies.Scope{Latest: true})
+		}
+		if err != nil {
+			return b.failed(b.home, err)
+		}
+		for _, d := range b.call.Cluster.Snapshot().Copies() {
+			tx, err := b.Tx.Join(ctx, d, txn.Writes)
+			if err != nil {
+				return err
+			}
+			if _, err = d.LockCopies(ctx, tx); err == nil {
+				_, err = t.Copy(ctx, tx, truth, change.Deletes)
+			}
+			if errors.Is(err, copies.ErrExtraRows) {
+				err = fmt.Errorf("%w: %s is a broadcast table, and %w. If the statement changes or replaces a primary key, insert a new row and delete the old one instead. "+
+					"Otherwise run gormflake verify --repair", copies.ErrCannotEnforce, table.Name, err)
+			}
+			if err != nil {
+				return b.failed(d, err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package exec
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
+)
+
+// A RowVisit does an INSERT's work in one database, for the rows at some positions.
+type RowVisit func(d *topology.Database, rows []int, conn Conn) error
+
+// WriteClaimed claims the unique values of the placed rows, which are those of a plan, and has the winners inserted. If the
+// statement passes over a row whose value is taken, and passed is not nil, that is called in the database of the row that has it.
+func (p *Placement) WriteClaimed(ctx context.Context, statement *plan.Plan, args plan.Arguments, insert, passed RowVisit) error {
+	return p.Session.claiming(ctx, p.Snapshot, statement, args, func(w *claimedWrite) error {
+		var passedOver []*claim
+		// Of two rows with one value the second waits for another round, since the first may be passed over for another reason.
+		for left := p.Rows(topology.EverySlot); len(left) > 0; {
+			winners, losers, err := p.claimRows(ctx, w, left)
+			if errors.Is(err, ErrAgain) && w.wrote && w.snapshot != w.snapshot.Home.Cluster().Snapshot() {
+				w.snapshot = w.snapshot.Home.Cluster().Snapshot()
+				continue
+			}
+			if err == nil {
+				err = p.insertRows(ctx, w, winners, insert)
+			}
+			if err != nil {
+				return notAgainAfter(w.wrote, err)
+			}
+			left = nil
+			for _, loser := range losers {
+				if loser.outcome == repeated {
+					left = append(left, loser.row)
+				} else {
+					passedOver = append(passedOver, loser)
+				}
+			}
+			slices.Sort(left)
+		}
+		if passed == nil {
+			return nil
+		}
+		return notAgainAfter(w.wrote, w.visitHolders(ctx, passedOver, passed))
+	})
+}
+
+// notAgainAfter keeps a statement that has written from being sent again.
+func notAgainAfter(wrote bool, err error) error {
+	if wrote && errors.Is(err, ErrAgain) {
+		return errors.Join(topology.ErrMoving, errors.New("the statement was halfway: roll back, and run it again"))
+	}
+	return err
+}
+
+// claimRows returns the rows that have all their claims, and the claim that each other one has lost.
+func (p *Placement) claimRows(ctx context.Context, w *claimedWrite, rows []int) (winners []int, losers []*claim, err error) {
+	lost := map[int]bool{}
+	for _, written := range w.plan.Claims {
+		var claims []*claim
+		for _, row := range rows {
+			if tuple, indexed := written.Tuple(written.Rows[row], w.args.Values); indexed && !lost[row] {
+				claims = append(claims, &claim{tuple: tuple, slot: p.slotOf(row), row: row})
+			}
+		}
+		c := w.claimant(written.Index)
+		if err := w.take(ctx, c, claims); err != nil {
+			return nil, nil, err
+		}
+		for _, one := range claims {
+			if one.outcome != won && !written.Skips {
+				return nil, nil, c.refuse(ctx, one)
+			} else if one.outcome != won {
+				lost[one.row], losers = true, append(losers, one)
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return lost[row] }), losers, nil
+}
+
+func (p *Placement) insertRows(ctx context.Context, w *claimedWrite, rows []int, insert RowVisit) error {
+	var slots topology.Slots
+	for _, row := range rows {
+		slots = slots.With(p.slotOf(row))
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	return w.visit(ctx, slots, func(d *topology.Database, own topology.Slots, conn Conn) error {
+		return insert(d, slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return !own.Has(p.slotOf(row)) }), conn)
+	})
+}
+
+func (w *claimedWrite) visitHolders(ctx context.Context, losers []*claim, passed RowVisit) error {
+	var slots topology.Slots
+	for _, loser := range losers {
+		slots = slots.With(loser.holders.Lowest())
+	}
+	_, err := w.inOrder(ctx, w.snapshot, slots, txn.Aside, func(d *topology.Database, own topology.Slots, conn Conn) error {
+		var rows []int
+		for _, loser := range losers {
+			if own.Has(loser.holders.Lowest()) {
+				rows = append(rows, loser.row)
+			}
+		}
+		slices.Sort(rows)
+		return passed(d, rows, conn)
+	})
+	return err
+}

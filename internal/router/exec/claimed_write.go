@@ -1,0 +1,139 @@
+package exec
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/shard"
+)
+
+// A claimedWrite is an INSERT or an UPDATE whose rows need claims first.
+type claimedWrite struct {
+	// Session has a transaction.
+	Session
+	snapshot *topology.Snapshot
+	plan     *plan.Plan
+	args     plan.Arguments
+
+	// held are the claims that it has won, and heldIn the home's transaction that has them.
+	held   []*claim
+	heldIn *sql.Tx
+	wrote  bool
+}
+
+// claiming runs such a write, as one unit.
+func (s Session) claiming(ctx context.Context, snapshot *topology.Snapshot, p *plan.Plan, args plan.Arguments, work func(*claimedWrite) error) error {
+	return s.inTransaction(ctx, func(s Session) (err error) {
+		w := &claimedWrite{Session: s, snapshot: snapshot, plan: p, args: args}
+		err = errPanicked
+		defer func() {
+			if err != nil && w.wrote {
+				s.Tx.Fail(err)
+			}
+		}()
+		return work(w)
+	})
+}
+
+func (w *claimedWrite) claimant(u *topology.Unique) *claimant {
+	return newClaimant(w.Session, w.snapshot, w.plan.ClaimSQL(u, w.args))
+}
+
+// take is that of a claimant, and notes what it has won.
+func (w *claimedWrite) take(ctx context.Context, c *claimant, claims []*claim) error {
+	if err := c.take(ctx, claims); err != nil || len(claims) == 0 {
+		return err
+	}
+	for _, one := range claims {
+		if one.outcome == won {
+			w.held = append(w.held, one)
+		}
+	}
+	if w.heldIn == nil {
+		w.heldIn = w.Tx.In(w.snapshot.Home)
+	}
+	return nil
+}
+
+var errOvertaken = errors.New("a move has overtaken the write")
+
+// visit goes through the databases of some slots, and locks the marks in each first.
+func (w *claimedWrite) visit(ctx context.Context, slots topology.Slots, do Visit) error {
+	home := w.snapshot.Home
+	if err := w.checkSingle(w.snapshot, slots); err != nil {
+		return err
+	}
+	_, err := w.inOrder(ctx, w.snapshot, slots, txn.Writes, func(d *topology.Database, own topology.Slots, conn Conn) error {
+		// A transaction leaves a database in which its only statement has met a move, and the claims go with it.
+		if !w.wrote && (!w.snapshot.IsShard(d) || w.heldIn != nil && w.heldIn != w.Tx.In(home)) {
+			return errOvertaken
+		}
+		if err := w.lockMarks(ctx, d, own); err != nil {
+			return err
+		}
+		if err := do(d, own, conn); err != nil {
+			return err
+		}
+		if w.wrote = true; w.heldIn != nil {
+			w.Tx.CommitFirst(home)
+		}
+		return nil
+	})
+	var blamed *shard.DatabaseError
+	switch {
+	case err == nil:
+	case errors.Is(err, errOvertaken):
+		return ErrAgain
+	case !dialect.IsRejection(err):
+		w.Tx.Fail(err)
+	case w.snapshot.SoleOwner(slots) != nil && errors.As(err, &blamed): // it keeps the driver's own error, as any write to one database does
+		return blamed.Err
+	}
+	return err
+}
+
+func (w *claimedWrite) lockMarks(ctx context.Context, d *topology.Database, slots topology.Slots) error {
+	var marks []int64
+	for _, one := range w.held {
+		if slots.Has(one.slot) && d != w.snapshot.Home {
+			marks = append(marks, one.mark)
+		}
+	}
+	slices.Sort(marks)
+	for some := range slices.Chunk(marks, claimsAtOnce) {
+		text, args := plan.LockMarks(d.Dialect, some)
+		if _, err := w.Tx.In(d).ExecContext(ctx, text, args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeClaimed is each for a statement with claims.
+func (c *Call) writeClaimed(ctx context.Context, send sender) (replies []reply, err error) {
+	ask := func(r reply, conn Conn, text string, args []any) error {
+		if err := send(&r, conn, text, args); err != nil {
+			return err
+		}
+		replies = append(replies, r)
+		return c.compareColumns(replies[0], r)
+	}
+	if c.placement == nil {
+		err = c.Session.claiming(ctx, c.Snapshot, c.Plan, c.bound, func(w *claimedWrite) error { return c.updateClaimed(ctx, w, ask) })
+		return replies, err
+	}
+	err = c.placement.WriteClaimed(ctx, c.Plan, c.bound, func(d *topology.Database, rows []int, conn Conn) error {
+		text, args := c.Text, c.Args
+		if len(rows) < len(c.Plan.Rows) {
+			text, args = c.Plan.WithRows(c.bound, rows)
+		}
+		return ask(reply{database: d, rows: rows}, conn, text, args)
+	}, nil)
+	return replies, err
+}

@@ -1,0 +1,126 @@
+package exec
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// findHolders looks for the rows that have the values of some locked claims.
+func (c *claimant) findHolders(ctx context.Context, claims []*storedClaim) error {
+	for _, d := range c.snapshot.Shards {
+		// One that this statement has just made has had no writer.
+		named := slices.DeleteFunc(slices.Clone(claims), func(s *storedClaim) bool { return s.Token == c.token || c.snapshot.Owner(sqltype.ID(s.Slot)) != d })
+		if len(named) == 0 {
+			continue
+		}
+		if err := c.lookIn(ctx, d, named); err != nil {
+			return err
+		}
+	}
+	if !c.thorough {
+		return nil
+	}
+	text, args := c.readRows(claims, false)
+	rows, err := c.peek(ctx, c.snapshot.Shards, text, args)
+	noteHolders(claims, rows)
+	return err
+}
+
+// lookIn looks in the database that some claims name, once their last writers have ended.
+func (c *claimant) lookIn(ctx context.Context, d *topology.Database, claims []*storedClaim) error {
+	inside := func(latest bool) error {
+		text, args := c.readRows(claims, latest)
+		rows, err := c.askOne(ctx, d, txn.Aside, text, args)
+		noteHolders(claims, rows)
+		return err
+	}
+	if d == c.snapshot.Home { // where a claim and its row are committed together
+		return inside(true)
+	}
+	var marks []int64
+	for _, s := range claims {
+		marks = append(marks, s.Mark)
+	}
+	lock, lockArgs := plan.LockMarks(d.Dialect, marks)
+	joined := c.Tx.In(d) != nil
+	if joined { // the transaction may hold a mark itself, and may have written the value
+		if _, err := c.askOne(ctx, d, txn.Aside, lock, lockArgs); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(claims, func(s *storedClaim) bool { return c.Tx.Knows(tokenFact(s.Token)) }) {
+			if err := inside(false); err != nil {
+				return err
+			}
+		}
+	}
+
+	ctx, cancel := context.WithTimeout(c.lendIdle(ctx), txn.ConnectionWait)
+	defer cancel()
+	var found answer
+	err := d.Afresh(ctx, func(tx *sql.Tx) error {
+		if !joined {
+			if _, err := tx.ExecContext(ctx, lock, lockArgs...); err != nil {
+				return err
+			}
+		}
+		text, args := c.readRows(claims, false)
+		return found.read(tx.QueryContext(ctx, text, args...))
+	})
+	noteHolders(claims, found.rows)
+	if err != nil {
+		return d.Blame(new(Session).Failed(ctx, d, txn.Looks, err))
+	}
+	return nil
+}
+
+func (c *claimant) readRows(claims []*storedClaim, latest bool) (string, []any) {
+	tuples := make([]plan.Tuple, len(claims))
+	for i, s := range claims {
+		tuples[i] = s.tuple
+	}
+	return c.sql.ReadRows(tuples, latest)
+}
+
+func noteHolders(claims []*storedClaim, rows [][]any) {
+	for _, row := range rows {
+		for i, matches := range row[1:] {
+			if matches != nil {
+				claims[i].holders = claims[i].holders.Or(topology.SlotOf(cellID(row[0])))
+			}
+		}
+	}
+}
+
+// askOne returns the rows that one shard gives for a statement of the router's own.
+func (s Session) askOne(ctx context.Context, d *topology.Database, use txn.Use, text string, args []any) ([][]any, error) {
+	var a answer
+	s.Preparer = nil
+	err := s.read(ctx, []*topology.Database{d}, use, func(_ int, conn Conn) error { return a.read(conn.QueryContext(ctx, text, args...)) })
+	return a.rows, err
+}
+
+// peek is ask for a query that must not draw the transaction into a further database.
+func (s Session) peek(ctx context.Context, databases []*topology.Database, text string, args []any) (rows [][]any, err error) {
+	var others []*topology.Database
+	for _, d := range databases {
+		if s.Tx == nil || s.Tx.In(d) == nil {
+			others = append(others, d)
+			continue
+		}
+		found, err := s.askOne(ctx, d, txn.Aside, text, args)
+		if rows = append(rows, found...); err != nil {
+			return nil, err
+		}
+	}
+	ctx, cancel := s.Aside(ctx)
+	defer cancel()
+	s.Tx = nil
+	found, err := s.ask(ctx, others, text, args)
+	return append(rows, found...), err
+}

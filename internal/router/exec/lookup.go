@@ -1,0 +1,58 @@
+package exec
+
+import (
+	"context"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
+)
+
+// lookUp returns the slots of the rows that a statement asks for by their unique values.
+func (c *Call) lookUp(ctx context.Context) (slots topology.Slots, err error) {
+	for i := 0; i < len(c.Plan.Lookups) && len(c.Snapshot.Shards) > 1; i++ {
+		var rows [][]any
+		if l := c.Plan.Lookups[i]; l.Index.Ready {
+			rows, err = c.readClaims(ctx, l)
+		} else {
+			text, args := c.Plan.RowsQuery(l, c.bound)
+			rows, err = c.Session.peek(ctx, c.Snapshot.Shards, text, args)
+		}
+		if c.Session.All && dialect.IsUnreachable(err) && (c.Session.Tx == nil || c.Session.Tx.In(c.Snapshot.Home) == nil) {
+			return topology.EverySlot, nil
+		} else if err != nil {
+			return slots, err
+		}
+		for _, row := range rows {
+			slots = slots.Or(topology.SlotOf(cellID(row[0])))
+		}
+	}
+	// With no row, any shard can give the empty answer, and the home is known to be up.
+	if home := c.Snapshot.Home; slots.Len() == 0 && c.Snapshot.IsShard(home) {
+		slots = slots.With(c.Snapshot.SlotsOf(home).Lowest())
+	}
+	return slots, nil
+}
+
+// readClaims reads inside the transaction only if that is in the home database already, and so may have claims of its own.
+func (c *Call) readClaims(ctx context.Context, l plan.Lookup) ([][]any, error) {
+	s, home := *c.Session, c.Snapshot.Home
+	if s.Tx != nil && s.Tx.In(home) == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = s.Aside(ctx)
+		defer cancel()
+		s.Tx = nil
+	}
+	conn, err := s.Conn(ctx, home, txn.Aside)
+	if err != nil {
+		return nil, err
+	}
+	var found answer
+	text, args := c.Plan.ClaimsQuery(l, c.bound, s.Tx != nil && c.Plan.Locks)
+	if err = found.read(conn.QueryContext(ctx, text, args...)); dialect.IsMissingTable(err) {
+		return nil, s.claimsGone(ctx, c.Snapshot, l.Index, err)
+	}
+	s.Saw(home, err)
+	return found.rows, home.Blame(err)
+}

@@ -1,0 +1,165 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// Every database has all of a broadcast table, so a statement can read one wherever it runs. A write runs at home, and exec then
+// copies its rows.
+
+// broadcast returns the table of a name that is a broadcast one's, or nil.
+func (p *Plan) broadcast(name sqlparse.TableName) *topology.Table {
+	if t, match := p.find(name); match == topology.Broadcast {
+		return t
+	}
+	return nil
+}
+
+// written returns the sources that an UPDATE or a DELETE may change.
+func (p *Plan) written(body sqlparse.Body) []*sqlparse.Source {
+	var sources []*sqlparse.Source
+	var aliases []string
+	switch s := body.(type) {
+	case *sqlparse.Update:
+		sources = sqlparse.Flatten(s.Sources)
+		for _, a := range s.Set {
+			aliases = append(aliases, a.Table)
+		}
+	case *sqlparse.Delete:
+		sources, aliases = sqlparse.Flatten(s.Sources), s.Targets
+	}
+	if p.Statement.Dialect != dialect.MySQL || aliases == nil {
+		return sources[:min(1, len(sources))]
+	}
+	return slices.DeleteFunc(sources, func(s *sqlparse.Source) bool {
+		return !slices.Contains(aliases, s.Alias) && !slices.Contains(aliases, "")
+	})
+}
+
+// harmless are the first words of the statements that the parser passes over, and that write no rows.
+var harmless = []string{"show", "describe", "desc", "explain", "pragma", "create", "alter", "drop", "comment", "grant", "revoke", "lock", "vacuum", "reindex", "check", "checksum"}
+
+// planCopies finds the broadcast tables that a statement writes.
+func (p *Plan) planCopies() error {
+	var names []sqlparse.TableName
+	switch body := p.Statement.Body.(type) {
+	case *sqlparse.Insert:
+		names = []sqlparse.TableName{body.Table}
+	case *sqlparse.Update, *sqlparse.Delete:
+		for _, s := range p.written(body) {
+			names = append(names, s.Table)
+		}
+	}
+	for _, name := range names {
+		if t := p.broadcast(name); t != nil && !slices.Contains(p.Copies, t) {
+			p.Copies = append(p.Copies, t)
+		}
+	}
+	if p.Copies != nil && p.Table != nil {
+		why := "it also uses the sharded table " + p.Table.Name + ": read what it needs from there first"
+		if len(names) > 1 {
+			why = "it may set that table's columns beside those of " + p.Table.Name + ": write one table at a time, and put its name before each column"
+		}
+		return cannotCopy(p.Copies[0], why)
+	}
+	if why := p.hiddenWrite(); why != "" {
+		return cannotCopy(p.Broadcast[0], why+": send a plain INSERT, UPDATE or DELETE")
+	}
+	return nil
+}
+
+// hiddenWrite says why a statement may write a table that is not its target, or returns "".
+func (p *Plan) hiddenWrite() string {
+	var with []sqlparse.With
+	switch body := p.Statement.Body.(type) {
+	case nil:
+		return p.Statement.Unreadable
+	case sqlparse.Other:
+		tokens := sqlparse.Tokens(p.Statement.Dialect, p.Statement.Text)
+		runs := slices.ContainsFunc(tokens, func(t sqlparse.Token) bool { return t.Is("analyze") || t.Is("analyse") })
+		if !slices.ContainsFunc(harmless, tokens[0].Is) || tokens[0].Is("explain") && runs && slices.ContainsFunc(tokens, isWriteVerb) {
+			return "the router does not read this kind of statement"
+		}
+	case *sqlparse.Query:
+		with = body.With
+	case *sqlparse.Insert:
+		with = body.With
+	case *sqlparse.Update:
+		with = body.With
+	case *sqlparse.Delete:
+		with = body.With
+	}
+	if slices.ContainsFunc(with, writes) {
+		return "it has a write inside a WITH"
+	}
+	return ""
+}
+
+func isWriteVerb(t sqlparse.Token) bool {
+	return t.Is("insert") || t.Is("update") || t.Is("delete") || t.Is("merge") || t.Is("replace")
+}
+
+func cannotCopy(t *topology.Table, why string) error {
+	return fmt.Errorf("%w: %s is a broadcast table, whose copies have to get the same rows, and %s", ErrCannotEnforce, t.Name, why)
+}
+
+// A Change is what is known of the rows of a broadcast table that a statement writes.
+type Change struct {
+	// Keys are the values that the rows' integer key can have, or nil for any.
+	Keys []int64
+	// Inserts is true if each of those keys should have a row afterwards, and Skips if nothing is written where it has one already.
+	Inserts, Skips bool
+	// Deletes is true if rows may be gone.
+	Deletes bool
+}
+
+// ChangeTo returns that for a table whose primary key is this integer column, or "" if it has another.
+func (p *Plan) ChangeTo(key string, args []any) (c Change) {
+	isKey := func(name string) bool {
+		return key != "" && (strings.EqualFold(name, key) || IsRowID(p.Statement.Dialect, name))
+	}
+	var values []*sqlparse.Expr
+	switch s := p.Statement.Body.(type) {
+	case *sqlparse.Insert:
+		c.Inserts, c.Skips = true, doesNothing(s)
+		at := slices.IndexFunc(s.Columns, isKey)
+		for _, row := range s.Rows {
+			if at < 0 || at >= len(row.Args) || s.Upsert && !c.Skips { // that may meet a row with another key
+				return c
+			}
+			values = append(values, row.Args[at])
+		}
+	case *sqlparse.Update:
+		if !slices.ContainsFunc(s.Set, func(a sqlparse.Assignment) bool { return isKey(a.Column) }) {
+			values = keyValues(s.Sources, s.Where, isKey)
+		}
+	case *sqlparse.Delete:
+		c.Deletes, values = true, keyValues(s.Sources, s.Where, isKey)
+	}
+	for _, e := range values {
+		o := p.valueOf(e).In(args)
+		if !o.Known {
+			c.Keys = nil
+			break
+		}
+		c.Keys = append(c.Keys, o.ID.Int64())
+	}
+	c.Keys = slices.Compact(slices.Sorted(slices.Values(c.Keys)))
+	return c
+}
+
+// keyValues returns those to which a condition limits the key of a statement's one table.
+func keyValues(sources []*sqlparse.Source, where *sqlparse.Expr, isKey func(string) bool) []*sqlparse.Expr {
+	for _, e := range conjuncts(where) {
+		if len(sqlparse.Flatten(sources)) == 1 && (e.Kind == sqlparse.Equal || e.Kind == sqlparse.In) && e.Args[0].Kind == sqlparse.Column && isKey(e.Args[0].Name) {
+			return e.Args[1:]
+		}
+	}
+	return nil
+}

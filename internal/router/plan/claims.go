@@ -1,0 +1,195 @@
+package plan
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/describe"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// ClaimSQL writes the statements about one unique index's values. The databases compare those, never the router.
+type ClaimSQL struct {
+	Index *topology.Unique
+	Table *topology.Table
+
+	plan *Plan
+	args Arguments
+}
+
+// ClaimSQL returns the writer for an index, with tuples that come from the plan's statement.
+func (p *Plan) ClaimSQL(u *topology.Unique, args Arguments) ClaimSQL {
+	return ClaimSQL{u, p.Table, p, args}
+}
+
+// StoredClaimSQL returns the writer for tuples that have been read from rows.
+func StoredClaimSQL(d dialect.Dialect, t *topology.Table, u *topology.Unique) ClaimSQL {
+	return ClaimSQL{Index: u, Table: t, plan: &Plan{Statement: &sqlparse.Statement{Dialect: d}}}
+}
+
+func (c ClaimSQL) dialect() dialect.Dialect { return c.plan.Statement.Dialect }
+
+func (c ClaimSQL) build(parts ...Fragment) (string, []any) {
+	return c.plan.Build(c.args, func(_ *sqlparse.Writer, add func(Fragment)) { add(slices.Concat(parts...)) })
+}
+
+// SortKey returns text by which values are put in about the same order in every process, and in which equal ones mostly tie.
+func (c ClaimSQL) SortKey(t Tuple) string {
+	text, args := c.build(Join(t))
+	if len(args) > 0 {
+		text = ""
+	}
+	for _, arg := range args {
+		text += fmt.Sprint(sent(arg), " ")
+	}
+	return strings.ToLower(text)
+}
+
+var (
+	mysqlText    = regexp.MustCompile(`^(?:varchar|char|varbinary)\((\d+)\)`)
+	mysqlRounded = regexp.MustCompile(`^(?:binary|date|time|datetime|timestamp|decimal)\b(?:\([\d,]+\))?`)
+)
+
+// asStored returns a template that makes of a value what a column would store: a time is rounded, and on a lax server a text is cut.
+func asStored(d dialect.Dialect, c describe.Column) string {
+	switch {
+	case d == dialect.Postgres:
+		return "CAST({} AS " + c.Type + ")"
+	case d == dialect.SQLite:
+	case mysqlText.MatchString(c.Type):
+		return "LEFT({}, " + mysqlText.FindStringSubmatch(c.Type)[1] + ")"
+	case mysqlRounded.MatchString(c.Type):
+		return "CAST({} AS " + strings.Replace(mysqlRounded.FindString(c.Type), "timestamp", "datetime", 1) + ")"
+	}
+	return "{}"
+}
+
+// equals returns the condition that a claim or a row has a value.
+func (c ClaimSQL) equals(t Tuple) (f Fragment) {
+	d := c.dialect()
+	for i, column := range c.Index.Columns {
+		name := d.Quote(column.Name)
+		if d == dialect.SQLite { // where an index can have another collation than its column
+			name += " COLLATE " + column.Collation
+		}
+		f = slices.Concat(f, SQL(" AND "+name+" = "), t[i].In(asStored(d, column)))
+	}
+	f[0].text = strings.TrimPrefix(f[0].text, " AND ")
+	return f.In("({})")
+}
+
+func (c ClaimSQL) anyOf(tuples []Tuple) (f Fragment) {
+	for i, t := range tuples {
+		if i > 0 {
+			f = append(f, piece{text: " OR "})
+		}
+		f = append(f, c.equals(t)...)
+	}
+	return f
+}
+
+// matching returns a query whose rows have some columns, and then for each tuple a 1 if they have that value.
+func (c ClaimSQL) matching(columns, table string, tuples []Tuple, end string) (string, []any) {
+	list := []Fragment{SQL(columns)}
+	for _, t := range tuples {
+		list = append(list, c.equals(t).In("CASE WHEN {} THEN 1 END"))
+	}
+	return c.build(Join(list).In("SELECT {}"), SQL(" FROM "+table+" WHERE "), c.anyOf(tuples).In("({})"), SQL(end+dialect.NoLimit))
+}
+
+// ReadClaims is matching for the claims, with their slot, token and mark.
+func (c ClaimSQL) ReadClaims(tuples []Tuple, lock bool) (string, []any) {
+	text, args := c.matching(topology.SlotColumn+", "+topology.TokenColumn+", "+topology.MarkColumn, c.Index.Claims, tuples, "")
+	if lock && c.dialect() != dialect.SQLite {
+		text += " FOR UPDATE"
+	}
+	return text, args
+}
+
+// ReadRows is matching for a shard's rows, with their slot. With latest, it sees past the snapshot of MySQL's transaction.
+func (c ClaimSQL) ReadRows(tuples []Tuple, latest bool) (string, []any) {
+	d := c.dialect()
+	text, args := c.matching(c.Table.Slot(d), d.QuoteTable(c.Table.Name), tuples, c.Indexed())
+	if latest && d == dialect.MySQL {
+		text += " LOCK IN SHARE MODE"
+	}
+	return text, args
+}
+
+// Indexed returns what has to be added to a condition for the rows of a partial index.
+func (c ClaimSQL) Indexed() (more string) {
+	for _, column := range c.Index.Nulls {
+		more += " AND " + c.dialect().Quote(column.Name) + " IS NULL"
+	}
+	return more
+}
+
+// A Stamp is what a claim has besides its value.
+type Stamp struct{ Slot, Token, Mark int64 }
+
+func number(n int64) Fragment { return Fragment{{value: &n}} }
+
+// Insert returns the statement that makes claims. With tolerant it passes over those that exist, and affects as many rows as it has
+// only if there are none.
+func (c ClaimSQL) Insert(tuples []Tuple, stamps []Stamp, tolerant bool) (string, []any) {
+	d := c.dialect()
+	rows := make([]Fragment, len(tuples))
+	for i, t := range tuples {
+		rows[i] = Join(append(slices.Clip(t), number(stamps[i].Slot), number(stamps[i].Token), number(stamps[i].Mark))).In("({})")
+	}
+	var start, end string
+	for _, column := range c.Index.Columns {
+		start += d.Quote(column.Name) + ", "
+	}
+	start = fmt.Sprintf("INSERT INTO %s (%s%s, %s, %s) VALUES ", c.Index.Claims, start, topology.SlotColumn, topology.TokenColumn, topology.MarkColumn)
+	if tolerant && d == dialect.MySQL { // INSERT IGNORE would take a shared lock, and two writers that both had it would deadlock
+		end = fmt.Sprintf(" ON DUPLICATE KEY UPDATE %s = %[1]s + 1", topology.TurnColumn)
+	} else if tolerant {
+		end = " ON CONFLICT DO NOTHING"
+	}
+	return c.build(SQL(start), Join(rows), SQL(end))
+}
+
+// Restamp returns the statement that gives stored claims new slots and tokens.
+func (c ClaimSQL) Restamp(tuples []Tuple, stamps []Stamp) (string, []any) {
+	var slots, tokens Fragment
+	for i, t := range tuples {
+		slots = slices.Concat(slots, c.equals(t).In(" WHEN {} THEN "), SQL(fmt.Sprint(stamps[i].Slot)))
+		tokens = slices.Concat(tokens, c.equals(t).In(" WHEN {} THEN "), number(stamps[i].Token).In(c.bigint()))
+	}
+	return c.build(SQL("UPDATE "+c.Index.Claims+" SET "), slots.In(topology.SlotColumn+" = CASE{} END, "), tokens.In(topology.TokenColumn+" = CASE{} END WHERE "), c.anyOf(tuples))
+}
+
+func (c ClaimSQL) bigint() string {
+	if c.dialect() == dialect.Postgres {
+		return "CAST({} AS bigint)"
+	}
+	return "{}"
+}
+
+// Delete returns the statement that removes claims.
+func (c ClaimSQL) Delete(tuples []Tuple) (string, []any) {
+	return c.build(SQL("DELETE FROM "+c.Index.Claims+" WHERE "), c.anyOf(tuples))
+}
+
+// LockMarks returns the statement that locks some marks until the end of its transaction.
+func LockMarks(d dialect.Dialect, marks []int64) (text string, args []any) {
+	var rows []string
+	for _, mark := range slices.Compact(slices.Sorted(slices.Values(marks))) {
+		if d == dialect.Postgres { // whose driver prepares each text once. MySQL's prepares one with arguments every time
+			args = append(args, mark)
+			rows = append(rows, fmt.Sprintf("($%d)", len(args)))
+		} else {
+			rows = append(rows, fmt.Sprintf("(%d)", mark))
+		}
+	}
+	text = "INSERT INTO " + topology.MarksTable + " (mark) VALUES " + strings.Join(rows, ", ")
+	if d == dialect.MySQL {
+		return text + " ON DUPLICATE KEY UPDATE mark = mark", args
+	}
+	return text + " ON CONFLICT (mark) DO UPDATE SET mark = excluded.mark", args
+}

@@ -1,0 +1,159 @@
+package plan
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// A Lookup is a condition that names values of a unique index. Its claims then say in which slots the rows can be.
+type Lookup struct {
+	Index *topology.Unique
+	table *topology.Table
+	// condition holds for the claims as it does for the rows, since they have the same columns.
+	condition Fragment
+}
+
+// findLookups returns some of which every row that matters meets one, or nil.
+func (p *Plan) findLookups(anchor []*node) []Lookup {
+	if p.top.scope == nil || p.where == nil || p.Others != nil {
+		return nil
+	}
+	for _, s := range p.top.scope.sources {
+		t := p.sharded(s.Table)
+		if t == nil || s.Renamed || len(s.carriers) != 1 || !slices.Contains(anchor, s.carriers[0].node) || p.Tables.Unique(t) == nil {
+			continue
+		}
+		if found := (finder{p, t, s}).in(p.where, nil); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// A finder looks for the conditions on one source's unique indexes.
+type finder struct {
+	plan   *Plan
+	table  *topology.Table
+	source *source
+}
+
+// conjuncts returns the conditions that AND joins.
+func conjuncts(e *sqlparse.Expr) (all []*sqlparse.Expr) {
+	if e == nil {
+		return nil
+	} else if e.Kind != sqlparse.And {
+		return []*sqlparse.Expr{e}
+	}
+	for _, arg := range e.Args {
+		all = append(all, conjuncts(arg)...)
+	}
+	return all
+}
+
+// in reads a condition, which holds together with some outer ones.
+func (f finder) in(e *sqlparse.Expr, outer []*sqlparse.Expr) []Lookup {
+	own := conjuncts(e)
+	all := slices.Concat(own, outer)
+	for _, u := range f.plan.Tables.Unique(f.table) {
+		if condition := f.onIndex(u, all); condition != nil {
+			return []Lookup{{u, f.table, condition}}
+		}
+	}
+	for _, or := range own {
+		if or.Kind != sqlparse.Or {
+			continue
+		}
+		var found []Lookup
+		for _, branch := range or.Args {
+			some := f.in(branch, all)
+			if found = append(found, some...); some == nil {
+				found = nil
+				break
+			}
+		}
+		if found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+var isNull = regexp.MustCompile(`(?i)^\s*is\s+null[\s)]*$`)
+
+// onIndex returns those of some conditions that limit each of an index's columns, or nil if one is left open.
+func (f finder) onIndex(u *topology.Unique, conditions []*sqlparse.Expr) (joined Fragment) {
+	for _, column := range u.Nulls {
+		if !slices.ContainsFunc(conditions, func(e *sqlparse.Expr) bool { return f.is(f.plan.tested(e, isNull), column.Name) }) {
+			return nil
+		}
+	}
+	for _, column := range u.Columns {
+		at := slices.IndexFunc(conditions, func(e *sqlparse.Expr) bool { return f.limited(e, column.Name) != nil })
+		if at < 0 {
+			return nil
+		}
+		limited := f.limited(conditions[at], column.Name)
+		renamed := rewritten(conditions[at], func(e *sqlparse.Expr) Fragment {
+			switch {
+			case e == limited:
+				return SQL(f.plan.Statement.Dialect.Quote(column.Name))
+			case e != conditions[at]:
+				return part(e.Span)
+			}
+			return nil
+		})
+		joined = append(joined, renamed.In(" AND ({})")...)
+	}
+	return joined
+}
+
+// limited returns the mention of a column that a condition compares with fixed values, or nil.
+func (f finder) limited(e *sqlparse.Expr, column string) *sqlparse.Expr {
+	if e.Kind != sqlparse.Equal && e.Kind != sqlparse.In && e.Kind != sqlparse.EqualAny {
+		return nil
+	}
+	mention, values := e.Args[0], e.Args[1:]
+	if e.Kind == sqlparse.Equal && !f.is(mention, column) {
+		mention, values = e.Args[1], e.Args[:1]
+	}
+	if !f.is(mention, column) || slices.ContainsFunc(values, func(value *sqlparse.Expr) bool {
+		_, fixed := f.plan.fixed(value)
+		return !fixed
+	}) {
+		return nil
+	}
+	return mention
+}
+
+// is reports whether an expression is a column of the source. If another source has a bare name too, the database refuses the statement.
+func (f finder) is(e *sqlparse.Expr, column string) bool {
+	return e != nil && e.Kind == sqlparse.Column && strings.EqualFold(e.Name, column) && (e.Table == f.source.Alias || e.Table == "" && !f.plan.top.scope.merges)
+}
+
+// ClaimsQuery returns the query for the slots that a lookup's claims name.
+func (p *Plan) ClaimsQuery(l Lookup, args Arguments, latest bool) (string, []any) {
+	end := ""
+	if latest && p.Statement.Dialect == dialect.MySQL {
+		end = " LOCK IN SHARE MODE"
+	}
+	return p.slotsQuery(topology.SlotColumn, l.Index.Claims, l, args, end)
+}
+
+// RowsQuery is ClaimsQuery for a shard's own rows, while some may have no claim.
+func (p *Plan) RowsQuery(l Lookup, args Arguments) (string, []any) {
+	d := p.Statement.Dialect
+	return p.slotsQuery(l.table.Slot(d), d.QuoteTable(l.table.Name), l, args, "")
+}
+
+func (p *Plan) slotsQuery(slot, table string, l Lookup, args Arguments, end string) (string, []any) {
+	return p.Build(args, func(w *sqlparse.Writer, add func(Fragment)) {
+		w.Add("SELECT " + slot + " FROM " + table + " WHERE 1 = 1")
+		add(l.condition)
+		w.Add(dialect.NoLimit + end)
+	})
+}

@@ -1,0 +1,136 @@
+package topology
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/copies"
+)
+
+// Whoever writes a broadcast table locks the cluster's entry, at home and then in each shard, so that writers follow each other in
+// one order everywhere. A mover has to write that entry to announce a cut-over. It therefore waits for the writers that have begun,
+// and later ones wait for it, while it gives the targets their copies.
+
+const broadcastPrefix = "broadcast:"
+
+// LockCopies takes that lock in one database, and returns its record.
+func (d *Database) LockCopies(ctx context.Context, tx dialect.Querier) (Record, error) {
+	// A write, since PostgreSQL then fails a transaction whose snapshot is from before the last holder's.
+	query := "UPDATE " + TableName + " SET format = format WHERE name = '" + clusterEntry + "' RETURNING body"
+	if d.Dialect == dialect.MySQL {
+		query = "SELECT body FROM " + TableName + " WHERE name = '" + clusterEntry + "' FOR UPDATE"
+	}
+	rows, err := dialect.Texts(ctx, tx, query)
+	if err != nil {
+		return Record{}, err
+	} else if len(rows) == 0 {
+		return Record{}, errNoRecord
+	}
+	return entries{clusterEntry: rows[0][0]}.record()
+}
+
+// ErrSwitching refuses a write to a broadcast table during a cut-over.
+var ErrSwitching = fmt.Errorf("%w, and no broadcast table can be written until gormflake reshard switch has ended. Try again", ErrMoving)
+
+// AwaitSwitch returns once the home database's record announces no cut-over.
+func (c *Cluster) AwaitSwitch(ctx context.Context) error {
+	for deadline := time.Now().Add(moveWait); c.homeRecord(ctx).Next != nil; time.Sleep(movePoll) {
+		if time.Now().After(deadline) {
+			return ErrSwitching
+		}
+	}
+	return ctx.Err()
+}
+
+// GoBy takes up the slot table of the home database's record, if that is newer.
+func (c *Cluster) GoBy(ctx context.Context, r Record) error {
+	if r.Generation <= c.Snapshot().Generation() {
+		return nil
+	}
+	if err := c.refuseUnlessFollowing(); err != nil {
+		return err
+	}
+	return c.advance(ctx, r)
+}
+
+// Recopy is that of the latest snapshot, once any cut-over has ended. It deletes nothing.
+func (c *Cluster) Recopy(ctx context.Context, name string) error {
+	if err := errors.Join(c.AwaitSwitch(ctx), c.Refresh(ctx)); err != nil {
+		return err
+	}
+	_, err := c.Snapshot().Recopy(ctx, name, false)
+	return err
+}
+
+// Recopy makes every copy of a broadcast table equal to the home's, and returns how each differed.
+func (s *Snapshot) Recopy(ctx context.Context, name string, mayDelete bool) (map[*Database][]copies.Difference, error) {
+	found := map[*Database][]copies.Difference{}
+	var failures []error
+	err := s.Home.Transact(ctx, func(home *sql.Tx) error {
+		switch r, err := s.Home.LockCopies(ctx, home); {
+		case err != nil:
+			return err
+		case r.Next != nil || r.Generation > s.Generation():
+			return ErrSwitching
+		}
+		t, err := copies.Open(ctx, home, s.Home.Dialect, name)
+		if err != nil {
+			return err
+		} else if t == nil {
+			return ErrNoTable
+		}
+		truth, err := t.Read(ctx, home, copies.Scope{Latest: true})
+		if err != nil {
+			return err
+		}
+		failures = nil
+		for _, d := range s.Copies() {
+			err := d.Transact(ctx, func(tx *sql.Tx) (err error) {
+				if _, err = d.LockCopies(ctx, tx); err == nil {
+					found[d], err = t.Copy(ctx, tx, truth, mayDelete)
+				}
+				return err
+			})
+			if dialect.IsMissingTable(err) {
+				err = ErrNoTable
+			}
+			if err != nil {
+				failures = append(failures, d.Blame(err))
+			}
+		}
+		return nil
+	})
+	if err == nil && failures != nil {
+		return found, failures[0]
+	}
+	return found, s.Home.Blame(err)
+}
+
+// adoptBroadcast gives each shard the home database's rows, and records the table.
+func adoptBroadcast(ctx context.Context, s *Snapshot, want Table) (Table, error) {
+	_, err := s.Recopy(ctx, want.Name, false)
+	if errors.Is(err, copies.ErrExtraRows) {
+		err = fmt.Errorf("%w: %w. Put that row in the home database, or delete it from the shard", ErrMismatch, err)
+	}
+	if err != nil {
+		return want, err
+	}
+	want.Pending = false
+	if err := s.Home.insert(ctx, want.entry(), movedFormat, encode(want)); err != nil && !dialect.IsDuplicate(err) {
+		return want, s.Home.Blame(err)
+	}
+	return want, nil
+}
+
+// entry returns the name of the table's entry. That of a broadcast table is in the home database only.
+func (t *Table) entry() string {
+	if t.Broadcast {
+		return broadcastPrefix + strings.ToLower(t.Name)
+	}
+	return tableEntry(t.Name)
+}

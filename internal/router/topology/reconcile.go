@@ -1,0 +1,288 @@
+package topology
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/gormflake/gormflake/internal/describe"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/copies"
+)
+
+// This file keeps the record of a table's unique indexes in step with the indexes that the shards have.
+
+// A NoIndexError says that a column is declared unique, and is in no unique index. DDL may be about to make one.
+type NoIndexError struct{ table, column string }
+
+func (e NoIndexError) Error() string {
+	return fmt.Sprintf("gormflake: %s.%s is declared unique, and the shards have no unique index on that whole column: "+
+		`make one, with gorm:"uniqueIndex" and AutoMigrate, or with CREATE UNIQUE INDEX under AllShards`, e.table, e.column)
+}
+
+// Is makes it a kind of ErrNoTable: the table is not yet as it was declared.
+func (NoIndexError) Is(target error) bool { return errors.Is(ErrNoTable, target) }
+
+// wish notes the columns that this process has declared unique.
+func (c *Cluster) wish(ctx context.Context, want Table) error {
+	if !slices.ContainsFunc(want.Unique, func(column string) bool {
+		return !hasName(c.Snapshot().Tables.wishes[tableEntry(want.Name)].columns, column)
+	}) {
+		return nil
+	}
+	return c.change(ctx, func(_ *Snapshot, tables *Tables) error {
+		name := tableEntry(want.Name)
+		tables.wishes[name] = wish{columns: slices.Concat(tables.wishes[name].columns, want.Unique)}
+		return nil
+	})
+}
+
+// Reconcile records each unique index of a table that has a declared column, and follows any recorded one that has changed. After
+// DDL it also takes off the record those that are gone. At other times another process's DDL may be halfway.
+func (c *Cluster) Reconcile(ctx context.Context, t *Table, afterDDL bool) error {
+	name := tableEntry(t.Name)
+	return c.change(ctx, func(s *Snapshot, tables *Tables) error {
+		if err := tables.loadHome(ctx, s.Home); err != nil {
+			return err
+		}
+		wished, recorded := tables.wishes[name].columns, tables.Unique(t)
+		if wished == nil && recorded == nil {
+			return nil
+		}
+		var found describe.Table
+		var hides bool
+		err := s.Shards[0].Transact(ctx, func(tx *sql.Tx) (err error) {
+			if found, err = describe.ReadTable(ctx, tx, s.Home.Dialect, t.Name); err == nil {
+				hides, err = describe.HidesRows(ctx, tx, s.Home.Dialect, t.Name)
+			}
+			return err
+		})
+		if err != nil {
+			return s.Shards[0].Blame(err)
+		} else if found.Columns == nil {
+			return s.Shards[0].Blame(ErrNoTable)
+		}
+		wanted, unindexed, err := wantedUniques(s.Home.Dialect, t, found, wished, recorded)
+		if hides && wanted != nil {
+			return fmt.Errorf("%w: row security hides rows of %s, so a value that one of them has would be taken for free", copies.ErrCannotEnforce, t.Name)
+		}
+		if err == nil {
+			err = s.recordUniques(ctx, t, wanted, recorded, afterDDL)
+		}
+		if err := errors.Join(err, tables.loadHome(ctx, s.Home)); err != nil {
+			return err
+		}
+		// An index that the application has dropped is no longer wished for.
+		if unindexed != nil && (!afterDDL || !tables.wishes[name].met) {
+			return NoIndexError{t.Name, unindexed[0]}
+		}
+		tables.wishes[name] = wish{wished, true}
+		return nil
+	})
+}
+
+// wantedUniques returns the indexes that should be on record, and the declared columns that are in no index.
+func wantedUniques(d dialect.Dialect, t *Table, found describe.Table, wished []string, recorded []*Unique) (wanted []*Unique, unindexed []string, err error) {
+	unindexed = slices.Clone(wished)
+	for _, index := range found.Indexes {
+		declared := slices.ContainsFunc(wished, func(column string) bool { return hasName(index.Columns, column) })
+		known := slices.ContainsFunc(recorded, func(u *Unique) bool { return u.Index == index.Name || u.IsOn(index.Columns) })
+		if !index.Unique || !declared && !known {
+			continue
+		}
+		unindexed = slices.DeleteFunc(unindexed, func(column string) bool { return hasName(index.Columns, column) })
+		if t.Confines(index.Columns) {
+			continue
+		}
+		u, err := NewUnique(d, t.Name, found, index)
+		if err != nil {
+			return nil, nil, err
+		}
+		wanted = append(wanted, u)
+	}
+	if len(unindexed) == 0 {
+		unindexed = nil
+	}
+	return wanted, unindexed, nil
+}
+
+func (s *Snapshot) recordUniques(ctx context.Context, t *Table, wanted, recorded []*Unique, removeRest bool) error {
+	for _, u := range wanted {
+		if err := s.addUnique(ctx, t, u); err != nil {
+			return fmt.Errorf("gormflake: recording the unique index on %s: %w", u, err)
+		}
+	}
+	for _, old := range recorded {
+		kept := slices.ContainsFunc(wanted, func(u *Unique) bool { return u.entry() == old.entry() })
+		replaced := slices.ContainsFunc(wanted, func(u *Unique) bool { return u.Index == old.Index || u.IsOn(old.Names()) })
+		if !kept && (replaced || removeRest) {
+			if err := s.removeUnique(ctx, old); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// addUnique puts an index on record, unless it is there. It is ready at once if nobody can have written a row without its claim.
+func (s *Snapshot) addUnique(ctx context.Context, t *Table, u *Unique) error {
+	stored, err := s.storedUnique(ctx, u)
+	if stored != nil && dialect.IsMissingTable(s.Home.exec(ctx, nil, "SELECT 1 FROM "+stored.Claims+" WHERE 1 = 0")) {
+		stored, err = nil, s.removeUnique(ctx, stored)
+	}
+	if err == nil && stored == nil {
+		stored, err = s.makeUnique(ctx, u)
+	}
+	if err != nil || stored.Ready {
+		return err
+	}
+	if t.adopted {
+		if empty, err := s.isEmpty(ctx, t); err != nil {
+			return err
+		} else if empty {
+			return s.MarkReady(ctx, stored)
+		}
+	}
+	slog.WarnContext(ctx, "gormflake: a unique index is being turned on, so each of its values is looked for in every shard. "+
+		"Once every process that writes the table has been restarted, run gormflake verify --repair, or call gormflake.Repair", "index", u.String())
+	return nil
+}
+
+func (s *Snapshot) storedUnique(ctx context.Context, u *Unique) (*Unique, error) {
+	found, err := s.Home.read(ctx)
+	if err != nil || found[u.entry()] == "" {
+		return nil, s.Home.Blame(err)
+	}
+	stored, err := decode[Unique](found[u.entry()])
+	return &stored, s.Home.Blame(err)
+}
+
+// makeUnique returns the index that is on record afterwards, which may be that of a process which was quicker.
+func (s *Snapshot) makeUnique(ctx context.Context, u *Unique) (*Unique, error) {
+	const primaryKeyRequired = 3750
+	if err := s.MakeMarks(ctx); err != nil {
+		return nil, err
+	}
+	home := s.Home
+	err := home.exec(ctx, nil, u.createClaims(home.Dialect, false))
+	if dialect.MySQLNumber(err) == primaryKeyRequired {
+		err = home.exec(ctx, nil, u.createClaims(home.Dialect, true))
+	}
+	if err == nil {
+		err = home.insert(ctx, u.entry(), movedFormat, encode(*u))
+	}
+	if !dialect.IsDuplicate(err) {
+		return u, home.Blame(err)
+	}
+	if err := home.exec(ctx, nil, "DROP TABLE "+u.Claims); err != nil {
+		return nil, home.Blame(err)
+	}
+	stored, err := s.storedUnique(ctx, u)
+	if stored == nil && err == nil {
+		err = errors.New("another process is changing it: try again")
+	}
+	return stored, err
+}
+
+// MakeMarks gives each shard its table of marks.
+func (s *Snapshot) MakeMarks(ctx context.Context) error {
+	return Each(s.Shards, func(_ int, d *Database) error {
+		has := func() error { return d.exec(ctx, nil, "SELECT 1 FROM "+MarksTable+" WHERE 1 = 0") }
+		if err := has(); !dialect.IsMissingTable(err) {
+			return err
+		}
+		err := d.exec(ctx, nil, CreateMarks(d.Dialect))
+		if err != nil && has() == nil { // another process was quicker
+			return nil
+		}
+		return err
+	})
+}
+
+func (s *Snapshot) isEmpty(ctx context.Context, t *Table) (bool, error) {
+	var found atomic.Bool
+	err := Each(s.Shards, func(_ int, d *Database) error {
+		return d.Transact(ctx, func(tx *sql.Tx) error {
+			rows, err := dialect.Texts(ctx, tx, "SELECT 1 FROM "+d.Dialect.QuoteTable(t.Name)+" LIMIT 1")
+			found.CompareAndSwap(false, len(rows) > 0)
+			return err
+		})
+	})
+	return !found.Load(), err
+}
+
+// MarkReady records that every row has its claim.
+func (s *Snapshot) MarkReady(ctx context.Context, u *Unique) error {
+	ready := *u
+	ready.Ready = true
+	return s.Home.Blame(s.Home.put(ctx, u.entry(), encode(*u), encode(ready)))
+}
+
+// removeUnique drops the claims too, which makes every process that still knows the index read the record again.
+func (s *Snapshot) removeUnique(ctx context.Context, u *Unique) error {
+	err := s.Home.exec(ctx, nil, "DROP TABLE IF EXISTS "+u.Claims)
+	if err == nil {
+		err = s.Home.exec(ctx, nil, "DELETE FROM "+TableName+" WHERE name = ?", u.entry())
+	}
+	return s.Home.Blame(err)
+}
+
+// constraints returns the broadcast tables and the unique indexes, by their tables' entries, that a home database has on record.
+func (e entries) constraints() (broadcast []Table, unique map[string][]*Unique, err error) {
+	unique = map[string][]*Unique{}
+	for _, name := range slices.Sorted(maps.Keys(e)) { // which is the order in which their claims are taken
+		switch {
+		case strings.HasPrefix(name, broadcastPrefix):
+			t, err := decode[Table](e[name])
+			if broadcast = append(broadcast, t); err != nil {
+				return nil, nil, err
+			}
+		case strings.HasPrefix(name, uniquePrefix):
+			u, err := decode[Unique](e[name])
+			if unique[tableEntry(u.Table)] = append(unique[tableEntry(u.Table)], &u); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	return broadcast, unique, nil
+}
+
+// load takes those over.
+func (ts *Tables) load(home entries) error {
+	broadcast, unique, err := home.constraints()
+	if err != nil {
+		return err
+	}
+	ts.unique = unique
+	for _, t := range broadcast {
+		ts.put(t)
+	}
+	return nil
+}
+
+func (ts *Tables) loadHome(ctx context.Context, home *Database) error {
+	found, err := home.read(ctx)
+	if err == nil {
+		err = ts.load(found)
+	}
+	return home.Blame(err)
+}
+
+// isLoaded reports whether load would change nothing.
+func (ts *Tables) isLoaded(home entries) bool {
+	broadcast, unique, err := home.constraints()
+	isNews := func(t Table) bool {
+		known, _ := ts.Named(t.Name)
+		return known == nil || known.Pending
+	}
+	same := func(a, b []*Unique) bool {
+		return slices.EqualFunc(a, b, func(a, b *Unique) bool { return a.Claims == b.Claims && a.Ready == b.Ready })
+	}
+	return err == nil && !slices.ContainsFunc(broadcast, isNews) && maps.EqualFunc(unique, ts.unique, same)
+}

@@ -1,0 +1,172 @@
+package topology
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/describe"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/copies"
+)
+
+// The tables by which a unique index holds across databases. The file claims.go of package exec says how they are used.
+const (
+	// ClaimsPrefix starts the name of an index's table in the home database. That has the index's columns, and the next four.
+	ClaimsPrefix = "gormflake_unique_"
+	// SlotColumn is the slot that may have the value, and TokenColumn the statement that has last said so.
+	SlotColumn  = "gormflake_slot"
+	TokenColumn = "gormflake_token"
+	// MarkColumn is the row of MarksTable that a writer of the value locks.
+	MarkColumn = "gormflake_mark"
+	// TurnColumn counts up on MySQL, so that an upsert's count of rows tells a stored claim from a new one.
+	TurnColumn = "gormflake_turn"
+
+	// MarksTable is in each shard.
+	MarksTable = "gormflake_marks"
+
+	uniquePrefix = "unique:"
+)
+
+// A Unique is a unique index that holds across databases, and its entry in the home database's record. It never changes.
+type Unique struct {
+	Table string `json:"table"`
+	Index string `json:"index"`
+	// Claims is the name of its table.
+	Claims  string            `json:"claims"`
+	Columns []describe.Column `json:"columns"`
+	// Nulls are the columns that have to be NULL for a row to be in a partial index.
+	Nulls []describe.Column `json:"nulls,omitempty"`
+	// Ready is true once every row has its claim. Until then every shard is asked for a value.
+	Ready bool `json:"ready"`
+}
+
+// String names it for a message, as in users (tenant, email).
+func (u *Unique) String() string { return u.Table + " (" + strings.Join(u.Names(), ", ") + ")" }
+
+// Names returns those of its columns.
+func (u *Unique) Names() (names []string) {
+	for _, c := range u.Columns {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+// Parts returns its Columns, and then its Nulls.
+func (u *Unique) Parts() []describe.Column { return slices.Concat(u.Columns, u.Nulls) }
+
+// IsOn reports whether it has just these columns, in any order.
+func (u *Unique) IsOn(columns []string) bool {
+	return len(columns) == len(u.Columns) && !slices.ContainsFunc(u.Columns, func(c describe.Column) bool { return !hasName(columns, c.Name) })
+}
+
+func hasName(names []string, wanted string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, wanted) })
+}
+
+// entry is the same for two indexes that compare the same values in the same way.
+func (u *Unique) entry() string {
+	definition := encode(Unique{Table: strings.ToLower(u.Table), Columns: u.Columns, Nulls: u.Nulls})
+	return fmt.Sprintf("%s%.8x", uniquePrefix, sha256.Sum256([]byte(definition)))
+}
+
+// Matches reports whether a table still has the index, as it was recorded.
+func (u *Unique) Matches(d dialect.Dialect, found describe.Table) bool {
+	return slices.ContainsFunc(found.Indexes, func(index describe.Index) bool {
+		now, err := NewUnique(d, u.Table, found, index)
+		return index.Unique && err == nil && now.entry() == u.entry()
+	})
+}
+
+// Confines reports whether rows that agree in some columns are in one database.
+func (t *Table) Confines(columns []string) bool {
+	return slices.ContainsFunc(columns, func(name string) bool { return t.Key.Is(name) || t.ID.Is(name) })
+}
+
+// Declares reports whether one of some columns has been declared unique.
+func (t *Table) Declares(columns []string) bool {
+	return slices.ContainsFunc(t.Unique, func(column string) bool { return hasName(columns, column) })
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9_]`)
+
+// An UnfitIndexError says why an index cannot hold across databases, in words that follow its name.
+type UnfitIndexError struct{ Why string }
+
+func (e UnfitIndexError) Error() string { return e.Why }
+
+// NewUnique returns an index as it would be recorded, or why it cannot hold across databases.
+func NewUnique(d dialect.Dialect, table string, found describe.Table, index describe.Index) (*Unique, error) {
+	refuse := func(why string) (*Unique, error) {
+		return nil, fmt.Errorf("%w: the unique index %s of %s %w", copies.ErrCannotEnforce, index.Name, table, UnfitIndexError{why})
+	}
+	nulls, plain := index.NullColumns(d)
+	switch {
+	case !plain:
+		return refuse("leaves rows out by another condition than that some columns are NULL")
+	case index.NullsCollide:
+		return refuse("is NULLS NOT DISTINCT")
+	}
+	// The name is new each time, so that a process which knows an earlier form of the index finds that one's table gone.
+	label := notInName.ReplaceAllString(strings.ToLower(index.Name), "")
+	u := &Unique{Table: table, Index: index.Name, Claims: ClaimsPrefix + label[:min(len(label), 32)] + "_" + strings.ToLower(rand.Text()[:6])}
+	for i, name := range slices.Concat(index.Columns, nulls) {
+		c := found.Column(name)
+		switch {
+		case c == nil:
+			return refuse("has an expression or a prefix: index whole columns, in a collation that ignores what should be ignored")
+		case c.Generated || c.Counter || c.Stamped:
+			return refuse("has the column " + name + ", whose value only the database knows")
+		case i >= len(index.Columns):
+			u.Nulls = append(u.Nulls, *c)
+			continue
+		case d == dialect.Postgres && index.Collations[i] != "":
+			return refuse("compares " + name + " in another collation than the column's")
+		case d == dialect.MySQL && inexactKinds.MatchString(c.Kind()):
+			return refuse("has the column " + name + " of the type " + c.Type + ": use a VARCHAR, VARBINARY or DECIMAL")
+		case d == dialect.SQLite:
+			c.Collation = d.Quote(index.Collations[i])
+		}
+		u.Columns = append(u.Columns, *c)
+	}
+	return u, nil
+}
+
+// inexactKinds are MySQL's types whose values cannot be looked up as they were written, or be a clustered key.
+var inexactKinds = regexp.MustCompile(`^(float|double|json|.*text|.*blob)$`)
+
+// createClaims returns the statement that makes the index's table. With asPrimary, MySQL's key does not have the index's name, which
+// an application may look for in the error.
+func (u *Unique) createClaims(d dialect.Dialect, asPrimary bool) string {
+	var columns, names []string
+	for _, c := range u.Columns {
+		column := d.Quote(c.Name) + " " + c.Declared() + " NOT NULL"
+		if d == dialect.MySQL && c.Kind() == "timestamp" { // one with no default may set itself
+			column += " DEFAULT '2000-01-01'"
+		}
+		columns, names = append(columns, column), append(names, d.Quote(c.Name))
+	}
+	key := "PRIMARY KEY"
+	if d == dialect.SQLite { // where that can be the rowid
+		key = "UNIQUE"
+	} else if d == dialect.MySQL && !asPrimary && u.Index != "PRIMARY" {
+		key = "UNIQUE KEY " + d.Quote(u.Index)
+	}
+	return fmt.Sprintf("CREATE TABLE %s (%s, %s SMALLINT NOT NULL, %s BIGINT NOT NULL, %s BIGINT NOT NULL, %s BIGINT NOT NULL DEFAULT 0, %s (%s))%s",
+		u.Claims, strings.Join(columns, ", "), SlotColumn, TokenColumn, MarkColumn, TurnColumn, key, strings.Join(names, ", "), transactional(d))
+}
+
+// CreateMarks returns the statement that makes a shard's table of marks.
+func CreateMarks(d dialect.Dialect) string {
+	return "CREATE TABLE IF NOT EXISTS " + MarksTable + " (mark BIGINT NOT NULL PRIMARY KEY)" + transactional(d)
+}
+
+func transactional(d dialect.Dialect) string {
+	if d == dialect.MySQL {
+		return " ENGINE=InnoDB"
+	}
+	return ""
+}

@@ -1,0 +1,266 @@
+package verify
+
+import (
+	"context"
+	"database/sql"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/describe"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// An Index is a unique index that holds across databases.
+type Index struct {
+	Name string `json:"name"`
+	// Ready is false while its values are looked for in every shard.
+	Ready bool `json:"ready"`
+	// Stale counts the claims that no row has, which do no harm. Swept counts those that were removed.
+	Stale int `json:"stale_claims"`
+	Swept int `json:"swept_claims"`
+}
+
+// indexes checks those of a table that every shard has alike.
+func (r *run) indexes(ctx context.Context, t *topology.Table) error {
+	if r.cluster.Snapshot().Tables.Unique(t) == nil {
+		return nil
+	}
+	if r.mayRepair() {
+		if err := r.cluster.Reconcile(ctx, t, true); err != nil {
+			return err
+		}
+	}
+	snapshot := r.cluster.Snapshot()
+	found, err := describe.ReadTable(ctx, snapshot.Shards[0].Pool, snapshot.Home.Dialect, t.Name)
+	if err != nil {
+		return snapshot.Shards[0].Blame(err)
+	}
+	for _, u := range snapshot.Tables.Unique(t) {
+		_, err := snapshot.Home.Pool.ExecContext(ctx, "SELECT 1 FROM "+u.Claims+" WHERE 1 = 0")
+		switch {
+		case dialect.IsMissingTable(err):
+			r.find(Unique, snapshot.Home, t.Name, "the claims of %s are gone, so its values cannot be written. Run verify with --repair", u)
+		case !u.Matches(snapshot.Home.Dialect, found):
+			r.find(Unique, snapshot.Home, t.Name, "the unique index on %s has been changed or dropped, and its claims have not. Run verify with --repair", u)
+		default:
+			c := indexCheck{run: r, Upkeep: exec.NewUpkeep(snapshot, t, u), snapshot: snapshot, table: t, index: u}
+			if err := c.check(ctx); err != nil {
+				return fmt.Errorf("the unique index on %s: %w", u, err)
+			}
+		}
+	}
+	return nil
+}
+
+// An indexCheck is one pass through an index's rows, and one through its claims.
+type indexCheck struct {
+	*run
+	exec.Upkeep
+	snapshot *topology.Snapshot
+	table    *topology.Table
+	index    *topology.Unique
+
+	unclaimed  int
+	duplicates []string // the first few
+	duplicated int
+}
+
+func (c *indexCheck) check(ctx context.Context) error {
+	u, home := c.index, c.snapshot.Home
+	for _, d := range c.snapshot.Shards {
+		rows := d.Dialect.QuoteTable(c.table.Name) + " WHERE NOT (" + c.misplaced(d, c.table) + ")" + plan.StoredClaimSQL(d.Dialect, c.table, u).Indexed()
+		if err := c.walk(ctx, d, c.table.Slot(d.Dialect), rows, func(values []exec.Value) error { return c.checkRows(ctx, d, values) }); err != nil {
+			return err
+		}
+	}
+	result := Index{Name: u.String(), Ready: u.Ready}
+	if c.duplicated > 0 {
+		c.find(Unique, home, u.Table, "rows in several databases have the same %s (%d). Change or delete all but one of each, by its ID, and run verify with --repair. The first are: %s",
+			strings.Join(u.Names(), ", "), c.duplicated, strings.Join(c.duplicates, "; "))
+	}
+	switch {
+	case !u.Ready && c.mayRepair() && c.duplicated == 0:
+		if err := c.snapshot.MarkReady(ctx, u); err != nil {
+			return err
+		}
+		result.Ready = true
+	case !u.Ready && !c.mayRepair():
+		c.find(Unique, home, u.Table, "the unique index on %s is being turned on, so its values are looked for in every shard. "+
+			"Once every process that writes the table has been restarted, run verify with --repair", u)
+	case u.Ready && c.unclaimed > 0 && c.mayRepair():
+		c.repaired(Unique, home, u.Table, "rows had no claim on their %s (%d), and now have it. Find what wrote them past the router", strings.Join(u.Names(), ", "), c.unclaimed)
+	case u.Ready && c.unclaimed > 0:
+		c.find(Unique, home, u.Table, "rows have no claim on their %s (%d), so a look-up misses them, and their values can be taken again. "+
+			"They were written past the router, or the home database has lost commits. Run verify with --repair", strings.Join(u.Names(), ", "), c.unclaimed)
+	}
+	err := c.walk(ctx, home, topology.SlotColumn, u.Claims+" WHERE 1 = 1", func(claims []exec.Value) error {
+		stale, err := c.Stale(ctx, claims)
+		if result.Stale += len(stale); err != nil || !c.mayRepair() {
+			return err
+		}
+		swept, err := c.Sweep(ctx, stale)
+		result.Swept += swept
+		return err
+	})
+	c.report.Indexes = append(c.report.Indexes, result)
+	return err
+}
+
+// walk reads the values of some rows in the index's order, a chunk at a time.
+func (c *indexCheck) walk(ctx context.Context, d *topology.Database, slot, rows string, visit func([]exec.Value) error) error {
+	list, keys := []string{slot}, []string(nil)
+	for i, column := range c.index.Columns {
+		key := d.Dialect.Quote(column.Name)
+		rows += " AND " + key + " IS NOT NULL"
+		if d.Dialect == dialect.SQLite {
+			key += " COLLATE " + column.Collation
+		} else if kind := column.Kind(); d.Dialect == dialect.MySQL && (kind == "enum" || kind == "set") { // which sort by their numbers
+			key = "CONCAT(" + key + ")"
+		}
+		list, keys = append(list, column.Literal(d.Dialect)+" AS gormflake_"+strconv.Itoa(i)), append(keys, key)
+	}
+	for after := ""; ; {
+		found, err := dialect.Texts(ctx, d.Pool, fmt.Sprintf("SELECT %s FROM %s%s ORDER BY %s LIMIT %d", strings.Join(list, ", "), rows, after, strings.Join(keys, ", "), c.Chunk))
+		if err != nil || found == nil {
+			return d.Blame(err)
+		}
+		values := make([]exec.Value, len(found))
+		for i, row := range found {
+			values[i].Literals = row[1:]
+			if values[i].Slot, err = strconv.Atoi(row[0]); err != nil {
+				return d.Blame(err)
+			}
+		}
+		if err := visit(values); err != nil || len(found) < c.Chunk {
+			return err
+		}
+		after = " AND " + beyond(keys, values[len(values)-1].Literals)
+	}
+}
+
+// beyond returns the condition that some columns come after some values, in a form for which every database uses the index.
+func beyond(keys, literals []string) string {
+	if len(keys) == 1 {
+		return keys[0] + " > " + literals[0]
+	}
+	return fmt.Sprintf("%s >= %s AND (%[1]s > %[2]s OR %s)", keys[0], literals[0], beyond(keys[1:], literals[1:]))
+}
+
+// checkRows looks at the claims of some of a shard's rows.
+func (c *indexCheck) checkRows(ctx context.Context, d *topology.Database, values []exec.Value) error {
+	unclaimed, err := c.withoutClaims(ctx, d, values)
+	suspects := unclaimed
+	if err == nil && c.mayRepair() {
+		suspects, err = c.Claim(ctx, unclaimed)
+	}
+	if err != nil {
+		return err
+	}
+	c.unclaimed += len(unclaimed)
+	// A value can pass from one shard to another between their answers, but not in the same way twice.
+	first, err := c.Holders(ctx, c.snapshot.Shards, suspects)
+	for i := 0; err == nil && i < len(suspects); i++ {
+		if first[i].Len() < 2 {
+			continue
+		}
+		var second []topology.Slots
+		if second, err = c.Holders(ctx, c.snapshot.Shards, suspects[i:i+1]); err == nil && second[0] == first[i] {
+			err = c.noteDuplicate(ctx, suspects[i], first[i])
+		}
+	}
+	return err
+}
+
+// withoutClaims returns the rows that were there while their claim, unchanged, named another slot or none.
+func (c *indexCheck) withoutClaims(ctx context.Context, d *topology.Database, values []exec.Value) (unclaimed []exec.Value, err error) {
+	stamps, err := c.Stamps(ctx, values)
+	var before []plan.Stamp
+	var suspects []exec.Value
+	for i, stamp := range stamps {
+		if stamp.Slot != int64(values[i].Slot) {
+			before, suspects = append(before, stamp), append(suspects, values[i])
+		}
+	}
+	if err != nil || !c.index.Ready && c.mayRepair() { // a needless claim does no harm
+		return suspects, err
+	}
+	holders, err := c.Holders(ctx, []*topology.Database{d}, suspects)
+	if err != nil {
+		return nil, err
+	}
+	after, err := c.Stamps(ctx, suspects)
+	for i, stamp := range after {
+		if stamp == before[i] && holders[i].Has(suspects[i].Slot) {
+			unclaimed = append(unclaimed, suspects[i])
+		}
+	}
+	return unclaimed, err
+}
+
+// noteDuplicate counts a value once, at the first of its rows that lacks the claim.
+func (c *indexCheck) noteDuplicate(ctx context.Context, v exec.Value, holders topology.Slots) error {
+	stamps, err := c.Stamps(ctx, []exec.Value{v})
+	if err != nil {
+		return err
+	}
+	lacking := holders
+	if stamps[0].Slot >= 0 {
+		lacking = holders.Without(topology.SlotOf(sqltype.ID(stamps[0].Slot)))
+	}
+	if lacking.Lowest() != v.Slot {
+		return nil
+	}
+	if c.duplicated++; len(c.duplicates) < shownIDs {
+		var names []string
+		for _, d := range c.snapshot.Owners(holders) {
+			names = append(names, d.Name)
+		}
+		c.duplicates = append(c.duplicates, spelledOut(strings.Join(v.Literals, ", "))+" in databases "+strings.Join(slices.Compact(names), " and "))
+	}
+	return nil
+}
+
+var hexText = regexp.MustCompile(`_utf8\w* X'(\w*)'|CAST\(X'(\w*)' AS TEXT\)`)
+
+// spelledOut spells out the text in some literals.
+func spelledOut(literals string) string {
+	return hexText.ReplaceAllStringFunc(literals, func(literal string) string {
+		parts := hexText.FindStringSubmatch(literal)
+		text, _ := hex.DecodeString(parts[1] + parts[2]) // the database has written it
+		return strconv.Quote(string(text))
+	})
+}
+
+// clearMarks empties each shard's table of marks. A mark is only a row to lock, which a writer makes when it needs it.
+func (r *run) clearMarks(ctx context.Context) error {
+	snapshot := r.cluster.Snapshot()
+	if err := snapshot.MakeMarks(ctx); err != nil {
+		return err
+	}
+	for _, d := range snapshot.Shards {
+		for last, more := "0", true; more; {
+			rows, err := dialect.Texts(ctx, d.Pool, fmt.Sprintf("SELECT mark FROM %s WHERE mark > %s ORDER BY mark LIMIT %d", topology.MarksTable, last, marksAtOnce))
+			if marks := slices.Concat(rows...); err == nil && marks != nil {
+				last = marks[len(marks)-1]
+				err = d.Transact(ctx, func(tx *sql.Tx) error {
+					_, err := tx.ExecContext(ctx, "DELETE FROM "+topology.MarksTable+" WHERE mark IN ("+strings.Join(marks, ", ")+")")
+					return err
+				})
+			}
+			if more = len(rows) == marksAtOnce; err != nil {
+				return d.Blame(err)
+			}
+		}
+	}
+	return nil
+}
+
+const marksAtOnce = 500

@@ -1,0 +1,56 @@
+package reshard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gormflake/gormflake/internal/router/copies"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+)
+
+// A broadcast table needs no log. Nobody can write one while a cut-over is announced, so the targets get their rows then.
+
+// copyBroadcast makes the targets' copies equal to the home database's. No cascade fires there: those of the sources are logged.
+func (g *group) copyBroadcast(ctx context.Context) error {
+	stored, err := g.home.Stored(ctx, g.home.Conn)
+	if err != nil {
+		return g.home.blame(err)
+	} else if len(stored.Broadcast) != len(g.sources[0].schema.Copied) {
+		return diverged("a table has been made a broadcast one, or dropped, since the move began")
+	}
+	for _, name := range g.sources[0].schema.Copied {
+		t, err := copies.Open(ctx, g.home.Conn, g.home.Dialect, name)
+		if t == nil {
+			return g.home.blame(fmt.Errorf("reading %s: %w", name, cmp.Or(err, topology.ErrNoTable)))
+		}
+		truth, err := t.Read(ctx, g.home.Conn, copies.Scope{})
+		if err != nil {
+			return g.home.blame(err)
+		}
+		err = g.eachTarget(func(d *database) error {
+			return d.Transact(ctx, func() error {
+				_, err := t.Copy(ctx, d.Conn, truth, true)
+				return err
+			})
+		})
+		if err != nil {
+			return fmt.Errorf("copying %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// admitWriters withdraws the announcement of an attempt that has not got its locks. The transaction that holds them may be waiting to
+// write a broadcast table.
+func (g *group) admitWriters(ctx context.Context, failure error) error {
+	if !errors.Is(failure, engine.ErrLocked) || g.sources[0].schema.Copied == nil {
+		return nil
+	}
+	if happened, err := g.hasHappened(ctx); happened || err != nil {
+		return err
+	}
+	return g.withdraw(ctx)
+}
