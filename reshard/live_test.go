@@ -22,7 +22,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	child.Main(m, map[string]child.Program{"application": application, "mover": moverProcess})
+	child.Main(m, map[string]child.Program{"application": application, "mover": moverProcess, "racer": racerProcess, "broadcaster": broadcaster})
 }
 
 // A process is a running application.

@@ -72,10 +72,12 @@ func moverProcess(args []string) error {
 	return err
 }
 
-// A trap sees every statement of a mover that returns no rows.
+// A trap sees every statement of a process that returns no rows.
 type trap struct {
 	orders
-	sprung sync.Once
+	// afterHome is called when the home database has committed a transaction that wrote, unless it is nil.
+	afterHome func()
+	sprung    sync.Once
 }
 
 func (t *trap) open(ctx context.Context, name string) (*sql.DB, error) {
@@ -87,7 +89,7 @@ func (t *trap) open(ctx context.Context, name string) (*sql.DB, error) {
 	if t.Databases[name].Server.IsMySQL() {
 		dsn += "&interpolateParams=true"
 	}
-	return sql.OpenDB(trapConnector{t, pool.Driver(), dsn}), pool.Close()
+	return sql.OpenDB(trapConnector{t, pool.Driver(), dsn, name == "home"}), pool.Close()
 }
 
 func matches(pattern, statement string) bool {
@@ -114,6 +116,7 @@ type trapConnector struct {
 	trap   *trap
 	driver driver.Driver
 	dsn    string
+	home   bool
 }
 
 func (c trapConnector) Driver() driver.Driver { return c.driver }
@@ -123,7 +126,7 @@ func (c trapConnector) Connect(context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &trapConn{fullConn: conn.(fullConn), trap: c.trap}, nil
+	return &trapConn{fullConn: conn.(fullConn), trap: c.trap, home: c.home}, nil
 }
 
 type fullConn interface {
@@ -136,6 +139,7 @@ type fullConn interface {
 type trapConn struct {
 	fullConn
 	trap *trap
+	home bool
 	last string // the kind of the last statement
 	inTx bool   // that database/sql has begun
 }
@@ -178,6 +182,9 @@ func (t trapTx) Commit() error {
 	err := t.Tx.Commit()
 	if t.conn.inTx = false; t.conn.last != "" {
 		t.conn.trap.after("COMMIT of " + t.conn.last)
+		if t.conn.home && t.conn.trap.afterHome != nil {
+			t.conn.trap.afterHome()
+		}
 	}
 	return err
 }

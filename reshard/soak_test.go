@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/reshard"
+	"github.com/gormflake/gormflake/shard/shardsql"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -175,6 +177,27 @@ func TestSoakFirstReleaseGetsErrors(t *testing.T) {
 		s.app = s.start()
 		for _, c := range seen.Counters {
 			must.Equal(s, testdb.Value[int64](s, s.app, fmt.Sprint("SELECT n FROM counters WHERE id = ", c.ID)), c.N)
+		}
+	})
+}
+
+func TestSoakFirstReleaseRefusesConstraints(t *testing.T) {
+	program := sync.OnceValue(func() string { return buildReleased(t) })
+	soak(t, testdb.Remote, func(s *site) {
+		for n, table := range []shardsql.Table{{Name: "things", Broadcast: true}, {Name: "things", Key: "id", Unique: []string{"name"}}} {
+			names := []string{fmt.Sprint("first", n), fmt.Sprint("second", n)}
+			for _, name := range names {
+				s.exec(name, "CREATE TABLE things (id BIGINT PRIMARY KEY, name VARCHAR(9) UNIQUE)")
+			}
+			start := func(tables ...shardsql.Table) string {
+				db := must.Get(shardsql.Open(s.Context(), s.pool(names[0]), shardsql.WithShards(s.pool(names[0]), s.pool(names[1])), shardsql.WithTables(tables...)))(s)
+				must.OK(s, db.Close())
+				out, _ := exec.CommandContext(s.Context(), program(), s.server.Driver(), s.database(names[0]).DSN, s.database(names[1]).DSN).CombinedOutput()
+				return string(out)
+			}
+			must.Contain(s, start(), "started")
+			refusal := start(table)
+			must.True(s, strings.Contains(refusal, "format 2") && !strings.Contains(refusal, "started"), "%s", refusal)
 		}
 	})
 }

@@ -79,7 +79,7 @@ func application(args []string) error {
 	if err != nil {
 		return err
 	}
-	db, err := connect(args[0] == "gorm", databases, ids)
+	db, err := connect(args[0] == "gorm", databases["home"].Server, databases.open, ids)
 	if err != nil {
 		return err
 	}
@@ -109,20 +109,20 @@ func (r *report) add(other report) {
 	}
 }
 
-func connect(plugin bool, databases addresses, ids *snowflake.Generator) (*gorm.DB, error) {
+func connect(plugin bool, server testdb.Server, open func(context.Context, string) (*sql.DB, error), ids *snowflake.Generator) (*gorm.DB, error) {
 	ctx := context.Background()
-	pool, err := databases.open(ctx, "home")
+	pool, err := open(ctx, "home")
 	if err == nil && !plugin {
-		pool, err = shardsql.Open(ctx, pool, shardsql.WithDatabases(databases.open))
+		pool, err = shardsql.Open(ctx, pool, shardsql.WithDatabases(open))
 	}
 	if err != nil {
 		return nil, err
 	}
-	db, err := gorm.Open(gormtest.Dialector(databases["home"].Server, pool), &gorm.Config{Logger: logger.Discard, SkipDefaultTransaction: !plugin})
+	db, err := gorm.Open(gormtest.Dialector(server, pool), &gorm.Config{Logger: logger.Discard, SkipDefaultTransaction: !plugin})
 	if err != nil || !plugin {
 		return db.WithContext(shardsql.AllShards(ctx)), err
 	}
-	return db, db.Use(gormflake.New(gormflake.WithGenerator(ids), gormflake.WithDatabases(databases.open), gormflake.WithAllShards()))
+	return db, db.Use(gormflake.New(gormflake.WithGenerator(ids), gormflake.WithDatabases(open), gormflake.WithAllShards()))
 }
 
 func (w *worker) run(ctx context.Context) {

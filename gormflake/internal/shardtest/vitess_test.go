@@ -2,8 +2,10 @@ package shardtest
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"gorm.io/gorm"
@@ -29,19 +31,30 @@ func TestVSchema(t *testing.T) {
 	must.OK(t, json.Unmarshal(text, &parsed))
 	must.Equal(t, fmt.Sprint(parsed.Tables), "map[gormflake_nodes:{[{node xxhash}]} items:{[{id reverse_bits}]} "+
 		"orders:{[{id reverse_bits}]} user_tags:{[{user_id reverse_bits}]} users:{[{id reverse_bits}]}]")
+
+	text = must.Get(gormflake.VSchema(db, append(models, &Member{}, &Plan{}, &Reader{})...))(t)
+	must.Contain(t, strings.Join(strings.Fields(string(text)), ""), `"plans":{"type":"reference","source":"home.plans"}`,
+		`"members_email_lookup":{"type":"consistent_lookup_unique","params":{"from":"email","ignore_nulls":"true","table":"home.members_email_lookup","to":"keyspace_id"},"owner":"members"}`,
+		`{"columns":["team","seat"],"name":"members_team_seat_lookup"}`)
 	if path := os.Getenv("GORMFLAKE_TEST_VSCHEMA"); path != "" {
 		must.OK(t, os.WriteFile(path, text, 0o644))
 	}
 }
 
-func TestVitess(t *testing.T) {
+func keyspaces(t *testing.T) func(name string) testdb.Database {
 	address := os.Getenv("GORMFLAKE_TEST_VITESS")
 	if address == "" {
 		t.Skip("needs Vitess: run scripts/test-vitess")
 	}
-	keyspace := func(name string) testdb.Database {
+	return func(name string) testdb.Database {
 		return testdb.Database{Server: testdb.MySQL, DSN: address + name + "?parseTime=true"}
 	}
+}
+
+var vitessShards = []string{"-40", "80-c0", "40-80", "c0-"}
+
+func TestVitess(t *testing.T) {
+	keyspace := keyspaces(t)
 	var db *gorm.DB
 	nodes := map[int64]bool{}
 	for range 3 { // each is a start of the application
@@ -70,7 +83,7 @@ func TestVitess(t *testing.T) {
 	must.Be(t, db.Take(&User{}, "id = ? AND name <> ''", users[1].ID).Error, gorm.ErrRecordNotFound)
 
 	for column, want := range map[string]int{"id FROM users": 101, "user_id FROM orders": 101, "order_id FROM items": 200} {
-		for residue, name := range []string{"-40", "80-c0", "40-80", "c0-"} {
+		for residue, name := range vitessShards {
 			for _, id := range testdb.Column[sqltype.ID](t, keyspace("app:"+name).Open(t), "SELECT "+column) {
 				must.True(t, int(id%4) == residue, "shard %s has %s = %d", name, column, id)
 				want--
@@ -82,7 +95,54 @@ func TestVitess(t *testing.T) {
 	must.Eventually(t, "a renewal", func() bool { return g.Stats().Renewals > 0 })
 	must.OK(t, gormflake.Close(db))
 
-	unsharded := gormtest.Open(t, keyspace("meta"), gorm.Config{})
+	unsharded := gormtest.Open(t, keyspace("home"), gorm.Config{})
 	must.OK(t, unsharded.Use(gormflake.Plugin))
 	must.OK(t, gormflake.Close(unsharded))
+}
+
+func openVitess(t *testing.T, keyspace testdb.Database, models ...any) *gorm.DB {
+	db := gormtest.Open(t, keyspace, gorm.Config{TranslateError: true, IgnoreRelationshipsWhenMigrating: true})
+	must.OK(t, db.Use(gormflake.Plugin))
+	t.Cleanup(func() { must.OK(t, gormflake.Close(db)) })
+	must.OK(t, db.AutoMigrate(models...))
+	return db
+}
+
+func TestVitessKeepsValuesUnique(t *testing.T) {
+	keyspace := keyspaces(t)
+	testdb.Exec(t, keyspace("home").Open(t),
+		"CREATE TABLE members_email_lookup (email VARCHAR(50) PRIMARY KEY, keyspace_id VARBINARY(128))",
+		"CREATE TABLE members_team_seat_lookup (team BIGINT, seat VARCHAR(10), keyspace_id VARBINARY(128), PRIMARY KEY (team, seat))")
+	c := &cluster{T: t, db: openVitess(t, keyspace("app"), &Member{})}
+	must.OK(t, errors.Join(c.join(1, "one"), c.join(2, "two")))
+	must.Be(t, c.join(3, "ONE"), gorm.ErrDuplicatedKey)
+	must.OK(t, c.db.Clauses(clause.OnConflict{DoNothing: true}).Create(&[]Member{{ID: base + 3, Email: "one"}, {ID: base + 4, Email: "four"}}).Error)
+
+	var m Member
+	must.OK(t, c.db.Take(&m, "email = ?", "two").Error)
+	m.Email, m.Team, m.Seat = "three", new(1), new("a")
+	must.OK(t, c.db.Save(&m).Error)
+	must.OK(t, c.db.Create(&Member{ID: base + 5, Email: "two", Team: new(1), Seat: new("b")}).Error)
+	must.Be(t, c.db.Create(&Member{ID: base + 7, Email: "seven", Team: new(1), Seat: new("a")}).Error, gorm.ErrDuplicatedKey)
+	must.Equal(t, testdb.Column[string](t, gormtest.Pool(t, c.db), "SELECT email FROM members WHERE team = 1 ORDER BY email"), []string{"three", "two"})
+	must.Equal(t, testdb.Value[int](t, gormtest.Pool(t, c.db), "SELECT COUNT(*) FROM members"), 4)
+	must.Contain(t, testdb.Value[string](t, gormtest.Pool(t, c.db), "VEXPLAIN PLAN SELECT id FROM members WHERE email = 'two'"), "EqualUnique", "members_email_lookup")
+}
+
+func TestVitessJoinsReferenceTables(t *testing.T) {
+	keyspace := keyspaces(t)
+	home, db := openVitess(t, keyspace("home"), &Plan{}), openVitess(t, keyspace("app"), &Plan{}, &Reader{})
+	plan := Plan{Name: "paid"}
+	must.OK(t, db.Create(&plan).Error)
+	must.OK(t, home.Take(&Plan{}, plan.ID).Error) // the write has gone to the source
+
+	// A Materialize workflow makes these copies, and the test cluster has no VReplication.
+	for _, name := range vitessShards {
+		testdb.Exec(t, keyspace("app:"+name).Open(t), fmt.Sprintf("INSERT INTO plans (id, name) VALUES (%d, 'the copy')", plan.ID))
+	}
+	reader := Reader{Plan: &plan}
+	must.OK(t, db.Create(&reader).Error)
+	var found Reader
+	must.OK(t, db.Joins("Plan").Take(&found, reader.ID).Error)
+	must.Equal(t, found.Plan.Name, "the copy")
 }

@@ -1,0 +1,188 @@
+package shardtest
+
+import (
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testkit/gormtest"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// A Plan has a key that the database counts.
+type Plan struct {
+	gorm.Model `gormflake:"broadcast"`
+	Name       string `gorm:"size:50;unique"`
+	Price      float64
+	Logo       []byte
+	Since      *time.Time
+}
+
+type Topic struct {
+	ID      sqltype.ID `gormflake:"broadcast"`
+	Name    string
+	Readers []Reader `gorm:"many2many:interests"`
+	Plans   []Plan   `gorm:"many2many:topic_plans"`
+}
+
+type Reader struct {
+	ID     sqltype.ID `gormflake:"shard"`
+	PlanID *uint
+	Plan   *Plan   `gorm:"constraint:OnDelete:CASCADE"`
+	Topics []Topic `gorm:"many2many:interests"`
+}
+
+var library = []any{&Plan{}, &Topic{}, &Reader{}}
+
+// copiesOf checks that every shard has just the home database's rows of a table, and returns how many those are.
+func (c *cluster) copiesOf(table string) int {
+	c.Helper()
+	read := func(pool *sql.DB) [][]string { // with a new text, since pgx keeps the columns of an old one
+		return must.Get(dialect.Texts(c.Context(), pool, "SELECT * FROM "+table+" ORDER BY 1, 2 -- "+rand.Text()))(c)
+	}
+	truth := read(c.home.Open(c))
+	for _, pool := range c.direct {
+		must.Equal(c, read(pool), truth)
+	}
+	return len(truth)
+}
+
+func TestEveryCopyGetsTheSameValues(t *testing.T) {
+	eachClusterOf(t, setup{}, library, func(c *cluster) {
+		random := map[bool]string{true: "RAND()", false: "RANDOM()"}[c.home.Server.IsMySQL()]
+		for n, db := range []*gorm.DB{c.db, c.throughSQL(gorm.Config{}).db, gormflake.OnShard(c.db, base+2)} {
+			plans := []Plan{{Name: fmt.Sprint(`it's \ 😀`, n), Price: 0.1, Logo: []byte{0, '\'', 255}}, {Name: fmt.Sprint("second", n)}, {Name: fmt.Sprint("third", n)}}
+			must.OK(c, db.Create(&plans).Error)
+			must.OK(c, db.Exec("UPDATE plans SET since = CURRENT_TIMESTAMP, price = "+random+" WHERE name LIKE 'second%'").Error)
+			must.OK(c, db.Exec("INSERT INTO plans (name) SELECT MAX(id) FROM plans").Error)
+			plans[0].Price = 1e-7
+			must.OK(c, db.Save(&plans[0]).Error)
+			must.OK(c, db.Save(plans[:1]).Error)
+			must.OK(c, db.Delete(&plans[1]).Error)
+			must.OK(c, db.Unscoped().Delete(&plans[2]).Error)
+			must.OK(c, db.Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "name"}}, DoUpdates: clause.AssignmentColumns([]string{"price"})}).Create(&Plan{Name: plans[1].Name, Price: 7}).Error)
+			must.Be(c, db.Transaction(func(tx *gorm.DB) error {
+				must.OK(c, tx.Create(&Plan{Name: "undone"}).Error)
+				return errInjected
+			}), errInjected)
+			must.Equal(c, c.copiesOf("plans"), 3*(n+1))
+		}
+		must.Be(c, c.db.Exec("UPDATE plans SET id = id + 1000").Error, gormflake.ErrCannotEnforce, "insert a new row")
+		must.Be(c, c.db.Exec("TRUNCATE plans").Error, gormflake.ErrNoShardKey, "every shard")
+		must.Be(c, c.all().Exec("DELETE FROM plans WHERE id NOT IN (SELECT plan_id FROM readers)").Error, gormflake.ErrCannotEnforce, "sharded table readers")
+		must.Equal(c, c.copiesOf("plans"), 9)
+	})
+}
+
+func TestShardedRowsReferToCopies(t *testing.T) {
+	eachClusterOf(t, setup{config: translating, homeIsShard0: true}, library, func(c *cluster) {
+		free, paid := &Plan{Name: "free"}, &Plan{Name: "paid", Price: 5}
+		topics := []Topic{{Name: "art", Plans: []Plan{{Name: "gallery"}}}, {Name: "maths"}}
+		must.OK(c, c.db.Create(&topics).Error)
+		must.OK(c, c.db.Create([]*Plan{free, paid}).Error)
+		readers := []Reader{{ID: base, Plan: free, Topics: topics}, {ID: base + 1, Plan: paid, Topics: topics[:1]}, {ID: base + 2, Plan: paid, Topics: []Topic{{Name: "new"}}}}
+		must.OK(c, c.db.Create(&readers).Error)
+		must.Equal(c, []int{c.copiesOf("topics"), c.copiesOf("topic_plans"), c.inPlace("interests", "reader_id")}, []int{3, 1, 4})
+		must.Be(c, c.db.Create(&Reader{ID: base + 3, PlanID: new(uint(999))}).Error, gorm.ErrForeignKeyViolated)
+
+		for _, front := range []*cluster{c, c.throughSQL(gorm.Config{})} {
+			var one Reader
+			must.Equal(c, c.asked(func() { must.OK(c, front.db.Joins("Plan").Take(&one, base+2).Error) }), []int{2})
+			must.Equal(c, one.Plan.Name, "paid")
+			var ids []sqltype.ID
+			must.OK(c, front.all().Model(&Reader{}).Where("plan_id IN (SELECT id FROM plans WHERE price > 0)").Order("id").Pluck("id", &ids).Error)
+			must.Equal(c, ids, []sqltype.ID{base + 1, base + 2})
+			var sums []struct{ Name, N string }
+			must.OK(c, front.all().Raw("SELECT p.name, COUNT(*) AS n FROM plans p JOIN readers r ON r.plan_id = p.id GROUP BY p.name ORDER BY p.name").Scan(&sums).Error)
+			must.Equal(c, fmt.Sprint(sums), "[{free 1} {paid 2}]")
+
+			// Each shard would give these plans' rows once.
+			for _, query := range []string{
+				"SELECT p.id FROM plans p LEFT JOIN readers r ON r.plan_id = p.id",
+				"SELECT id FROM plans p WHERE EXISTS (SELECT 1 FROM readers r WHERE r.plan_id = p.id)",
+				"SELECT id FROM plans UNION ALL SELECT id FROM readers",
+			} {
+				must.Fail(c, front.all().Raw(query).Scan(&ids).Error, "gormflake:")
+			}
+		}
+
+		art := &Topic{ID: topics[0].ID}
+		var found []Reader
+		must.OK(c, c.db.Model(art).Order("readers.id").Association("Readers").Find(&found))
+		must.Equal(c, []sqltype.ID{found[0].ID, found[1].ID}, []sqltype.ID{base, base + 1})
+		must.Equal(c, c.db.Model(&readers[0]).Association("Topics").Count(), 2)
+		must.OK(c, c.db.Model(art).Association("Readers").Append(&Reader{ID: base + 3}))
+		must.OK(c, c.db.Model(art).Association("Readers").Delete(&Reader{ID: base}))
+		must.OK(c, c.db.Preload("Readers.Topics").Preload("Plans").Take(art).Error)
+		must.Equal(c, []int{len(art.Readers), len(art.Readers[0].Topics), len(art.Plans)}, []int{2, 1, 1})
+		must.OK(c, c.db.Select(clause.Associations).Delete(art).Error)
+		must.Equal(c, []int{c.copiesOf("topics"), c.copiesOf("topic_plans"), c.inPlace("interests", "reader_id")}, []int{2, 0, 2})
+
+		must.OK(c, c.db.Model(&readers[2]).Association("Topics").Clear())
+		must.OK(c, c.db.Unscoped().Delete(paid).Error)
+		must.Equal(c, c.inPlace("readers", "id"), 2)
+	})
+}
+
+func TestCopiesAreEqualAfterConcurrentWriters(t *testing.T) {
+	eachClusterOf(t, setup{}, library, func(c *cluster) {
+		shared := Plan{Name: "shared"}
+		must.OK(c, c.db.Create(&shared).Error)
+		var writers errgroup.Group
+		for w, db := range []*gorm.DB{c.db, c.db, c.throughSQL(gorm.Config{}).db, c.throughSQL(gorm.Config{}).db} {
+			writers.Go(func() (err error) {
+				for i := 0; i < 6 && err == nil; i++ {
+					own := Plan{Name: fmt.Sprint(w, "/", i)}
+					err = errors.Join(db.Create(&own).Error, db.Model(&Plan{}).Where("id = ?", shared.ID).Update("price", gorm.Expr("price + 1")).Error,
+						db.Model(&Plan{}).Where("name <> 'shared'").Update("price", w).Error)
+					if i%2 == 0 {
+						err = errors.Join(err, db.Unscoped().Delete(&own).Error)
+					}
+				}
+				return err
+			})
+		}
+		must.OK(c, writers.Wait())
+		must.Equal(c, c.copiesOf("plans"), 13)
+		must.OK(c, c.db.Take(&shared).Error)
+		must.Equal(c, shared.Price, 24)
+	})
+}
+
+// HomePlan is Plan before it got its tag.
+type HomePlan struct {
+	gorm.Model
+	Name string `gorm:"size:50;unique"`
+}
+
+func (HomePlan) TableName() string { return "plans" }
+
+func TestAHomeTableBecomesBroadcast(t *testing.T) {
+	eachClusterOf(t, setup{}, []any{&HomePlan{}}, func(c *cluster) {
+		must.OK(c, c.db.Create(&[]HomePlan{{Name: "old"}, {Name: "older"}}).Error)
+		must.OK(c, c.open(setup{}, c.shards...))
+		must.Fail(c, c.db.Create(&Plan{Name: "early"}).Error, "AutoMigrate")
+		must.OK(c, c.db.AutoMigrate(library...))
+		must.Equal(c, c.copiesOf("plans"), 2)
+
+		must.OK(c, c.open(setup{}, c.shards...))
+		must.OK(c, c.db.Create(&HomePlan{Name: "untagged"}).Error)
+		must.OK(c, c.all().Exec("ALTER TABLE plans ADD COLUMN seats INT DEFAULT 3").Error)
+		must.Equal(c, c.copiesOf("plans"), 3)
+
+		alone := gormtest.Open(c, c.home, gorm.Config{})
+		must.OK(c, alone.Use(gormflake.Plugin))
+		must.Be(c, alone.Create(&HomePlan{Name: "alone"}).Error, gormflake.ErrPlacementMismatch, "copied to the shards")
+		must.OK(c, gormflake.Close(alone))
+	})
+}
