@@ -19,7 +19,7 @@ import (
 const module = "github.com/gormflake/gormflake/"
 
 var imports = []string{
-	"context", "database/sql", "os", "strings", "time", "gorm.io/gorm", "gorm.io/driver/mysql", "gorm.io/driver/sqlite",
+	"context", "database/sql", "fmt", "os", "strings", "time", "gorm.io/gorm", "gorm.io/driver/mysql", "gorm.io/driver/sqlite",
 	"github.com/DATA-DOG/go-sqlmock", "github.com/redis/go-redis/v9",
 	module + "gormflake", module + "keygen", module + "reshard", module + "shard", module + "shard/shardsql", module + "sqltype",
 	module + "snowflake", module + "snowflake/redisstore", module + "snowflake/sqlstore",
