@@ -39,6 +39,7 @@ type config struct {
 	allShards      bool
 	rehearsal      bool
 	mergeLimit     int
+	tracers        []shard.Tracer
 }
 
 // WithNode fixes the node, which no other live process may have. The plugin then takes no lease and

@@ -48,9 +48,17 @@ func page(name string, id sqltype.ID, size int, descending bool) func(*gorm.DB) 
 	})
 }
 
+// Scope makes a scope one for GORM's generics, which forget those of the handle that they are given:
+//
+//	gorm.G[User](db).Scopes(gormflake.Scope(gormflake.PageAfter(last, 100))).Find(ctx)
+func Scope(scope func(*gorm.DB) *gorm.DB) func(*gorm.Statement) {
+	return func(stmt *gorm.Statement) { stmt.DB.Scopes(scope) }
+}
+
 // keyScope returns a scope that applies itself to the snowflake key of the statement's model.
 func keyScope(name string, apply func(*gorm.DB, *installation, clause.Column) *gorm.DB) func(*gorm.DB) *gorm.DB {
 	return func(db *gorm.DB) *gorm.DB {
+		db = db.Clauses() // a statement of its own, unless it has one
 		in, err := installationOf(db)
 		if db.AddError(err) != nil {
 			return db
@@ -61,7 +69,7 @@ func keyScope(name string, apply func(*gorm.DB, *installation, clause.Column) *g
 		}
 		plan, err := in.plans.Parse(db, value)
 		if err != nil {
-			db.AddError(fmt.Errorf("gormflake: %s needs a model: %w", name, err))
+			db.AddError(fmt.Errorf("gormflake: %s needs a model: pass it to db.Scopes, or with generics to Scopes(gormflake.Scope(...)): %w", name, err))
 			return db
 		}
 		key := plan.Key()
@@ -72,7 +80,6 @@ func keyScope(name string, apply func(*gorm.DB, *installation, clause.Column) *g
 			db.AddError(fmt.Errorf("gormflake: %s needs an integer snowflake primary key, and %s has none", name, plan.Schema.Name))
 			return db
 		}
-		// Clauses gives the scope a statement of its own.
-		return apply(db.Clauses(), in, clause.Column{Table: clause.CurrentTable, Name: key.DBName})
+		return apply(db, in, clause.Column{Table: clause.CurrentTable, Name: key.DBName})
 	}
 }

@@ -123,6 +123,17 @@ func WithRehearsal() Option {
 	}
 }
 
+// WithTracer tells a tracer of every statement: which databases it went to, how long each took, and whether it was merged, refused
+// or sent again. It can be given several times. It does nothing without shards.
+func WithTracer(t shard.Tracer) Option {
+	return func(c *config) error {
+		if c.tracers = append(c.tracers, t); t == nil {
+			return errors.New("gormflake: WithTracer needs a tracer")
+		}
+		return nil
+	}
+}
+
 const resolverName = "gorm:db_resolver"
 
 var errResolver = errors.New("gormflake: sharding and dbresolver both choose a statement's database, so they cannot be used together")

@@ -140,7 +140,8 @@ func (w world) stored(value any, err error) {
 func (w world) untouched(value any) {
 	w.Helper()
 	walk(reflect.ValueOf(value), reflect.Value{}, func(row, _ reflect.Value) {
-		for field, v := range row.Fields() {
+		for i := range row.NumField() {
+			field, v := row.Type().Field(i), row.Field(i)
 			must.True(w, !strings.HasSuffix(field.Name, "ID") || v.IsZero(), "%s is left in %+v", field.Name, row)
 		}
 	})
@@ -161,8 +162,8 @@ func walk(v, parent reflect.Value, visit func(row, parent reflect.Value)) {
 		}
 	case reflect.Struct:
 		visit(v, parent)
-		for _, field := range v.Fields() {
-			walk(field, v, visit)
+		for i := range v.NumField() {
+			walk(v.Field(i), v, visit)
 		}
 	}
 }

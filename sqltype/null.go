@@ -8,6 +8,14 @@ type NullID struct {
 	Valid bool
 }
 
+// String returns the ID in decimal, or "" if it is absent.
+func (n NullID) String() string {
+	if !n.Valid {
+		return ""
+	}
+	return n.ID.String()
+}
+
 // GormDataType tells GORM the column type.
 func (n NullID) GormDataType() string { return n.ID.GormDataType() }
 

@@ -26,7 +26,7 @@ import (
 	"github.com/gormflake/gormflake/snowflake/zkstore"
 )
 
-const storeHelp = "the lease store: a MySQL DSN, or a mysql://, postgres://, redis:// or zk://HOST,HOST URL (default $" + dsnVariable + ")"
+const storeHelp = "the lease store: a MySQL or PostgreSQL DSN, or a mysql://, postgres://, redis:// or zk://HOST,HOST URL (default $" + dsnVariable + ")"
 
 var errNoDSN = errors.New("give the database with --dsn or " + dsnVariable)
 
@@ -42,6 +42,13 @@ func openSQL(text string) (*sql.DB, error) {
 		// An unescaped / ends the password early, and the rest would be shown as the database's name.
 		if err != nil || strings.Contains(config.Database, "@") {
 			return nil, errors.New("the DSN is not a valid PostgreSQL URL: percent-encode its special characters")
+		}
+		return stdlib.OpenDB(*config), nil
+	}
+	if dsn.IsKeywords(text) {
+		config, err := pgx.ParseConfig(text)
+		if err != nil {
+			return nil, errors.New("the DSN is not valid in PostgreSQL's form, host=HOST dbname=NAME user=USER: put a value with spaces in single quotes")
 		}
 		return stdlib.OpenDB(*config), nil
 	}

@@ -3,15 +3,12 @@ package router
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"reflect"
 	"regexp"
-	"runtime"
-	"slices"
 	"strings"
 	"sync"
 
+	"github.com/gormflake/gormflake/internal/caller"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
@@ -55,7 +52,7 @@ func (r *Router) Excuses(ctx context.Context, err error, text string) bool {
 	if !r.Rehearses() || !errors.Is(err, plan.ErrNoShardKey) && !errors.Is(err, plan.ErrCannotMerge) && !errors.Is(err, plan.ErrWrongShard) {
 		return false
 	}
-	from, shape := caller(), shapeOf(r.plans.Dialect, text)
+	from, shape := caller.Place(), shapeOf(r.plans.Dialect, text)
 	switch n := r.rehearsal.add(from, shape); {
 	case n > maxRehearsed:
 		slog.WarnContext(ctx, "gormflake: the rehearsal has reached its limit, and logs no more statements", "limit", maxRehearsed)
@@ -138,23 +135,4 @@ func shapeOf(d dialect.Dialect, text string) string {
 	}
 	short := rowList.ReplaceAllString(valueList.ReplaceAllString(shape.String(), "?"), "(?)")
 	return strings.Clone(short[:min(len(short), maxShape)])
-}
-
-// relays are the prefixes of the functions that only pass a statement on.
-var relays = []string{
-	strings.TrimSuffix(reflect.TypeFor[Router]().PkgPath(), "internal/router"),
-	"database/sql.", "gorm.io/", "github.com/jmoiron/sqlx", "github.com/uptrace/bun", "entgo.io/",
-}
-
-// caller returns the place in the application that the statement comes from.
-func caller() string {
-	var stack [128]uintptr
-	frames := runtime.CallersFrames(stack[:runtime.Callers(2, stack[:])])
-	for {
-		frame, more := frames.Next()
-		relayed := slices.ContainsFunc(relays, func(prefix string) bool { return strings.HasPrefix(frame.Function, prefix) })
-		if !relayed || !more || strings.HasSuffix(frame.File, "_test.go") {
-			return fmt.Sprintf("%s:%d", frame.File, frame.Line)
-		}
-	}
 }

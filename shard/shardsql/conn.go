@@ -8,7 +8,6 @@ import (
 
 	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/exec"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -54,8 +53,20 @@ func (c *conn) sessionFor(ctx context.Context, prepared exec.Preparer) *exec.Ses
 	return s
 }
 
-// CheckNamedValue leaves every argument to the real driver.
-func (*conn) CheckNamedValue(*driver.NamedValue) error { return nil }
+// CheckNamedValue leaves every argument to the real driver, but for an array of IDs. In its simple protocol pgx knows no such type.
+func (*conn) CheckNamedValue(arg *driver.NamedValue) error {
+	if ids, isArray := arg.Value.([]sqltype.ID); isArray {
+		var numbers []int64 // nil is NULL
+		if ids != nil {
+			numbers = make([]int64, len(ids))
+		}
+		for i, id := range ids {
+			numbers[i] = id.Int64()
+		}
+		arg.Value = numbers
+	}
+	return nil
+}
 
 func arguments(named []driver.NamedValue) []any {
 	args := make([]any, len(named))
@@ -77,25 +88,27 @@ func (c *conn) QueryContext(ctx context.Context, text string, args []driver.Name
 }
 
 func (c *conn) exec(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (result driver.Result, err error) {
-	for err = exec.ErrAgain; errors.Is(err, exec.ErrAgain); {
-		var call exec.Call
-		if call, err = c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args)); err == nil {
-			result, err = call.Exec(ctx)
-			err = once(&call, err)
+	err = c.router.Send(ctx, func(ctx context.Context) (string, error) {
+		call, err := c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args))
+		if err != nil {
+			return text, err
 		}
-	}
+		result, err = call.Exec(ctx)
+		return text, once(&call, err)
+	})
 	return result, err
 }
 
-func (c *conn) query(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (_ driver.Rows, err error) {
+func (c *conn) query(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (driver.Rows, error) {
 	var inner *sql.Rows
-	for err = exec.ErrAgain; errors.Is(err, exec.ErrAgain); {
-		var call exec.Call
-		if call, err = c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args)); err == nil {
-			inner, err = call.Query(ctx)
-			err = once(&call, err)
+	err := c.router.Send(ctx, func(ctx context.Context) (string, error) {
+		call, err := c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args))
+		if err != nil {
+			return text, err
 		}
-	}
+		inner, err = call.Query(ctx)
+		return text, once(&call, err)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -122,15 +135,7 @@ func (e finalError) Is(target error) bool {
 
 // Ping asks every database.
 func (c *conn) Ping(ctx context.Context) error {
-	if err := c.sessionFor(ctx, nil).Refresh(ctx, c.router.Cluster); err != nil { // a retired one may be gone
-		return err
-	}
-	return topology.Each(c.router.Snapshot().Databases(), func(_ int, d *topology.Database) error {
-		if held := c.link.Held(d); held != nil {
-			return held.PingContext(ctx)
-		}
-		return d.Pool.PingContext(ctx)
-	})
+	return c.sessionFor(ctx, nil).Ping(ctx, c.router.Cluster)
 }
 
 // IsValid is called as the connection goes back to its pool, which ends its session.

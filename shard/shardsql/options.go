@@ -102,6 +102,17 @@ func WithRehearsal() Option {
 	}
 }
 
+// WithTracer tells a tracer of every statement: which databases it went to, how long each took, and whether it was merged, refused
+// or sent again. It can be given several times.
+func WithTracer(t shard.Tracer) Option {
+	return func(c *config) error {
+		if c.Tracers = append(c.Tracers, t); t == nil {
+			return errors.New("shardsql: WithTracer needs a tracer")
+		}
+		return nil
+	}
+}
+
 // A Table declares a sharded table, or a broadcast one.
 type Table struct {
 	// Name has no quotes, and may be schema.table.

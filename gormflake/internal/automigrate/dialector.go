@@ -30,6 +30,7 @@ func (d *Dialector) Unwrap() gorm.Dialector { return d.Dialector }
 
 // Migrator implements gorm.Dialector.
 func (d *Dialector) Migrator(db *gorm.DB) gorm.Migrator {
+	db = NamingCaller(db)
 	if d.Spread != nil {
 		if m := d.Spread(db); m != nil {
 			return m

@@ -4,31 +4,71 @@ import (
 	"errors"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
 )
 
-// Install wraps the database's dialector. While GORM builds a statement it shows the original again,
-// because values such as those of gorm.io/datatypes choose their SQL by asserting its type.
+// Install wraps the database's dialector. Callbacks see the original, because other plugins and values such as those of
+// gorm.io/datatypes assert its type. A model's hooks see the wrapper, since they may migrate.
 func Install(db *gorm.DB, d *Dialector) error {
 	d.Dialector, db.Dialector = db.Dialector, d
+	const hide, show = "gormflake:hide_dialector", "gormflake:show_dialector"
 	c := db.Callback()
+	create, query, update, remove := c.Create(), c.Query(), c.Update(), c.Delete()
+	saves := func(s *schema.Schema) bool {
+		return s.BeforeSave || s.AfterSave || s.BeforeCreate || s.AfterCreate || s.BeforeUpdate || s.AfterUpdate
+	}
+	deletes := func(s *schema.Schema) bool { return s.BeforeDelete || s.AfterDelete }
 	return errors.Join(
-		c.Create().Replace("gorm:create", d.hidden(c.Create().Get("gorm:create"))),
-		c.Query().Replace("gorm:query", d.hidden(c.Query().Get("gorm:query"))),
-		c.Update().Replace("gorm:update", d.hidden(c.Update().Get("gorm:update"))),
-		c.Delete().Replace("gorm:delete", d.hidden(c.Delete().Get("gorm:delete"))),
-		c.Row().Replace("gorm:row", d.hidden(c.Row().Get("gorm:row"))),
+		create.Before("*").Register(hide, d.hide), create.After("*").Register(show, d.show),
+		query.Before("*").Register(hide, d.hide), query.After("*").Register(show, d.show),
+		update.Before("*").Register(hide, d.hide), update.After("*").Register(show, d.show),
+		remove.Before("*").Register(hide, d.hide), remove.After("*").Register(show, d.show),
+		c.Row().Before("*").Register(hide, d.hide), c.Row().After("*").Register(show, d.show),
+		c.Raw().Before("*").Register(hide, d.hide), c.Raw().After("*").Register(show, d.show),
+
+		d.showTo(create, saves, "gorm:before_create", "gorm:after_create"),
+		d.showTo(update, saves, "gorm:before_update", "gorm:after_update"),
+		d.showTo(remove, deletes, "gorm:before_delete", "gorm:after_delete"),
+		d.showTo(query, func(s *schema.Schema) bool { return s.AfterFind }, "gorm:after_query"),
 	)
 }
 
-func (d *Dialector) hidden(next func(*gorm.DB)) func(*gorm.DB) {
-	return func(db *gorm.DB) {
-		shared := db.Config
-		if shared.Dialector == gorm.Dialector(d) {
-			own := *shared
-			own.Dialector = d.Dialector
-			db.Config = &own
-		}
-		next(db)
-		db.Config = shared
+// hide gives the statement a configuration of its own.
+func (d *Dialector) hide(db *gorm.DB) {
+	own := *db.Config
+	if own.Dialector == gorm.Dialector(d) {
+		own.Dialector = d.Dialector
 	}
+	db.Config = &own
+}
+
+func (d *Dialector) show(db *gorm.DB) {
+	if db.Error != nil && db.TranslateError {
+		db.Error = TranslateCause(d.Dialector, db.Error)
+	}
+	db.Dialector = d
+}
+
+// A chain is GORM's callbacks for one kind of statement.
+type chain interface {
+	Get(name string) func(*gorm.DB)
+	Replace(name string, callback func(*gorm.DB)) error
+}
+
+// showTo wraps the callbacks that call a model's hooks.
+func (d *Dialector) showTo(c chain, hasHooks func(*schema.Schema) bool, names ...string) (err error) {
+	for _, name := range names {
+		next := c.Get(name)
+		if next == nil {
+			continue
+		}
+		err = errors.Join(err, c.Replace(name, func(db *gorm.DB) {
+			if s := db.Statement.Schema; s != nil && hasHooks(s) {
+				db.Dialector = d
+				defer func() { db.Dialector = d.Dialector }()
+			}
+			next(db)
+		}))
+	}
+	return err
 }

@@ -160,13 +160,9 @@ func (c *Callbacks) withHandover(db *gorm.DB, st *state, send func()) {
 		if change == nil {
 			return
 		}
-		db.Error, stmt.Vars = nil, nil
-		stmt.SQL.Reset()
+		Rewind(db)
 		restoreClause(stmt, "ON CONFLICT", conflict)
 		restoreClause(stmt, "RETURNING", returning)
-		if stmt.Result != nil {
-			stmt.Result.Error = nil
-		}
 		if db.AddError(change()) != nil {
 			return
 		}

@@ -218,3 +218,13 @@ func setInsertID(stmt *gorm.Statement, plan *model.Plan) {
 		}
 	}
 }
+
+// Rewind takes back the error and the SQL of an INSERT that is to be built and sent again.
+func Rewind(db *gorm.DB) {
+	stmt := db.Statement
+	db.Error, db.RowsAffected, stmt.Vars = nil, 0, nil
+	stmt.SQL.Reset()
+	if stmt.Result != nil {
+		*stmt.Result = *gorm.WithResult()
+	}
+}

@@ -69,7 +69,8 @@ func tagOf(s *schema.Schema, f *schema.Field) (tag, error) {
 // checkStrayTags refuses a tag that could have no effect: on an unexported field, or on an embedded
 // struct that has no primary key.
 func checkStrayTags(s *schema.Schema) error {
-	for field := range s.ModelType.Fields() {
+	for i := range s.ModelType.NumField() {
+		field := s.ModelType.Field(i)
 		text, ok := field.Tag.Lookup(tagName)
 		if !ok || text == "-" {
 			continue

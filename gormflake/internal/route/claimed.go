@@ -18,16 +18,14 @@ import (
 // claim sends a batch whose table has a unique index across databases. The values to claim are read from the SQL that GORM
 // builds, so that defaults, serializers and expressions count as the database will get them.
 func (b *batch) claim(index *topology.Unique) (undone bool, err error) {
-	whole := b.copy()
-	whole.DryRun = true
-	if b.insert(whole); whole.Error != nil {
-		return false, whole.Error
+	if err := b.build(); err != nil {
+		return false, err
 	}
-	p := b.view.router.engine.Plan(whole.Statement.SQL.String())
+	p := b.view.router.engine.Plan(b.whole.SQL.String())
 	if p.Final || p.Claims == nil {
 		return false, cmp.Or(p.Refusal, plan.Unknowable(index, "the INSERT cannot be read"))
 	}
-	args, err := p.Bind(whole.Statement.Vars)
+	args, err := p.Bind(b.whole.Vars)
 	if err == nil {
 		err = b.view.checkUpsert(b.db.Statement, b.placement.Table, b.placement.First(), p)
 	}

@@ -12,6 +12,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/gormflake/internal/create"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/exec"
@@ -96,23 +97,23 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 		return false
 	}
 	conflict, upserts := stmt.Clauses["ON CONFLICT"]
-	for {
+	outer := stmt.Context
+	_ = r.engine.Send(outer, func(ctx context.Context) (text string, err error) { // the error is in db
+		stmt.Context = ctx
 		undone, err = v.insert(db, t, rows, insert)
-		if !errors.Is(err, exec.ErrAgain) {
-			break
+		if text = stmt.SQL.String(); errors.Is(err, exec.ErrAgain) {
+			create.Rewind(db)
+			if upserts { // GORM has written out an UpdateAll
+				stmt.Clauses["ON CONFLICT"] = conflict
+			}
+			t = cmp.Or(r.table(t.Name), t)
+		} else if err != nil {
+			db.Error = nil // what a move has made of the database's error takes its place
+			db.AddError(err)
 		}
-		// GORM has built the statement, and has written out an UpdateAll.
-		db.Error, db.RowsAffected, stmt.Vars = nil, 0, nil
-		stmt.SQL.Reset()
-		if upserts {
-			stmt.Clauses["ON CONFLICT"] = conflict
-		}
-		t = cmp.Or(r.table(t.Name), t)
-	}
-	if err != nil {
-		db.Error = nil // what a move has made of the database's error takes its place
-		db.AddError(err)
-	}
+		return text, cmp.Or(err, db.Error)
+	})
+	stmt.Context = outer
 	return undone
 }
 
@@ -148,12 +149,17 @@ func (v *view) insert(db *gorm.DB, t *topology.Table, rows model.Rows, insert fu
 	case placement.IsSpread():
 		return inParts().split()
 	}
+	turn := d.Visit(stmt.Context)
 	conn, err := v.Reach(stmt.Context, d, txn.Writes)
 	if err != nil {
-		return false, err
+		return false, turn.End(err)
 	}
 	pool := &shardInsert{ConnPool: conn, view: v, database: d}
 	runOn(db, pool, insert)
+	if db.Error == nil {
+		pool.last = nil
+	}
+	_ = turn.End(cmp.Or(pool.last, db.Error)) // GORM may have translated the driver's
 	if pool.suspect == nil {
 		return false, nil
 	}
@@ -220,9 +226,11 @@ type shardInsert struct {
 	database *topology.Database
 	// suspect is the last error, if a move may be behind it. GORM can translate it beyond recognition.
 	suspect error
+	last    error
 }
 
 func (s *shardInsert) saw(err error) {
+	s.last = cmp.Or(err, s.last)
 	switch {
 	case err == nil:
 	case exec.MayBeMove(err):

@@ -22,6 +22,8 @@ type batch struct {
 	placement exec.Placement
 	insert    func(*gorm.DB)
 	now       time.Time
+	// whole is the statement as one database would have got it.
+	whole *gorm.Statement
 
 	// sent are the parts that a database has accepted, and done counts their rows.
 	sent []part
@@ -34,8 +36,19 @@ type part struct {
 	rows []int
 }
 
+func (b *batch) build() error {
+	db := b.copy()
+	db.DryRun = true
+	b.insert(db)
+	b.whole = db.Statement
+	return db.Error
+}
+
 // split sends each database its rows.
 func (b *batch) split() (undone bool, err error) {
+	if err := b.build(); err != nil {
+		return false, err
+	}
 	stmt, placement := b.db.Statement, &b.placement
 	return b.end(b.view.Write(stmt.Context, placement.Snapshot, placement.Slots(), func(d *topology.Database, slots topology.Slots, conn exec.Conn) error {
 		if d != placement.First() { // that one may have been retired, and have had no indexes to show
@@ -73,17 +86,9 @@ func (b *batch) sendWhole(pool gorm.ConnPool) (err error) {
 }
 
 func (b *batch) sendPart(pool gorm.ConnPool, rows []int) error {
-	db, start := b.partOf(rows), time.Now()
-	stmt := db.Statement
-	stmt.ConnPool = pool
+	db := b.partOf(rows)
+	db.Statement.ConnPool = pool
 	b.insert(db)
-	db.Logger.Trace(stmt.Context, start, func() (string, int64) {
-		text, vars := stmt.SQL.String(), stmt.Vars
-		if filter, ok := db.Logger.(gorm.ParamsFilter); ok {
-			text, vars = filter.ParamsFilter(stmt.Context, text, vars...)
-		}
-		return db.Explain(text, vars...), db.RowsAffected
-	}, db.Error)
 	if db.Error == nil {
 		b.sent = append(b.sent, part{db, rows})
 	}
@@ -119,6 +124,10 @@ func (b *batch) copy() *gorm.DB {
 // end gives the statement the results of its parts. It reports whether an error has undone them.
 func (b *batch) end(err error) (bool, error) {
 	db := b.db
+	if stmt := db.Statement; stmt.SQL.Len() == 0 { // for the logger and other plugins
+		stmt.SQL.WriteString(b.whole.SQL.String())
+		stmt.Vars = b.whole.Vars
+	}
 	if err != nil {
 		// After the last part only a commit can fail, and only its error says how that went.
 		return b.done < b.rows.Len(), translated(db, err)

@@ -6,6 +6,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -85,6 +86,9 @@ func (r *Router) Refresh(ctx context.Context) error {
 	return r.engine.Reread(ctx)
 }
 
+// Ping asks every database.
+func (r *Router) Ping(ctx context.Context) error { return r.root.Ping(ctx, r.engine.Cluster) }
+
 // Shards returns the shards as they are on record now, by their numbers.
 func (r *Router) Shards(db *gorm.DB) ([]*topology.Database, error) {
 	err := r.engine.Refresh(db.Statement.Context)
@@ -105,7 +109,8 @@ func (r *Router) Register(db *gorm.DB) error {
 	c := db.Callback()
 	return errors.Join(
 		c.Query().Replace("gorm:query", r.wrap(r.joinedAssociation(c.Query().Get("gorm:query")))),
-		c.Query().Replace("gorm:preload", r.preloading(c.Query().Get("gorm:preload"))),
+		c.Query().Before("gorm:preload").Register("gormflake:begin_preload", r.beginPreload),
+		c.Query().After("gorm:preload").Before("gorm:after_query").Register("gormflake:end_preload", r.endPreload),
 		c.Update().Replace("gorm:update", r.wrap(c.Update().Get("gorm:update"))),
 		c.Delete().Replace("gorm:delete", r.wrap(c.Delete().Get("gorm:delete"))),
 		c.Row().Replace("gorm:row", r.wrapRow(c.Row().Get("gorm:row"))),
@@ -154,16 +159,19 @@ func translated(db *gorm.DB, err error) error {
 	return automigrate.TranslateCause(db.Dialector, err)
 }
 
-// preloading lets a Preload find its rows wherever they are: it asks by its parents' keys, which need not
-// be the shard key, and a short answer would pass for a true one.
-func (r *Router) preloading(next func(*gorm.DB)) func(*gorm.DB) {
-	return func(db *gorm.DB) {
-		if len(db.Statement.Preloads) == 0 {
-			next(db)
-			return
-		}
-		v := r.viewOf(db.Statement.ConnPool).with(func(v *view) { v.Pinned, v.All, v.PerParent = nil, true, true })
-		runOn(db, v.pool(), next)
+// beginPreload lets a Preload find its rows wherever they are: it asks by its parents' keys, which need not be the shard key, and a
+// short answer would pass for a true one. It does not wrap GORM's callback, because the log would then name this file.
+func (r *Router) beginPreload(db *gorm.DB) {
+	if stmt := db.Statement; len(stmt.Preloads) > 0 {
+		stmt.ConnPool = r.viewOf(stmt.ConnPool).with(func(v *view) {
+			v.Pinned, v.All, v.PerParent, v.beforePreload = nil, true, true, stmt.ConnPool
+		}).pool()
+	}
+}
+
+func (r *Router) endPreload(db *gorm.DB) {
+	if stmt := db.Statement; len(stmt.Preloads) > 0 {
+		stmt.ConnPool = cmp.Or(r.viewOf(stmt.ConnPool).beforePreload, stmt.ConnPool)
 	}
 }
 

@@ -21,6 +21,8 @@ type view struct {
 	unread bool
 	// builds is true while the migrator makes a sharded table. Just after a cut-over it finds the table missing, and must not make it.
 	builds bool
+	// beforePreload is the pool that a statement had before its preloads began.
+	beforePreload gorm.ConnPool
 }
 
 // A txView is a view in a transaction. GORM tells the two apart by their methods.
@@ -128,25 +130,32 @@ func (v *view) route(ctx context.Context, text string, args []any) (exec.Call, e
 	return v.router.engine.Route(ctx, &v.Session, text, args)
 }
 
+// send routes a statement and runs it, again if need be.
+func (v *view) send(ctx context.Context, text string, args []any, run func(context.Context, exec.Call) error) error {
+	return v.router.engine.Send(ctx, func(ctx context.Context) (string, error) {
+		call, err := v.route(ctx, text, args)
+		if err != nil {
+			return text, err
+		}
+		return text, run(ctx, call)
+	})
+}
+
 // ExecContext implements gorm.ConnPool.
 func (v *view) ExecContext(ctx context.Context, text string, args ...any) (result sql.Result, err error) {
-	for err = exec.ErrAgain; errors.Is(err, exec.ErrAgain); {
-		var call exec.Call
-		if call, err = v.route(ctx, text, args); err == nil {
-			result, err = call.Exec(ctx)
-		}
-	}
+	err = v.send(ctx, text, args, func(ctx context.Context, call exec.Call) (err error) {
+		result, err = call.Exec(ctx)
+		return err
+	})
 	return result, err
 }
 
 // QueryContext implements gorm.ConnPool.
 func (v *view) QueryContext(ctx context.Context, text string, args ...any) (rows *sql.Rows, err error) {
-	for err = exec.ErrAgain; errors.Is(err, exec.ErrAgain); {
-		var call exec.Call
-		if call, err = v.route(ctx, text, args); err == nil {
-			rows, err = call.Query(ctx)
-		}
-	}
+	err = v.send(ctx, text, args, func(ctx context.Context, call exec.Call) (err error) {
+		rows, err = call.Query(ctx)
+		return err
+	})
 	return rows, err
 }
 
@@ -155,12 +164,12 @@ func (v *view) QueryRowContext(ctx context.Context, text string, args ...any) (r
 	if v.Preparer != nil {
 		v = v.with(unprepared)
 	}
-	for row == nil || errors.Is(row.Err(), exec.ErrAgain) {
-		if call, err := v.route(ctx, text, args); err != nil {
-			row = exec.ErrorRow(err)
-		} else {
-			row = call.QueryRow(ctx)
-		}
+	err := v.send(ctx, text, args, func(ctx context.Context, call exec.Call) error {
+		row = call.QueryRow(ctx)
+		return row.Err()
+	})
+	if err != nil {
+		return exec.ErrorRow(err)
 	}
 	return row
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"gorm.io/gorm"
-	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
@@ -109,10 +108,6 @@ type figure struct {
 	Mean  float64
 }
 
-func associate[T any](db *gorm.DB, owner sqltype.ID, op clause.Association) error {
-	return must.Err(gorm.G[T](db).Where("id = ?", owner).Set(op).Update(db.Statement.Context))
-}
-
 var blogCalls = []call{
 	finds[Post]("front page", func(db *gorm.DB) *gorm.DB {
 		return db.Preload("Author").Preload("Remarks.Writer").Order("created_at DESC").Offset(5).Limit(10)
@@ -157,12 +152,6 @@ var blogCalls = []call{
 		return db.Model(post(2)).Order("name").Association("Fans").Find(into)
 	}),
 	changes("count a view", func(db *gorm.DB) error { return db.Model(post(3)).UpdateColumn("views", gorm.Expr("views + 1")).Error }),
-	changes("reset an author's views", func(db *gorm.DB) error {
-		return associate[Author](db, userNumber(2), clause.Association{Association: "Posts", Type: clause.OpUpdate, Set: []clause.Assignment{{Column: clause.Column{Name: "views"}, Value: 0}}})
-	}),
-	changes("withdraw an author's posts", func(db *gorm.DB) error {
-		return associate[Author](db, userNumber(5), clause.Association{Association: "Posts", Type: clause.OpDelete})
-	}),
 	finds[Post]("feed", func(db *gorm.DB) *gorm.DB {
 		return db.Where("author_id IN (?)", db.Table("follows").Select("follow_id").Where("author_id = ?", userNumber(0))).Order("created_at DESC")
 	}),

@@ -93,7 +93,7 @@ func TestShardedRowsReferToCopies(t *testing.T) {
 		readers := []Reader{{ID: base, Plan: free, Topics: topics}, {ID: base + 1, Plan: paid, Topics: topics[:1]}, {ID: base + 2, Plan: paid, Topics: []Topic{{Name: "new"}}}}
 		must.OK(c, c.db.Create(&readers).Error)
 		must.Equal(c, []int{c.copiesOf("topics"), c.copiesOf("topic_plans"), c.inPlace("interests", "reader_id")}, []int{3, 1, 4})
-		must.Be(c, c.db.Create(&Reader{ID: base + 3, PlanID: new(uint(999))}).Error, gorm.ErrForeignKeyViolated)
+		must.Be(c, c.db.Create(&Reader{ID: base + 3, PlanID: pointerTo(uint(999))}).Error, gorm.ErrForeignKeyViolated)
 
 		for _, front := range []*cluster{c, c.throughSQL(gorm.Config{})} {
 			var one Reader

@@ -43,6 +43,8 @@ func (UntaggedMember) TableName() string { return "members" }
 
 var translating = gorm.Config{TranslateError: true}
 
+func pointerTo[T any](value T) *T { return &value }
+
 // clusterOf is newCluster for other models.
 func clusterOf(t *testing.T, server testdb.Server, s setup, models ...any) *cluster {
 	t.Helper()
@@ -83,10 +85,10 @@ func memberStep(r *rand.Rand, db *gorm.DB) (string, *gorm.DB) {
 	member := func() Member {
 		m := Member{ID: id(), Email: email(), Note: fmt.Sprint(r.Int())}
 		if r.IntN(3) > 0 {
-			m.Team = new(r.IntN(2))
+			m.Team = pointerTo(r.IntN(2))
 		}
 		if r.IntN(3) > 0 {
-			m.Seat = new(email())
+			m.Seat = pointerTo(email())
 		}
 		return m
 	}
@@ -94,13 +96,13 @@ func memberStep(r *rand.Rand, db *gorm.DB) (string, *gorm.DB) {
 	model := db.Model(&Member{})
 	switch r.IntN(16) {
 	case 0, 1:
-		return "create", db.Create(new(member()))
+		return "create", db.Create(pointerTo(member()))
 	case 2:
 		return "batch", db.Create(batch())
 	case 3:
 		return "do nothing", db.Clauses(clause.OnConflict{DoNothing: true}).Create(batch())
 	case 4:
-		return "update all columns", db.Select("*").Updates(new(member()))
+		return "update all columns", db.Select("*").Updates(pointerTo(member()))
 	case 5:
 		return "update by key", model.Where("id = ?", id()).Update("email", email())
 	case 6:

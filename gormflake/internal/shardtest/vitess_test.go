@@ -120,10 +120,10 @@ func TestVitessKeepsValuesUnique(t *testing.T) {
 
 	var m Member
 	must.OK(t, c.db.Take(&m, "email = ?", "two").Error)
-	m.Email, m.Team, m.Seat = "three", new(1), new("a")
+	m.Email, m.Team, m.Seat = "three", pointerTo(1), pointerTo("a")
 	must.OK(t, c.db.Save(&m).Error)
-	must.OK(t, c.db.Create(&Member{ID: base + 5, Email: "two", Team: new(1), Seat: new("b")}).Error)
-	must.Be(t, c.db.Create(&Member{ID: base + 7, Email: "seven", Team: new(1), Seat: new("a")}).Error, gorm.ErrDuplicatedKey)
+	must.OK(t, c.db.Create(&Member{ID: base + 5, Email: "two", Team: pointerTo(1), Seat: pointerTo("b")}).Error)
+	must.Be(t, c.db.Create(&Member{ID: base + 7, Email: "seven", Team: pointerTo(1), Seat: pointerTo("a")}).Error, gorm.ErrDuplicatedKey)
 	must.Equal(t, testdb.Column[string](t, gormtest.Pool(t, c.db), "SELECT email FROM members WHERE team = 1 ORDER BY email"), []string{"three", "two"})
 	must.Equal(t, testdb.Value[int](t, gormtest.Pool(t, c.db), "SELECT COUNT(*) FROM members"), 4)
 	must.Contain(t, testdb.Value[string](t, gormtest.Pool(t, c.db), "VEXPLAIN PLAN SELECT id FROM members WHERE email = 'two'"), "EqualUnique", "members_email_lookup")

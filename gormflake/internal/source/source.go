@@ -105,6 +105,30 @@ func (s *Source) Lend(ctx context.Context) (*snowflake.Generator, error) {
 	return s.Generator(ctx)
 }
 
+// Ping reports why IDs cannot be issued, or soon will not be. It spends one to know.
+func (s *Source) Ping(ctx context.Context) error {
+	g, err := s.Generator(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := g.Next(); err != nil {
+		return err
+	}
+	if stats := g.Stats(); stats.InReserve {
+		return errors.Join(errors.New("its renewal is overdue, and IDs come from the reserve"), stats.RenewalError)
+	}
+	if store := s.leasedFrom(); store != nil {
+		_, err = store.Now(ctx)
+	}
+	return err
+}
+
+func (s *Source) leasedFrom() snowflake.Store {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.store
+}
+
 // Close ends the source. Its lease is handed back unless another handle shares it.
 func (s *Source) Close() error {
 	s.mu.Lock()
@@ -132,9 +156,7 @@ func (s *Source) Now() time.Time {
 // Granted reports whether the lease store once granted an ID's tick to its node. Such an ID can lie ahead
 // of a clock that has stepped back, and is never issued again.
 func (s *Source) Granted(ctx context.Context, id sqltype.ID) bool {
-	s.mu.Lock()
-	store := s.store
-	s.mu.Unlock()
+	store := s.leasedFrom()
 	if store == nil {
 		return false
 	}

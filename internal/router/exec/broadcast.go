@@ -46,20 +46,9 @@ func (c Call) queryBroadcast(ctx context.Context) (*answer, error) {
 func (c *Call) broadcast(ctx context.Context, run func(Conn) (changed bool, err error)) error {
 	return c.Session.inTransaction(ctx, func(s Session) error {
 		b := broadcast{Session: s, call: c, home: c.Snapshot.Home, args: c.bound.Values}
-		// GORM upserts the rows that a new one refers to. Those must not make all its writers wait for each other.
-		idle, err := b.seemsIdle(ctx)
-		if err == nil && !idle {
-			err = b.lock(ctx)
-		}
-		if err != nil {
-			return err
-		}
-		conn, err := s.Conn(ctx, b.home, txn.Writes)
-		if err != nil {
-			return err
-		}
-		changed, err := run(conn)
-		if s.Saw(b.home, err); err != nil || !changed {
+		turn := b.home.Visit(ctx)
+		idle, changed, err := b.atHome(ctx, run)
+		if turn.End(err) != nil || !changed {
 			return err
 		}
 		err = errPanicked
@@ -71,6 +60,24 @@ func (c *Call) broadcast(ctx context.Context, run func(Conn) (changed bool, err 
 		err = b.copyRows(ctx, idle)
 		return err
 	})
+}
+
+// atHome runs the statement, under the lock unless it seems to be idle.
+func (b broadcast) atHome(ctx context.Context, run func(Conn) (bool, error)) (idle, changed bool, err error) {
+	// GORM upserts the rows that a new one refers to. Those must not make all its writers wait for each other.
+	if idle, err = b.seemsIdle(ctx); err == nil && !idle {
+		err = b.lock(ctx)
+	}
+	if err != nil {
+		return false, false, err
+	}
+	conn, err := b.Conn(ctx, b.home, txn.Writes)
+	if err != nil {
+		return false, false, err
+	}
+	changed, err = run(conn)
+	b.Saw(b.home, err)
+	return idle, changed, err
 }
 
 // seemsIdle reports whether the statement only passes over rows that are there.
@@ -153,9 +160,10 @@ func (b broadcast) copyRows(ctx context.Context, lockFirst bool) error {
 			return b.failed(b.home, err)
 		}
 		for _, d := range b.call.Cluster.Snapshot().Copies() {
+			turn := d.Visit(ctx)
 			tx, err := b.Tx.Join(ctx, d, txn.Writes)
 			if err != nil {
-				return err
+				return turn.End(err)
 			}
 			if _, err = d.LockCopies(ctx, tx); err == nil {
 				_, err = t.Copy(ctx, tx, truth, change.Deletes)
@@ -164,7 +172,7 @@ func (b broadcast) copyRows(ctx context.Context, lockFirst bool) error {
 				err = fmt.Errorf("%w: %s is a broadcast table, and %w. If the statement changes or replaces a primary key, insert a new row and delete the old one instead. "+
 					"Otherwise run gormflake verify --repair", copies.ErrCannotEnforce, table.Name, err)
 			}
-			if err != nil {
+			if turn.End(err) != nil {
 				return b.failed(d, err)
 			}
 		}

@@ -248,9 +248,10 @@ func (c *claimant) exec(text string, args []any) func(context.Context) error {
 // atHome runs a statement on the claims, in the transaction.
 func (c *claimant) atHome(ctx context.Context, run func(context.Context, Conn) error) error {
 	home := c.snapshot.Home
+	turn := home.Visit(ctx)
 	conn, err := c.Conn(ctx, home, txn.Aside)
 	if err != nil {
-		return err
+		return turn.End(err)
 	}
 	waiting := ctx
 	if c.late {
@@ -258,7 +259,7 @@ func (c *claimant) atHome(ctx context.Context, run func(context.Context, Conn) e
 		waiting, cancel = context.WithTimeout(ctx, briefWait)
 		defer cancel()
 	}
-	switch err = run(waiting, conn); {
+	switch err = turn.End(run(waiting, conn)); {
 	case err == nil:
 		return nil
 	case waiting.Err() != nil && ctx.Err() == nil:

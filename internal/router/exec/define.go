@@ -116,13 +116,13 @@ func (c Call) define(ctx context.Context) error {
 				return err
 			}
 		}
+		turn := database.Visit(ctx)
 		conn, err := s.Conn(ctx, database, txn.Writes)
-		if err != nil {
-			return err
+		if err == nil {
+			_, err = conn.ExecContext(ctx, c.Text, c.Args...)
+			s.Saw(database, err)
 		}
-		_, err = conn.ExecContext(ctx, c.Text, c.Args...)
-		s.Saw(database, err)
-		return err
+		return turn.End(err)
 	})
 	names := []string{c.change.Table}
 	for _, target := range d.Targets[min(1, len(d.Targets)):] {

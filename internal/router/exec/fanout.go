@@ -115,7 +115,11 @@ func (c *Call) checkWrite(ctx context.Context) error {
 // queryEach returns the rows of a query, or those that a write returns.
 func (c Call) queryEach(ctx context.Context) (*answer, error) {
 	if !c.Plan.Writes {
-		return c.merge(ctx)
+		a, err := c.merge(ctx)
+		if err == nil {
+			c.Cluster.Traced(ctx).Merged()
+		}
+		return a, err
 	}
 	replies, err := c.write(ctx, func(r *reply, conn Conn, text string, args []any) error {
 		return r.answer.read(conn.QueryContext(ctx, text, args...))

@@ -63,6 +63,7 @@ func (c *claimant) lookIn(ctx context.Context, d *topology.Database, claims []*s
 	ctx, cancel := context.WithTimeout(c.lendIdle(ctx), txn.ConnectionWait)
 	defer cancel()
 	var found answer
+	turn := d.Visit(ctx)
 	err := d.Afresh(ctx, func(tx *sql.Tx) error {
 		if !joined {
 			if _, err := tx.ExecContext(ctx, lock, lockArgs...); err != nil {
@@ -73,7 +74,7 @@ func (c *claimant) lookIn(ctx context.Context, d *topology.Database, claims []*s
 		return found.read(tx.QueryContext(ctx, text, args...))
 	})
 	noteHolders(claims, found.rows)
-	if err != nil {
+	if turn.End(err) != nil {
 		return d.Blame(new(Session).Failed(ctx, d, txn.Looks, err))
 	}
 	return nil

@@ -44,13 +44,14 @@ func (c *Call) readClaims(ctx context.Context, l plan.Lookup) ([][]any, error) {
 		defer cancel()
 		s.Tx = nil
 	}
+	turn := home.Visit(ctx)
 	conn, err := s.Conn(ctx, home, txn.Aside)
 	if err != nil {
-		return nil, err
+		return nil, turn.End(err)
 	}
 	var found answer
 	text, args := c.Plan.ClaimsQuery(l, c.bound, s.Tx != nil && c.Plan.Locks)
-	if err = found.read(conn.QueryContext(ctx, text, args...)); dialect.IsMissingTable(err) {
+	if err = turn.End(found.read(conn.QueryContext(ctx, text, args...))); dialect.IsMissingTable(err) {
 		return nil, s.claimsGone(ctx, c.Snapshot, l.Index, err)
 	}
 	s.Saw(home, err)

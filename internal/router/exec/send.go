@@ -152,15 +152,16 @@ func (c *Call) confine() error {
 
 func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) error {
 	s, d := c.Session, c.database
+	turn := d.Visit(ctx)
 	// What is not about sharded rows may be about the session, such as a named lock or a temporary table.
 	if s.Link != nil && c.Plan.Table == nil && !c.isPreparedRead() {
 		if s.Tx != nil {
 			if _, err := s.Tx.Join(ctx, d, use); err != nil {
-				return err
+				return turn.End(err)
 			}
 		}
 		if _, err := s.Link.Keep(ctx, d); err != nil {
-			return err
+			return turn.End(err)
 		}
 	}
 	// A statement for the home database stays there, whatever becomes of its slots.
@@ -173,9 +174,9 @@ func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) er
 		conn, err = s.Conn(ctx, d, use)
 	}
 	if err != nil {
-		return err
+		return turn.End(err)
 	}
-	if err = run(conn); err != nil && onShard {
+	if err = turn.End(run(conn)); err != nil && onShard {
 		err = c.refuseToRepeat(s.Failed(ctx, d, use, err))
 	} else {
 		s.Saw(d, err)

@@ -176,11 +176,12 @@ var errPanicked = errors.New("it panicked")
 func (s *Session) inOrder(ctx context.Context, snapshot *topology.Snapshot, slots topology.Slots, use txn.Use, visit Visit) (done int, err error) {
 	for left := snapshot.Owners(slots); len(left) > 0; {
 		d := left[0]
+		turn := d.Visit(ctx)
 		conn, err := s.Reach(ctx, d, use)
-		if err == nil {
-			if err = visit(d, snapshot.SlotsOf(d), conn); err != nil {
-				err = d.Blame(s.Failed(ctx, d, use, err))
-			}
+		if err != nil {
+			err = turn.End(err)
+		} else if err = turn.End(visit(d, snapshot.SlotsOf(d), conn)); err != nil {
+			err = d.Blame(s.Failed(ctx, d, use, err))
 		}
 		switch {
 		case err == nil:
@@ -210,18 +211,20 @@ func (s *Session) Reach(ctx context.Context, d *topology.Database, use txn.Use) 
 func (s *Session) read(ctx context.Context, databases []*topology.Database, use txn.Use, do func(i int, conn Conn) error) (err error) {
 	conns := make([]Conn, len(databases))
 	for i, d := range databases {
+		turn := d.Visit(ctx)
 		if conns[i], err = s.Reach(ctx, d, use); err != nil {
-			return err
+			return turn.End(err)
 		}
 	}
 	var group errgroup.Group
 	group.SetLimit(topology.Parallel)
 	panics, failures := make([]any, len(databases)), make([]error, len(databases))
-	for i := range databases {
+	for i, d := range databases {
 		group.Go(func() error {
 			// The application's values run here, and its own recover must see their panics.
 			defer func() { panics[i] = recover() }()
-			failures[i] = do(i, conns[i])
+			turn := d.Visit(ctx)
+			failures[i] = turn.End(do(i, conns[i]))
 			return nil
 		})
 	}

@@ -26,6 +26,7 @@ func (c *Cluster) advance(ctx context.Context, r Record) error {
 		s.Tables.inherit(tables, recorded)
 		if !starting {
 			slog.InfoContext(ctx, "gormflake: following a move", "generation", r.Generation, "shards", len(shards))
+			c.showTracers(s)
 		}
 		return nil
 	})

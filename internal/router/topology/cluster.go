@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -17,6 +18,7 @@ type Cluster struct {
 	current  atomic.Pointer[Snapshot]
 	changing chan struct{} // a lock on changes, which a context can give up on
 	floor    sqltype.ID
+	tracers  []shard.Tracer
 
 	open  Opener             // nil if the databases were given as a list
 	pools map[string]*sql.DB // that open has returned; guarded by changing

@@ -29,6 +29,8 @@ type Config struct {
 	AnyLayout bool
 	// Store is the identity of the lease store, or "" if this process takes no lease.
 	Store string
+
+	Tracers []shard.Tracer
 }
 
 // An opening is a cluster whose records are being checked.
@@ -72,6 +74,8 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 			return nil, err
 		}
 	}
+	opened.tracers = c.Tracers
+	opened.showTracers(opened.Snapshot())
 	return opened, nil
 }
 

@@ -32,7 +32,12 @@ var quiet = snowflake.WithLogger(slog.New(slog.DiscardHandler))
 func connect(server, address, name string) (snowflake.Store, func(), error) {
 	switch server {
 	case "redis", "redis_cluster":
-		client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: []string{address}, IsClusterMode: server != "redis"})
+		var client redis.UniversalClient
+		if server == "redis" {
+			client = redis.NewClient(&redis.Options{Addr: address})
+		} else {
+			client = redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{address}})
+		}
 		s, err := redisstore.New(client, redisstore.WithKey(name))
 		return s, func() { _ = client.Close() }, err
 	case "zookeeper":

@@ -7,12 +7,24 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
 )
+
+var (
+	keywords = regexp.MustCompile(`^\s*[a-z_]+\s*=`)
+	// A MySQL DSN has a slash before its database, and something of its own before that.
+	sqlite = regexp.MustCompile(`(?i)^(sqlite3?:|file:[^@]*$|:memory:|\.\.?/|/[^/?]+/)|^[^@()=]*\.(db|db3|sqlite|sqlite3)(\?|$)`)
+)
+
+// IsKeywords reports whether a DSN is in PostgreSQL's form, host=... dbname=...
+func IsKeywords(text string) bool {
+	return keywords.MatchString(text) && !strings.Contains(text, "@tcp(")
+}
 
 // MySQL parses the driver's form, user:password@tcp(host:port)/database, or a mysql:// URL.
 func MySQL(text string) (config *mysql.Config, err error) {
@@ -21,6 +33,13 @@ func MySQL(text string) (config *mysql.Config, err error) {
 			config, err = nil, errors.New("the DSN has an option that the MySQL driver does not take")
 		}
 	}()
+	switch scheme, _, _ := strings.Cut(text, "://"); {
+	case sqlite.MatchString(text):
+		return nil, errors.New("the DSN looks like a SQLite file, and this command has no SQLite driver, which would need cgo. " +
+			"From Go, package reshard moves SQLite files, gormflake.Repair verifies them, and snowflake.Holders lists their leases")
+	case IsKeywords(text) || scheme == "postgres" || scheme == "postgresql":
+		return nil, errors.New("the DSN is PostgreSQL's, and this needs MySQL or MariaDB")
+	}
 	var user *url.Userinfo
 	if scheme, _, _ := strings.Cut(text, "://"); scheme == "mysql" || scheme == "mariadb" {
 		u, err := url.Parse(text)

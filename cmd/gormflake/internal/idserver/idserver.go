@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gormflake/gormflake/keygen"
+	"github.com/gormflake/gormflake/metrics"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -145,20 +146,8 @@ func (s *server) health(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *server) metrics() http.Handler {
-	registry := prometheus.NewRegistry()
-	add := func(name, help string, value func(snowflake.Stats) float64) {
-		opts, read := prometheus.Opts{Namespace: "gormflake", Name: name, Help: help}, func() float64 { return value(s.Generator.Stats()) }
-		if strings.HasSuffix(name, "_total") {
-			registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts(opts), read))
-		} else {
-			registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts(opts), read))
-		}
-	}
-	add("ids_total", "Snowflakes issued.", func(s snowflake.Stats) float64 { return float64(s.Issued) })
-	add("clock_steps_total", "Times that the clock went back.", func(s snowflake.Stats) float64 { return float64(s.ClockSteps) })
-	add("renewal_failures_total", "Failed renewals of the lease.", func(s snowflake.Stats) float64 { return float64(s.RenewalFailures) })
-	add("nodes_lost_total", "Times that the node was lost.", func(s snowflake.Stats) float64 { return float64(s.NodesLost) })
-	add("node", "The generator's node.", func(s snowflake.Stats) float64 { return float64(s.Node) })
-	add("in_reserve", "1 while renewal is overdue.", func(s snowflake.Stats) float64 { return map[bool]float64{true: 1}[s.InReserve] })
+	collector, registry := metrics.New(), prometheus.NewRegistry()
+	collector.Watch(s.Generator)
+	registry.MustRegister(collector)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
