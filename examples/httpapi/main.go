@@ -1,30 +1,39 @@
-// Httpapi is a JSON API whose IDs survive JavaScript.
+// Httpapi is a JSON API on two shards, whose IDs survive JavaScript.
 //
 //	go run ./examples/httpapi
 //	curl -d '{"title":"Buy milk"}' localhost:8080/tasks
 //	curl localhost:8080/tasks/ID
 //	curl 'localhost:8080/tasks?after=ID'
+//	curl localhost:8080/health
+//	curl localhost:8080/metrics
 package main
 
 import (
+	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"log"
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"gorm.io/driver/sqlite"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
 	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/metrics"
+	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
 // Task has IDs that are written as strings, and read from strings, integers or null.
 type Task struct {
-	ID       sqltype.ID     `json:"id"`
+	ID       sqltype.ID     `json:"id" gormflake:"shard"`
 	ParentID sqltype.NullID `json:"parentId"`
 	Title    string         `json:"title"`
 }
@@ -34,7 +43,7 @@ type api struct{ db *gorm.DB }
 func main() {
 	address := flag.String("listen", "127.0.0.1:8080", "where to listen")
 	flag.Parse()
-	handler, err := newHandler()
+	handler, err := inMemory()
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -42,24 +51,59 @@ func main() {
 	log.Fatal((&http.Server{Addr: *address, Handler: handler, ReadHeaderTimeout: 5 * time.Second}).ListenAndServe())
 }
 
-func newHandler() (http.Handler, error) {
-	db, err := gorm.Open(sqlite.Open(":memory:"), &gorm.Config{Logger: logger.Discard})
+func inMemory() (http.Handler, error) {
+	shards := make([]*sql.DB, 2)
+	for n := range shards {
+		pool, err := sql.Open("sqlite3", ":memory:")
+		if err != nil {
+			return nil, err
+		}
+		pool.SetMaxOpenConns(1) // each connection to :memory: is a database of its own
+		shards[n] = pool
+	}
+	return newHandler(sqlite.New(sqlite.Config{Conn: shards[0]}), shards)
+}
+
+func newHandler(home gorm.Dialector, shards []*sql.DB) (http.Handler, error) {
+	db, err := gorm.Open(home, &gorm.Config{Logger: logger.Discard})
 	if err != nil {
 		return nil, err
 	}
-	pool, err := db.DB()
+	collector, registry := metrics.New(), prometheus.NewRegistry()
+	if err := db.Use(gormflake.New(gormflake.WithShards(shards...), gormflake.WithTracer(collector))); err != nil {
+		return nil, err
+	}
+	generator, err := gormflake.Generator(db)
 	if err != nil {
 		return nil, err
 	}
-	pool.SetMaxOpenConns(1) // each connection to :memory: is a database of its own
-	if err := db.Use(gormflake.Plugin); err != nil {
-		return nil, err
-	}
+	collector.Watch(generator)
+	registry.MustRegister(collector)
+
 	a, mux := api{db}, http.NewServeMux()
 	mux.HandleFunc("POST /tasks", a.create)
 	mux.HandleFunc("GET /tasks", a.list)
 	mux.HandleFunc("GET /tasks/{id}", a.get)
+	mux.HandleFunc("GET /health", a.health)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	return mux, db.AutoMigrate(&Task{})
+}
+
+// health names only the database, since a driver's error can have its address and account.
+func (a api) health(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+	defer cancel()
+	err := gormflake.Ping(ctx, a.db)
+	if err == nil {
+		fmt.Fprintln(w, "ok")
+		return
+	}
+	log.Print(err)
+	fault := "no IDs can be issued"
+	if down := new(shard.DatabaseError); errors.As(err, &down) {
+		fault = fmt.Sprint("database ", down.Database, " is down")
+	}
+	http.Error(w, fault, http.StatusServiceUnavailable)
 }
 
 func (a api) create(w http.ResponseWriter, r *http.Request) {
@@ -89,7 +133,7 @@ func (a api) list(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var tasks []Task
-	reply(w, &tasks, a.db.WithContext(r.Context()).Scopes(gormflake.PageAfter(after.ID, 50)).Find(&tasks).Error)
+	reply(w, &tasks, a.db.WithContext(r.Context()).Scopes(gormflake.AllShards, gormflake.PageAfter(after.ID, 50)).Find(&tasks).Error)
 }
 
 func reply[T any](w http.ResponseWriter, body *T, err error) {

@@ -23,7 +23,9 @@ func (r Reference) IsForHome() bool {
 func (r Reference) Crossing() (Finding, bool) {
 	why, remedy := r.whyApart()
 	f := Finding{"foreign key", r.ID(), "it would cross databases, because " + why, remedy}
-	if r.Acts() {
+	if r.Acts() && r.From != nil && r.From.Broadcast {
+		f.Problem, f.Remedy = f.Problem+", so its cascade cannot reach the copies", f.Remedy+", and do there what the cascade does"
+	} else if r.Acts() {
 		f.Problem, f.Remedy = f.Problem+", so its cascade stops too", f.Remedy+", and do there what the cascade does"
 	}
 	return f, why != ""

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -28,25 +27,13 @@ func (s shape) has(column topology.Column) bool {
 
 func readShape(ctx context.Context, d *topology.Database, t *topology.Table) (s shape, err error) {
 	s.database = d
-	rows, err := d.Pool.QueryContext(ctx, "SELECT * FROM "+d.Dialect.QuoteTable(t.Name)+" WHERE 1 = 0")
-	if dialect.IsMissingTable(err) {
-		return s, nil
-	}
-	if err != nil {
-		return s, err
-	}
-	s.columns, err = rows.Columns()
-	if err := errors.Join(err, rows.Close()); err != nil {
-		return s, err
-	}
-	if !t.Broadcast {
-		s.lines, err = d.Definition(ctx, nil, t.Name)
-		return s, err
-	}
-	// The triggers of a broadcast table, and some of its foreign keys, are in the home database only.
 	found, err := describe.ReadTable(ctx, d.Pool, d.Dialect, t.Name)
 	for _, c := range found.Columns {
-		s.lines = append(s.lines, "the column "+c.Name+" "+c.Declared())
+		s.columns, s.lines = append(s.columns, c.Name), append(s.lines, "the column "+c.Name+" "+c.Declared())
+	}
+	// The triggers of a broadcast table, and some of its foreign keys, are in the home database only.
+	if err == nil && s.columns != nil && !t.Broadcast {
+		s.lines, err = d.Definition(ctx, nil, t.Name)
 	}
 	return s, err
 }
@@ -89,7 +76,14 @@ func CompareShapes(ctx context.Context, snapshot *topology.Snapshot, databases [
 			differences = append(differences, Difference{s.database, "it differs from database " + usual.database.Name + ": " + s.difference(usual)})
 		}
 	}
-	return differences, readable, nil
+	if !t.Broadcast || differences != nil {
+		return differences, readable, nil
+	}
+	var cascade topology.CascadeError
+	if err = snapshot.CheckCascades(ctx, t.Name); errors.As(err, &cascade) {
+		return []Difference{{snapshot.Home, cascade.Error()}}, readable, nil
+	}
+	return nil, readable, err
 }
 
 func mostCommon(shapes []shape) (usual shape) {

@@ -30,6 +30,19 @@ func ReadTable(ctx context.Context, q dialect.Querier, d dialect.Dialect, name s
 	return t, nil
 }
 
+// ChangesItself reports whether a table has a trigger that could write other rows of it. MySQL allows none to.
+func ChangesItself(ctx context.Context, q dialect.Querier, d dialect.Dialect, name string) (bool, error) {
+	query := "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE"
+	switch d {
+	case dialect.MySQL:
+		return false, nil
+	case dialect.Postgres:
+		query = "SELECT 1 FROM pg_trigger WHERE tgrelid = to_regclass($1) AND NOT tgisinternal"
+	}
+	rows, err := dialect.Texts(ctx, q, query, arguments(d, name)...)
+	return len(rows) > 0, err
+}
+
 // HidesRows reports whether PostgreSQL's row security keeps some of a table's rows from this account.
 func HidesRows(ctx context.Context, q dialect.Querier, d dialect.Dialect, name string) (bool, error) {
 	if d != dialect.Postgres {

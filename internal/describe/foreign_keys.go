@@ -38,6 +38,12 @@ func Acts(rule string) bool { return rule == "CASCADE" || strings.HasPrefix(rule
 // Acts reports whether a change to a parent can change its children.
 func (k ForeignKey) Acts() bool { return Acts(k.OnDelete) || Acts(k.OnUpdate) }
 
+// ActsLike reports whether two keys of one table have the same effect on its rows.
+func (k ForeignKey) ActsLike(other ForeignKey) bool {
+	same := func(a, b string) bool { return a == b || !Acts(a) && !Acts(b) }
+	return strings.EqualFold(k.Parent, other.Parent) && slices.EqualFunc(k.Columns, other.Columns, strings.EqualFold) && same(k.OnDelete, other.OnDelete) && same(k.OnUpdate, other.OnUpdate)
+}
+
 // ForeignKeys returns those of all the database's tables, and those of other schemas that refer to them. MySQL's have no Definition.
 func ForeignKeys(ctx context.Context, q dialect.Querier, d dialect.Dialect) ([]ForeignKey, error) {
 	switch d {

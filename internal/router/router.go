@@ -8,6 +8,7 @@ package router
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -50,7 +51,7 @@ func (r *Router) Plan(text string) *plan.Plan { return r.plans.Plan(text, r.Snap
 func (r *Router) Route(ctx context.Context, s *exec.Session, text string, args []any) (exec.Call, error) {
 	call := exec.Call{Session: s, Cluster: r.Cluster, Snapshot: r.Snapshot(), Text: text, Args: args}
 	call.Plan = r.plans.Plan(text, call.Snapshot.Tables)
-	if s.Pinned == nil {
+	if s.Pinned == nil || call.Plan.Writes && slices.ContainsFunc(call.Plan.Sharded, call.Snapshot.Tables.IsUnmet) {
 		if err := r.update(ctx, s, call.Plan); err != nil {
 			return call, err
 		}
@@ -92,7 +93,8 @@ func (r *Router) update(ctx context.Context, s *exec.Session, p *plan.Plan) erro
 	}
 	for _, tables := range [][]*topology.Table{p.Sharded, p.Broadcast} {
 		for _, t := range tables {
-			if _, err := r.Ready(ctx, s, t); err != nil {
+			// Only a write needs the unique index that the table has been declared with.
+			if _, err := r.Ready(ctx, s, t); err != nil && (p.Writes || !errors.As(err, new(topology.NoIndexError))) {
 				return err
 			}
 		}

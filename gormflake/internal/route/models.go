@@ -128,7 +128,7 @@ func (r *Router) learn(ctx context.Context, v *view, s *schema.Schema) (modelPla
 // Claim checks a model against the records, and adopts its table if the shards have it and it is new. It returns
 // the databases that have the table.
 func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*topology.Database, error) {
-	if err := r.engine.Refresh(ctx); err != nil {
+	if err := r.Refresh(ctx); err != nil {
 		return nil, err
 	}
 	_, err := r.claim(ctx, r.root, s, s.Table)

@@ -59,6 +59,7 @@ func TestAuditAndAutoMigrateSayWhatIsLeftOut(t *testing.T) {
 		}
 		must.Equal(t, strings.Count(log.String(), "AutoMigrate"), 3)
 
+		audited(t, c.db, forum...) // pgx must not keep the tables' columns
 		testdb.Exec(t, c.direct[2], "ALTER TABLE replies ADD COLUMN extra INT")
 		for _, tap := range c.taps {
 			tap.fail("INSERT", "UPDATE", "DELETE", "CREATE", "ALTER")

@@ -1,8 +1,6 @@
 package shardtest
 
 import (
-	"crypto/rand"
-	"database/sql"
 	"errors"
 	"fmt"
 	"testing"
@@ -16,6 +14,7 @@ import (
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
 	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -47,12 +46,14 @@ var library = []any{&Plan{}, &Topic{}, &Reader{}}
 // copiesOf checks that every shard has just the home database's rows of a table, and returns how many those are.
 func (c *cluster) copiesOf(table string) int {
 	c.Helper()
-	read := func(pool *sql.DB) [][]string { // with a new text, since pgx keeps the columns of an old one
-		return must.Get(dialect.Texts(c.Context(), pool, "SELECT * FROM "+table+" ORDER BY 1, 2 -- "+rand.Text()))(c)
+	read := func(database testdb.Database) [][]string { // on a new connection, since drivers keep the columns of a table
+		pool := database.Open(c)
+		defer pool.Close()
+		return must.Get(dialect.Texts(c.Context(), pool, "SELECT * FROM "+table+" ORDER BY 1, 2"))(c)
 	}
-	truth := read(c.home.Open(c))
-	for _, pool := range c.direct {
-		must.Equal(c, read(pool), truth)
+	truth := read(c.home)
+	for _, shard := range c.shards {
+		must.Equal(c, read(shard), truth)
 	}
 	return len(truth)
 }
@@ -185,4 +186,44 @@ func TestAHomeTableBecomesBroadcast(t *testing.T) {
 		must.Be(c, alone.Create(&HomePlan{Name: "alone"}).Error, gormflake.ErrPlacementMismatch, "copied to the shards")
 		must.OK(c, gormflake.Close(alone))
 	})
+}
+
+func TestACascadeThatOnlyTheHomeHasIsRefused(t *testing.T) {
+	type Product struct {
+		ID       sqltype.ID `gormflake:"broadcast"`
+		VendorID int64
+	}
+	eachClusterOf(t, setup{}, nil, func(c *cluster) {
+		testdb.Exec(c, c.home.Open(c), "CREATE TABLE vendors (id BIGINT PRIMARY KEY)",
+			"CREATE TABLE products (id BIGINT PRIMARY KEY, vendor_id BIGINT, CONSTRAINT sold FOREIGN KEY (vendor_id) REFERENCES vendors (id) ON DELETE CASCADE)")
+		must.Be(c, c.db.AutoMigrate(&Product{}), gormflake.ErrCannotEnforce, "products.sold", "take the cascade off")
+		must.Contain(c, fmt.Sprint(gormflake.Audit(c.db, &Product{})), "its cascade cannot reach the copies")
+	})
+}
+
+func TestCopiesGetWhatATriggerChanges(t *testing.T) {
+	c := clusterOf(t, testdb.SQLite, setup{}, library...)
+	must.OK(t, c.db.Exec("CREATE TRIGGER one_top AFTER UPDATE OF price ON plans WHEN new.price = 100 BEGIN UPDATE plans SET price = 0 WHERE id <> new.id; END").Error)
+	plans := []Plan{{Name: "a", Price: 1}, {Name: "b", Price: 2}}
+	must.OK(t, c.db.Create(&plans).Error)
+	must.OK(t, c.db.Model(&plans[0]).Update("price", 100).Error)
+	must.Equal(t, c.copiesOf("plans"), 2)
+}
+
+func TestADeadlockOverTheBroadcastTablesEnds(t *testing.T) {
+	t.Parallel()
+	c := clusterOf(t, testdb.MySQL, setup{}, library...)
+	plan := Plan{Name: "a"}
+	must.OK(t, c.db.Create(&plan).Error)
+	var renamer errgroup.Group
+	err := c.db.Transaction(func(tx *gorm.DB) error {
+		must.OK(t, tx.Create(&Reader{ID: base + 1, PlanID: &plan.ID}).Error) // which locks that shard's copy of the plan
+		reached := make(chan struct{})
+		c.taps[1].on("BEGIN", func() { close(reached) })
+		renamer.Go(func() error { return c.db.Model(&plan).Update("name", "b").Error })
+		<-reached
+		return tx.Create(&Topic{}).Error
+	})
+	must.Fail(t, err, "has held the broadcast tables", "try again")
+	must.OK(t, renamer.Wait())
 }

@@ -94,7 +94,7 @@ func memberStep(r *rand.Rand, db *gorm.DB) (string, *gorm.DB) {
 	}
 	batch := func() *[]Member { return &[]Member{member(), member(), member()} }
 	model := db.Model(&Member{})
-	switch r.IntN(16) {
+	switch r.IntN(18) {
 	case 0, 1:
 		return "create", db.Create(pointerTo(member()))
 	case 2:
@@ -119,6 +119,14 @@ func memberStep(r *rand.Rand, db *gorm.DB) (string, *gorm.DB) {
 		return "delete", db.Unscoped().Delete(&Member{}, "email IN ?", []string{email(), email()})
 	case 13:
 		return "first or create", db.Attrs(Member{ID: id()}).FirstOrCreate(&Member{}, Member{Email: email()})
+	case 15:
+		// MySQL would also meet a row by its value, which in a cluster may be elsewhere.
+		if db.Name() != "mysql" {
+			return "upsert by ID", db.Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "id"}}, DoUpdates: clause.AssignmentColumns([]string{"note"})}).Create(pointerTo(member()))
+		}
+	case 16:
+		value := email()
+		return "update to the same", model.Where("email = ?", value).Updates(Member{Email: value, Note: fmt.Sprint(r.Int())})
 	case 14:
 		return "look up a pair", db.Find(&[]Member{}, "team = ? AND seat = ?", r.IntN(2), email())
 	}
@@ -370,4 +378,69 @@ func TestIndexesThatCannotHoldAreRefusedAtTheStart(t *testing.T) {
 	must.Fail(t, c.db.Create(&Unindexed{}).Error, "declared unique")
 	must.Be(t, c.db.AutoMigrate(&Conditional{}), gormflake.ErrCannotEnforce, "leaves rows out")
 	must.Be(t, c.db.Create(&Conditional{}).Error, gormflake.ErrCannotEnforce)
+}
+
+func TestAPinDoesNotLetAnUnreadWritePass(t *testing.T) {
+	c := clusterOf(t, testdb.Postgres, setup{}, &Member{}, &Plan{})
+	pinned := gormflake.OnShard(c.db, base+1)
+	for _, text := range []string{
+		"WITH x AS (UPDATE members SET email = 'a' RETURNING 1) SELECT * FROM x",
+		"WITH x AS (INSERT INTO members (id, email) VALUES (1, 'a')) SELECT 1",
+		"MERGE INTO members USING (SELECT 1) s ON true WHEN MATCHED THEN UPDATE SET email = 'a'",
+		"UPDATE members SET note = ''; UPDATE members SET email = 'a'",
+		"DO $$ BEGIN UPDATE members SET email = 'a'; END $$",
+		"WITH x AS (UPDATE plans SET price = 7) UPDATE members SET note = 'a'",
+		"DELETE FROM plans; SELECT 1",
+	} {
+		must.Be(t, pinned.Exec(text).Error, gormflake.ErrCannotEnforce, "one plain INSERT")
+	}
+	must.OK(t, pinned.Exec("WITH x AS (DELETE FROM members RETURNING id) UPDATE members SET note = 'a' WHERE id NOT IN (SELECT id FROM x)").Error)
+}
+
+func TestAnIndexThatAToolMakesAgainStillHolds(t *testing.T) {
+	eachMembership(t, func(c *cluster) {
+		must.OK(c, c.join(1, "one"))
+		tool := c.throughSQL(gorm.Config{})
+		must.OK(c, tool.all().Migrator().DropIndex(&Member{}, "idx_members_email"))
+		must.Fail(c, c.join(2, "one"), "declared unique")
+		must.OK(c, c.db.Take(&Member{}, base+1).Error)
+		must.OK(c, tool.all().Exec("CREATE UNIQUE INDEX idx_members_email ON members (email)").Error)
+		must.Be(c, c.join(2, "one"), gorm.ErrDuplicatedKey)
+		must.OK(c, gormflake.Repair(c.db))
+	})
+}
+
+func TestAnUpsertByIDClaimsOnlyWhatItWrites(t *testing.T) {
+	eachMembership(t, func(c *cluster) {
+		must.OK(c, errors.Join(c.join(1, "one"), c.join(2, "two"), c.join(3, "")))
+		notes := c.db.Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "id"}}, DoUpdates: clause.AssignmentColumns([]string{"note"})}).Session(&gorm.Session{})
+		must.OK(c, notes.Create(&[]Member{{ID: base + 1, Note: "x"}, {ID: base + 2, Note: "y"}}).Error)
+		must.Be(c, notes.Create(&[]Member{{ID: base + 1, Note: "z"}, {ID: base + 4}}).Error, gorm.ErrDuplicatedKey)
+		must.Equal(c, c.members(), []Member{{ID: base + 1, Email: "one", Note: "x"}, {ID: base + 2, Email: "two", Note: "y"}, {ID: base + 3}})
+		if c.home.Server == testdb.Postgres {
+			must.Be(c, c.db.Clauses(clause.OnConflict{OnConstraint: "members_pkey", DoNothing: true}).Create(&Member{ID: base + 4, Email: "one"}).Error, gorm.ErrDuplicatedKey)
+		}
+	})
+}
+
+func TestSavesNeedOneConnectionToEachDatabase(t *testing.T) {
+	eachMembership(t, func(c *cluster) {
+		must.OK(c, errors.Join(c.join(1, "one"), c.join(5, "taken"), c.join(9, "freed"), c.db.Unscoped().Delete(&Member{ID: base + 9}).Error))
+		home := gormtest.Pool(c, c.db)
+		for _, pool := range append(c.pools(), home) {
+			pool.SetMaxOpenConns(1)
+		}
+		save := func(email string) error {
+			return c.db.Transaction(func(tx *gorm.DB) error {
+				var m Member
+				must.OK(c, tx.Take(&m, base+1).Error)
+				m.Email, m.Note = email, m.Note+"+" // MySQL counts no row if nothing changes, and Save then upserts
+				return tx.Save(&m).Error
+			})
+		}
+		must.Be(c, save("taken"), gorm.ErrDuplicatedKey)
+		must.OK(c, save("freed"))
+		held := must.Get(home.Conn(c.Context()))(c) // an unchanged value does not need the home
+		must.OK(c, errors.Join(save("freed"), held.Close()))
+	})
 }

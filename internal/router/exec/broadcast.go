@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/topology"
@@ -109,7 +110,7 @@ func (b broadcast) failed(d *topology.Database, err error) error {
 
 // lock waits for the writers before it, and for a cut-over, and then goes by the shards that are on record.
 func (b broadcast) lock(ctx context.Context) error {
-	cluster := b.call.Cluster
+	cluster, late := b.call.Cluster, b.Tx.IsUsed()
 	if err := b.checkSingle(cluster.Snapshot(), topology.EverySlot); err != nil {
 		return err
 	}
@@ -123,8 +124,15 @@ func (b broadcast) lock(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		record, err := b.home.LockCopies(ctx, tx)
+		waiting, cancel := waitFor(ctx, late)
+		record, err := b.home.LockCopies(waiting, tx)
+		overdue := waiting.Err() != nil && ctx.Err() == nil
+		cancel()
 		switch {
+		case err != nil && overdue:
+			err = heldTooLong("the broadcast tables")
+			b.Tx.Fail(err)
+			return err
 		case err != nil:
 			return b.failed(b.home, err)
 		case record.Next == nil:
@@ -152,6 +160,11 @@ func (b broadcast) copyRows(ctx context.Context, lockFirst bool) error {
 			return b.failed(b.home, cmp.Or(err, topology.ErrNoTable))
 		}
 		change := b.call.Plan.ChangeTo(t.IntegerKey(), b.args)
+		if triggered, err := describe.ChangesItself(ctx, home, b.home.Dialect, table.Name); err != nil {
+			return b.failed(b.home, err)
+		} else if triggered {
+			change.Keys = nil
+		}
 		truth, err := t.Read(ctx, home, copies.Scope{Keys: change.Keys, Latest: true})
 		if err == nil && change.Inserts && truth.Len() < len(change.Keys) { // the database has chosen another key, as for 0
 			truth, err = t.Read(ctx, home, copies.Scope{Latest: true})

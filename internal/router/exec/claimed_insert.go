@@ -70,12 +70,17 @@ func (p *Placement) claimRows(ctx context.Context, w *claimedWrite, rows []int) 
 		if err := w.take(ctx, c, claims); err != nil {
 			return nil, nil, err
 		}
-		for _, one := range claims {
-			if one.outcome != won && !written.Skips {
-				return nil, nil, c.refuse(ctx, one)
-			} else if one.outcome != won {
-				lost[one.row], losers = true, append(losers, one)
+		claims = slices.DeleteFunc(claims, func(one *claim) bool { return one.outcome == won })
+		if len(claims) > 0 && !written.Skips && !written.Overwrites {
+			if claims, err = p.withoutStored(ctx, w, claims); err != nil {
+				return nil, nil, err
 			}
+		}
+		for _, one := range claims {
+			if !written.Skips {
+				return nil, nil, c.refuse(ctx, one)
+			}
+			lost[one.row], losers = true, append(losers, one)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return lost[row] }), losers, nil

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
@@ -21,6 +20,8 @@ const maxUpdated = 500
 type matchedRow struct {
 	slot int
 	kept map[string]string
+	// unchanged is true if it has the values that the UPDATE sets.
+	unchanged bool
 }
 
 // An update claims the new values of an UPDATE's rows.
@@ -30,8 +31,6 @@ type update struct {
 	// written are the plan's claims that its arguments do not make needless, and kept the columns that those leave as they are.
 	written []plan.Claim
 	kept    []keptColumn
-	// locked is true once it holds locks on rows.
-	locked bool
 }
 
 type keptColumn struct{ name, literal string }
@@ -77,6 +76,9 @@ func (u *update) claim(ctx context.Context, slots topology.Slots) (guard []strin
 	if u.written == nil {
 		return nil, nil
 	}
+	if guard, err := u.ifUnchanged(ctx); guard != nil || err != nil {
+		return guard, err
+	}
 	var rows []matchedRow
 	if slots.Len() == 1 && u.kept == nil {
 		rows = []matchedRow{{slot: slots.Lowest()}}
@@ -101,6 +103,29 @@ func (u *update) claim(ctx context.Context, slots topology.Slots) (guard []strin
 	return []string{u.condition(locked)}, err
 }
 
+// ifUnchanged returns such a condition if every row has its values already, as after most calls of Save. They then need no claim, and
+// the home database is not asked.
+func (u *update) ifUnchanged(ctx context.Context) (guard []string, err error) {
+	if len(u.databases) > 1 {
+		return nil, nil
+	}
+	whole := *u
+	whole.kept = nil
+	for _, written := range u.written {
+		for _, column := range written.Index.Parts() {
+			whole.kept = append(whole.kept, keptColumn{column.Name, column.Literal(u.snapshot.Home.Dialect)})
+		}
+	}
+	var rows []matchedRow
+	for _, lock := range []bool{false, true} { // a row that is going to change must not be locked before its claim
+		rows, err = whole.readSome(ctx, lock)
+		if err != nil || len(rows) == 0 || len(rows) > maxUpdated || slices.ContainsFunc(rows, func(row matchedRow) bool { return !row.unchanged }) {
+			return nil, err
+		}
+	}
+	return []string{whole.condition(rows)}, nil
+}
+
 // claimRows returns the way to refuse the statement, if one of the values is taken.
 func (u *update) claimRows(ctx context.Context, rows []matchedRow) (refuse func() error, err error) {
 	for _, written := range u.written {
@@ -117,7 +142,6 @@ func (u *update) claimRows(ctx context.Context, rows []matchedRow) (refuse func(
 			}
 		}
 		c := u.claimant(written.Index)
-		c.late = c.late || u.locked
 		if err := u.take(ctx, c, claims); err != nil {
 			return nil, err
 		}
@@ -128,16 +152,29 @@ func (u *update) claimRows(ctx context.Context, rows []matchedRow) (refuse func(
 	return nil, nil
 }
 
-func (u *update) read(ctx context.Context, lock bool) (rows []matchedRow, err error) {
+func (u *update) read(ctx context.Context, lock bool) ([]matchedRow, error) {
+	rows, err := u.readSome(ctx, lock)
+	if len(rows) > maxUpdated {
+		return nil, plan.Unknowable(u.written[0].Index, fmt.Sprintf("the statement matches more than %d rows: update them in batches", maxUpdated))
+	}
+	return rows, err
+}
+
+// readSome stops after one row too many in each database.
+func (u *update) readSome(ctx context.Context, lock bool) (rows []matchedRow, err error) {
 	d := u.snapshot.Home.Dialect
-	list, end := u.plan.Table.Slot(d), fmt.Sprint(" LIMIT ", maxUpdated+1)
+	unchanged, end := plan.SQL("1 = 1"), fmt.Sprint(" LIMIT ", maxUpdated+1)
+	for _, written := range u.written {
+		unchanged = append(unchanged, u.plan.ClaimSQL(written.Index, u.args).AndHas(written.Rows[0])...)
+	}
+	list := []plan.Fragment{plan.SQL(u.plan.Table.Slot(d)), unchanged.In("CASE WHEN {} THEN 1 END")}
 	for _, column := range u.kept {
-		list += ", " + column.literal
+		list = append(list, plan.SQL(column.literal))
 	}
-	if lock && d != dialect.SQLite {
-		end += " FOR UPDATE"
+	if lock {
+		end += forUpdate(d)
 	}
-	text, args := u.plan.Probe(u.args, list, "1 = 1", end)
+	text, args := u.plan.Probe(u.args, plan.Join(list), "1 = 1", end)
 	var found [][]any
 	if !lock {
 		found, err = u.peek(ctx, u.databases, text, args)
@@ -149,13 +186,10 @@ func (u *update) read(ctx context.Context, lock bool) (rows []matchedRow, err er
 		}
 		found, u.locked = append(found, some...), true
 	}
-	if len(found) > maxUpdated {
-		return nil, plan.Unknowable(u.written[0].Index, fmt.Sprintf("the statement matches more than %d rows: update them in batches", maxUpdated))
-	}
 	for _, cells := range found {
-		row := matchedRow{int(cellID(cells[0])), map[string]string{}}
+		row := matchedRow{int(cellID(cells[0])), map[string]string{}, cells[1] != nil}
 		for i, column := range u.kept {
-			row.kept[column.name] = fmt.Sprintf("%s", cells[i+1])
+			row.kept[column.name] = fmt.Sprintf("%s", cells[i+2])
 		}
 		rows = append(rows, row)
 	}

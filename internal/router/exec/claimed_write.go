@@ -25,6 +25,8 @@ type claimedWrite struct {
 	held   []*claim
 	heldIn *sql.Tx
 	wrote  bool
+	// locked is true once it holds locks on rows.
+	locked bool
 }
 
 // claiming runs such a write, as one unit.
@@ -42,7 +44,9 @@ func (s Session) claiming(ctx context.Context, snapshot *topology.Snapshot, p *p
 }
 
 func (w *claimedWrite) claimant(u *topology.Unique) *claimant {
-	return newClaimant(w.Session, w.snapshot, w.plan.ClaimSQL(u, w.args))
+	c := newClaimant(w.Session, w.snapshot, w.plan.ClaimSQL(u, w.args))
+	c.late = c.late || w.locked
+	return c
 }
 
 // take is that of a claimant, and notes what it has won.

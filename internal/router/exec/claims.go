@@ -32,7 +32,7 @@ const (
 	claimsAtOnce   = 500
 	comparedAtOnce = 50
 
-	// briefWait bounds the wait for a claim of a transaction that may hold rows. The claim's holder may be waiting for those.
+	// briefWait bounds the wait for a claim, or for the broadcast tables, of a transaction that may hold rows. Their holder may be waiting for those.
 	briefWait = 3 * time.Second
 )
 
@@ -253,17 +253,13 @@ func (c *claimant) atHome(ctx context.Context, run func(context.Context, Conn) e
 	if err != nil {
 		return turn.End(err)
 	}
-	waiting := ctx
-	if c.late {
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, briefWait)
-		defer cancel()
-	}
+	waiting, cancel := waitFor(ctx, c.late)
+	defer cancel()
 	switch err = turn.End(run(waiting, conn)); {
 	case err == nil:
 		return nil
 	case waiting.Err() != nil && ctx.Err() == nil:
-		err = fmt.Errorf("gormflake: another transaction has held a value of %s for %v, and may be waiting for this one: roll back, and try again", c.sql.Index, briefWait)
+		err = heldTooLong("a value of " + c.sql.Index.String())
 	case dialect.IsMissingTable(err):
 		return c.claimsGone(ctx, c.snapshot, c.sql.Index, err)
 	case dialect.IsRejection(err): // as a write's own, it keeps the driver's type
@@ -272,6 +268,18 @@ func (c *claimant) atHome(ctx context.Context, run func(context.Context, Conn) e
 	}
 	c.Tx.Fail(home.Blame(err))
 	return home.Blame(err)
+}
+
+// waitFor returns the context of a wait for a lock in the home database. Late is true if the transaction may hold rows.
+func waitFor(ctx context.Context, late bool) (context.Context, context.CancelFunc) {
+	if late {
+		return context.WithTimeout(ctx, briefWait)
+	}
+	return ctx, func() {}
+}
+
+func heldTooLong(what string) error {
+	return fmt.Errorf("gormflake: another transaction has held %s for %v, and may be waiting for this one: roll back, and try again", what, briefWait)
 }
 
 // claimsGone is told that an index's table is missing, as it is once another process has changed or dropped the index.

@@ -3,8 +3,10 @@ package exec
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
@@ -58,8 +60,15 @@ func (c *claimant) lookIn(ctx context.Context, d *topology.Database, claims []*s
 				return err
 			}
 		}
+		// Every connection may be in a transaction like this one. Then it looks itself, unless it could miss a row by its own delete.
+		if d.IsFull() && c.seesLatest(ctx, d) {
+			if err := inside(true); err != nil || !c.Tx.Wrote(d) || !slices.ContainsFunc(claims, func(s *storedClaim) bool { return s.holders.Len() == 0 }) {
+				return err
+			}
+		}
 	}
 
+	outer := ctx
 	ctx, cancel := context.WithTimeout(c.lendIdle(ctx), txn.ConnectionWait)
 	defer cancel()
 	var found answer
@@ -74,10 +83,22 @@ func (c *claimant) lookIn(ctx context.Context, d *topology.Database, claims []*s
 		return found.read(tx.QueryContext(ctx, text, args...))
 	})
 	noteHolders(claims, found.rows)
-	if turn.End(err) != nil {
-		return d.Blame(new(Session).Failed(ctx, d, txn.Looks, err))
+	switch {
+	case turn.End(err) == nil:
+		return nil
+	case ctx.Err() != nil && outer.Err() == nil:
+		return d.Blame(fmt.Errorf("a look for a value of %s, which needs a connection of its own, has had no answer within %v: raise SetMaxOpenConns, or roll back, and try again", c.sql.Index, txn.ConnectionWait))
 	}
-	return nil
+	return d.Blame(new(Session).Failed(ctx, d, txn.Looks, err))
+}
+
+// seesLatest reports whether the transaction can read what has been committed in a database since it began there.
+func (c *claimant) seesLatest(ctx context.Context, d *topology.Database) bool {
+	if d.Dialect != dialect.Postgres {
+		return true
+	}
+	level, err := dialect.Texts(ctx, c.Tx.In(d), "SHOW transaction_isolation")
+	return err == nil && level[0][0] == "read committed"
 }
 
 func (c *claimant) readRows(claims []*storedClaim, latest bool) (string, []any) {

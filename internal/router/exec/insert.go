@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/shard"
@@ -112,6 +113,11 @@ func (p *Placement) CheckOldIDs(ctx context.Context) error {
 
 // storedSlots returns the slot of each of these children that one of the databases has.
 func (s Session) storedSlots(ctx context.Context, databases []*topology.Database, t *topology.Table, ids []sqltype.ID) (map[sqltype.ID]int, error) {
+	return s.slotsBy(ctx, databases, t, t.ID, ids, "")
+}
+
+// slotsBy is storedSlots by any of a table's keys, with a query that ends in some text.
+func (s Session) slotsBy(ctx context.Context, databases []*topology.Database, t *topology.Table, column topology.Column, ids []sqltype.ID, end string) (map[sqltype.ID]int, error) {
 	slots := map[sqltype.ID]int{}
 	if len(databases) == 0 {
 		return slots, nil
@@ -121,11 +127,11 @@ func (s Session) storedSlots(ctx context.Context, databases []*topology.Database
 		list := make([]string, len(chunk))
 		for i, id := range chunk {
 			list[i] = id.String()
-			if t.ID.Text {
+			if column.Text {
 				list[i] = "'" + list[i] + "'"
 			}
 		}
-		text := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %[1]s IN (%[4]s)", d.Quote(t.ID.Name), t.Slot(d), d.QuoteTable(t.Name), strings.Join(list, ","))
+		text := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %[1]s IN (%[4]s)", d.Quote(column.Name), t.Slot(d), d.QuoteTable(t.Name), strings.Join(list, ",")) + dialect.NoLimit + end
 		found, err := s.ask(ctx, databases, text, nil)
 		if err != nil {
 			return nil, err

@@ -225,7 +225,7 @@ func (c *Call) refuseMoves(ctx context.Context) error {
 		}
 		// The conditions do not settle it, so look for a row that would move. The UPDATE then skips any
 		// that comes to match between the two statements.
-		text, args := c.Plan.Probe(c.bound, "1", moved, " LIMIT 1")
+		text, args := c.Plan.Probe(c.bound, plan.SQL("1"), moved, " LIMIT 1")
 		found, err := c.Session.ask(ctx, databases, text, args)
 		if err != nil {
 			return err

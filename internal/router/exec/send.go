@@ -176,7 +176,13 @@ func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) er
 	if err != nil {
 		return turn.End(err)
 	}
-	if err = turn.End(run(conn)); err != nil && onShard {
+	if use&txn.Streams != 0 {
+		err = c.meetTombstone(ctx, conn)
+	}
+	if err == nil {
+		err = run(conn)
+	}
+	if turn.End(err) != nil && onShard {
 		err = c.refuseToRepeat(s.Failed(ctx, d, use, err))
 	} else {
 		s.Saw(d, err)
@@ -186,6 +192,16 @@ func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) er
 		return err
 	}
 	return d.Blame(err)
+}
+
+// meetTombstone is for SQLite, where a query that names no column of a moved table would fail only when its rows are read.
+func (c *Call) meetTombstone(ctx context.Context, conn Conn) error {
+	t, d := c.Plan.Table, c.database.Dialect
+	if d != dialect.SQLite || t == nil || c.keyed || c.Plan.Writes || !c.Cluster.Follows() {
+		return nil
+	}
+	_, err := conn.ExecContext(ctx, "SELECT t."+d.Quote(t.Key.Name)+" FROM "+d.QuoteTable(t.Name)+" t WHERE 0")
+	return err
 }
 
 // refuseToRepeat keeps a text from being sent again that may have done part of its work, as a procedure or a list of

@@ -42,9 +42,6 @@ func (p *Plan) written(body sqlparse.Body) []*sqlparse.Source {
 	})
 }
 
-// harmless are the first words of the statements that the parser passes over, and that write no rows.
-var harmless = []string{"show", "describe", "desc", "explain", "pragma", "create", "alter", "drop", "comment", "grant", "revoke", "lock", "vacuum", "reindex", "check", "checksum"}
-
 // planCopies finds the broadcast tables that a statement writes.
 func (p *Plan) planCopies() error {
 	var names []sqlparse.TableName
@@ -68,41 +65,7 @@ func (p *Plan) planCopies() error {
 		}
 		return cannotCopy(p.Copies[0], why)
 	}
-	if why := p.hiddenWrite(); why != "" {
-		return cannotCopy(p.Broadcast[0], why+": send a plain INSERT, UPDATE or DELETE")
-	}
 	return nil
-}
-
-// hiddenWrite says why a statement may write a table that is not its target, or returns "".
-func (p *Plan) hiddenWrite() string {
-	var with []sqlparse.With
-	switch body := p.Statement.Body.(type) {
-	case nil:
-		return p.Statement.Unreadable
-	case sqlparse.Other:
-		tokens := sqlparse.Tokens(p.Statement.Dialect, p.Statement.Text)
-		runs := slices.ContainsFunc(tokens, func(t sqlparse.Token) bool { return t.Is("analyze") || t.Is("analyse") })
-		if !slices.ContainsFunc(harmless, tokens[0].Is) || tokens[0].Is("explain") && runs && slices.ContainsFunc(tokens, isWriteVerb) {
-			return "the router does not read this kind of statement"
-		}
-	case *sqlparse.Query:
-		with = body.With
-	case *sqlparse.Insert:
-		with = body.With
-	case *sqlparse.Update:
-		with = body.With
-	case *sqlparse.Delete:
-		with = body.With
-	}
-	if slices.ContainsFunc(with, writes) {
-		return "it has a write inside a WITH"
-	}
-	return ""
-}
-
-func isWriteVerb(t sqlparse.Token) bool {
-	return t.Is("insert") || t.Is("update") || t.Is("delete") || t.Is("merge") || t.Is("replace")
 }
 
 func cannotCopy(t *topology.Table, why string) error {

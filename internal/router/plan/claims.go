@@ -70,16 +70,33 @@ func asStored(d dialect.Dialect, c describe.Column) string {
 
 // equals returns the condition that a claim or a row has a value.
 func (c ClaimSQL) equals(t Tuple) (f Fragment) {
-	d := c.dialect()
 	for i, column := range c.Index.Columns {
-		name := d.Quote(column.Name)
-		if d == dialect.SQLite { // where an index can have another collation than its column
-			name += " COLLATE " + column.Collation
-		}
-		f = slices.Concat(f, SQL(" AND "+name+" = "), t[i].In(asStored(d, column)))
+		f = slices.Concat(f, SQL(" AND "), c.has(column, t[i]))
 	}
-	f[0].text = strings.TrimPrefix(f[0].text, " AND ")
-	return f.In("({})")
+	return f[1:].In("({})")
+}
+
+func (c ClaimSQL) has(column describe.Column, value Fragment) Fragment {
+	d := c.dialect()
+	name := d.Quote(column.Name)
+	if d == dialect.SQLite { // where an index can have another collation than its column
+		name += " COLLATE " + column.Collation
+	}
+	return slices.Concat(SQL(name+" = "), value.In(asStored(d, column)))
+}
+
+// AndHas returns what to add to a condition, for the rows that have the cells of an UPDATE already. Those put a row in the index.
+func (c ClaimSQL) AndHas(cells []Cell) (f Fragment) {
+	for i, column := range c.Index.Parts() {
+		switch {
+		case cells[i].Kept:
+		case i < len(c.Index.Columns):
+			f = slices.Concat(f, SQL(" AND "), c.has(column, cells[i].Value))
+		default:
+			f = slices.Concat(f, SQL(" AND "+c.dialect().Quote(column.Name)+" IS NULL"))
+		}
+	}
+	return f
 }
 
 func (c ClaimSQL) anyOf(tuples []Tuple) (f Fragment) {

@@ -97,14 +97,15 @@ func Make(s *sqlparse.Statement, tables *topology.Tables, advice *Advice) *Plan 
 	if p.Broadcast != nil {
 		p.planBroadcast()
 	}
+	p.refuseHiddenWrites()
 	return p
 }
 
 func (p *Plan) planBroadcast() {
 	if d, defines := p.Statement.Body.(*sqlparse.Definition); defines && p.Table == nil {
 		p.Refusal = p.copiedDefinition(d)
-	} else if err := p.planCopies(); err != nil && (p.Copies != nil || p.Refusal == nil) {
-		p.Refusal, p.Final = err, p.Copies != nil
+	} else if err := p.planCopies(); err != nil {
+		p.Refusal, p.Final = err, true
 	}
 }
 

@@ -310,7 +310,7 @@ func FuzzPlan(f *testing.F) {
 			return
 		}
 		if p.Moves != nil {
-			p.Probe(plan.Arguments{}, "1", "1", "")
+			p.Probe(plan.Arguments{}, plan.SQL("1"), "1", "")
 		} else if !p.Writes {
 			p.AsksByShardKey(nil)
 		}

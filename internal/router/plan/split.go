@@ -202,9 +202,10 @@ func (p *Plan) WithRows(args Arguments, picked []int) (string, []any) {
 }
 
 // Probe returns a query for the rows that an UPDATE matches and that also meet a condition. It ends with some text.
-func (p *Plan) Probe(args Arguments, list, condition, end string) (string, []any) {
+func (p *Plan) Probe(args Arguments, list Fragment, condition, end string) (string, []any) {
 	w := sqlparse.NewWriter(p.Statement, args.Values)
-	w.Add("SELECT " + list + " FROM " + p.text(p.target) + " WHERE ")
+	list.In("SELECT {} FROM ").write(w)
+	w.Add(p.text(p.target) + " WHERE ")
 	if p.where != nil {
 		w.Add("(")
 		w.Copy(p.where.Span)

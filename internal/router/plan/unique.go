@@ -18,6 +18,8 @@ type Claim struct {
 	Rows [][]Cell
 	// Skips is true if a row whose value is taken is passed over, and no error.
 	Skips bool
+	// Overwrites is true if an upsert gives the value to a stored row that it meets.
+	Overwrites bool
 }
 
 // A Cell is what a statement puts in one column.
@@ -125,6 +127,7 @@ func (p *Plan) claimInserted(u *topology.Unique, s *sqlparse.Insert) error {
 	if updated != 0 && updated != 1<<len(u.Parts())-1 {
 		return Unknowable(u, "the upsert updates only some of the index's columns: update all, or none")
 	}
+	claim.Overwrites = updated != 0
 	p.Claims = append(p.Claims, claim)
 	return nil
 }
@@ -141,7 +144,17 @@ func doesNothing(s *sqlparse.Insert) bool {
 }
 
 func skipsOn(u *topology.Unique, s *sqlparse.Insert) bool {
+	if s.Constraint != "" {
+		return doesNothing(s) && strings.EqualFold(s.Constraint, u.Index)
+	}
 	return doesNothing(s) && (s.Targets == nil || slices.ContainsFunc(s.Targets, u.IsOn))
+}
+
+// MeetsBy reports whether an INSERT of known rows is an upsert that meets a stored row by a unique index on one column.
+func (p *Plan) MeetsBy(column string) bool {
+	s := p.Statement.Body.(*sqlparse.Insert)
+	isTarget := func(target []string) bool { return len(target) == 1 && strings.EqualFold(target[0], column) }
+	return len(p.Rows) == len(s.Rows) && s.Upsert && !s.Replaces && s.Constraint == "" && (s.Targets == nil || slices.ContainsFunc(s.Targets, isTarget))
 }
 
 func (p *Plan) claimUpdated(u *topology.Unique, s *sqlparse.Update) error {

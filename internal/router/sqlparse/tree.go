@@ -202,6 +202,8 @@ type Insert struct {
 	Replaces bool
 	// Targets has the columns of each ON CONFLICT. It is nil if a conflict on some other index is met too.
 	Targets [][]string
+	// Constraint is the one that PostgreSQL's ON CONFLICT names, or "".
+	Constraint string
 	// Updates are what it does to a stored row.
 	Updates []Assignment
 	// NewRow is MySQL's name for the row that it tries to insert, or "".

@@ -90,7 +90,7 @@ func (p *parser) conflictClause(s *Insert) (target []string) {
 	}
 	p.expect("conflict")
 	if p.accept("on", "constraint") {
-		p.name()
+		s.Constraint = p.name()
 	} else if p.sees("(") {
 		parts, _ := p.group()
 		for _, part := range parts {

@@ -5,9 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/copies"
 )
@@ -111,9 +113,50 @@ func (s *Snapshot) Recopy(ctx context.Context, name string, mayDelete bool) (map
 	return found, s.Home.Blame(err)
 }
 
+// CheckCascades refuses a broadcast table whose rows a foreign key can change at home, unless it does so in every copy too.
+func (s *Snapshot) CheckCascades(ctx context.Context, table string) error {
+	acting := func(d *Database) (keys []describe.ForeignKey, err error) {
+		err = d.Transact(ctx, func(tx *sql.Tx) (err error) {
+			keys, err = describe.ForeignKeys(ctx, tx, d.Dialect)
+			return err
+		})
+		return slices.DeleteFunc(keys, func(k describe.ForeignKey) bool { return !k.Acts() || !strings.EqualFold(k.Child, table) }), err
+	}
+	atHome, err := acting(s.Home)
+	if err != nil || len(atHome) == 0 {
+		return s.Home.Blame(err)
+	}
+	return Each(s.Copies(), func(_ int, d *Database) error {
+		own, err := acting(d)
+		for _, k := range atHome {
+			if err == nil && !slices.ContainsFunc(own, k.ActsLike) {
+				err = CascadeError{k}
+			}
+		}
+		if err != nil && dialect.IsMissingTable(d.exec(ctx, nil, "SELECT 1 FROM "+d.Dialect.QuoteTable(table)+" WHERE 1 = 0")) {
+			return ErrNoTable
+		}
+		return err
+	})
+}
+
+// A CascadeError names a foreign key that only the home database has.
+type CascadeError struct{ Key describe.ForeignKey }
+
+func (e CascadeError) Error() string {
+	return fmt.Sprintf("the foreign key %s can change the broadcast table's rows at home, and the shard has no such key, so its copy would be left behind. "+
+		"Make %s a broadcast table too and give the shards the key, as a relation in the models does, or take the cascade off", e.Key.ID(), e.Key.Parent)
+}
+
+// Unwrap makes it a kind of ErrCannotEnforce.
+func (CascadeError) Unwrap() error { return copies.ErrCannotEnforce }
+
 // adoptBroadcast gives each shard the home database's rows, and records the table.
 func adoptBroadcast(ctx context.Context, s *Snapshot, want Table) (Table, error) {
-	_, err := s.Recopy(ctx, want.Name, false)
+	err := s.CheckCascades(ctx, want.Name)
+	if err == nil {
+		_, err = s.Recopy(ctx, want.Name, false)
+	}
 	if errors.Is(err, copies.ErrExtraRows) {
 		err = fmt.Errorf("%w: %w. Put that row in the home database, or delete it from the shard", ErrMismatch, err)
 	}

@@ -48,6 +48,7 @@ func (c *Cluster) wish(ctx context.Context, want Table) error {
 func (c *Cluster) Reconcile(ctx context.Context, t *Table, afterDDL bool) error {
 	name := tableEntry(t.Name)
 	return c.change(ctx, func(s *Snapshot, tables *Tables) error {
+		wasMet := tables.wishes[name].met
 		if err := tables.loadHome(ctx, s.Home); err != nil {
 			return err
 		}
@@ -78,8 +79,8 @@ func (c *Cluster) Reconcile(ctx context.Context, t *Table, afterDDL bool) error 
 		if err := errors.Join(err, tables.loadHome(ctx, s.Home)); err != nil {
 			return err
 		}
-		// An index that the application has dropped is no longer wished for.
-		if unindexed != nil && (!afterDDL || !tables.wishes[name].met) {
+		// An index that this process has dropped is no longer wished for.
+		if unindexed != nil && (!afterDDL || !wasMet) {
 			return NoIndexError{t.Name, unindexed[0]}
 		}
 		tables.wishes[name] = wish{wished, true}
@@ -258,6 +259,10 @@ func (ts *Tables) load(home entries) error {
 	broadcast, unique, err := home.constraints()
 	if err != nil {
 		return err
+	}
+	for name, w := range ts.wishes { // another process may have dropped an index, to make it again
+		w.met = w.met && slices.EqualFunc(unique[name], ts.unique[name], func(a, b *Unique) bool { return a.Claims == b.Claims })
+		ts.wishes[name] = w
 	}
 	ts.unique = unique
 	for _, t := range broadcast {

@@ -99,6 +99,14 @@ func (t *Tx) IsUsed() bool {
 	return slices.ContainsFunc(t.parts, func(p part) bool { return p.uses > 0 })
 }
 
+// Wrote reports whether it may have changed a row of the application's in a database.
+func (t *Tx) Wrote(d *topology.Database) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := t.partIn(d)
+	return p != nil && p.wrote
+}
+
 // AnyShard returns the transaction in some shard that has joined, or nil.
 func (t *Tx) AnyShard() *sql.Tx {
 	t.settle()

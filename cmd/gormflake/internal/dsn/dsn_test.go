@@ -58,3 +58,15 @@ func TestSSLMode(t *testing.T) {
 		must.Fail(t, must.Err(encrypted(options)), cause)
 	}
 }
+
+func TestOtherDatabasesAreNamed(t *testing.T) {
+	for _, text := range []string{"app.db", "./app", "/var/lib/app/data", "file:app?mode=ro", "data/app.sqlite3?_fk=1", "sqlite:///app", ":memory:", `C:\data\app.db`} {
+		must.Fail(t, must.Err(MySQL(text)), "no SQLite driver")
+	}
+	for _, text := range []string{"host=h dbname=app password=hunter2", "user = app", "postgres://h/app"} {
+		must.Fail(t, must.Err(MySQL(text)), "PostgreSQL's")
+	}
+	for _, text := range []string{"/app", "file:pw@tcp(h)/app.db", "u:a=b@/app", "/app?tls=true&loc=Europe%2FParis"} {
+		must.Get(MySQL(text))(t)
+	}
+}

@@ -1,0 +1,64 @@
+package exec
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/describe"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// withoutStored takes out of some lost claims those whose row an upsert will meet by its ID, and so will not insert. It locks these
+// rows, which would otherwise be inserted after all if another transaction deleted them.
+func (p *Placement) withoutStored(ctx context.Context, w *claimedWrite, lost []*claim) ([]*claim, error) {
+	t, column := p.Table, cmp.Or(p.Table.ID, p.Table.Key)
+	if !w.plan.MeetsBy(column.Name) {
+		return lost, nil
+	}
+	idOf := func(one *claim) sqltype.ID {
+		keys := w.plan.Rows[one.row].In(w.args.Values)
+		if t.HasID() {
+			return keys.ID.ID
+		}
+		return keys.Key.ID
+	}
+	var slots topology.Slots
+	for _, one := range lost {
+		slots = slots.With(one.slot)
+	}
+	_, err := w.inOrder(ctx, w.snapshot, slots, txn.Looks, func(d *topology.Database, own topology.Slots, _ Conn) error {
+		if err := w.takeWriteLock(ctx, d, t); err != nil {
+			return err
+		}
+		indexes, err := describe.Indexes(ctx, w.Tx.In(d), d.Dialect, t.Name)
+		if err != nil || !slices.ContainsFunc(indexes, func(index describe.Index) bool {
+			return index.Unique && !index.Partial && len(index.Columns) == 1 && column.Is(index.Columns[0])
+		}) {
+			return err
+		}
+		var ids []sqltype.ID
+		for _, one := range lost {
+			if own.Has(one.slot) {
+				ids = append(ids, idOf(one))
+			}
+		}
+		stored, err := w.slotsBy(ctx, []*topology.Database{d}, t, column, ids, forUpdate(d.Dialect))
+		lost, w.locked = slices.DeleteFunc(lost, func(one *claim) bool {
+			slot, found := stored[idOf(one)]
+			return found && slot == one.slot
+		}), true
+		return err
+	})
+	return lost, err
+}
+
+func forUpdate(d dialect.Dialect) string {
+	if d == dialect.SQLite {
+		return ""
+	}
+	return " FOR UPDATE"
+}

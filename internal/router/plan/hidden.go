@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/describe"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// A pinned session may run a statement that the router does not read in full, but not if that could write a unique value without its
+// claim, or one copy of a broadcast table alone.
+
+// harmless are the first words of the statements that the parser passes over, and that write no rows.
+var harmless = []string{"show", "describe", "desc", "explain", "pragma", "create", "alter", "drop", "comment", "grant", "revoke", "lock", "vacuum", "reindex", "check", "checksum"}
+
+// addingVerbs are the words by which a statement can add rows.
+var addingVerbs = []string{"insert", "merge", "replace", "copy", "load"}
+
+// refuseHiddenWrites makes a final refusal of such a statement.
+func (p *Plan) refuseHiddenWrites() {
+	var indexes []*topology.Unique
+	for _, t := range p.Sharded {
+		indexes = append(indexes, p.Tables.Unique(t)...)
+	}
+	if p.Final || indexes == nil && p.Broadcast == nil {
+		return
+	}
+	why := p.hiddenWrite()
+	if why == "" {
+		return
+	}
+	why += ": send one plain INSERT, UPDATE or DELETE at a time"
+	if p.Broadcast != nil && (p.hasWord("update", "delete", "truncate") || p.hasWord(addingVerbs...)) {
+		p.Refusal, p.Final = cannotCopy(p.Broadcast[0], why), true
+	}
+	for _, u := range indexes {
+		if p.hasWord(addingVerbs...) || p.hasWord("update") && slices.ContainsFunc(u.Parts(), func(c describe.Column) bool { return p.hasName(c.Name) }) {
+			p.Refusal, p.Final = Unknowable(u, why), true
+		}
+	}
+}
+
+// hasWord also looks inside strings, as which a DO block or a PREPARE has its statements.
+func (p *Plan) hasWord(words ...string) bool {
+	return slices.ContainsFunc(wordPattern.FindAllString(strings.ToLower(p.Statement.Text), -1), func(word string) bool { return slices.Contains(words, word) })
+}
+
+var wordPattern = regexp.MustCompile(`\w+`)
+
+func (p *Plan) hasName(name string) bool {
+	return strings.Contains(strings.ToLower(p.Statement.Text), strings.ToLower(name))
+}
+
+// hiddenWrite says why a statement may write a table that is not its target, or returns "".
+func (p *Plan) hiddenWrite() string {
+	var with []sqlparse.With
+	switch body := p.Statement.Body.(type) {
+	case nil:
+		return p.Statement.Unreadable
+	case sqlparse.Other:
+		tokens := sqlparse.Tokens(p.Statement.Dialect, p.Statement.Text)
+		if !slices.ContainsFunc(harmless, tokens[0].Is) || tokens[0].Is("explain") && p.hasWord("analyze", "analyse") {
+			return "the router does not read this kind of statement"
+		}
+	case *sqlparse.Query:
+		with = body.With
+	case *sqlparse.Insert:
+		with = body.With
+	case *sqlparse.Update:
+		with = body.With
+	case *sqlparse.Delete:
+		with = body.With
+	}
+	if slices.ContainsFunc(with, writes) {
+		return "it has a write inside a WITH"
+	}
+	return ""
+}
