@@ -111,10 +111,11 @@ func (in *installation) register(db *gorm.DB, c *config) error {
 		err = errors.Join(err, in.router.Register(db))
 		callbacks.Router, dialector.Spread = in.router, in.router.Migrator
 	}
-	if err := errors.Join(err, callbacks.Register(db), vitess.Install(db, in.plans)); err != nil || c.keepDialector {
-		return err
+	if err = errors.Join(err, vitess.Install(db, in.plans)); err == nil && !c.keepDialector {
+		err = automigrate.Install(db, dialector)
 	}
-	return automigrate.Install(db, dialector)
+	// These come last so that they run first, and see the session's own configuration.
+	return errors.Join(err, callbacks.Register(db))
 }
 
 // An installation is the plugin's state for one gorm.Open. It is kept among that database's plugins, so

@@ -22,7 +22,7 @@ type batchTracker struct {
 	open sync.Map // weak.Pointer[gorm.Config] to *ledger
 }
 
-func (b *batchTracker) settle(db *gorm.DB, l *ledger) {
+func (b *batchTracker) settle(db *gorm.DB, st *state) {
 	batch := db.Statement.ReflectValue
 	if batch.Kind() != reflect.Slice {
 		return
@@ -31,13 +31,13 @@ func (b *batchTracker) settle(db *gorm.DB, l *ledger) {
 	if line := batchTransactionLine(); line == 0 || db.DisableNestedTransaction && line == nestedLine() {
 		return
 	}
-	key := weak.Make(db.Config)
+	key := weak.Make(st.config)
 	stored, known := b.open.LoadOrStore(key, new(ledger))
 	if !known {
-		runtime.AddCleanup(db.Config, func(key weak.Pointer[gorm.Config]) { b.open.Delete(key) }, key)
+		runtime.AddCleanup(st.config, func(key weak.Pointer[gorm.Config]) { b.open.Delete(key) }, key)
 	}
 	earlier := stored.(*ledger)
-	earlier.absorb(l)
+	earlier.absorb(&st.ledger)
 	if db.Error != nil {
 		earlier.undoAll()
 	}

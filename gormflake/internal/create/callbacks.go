@@ -60,6 +60,7 @@ type state struct {
 	ledger
 	stmt   *gorm.Statement
 	plan   *model.Plan
+	config *gorm.Config // of its session
 	parent *state // the statement that is saving this one as an association
 
 	shardKey *model.Field // set if the primary key is generated in this field's slot
@@ -164,7 +165,7 @@ func (c *Callbacks) planOf(stmt *gorm.Statement) (*model.Plan, error) {
 }
 
 func begin(stmt *gorm.Statement, plan *model.Plan) *state {
-	st := &state{stmt: stmt, plan: plan}
+	st := &state{stmt: stmt, plan: plan, config: stmt.Config}
 	st.listed = st.firstFill[:0]
 	if parent := latestState(stmt); parent != nil && parent.stmt != stmt {
 		st.parent = parent

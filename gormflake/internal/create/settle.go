@@ -49,7 +49,7 @@ func (c *Callbacks) settle(commit func(*gorm.DB)) func(*gorm.DB) {
 		if st.parent != nil {
 			st.parent.absorb(&st.ledger)
 		} else if inTransaction(stmt) {
-			c.batches.settle(db, &st.ledger)
+			c.batches.settle(db, st)
 		}
 	}
 }

@@ -116,7 +116,8 @@ func TestHardStatements(t *testing.T) {
 		valid, answered := 0, 0
 		for line := range strings.Lines(cases) {
 			mark, text, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-			if mark != "+" && mark != "?" {
+			// Older versions of SQLite's driver give endless rows for a comment after the last statement.
+			if mark != "+" && mark != "?" || server == testdb.SQLite && strings.Contains(text, "; --") {
 				continue
 			}
 			text = standIns.Replace(text)
