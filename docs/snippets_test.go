@@ -12,16 +12,19 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
 const module = "github.com/gormflake/gormflake/"
 
 var imports = []string{
 	"context", "database/sql", "fmt", "os", "strings", "time", "gorm.io/gorm", "gorm.io/driver/mysql", "gorm.io/driver/sqlite",
-	"github.com/DATA-DOG/go-sqlmock", "github.com/redis/go-redis/v9",
-	module + "gormflake", module + "keygen", module + "reshard", module + "shard", module + "shard/shardsql", module + "sqltype",
+	"github.com/DATA-DOG/go-sqlmock", "github.com/redis/go-redis/v9", "github.com/prometheus/client_golang/prometheus",
+	module + "gormflake", module + "keygen", module + "metrics", module + "reshard", module + "shard", module + "shard/shardsql", module + "sqltype",
 	module + "snowflake", module + "snowflake/redisstore", module + "snowflake/sqlstore",
 }
 
@@ -82,7 +85,7 @@ func TestEverySnippetCompiles(t *testing.T) {
 	}
 	pages, _ := filepath.Glob("*.md")
 	fenced, found := regexp.MustCompile("(?s)```go\n(.*?)```"), 0
-	for _, page := range append(pages, "../README.md") {
+	for _, page := range append(slices.DeleteFunc(pages, func(page string) bool { return page == integrationsPage }), "../README.md") {
 		text, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)
@@ -96,5 +99,23 @@ func TestEverySnippetCompiles(t *testing.T) {
 	}
 	if found == 0 {
 		t.Error("no snippets found")
+	}
+}
+
+// The snippets of this page need other modules, so they are quoted from the one that runs them.
+const integrationsPage = "integrations.md"
+
+func TestIntegrationSnippetsAreQuoted(t *testing.T) {
+	words := func(text []byte) string { return strings.Join(strings.Fields(string(text)), " ") }
+	var sources string
+	for _, pattern := range []string{"*.go", "*.yml", "*.yaml", "ent/schema/*.go"} {
+		for _, file := range must.Get(filepath.Glob("../integrations/" + pattern))(t) {
+			sources += words(must.Get(os.ReadFile(file))(t))
+		}
+	}
+	snippets := regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllSubmatch(must.Get(os.ReadFile(integrationsPage))(t), -1)
+	must.True(t, len(snippets) > 0, "no snippets found")
+	for _, match := range snippets {
+		must.True(t, strings.Contains(sources, words(match[1])), "integrations/ does not have:\n%s", match[1])
 	}
 }

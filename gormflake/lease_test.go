@@ -205,6 +205,7 @@ func TestUseGivesUpWhenEveryNodeIsHeld(t *testing.T) {
 }
 
 func TestOpenUseCloseLeavesNoGoroutine(t *testing.T) {
+	testdb.Long(t)
 	database := testdb.MariaDB.New(t)
 	db := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.New(gormflake.WithNode(0)), &Note{})
 	running := goleak.IgnoreCurrent()

@@ -65,6 +65,7 @@ func TestEightProcessesInsertAtOnce(t *testing.T) {
 }
 
 func TestShortLivedProgramThatNeverCloses(t *testing.T) {
+	testdb.Long(t)
 	t.Parallel()
 	const runs = 2000
 	database := testdb.MySQL.New(t)

@@ -107,6 +107,7 @@ func TestKeyOfADomainThatRefusesNull(t *testing.T) {
 }
 
 func TestChangesThatFireNoTriggerStopTheMove(t *testing.T) {
+	testdb.Long(t)
 	eachSite(t, testdb.Durable, func(s *site) {
 		s.shop(10)
 		truncate := map[bool]string{true: "DELETE FROM items", false: "TRUNCATE items"}[s.server == testdb.SQLite]

@@ -158,6 +158,7 @@ func (l *liveSite) end(allowed ...string) {
 const criticalStatements = `^INSERT INTO .posts|^LOCK TABLES?.*gormflake_log|RENAME|^COMMIT of UPDATE.*cluster"next"`
 
 func TestLiveMoves(t *testing.T) {
+	testdb.Long(t)
 	eachSite(t, testdb.Remote, func(s *site) {
 		l := s.goLive("home,a,b,c,d,e,f,g")
 		l.move("home", "a,b", criticalStatements)
@@ -174,6 +175,7 @@ func TestLiveMoves(t *testing.T) {
 
 // A cut-over that does not lock the tables loses the writes between its last catch-up and the renames.
 func TestLiveMovesCatchAPlantedFault(t *testing.T) {
+	testdb.Long(t)
 	t.Parallel()
 	for range 5 {
 		l := newSite(t, testdb.MariaDB).goLive("home,a,b")

@@ -339,6 +339,7 @@ func raceThroughChanges(s *site, wins int) {
 }
 
 func TestRacersGetNoDuplicateAndNoFalseRefusal(t *testing.T) {
+	testdb.Long(t)
 	t.Parallel()
 	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) { raceThroughChanges(newSite(t, server), 30) })
 }

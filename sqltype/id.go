@@ -49,6 +49,11 @@ func (id *ID) Scan(src any) error {
 		return id.UnmarshalText(v)
 	case string:
 		return set(id, v)
+	case *ID: // as ent hands back the IDs of a batch
+		if v == nil {
+			return id.Scan(nil)
+		}
+		*id = *v
 	case nil:
 		return errors.New("sqltype: cannot scan NULL into an ID: use sqltype.NullID")
 	default:

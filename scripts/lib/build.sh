@@ -1,5 +1,4 @@
-# Makes the checks share their builds, since on a cold cache compiling takes as long as testing. There are two:
-# one with the race detector, and one without cgo.
+# Makes the checks share their builds, since on a cold cache compiling takes as long as testing.
 
 # -trimpath lets another module cache reuse a build. Optimising SQLite would take over a minute.
 GOFLAGS="$(go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false"

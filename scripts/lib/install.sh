@@ -14,10 +14,9 @@ as_root() {
 }
 
 apt_install() {
-  have apt-get || die "these Debian packages, or their like, are needed: $*"
+  have apt-get || return 1
   say "Installing from Debian: $*"
-  as_root apt-get update -qq
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+  as_root apt-get update -qq && as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
 # conda_install FOLDER PACKAGE...
@@ -31,11 +30,19 @@ conda_install() {
       return
     fi
   done
-  die "these come from conda-forge: $*. Put micromamba, mamba or conda on PATH, or the programs in $folder/bin"
+  return 1
 }
 
-install_mysql() {
-  [ -x "$mysql_home/bin/mysqld" ] || conda_install "$mysql_home" mysql-server=8.4 mysql-client=8.4
+conda_advice() { printf 'put micromamba, mamba or conda on PATH, or the programs in %s/bin' "$1"; }
+
+have_mysql() { [ -x "$mysql_home/bin/mysqld" ]; }
+install_mysql() { have_mysql || conda_install "$mysql_home" mysql-server=8.4 mysql-client=8.4; }
+
+golangci_lint() {
+  local version=2.12.2
+  local folder=$cache/golangci-lint-$version
+  [ -x "$folder/bin/golangci-lint" ] || conda_install "$folder" "golangci-lint=$version" || die "golangci-lint $version is needed: $(conda_advice "$folder")"
+  "$folder/bin/golangci-lint" "$@"
 }
 
 postgres_bin() {
@@ -45,17 +52,38 @@ postgres_bin() {
   dirname "$initdb"
 }
 
-install_missing() {
-  local packages=()
+have_postgres() { postgres_bin >/dev/null; }
+have_zookeeper() { [ -f "$zookeeper_jar" ] && have java; }
+
+# Sets $packages to the Debian packages whose programs are not there.
+find_missing() {
+  packages=()
   have gcc || packages+=(gcc libc6-dev) # the race detector and the SQLite driver use cgo
   have node || packages+=(nodejs)
   have mariadbd || packages+=(mariadb-server-core)
   have mariadb || packages+=(mariadb-client-core)
   have mariadb-dump || packages+=(mariadb-client)
   have redis-server || packages+=(redis-server)
-  [ -f "$zookeeper_jar" ] && have java || packages+=(zookeeper)
+  have_zookeeper || packages+=(zookeeper)
   have pt-online-schema-change || packages+=(percona-toolkit)
-  postgres_bin >/dev/null || packages+=(postgresql)
-  [ ${#packages[@]} = 0 ] || apt_install "${packages[@]}"
-  install_mysql
+  have_postgres || packages+=(postgresql)
+}
+
+# Installs what it can. Under CI=true that has to be everything.
+install_missing() {
+  find_missing
+  [ ${#packages[@]} = 0 ] || apt_install "${packages[@]}" || true
+  install_mysql || true
+  have cc || have gcc || die "a C compiler is needed, for the SQLite driver and the race detector"
+  if [ "${CI:-}" = true ] && [ -n "$(left_out)" ]; then
+    die "CI=true allows no skipping. $(left_out)"
+  fi
+}
+
+# Says which programs are still missing, and how to get them.
+left_out() {
+  find_missing
+  [ ${#packages[@]} = 0 ] || echo "Left out: the tests that need these Debian packages, or their like: ${packages[*]}. Install them, and run this again."
+  have_mysql && return
+  echo "Left out: the tests on MySQL 8.4$(have mariadbd && echo ", for which MariaDB stands in where it can"). To run them, $(conda_advice "$mysql_home")."
 }

@@ -142,10 +142,9 @@ make_work_dir() {
 start_servers() {
   make_work_dir
   say "Starting throwaway servers on 127.0.0.1"
-  start_mysql
-  start_mariadb
-  start_postgres
-  start_redis
-  start_redis_cluster
-  start_zookeeper
+  if have_mysql; then start_mysql; fi
+  if have mariadbd && have mariadb; then start_mariadb; fi
+  if have_postgres; then start_postgres; fi
+  if have redis-server; then start_redis && start_redis_cluster; fi
+  if have_zookeeper; then start_zookeeper; fi
 }

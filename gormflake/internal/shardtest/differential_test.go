@@ -37,6 +37,9 @@ func TestFourShardsAnswerAsOneDatabaseDoes(t *testing.T) {
 		for i, config := range []gorm.Config{{}, {PrepareStmt: true}, {SkipDefaultTransaction: true}, {PrepareStmt: server == testdb.MySQL}} {
 			mode := []string{"plain", "prepared", "no transaction", "shardsql"}[i]
 			t.Run(mode, func(t *testing.T) {
+				if server != testdb.Postgres || i%2 == 0 {
+					testdb.Long(t)
+				}
 				t.Parallel()
 				config.DisableForeignKeyConstraintWhenMigrating, config.PrepareStmtMaxSize = true, 50
 				config.NowFunc = func() time.Time { return time.Unix(1e9, 0).UTC() }

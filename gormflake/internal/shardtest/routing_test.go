@@ -27,6 +27,9 @@ func TestEveryRowIsInItsOwnDatabase(t *testing.T) {
 	testdb.Each(t, []testdb.Server{testdb.SQLite, testdb.MySQL}, func(t *testing.T, server testdb.Server) {
 		for _, shards := range []int{4, 128} {
 			t.Run(fmt.Sprint(shards), func(t *testing.T) {
+				if shards > 4 && server == testdb.MySQL {
+					testdb.Long(t)
+				}
 				t.Parallel()
 				c := newCluster(t, server, setup{shards: shards, homeIsShard0: true})
 				users := make([]User, 300)

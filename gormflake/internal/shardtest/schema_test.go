@@ -29,6 +29,7 @@ func hasIndex(m gorm.Migrator) bool { return m.HasIndex("users", "by_name") }
 var everyShard = []int{0, 1, 2, 3}
 
 func TestDDLRunsInEveryShardAndCanBeRunAgain(t *testing.T) {
+	testdb.Long(t)
 	onBothFronts(t, testdb.Durable, setup{homeIsShard0: true}, func(c *cluster) {
 		const create = "CREATE UNIQUE INDEX by_name ON users (name)"
 		drop := "DROP INDEX by_name"

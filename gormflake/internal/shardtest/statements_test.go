@@ -97,6 +97,7 @@ func outcome(t must.T, db *gorm.DB, scope scope, text string) (string, error) {
 }
 
 func TestHardStatements(t *testing.T) {
+	testdb.Long(t)
 	cases := string(must.Get(os.ReadFile(*statementsFile))(t))
 	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
 		t.Parallel()

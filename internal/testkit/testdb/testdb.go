@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,8 +40,21 @@ var (
 func Each(t *testing.T, servers []Server, test func(*testing.T, Server)) {
 	t.Helper()
 	for _, server := range servers {
-		t.Run(string(server), func(t *testing.T) { test(t, server) })
+		t.Run(string(server), func(t *testing.T) {
+			if other := server.orStandIn(); other != server && slices.Contains(servers, other) {
+				Missing(t, string(server))
+			}
+			test(t, server.orStandIn())
+		})
 	}
+}
+
+// orStandIn returns MariaDB for MySQL on a machine that has only the former. CI has both.
+func (s Server) orStandIn() Server {
+	if s == MySQL && os.Getenv("GORMFLAKE_TEST_MYSQL") == "" && os.Getenv("GORMFLAKE_TEST_MARIADB") != "" && os.Getenv("CI") != "true" {
+		return MariaDB
+	}
+	return s
 }
 
 // Driver returns the name of the server's database/sql driver.
@@ -73,7 +87,7 @@ func (s Server) New(t testing.TB) Database {
 	case Memory:
 		return Database{s, name, ":memory:?_foreign_keys=1"}
 	}
-
+	s = s.orStandIn()
 	return s.NewAt(t, Address(t, string(s)))
 }
 
@@ -184,4 +198,11 @@ func Address(t testing.TB, server string) string {
 		Missing(t, server)
 	}
 	return address
+}
+
+// Long skips a test under -short.
+func Long(t testing.TB) {
+	if testing.Short() {
+		t.Skip("it is long")
+	}
 }
