@@ -88,6 +88,7 @@ func TestUpdateAllKeepsAStoredNumber(t *testing.T) {
 }
 
 func TestSkippedRowWithNoTwinToFind(t *testing.T) {
+	testdb.NoStandIn(t)
 	testdb.Each(t, []testdb.Server{testdb.SQLite, testdb.MySQL, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
 		db, _ := openMembers(t, server.New(t), "((lower(name)))")
 		rows := []member{{Name: "alexandra"}, {Name: "other"}}

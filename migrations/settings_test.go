@@ -137,6 +137,7 @@ func TestOnlineIgnoresAnOptionFile(t *testing.T) {
 }
 
 func TestOnlineDoesNotDropTLS(t *testing.T) {
+	testdb.NoStandIn(t)
 	s := newSite(t, testdb.MySQL).with("tls=skip-verify")
 	s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY)")
 	must.Be(t, s.try(migrations.Widen, s.online()), migrations.ErrBlocked, "uses TLS", "socket")

@@ -144,6 +144,7 @@ func TestValuesArriveExactly(t *testing.T) {
 }
 
 func TestValuesThatCannotArriveAreRefused(t *testing.T) {
+	testdb.NoStandIn(t)
 	for name, c := range map[string][2]string{
 		"decimal in JSON": {"JSON", "JSON_ARRAY(CAST(1.10 AS DECIMAL(4,2)))"},
 		"date in JSON":    {"JSON", "JSON_ARRAY(DATE '2024-01-01')"},
@@ -159,6 +160,7 @@ func TestValuesThatCannotArriveAreRefused(t *testing.T) {
 }
 
 func TestValueThatCannotArriveAfterTheChecksums(t *testing.T) {
+	testdb.NoStandIn(t)
 	t.Parallel()
 	s := newSite(t, testdb.MySQL).shop(2, "ALTER TABLE users ADD odd JSON")
 	s.copy("home", "a,b")

@@ -37,6 +37,7 @@ func succeed(t *testing.T, stdin string, args ...string) string {
 }
 
 func TestMigrateShowsAndAsks(t *testing.T) {
+	testdb.NoStandIn(t)
 	database := testdb.MySQL.New(t)
 	testdb.Exec(t, database.Open(t), "CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE audit (user_id INT)")
 	t.Setenv(dsnVariable, database.DSN)

@@ -49,7 +49,7 @@ func TestFourShardsAnswerAsOneDatabaseDoes(t *testing.T) {
 				}
 				single := gormtest.Open(t, server.New(t), config)
 				must.OK(t, single.AutoMigrate(models...))
-				differ(c, single, &generator{Rand: rand.New(rand.NewPCG(*seed, uint64(i))), server: server}, loadPins(t, string(server)+" "+mode))
+				differ(c, single, &generator{Rand: rand.New(rand.NewPCG(*seed, uint64(i))), server: server}, loadPins(t, single.Name()+" "+mode))
 			})
 		}
 	})

@@ -253,3 +253,30 @@ func TestLostCommitIsNotSentAgain(t *testing.T) {
 	must.Fail(t, c.db.Exec("UPDATE users SET age = age + 1 WHERE id IN ?", ids).Error, "database 0", "bad connection")
 	must.Equal(t, testdb.Value[int](t, c.direct[0], "SELECT age FROM users"), 1)
 }
+
+func TestBatchesKeepWithinAConnectionBudget(t *testing.T) {
+	t.Parallel()
+	const budget = 20
+	c := databases(t, testdb.MariaDB, setup{shards: 16})
+	must.Fail(t, c.open(setup{options: []gormflake.Option{gormflake.WithConnectionBudget(17)}}, c.shards...), "at least 18")
+	must.OK(t, c.open(setup{options: []gormflake.Option{gormflake.WithConnectionBudget(budget)}}, c.shards...))
+	must.OK(t, c.db.AutoMigrate(models...))
+	var writers errgroup.Group
+	for range 4 {
+		writers.Go(func() error {
+			users := make([]User, 200)
+			for i := range users {
+				users[i].Orders = make([]Order, 1)
+			}
+			return c.db.Create(&users).Error
+		})
+	}
+	must.OK(t, writers.Wait())
+	must.Equal(t, c.inPlace("orders", "user_id"), 800)
+	allowed := 0
+	for _, pool := range append(c.pools(), gormtest.Pool(t, c.db)) {
+		must.True(t, pool.Stats().MaxOpenConnections > 0, "a pool has no limit")
+		allowed += pool.Stats().MaxOpenConnections
+	}
+	must.Equal(t, allowed, budget)
+}

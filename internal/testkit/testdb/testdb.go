@@ -206,3 +206,9 @@ func Long(t testing.TB) {
 		t.Skip("it is long")
 	}
 }
+
+// NoStandIn skips a test that needs MySQL itself, where that is not running.
+func NoStandIn(t testing.TB) {
+	t.Helper()
+	Address(t, string(MySQL))
+}
