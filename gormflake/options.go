@@ -39,6 +39,7 @@ type config struct {
 	allShards      bool
 	rehearsal      bool
 	mergeLimit     int
+	budget         int
 	tracers        []shard.Tracer
 }
 

@@ -90,7 +90,7 @@ func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) err
 	case !connects:
 	case c.sharded():
 		in.router, err = route.New(ctx, db, route.Config{
-			Config: topology.Config{Cluster: c.cluster, Open: c.open, Layout: in.source.Layout(), Store: store, Tracers: c.tracers},
+			Config: topology.Config{Cluster: c.cluster, Open: c.open, Layout: in.source.Layout(), Store: store, Tracers: c.tracers, Budget: c.budget},
 			Plans:  in.plans, Catalog: in.tables, SingleDatabase: c.singleDatabase, AllShards: c.allShards, Rehearsal: c.rehearsal, MergeLimit: c.mergeLimit,
 		})
 	case in.source.Leases():

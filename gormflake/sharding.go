@@ -123,6 +123,17 @@ func WithRehearsal() Option {
 	}
 }
 
+// WithConnectionBudget limits the connections that the pools of all databases have together, by giving each an equal part with
+// SetMaxOpenConns. It does so again after a move. It is for many databases on one server, and has to exceed their number.
+func WithConnectionBudget(connections int) Option {
+	return func(c *config) error {
+		if c.budget = connections; connections < 1 {
+			return fmt.Errorf("gormflake: a budget of %d connections: it must be at least 1", connections)
+		}
+		return nil
+	}
+}
+
 // WithTracer tells a tracer of every statement: which databases it went to, how long each took, and whether it was merged, refused
 // or sent again. It can be given several times. It does nothing without shards.
 func WithTracer(t shard.Tracer) Option {

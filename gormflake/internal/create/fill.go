@@ -115,7 +115,7 @@ func (c *Callbacks) fillColumn(db *gorm.DB, st *state, column model.Column) erro
 	if err := c.newIDs(db, st.places(column.Field), ids); err != nil {
 		return err
 	}
-	column.Set(ids)
+	st.repeats = column.Set(ids) || st.repeats
 	st.addColumn(column)
 	return nil
 }

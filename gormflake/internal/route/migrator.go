@@ -204,10 +204,10 @@ func (m migrator) build(values []any, auto bool) error {
 			m.router.change(db, func(v *view) { v.builds = t.inShards && (!t.broadcast || v.Pinned != m.router.Snapshot().Home) })
 			return m.buildTable(db, t, auto)
 		}
-		if auto {
-			err = m.inEach(t, build)
-		} else {
+		if !auto {
 			err = m.change(t, "create", build)
+		} else if t.databases, err = m.outdated(t, func(first target) error { return m.inEach(first, build) }); err == nil {
+			err = m.inEach(t, build)
 		}
 		if err != nil {
 			return err

@@ -249,3 +249,16 @@ func TestProcessWithoutItsShards(t *testing.T) {
 		must.OK(t, db.Take(&User{}, base).Error)
 	})
 }
+
+func TestAutoMigrateAsksEqualShardsOnce(t *testing.T) {
+	eachClusterOf(t, setup{}, []any{&User{}, &Order{}}, func(c *cluster) {
+		c.asked(func() {})
+		must.OK(c, c.db.AutoMigrate(&Order{}))
+		must.Equal(c, len(c.taps[2].take()), 2) // one for orders, and one for the users that they refer to
+
+		pinned := gormflake.OnShard(c.db, base+2).Migrator()
+		must.OK(c, pinned.DropConstraint(&Order{}, "fk_users_orders"))
+		must.OK(c, c.db.AutoMigrate(&Order{}))
+		must.True(c, pinned.HasConstraint(&Order{}, "fk_users_orders"), "the shard that differed was passed over")
+	})
+}

@@ -22,10 +22,12 @@ func (c *Cluster) advance(ctx context.Context, r Record) error {
 		} else if err != nil {
 			return fmt.Errorf("%w, which this process cannot use yet: %w", ErrMoving, err)
 		}
+		before := s.Shards
 		*s = *newSnapshot(r, shards, s.Home)
 		s.Tables.inherit(tables, recorded)
 		if !starting {
 			slog.InfoContext(ctx, "gormflake: following a move", "generation", r.Generation, "shards", len(shards))
+			c.shareBudget(s, before)
 			c.showTracers(s)
 		}
 		return nil

@@ -19,6 +19,7 @@ type Cluster struct {
 	changing chan struct{} // a lock on changes, which a context can give up on
 	floor    sqltype.ID
 	tracers  []shard.Tracer
+	budget   int // of connections, or 0
 
 	open  Opener             // nil if the databases were given as a list
 	pools map[string]*sql.DB // that open has returned; guarded by changing

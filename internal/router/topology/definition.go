@@ -65,6 +65,25 @@ func (d *Database) Definition(ctx context.Context, held dialect.Querier, table s
 	return slices.Sorted(slices.Values(slices.Concat(rows...))), nil
 }
 
+// Fingerprint returns a text that is the same for two databases only if GORM could tell no difference between their tables. It is ""
+// for a missing one, and takes one statement.
+func (d *Database) Fingerprint(ctx context.Context, table string) (string, error) {
+	quoted := d.Dialect.QuoteTable(table)
+	query, args := "SHOW CREATE TABLE "+quoted, []any(nil)
+	switch _, bare := splitName(table); d.Dialect {
+	case dialect.SQLite:
+		query, args = "SELECT sql FROM sqlite_master WHERE lower(tbl_name) = ? ORDER BY name", []any{bare}
+	case dialect.Postgres:
+		query, args = postgresTable+` UNION ALL SELECT concat_ws(' ', attname, attidentity::text, col_description(attrelid, attnum))
+			FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY 1`, []any{quoted}
+	}
+	rows, err := dialect.Texts(ctx, d.Pool, query, args...)
+	if dialect.IsMissingTable(err) {
+		return "", nil
+	}
+	return PlainDefinition(strings.Join(slices.Concat(rows...), "\n")), err
+}
+
 func mysqlDefinition(ctx context.Context, q dialect.Querier, quoted string) ([][]string, error) {
 	shown, err := dialect.Texts(ctx, q, "SHOW CREATE TABLE "+quoted)
 	if err != nil {

@@ -31,6 +31,8 @@ type Config struct {
 	Store string
 
 	Tracers []shard.Tracer
+	// Budget is the most connections that all pools may have together, or 0 to leave their limits alone.
+	Budget int
 }
 
 // An opening is a cluster whose records are being checked.
@@ -56,6 +58,11 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkBudget(c.Budget, opened.Snapshot()); err != nil {
+		return nil, err
+	}
+	opened.budget = c.Budget
+	opened.shareBudget(opened.Snapshot(), nil)
 	err = opened.change(ctx, func(s *Snapshot, tables *Tables) error {
 		opened.floor = lowestFloor(c.Layout)
 		if err := listUnclaimed(ctx, s, tables); err != nil {
