@@ -1,0 +1,112 @@
+package compat
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testkit/gormtest"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/keygen"
+	"github.com/gormflake/gormflake/keygen/rediscounter"
+	"github.com/gormflake/gormflake/migrations"
+	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/snowflake/redisstore"
+	"github.com/gormflake/gormflake/snowflake/sqlstore"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// restore loads one of the release's dumps into a new database.
+func restore(t *testing.T, name string) testdb.Database {
+	database, dump := testdb.MariaDB.New(t), must.Get(os.ReadFile(released+name+".sql"))(t)
+	database.Load(t, bytes.ReplaceAll(dump, []byte("released_"+name), []byte(database.Schema)), "--init-command=SET foreign_key_checks = 0", database.Schema)
+	return database
+}
+
+func TestReleasedPlacementOpensUnchanged(t *testing.T) {
+	type Order struct {
+		ID     sqltype.ID
+		UserID sqltype.ID `gormflake:"shard"`
+	}
+	type User struct {
+		ID     sqltype.ID `gormflake:"shard"`
+		Orders []Order
+	}
+	db := gormtest.Open(t, restore(t, "home"), gorm.Config{})
+	home, other := gormtest.Pool(t, db), restore(t, "shard").Open(t)
+	record := func() [][]string {
+		return must.Get(dialect.Texts(t.Context(), home, "SELECT * FROM gormflake_placement ORDER BY name"))(t)
+	}
+	before := record()
+	must.OK(t, db.Use(gormflake.New(gormflake.WithShards(home, other))))
+	defer func() { must.OK(t, gormflake.Close(db)) }()
+	must.OK(t, gormflake.Check(db, &User{}, &Order{}))
+	must.OK(t, db.Create(&User{Orders: make([]Order, 1)}).Error)
+	var orders []Order
+	must.OK(t, db.Scopes(gormflake.AllShards).Find(&orders).Error)
+	must.Equal(t, len(orders), 10)
+	for _, order := range orders { // one has an ID from before a migration
+		must.OK(t, db.Take(&Order{}, order.ID).Error)
+	}
+	must.OK(t, gormflake.Repair(db))
+	must.Equal(t, record(), before) // so the release can go on using the cluster
+}
+
+// leasesAbove checks that a store knows of the release's lease, and gives its node out only above it.
+func leasesAbove(t *testing.T, store snowflake.Store) {
+	for _, r := range must.Get(store.List(t.Context()))(t) {
+		if r.Node >= 0 {
+			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+			defer cancel()
+			g, err := snowflake.Lease(ctx, store, snowflake.WithNodeRange(r.Node, r.Node))
+			if time.Now().UnixMilli()-snowflake.Default().Epoch.UnixMilli() < r.Until { // on a machine whose clock is before the recording
+				must.Be(t, err, snowflake.ErrNoFreeNode)
+				return
+			}
+			must.OK(t, err)
+			defer g.Close()
+			must.True(t, r.Until > 0 && must.Get(g.Next())(t).Int64()>>22 > r.Until, "the record is %+v", r)
+			return
+		}
+	}
+	t.Fatal("the release's lease is gone")
+}
+
+func continuesAbove(t *testing.T, counter *keygen.Counter) {
+	t.Helper()
+	id := must.Get(counter.Next(t.Context()))(t)
+	must.True(t, id > 1, "the release has issued 1, and the counter gives %d", id)
+}
+
+func TestReleasedLeasesAndCountersGoOn(t *testing.T) {
+	ctx, home := t.Context(), restore(t, "home").Open(t)
+	leasesAbove(t, must.Get(sqlstore.New(home))(t))
+	continuesAbove(t, must.Get(keygen.Segments(ctx, home, "invoices"))(t))
+	continuesAbove(t, must.Get(keygen.Tickets(ctx, "tickets", 1, keygen.TicketServer{DB: home, Offset: 1}))(t))
+
+	client := redis.NewClient(&redis.Options{Addr: testdb.StartPrivate(t, "redis").Address})
+	defer client.Close()
+	for line := range strings.Lines(string(must.Get(os.ReadFile(released + "redis.tsv"))(t))) {
+		cells := strings.Split(strings.TrimSpace(line), "\t")
+		must.OK(t, client.HSet(ctx, cells[0], cells[1], cells[2]).Err())
+	}
+	leasesAbove(t, must.Get(redisstore.New(client))(t))
+	continuesAbove(t, must.Get(rediscounter.New(ctx, "visits", 1, rediscounter.Server{Client: client, Offset: 1}))(t))
+}
+
+func TestReleasedMigrationCanBeFinished(t *testing.T) {
+	pool := restore(t, "old").Open(t)
+	migrator := must.Get(migrations.New(pool))(t)
+	must.Equal(t, must.Get(migrator.Status(t.Context()))(t).Keys[0].State, migrations.Switched)
+	must.Equal(t, must.Get(migrator.Run(t.Context(), migrations.Finish))(t).Keys[0].State, migrations.Finished)
+	must.Fail(t, must.Err(pool.Exec("INSERT INTO notes VALUES (NULL)")), "the application must supply the ID")
+}
