@@ -56,6 +56,14 @@ func create[T any](db *gorm.DB, rows int) {
 	}
 }
 
+func createPointers[T any](db *gorm.DB, rows int) {
+	batch := make([]*T, rows)
+	for i := range batch {
+		batch[i] = new(T)
+	}
+	check(db.Create(batch).Error)
+}
+
 // benchCreate leases its node, as the plugin does by default. A fixed node waits for the clock in large batches.
 func benchCreate() {
 	leased(func(g *snowflake.Generator) float64 { compareCreates(g); return 0 })
@@ -74,6 +82,9 @@ func compareCreates(g *snowflake.Generator) {
 			repeat("a hook that calls bwmarrin", n, func() { create[hooked](stock, rows) }),
 			repeat("gormflake", n, func() { create[flaked](ours, rows) }))
 	}
+	compare("Create of 1000 pointers on that driver", 31,
+		repeat("stock GORM", 20, func() { createPointers[counted](stock, 1000) }),
+		repeat("gormflake", 20, func() { createPointers[flaked](ours, 1000) }))
 }
 
 func benchRouted() {

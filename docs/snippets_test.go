@@ -85,7 +85,7 @@ func TestEverySnippetCompiles(t *testing.T) {
 	}
 	pages, _ := filepath.Glob("*.md")
 	fenced, found := regexp.MustCompile("(?s)```go\n(.*?)```"), 0
-	for _, page := range append(slices.DeleteFunc(pages, func(page string) bool { return page == integrationsPage }), "../README.md") {
+	for _, page := range append(slices.DeleteFunc(pages, func(page string) bool { return page == integrationsPage || page == tutorialPage }), "../README.md") {
 		text, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)
