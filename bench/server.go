@@ -148,7 +148,7 @@ func benchWiden() {
 				"ALTER TABLE orders MODIFY user_id BIGINT", "ALTER TABLE orders ADD CONSTRAINT owner FOREIGN KEY (user_id) REFERENCES users (id)")
 		}
 		counting := func(db *sql.DB, dsn string) {
-			const orphans = "SELECT COUNT(*) FROM orders c WHERE user_id IS NOT NULL AND NOT EXISTS (SELECT 1 FROM users p WHERE p.id = c.user_id)"
+			const orphans = "SELECT COUNT(*) FROM orders c LEFT JOIN users p ON p.id = c.user_id WHERE user_id IS NOT NULL AND p.id IS NULL"
 			run(db, orphans)
 			byHand(db, dsn)
 			run(db, orphans)

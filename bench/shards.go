@@ -8,7 +8,6 @@ import (
 	"gorm.io/driver/mysql"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/sqltype"
 )
 
 // scratches makes several databases on the MySQL server.
@@ -22,15 +21,6 @@ func scratches(n int) (pools []*sql.DB, drop func()) {
 		for _, drop := range drops {
 			drop()
 		}
-	}
-}
-
-// inTurn returns a function that gives out the IDs of some rows, over and over.
-func inTurn(rows []flaked) func() sqltype.ID {
-	n := 0
-	return func() sqltype.ID {
-		n++
-		return rows[n%len(rows)].ID
 	}
 }
 

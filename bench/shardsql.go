@@ -45,3 +45,12 @@ func benchShardSQL() {
 			repeat("shardsql", 200, func() { work.do(routed, work.id()) }))
 	}
 }
+
+// inTurn returns a function that gives out the IDs of some rows, over and over.
+func inTurn(rows []flaked) func() sqltype.ID {
+	n := 0
+	return func() sqltype.ID {
+		n++
+		return rows[n%len(rows)].ID
+	}
+}
