@@ -61,7 +61,7 @@ type state struct {
 	stmt   *gorm.Statement
 	plan   *model.Plan
 	config *gorm.Config // of its session
-	parent *state // the statement that is saving this one as an association
+	parent *state       // the statement that is saving this one as an association
 
 	shardKey *model.Field // set if the primary key is generated in this field's slot
 	assigned bool         // the database assigns the primary key

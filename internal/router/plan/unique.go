@@ -43,7 +43,7 @@ func (c Cell) IsNull(args []any) bool {
 	return !v.IsValid() || v.Kind() == reflect.Slice && v.IsNil()
 }
 
-// A Stored cell is one that has been read from a row, as a literal.
+// Stored returns a cell that has been read from a row as a literal.
 func Stored(literal string) Cell { return Cell{Value: SQL(literal), null: literal == "NULL"} }
 
 // A Tuple has a value for each of an index's columns.
