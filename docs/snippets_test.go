@@ -32,6 +32,7 @@ var imports = []string{
 const given = `
 type User struct { ID sqltype.ID; Name string }
 type Order struct{ ID sqltype.ID }
+type Item struct{ ID sqltype.ID }
 var (
 	ctx context.Context
 	err error
