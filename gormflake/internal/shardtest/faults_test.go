@@ -245,6 +245,22 @@ func TestLocksAreOnlyOnReturnedRows(t *testing.T) {
 	})
 }
 
+func TestLockingPageNeedsNoSecondConnection(t *testing.T) {
+	onBothFronts(t, testdb.Remote, setup{}, func(c *cluster) {
+		ids := c.addUsers(12)
+		for _, pool := range c.pools() {
+			pool.SetMaxOpenConns(1)
+		}
+		var locked []sqltype.ID
+		must.OK(c, c.db.Transaction(func(tx *gorm.DB) error {
+			must.OK(c, tx.Take(&User{}, ids[1]).Error)
+			return allShards(tx).Table("users").Clauses(clause.Locking{Strength: "UPDATE"}).Order("id").Limit(2).Pluck("id", &locked).Error
+		}))
+		must.Equal(c, locked, ids[:2])
+		must.Equal(c, c.pools()[1].Stats().WaitCount, 0)
+	})
+}
+
 // database/sql sends a statement again when its error is driver.ErrBadConn, which lib/pq returns for a lost reply.
 func TestLostCommitIsNotSentAgain(t *testing.T) {
 	c := newCluster(t, testdb.SQLite, setup{}).throughSQL(gorm.Config{})

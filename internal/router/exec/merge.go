@@ -13,6 +13,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cells"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
@@ -193,8 +194,11 @@ func (m *merger) run(ctx context.Context) (*answer, error) {
 
 // lockFirstRows keeps a locking query with a LIMIT from locking that many rows in every database. It looks where the limit
 // falls, outside the transaction and with no lock, and then locks only up to there. It returns nil if there is no such
-// point, or rows have gone in between.
+// point, if rows have gone in between, or if the look would wait for a pool that the transaction itself helps to fill.
 func (m merger) lockFirstRows(ctx context.Context) (*answer, error) {
+	if tx := m.Session.Tx; tx != nil && slices.ContainsFunc(m.databases, func(d *topology.Database) bool { return tx.In(d) != nil && d.IsFull() }) {
+		return nil, nil
+	}
 	aside, cancel := m.Session.Aside(ctx)
 	defer cancel()
 	split, answers := m.Plan.Split(m.bound, m.form(), nil).WithoutLocks(), make([]answer, len(m.databases))
