@@ -61,6 +61,7 @@ func TestUniqueValuesThatChangePlaces(t *testing.T) {
 }
 
 func TestDuplicateStopsAMerge(t *testing.T) {
+	testdb.Long(t)
 	eachSite(t, testdb.Remote, func(s *site) {
 		s.shop(4).move("home", "a,b")
 		must.Contain(s, s.findings("a,b", "c"), "unique index users.one_email: the move stops")
@@ -145,6 +146,7 @@ func TestChangesThatFireNoTriggerStopTheMove(t *testing.T) {
 }
 
 func TestUsersTriggersFireOnce(t *testing.T) {
+	testdb.Long(t)
 	eachSite(t, testdb.Durable, func(s *site) {
 		trigger := []string{"CREATE TRIGGER counts AFTER INSERT ON orders BEGIN UPDATE users SET n = n + 1, email = email || '''' WHERE id = NEW.user_id; END"}
 		if s.server.IsMySQL() {

@@ -46,6 +46,7 @@ func (s *site) hasEqualCopies(names string) {
 }
 
 func TestConstraintsSurviveMoves(t *testing.T) {
+	testdb.Long(t)
 	eachSite(t, testdb.Durable, func(s *site) {
 		s.club()
 		must.True(s, !strings.Contains(s.findings("home", "a,b"), "unique index"), "%s", s.findings("home", "a,b"))

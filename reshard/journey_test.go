@@ -13,6 +13,7 @@ import (
 )
 
 func TestSakilaFromAutoIncrementToFourDatabases(t *testing.T) {
+	testdb.Long(t)
 	eachSite(t, testdb.MySQLs, func(s *site) {
 		s.database("home").LoadSample(s, "sakila", "sakila-schema.sql", "sakila-data.sql")
 		tables := []shardsql.Table{{Name: "customer", Key: "customer_id"}, {Name: "rental", Key: "customer_id", ID: "rental_id"}, {Name: "payment", Key: "customer_id", ID: "payment_id"}}

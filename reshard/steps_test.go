@@ -39,6 +39,7 @@ func TestSplitTwiceAndMerge(t *testing.T) {
 }
 
 func TestStepsOutOfOrderAndTwice(t *testing.T) {
+	testdb.Long(t)
 	eachSite(t, testdb.Durable, func(s *site) {
 		m, ctx := s.mover(), s.Context()
 		must.Be(s, must.Err(m.Status(ctx)), reshard.ErrRefused, "no placement record", "WithDatabases")
@@ -79,6 +80,7 @@ func TestStepsOutOfOrderAndTwice(t *testing.T) {
 const countryKey = "ALTER TABLE users ADD CONSTRAINT citizen FOREIGN KEY (country_id) REFERENCES countries (id) ON DELETE CASCADE"
 
 func TestPlanAndAbortLeaveNoTrace(t *testing.T) {
+	testdb.Long(t)
 	eachSite(t, testdb.Durable, func(s *site) {
 		s.shop(10, "CREATE TABLE awards (user_id BIGINT, CONSTRAINT winner FOREIGN KEY (user_id) REFERENCES users (id))")
 		before := s.objects("home")
@@ -116,6 +118,7 @@ func TestOneMoverAtATime(t *testing.T) {
 }
 
 func TestWrongDatabasesAreRefused(t *testing.T) {
+	testdb.Long(t)
 	eachSite(t, testdb.Durable, func(s *site) {
 		s.shop(10)
 		s.databases["twin"], s.databases["self"] = s.database("a"), s.database("home")

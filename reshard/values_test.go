@@ -169,6 +169,7 @@ func TestValueThatCannotArriveAfterTheChecksums(t *testing.T) {
 
 // Each table has enough rows for several chunks, and every row changes while it is copied.
 func TestKindsOfKey(t *testing.T) {
+	testdb.Long(t)
 	eachSite(t, testdb.Durable, func(s *site) {
 		tables := map[string]string{
 			"pairs":    "(owner BIGINT NOT NULL, word VARCHAR(9) NOT NULL, n INT, PRIMARY KEY (word, owner))",

@@ -22,6 +22,7 @@ import (
 func with(options ...gormflake.Option) setup { return setup{options: options} }
 
 func TestWrongDeploysAreRefused(t *testing.T) {
+	testdb.Long(t)
 	eachCluster(t, func(c *cluster) {
 		s, server := c.shards, c.home.Server
 		other := newCluster(c.T, server, setup{})

@@ -180,6 +180,7 @@ func folded(server testdb.Server, text, answer string) string {
 }
 
 func TestShapesAnswerAsOneDatabaseDoes(t *testing.T) {
+	testdb.Long(t)
 	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
 		t.Parallel()
 		all, s := inBerlin(t, server, 5), setup{}
