@@ -146,7 +146,8 @@ func longestWait(c *cluster, tables int) time.Duration {
 					statement = "UPDATE t%d SET amount = amount + 1 WHERE id = %d"
 				}
 				start := time.Now()
-				if run(c.app, fmt.Sprintf(statement, n%tables, n%250*4+i)); measuring.Load() {
+				run(c.app, fmt.Sprintf(statement, n%tables, n%250*4+i))
+				if measuring.Load() {
 					longest[i] = max(longest[i], time.Since(start))
 				}
 				time.Sleep(2 * time.Millisecond)

@@ -33,7 +33,8 @@ type everyKind struct {
 }
 
 func (e *everyKind) BeforeCreate(*gorm.DB) error {
-	if e.seenByHook = e.ID; e.Text == "" {
+	e.seenByHook = e.ID
+	if e.Text == "" {
 		return errors.New("the hook ran before the plugin")
 	}
 	return nil

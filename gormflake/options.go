@@ -55,9 +55,10 @@ func WithNode(node int64) Option {
 // WithGenerator takes the IDs from a generator that the caller starts and closes.
 func WithGenerator(g *snowflake.Generator) Option {
 	return func(c *config) error {
-		if c.generator = g; g == nil {
+		if g == nil {
 			return errors.New("gormflake: WithGenerator needs a generator")
 		}
+		c.generator = g
 		return nil
 	}
 }
@@ -65,9 +66,10 @@ func WithGenerator(g *snowflake.Generator) Option {
 // WithStore leases the node from this store rather than from the database itself.
 func WithStore(store snowflake.Store) Option {
 	return func(c *config) error {
-		if c.store = store; store == nil {
+		if store == nil {
 			return errors.New("gormflake: WithStore needs a store")
 		}
+		c.store = store
 		return nil
 	}
 }

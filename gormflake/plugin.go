@@ -111,7 +111,8 @@ func (in *installation) register(db *gorm.DB, c *config) error {
 		err = errors.Join(err, in.router.Register(db))
 		callbacks.Router, dialector.Spread = in.router, in.router.Migrator
 	}
-	if err = errors.Join(err, vitess.Install(db, in.plans)); err == nil && !c.keepDialector {
+	err = errors.Join(err, vitess.Install(db, in.plans))
+	if err == nil && !c.keepDialector {
 		err = automigrate.Install(db, dialector)
 	}
 	// These come last so that they run first, and see the session's own configuration.

@@ -32,7 +32,8 @@ func insertNotes(args []string) error {
 		err = db.Use(gormflake.Plugin)
 	}
 	for i := 0; err == nil && i < rounds; i++ {
-		if err = db.Create(&Note{}).Error; err == nil {
+		err = db.Create(&Note{}).Error
+		if err == nil {
 			err = db.Create(make([]Note, 9)).Error
 		}
 	}

@@ -81,7 +81,8 @@ func (w world) make(shape, text string, args ...any) any {
 	w.Helper()
 	var t reflect.Type
 	for _, model := range w.models {
-		if t = reflect.TypeOf(model).Elem(); strings.HasSuffix(shape, t.Name()) {
+		t = reflect.TypeOf(model).Elem()
+		if strings.HasSuffix(shape, t.Name()) {
 			break
 		}
 	}
@@ -155,7 +156,8 @@ func (w world) rows(table string, want int) {
 func (w world) transacts() bool { return w.mode != "no transaction" }
 
 func walk(v, parent reflect.Value, visit func(row, parent reflect.Value)) {
-	switch v = reflect.Indirect(v); v.Kind() {
+	v = reflect.Indirect(v)
+	switch v.Kind() {
 	case reflect.Slice, reflect.Array:
 		for i := range v.Len() {
 			walk(v.Index(i), parent, visit)

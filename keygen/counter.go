@@ -89,7 +89,8 @@ func NewCounter(ctx context.Context, step int64, stripes ...Stripe) (*Counter, e
 				continue
 			}
 			_, _, err := c.add(ctx, i, count)
-			if silent[i] = errors.Is(err, context.DeadlineExceeded); errors.Is(err, ErrMisconfigured) {
+			silent[i] = errors.Is(err, context.DeadlineExceeded)
+			if errors.Is(err, ErrMisconfigured) {
 				return nil, fmt.Errorf("keygen: server %d: %w", i, err)
 			}
 		}
@@ -113,7 +114,8 @@ func (c *Counter) Next(ctx context.Context) (sqltype.ID, error) {
 			c.current, c.spare = c.spare, block{}
 			break
 		}
-		if c.fetchAhead(); c.fetching == nil {
+		c.fetchAhead()
+		if c.fetching == nil {
 			return 0, c.failure
 		}
 		done := c.fetching
@@ -122,7 +124,8 @@ func (c *Counter) Next(ctx context.Context) (sqltype.ID, error) {
 		case <-done:
 		case <-ctx.Done():
 		}
-		if c.mu.Lock(); ctx.Err() != nil {
+		c.mu.Lock()
+		if ctx.Err() != nil {
 			return 0, fmt.Errorf("keygen: waiting for a block of IDs: %w", ctx.Err())
 		}
 	}
@@ -170,7 +173,8 @@ func (c *Counter) take(ctx context.Context) (block, error) {
 		if len(c.stripes) > 1 {
 			err = fmt.Errorf("server %d: %w", c.turn, err)
 		}
-		if errs = append(errs, err); errors.Is(err, ErrMisconfigured) {
+		errs = append(errs, err)
+		if errors.Is(err, ErrMisconfigured) {
 			break
 		}
 	}

@@ -209,7 +209,8 @@ func TestBlocksFollowTheLoadAndOutlastAnOutage(t *testing.T) {
 		var sizes []int64
 		var outage error
 		c := must.Get(keygen.NewCounter(t.Context(), 1, keygen.Stripe{Offset: 1, Add: func(_ context.Context, count int64) (int64, int64, error) {
-			if count = max(count, 10); outage == nil {
+			count = max(count, 10)
+			if outage == nil {
 				taken, sizes = taken+count, append(sizes, count)
 			}
 			return taken - count, taken, outage

@@ -55,7 +55,8 @@ func segments(ctx context.Context, db *sql.DB, table, tag string, own bool) (*Co
 			first, end, err = takeSegment(ctx, tx, d, table, quoted, tag, count)
 			return err
 		}
-		if err = dialect.Transact(ctx, db, take); own && (dialect.IsMissingTable(err) || errors.Is(err, ErrUnknownTag)) {
+		err = dialect.Transact(ctx, db, take)
+		if own && (dialect.IsMissingTable(err) || errors.Is(err, ErrUnknownTag)) {
 			err = createAndRetry(ctx, db, take, err, createSegments(d, quoted),
 				sqlparse.Bind(d, "INSERT INTO "+quoted+" (biz_tag, max_id, step, format) VALUES (?, 1, ?, ?)"), tag, firstBlock, format)
 		}
@@ -113,7 +114,8 @@ func takeSegment(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table, quot
 		}
 		swapped, _ := result.RowsAffected() // every supported driver tells
 		var now int64
-		switch now, step, err = read(); {
+		now, step, err = read()
+		switch {
 		case err != nil:
 		case now == old || swapped > 0 && now < raised:
 			err = fmt.Errorf("max_id in %s cannot go above %d: widen that column", table, now)

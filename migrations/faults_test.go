@@ -55,7 +55,8 @@ type fusedConn struct {
 func (c fusedConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	result, err := c.Conn.(driver.ExecerContext).ExecContext(ctx, query, args)
 	if !strings.HasPrefix(query, "SET ") {
-		if c.fuse.left--; c.fuse.left == 0 {
+		c.fuse.left--
+		if c.fuse.left == 0 {
 			self, _ := os.FindProcess(os.Getpid())
 			_ = self.Kill()
 			select {}

@@ -65,7 +65,8 @@ func (p planner) planDrop(keys []*foreignKey) {
 		counted := k.note != nil
 		p.add(Action{Description: fmt.Sprintf("note and drop the foreign key %s of %s", readable(k.Name), p.survey.tableName(k.Child)), SQL: []string{alter},
 			run: func(ctx context.Context, s *session) (err error) {
-				if n.Slipped = 0; !counted {
+				n.Slipped = 0
+				if !counted {
 					n.Orphans, err = s.countOrphans(ctx, k.ForeignKey)
 				}
 				if err == nil {
@@ -98,7 +99,8 @@ func (p planner) planRestore(keys []*foreignKey) {
 			if err != nil {
 				return err
 			}
-			if n.Slipped = now - n.Orphans; n.Slipped > 0 {
+			n.Slipped = now - n.Orphans
+			if n.Slipped > 0 {
 				return s.write(ctx, *n)
 			}
 			return s.erase(ctx, *n)

@@ -83,7 +83,8 @@ func (s *site) describe() string {
 		for _, name := range s.rows("SELECT table_name FROM information_schema.tables WHERE table_schema = ? AND table_name <> 'gormflake_journal' ORDER BY 1", database) {
 			table := schema.Name{Schema: database, Table: name}.SQL()
 			definition := s.rows("SHOW CREATE TABLE " + table)
-			if lines = append(lines, definition...); !strings.Contains(definition[0], " VIEW ") {
+			lines = append(lines, definition...)
+			if !strings.Contains(definition[0], " VIEW ") {
 				lines = append(lines, slices.Sorted(slices.Values(s.rows("SELECT * FROM "+table)))...)
 			}
 		}

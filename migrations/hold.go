@@ -80,7 +80,8 @@ func (s *session) holding(ctx context.Context, table schema.Name, parents []sche
 			}
 		})
 		err := runAll(ctx, s.conn, lock)
-		if opening.Wait(); err != nil {
+		opening.Wait()
+		if err != nil {
 			return err
 		}
 		return cmp.Or(work(ctx), runAll(ctx, s.conn, "UNLOCK TABLES"))

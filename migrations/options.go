@@ -109,9 +109,10 @@ func WithDropFence() Option {
 // try stalls the table's writers for a second at most.
 func WithLockPatience(d time.Duration) Option {
 	return func(c *config) error {
-		if c.lockPatience = d; d <= 0 {
+		if d <= 0 {
 			return fmt.Errorf("migrations: the lock patience is %v: it must be positive", d)
 		}
+		c.lockPatience = d
 		return nil
 	}
 }
@@ -119,9 +120,10 @@ func WithLockPatience(d time.Duration) Option {
 // WithConfirm has Run call confirm before its first change. An error stops the run, and is returned.
 func WithConfirm(confirm func(*Plan) error) Option {
 	return func(c *config) error {
-		if c.confirm = confirm; confirm == nil {
+		if confirm == nil {
 			return errors.New("migrations: WithConfirm needs a function")
 		}
+		c.confirm = confirm
 		return nil
 	}
 }
@@ -138,9 +140,10 @@ type Progress struct {
 // WithProgress has Run call report as it goes.
 func WithProgress(report func(Progress)) Option {
 	return func(c *config) error {
-		if c.progress = report; report == nil {
+		if report == nil {
 			return errors.New("migrations: WithProgress needs a function")
 		}
+		c.progress = report
 		return nil
 	}
 }

@@ -65,7 +65,8 @@ func TestSampleDatabases(t *testing.T) {
 				warnings := must.Get(s.migrator().Plan(s.Context(), migrations.Widen))(s)[0].Warnings
 				keys := s.wholeWay()
 				must.Equal(s, len(keys), c.keys)
-				if s.takesSnowflakes(keys); name == "sakila" {
+				s.takesSnowflakes(keys)
+				if name == "sakila" {
 					must.Equal(s, testdb.Value[int64](s, s.db, "SELECT MAX(film_id) FROM film_text"), aSnowflake)
 					must.Contain(s, strings.Join(warnings, "\n"), "film_in_stock takes p_film_id as int", "inventory_held_by_customer declares v_customer_id INT")
 				}

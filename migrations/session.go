@@ -113,7 +113,8 @@ func (s *session) cancellable(ctx context.Context, run func(context.Context) err
 		}
 	})
 	err := run(inner)
-	if close(finished); !stop() {
+	close(finished)
+	if !stop() {
 		<-killed
 		return ctx.Err()
 	}

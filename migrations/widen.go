@@ -80,7 +80,8 @@ func (p planner) planWiden() {
 			if k.present && !dropped[k] {
 				drop, dropped[k] = append(drop, k), true
 			}
-			if waiting[k]--; waiting[k] == 0 {
+			waiting[k]--
+			if waiting[k] == 0 {
 				restore = append(restore, k)
 			}
 		}

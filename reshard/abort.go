@@ -70,7 +70,8 @@ func (s *session) abort(ctx context.Context) error {
 		return err
 	}
 	record := s.record
-	if record.Names = record.Names[:len(record.Names)-len(s.move.To)]; record.Generation == 1 {
+	record.Names = record.Names[:len(record.Names)-len(s.move.To)]
+	if record.Generation == 1 {
 		record.Names, record.Home = nil, 0
 	}
 	if err := s.write(ctx, records, record); err != nil {

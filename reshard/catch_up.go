@@ -63,7 +63,8 @@ func (g *group) pass(ctx context.Context, src *source, then func() error) (p out
 			if page, clash, err = g.applyPage(ctx, src, after); err != nil {
 				return err
 			}
-			if p.exact = after == "0" && len(page.Numbers) < pageEntries && clash == nil; p.exact && then != nil {
+			p.exact = after == "0" && len(page.Numbers) < pageEntries && clash == nil
+			if p.exact && then != nil {
 				return then()
 			}
 			return nil
@@ -99,7 +100,8 @@ func (g *group) applyPage(ctx context.Context, src *source, after string) (page 
 	if !g.isLive() {
 		return page, nil, nil
 	}
-	if page, err = src.ReadLog(ctx, src.schema, after, pageEntries); err != nil || len(page.Numbers) == 0 {
+	page, err = src.ReadLog(ctx, src.schema, after, pageEntries)
+	if err != nil || len(page.Numbers) == 0 {
 		return page, nil, src.blame(err)
 	}
 	conditions := map[*engine.Table][]string{}

@@ -139,7 +139,8 @@ func (g *group) hear(ctx context.Context, src *source, chosen witnesses) error {
 	if chosen, err = g.findWitnesses(ctx, src, missing); err != nil {
 		return err
 	}
-	if missing, err = src.Missing(ctx, chosen); err != nil || missing == nil {
+	missing, err = src.Missing(ctx, chosen)
+	if err != nil || missing == nil {
 		return src.blame(err)
 	}
 	return diverged("the targets have rows of %s that database %s no longer has. %s", missing[0].Name, src.Name, g.unlogged())

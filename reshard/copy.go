@@ -128,7 +128,8 @@ func (g *group) copyRows(ctx context.Context) error {
 		at.After, at.Rows = bytesOf(upTo), at.Rows+rows
 		if upTo == nil {
 			pace.newTable()
-			if at.Table++; at.Table == len(g.tables) {
+			at.Table++
+			if at.Table == len(g.tables) {
 				at.Source, at.Table = at.Source+1, 0
 			}
 		}

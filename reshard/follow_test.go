@@ -264,7 +264,8 @@ func TestAutoMigrateAtEachMomentOfACutOver(t *testing.T) {
 				if !strings.Contains(statement, "information_schema.tables") {
 					return
 				}
-				if questions--; questions == -1 {
+				questions--
+				if questions == -1 {
 					ctx, stop := context.WithCancel(s.Context())
 					must.Be(s, must.Err(s.mover(at("leaving tombstones", stop)).Switch(ctx)), context.Canceled)
 				}

@@ -57,7 +57,8 @@ func (g *group) judgeForeignKeys(src *source, found *findings, used map[string]b
 			f.Remedy += ". To go on without it, pass --drop-foreign-key " + k.ID() + " to copy, or --drop-crossing-foreign-keys for all of these"
 		default:
 			f.Blocks, f.Remedy = false, f.Remedy+". It will be dropped, as you have asked"
-			if lost = append(lost, lostKey{ForeignKey: k}); s.Table(k.Child) == nil || s.Table(k.Parent) == nil {
+			lost = append(lost, lostKey{ForeignKey: k})
+			if s.Table(k.Child) == nil || s.Table(k.Parent) == nil {
 				lost[len(lost)-1].Drop = atSwitch
 			}
 		}

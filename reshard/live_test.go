@@ -120,7 +120,8 @@ func (l *liveSite) holdsNothing() bool {
 		for _, statement := range lock {
 			_, err = conn.ExecContext(l.Context(), statement)
 		}
-		if dialect.Discard(conn); err != nil {
+		dialect.Discard(conn)
+		if err != nil {
 			return false
 		}
 	}

@@ -217,7 +217,8 @@ func (s *session) propose(from, to []string) (*move, error) {
 		m.To, m.Names = append(m.To, len(m.Names)), append(m.Names, name)
 	}
 	var dealt int
-	if m.Owners, dealt = deal(s.record.Owners, m.From, m.To); dealt < len(m.To) {
+	m.Owners, dealt = deal(s.record.Owners, m.From, m.To)
+	if dealt < len(m.To) {
 		return nil, refuse("the sources have %d slots, which are too few for %d targets", dealt, len(m.To))
 	}
 	return m, nil

@@ -156,7 +156,8 @@ func (c *trapConn) ExecContext(ctx context.Context, statement string, args []dri
 	if statement == "COMMIT" {
 		kind = "COMMIT of " + c.last
 	}
-	if c.last = kind; err == nil && !c.inTx {
+	c.last = kind
+	if err == nil && !c.inTx {
 		c.trap.after(kind)
 	}
 	return result, err
@@ -180,7 +181,8 @@ func (t trapTx) Rollback() error {
 
 func (t trapTx) Commit() error {
 	err := t.Tx.Commit()
-	if t.conn.inTx = false; t.conn.last != "" {
+	t.conn.inTx = false
+	if t.conn.last != "" {
 		t.conn.trap.after("COMMIT of " + t.conn.last)
 		if t.conn.home && t.conn.trap.afterHome != nil {
 			t.conn.trap.afterHome()

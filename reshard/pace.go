@@ -51,7 +51,8 @@ func (p *pacer) count(ctx context.Context) error {
 	if p == nil {
 		return nil
 	}
-	if p.rows++; p.rate == 0 {
+	p.rows++
+	if p.rate == 0 {
 		return nil
 	}
 	if p.rows == 1 || time.Since(p.due) > chunkTime {

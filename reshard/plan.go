@@ -104,7 +104,8 @@ func (s *session) plan(ctx context.Context, from, to []string) (g *group, plan *
 	}
 	plan = &Plan{From: s.names(s.move.From), Stall: g.expectedStall()}
 	found := findings{}
-	if g.findObstacles(&found); found.refusal() == nil {
+	g.findObstacles(&found)
+	if found.refusal() == nil {
 		s.move.Tables = g.sources[0].schema.Names()
 		for _, survey := range []func(context.Context, *findings) error{
 			func(ctx context.Context, found *findings) error { return g.count(ctx, plan, found) },

@@ -91,7 +91,8 @@ func TestRights(t *testing.T) {
 		grant(privileges, "home", "a", "b")
 		for _, name := range split("home,a,b") {
 			d := s.database(name)
-			if d.DSN = strings.Replace(d.DSN, "root@", user+"@", 1); s.server == testdb.Postgres {
+			d.DSN = strings.Replace(d.DSN, "root@", user+"@", 1)
+			if s.server == testdb.Postgres {
 				d = d.With("user=" + user)
 			}
 			s.pools[name] = d.Open(s)

@@ -109,7 +109,8 @@ func (r *racer) betweenCommits() {
 		return
 	}
 	time.Sleep(rand.N(30 * time.Millisecond))
-	if r.Lives--; r.Lives == 0 {
+	r.Lives--
+	if r.Lives == 0 {
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL) // the test sees if it has not
 		select {}
 	}
@@ -210,7 +211,8 @@ func (s *site) startRace(processes int, o orders, mortal bool) *race {
 	for n := range processes {
 		r.running.Go(func() {
 			for l := (lane{orders: o, Racer: n + 1}); ; {
-				if l.Lives = 0; mortal && r.ending.Err() == nil {
+				l.Lives = 0
+				if mortal && r.ending.Err() == nil {
 					l.Lives = 5 + rand.IntN(30)
 				}
 				if !r.run(l) {
@@ -237,12 +239,14 @@ func (r *race) run(l lane) (killed bool) {
 		var e event
 		err = json.Unmarshal(lines.Bytes(), &e)
 		r.mu.Lock()
-		if r.events = append(r.events, e); e.Won != "" {
+		r.events = append(r.events, e)
+		if e.Won != "" {
 			r.wins++
 		}
 		r.mu.Unlock()
 	}
-	if err = errors.Join(err, cmd.Wait()); err == nil || r.Context().Err() != nil {
+	err = errors.Join(err, cmd.Wait())
+	if err == nil || r.Context().Err() != nil {
 		return false
 	} else if cmd.ProcessState.ExitCode() != -1 {
 		r.Errorf("racer %d: %v\n%s", l.Racer, err, &complaints)

@@ -98,9 +98,10 @@ func WithDatabasesGone(names ...string) Option {
 // WithMaxRate keeps the copy to a number of rows a second, where 0 is no limit. Catching up with writers is not limited.
 func WithMaxRate(rows int) Option {
 	return func(c *config) error {
-		if c.rate = rows; rows < 0 {
+		if rows < 0 {
 			return fmt.Errorf("reshard: a rate of %d rows a second: it cannot be negative", rows)
 		}
+		c.rate = rows
 		return nil
 	}
 }
@@ -108,9 +109,10 @@ func WithMaxRate(rows int) Option {
 // WithReplicas makes the copy pause while one of these replicas is further behind than maxLag, or is not replicating.
 func WithReplicas(maxLag time.Duration, replicas ...*sql.DB) Option {
 	return func(c *config) error {
-		if c.maxLag, c.replicas = maxLag, replicas; maxLag <= 0 || slices.Contains(replicas, nil) {
+		if maxLag <= 0 || slices.Contains(replicas, nil) {
 			return errors.New("reshard: the lag that a replica may have must be above zero, and no replica may be nil")
 		}
+		c.maxLag, c.replicas = maxLag, replicas
 		return nil
 	}
 }
@@ -118,9 +120,10 @@ func WithReplicas(maxLag time.Duration, replicas ...*sql.DB) Option {
 // WithLockPatience sets how long a step keeps trying for tables that a transaction holds. The default is ten minutes.
 func WithLockPatience(d time.Duration) Option {
 	return func(c *config) error {
-		if c.patience = d; d < 0 {
+		if d < 0 {
 			return fmt.Errorf("reshard: a patience of %v: it cannot be negative", d)
 		}
+		c.patience = d
 		return nil
 	}
 }
@@ -139,9 +142,10 @@ type Progress struct {
 // WithProgress has a function told of each chunk, stage and wait. It is never called while tables are locked.
 func WithProgress(show func(Progress)) Option {
 	return func(c *config) error {
-		if c.progress = show; show == nil {
+		if show == nil {
 			return errors.New("reshard: WithProgress needs a function")
 		}
+		c.progress = show
 		return nil
 	}
 }
@@ -150,9 +154,10 @@ func WithProgress(show func(Progress)) Option {
 // a copy begins.
 func WithConfirm(confirm func(question string, plan *Plan) error) Option {
 	return func(c *config) error {
-		if c.confirm = confirm; confirm == nil {
+		if confirm == nil {
 			return errors.New("reshard: WithConfirm needs a function")
 		}
+		c.confirm = confirm
 		return nil
 	}
 }

@@ -52,7 +52,8 @@ func run[T any](ctx context.Context, m *Mover, exclusive bool, step func(context
 	}()
 	// The records are written through the connections that hold the locks too.
 	ctx = topology.Lend(ctx, s.connection)
-	if err = s.openHome(ctx); err == nil {
+	err = s.openHome(ctx)
+	if err == nil {
 		result, err = step(ctx, s)
 	}
 	if err != nil && ctx.Err() != nil {
@@ -120,11 +121,13 @@ func (s *session) openHome(ctx context.Context) (err error) {
 		return refuse("%v", record.CheckIsHome())
 	}
 	s.record = s.home.stored.Record.Named()
-	if s.home.Index = s.record.Database; s.home.Index != topology.Home {
+	s.home.Index = s.record.Database
+	if s.home.Index != topology.Home {
 		s.home.Name = s.record.Names[s.home.Index]
 	}
 	s.databases[s.home.Index] = s.home
-	if s.move, err = readEntry[*move](s.home.stored, moveEntry); s.move != nil {
+	s.move, err = readEntry[*move](s.home.stored, moveEntry)
+	if s.move != nil {
 		s.record.Names = s.move.Names
 	}
 	return err

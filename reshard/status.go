@@ -74,7 +74,8 @@ func (s *session) status(ctx context.Context) (*Status, error) {
 		return status, nil
 	}
 	m := &MoveStatus{From: s.names(s.move.From), To: s.names(s.move.To), Stage: s.move.Stage, Rows: s.move.Cursor.Rows, Total: s.move.Rows, Dropped: s.move.dropped()}
-	switch status.Move = m; {
+	status.Move = m
+	switch {
 	case m.Stage == Aborting || s.move.Diverged:
 		status.Next = "abort"
 	case m.Stage == Copied:

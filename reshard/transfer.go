@@ -56,7 +56,8 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 		}
 		if len(conditions) > 1 && t.Unique {
 			key := list(row.Key())
-			if current[key] = true; earlier[key] {
+			current[key] = true
+			if earlier[key] {
 				return nil
 			}
 		}

@@ -129,7 +129,8 @@ func TestValuesArriveExactly(t *testing.T) {
 		for _, name := range split("home,a,b") {
 			plain[name], s.pools[name] = s.pool(name), awkward(s.database(name)).Open(s)
 		}
-		if s.copy("home", "a,b"); s.server != testdb.SQLite {
+		s.copy("home", "a,b")
+		if s.server != testdb.SQLite {
 			fill() // these go through the log
 		}
 		query := "SELECT " + strings.Join(shown, ", ") + " FROM things"
@@ -212,7 +213,8 @@ func TestKindsOfKey(t *testing.T) {
 					cancel(stop)
 				}
 			})).Copy(ctx, split("home"), split("a,b"))
-			if cancel(nil); chunks > 0 {
+			cancel(nil)
+			if chunks > 0 {
 				must.OK(s, err)
 				break
 			}

@@ -161,7 +161,8 @@ func (w *worker) create() {
 	list, next := make([]Author, 4), map[sqltype.ID]state{}
 	for i := range list {
 		list[i] = Author{ID: w.idNear(sqltype.ID(w.random.IntN(shard.Slots))), Name: w.name, Version: 1}
-		if next[list[i].ID] = (state{version: 1}); w.plugin {
+		next[list[i].ID] = state{version: 1}
+		if w.plugin {
 			list[i].Posts, next[list[i].ID] = []Post{{Comments: []Comment{{}}}}, state{1, 1}
 		}
 	}
@@ -238,7 +239,8 @@ func (w *worker) saw(err error) (kind string) {
 func (w *worker) check(possible map[sqltype.ID]state) {
 	var found []Author
 	for w.saw(w.db.Preload("Posts.Comments").Find(&found, "name = ?", w.name).Error) != "" {
-		if time.Sleep(50 * time.Millisecond); w.report.Wrong != nil {
+		time.Sleep(50 * time.Millisecond)
+		if w.report.Wrong != nil {
 			return
 		}
 	}

@@ -138,7 +138,8 @@ func (g *Generator) calibrate(s clockSample) (now, moved time.Duration) {
 		correction = min(correction, 0)
 	}
 	// Keeping a correction that is still about right spares the generator's time the network's jitter.
-	if moved = correction - c.correction; correction == 0 || moved.Abs() > clockTolerance/2 {
+	moved = correction - c.correction
+	if correction == 0 || moved.Abs() > clockTolerance/2 {
 		c.correction = correction
 	}
 	return now, moved

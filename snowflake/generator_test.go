@@ -97,7 +97,8 @@ func TestConcurrentCallersGetDistinctIDs(t *testing.T) {
 					var errs [3]error
 					ids[0], errs[0] = g.Next()
 					ids[1], errs[1] = g.NextIn(i % shard.Slots)
-					if errs[2] = g.Fill(ids[2:]); errs != [3]error{} {
+					errs[2] = g.Fill(ids[2:])
+					if errs != [3]error{} {
 						t.Error(errs)
 						return
 					}

@@ -50,7 +50,8 @@ func Holders(ctx context.Context, s Store) ([]Holder, error) {
 func clockOf(text string) (l Layout, err error) {
 	_, rest, _ := strings.Cut(text, ",tick=")
 	tick, epoch, _ := strings.Cut(rest, ",epoch=")
-	if l.Tick, err = time.ParseDuration(tick); err == nil {
+	l.Tick, err = time.ParseDuration(tick)
+	if err == nil {
 		l.Epoch, err = time.Parse(time.RFC3339Nano, epoch)
 	}
 	if err != nil || l.Tick <= 0 {

@@ -159,7 +159,8 @@ func (k *keeper) findFree(ctx context.Context, storeTick int64, probe bool) (Rec
 		if r := (Record{Node: node}); !known[node] && k.mayTake(r) {
 			lapsed = append(lapsed, r)
 		}
-		if node++; node > last {
+		node++
+		if node > last {
 			node = first
 		}
 	}
@@ -203,7 +204,8 @@ func (k *keeper) claim(ctx context.Context, old Record) (won bool, err error) {
 		Node: old.Node, Version: old.Version + 1, Format: recordFormat, Layout: g.layout.String(), Until: until,
 		Holder: cryptorand.Text(), Host: host, Process: os.Getpid(), Since: g.layout.timeOf(tick).Truncate(time.Millisecond),
 	}
-	if won, err = k.store.Swap(ctx, old, next); !won || err != nil {
+	won, err = k.store.Swap(ctx, old, next)
+	if !won || err != nil {
 		return false, err
 	}
 	k.record, k.firstVersion = next, next.Version

@@ -81,9 +81,10 @@ func WithLeasePeriod(period time.Duration) Option {
 // not share a store: each datacenter can have its own, and fixed nodes can lie outside every range.
 func WithNodeRange(first, last int64) Option {
 	return func(c *config) error {
-		if c.nodes = &[2]int64{first, last}; first > last {
+		if first > last {
 			return fmt.Errorf("snowflake: the node range from %d to %d is empty", first, last)
 		}
+		c.nodes = &[2]int64{first, last}
 		return nil
 	}
 }

@@ -90,7 +90,8 @@ func openStore(ctx context.Context, text string, mustExist bool) (store snowflak
 	if err != nil {
 		return nil, nil, err
 	}
-	if store, err = sqlstore.New(db); err == nil && mustExist {
+	store, err = sqlstore.New(db)
+	if err == nil && mustExist {
 		err = checkTable(ctx, db, "gormflake_nodes", "node")
 	}
 	if err != nil {

@@ -126,7 +126,8 @@ func (f *stepFlags) run(cmd *cobra.Command, name string) error {
 		return report(cmd, status, printStatus)
 	}
 	result, err := m.Run(ctx, migrations.Step(name))
-	if bar.stop(); err != nil {
+	bar.stop()
+	if err != nil {
 		return err
 	}
 	return report(cmd, result, printResult)

@@ -26,7 +26,8 @@ func newNext() *cobra.Command {
 			var err error
 			for i := 0; err == nil && i < *count; i++ {
 				var id sqltype.ID
-				if id, err = g.Next(); err == nil {
+				id, err = g.Next()
+				if err == nil {
 					err = cmp.Or(out.add(id), cmd.Context().Err())
 				}
 			}

@@ -13,7 +13,8 @@ import (
 )
 
 func printMovePlan(out io.Writer, p *reshard.Plan) {
-	if printMoveFacts(out, p); p.Ready {
+	printMoveFacts(out, p)
+	if p.Ready {
 		fmt.Fprintln(out, "\nNothing stands in the way. Next: gormflake reshard copy, with the same arguments.")
 	} else {
 		fmt.Fprintln(out, "\ngormflake reshard copy refuses to begin while something stands in the way.")
@@ -112,7 +113,8 @@ func (p *moveProgress) show(at reshard.Progress) {
 	if stage == p.last && time.Since(p.at) < progressEvery {
 		return
 	}
-	if p.last, p.at = stage, time.Now(); at.Total == 0 {
+	p.last, p.at = stage, time.Now()
+	if at.Total == 0 {
 		fmt.Fprintln(p.out, at.Doing)
 		return
 	}

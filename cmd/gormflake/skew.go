@@ -30,7 +30,8 @@ func newSkew() *cobra.Command {
 			return err
 		}
 		tally, err := skew.New(*databases, layout.NodeBits+layout.SequenceBits)
-		switch files.file = cmp.Or(append(args, files.file)...); {
+		files.file = cmp.Or(append(args, files.file)...)
+		switch {
 		case err != nil:
 		case *table != "" && files.file != "", *table == "" && *address != "":
 			err = errors.New("give either --table with its --dsn, or a file")

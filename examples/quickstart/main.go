@@ -97,7 +97,8 @@ func plainSnowflakes(ids []sqltype.ID) []sqltype.ID {
 	const sequenceMask = 1<<12 - 1
 	plain := make([]sqltype.ID, len(ids))
 	for i, id := range ids {
-		if plain[i] = id &^ sequenceMask; i > 0 && plain[i] <= plain[i-1] {
+		plain[i] = id &^ sequenceMask
+		if i > 0 && plain[i] <= plain[i-1] {
 			plain[i] = plain[i-1] + 1
 		}
 	}

@@ -80,7 +80,8 @@ func CompareShapes(ctx context.Context, snapshot *topology.Snapshot, databases [
 		return differences, readable, nil
 	}
 	var cascade topology.CascadeError
-	if err = snapshot.CheckCascades(ctx, t.Name); errors.As(err, &cascade) {
+	err = snapshot.CheckCascades(ctx, t.Name)
+	if errors.As(err, &cascade) {
 		return []Difference{{snapshot.Home, cascade.Error()}}, readable, nil
 	}
 	return nil, readable, err

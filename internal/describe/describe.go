@@ -17,7 +17,8 @@ type Table struct {
 
 // ReadTable describes "table" or "schema.table".
 func ReadTable(ctx context.Context, q dialect.Querier, d dialect.Dialect, name string) (t Table, err error) {
-	if t.Columns, err = columns(ctx, q, d, name); err != nil || t.Columns == nil {
+	t.Columns, err = columns(ctx, q, d, name)
+	if err != nil || t.Columns == nil {
 		return t, err
 	}
 	if t.Indexes, err = Indexes(ctx, q, d, name); err != nil {

@@ -54,7 +54,8 @@ func liteForeignKeys(table, create string) (keys []liteKey) {
 	for i, t := range tokens {
 		switch {
 		case t.Is("("):
-			if depth++; depth == 1 {
+			depth++
+			if depth == 1 {
 				item = i + 1
 			}
 		case t.Is(")"):
@@ -70,7 +71,8 @@ func liteForeignKeys(table, create string) (keys []liteKey) {
 			first = item + at
 			k.Columns, _ = list(first + 2)
 		}
-		if k.Name = strings.Join(k.Columns, "_") + "_" + k.Parent; tokens[first-2].Is("constraint") {
+		k.Name = strings.Join(k.Columns, "_") + "_" + k.Parent
+		if tokens[first-2].Is("constraint") {
 			k.Name, first = spelt(tokens[first-1]), first-2
 		}
 		if tokens[end].Is("(") {
@@ -92,7 +94,8 @@ func (k *liteKey) readRules(tokens []sqlparse.Token, at int) int {
 		switch t := tokens[at]; {
 		case t.Is("on"):
 			event, rule := tokens[at+1], tokens[at+2].Value
-			if at += 3; rule == "set" || rule == "no" {
+			at += 3
+			if rule == "set" || rule == "no" {
 				rule, at = rule+" "+tokens[at].Value, at+1
 			}
 			if event.Is("delete") {

@@ -25,7 +25,8 @@ func Transact(ctx context.Context, db Beginner, work func(*sql.Tx) error) error 
 			_, err := abandon.Call(ctx, func() (struct{}, error) { return struct{}{}, how() })
 			return err
 		}
-		if err = work(tx); err == nil {
+		err = work(tx)
+		if err == nil {
 			err = end(tx.Commit)
 		} else {
 			_ = end(tx.Rollback) // work's error is the cause

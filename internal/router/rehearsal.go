@@ -127,7 +127,8 @@ func shapeOf(d dialect.Dialect, text string) string {
 		if t.Start > end && end > 0 {
 			shape.WriteByte(' ')
 		}
-		if end = t.End; t.Kind == sqlparse.StringToken || t.Kind == sqlparse.NumberToken || t.Kind == sqlparse.MarkToken {
+		end = t.End
+		if t.Kind == sqlparse.StringToken || t.Kind == sqlparse.NumberToken || t.Kind == sqlparse.MarkToken {
 			shape.WriteByte('?')
 		} else {
 			shape.WriteString(text[t.Start:t.End])

@@ -66,7 +66,8 @@ func find(ctx context.Context, tx *sql.Tx, table string) (chosen *schema, warnin
 	if err != nil {
 		return nil, "", err
 	}
-	if chosen, err = choose(schemas, table, role); chosen == nil {
+	chosen, err = choose(schemas, table, role)
+	if chosen == nil {
 		return nil, "", err
 	}
 	return chosen, warn(schemas, chosen, table), nil

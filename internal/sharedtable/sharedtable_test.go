@@ -58,7 +58,8 @@ func TestNewStoresMeet(t *testing.T) {
 	var counters [2]*keygen.Counter
 	for i, db := range roles {
 		group.Go(func() (err error) {
-			if _, err = list(t, db); err == nil {
+			_, err = list(t, db)
+			if err == nil {
 				counters[i], err = keygen.Segments(t.Context(), db, "orders")
 			}
 			return err

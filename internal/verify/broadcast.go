@@ -39,7 +39,8 @@ func (r *run) broadcast(ctx context.Context, t *topology.Table) error {
 	var failure error
 	left := found
 	if r.mayRepair() {
-		if _, failure = snapshot.Recopy(ctx, t.Name, true); failure == nil {
+		_, failure = snapshot.Recopy(ctx, t.Name, true)
+		if failure == nil {
 			left = nil
 		} else if left, err = r.differences(ctx, t); err != nil {
 			return errors.Join(failure, err)

@@ -25,7 +25,8 @@ func repeatedStrays(ctx context.Context, d *topology.Database, databases []*topo
 	for chunk := range slices.Chunk(strays, 1000) {
 		list := make([]string, len(chunk))
 		for i, id := range chunk {
-			if list[i] = id.String(); t.ID.Text {
+			list[i] = id.String()
+			if t.ID.Text {
 				list[i] = "'" + list[i] + "'"
 			}
 		}

@@ -103,7 +103,8 @@ func (c *indexCheck) check(ctx context.Context) error {
 	}
 	err := c.walk(ctx, home, topology.SlotColumn, u.Claims+" WHERE 1 = 1", func(claims []exec.Value) error {
 		stale, err := c.Stale(ctx, claims)
-		if result.Stale += len(stale); err != nil || !c.mayRepair() {
+		result.Stale += len(stale)
+		if err != nil || !c.mayRepair() {
 			return err
 		}
 		swept, err := c.Sweep(ctx, stale)
@@ -172,7 +173,8 @@ func (c *indexCheck) checkRows(ctx context.Context, d *topology.Database, values
 			continue
 		}
 		var second []topology.Slots
-		if second, err = c.Holders(ctx, c.snapshot.Shards, suspects[i:i+1]); err == nil && second[0] == first[i] {
+		second, err = c.Holders(ctx, c.snapshot.Shards, suspects[i:i+1])
+		if err == nil && second[0] == first[i] {
 			err = c.noteDuplicate(ctx, suspects[i], first[i])
 		}
 	}
@@ -218,7 +220,8 @@ func (c *indexCheck) noteDuplicate(ctx context.Context, v exec.Value, holders to
 	if lacking.Lowest() != v.Slot {
 		return nil
 	}
-	if c.duplicated++; len(c.duplicates) < shownIDs {
+	c.duplicated++
+	if len(c.duplicates) < shownIDs {
 		var names []string
 		for _, d := range c.snapshot.Owners(holders) {
 			names = append(names, d.Name)
@@ -255,7 +258,8 @@ func (r *run) clearMarks(ctx context.Context) error {
 					return err
 				})
 			}
-			if more = len(rows) == marksAtOnce; err != nil {
+			more = len(rows) == marksAtOnce
+			if err != nil {
 				return d.Blame(err)
 			}
 		}

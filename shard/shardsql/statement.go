@@ -86,7 +86,8 @@ func (c preparedConn) statement(ctx context.Context, text string) (*sql.Stmt, er
 	if err != nil {
 		return nil, err
 	}
-	if stored, known = c.prepared.inDatabase.LoadOrStore(c.database, stmt); known {
+	stored, known = c.prepared.inDatabase.LoadOrStore(c.database, stmt)
+	if known {
 		return stored.(*sql.Stmt), stmt.Close()
 	}
 	return stmt, nil

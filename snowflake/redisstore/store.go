@@ -34,9 +34,10 @@ type Option func(*Store) error
 // WithKey sets the hash's key, gormflake_nodes by default. Each key is a store of its own.
 func WithKey(key string) Option {
 	return func(s *Store) error {
-		if s.key = key; key == "" {
+		if key == "" {
 			return errors.New("redisstore: the key is empty")
 		}
+		s.key = key
 		return nil
 	}
 }

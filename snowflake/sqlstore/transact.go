@@ -67,7 +67,8 @@ func (s *Store) use(ctx context.Context, work func(*sql.DB, *statements) error) 
 	if dialect.IsMissingTable(err) {
 		// PostgreSQL can fail the loser of a race to create the table, so the retry has the last word.
 		_, createErr := db.ExecContext(ctx, q.create)
-		if err = work(db, q); createErr != nil && dialect.IsMissingTable(err) {
+		err = work(db, q)
+		if createErr != nil && dialect.IsMissingTable(err) {
 			return fmt.Errorf("sqlstore: the table %s is missing and cannot be created (sqlstore.DDL has the statement): %w", s.table, createErr)
 		}
 	}

@@ -35,9 +35,10 @@ type Option func(*Store) error
 // WithPath sets the znode that holds the records, /gormflake_nodes by default. Each is a store of its own.
 func WithPath(root string) Option {
 	return func(s *Store) error {
-		if s.root = root; !path.IsAbs(root) || path.Clean(root) != root || root == "/" {
+		if !path.IsAbs(root) || path.Clean(root) != root || root == "/" {
 			return fmt.Errorf("zkstore: %q is not a path such as /app/gormflake_nodes", root)
 		}
+		s.root = root
 		return nil
 	}
 }
@@ -45,9 +46,10 @@ func WithPath(root string) Option {
 // WithACL sets the ACL of the znodes that the store creates. By default they are open to all.
 func WithACL(acl []zk.ACL) Option {
 	return func(s *Store) error {
-		if s.acl = acl; len(acl) == 0 {
+		if len(acl) == 0 {
 			return errors.New("zkstore: the ACL is empty")
 		}
+		s.acl = acl
 		return nil
 	}
 }
@@ -74,7 +76,8 @@ func call[T any](ctx context.Context, s *Store, request func() (T, error)) (resu
 func (s *Store) create(name string, data []byte) error {
 	_, err := s.conn.Create(name, data, 0, s.acl)
 	if errors.Is(err, zk.ErrNoNode) {
-		if err = s.create(path.Dir(name), nil); err == nil || errors.Is(err, zk.ErrNodeExists) {
+		err = s.create(path.Dir(name), nil)
+		if err == nil || errors.Is(err, zk.ErrNodeExists) {
 			_, err = s.conn.Create(name, data, 0, s.acl)
 		}
 	}
@@ -86,7 +89,8 @@ func (s *Store) Now(ctx context.Context) (time.Time, error) {
 	return call(ctx, s, func() (time.Time, error) {
 		stat, err := s.conn.Set(s.root, nil, -1)
 		if errors.Is(err, zk.ErrNoNode) {
-			if err = s.create(s.root, nil); err == nil || errors.Is(err, zk.ErrNodeExists) {
+			err = s.create(s.root, nil)
+			if err == nil || errors.Is(err, zk.ErrNodeExists) {
 				stat, err = s.conn.Set(s.root, nil, -1)
 			}
 		}

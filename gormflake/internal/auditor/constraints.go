@@ -21,7 +21,8 @@ func (a *auditor) judgeIndexes(s subject) {
 		}) {
 			continue
 		}
-		if indexes = append(indexes, declared); s.table.Columns != nil && declared.Name != "PRIMARY" {
+		indexes = append(indexes, declared)
+		if s.table.Columns != nil && declared.Name != "PRIMARY" {
 			a.find("unique index", s.name+"."+declared.Name, "the model declares it, and the table does not have it", "Run AutoMigrate")
 		}
 	}

@@ -31,7 +31,8 @@ func TableOf(stmt *gorm.Statement) Table {
 	if insert, ok := stmt.Clauses["INSERT"].Expression.(clause.Insert); ok && insert.Table.Name != "" && insert.Table.Name != clause.CurrentTable {
 		t.Name = insert.Table.Name
 	} else if stmt.TableExpr != nil && t.Dialect != dialect.SQLite { // SQLite's driver ignores the expression
-		if t.Quoted = stmt.TableExpr.SQL; len(stmt.TableExpr.Vars) > 0 {
+		t.Quoted = stmt.TableExpr.SQL
+		if len(stmt.TableExpr.Vars) > 0 {
 			built := gorm.Statement{DB: stmt.DB}
 			stmt.TableExpr.Build(&built)
 			t.Quoted = built.SQL.String()

@@ -50,7 +50,8 @@ func batchTransactionLine() int {
 	frames := runtime.CallersFrames(counters[:runtime.Callers(3, counters[:])])
 	for more := true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); strings.HasSuffix(frame.Function, "gorm.(*processor).Execute") {
+		frame, more = frames.Next()
+		if strings.HasSuffix(frame.Function, "gorm.(*processor).Execute") {
 			caller, _ := frames.Next()
 			opener, _ := frames.Next()
 			if strings.Contains(caller.Function, "gorm.(*DB).CreateInBatches.") && strings.HasSuffix(opener.Function, "gorm.(*DB).Transaction") {

@@ -63,7 +63,8 @@ func (c *Callbacks) spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 // finishFilling runs after the model's hooks, which may have cleared an ID or omitted its column.
 func (c *Callbacks) finishFilling(db *gorm.DB, st *state) error {
 	plan := st.plan
-	if st.late = true; len(plan.Auto) > 0 && (plan.Schema.BeforeCreate || plan.Schema.BeforeSave || st.shardKey != nil) {
+	st.late = true
+	if len(plan.Auto) > 0 && (plan.Schema.BeforeCreate || plan.Schema.BeforeSave || st.shardKey != nil) {
 		if err := c.fill(db, st); err != nil {
 			return err
 		}

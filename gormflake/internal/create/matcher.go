@@ -66,14 +66,16 @@ func (m *matcher) find(keys []catalog.UniqueKey) error {
 			seen := slices.DeleteFunc(slices.Clone(m.pending), func(r *sentRow) bool { return found[r] == nil })
 			found, err = m.lookUp(key, values, seen, true)
 		}
-		if m.adopt(found); err != nil {
+		m.adopt(found)
+		if err != nil {
 			return err
 		}
 	}
 	for _, key := range keys {
 		if snapshot && !key.Primary {
 			found, err := m.lookUp(key, values, m.pending, true)
-			if m.adopt(found); err != nil {
+			m.adopt(found)
+			if err != nil {
 				return err
 			}
 		}

@@ -113,7 +113,8 @@ func (c *Callbacks) shardKeyOf(db *gorm.DB, st *state, key *model.Field, row mod
 	if at >= 0 && plan.Auto[at].Unset(parent) && !c.mayBeHandedOver(db, plan) && plan.Auto[at].Source == nil {
 		var slotOf sqltype.ID
 		if plan.Auto[at] == plan.ChildKey() {
-			if slotOf, err = c.shardKeyOf(db, st, plan.Shard, parent, depth+1); slotOf == 0 {
+			slotOf, err = c.shardKeyOf(db, st, plan.Shard, parent, depth+1)
+			if slotOf == 0 {
 				return 0, err
 			}
 		}

@@ -84,7 +84,10 @@ func (f *Field) In(row Row) reflect.Value {
 	for _, i := range f.StructField.Index {
 		if i >= 0 {
 			v = v.Field(i)
-		} else if v = v.Field(-i - 1).Elem(); !v.IsValid() { // GORM marks an embedded pointer so
+			continue
+		}
+		v = v.Field(-i - 1).Elem() // GORM gives an embedded pointer a negative index
+		if !v.IsValid() {
 			break
 		}
 	}
@@ -105,7 +108,8 @@ func (f *Field) Unset(row Row) bool {
 	if v.Kind() == reflect.Int64 {
 		return v.Int() == 0
 	}
-	if v = reflect.Indirect(v); v.IsValid() && v.Type() == nullIDType {
+	v = reflect.Indirect(v)
+	if v.IsValid() && v.Type() == nullIDType {
 		return !v.Field(1).Bool() || v.Field(0).Int() == 0
 	}
 	return !v.IsValid() || v.IsZero()

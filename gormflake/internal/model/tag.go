@@ -23,7 +23,8 @@ func parseTag(text string) (tag, error) {
 		return tag{skip: true}, nil
 	}
 	for option := range strings.SplitSeq(text, ",") {
-		switch option = strings.TrimSpace(option); option {
+		option = strings.TrimSpace(option)
+		switch option {
 		case "auto":
 			t.auto = true
 		case "shard":

@@ -64,7 +64,8 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 		stmt.Clauses["WHERE"] = clause.Clause{Name: "WHERE", Expression: clause.Where{Exprs: rest}}
 		where.Narrow(stmt, clause.IN{Column: target, Values: ids})
 		next(db)
-		if stmt.Clauses["FROM"], stmt.Clauses["WHERE"] = fromClause, whereClause; whereClause.Expression == nil {
+		stmt.Clauses["FROM"], stmt.Clauses["WHERE"] = fromClause, whereClause
+		if whereClause.Expression == nil {
 			delete(stmt.Clauses, "WHERE")
 		}
 		delete(stmt.Clauses, "soft_delete_enabled")

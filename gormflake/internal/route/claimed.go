@@ -40,7 +40,8 @@ func (b *batch) claim(index *topology.Unique) (undone bool, err error) {
 func (b *batch) pass(d *topology.Database, rows []int, conn exec.Conn) error {
 	b.done += len(rows)
 	isNew := create.NewRows(b.db.Statement)
-	if rows = slices.DeleteFunc(rows, func(i int) bool { return !isNew[b.rows.At(i).Identity()] }); len(rows) == 0 {
+	rows = slices.DeleteFunc(rows, func(i int) bool { return !isNew[b.rows.At(i).Identity()] })
+	if len(rows) == 0 {
 		return nil
 	}
 	db := b.partOf(rows)

@@ -101,7 +101,8 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 	_ = r.engine.Send(outer, func(ctx context.Context) (text string, err error) { // the error is in db
 		stmt.Context = ctx
 		undone, err = v.insert(db, t, rows, insert)
-		if text = stmt.SQL.String(); errors.Is(err, exec.ErrAgain) {
+		text = stmt.SQL.String()
+		if errors.Is(err, exec.ErrAgain) {
 			create.Rewind(db)
 			if upserts { // GORM has written out an UpdateAll
 				stmt.Clauses["ON CONFLICT"] = conflict

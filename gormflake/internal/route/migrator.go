@@ -76,7 +76,8 @@ func (m migrator) target(value any) (t target, err error) {
 	}
 	t.value = value
 	var declared *topology.Table
-	if t.name, _ = value.(string); t.name == "" {
+	t.name, _ = value.(string)
+	if t.name == "" {
 		stmt := gorm.Statement{DB: m.db}
 		if err := stmt.ParseWithSpecialTableName(value, m.db.Statement.Table); err != nil {
 			return t, err
@@ -87,7 +88,8 @@ func (m migrator) target(value any) (t target, err error) {
 		}
 		// GORM keeps the schema of Table("archive.users") apart from the name.
 		if expression := m.db.Statement.TableExpr; expression != nil && strings.HasSuffix(r.nameOf(expression.SQL), "."+t.name) {
-			if t.name = r.nameOf(expression.SQL); snapshot.IsOneTable(t.name) {
+			t.name = r.nameOf(expression.SQL)
+			if snapshot.IsOneTable(t.name) {
 				declared = nil
 			}
 		}
@@ -204,10 +206,13 @@ func (m migrator) build(values []any, auto bool) error {
 			m.router.change(db, func(v *view) { v.builds = t.inShards && (!t.broadcast || v.Pinned != m.router.Snapshot().Home) })
 			return m.buildTable(db, t, auto)
 		}
-		if !auto {
+		if auto {
+			t.databases, err = m.outdated(t, func(first target) error { return m.inEach(first, build) })
+			if err == nil {
+				err = m.inEach(t, build)
+			}
+		} else {
 			err = m.change(t, "create", build)
-		} else if t.databases, err = m.outdated(t, func(first target) error { return m.inEach(first, build) }); err == nil {
-			err = m.inEach(t, build)
 		}
 		if err != nil {
 			return err
@@ -259,7 +264,8 @@ func (m migrator) buildTable(db *gorm.DB, t target, auto bool) error {
 	for _, name := range local {
 		if err == nil && !asking.Migrator().HasConstraint(value, name) {
 			// SQLite adds a constraint by copying the table, which loses its indexes.
-			if err = db.Migrator().CreateConstraint(value, name); err == nil && m.view.fallback().Dialect == dialect.SQLite {
+			err = db.Migrator().CreateConstraint(value, name)
+			if err == nil && m.view.fallback().Dialect == dialect.SQLite {
 				err = bare.AutoMigrate(value)
 			}
 		}

@@ -87,7 +87,8 @@ func databases(t *testing.T, server testdb.Server, s setup) *cluster {
 		database := server.New(t)
 		c.shards, c.direct = append(c.shards, database), append(c.direct, database.Open(t))
 	}
-	if c.home = c.shards[0]; !s.homeIsShard0 {
+	c.home = c.shards[0]
+	if !s.homeIsShard0 {
 		c.home = server.New(t)
 	}
 	return c

@@ -82,7 +82,8 @@ func differ(c *cluster, single *gorm.DB, g *generator, pins *pins) {
 		if !refused(err) {
 			want, wantErr := run(single)
 			must.True(c, (err == nil) == (wantErr == nil) && (err != nil || got == want), "operation %d: %s\ngot  %s, %v\nwant %s, %v", i, g.log, got, err, want, wantErr)
-			if answered++; err == nil && got != "[]" && got != "0" {
+			answered++
+			if err == nil && got != "[]" && got != "0" {
 				withRows++
 			}
 		}

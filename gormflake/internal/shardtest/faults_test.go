@@ -160,7 +160,8 @@ type endingContext struct {
 }
 
 func (c *endingContext) Err() error {
-	if c.asked++; c.asked > 100 {
+	c.asked++
+	if c.asked > 100 {
 		return context.DeadlineExceeded
 	}
 	return nil

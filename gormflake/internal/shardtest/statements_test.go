@@ -136,7 +136,8 @@ func TestHardStatements(t *testing.T) {
 					case !refused(err) && ((err == nil) != (wantErr == nil) || got != want):
 						t.Errorf("%s\ngot  %q, %v\nwant %q, %v", text, got, err, want, wantErr)
 					case i == 0 && db == plugin.db && wantErr == nil:
-						if valid++; err == nil {
+						valid++
+						if err == nil {
 							answered++
 						}
 					}

@@ -152,12 +152,14 @@ func (t Type) Add(a, b Cell) (Cell, error) {
 	_, yFloat := y.(float64)
 	switch {
 	case xFloat || yFloat:
-		if sum[0] = approximate(x) + approximate(y); isText {
+		sum[0] = approximate(x) + approximate(y)
+		if isText {
 			sum[0] = strings.NewReplacer("+Inf", "Infinity", "-Inf", "-Infinity").Replace(fmt.Sprint(sum[0]))
 		}
 	case isText || isBytes:
 		written := new(big.Rat).Add(exact(x), exact(y)).FloatString(max(scale(text(a[0])), scale(text(b[0]))))
-		if sum[0] = written; isBytes {
+		sum[0] = written
+		if isBytes {
 			sum[0] = []byte(written)
 		}
 	default:

@@ -69,7 +69,8 @@ func NewTable(p *plan.Plan, rows int, columns []Column) (*Table, error) {
 			all[i][at], width = value, max(width, len(fmt.Sprint(value)))
 		}
 		read, err := t.read(c, example, at)
-		if total += width; err == nil && total > maxWidth && t.dialect == dialect.MySQL {
+		total += width
+		if err == nil && total > maxWidth && t.dialect == dialect.MySQL {
 			err = fmt.Errorf("the values that it groups or computes by are longer than %d bytes", maxWidth/2)
 		}
 		if err != nil {

@@ -118,17 +118,20 @@ func (t *Table) run(ctx context.Context, tx dialect.Querier, steps []step) error
 		helped := false
 		for _, s := range steps {
 			err := t.try(ctx, tx, s.start+strings.Join(s.rows, s.separator))
-			if helped = helped || err == nil || len(s.rows) > 1; err == nil {
+			helped = helped || err == nil || len(s.rows) > 1
+			if err == nil {
 				continue
 			}
-			if violation = err; !dialect.IsViolation(err) {
+			violation = err
+			if !dialect.IsViolation(err) {
 				return err
 			}
 			for _, row := range s.rows {
 				postponed = append(postponed, step{start: s.start, rows: []string{row}})
 			}
 		}
-		if steps = postponed; !helped {
+		steps = postponed
+		if !helped {
 			return violation
 		}
 	}

@@ -66,7 +66,8 @@ func (c *Call) broadcast(ctx context.Context, run func(Conn) (changed bool, err 
 // atHome runs the statement, under the lock unless it seems to be idle.
 func (b broadcast) atHome(ctx context.Context, run func(Conn) (bool, error)) (idle, changed bool, err error) {
 	// GORM upserts the rows that a new one refers to. Those must not make all its writers wait for each other.
-	if idle, err = b.seemsIdle(ctx); err == nil && !idle {
+	idle, err = b.seemsIdle(ctx)
+	if err == nil && !idle {
 		err = b.lock(ctx)
 	}
 	if err != nil {
@@ -178,7 +179,8 @@ func (b broadcast) copyRows(ctx context.Context, lockFirst bool) error {
 			if err != nil {
 				return turn.End(err)
 			}
-			if _, err = d.LockCopies(ctx, tx); err == nil {
+			_, err = d.LockCopies(ctx, tx)
+			if err == nil {
 				_, err = t.Copy(ctx, tx, truth, change.Deletes)
 			}
 			if errors.Is(err, copies.ErrExtraRows) {

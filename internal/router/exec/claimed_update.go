@@ -181,7 +181,8 @@ func (u *update) readSome(ctx context.Context, lock bool) (rows []matchedRow, er
 	}
 	for i := 0; lock && err == nil && i < len(u.databases); i++ {
 		var some [][]any
-		if err = u.takeWriteLock(ctx, u.databases[i], u.plan.Table); err == nil {
+		err = u.takeWriteLock(ctx, u.databases[i], u.plan.Table)
+		if err == nil {
 			some, err = u.askOne(ctx, u.databases[i], txn.Looks, text, args)
 		}
 		found, u.locked = append(found, some...), true

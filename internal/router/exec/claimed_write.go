@@ -84,7 +84,8 @@ func (w *claimedWrite) visit(ctx context.Context, slots topology.Slots, do Visit
 		if err := do(d, own, conn); err != nil {
 			return err
 		}
-		if w.wrote = true; w.heldIn != nil {
+		w.wrote = true
+		if w.heldIn != nil {
 			w.Tx.CommitFirst(home)
 		}
 		return nil

@@ -255,7 +255,8 @@ func (c *claimant) atHome(ctx context.Context, run func(context.Context, Conn) e
 	}
 	waiting, cancel := waitFor(ctx, c.late)
 	defer cancel()
-	switch err = turn.End(run(waiting, conn)); {
+	err = turn.End(run(waiting, conn))
+	switch {
 	case err == nil:
 		return nil
 	case waiting.Err() != nil && ctx.Err() == nil:

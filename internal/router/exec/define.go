@@ -52,7 +52,8 @@ func (c *Call) routeShared(ctx context.Context, d *sqlparse.Definition) error {
 		}
 		err := c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held dialect.Querier) error {
 			has, err := shard.HasShared(ctx, held, name)
-			if everywhere = everywhere || has; has && !c.Session.All {
+			everywhere = everywhere || has
+			if has && !c.Session.All {
 				return c.needsAll(name)
 			}
 			return err
@@ -199,7 +200,8 @@ func (s *Session) Altered(ctx context.Context, cluster *topology.Cluster, name s
 		switch t, _ := cluster.Snapshot().Tables.Named(name); {
 		case t == nil || t.Pending:
 		case t.Broadcast:
-			if err = cluster.Recopy(ctx, t.Name); errors.Is(err, copies.ErrExtraRows) {
+			err = cluster.Recopy(ctx, t.Name)
+			if errors.Is(err, copies.ErrExtraRows) {
 				slog.WarnContext(ctx, "gormflake: a broadcast table's copies differ: run gormflake verify --repair", "table", t.Name, "error", err)
 				return nil
 			}

@@ -70,7 +70,8 @@ func (c *Call) each(ctx context.Context, split *plan.Split, send sender) ([]repl
 // The receivers are values so that a call on one database stays off the heap.
 func (c Call) execEach(ctx context.Context) (sql.Result, error) {
 	replies, err := c.write(ctx, func(r *reply, conn Conn, text string, args []any) (err error) {
-		if r.result, err = conn.ExecContext(ctx, text, args...); err == nil {
+		r.result, err = conn.ExecContext(ctx, text, args...)
+		if err == nil {
 			r.count, err = r.result.RowsAffected()
 		}
 		return err

@@ -46,7 +46,8 @@ func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use,
 	case unreachable:
 		repeatable = s.Tx.In(d) == nil
 	case d.Dialect == dialect.Postgres: // the error has undone the transaction's other work there
-		if repeatable = false; d.IsFull() {
+		repeatable = false
+		if d.IsFull() {
 			s.Tx.GiveUp(d)
 		}
 	case d.IsFull() && s.Tx.In(d) != nil:

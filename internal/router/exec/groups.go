@@ -124,7 +124,8 @@ func (g grouping) combine(ctx context.Context, parts []int) (*group, error) {
 		case plan.Least, plan.Greatest:
 			var winner int
 			winner, err = g.extreme(ctx, parts, v)
-			if one.values[i] = g.cell(g.rows[winner], v.Key); i == g.Groups.Source && one.values[i][0] != nil {
+			one.values[i] = g.cell(g.rows[winner], v.Key)
+			if i == g.Groups.Source && one.values[i][0] != nil {
 				source = winner
 			}
 		}
@@ -212,7 +213,8 @@ func (m *merger) compute(ctx context.Context, groups []*group) (kept []*group, e
 			add(f.In(template))
 		}
 		w.Add(" FROM ")
-		if table.Write(w, add); g.Having != nil {
+		table.Write(w, add)
+		if g.Having != nil {
 			add(g.Having.In(" WHERE {}"))
 		}
 	})

@@ -136,7 +136,8 @@ func (s Session) peek(ctx context.Context, databases []*topology.Database, text 
 			continue
 		}
 		found, err := s.askOne(ctx, d, txn.Aside, text, args)
-		if rows = append(rows, found...); err != nil {
+		rows = append(rows, found...)
+		if err != nil {
 			return nil, err
 		}
 	}

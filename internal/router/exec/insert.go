@@ -170,7 +170,8 @@ func (c *Call) routeInsert(ctx context.Context) error {
 			return err
 		}
 	}
-	if c.slots = placement.slots; s.Pinned == nil {
+	c.slots = placement.slots
+	if s.Pinned == nil {
 		if err := c.routeBySlots(ctx); err != nil {
 			return err
 		}

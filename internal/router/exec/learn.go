@@ -56,7 +56,8 @@ func (c *Call) mergePlan(ctx context.Context) (*plan.Merge, error) {
 	}
 	columns, prefix := plan.Columns{}, ""
 	for _, column := range a.columns {
-		if columns[prefix+strings.ToLower(column.Name())] = true; column.Name() == plan.ColumnsMark {
+		columns[prefix+strings.ToLower(column.Name())] = true
+		if column.Name() == plan.ColumnsMark {
 			prefix = "."
 		}
 	}
@@ -121,7 +122,8 @@ func (m *merger) checkTypes(parts []*part) error {
 			names[i] = p.columns[own+m.starts[i]].DatabaseTypeName()
 			_, m.scales[i], _ = p.columns[own+m.starts[i]].DecimalSize()
 		}
-		if m.setTypes(names); !slices.EqualFunc(m.types, expected, cells.Type.Fits) {
+		m.setTypes(names)
+		if !slices.EqualFunc(m.types, expected, cells.Type.Fits) {
 			m.Plan.Learnt.Store(&learnt{time.Now(), names})
 			return errRetyped
 		}

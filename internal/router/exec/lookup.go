@@ -51,7 +51,8 @@ func (c *Call) readClaims(ctx context.Context, l plan.Lookup) ([][]any, error) {
 	}
 	var found answer
 	text, args := c.Plan.ClaimsQuery(l, c.bound, s.Tx != nil && c.Plan.Locks)
-	if err = turn.End(found.read(conn.QueryContext(ctx, text, args...))); dialect.IsMissingTable(err) {
+	err = turn.End(found.read(conn.QueryContext(ctx, text, args...)))
+	if dialect.IsMissingTable(err) {
 		return nil, s.claimsGone(ctx, c.Snapshot, l.Index, err)
 	}
 	s.Saw(home, err)

@@ -171,7 +171,8 @@ func (m *merger) open(ctx context.Context, split *plan.Split) (parts []*part, er
 	for _, r := range replies {
 		parts = append(parts, r.part)
 	}
-	if close(opened); err != nil {
+	close(opened)
+	if err != nil {
 		for p := range opened {
 			p.close()
 		}

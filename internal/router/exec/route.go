@@ -130,13 +130,15 @@ func (c *Call) keySlots() topology.Slots {
 func (c *Call) routeBySlots(ctx context.Context) error {
 	p := c.Plan
 	slots := p.Together(c.slots, c.bound.Values)
-	if c.database = c.Snapshot.SoleOwner(slots); c.database == nil {
+	c.database = c.Snapshot.SoleOwner(slots)
+	if c.database == nil {
 		if p.Others != nil {
 			return p.NotTogether()
 		}
 		c.databases = c.Snapshot.Owners(slots)
 	}
-	if c.needed = slots; p.SameSlot != nil {
+	c.needed = slots
+	if p.SameSlot != nil {
 		if err := p.CheckSameSlot(slots, c.bound.Values); err != nil {
 			return err
 		}

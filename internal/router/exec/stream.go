@@ -56,7 +56,8 @@ func (s *stream) start() (*answer, error) {
 	err := s.settle()
 	for err == nil {
 		var row []any
-		if row, err = s.next(); err == nil {
+		row, err = s.next()
+		if err == nil {
 			a.rows = append(a.rows, row)
 		}
 	}
@@ -103,7 +104,8 @@ func (s *stream) settle() (err error) {
 	slices.SortStableFunc(s.heads, func(a, b head) int { return slices.Index(s.parts, a.part) - slices.Index(s.parts, b.part) })
 	for _, h := range s.heads {
 		for some := h.rows; some != nil; {
-			if rows = append(rows, some...); int64(len(rows)) > s.mayHold() {
+			rows = append(rows, some...)
+			if int64(len(rows)) > s.mayHold() {
 				return s.Plan.TooMany(int(s.mayHold()))
 			}
 			if some, err = h.part.take(); err != nil {
@@ -127,7 +129,8 @@ func (s *stream) next() ([]any, error) {
 		if err != nil {
 			return nil, err
 		}
-		if s.skip--; s.skip < 0 {
+		s.skip--
+		if s.skip < 0 {
 			s.skip, s.left = 0, max(s.left-1, -1)
 			return row, nil
 		}
@@ -145,7 +148,8 @@ func (s *stream) first() (row []any, err error) {
 		return row, nil
 	}
 	h := s.heads[0]
-	if row, h.rows = h.rows[0], h.rows[1:]; len(h.rows) == 0 {
+	row, h.rows = h.rows[0], h.rows[1:]
+	if len(h.rows) == 0 {
 		if h.rows, err = h.part.take(); err != nil {
 			return nil, s.blame(h.part, err)
 		}
@@ -154,7 +158,8 @@ func (s *stream) first() (row []any, err error) {
 		s.heads = s.heads[1:]
 		return row, nil
 	}
-	if s.heads[0] = h; !s.look(&s.heads[0]) {
+	s.heads[0] = h
+	if !s.look(&s.heads[0]) {
 		return row, s.settle()
 	}
 	// Rows that tie keep the order of their databases, as in memory, so that pages agree.

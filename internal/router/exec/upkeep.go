@@ -51,7 +51,8 @@ func (k Upkeep) Stamps(ctx context.Context, values []Value) (stamps []plan.Stamp
 			return nil, k.snapshot.Home.Blame(err)
 		}
 		for _, s := range storedClaims(tuples, found.rows) {
-			if stamps = append(stamps, plan.Stamp{Slot: -1}); s != nil {
+			stamps = append(stamps, plan.Stamp{Slot: -1})
+			if s != nil {
 				stamps[len(stamps)-1] = s.Stamp
 			}
 		}
@@ -125,7 +126,8 @@ func (k Upkeep) Sweep(ctx context.Context, claims []Value) (swept int, err error
 		var free []plan.Tuple
 		err := k.transact(ctx, func(c *claimant) error {
 			stored, err := c.lock(ctx, tuplesOfValues(some))
-			if stored = slices.DeleteFunc(stored, func(s *storedClaim) bool { return s == nil }); err == nil {
+			stored = slices.DeleteFunc(stored, func(s *storedClaim) bool { return s == nil })
+			if err == nil {
 				err = c.findHolders(ctx, stored)
 			}
 			free = nil

@@ -57,7 +57,8 @@ func (a *analysis) anchors() (anchors []anchor) {
 				found.nodes, limits = append(found.nodes, other), append(limits, other.limits...)
 			}
 		}
-		if found.limit = all(limits); !isTied {
+		found.limit = all(limits)
+		if !isTied {
 			anchors, placed = append(anchors, found), append(placed, found.nodes...)
 		}
 	}

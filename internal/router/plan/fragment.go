@@ -46,7 +46,8 @@ func Join(list []Fragment) (joined Fragment) {
 
 func (f Fragment) write(w *sqlparse.Writer) {
 	for _, p := range f {
-		if w.Add(p.text); p.value != nil {
+		w.Add(p.text)
+		if p.value != nil {
 			w.Value(*p.value)
 		} else if p.span.End > 0 {
 			w.Copy(p.span)
@@ -56,7 +57,8 @@ func (f Fragment) write(w *sqlparse.Writer) {
 
 // rewritten returns an expression in which replace has had its say on each part, from the outside in. It returns nil to go on inside.
 func rewritten(e *sqlparse.Expr, replace func(*sqlparse.Expr) Fragment) (f Fragment) {
-	if f = replace(e); f != nil {
+	f = replace(e)
+	if f != nil {
 		return f
 	}
 	at := e.Start

@@ -85,7 +85,8 @@ func (p *Plan) insertSelected(a *analysis, s *sqlparse.Insert, sc *scope, key, i
 		case !from.locates() || from.nullable || at == id && t.Strays:
 			return fmt.Errorf("%w: the new %s.%s is neither a value nor a key of the rows that are read, so the rows may belong elsewhere. Read them, and insert them with their keys", ErrWrongShard, t.Name, s.Columns[at])
 		default:
-			if copied = append(copied, from); from.mayBeDetached() {
+			copied = append(copied, from)
+			if from.mayBeDetached() {
 				p.Attached = withTables(p.Attached, []ref{from})
 			}
 		}
@@ -98,7 +99,8 @@ func (p *Plan) insertSelected(a *analysis, s *sqlparse.Insert, sc *scope, key, i
 	case !copied[0].node.reaches(copied[len(copied)-1].node) && !copied[len(copied)-1].node.reaches(copied[0].node):
 		return fmt.Errorf("%w: the new %s.%s and %s come from rows that may be in different slots", ErrWrongShard, t.Name, t.Key.Name, t.ID.Name)
 	}
-	if r = a.anchored(r); len(r.carriers) == 0 {
+	r = a.anchored(r)
+	if len(r.carriers) == 0 {
 		p.Merge.Obstacle = r.why
 	} else {
 		p.Merge.Attached = withTables(nil, r.carriers[0].unlessDetached)

@@ -74,7 +74,8 @@ func (k conditions) of(e *sqlparse.Expr) *Condition {
 
 // all returns the condition that all of some hold, of which any may be nil.
 func all(parts []*Condition) *Condition {
-	switch parts = slices.DeleteFunc(parts, func(c *Condition) bool { return c == nil }); len(parts) {
+	parts = slices.DeleteFunc(parts, func(c *Condition) bool { return c == nil })
+	switch len(parts) {
 	case 0:
 		return nil
 	case 1:

@@ -71,7 +71,8 @@ func (f finder) in(e *sqlparse.Expr, outer []*sqlparse.Expr) []Lookup {
 		var found []Lookup
 		for _, branch := range or.Args {
 			some := f.in(branch, all)
-			if found = append(found, some...); some == nil {
+			found = append(found, some...)
+			if some == nil {
 				found = nil
 				break
 			}

@@ -95,7 +95,8 @@ func (p *Plan) MergeWith(columns Columns) Merge {
 		Select: q.Selects[0], plan: p, query: q, scope: p.top.scope, dialect: p.Statement.Dialect, columns: columns,
 		aliases: map[*sqlparse.Expr]*sqlparse.Expr{}, spelling: map[*sqlparse.Expr]Fragment{},
 	}
-	if b.build(); b.NeedsColumns { // what else it has found may rest on a wrong guess
+	b.build()
+	if b.NeedsColumns { // what else it has found may rest on a wrong guess
 		return Merge{NeedsColumns: true}
 	}
 	return b.Merge
@@ -126,11 +127,13 @@ func (b *builder) build() {
 		local = r.narrowed(r.within(groupKeys(s, b.scope)), "")
 	}
 	groupsSpan := local.carriers == nil
-	if local = local.windowed(s, q, b.scope); local.carriers == nil && slices.ContainsFunc(computed(s, q), hasWindow) {
+	local = local.windowed(s, q, b.scope)
+	if local.carriers == nil && slices.ContainsFunc(computed(s, q), hasWindow) {
 		b.refuse(windowObstacle)
 	}
 	if isDistinct(s) {
-		if local = local.narrowed(local.within(local.distinctKeys(s, b.scope)), ""); !b.keepsDistinct(order) {
+		local = local.narrowed(local.within(local.distinctKeys(s, b.scope)), "")
+		if !b.keepsDistinct(order) {
 			local.carriers = nil
 		}
 	}
@@ -252,7 +255,8 @@ func (b *builder) key(e *sqlparse.Expr) int {
 	if f := aggregateOf(e); f == Least || f == Greatest {
 		k.Extreme = true
 	}
-	if k.Like = k.Expr; b.contains(e, hasWindow) {
+	k.Like = k.Expr
+	if b.contains(e, hasWindow) {
 		k.Like = SQL("NULL")
 	}
 	if r := b.scope.own(e); r.node != nil {

@@ -93,7 +93,8 @@ func (b *builder) mustBePlain(e *sqlparse.Expr) {
 
 // orderTerm returns what a whole term of ORDER BY stands for. An item's name comes before a column's.
 func (b *builder) orderTerm(e *sqlparse.Expr) *sqlparse.Expr {
-	if b.mustBePlain(e); !isBare(e) {
+	b.mustBePlain(e)
+	if !isBare(e) {
 		return b.unnamedTerm(e)
 	}
 	if item := b.output(e.Name); item != nil {
@@ -123,7 +124,8 @@ func (b *builder) unnamedTerm(e *sqlparse.Expr) *sqlparse.Expr {
 
 // groupTerm returns what a term of GROUP BY stands for. A column's name comes before an item's.
 func (b *builder) groupTerm(e *sqlparse.Expr) *sqlparse.Expr {
-	if b.mustBePlain(e); !isBare(e) {
+	b.mustBePlain(e)
+	if !isBare(e) {
 		return b.unnamedTerm(e)
 	}
 	item := b.output(e.Name)

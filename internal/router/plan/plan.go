@@ -88,7 +88,8 @@ func Make(s *sqlparse.Statement, tables *topology.Tables, advice *Advice) *Plan 
 	if query, ok := s.Body.(*sqlparse.Query); ok && !slices.ContainsFunc(query.With, writes) && !query.Into {
 		p.Writes, p.Locks = false, query.Locks != nil
 	}
-	if p.findTables(); p.Refusal != nil {
+	p.findTables()
+	if p.Refusal != nil {
 		return p
 	}
 	if p.Table != nil {

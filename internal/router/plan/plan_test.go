@@ -58,7 +58,8 @@ func describe(p *plan.Plan, passed ...any) string {
 		}
 		slots = slots.Or(topology.SlotOf(keys.Key.ID))
 	}
-	switch slots = p.Together(slots, args.Values); {
+	slots = p.Together(slots, args.Values)
+	switch {
 	case !known:
 		return "no key"
 	case slots == topology.EverySlot:

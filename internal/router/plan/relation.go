@@ -36,7 +36,8 @@ func (a *analysis) query(q *sqlparse.Query, outer *scope) relation {
 }
 
 func limited(r relation, q *sqlparse.Query) relation {
-	if r.sorted = r.sorted || q.Order != nil; q.Paging != nil {
+	r.sorted = r.sorted || q.Order != nil
+	if q.Paging != nil {
 		return r.narrowed(nil, "a subquery has a LIMIT, which each database would apply to its own rows")
 	}
 	return r
@@ -78,7 +79,8 @@ func (a *analysis) rows(s *sqlparse.Select, q *sqlparse.Query, outer *scope) (re
 func (sc *scope) joined() relation {
 	r := relation{why: "none of its rows belongs to one database"}
 	for _, s := range sc.sources {
-		if r.why, r.sorted = cmp.Or(s.why, r.why), r.sorted || s.sorted; !s.optional {
+		r.why, r.sorted = cmp.Or(s.why, r.why), r.sorted || s.sorted
+		if !s.optional {
 			r.carriers = append(r.carriers, s.carriers...)
 		}
 	}
@@ -91,7 +93,8 @@ func (r *relation) addStar(sc *scope, table string) {
 			continue
 		}
 		for _, c := range s.columns {
-			if c.ref.nullable = c.ref.nullable || s.optional; r.starred || table == "" && sc.merges && s.optional {
+			c.ref.nullable = c.ref.nullable || s.optional
+			if r.starred || table == "" && sc.merges && s.optional {
 				c.name = ""
 			}
 			r.columns = append(r.columns, c)
@@ -221,7 +224,8 @@ func (r relation) narrowed(carriers []carrier, why string) relation {
 	for i := range r.columns {
 		value := &r.columns[i].ref
 		at := slices.IndexFunc(carriers, func(c carrier) bool { return c.node.reaches(value.node) })
-		if value.sealed = value.sealed || at < 0; value.sealed {
+		value.sealed = value.sealed || at < 0
+		if value.sealed {
 			continue
 		}
 		// A condition on the key itself is not met by its NULL group.

@@ -76,7 +76,8 @@ func (a *analysis) source(s *sqlparse.Source, sc *scope) []*source {
 	case s.Query != nil:
 		one.relation = a.query(s.Query, sc.outer)
 	case s.Function != nil:
-		if a.visit(s.Function, sc, false); !readsNoTable(s.Function) {
+		a.visit(s.Function, sc, false)
+		if !readsNoTable(s.Function) {
 			a.refuse(a.plan.NoKey("it takes rows from a function, which may read other databases' rows"))
 		}
 	case s.Table.Name != "":
@@ -96,7 +97,8 @@ func readsNoTable(function *sqlparse.Expr) bool {
 
 func (a *analysis) table(name sqlparse.TableName, sc *scope) relation {
 	t := a.plan.sharded(name)
-	if a.mentions++; a.mentions > maxMentions {
+	a.mentions++
+	if a.mentions > maxMentions {
 		return relation{}
 	}
 	for in := sc; in != nil && name.Schema == ""; in = in.outer {
@@ -120,11 +122,13 @@ func (a *analysis) table(name sqlparse.TableName, sc *scope) relation {
 func (a *analysis) named(in *scope, name sqlparse.TableName, hidden *topology.Table) (r relation) {
 	w := in.with
 	q, reads := w.Body.(*sqlparse.Query)
-	if a.seen[name.At] = reads && hidden == nil; !a.seen[name.At] || w.busy {
+	a.seen[name.At] = reads && hidden == nil
+	if !a.seen[name.At] || w.busy {
 		return relation{}
 	}
 	w.busy = true
-	if r = a.query(q, in); w.Renamed {
+	r = a.query(q, in)
+	if w.Renamed {
 		r.columns = nil
 	}
 	w.busy = false

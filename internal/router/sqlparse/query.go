@@ -27,7 +27,8 @@ func (p *parser) with() (entries []With) {
 	recursive := p.accept("recursive") || p.is(dialect.SQLite)
 	for again := p.descend(); again; again = p.accept(",") {
 		w := With{Name: p.name(), Recursive: recursive}
-		if w.Renamed = p.sees("("); w.Renamed {
+		w.Renamed = p.sees("(")
+		if w.Renamed {
 			p.nameList()
 		}
 		p.expect("as")
@@ -254,7 +255,8 @@ func (p *parser) tail(t *Tail) {
 func (p *parser) paging(t *Tail) bool {
 	switch {
 	case t.Limit == nil && p.accept("limit"):
-		if t.Limit = p.count(); !p.is(dialect.Postgres) && p.accept(",") {
+		t.Limit = p.count()
+		if !p.is(dialect.Postgres) && p.accept(",") {
 			t.Offset, t.Limit = t.Limit, p.count()
 		}
 	case p.accept("rows", "examined"): // MariaDB's, which each database would count by itself
@@ -265,7 +267,8 @@ func (p *parser) paging(t *Tail) bool {
 		p.acceptAny("row", "rows")
 	case p.accept("fetch"):
 		p.take() // FIRST or NEXT
-		if t.Limit = (&Expr{Kind: Number, Name: "1"}); !p.peek(0).isAny("row", "rows") {
+		t.Limit = &Expr{Kind: Number, Name: "1"}
+		if !p.peek(0).isAny("row", "rows") {
 			t.Limit = p.count()
 		}
 		p.skipAny("row", "rows", "only")

@@ -60,7 +60,8 @@ func (w *Writer) Result() (string, []any) { return w.out.String(), w.used }
 
 // Value writes a placeholder for one more argument.
 func (w *Writer) Value(value any) {
-	if w.used = append(w.used, value); w.statement.Dialect == dialect.Postgres {
+	w.used = append(w.used, value)
+	if w.statement.Dialect == dialect.Postgres {
 		w.Add("$" + strconv.Itoa(len(w.used)))
 	} else {
 		w.Add("?")

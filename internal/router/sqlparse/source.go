@@ -15,7 +15,8 @@ func (p *parser) continueSources(sources []*Source) []*Source {
 			return sources
 		}
 		source := p.source(join)
-		if source.Natural = natural; p.acceptJoinCondition() {
+		source.Natural = natural
+		if p.acceptJoinCondition() {
 			source.On = p.expr(lenient)
 		} else if p.sees("using", "(") {
 			p.take()
@@ -104,7 +105,11 @@ func (p *parser) parenthesisedSource() (group []*Source, q *Query) {
 	p.expect("(")
 	if p.startsQuery(0) {
 		q = p.subquery()
-	} else if group = p.sources(); !p.sees(")") {
+		p.expect(")")
+		return nil, q
+	}
+	group = p.sources()
+	if !p.sees(")") {
 		q = new(Query)
 		p.nested++
 		p.continueQuery(q, &Select{Items: []Item{{Expr: &Expr{Kind: Star}}}, From: group})

@@ -120,7 +120,8 @@ func (p *parser) assignments() (assignments []Assignment) {
 		var table string
 		whole := !p.sees("(")
 		if whole {
-			if columns = []string{p.columnName()}; p.peek(-2).Is(".") {
+			columns = []string{p.columnName()}
+			if p.peek(-2).Is(".") {
 				table = strings.ToLower(p.peek(-3).Value)
 			}
 		} else {
@@ -171,7 +172,8 @@ func (p *parser) delete(with []With) *Delete {
 	}
 	p.expect("from")
 	named := len(p.statement.Tables)
-	if s.Sources = p.sources(); p.accept("using") {
+	s.Sources = p.sources()
+	if p.accept("using") {
 		if p.is(dialect.MySQL) { // those were its targets too
 			for _, target := range s.Sources {
 				s.Targets = append(s.Targets, target.Alias)

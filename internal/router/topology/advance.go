@@ -64,7 +64,8 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r Record) (shards []*Da
 		if err == nil {
 			err = r.isMember(own, d.Index)
 		}
-		if foreign[i] = err != nil; foreign[i] {
+		foreign[i] = err != nil
+		if foreign[i] {
 			return fmt.Errorf("%w: %w", ErrMismatch, err)
 		}
 		return nil

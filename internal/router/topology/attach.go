@@ -107,7 +107,8 @@ func (p *opening) compare(want Record, found []entries) (disagreements []Disagre
 		case want.format() == firstFormat:
 			err = record.check(want, d.Index, want.ID)
 		case d != p.home:
-			if err = want.isMember(record, d.Index); err == nil && record.Generation != want.Generation {
+			err = want.isMember(record, d.Index)
+			if err == nil && record.Generation != want.Generation {
 				disagreements = append(disagreements, Disagreement{Database: d, What: fmt.Sprintf(
 					"its record is of generation %d, and the home database's of %d. Run gormflake reshard switch again", record.Generation, want.Generation)})
 			}

@@ -93,7 +93,8 @@ func (s *Snapshot) Recopy(ctx context.Context, name string, mayDelete bool) (map
 		failures = nil
 		for _, d := range s.Copies() {
 			err := d.Transact(ctx, func(tx *sql.Tx) (err error) {
-				if _, err = d.LockCopies(ctx, tx); err == nil {
+				_, err = d.LockCopies(ctx, tx)
+				if err == nil {
 					found[d], err = t.Copy(ctx, tx, truth, mayDelete)
 				}
 				return err

@@ -95,7 +95,8 @@ func (c *Cluster) ClaimIn(ctx context.Context, want Table, join func(*Database) 
 		return nil, err
 	}
 	return c.declare(ctx, want, func(s *Snapshot, want Table) (Table, error) {
-		if want.Pending = true; want.Broadcast {
+		want.Pending = true
+		if want.Broadcast {
 			return want, nil
 		}
 		for _, d := range s.Shards {
@@ -116,7 +117,8 @@ func (c *Cluster) declare(ctx context.Context, want Table, check func(*Snapshot,
 		want.Floor = max(want.Floor, c.floor)
 	}
 	err = c.change(ctx, func(s *Snapshot, tables *Tables) (err error) {
-		if claimed, err = onRecord(tables, want); claimed != nil || err != nil {
+		claimed, err = onRecord(tables, want)
+		if claimed != nil || err != nil {
 			return err
 		}
 		if s.IsOneTable(want.Name) {

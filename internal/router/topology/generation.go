@@ -86,7 +86,8 @@ func (r Record) Named() Record {
 	for index := range slices.Max(r.Owners) + 1 {
 		r.Names = append(r.Names, strconv.Itoa(index))
 	}
-	if r.Home = r.Database; r.SlotsOf(r.Database) == EverySlot {
+	r.Home = r.Database
+	if r.SlotsOf(r.Database) == EverySlot {
 		r.Names[0] = HomeName
 	}
 	return r

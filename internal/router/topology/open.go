@@ -148,7 +148,8 @@ func (p *opening) settle(ctx context.Context) (record Record, err error) {
 			return p.matchMoved(ctx, found)
 		}
 		var records []Record
-		if records, err = p.verify(want, found); err == nil {
+		records, err = p.verify(want, found)
+		if err == nil {
 			record = records[p.shards]
 			if n := record.Database; n != Home {
 				p.Databases, p.home = p.Databases[:p.shards], p.Databases[n]
@@ -210,7 +211,8 @@ func (p *opening) verify(want Record, found []entries) ([]Record, error) {
 	for i, d := range p.Databases {
 		err := errors.New("it has no record, and others do: it is not one of the cluster's databases")
 		if found[i][clusterEntry] != "" {
-			if records[i], err = found[i].record(); err == nil {
+			records[i], err = found[i].record()
+			if err == nil {
 				if p.AnyLayout {
 					want.Layout = records[0].Layout
 				}

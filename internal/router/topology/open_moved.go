@@ -82,7 +82,8 @@ func (p *opening) checkHome(record Record, unreadable error) error {
 
 // takePlace makes a database the one with an index in a record, before anything else has seen it.
 func (d *Database) takePlace(r Record, index int) {
-	if d.Index, d.number = index, index; index == Home {
+	d.Index, d.number = index, index
+	if index == Home {
 		return
 	}
 	d.Name = r.Names[index]
@@ -100,7 +101,8 @@ func (e entries) hasMoved() bool {
 func (p *opening) matchMoved(ctx context.Context, found []entries) (newest Record, err error) {
 	records := make([]Record, len(found))
 	for i, d := range p.Databases {
-		if records[i], err = found[i].record(); d == p.home {
+		records[i], err = found[i].record()
+		if d == p.home {
 			err = p.checkHome(records[i], err)
 		}
 		if err != nil {

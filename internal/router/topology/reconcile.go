@@ -59,7 +59,8 @@ func (c *Cluster) Reconcile(ctx context.Context, t *Table, afterDDL bool) error 
 		var found describe.Table
 		var hides bool
 		err := s.Shards[0].Transact(ctx, func(tx *sql.Tx) (err error) {
-			if found, err = describe.ReadTable(ctx, tx, s.Home.Dialect, t.Name); err == nil {
+			found, err = describe.ReadTable(ctx, tx, s.Home.Dialect, t.Name)
+			if err == nil {
 				hides, err = describe.HidesRows(ctx, tx, s.Home.Dialect, t.Name)
 			}
 			return err
@@ -241,12 +242,14 @@ func (e entries) constraints() (broadcast []Table, unique map[string][]*Unique, 
 		switch {
 		case strings.HasPrefix(name, broadcastPrefix):
 			t, err := decode[Table](e[name])
-			if broadcast = append(broadcast, t); err != nil {
+			broadcast = append(broadcast, t)
+			if err != nil {
 				return nil, nil, err
 			}
 		case strings.HasPrefix(name, uniquePrefix):
 			u, err := decode[Unique](e[name])
-			if unique[tableEntry(u.Table)] = append(unique[tableEntry(u.Table)], &u); err != nil {
+			unique[tableEntry(u.Table)] = append(unique[tableEntry(u.Table)], &u)
+			if err != nil {
 				return nil, nil, err
 			}
 		}

@@ -107,7 +107,8 @@ func (d *Database) insert(ctx context.Context, name string, format int, body str
 	}
 	// PostgreSQL can fail the loser of a race to create the table, so the insert has the last word.
 	createErr := d.exec(ctx, nil, create)
-	if err = d.exec(ctx, nil, insertEntry, name, format, body); dialect.IsMissingTable(err) && createErr != nil {
+	err = d.exec(ctx, nil, insertEntry, name, format, body)
+	if dialect.IsMissingTable(err) && createErr != nil {
 		return fmt.Errorf("creating %s: %w", TableName, createErr)
 	}
 	return err

@@ -268,7 +268,8 @@ func (t *Tx) beginOn(ctx context.Context, d *topology.Database) (tx *sql.Tx, err
 	fresh := !link.Holds(d)
 	for range 3 {
 		var conn *sql.Conn
-		if conn, err = link.Conn(ctx, d); err == nil {
+		conn, err = link.Conn(ctx, d)
+		if err == nil {
 			tx, err = conn.BeginTx(ctx, t.opts.SQL)
 		}
 		if !fresh || !errors.Is(err, driver.ErrBadConn) {

@@ -84,7 +84,8 @@ func addProgram(s *Schema, p Program) {
 	if isOwn(p.Name) {
 		return
 	}
-	if s.Programs = append(s.Programs, p); p.Text == "" {
+	s.Programs = append(s.Programs, p)
+	if p.Text == "" {
 		s.Cautions = append(s.Cautions, "the account may not read the "+p.Kind+" "+p.Name+", so check by hand whether it uses a sharded table")
 	}
 }

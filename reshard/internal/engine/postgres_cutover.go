@@ -121,7 +121,8 @@ func (e *postgres) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wa
 			err = e.briefly(ctx, wait, strings.TrimSuffix(addForeignKey(k), " NOT VALID")+" NOT VALID")
 		}
 		if err == nil && checked {
-			if err = e.link.Exec(ctx, "ALTER TABLE "+pgQuote(k.Child)+" VALIDATE CONSTRAINT "+pgQuote(k.Name)); dialect.IsAboutRows(err) {
+			err = e.link.Exec(ctx, "ALTER TABLE "+pgQuote(k.Child)+" VALIDATE CONSTRAINT "+pgQuote(k.Name))
+			if dialect.IsAboutRows(err) {
 				err = nil
 			}
 		}
@@ -138,7 +139,8 @@ func (*postgres) Approach(context.Context, *Schema, time.Duration) error { retur
 // other attempt tries some other order.
 func (e *postgres) Hold(ctx context.Context, s *Schema, wait time.Duration) error {
 	order := s.parentsFirst(s.Names())
-	if e.attempts++; e.attempts%2 == 0 {
+	e.attempts++
+	if e.attempts%2 == 0 {
 		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	}
 	tables := quoteAll(dialect.Postgres, "", append(order, LogTable))

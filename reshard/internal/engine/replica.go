@@ -51,17 +51,20 @@ func mysqlLag(ctx context.Context, replica *sql.DB) (slowest sql.NullFloat64, er
 	var seconds sql.NullFloat64
 	targets := make([]any, len(columns))
 	for i, name := range columns {
-		if targets[i] = new(sql.RawBytes); strings.HasPrefix(name, "Seconds_Behind_") {
+		targets[i] = new(sql.RawBytes)
+		if strings.HasPrefix(name, "Seconds_Behind_") {
 			targets[i] = &seconds
 		}
 	}
 	for err == nil && rows.Next() {
-		if err = rows.Scan(targets...); !seconds.Valid {
+		err = rows.Scan(targets...)
+		if !seconds.Valid {
 			return seconds, err
 		}
 		slowest = sql.NullFloat64{Float64: max(slowest.Float64, seconds.Float64), Valid: true}
 	}
-	if err = errors.Join(err, rows.Err()); err == nil && !slowest.Valid {
+	err = errors.Join(err, rows.Err())
+	if err == nil && !slowest.Valid {
 		err = errNoReplica
 	}
 	return slowest, err

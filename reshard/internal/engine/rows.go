@@ -71,7 +71,8 @@ func (l Link) ReadRows(ctx context.Context, t *Table, condition string, each fun
 	read := slices.Clone(columns)
 	keyAt := make([]int, len(t.Key))
 	for i, c := range t.Key {
-		if keyAt[i] = slices.Index(read, c); keyAt[i] < 0 { // a generated shard key
+		keyAt[i] = slices.Index(read, c)
+		if keyAt[i] < 0 { // a generated shard key
 			keyAt[i], read = len(read), append(read, c)
 		}
 	}
@@ -94,7 +95,8 @@ func (l Link) ReadRows(ctx context.Context, t *Table, condition string, each fun
 }
 
 func parsePlace(slotText, strayText []byte) (slot int, stray sqltype.NullID, err error) {
-	if slot, err = strconv.Atoi(string(slotText)); err == nil && len(strayText) > 0 {
+	slot, err = strconv.Atoi(string(slotText))
+	if err == nil && len(strayText) > 0 {
 		stray.Valid = true
 		stray.ID, err = sqltype.Parse(string(strayText))
 	}

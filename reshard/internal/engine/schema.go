@@ -205,7 +205,8 @@ func (s *Schema) chooseKeys() {
 		if len(t.Columns) == 0 {
 			continue
 		}
-		if t.chooseKey(); t.Key == nil {
+		t.chooseKey()
+		if t.Key == nil {
 			t.obstruct("it lacks the column %s, by which the record places its rows", t.Placement.Key.Name)
 		}
 		for _, c := range t.Key {

@@ -107,7 +107,8 @@ func (t *Table) Matching(d dialect.Dialect, keys []Key) string {
 func (t *Table) equalTo(d dialect.Dialect, key Key) string {
 	terms := make([]string, len(key))
 	for i, value := range key {
-		if terms[i] = d.Quote(t.Key[i].Name) + " = " + value; value == "NULL" {
+		terms[i] = d.Quote(t.Key[i].Name) + " = " + value
+		if value == "NULL" {
 			terms[i] = d.Quote(t.Key[i].Name) + " IS NULL"
 		}
 	}

@@ -70,7 +70,8 @@ func main() {
 	for i := 0; !ended.Load(); i++ {
 		c := &counters[i%len(counters)]
 		if write := db.Model(&Counter{ID: c.ID}).Update("n", gorm.Expr("n + 1")); answered(write.Error) {
-			if seen.Writes, c.N = seen.Writes+1, c.N+1; write.RowsAffected != 1 {
+			seen.Writes, c.N = seen.Writes+1, c.N+1
+			if write.RowsAffected != 1 {
 				seen.Wrong = append(seen.Wrong, "an update has missed its row")
 			}
 		}

@@ -37,7 +37,8 @@ func issueForever(args []string) error {
 	g, err := snowflake.Lease(context.Background(), s, quiet, snowflake.WithLayout(crowded), snowflake.WithLeasePeriod(time.Second))
 	for ; err == nil; time.Sleep(10 * time.Millisecond) {
 		var id sqltype.ID
-		if id, err = g.Next(); errors.Is(err, snowflake.ErrLeaseExpired) {
+		id, err = g.Next()
+		if errors.Is(err, snowflake.ErrLeaseExpired) {
 			_, err = fmt.Println("expired")
 		} else {
 			fmt.Println(id)
@@ -72,7 +73,8 @@ func (w worker) await(issuing bool) {
 func (w worker) pause(server, address string) {
 	must.Eventually(w.t, "a pause", func() bool {
 		must.OK(w.t, w.Process.Signal(syscall.SIGSTOP))
-		if time.Sleep(50 * time.Millisecond); server != "sqlite" {
+		time.Sleep(50 * time.Millisecond)
+		if server != "sqlite" {
 			return true
 		}
 		path, _, _ := strings.Cut(address, "?")

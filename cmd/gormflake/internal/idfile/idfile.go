@@ -51,7 +51,8 @@ func Read(in io.Reader, column string, use func(string) error) error {
 		if r.separator == '\t' && r.index >= 0 && record != "" && min(strings.Count(record, "\t"), strings.Count(lines.Text(), "\t"))+1 >= r.width {
 			return fmt.Errorf("line %d: it may be a row, or part of a cell whose quote opens above it: export the IDs alone, or as CSV", number)
 		}
-		if record += lines.Text(); r.runsOn(record) {
+		record += lines.Text()
+		if r.runsOn(record) {
 			record += " "
 			continue
 		}
