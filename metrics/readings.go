@@ -45,7 +45,12 @@ var ofGenerator = []reading[snowflake.Stats]{
 	read("renewal_failures_total", "Failed renewals of the lease.", func(s snowflake.Stats) float64 { return float64(s.RenewalFailures) }),
 	read("nodes_lost_total", "Times that the node was lost.", func(s snowflake.Stats) float64 { return float64(s.NodesLost) }),
 	read("node", "The generator's node.", func(s snowflake.Stats) float64 { return float64(s.Node) }),
-	read("in_reserve", "1 while renewal is overdue.", func(s snowflake.Stats) float64 { return map[bool]float64{true: 1}[s.InReserve] }),
+	read("in_reserve", "1 while renewal is overdue.", func(s snowflake.Stats) float64 {
+		if s.InReserve {
+			return 1
+		}
+		return 0
+	}),
 }
 
 // ofLease are those that a fixed node does not have.

@@ -45,7 +45,10 @@ var nameAndCounter = regexp.MustCompile(`^.*\n| AUTO_INCREMENT=\d+`)
 // shapeOf returns a table's definition and its own triggers. It fails if a foreign key refers to the table,
 // since that key would follow the original. InnoDB's dictionary has those of databases that are hidden, too.
 func (s *session) shapeOf(ctx context.Context, table schema.Name) (string, error) {
-	dictionary := map[bool]string{false: "innodb_foreign", true: "innodb_sys_foreign"}[s.server.mariaDB]
+	dictionary := "innodb_foreign"
+	if s.server.mariaDB {
+		dictionary = "innodb_sys_foreign"
+	}
 	child, err := schema.Row(ctx, s.conn, "SELECT for_name FROM information_schema."+dictionary+" WHERE CAST(ref_name AS BINARY) = ?", table.Schema+"/"+table.Table)
 	if err != nil {
 		return "", err

@@ -111,10 +111,17 @@ func printSteps(out io.Writer, steps []stepOverview) {
 			fmt.Fprintf(out, "\nStep %s has nothing to do.\n", step.Step)
 			continue
 		}
-		blocks := slices.ContainsFunc(step.Actions, func(a migrations.Action) bool { return a.BlocksWrites })
-		fmt.Fprintf(out, "\nStep %s (%s)\n", step.Step, map[bool]string{true: "blocks writes while it copies a table", false: "holds each table for a moment"}[blocks])
+		effect := "holds each table for a moment"
+		if slices.ContainsFunc(step.Actions, func(a migrations.Action) bool { return a.BlocksWrites }) {
+			effect = "blocks writes while it copies a table"
+		}
+		fmt.Fprintf(out, "\nStep %s (%s)\n", step.Step, effect)
 		for _, action := range step.Actions {
-			fmt.Fprintf(out, "  -- %s%s\n", action.Description, map[bool]string{true: "; blocks writes"}[action.BlocksWrites])
+			comment := action.Description
+			if action.BlocksWrites {
+				comment += "; blocks writes"
+			}
+			fmt.Fprintf(out, "  -- %s\n", comment)
 			for _, statement := range action.SQL {
 				fmt.Fprintf(out, "  %s;\n", statement)
 			}

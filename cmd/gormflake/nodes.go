@@ -31,7 +31,11 @@ func newNodes() *cobra.Command {
 			table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "NODE\tHOST\tPROCESS\tSINCE\tUNTIL\tSTATE")
 			for _, h := range holders {
-				fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s\t%s\n", h.Node, h.Host, h.Process, h.Since.Format(time.RFC3339), h.Until.Format(time.RFC3339), map[bool]string{false: "held", true: "lapsed"}[h.Lapsed])
+				state := "held"
+				if h.Lapsed {
+					state = "lapsed"
+				}
+				fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s\t%s\n", h.Node, h.Host, h.Process, h.Since.Format(time.RFC3339), h.Until.Format(time.RFC3339), state)
 			}
 			_ = table.Flush() // the caller's writer keeps its error
 		})

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -35,12 +34,24 @@ func printMoveFacts(out io.Writer, p *reshard.Plan) {
 		_ = table.Flush() // the caller's writer keeps its error
 		fmt.Fprintf(out, "\nSkew: the fullest target has %.2f times the mean.\nThe cut-over stalls the sharded tables (%d) for about %v.\n", p.Skew, len(p.Tables), p.Stall)
 	}
-	for _, blocks := range []bool{false, true} {
-		found := slices.DeleteFunc(slices.Clone(p.Findings), func(f reshard.Finding) bool { return f.Blocks != blocks })
-		section(out, map[bool]string{false: "What will stop holding, and other things to know", true: "What stands in the way"}[blocks], found, func(f reshard.Finding) string {
-			return strings.TrimSuffix(fmt.Sprintf("- %s %s: %s.\n    %s.", f.Kind, f.Name, f.Problem, f.Remedy), "\n    .")
-		})
+	var notes, obstacles []reshard.Finding
+	for _, f := range p.Findings {
+		if f.Blocks {
+			obstacles = append(obstacles, f)
+		} else {
+			notes = append(notes, f)
+		}
 	}
+	section(out, "What will stop holding, and other things to know", notes, findingRow)
+	section(out, "What stands in the way", obstacles, findingRow)
+}
+
+func findingRow(f reshard.Finding) string {
+	row := fmt.Sprintf("- %s %s: %s.", f.Kind, f.Name, f.Problem)
+	if f.Remedy != "" {
+		row += "\n    " + f.Remedy + "."
+	}
+	return row
 }
 
 func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }

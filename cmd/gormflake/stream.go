@@ -31,7 +31,11 @@ func (s *stream[T]) add(result T) error {
 		if err != nil {
 			return err
 		}
-		text = append([]byte(map[bool]string{false: "[\n", true: ",\n"}[s.begun]), encoded...)
+		before := "[\n"
+		if s.begun {
+			before = ",\n"
+		}
+		text = append([]byte(before), encoded...)
 	}
 	s.begun = true
 	_, err := s.out.Write(text) // the writer keeps an earlier error too

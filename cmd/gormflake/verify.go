@@ -58,7 +58,10 @@ func printVerified(out io.Writer, r *verify.Report) {
 	}
 	_ = table.Flush() // the caller's writer keeps its error
 	for _, index := range r.Indexes {
-		state := map[bool]string{true: "on", false: "being turned on"}[index.Ready]
+		state := "being turned on"
+		if index.Ready {
+			state = "on"
+		}
 		fmt.Fprintf(out, "\nThe unique index on %s is %s. Stale claims: %d found, %d swept.\n", index.Name, state, index.Stale, index.Swept)
 	}
 	if len(r.Broadcast) > 0 {

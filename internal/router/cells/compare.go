@@ -56,7 +56,10 @@ func number(raw any) Value {
 	case time.Time:
 		return v.UnixMicro()
 	case bool:
-		return map[bool]int64{true: 1}[v]
+		if v {
+			return int64(1)
+		}
+		return int64(0)
 	}
 	written := text(raw)
 	if written == "" {

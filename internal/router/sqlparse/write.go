@@ -94,7 +94,11 @@ func (p *parser) conflictClause(s *Insert) (target []string) {
 	} else if p.sees("(") {
 		parts, _ := p.group()
 		for _, part := range parts {
-			target = append(target, map[bool]string{true: part.Name}[part.Kind == Column])
+			name := "" // of an expression
+			if part.Kind == Column {
+				name = part.Name
+			}
+			target = append(target, name)
 		}
 		p.where()
 	}

@@ -58,9 +58,10 @@ func onRecord(tables *Tables, want Table) (*Table, error) {
 		return nil, fmt.Errorf("%w: %s may be the sharded table %s, and the databases differ in their schemas: name it in one way", ErrMismatch, want.Name, known.Name)
 	case known == nil || known.Pending:
 		return nil, nil
-	case known.Broadcast != want.Broadcast:
-		kinds := map[bool]string{true: "broadcast", false: "sharded"}
-		return nil, fmt.Errorf("%w: %s is on record as a %s table, and this program has it as a %s one", ErrMismatch, known.Name, kinds[known.Broadcast], kinds[want.Broadcast])
+	case known.Broadcast && !want.Broadcast:
+		return nil, fmt.Errorf("%w: %s is on record as a broadcast table, and this program has it as a sharded one", ErrMismatch, known.Name)
+	case !known.Broadcast && want.Broadcast:
+		return nil, fmt.Errorf("%w: %s is on record as a sharded table, and this program has it as a broadcast one", ErrMismatch, known.Name)
 	case !known.Broadcast && !known.Key.Is(want.Key.Name):
 		return nil, fmt.Errorf("%w: the rows of %s are placed by %s, and this program shards it by %s. While there is only one shard, "+
 			"the key can be changed: run DELETE FROM %s WHERE name = '%s', and start again", ErrMismatch, known.Name, known.Key.Name, want.Key.Name, TableName, tableEntry(known.Name))

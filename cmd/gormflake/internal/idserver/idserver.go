@@ -140,9 +140,15 @@ func (s *server) leafSegment(w http.ResponseWriter, r *http.Request) {
 
 // health needs no token, and spends one ID to know that it can.
 func (s *server) health(w http.ResponseWriter, _ *http.Request) {
-	if _, err := s.Generator.Next(); !failed(w, err) {
-		writeJSON(w, map[string]string{"status": map[bool]string{false: "ok", true: "in reserve"}[s.Generator.Stats().InReserve]})
+	_, err := s.Generator.Next()
+	if failed(w, err) {
+		return
 	}
+	status := "ok"
+	if s.Generator.Stats().InReserve {
+		status = "in reserve"
+	}
+	writeJSON(w, map[string]string{"status": status})
 }
 
 func (s *server) metrics() http.Handler {
