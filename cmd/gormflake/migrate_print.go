@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/schollz/progressbar/v3"
 
+	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/migrations"
 )
 
@@ -75,7 +75,7 @@ func printOverview(out io.Writer, o overview) {
 
 func printStillNarrow(out io.Writer, o overview) {
 	row := func(flag, value, columnType, reason string) string {
-		return strings.Join([]string{flag + " " + shellWord(value), columnType, reason}, "\t")
+		return strings.Join([]string{flag + " " + shell.Word(value), columnType, reason}, "\t")
 	}
 	var likely, others []string
 	for _, s := range o.Suspects {
@@ -91,16 +91,6 @@ func printStillNarrow(out io.Writer, o overview) {
 	asItIs := func(row string) string { return row }
 	section(out, "Still narrow, and likely to hold a key, which would be clamped. Give widen these flags, or --accept-guesses for all of them", likely, asItIs)
 	section(out, "Still narrow, and like an ID, but of no key that could be found. Give widen the flag of each one that holds a key", others, asItIs)
-}
-
-var plainWord = regexp.MustCompile(`^[\pL\pN_.=]+$`)
-
-// shellWord quotes a flag's value so that it can be pasted into a shell, where a backtick would run a command.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 func printSteps(out io.Writer, steps []stepOverview) {

@@ -11,6 +11,7 @@ import (
 	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/shell"
 )
 
 // judgeWidths looks at the columns that get snowflakes: by the models, by their fields' types, or by their names.
@@ -47,7 +48,7 @@ func (a *auditor) judgeCounters(s subject) {
 		switch {
 		case c.Counter && s.plan.Fills(f) && d == dialect.MySQL:
 			a.find("counter", name, "the plugin fills it, and it still has AUTO_INCREMENT, so a writer that leaves its ID to the database can collide with the plugin and lose rows",
-				"Take the counter off: gormflake migrate plan --dsn DSN --table "+catalog.ShellWord(s.name)+" shows how")
+				"Take the counter off: gormflake migrate plan --dsn DSN --table "+shell.Word(s.name)+" shows how")
 		case c.Counter && s.placement != nil:
 			if found, counted := audit.Counter(s.placement, c); counted {
 				a.add(found)

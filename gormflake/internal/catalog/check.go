@@ -12,6 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -119,7 +120,7 @@ func (c *Cache) checkAhead(ctx context.Context, t Table, column string) error {
 	}
 	return fmt.Errorf("%w: %s.%s already holds %s, which lies ahead of the generator (%v), so new IDs would sort below stored ones and one day meet them. "+
 		"If another generator made them, pass its epoch and layout to gormflake.WithLayout. `gormflake migrate plan --dsn DSN --table %s` lists such keys on MySQL",
-		ErrUnfit, t.Name, column, text, layout, ShellWord(t.Name))
+		ErrUnfit, t.Name, column, text, layout, shell.Word(t.Name))
 }
 
 func (h holder) remedy(t Table, highest sqltype.ID) string {
@@ -135,9 +136,9 @@ func (h holder) remedy(t Table, highest sqltype.ID) string {
 	case h.parent != nil:
 		table := h.parent.Schema.Table
 		return fmt.Sprintf("run: gormflake migrate widen --dsn DSN --table %s --reference %s",
-			ShellWord(table), ShellWord(columnWord(t.Name, h.field.DBName)+"="+columnWord(table, h.parent.DBName)))
+			shell.Word(table), shell.Word(columnWord(t.Name, h.field.DBName)+"="+columnWord(table, h.parent.DBName)))
 	}
-	return fmt.Sprintf("make it a %s, which for an AUTO_INCREMENT key is: gormflake migrate widen --dsn DSN --table %s", wanted, ShellWord(t.Name))
+	return fmt.Sprintf("make it a %s, which for an AUTO_INCREMENT key is: gormflake migrate widen --dsn DSN --table %s", wanted, shell.Word(t.Name))
 }
 
 var plainName = regexp.MustCompile(`^\w+$`)
@@ -148,14 +149,4 @@ func columnWord(table, column string) string {
 		return table + "." + column
 	}
 	return dialect.MySQL.Quote(table) + "." + dialect.MySQL.Quote(column)
-}
-
-var plainWord = regexp.MustCompile(`^[\w.=]+$`)
-
-// ShellWord quotes a name for the command that a message suggests.
-func ShellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

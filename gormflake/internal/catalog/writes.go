@@ -17,6 +17,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -232,7 +233,7 @@ func (w *write) misfit(columns Columns) error {
 		}
 		remedy := "make it a BIGINT"
 		if w.table.Dialect == dialect.MySQL {
-			remedy += fmt.Sprintf(": gormflake migrate widen --dsn DSN --table %s --column %s", ShellWord(w.table.Name), ShellWord(columnWord(w.table.Name, name)))
+			remedy += fmt.Sprintf(": gormflake migrate widen --dsn DSN --table %s --column %s", shell.Word(w.table.Name), shell.Word(columnWord(w.table.Name, name)))
 		}
 		return fmt.Errorf("%w: %s.%s is %s, which is too small for %d; %s", ErrUnfit, w.table.Name, name, column.Type, id, remedy)
 	}

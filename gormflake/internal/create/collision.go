@@ -17,6 +17,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -39,7 +40,7 @@ func counterAdvice(ctx context.Context, table catalog.Table, key *model.Field) s
 	}
 	owner, _ := table.Owner(ctx, key.DBName) // of a view
 	return fmt.Sprintf("while nothing writes, run: gormflake migrate all --dsn DSN --table %s; "+
-		"on a live database, deploy with gormflake.WithHandover() and follow: gormflake migrate plan --dsn DSN --table %[1]s", catalog.ShellWord(cmp.Or(owner, "TABLE")))
+		"on a live database, deploy with gormflake.WithHandover() and follow: gormflake migrate plan --dsn DSN --table %[1]s", shell.Word(cmp.Or(owner, "TABLE")))
 }
 
 // mayMeetCounter reports whether the statement's table has a counter for its key, or is not known. It logs a counter
