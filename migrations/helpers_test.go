@@ -71,7 +71,7 @@ func (s *site) run(step migrations.Step, opts ...migrations.Option) *migrations.
 
 func (s *site) rows(query string, args ...any) (rows []string) {
 	s.Helper()
-	must.OK(s, schema.Each(s.Context(), s.db, func(row []string) { rows = append(rows, strings.Join(row, " | ")) }, query, args...))
+	must.OK(s, dialect.EachText(s.Context(), s.db, func(row []string) { rows = append(rows, strings.Join(row, " | ")) }, query, args...))
 	return rows
 }
 

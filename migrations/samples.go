@@ -92,7 +92,7 @@ func (r surveyor) sample(ctx context.Context, t *schema.Table, columns []*schema
 	if primary := t.PrimaryKey(); primary != nil && primary.Columns[0] != nil && primary.Columns[0].Integer() {
 		order = " FORCE INDEX (PRIMARY) ORDER BY " + sqltext.Quote(primary.Columns[0].Name) + " DESC"
 	}
-	err := schema.Each(ctx, r.conn, func(row []string) {
+	err := dialect.EachText(ctx, r.conn, func(row []string) {
 		for i, cell := range row {
 			samples[i].add(cell)
 		}
@@ -121,7 +121,7 @@ func (r surveyor) lookUp(ctx context.Context, key *schema.Column, values []uint6
 		for i, value := range batch {
 			list[i] = strconv.FormatUint(value, 10)
 		}
-		err := schema.Each(ctx, r.conn, func(row []string) {
+		err := dialect.EachText(ctx, r.conn, func(row []string) {
 			id, _ := strconv.ParseUint(row[0], 10, 64) // it is one of those asked for
 			stored[id] = true
 		}, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s) LIMIT %[4]d", sqltext.Quote(key.Name), key.Table.SQL(), strings.Join(list, ", "), sampleRows+lookupBatch))

@@ -66,7 +66,7 @@ func guardStatements(k *key, counter uint64) []string {
 // guard swaps the fence for the guard. The counter is read under the lock, where it stands still.
 func (s *session) guard(ctx context.Context, k *key, parents []schema.Name) error {
 	busy := map[int64]bool{}
-	err := schema.Each(ctx, s.conn, func(row []string) {
+	err := dialect.EachText(ctx, s.conn, func(row []string) {
 		node, _ := strconv.ParseInt(row[0], 10, 64)
 		busy[node] = true
 	}, "SELECT node FROM gormflake_nodes WHERE holder <> ''")
@@ -74,7 +74,7 @@ func (s *session) guard(ctx context.Context, k *key, parents []schema.Name) erro
 		return err
 	}
 	return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error {
-		err := schema.Each(ctx, s.conn, func(row []string) {
+		err := dialect.EachText(ctx, s.conn, func(row []string) {
 			id, _ := sqltype.Parse(row[0])
 			busy[s.config.layout.Decode(id).Node] = true
 		}, fmt.Sprintf("SELECT %s FROM %s ORDER BY 1 DESC LIMIT 2000", sqltext.Quote(k.Name), k.Table.SQL()))

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
@@ -199,7 +200,7 @@ func firstHarm(ctx context.Context, conn *sql.Conn, from string, hazards []hazar
 		which += " WHEN " + h.condition + " THEN " + sqltext.String(h.harm)
 	}
 	which += " END"
-	err = schema.Each(ctx, conn, func(row []string) { harm = row[0] },
+	err = dialect.EachText(ctx, conn, func(row []string) { harm = row[0] },
 		fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IS NOT NULL LIMIT 1", which, from))
 	return harm, err
 }

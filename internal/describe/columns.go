@@ -3,6 +3,7 @@ package describe
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -126,4 +127,9 @@ func Equals(d dialect.Dialect, column, literal string) string {
 		return d.Quote(column) + " IS NULL"
 	}
 	return d.Quote(column) + " = " + literal
+}
+
+// HasName reports whether a list of column names has one, in any case.
+func HasName(names []string, wanted string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, wanted) })
 }

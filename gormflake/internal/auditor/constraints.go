@@ -42,14 +42,10 @@ func (a *auditor) judgeIndexes(s subject) {
 		}
 	}
 	for _, column := range t.Unique {
-		if !slices.ContainsFunc(slices.Concat(indexes, s.table.Indexes), func(index describe.Index) bool { return index.Unique && hasName(index.Columns, column) }) {
+		if !slices.ContainsFunc(slices.Concat(indexes, s.table.Indexes), func(index describe.Index) bool { return index.Unique && describe.HasName(index.Columns, column) }) {
 			a.find("unique index", s.name+"."+column, `it is tagged "unique", and no unique index has that whole column`, `Add gorm:"uniqueIndex", and run AutoMigrate`)
 		}
 	}
-}
-
-func hasName(names []string, wanted string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, wanted) })
 }
 
 func (s subject) hasFilled(columns []string) bool {

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
 )
 
 // Grants are an account's privileges, with those of its active roles.
@@ -22,9 +24,9 @@ const name = "\\*|`(?:[^`]|``)*`"
 var grantSyntax = regexp.MustCompile(`(?s)^GRANT (.*?) ON (` + name + `)\.(` + name + `) TO `)
 
 // ReadGrants returns the privileges of the connection's account.
-func ReadGrants(ctx context.Context, conn Querier) (Grants, error) {
+func ReadGrants(ctx context.Context, conn dialect.Querier) (Grants, error) {
 	var grants Grants
-	err := Each(ctx, conn, func(row []string) { grants = grants.With(row[0]) }, "SHOW GRANTS")
+	err := dialect.EachText(ctx, conn, func(row []string) { grants = grants.With(row[0]) }, "SHOW GRANTS")
 	if err != nil {
 		return nil, fmt.Errorf("reading the account's privileges: %w", err)
 	}

@@ -2,50 +2,20 @@
 package schema
 
 import (
-	"cmp"
 	"context"
-	"database/sql"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
-// A Querier is a connection.
-type Querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
-// Each calls do with each row of a query, as text and with NULL as "".
-func Each(ctx context.Context, q Querier, do func(row []string), query string, args ...any) error {
-	rows, err := q.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	names, err := rows.Columns()
-	cells, targets := make([]sql.NullString, len(names)), make([]any, len(names))
-	for i := range cells {
-		targets[i] = &cells[i]
-	}
-	for err == nil && rows.Next() {
-		if err = rows.Scan(targets...); err == nil {
-			row := make([]string, len(cells))
-			for i, cell := range cells {
-				row[i] = cell.String
-			}
-			do(row)
-		}
-	}
-	return cmp.Or(err, rows.Err())
-}
-
 // Row returns the last row of a query, or nil.
-func Row(ctx context.Context, q Querier, query string, args ...any) (last []string, err error) {
-	err = Each(ctx, q, func(row []string) { last = row }, query, args...)
+func Row(ctx context.Context, q dialect.Querier, query string, args ...any) (last []string, err error) {
+	err = dialect.EachText(ctx, q, func(row []string) { last = row }, query, args...)
 	return last, err
 }
 
@@ -140,9 +110,9 @@ type Catalog struct {
 
 // Read starts a catalog. With foldsNames it ignores the case of the names of tables and databases, as a server
 // with lower_case_table_names does.
-func Read(ctx context.Context, conn Querier, foldsNames bool) (*Catalog, error) {
+func Read(ctx context.Context, conn dialect.Querier, foldsNames bool) (*Catalog, error) {
 	c := &Catalog{tables: map[Name]*Table{}, loaded: map[string][]*Table{}, foldsNames: foldsNames}
-	err := Each(ctx, conn, func(row []string) {
+	err := dialect.EachText(ctx, conn, func(row []string) {
 		k := ForeignKey{Child: Name{row[0], row[1]}, Name: row[2], Parent: Name{row[4], row[5]}}
 		if last := len(c.ForeignKeys) - 1; last < 0 || c.ForeignKeys[last].ID() != k.ID() {
 			c.ForeignKeys = append(c.ForeignKeys, k)
@@ -189,7 +159,7 @@ func (c *Catalog) Find(name Name) *Table {
 }
 
 // Load reads a database's tables, unless it has done so already.
-func (c *Catalog) Load(ctx context.Context, conn Querier, database string) error {
+func (c *Catalog) Load(ctx context.Context, conn dialect.Querier, database string) error {
 	if _, ok := c.loaded[c.fold(database)]; ok {
 		return nil
 	}
@@ -215,7 +185,7 @@ func (c *Catalog) Load(ctx context.Context, conn Querier, database string) error
 			}
 		}},
 	} {
-		if err := Each(ctx, conn, read.add, read.query, database); err != nil {
+		if err := dialect.EachText(ctx, conn, read.add, read.query, database); err != nil {
 			return fmt.Errorf("reading the tables of %s: %w", database, err)
 		}
 	}
@@ -255,7 +225,7 @@ func (t *Table) addIndexPart(row []string) {
 }
 
 // ReadDefinition sets the table's Definition, unless it has one.
-func (t *Table) ReadDefinition(ctx context.Context, conn Querier) (err error) {
+func (t *Table) ReadDefinition(ctx context.Context, conn dialect.Querier) (err error) {
 	if t.Definition == nil {
 		t.Definition, err = ShowCreate(ctx, conn, t.Name)
 	}
@@ -263,7 +233,7 @@ func (t *Table) ReadDefinition(ctx context.Context, conn Querier) (err error) {
 }
 
 // ShowCreate reads a table's definition anew.
-func ShowCreate(ctx context.Context, conn Querier, name Name) (*sqltext.Definition, error) {
+func ShowCreate(ctx context.Context, conn dialect.Querier, name Name) (*sqltext.Definition, error) {
 	row, err := Row(ctx, conn, "SHOW CREATE TABLE "+name.SQL())
 	if err != nil {
 		return nil, fmt.Errorf("reading the definition of %s: %w", name.SQL(), err)

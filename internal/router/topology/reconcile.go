@@ -32,7 +32,7 @@ func (NoIndexError) Is(target error) bool { return errors.Is(ErrNoTable, target)
 // wish notes the columns that this process has declared unique.
 func (c *Cluster) wish(ctx context.Context, want Table) error {
 	if !slices.ContainsFunc(want.Unique, func(column string) bool {
-		return !hasName(c.Snapshot().Tables.wishes[tableEntry(want.Name)].columns, column)
+		return !describe.HasName(c.Snapshot().Tables.wishes[tableEntry(want.Name)].columns, column)
 	}) {
 		return nil
 	}
@@ -93,12 +93,12 @@ func (c *Cluster) Reconcile(ctx context.Context, t *Table, afterDDL bool) error 
 func wantedUniques(d dialect.Dialect, t *Table, found describe.Table, wished []string, recorded []*Unique) (wanted []*Unique, unindexed []string, err error) {
 	unindexed = slices.Clone(wished)
 	for _, index := range found.Indexes {
-		declared := slices.ContainsFunc(wished, func(column string) bool { return hasName(index.Columns, column) })
+		declared := slices.ContainsFunc(wished, func(column string) bool { return describe.HasName(index.Columns, column) })
 		known := slices.ContainsFunc(recorded, func(u *Unique) bool { return u.Index == index.Name || u.IsOn(index.Columns) })
 		if !index.Unique || !declared && !known {
 			continue
 		}
-		unindexed = slices.DeleteFunc(unindexed, func(column string) bool { return hasName(index.Columns, column) })
+		unindexed = slices.DeleteFunc(unindexed, func(column string) bool { return describe.HasName(index.Columns, column) })
 		if t.Confines(index.Columns) {
 			continue
 		}

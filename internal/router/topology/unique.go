@@ -60,11 +60,7 @@ func (u *Unique) Parts() []describe.Column { return slices.Concat(u.Columns, u.N
 
 // IsOn reports whether it has just these columns, in any order.
 func (u *Unique) IsOn(columns []string) bool {
-	return len(columns) == len(u.Columns) && !slices.ContainsFunc(u.Columns, func(c describe.Column) bool { return !hasName(columns, c.Name) })
-}
-
-func hasName(names []string, wanted string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, wanted) })
+	return len(columns) == len(u.Columns) && !slices.ContainsFunc(u.Columns, func(c describe.Column) bool { return !describe.HasName(columns, c.Name) })
 }
 
 // entry is the same for two indexes that compare the same values in the same way.
@@ -88,7 +84,7 @@ func (t *Table) Confines(columns []string) bool {
 
 // Declares reports whether one of some columns has been declared unique.
 func (t *Table) Declares(columns []string) bool {
-	return slices.ContainsFunc(t.Unique, func(column string) bool { return hasName(columns, column) })
+	return slices.ContainsFunc(t.Unique, func(column string) bool { return describe.HasName(columns, column) })
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9_]`)

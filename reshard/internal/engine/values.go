@@ -63,25 +63,7 @@ func keyOf(columns []Column, values []sql.RawBytes) Key {
 
 // scan calls each with the cells of every row, which are valid until it returns.
 func (l Link) scan(ctx context.Context, query string, each func([]sql.RawBytes) error) error {
-	rows, err := l.Conn.QueryContext(ctx, query)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	columns, err := rows.Columns()
-	cells, targets := make([]sql.RawBytes, len(columns)), make([]any, len(columns))
-	for i := range cells {
-		targets[i] = &cells[i]
-	}
-	for err == nil && rows.Next() {
-		if err = rows.Scan(targets...); err == nil {
-			err = each(cells)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return rows.Err()
+	return dialect.EachRow(ctx, l.Conn, each, query)
 }
 
 // qualified keeps ORDER BY from taking a name for that of a column in the select list.
