@@ -3,19 +3,17 @@ package docs
 import (
 	"fmt"
 	"go/ast"
-	"go/importer"
 	"go/parser"
 	"go/token"
 	"go/types"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gormflake/gormflake/internal/testkit/gotool"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
@@ -50,19 +48,8 @@ var (
 
 // compiler returns a function that type-checks a snippet as a function body. Unused names are allowed.
 func compiler(t *testing.T) func(snippet string) []error {
-	list := exec.CommandContext(t.Context(), "go", append([]string{"list", "-export", "-deps", "-f", "{{.ImportPath}}={{.Export}}"}, imports...)...)
-	list.Env = append(os.Environ(), "CGO_ENABLED=0")
-	listed, err := list.Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	exports := map[string]string{}
-	for line := range strings.Lines(string(listed)) {
-		path, file, _ := strings.Cut(strings.TrimSpace(line), "=")
-		exports[path] = file
-	}
 	files := token.NewFileSet()
-	packages := importer.ForCompiler(files, "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	packages := gotool.Importer(t, ".", files, imports)
 	return func(snippet string) (faults []error) {
 		source := fmt.Sprintf("package p\nimport (\"%s\")\n%s\nfunc _() {\n%s}", strings.Join(imports, `";"`), given, snippet)
 		file, err := parser.ParseFile(files, "snippet", source, 0)

@@ -109,8 +109,8 @@ func TestFixedNodeFollowsAJumpForward(t *testing.T) {
 
 func TestLeasedNodeFollowsOnlyAJumpThatTheStoreConfirms(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		host, server, log := new(hostClock), new(hostClock), new(logBuffer)
-		g := lease(t, &memstore.Store{Clock: server.now}, host.option(), log.option())
+		host, server, log := new(hostClock), new(hostClock), new(must.Log)
+		g := lease(t, &memstore.Store{Clock: server.now}, host.option(), logTo(log))
 		ageNow := func() time.Duration {
 			defer synctest.Wait()
 			return age(g, must.Get(g.Next())(t))

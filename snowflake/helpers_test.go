@@ -3,8 +3,6 @@ package snowflake_test
 import (
 	"context"
 	"log/slog"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -31,25 +29,8 @@ func (c *hostClock) now() time.Time           { return time.Now().Add(time.Durat
 func (c *hostClock) step(by time.Duration)    { c.offset.Add(int64(by)) }
 func (c *hostClock) option() snowflake.Option { return snowflake.WithClock(c.now) }
 
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}
-
-func (b *logBuffer) option() snowflake.Option {
-	return snowflake.WithLogger(slog.New(slog.NewTextHandler(b, nil)))
+func logTo(log *must.Log) snowflake.Option {
+	return snowflake.WithLogger(slog.New(slog.NewTextHandler(log, nil)))
 }
 
 func withNodeBits(bits int) snowflake.Option {
@@ -62,7 +43,7 @@ func lease(t *testing.T, s snowflake.Store, opts ...snowflake.Option) *snowflake
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 	defer cancel()
-	g := must.Get(snowflake.Lease(ctx, s, append([]snowflake.Option{new(logBuffer).option()}, opts...)...))(t)
+	g := must.Get(snowflake.Lease(ctx, s, append([]snowflake.Option{logTo(new(must.Log))}, opts...)...))(t)
 	t.Cleanup(func() { _ = g.Close() })
 	return g
 }

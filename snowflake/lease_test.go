@@ -27,8 +27,8 @@ func TestGrantsDoubleUpToThePeriod(t *testing.T) {
 
 func TestReserveCarriesAnOutage(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		store, log, ids := new(memstore.Store), new(logBuffer), ascending{t: t}
-		g := lease(t, store, log.option(), snowflake.WithLeasePeriod(200*time.Millisecond))
+		store, log, ids := new(memstore.Store), new(must.Log), ascending{t: t}
+		g := lease(t, store, logTo(log), snowflake.WithLeasePeriod(200*time.Millisecond))
 		store.Fail(errDown, false)
 		time.Sleep(time.Hour)
 
@@ -92,8 +92,8 @@ func (s cutOff) Now(ctx context.Context) (time.Time, error) { return s.link.Now(
 
 func TestNodeGivenAwayWhileItsHolderIsCutOff(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		store, link, log := new(memstore.Store), new(memstore.Store), new(logBuffer)
-		first := lease(t, cutOff{store, link}, withNodeBits(0), log.option())
+		store, link, log := new(memstore.Store), new(memstore.Store), new(must.Log)
+		first := lease(t, cutOff{store, link}, withNodeBits(0), logTo(log))
 		link.Fail(errDown, false)
 		second := lease(t, store, withNodeBits(0))
 
@@ -117,8 +117,8 @@ func TestNodeGivenAwayWhileItsHolderIsCutOff(t *testing.T) {
 func TestStoreThatForgets(t *testing.T) {
 	for _, backup := range []bool{false, true} {
 		bubble(t, func(t *testing.T) {
-			store, log, ids := new(memstore.Store), new(logBuffer), ascending{t: t}
-			g := lease(t, store, withNodeBits(1), log.option())
+			store, log, ids := new(memstore.Store), new(must.Log), ascending{t: t}
+			g := lease(t, store, withNodeBits(1), logTo(log))
 			node, records := g.Node(), must.Get(store.List(t.Context()))(t)
 			time.Sleep(2 * time.Minute)
 			if !backup {

@@ -3,10 +3,8 @@ package compat
 import (
 	"flag"
 	"fmt"
-	"go/importer"
 	"go/token"
 	"go/types"
-	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -16,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gormflake/gormflake/internal/testkit/gotool"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
@@ -42,27 +41,16 @@ func TestNothingReleasedIsGone(t *testing.T) {
 // surface returns a line for each thing that a program or a script can depend on.
 func surface(t *testing.T, checkout string) []string {
 	program := filepath.Join(t.TempDir(), "gormflake")
-	runGo(t, checkout, "build", "-o", program, "./cmd/gormflake")
+	gotool.Run(t, checkout, "build", "-o", program, "./cmd/gormflake")
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(names(t, checkout), flags(t, program), routes(t, checkout)))))
 }
 
-func runGo(t *testing.T, dir string, args ...string) string {
-	cmd := exec.CommandContext(t.Context(), "go", args...)
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	return string(must.Get(cmd.Output())(t))
-}
-
 func names(t *testing.T, checkout string) (lines []string) {
-	public := slices.DeleteFunc(strings.Fields(runGo(t, checkout, "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...")),
+	public := slices.DeleteFunc(strings.Fields(gotool.Run(t, checkout, "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...")),
 		func(path string) bool {
 			return strings.Contains(path, "/internal/") || strings.HasPrefix(path, module+"examples/")
 		})
-	exports := map[string]string{}
-	for line := range strings.Lines(runGo(t, checkout, append([]string{"list", "-export", "-deps", "-f", "{{.ImportPath}}={{.Export}}"}, public...)...)) {
-		path, file, _ := strings.Cut(strings.TrimSpace(line), "=")
-		exports[path] = file
-	}
-	packages := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	packages := gotool.Importer(t, checkout, token.NewFileSet(), public)
 	for _, path := range public {
 		scope := must.Get(packages.Import(path))(t).Scope()
 		for _, name := range scope.Names() {

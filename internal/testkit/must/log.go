@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// A Log holds what slog's default logger has been given.
+// A Log holds what a logger has written. It is safe for concurrent use.
 type Log struct {
 	mu   sync.Mutex
 	text strings.Builder
