@@ -12,9 +12,8 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
 	"github.com/gormflake/gormflake/internal/options"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/keygen"
-	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -33,14 +32,8 @@ type config struct {
 	handover      bool
 	sources       map[string]*model.Source
 
-	cluster        *shard.Cluster
-	open           topology.Opener
-	singleDatabase bool
-	allShards      bool
-	rehearsal      bool
-	mergeLimit     int
-	budget         int
-	tracers        []shard.Tracer
+	routing   router.Options
+	allShards bool
 }
 
 // WithNode fixes the node, which no other live process may have. The plugin then takes no lease and
@@ -82,7 +75,7 @@ func WithLayout(l snowflake.Layout) Option {
 	}
 }
 
-// WithLeaseOptions passes options to snowflake.Lease. They have no effect on a fixed node.
+// WithLeaseOptions passes options to snowflake.Lease. A fixed node takes no lease, so only a layout among them counts.
 func WithLeaseOptions(opts ...snowflake.Option) Option {
 	return func(c *config) error {
 		c.leaseOptions = append(c.leaseOptions, opts...)

@@ -15,7 +15,6 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/source"
 	"github.com/gormflake/gormflake/gormflake/internal/vitess"
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -89,10 +88,9 @@ func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) err
 	switch {
 	case !connects:
 	case c.sharded():
-		in.router, err = route.New(ctx, db, route.Config{
-			Config: topology.Config{Cluster: c.cluster, Open: c.open, Layout: in.source.Layout(), Store: store, Tracers: c.tracers, Budget: c.budget},
-			Plans:  in.plans, Catalog: in.tables, SingleDatabase: c.singleDatabase, AllShards: c.allShards, Rehearsal: c.rehearsal, MergeLimit: c.mergeLimit,
-		})
+		routing := c.routing
+		routing.Layout, routing.Store = in.source.Layout(), store
+		in.router, err = route.New(ctx, db, route.Config{Options: routing, Plans: in.plans, Catalog: in.tables, AllShards: c.allShards})
 	case in.source.Leases():
 		err = route.WatchAbsentShards(ctx, db, in.plans)
 	}

@@ -48,26 +48,12 @@ type PartialCommitError = txn.PartialCommitError
 // WithShards puts each row of a model that has a shard tag in dbs[key % len(dbs)]. Their number must be a
 // power of two up to 128. The home database, the one that gorm.Open got, may be one of them.
 func WithShards(dbs ...*sql.DB) Option {
-	return func(c *config) error {
-		m, err := shard.Modulo(len(dbs))
-		if err == nil {
-			c.cluster, err = shard.NewCluster(m, dbs...)
-		}
-		return err
-	}
+	return func(c *config) error { return c.routing.SetShards(dbs) }
 }
 
 // WithCluster is WithShards for any slot table.
 func WithCluster(cluster *shard.Cluster) Option {
-	return func(c *config) error {
-		if c.cluster = cluster; cluster == nil || cluster.Map() == nil {
-			return errors.New("gormflake: WithCluster needs a cluster from shard.NewCluster")
-		}
-		if cluster.Map().Shift() != 0 {
-			return errors.New("gormflake: a map by timestamp cannot keep children with their parents, so only shard.Cluster itself can use it")
-		}
-		return nil
-	}
+	return func(c *config) error { return c.routing.SetCluster(cluster) }
 }
 
 // WithDatabases takes the shards from the placement record, and follows them through moves with no restart. With no record
@@ -76,19 +62,14 @@ func WithCluster(cluster *shard.Cluster) Option {
 // Open returns the pool of another database by its name. It is called when the name is first needed, and again only if that
 // has failed. The pools stay yours to close.
 func WithDatabases(open func(ctx context.Context, name string) (*sql.DB, error)) Option {
-	return func(c *config) error {
-		if c.open = open; open == nil {
-			return errors.New("gormflake: WithDatabases needs a function that opens a database by its name")
-		}
-		return nil
-	}
+	return func(c *config) error { return c.routing.SetDatabases(open) }
 }
 
 // WithSingleDatabaseTransactions makes a transaction refuse a second database with ErrSecondDatabase, so
 // that every commit is atomic. That includes the transaction that GORM opens around a batch.
 func WithSingleDatabaseTransactions() Option {
 	return func(c *config) error {
-		c.singleDatabase = true
+		c.routing.SingleDatabase = true
 		return nil
 	}
 }
@@ -105,12 +86,7 @@ func WithAllShards() Option {
 // WithMergeLimit sets how many rows of all databases together a query may hold, to group them or to sort them by text. The
 // default is 500,000. A query that needs more is refused with ErrCannotMerge.
 func WithMergeLimit(rows int) Option {
-	return func(c *config) error {
-		if c.mergeLimit = rows; rows < 1 {
-			return fmt.Errorf("gormflake: a merge limit of %d rows: it must be at least 1", rows)
-		}
-		return nil
-	}
+	return func(c *config) error { return c.routing.SetMergeLimit(rows) }
 }
 
 // WithRehearsal is for an application that is still on one database, and has WithDatabases. A statement that
@@ -118,7 +94,7 @@ func WithMergeLimit(rows int) Option {
 // It does nothing once there are several shards.
 func WithRehearsal() Option {
 	return func(c *config) error {
-		c.rehearsal = true
+		c.routing.Rehearsal = true
 		return nil
 	}
 }
@@ -126,39 +102,29 @@ func WithRehearsal() Option {
 // WithConnectionBudget limits the connections that the pools of all databases have together, by giving each an equal part with
 // SetMaxOpenConns. It does so again after a move. It is for many databases on one server, and has to exceed their number.
 func WithConnectionBudget(connections int) Option {
-	return func(c *config) error {
-		if c.budget = connections; connections < 1 {
-			return fmt.Errorf("gormflake: a budget of %d connections: it must be at least 1", connections)
-		}
-		return nil
-	}
+	return func(c *config) error { return c.routing.SetBudget(connections) }
 }
 
 // WithTracer tells a tracer of every statement: which databases it went to, how long each took, and whether it was merged, refused
 // or sent again. It can be given several times. It does nothing without shards.
 func WithTracer(t shard.Tracer) Option {
-	return func(c *config) error {
-		if c.tracers = append(c.tracers, t); t == nil {
-			return errors.New("gormflake: WithTracer needs a tracer")
-		}
-		return nil
-	}
+	return func(c *config) error { return c.routing.AddTracer(t) }
 }
 
 const resolverName = "gorm:db_resolver"
 
 var errResolver = errors.New("gormflake: sharding and dbresolver both choose a statement's database, so they cannot be used together")
 
-func (c *config) sharded() bool { return c.cluster != nil || c.open != nil }
+func (c *config) sharded() bool { return c.routing.Cluster != nil || c.routing.Open != nil }
 
 // checkSharding refuses what cannot be sharded, before any SQL is sent.
 func (c *config) checkSharding(db *gorm.DB, in *installation) error {
 	switch layout := in.source.Layout(); {
-	case !c.sharded() && c.rehearsal:
+	case !c.sharded() && c.routing.Rehearsal:
 		return errors.New("gormflake: WithRehearsal needs WithDatabases, or WithShards with the home database's pool as the only shard")
 	case !c.sharded():
 		return nil
-	case c.cluster != nil && c.open != nil:
+	case c.routing.Cluster != nil && c.routing.Open != nil:
 		return errors.New("gormflake: WithDatabases and a list of shards each say where the rows are: use one")
 	case !layout.Shardable():
 		return fmt.Errorf("gormflake: sharding needs a sequence of at least 7 bits in the lowest bits, to keep children with their parents, and the layout is %v", layout)

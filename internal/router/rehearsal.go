@@ -29,9 +29,8 @@ type rehearsal struct {
 	logged map[[2]string]bool // by caller and shape
 }
 
-// Rehearse makes the router run what several databases would refuse, and log it. Call it before the first statement. It
-// does nothing once there are several shards.
-func (r *Router) Rehearse() error {
+// beginRehearsal makes the router run what several databases would refuse, and log it. It does nothing once there are several shards.
+func (r *Router) beginRehearsal() error {
 	switch s := r.Snapshot(); {
 	case len(s.Shards) > 1 || s.Generation() > 1:
 	case s.Shards[0] != s.Home:

@@ -36,12 +36,18 @@ type Router struct {
 }
 
 // Open checks the cluster's placement records, and returns its router.
-func Open(ctx context.Context, c topology.Config, advice *plan.Advice) (*Router, error) {
-	cluster, err := topology.Open(ctx, c)
+func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) {
+	cluster, err := topology.Open(ctx, o.Config)
 	if err != nil {
 		return nil, err
 	}
-	return &Router{Cluster: cluster, plans: plan.Cache{Dialect: cluster.Snapshot().Home.Dialect, Advice: advice}}, nil
+	r := &Router{Cluster: cluster, plans: plan.Cache{Dialect: cluster.Snapshot().Home.Dialect, Advice: advice}}
+	if o.Rehearsal {
+		if err := r.beginRehearsal(); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
 }
 
 // Plan returns a text's plan for the tables as they are known now.

@@ -17,33 +17,18 @@ import (
 type Option func(*config) error
 
 type config struct {
-	topology.Config
-	tables         []Table
-	singleDatabase bool
-	rehearsal      bool
-	mergeLimit     int
+	routing router.Options
+	tables  []Table
 }
 
 // WithShards puts each row of a sharded table in dbs[key % len(dbs)]. Their number must be a power of two up to 128.
 func WithShards(dbs ...*sql.DB) Option {
-	return func(c *config) error {
-		m, err := shard.Modulo(len(dbs))
-		if err == nil {
-			c.Cluster, err = shard.NewCluster(m, dbs...)
-		}
-		return err
-	}
+	return func(c *config) error { return c.routing.SetShards(dbs) }
 }
 
 // WithCluster is WithShards for any slot table.
 func WithCluster(cluster *shard.Cluster) Option {
-	return func(c *config) error {
-		if cluster == nil || cluster.Map() == nil || cluster.Map().Shift() != 0 {
-			return errors.New("shardsql: WithCluster needs a cluster from shard.NewCluster, whose map does not go by timestamp")
-		}
-		c.Cluster = cluster
-		return nil
-	}
+	return func(c *config) error { return c.routing.SetCluster(cluster) }
 }
 
 // WithDatabases takes the shards from the placement record, and follows them through moves with no restart. With no record
@@ -52,23 +37,21 @@ func WithCluster(cluster *shard.Cluster) Option {
 // Open returns the pool of another database by its name. It is called when the name is first needed, and again only if that
 // has failed. The pools stay yours to close.
 func WithDatabases(open func(ctx context.Context, name string) (*sql.DB, error)) Option {
-	return func(c *config) error {
-		if c.Open = open; open == nil {
-			return errors.New("shardsql: WithDatabases needs a function that opens a database by its name")
-		}
-		return nil
-	}
+	return func(c *config) error { return c.routing.SetDatabases(open) }
 }
 
 // WithLayout names the layout of the IDs, which the placement record must then have. Without it Open takes the record's
 // word, and gives a new cluster snowflake.Default().
 func WithLayout(l snowflake.Layout) Option {
 	return func(c *config) error {
-		c.Layout, c.AnyLayout = l, false
-		if err := l.Validate(); err != nil || l.Shardable() {
+		if err := l.Validate(); err != nil {
 			return err
 		}
-		return fmt.Errorf("shardsql: sharding needs a sequence of at least 7 bits in the lowest bits, and the layout is %v", l)
+		if !l.Shardable() {
+			return fmt.Errorf("shardsql: sharding needs a sequence of at least 7 bits in the lowest bits, and the layout is %v", l)
+		}
+		c.routing.Layout, c.routing.AnyLayout = l, false
+		return nil
 	}
 }
 
@@ -76,7 +59,7 @@ func WithLayout(l snowflake.Layout) Option {
 // commit is atomic. That includes a single write to several databases.
 func WithSingleDatabaseTransactions() Option {
 	return func(c *config) error {
-		c.singleDatabase = true
+		c.routing.SingleDatabase = true
 		return nil
 	}
 }
@@ -84,12 +67,7 @@ func WithSingleDatabaseTransactions() Option {
 // WithMergeLimit sets how many rows of all databases together a query may hold, to group them or to sort them by text. The
 // default is 500,000. A query that needs more is refused with ErrCannotMerge.
 func WithMergeLimit(rows int) Option {
-	return func(c *config) error {
-		if c.mergeLimit = rows; rows < 1 {
-			return fmt.Errorf("shardsql: a merge limit of %d rows: it must be at least 1", rows)
-		}
-		return nil
-	}
+	return func(c *config) error { return c.routing.SetMergeLimit(rows) }
 }
 
 // WithRehearsal is for an application that is still on one database, and has WithDatabases. A statement that
@@ -97,7 +75,7 @@ func WithMergeLimit(rows int) Option {
 // It does nothing once there are several shards.
 func WithRehearsal() Option {
 	return func(c *config) error {
-		c.rehearsal = true
+		c.routing.Rehearsal = true
 		return nil
 	}
 }
@@ -105,23 +83,13 @@ func WithRehearsal() Option {
 // WithConnectionBudget limits the connections that the pools of all databases have together, by giving each an equal part with
 // SetMaxOpenConns. It does so again after a move. It is for many databases on one server, and has to exceed their number.
 func WithConnectionBudget(connections int) Option {
-	return func(c *config) error {
-		if c.Budget = connections; connections < 1 {
-			return fmt.Errorf("shardsql: a budget of %d connections: it must be at least 1", connections)
-		}
-		return nil
-	}
+	return func(c *config) error { return c.routing.SetBudget(connections) }
 }
 
 // WithTracer tells a tracer of every statement: which databases it went to, how long each took, and whether it was merged, refused
 // or sent again. It can be given several times.
 func WithTracer(t shard.Tracer) Option {
-	return func(c *config) error {
-		if c.Tracers = append(c.Tracers, t); t == nil {
-			return errors.New("shardsql: WithTracer needs a tracer")
-		}
-		return nil
-	}
+	return func(c *config) error { return c.routing.AddTracer(t) }
 }
 
 // A Table declares a sharded table, or a broadcast one.

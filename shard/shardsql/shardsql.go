@@ -72,17 +72,15 @@ var advice = &plan.Advice{
 //
 // The pool holds no connection of its own, so set limits on the pools that it was given. Closing it leaves those open.
 func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
-	c := config{Config: topology.Config{Home: home, Layout: snowflake.Default(), AnyLayout: true}}
+	var c config
+	c.routing.Config = topology.Config{Home: home, Layout: snowflake.Default(), AnyLayout: true}
 	if err := options.Apply("shardsql", &c, opts); err != nil {
 		return nil, err
 	}
-	if home == nil || (c.Cluster == nil) == (c.Open == nil) {
+	if home == nil || (c.routing.Cluster == nil) == (c.routing.Open == nil) {
 		return nil, errors.New("shardsql: Open needs the home database, and either WithDatabases, or WithShards or WithCluster")
 	}
-	engine, err := router.Open(ctx, c.Config, advice)
-	if err == nil && c.rehearsal {
-		err = engine.Rehearse()
-	}
+	engine, err := router.Open(ctx, c.routing, advice)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +89,7 @@ func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 			return nil, err
 		}
 	}
-	db := sql.OpenDB(&connector{router: engine, singleDatabase: c.singleDatabase, mergeLimit: c.mergeLimit})
+	db := sql.OpenDB(&connector{router: engine, singleDatabase: c.routing.SingleDatabase, mergeLimit: c.routing.MergeLimit})
 	db.SetMaxIdleConns(idleConns)
 	return db, nil
 }

@@ -44,7 +44,8 @@ func pools(t *testing.T, server testdb.Server, options string) *cluster {
 }
 
 func (c *cluster) open(opts ...shardsql.Option) (err error) {
-	if c.db, err = shardsql.Open(c.Context(), c.shards[0], append(opts, shardsql.WithShards(c.shards...))...); err == nil {
+	c.db, err = shardsql.Open(c.Context(), c.shards[0], append(opts, shardsql.WithShards(c.shards...))...)
+	if err == nil {
 		db := c.db
 		c.Cleanup(func() { must.OK(c, db.Close()) })
 	}
@@ -290,6 +291,15 @@ func TestDeclarations(t *testing.T) {
 		must.OK(t, c.shards[1].Close())
 		must.Fail(t, c.db.Ping(), "database 1")
 	})
+}
+
+func TestConnectionBudgetIsSharedOut(t *testing.T) {
+	c := pools(t, testdb.SQLite, "")
+	must.Fail(t, c.open(shardsql.WithConnectionBudget(0)), "WithConnectionBudget", "got 0")
+	must.Fail(t, c.open(shardsql.WithConnectionBudget(2)), "at least 3")
+	must.OK(t, c.open(shardsql.WithConnectionBudget(9)))
+	home, other := c.shards[0].Stats().MaxOpenConnections, c.shards[1].Stats().MaxOpenConnections
+	must.Equal(t, []int{home, other}, []int{5, 4})
 }
 
 func TestBadOptions(t *testing.T) {

@@ -39,16 +39,11 @@ var advice = &plan.Advice{
 
 // Config is what a router needs to know.
 type Config struct {
-	topology.Config
+	Options router.Options
 	Plans   *model.Registry
 	Catalog *catalog.Cache
-	// SingleDatabase keeps each transaction to one database.
-	SingleDatabase bool
 	// AllShards gives every statement that scope.
-	AllShards  bool
-	MergeLimit int
-	// Rehearsal runs and logs what several databases would refuse.
-	Rehearsal bool
+	AllShards bool
 }
 
 // A Router routes the statements of one gorm.Open.
@@ -63,16 +58,19 @@ type Router struct {
 }
 
 // New checks the cluster's placement records, and returns its router.
-func New(ctx context.Context, db *gorm.DB, c Config) (r *Router, err error) {
-	r = &Router{plans: c.Plans, catalog: c.Catalog, caches: statementCaches{size: db.PrepareStmtMaxSize, life: db.PrepareStmtTTL}}
-	r.root = &view{router: r, Session: exec.Session{All: c.AllShards, SingleDatabase: c.SingleDatabase, MergeLimit: c.MergeLimit}}
-	if c.Home, err = db.DB(); err != nil {
+func New(ctx context.Context, db *gorm.DB, c Config) (*Router, error) {
+	home, err := db.DB()
+	if err != nil {
 		return nil, fmt.Errorf("gormflake: sharding needs the home database's *sql.DB: %w", err)
 	}
-	if r.engine, err = router.Open(ctx, c.Config, advice); err == nil && c.Rehearsal {
-		err = r.engine.Rehearse()
+	c.Options.Home = home
+	engine, err := router.Open(ctx, c.Options, advice)
+	if err != nil {
+		return nil, err
 	}
-	return r, err
+	r := &Router{engine: engine, plans: c.Plans, catalog: c.Catalog, caches: statementCaches{size: db.PrepareStmtMaxSize, life: db.PrepareStmtTTL}}
+	r.root = &view{router: r, Session: exec.Session{All: c.AllShards, SingleDatabase: c.Options.SingleDatabase, MergeLimit: c.Options.MergeLimit}}
+	return r, nil
 }
 
 // Snapshot returns the cluster as it is now.
