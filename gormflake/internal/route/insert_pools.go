@@ -1,0 +1,106 @@
+package route
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"strings"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// A shardInsert is the pool of an INSERT whose rows have been placed, and of the look-ups around it.
+type shardInsert struct {
+	gorm.ConnPool
+	view     *view
+	database *topology.Database
+	// suspect is the last error, if a move may be behind it. GORM can translate it beyond recognition.
+	suspect error
+	last    error
+}
+
+func (s *shardInsert) saw(err error) {
+	s.last = cmp.Or(err, s.last)
+	switch {
+	case err == nil:
+	case exec.MayBeMove(err):
+		s.suspect = err
+	case s.suspect == nil || !dialect.HasState(err): // PostgreSQL only repeats that it has aborted
+		s.view.Saw(s.database, s.suspect)
+		s.view.Saw(s.database, err)
+		s.suspect = nil
+	}
+}
+
+// Database tells the catalogue which database its answers are about.
+func (s *shardInsert) Database() int { return s.database.Index }
+
+// InTransaction tells an upsert whether it reads from a snapshot.
+func (s *shardInsert) InTransaction() bool {
+	_, ok := s.ConnPool.(gorm.TxCommitter)
+	return ok
+}
+
+func (s *shardInsert) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
+	if err := s.refuseSubquery(ctx, text, args); err != nil {
+		return nil, err
+	}
+	result, err := s.ConnPool.ExecContext(ctx, text, args...)
+	s.saw(err)
+	return result, err
+}
+
+func (s *shardInsert) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
+	if err := s.refuseSubquery(ctx, text, args); err != nil {
+		return nil, err
+	}
+	if s.view.Tx != nil {
+		s.view.Tx.Streamed(s.database)
+	}
+	rows, err := s.ConnPool.QueryContext(ctx, text, args...)
+	s.saw(err)
+	return rows, err
+}
+
+// refuseSubquery lets a subquery through only if its rows are in the INSERT's database.
+func (s *shardInsert) refuseSubquery(ctx context.Context, text string, args []any) error {
+	v, engine := s.view, s.view.router.engine
+	isLookUp := strings.HasPrefix(strings.TrimPrefix(text, "("), "SELECT")
+	if v.Pinned != nil || isLookUp || !hasSelect(text) {
+		return nil
+	}
+	p := engine.Plan(text)
+	if !p.Involved && p.Statement.Body != nil {
+		return nil
+	}
+	err := p.Refusal
+	if bound, unbound := p.Bind(args); err == nil && unbound != nil {
+		err = unbound
+	} else if err == nil && p.Together(topology.Slots{}, bound.Values).Without(engine.Snapshot().SlotsOf(s.database)).Len() > 0 {
+		err = p.NotTogether()
+	}
+	if engine.Excuses(ctx, err, text) {
+		return nil
+	}
+	return err
+}
+
+// hasSelect spares most INSERTs, which can be long, from being parsed.
+func hasSelect(text string) bool {
+	for i := 0; i+6 <= len(text); i++ {
+		if text[i]|0x20 == 's' && strings.EqualFold(text[i:i+6], "select") {
+			return true
+		}
+	}
+	return false
+}
+
+// A homeInsert is the pool of an INSERT into a table that is not sharded.
+type homeInsert struct{ *view }
+
+// InTransaction tells an upsert whether it reads from a snapshot.
+func (h *homeInsert) InTransaction() bool { return h.Tx != nil || h.Foreign != nil }
