@@ -64,6 +64,11 @@ func (in *installation) check(db *gorm.DB, s *schema.Schema) error {
 		resolve(tx)
 	}
 	table := catalog.TableOf(stmt)
+	if in.absent != nil {
+		if err := in.absent.CheckTable(s.Table); err != nil {
+			return err
+		}
+	}
 	if in.router == nil {
 		return in.tables.Check(stmt.Context, table, plan)
 	}

@@ -92,7 +92,7 @@ func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) err
 		routing.Layout, routing.Store = in.source.Layout(), store
 		in.router, err = route.New(ctx, db, route.Config{Options: routing, Plans: in.plans, Catalog: in.tables, AllShards: c.allShards})
 	case in.source.Leases():
-		err = route.WatchAbsentShards(ctx, db, in.plans)
+		in.absent, err = route.WatchAbsentShards(ctx, db, in.plans)
 	}
 	if err != nil {
 		return err
@@ -124,7 +124,8 @@ type installation struct {
 	plans  *model.Registry
 	source *source.Source
 	tables *catalog.Cache
-	router *route.Router // nil without shards
+	router *route.Router       // nil without shards
+	absent *route.AbsentShards // nil unless the database has shards that the plugin was not given
 }
 
 func (in *installation) Name() string           { return in.name }

@@ -250,6 +250,23 @@ func TestProcessWithoutItsShards(t *testing.T) {
 	})
 }
 
+func TestProcessWithoutItsShardsWhoseHomeHasNoRows(t *testing.T) {
+	eachClusterOf(t, setup{}, models, func(c *cluster) {
+		c.addUsers(4)
+		db := gormtest.Open(c, c.home, gorm.Config{})
+		must.OK(c, db.Use(gormflake.Plugin))
+		for _, err := range []error{
+			gormflake.Check(db, &User{}),
+			db.Take(&User{}, base).Error,
+			db.Raw("SELECT COUNT(*) FROM users").Row().Err(),
+		} {
+			must.Be(c, err, gormflake.ErrPlacementMismatch, "rows of users are in other databases", "WithDatabases")
+		}
+		must.OK(c, gormflake.Check(db, &Country{}))
+		must.OK(c, db.Find(new([]Country)).Error)
+	})
+}
+
 func TestAutoMigrateAsksEqualShardsOnce(t *testing.T) {
 	eachClusterOf(t, setup{}, []any{&User{}, &Order{}}, func(c *cluster) {
 		c.asked(func() {})

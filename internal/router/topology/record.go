@@ -199,25 +199,25 @@ func (e entries) all(paths [][]string) (*Tables, error) {
 	return tables, tables.load(e)
 }
 
-// Peek returns the tables of the cluster that a database belongs to, for a process that was not given the shards, and whether it
-// is the only database. It returns nil if there is no cluster, or nothing that such a process could get wrong.
-func Peek(ctx context.Context, pool *sql.DB, kind dialect.Dialect) (tables *Tables, alone bool, err error) {
+// Peek returns the tables of the cluster that a database belongs to, for a process that was not given the shards, and the slots
+// that the database has. It returns nil if there is no cluster, or nothing that such a process could get wrong.
+func Peek(ctx context.Context, pool *sql.DB, kind dialect.Dialect) (tables *Tables, own Slots, err error) {
 	d := &Database{Name: HomeName, Index: Home, Pool: pool, Dialect: kind}
 	found, err := d.read(ctx)
 	if err != nil || !found.settled() {
-		return nil, false, err
+		return nil, own, err
 	}
 	record, err := decode[Record](found[clusterEntry])
 	if err != nil {
-		return nil, false, err
+		return nil, own, err
 	}
-	alone = record.SlotsOf(record.Database) == EverySlot
-	if _, unique, err := found.constraints(); err != nil || alone && len(unique) == 0 {
-		return nil, alone, err
+	own = record.SlotsOf(record.Database)
+	if _, unique, err := found.constraints(); err != nil || own == EverySlot && len(unique) == 0 {
+		return nil, own, err
 	}
 	if err := d.describe(ctx); err != nil {
-		return nil, alone, err
+		return nil, own, err
 	}
 	tables, err = found.all([][]string{d.schemas})
-	return tables, alone, err
+	return tables, own, err
 }
