@@ -137,15 +137,15 @@ func (s *session) salvage(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	if err := s.exec(ctx, "UNLOCK TABLES"); err != nil {
-		return fmt.Errorf("foreign keys may be absent until then: %w", err)
+		return fmt.Errorf("foreign keys may be absent until the step is run again: %w", err)
 	}
 	// The failure may have come between a change of a setting and its undoing.
 	if err := s.settings.Pin(ctx, s.conn); err != nil {
-		return fmt.Errorf("foreign keys may be absent until then: %w", err)
+		return fmt.Errorf("foreign keys may be absent until the step is run again: %w", err)
 	}
 	v, err := s.survey(ctx)
 	if err != nil {
-		return fmt.Errorf("foreign keys may be absent until then: %w", err)
+		return fmt.Errorf("foreign keys may be absent until the step is run again: %w", err)
 	}
 	var absent []string
 	for _, k := range v.foreignKeys {
@@ -164,5 +164,5 @@ func (s *session) salvage(ctx context.Context) error {
 	if absent == nil {
 		return nil
 	}
-	return fmt.Errorf("these foreign keys are in the journal, and absent until then: %s", strings.Join(absent, ", "))
+	return fmt.Errorf("these foreign keys are absent until the step is run again: %s. The table %s has their definitions", strings.Join(absent, ", "), journalTable)
 }

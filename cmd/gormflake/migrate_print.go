@@ -69,7 +69,7 @@ func printOverview(out io.Writer, o overview) {
 	})
 	printSteps(out, o.Steps)
 	// These come last, where they are still in sight when the question is asked.
-	section(out, "What may break at the first snowflake", o.Warnings, bullet)
+	section(out, "What may break at the first snowflake, and other things to know", o.Warnings, bullet)
 	printStillNarrow(out, o)
 }
 

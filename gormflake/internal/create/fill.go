@@ -2,6 +2,7 @@ package create
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
@@ -30,7 +32,11 @@ func (c *Callbacks) fill(db *gorm.DB, st *state) error {
 			i = (i + 1) % len(st.plan.Auto)
 		}
 		f := st.plan.Auto[i]
-		if err := c.fillField(db, st, f, rows); err != nil {
+		err := c.fillField(db, st, f, rows)
+		if errors.Is(err, plan.ErrNoShardKey) { // it names the table and the field already
+			return err
+		}
+		if err != nil {
 			return fmt.Errorf("gormflake: no ID for %s.%s: %w", stmt.Table, f.DBName, err)
 		}
 	}

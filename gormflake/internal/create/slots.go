@@ -61,9 +61,10 @@ func (c *Callbacks) fillChildren(db *gorm.DB, st *state, f *model.Field, rows mo
 
 func (st *state) missingKey(row model.Row) error {
 	if plan.OperandIn(st.shardKey.In(row)).Text && !st.shardKey.Unset(row) {
-		return fmt.Errorf("%w: %s must be a decimal ID, and a new row has other text there", plan.ErrNoShardKey, st.shardKey.Name)
+		return fmt.Errorf("%w for the table %s: %s must be a decimal ID, and a new row has other text there", plan.ErrNoShardKey, st.stmt.Table, st.shardKey.Name)
 	}
-	return fmt.Errorf("%w: %s is zero, and the ID has to be in its slot", plan.ErrNoShardKey, st.shardKey.Name)
+	return fmt.Errorf("%w for the table %s: %s is zero, and the ID has to be in its slot. Set it, or create the row through its parent",
+		plan.ErrNoShardKey, st.stmt.Table, st.shardKey.Name)
 }
 
 func (st *state) rowsFilled(f *model.Field) map[uintptr]bool {

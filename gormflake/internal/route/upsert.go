@@ -39,7 +39,7 @@ func (v *view) checkUpsert(stmt *gorm.Statement, t *topology.Table, database *to
 			slices.ContainsFunc(columns, func(name string) bool { return slices.Contains(upsert.Generated, name) })
 	}
 	refuse := func(columns []string) error {
-		return fmt.Errorf("%w: an upsert into %s can conflict on (%s), which lacks the shard key %s, so a stored row in another database would get a twin: find the row with the AllShards scope, or use a plain Create",
+		return fmt.Errorf("%w: an upsert into %s can conflict on (%s), which lacks the shard key %s, so a stored row in another database would get a twin: look the row up first and update it by its ID, or use a plain Create",
 			plan.ErrWrongShard, t.Name, strings.Join(columns, ", "), t.Key.Name)
 	}
 	targeted := len(upsert.Target) > 0

@@ -43,7 +43,7 @@ func TestHooksRunOnceAndMaySetTheShardKey(t *testing.T) {
 		must.Equal(t, []int{shard.Slot(n.ID), n.before, n.after, len(n.Made)}, []int{int(n.owner), 1, 1, 1})
 	}
 	must.Equal(t, c.inPlace("notes", "id"), 3)
-	must.Be(t, c.db.Create(&Note{}).Error, gormflake.ErrNoShardKey, "UserID is zero")
+	must.Be(t, c.db.Create(&Note{}).Error, gormflake.ErrNoShardKey, "for the table notes: UserID is zero", "through its parent")
 }
 
 func TestSlotsAreKeptWithoutShards(t *testing.T) {

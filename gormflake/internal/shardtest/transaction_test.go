@@ -119,7 +119,7 @@ func TestSingleDatabaseTransactions(t *testing.T) {
 		c.add(tx, 0, 4)
 		must.OK(t, tx.Create(&Country{}).Error) // home is that shard, although its pool is another
 		return tx.Create(&User{ID: base + 1}).Error
-	}), gormflake.ErrSecondDatabase, "database 0", "database 1")
+	}), gormflake.ErrSecondDatabase, "database 0", "database 1", "WithSingleDatabaseTransactions")
 	must.Be(t, c.db.Create(make([]User, 2)).Error, gormflake.ErrSecondDatabase)
 	c.hasUsers()
 }

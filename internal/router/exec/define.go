@@ -40,7 +40,7 @@ func (c *Call) routeDefinition(ctx context.Context, d *sqlparse.Definition) (err
 }
 
 func (c *Call) needsAll(name string) error {
-	return fmt.Errorf("%w: DDL on %s has to run in every shard. %s, or %s", plan.ErrNoShardKey, name, c.Plan.Advice.Pin, c.Plan.Advice.All)
+	return c.Plan.Advice.EveryShard(name, "DDL on it has to run in every shard")
 }
 
 // routeShared routes DDL on a type or a function. One that the shards have must not be changed at home alone.

@@ -144,5 +144,7 @@ func (c *Call) compareColumns(first, other reply) error {
 	if slices.EqualFunc(other.answer.columns, first.answer.columns, func(a, b *sql.ColumnType) bool { return a.Name() == b.Name() }) {
 		return nil
 	}
-	return c.Plan.CannotMerge(fmt.Sprintf("databases %s and %s have different columns, or have them in a different order", first.database.Name, other.database.Name))
+	return fmt.Errorf("%w for the table %s: databases %s and %s have different columns, or have them in a different order. "+
+		"Name the columns in the statement, or make the tables the same: gormflake verify shows how they differ",
+		plan.ErrCannotMerge, c.Plan.Table.Name, first.database.Name, other.database.Name)
 }

@@ -69,7 +69,7 @@ func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use,
 		return err
 	case verdict != topology.Steady && dialect.IsOutdated(cause): // the mover has made or dropped several triggers in a row
 	case verdict == topology.Announced:
-		return fmt.Errorf("%w, which may be why: %w", topology.ErrMoving, cause)
+		return fmt.Errorf("%w, and that may have caused this error: %w", topology.ErrMoving, cause)
 	case verdict != topology.Changed:
 		return cause
 	case !repeatable:

@@ -38,7 +38,8 @@ type Call struct {
 
 // ForeignError refuses a sharded table on a connection that cannot be routed.
 func ForeignError(table string) error {
-	return fmt.Errorf("%w for the table %s: the statement is on a pool that cannot be routed, as in db.Connection or a session from before db.Use", plan.ErrNoShardKey, table)
+	return fmt.Errorf("%w for the table %s: the statement is on a pool that cannot be routed, as in db.Connection or a session from before db.Use. "+
+		"Use a transaction, or a session from after db.Use", plan.ErrNoShardKey, table)
 }
 
 // RouteHome chooses the pinned or the home database.
@@ -183,7 +184,7 @@ func (c *Call) RefusalIfSpread(ctx context.Context) error {
 func (c *Call) checkSpread() error {
 	switch p, s := c.Plan, c.Session; {
 	case p.Rows != nil && !s.SplitsInserts && !s.All:
-		return p.NeedsAll("its rows belong in several databases")
+		return p.Advice.EveryShard(p.Table.Name, "its rows belong in several databases")
 	case p.Merge.Hinders(s.PerParent):
 		return p.CannotMerge(p.Merge.Obstacle)
 	case p.Statement.Sets:

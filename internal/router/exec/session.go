@@ -6,7 +6,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 
 	"golang.org/x/sync/errgroup"
 
@@ -141,7 +140,7 @@ func (s *Session) checkSingle(snapshot *topology.Snapshot, slots topology.Slots)
 		return nil
 	}
 	if databases := snapshot.Owners(slots); len(databases) > 1 {
-		return fmt.Errorf("%w: the statement needs databases %s and %s", txn.ErrSecondDatabase, databases[0].Name, databases[1].Name)
+		return txn.SingleDatabaseError(databases[0].Name, databases[1].Name)
 	}
 	return nil
 }

@@ -18,8 +18,9 @@ func (p *Plan) analyse() *analysis {
 func (p *Plan) query(q *sqlparse.Query) error {
 	a, s := p.analyse(), q.Selects[0]
 	if len(q.Selects) > 1 || s.Nested != nil {
+		a.operator = strings.ToUpper(q.Operator)
 		r := a.query(q, nil)
-		p.Merge.Obstacle = cmp.Or(r.narrowed(nil, "it is a query in parentheses").why, "it has a "+strings.ToUpper(q.Operator))
+		p.Merge.Obstacle = cmp.Or(r.narrowed(nil, "it is a query in parentheses").why, "it has a "+a.operator)
 		return a.conclude()
 	}
 	if q.Into {
@@ -122,6 +123,10 @@ func (a *analysis) explain(first, other *topology.Table) error {
 	if t := a.oldIDs; t != nil {
 		return p.Apart(fmt.Sprintf("it joins by %s.%s, and some of those IDs are from before a migration, so they do not lead to their rows' database", t.Name, t.ID.Name),
 			"give the other table "+t.Key.Name+" too, and shard and join by that")
+	}
+	if a.operator != "" {
+		return fmt.Errorf("%w for the table %s: the tables in its %s are not all limited to the same database. Send each part as a statement of its own, "+
+			"or limit every table to the same shard key. Vitess can do more", ErrNoShardKey, p.Table.Name, a.operator)
 	}
 	return p.Apart(fmt.Sprintf("its rows of %s are not tied to those of %s by their shard keys, so they may be in different databases", other.Name, first.Name),
 		"join them by their shard keys as well")

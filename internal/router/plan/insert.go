@@ -179,12 +179,12 @@ func lacksValue(t *topology.Table, column topology.Column, o Operand) error {
 	if o.Text {
 		return fmt.Errorf("%w for the table %s: %s must be a decimal ID, and a new row has other text there", ErrNoShardKey, t.Name, column.Name)
 	}
-	return fmt.Errorf("%w for the table %s: a new row has no plain value for %s", ErrNoShardKey, t.Name, column.Name)
+	return fmt.Errorf("%w for the table %s: a new row has no plain value for %s, by which its rows are found. Give that column a literal or an argument", ErrNoShardKey, t.Name, column.Name)
 }
 
 // WrongSlot returns the refusal of a child whose ID is not in the slot of its shard key.
 func (k Keys) WrongSlot(t *topology.Table) error {
-	return fmt.Errorf("%w: %s.%s = %d is in slot %d, and its %s = %d is in slot %d. Leave a new row's ID zero for the plugin to fill, "+
-		"or take it from Generator.NextIn; a stored row cannot change its parent's slot",
+	return fmt.Errorf("%w: %s.%s = %d is in slot %d, and its %s = %d is in slot %d. Take a new row's ID from Generator.NextIn, "+
+		"or under GORM leave it zero. A stored row cannot change its parent's slot",
 		ErrWrongShard, t.Name, t.ID.Name, k.ID.ID, shard.Slot(k.ID.ID), t.Key.Name, k.Key.ID, shard.Slot(k.Key.ID))
 }

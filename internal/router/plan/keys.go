@@ -272,7 +272,7 @@ func (p *Plan) Unkeyed(args []any) error {
 	}
 	why := "the statement does not limit " + columns + " to some values by = or IN"
 	if p.Merge.Obstacle != "" {
-		return p.Apart(why+", and it cannot visit all databases, because "+p.Merge.Obstacle, "limit it to one "+p.Table.Key.Name)
+		return p.unmergeable(ErrNoShardKey, why+", and it cannot visit all databases, because "+p.Merge.Obstacle)
 	}
 	return p.NeedsAll(why)
 }

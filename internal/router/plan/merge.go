@@ -105,6 +105,8 @@ func (p *Plan) MergeWith(columns Columns) Merge {
 func (b *builder) build() {
 	q, s, r := b.query, b.Select, b.plan.top.relation
 	switch {
+	case len(s.From) == 0:
+		b.refuse("only a subquery reads the table. Send the subquery by itself, and for EXISTS select COUNT(*) or a row with LIMIT 1")
 	case len(r.carriers) == 0:
 		b.refuse(r.why)
 	case slices.Contains(s.Options, "sql_calc_found_rows") || len(s.Items) == 0 || s.Items[0].End == 0:

@@ -213,7 +213,7 @@ func TestMerges(t *testing.T) {
 		"SELECT rank() OVER (ORDER BY a) FROM users":               "a window is not partitioned",
 		"SELECT * FROM (SELECT id FROM users LIMIT 3) u":           "a subquery has a LIMIT",
 		"SELECT * FROM (SELECT id FROM users ORDER BY a) u":        "its order comes from a subquery",
-		"SELECT (SELECT MAX(a) FROM `USERS`)":                      "none of its rows belongs",
+		"SELECT (SELECT MAX(a) FROM `USERS`)":                      "only a subquery reads the table",
 		"DELETE FROM users LIMIT 1":                                "LIMIT",
 	} {
 		p := makePlan(mysql, text)

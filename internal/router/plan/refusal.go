@@ -45,6 +45,11 @@ func (p *Plan) NoKey(why string) error { return p.Advice.NoKey(p.Table.Name, why
 // NeedsAll is NoKey for a statement that may run if it is allowed to visit every database.
 func (p *Plan) NeedsAll(why string) error { return fmt.Errorf("%w, or %s", p.NoKey(why), p.Advice.All) }
 
+// EveryShard returns the refusal of a write that has to reach several databases, and so cannot be pinned to one.
+func (a *Advice) EveryShard(table, why string) error {
+	return fmt.Errorf("%w for the table %s: %s, so %s", ErrNoShardKey, table, why, a.All)
+}
+
 // Apart returns the refusal of a statement whose rows may be in different databases. There may be a remedy for this one.
 func (p *Plan) Apart(why, remedy string) error {
 	if remedy != "" {
@@ -57,12 +62,14 @@ func (p *Plan) Apart(why, remedy string) error {
 func (p *Plan) NotTogether() error { return p.apart }
 
 // CannotMerge returns the refusal of a statement whose answers do not make one.
-func (p *Plan) CannotMerge(why string) error {
+func (p *Plan) CannotMerge(why string) error { return p.unmergeable(ErrCannotMerge, why) }
+
+func (p *Plan) unmergeable(kind error, why string) error {
 	advice := "Limit it to one " + p.Table.Key.Name + ", or compute the rest in the application from a simpler query. Vitess can do more"
 	if p.Writes {
 		advice = "Select the IDs first, and then write by those"
 	}
-	return fmt.Errorf("%w for the table %s: %s. %s", ErrCannotMerge, p.Table.Name, why, advice)
+	return fmt.Errorf("%w for the table %s: %s. %s", kind, p.Table.Name, why, advice)
 }
 
 // TooMany returns the refusal of a merge that would have to hold more rows than it may.

@@ -27,6 +27,8 @@ type analysis struct {
 	obstacle error
 	// oldIDs is a table whose IDs would have tied two nodes, had none been from before a migration.
 	oldIDs *topology.Table
+	// operator is the UNION, INTERSECT or EXCEPT of the outermost query, if it has one.
+	operator string
 }
 
 func (a *analysis) refuse(err error) { a.obstacle = cmp.Or(a.obstacle, err) }

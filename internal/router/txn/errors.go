@@ -29,6 +29,12 @@ func (e *PartialCommitError) Unwrap() error { return e.Err }
 // PartlyWritten tells the create callbacks that some rows exist, whatever Err is.
 func (e *PartialCommitError) PartlyWritten() {}
 
+// SingleDatabaseError returns the refusal of work in two databases, where an option allows only one.
+func SingleDatabaseError(first, second string) error {
+	return fmt.Errorf("%w: it needs database %s and database %s, which WithSingleDatabaseTransactions forbids. "+
+		"Use one transaction for each shard key, or a handle without that option", ErrSecondDatabase, first, second)
+}
+
 const settingAdvice = "give the setting a constant value, make it first, or put it in the DSN of every database"
 
 func confinedError(in, wanted string) error {

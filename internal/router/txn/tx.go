@@ -148,7 +148,7 @@ func (t *Tx) Join(ctx context.Context, d *topology.Database, use Use) (*sql.Tx, 
 	}
 	aside := use&Aside == Aside
 	if at := slices.IndexFunc(t.parts, func(p part) bool { return p.database != d && !p.aside }); at >= 0 && t.opts.SingleDatabase && !aside {
-		return nil, fmt.Errorf("%w: it began in database %s, and now needs database %s", ErrSecondDatabase, t.parts[at].database.Name, d.Name)
+		return nil, SingleDatabaseError(t.parts[at].database.Name, d.Name)
 	}
 	p := t.partIn(d)
 	if p == nil {
