@@ -153,7 +153,7 @@ func benchWiden() {
 			byHand(db, dsn)
 			run(db, orphans)
 		}
-		compare("migrate widen", 3, widening("by hand, 1,000,000 rows", 1_000_000, byHand), widening("the same, counting orphans twice", 1_000_000, counting),
+		compare("migrate widen", 7, widening("by hand, 1,000,000 rows", 1_000_000, byHand), widening("the same, counting orphans twice", 1_000_000, counting),
 			widening("gormflake, 1,000,000 rows", 1_000_000, tool), widening("gormflake, 100,000 rows", 100_000, tool))
 		fmt.Printf("  peak memory: %d MB\n", peak/1024)
 	})

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"gorm.io/driver/mysql"
+	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake"
 )
@@ -26,29 +27,51 @@ func scratches(n int) (pools []*sql.DB, drop func()) {
 
 // benchShards also tries a vtgate, if scripts/test-vitess has started one.
 func benchShards() {
-	pools, drop := scratches(1 + 4 + 128)
+	pools, drop := scratches(1 + 4 + 128 + 128)
 	defer drop()
+	one, four, many, byHand := pools[0], pools[1:5], pools[5:133], pools[133:]
 	type setup struct {
 		name    string
-		home    *sql.DB
-		options []gormflake.Option
+		handles []*gorm.DB // several only where the application picks one itself
 	}
-	setups := []setup{{"one database", pools[0], nil}, {"4 shards", pools[1], []gormflake.Option{gormflake.WithShards(pools[1:5]...)}},
-		{"128 shards", pools[5], []gormflake.Option{gormflake.WithShards(pools[5:]...)}}}
+	setups := []setup{
+		{"one database", []*gorm.DB{openUsers(one)}},
+		{"4 shards", []*gorm.DB{openUsers(four[0], gormflake.WithShards(four...))}},
+		{"128 shards", []*gorm.DB{openUsers(many[0], gormflake.WithShards(many...))}},
+	}
+	// With no router in the way, this shows what 128 connections and tables cost by themselves.
+	var handles []*gorm.DB
+	shared := get(gormflake.Generator(setups[0].handles[0]))
+	for _, pool := range byHand {
+		handles = append(handles, openUsers(pool, gormflake.WithGenerator(shared)))
+	}
+	setups = append(setups, setup{"128 databases, picked by hand", handles})
 	if address := os.Getenv("GORMFLAKE_TEST_VITESS"); address != "" {
-		setups = append(setups, setup{"vtgate, 4 shards", get(sql.Open("mysql", address+"app")), nil})
+		setups = append(setups, setup{"vtgate, 4 shards", []*gorm.DB{openUsers(get(sql.Open("mysql", address+"app")))}})
 	}
+
 	var reads, inserts []contender
 	for _, c := range setups {
-		db, rows := open(mysql.New(mysql.Config{Conn: c.home}), gormflake.New(c.options...)), make([]user, 1000)
-		defer func() { check(gormflake.Close(db)) }()
-		check(db.AutoMigrate(&user{}))
-		check(db.Create(&rows).Error)
-		reads = append(reads, repeat(c.name, 200, func() { check(db.First(new(user), rows[rand.IntN(len(rows))].ID).Error) }))
-		inserts = append(inserts, repeat(c.name, 100, func() { create[user](db, 1) }))
+		pick := func(row int) *gorm.DB { return c.handles[row%len(c.handles)] }
+		defer func() { check(gormflake.Close(c.handles[0])) }()
+		rows := make([]user, 1024)
+		for i := range rows {
+			check(pick(i).Create(&rows[i]).Error)
+		}
+		reads = append(reads, repeat(c.name, 200, func() {
+			i := rand.IntN(len(rows))
+			check(pick(i).First(new(user), rows[i].ID).Error)
+		}))
+		inserts = append(inserts, repeat(c.name, 100, func() { create[user](pick(rand.IntN(len(rows))), 1) }))
 	}
-	compare("First by key on MySQL", 41, reads...)
-	compare("Create on MySQL", 41, inserts...)
+	compare("First by key on MySQL", 101, reads...)
+	compare("Create on MySQL", 101, inserts...)
+}
+
+func openUsers(home *sql.DB, options ...gormflake.Option) *gorm.DB {
+	db := open(mysql.New(mysql.Config{Conn: home}), gormflake.New(options...))
+	check(db.AutoMigrate(&user{}))
+	return db
 }
 
 // A user has the table that the VSchema of scripts/test-vitess declares.
