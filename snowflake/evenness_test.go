@@ -68,15 +68,18 @@ func TestSlotsAreEven(t *testing.T) {
 	}
 }
 
-// This carries shard's test of Mix at every period over to the generator.
-func TestATickStartsAtMix(t *testing.T) {
-	eachKind(t, func(t *testing.T, open func(...snowflake.Option) *snowflake.Generator) {
-		g := open()
-		for ms := range 500 {
-			id := must.Get(g.Next())(t)
-			must.Equal(t, shard.Slot(id), shard.Mix(int64(id>>22), g.Node()))
-			time.Sleep(time.Duration(ms+1) * time.Millisecond)
+func TestGeneratorsOnOneNodeSeldomStartATickAlike(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		one, other := must.Get(snowflake.New(7))(t), must.Get(snowflake.New(7))(t)
+		const ticks = 12_800
+		repeats := 0
+		for range ticks {
+			time.Sleep(2 * time.Millisecond)
+			if must.Get(one.Next())(t) == must.Get(other.Next())(t) {
+				repeats++
+			}
 		}
+		must.True(t, repeats < 2*ticks/shard.Slots, "%d of %d ticks began with the same ID", repeats, ticks)
 	})
 }
 

@@ -2,6 +2,7 @@ package snowflake
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,8 @@ type Generator struct {
 	format  format
 	elapsed stopwatch
 	keeper  *keeper // nil for a fixed node
+	// salt is random, so that two generators that share a node by mistake seldom start a tick at the same ID.
+	salt int64
 
 	mu           sync.Mutex // guards what follows, and every change to a term but taking its next positions
 	clock        clockState
@@ -54,7 +57,7 @@ func newGenerator(opts []Option) (*Generator, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Generator{settings: c, format: formatOf(c.layout), elapsed: stopwatch{start: time.Now()}}, nil
+	return &Generator{settings: c, format: formatOf(c.layout), elapsed: stopwatch{start: time.Now()}, salt: rand.Int64()}, nil
 }
 
 // Next returns a new ID. Over time its slot, id % 128, is even for any pattern of calls.

@@ -41,6 +41,7 @@ func TestNextIssuesWhatFillWould(t *testing.T) {
 			layout, random := narrow, rand.New(rand.NewPCG(1, 2))
 			layout.Epoch = time.Now().Add(-time.Minute)
 			g := open(snowflake.WithLayout(layout), snowflake.WithNodeRange(5, 5))
+			g.SetSalt(1)
 			for range 200_000 {
 				switch random.IntN(2000) {
 				case 0:

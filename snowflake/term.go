@@ -167,7 +167,7 @@ func (g *Generator) take(count int64, slot int) (run, error) {
 			return run{}, g.spentError()
 		}
 
-		first := f.next(state, t.node, v, slot)
+		first := f.next(state, g.salt, v, slot)
 		room := f.end(t.until.Load()) - first + 1
 		if room <= 0 {
 			return run{}, g.spentError()
@@ -195,7 +195,7 @@ func (g *Generator) take(count int64, slot int) (run, error) {
 }
 
 // next returns the position at which a call starts.
-func (f *format) next(state uint64, node int64, v view, slot int) int64 {
+func (f *format) next(state uint64, salt int64, v view, slot int) int64 {
 	last := int64(state >> 1)
 	position, newTick := last+1, v.floor > f.tick(last)
 	if newTick {
@@ -207,12 +207,12 @@ func (f *format) next(state uint64, node int64, v view, slot int) int64 {
 	case !f.shardable:
 		return position
 	case newTick:
-		return position + int64(shard.Mix(v.floor, node))
+		return position + int64(shard.Mix(v.floor, salt))
 	case state&1 != 0:
 		// The ID after NextIn(s) would always fall in slot s+1.
-		return position + int64(shard.Mix(last, node))
+		return position + int64(shard.Mix(last, salt))
 	case v.held:
-		return position + int64(shard.Mix(last, node)&heldSkipMask)
+		return position + int64(shard.Mix(last, salt)&heldSkipMask)
 	}
 	return position
 }
