@@ -98,3 +98,18 @@ func TestSlotsAreEvenWhileTimeIsHeld(t *testing.T) {
 		spread(t, g, 2, func() {})
 	})
 }
+
+func TestSkipTickKeepsTheSlotsEven(t *testing.T) {
+	eachKind(t, func(t *testing.T, open func(...snowflake.Option) *snowflake.Generator) {
+		g := open()
+		spread(t, g, 1, func() { g.SkipTick(must.Get(g.Next())(t)) })
+
+		issued, earlier := g.Stats().Issued, must.Get(g.Next())(t)
+		g.SkipTick(earlier)
+		later := must.Get(g.Next())(t)
+		must.Equal(t, later>>22, earlier>>22+1)
+		g.SkipTick(earlier) // that tick is over
+		must.Equal(t, must.Get(g.Next())(t), later+1)
+		must.Equal(t, g.Stats().Issued, issued+3)
+	})
+}

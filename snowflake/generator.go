@@ -106,6 +106,22 @@ func (g *Generator) Fill(ids []sqltype.ID) error {
 	return nil
 }
 
+// SkipTick makes every later ID belong to a later tick than id, which the generator has issued. That puts it millions above id,
+// where a counter that goes on from id does not reach. A caller that skips more ticks than pass soon waits for the clock.
+func (g *Generator) SkipTick(id sqltype.ID) {
+	f := &g.format
+	tick := id.Int64() >> f.timeShift
+	for {
+		t := g.term.Load()
+		state := t.state.Load()
+		last := int64(state >> 1)
+		// The low bit has the next call start at a hash, as after NextIn.
+		if state == sealed || f.tick(last) != tick || g.skip(t, state, uint64(f.end(tick))<<1|1, f.end(tick)-last) {
+			return
+		}
+	}
+}
+
 // Node returns the generator's node. A leased generator moves to another when it loses its own.
 func (g *Generator) Node() int64 { return g.term.Load().node }
 

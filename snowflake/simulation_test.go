@@ -143,7 +143,7 @@ func (s *simulation) start(i int) {
 	p := &process{skew: s.jump(), drift: s.Float64()*0.2 - 0.1, born: time.Now()}
 	clock := func() time.Time { return time.Now().Add(p.skew + time.Duration(p.drift*float64(time.Since(p.born)))) }
 	p.keeper, _ = newKeeper(s, []Option{WithLayout(s.layout), WithClock(clock), WithLeasePeriod(40 * time.Millisecond), WithLogger(slog.New(slog.DiscardHandler))})
-	p.random = s.Rand
+	p.random, p.g.salt = s.Rand, 0 // a salt would hide most overlaps
 	if p.acquire(context.Background()) == nil {
 		s.processes[i] = p
 	}

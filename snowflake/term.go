@@ -54,7 +54,7 @@ func (f *format) end(tick int64) int64      { return f.start(tick) | f.maxSequen
 
 // A term is a generator's time on one node.
 type term struct {
-	// state is the last position issued, shifted left by one. The low bit says that NextIn chose it.
+	// state is the last position issued, shifted left by one. The low bit says that NextIn or SkipTick chose it.
 	state atomic.Uint64
 	_     [120]byte // keeps the fields that calls only read out of its cache line
 
