@@ -1,13 +1,10 @@
 package gormflake_test
 
 import (
-	"context"
 	"database/sql"
-	"flag"
 	"fmt"
+	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,16 +25,6 @@ type folder struct {
 	Name  string `gorm:"size:50;uniqueIndex"`
 	Age   int
 	Files []file
-	rival *sql.DB
-}
-
-// BeforeCreate lets an old writer take the ID, as the counter does when it has come to the same number.
-func (f *folder) BeforeCreate(*gorm.DB) error {
-	if f.rival == nil {
-		return nil
-	}
-	_, err := f.rival.Exec("INSERT INTO folders (id, name, age) VALUES (?, 'rival', 99)", f.ID)
-	return err
 }
 
 type file struct {
@@ -46,10 +33,35 @@ type file struct {
 	Name     string `gorm:"size:50"`
 }
 
+// A pathFolder's name is made from its ID, in a way that no plugin could notice.
+type pathFolder struct {
+	ID   int64 `gormflake:"auto"`
+	Name string
+}
+
+func (pathFolder) TableName() string { return "folders" }
+
+func (f *pathFolder) BeforeCreate(*gorm.DB) error {
+	f.Name = fmt.Sprintf("/%x", f.ID)
+	return nil
+}
+
 func countedDatabase(t *testing.T, server testdb.Server) testdb.Database {
 	database := server.New(t)
 	must.OK(t, gormtest.Open(t, database, gorm.Config{}).AutoMigrate(&folder{}, &file{}))
 	return database
+}
+
+// usedDatabase is a countedDatabase whose counters have issued ordinary IDs. Its rows are gone again.
+func usedDatabase(t *testing.T, server testdb.Server) testdb.Database {
+	database := countedDatabase(t, server)
+	testdb.Exec(t, database.Open(t), "INSERT INTO folders () VALUES ()", "INSERT INTO files () VALUES ()", "DELETE FROM files", "DELETE FROM folders")
+	return database
+}
+
+func runStep(t *testing.T, database testdb.Database, step migrations.Step) {
+	t.Helper()
+	must.Get(must.Get(migrations.New(database.Open(t)))(t).Run(t.Context(), step))(t)
 }
 
 func isOwnID(t *testing.T, db *gorm.DB, id int64) bool {
@@ -61,19 +73,201 @@ func idOfFolder(t *testing.T, pool *sql.DB, name string) int64 {
 	return testdb.Value[int64](t, pool, "SELECT id FROM folders WHERE name = ?", name)
 }
 
-func TestCollisionWithTheCounterFallsIntoHandover(t *testing.T) {
+func TestOrdinaryCounterAssignsUntilTheSwitch(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		for name, c := range map[string]struct {
+			plugin     gorm.Plugin
+			privileges string
+			options    string
+		}{
+			"default":         {plugin: gormflake.Plugin},
+			"fixed node":      {plugin: gormflake.New(gormflake.WithNode(5))},
+			"hidden triggers": {plugin: gormflake.New(gormflake.WithNode(5)), privileges: "SELECT, INSERT, UPDATE"},
+			"ANSI":            {plugin: gormflake.Plugin, options: "sql_mode=%27ANSI%27&auto_increment_increment=3"},
+		} {
+			t.Run(name, func(t *testing.T) {
+				log, database := must.CaptureLog(t), usedDatabase(t, server)
+				app, pool := database, database.Open(t)
+				if c.privileges != "" {
+					app = app.Account(t, c.privileges)
+				}
+				if c.options != "" {
+					app = app.With(c.options)
+				}
+				db := use(t, gormtest.Open(t, app, gorm.Config{}), c.plugin)
+				for i, step := range []migrations.Step{"widen", "switch", "rollback", "switch", "finish"} {
+					runStep(t, database, step)
+					folders := []folder{{Name: fmt.Sprint("a", i), Files: []file{{}, {}}}, {Name: fmt.Sprint("b", i)}}
+					must.OK(t, db.Create(&folders).Error)
+					for _, f := range folders {
+						must.Equal(t, f.ID, idOfFolder(t, pool, f.Name))
+						must.Equal(t, isOwnID(t, db, f.ID), step == "switch" || step == "finish")
+					}
+					files := folders[0].Files
+					must.Equal(t, testdb.Column[int64](t, pool, "SELECT id FROM files WHERE folder_id = ? ORDER BY id", folders[0].ID), []int64{files[0].ID, files[1].ID})
+					must.True(t, i > 0 || files[1].ID < 100, "the counter did not give %d", files[1].ID)
+				}
+				must.Equal(t, strings.Count(log.String(), "gormflake migrate plan --dsn DSN --table folders"), 1)
+			})
+		}
+	})
+}
+
+func TestCounterIsJudgedByItselfAndNotByTheRows(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		must.CaptureLog(t)
+		for before, snowflakes := range map[string]bool{
+			"DO 0": true,
+			"INSERT INTO folders (id) VALUES (5), (72057594037927936); DELETE FROM folders WHERE id > 5": true,
+			"INSERT INTO folders (id) VALUES (5); DELETE FROM folders":                                   false,
+			"ALTER TABLE folders AUTO_INCREMENT = 1000000000000":                                         false,
+		} {
+			database := countedDatabase(t, server)
+			// MySQL now remembers for a day that the counter is unused.
+			testdb.Exec(t, database.Open(t), "SELECT auto_increment FROM information_schema.tables WHERE table_schema = DATABASE()")
+			testdb.Exec(t, database.Open(t), strings.Split(before, ";")...)
+			db, f := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), folder{}
+			must.OK(t, db.Create(&f).Error)
+			must.True(t, isOwnID(t, db, f.ID) == snowflakes, "after %s the ID is %d", before, f.ID)
+		}
+	})
+}
+
+func TestCounterUnderAViewGoesOnAssigning(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		log, database := must.CaptureLog(t), usedDatabase(t, server)
+		testdb.Exec(t, database.Open(t), "CREATE VIEW shelves AS SELECT id, name, age FROM folders")
+		db, f := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), folder{}
+		must.OK(t, db.Table("shelves").Create(&f).Error)
+		must.Equal(t, f.ID, 2)
+		must.Contain(t, log.String(), "--table folders")
+	})
+}
+
+func TestHookAndTimeScopeAreRefusedWhileTheCounterAssigns(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		must.CaptureLog(t)
+		database := usedDatabase(t, server)
+		db, told := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), use(t, gormtest.Open(t, database, gorm.Config{}), handover)
+		recent := func(db *gorm.DB) (found int64, err error) {
+			err = db.Model(&folder{}).Scopes(gormflake.CreatedBetween(time.Now().Add(-time.Hour), time.Now().Add(time.Hour))).Count(&found).Error
+			return found, err
+		}
+		must.Be(t, must.Err(recent(db)), gormflake.ErrUnfitTable, "folders", "gormflake migrate")
+		must.Be(t, must.Err(recent(told)), gormflake.ErrUnfitTable, "folders", "gormflake migrate")
+		must.Be(t, db.Create(&pathFolder{}).Error, gormflake.ErrUnfitTable, "pathFolder", "WithHandover")
+		must.Equal(t, count(t, db, "folders"), 0)
+
+		// None of these has a hook that misses an ID, or selects by time.
+		must.OK(t, db.Create(&pathFolder{ID: 7}).Error)
+		must.OK(t, db.Session(&gorm.Session{SkipHooks: true}).Create(&pathFolder{}).Error)
+		must.OK(t, told.Create(&pathFolder{}).Error)
+		var page []folder
+		must.OK(t, db.Scopes(gormflake.PageAfter(7, 5)).Find(&page).Error)
+		must.Equal(t, page, []folder{{ID: 8}, {ID: 9, Name: "/0"}})
+
+		runStep(t, database, "switch")
+		var after pathFolder
+		must.OK(t, db.Create(&after).Error)
+		must.True(t, isOwnID(t, db, after.ID) && after.Name == fmt.Sprintf("/%x", after.ID), "%+v", after)
+		must.Equal(t, must.Get(recent(told))(t), 1)
+
+		runStep(t, database, "rollback")
+		must.Be(t, db.Create(&pathFolder{}).Error, gormflake.ErrUnfitTable, "WithHandover")
+		must.Be(t, must.Err(recent(db)), gormflake.ErrUnfitTable)
+		must.Equal(t, count(t, db, "folders"), 4)
+	})
+}
+
+// sentIDs returns the keys of each INSERT, in the order in which they were sent.
+func sentIDs(t *testing.T, db *gorm.DB) *[][]int64 {
+	var statements [][]int64
+	must.OK(t, db.Callback().Create().After("gorm:create").Register("test:sent", func(db *gorm.DB) {
+		values, _ := db.Statement.Clauses["VALUES"].Expression.(clause.Values)
+		at := slices.IndexFunc(values.Columns, func(c clause.Column) bool { return c.Name == "id" })
+		var ids []int64
+		for _, row := range values.Values {
+			ids = append(ids, row[at].(int64))
+		}
+		statements = append(statements, ids)
+	}))
+	return &statements
+}
+
+func TestSnowflakesStayOutOfTheCountersReach(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		log := must.CaptureLog(t)
+		db := use(t, gormtest.Open(t, countedDatabase(t, server), gorm.Config{SkipDefaultTransaction: true}), gormflake.Plugin)
+		sent := sentIDs(t, db)
+		for i := range 200 {
+			folders := make([]folder, 1+i%3)
+			for j := range folders {
+				folders[j].Name = fmt.Sprint(i, "-", j)
+			}
+			must.OK(t, db.Create(&folders).Error)
+			must.True(t, slices.IsSortedFunc(folders, func(a, b folder) int { return int(a.ID - b.ID) }), "the IDs do not ascend: %v", folders)
+			must.Equal(t, folders[0].ID, idOfFolder(t, gormtest.Pool(t, db), folders[0].Name))
+		}
+		var counter int64
+		for _, id := range slices.Concat(*sent...) {
+			must.True(t, id < counter || id > counter+4_000_000, "%d was sent with the counter at %d", id, counter)
+			counter = max(counter, id+1)
+		}
+		must.Equal(t, strings.Count(log.String(), "gormflake migrate all --dsn DSN --table folders"), 1)
+	})
+}
+
+func TestBatchBesideACounterKeepsAnOrderThatMatters(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		must.CaptureLog(t)
+		database := countedDatabase(t, server)
+		db, pool := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), database.Open(t)
+		sent := sentIDs(t, db)
+		must.OK(t, db.Clauses(updateAge).Create([]folder{{Name: "a", Age: 1}, {Name: "a", Age: 2}, {Name: "a", Age: 3}}).Error)
+		must.Equal(t, testdb.Value[int](t, pool, "SELECT age FROM folders"), 3)
+
+		type branch struct {
+			ID           int64 `gormflake:"auto"`
+			Code, Parent string
+		}
+		testdb.Exec(t, pool, "CREATE TABLE branches (id BIGINT AUTO_INCREMENT PRIMARY KEY, code CHAR(1) UNIQUE, parent CHAR(1), FOREIGN KEY (parent) REFERENCES branches (code))")
+		must.OK(t, db.Create([]branch{{Code: "a", Parent: "a"}, {Code: "b", Parent: "a"}, {Code: "c", Parent: "b"}}).Error)
+		for _, ids := range *sent {
+			must.Equal(t, ids[0], slices.Max(ids))
+		}
+	})
+}
+
+// takeNewID has another writer store a row under the ID that the next INSERT of folders has got for its last row, as a counter
+// does when it has come to the same number.
+func takeNewID(t *testing.T, db *gorm.DB, rival *sql.DB) {
+	taken := false
+	must.OK(t, db.Callback().Create().Before("gorm:create").Register("test:rival", func(db *gorm.DB) {
+		if rows := db.Statement.ReflectValue; !taken && db.Statement.Table == "folders" {
+			taken = true
+			testdb.Exec(t, rival, fmt.Sprintf("INSERT INTO folders (id, name, age) VALUES (%d, 'rival', 99)", idOf(rows.Index(rows.Len()-1))))
+		}
+	}))
+}
+
+// waysToInsert are the clauses that say what an INSERT does about a stored row.
+func waysToInsert(server testdb.Server) map[string]clause.Expression {
+	ways := map[string]clause.Expression{"plain": clause.Insert{}, "update all": clause.OnConflict{UpdateAll: true}, "do nothing": doNothing}
+	if server == testdb.SQLite {
+		ways["ignore"], ways["replace"] = clause.Insert{Modifier: "OR IGNORE"}, clause.Insert{Modifier: "OR REPLACE"}
+	} else if server.IsMySQL() {
+		ways["ignore"] = clause.Insert{Modifier: "IGNORE"}
+	}
+	return ways
+}
+
+func TestIDThatTheCounterTookIsReplaced(t *testing.T) {
 	testdb.Each(t, []testdb.Server{testdb.MySQL, testdb.MariaDB, testdb.SQLite}, func(t *testing.T, server testdb.Server) {
-		ways := map[string]clause.Expression{
-			"plain": clause.Insert{}, "update all": clause.OnConflict{UpdateAll: true}, "do nothing": clause.OnConflict{DoNothing: true},
-			"ignore": clause.Insert{Modifier: "IGNORE"},
-		}
-		if server == testdb.SQLite {
-			ways["ignore"], ways["replace"] = clause.Insert{Modifier: "OR IGNORE"}, clause.Insert{Modifier: "OR REPLACE"}
-		}
-		for name, way := range ways {
+		for name, way := range waysToInsert(server) {
 			for _, fixed := range []bool{false, true} {
 				t.Run(fmt.Sprint(name, "/fixed node ", fixed), func(t *testing.T) {
-					log, database, plugin := must.CaptureLog(t), countedDatabase(t, server), gormflake.Plugin
+					must.CaptureLog(t)
+					database, plugin := countedDatabase(t, server), gormflake.Plugin
 					if server.IsMySQL() {
 						database = database.With("sql_mode=%27%27&auto_increment_increment=3")
 					}
@@ -81,22 +275,19 @@ func TestCollisionWithTheCounterFallsIntoHandover(t *testing.T) {
 						plugin = gormflake.New(gormflake.WithNode(5))
 					}
 					db, pool := use(t, gormtest.Open(t, database, gorm.Config{TranslateError: fixed}), plugin), database.Open(t)
-					if fixed && server == testdb.SQLite {
-						must.OK(t, gormflake.Check(db, &folder{}))
-					}
+					takeNewID(t, db, pool)
 
-					folders := []folder{{Name: "a"}, {Name: "b", rival: pool, Files: []file{{Name: "f"}}}, {Name: "c"}}
+					folders := []folder{{Name: "a"}, {Name: "b"}, {Name: "c", Files: []file{{Name: "f"}}}}
+					if server.IsMySQL() && name == "ignore" { // the other rows of a batch are written before the server tells
+						folders = folders[2:]
+					}
 					must.OK(t, db.Clauses(way).Create(&folders).Error)
 					for _, f := range folders {
 						must.Equal(t, f.ID, idOfFolder(t, pool, f.Name))
+						must.True(t, isOwnID(t, db, f.ID), "%d is not the generator's", f.ID)
 					}
 					must.Equal(t, testdb.Value[int](t, pool, "SELECT age FROM folders WHERE name = 'rival'"), 99)
-					must.Equal(t, testdb.Value[int64](t, pool, "SELECT folder_id FROM files"), folders[1].ID)
-
-					later := folder{Name: "later"}
-					must.OK(t, db.Create(&later).Error)
-					must.True(t, later.ID-folders[2].ID < 100, "the counter did not give %d", later.ID)
-					must.Equal(t, strings.Count(log.String(), "now in handover"), 1)
+					must.Equal(t, testdb.Value[int64](t, pool, "SELECT folder_id FROM files"), idOfFolder(t, pool, "c"))
 				})
 			}
 		}
@@ -105,7 +296,8 @@ func TestCollisionWithTheCounterFallsIntoHandover(t *testing.T) {
 
 func TestLoneWriterKeepsGettingSnowflakes(t *testing.T) {
 	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
-		log, database := must.CaptureLog(t), countedDatabase(t, server)
+		must.CaptureLog(t)
+		database := countedDatabase(t, server)
 		db, pool := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), database.Open(t)
 		stored, twice := folder{Name: "stored"}, &folder{Name: "twice"}
 		must.OK(t, db.Create(&stored).Error)
@@ -121,21 +313,6 @@ func TestLoneWriterKeepsGettingSnowflakes(t *testing.T) {
 			must.True(t, isOwnID(t, db, f.ID), "%d is not the generator's", f.ID)
 		}
 		must.Equal(t, testdb.Value[int](t, pool, "SELECT age FROM folders WHERE name = 'stored'"), 2)
-		must.Equal(t, strings.Count(log.String(), "gormflake migrate all --dsn DSN --table folders"), 1)
-		must.True(t, !strings.Contains(log.String(), "now in handover"), "%s", log)
-	})
-}
-
-func TestFallenTableFollowsTheSwitch(t *testing.T) {
-	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
-		must.CaptureLog(t)
-		database := countedDatabase(t, server)
-		db, pool := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), database.Open(t)
-		must.OK(t, db.Create(&folder{Name: "a", rival: pool}).Error)
-		must.Get(must.Get(migrations.New(pool))(t).Run(t.Context(), migrations.Switch))(t)
-		after := folder{Name: "after"}
-		must.OK(t, db.Create(&after).Error)
-		must.True(t, isOwnID(t, db, after.ID) && after.ID == idOfFolder(t, pool, "after"), "the plugin did not take over: %d", after.ID)
 	})
 }
 
@@ -143,8 +320,9 @@ func TestCollisionWithoutTransactionsIsNotSentAgain(t *testing.T) {
 	must.CaptureLog(t)
 	database := testdb.MariaDB.New(t)
 	db, pool := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), database.Open(t)
-	testdb.Exec(t, pool, "CREATE TABLE folders (id BIGINT AUTO_INCREMENT PRIMARY KEY, name TEXT, age INT) ENGINE=MyISAM")
-	must.Fail(t, db.Create(&[]folder{{Name: "a"}, {Name: "b", rival: pool}}).Error, "already taken", "gormflake migrate")
+	testdb.Exec(t, pool, "CREATE TABLE folders (id BIGINT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(9) UNIQUE, age INT) ENGINE=MyISAM")
+	takeNewID(t, db, pool)
+	must.Fail(t, db.Clauses(doNothing).Create(&[]folder{{Name: "a"}, {Name: "b"}}).Error, "already taken", "gormflake migrate")
 	must.Equal(t, testdb.Column[string](t, pool, "SELECT name FROM folders ORDER BY name"), []string{"a", "rival"})
 }
 
@@ -154,77 +332,21 @@ func TestInsertIgnoreBesideACounterUpdatesNothing(t *testing.T) {
 		database := countedDatabase(t, server).With("clientFoundRows=true")
 		stored := folder{Name: "stored"}
 		must.OK(t, use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin).Create(&stored).Error)
-		for _, db := range []*gorm.DB{
-			gormtest.Open(t, database.Account(t, "SELECT, INSERT"), gorm.Config{PrepareStmt: true}),
-			gormtest.Open(t, database, gorm.Config{SkipDefaultTransaction: true}),
-		} {
-			twin := folder{Name: "stored"}
-			must.OK(t, use(t, db, gormflake.New(gormflake.WithNode(2))).Clauses(clause.Insert{Modifier: "IGNORE"}).Create(&twin).Error)
-			must.Equal(t, twin.ID, stored.ID)
+		for _, config := range []gorm.Config{{PrepareStmt: true}, {SkipDefaultTransaction: true}} {
+			db, twin := gormtest.Open(t, database.Account(t, "SELECT, INSERT"), config), folder{Name: "stored"}
+			result := use(t, db, gormflake.New(gormflake.WithNode(2))).Clauses(clause.Insert{Modifier: "IGNORE"}).Create(&twin)
+			must.OK(t, result.Error)
+			must.Equal(t, []int64{twin.ID, result.RowsAffected}, []int64{stored.ID, 0})
 		}
 	})
 }
 
-// A pathFolder's name is made from its ID.
-type pathFolder struct {
-	ID    int64 `gormflake:"auto"`
-	Name  string
-	rival *sql.DB
-}
-
-func (f *pathFolder) BeforeCreate(db *gorm.DB) error {
-	f.Name = fmt.Sprint("/", f.ID)
-	return (&folder{ID: f.ID, rival: f.rival}).BeforeCreate(db)
-}
-
-func TestNoHandoverForAHookThatNeedsTheID(t *testing.T) {
+func TestIDThatAHookHasSeenIsNotReplaced(t *testing.T) {
 	must.CaptureLog(t)
 	database := countedDatabase(t, testdb.MySQL)
 	db, later := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), pathFolder{}
-	must.Fail(t, db.Table("folders").Create(&pathFolder{rival: database.Open(t)}).Error, "already taken")
-	must.OK(t, db.Table("folders").Create(&later).Error)
-	must.Equal(t, later.Name, fmt.Sprint("/", later.ID))
-}
-
-var deployTime = flag.Duration("deploy", 2*time.Second, "how long TestRollingDeploy runs")
-
-// Three writers without the plugin and three with it each create parents with a child.
-func TestRollingDeploy(t *testing.T) {
-	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
-		must.CaptureLog(t)
-		database := countedDatabase(t, server)
-		writers := make([]*gorm.DB, 6)
-		for i := range writers {
-			writers[i] = gormtest.Open(t, database, gorm.Config{})
-			if i%2 == 0 {
-				use(t, writers[i], gormflake.Plugin)
-			}
-		}
-		running, stop := context.WithTimeout(t.Context(), *deployTime)
-		defer stop()
-		var acknowledged, failedOld, failedNew atomic.Int64
-		var group sync.WaitGroup
-		for i, db := range writers {
-			group.Go(func() {
-				for n := 0; running.Err() == nil; n++ {
-					name := fmt.Sprint(i, "-", n)
-					switch err := db.Create(&folder{Name: name, Files: []file{{Name: name}}}).Error; {
-					case err == nil:
-						acknowledged.Add(1)
-					case i%2 == 0:
-						failedNew.Add(1)
-					default:
-						failedOld.Add(1)
-					}
-				}
-			})
-		}
-		group.Wait()
-		whole := testdb.Value[int64](t, database.Open(t), "SELECT COUNT(*) FROM folders p JOIN files c ON c.folder_id = p.id AND c.name = p.name")
-		lost := acknowledged.Load() - whole
-		t.Logf("%d of %d children lost; %d calls of old writers failed, and %d of new ones", lost, acknowledged.Load(), failedOld.Load(), failedNew.Load())
-		must.Equal(t, failedNew.Load(), 0)
-		// An old writer's upsert can still meet a new writer's row, until that writer's own first collision.
-		must.True(t, lost <= 6, "%d of %d children were lost", lost, acknowledged.Load())
-	})
+	takeNewID(t, db, database.Open(t))
+	must.Be(t, db.Create([]pathFolder{{}}).Error, gorm.ErrDuplicatedKey, "already taken")
+	must.OK(t, db.Create(&later).Error)
+	must.Equal(t, later.Name, fmt.Sprintf("/%x", later.ID))
 }

@@ -36,8 +36,7 @@ type config struct {
 	allShards bool
 }
 
-// WithNode fixes the node, which no other live process may have. The plugin then takes no lease and
-// sends no SQL to set itself up.
+// WithNode fixes the node, which no other live process may have. The plugin then takes no lease.
 func WithNode(node int64) Option {
 	return func(c *config) error {
 		c.node = &node
@@ -101,9 +100,10 @@ func (c *config) register(name string, source model.Source) error {
 	return nil
 }
 
-// WithHandover is for the time of a migration (see package migrations). While a MySQL table has
-// AUTO_INCREMENT, the database assigns its IDs and they are read back as in stock GORM. The plugin takes over
-// when the switch step tells it to, and steps back after a rollback, by itself and table by table.
+// WithHandover is for the time of a migration (see package migrations), if models have BeforeCreate or BeforeSave hooks. It
+// accepts that they see the ID zero while a MySQL table's AUTO_INCREMENT assigns its IDs, which is otherwise refused. It also
+// leaves the IDs to a counter that is unused or has seen a snowflake. The plugin takes over when the switch step tells it to,
+// and steps back after a rollback, by itself and table by table.
 func WithHandover() Option {
 	return func(c *config) error {
 		c.handover = true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"gorm.io/gorm"
 
@@ -43,7 +44,7 @@ func (p plugin) Initialize(db *gorm.DB) error {
 	if in.source, err = c.source(root); err != nil {
 		return fmt.Errorf("gormflake: %w", err)
 	}
-	in.tables = &catalog.Cache{Plans: in.plans, Source: in.source}
+	in.tables = &catalog.Cache{Plans: in.plans, Source: in.source, Asks: in.source.Leases() || !isMock(root)}
 	if err := in.install(db.Statement.Context, root, c); err != nil {
 		return errors.Join(err, in.source.Close())
 	}
@@ -56,6 +57,12 @@ func (p plugin) Initialize(db *gorm.DB) error {
 		route.Disconnect(root)
 	}
 	return nil
+}
+
+// isMock reports whether the database is go-sqlmock's, to which the plugin sends no SQL of its own.
+func isMock(db *gorm.DB) bool {
+	pool, err := db.DB()
+	return err == nil && strings.HasPrefix(fmt.Sprintf("%T", pool.Driver()), "*sqlmock.")
 }
 
 // rootOf returns the handle that gorm.Open returned, which GORM shows to the condition of a callback.
@@ -90,7 +97,7 @@ func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) err
 	case c.sharded():
 		routing := c.routing
 		routing.Layout, routing.Store = in.source.Layout(), store
-		in.router, err = route.New(ctx, db, route.Config{Options: routing, Plans: in.plans, Catalog: in.tables, AllShards: c.allShards})
+		in.router, err = route.New(ctx, db, route.Config{Options: routing, Plans: in.plans, AllShards: c.allShards})
 	case in.source.Leases():
 		in.absent, err = route.WatchAbsentShards(ctx, db, in.plans)
 	}
@@ -102,7 +109,9 @@ func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) err
 
 // register wraps GORM's callbacks, from the innermost on.
 func (in *installation) register(db *gorm.DB, c *config) error {
-	callbacks := &create.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables, Handover: c.handover}
+	callbacks := &create.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables, Handover: c.handover, DryRun: db.DryRun}
+	callbacks.Assignable = vitess.Assignable(db, in.plans)
+	in.creates = callbacks
 	dialector := &automigrate.Dialector{Plans: in.plans}
 	err := in.tables.CheckWrites(db)
 	if in.router != nil {
@@ -120,12 +129,13 @@ func (in *installation) register(db *gorm.DB, c *config) error {
 // An installation is the plugin's state for one gorm.Open. It is kept among that database's plugins, so
 // that every session can find it and it goes when the database does.
 type installation struct {
-	name   string
-	plans  *model.Registry
-	source *source.Source
-	tables *catalog.Cache
-	router *route.Router       // nil without shards
-	absent *route.AbsentShards // nil unless the database has shards that the plugin was not given
+	name    string
+	plans   *model.Registry
+	source  *source.Source
+	tables  *catalog.Cache
+	creates *create.Callbacks
+	router  *route.Router       // nil without shards
+	absent  *route.AbsentShards // nil unless the database has shards that the plugin was not given
 }
 
 func (in *installation) Name() string           { return in.name }

@@ -17,7 +17,9 @@ import (
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 )
 
-func TestMain(m *testing.M) { child.Main(m, map[string]child.Program{"insert": insertNotes}) }
+func TestMain(m *testing.M) {
+	child.Main(m, map[string]child.Program{"insert": insertNotes, "folders": writeFolders})
+}
 
 // insertNotes is an application with no configuration that never calls Close.
 func insertNotes(args []string) error {

@@ -7,14 +7,19 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
+	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/where"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
 // CreatedBetween is a scope for the rows whose key was generated in [from, to). It is a range on the
-// primary key, so it needs no other index. Rows from before a migration count as created at the epoch.
+// primary key, so it needs no other index. Rows from before a migration count as created at the epoch,
+// and it is refused with ErrUnfitTable while the database still assigns the table's IDs.
 func CreatedBetween(from, to time.Time) func(*gorm.DB) *gorm.DB {
-	return keyScope("CreatedBetween", func(db *gorm.DB, in *installation, key clause.Column) *gorm.DB {
+	return keyScope("CreatedBetween", func(db *gorm.DB, in *installation, plan *model.Plan, key clause.Column) *gorm.DB {
+		if db.AddError(in.creates.CheckKeysTellTime(db, plan)) != nil {
+			return db
+		}
 		first, last := in.source.Layout().Range(from, to)
 		where.Narrow(db.Statement, clause.Gte{Column: key, Value: first}, clause.Lte{Column: key, Value: last})
 		return db
@@ -33,7 +38,7 @@ func PageBefore(id sqltype.ID, size int) func(*gorm.DB) *gorm.DB {
 }
 
 func page(name string, id sqltype.ID, size int, descending bool) func(*gorm.DB) *gorm.DB {
-	return keyScope(name, func(db *gorm.DB, _ *installation, key clause.Column) *gorm.DB {
+	return keyScope(name, func(db *gorm.DB, _ *installation, _ *model.Plan, key clause.Column) *gorm.DB {
 		switch {
 		case size < 1:
 			db.AddError(fmt.Errorf("gormflake: %s: the page size is %d: it must be at least 1", name, size))
@@ -56,7 +61,7 @@ func Scope(scope func(*gorm.DB) *gorm.DB) func(*gorm.Statement) {
 }
 
 // keyScope returns a scope that applies itself to the snowflake key of the statement's model.
-func keyScope(name string, apply func(*gorm.DB, *installation, clause.Column) *gorm.DB) func(*gorm.DB) *gorm.DB {
+func keyScope(name string, apply func(*gorm.DB, *installation, *model.Plan, clause.Column) *gorm.DB) func(*gorm.DB) *gorm.DB {
 	return func(db *gorm.DB) *gorm.DB {
 		db = db.Clauses() // a statement of its own, unless it has one
 		in, err := installationOf(db)
@@ -80,6 +85,6 @@ func keyScope(name string, apply func(*gorm.DB, *installation, clause.Column) *g
 			db.AddError(fmt.Errorf("gormflake: %s needs an integer snowflake primary key, and %s has none", name, plan.Schema.Name))
 			return db
 		}
-		return apply(db, in, clause.Column{Table: clause.CurrentTable, Name: key.DBName})
+		return apply(db, in, plan, clause.Column{Table: clause.CurrentTable, Name: key.DBName})
 	}
 }

@@ -216,3 +216,44 @@ func TestUpsertOnValuesThatTheServerRoundsOrSupplies(t *testing.T) {
 		}
 	})
 }
+
+func TestUpsertMeetsAnIndexThatWasAddedLater(t *testing.T) {
+	type visitor struct {
+		ID     sqltype.ID
+		Name   string `gorm:"size:50"`
+		Age    int
+		Badges []badge `gorm:"foreignKey:MemberID"`
+	}
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		for _, way := range []clause.OnConflict{updateAge, doNothing} {
+			for _, id := range []sqltype.ID{0, 7} {
+				database := server.New(t)
+				if server.IsMySQL() {
+					database = database.With("clientFoundRows=true")
+				}
+				db, first := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin, &visitor{}, &badge{}), visitor{Name: "Ada"}
+				for range 2 {
+					must.OK(t, db.Clauses(doNothing).Create(&first).Error)
+				}
+				testdb.Exec(t, gormtest.Pool(t, db), "CREATE UNIQUE INDEX by_name ON visitors (name)")
+				rows := []visitor{{Name: "Grace"}, {ID: id, Name: "Ada", Badges: []badge{{}}}}
+				must.OK(t, db.Clauses(way).Create(&rows).Error)
+				must.Equal(t, rows[1].ID, first.ID)
+				must.Equal(t, testdb.Value[sqltype.ID](t, gormtest.Pool(t, db), "SELECT member_id FROM badges"), first.ID)
+				must.Equal(t, count(t, db, "visitors"), 2)
+			}
+		}
+	})
+}
+
+func TestUpsertInHandoverMeetsAnIndexThatWasAddedLater(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		database := countedDatabase(t, server)
+		db, first := use(t, gormtest.Open(t, database, gorm.Config{}), handover), folder{Name: "a", Age: 5}
+		must.OK(t, db.Clauses(doNothing).Create(&first).Error)
+		testdb.Exec(t, gormtest.Pool(t, db), "CREATE UNIQUE INDEX by_age ON folders (age)")
+		rows := []folder{{Name: "b", Age: 5}, {Name: "c"}}
+		must.OK(t, db.Clauses(doNothing).Create(&rows).Error)
+		must.Equal(t, []int64{rows[0].ID, rows[1].ID}, []int64{first.ID, idOfFolder(t, gormtest.Pool(t, db), "c")})
+	})
+}

@@ -16,8 +16,8 @@ import (
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
-func fenceName(t *schema.Table) string { return objectName("gormflake_fence_", t.Table) }
-func guardName(t *schema.Table) string { return objectName("gormflake_guard_", t.Table) }
+func fenceName(t *schema.Table) string { return objectName(handover.FencePrefix, t.Table) }
+func guardName(t *schema.Table) string { return objectName(handover.GuardPrefix, t.Table) }
 
 // objectName keeps a name within MySQL's 64 characters.
 func objectName(prefix, table string) string {

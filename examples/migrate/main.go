@@ -46,8 +46,11 @@ func run(ctx context.Context, out io.Writer, dsn string) error {
 	if err := db.Exec("CREATE TABLE customers (id INT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(50))").Error; err != nil {
 		return err
 	}
+	if err := db.Exec("INSERT INTO customers (name) VALUES ('from before')").Error; err != nil {
+		return err
+	}
 	// The application is deployed like this once, and follows every step by itself.
-	if err := db.Use(gormflake.New(gormflake.WithHandover())); err != nil {
+	if err := db.Use(gormflake.Plugin); err != nil {
 		return err
 	}
 	migrator, err := migrations.New(pool, migrations.WithTables("customers"))

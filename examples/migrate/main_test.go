@@ -12,5 +12,5 @@ import (
 func TestMigrate(t *testing.T) {
 	var out strings.Builder
 	must.OK(t, run(t.Context(), &out, testdb.MySQL.New(t).DSN))
-	must.True(t, regexp.MustCompile(`^widened: .* 1\nswitched: .* \d{18,}\nfinished: .* \d{18,}\n$`).MatchString(out.String()), "got\n%s", out.String())
+	must.True(t, regexp.MustCompile(`^widened: .* 2\nswitched: .* \d{18,}\nfinished: .* \d{18,}\n$`).MatchString(out.String()), "got\n%s", out.String())
 }

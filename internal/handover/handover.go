@@ -14,6 +14,10 @@ const (
 	// FenceText starts the fence's message, and the table's name ends it.
 	FenceText = "gormflake fence v1: the application must supply the ID of "
 
+	// FencePrefix and GuardPrefix start the triggers' names.
+	FencePrefix = "gormflake_fence_"
+	GuardPrefix = "gormflake_guard_"
+
 	// GuardNumber is MySQL's error for a SIGNAL.
 	GuardNumber = 1644
 	// GuardText starts the guard's message, and the table's name ends it.

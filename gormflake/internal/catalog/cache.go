@@ -15,6 +15,8 @@ import (
 type Cache struct {
 	Plans  *model.Registry
 	Source *source.Source
+	// Asks is false if the database is a mock, which expects no statement but the application's own.
+	Asks bool
 
 	keys    sync.Map    // quoted name to []UniqueKey
 	fit     sync.Map    // checked to struct{}
@@ -55,7 +57,7 @@ func (c *Cache) Columns(ctx context.Context, t Table, fresh bool) (Columns, erro
 }
 
 // InUse reports whether any table's columns are known, or the plugin may read them unasked.
-func (c *Cache) InUse() bool { return c.Source.Leases() || c.warm.Load() }
+func (c *Cache) InUse() bool { return c.Asks || c.warm.Load() }
 
 // KnownColumns returns the table's columns as they were last read, or nil. It sends no SQL.
 func (c *Cache) KnownColumns(t Table) Columns {
@@ -80,11 +82,21 @@ func (c *Cache) UniqueKeys(ctx context.Context, t Table, fresh bool) ([]UniqueKe
 	if keys, ok := c.keys.Load(t.Quoted); ok && !fresh {
 		return keys.([]UniqueKey), nil
 	}
-	keys, err := t.uniqueKeys(ctx)
-	if err == nil && len(keys) > 0 {
-		c.keys.Store(t.Quoted, keys)
+	keys, err := t.UniqueKeys(ctx)
+	if err != nil || len(keys) == 0 {
+		return nil, err
 	}
-	return keys, err
+	columns, err := t.Columns(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range keys {
+		for i, part := range key.parts {
+			key.parts[i].cast = t.roundingType(columns.Named(part.column).Type)
+		}
+	}
+	c.keys.Store(t.Quoted, keys)
+	return keys, nil
 }
 
 // CheckOnce is Check before a table's first INSERT. Only a pass is remembered, so a table that has been
@@ -109,14 +121,6 @@ func (c *Cache) CheckOnce(ctx context.Context, t Table, plan *model.Plan) error 
 		return nil // the INSERT says so in the database's own words
 	}
 	return err
-}
-
-// UniqueKeysForWrite is UniqueKeys ahead of an INSERT in the same transaction.
-func (c *Cache) UniqueKeysForWrite(ctx context.Context, t Table) ([]UniqueKey, error) {
-	if _, known := c.keys.Load(t.Quoted); !known {
-		t.LockForWrite(ctx)
-	}
-	return c.UniqueKeys(ctx, t, false)
 }
 
 // LockForWrite takes SQLite's write lock, as the INSERT would have. A transaction that reads and then writes

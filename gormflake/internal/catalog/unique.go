@@ -43,7 +43,8 @@ const sqliteKeys = `SELECT 'PRIMARY' AS key_name, name AS column_name, NULL AS c
 
 var partialIndex = regexp.MustCompile(`(?is)\)\s*WHERE\b(.*)$`)
 
-func (t Table) uniqueKeys(ctx context.Context) ([]UniqueKey, error) {
+// UniqueKeys reads the table's primary key and unique indexes. For WriteMatch, take them from a Cache.
+func (t Table) UniqueKeys(ctx context.Context) ([]UniqueKey, error) {
 	var records []record
 	var err error
 	switch t.Dialect {
@@ -62,7 +63,6 @@ func (t Table) uniqueKeys(ctx context.Context) ([]UniqueKey, error) {
 	if len(records) == 0 && t.Dialect == dialect.MySQL {
 		return t.keysOfView(ctx)
 	}
-	columns, err := t.Columns(ctx)
 	var keys []UniqueKey
 	for _, r := range records {
 		if r["non_unique"] == "1" {
@@ -76,9 +76,9 @@ func (t Table) uniqueKeys(ctx context.Context) ([]UniqueKey, error) {
 			keys = append(keys, key)
 		}
 		key := &keys[len(keys)-1]
-		key.parts = append(key.parts, keyPart{r["column_name"], r["sub_part"], r["coll"], t.roundingType(columns.Named(r["column_name"]).Type)})
+		key.parts = append(key.parts, keyPart{column: r["column_name"], prefix: r["sub_part"], collation: r["coll"]})
 	}
-	return keys, err
+	return keys, nil
 }
 
 // AssumedKey returns a key that the application vouches for, where the database shows none.

@@ -91,7 +91,7 @@ func (t Table) keysOfView(ctx context.Context) ([]UniqueKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys, err := v.bases[0].uniqueKeys(ctx)
+	keys, err := v.bases[0].UniqueKeys(ctx)
 	if dialect.IsDenied(err) {
 		return nil, nil
 	}
@@ -106,16 +106,21 @@ func (t Table) keysOfView(ctx context.Context) ([]UniqueKey, error) {
 // Owner returns the name of the MySQL table that stores a column: the table's own, or for a view that of the
 // table under it. It returns "" where the account cannot see which that is.
 func (t Table) Owner(ctx context.Context, column string) (string, error) {
+	owner, err := t.owner(ctx, column)
+	return owner.Name, err
+}
+
+func (t Table) owner(ctx context.Context, column string) (Table, error) {
 	v, err := t.asView(ctx)
 	if v == nil {
-		return t.Name, err
+		return t, err
 	}
 	for _, b := range v.bases {
 		for name, outer := range b.names {
 			if strings.EqualFold(outer, column) {
-				return b.Owner(ctx, name)
+				return b.owner(ctx, name)
 			}
 		}
 	}
-	return "", nil
+	return Table{}, nil
 }

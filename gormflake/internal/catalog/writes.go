@@ -21,12 +21,11 @@ import (
 	"github.com/gormflake/gormflake/sqltype"
 )
 
-// askTimeout bounds a question to a database other than the statement's, whose connections may all be taken.
-const askTimeout = 5 * time.Second
+// AskTimeout bounds a question to a database other than the statement's, whose connections may all be taken.
+const AskTimeout = 5 * time.Second
 
 // CheckWrites makes GORM's INSERT and UPDATE refuse what a server can accept and store wrongly: an ID that is too
-// large for its column, and a row that gets no key. It knows a table from its first write if the plugin leases,
-// and otherwise from Check.
+// large for its column, and a row that gets no key. It knows a table from its first write.
 func (c *Cache) CheckWrites(db *gorm.DB) error {
 	create, update := db.Callback().Create(), db.Callback().Update()
 	var err error
@@ -124,7 +123,7 @@ func (w *write) checkTable(ctx context.Context) error {
 		CatalogPool(quoted string) gorm.ConnPool
 	}); ok {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, askTimeout)
+		ctx, cancel = context.WithTimeout(ctx, AskTimeout)
 		defer cancel()
 		w.table.Pool = routed.CatalogPool(w.table.Quoted)
 	}
@@ -159,7 +158,7 @@ func (w *write) suspect(columns Columns) bool {
 
 // worthAsking reports whether the columns of a table that is not known yet have to be read.
 func (w *write) worthAsking() bool {
-	if !w.cache.Source.Leases() {
+	if !w.cache.Asks {
 		return false
 	}
 	if _, inserts := w.stmt.Clauses["VALUES"]; inserts && w.table.Dialect == dialect.MySQL {

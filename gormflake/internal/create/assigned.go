@@ -34,14 +34,7 @@ func putUnsetLast(stmt *gorm.Statement, st *state) (restore func()) {
 			set = append(set, i)
 		}
 	}
-	order := slices.Concat(set, unset)
-	if slices.IsSorted(order) {
-		return func() {}
-	}
-	value, dest := stmt.ReflectValue, stmt.Dest
-	stmt.ReflectValue = rows.Pick(order)
-	stmt.Dest = stmt.ReflectValue.Addr().Interface()
-	return func() { stmt.ReflectValue, stmt.Dest = value, dest }
+	return reorder(stmt, rows, slices.Concat(set, unset))
 }
 
 // keepingMapKeys wraps an INSERT of maps, into all of which GORM writes an ID, also where one had its own.
@@ -76,7 +69,7 @@ func keepingMapKeys(st *state, insert func(*gorm.DB)) func(*gorm.DB) {
 			case db.Error != nil || db.RowsAffected == 0 || next == 0:
 			case key.Unset(row):
 				row.Map()[key.MapKey(row.Map())] = next.Int64()
-				next += sqltype.ID(max(st.step, 1))
+				next += sqltype.ID(max(st.assigner.step, 1))
 			case countedBack:
 				next++
 			}

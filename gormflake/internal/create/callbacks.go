@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"errors"
 	"sync"
-	"sync/atomic"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
@@ -36,17 +35,22 @@ type Callbacks struct {
 	Source   *source.Source
 	Tables   *catalog.Cache
 	Router   Router // nil without shards
-	Handover bool   // a migration is expected
+	Handover bool   // WithHandover was given
+	DryRun   bool   // the database was opened so, and is sent no SQL
+	// Assignable is set for a server that lets an upsert assign only some columns. It returns one of them, or "".
+	Assignable func(*schema.Schema) string
 
-	batches   batchTracker
-	assigners assigners
-	warned    sync.Map // the quoted names of tables whose counter has been logged
+	batches batchTracker
+	keyed   sync.Map // quoted table name to *keyedTable
 }
 
 // A Router places new rows in several databases.
 type Router interface {
 	// ShardKey returns the field of s by which the statement's table is sharded, or nil.
 	ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field, error)
+	// SoleDatabase returns the way to the catalogue of the database that has all of a table's rows, or nil if several have some.
+	// Placed is true if the table is sharded or broadcast.
+	SoleDatabase(stmt *gorm.Statement, table catalog.Table) (pool gorm.ConnPool, placed bool)
 	// Slots returns the slots in which the statement can take a row with a new shard key.
 	Slots(stmt *gorm.Statement) topology.Slots
 	// Excuses reports whether a rehearsal lets the statement go on in spite of an error.
@@ -64,9 +68,9 @@ type state struct {
 	parent *state       // the statement that is saving this one as an association
 
 	shardKey *model.Field // set if the primary key is generated in this field's slot
+	table    *keyedTable  // nil unless the primary key may have a counter
+	assigner assigner     // the table's, as the statement found it
 	assigned bool         // the database assigns the primary key
-	step     int64        // of its counter, if it does
-	guarded  atomic.Bool  // an INSERT IGNORE has been sent as an upsert
 	placedBy *model.Field // the shard key, if the router places the rows
 	sending  bool         // the INSERT is on its way, perhaps as copies of the statement for several databases
 	late     bool         // the hooks have run
@@ -119,10 +123,10 @@ func (c *Callbacks) beginCreate(db *gorm.DB) {
 		return
 	}
 	st := begin(stmt, plan)
-	if db.AddError(c.chooseAssigner(db, st)) != nil {
+	if db.AddError(c.findShardKey(stmt, st)) != nil || len(plan.Auto) == 0 {
 		return
 	}
-	if db.AddError(c.findShardKey(stmt, st)) == nil && len(plan.Auto) > 0 {
+	if db.AddError(c.chooseAssigner(db, st)) == nil {
 		db.AddError(c.fill(db, st))
 	}
 }

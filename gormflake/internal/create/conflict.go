@@ -37,6 +37,9 @@ func (c conflict) ignores() bool { return strings.Contains(c.modifier, "IGNORE")
 
 func (c conflict) updates() bool { return !c.DoNothing && (c.UpdateAll || len(c.DoUpdates) > 0) }
 
+// skips reports whether the INSERT passes over a row that meets a stored one.
+func (c conflict) skips() bool { return c.ignores() || c.hasClause && !c.updates() }
+
 // replaces is true of SQLite's INSERT OR REPLACE.
 func (c conflict) replaces() bool { return strings.Contains(c.modifier, "REPLACE") }
 

@@ -32,7 +32,11 @@ func (c *Callbacks) fill(db *gorm.DB, st *state) error {
 			i = (i + 1) % len(st.plan.Auto)
 		}
 		f := st.plan.Auto[i]
-		err := c.fillField(db, st, f, rows)
+		fillField := c.fillField
+		if f == st.plan.Key() && st.needsSpace(stmt) {
+			fillField = c.fillSpaced
+		}
+		err := fillField(db, st, f, rows)
 		if errors.Is(err, plan.ErrNoShardKey) { // it names the table and the field already
 			return err
 		}
@@ -84,7 +88,7 @@ func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model
 	}
 	var one [1]sqltype.ID
 	ids := slices.Grow(one[:0], missing)[:missing]
-	if err := c.newIDs(db, st.places(f), ids); err != nil {
+	if err := c.idsFor(db, st, f, ids); err != nil {
 		return err
 	}
 	st.expect(len(ids))
@@ -118,7 +122,7 @@ func (st *state) fillFromSource(ctx context.Context, f *model.Field, rows model.
 // fillColumn is the short way through a plain batch of new rows.
 func (c *Callbacks) fillColumn(db *gorm.DB, st *state, column model.Column) error {
 	ids := make([]sqltype.ID, column.Len())
-	if err := c.newIDs(db, st.places(column.Field), ids); err != nil {
+	if err := c.idsFor(db, st, column.Field, ids); err != nil {
 		return err
 	}
 	st.repeats = column.Set(ids) || st.repeats
@@ -129,6 +133,17 @@ func (c *Callbacks) fillColumn(db *gorm.DB, st *state, column model.Column) erro
 // places reports whether the router puts a row in the database of this field.
 func (st *state) places(f *model.Field) bool {
 	return st.placedBy != nil && st.placedBy.Field == f.Field
+}
+
+// idsFor sets ids to the new IDs of a field, in the order of the rows that are to get them.
+func (c *Callbacks) idsFor(db *gorm.DB, st *state, f *model.Field, ids []sqltype.ID) error {
+	err := c.newIDs(db, st.places(f), ids)
+	if last := len(ids) - 1; last > 0 && f == st.plan.Key() && st.keepsRowOrder(db.Statement) {
+		highest := ids[last]
+		copy(ids[1:], ids)
+		ids[0] = highest
+	}
+	return err
 }
 
 // newIDs sets ids to new IDs, in increasing order, for a field that may be the shard key.

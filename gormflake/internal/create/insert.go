@@ -24,7 +24,7 @@ func (c *Callbacks) prepare(next func(*gorm.DB)) func(*gorm.DB) {
 		if db.AddError(c.finishFilling(db, st)) != nil {
 			return
 		}
-		if st.plan.SnowflakeKey() != nil && st.placedBy == nil {
+		if st.table != nil && st.plan.SnowflakeKey() != nil && st.placedBy == nil {
 			c.withHandover(db, st, func() { c.insertFilled(db, st, next) })
 		} else {
 			c.insertFilled(db, st, next)
@@ -87,7 +87,7 @@ func insertSchema(stmt *gorm.Statement, st *state) *schema.Schema {
 		return s
 	}
 	if st.assigned {
-		s = countedSchema(s, st.plan.Key(), st.step)
+		s = countedSchema(s, st.plan.Key(), st.assigner.step)
 	}
 	// UpdateAll would replace the number that a stored row already has with the new one.
 	if conflictOf(stmt).UpdateAll {
@@ -122,10 +122,7 @@ func keepStoredNumbers(stmt *gorm.Statement, st *state, numbers []*model.Field) 
 		if update, named := selected[f.DBName]; len(fresh) >= rows.Len() || !update && (named || restricted) {
 			continue
 		}
-		var sent any = clause.Column{Table: "excluded", Name: f.DBName}
-		if dialect.Dialect(stmt.Dialector.Name()) == dialect.MySQL {
-			sent = gorm.Expr("VALUES(?)", clause.Column{Name: f.DBName})
-		}
+		sent := sentValue(dialect.Dialect(stmt.Dialector.Name()), f.DBName)
 		stored := clause.Column{Table: clause.CurrentTable, Name: f.DBName}
 		conflict.DoUpdates = append(slices.Clip(conflict.DoUpdates), clause.Assignment{
 			Column: clause.Column{Name: f.DBName}, Value: gorm.Expr("CASE WHEN ? IN ? THEN ? ELSE ? END", sent, fresh, stored, sent),
@@ -170,7 +167,7 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 			insert(db)
 			return
 		}
-		if c.Source.Leases() && !st.assigned && db.AddError(c.Tables.CheckOnce(stmt.Context, catalog.TableOf(stmt), st.plan)) != nil {
+		if c.Tables.Asks && !st.assigned && db.AddError(c.Tables.CheckOnce(stmt.Context, catalog.TableOf(stmt), st.plan)) != nil {
 			return
 		}
 		if db.AddError(stmt.Context.Err()) != nil {
@@ -179,8 +176,12 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 		conflict, insert := conflictOf(stmt), insert
 		if st.assigned {
 			insert = keepingMapKeys(st, insert)
-		} else if c.mayMeetCounter(stmt, st, conflict) {
-			insert = c.besideCounter(st, conflict, insert)
+		} else if st.needsSpace(stmt) && dialect.Dialect(stmt.Dialector.Name()) == dialect.MySQL {
+			defer putHighestFirst(stmt, st)()
+		}
+		mayRepeat := conflict.tolerated() || conflict.replaces() || st.assigner.mode == besideCounter
+		if mayRepeat && c.Tables.Asks && dialect.Dialect(stmt.Dialector.Name()).Known() {
+			insert = c.refusingRepeats(st, conflict, insert)
 		}
 		if len(st.plan.Auto) > 0 && conflict.tolerated() {
 			c.upsert(db, st, conflict, insert)

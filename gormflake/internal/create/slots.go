@@ -110,21 +110,42 @@ func (c *Callbacks) shardKeyOf(db *gorm.DB, st *state, key *model.Field, row mod
 		return 0, err
 	}
 	at := slices.IndexFunc(plan.Auto, func(f *model.Field) bool { return f.Field == parentKey })
-	// In a handover the parent's key may be the database's to give.
-	if at >= 0 && plan.Auto[at].Unset(parent) && !c.mayBeHandedOver(db, plan) && plan.Auto[at].Source == nil {
-		var slotOf sqltype.ID
-		if plan.Auto[at] == plan.ChildKey() {
-			slotOf, err = c.shardKeyOf(db, st, plan.Shard, parent, depth+1)
-			if slotOf == 0 {
-				return 0, err
-			}
-		}
-		if err := c.fillIn(db, st.addEarly, plan.Auto[at], parent, slotOf); err != nil {
+	if at >= 0 && plan.Auto[at].Unset(parent) && plan.Auto[at].Source == nil {
+		if err := c.fillParent(db, st, plan, plan.Auto[at], parent, depth); err != nil {
 			return 0, err
 		}
 	}
 	id, _ := (&model.Field{Field: parentKey}).Get(parent)
 	return id, nil
+}
+
+// fillParent gives a belongs-to parent its key ahead of its own statement, if the key is the plugin's to give and its slot is known.
+func (c *Callbacks) fillParent(db *gorm.DB, st *state, plan *model.Plan, key *model.Field, parent model.Row, depth int) error {
+	a, table, err := c.assignerOf(db, plan, !db.DryRun)
+	switch {
+	case err != nil:
+		return err
+	case a.mode == byDatabase && !c.Handover && hooksSeeKeys(db.Statement):
+		return hookError(table.Name, st.plan.Schema.Name, a.counter)
+	case a.mode == byDatabase:
+		return nil
+	}
+	var slotOf sqltype.ID
+	if key == plan.ChildKey() {
+		if slotOf, err = c.shardKeyOf(db, st, plan.Shard, parent, depth+1); slotOf == 0 {
+			return err
+		}
+	}
+	fill := func() (sqltype.ID, error) {
+		err := c.fillIn(db, st.addEarly, key, parent, slotOf)
+		id, _ := key.Get(parent)
+		return id, err
+	}
+	if a.needsSpace(db.Statement) {
+		return c.inOwnTick(db, &c.keyedTable(table).spacer, fill)
+	}
+	_, err = fill()
+	return err
 }
 
 // parentOf returns the struct that a foreign key belongs to, if the row holds one, and its key.

@@ -1,9 +1,12 @@
 package create
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
+	"strings"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -46,14 +49,50 @@ func (c *Callbacks) upsert(db *gorm.DB, st *state, conflict conflict, insert fun
 		stmt.Schema = model.WithFields(original, model.Wrap(m.defaults), func(f *schema.Field) { f.Readable = false })
 	}
 	returned := askForReturning(stmt, table, conflict, rows, fields)
+	metByKeyOnly := false
+	if m.defaults == nil && len(fields) == 1 && c.hasOnlyItsKey(stmt, table, st, conflict) {
+		insert = c.watchingForOtherKeys(table, insert, &metByKeyOnly)
+	}
 	st.send(db, conflict, insert)
 	// GORM turns an UpdateAll that has nothing to update into DoNothing.
 	stmt.Schema, m.conflict.DoNothing = original, conflict.DoNothing || conflictOf(stmt).DoNothing
-	if db.Error != nil || returned && m.conflict.updates() {
+	if db.Error != nil || metByKeyOnly || returned && m.conflict.updates() {
 		return
 	}
 	if err := c.match(m, st); err != nil {
 		db.AddError(fmt.Errorf("gormflake: finding the rows of %s that the INSERT met: %w", stmt.Table, err))
+	}
+}
+
+// hasOnlyItsKey reports whether the statement is MySQL's upsert, into a table that had no unique index but the filled
+// primary key when it was last read.
+func (c *Callbacks) hasOnlyItsKey(stmt *gorm.Statement, table catalog.Table, st *state, conflict conflict) bool {
+	if table.Dialect != dialect.MySQL || !c.Tables.Asks || st.plan.Key() == nil || conflict.ignores() || !c.guardsRepeats(stmt, table, conflict) {
+		return false
+	}
+	keys, _ := c.Tables.UniqueKeys(stmt.Context, table, false) // the look-up reports a failure
+	return len(keys) == 1 && sameSet(keys[0].Names(), st.plan.Schema.PrimaryFieldDBNames)
+}
+
+// watchingForOtherKeys wraps such an upsert, whose rows need no look-up unless the table has gained an index. A guard tells of that,
+// and the upsert is then sent again without it.
+func (c *Callbacks) watchingForOtherKeys(table catalog.Table, insert func(*gorm.DB), metByKeyOnly *bool) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		stmt := db.Statement
+		key := stateOf(stmt).plan.Key().DBName
+		remove := c.guardMySQL(stmt, gorm.Expr("NOT (? <=> ?)", clause.Column{Name: key}, sentValue(table.Dialect, key)), otherKeyMark)
+		refusal := untranslated(db, insert)
+		remove()
+		*metByKeyOnly = refusal == nil
+		if refusal == nil || !strings.Contains(refusal.Error(), otherKeyMark) {
+			return
+		}
+		if _, err := c.Tables.UniqueKeys(stmt.Context, table, true); err != nil || !table.Transactional(stmt.Context) {
+			db.Error = fmt.Errorf("gormflake: %s has gained a unique index, and the upsert was stopped at a row that conflicts on it: %w", table.Name, cmp.Or(err, db.Error))
+			return
+		}
+		Rewind(db)
+		insert(db)
 	}
 }
 
@@ -103,7 +142,7 @@ func (c *Callbacks) match(m *matcher, st *state) error {
 	_, returning := stmt.Clauses["RETURNING"] // GORM then miscounts skipped rows
 	counted := m.db.RowsAffected == int64(len(m.pending))
 	// MySQL counts an updated row twice, and an unchanged one as 0 or, under clientFoundRows, as 1.
-	if counted && !returning && !conflict.updates() && (!mysql || !conflict.hasClause && !st.guarded.Load()) && m.defaults == nil {
+	if counted && !returning && !conflict.updates() && (!mysql || !conflict.hasClause) && m.defaults == nil {
 		return nil
 	}
 
@@ -114,14 +153,18 @@ func (c *Callbacks) match(m *matcher, st *state) error {
 	if err != nil {
 		return err
 	}
-	onlyKey := len(m.fields) == 1 && m.fields[0].PrimaryKey && m.defaults == nil
 	if len(keys) == 0 {
 		keys = assumedKeys(m, st.plan)
-	} else if onlyKey && len(keys) == 1 && sameSet(keys[0].Names(), st.plan.Schema.PrimaryFieldDBNames) && !conflict.ignores() && (counted || conflict.updates() || len(st.fills()) == 0) {
-		return nil
 	}
-
 	if err := m.find(keys); err != nil || len(m.pending) == 0 {
+		return err
+	}
+	// The table may have gained an index since its keys were read.
+	present, err := c.Tables.UniqueKeys(stmt.Context, m.table, true)
+	if err == nil && !reflect.DeepEqual(present, keys) {
+		err = m.find(present)
+	}
+	if err != nil || len(m.pending) == 0 {
 		return err
 	}
 	if m.counted { // GORM has read back the keys of the new rows
@@ -130,12 +173,20 @@ func (c *Callbacks) match(m *matcher, st *state) error {
 		}
 		return nil
 	}
-	// The table may have gained an index since its keys were read.
-	if keys, err = c.Tables.UniqueKeys(stmt.Context, m.table, true); err != nil {
-		return err
-	}
-	if err := m.find(keys); err != nil {
-		return err
+	// INSERT IGNORE may have passed over a row for a repeated ID that the transaction's snapshot does not show.
+	if mysql && keys[0].Primary && inTransaction(stmt) && st.filled(st.plan.Key()) {
+		filled := st.rowsFilled(st.plan.Key())
+		values, _ := stmt.Clauses["VALUES"].Expression.(clause.Values)
+		found, err := m.lookUp(keys[0], values, slices.DeleteFunc(slices.Clone(m.pending), func(r *sentRow) bool { return !filled[r.row.Identity()] }), true)
+		if len(found) > 0 {
+			st.undoWhere(func(f fill) bool {
+				return slices.ContainsFunc(m.pending, func(r *sentRow) bool { return r.row.Identity() == f.row.Identity() })
+			})
+			err = repeatError(st, m.table)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return st.dropUnmatched(m.pending, conflict)
 }

@@ -54,6 +54,17 @@ func (r *Router) ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field,
 	return nil, nil
 }
 
+// SoleDatabase returns the way to the catalogue of the database that has all of a table's rows, or nil if several have some.
+// Placed is true if the table is sharded or broadcast.
+func (r *Router) SoleDatabase(stmt *gorm.Statement, table catalog.Table) (pool gorm.ConnPool, placed bool) {
+	snapshot := r.Snapshot()
+	t, _ := snapshot.Tables.Named(r.nameOf(table.Quoted))
+	if r.table(r.nameOf(table.Quoted)) != nil && len(snapshot.Shards) > 1 {
+		return nil, true
+	}
+	return r.viewOf(stmt.ConnPool).CatalogPool(table.Quoted), t != nil
+}
+
 // Slots returns the slots in which the statement can take a new row: all, unless it is pinned.
 func (r *Router) Slots(stmt *gorm.Statement) topology.Slots {
 	v, snapshot := r.viewOf(stmt.ConnPool), r.Snapshot()

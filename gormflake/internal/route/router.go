@@ -18,7 +18,6 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/automigrate"
-	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/exec"
@@ -41,20 +40,18 @@ var advice = &plan.Advice{
 type Config struct {
 	Options router.Options
 	Plans   *model.Registry
-	Catalog *catalog.Cache
 	// AllShards gives every statement that scope.
 	AllShards bool
 }
 
 // A Router routes the statements of one gorm.Open.
 type Router struct {
-	engine  *router.Router
-	plans   *model.Registry
-	catalog *catalog.Cache
-	root    *view
-	caches  statementCaches
-	models  sync.Map // *schema.Schema to its modelPlace
-	logged  sync.Map // of audit.Finding
+	engine *router.Router
+	plans  *model.Registry
+	root   *view
+	caches statementCaches
+	models sync.Map // *schema.Schema to its modelPlace
+	logged sync.Map // of audit.Finding
 }
 
 // New checks the cluster's placement records, and returns its router.
@@ -68,7 +65,7 @@ func New(ctx context.Context, db *gorm.DB, c Config) (*Router, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{engine: engine, plans: c.Plans, catalog: c.Catalog, caches: statementCaches{size: db.PrepareStmtMaxSize, life: db.PrepareStmtTTL}}
+	r := &Router{engine: engine, plans: c.Plans, caches: statementCaches{size: db.PrepareStmtMaxSize, life: db.PrepareStmtTTL}}
 	r.root = &view{router: r, Session: exec.Session{All: c.AllShards, SingleDatabase: c.Options.SingleDatabase, MergeLimit: c.Options.MergeLimit}}
 	return r, nil
 }

@@ -58,7 +58,9 @@ func (v *view) checkUpsert(stmt *gorm.Statement, t *topology.Table, database *to
 	}
 	table := catalog.TableOf(stmt)
 	table.Pool = conn
-	keys, err := v.router.catalog.UniqueKeysForWrite(stmt.Context, table)
+	// They are read each time, since no database would tell of an index that has been added.
+	table.LockForWrite(stmt.Context)
+	keys, err := table.UniqueKeys(stmt.Context)
 	for _, key := range keys {
 		if !local(key.Names()) && (upsert.OnConstraint == "" || upsert.OnConstraint == key.Name) {
 			return refuse(key.Names())

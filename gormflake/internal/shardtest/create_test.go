@@ -1,6 +1,7 @@
 package shardtest
 
 import (
+	"fmt"
 	"testing"
 
 	"gorm.io/gorm"
@@ -121,4 +122,31 @@ func TestModelsThatCannotBeSharded(t *testing.T) {
 	must.Fail(t, db.AutoMigrate(&Counted{}), "count ID by itself")
 	must.Fail(t, db.AutoMigrate(&Twice{}), "only one place")
 	must.Be(t, db.Take(&Order{}, base).Error, gormflake.ErrPlacementMismatch, "placed by user_id")
+}
+
+func TestUpsertIsJudgedByAnIndexThatWasAddedLater(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		c, doNothing := newCluster(t, server, setup{}), clause.OnConflict{DoNothing: true}
+		must.OK(t, c.db.Clauses(doNothing).Create(&User{ID: base, Name: "Ada"}).Error)
+		for _, pool := range c.direct {
+			testdb.Exec(t, pool, "CREATE UNIQUE INDEX by_name ON users (name)")
+		}
+		must.Be(t, c.db.Clauses(doNothing).Create(&User{ID: base + 1, Name: "Ada"}).Error, gormflake.ErrWrongShard, "(name)")
+		must.Equal(t, c.inPlace("users", "id"), 1)
+	})
+}
+
+func TestRepeatedIDOverwritesNoShardedRow(t *testing.T) {
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		c := newCluster(t, server, setup{})
+		must.OK(t, c.db.Callback().Create().Before("gorm:create").Register("test:rival", func(db *gorm.DB) {
+			if orders, ok := db.Statement.Dest.([]*Order); ok {
+				testdb.Exec(t, c.direct[0], fmt.Sprintf("INSERT INTO orders (id, user_id, name) VALUES (%d, %d, 'rival')", orders[0].ID, base))
+			}
+		}))
+		users := []User{{ID: base}, {ID: base + 4}}
+		must.OK(t, c.db.Create(&users).Error)
+		must.Be(t, c.db.Session(&gorm.Session{SkipDefaultTransaction: true}).Model(&users[1]).Association("Orders").Append(&Order{}), gorm.ErrDuplicatedKey)
+		must.Equal(t, testdb.Value[sqltype.ID](t, c.direct[0], "SELECT user_id FROM orders"), base)
+	})
 }

@@ -2,6 +2,7 @@
 package vitess
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ import (
 
 // Install does nothing unless the dialector has found the server to be Vitess. It sends no SQL.
 func Install(db *gorm.DB, plans *model.Registry) error {
-	if !strings.Contains(serverVersion(db.Dialector), "Vitess") {
+	if !isVitess(db) {
 		return nil
 	}
 	if build := db.ClauseBuilders["ON CONFLICT"]; build != nil {
@@ -25,6 +26,8 @@ func Install(db *gorm.DB, plans *model.Registry) error {
 	}
 	return db.Callback().Row().Before("gorm:row").Register("gormflake:vitess", askForKeyspace)
 }
+
+func isVitess(db *gorm.DB) bool { return strings.Contains(serverVersion(db.Dialector), "Vitess") }
 
 // serverVersion reads the dialector's field by reflection, so that the plugin links no driver.
 func serverVersion(d gorm.Dialector) string {
@@ -65,16 +68,34 @@ func harmlessUpdate(c clause.Clause, builder clause.Builder, plans *model.Regist
 	if len(stmt.Schema.PrimaryFields) == len(stmt.Schema.DBNames) {
 		conflict.DoUpdates = clause.AssignmentColumns(stmt.Schema.DBNames[:1])
 	}
-	vindexed := vindexColumns(plans, stmt.Schema)
-	for _, name := range stmt.Schema.DBNames {
-		f := stmt.Schema.FieldsByDBName[name]
-		if !f.PrimaryKey && f.Updatable && !slices.Contains(vindexed, name) {
-			conflict.DoUpdates = []clause.Assignment{{Column: clause.Column{Name: name}, Value: clause.Column{Name: name}}}
-			break
-		}
+	if name := assignable(plans, stmt.Schema); name != "" {
+		conflict.DoUpdates = []clause.Assignment{{Column: clause.Column{Name: name}, Value: clause.Column{Name: name}}}
 	}
 	c.Expression = conflict
 	return c
+}
+
+// Assignable returns how to find a column that an upsert may assign, or nil unless the server is Vitess.
+func Assignable(db *gorm.DB, plans *model.Registry) func(*schema.Schema) string {
+	if !isVitess(db) {
+		return nil
+	}
+	return func(s *schema.Schema) string { return assignable(plans, s) }
+}
+
+func assignable(plans *model.Registry, s *schema.Schema) string {
+	vindexed := vindexColumns(plans, s)
+	var lastResort string
+	for _, name := range s.DBNames {
+		switch f := s.FieldsByDBName[name]; {
+		case f.PrimaryKey || !f.Updatable || slices.Contains(vindexed, name):
+		case f.GORMDataType == schema.Time: // assigning it would keep its ON UPDATE from firing
+			lastResort = cmp.Or(lastResort, name)
+		default:
+			return name
+		}
+	}
+	return lastResort
 }
 
 // vindexColumns returns a model's shard key, and the columns of its lookup vindexes.

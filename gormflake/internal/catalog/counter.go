@@ -1,0 +1,95 @@
+package catalog
+
+import (
+	"context"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/handover"
+)
+
+// A Counter is what MySQL shows of a table that has AUTO_INCREMENT.
+type Counter struct {
+	// Table has the counter. For a view it is the table under it, or "" if the account cannot see which that is.
+	Table string
+	// Next is the ID that the counter would give now.
+	Next uint64
+	// Fenced and Guarded say which of a migration's triggers are there. MySQL shows triggers only to an account with TRIGGER.
+	Fenced, Guarded bool
+	// RowsDepend is true if a row may need those before it in a statement: the table refers to itself, or has a trigger of its own.
+	RowsDepend bool
+	// Unique is true if the table has a unique index besides its primary key.
+	Unique bool
+}
+
+// Under the sql_mode ANSI or NO_TABLE_OPTIONS, a definition has no such line. The counter is left out while it is 1.
+var tableOptions = regexp.MustCompile(`(?m)^\).* ENGINE=\w+(?: AUTO_INCREMENT=(\d+))?`)
+
+// Counter describes the AUTO_INCREMENT of a MySQL table's column.
+func (t Table) Counter(ctx context.Context, column string) (Counter, error) {
+	owner, err := t.owner(ctx, column)
+	if err != nil {
+		return Counter{}, err
+	}
+	if owner.Name == "" {
+		next, err := t.aboveHighest(ctx, column)
+		return Counter{Next: next, RowsDepend: true}, err
+	}
+	c := Counter{Table: owner.Name}
+	triggers, err := owner.lookUp(ctx, `SELECT trigger_name AS name FROM information_schema.triggers
+		WHERE event_object_schema = %s AND event_object_table = ? AND event_manipulation = 'INSERT'`)
+	if err != nil {
+		return c, err
+	}
+	for _, trigger := range triggers {
+		name := trigger["name"]
+		c.Fenced = c.Fenced || strings.HasPrefix(name, handover.FencePrefix)
+		c.Guarded = c.Guarded || strings.HasPrefix(name, handover.GuardPrefix)
+		c.RowsDepend = c.RowsDepend || !strings.HasPrefix(name, "gormflake_")
+	}
+
+	// The definition has the counter as it is now, where MySQL's information_schema can be a day behind.
+	shown, err := owner.records(ctx, "SHOW CREATE TABLE "+owner.Quoted)
+	if err != nil && !dialect.IsDenied(err) {
+		return c, err
+	}
+	var definition string
+	if len(shown) > 0 {
+		definition = shown[0]["create table"]
+	}
+	c.RowsDepend = c.RowsDepend || definition == "" || refersTo(definition, owner.Name)
+	c.Unique = strings.Contains(definition, "UNIQUE KEY")
+	if options := tableOptions.FindStringSubmatch(definition); options != nil {
+		c.Next, _ = strconv.ParseUint(options[1], 10, 64)
+		c.Next = max(c.Next, 1)
+		return c, nil
+	}
+	listed, err := owner.lookUp(ctx, "SELECT auto_increment FROM information_schema.tables WHERE table_schema = %s AND table_name = ?")
+	if err != nil {
+		return c, err
+	}
+	if len(listed) > 0 {
+		c.Next, _ = strconv.ParseUint(listed[0]["auto_increment"], 10, 64)
+	}
+	next, err := t.aboveHighest(ctx, column)
+	c.Next = max(c.Next, next)
+	return c, err
+}
+
+// aboveHighest returns the least that a column's counter can be.
+func (t Table) aboveHighest(ctx context.Context, column string) (uint64, error) {
+	text, err := t.Highest(ctx, column)
+	if dialect.IsDenied(err) {
+		err = nil
+	}
+	highest, _ := strconv.ParseUint(text, 10, 64) // none in an empty table
+	return highest + 1, err
+}
+
+// refersTo reports whether a definition has a foreign key to a table of this name, however the session quotes names.
+func refersTo(definition, table string) bool {
+	unquoted := strings.NewReplacer("`", "", `"`, "")
+	return strings.Contains(strings.ToLower(unquoted.Replace(definition)), strings.ToLower(" references "+unquoted.Replace(table)+" ("))
+}

@@ -1,0 +1,42 @@
+package create
+
+import (
+	"testing"
+	"time"
+
+	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+func TestWhoAssignsTheIDsOfATableWithACounter(t *testing.T) {
+	now := time.Date(2027, time.January, 1, 0, 0, 0, 0, time.UTC)
+	ordinary, seen := catalog.Counter{Next: 500}, catalog.Counter{Next: 1 << 57}
+	for name, c := range map[string]struct {
+		facts tableFacts
+		want  mode
+	}{
+		"ordinary":             {tableFacts{counter: ordinary, canHandOver: true}, byDatabase},
+		"unused":               {tableFacts{counter: catalog.Counter{Next: 1}, canHandOver: true}, besideCounter},
+		"has seen a snowflake": {tableFacts{counter: seen, canHandOver: true}, besideCounter},
+		"WithHandover":         {tableFacts{counter: seen, canHandOver: true, handover: true}, byDatabase},
+		"sharded":              {tableFacts{counter: ordinary}, besideCounter},
+		"fence":                {tableFacts{counter: catalog.Counter{Next: 500, Fenced: true}, canHandOver: true, handover: true}, behindFence},
+		"hidden fence":         {tableFacts{counter: seen, canHandOver: true, before: behindFence}, behindFence},
+		"guard":                {tableFacts{counter: catalog.Counter{Next: 1 << 57, Guarded: true}, canHandOver: true, before: behindFence}, byDatabase},
+		"hidden guard":         {tableFacts{counter: seen, canHandOver: true, before: byDatabase}, byDatabase},
+	} {
+		t.Run(name, func(t *testing.T) { must.Equal(t, c.facts.mode(snowflake.Default(), now), c.want) })
+	}
+}
+
+func TestOrdinaryCounterInAnyLayout(t *testing.T) {
+	now := time.Date(2027, time.January, 1, 0, 0, 0, 0, time.UTC)
+	young := snowflake.Default()
+	young.Epoch = now.Add(-10 * time.Minute)
+	for _, layout := range []snowflake.Layout{snowflake.Default(), snowflake.JavaScript(), snowflake.Twitter(), snowflake.Sonyflake(), young} {
+		recent, _ := layout.Range(now.Add(-time.Minute), now)
+		must.True(t, isOrdinary(5_000_000_000, layout, now), "5 billion is taken for a snowflake of %v", layout)
+		must.True(t, !isOrdinary(uint64(recent), layout, now), "%d is not taken for a snowflake of %v", recent, layout)
+	}
+}
