@@ -7,25 +7,40 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
-var mysqlError = regexp.MustCompile(`(?:^|: )Error (\d{4,5})(?: \(\w{5}\))?: `)
+// find returns the first error that matches, of err and those that it wraps, or nil.
+func find(err error, matches func(error) bool) error {
+	if err == nil || matches(err) {
+		return err
+	}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, cause := range joined.Unwrap() {
+			if found := find(cause, matches); found != nil {
+				return found
+			}
+		}
+	}
+	return find(errors.Unwrap(err), matches)
+}
 
-// MySQLNumber returns the number of a MySQL server's error, or 0.
+// MySQLNumber returns the number of a MySQL server's error, or 0. It goes by the driver's type and never by a message, which can
+// quote a user's value. That type has no method for its number, and importing it would link the driver into every program.
 func MySQLNumber(err error) int {
-	if err == nil {
-		return 0
+	number := func(err error) reflect.Value {
+		if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct && v.Type().Name() == "MySQLError" {
+			return v.FieldByName("Number")
+		}
+		return reflect.Value{}
 	}
-	match := mysqlError.FindStringSubmatch(err.Error())
-	if match == nil {
-		return 0
+	if found := find(err, func(err error) bool { return number(err).CanUint() }); found != nil {
+		return int(number(found).Uint())
 	}
-	number, _ := strconv.Atoi(match[1])
-	return number
+	return 0
 }
 
 // sqlState returns the SQLSTATE of a PostgreSQL server's error, or "".
@@ -60,8 +75,12 @@ func (k kind) matches(err error) bool {
 	if state := sqlState(err); state != "" {
 		return slices.Contains(k.postgres, state)
 	}
-	return slices.ContainsFunc(k.sqlite, func(text string) bool { return strings.Contains(err.Error(), text) })
+	// SQLite's drivers share no type, and have one code for most errors. So their own words decide, without the values that they quote.
+	message := quoted.ReplaceAllString(err.Error(), "")
+	return slices.ContainsFunc(k.sqlite, func(text string) bool { return strings.Contains(message, text) })
 }
+
+var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'[^']*'`)
 
 // IsMissingTable reports whether a statement named a table that does not exist.
 func IsMissingTable(err error) bool {
@@ -72,6 +91,9 @@ func IsMissingTable(err error) bool {
 func IsDuplicate(err error) bool {
 	return kind{[]int{1062}, []string{"23505"}, []string{"UNIQUE constraint failed"}}.matches(err)
 }
+
+// IsExcluded reports whether a write broke one of PostgreSQL's exclusion constraints.
+func IsExcluded(err error) bool { return sqlState(err) == "23P01" }
 
 // IsViolation reports whether a write broke a unique or a foreign key.
 func IsViolation(err error) bool {
@@ -130,8 +152,9 @@ func IsUnreachable(err error) bool {
 		return false
 	}
 	var failed *net.OpError
+	lostByMySQL := func(err error) bool { return err.Error() == "invalid connection" }
 	return errors.As(err, &failed) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		strings.HasSuffix(err.Error(), "invalid connection") || strings.HasPrefix(sqlState(err), "57P")
+		find(err, lostByMySQL) != nil || strings.HasPrefix(sqlState(err), "57P")
 }
 
 // IsUnconnected reports whether a statement failed for want of a connection, and so was never sent.

@@ -3,6 +3,9 @@ package dialect
 import (
 	"context"
 	"database/sql"
+	"fmt"
+	"math/rand/v2"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/abandon"
 )
@@ -12,10 +15,32 @@ type Beginner interface {
 	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
 }
 
-// Transact runs work in a transaction, and again for as long as the server undoes it in favour of
-// another.
+const (
+	// maxConflicts is how often work is tried that keeps losing to other transactions. With the pauses, that takes about 10 s.
+	maxConflicts = 1000
+	longestPause = 20 * time.Millisecond
+)
+
+// RetryConflicts calls attempt again when the server undoes its work in favour of another transaction, up to a limit.
+func RetryConflicts(ctx context.Context, attempt func() error) error {
+	for tries := 1; ; tries++ {
+		err := attempt()
+		if !IsConflict(err) {
+			return err
+		} else if tries == maxConflicts {
+			return fmt.Errorf("gave up after %d conflicts with other transactions: %w", tries, err)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(rand.N(min(time.Duration(tries)*time.Millisecond, longestPause))):
+		}
+	}
+}
+
+// Transact runs work in a transaction, and again as RetryConflicts does.
 func Transact(ctx context.Context, db Beginner, work func(*sql.Tx) error) error {
-	for {
+	return RetryConflicts(ctx, func() error {
 		tx, err := db.BeginTx(ctx, nil)
 		if err != nil {
 			return err
@@ -25,14 +50,10 @@ func Transact(ctx context.Context, db Beginner, work func(*sql.Tx) error) error 
 			_, err := abandon.Call(ctx, func() (struct{}, error) { return struct{}{}, how() })
 			return err
 		}
-		err = work(tx)
-		if err == nil {
-			err = end(tx.Commit)
-		} else {
+		if err := work(tx); err != nil {
 			_ = end(tx.Rollback) // work's error is the cause
-		}
-		if !IsConflict(err) {
 			return err
 		}
-	}
+		return end(tx.Commit)
+	})
 }

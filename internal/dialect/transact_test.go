@@ -5,6 +5,10 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"testing"
+	"testing/synctest"
+
+	"github.com/DATA-DOG/go-sqlmock"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/gormflake/gormflake/internal/testkit/must"
 )
@@ -35,4 +39,19 @@ func TestTransactOutlivesALostReply(t *testing.T) {
 		t.Cleanup(func() { _ = db.Close() })
 		must.Be(t, Transact(ctx, db, func(*sql.Tx) error { return outcome }), want)
 	}
+}
+
+func TestTransactGivesUpOnEndlessConflicts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, mock, err := sqlmock.New()
+		must.OK(t, err)
+		defer db.Close()
+		for range 1000 {
+			mock.ExpectBegin()
+			mock.ExpectRollback()
+		}
+		conflict := &pgconn.PgError{Code: "40001"}
+		must.Be(t, Transact(t.Context(), db, func(*sql.Tx) error { return conflict }), conflict, "gave up after 1000")
+		must.OK(t, mock.ExpectationsWereMet())
+	})
 }

@@ -11,14 +11,15 @@ import (
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
-// Send calls attempt until that does not have to be routed again, and traces it all as one statement. Attempt returns the
-// statement's text.
+// Send calls attempt until that does not have to be routed again, or has been too often, and traces it all as one statement.
+// Attempt returns the statement's text.
 func (r *Router) Send(ctx context.Context, attempt func(context.Context) (text string, err error)) error {
 	ctx, traced := trace.Start(ctx, r.Tracers())
 	text, err := attempt(ctx)
-	for errors.Is(err, exec.ErrAgain) {
+	for sent := 2; errors.Is(err, exec.ErrAgain); sent++ {
 		traced.Resent()
 		text, err = attempt(ctx)
+		err = exec.LimitSends(sent, err)
 	}
 	if traced != nil {
 		traced.End(text, err, isRefusal(err))

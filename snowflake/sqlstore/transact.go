@@ -31,9 +31,10 @@ func (s *Store) write(ctx context.Context, db *sql.DB, query string, args []any)
 		return nil, err
 	}
 	defer conn.Close()
-	for again := true; again; again = dialect.IsConflict(err) {
+	err = dialect.RetryConflicts(ctx, func() (err error) {
 		result, err = conn.ExecContext(ctx, query, args...)
-	}
+		return err
+	})
 	if s.dialect != dialect.MySQL {
 		return result, err
 	}

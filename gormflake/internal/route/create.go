@@ -108,7 +108,7 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 	}
 	conflict, upserts := stmt.Clauses["ON CONFLICT"]
 	outer := stmt.Context
-	_ = r.engine.Send(outer, func(ctx context.Context) (text string, err error) { // the error is in db
+	err = r.engine.Send(outer, func(ctx context.Context) (text string, err error) {
 		stmt.Context = ctx
 		undone, err = v.insert(db, t, rows, insert)
 		text = stmt.SQL.String()
@@ -125,6 +125,9 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 		return text, cmp.Or(err, db.Error)
 	})
 	stmt.Context = outer
+	if db.Error == nil { // Send may have given up on an attempt that was rewound
+		db.AddError(err)
+	}
 	return undone
 }
 

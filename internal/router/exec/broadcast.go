@@ -120,7 +120,7 @@ func (b broadcast) lock(ctx context.Context) error {
 			return err
 		}
 	}
-	for {
+	for range maxSends {
 		tx, err := b.Tx.Join(ctx, b.home, txn.Looks)
 		if err != nil {
 			return err
@@ -145,6 +145,7 @@ func (b broadcast) lock(ctx context.Context) error {
 			return err
 		}
 	}
+	return topology.ErrSwitching
 }
 
 func (b broadcast) copyRows(ctx context.Context, lockFirst bool) error {

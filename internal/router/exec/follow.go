@@ -15,6 +15,18 @@ import (
 // reaches an application.
 var ErrAgain = errors.New("gormflake: the statement has to be routed again")
 
+// maxSends is how often one statement is sent. A move takes a few of those.
+const maxSends = 20
+
+// LimitSends returns the error of a statement that has been sent so many times. ErrAgain becomes a final one if that is too many.
+func LimitSends(sent int, err error) error {
+	if sent < maxSends || !errors.Is(err, ErrAgain) {
+		return err
+	}
+	return fmt.Errorf("%w, and the statement has failed %d times without any effect. Try again, and see gormflake reshard status. The last error was: %s",
+		topology.ErrMoving, sent, err.Error())
+}
+
 // MayBeMove reports whether a move could be the cause of an error. A tombstone fails a statement in many ways.
 func MayBeMove(err error) bool {
 	return dialect.IsRejection(err) && !dialect.IsAboutRows(err) || dialect.IsUnreachable(err)
@@ -68,6 +80,7 @@ func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use,
 	case err != nil:
 		return err
 	case verdict != topology.Steady && dialect.IsOutdated(cause): // the mover has made or dropped several triggers in a row
+		return fmt.Errorf("%w after %s", ErrAgain, cause.Error())
 	case verdict == topology.Announced:
 		return fmt.Errorf("%w, and that may have caused this error: %w", topology.ErrMoving, cause)
 	case verdict != topology.Changed:

@@ -173,7 +173,7 @@ var errPanicked = errors.New("it panicked")
 // inOrder stops at the first error, and returns how many databases came before it. If one has moved, it goes on in those
 // that have its slots now. The ones before it cannot move while the transaction holds their tables.
 func (s *Session) inOrder(ctx context.Context, snapshot *topology.Snapshot, slots topology.Slots, use txn.Use, visit Visit) (done int, err error) {
-	for left := snapshot.Owners(slots); len(left) > 0; {
+	for left, sent := snapshot.Owners(slots), 1; len(left) > 0; sent++ {
 		d := left[0]
 		turn := d.Visit(ctx)
 		conn, err := s.Reach(ctx, d, use)
@@ -182,7 +182,7 @@ func (s *Session) inOrder(ctx context.Context, snapshot *topology.Snapshot, slot
 		} else if err = turn.End(visit(d, snapshot.SlotsOf(d), conn)); err != nil {
 			err = d.Blame(s.Failed(ctx, d, use, err))
 		}
-		switch {
+		switch err = LimitSends(sent-done, err); {
 		case err == nil:
 			done, slots, left = done+1, slots.Without(snapshot.SlotsOf(d)), left[1:]
 		case errors.Is(err, ErrAgain):

@@ -151,9 +151,9 @@ func (k Upkeep) Sweep(ctx context.Context, claims []Value) (swept int, err error
 
 // transact runs work again if it has lost against a writer. It asks only the shard that a claim names: a row elsewhere that has no
 // claim yet gets its own turn.
-func (k Upkeep) transact(ctx context.Context, work func(*claimant) error) (err error) {
-	for range 20 {
-		err = Session{}.inTransaction(ctx, func(s Session) error {
+func (k Upkeep) transact(ctx context.Context, work func(*claimant) error) error {
+	return dialect.RetryConflicts(ctx, func() error {
+		return Session{}.inTransaction(ctx, func(s Session) error {
 			c := newClaimant(s, k.snapshot, k.sql)
 			c.thorough = false
 			if err := s.takeWriteLock(ctx, k.snapshot.Home, &topology.Table{Name: k.sql.Index.Claims}); err != nil {
@@ -161,9 +161,5 @@ func (k Upkeep) transact(ctx context.Context, work func(*claimant) error) (err e
 			}
 			return work(c)
 		})
-		if !dialect.IsConflict(err) {
-			break
-		}
-	}
-	return err
+	})
 }

@@ -117,7 +117,9 @@ func (c *Cluster) MarkStrays(ctx context.Context, t Table) error {
 
 // raise writes a table's entry until the stored one covers its floor, whoever else is writing it.
 func (d *Database) raise(ctx context.Context, t Table) error {
-	for name := tableEntry(t.Name); ; {
+	const tries = 100
+	name := tableEntry(t.Name)
+	for range tries {
 		found, err := d.read(ctx)
 		if err != nil {
 			return err
@@ -131,4 +133,5 @@ func (d *Database) raise(ctx context.Context, t Table) error {
 			return err
 		}
 	}
+	return fmt.Errorf("the entry %s of %s was written %d times, and has not kept its value: look for a trigger or a policy on that table", name, TableName, tries)
 }

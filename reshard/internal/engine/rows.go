@@ -137,5 +137,5 @@ func (l Link) Missing(ctx context.Context, keys map[*Table]Key) (missing []*Tabl
 
 // IsClash reports whether a write has met a row that it cannot stand beside.
 func IsClash(err error) bool {
-	return dialect.IsDuplicate(err) || err != nil && strings.Contains(err.Error(), "violates exclusion constraint")
+	return dialect.IsDuplicate(err) || dialect.IsExcluded(err)
 }
