@@ -176,7 +176,7 @@ func (b broadcast) copyRows(ctx context.Context, lockFirst bool) error {
 		}
 		for _, d := range b.call.Cluster.Snapshot().Copies() {
 			turn := d.Visit(ctx)
-			tx, err := b.Tx.Join(ctx, d, txn.Writes)
+			tx, err := b.Tx.Join(ctx, d, txn.Writes|txn.Copies)
 			if err != nil {
 				return turn.End(err)
 			}

@@ -53,10 +53,10 @@ func (c *Call) each(ctx context.Context, split *plan.Split, send sender) ([]repl
 	case p.Writes:
 		err = s.Write(ctx, c.Snapshot, c.slots, visit)
 	case p.Locks && s.Tx != nil:
-		_, err = s.inOrder(ctx, c.Snapshot, c.slots, 0, visit)
+		_, err = s.inOrder(ctx, c.Snapshot, c.slots, c.use(), visit)
 	default:
 		replies = replies[:len(c.databases)]
-		err = s.read(ctx, c.databases, 0, func(i int, conn Conn) (err error) {
+		err = s.read(ctx, c.databases, c.use(), func(i int, conn Conn) (err error) {
 			replies[i], err = ask(c.databases[i], c.Snapshot.SlotsOf(c.databases[i]), conn)
 			return err
 		})

@@ -104,9 +104,7 @@ func (c *Call) gather(ctx context.Context) (*answer, error) {
 // send runs a statement in its one database, and keeps the rest of the session in step with what it changes there.
 func (c *Call) send(ctx context.Context, use txn.Use, run func(Conn) error) error {
 	s, d, statement := c.Session, c.database, c.Plan.Statement
-	if c.Plan.Writes {
-		use |= txn.Writes
-	}
+	use |= c.use()
 	if s.Foreign != nil || s.Tx == nil && s.Link == nil {
 		return c.sendTo(ctx, use, run)
 	}
@@ -132,6 +130,17 @@ func (c *Call) send(ctx context.Context, use txn.Use, run func(Conn) error) erro
 		}
 	}
 	return c.sendTo(ctx, use, run)
+}
+
+// use returns what the statement does in each of its databases.
+func (c *Call) use() (use txn.Use) {
+	if c.Plan.Writes {
+		use |= txn.Writes
+	}
+	if c.Plan.Statement.Locks {
+		use |= txn.Locks
+	}
+	return use
 }
 
 func (c *Call) confine() error {

@@ -126,11 +126,24 @@ func (s *Statement) noteEffects(tokens []Token) {
 	several := hasSemicolon(tokens) && !tokens[0].Is("create") // the body of a routine does nothing yet
 	for p := range statements(tokens) {
 		s.Sets = s.Sets || p.maySet(s.Dialect)
+		s.Locks = s.Locks || p.asksForLock()
 		s.Ends = s.Ends || several && p.peek(0).isAny("commit", "rollback") && !p.peek(1).Is("to")
 		if _, isRead := s.Body.(*Definition); !isRead {
 			s.HidesDefinition = s.HidesDefinition || hidesDefinition(s.Dialect, p.tokens)
 		}
 	}
+}
+
+var advisoryLocks = words("pg_advisory_xact_lock", "pg_advisory_xact_lock_shared", "pg_try_advisory_xact_lock", "pg_try_advisory_xact_lock_shared")
+
+func (p *parser) asksForLock() bool {
+	for i, t := range p.tokens {
+		next := p.peek(i + 1)
+		if t.Is("for") && next.isAny("update", "share", "no", "key") || t.Is("lock") && (i == 0 || next.Is("in") && p.peek(i+2).Is("share")) || next.Is("(") && advisoryLocks[t.Value] {
+			return true
+		}
+	}
+	return false
 }
 
 // maySet reports whether a statement changes its session, as far as its text shows.

@@ -22,6 +22,8 @@ type Statement struct {
 	Named map[string]int
 	// Sets is true if the statement may change a setting or a variable of its session.
 	Sets bool
+	// Locks is true if any part of it asks for a lock that lasts until its transaction ends.
+	Locks bool
 	// Ends is true if a COMMIT or a ROLLBACK is among several statements.
 	Ends bool
 	// HidesDefinition is true if several statements, or a DO block, have DDL that names no table.

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -122,28 +121,15 @@ func (t *Tx) checkParts() error {
 	if t.failure != nil {
 		return fmt.Errorf("gormflake: rolled back, because a statement failed in only some of its databases: %w", t.failure.err)
 	}
-	// Databases that were only read go first: a failure there costs nothing.
-	rank := func(p part) int {
-		switch {
-		case !p.wrote:
-			return 0
-		case p.database == t.first:
-			return 1
-		case p.database == t.last:
-			return 3
-		}
-		return 2
+	if err := t.orderParts(); err != nil {
+		return err
 	}
-	slices.SortFunc(t.parts, func(a, b part) int {
-		if rank(a) != rank(b) {
-			return rank(a) - rank(b)
-		}
-		return topology.Compare(a.database, b.database)
-	})
 	afterWriter := false
 	for _, p := range t.parts {
-		// PostgreSQL rolls back at COMMIT after any error, also one that only the application has seen among its rows.
-		if afterWriter && p.unseen && p.database.Dialect == dialect.Postgres {
+		// Locks are lost with their connection. And PostgreSQL rolls back at COMMIT after any error, also one that only the
+		// application has seen among its rows.
+		if afterWriter && (t.turnOf(p) > turnWrites || p.unseen && p.database.Dialect == dialect.Postgres) {
+			t.settle()
 			if _, err := p.tx.ExecContext(t.ctx, "SELECT 1"); err != nil {
 				return fmt.Errorf("gormflake: rolled back everywhere, because the transaction cannot be committed in %w", p.database.Blame(err))
 			}

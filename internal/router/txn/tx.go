@@ -45,20 +45,21 @@ type Tx struct {
 	ctx  context.Context
 	opts Options
 
-	mu        sync.Mutex
-	parts     []part
-	firstPart [1]part
-	history   []step // for the databases that join later
-	steps     int    // how many there have been
-	ownLink   bool   // opts.Link ends with the transaction
-	lasted    bool   // a setting outlives it
-	confined  *topology.Database
-	first     *topology.Database // to commit, whatever last is
-	last      *topology.Database
-	failure   *failure
-	notes     map[string]bool
-	atEnd     []func(ctx context.Context, committed bool)
-	done      bool
+	mu         sync.Mutex
+	parts      []part
+	firstPart  [1]part
+	history    []step // for the databases that join later
+	steps      int    // how many there have been
+	statements int    // of the application's, counted once in each database
+	ownLink    bool   // opts.Link ends with the transaction
+	lasted     bool   // a setting outlives it
+	confined   *topology.Database
+	first      *topology.Database // to commit, whatever last is
+	last       *topology.Database
+	failure    *failure
+	notes      map[string]bool
+	atEnd      []func(ctx context.Context, committed bool)
+	done       bool
 	// spill frees the connections of a merge whose rows are still being read.
 	spill atomic.Pointer[func()]
 }
@@ -73,6 +74,7 @@ type part struct {
 	limited  bool // its waits for locks are bounded
 	aside    bool // all its uses have been Aside
 	kept     bool // it cannot be left
+	locking  locking
 
 	// The part has a context of its own, which follows the transaction's until detach is called. Both are nil where
 	// that cannot end.
@@ -133,6 +135,10 @@ const (
 	// Aside is for the claims on unique values. They are no rows of the application's, so their database does not count as a second
 	// one, and nobody waits long for their locks while holding others.
 	Aside = 1<<iota | Looks
+	// Locks is for a statement that asks for a lock, as with FOR UPDATE.
+	Locks Use = 1 << iota
+	// Copies goes with Writes where only a copy of a broadcast table is written.
+	Copies
 )
 
 // Join returns the transaction in one database, beginning it if need be.
@@ -169,6 +175,7 @@ func (t *Tx) Join(ctx context.Context, d *topology.Database, use Use) (*sql.Tx, 
 	p.wrote, p.unseen = p.wrote || use&Writes != 0, p.unseen || use&Streams != 0
 	if use&Looks == 0 {
 		p.uses++
+		t.noteLocks(p, use)
 	}
 	return p.tx, nil
 }
