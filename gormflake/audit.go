@@ -54,10 +54,18 @@ func Audit(db *gorm.DB, models ...any) ([]Finding, error) {
 
 // Repair does what the command gormflake verify --repair does, while applications run. It turns on a unique field of a table that
 // has rows, sweeps stale claims, and makes the copies of broadcast tables equal to the home database's. Its error lists what is still
-// wrong, such as the values that several rows have.
+// wrong, such as the values that several rows have. It deletes no row of yours, and lists a copy that may have what the home has lost.
 //
 // It reads every sharded row. Call it only once every process that writes has the new tags. It does nothing without shards.
-func Repair(db *gorm.DB) error {
+func Repair(db *gorm.DB) error { return repair(db, verify.Options{Repair: true}) }
+
+// RepairOverwritingCopies is Repair with --overwrite-copies, which gives up whatever only the copies of a broadcast table have. It
+// deletes their rows that the home database lacks, with the sharded rows to which that cascades, and undoes writes that the home has lost.
+func RepairOverwritingCopies(db *gorm.DB) error {
+	return repair(db, verify.Options{Repair: true, OverwriteCopies: true})
+}
+
+func repair(db *gorm.DB, opts verify.Options) error {
 	in, err := installationOf(db)
 	if err != nil || in.router == nil {
 		return err
@@ -70,7 +78,7 @@ func Repair(db *gorm.DB) error {
 	for _, d := range snapshot.Shards {
 		pools[d.Name] = d.Pool
 	}
-	report, err := verify.Run(ctx, snapshot.Home.Pool, func(name string) (*sql.DB, error) { return pools[name], nil }, verify.Options{Repair: true})
+	report, err := verify.Run(ctx, snapshot.Home.Pool, func(name string) (*sql.DB, error) { return pools[name], nil }, opts)
 	if err != nil {
 		return fmt.Errorf("gormflake: repairing: %w", err)
 	}

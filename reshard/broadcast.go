@@ -22,6 +22,11 @@ func (g *group) copyBroadcast(ctx context.Context) error {
 		return diverged("a table has been made a broadcast one, or dropped, since the move began")
 	}
 	for _, name := range g.sources[0].schema.Copied {
+		for _, src := range g.sources { // whose records were read before the home's
+			if src.stored.WriteCount(name) > stored.WriteCount(name) {
+				return refuse("database %s, table %s: %v. Run gormflake verify", src.Name, name, topology.ErrHomeBehind)
+			}
+		}
 		t, err := copies.Open(ctx, g.home.Conn, g.home.Dialect, name)
 		if t == nil {
 			return g.home.blame(fmt.Errorf("reading %s: %w", name, cmp.Or(err, topology.ErrNoTable)))
@@ -31,10 +36,14 @@ func (g *group) copyBroadcast(ctx context.Context) error {
 			return g.home.blame(err)
 		}
 		err = g.eachTarget(func(d *database) error {
-			return d.Transact(ctx, func() error {
-				_, err := t.Copy(ctx, d.Conn, truth, true)
+			err := d.Transact(ctx, func() error {
+				_, err := t.Copy(ctx, d.Conn, truth, copies.Always(copies.Delete))
 				return err
 			})
+			if err != nil {
+				return err
+			}
+			return d.SetEntry(ctx, topology.WriteCountEntry(name), stored.Entry(topology.WriteCountEntry(name)))
 		})
 		if err != nil {
 			return fmt.Errorf("copying %s: %w", name, err)

@@ -148,7 +148,8 @@ func TestVerifyRepairsTheCopiesAfterAKill(t *testing.T) {
 		found := s.check(verify.Options{})
 		must.Equal(s, found.Open(), 2)
 		must.Contain(s, found.Findings[0].String(), "database a, table plans: its copy differs", "(3)", "(only here)", "with their cascades")
-		must.Equal(s, s.repair().Open(), 0)
+		must.Equal(s, s.repair().Open(), 2)
+		must.Equal(s, s.check(verify.Options{Repair: true, OverwriteCopies: true}).Open(), 0)
 		s.hasEqualCopies("a,b")
 		must.Equal(s, s.verify()["members"], 4)
 	})
@@ -168,5 +169,19 @@ func TestVerifyMendsClaims(t *testing.T) {
 		must.Equal(s, testdb.Value[sqltype.ID](s, s.app, "SELECT id FROM members WHERE email = 'past'"), base+11)
 		must.Equal(s, s.rows("a,b", "SELECT * FROM gormflake_marks"), nil)
 		s.verify()
+	})
+}
+
+func TestAMoveKeepsTheCopiesThatTheHomeHasLost(t *testing.T) {
+	eachSite(t, testdb.Durable, func(s *site) {
+		s.club().move("home", "a,b")
+		// The home goes back to before its one write of the table. The shards have had none since the move made them.
+		s.exec("home", "UPDATE plans SET price = NULL", "DELETE FROM gormflake_placement WHERE name = 'writes:plans'")
+		must.Fail(s, s.tryCopy("a", "c,d"), "database a, table plans", "has lost writes")
+		must.Equal(s, s.repair().Open(), 2)
+		s.exec("home", "UPDATE plans SET price = 0")
+		must.Equal(s, s.repair().Open(), 0)
+		s.move("a", "c,d")
+		s.hasEqualCopies("b,c,d")
 	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -22,13 +23,17 @@ func newVerify() *cobra.Command {
 	var databases databaseFlags
 	databases.register(cmd)
 	repair := cmd.Flags().Bool("repair", false, "raise floors, turn unique indexes on, mend and sweep their claims, and make the copies of broadcast tables equal; without it nothing is written")
+	overwrite := cmd.Flags().Bool("overwrite-copies", false, "with --repair, also delete the broadcast rows that the home database lacks, with their cascades, and undo the writes that it has lost")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *overwrite && !*repair {
+			return errors.New("--overwrite-copies needs --repair")
+		}
 		defer databases.close()
 		home, err := databases.openHome()
 		if err != nil {
 			return err
 		}
-		found, err := verify.Run(cmd.Context(), home, databases.open, verify.Options{Repair: *repair})
+		found, err := verify.Run(cmd.Context(), home, databases.open, verify.Options{Repair: *repair, OverwriteCopies: *overwrite})
 		if err != nil {
 			return adviseDatabases(err)
 		}

@@ -40,6 +40,26 @@ func TestVerify(t *testing.T) {
 	})
 }
 
+func TestVerifyDeletesExtraRowsOnlyWhenTold(t *testing.T) {
+	first, second := testdb.Postgres.New(t), testdb.Postgres.New(t)
+	home, other := first.Open(t), second.Open(t)
+	db := must.Get(shardsql.Open(t.Context(), home, shardsql.WithShards(home, other), shardsql.WithTables(shardsql.Table{Name: "plans", Broadcast: true})))(t)
+	t.Cleanup(func() { must.OK(t, db.Close()) })
+	must.Get(db.ExecContext(shardsql.AllShards(t.Context()), "CREATE TABLE plans (id BIGINT PRIMARY KEY)"))(t)
+	testdb.Exec(t, db, "INSERT INTO plans (id) VALUES (1), (2)")
+	testdb.Exec(t, home, "DELETE FROM plans WHERE id = 2")
+	t.Setenv(dsnVariable, first.DSN)
+	t.Setenv(dsnVariable+"_1", second.DSN)
+
+	o := execute(t, "", "verify", "--repair")
+	must.Fail(t, o.err, "findings: 1")
+	must.Contain(t, o.stdout, "(only here)", "--overwrite-copies")
+	must.Fail(t, execute(t, "", "verify", "--overwrite-copies").err, "needs --repair")
+	must.Equal(t, testdb.Value[int](t, other, "SELECT COUNT(*) FROM plans"), 2)
+	must.Contain(t, succeed(t, "", "verify", "--repair", "--overwrite-copies"), "is now equal")
+	must.Equal(t, testdb.Column[int](t, other, "SELECT id FROM plans"), []int{1})
+}
+
 func TestVerifyPrintsNoPassword(t *testing.T) {
 	const dsn = "mysql://app:hunter2@127.0.0.1/shop"
 	for want, flags := range map[string][]string{

@@ -33,34 +33,59 @@ func (r *run) broadcast(ctx context.Context, t *topology.Table) error {
 		}
 	}
 	r.report.Broadcast = append(r.report.Broadcast, t.Name)
-	if err != nil || len(found) == 0 {
+	if err != nil {
+		return err
+	}
+	ahead, err := r.aheadOfHome(ctx, t)
+	if err != nil || len(found)+len(ahead) == 0 {
 		return err
 	}
 	var failure error
 	left := found
 	if r.mayRepair() {
-		_, failure = snapshot.Recopy(ctx, t.Name, true)
-		if failure == nil {
-			left = nil
-		} else if left, err = r.differences(ctx, t); err != nil {
-			return errors.Join(failure, err)
+		if failure = snapshot.Recopy(ctx, t.Name, r.OverwriteCopies); failure != nil {
+			if left, err = r.differences(ctx, t); err != nil {
+				return errors.Join(failure, err)
+			}
 		}
 	}
+	const mend = "Put what the home database has lost back there, with a plain SQL client, and run verify with --repair. " +
+		"Or add --overwrite-copies, which gives the copy the home's rows and deletes its others, with their cascades"
+	refused := errors.Is(failure, copies.ErrExtraRows) || errors.Is(failure, topology.ErrHomeBehind)
 	for _, d := range snapshot.Copies() {
 		switch what := describeDifferences(found[d]); {
-		case len(found[d]) == 0:
-		case left[d] == nil:
-			r.repaired(Copy, d, t.Name, "its copy differed from the home database's, and is now equal. %s", what)
-		case failure != nil:
+		case len(found[d]) == 0 && !ahead[d]:
+		case r.mayRepair() && (failure == nil || left[d] == nil && (refused || !ahead[d])):
+			r.repaired(Copy, d, t.Name, "its copy was out of step with the home database's, and is now equal. %s", what)
+		case failure != nil && !refused:
 			r.find(Copy, d, t.Name, "its copy differs from the home database's. %s. It could not be repaired: %v", what, failure)
+		case ahead[d]:
+			r.find(Copy, d, t.Name, "%v, so the table cannot be written. %s. %s", topology.ErrHomeBehind, what, mend)
 		case slices.ContainsFunc(found[d], copies.Difference.IsExtra):
-			r.find(Copy, d, t.Name, "its copy differs from the home database's. %s. Verify with --repair deletes the rows that the home database lacks, "+
-				"with their cascades. If the home database has lost them, put them back there first", what)
+			r.find(Copy, d, t.Name, "its copy differs from the home database's. %s. The home database has lost the rows that are only here, "+
+				"or the copy has missed their deletion. %s", what, mend)
 		default:
 			r.find(Copy, d, t.Name, "its copy differs from the home database's. %s. Run verify with --repair", what)
 		}
 	}
 	return nil
+}
+
+// aheadOfHome returns the shards that have seen more writes of a table than the home. It asks the home last, since that commits first.
+func (r *run) aheadOfHome(ctx context.Context, t *topology.Table) (map[*topology.Database]bool, error) {
+	home, ahead := r.cluster.Snapshot().Home, map[*topology.Database]bool{}
+	for _, d := range r.trusted {
+		own, err := d.WriteCount(ctx, d.Pool, t.Name, false)
+		if err != nil {
+			return nil, d.Blame(err)
+		}
+		if count, err := home.WriteCount(ctx, home.Pool, t.Name, false); err != nil {
+			return nil, home.Blame(err)
+		} else if own > count {
+			ahead[d] = true
+		}
+	}
+	return ahead, nil
 }
 
 func (r *run) differences(ctx context.Context, t *topology.Table) (map[*topology.Database][]copies.Difference, error) {
@@ -86,6 +111,9 @@ func (r *run) differences(ctx context.Context, t *topology.Table) (map[*topology
 }
 
 func describeDifferences(differences []copies.Difference) string {
+	if len(differences) == 0 {
+		return "No row differs"
+	}
 	var keys []string
 	for _, d := range differences[:min(len(differences), shownIDs)] {
 		key := spelledOut(d.Key)

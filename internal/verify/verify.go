@@ -77,6 +77,8 @@ func (r *Report) Open() (n int) {
 type Options struct {
 	// Repair raises the floors that are too low, makes missing claims, sweeps stale ones, and makes copies equal. Without it a run only reads.
 	Repair bool
+	// OverwriteCopies lets a repair delete the rows of a copy that the home lacks, and undo the writes that the home has lost.
+	OverwriteCopies bool
 	// Chunk is how many rows one statement reads. It is 10,000 if zero, which takes a server some milliseconds.
 	Chunk int
 }

@@ -81,6 +81,15 @@ type Rows struct {
 // Len returns how many there are.
 func (r Rows) Len() int { return len(r.rows) }
 
+// Keys returns the set of their keys, in the form of Difference.Key.
+func (t *Table) Keys(r Rows) map[string]bool {
+	keys := make(map[string]bool, len(r.rows))
+	for _, row := range r.rows {
+		keys[t.condition(row)] = true
+	}
+	return keys
+}
+
 // Read returns the rows of a scope.
 func (t *Table) Read(ctx context.Context, q dialect.Querier, scope Scope) (Rows, error) {
 	var list, order []string

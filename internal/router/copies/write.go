@@ -16,21 +16,41 @@ const statementBytes = 64 << 10
 // ErrExtraRows says that a copy has rows which the home database lacks, and that they were not to be deleted.
 var ErrExtraRows = errors.New("its copy has a row that the home database lacks")
 
-// Copy makes a copy equal to some of the home's rows, in a transaction, and returns how it differed. It deletes rows only if it
-// may, since a delete can cascade to sharded rows.
-func (t *Table) Copy(ctx context.Context, tx dialect.Querier, truth Rows, mayDelete bool) ([]Difference, error) {
-	differences, err := t.Compare(ctx, tx, truth)
-	if err != nil || differences == nil {
+// An Action is what becomes of a copy's row that the home database lacks. Deleting it can cascade to sharded rows.
+type Action uint8
+
+// The actions.
+const (
+	// Refuse leaves the whole copy as it is, and gives ErrExtraRows.
+	Refuse Action = iota
+	Keep
+	Delete
+)
+
+// Extras chooses the action for such a row, by its Difference.Key.
+type Extras func(key string) Action
+
+// Always chooses the same for every row.
+func Always(action Action) Extras { return func(string) Action { return action } }
+
+// Copy makes a copy equal to some of the home's rows, in a transaction, and returns how it differed. Rows that it keeps do not count.
+func (t *Table) Copy(ctx context.Context, tx dialect.Querier, truth Rows, extras Extras) ([]Difference, error) {
+	compare := func() ([]Difference, error) {
+		differences, err := t.Compare(ctx, tx, truth)
+		return slices.DeleteFunc(differences, func(d Difference) bool { return d.IsExtra() && extras(d.Key) == Keep }), err
+	}
+	differences, err := compare()
+	if err != nil || len(differences) == 0 {
 		return nil, err
 	}
-	if at := slices.IndexFunc(differences, Difference.IsExtra); at >= 0 && !mayDelete {
+	if at := slices.IndexFunc(differences, func(d Difference) bool { return d.IsExtra() && extras(d.Key) == Refuse }); at >= 0 {
 		return differences, fmt.Errorf("%w (%s)", ErrExtraRows, differences[at].Key)
 	}
 	if err := t.run(ctx, tx, t.steps(differences)); err != nil {
 		return differences, err
 	}
-	left, err := t.Compare(ctx, tx, truth)
-	if err == nil && left != nil {
+	left, err := compare()
+	if err == nil && len(left) > 0 {
 		err = fmt.Errorf("%w: the copy of %s has not kept the row with %s as it was written%s. A trigger does that, or a column of another type than at home",
 			ErrCannotEnforce, t.name, left[0].Key, t.differingColumn(left[0]))
 	}

@@ -1,13 +1,9 @@
 package exec
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
 
-	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/topology"
@@ -48,44 +44,66 @@ func (c *Call) broadcast(ctx context.Context, run func(Conn) (changed bool, err 
 	return c.Session.inTransaction(ctx, func(s Session) error {
 		b := broadcast{Session: s, call: c, home: c.Snapshot.Home, args: c.bound.Values}
 		turn := b.home.Visit(ctx)
-		idle, changed, err := b.atHome(ctx, run)
-		if turn.End(err) != nil || !changed {
+		writes, changed, err := b.atHome(ctx, run)
+		if turn.End(err) != nil {
 			return err
 		}
+		if !changed && b.skips() {
+			if missed, err := b.copiesMissWrites(ctx); !missed {
+				return err
+			}
+		}
+		// Any other statement that has changed nothing may be the retry of one that has committed at home alone.
 		err = errPanicked
 		defer func() {
 			if err != nil {
 				s.Tx.Fail(err)
 			}
 		}()
-		err = b.copyRows(ctx, idle)
+		err = b.toCopies(ctx, writes)
 		return err
 	})
 }
 
-// atHome runs the statement, under the lock unless it seems to be idle.
-func (b broadcast) atHome(ctx context.Context, run func(Conn) (bool, error)) (idle, changed bool, err error) {
+// atHome runs the statement, under the lock unless it seems to be idle. Writes is nil in that case.
+func (b broadcast) atHome(ctx context.Context, run func(Conn) (bool, error)) (writes []*copiedWrite, changed bool, err error) {
 	// GORM upserts the rows that a new one refers to. Those must not make all its writers wait for each other.
-	idle, err = b.seemsIdle(ctx)
+	idle, err := b.seemsIdle(ctx)
 	if err == nil && !idle {
-		err = b.lock(ctx)
+		writes, err = b.prepare(ctx)
 	}
 	if err != nil {
-		return false, false, err
+		return nil, false, err
 	}
 	conn, err := b.Conn(ctx, b.home, txn.Writes)
 	if err != nil {
-		return false, false, err
+		return nil, false, err
 	}
 	changed, err = run(conn)
 	b.Saw(b.home, err)
-	return idle, changed, err
+	return writes, changed, err
+}
+
+// skips reports whether the statement is an INSERT that passes over the rows that are there.
+func (b broadcast) skips() bool { return b.call.Plan.ChangeTo("", b.args).Skips }
+
+// copiesMissWrites is for such a statement, when it has inserted nothing. It may be a retry, whose row some copy lacks.
+func (b broadcast) copiesMissWrites(ctx context.Context) (bool, error) {
+	if b.SingleDatabase { // the session cannot have made the first attempt
+		return false, nil
+	}
+	name := b.call.Plan.Copies[0].Name
+	count, err := b.home.WriteCount(ctx, b.Tx.In(b.home), name, false)
+	if err != nil {
+		return false, b.failed(b.home, err)
+	}
+	return b.call.Cluster.HasMissedWrites(ctx, name, count), nil
 }
 
 // seemsIdle reports whether the statement only passes over rows that are there.
 func (b broadcast) seemsIdle(ctx context.Context) (bool, error) {
 	p := b.call.Plan
-	if !p.ChangeTo("", b.args).Skips || b.home.Dialect == dialect.SQLite { // where a transaction that reads first cannot wait to write
+	if !b.skips() || b.home.Dialect == dialect.SQLite { // where a transaction that reads first cannot wait to write
 		return false, nil
 	}
 	tx, err := b.Tx.Join(ctx, b.home, txn.Looks)
@@ -148,49 +166,16 @@ func (b broadcast) lock(ctx context.Context) error {
 	return topology.ErrSwitching
 }
 
-func (b broadcast) copyRows(ctx context.Context, lockFirst bool) error {
-	if lockFirst {
-		if err := b.lock(ctx); err != nil {
+func (b broadcast) toCopies(ctx context.Context, writes []*copiedWrite) (err error) {
+	if writes == nil {
+		if writes, err = b.prepare(ctx); err != nil {
 			return err
 		}
 	}
 	b.Tx.CommitFirst(b.home)
-	home := b.Tx.In(b.home)
-	for _, table := range b.call.Plan.Copies {
-		t, err := copies.Open(ctx, home, b.home.Dialect, table.Name)
-		if t == nil {
-			return b.failed(b.home, cmp.Or(err, topology.ErrNoTable))
-		}
-		change := b.call.Plan.ChangeTo(t.IntegerKey(), b.args)
-		if triggered, err := describe.ChangesItself(ctx, home, b.home.Dialect, table.Name); err != nil {
-			return b.failed(b.home, err)
-		} else if triggered {
-			change.Keys = nil
-		}
-		truth, err := t.Read(ctx, home, copies.Scope{Keys: change.Keys, Latest: true})
-		if err == nil && change.Inserts && truth.Len() < len(change.Keys) { // the database has chosen another key, as for 0
-			truth, err = t.Read(ctx, home, copies.Scope{Latest: true})
-		}
-		if err != nil {
-			return b.failed(b.home, err)
-		}
-		for _, d := range b.call.Cluster.Snapshot().Copies() {
-			turn := d.Visit(ctx)
-			tx, err := b.Tx.Join(ctx, d, txn.Writes|txn.Copies)
-			if err != nil {
-				return turn.End(err)
-			}
-			_, err = d.LockCopies(ctx, tx)
-			if err == nil {
-				_, err = t.Copy(ctx, tx, truth, change.Deletes)
-			}
-			if errors.Is(err, copies.ErrExtraRows) {
-				err = fmt.Errorf("%w: %s is a broadcast table, and %w. If the statement changes or replaces a primary key, insert a new row and delete the old one instead. "+
-					"Otherwise run gormflake verify --repair", copies.ErrCannotEnforce, table.Name, err)
-			}
-			if turn.End(err) != nil {
-				return b.failed(d, err)
-			}
+	for _, w := range writes {
+		if err := b.copyRows(ctx, w); err != nil {
+			return err
 		}
 	}
 	return nil

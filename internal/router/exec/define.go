@@ -201,8 +201,8 @@ func (s *Session) Altered(ctx context.Context, cluster *topology.Cluster, name s
 		case t == nil || t.Pending:
 		case t.Broadcast:
 			err = cluster.Recopy(ctx, t.Name)
-			if errors.Is(err, copies.ErrExtraRows) {
-				slog.WarnContext(ctx, "gormflake: a broadcast table's copies differ: run gormflake verify --repair", "table", t.Name, "error", err)
+			if errors.Is(err, copies.ErrExtraRows) || errors.Is(err, topology.ErrHomeBehind) {
+				slog.WarnContext(ctx, "gormflake: a broadcast table's copies differ: run gormflake verify", "table", t.Name, "error", err)
 				return nil
 			}
 		default:

@@ -78,8 +78,8 @@ type Change struct {
 	Keys []int64
 	// Inserts is true if each of those keys should have a row afterwards, and Skips if nothing is written where it has one already.
 	Inserts, Skips bool
-	// Deletes is true if rows may be gone.
-	Deletes bool
+	// Deletes is true if rows may be gone, and DeletesKeys if the statement asks for nothing but that the rows with those keys go.
+	Deletes, DeletesKeys bool
 }
 
 // ChangeTo returns that for a table whose primary key is this integer column, or "" if it has another.
@@ -104,11 +104,12 @@ func (p *Plan) ChangeTo(key string, args []any) (c Change) {
 		}
 	case *sqlparse.Delete:
 		c.Deletes, values = true, keyValues(s.Sources, s.Where, isKey)
+		c.DeletesKeys = values != nil && len(conjuncts(s.Where)) == 1 && s.Limit == nil
 	}
 	for _, e := range values {
 		o := p.valueOf(e).In(args)
 		if !o.Known {
-			c.Keys = nil
+			c.Keys, c.DeletesKeys = nil, false
 			break
 		}
 		c.Keys = append(c.Keys, o.ID.Int64())

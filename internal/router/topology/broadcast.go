@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -60,18 +61,17 @@ func (c *Cluster) GoBy(ctx context.Context, r Record) error {
 	return c.advance(ctx, r)
 }
 
-// Recopy is that of the latest snapshot, once any cut-over has ended. It deletes nothing.
+// Recopy waits for any cut-over to end, and then makes each shard's copy of a broadcast table equal to the home's. It deletes nothing.
 func (c *Cluster) Recopy(ctx context.Context, name string) error {
 	if err := errors.Join(c.AwaitSwitch(ctx), c.Refresh(ctx)); err != nil {
 		return err
 	}
-	_, err := c.Snapshot().Recopy(ctx, name, false)
-	return err
+	return c.Snapshot().Recopy(ctx, name, false)
 }
 
-// Recopy makes every copy of a broadcast table equal to the home's, and returns how each differed.
-func (s *Snapshot) Recopy(ctx context.Context, name string, mayDelete bool) (map[*Database][]copies.Difference, error) {
-	found := map[*Database][]copies.Difference{}
+// Recopy makes every copy of a broadcast table equal to the home's, and returns the first failure. Unless it is told to overwrite
+// them, it leaves the copies alone that may have what the home has lost: those with extra rows, or with a higher count of writes.
+func (s *Snapshot) Recopy(ctx context.Context, name string, overwrite bool) error {
 	var failures []error
 	err := s.Home.Transact(ctx, func(home *sql.Tx) error {
 		switch r, err := s.Home.LockCopies(ctx, home); {
@@ -90,15 +90,34 @@ func (s *Snapshot) Recopy(ctx context.Context, name string, mayDelete bool) (map
 		if err != nil {
 			return err
 		}
+		count, err := s.Home.WriteCount(ctx, home, name, true)
+		if err != nil {
+			return err
+		}
+		recopy := func(d *Database, tx *sql.Tx) error {
+			if _, err := d.LockCopies(ctx, tx); err != nil {
+				return err
+			}
+			own, err := d.WriteCount(ctx, tx, name, true)
+			if err != nil {
+				return err
+			}
+			extras := copies.Refuse
+			if overwrite {
+				extras = copies.Delete
+			} else if own > count {
+				if differences, err := t.Compare(ctx, tx, truth); err != nil || differences != nil {
+					return cmp.Or(err, ErrHomeBehind)
+				}
+			}
+			if _, err := t.Copy(ctx, tx, truth, copies.Always(extras)); err != nil || own == count {
+				return err
+			}
+			return d.SetWriteCount(ctx, tx, name, count)
+		}
 		failures = nil
 		for _, d := range s.Copies() {
-			err := d.Transact(ctx, func(tx *sql.Tx) (err error) {
-				_, err = d.LockCopies(ctx, tx)
-				if err == nil {
-					found[d], err = t.Copy(ctx, tx, truth, mayDelete)
-				}
-				return err
-			})
+			err := d.Transact(ctx, func(tx *sql.Tx) error { return recopy(d, tx) })
 			if dialect.IsMissingTable(err) {
 				err = ErrNoTable
 			}
@@ -109,9 +128,9 @@ func (s *Snapshot) Recopy(ctx context.Context, name string, mayDelete bool) (map
 		return nil
 	})
 	if err == nil && failures != nil {
-		return found, failures[0]
+		return failures[0]
 	}
-	return found, s.Home.Blame(err)
+	return s.Home.Blame(err)
 }
 
 // CheckCascades refuses a broadcast table whose rows a foreign key can change at home, unless it does so in every copy too.
@@ -156,10 +175,12 @@ func (CascadeError) Unwrap() error { return copies.ErrCannotEnforce }
 func adoptBroadcast(ctx context.Context, s *Snapshot, want Table) (Table, error) {
 	err := s.CheckCascades(ctx, want.Name)
 	if err == nil {
-		_, err = s.Recopy(ctx, want.Name, false)
+		err = s.Recopy(ctx, want.Name, false)
 	}
 	if errors.Is(err, copies.ErrExtraRows) {
 		err = fmt.Errorf("%w: %w. Put that row in the home database, or delete it from the shard", ErrMismatch, err)
+	} else if errors.Is(err, ErrHomeBehind) {
+		err = fmt.Errorf("%w: %w. Make the rows of %s equal in the home database and that shard", ErrMismatch, err, want.Name)
 	}
 	if err != nil {
 		return want, err
