@@ -178,6 +178,7 @@ func TestAMoveKeepsTheCopiesThatTheHomeHasLost(t *testing.T) {
 		// The home goes back to before its one write of the table. The shards have had none since the move made them.
 		s.exec("home", "UPDATE plans SET price = NULL", "DELETE FROM gormflake_placement WHERE name = 'writes:plans'")
 		must.Fail(s, s.tryCopy("a", "c,d"), "database a, table plans", "has lost writes")
+		s.abort()
 		must.Equal(s, s.repair().Open(), 2)
 		s.exec("home", "UPDATE plans SET price = 0")
 		must.Equal(s, s.repair().Open(), 0)

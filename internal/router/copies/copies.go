@@ -32,6 +32,12 @@ type Table struct {
 
 // Open describes a table. It returns nil if the home database has none of that name.
 func Open(ctx context.Context, home dialect.Querier, d dialect.Dialect, name string) (*Table, error) {
+	// In a transaction, MariaDB's catalogue leaves out a table that DDL has locked. A query waits for that, and holds off any more.
+	if d == dialect.MySQL {
+		if _, err := home.ExecContext(ctx, "SELECT 1 FROM "+d.QuoteTable(name)+" WHERE 1 = 0"); err != nil && !dialect.IsMissingTable(err) {
+			return nil, err
+		}
+	}
 	found, err := describe.ReadTable(ctx, home, d, name)
 	if err != nil || found.Columns == nil {
 		return nil, err
