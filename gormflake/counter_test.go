@@ -133,6 +133,18 @@ func TestCounterIsJudgedByItselfAndNotByTheRows(t *testing.T) {
 	})
 }
 
+// An old process with 32-bit IDs may still be the next to write to an empty table.
+func TestUnusedCounterAssignsOnceAMigrationHasBegun(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		must.CaptureLog(t)
+		database, run := legacyDatabase(t, server)
+		run("widen")
+		db, f := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), folder{}
+		must.OK(t, db.Table("authors").Create(&f).Error)
+		must.Equal(t, f.ID, 1)
+	})
+}
+
 func TestCounterUnderAViewGoesOnAssigning(t *testing.T) {
 	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
 		log, database := must.CaptureLog(t), usedDatabase(t, server)

@@ -9,12 +9,13 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/handover"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
 const (
-	journalTable = "gormflake_journal"
+	journalTable = handover.Journal
 	// journalFormat is the version that this release writes, and the newest that it reads.
 	journalFormat = 1
 )

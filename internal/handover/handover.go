@@ -14,6 +14,9 @@ const (
 	// FenceText starts the fence's message, and the table's name ends it.
 	FenceText = "gormflake fence v1: the application must supply the ID of "
 
+	// Journal is the table in which a migration notes its keys.
+	Journal = "gormflake_journal"
+
 	// FencePrefix and GuardPrefix start the triggers' names.
 	FencePrefix = "gormflake_fence_"
 	GuardPrefix = "gormflake_guard_"

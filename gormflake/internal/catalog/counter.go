@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/handover"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 )
 
 // A Counter is what MySQL shows of a table that has AUTO_INCREMENT.
@@ -18,6 +20,8 @@ type Counter struct {
 	Next uint64
 	// Fenced and Guarded say which of a migration's triggers are there. MySQL shows triggers only to an account with TRIGGER.
 	Fenced, Guarded bool
+	// Migrating is true of an unused counter whose table is in a migration's journal.
+	Migrating bool
 	// RowsDepend is true if a row may need those before it in a statement: the table refers to itself, or has a trigger of its own.
 	RowsDepend bool
 	// Unique is true if the table has a unique index besides its primary key.
@@ -62,20 +66,39 @@ func (t Table) Counter(ctx context.Context, column string) (Counter, error) {
 	c.RowsDepend = c.RowsDepend || definition == "" || refersTo(definition, owner.Name)
 	c.Unique = strings.Contains(definition, "UNIQUE KEY")
 	if options := tableOptions.FindStringSubmatch(definition); options != nil {
-		c.Next, _ = strconv.ParseUint(options[1], 10, 64)
-		c.Next = max(c.Next, 1)
-		return c, nil
-	}
-	listed, err := owner.lookUp(ctx, "SELECT auto_increment FROM information_schema.tables WHERE table_schema = %s AND table_name = ?")
-	if err != nil {
+		c.Next, _ = strconv.ParseUint(cmp.Or(options[1], "1"), 10, 64)
+	} else if c.Next, err = t.estimateCounter(ctx, owner, column); err != nil {
 		return c, err
 	}
-	if len(listed) > 0 {
-		c.Next, _ = strconv.ParseUint(listed[0]["auto_increment"], 10, 64)
+	if c.Next == 1 {
+		c.Migrating, err = owner.isInJournal(ctx)
 	}
-	next, err := t.aboveHighest(ctx, column)
-	c.Next = max(c.Next, next)
 	return c, err
+}
+
+// estimateCounter returns the least that a counter can be, for a session that is not shown it.
+func (t Table) estimateCounter(ctx context.Context, owner Table, column string) (uint64, error) {
+	listed, err := owner.lookUp(ctx, "SELECT auto_increment FROM information_schema.tables WHERE table_schema = %s AND table_name = ?")
+	if err != nil || len(listed) == 0 {
+		return 1, err
+	}
+	remembered, _ := strconv.ParseUint(listed[0]["auto_increment"], 10, 64) // none for an unused counter
+	next, err := t.aboveHighest(ctx, column)
+	return max(remembered, next), err
+}
+
+// isInJournal reports whether a step of a migration has noted the table's key.
+func (t Table) isInJournal(ctx context.Context) (bool, error) {
+	journal := handover.Journal
+	if database, _, _ := sqlparse.SplitName(t.Dialect, t.Quoted); database != "" {
+		journal = t.Dialect.Quote(database) + "." + journal
+	}
+	notes, err := t.lookUp(ctx, "SELECT name FROM "+strings.ReplaceAll(journal, "%", "%%")+
+		" WHERE JSON_UNQUOTE(JSON_EXTRACT(body, '$.key.schema')) = %s AND JSON_UNQUOTE(JSON_EXTRACT(body, '$.key.table')) = ?")
+	if dialect.IsMissingTable(err) || dialect.IsDenied(err) {
+		return false, nil
+	}
+	return len(notes) > 0, err
 }
 
 // aboveHighest returns the least that a column's counter can be.

@@ -237,7 +237,7 @@ func (f tableFacts) mode(layout snowflake.Layout, now time.Time) mode {
 	switch c := f.counter; {
 	case !c.Guarded && (c.Fenced || f.before == behindFence):
 		return behindFence
-	case f.canHandOver && (c.Guarded || f.handover || f.before == byDatabase || isOrdinary(c.Next, layout, now)):
+	case f.canHandOver && (c.Guarded || c.Migrating || f.handover || f.before == byDatabase || isOrdinary(c.Next, layout, now)):
 		return byDatabase
 	}
 	return besideCounter
