@@ -1,6 +1,6 @@
 // Package migrations takes a live MySQL or MariaDB database from AUTO_INCREMENT to snowflake keys.
 //
-// The steps are [Widen], a deploy of the application with gormflake.WithHandover, [Switch] and [Finish].
+// The steps are [Widen], a deploy of the application with db.Use(gormflake.Plugin), [Switch] and [Finish].
 // [Rollback] undoes Switch, and [All] does everything in a maintenance window. Existing rows keep their IDs.
 //
 // A step is a difference between the live schema and what the step should leave behind, so running it

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/shell"
 )
 
 // A guess is a narrow column that looks like an ID, and that nothing declares to hold a key.
@@ -270,14 +271,22 @@ func (g guesser) guesses() (guesses []guess) {
 	return guesses
 }
 
-// guessReferences fills in the survey's guesses. If the likely ones are accepted, it confirms them, apart from those
-// of a type that only a person can widen.
+// guessReferences fills in the survey's guesses, less the dismissed ones. If the likely ones are accepted, it confirms
+// them, apart from those of a type that only a person can widen.
 func (r surveyor) guessReferences(ctx context.Context) error {
 	v := r.survey
 	if err := r.gatherEvidence(ctx); err != nil {
 		return err
 	}
 	v.guesses = newGuesser(v).guesses()
+	for _, text := range r.config.dismissed {
+		name, _ := parseColumn(text, v.database) // checked by the option
+		name, err := r.resolve(ctx, name, "the dismissal of "+text)
+		if err != nil {
+			return err
+		}
+		v.guesses = slices.DeleteFunc(v.guesses, func(g guess) bool { return nameOf(g.column) == name })
+	}
 	if !r.config.acceptGuesses {
 		return nil
 	}
@@ -308,4 +317,27 @@ func (v *survey) describeGuesses() ([]Suspect, []Leftover) {
 		}
 	}
 	return suspects, leftovers
+}
+
+// blockLikelyReferences keeps the plugin from taking over a key while a column that probably holds one is narrow. A lax
+// sql_mode would store the column's largest value in place of a snowflake, and so would INSERT IGNORE in any mode.
+func (p planner) blockLikelyReferences() {
+	v := p.survey
+	if !slices.ContainsFunc(v.keys, func(k *key) bool { return k.state != Switched && k.state != Finished }) {
+		return
+	}
+	for _, g := range v.guesses {
+		if !g.likely {
+			continue
+		}
+		name := v.columnName(g.column)
+		remedy := "widen it with --column " + shell.Word(name)
+		if g.column.WideType() == "" {
+			remedy = "change its type by hand"
+		} else if g.parent != nil {
+			remedy = "widen it with --reference " + shell.Word(name+"="+v.columnName(g.parent))
+		}
+		p.block("%s is %s, too narrow for the key that it seems to hold (%s): %s, or if it holds no key, pass --dismiss %s",
+			name, g.column.Type, g.reason, remedy, shell.Word(name))
+	}
 }

@@ -148,11 +148,12 @@ func eraseSQL(database string, n note) string {
 }
 
 // journalAction records the keys and the confirmed references, which later steps could not find otherwise.
-func (v *survey) journalAction(step Step) Action {
+// fences says whether the step puts up fences.
+func (v *survey) journalAction(fences bool) Action {
 	var notes []note
 	for _, k := range v.keys {
 		name, d := nameOf(k.Column), k.Table.Definition
-		n := note{Key: &name, Definition: d.Text(d.Column(k.Name)), Counter: d.Counter(), Fenced: step == Switch}
+		n := note{Key: &name, Definition: d.Text(d.Column(k.Name)), Counter: d.Counter(), Fenced: fences}
 		if k.note != nil {
 			n.Definition, n.Counter, n.Fenced = k.note.Definition, max(n.Counter, k.note.Counter), n.Fenced || k.note.Fenced
 		}

@@ -52,8 +52,10 @@ func TestGuessesAreAcceptedInBulk(t *testing.T) {
 
 		must.Equal(s, s.rows("SELECT column_name FROM information_schema.columns WHERE table_schema = ? AND table_name LIKE 'app%' AND data_type NOT IN ('bigint', 'varchar') ORDER BY 1", s.Schema),
 			[]string{"legacy_id", "max_users", "paid", "placed", "quantity", "sort", "weight_user_id"})
-		result := s.run(migrations.Switch)
-		must.Equal(s, fmt.Sprint(len(result.Leftovers), result.Suspects), "3 [{app_activity.weight_user_id=app_users.id double by its name}]")
+		plan := s.plan(migrations.Switch)
+		must.Equal(s, fmt.Sprint(len(plan.Leftovers), plan.Suspects), "3 [{app_activity.weight_user_id=app_users.id double by its name}]")
+		must.Be(s, s.try(migrations.Switch), migrations.ErrBlocked, "weight_user_id is double", "change its type by hand")
+		must.Equal(s, len(s.run(migrations.Switch, migrations.WithDismissed("app_activity.weight_user_id")).Leftovers), 3)
 
 		must.Fail(s, s.try(migrations.Widen, migrations.WithColumns("app_orders.nothing")), "`nothing`, which does not exist")
 		must.Fail(s, must.Err(migrations.New(s.db, migrations.WithColumns("a.b=c.d"))), "table.column")

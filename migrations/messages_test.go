@@ -78,20 +78,3 @@ func TestWaitIsBlamedOnWhatIsThere(t *testing.T) {
 		must.Contain(s, waitBehind(migrations.Switch, 2, "BEGIN", "SELECT * FROM t")[1], "waiting for a long transaction", "connection")
 	})
 }
-
-func TestLaxModeIsWarnedOfWhenNoFenceIsLeft(t *testing.T) {
-	eachServer(t, func(strict *site) {
-		lax := strict.with("sql_mode=''")
-		lax.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY)")
-		warns := func(s *site, step migrations.Step, opts ...migrations.Option) bool {
-			return strings.Contains(strings.Join(s.plan(step, opts...).Warnings, "\n"), "untagged gorm.Model, stores ID 0")
-		}
-		drop := migrations.WithDropFence()
-		must.Equal(lax, []bool{warns(lax, migrations.All), warns(lax, migrations.Finish, drop)}, []bool{true, true})
-		must.Equal(lax, []bool{warns(strict, migrations.All), warns(strict, migrations.Finish, drop), warns(lax, migrations.Finish)}, make([]bool, 3))
-
-		lax.run(migrations.All)
-		lax.exec("INSERT INTO t VALUES ()")
-		must.Equal(lax, lax.rows("SELECT id FROM t"), []string{"0"})
-	})
-}

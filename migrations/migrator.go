@@ -87,8 +87,8 @@ func (m *Migrator) Run(ctx context.Context, step Step) (*Result, error) {
 }
 
 func (s *session) carryOut(ctx context.Context, p *Plan, planned *survey) error {
-	if len(p.Blockers) > 0 {
-		return fmt.Errorf("%w:\n  %s", ErrBlocked, strings.Join(p.Blockers, "\n  "))
+	if err := p.blocked(); err != nil {
+		return err
 	}
 	if err := s.config.confirm(p); err != nil {
 		return err
@@ -100,6 +100,9 @@ func (s *session) carryOut(ctx context.Context, p *Plan, planned *survey) error 
 	}
 	fresh, err := planStep(v, s.config, p.Step)
 	if err != nil {
+		return err
+	}
+	if err := fresh.blocked(); err != nil {
 		return err
 	}
 	if !sameActions(p, fresh) {
@@ -117,6 +120,13 @@ func (s *session) carryOut(ctx context.Context, p *Plan, planned *survey) error 
 	}
 	s.config.progress(Progress{Done: len(p.Actions), Total: len(p.Actions)})
 	return nil
+}
+
+func (p *Plan) blocked() error {
+	if len(p.Blockers) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w:\n  %s", ErrBlocked, strings.Join(p.Blockers, "\n  "))
 }
 
 // sameActions ignores the numbers in them, since counters move.

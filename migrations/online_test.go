@@ -26,7 +26,7 @@ func TestOnline(t *testing.T) {
 	eachServer(t, func(s *site) {
 		plan := must.Get(s.loadAwkward().migrator(s.online()).Plan(s.Context(), migrations.Widen))(s)[0]
 		must.Contain(s, strings.Join(plan.Warnings, "\n"), "audit has no primary key", "cannot take")
-		s.takesSnowflakes(s.wholeWay(s.online()))
+		s.takesSnowflakes(s.wholeWay(s.online(), migrations.WithDismissed("audit.user_id")))
 	})
 }
 

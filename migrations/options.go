@@ -13,7 +13,7 @@ type Option func(*config) error
 
 type config struct {
 	tables, references []string
-	columns            []string
+	columns, dismissed []string
 	acceptGuesses      bool
 	layout             snowflake.Layout
 	online             *Online
@@ -52,14 +52,27 @@ func WithReferences(references ...string) Option {
 // for WithReferences.
 func WithColumns(columns ...string) Option {
 	return func(c *config) error {
-		for _, text := range columns {
-			if _, err := parseColumn(text, ""); err != nil {
-				return err
-			}
-		}
 		c.columns = append(c.columns, columns...)
-		return nil
+		return checkColumnNames(columns)
 	}
+}
+
+// WithDismissed names columns that look as if they held a key and do not, each as "table.column". Switch and All are
+// blocked by a Suspect or a Likely Leftover until it is widened or named here. The journal does not keep these names.
+func WithDismissed(columns ...string) Option {
+	return func(c *config) error {
+		c.dismissed = append(c.dismissed, columns...)
+		return checkColumnNames(columns)
+	}
+}
+
+func checkColumnNames(columns []string) error {
+	for _, text := range columns {
+		if _, err := parseColumn(text, ""); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // WithAcceptedGuesses confirms all of a plan's Suspects, and its Leftovers that are Likely. A wrong guess costs
@@ -96,8 +109,9 @@ func WithOnline(server Online) Option {
 	}
 }
 
-// WithDropFence makes Finish remove the fence too. Use it once no process runs with WithHandover: one that
-// slept through Switch would otherwise insert ID 0 under a lax sql_mode.
+// WithDropFence makes Finish and All leave no fence. An INSERT IGNORE without an ID then stores ID 0, and under a lax
+// sql_mode any insert without one would, so that mode blocks the step. Use it once every process has been restarted
+// since Switch.
 func WithDropFence() Option {
 	return func(c *config) error {
 		c.dropFence = true

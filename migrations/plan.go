@@ -18,7 +18,7 @@ const (
 	Rollback Step = "rollback"
 	// Finish drops AUTO_INCREMENT.
 	Finish Step = "finish"
-	// All is Widen and Finish in one copy of each table, with no triggers, for when nothing is writing.
+	// All is Widen and Finish in one copy of each table, for when nothing is writing. It leaves the fence up.
 	All Step = "all"
 )
 
@@ -54,7 +54,7 @@ type Plan struct {
 	// Columns are those that are still to be widened.
 	Columns []Column `json:"columns"`
 	// Suspects may hold a key, by their names, indexes and values. They are left alone unless WithReferences
-	// names them, or WithAcceptedGuesses is given.
+	// names them, or WithAcceptedGuesses is given. They block Switch and All unless WithDismissed names them.
 	Suspects []Suspect `json:"suspects"`
 	// Leftovers are all other narrow columns that look like IDs.
 	Leftovers []Leftover `json:"leftovers"`
@@ -102,7 +102,7 @@ type Leftover struct {
 	Column string `json:"column"`
 	Type   string `json:"type"`
 	Reason string `json:"reason"`
-	// Likely is true if it probably refers to several tables. WithAcceptedGuesses then widens it.
+	// Likely is true if it probably refers to several tables. It is then treated as a Suspect is.
 	Likely bool `json:"likely"`
 }
 

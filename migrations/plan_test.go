@@ -98,7 +98,7 @@ func TestProblemsAreFoundBeforeAnythingChanges(t *testing.T) {
 		limited = must.Get(migrations.New(s.Account(s, "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER").Open(s)))(s)
 		must.Get(limited.Run(s.Context(), migrations.Widen))(s)
 		must.Be(s, must.Err(limited.Run(s.Context(), migrations.Switch)), migrations.ErrBlocked, "TRIGGER privilege", "LOCK TABLES privilege")
-		s.run(migrations.Switch)
+		s.run(migrations.Switch, migrations.WithDismissed("scores.user_id", "tags.user_id"))
 		must.Fail(s, must.Err(limited.Run(s.Context(), migrations.All)), "cannot see whether that table is switched")
 	})
 }

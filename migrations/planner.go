@@ -36,6 +36,9 @@ func planStep(v *survey, c *config, step Step) (*Plan, error) {
 	default:
 		return nil, fmt.Errorf("migrations: %q is not a step", step)
 	}
+	if step == Switch || step == All {
+		p.blockLikelyReferences()
+	}
 	plan.Blockers = append(plan.Blockers, v.strayReferences(c.references)...)
 	if len(plan.Actions) > 0 {
 		p.planJournal()
@@ -50,7 +53,8 @@ func (p planner) planJournal() {
 	if !p.survey.hasJournal {
 		p.need(journal, "CREATE")
 	}
-	p.plan.Actions = slices.Insert(p.plan.Actions, 0, p.survey.journalAction(p.plan.Step))
+	fences := p.plan.Step == Switch || p.plan.Step == All && !p.config.dropFence
+	p.plan.Actions = slices.Insert(p.plan.Actions, 0, p.survey.journalAction(fences))
 }
 
 func (p planner) add(actions ...Action) { p.plan.Actions = append(p.plan.Actions, actions...) }

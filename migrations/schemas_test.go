@@ -1,6 +1,7 @@
 package migrations_test
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -17,9 +18,9 @@ func (s *site) wholeWay(opts ...migrations.Option) []migrations.Key {
 	s.same(s.describe(), before)
 	must.Equal(s, s.run(migrations.Widen, opts...).Orphans, []migrations.Orphans{})
 	s.same(anyWidth(s.describe()), anyWidth(before))
-	s.run(migrations.Switch)
-	s.run(migrations.Rollback)
-	s.run(migrations.Switch)
+	for _, step := range []migrations.Step{migrations.Switch, migrations.Rollback, migrations.Switch} {
+		s.run(step, opts...)
+	}
 	keys := s.run(migrations.Finish, migrations.WithDropFence()).Keys
 	after := s.describe()
 	s.same(anyWidth(after), anyCounter(before))
@@ -28,7 +29,7 @@ func (s *site) wholeWay(opts ...migrations.Option) []migrations.Key {
 
 func TestAwkwardSchema(t *testing.T) {
 	eachServer(t, func(s *site) {
-		keys := s.loadAwkward().wholeWay()
+		keys := s.loadAwkward().wholeWay(migrations.WithDismissed("audit.user_id"))
 		must.Equal(s, len(keys), 4)
 		for _, column := range [][2]string{{"teams", "owner_id"}, {"passports", "holder"}, {"audit", "who"}, {"línea.`x`; --", "a`b"}} {
 			must.Equal(s, s.columnType(column[0], column[1]), "bigint")
@@ -45,7 +46,9 @@ func TestAllCopiesEachTableOnce(t *testing.T) {
 			copies += strings.Count(strings.Join(action.SQL, ""), "` MODIFY ")
 		}
 		must.Equal(s, copies, 6)
-		s.same(anyWidth(s.describe()), strings.Replace(anyCounter(before), "varchar(11)", "varchar(20)", 1))
+		must.Equal(s, strings.Count(s.describe(), "gormflake fence v1"), len(result.Keys))
+		withoutFences := regexp.MustCompile(`\ngormflake_fence_.*`).ReplaceAllString(s.describe(), "")
+		s.same(anyWidth(withoutFences), strings.Replace(anyCounter(before), "varchar(11)", "varchar(20)", 1))
 		s.takesSnowflakes(result.Keys)
 	})
 }

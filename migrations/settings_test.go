@@ -29,7 +29,7 @@ func TestOnAServerOfItsOwn(t *testing.T) {
 			{"RowNewerThanThePlanIsKept", rowNewerThanThePlanIsKept},
 			{"ChecksumSeesAMovedTimestamp", checksumSeesAMovedTimestamp},
 			{"IndexOnLocalTimeIsNotRebuiltInUTC", indexOnLocalTimeIsNotRebuiltInUTC},
-			{"LaxServerIsWarnedOf", laxServerIsWarnedOf},
+			{"LaxServerKeepsItsFence", laxServerKeepsItsFence},
 			{"NamesInAnyCase", namesInAnyCase},
 			{"GlobalSettingsChangeNothing", globalSettingsChangeNothing},
 			{"IdleConnectionsOutlastWaitTimeout", idleConnectionsOutlastWaitTimeout},
@@ -145,8 +145,8 @@ func TestOnlineDoesNotDropTLS(t *testing.T) {
 	must.Equal(t, s.columnType("t", "id"), "bigint")
 }
 
-func laxServerIsWarnedOf(s *site) {
+func laxServerKeepsItsFence(s *site) {
 	s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY)")
 	s.setGlobal("sql_mode", "''")
-	must.Contain(s, strings.Join(s.with("sql_mode=TRADITIONAL").run(migrations.All).Warnings, "\n"), "stores ID 0")
+	must.Be(s, s.with("sql_mode=TRADITIONAL").try(migrations.All, migrations.WithDropFence()), migrations.ErrBlocked, "would store ID 0")
 }

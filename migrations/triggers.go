@@ -118,23 +118,33 @@ func (p planner) planFinish() {
 			p.planCopy(&change{table: k.Table, dropCounter: true})
 		}
 		if p.config.dropFence {
-			if p.survey.hidesTriggers(k) {
-				p.need(k.Table.Name, "TRIGGER")
-			}
-			p.planDropTriggers(k.Table, fenceName(k.Table))
+			p.planDropFence(k)
 		}
-	}
-	if p.config.dropFence {
-		p.warnOfLaxMode()
 	}
 }
 
-// warnOfLaxMode is for a step that leaves a key with neither a counter nor a fence.
-func (p planner) warnOfLaxMode() {
-	if p.survey.server.lax && len(p.survey.keys) > 0 {
-		p.warn("sql_mode is not strict, so after this step an insert without an ID, such as that of an untagged gorm.Model, stores ID 0 with no error: " +
-			"add STRICT_TRANS_TABLES to sql_mode, or leave the fence up by running widen, switch and finish without --drop-fence")
+// planDropFence leaves a key with neither a counter nor a fence.
+func (p planner) planDropFence(k *key) {
+	if p.survey.hidesTriggers(k) {
+		p.need(k.Table.Name, "TRIGGER")
 	}
+	if p.survey.server.lax && (k.Table.Counter != nil || hasTriggerOrSpare(k.Table, fenceName(k.Table))) {
+		p.block("sql_mode is not strict, so with no fence an insert without an ID would store ID 0 with no error: " +
+			"add STRICT_TRANS_TABLES to the sql_mode of the server and of the DSN, or leave out --drop-fence")
+	}
+	p.planDropTriggers(k.Table, fenceName(k.Table))
+}
+
+// planLastTriggers leaves a key's table as Finish would: with no guard, and with the fence unless that is to be dropped.
+func (p planner) planLastTriggers(k *key) {
+	switch name := fenceName(k.Table); {
+	case p.config.dropFence:
+		p.planDropFence(k)
+	case !hasTriggerOrSpare(k.Table, name):
+		p.needTriggers(k.Table)
+		p.add(statements("put up the fence on "+p.survey.tableName(k.Table.Name), createFence(k, name)...))
+	}
+	p.planDropTriggers(k.Table, guardName(k.Table))
 }
 
 // planDropTriggers relies on planMend, which has put the trigger in the place of any spare.

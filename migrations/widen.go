@@ -88,18 +88,19 @@ func (p planner) planWiden() {
 		p.planDrop(drop)
 		p.planCopy(c)
 		p.planRestore(restore)
+		// A later copy may fail, and must not leave this table open to ID 0.
+		if c.dropCounter {
+			p.planLastTriggers(p.survey.keys[slices.IndexFunc(p.survey.keys, func(k *key) bool { return k.Table == c.table })])
+		}
 	}
 	for _, k := range p.survey.keys {
 		// A run may have been killed between a copy and the check of its counter.
 		if byTable[k.Table.Name] == nil && k.Table.Counter != nil && k.note != nil && k.state == Widened && k.counter < k.note.Counter {
 			p.add(statements("restore the counter of "+p.survey.tableName(k.Table.Name), p.counterZone(k.Table).around(setCounter(k.Table.Name, k.note.Counter))...))
 		}
-		if p.plan.Step == All {
-			p.planDropTriggers(k.Table, guardName(k.Table))
+		if p.plan.Step == All && k.Table.Counter == nil {
+			p.planLastTriggers(k)
 		}
-	}
-	if p.plan.Step == All && slices.ContainsFunc(p.survey.keys, func(k *key) bool { return !hasTriggerOrSpare(k.Table, fenceName(k.Table)) }) {
-		p.warnOfLaxMode()
 	}
 }
 

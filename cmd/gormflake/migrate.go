@@ -25,7 +25,7 @@ func newMigrate() *cobra.Command {
 		Short: "Take a live MySQL or MariaDB database from AUTO_INCREMENT to snowflake keys",
 		Long: `Take a live MySQL or MariaDB database from AUTO_INCREMENT to snowflake keys.
 
-The order is plan, widen, a deploy with gormflake.WithHandover(), switch, finish.
+The order is plan, widen, a deploy with db.Use(gormflake.Plugin), switch, finish.
 A step shows what it will do and asks first. Running it again continues it.`,
 		Example: `  export GORMFLAKE_DSN='mysql://admin:secret@127.0.0.1:3306/shop'
   gormflake migrate plan
@@ -42,7 +42,7 @@ A step shows what it will do and asks first. Running it again continues it.`,
 		{"switch", "Refuse inserts without an ID, so that the plugin takes over"},
 		{"rollback", "Undo switch: the database assigns IDs again"},
 		{"finish", "Drop AUTO_INCREMENT"},
-		{"all", "Widen and finish at once, with no triggers, while nothing is writing"},
+		{"all", "Widen and finish at once, while nothing is writing"},
 	} {
 		cmd.AddCommand(newStep(step[0], step[1]))
 	}
@@ -52,6 +52,7 @@ A step shows what it will do and asks first. Running it again continues it.`,
 type stepFlags struct {
 	dsn                         string
 	tables, references, columns []string
+	dismissed                   []string
 	acceptGuesses               bool
 	yes, online, dropFence      bool
 	patience                    time.Duration
@@ -70,14 +71,15 @@ func newStep(name, short string) *cobra.Command {
 	flags.StringArrayVar(&f.tables, "table", nil, "a table to migrate; repeat it for more (default every AUTO_INCREMENT table)")
 	flags.StringArrayVar(&f.references, "reference", nil, "a column that holds a key with no foreign key, as `child.col=parent.id`")
 	flags.StringArrayVar(&f.columns, "column", nil, "a column that holds keys and has no single parent, as `table.col`")
+	flags.StringArrayVar(&f.dismissed, "dismiss", nil, "a likely reference that holds no key, as `table.col`")
 	flags.BoolVar(&f.acceptGuesses, "accept-guesses", false, "confirm every likely reference that the plan lists")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
 	flags.DurationVar(&f.patience, "lock-patience", 10*time.Minute, "how long to keep trying for a table that a transaction holds")
 	if name == "widen" || name == "plan" {
 		flags.BoolVar(&f.online, "online", false, "copy with pt-online-schema-change, so that writes go on")
 	}
-	if name == "finish" {
-		flags.BoolVar(&f.dropFence, "drop-fence", false, "remove the fence too, once no process runs with WithHandover")
+	if name == "finish" || name == "all" {
+		flags.BoolVar(&f.dropFence, "drop-fence", false, "leave no fence, so that an INSERT IGNORE without an ID stores ID 0")
 	}
 	f.layout = addLayoutFlags(cmd)
 	return cmd
@@ -137,7 +139,7 @@ func (f *stepFlags) options(cmd *cobra.Command, config *mysql.Config, bar *progr
 	layout, err := f.layout.layout()
 	opts := []migrations.Option{
 		migrations.WithTables(f.tables...), migrations.WithReferences(f.references...), migrations.WithColumns(f.columns...),
-		migrations.WithLayout(layout), migrations.WithLockPatience(f.patience), migrations.WithProgress(bar.show),
+		migrations.WithDismissed(f.dismissed...), migrations.WithLayout(layout), migrations.WithLockPatience(f.patience), migrations.WithProgress(bar.show),
 		migrations.WithConfirm(func(p *migrations.Plan) error {
 			printOverview(cmd.ErrOrStderr(), overviewOf([]*migrations.Plan{p}))
 			if f.yes {

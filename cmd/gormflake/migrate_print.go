@@ -89,7 +89,7 @@ func printStillNarrow(out io.Writer, o overview) {
 		}
 	}
 	asItIs := func(row string) string { return row }
-	section(out, "Still narrow, and likely to hold a key, which would be clamped. Give widen these flags, or --accept-guesses for all of them", likely, asItIs)
+	section(out, "Still narrow, and likely to hold a key, which would be clamped. Give widen these flags, or --accept-guesses for all of them. Give switch --dismiss TABLE.COLUMN for one that holds no key", likely, asItIs)
 	section(out, "Still narrow, and like an ID, but of no key that could be found. Give widen the flag of each one that holds a key", others, asItIs)
 }
 

@@ -54,7 +54,8 @@ func TestMigrateShowsAndAsks(t *testing.T) {
 	must.Fail(t, execute(t, "", "migrate", "switch", "--yes").err, "widen comes next")
 	must.Contain(t, succeed(t, "y\n", "migrate", "widen"), "widen is done", "next: switch")
 	must.Contain(t, succeed(t, "", "migrate", "widen"), "nothing to do")
-	must.Contain(t, succeed(t, "", "migrate", "switch", "--yes", "--json"), `"state": "switched"`)
+	must.Fail(t, execute(t, "", "migrate", "switch", "--yes").err, "--dismiss audit.user_id")
+	must.Contain(t, succeed(t, "", "migrate", "switch", "--yes", "--json", "--dismiss", "audit.user_id"), `"state": "switched"`)
 	must.Contain(t, succeed(t, "", "migrate", "status"), "next: finish")
 	must.Fail(t, execute(t, "", "migrate", "shrink").err, "needs one of the steps")
 }
@@ -85,11 +86,12 @@ func TestSwitchShowsWhatIsStillNarrow(t *testing.T) {
 		"CREATE TABLE notes (author_id INT, subject_id INT, subject_type VARCHAR(30), batch_id INT, `it's id` INT)")
 	t.Setenv(dsnVariable, database.DSN)
 	succeed(t, "", "migrate", "widen", "--yes")
+	must.Contain(t, succeed(t, "", "migrate", "plan"), "Step switch cannot run", "--accept-guesses", "--reference notes.author_id=app_users.id", "--column notes.subject_id")
+	succeed(t, "", "migrate", "widen", "--yes", "--accept-guesses")
 	_, shown, _ := strings.Cut(execute(t, "n\n", "migrate", "switch").stderr, "UNLOCK TABLES")
-	must.Contain(t, shown, "--accept-guesses", "--reference notes.author_id=app_users.id", "--column notes.subject_id", "--column notes.batch_id",
-		"--column 'notes.`it'\\''s id`'", "Run switch?")
+	must.Contain(t, shown, "--column notes.batch_id", "--column 'notes.`it'\\''s id`'", "Run switch?")
 
-	succeed(t, "", "migrate", "widen", "--yes", "--accept-guesses", "--column", "notes.batch_id", "--column", "notes.`it's id`")
+	succeed(t, "", "migrate", "widen", "--yes", "--column", "notes.batch_id", "--column", "notes.`it's id`")
 	o := execute(t, "y\n", "migrate", "switch", "--layout", "javascript")
 	must.OK(t, o.err)
 	must.True(t, !strings.Contains(o.stderr, "Still narrow"), "switch showed %s", o.stderr)
