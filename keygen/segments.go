@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -77,11 +76,12 @@ func locateSegments(ctx context.Context, db *sql.DB, table string, own bool) (di
 	if err != nil || !own {
 		return d, d.QuoteTable(table), err
 	}
-	location, err := sharedtable.Locate(ctx, db, d, table, func(quoted string) string { return createSegments(d, quoted) })
-	if location.Warning != "" {
-		slog.Warn("keygen: IDs could repeat, because the counter may not be shared by all", "cause", location.Warning)
+	quoted, err := sharedtable.Locate(ctx, db, d, table, func(quoted string) string { return createSegments(d, quoted) })
+	if errors.Is(err, sharedtable.ErrTwoTables) {
+		err = fmt.Errorf("%w. Stop the processes that use either, give one table every tag with the higher of its two max_ids, and drop the other. "+
+			"If their IDs may repeat each other's, name the table with keygen.LeafSegments, as schema.table", err)
 	}
-	return d, location.Quoted, err
+	return d, quoted, err
 }
 
 // takeSegment returns counter values, which are one below their IDs. Leaf's max_id is the first ID not yet given.

@@ -57,7 +57,7 @@ func (k *keeper) warn(ctx context.Context) {
 		Warnings(context.Context) []string
 	}); ok {
 		for _, warning := range s.Warnings(ctx) {
-			k.g.log().Warn("snowflake: IDs could repeat, because the lease store can forget what it has acknowledged or is not shared by all", "cause", warning)
+			k.g.log().Warn("snowflake: IDs could repeat, because the lease store can forget what it has acknowledged", "cause", warning)
 		}
 	}
 }

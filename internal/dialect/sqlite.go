@@ -3,6 +3,7 @@ package dialect
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"os"
 )
@@ -23,13 +24,18 @@ func LocateSQLite(ctx context.Context, db *sql.DB) (SQLitePlace, error) {
 	if err := db.QueryRowContext(ctx, "PRAGMA database_list").Scan(&number, &name, &path); err != nil { // "main" comes first
 		return SQLitePlace{}, fmt.Errorf("asking SQLite for its file: %w", err)
 	}
-	if path == "" {
-		return SQLitePlace{Memory: true}, nil
-	}
 	if _, err := os.Stat(path); err == nil {
 		return SQLitePlace{File: path}, nil
 	}
-	// The memdb VFS gives a database in memory a path. A server that refuses the question is a server.
+	// The path does not tell memory from a server: the memdb VFS gives one, and some servers give none. A server that
+	// refuses the question is a server.
 	err := db.QueryRowContext(ctx, "PRAGMA journal_mode").Scan(&journal)
-	return SQLitePlace{Memory: err == nil && journal == "memory"}, ctx.Err()
+	inMemory := err == nil && (journal == "memory" || journal == "off" && path == "")
+	return SQLitePlace{Memory: inMemory && runsInProcess(db.Driver())}, ctx.Err()
+}
+
+// runsInProcess tells SQLite itself from the client of a server, whose database may be in the server's memory.
+func runsInProcess(d driver.Driver) bool {
+	conn, err := d.Open(":memory:")
+	return err == nil && conn.Close() == nil
 }

@@ -8,6 +8,7 @@ package sharedtable
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,62 +16,60 @@ import (
 	"github.com/gormflake/gormflake/internal/dialect"
 )
 
-// A Location says where the table is.
-type Location struct {
-	// Quoted is the table's name as a statement should write it.
-	Quoted string
-	// Warning says why other roles may be using another table, or is empty.
-	Warning string
-}
+// ErrTwoTables is wrapped by Locate's refusal of a table that has a rival. The caller knows how to join the two.
+var ErrTwoTables = errors.New("roles that write to the same tables would repeat each other's IDs")
 
 // lockKey names the advisory lock under which one role at a time creates the table.
 const lockKey = 0x676f726d666c616b // "gormflak"
 
-// Locate returns the table that a name stands for. Only a bare name on PostgreSQL needs any SQL. There it may create
-// the table, by the statement that create returns for a quoted name.
-func Locate(ctx context.Context, db *sql.DB, d dialect.Dialect, name string, create func(quoted string) string) (Location, error) {
-	location := Location{Quoted: d.QuoteTable(name)}
+// Locate returns the table that a name stands for, as a statement should write it. Only a bare name on PostgreSQL
+// needs any SQL. There it may create the table, by the statement that create returns for a quoted name.
+func Locate(ctx context.Context, db *sql.DB, d dialect.Dialect, name string, create func(quoted string) string) (string, error) {
+	quoted := d.QuoteTable(name)
 	if d != dialect.Postgres || strings.Contains(name, ".") {
-		return location, nil
+		return quoted, nil
 	}
 	err := dialect.Transact(ctx, db, func(tx *sql.Tx) error {
 		// A later statement must see the table of the role that held the lock before.
 		if _, err := tx.ExecContext(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
 			return err
 		}
-		chosen, warning, err := find(ctx, tx, name)
+		chosen, err := find(ctx, tx, name)
 		if chosen != nil && !chosen.hasTable {
 			if _, err := tx.ExecContext(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", lockKey)); err != nil {
 				return err
 			}
-			chosen, warning, err = find(ctx, tx, name)
+			chosen, err = find(ctx, tx, name)
 		}
 		if chosen == nil {
 			return err
 		}
-		location = Location{chosen.quote(name), warning}
+		quoted = chosen.quote(name)
 		if chosen.hasTable {
 			return nil
 		}
-		if _, err := tx.ExecContext(ctx, create(location.Quoted)); err != nil || chosen.personal {
+		if _, err := tx.ExecContext(ctx, create(quoted)); err != nil || chosen.personal {
 			return err
 		}
-		return share(ctx, tx, location.Quoted)
+		return share(ctx, tx, quoted)
 	})
-	return location, err
+	return quoted, err
 }
 
 // find returns the schema for the table, or nil to leave its name to the search path.
-func find(ctx context.Context, tx *sql.Tx, table string) (chosen *schema, warning string, err error) {
+func find(ctx context.Context, tx *sql.Tx, table string) (*schema, error) {
 	schemas, role, err := readSchemas(ctx, tx, table)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	chosen, err = choose(schemas, table, role)
-	if chosen == nil {
-		return nil, "", err
+	chosen, err := choose(schemas, table, role)
+	if chosen == nil || !chosen.personal && chosen.name != "public" {
+		return chosen, err
 	}
-	return chosen, warn(schemas, chosen, table), nil
+	if rival := first(schemas, func(s *schema) bool { return s.rival && s != chosen }); rival != nil {
+		return nil, fmt.Errorf("%w, since the database has both %s and %s", ErrTwoTables, chosen.quote(table), rival.quote(table))
+	}
+	return chosen, nil
 }
 
 // A schema is one place where the table is or could be, as this role sees it.
@@ -82,20 +81,22 @@ type schema struct {
 	mayCreate bool
 	hasTable  bool
 	usable    bool // this role may read and write the table
-	rival     bool // the table's owner and this role can both insert into some other table
+	rival     bool // a user of the table and this role can both insert into some other table
 }
 
 func (s *schema) quote(table string) string {
 	return dialect.Postgres.Quote(s.name) + "." + dialect.Postgres.Quote(table)
 }
 
+// A superuser may use every table, so it counts as a user only of the one that it has made in public.
 const schemasQuery = `SELECT current_user::text, n.nspname::text, COALESCE(array_position(current_schemas(false), n.nspname), 0),
 	p.personal, n.nspname = current_user, has_schema_privilege(n.oid, 'CREATE'), c.oid IS NOT NULL,
 	COALESCE(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
 		AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE'), false),
-	EXISTS (SELECT FROM pg_class t WHERE t.relkind IN ('r', 'p') AND t.oid >= 16384 AND t.relname NOT LIKE 'gormflake\_%'
-		AND has_table_privilege(t.oid, 'INSERT') AND has_table_privilege(c.relowner, t.oid, 'INSERT')
-		AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = c.relowner))
+	EXISTS (SELECT FROM pg_roles u WHERE (NOT u.rolsuper AND u.rolname NOT LIKE 'pg\_%' AND has_table_privilege(u.oid, c.oid, 'UPDATE')
+			OR u.oid = c.relowner AND n.nspname = 'public')
+		AND EXISTS (SELECT FROM pg_class t WHERE t.relkind IN ('r', 'p') AND t.oid >= 16384 AND t.relname NOT LIKE 'gormflake\_%'
+			AND has_table_privilege(t.oid, 'INSERT') AND has_table_privilege(u.oid, t.oid, 'INSERT')))
 	FROM pg_namespace n CROSS JOIN LATERAL (SELECT n.nspname <> 'public' AND EXISTS (SELECT FROM pg_roles r
 		WHERE r.rolname = n.nspname OR r.oid = n.nspowner AND NOT r.rolsuper) AS personal) p
 	LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = $1
@@ -150,18 +151,6 @@ func choose(schemas []*schema, table, role string) (*schema, error) {
 	// The end of a path is what roles have in common, and is usually public.
 	slices.Reverse(path)
 	return first(path, func(s *schema) bool { return s.mayCreate }), nil
-}
-
-func warn(schemas []*schema, chosen *schema, table string) string {
-	other := first(schemas, func(s *schema) bool { return s.hasTable && s != chosen && (chosen.personal || chosen.name == "public") })
-	switch {
-	case other != nil:
-		return fmt.Sprintf("this role uses %s, and the database also has %s: roles that write to the same tables must all use one of them", chosen.quote(table), other.quote(table))
-	case chosen.own:
-		return fmt.Sprintf("%s is in this role's own schema, where the search path of another role does not lead: "+
-			"a role that writes to the same tables must be granted this one", chosen.quote(table))
-	}
-	return ""
 }
 
 // share lets the other roles that own a schema use a new table, since each would otherwise have made its own.

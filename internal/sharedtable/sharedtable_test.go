@@ -41,15 +41,12 @@ func schemasWith(t *testing.T, admin *sql.DB, table string) []string {
 	return testdb.Column[string](t, admin, "SELECT right(schemaname, 2) FROM pg_tables WHERE tablename = $1 ORDER BY 1", table)
 }
 
-func list(t *testing.T, db *sql.DB) (warnings string, err error) {
-	store, err := sqlstore.New(db)
-	if err == nil {
-		_, err = store.List(t.Context())
-	}
+func list(t *testing.T, db *sql.DB, opts ...sqlstore.Option) error {
+	store, err := sqlstore.New(db, opts...)
 	if err != nil {
-		return "", err
+		return err
 	}
-	return strings.Join(store.Warnings(t.Context()), "\n"), nil
+	return must.Err(store.List(t.Context()))
 }
 
 func TestNewStoresMeet(t *testing.T) {
@@ -58,7 +55,7 @@ func TestNewStoresMeet(t *testing.T) {
 	var counters [2]*keygen.Counter
 	for i, db := range roles {
 		group.Go(func() (err error) {
-			_, err = list(t, db)
+			err = list(t, db)
 			if err == nil {
 				counters[i], err = keygen.Segments(t.Context(), db, "orders")
 			}
@@ -71,32 +68,65 @@ func TestNewStoresMeet(t *testing.T) {
 	must.True(t, a != b, "both roles got %d", a)
 }
 
-func TestExistingStoresStayWithAWarning(t *testing.T) {
+func TestTwoTablesAreRefused(t *testing.T) {
 	admin, roles := twoRoles(t, true)
 	for _, db := range roles {
-		testdb.Exec(t, db, must.Get(sqlstore.DDL("postgres"))(t)) // where the first release put it
+		// This is where the first release put them.
+		testdb.Exec(t, db, must.Get(sqlstore.DDL("postgres"))(t), "CREATE TABLE gormflake_segments (biz_tag TEXT PRIMARY KEY, max_id BIGINT, step INT, format INT)")
 	}
 	for _, db := range roles {
-		must.Contain(t, must.Get(list(t, db))(t), `_a"."gormflake_nodes"`, `_b"."gormflake_nodes"`)
+		must.Fail(t, list(t, db), `_a"."gormflake_nodes"`, `_b"."gormflake_nodes"`, "drop")
+		must.Fail(t, must.Err(keygen.Segments(t.Context(), db, "orders")), `_a"."gormflake_segments"`, `_b"."gormflake_segments"`, "max_id")
 	}
-	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"_a", "_b"})
+	own := testdb.Value[string](t, roles[0], "SELECT current_user") + ".gormflake_nodes"
+	must.OK(t, list(t, roles[0], sqlstore.WithTable(own)))
+
+	testdb.Exec(t, roles[1], "DROP TABLE gormflake_nodes")
+	testdb.Exec(t, admin, regexp.MustCompile(`GRANT .*`).FindString(list(t, roles[1]).Error()))
+	for _, db := range roles {
+		must.OK(t, list(t, db))
+	}
+	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"_a"})
+}
+
+func TestSecondTableOfASuperuserIsRefused(t *testing.T) {
+	admin, roles := twoRoles(t, false)
+	ddl := must.Get(sqlstore.DDL("postgres"))(t)
+	testdb.Exec(t, roles[0], ddl)
+	must.OK(t, list(t, roles[0]))
+	testdb.Exec(t, admin, ddl)
+	for _, db := range []*sql.DB{roles[0], admin} {
+		must.Fail(t, list(t, db), `_a"."gormflake_nodes"`, `"public"."gormflake_nodes"`)
+	}
+}
+
+func TestTablesThatASuperuserMadeForTheRolesAreRefused(t *testing.T) {
+	admin, roles := twoRoles(t, false)
+	for _, db := range roles {
+		role := testdb.Value[string](t, db, "SELECT current_user")
+		table := role + ".gormflake_nodes"
+		testdb.Exec(t, admin, must.Get(sqlstore.DDL("postgres", sqlstore.WithTable(table)))(t), "GRANT SELECT, INSERT, UPDATE ON "+table+" TO "+role)
+	}
+	must.Fail(t, list(t, roles[0]), `_a"."gormflake_nodes"`, `_b"."gormflake_nodes"`)
+	testdb.Exec(t, admin, "DROP TABLE notes")
+	must.OK(t, list(t, roles[0]))
 }
 
 func TestSecondRoleIsToldWhatToBeGranted(t *testing.T) {
 	admin, roles := twoRoles(t, false)
-	must.Contain(t, must.Get(list(t, roles[0]))(t), "own schema")
-	_, err := list(t, roles[1])
+	must.OK(t, list(t, roles[0]))
+	err := list(t, roles[1])
 	must.Fail(t, err, "would repeat its IDs")
 	testdb.Exec(t, admin, regexp.MustCompile(`GRANT .*`).FindString(err.Error()))
-	must.Get(list(t, roles[1]))(t)
+	must.OK(t, list(t, roles[1]))
 	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"_a"})
 }
 
 func TestRolesThatShareNoTableStayApart(t *testing.T) {
 	admin, roles := twoRoles(t, false)
 	testdb.Exec(t, admin, "DROP TABLE notes")
-	for _, db := range roles {
-		must.Get(list(t, db))(t)
+	for _, db := range append(roles[:], roles[:]...) {
+		must.OK(t, list(t, db))
 	}
 	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"_a", "_b"})
 }
@@ -109,6 +139,6 @@ func TestSchemasNeedNotBeNamedAfterTheirRoles(t *testing.T) {
 		testdb.Exec(t, admin, "ALTER SCHEMA "+role+" RENAME TO "+schema)
 		testdb.Exec(t, roles[i], "SET search_path = "+schema+", public")
 	}
-	must.Get(list(t, roles[0]))(t)
-	must.Fail(t, must.Err(list(t, roles[1])), "would repeat its IDs", `"billing"."gormflake_nodes"`)
+	must.OK(t, list(t, roles[0]))
+	must.Fail(t, list(t, roles[1]), "would repeat its IDs", `"billing"."gormflake_nodes"`)
 }

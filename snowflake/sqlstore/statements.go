@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -14,7 +15,6 @@ import (
 type statements struct {
 	create, now, get, list, insert, update string
 	risk                                   string // names a setting that costs durability, or gives ""
-	warning                                string // about the table's place
 }
 
 // The key is last, so that INSERT and UPDATE take the same arguments.
@@ -37,12 +37,20 @@ func (s *Store) statements(ctx context.Context) (*statements, error) {
 	if q := s.located.Load(); q != nil {
 		return q, nil
 	}
-	location, err := sharedtable.Locate(ctx, s.db, s.dialect, s.table, func(quoted string) string { return statementsFor(s.dialect, quoted).create })
+	quoted, err := sharedtable.Locate(ctx, s.db, s.dialect, s.table, func(quoted string) string { return statementsFor(s.dialect, quoted).create })
+	if errors.Is(err, sharedtable.ErrTwoTables) {
+		err = fmt.Errorf("%w. Stop the processes that use one of them, wait one lease period, and drop that table. "+
+			"If their IDs may repeat each other's, name the table with sqlstore.WithTable, as schema.table", err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	q := statementsFor(s.dialect, location.Quoted)
-	q.warning = location.Warning
+	q := statementsFor(s.dialect, quoted)
+	if s.sidecar != "" {
+		if err := s.claimSidecar(ctx, quoted, &q); err != nil {
+			return nil, err
+		}
+	}
 	s.located.Store(&q)
 	return &q, nil
 }

@@ -5,10 +5,13 @@
 //
 // For a SQLite file the table is in a second file beside it, named after it with "-gormflake" added.
 // SQLite has one writer at a time, so a renewal in the database itself would wait behind a long
-// transaction, and in WAL mode would fail a transaction that had read but not yet written.
+// transaction, and in WAL mode would fail a transaction that had read but not yet written. A process that
+// reaches the database through a server has the table in the database itself. The way that is used first is noted
+// there, and the other is refused.
 //
 // On PostgreSQL a new table goes in the last schema of the search path that the role may create it in, which is
-// usually public, so that roles with schemas of their own lease from the same one.
+// usually public, so that roles with schemas of their own lease from the same one. A second table whose
+// users write to the same tables is refused.
 package sqlstore
 
 import (
@@ -115,8 +118,7 @@ func (s *Store) Swap(ctx context.Context, old, next snowflake.Record) (bool, err
 // FreshNodes reports whether the store has WithFreshNodes.
 func (s *Store) FreshNodes() bool { return s.fresh }
 
-// Warnings returns the server's settings under which it can forget a lease, and says if other PostgreSQL roles
-// may be leasing from another table. snowflake.Lease logs them.
+// Warnings returns the server's settings under which it can forget a lease. snowflake.Lease logs them.
 func (s *Store) Warnings(ctx context.Context) (warnings []string) {
 	q, err := s.statements(ctx)
 	if err != nil {
@@ -125,9 +127,6 @@ func (s *Store) Warnings(ctx context.Context) (warnings []string) {
 	var setting string
 	if q.risk != "" && s.db.QueryRowContext(ctx, q.risk).Scan(&setting) == nil && setting != "" {
 		warnings = append(warnings, setting+", so a crash forgets recent commits")
-	}
-	if q.warning != "" {
-		warnings = append(warnings, q.warning+". Name it with sqlstore.WithTable, as schema.table, to end this warning")
 	}
 	return warnings
 }
@@ -145,6 +144,9 @@ func (s *Store) query(ctx context.Context, pick func(*statements) string, args .
 			var since int64
 			if err := rows.Scan(&r.Version, &r.Format, &r.Layout, &r.Until, &r.Holder, &r.Host, &r.Process, &since, &r.Node); err != nil {
 				return err
+			}
+			if r.Layout == inSidecar {
+				return twoWaysError("directly", s.dialect.QuoteTable(s.table))
 			}
 			r.Since = time.UnixMilli(since).UTC()
 			records = append(records, r)

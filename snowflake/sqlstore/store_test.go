@@ -95,7 +95,27 @@ func TestSQLiteLeasesLiveBesideTheDatabase(t *testing.T) {
 	db := testdb.Database{Server: testdb.SQLite, DSN: "app.db"}.Open(t)
 	lease(t, open(t, db))
 	must.Get(os.Stat("app.db-gormflake"))(t)
-	must.Equal(t, testdb.Value[int](t, db, "SELECT COUNT(*) FROM sqlite_master"), 0)
+	must.Equal(t, testdb.Column[int](t, db, "SELECT node FROM gormflake_nodes"), []int{-1})
+}
+
+func TestSQLiteFileIsWrittenOnlyOnce(t *testing.T) {
+	database := testdb.SQLite.New(t).With("_journal_mode=WAL&_busy_timeout=0")
+	db := database.Open(t)
+	testdb.Exec(t, db, "CREATE TABLE notes (id INT)", must.Get(sqlstore.DDL("sqlite"))(t))
+	lease(t, open(t, database.With("_query_only=1").Open(t)))
+	write := func() *sql.Tx {
+		tx := must.Get(db.Begin())(t)
+		must.Get(tx.Exec("INSERT INTO notes VALUES (1)"))(t)
+		return tx
+	}
+
+	// The first process waits for a writer, whatever its own busy timeout. No later one has to.
+	first := write()
+	time.AfterFunc(50*time.Millisecond, func() { _ = first.Commit() })
+	lease(t, open(t, database.Open(t)))
+	second := write()
+	lease(t, open(t, database.Open(t)))
+	must.OK(t, second.Commit())
 }
 
 func TestClosedDatabase(t *testing.T) {

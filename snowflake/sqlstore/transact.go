@@ -4,17 +4,11 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"fmt"
-	"net/url"
-	"path/filepath"
-	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/snowflake"
 )
-
-const sidecarSuffix = "-gormflake"
 
 // transact runs work in a transaction, so that none stays open where the session has autocommit off.
 func (s *Store) transact(ctx context.Context, work func(*sql.Tx, *statements) error) error {
@@ -77,18 +71,4 @@ func (s *Store) use(ctx context.Context, work func(*sql.DB, *statements) error) 
 		return fmt.Errorf("sqlstore: table %s: %w", s.table, err)
 	}
 	return nil
-}
-
-// sidecarConnector opens a second SQLite file with the application's own driver.
-type sidecarConnector struct {
-	driver driver.Driver
-	path   string
-}
-
-func (c sidecarConnector) Driver() driver.Driver { return c.driver }
-
-func (c sidecarConnector) Connect(context.Context) (driver.Conn, error) {
-	// As a URI, a ? in the path is not taken for the start of the options.
-	path := "/" + strings.TrimPrefix(filepath.ToSlash(c.path), "/")
-	return c.driver.Open((&url.URL{Scheme: "file", Path: path}).String())
 }
