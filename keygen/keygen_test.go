@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -39,7 +40,8 @@ func open(ctx context.Context, kind, name string, addresses ...string) (*keygen.
 	switch kind {
 	case "redis":
 		server := func(i int) rediscounter.Server {
-			return rediscounter.Server{Client: redis.NewClient(&redis.Options{Addr: addresses[i]}), Offset: int64(i + 1)}
+			// The cluster has appendonly no.
+			return rediscounter.Server{Client: redis.NewClient(&redis.Options{Addr: addresses[i]}), Offset: int64(i + 1), RiskOfRepeatedIDs: addresses[i] == os.Getenv("GORMFLAKE_TEST_REDIS_CLUSTER")}
 		}
 		return rediscounter.New(ctx, name, 3, server(0), server(1))
 	case "tickets":

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,6 +51,36 @@ func TestNextAndSkew(t *testing.T) {
 	})
 }
 
+func TestRoundedIDsAreRefused(t *testing.T) {
+	ids := strings.Fields(succeed(t, "", "next", "--node=1", "-n", "2000"))
+	rounded := slices.Clone(ids)
+	for i, id := range ids {
+		rounded[i] = id[:15] + strings.Repeat("0", len(id)-15)
+	}
+	for _, command := range []string{"skew", "decode"} {
+		for _, lines := range [][]string{rounded, rounded[:3], slices.Concat(ids, rounded[:100])} {
+			must.Fail(t, execute(t, strings.Join(lines, "\n"), command).err, "rounded", "spreadsheet")
+		}
+	}
+	must.Equal(t, execute(t, strings.Join(rounded, "\n"), "skew").stdout, "")
+}
+
+// No case has a node, so the command ends before it listens even where the address is accepted.
+func TestServeRefusesAPublicAddressWithoutAToken(t *testing.T) {
+	t.Setenv(dsnVariable, "")
+	t.Setenv(tokenVariable, "")
+	const accepted = "give a store to lease a node from"
+	for _, address := range []string{":8080", "", "0.0.0.0:8080", "[::]:8080", "192.0.2.1:8080", "[::ffff:192.0.2.1]:8080"} {
+		must.Fail(t, execute(t, "", "serve", "--listen", address).err, tokenVariable, "--open-to-anyone")
+		must.Fail(t, execute(t, "", "serve", "--listen", address, "--open-to-anyone").err, accepted)
+	}
+	for _, address := range []string{"127.0.0.1:8080", "127.1.2.3:8080", "[::1]:8080", "localhost:8080"} {
+		must.Fail(t, execute(t, "", "serve", "--listen", address).err, accepted)
+	}
+	t.Setenv(tokenVariable, "secret")
+	must.Fail(t, execute(t, "", "serve", "--listen", ":8080").err, accepted)
+}
+
 func TestNodeFlags(t *testing.T) {
 	database := testdb.MySQL.New(t)
 	must.Fail(t, execute(t, "", "nodes", "--dsn", database.DSN).err, "cannot read the table gormflake_nodes")
@@ -89,6 +120,13 @@ func TestOtherStores(t *testing.T) {
 		must.Equal(t, len(strings.Fields(succeed(t, "", "next", "-n", "3", "--dsn", address))), 3)
 		must.Equal(t, succeed(t, "", "nodes", "--json", "--dsn", address), "[]\n")
 	}
+}
+
+func TestRedisThatForgetsHasToBeAccepted(t *testing.T) {
+	address := "redis://" + testdb.Address(t, "redis_cluster") // it has appendonly no
+	must.Fail(t, execute(t, "", "next", "--dsn", address).err, "appendonly no", "--risk-repeated-ids")
+	must.Equal(t, len(strings.Fields(succeed(t, "", "next", "--dsn", address, "--risk-repeated-ids"))), 1)
+	must.Equal(t, succeed(t, "", "nodes", "--json", "--dsn", address), "[]\n")
 }
 
 func TestVSchema(t *testing.T) {

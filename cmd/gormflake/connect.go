@@ -65,7 +65,7 @@ func openSQL(text string) (*sql.DB, error) {
 
 // openStore returns a lease store, and how to disconnect from it. A SQL store makes its table on first use,
 // unless it must exist.
-func openStore(ctx context.Context, text string, mustExist bool) (store snowflake.Store, disconnect func(), err error) {
+func openStore(ctx context.Context, text string, mustExist bool, redisOptions ...redisstore.Option) (store snowflake.Store, disconnect func(), err error) {
 	switch scheme, rest, _ := strings.Cut(text, "://"); scheme {
 	case "redis", "rediss":
 		options, err := redis.ParseURL(text)
@@ -73,7 +73,7 @@ func openStore(ctx context.Context, text string, mustExist bool) (store snowflak
 			return nil, nil, errors.New("the DSN is not a valid Redis URL")
 		}
 		client := redis.NewClient(options)
-		store, err = redisstore.New(client)
+		store, err = redisstore.New(client, redisOptions...)
 		return store, func() { _ = client.Close() }, err
 	case "zk":
 		if strings.ContainsAny(rest, "@/") {

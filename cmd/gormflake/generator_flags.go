@@ -13,7 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/internal/redisconfig"
 	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/snowflake/redisstore"
 )
 
 type generatorFlags struct {
@@ -21,6 +23,7 @@ type generatorFlags struct {
 	node, nodeRange string
 	dsn             string
 	dsnHasOtherUse  bool
+	riskRepeats     bool
 	layout          *layoutFlags
 }
 
@@ -29,6 +32,7 @@ func addGeneratorFlags(cmd *cobra.Command) *generatorFlags {
 	cmd.Flags().StringVar(&f.node, "node", "", "a fixed node, by a `number` that no other live process may have")
 	cmd.Flags().StringVar(&f.nodeRange, "node-range", "", "lease only from these nodes, as `FIRST-LAST`, if the store's applications do")
 	cmd.Flags().StringVar(&f.dsn, "dsn", "", storeHelp)
+	cmd.Flags().BoolVar(&f.riskRepeats, "risk-repeated-ids", false, "lease from a Redis server that may forget its leases")
 	return f
 }
 
@@ -69,7 +73,11 @@ func (f *generatorFlags) leased(ctx context.Context, options []snowflake.Option,
 		}
 		options = append(options, snowflake.WithNodeRange(first, last))
 	}
-	store, disconnect, err := openStore(ctx, text, false)
+	var redisOptions []redisstore.Option
+	if f.riskRepeats {
+		redisOptions = append(redisOptions, redisstore.WithRiskOfRepeatedIDs())
+	}
+	store, disconnect, err := openStore(ctx, text, false, redisOptions...)
 	if err != nil {
 		return err
 	}
@@ -77,6 +85,9 @@ func (f *generatorFlags) leased(ctx context.Context, options []snowflake.Option,
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	g, err := snowflake.Lease(ctx, store, options...)
+	if errors.Is(err, redisconfig.ErrMayForget) {
+		return fmt.Errorf("%w, which in this command is --risk-repeated-ids", err)
+	}
 	if err != nil {
 		return err
 	}

@@ -27,16 +27,26 @@ func newServe() *cobra.Command {
   GET /api/segment/get/{key}     the same from --segment-table
   GET /health, /metrics
 
-With ` + tokenVariable + ` set, all but /health need it as a bearer token.`,
+With ` + tokenVariable + ` set, all but /health need it as a bearer token.
+Without it, the address must be a loopback one.`,
 		Example: "  gormflake serve --dsn mysql://app@127.0.0.1/shop --segment-table leaf_alloc",
 	}
 	f, flags := addGeneratorFlags(cmd), cmd.Flags()
 	listen, maxBatch := flags.String("listen", "127.0.0.1:8080", "the address to listen on"), flags.Int("max-batch", 10_000, "the most IDs in one request")
 	segments := flags.String("segment-table", "", "a table of --dsn with Leaf's columns, such as leaf_alloc")
+	open := flags.Bool("open-to-anyone", false, "listen on an address that other hosts can reach, with no token")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config := idserver.Config{Token: os.Getenv(tokenVariable), MaxBatch: *maxBatch}
 		if *maxBatch < 1 || *maxBatch > 1_000_000 {
 			return fmt.Errorf("--max-batch is %d: it must be from 1 to 1000000", *maxBatch)
+		}
+		// The address that is checked is the one that is listened on, even if a name resolves differently later.
+		address, err := net.ResolveTCPAddr("tcp", *listen)
+		if err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+		if !address.IP.IsLoopback() && config.Token == "" && !*open {
+			return fmt.Errorf("--listen %q is open to other hosts, and anyone there could use up IDs: set %s, listen on 127.0.0.1, or pass --open-to-anyone", *listen, tokenVariable)
 		}
 		if *segments != "" {
 			db, err := openSQL(dsnOrDefault(f.dsn))
@@ -54,7 +64,7 @@ With ` + tokenVariable + ` set, all but /health need it as a bearer token.`,
 			}
 		}
 		return f.with(cmd, func(g *snowflake.Generator) error {
-			listener, err := net.Listen("tcp", *listen)
+			listener, err := net.ListenTCP("tcp", address)
 			if err != nil {
 				return err
 			}

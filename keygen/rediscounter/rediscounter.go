@@ -1,7 +1,7 @@
 // Package rediscounter takes blocks of IDs from counters in Redis.
 //
-// A server that forgets its counter repeats IDs, so each needs appendonly yes, appendfsync always and no
-// allkeys eviction. New logs a warning for one that says otherwise.
+// A server that forgets its counter repeats IDs. So no block is taken from one that has appendonly no or an allkeys
+// eviction policy, or that does not show these in INFO. New logs a warning for one without appendfsync always.
 package rediscounter
 
 import (
@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -23,9 +24,28 @@ type Server struct {
 	Client redis.UniversalClient
 	// Offset is from 1 to the step. The server's IDs are Offset, Offset+step, and so on.
 	Offset int64
+	// RiskOfRepeatedIDs accepts a server that may forget its counter, or that does not show whether it may. If it does
+	// forget, a new process issues all its IDs again.
+	RiskOfRepeatedIDs bool
 }
 
-const firstBlock = 1000
+const (
+	firstBlock = 1000
+
+	// startTimeout is how long New waits for a server's settings. One that is down is checked when it is back.
+	startTimeout = time.Second
+)
+
+func (s Server) check(ctx context.Context, key string) error {
+	if s.RiskOfRepeatedIDs {
+		return nil
+	}
+	err := redisconfig.Check(ctx, s.Client, key)
+	if errors.Is(err, redisconfig.ErrMayForget) {
+		return fmt.Errorf("%w, or accept the risk with the Server's RiskOfRepeatedIDs", err)
+	}
+	return err
+}
 
 // The count comes back as text, since Lua has only doubles.
 var add = redis.NewScript(`
@@ -43,12 +63,22 @@ func New(ctx context.Context, name string, step int64, servers ...Server) (*keyg
 		if _, isRing := server.Client.(*redis.Ring); server.Client == nil || isRing || name == "" {
 			return nil, errors.New("rediscounter: a counter needs a name, and each server a client that is not a Ring")
 		}
-		for _, warning := range redisconfig.Warnings(ctx, server.Client, key) {
+		brief, cancel := context.WithTimeout(ctx, startTimeout)
+		err := server.check(brief, key)
+		warnings := redisconfig.Warnings(brief, server.Client, key)
+		cancel()
+		if errors.Is(err, redisconfig.ErrMayForget) {
+			return nil, fmt.Errorf("rediscounter: server %d: %w", i, err)
+		}
+		for _, warning := range warnings {
 			slog.Warn("rediscounter: the server can forget its counter, and IDs would then repeat", "server", i, "cause", warning)
 		}
 		stripe := fmt.Sprintf("format 1, offset %d, step %d", server.Offset, step)
 		stripes[i] = keygen.Stripe{Offset: server.Offset, Add: func(ctx context.Context, count int64) (int64, int64, error) {
 			if count > 0 {
+				if err := server.check(ctx, key); err != nil {
+					return 0, 0, err
+				}
 				count = max(count, firstBlock)
 			}
 			// By default the client reads on past a context's deadline.

@@ -104,7 +104,7 @@ start_redis() {
 
 redis_says() { redis-cli -h 127.0.0.1 -p "$1" "${@:3}" | grep -q "$2"; }
 
-# One server that has every slot.
+# One server that has every slot. It has appendonly no, so that tests can see it refused.
 start_redis_cluster() {
   pick_port
   local bus=$port

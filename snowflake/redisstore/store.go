@@ -1,8 +1,10 @@
 // Package redisstore keeps snowflake leases in Redis.
 //
 // All records are fields of one hash, and every call is a script on that key, so it runs on the key's master
-// and is safe on Redis Cluster. Nothing expires. Redis must be set to keep what it acknowledges: see
-// docs/guarantees.md.
+// and is safe on Redis Cluster. Nothing expires.
+//
+// A server that forgets its leases repeats IDs. So no node is leased from one that has appendonly no or an allkeys
+// eviction policy, or that does not show these in INFO: see docs/guarantees.md.
 package redisstore
 
 import (
@@ -24,6 +26,8 @@ import (
 type Store struct {
 	client redis.UniversalClient
 	key    string
+	// unchecked is true if the user has accepted a server that may forget.
+	unchecked bool
 }
 
 var _ snowflake.Store = (*Store)(nil)
@@ -42,12 +46,21 @@ func WithKey(key string) Option {
 	}
 }
 
+// WithRiskOfRepeatedIDs accepts a server that may forget its leases, or that does not show whether it may. If it does
+// forget them, two processes can get the same node and issue the same IDs.
+func WithRiskOfRepeatedIDs() Option {
+	return func(s *Store) error {
+		s.unchecked = true
+		return nil
+	}
+}
+
 // New returns a store. It sends no command, and never closes the client.
 func New(client redis.UniversalClient, opts ...Option) (*Store, error) {
 	if _, isRing := client.(*redis.Ring); client == nil || isRing {
 		return nil, errors.New("redisstore: New needs a client, and not a Ring, which moves a key when its server is down")
 	}
-	s := &Store{client, "gormflake_nodes"}
+	s := &Store{client: client, key: "gormflake_nodes"}
 	return s, options.Apply("redisstore", s, opts)
 }
 
@@ -81,6 +94,9 @@ func (s *Store) wrap(err error) error {
 	if errors.Is(err, redis.ErrClosed) {
 		err = fmt.Errorf("%w: %w", snowflake.ErrClosed, err)
 	}
+	if errors.Is(err, redisconfig.ErrMayForget) {
+		err = fmt.Errorf("%w, or accept the risk with redisstore.WithRiskOfRepeatedIDs", err)
+	}
 	return fmt.Errorf("redisstore: key %s: %w", s.key, err)
 }
 
@@ -113,13 +129,18 @@ func (s *Store) List(ctx context.Context) ([]snowflake.Record, error) {
 	return records, s.wrap(err)
 }
 
-// Swap implements snowflake.Store.
+// Swap implements snowflake.Store. It checks the server's settings whenever a node gets a new holder.
 func (s *Store) Swap(ctx context.Context, old, next snowflake.Record) (bool, error) {
+	if !s.unchecked && next.Holder != "" && next.Holder != old.Holder {
+		if err := redisconfig.Check(ctx, s.client, s.key); err != nil {
+			return false, s.wrap(err)
+		}
+	}
 	swapped, err := s.run(ctx, swap, next.Node, old.Version, old.Holder, recordjson.Encode(next)).Bool()
 	return swapped, s.wrap(err)
 }
 
-// Warnings returns the server's settings under which it can forget a lease. snowflake.Lease logs them.
+// Warnings says if a power cut can make the server forget a lease. snowflake.Lease logs it.
 func (s *Store) Warnings(ctx context.Context) []string {
 	return redisconfig.Warnings(ctx, s.client, s.key)
 }

@@ -33,12 +33,14 @@ func connect(server, address, name string) (snowflake.Store, func(), error) {
 	switch server {
 	case "redis", "redis_cluster":
 		var client redis.UniversalClient
+		opts := []redisstore.Option{redisstore.WithKey(name)}
 		if server == "redis" {
 			client = redis.NewClient(&redis.Options{Addr: address})
 		} else {
 			client = redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{address}})
+			opts = append(opts, redisstore.WithRiskOfRepeatedIDs()) // it has appendonly no
 		}
-		s, err := redisstore.New(client, redisstore.WithKey(name))
+		s, err := redisstore.New(client, opts...)
 		return s, func() { _ = client.Close() }, err
 	case "zookeeper":
 		conn, _, err := zk.Connect([]string{address}, 5*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
@@ -114,7 +116,7 @@ func TestHolderNoticesAStoreThatForgot(t *testing.T) {
 
 // The test servers trade durability for speed, which is just what the stores warn of.
 func TestWarningsAtStart(t *testing.T) {
-	for server, want := range map[string]string{"mysql": "innodb_flush_log_at_trx_commit", "postgres": "fsync", "redis": "appendfsync", "redis_cluster": "appendonly"} {
+	for server, want := range map[string]string{"mysql": "innodb_flush_log_at_trx_commit", "postgres": "fsync", "redis": "appendfsync", "redis_cluster": "appendfsync"} {
 		t.Run(server, func(t *testing.T) {
 			var text strings.Builder
 			must.OK(t, must.Get(snowflake.Lease(t.Context(), newStore(t, server), snowflake.WithLogger(slog.New(slog.NewTextHandler(&text, nil)))))(t).Close())

@@ -36,15 +36,17 @@ type reader struct {
 	width     int
 	started   bool
 	header    []string
+	roundings []*rounding
 }
 
 // Read calls use with each ID's text. The column is a header's name, a number from 1, or "" for the only
 // column or the one named id. An error of use ends the reading, and gains the line's number.
+// IDs that have been rounded are an error once all have been read.
 func Read(in io.Reader, column string, use func(string) error) error {
 	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, MaxLine)
 	lines.Split(splitLines)
-	r, number, record := reader{column: column, use: use, index: -1}, 0, ""
+	r, number, record := reader{column: column, use: use, index: -1, roundings: newRoundings()}, 0, ""
 	for lines.Scan() {
 		number++
 		// The mysql client quotes nothing, so its tabs can look like a cell that runs over several lines.
@@ -71,7 +73,21 @@ func Read(in io.Reader, column string, use func(string) error) error {
 	case !r.started:
 		return errors.New("the input has no IDs")
 	}
+	for _, rounding := range r.roundings {
+		if err := rounding.check(); err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+// found passes on a row's ID.
+func (r *reader) found(text string) error {
+	r.started = true
+	for _, rounding := range r.roundings {
+		rounding.add(text)
+	}
+	return r.use(text)
 }
 
 // runsOn reports whether a record ends inside a quoted cell.
@@ -123,8 +139,7 @@ func (r *reader) line(line string) error {
 	if r.index >= len(cells) || slices.ContainsFunc(cells[min(r.width, len(cells)):], func(cell string) bool { return cell != "" || r.index > 0 }) {
 		return fmt.Errorf("it has %d cells, and the first row has %d", len(cells), r.width)
 	}
-	r.started = true
-	return r.use(cells[r.index])
+	return r.found(cells[r.index])
 }
 
 // preamble reads a line before the column is known: a title, a header, or the first row.
@@ -151,8 +166,7 @@ func (r *reader) preamble(cells []string) error {
 	default:
 		r.index = slices.Index(cells, filled[0])
 	}
-	r.started = true
-	return r.use(cells[r.index])
+	return r.found(cells[r.index])
 }
 
 var idLike = regexp.MustCompile(`^(?:[-+]?\d[\w.,+-]*|[\da-fA-F-]{24,36})$`)

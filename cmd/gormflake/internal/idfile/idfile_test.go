@@ -1,6 +1,9 @@
 package idfile
 
 import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -56,6 +59,37 @@ func TestRefusals(t *testing.T) {
 		"id\n":                                 "no IDs",
 	} {
 		must.Fail(t, must.Err(read(text, "")), cause)
+	}
+}
+
+func TestRoundingIsToldFromChance(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	file := func(rows int, id func(tick int64) string) string {
+		lines := make([]string, rows)
+		for i := range lines {
+			lines[i] = id(60_000_000_000 + random.Int64N(1e9))
+		}
+		return strings.Join(lines, "\n")
+	}
+	snowflake := func(tick int64) int64 { return tick<<22 | random.Int64N(1<<22) }
+	for name, id := range map[string]func(int64) string{
+		"snowflakes":       func(tick int64) string { return fmt.Sprint(snowflake(tick)) },
+		"all even":         func(tick int64) string { return fmt.Sprint(snowflake(tick) &^ 255) },
+		"on whole seconds": func(tick int64) string { return fmt.Sprint(tick / 1000 * 1000 << 22) },
+		"of 16 digits":     func(tick int64) string { return fmt.Sprint(snowflake(tick) / 100) },
+		"short and round":  func(tick int64) string { return fmt.Sprint(tick * 1000) },
+	} {
+		for _, rows := range []int{1, 3, 10, 100, 10_000} {
+			_, err := read(file(rows, id), "")
+			must.True(t, err == nil, "%d IDs, %s: %v", rows, name, err)
+		}
+	}
+	for cause, id := range map[string]func(int64) string{
+		"first 15 digits": func(tick int64) string { return fmt.Sprint(snowflake(tick) / 1000 * 10) },
+		"a spreadsheet":   func(tick int64) string { return fmt.Sprintf(`"%d"`, snowflake(tick)/1000*1000) },
+		"JavaScript":      func(tick int64) string { return strconv.FormatFloat(float64(snowflake(tick)), 'f', -1, 64) },
+	} {
+		must.Fail(t, must.Err(read(file(50, id), "")), "rounded", cause)
 	}
 }
 
