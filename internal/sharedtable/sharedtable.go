@@ -88,13 +88,14 @@ func (s *schema) quote(table string) string {
 	return dialect.Postgres.Quote(s.name) + "." + dialect.Postgres.Quote(table)
 }
 
-// A superuser may use every table, so it counts as a user only of the one that it has made in public.
+// A table's users are its owner and the other roles that may update it. A superuser may update every table, so it counts
+// only for one that it owns in public.
 const schemasQuery = `SELECT current_user::text, n.nspname::text, COALESCE(array_position(current_schemas(false), n.nspname), 0),
 	p.personal, n.nspname = current_user, has_schema_privilege(n.oid, 'CREATE'), c.oid IS NOT NULL,
 	COALESCE(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
 		AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE'), false),
-	EXISTS (SELECT FROM pg_roles u WHERE (NOT u.rolsuper AND u.rolname NOT LIKE 'pg\_%' AND has_table_privilege(u.oid, c.oid, 'UPDATE')
-			OR u.oid = c.relowner AND n.nspname = 'public')
+	EXISTS (SELECT FROM pg_roles u WHERE CASE WHEN u.oid = c.relowner THEN NOT u.rolsuper OR n.nspname = 'public'
+			ELSE NOT u.rolsuper AND u.rolname <> current_user AND u.rolname NOT LIKE 'pg\_%' AND has_table_privilege(u.oid, c.oid, 'UPDATE') END
 		AND EXISTS (SELECT FROM pg_class t WHERE t.relkind IN ('r', 'p') AND t.oid >= 16384 AND t.relname NOT LIKE 'gormflake\_%'
 			AND has_table_privilege(t.oid, 'INSERT') AND has_table_privilege(u.oid, t.oid, 'INSERT')))
 	FROM pg_namespace n CROSS JOIN LATERAL (SELECT n.nspname <> 'public' AND EXISTS (SELECT FROM pg_roles r

@@ -131,6 +131,15 @@ func TestRolesThatShareNoTableStayApart(t *testing.T) {
 	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"_a", "_b"})
 }
 
+func TestRightToAnotherTableIsNoUseOfIt(t *testing.T) {
+	admin, roles := twoRoles(t, true)
+	testdb.Exec(t, admin, "DROP TABLE notes")
+	testdb.Exec(t, roles[0], must.Get(sqlstore.DDL("postgres"))(t), "CREATE TABLE notes (id BIGINT)")
+	must.OK(t, list(t, roles[1])) // makes one in public, and grants it to the first role
+	must.OK(t, list(t, roles[0]))
+	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"_a", "ic"})
+}
+
 func TestSchemasNeedNotBeNamedAfterTheirRoles(t *testing.T) {
 	admin, roles := twoRoles(t, false)
 	for i, schema := range []string{"billing", "shop"} {
