@@ -16,8 +16,8 @@ import (
 var ErrUnfitTable = catalog.ErrUnfit
 
 // Check reports what would go wrong when the plugin fills these models: a bad tag, a missing table, a key
-// or foreign key column that is too small, or stored IDs from another epoch. Call it at start-up;
-// with WithNode or WithGenerator nothing else makes these checks. It only reads, except that it puts a new
+// or foreign key column that is too small, stored IDs from another epoch, or shards that the plugin was not given.
+// Call it at start-up; with WithNode or WithGenerator nothing else makes these checks. It only reads, except that it puts a new
 // sharded table on the placement record.
 func Check(db *gorm.DB, models ...any) error {
 	in, err := installationOf(db)
@@ -29,8 +29,13 @@ func Check(db *gorm.DB, models ...any) error {
 	}
 	schemas, err := in.schemasOf(db, models)
 	problems := []error{err}
-	for _, s := range schemas {
-		problems = append(problems, in.check(db, s))
+	// The models with a shard tag come first, since they say where the rows are for any other struct of their table.
+	for _, tagged := range []bool{true, false} {
+		for _, s := range schemas {
+			if plan, err := in.plans.Of(s); tagged == (err == nil && plan.Shard != nil) {
+				problems = append(problems, in.check(db, s))
+			}
+		}
 	}
 	return errors.Join(problems...)
 }
@@ -65,7 +70,7 @@ func (in *installation) check(db *gorm.DB, s *schema.Schema) error {
 	}
 	table := catalog.TableOf(stmt)
 	if in.absent != nil {
-		if err := in.absent.CheckTable(s.Table); err != nil {
+		if err := in.absent.CheckModel(s); err != nil {
 			return err
 		}
 	}

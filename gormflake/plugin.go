@@ -98,7 +98,7 @@ func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) err
 		routing := c.routing
 		routing.Layout, routing.Store = in.source.Layout(), store
 		in.router, err = route.New(ctx, db, route.Config{Options: routing, Plans: in.plans, AllShards: c.allShards})
-	case in.source.Leases():
+	case in.tables.Asks:
 		in.absent, err = route.WatchAbsentShards(ctx, db, in.plans)
 	}
 	if err != nil {

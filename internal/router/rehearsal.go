@@ -13,7 +13,6 @@ import (
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
-	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 const (
@@ -43,7 +42,7 @@ func (r *Router) beginRehearsal() error {
 
 // Rehearses reports whether there is a rehearsal. It ends with the first move.
 func (r *Router) Rehearses() bool {
-	return r.rehearsal != nil && r.Snapshot().SlotsOf(r.Snapshot().Home) == topology.EverySlot
+	return r.rehearsal != nil && r.Snapshot().IsOneDatabase()
 }
 
 // Excuses reports whether an error is a refusal that a rehearsal lets pass, and then logs it.
@@ -76,6 +75,7 @@ func (h *rehearsal) add(caller, shape string) int {
 // rehearse routes a call, and sends it to the one database as it is if that is excused.
 func (r *Router) rehearse(ctx context.Context, unrouted exec.Call) (exec.Call, error) {
 	call := unrouted
+	call.Rehearsed = true
 	err := call.Route(ctx)
 	if err == nil {
 		r.Excuses(ctx, call.RefusalIfSpread(ctx), unrouted.Text)

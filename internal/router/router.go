@@ -81,6 +81,15 @@ func (r *Router) Unread(s *exec.Session, text string, args []any) exec.Call {
 	return call
 }
 
+// CheckInsert judges the functions and views in an INSERT whose rows the front has placed in one database.
+func (r *Router) CheckInsert(ctx context.Context, s *exec.Session, d *topology.Database, conn exec.Conn, text string) error {
+	call := exec.Call{Session: s, Cluster: r.Cluster, Snapshot: r.Snapshot(), Plan: r.Plan(text), Rehearsed: r.Rehearses()}
+	if err := call.RouteTo(ctx, d, conn); !r.Excuses(ctx, err, text) {
+		return err
+	}
+	return nil
+}
+
 // update brings what is known of a statement's tables up to date.
 func (r *Router) update(ctx context.Context, s *exec.Session, p *plan.Plan) error {
 	_, defines := p.Statement.Body.(*sqlparse.Definition)

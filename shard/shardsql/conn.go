@@ -32,6 +32,7 @@ func (*connector) Open(string) (driver.Conn, error) {
 type conn struct {
 	*connector
 	link    txn.Link
+	trail   exec.Trail
 	tx      *transaction
 	session exec.Session // of the statement in hand
 }
@@ -39,7 +40,7 @@ type conn struct {
 // sessionFor returns the session of a statement, with the scopes of its context and of its transaction's.
 func (c *conn) sessionFor(ctx context.Context, prepared exec.Preparer) *exec.Session {
 	s := &c.session
-	*s = exec.Session{Link: &c.link, Preparer: prepared, SplitsInserts: true, SingleDatabase: c.singleDatabase, MergeLimit: c.mergeLimit}
+	*s = exec.Session{Link: &c.link, Trail: &c.trail, Preparer: prepared, SplitsInserts: true, SingleDatabase: c.singleDatabase, MergeLimit: c.mergeLimit}
 	if c.tx != nil {
 		s.Tx, s.All, s.PinnedBy = &c.tx.Tx, c.tx.all, c.tx.pin
 	}
@@ -141,6 +142,7 @@ func (c *conn) Ping(ctx context.Context) error {
 // IsValid is called as the connection goes back to its pool, which ends its session.
 func (c *conn) IsValid() bool {
 	c.link.Release()
+	c.trail = exec.Trail{}
 	return true
 }
 

@@ -1,12 +1,16 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -16,17 +20,16 @@ import (
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
-// AbsentShards refuses writes to sharded tables in a process that was started without its shards. Such a write would
-// put every row in the one database, or miss the rows of the others. Where that database is no shard, it refuses reads too.
+// AbsentShards refuses statements on sharded tables in a process that was started without its shards. Those would put
+// every row in the one database, or miss the rows of the others. It lets a query through whose keys lead to that database alone.
+// If the database has every slot, only its claims on unique values are at stake.
 type AbsentShards struct {
-	tables *topology.Tables
-	// own are the database's slots. If it has them all, only its claims on unique values are at stake.
-	own   topology.Slots
+	home  *topology.Glimpse
 	cache plan.Cache
 	plans *model.Registry
 }
 
-// WatchAbsentShards reads the placement record of a database that was given no shards. If that says it has some, writes to
+// WatchAbsentShards reads the placement record of a database that was given no shards. If that says it has some, statements on
 // their tables are refused from then on. Otherwise it returns nil.
 func WatchAbsentShards(ctx context.Context, db *gorm.DB, plans *model.Registry) (*AbsentShards, error) {
 	kind := dialect.Dialect(db.Dialector.Name())
@@ -34,14 +37,14 @@ func WatchAbsentShards(ctx context.Context, db *gorm.DB, plans *model.Registry) 
 	if err != nil || !kind.Known() {
 		return nil, nil //nolint:nilerr // then it is no database of a cluster
 	}
-	tables, own, err := topology.Peek(ctx, pool, kind)
-	if errors.Is(err, topology.ErrNewer) {
-		return nil, fmt.Errorf("gormflake: %w", err)
+	home, err := topology.Peek(ctx, pool, kind)
+	if err != nil {
+		return nil, fmt.Errorf("gormflake: finding out whether the database has shards: %w", err)
 	}
-	if tables == nil {
-		return nil, nil // most databases have no record, and say so in many ways
+	if home == nil {
+		return nil, nil
 	}
-	a := &AbsentShards{tables: tables, own: own, cache: plan.Cache{Dialect: kind, Advice: advice}, plans: plans}
+	a := &AbsentShards{home: home, cache: plan.Cache{Dialect: kind, Advice: advice}, plans: plans}
 	c := db.Callback()
 	return a, errors.Join(
 		c.Create().Replace("gorm:create", a.wrap(c.Create().Get("gorm:create"))),
@@ -59,40 +62,69 @@ func (a *AbsentShards) wrap(next func(*gorm.DB)) func(*gorm.DB) {
 			next(db)
 			return
 		}
-		runOn(db, readOnlyPool{db.Statement.ConnPool, a, db.Statement}, next)
+		runOn(db, homeOnlyPool{db.Statement.ConnPool, a, db.Statement}, next)
 	}
 }
 
-// CheckTable refuses a sharded table if the database has none of its rows.
-func (a *AbsentShards) CheckTable(name string) error {
-	if _, match := a.tables.Named(name); match != topology.Sharded || a.own.Len() > 0 {
-		return nil
+// CheckModel refuses the model of a sharded table, unless the database has all of its rows.
+func (a *AbsentShards) CheckModel(s *schema.Schema) error {
+	t, _ := a.home.Tables.Named(s.Table)
+	if t == nil {
+		t, _ = Describe(a.plans, s, s.Table)
 	}
-	return fmt.Errorf("%w: the rows of %s are in other databases, %s", topology.ErrMismatch, name, startedWithout)
+	return a.checkRead(t)
 }
 
 const startedWithout = "and this process was started without the shards: give it gormflake.WithDatabases or gormflake.WithShards"
 
-func (a *AbsentShards) check(stmt *gorm.Statement, text string) error {
-	p := a.cache.Plan(text, a.tables)
-	if _, query := p.Statement.Body.(*sqlparse.Query); query && !p.Writes && p.Table != nil {
-		return a.CheckTable(p.Table.Name)
-	}
-	if _, other := p.Statement.Body.(sqlparse.Other); other || !p.Writes {
+// checkRead is CheckModel for a table, which is nil for one of the home database.
+func (a *AbsentShards) checkRead(t *topology.Table) error {
+	if t == nil || t.Broadcast || a.home.Own == topology.EverySlot {
 		return nil
 	}
+	return fmt.Errorf("%w: some or all rows of %s are in other databases, %s", topology.ErrMismatch, t.Name, startedWithout)
+}
+
+// hasRowsOf reports whether a query's keys limit it to the database's own slots.
+func (a *AbsentShards) hasRowsOf(p *plan.Plan, args []any) bool {
+	bound, err := p.Bind(args)
+	return err == nil && a.home.Own.Len() > 0 && p.StaysIn(a.home.Own, bound.Values)
+}
+
+// checkPrograms refuses a view or a routine that uses a sharded table.
+func (a *AbsentShards) checkPrograms(ctx context.Context, conn dialect.Querier, p *plan.Plan) error {
+	d := a.home.Database
+	programs, err := d.Programs(p.Programs, func(query string, args []any) ([][]string, error) {
+		if !d.IsFull() { // the question must not be the first of the application's transaction
+			return d.Texts(ctx, nil, query, args)
+		}
+		return d.Texts(ctx, conn, query, args)
+	})
+	if why := p.PartOf(programs, a.home.Own.Len() > 0); why != "" {
+		return fmt.Errorf("%w: %s, %s", topology.ErrMismatch, why, startedWithout)
+	}
+	return err
+}
+
+func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn dialect.Querier, text string, args []any) error {
+	p, hasAll := a.cache.Plan(text, a.home.Tables), a.home.Own == topology.EverySlot
+	_, other := p.Statement.Body.(sqlparse.Other)
 	var t *topology.Table
 	switch s := stmt.Schema; {
-	case a.own == topology.EverySlot && p.Claims == nil && (!p.Final || p.Table == nil):
+	case hasAll && (other || p.Claims == nil && (!p.Final || p.Table == nil)):
+		return nil
+	case p.Table != nil && !p.Writes && a.hasRowsOf(p, args):
 	case p.Table != nil:
 		t = p.Table
+	case p.Refusal != nil && p.Broadcast == nil:
+		return fmt.Errorf("%w: the statement may be about a sharded table, %s", topology.ErrMismatch, startedWithout)
 	case p.Copies != nil:
 		t = p.Copies[0]
-	case s != nil && stmt.Table == s.Table && stmt.TableExpr == nil:
+	case s != nil && stmt.Table == s.Table && stmt.TableExpr == nil && (p.Writes && !other || slices.Contains(p.Strangers, strings.ToLower(s.Table))):
 		t, _ = Describe(a.plans, s, s.Table)
 	}
-	if t == nil {
-		return nil
+	if t == nil || !p.Writes {
+		return cmp.Or(a.checkRead(t), a.checkPrograms(ctx, conn, p))
 	}
 	kind := "sharded"
 	if t.Broadcast {
@@ -101,29 +133,29 @@ func (a *AbsentShards) check(stmt *gorm.Statement, text string) error {
 	return fmt.Errorf("%w (%w): %s is %s, %s", plan.ErrWrongShard, topology.ErrMismatch, t.Name, kind, startedWithout)
 }
 
-// A readOnlyPool lets no write to a sharded table through.
-type readOnlyPool struct {
+// A homeOnlyPool lets no statement through that needs the other databases.
+type homeOnlyPool struct {
 	gorm.ConnPool
 	absent *AbsentShards
 	stmt   *gorm.Statement
 }
 
-func (p readOnlyPool) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
-	if err := p.absent.check(p.stmt, text); err != nil {
+func (p homeOnlyPool) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
+	if err := p.absent.check(ctx, p.stmt, p.ConnPool, text, args); err != nil {
 		return nil, err
 	}
 	return p.ConnPool.ExecContext(ctx, text, args...)
 }
 
-func (p readOnlyPool) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
-	if err := p.absent.check(p.stmt, text); err != nil {
+func (p homeOnlyPool) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
+	if err := p.absent.check(ctx, p.stmt, p.ConnPool, text, args); err != nil {
 		return nil, err
 	}
 	return p.ConnPool.QueryContext(ctx, text, args...)
 }
 
-func (p readOnlyPool) QueryRowContext(ctx context.Context, text string, args ...any) *sql.Row {
-	if err := p.absent.check(p.stmt, text); err != nil {
+func (p homeOnlyPool) QueryRowContext(ctx context.Context, text string, args ...any) *sql.Row {
+	if err := p.absent.check(ctx, p.stmt, p.ConnPool, text, args); err != nil {
 		return exec.ErrorRow(err)
 	}
 	return p.ConnPool.QueryRowContext(ctx, text, args...)

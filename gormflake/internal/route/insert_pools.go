@@ -10,6 +10,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -46,33 +47,60 @@ func (s *shardInsert) InTransaction() bool {
 }
 
 func (s *shardInsert) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
-	if err := s.refuseSubquery(ctx, text, args); err != nil {
+	if err := s.check(ctx, text, args); err != nil {
 		return nil, err
 	}
 	result, err := s.ConnPool.ExecContext(ctx, text, args...)
+	s.ran(text)
 	s.saw(err)
 	return result, err
 }
 
 func (s *shardInsert) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
-	if err := s.refuseSubquery(ctx, text, args); err != nil {
+	if err := s.check(ctx, text, args); err != nil {
 		return nil, err
 	}
 	if s.view.Tx != nil {
 		s.view.Tx.Streamed(s.database)
 	}
 	rows, err := s.ConnPool.QueryContext(ctx, text, args...)
+	s.ran(text)
 	s.saw(err)
 	return rows, err
 }
 
-// refuseSubquery lets a subquery through only if its rows are in the INSERT's database.
-func (s *shardInsert) refuseSubquery(ctx context.Context, text string, args []any) error {
-	v, engine := s.view, s.view.router.engine
-	isLookUp := strings.HasPrefix(strings.TrimPrefix(text, "("), "SELECT")
-	if v.Pinned != nil || isLookUp || !hasSelect(text) {
+// ran tells the session of the INSERT, or of a look-up around it.
+func (s *shardInsert) ran(text string) {
+	if isInsert(text) {
+		s.view.Ran(s.database, sqlparse.InsertFacts)
+	} else {
+		s.view.Looked(s.database)
+	}
+}
+
+// isInsert tells the INSERT, which a plugin may have put a comment before, from the look-ups.
+func isInsert(text string) bool { return strings.Contains(text, "INTO ") }
+
+// check judges the expressions among the INSERT's values.
+func (s *shardInsert) check(ctx context.Context, text string, args []any) error {
+	if !isInsert(text) {
 		return nil
 	}
+	subquery := hasSelect(text)
+	if subquery && s.view.Pinned == nil {
+		if err := s.refuseSubquery(ctx, text, args); err != nil {
+			return err
+		}
+	}
+	if !subquery && !hasCall(text) {
+		return nil
+	}
+	return s.view.router.engine.CheckInsert(ctx, &s.view.Session, s.database, s.ConnPool, text)
+}
+
+// refuseSubquery lets a subquery through only if its rows are in the INSERT's database.
+func (s *shardInsert) refuseSubquery(ctx context.Context, text string, args []any) error {
+	engine := s.view.router.engine
 	p := engine.Plan(text)
 	if !p.Involved && p.Statement.Body != nil {
 		return nil
@@ -97,6 +125,18 @@ func hasSelect(text string) bool {
 		}
 	}
 	return false
+}
+
+// hasCall does the same. It reports whether a text may call a function or read a variable.
+func hasCall(text string) bool {
+	for before := range strings.SplitAfterSeq(text, "(") {
+		before, opens := strings.CutSuffix(before, "(")
+		before = strings.TrimRight(before, " \t\n")
+		if opens && !strings.HasSuffix(before, ",") && !strings.HasSuffix(before, "VALUES") && !strings.HasSuffix(before, "CONFLICT") && !strings.HasPrefix(before, "INSERT") {
+			return true
+		}
+	}
+	return strings.Contains(text, "@@")
 }
 
 // A homeInsert is the pool of an INSERT into a table that is not sharded.

@@ -11,8 +11,10 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 // table returns the sharded table of this name, which may have a schema, or nil.
@@ -74,9 +76,17 @@ func (r *Router) viewFor(stmt *gorm.Statement) (*view, error) {
 	}
 	// A hook or a preload inherits the pin, but a model with no shard tag is still at home.
 	if v.Pinned != nil && !place.inShards && stmt.SQL.Len() == 0 && r.tableOf(stmt) == s.Table && r.table(s.Table) == nil {
-		v = v.with(func(v *view) { v.Pinned = nil })
+		if atHome := v.with(func(v *view) { v.Pinned, v.PinnedBy = nil, sqltype.NullID{} }); !atHome.needsPin(stmt) {
+			return atHome, nil
+		}
 	}
 	return v, nil
+}
+
+// needsPin reports whether a model with no shard tag has rows in the shards all the same, as that of a view can.
+func (v *view) needsPin(stmt *gorm.Statement) bool {
+	_, err := v.router.engine.Route(stmt.Context, &v.Session, "SELECT 1 FROM "+stmt.Quote(stmt.Schema.Table), nil)
+	return errors.Is(err, plan.ErrNoShardKey)
 }
 
 // isAbout reports whether a statement's schema is that of a table which it uses. GORM also makes one for a struct that
@@ -132,7 +142,10 @@ func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*topology.Datab
 		return nil, err
 	}
 	_, err := r.claim(ctx, r.root, s, s.Table)
-	t, _ := r.Snapshot().Tables.Named(s.Table)
+	t, match := r.Snapshot().Tables.Named(s.Table)
+	if match == topology.Unclaimed && err == nil {
+		return nil, advice.Unclaimed(s.Table)
+	}
 	if t == nil {
 		return []*topology.Database{r.Snapshot().Home}, err
 	}

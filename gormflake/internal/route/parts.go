@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -124,6 +125,7 @@ func (b *batch) copy() *gorm.DB {
 // end gives the statement the results of its parts. It reports whether an error has undone them.
 func (b *batch) end(err error) (bool, error) {
 	db := b.db
+	b.view.Ran(nil, sqlparse.InsertFacts)
 	if stmt := db.Statement; stmt.SQL.Len() == 0 { // for the logger and other plugins
 		stmt.SQL.WriteString(b.whole.SQL.String())
 		stmt.Vars = b.whole.Vars

@@ -31,7 +31,7 @@ var advice = &plan.Advice{
 	Apart:   "Read the two with a statement each, as Preload does",
 	Hold:    "raise the limit with gormflake.WithMergeLimit",
 	All:     "let it visit all with the gormflake.AllShards scope",
-	Declare: "pass its model to AutoMigrate or gormflake.Check first",
+	Declare: "pass a model with its shard tag to AutoMigrate or gormflake.Check first, or if it is a home table, empty it in the other databases",
 
 	Broadcast: `tag its key gormflake:"broadcast", so that every shard has a copy`,
 }

@@ -80,14 +80,15 @@ func (v *view) BeginTx(ctx context.Context, opts *sql.TxOptions) (gorm.ConnPool,
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	// One allocation for the three, since every write begins a transaction.
+	// One allocation for all, since every write begins a transaction.
 	t := &struct {
 		txView
 		own   view
 		state txn.Tx
+		trail exec.Trail
 	}{own: *v}
 	t.state.Init(ctx, v.TxOptions(opts))
-	t.own.Tx, t.ConnPool, t.view = &t.state, &t.own, &t.own
+	t.own.Tx, t.own.Trail, t.ConnPool, t.view = &t.state, &t.trail, &t.own, &t.own
 	return &t.txView, nil
 }
 

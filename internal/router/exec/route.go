@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
-	"github.com/gormflake/gormflake/sqltype"
 )
 
 // A Call is one statement on its way to its databases.
@@ -23,6 +21,8 @@ type Call struct {
 	// Text and Args are as the application has passed them, until the route changes them for its one database.
 	Text string
 	Args []any
+	// Rehearsed is true if it is to be judged as on several databases, although there is one.
+	Rehearsed bool
 
 	bound  plan.Arguments
 	keyed  bool           // its conditions name its keys
@@ -31,6 +31,7 @@ type Call struct {
 	gained []string       // conditions, so that an UPDATE moves no row, or a query locks no more than it returns
 
 	database  *topology.Database
+	reached   Conn                 // the way there, if the front holds it already
 	databases []*topology.Database // set instead, if there are several
 	placement *Placement           // of the rows of an INSERT among those, or with claims
 	change    *topology.Change     // set for DDL that runs in each of those
@@ -46,7 +47,37 @@ func ForeignError(table string) error {
 func (c *Call) RouteHome() { c.database = c.Session.Fallback(c.Snapshot) }
 
 // Route chooses the databases, or says why it cannot.
-func (c *Call) Route(ctx context.Context) (err error) {
+func (c *Call) Route(ctx context.Context) error {
+	if err := c.choose(ctx); err != nil {
+		return err
+	}
+	if err := c.checkPin(ctx); err != nil {
+		return err
+	}
+	return c.checkBeyondTables(ctx)
+}
+
+// RouteTo is Route for an INSERT whose rows the front has placed in one database, to which it has a way.
+func (c *Call) RouteTo(ctx context.Context, d *topology.Database, conn Conn) error {
+	c.database, c.reached = d, conn
+	return c.checkBeyondTables(ctx)
+}
+
+// checkBeyondTables sees to what a statement needs of its database besides tables: views, routines, and earlier statements.
+func (c *Call) checkBeyondTables(ctx context.Context) error {
+	// A home database that has every row gives whole answers.
+	if c.Plan.Programs != nil && (c.Rehearsed || !c.Snapshot.IsOneDatabase()) {
+		if err := c.checkPrograms(ctx); err != nil {
+			return err
+		}
+	}
+	if c.Plan.Statement.Asks != 0 {
+		return c.followTrail()
+	}
+	return nil
+}
+
+func (c *Call) choose(ctx context.Context) (err error) {
 	p, s := c.Plan, c.Session
 	c.RouteHome()
 	// Each database has only some of the constraints that a statement may name.
@@ -84,10 +115,8 @@ func (c *Call) Route(ctx context.Context) (err error) {
 	if p.Rows != nil && (!c.isInCharge() || !p.Involved) {
 		return c.routeInsert(ctx)
 	}
-	if s.Pinned != nil {
-		if err := c.checkPin(ctx); err != nil || c.isInCharge() && (p.Refusal != nil || p.Involved) {
-			return err
-		}
+	if c.isInCharge() && (p.Refusal != nil || p.Involved) {
+		return nil
 	}
 
 	c.slots, c.keyed = p.Keys.Slots(c.bound.Values)
@@ -191,25 +220,6 @@ func (c *Call) checkSpread() error {
 		return p.CannotMerge("each database would set its own variable")
 	}
 	return nil
-}
-
-// checkPin refuses a statement for one child that is pinned by that child's own ID, where the ID is from before a
-// migration and has led to another database than the row's.
-func (c *Call) checkPin(ctx context.Context) error {
-	s := c.Session
-	t := c.Plan.AsksForStray(c.bound.Values, s.PinnedBy)
-	if t == nil {
-		return nil
-	}
-	ctx, cancel := s.Aside(ctx)
-	defer cancel()
-	others := slices.DeleteFunc(slices.Clone(c.Snapshot.Shards), func(d *topology.Database) bool { return d == s.Pinned })
-	slots, err := Session{}.storedSlots(ctx, others, t, []sqltype.ID{s.PinnedBy.ID})
-	if err != nil || len(slots) == 0 {
-		return err
-	}
-	return fmt.Errorf("%w for the table %s: the ID %d is from before a migration, and does not lead to its row's database. Pin the session by the row's %s, or leave it unpinned",
-		plan.ErrNoShardKey, t.Name, s.PinnedBy.ID, t.Key.Name)
 }
 
 // refuseMoves checks an UPDATE that sets a key.

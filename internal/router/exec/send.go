@@ -26,6 +26,9 @@ func (c *Call) Exec(ctx context.Context) (result sql.Result, err error) {
 			return affected(0), s.Tx.Set(ctx, c.Text, c.Args, body, c.database, nil)
 		}
 	}
+	if c.IsSpread() {
+		defer c.ranSpread()
+	}
 	switch {
 	case c.change != nil:
 		return affected(0), c.define(ctx)
@@ -38,6 +41,9 @@ func (c *Call) Exec(ctx context.Context) (result sql.Result, err error) {
 		result, err = conn.ExecContext(ctx, c.Text, c.Args...)
 		return err
 	})
+	if err == nil {
+		c.noteNumber(result)
+	}
 	return result, err
 }
 
@@ -86,6 +92,9 @@ func (c *Call) gather(ctx context.Context) (*answer, error) {
 	case *sqlparse.Setting:
 		err = c.send(ctx, 0, func(conn Conn) error { return a.read(conn.QueryContext(ctx, c.Text, c.Args...)) })
 	default:
+		if c.IsSpread() {
+			defer c.ranSpread()
+		}
 		switch {
 		case c.Plan.Copies != nil:
 			a, err = c.queryBroadcast(ctx)
@@ -190,6 +199,7 @@ func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) er
 	}
 	if err == nil {
 		err = run(conn)
+		c.ranIn(d)
 	}
 	if turn.End(err) != nil && onShard {
 		err = c.refuseToRepeat(s.Failed(ctx, d, use, err))
@@ -201,6 +211,21 @@ func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) er
 		return err
 	}
 	return d.Blame(err)
+}
+
+// ranIn notes what a statement has left behind in its one database.
+func (c *Call) ranIn(d *topology.Database) {
+	switch c.Plan.Statement.Body.(type) {
+	case nil, sqlparse.Other, *sqlparse.Definition:
+		if changesPrograms.MatchString(c.Text) {
+			d.ForgetPrograms()
+		}
+	}
+	if c.Plan == Unread {
+		c.Session.Looked(d)
+	} else {
+		c.Session.Ran(d, c.Plan.Statement.Changes)
+	}
 }
 
 // meetTombstone is for SQLite, where a query that names no column of a moved table would fail only when its rows are read.

@@ -37,6 +37,8 @@ type Session struct {
 	// Foreign is set for statements on a connection that the router did not give out.
 	Foreign  Conn
 	Preparer Preparer
+	// Trail is set if there is a Tx or a Link of the application's.
+	Trail *Trail
 
 	// Pinned is the one database that the session sees, or nil.
 	Pinned *topology.Database
@@ -69,6 +71,9 @@ func (s *Session) TxOptions(opts *sql.TxOptions) txn.Options {
 
 // Conn returns the way to one database. The caller tells Saw of an error there.
 func (s *Session) Conn(ctx context.Context, d *topology.Database, use txn.Use) (Conn, error) {
+	if use&txn.Looks != 0 {
+		s.Looked(d)
+	}
 	switch {
 	case s.Foreign != nil:
 		return s.Foreign, nil
@@ -104,7 +109,10 @@ func (s *Session) Saw(d *topology.Database, err error) {
 // be holding the last one.
 func (s *Session) Aside(ctx context.Context) (context.Context, context.CancelFunc) {
 	if s.Link != nil && s.Tx == nil {
-		ctx = topology.Lend(ctx, s.Link.Held)
+		ctx = topology.Lend(ctx, func(d *topology.Database) *sql.Conn {
+			s.Looked(d)
+			return s.Link.Held(d)
+		})
 	}
 	if s.Foreign != nil || s.Tx != nil && s.Tx.Started() || s.Link != nil && !s.Link.Idle() {
 		return context.WithTimeout(ctx, txn.ConnectionWait)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
-	"github.com/gormflake/gormflake/sqltype"
 )
 
 // A Condition is something that every matching row satisfies. It has All, or Any, or a key that is equal to one of
@@ -245,16 +244,6 @@ func (c *Condition) walk(yield func(*Condition) bool) bool {
 		}
 	}
 	return c.Table == nil || yield(c)
-}
-
-// AsksForStray returns the table of which the statement asks for the one child with this ID, if that may be a stray.
-func (p *Plan) AsksForStray(args []any, id sqltype.NullID) *topology.Table {
-	for c := range p.Keys.leaves {
-		if id.Valid && c.ByID && c.Table.Covers(id.ID) && len(c.Values) == 1 && c.Values[0].In(args) == (Operand{ID: id.ID, Known: true}) {
-			return c.Table
-		}
-	}
-	return nil
 }
 
 // Unkeyed returns the refusal of a statement for which Keys.Slots has found no key.

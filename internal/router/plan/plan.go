@@ -30,6 +30,8 @@ type Plan struct {
 	Defines *topology.Table
 	// Strangers are the tables that it names and that are on no record, which another process may have changed since.
 	Strangers []string
+	// Programs are the names in it that may stand for a view or a routine.
+	Programs []topology.ProgramName
 	// Refusal says why it cannot be routed. A pinned session may still run it, unless the refusal is Final.
 	Refusal error
 	Final   bool
@@ -89,6 +91,7 @@ func Make(s *sqlparse.Statement, tables *topology.Tables, advice *Advice) *Plan 
 		p.Writes, p.Locks = false, query.Locks != nil
 	}
 	p.findTables()
+	p.findPrograms()
 	if p.Refusal != nil {
 		return p
 	}
@@ -170,7 +173,7 @@ func (p *Plan) findTables() {
 		case match == topology.Unsure:
 			p.Refusal = p.Advice.Unsure(t, strings.TrimPrefix(name.Schema+"."+name.Name, "."))
 		case match == topology.Unclaimed:
-			p.Refusal = p.Advice.NoKey(name.Name, "the shards have such a table, and nothing has said where its rows belong: "+p.Advice.Declare)
+			p.Refusal = p.Advice.Unclaimed(name.Name)
 		}
 		if t == nil && !name.Guessed && !guessing && !slices.Contains(p.Strangers, name.Name) {
 			p.Strangers = append(p.Strangers, name.Name)

@@ -39,6 +39,11 @@ func (a *Advice) Unsure(t *topology.Table, written string) error {
 	return a.NoKey(t.Name, written+" is that table in only some of the databases, since their schemas differ: write it as "+t.Name)
 }
 
+// Unclaimed returns the refusal of a table that is in the shards and on no record.
+func (a *Advice) Unclaimed(table string) error {
+	return a.NoKey(table, "the shards have such a table or view, and nothing has said where its rows belong: "+a.Declare)
+}
+
 // NoKey is Advice.NoKey for the plan's table.
 func (p *Plan) NoKey(why string) error { return p.Advice.NoKey(p.Table.Name, why) }
 

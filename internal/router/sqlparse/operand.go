@@ -204,6 +204,7 @@ func (p *parser) reference() *Expr {
 		return e
 	}
 	e.Kind, e.Distinct, e.Open = Call, p.peek(1).isAny("distinct", "distinctrow"), p.peek(0).Start
+	p.statement.Uses.Calls = append(p.statement.Uses.Calls, TableName{Schema: e.Table, Name: e.Name})
 	e.Args, _ = p.group()
 	for p.sees("filter", "(") && p.accept("filter") || p.sees("within", "group", "(") && p.accept("within", "group") {
 		more, _ := p.group()

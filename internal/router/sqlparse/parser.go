@@ -36,6 +36,8 @@ func Parse(d dialect.Dialect, text string) *Statement {
 		s.Tables = guessNames(text)
 	}
 	s.noteEffects(tokens)
+	s.noteUses(tokens)
+	s.noteFacts(tokens)
 	return s
 }
 

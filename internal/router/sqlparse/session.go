@@ -156,6 +156,11 @@ func (p *parser) maySet(d dialect.Dialect) bool {
 	case first.isAny("use", "attach"):
 		return true
 	}
+	return p.assigns(d)
+}
+
+// assigns reports whether a statement other than SET gives a variable or a setting a value.
+func (p *parser) assigns(d dialect.Dialect) bool {
 	for i, t := range p.tokens {
 		if t.Kind == VariableToken && (p.peek(i+1).Is(":=") || p.peek(i-1).Is("into")) || d == dialect.Postgres && t.Is("set_config") {
 			return true

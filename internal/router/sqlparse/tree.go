@@ -28,6 +28,10 @@ type Statement struct {
 	Ends bool
 	// HidesDefinition is true if several statements, or a DO block, have DDL that names no table.
 	HidesDefinition bool
+	// Uses is what it refers to when it runs. DDL only names its tables.
+	Uses Uses
+	// Asks is what it asks about its connection's earlier statements, and Changes what later ones will be told about it.
+	Asks, Changes Facts
 }
 
 // A Body is a *Query, *Insert, *Update, *Delete, *Definition, *Setting, *Savepoint, Control or Other.

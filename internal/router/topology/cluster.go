@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -158,10 +159,26 @@ func (s *Snapshot) IsOneTable(name string) bool {
 	return false
 }
 
-// Disown says that a table which the shards have too is the home database's.
+// Disown says that a table which the shards have too is the home database's. That is not believed if another shard has rows in
+// it, since a struct without a tag may stand for a part of a sharded table. It then stays unclaimed.
 func (c *Cluster) Disown(ctx context.Context, name string) error {
-	if _, match := c.Snapshot().Tables.Named(name); match != Unclaimed {
+	s := c.Snapshot()
+	if _, match := s.Tables.Named(name); match != Unclaimed {
 		return nil
+	}
+	var hasRows atomic.Bool
+	err := Each(s.Copies(), func(_ int, d *Database) error {
+		rows, err := d.Texts(ctx, nil, "SELECT 1 FROM "+d.Dialect.QuoteTable(name)+" LIMIT 1", nil)
+		if len(rows) > 0 {
+			hasRows.Store(true)
+		}
+		if dialect.IsMissingTable(err) {
+			return nil
+		}
+		return err
+	})
+	if err != nil || hasRows.Load() {
+		return err
 	}
 	return c.change(ctx, func(_ *Snapshot, tables *Tables) error {
 		delete(tables.unclaimed, tables.key(splitName(name)))

@@ -49,6 +49,8 @@ type Database struct {
 	number  int
 	retired atomic.Bool // its slots have moved, in a cluster that cannot follow them
 	cluster *Cluster
+
+	programs programCache
 }
 
 // Number is what applications call the database: its place in the list that the cluster was set up with, or the lowest slot

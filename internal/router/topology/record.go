@@ -199,25 +199,40 @@ func (e entries) all(paths [][]string) (*Tables, error) {
 	return tables, tables.load(e)
 }
 
-// Peek returns the tables of the cluster that a database belongs to, for a process that was not given the shards, and the slots
-// that the database has. It returns nil if there is no cluster, or nothing that such a process could get wrong.
-func Peek(ctx context.Context, pool *sql.DB, kind dialect.Dialect) (tables *Tables, own Slots, err error) {
+// A Glimpse is what one database's record tells a process that was not given the shards.
+type Glimpse struct {
+	Database *Database
+	Tables   *Tables
+	// Own are the slots that the database has.
+	Own Slots
+}
+
+// Peek reads the record of a database for such a process. It returns nil if there is no cluster, or nothing that the process
+// could get wrong.
+func Peek(ctx context.Context, pool *sql.DB, kind dialect.Dialect) (*Glimpse, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
+	defer cancel()
 	d := &Database{Name: HomeName, Index: Home, Pool: pool, Dialect: kind}
 	found, err := d.read(ctx)
-	if err != nil || !found.settled() {
-		return nil, own, err
+	switch {
+	case err != nil && (ctx.Err() != nil || errors.Is(err, ErrNewer) || dialect.IsUnreachable(err) || dialect.IsConflict(err)):
+		return nil, err
+	case kind == dialect.Postgres && dialect.IsDenied(err): // MySQL says the same of a table that does not exist
+		return nil, fmt.Errorf("grant the role SELECT on %s: %w", TableName, err)
+	case err != nil || !found.settled():
+		return nil, nil //nolint:nilerr // most databases have no record, and say so in many ways
 	}
 	record, err := decode[Record](found[clusterEntry])
 	if err != nil {
-		return nil, own, err
+		return nil, err
 	}
-	own = record.SlotsOf(record.Database)
+	own := record.SlotsOf(record.Database)
 	if _, unique, err := found.constraints(); err != nil || own == EverySlot && len(unique) == 0 {
-		return nil, own, err
+		return nil, err
 	}
 	if err := d.describe(ctx); err != nil {
-		return nil, own, err
+		return nil, err
 	}
-	tables, err = found.all([][]string{d.schemas})
-	return tables, own, err
+	tables, err := found.all([][]string{d.schemas})
+	return &Glimpse{d, tables, own}, err
 }

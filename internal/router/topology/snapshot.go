@@ -105,6 +105,9 @@ func (s *Snapshot) Generation() int { return s.record.Generation }
 // IsShard reports whether a database owns slots.
 func (s *Snapshot) IsShard(d *Database) bool { return s.slots[d] != Slots{} }
 
+// IsOneDatabase reports whether the home database is the only shard.
+func (s *Snapshot) IsOneDatabase() bool { return s.slots[s.Home] == EverySlot }
+
 // shard returns the shard with an index, or nil.
 func (s *Snapshot) shard(index int) *Database {
 	if at := slices.IndexFunc(s.Shards, func(d *Database) bool { return d.Index == index }); at >= 0 {

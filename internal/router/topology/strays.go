@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -34,6 +35,16 @@ func (t *Table) StrayID(d dialect.Dialect) string {
 
 // Covers reports whether the record allows for a stray.
 func (t *Table) Covers(stray sqltype.ID) bool { return t.Strays && stray <= t.Floor }
+
+// MayBeStray reports whether the record allows for a stray with this ID in some table.
+func (ts *Tables) MayBeStray(id sqltype.ID) bool {
+	for _, named := range ts.declared {
+		if slices.ContainsFunc(named, func(t *Table) bool { return t.Covers(id) }) {
+			return true
+		}
+	}
+	return false
+}
 
 // highestStray looks through the rows of a table or a subquery.
 func highestStray(ctx context.Context, tx *sql.Tx, d dialect.Dialect, t *Table, rows string) (highest sqltype.NullID, err error) {

@@ -35,7 +35,7 @@ func SingleDatabaseError(first, second string) error {
 		"Use one transaction for each shard key, or a handle without that option", ErrSecondDatabase, first, second)
 }
 
-const settingAdvice = "give the setting a constant value, make it first, or put it in the DSN of every database"
+const settingAdvice = "send it as a SET with a constant value and not through a routine, make it first, or put it in the DSN of every database"
 
 func confinedError(in, wanted string) error {
 	return fmt.Errorf("%w: a setting or variable that cannot be repeated elsewhere would hold in database %s and not in database %s: %s", ErrSecondDatabase, in, wanted, settingAdvice)

@@ -1,0 +1,59 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/router/topology"
+)
+
+// builtIn has what looks like a call, and is none of a stored routine, besides the scalars and the aggregates.
+var builtIn = strings.Fields("all any exists some values row row_number rank dense_rank row_count found_rows last_insert_id")
+
+// findPrograms lists the names behind which the database may have a view or a routine.
+func (p *Plan) findPrograms() {
+	seen := map[topology.ProgramName]bool{}
+	for _, name := range topology.ProgramNames(p.Statement.Dialect, p.Statement.Uses) {
+		t, _ := p.Tables.Find(name.Schema, name.Name)
+		isBuiltIn := name.Schema == "" && (slices.Contains(builtIn, name.Name) || slices.Contains(scalars, name.Name) || aggregates[name.Name] != Any)
+		if !seen[name] && (name.Routine && !isBuiltIn || !name.Routine && t == nil) {
+			seen[name], p.Programs = true, append(p.Programs, name)
+		}
+	}
+}
+
+// PartOf says why some views and routines may take one database's rows for a whole table, or returns "". One that cannot
+// be read is suspect only in a shard.
+func (p *Plan) PartOf(programs []topology.Program, inShard bool) string {
+	for _, program := range programs {
+		for _, name := range program.Tables {
+			if t, match := p.Tables.Find(name.Schema, name.Name); match == topology.Unclaimed || t != nil && !t.Broadcast {
+				return fmt.Sprintf("%v uses the table %s, and would see the rows of one database only", program.ProgramName, name.Name)
+			}
+		}
+	}
+	if !inShard {
+		return ""
+	}
+	if p.Statement.Uses.Builds {
+		return "the statement builds its SQL at run time, and may use a sharded table"
+	}
+	for _, program := range programs {
+		switch {
+		case program.Hidden:
+			return fmt.Sprintf("%v may use a sharded table, and the account may not read its definition (%s)", program.ProgramName, GrantToRead(program))
+		case program.Builds:
+			return fmt.Sprintf("%v builds its SQL at run time, and may use a sharded table", program.ProgramName)
+		}
+	}
+	return ""
+}
+
+// GrantToRead says how an account gets to see a program's definition.
+func GrantToRead(program topology.Program) string {
+	if program.Routine {
+		return "grant it SHOW_ROUTINE, or on MariaDB SELECT on mysql.proc"
+	}
+	return "grant it SHOW VIEW"
+}
