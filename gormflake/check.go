@@ -17,8 +17,7 @@ var ErrUnfitTable = catalog.ErrUnfit
 
 // Check reports what would go wrong when the plugin fills these models: a bad tag, a missing table, a key
 // or foreign key column that is too small, stored IDs from another epoch, or shards that the plugin was not given.
-// Call it at start-up; with WithNode or WithGenerator nothing else makes these checks. It only reads, except that it puts a new
-// sharded table on the placement record.
+// Call it at start-up. It only reads, except that it puts a new sharded table on the placement record.
 func Check(db *gorm.DB, models ...any) error {
 	in, err := installationOf(db)
 	if err != nil {

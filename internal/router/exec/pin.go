@@ -38,7 +38,8 @@ func (c *Call) checkPin(ctx context.Context) error {
 	}
 	others := slices.DeleteFunc(slices.Clone(c.Snapshot.Shards), func(d *topology.Database) bool { return d == s.Pinned })
 	for _, t := range suspects {
-		if isRight && (!slices.Contains(p.Sharded, t) || p.ComparesKey(t) && !(isBound && p.AsksByID(t, c.bound.Values, id))) {
+		asksByID := isBound && p.AsksByID(t, c.bound.Values, id)
+		if isRight && (!slices.Contains(p.Sharded, t) || p.ComparesKey(t) && !asksByID) {
 			continue
 		}
 		switch found, err := s.has(ctx, others, t, t.ID, id); {

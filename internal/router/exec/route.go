@@ -116,7 +116,7 @@ func (c *Call) choose(ctx context.Context) (err error) {
 		return c.routeInsert(ctx)
 	}
 	if c.isInCharge() && (p.Refusal != nil || p.Involved) {
-		return nil
+		return nil //nolint:nilerr // the pin lifts the refusal
 	}
 
 	c.slots, c.keyed = p.Keys.Slots(c.bound.Values)

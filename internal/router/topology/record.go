@@ -220,7 +220,7 @@ func Peek(ctx context.Context, pool *sql.DB, kind dialect.Dialect) (*Glimpse, er
 	case kind == dialect.Postgres && dialect.IsDenied(err): // MySQL says the same of a table that does not exist
 		return nil, fmt.Errorf("grant the role SELECT on %s: %w", TableName, err)
 	case err != nil || !found.settled():
-		return nil, nil //nolint:nilerr // most databases have no record, and say so in many ways
+		return nil, nil // most databases have no record, and say so in many ways
 	}
 	record, err := decode[Record](found[clusterEntry])
 	if err != nil {
