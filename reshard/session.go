@@ -89,15 +89,14 @@ func (s *session) connection(wanted *topology.Database) *sql.Conn {
 }
 
 func (s *session) connect(ctx context.Context, pool *sql.DB, name string) (*database, error) {
-	described, err := topology.Connect(ctx, pool, name)
-	if err != nil {
-		return nil, err
-	}
-	if limit := pool.Stats().MaxOpenConnections; limit > 0 && limit < 3 && described.Dialect != dialect.SQLite {
-		return nil, fmt.Errorf("its pool allows %d connections, and a move needs three", limit)
-	}
 	d := new(database)
-	if d.Link, d.engine, err = engine.Open(ctx, described); err != nil {
+	described, err := engine.Connect(ctx, pool, name)
+	if err == nil {
+		d.Link, d.engine, err = engine.Open(ctx, described)
+	}
+	if errors.As(err, new(engine.UnsupportedError)) {
+		return nil, refuse("%v", err)
+	} else if err != nil {
 		return nil, err
 	}
 	s.engines = append(s.engines, d.engine)

@@ -67,6 +67,7 @@ find_missing() {
   have_zookeeper || packages+=(zookeeper)
   have pt-online-schema-change || packages+=(percona-toolkit)
   have_postgres || packages+=(postgresql)
+  have pgbouncer || packages+=(pgbouncer)
 }
 
 # Installs what it can. Under CI=true that has to be everything.

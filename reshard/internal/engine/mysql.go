@@ -41,6 +41,11 @@ func openMySQL(ctx context.Context, l Link) (e *mysql, err error) {
 	if e.settings, err = live.Configure(ctx, l.Conn); err != nil {
 		return nil, err
 	}
+	if reason, err := live.Unsupported(ctx, l.Conn); err != nil {
+		return nil, err
+	} else if reason != "" {
+		return nil, UnsupportedError(reason)
+	}
 	// A source's rows are read no faster than the targets take them.
 	if err := l.Exec(ctx, "SET net_write_timeout = 3600, innodb_lock_wait_timeout = 50, completion_type = 0"); err != nil {
 		return nil, err

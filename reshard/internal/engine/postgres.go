@@ -28,6 +28,13 @@ func standardString(text string) string { return "'" + strings.ReplaceAll(text, 
 const here = "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
 
 func openPostgres(ctx context.Context, l Link) (*postgres, error) {
+	var version int
+	if err := l.Conn.QueryRowContext(ctx, "SELECT current_setting('server_version_num')::int").Scan(&version); err != nil {
+		return nil, err
+	}
+	if err := checkPostgresVersion(version); err != nil {
+		return nil, err
+	}
 	// With these, a value's text is exact and the same on every server. Without row security a policy is an error, not a filter.
 	err := l.Exec(ctx, `SET extra_float_digits = 3; SET DateStyle = 'ISO, MDY'; SET IntervalStyle = postgres; SET TimeZone = 'UTC'; SET bytea_output = hex;
 		SET lc_monetary = 'C'; SET xmloption = content; SET array_nulls = on; SET standard_conforming_strings = on; SET client_encoding = 'UTF8';
