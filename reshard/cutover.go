@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/gormflake/gormflake/reshard/internal/engine"
@@ -32,6 +33,10 @@ func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Dur
 	if err := g.announce(ctx, &g.move.Move); err != nil {
 		return 0, err
 	}
+	g.move.Attempts++
+	if err := g.save(ctx); err != nil {
+		return 0, err
+	}
 	if err := g.copyBroadcast(ctx); err != nil {
 		return 0, err
 	}
@@ -44,10 +49,15 @@ func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Dur
 	}
 	start := time.Now()
 	err = g.cutOver(ctx, seen, wait)
+	happened := err == nil
 	for _, src := range g.sources {
 		err = errors.Join(err, src.blame(src.engine.LetGo(ctx)))
 	}
-	return time.Since(start), err
+	stall = time.Since(start)
+	if happened { // the targets learn of it at once, whatever becomes of the sources. Publishing repeats this, and reports a failure
+		_ = g.eachTarget(func(d *database) error { return g.write(ctx, []*database{d}, g.record.After(&g.move.Move)) })
+	}
+	return stall, err
 }
 
 func (g *group) approach(ctx context.Context, wait time.Duration) (seen map[*source]sighting, err error) {
@@ -106,6 +116,13 @@ func (g *group) cutOver(ctx context.Context, seen map[*source]sighting, wait tim
 	}
 	for _, src := range g.sources {
 		if err := g.checkComplete(ctx, src, seen[src].witnesses); err != nil {
+			return err
+		}
+	}
+	// The home's own rename makes this cut-over final. Should the home lose that, nothing else would show it until it is published.
+	if g.sources[len(g.sources)-1].database == g.home {
+		note := func(d *database) error { return d.SetEntry(ctx, cutOverEntry, strconv.Itoa(g.move.Attempts)) }
+		if err := g.eachTarget(note); err != nil {
 			return err
 		}
 	}

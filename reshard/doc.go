@@ -22,4 +22,7 @@
 // The move has happened once the last source's log is renamed, which comes after all other renames. Nobody reads from a target
 // before then, and nobody can read from a source afterwards. So no read is stale, and no row is seen twice. Until that moment
 // every rename can be taken back.
+//
+// The state of a move is in the home database, which a failover can take back. So every step first asks the shards and the
+// targets, and refuses if they show a cut-over that the home has lost. Rejoin then brings the home up to date.
 package reshard

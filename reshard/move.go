@@ -22,6 +22,8 @@ const (
 	retiredEntry = "retired"
 	// madeEntry is a target's. It has the statements that remove what the mover has made there.
 	madeEntry = "made"
+	// cutOverEntry is a target's too. It has the number of the last attempt that has come as far as renaming the home's tables.
+	cutOverEntry = "cut_over"
 )
 
 // A Stage is how far a move has come.
@@ -53,6 +55,8 @@ type move struct {
 	Furnished []int `json:"furnished,omitempty"`
 	// Dropping is true once foreign keys that a switch drops may be gone.
 	Dropping bool `json:"dropping,omitempty"`
+	// Attempts counts the tries at the cut-over.
+	Attempts int `json:"attempts,omitempty"`
 
 	Tables []string `json:"tables"`
 	// Shapes has a hash for each thing of each source that the targets get, and Filled one for all the tables of each target.

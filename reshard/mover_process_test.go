@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,6 +25,8 @@ type orders struct {
 	// KillAfter matches the statements after which it kills itself, unless an earlier process has died at the same kind.
 	KillAfter string
 	Died      []string
+	// Outlives is how many such statements it lets pass first.
+	Outlives int32
 	// Pause makes that a SIGSTOP.
 	Pause bool
 	// Skip matches statements that it only pretends to send, to plant a fault.
@@ -66,6 +69,8 @@ func moverProcess(args []string) error {
 		_, err = m.Switch(ctx)
 	case "abort":
 		_, err = m.Abort(ctx)
+	case "rejoin":
+		_, err = m.Rejoin(ctx, split(o.To))
 	default:
 		_, err = m.Finish(ctx)
 	}
@@ -78,6 +83,7 @@ type trap struct {
 	// afterHome is called when the home database has committed a transaction that wrote, unless it is nil.
 	afterHome func()
 	sprung    sync.Once
+	matched   atomic.Int32
 }
 
 func (t *trap) open(ctx context.Context, name string) (*sql.DB, error) {
@@ -97,7 +103,7 @@ func matches(pattern, statement string) bool {
 }
 
 func (t *trap) after(kind string) {
-	if !matches(t.KillAfter, kind) || slices.Contains(t.Died, kind) {
+	if !matches(t.KillAfter, kind) || slices.Contains(t.Died, kind) || t.matched.Add(1) <= t.Outlives {
 		return
 	}
 	t.sprung.Do(func() {

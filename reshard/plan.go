@@ -93,6 +93,10 @@ func (s *session) plan(ctx context.Context, from, to []string) (g *group, plan *
 	if s.move, err = s.propose(from, to); err != nil {
 		return nil, nil, err
 	}
+	s.record.Names = s.move.Names
+	if err := s.checkHome(ctx); err != nil { // now that the targets are known
+		return nil, nil, err
+	}
 	if g, err = s.group(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -212,7 +216,7 @@ func (g *group) compareSources(ctx context.Context, found *findings) error {
 func (g *group) checkTargets(ctx context.Context, found *findings) error {
 	for _, d := range g.targets {
 		if d.stored.Record != nil {
-			return d.blame(refuse("it has the record of an earlier move. Drop its tables, or use another database"))
+			return d.blame(refuse("it has the record of an earlier move. Use another database, or drop its tables if no application uses them"))
 		}
 		for _, table := range g.sources[0].schema.Made() {
 			if lines, err := d.Definition(ctx, d.Conn, table); err != nil {

@@ -15,7 +15,8 @@ import (
 var (
 	// ErrBusy is returned while another mover is at work on the cluster.
 	ErrBusy = errors.New("reshard: another mover is running")
-	// ErrRefused is returned for a step that is out of order, or that a finding of the plan blocks. It has changed nothing.
+	// ErrRefused is returned for a step that is out of order, that a finding of the plan blocks, or that meets an unsupported server
+	// or a home database that has lost a cut-over. It has changed nothing.
 	ErrRefused = errors.New("reshard: refused")
 	// ErrDiverged is returned if the targets are not what the sources are. The sources are intact, and the move has to be aborted.
 	ErrDiverged = errors.New("reshard: the targets differ from the sources")
@@ -87,7 +88,7 @@ func WithTablesLeft(tables ...string) Option {
 	}
 }
 
-// WithDatabasesGone lets Abort do without some targets, and Finish without some retired databases, that no longer exist.
+// WithDatabasesGone lets Abort do without some targets, and Finish and Rejoin without some retired databases, that no longer exist.
 func WithDatabasesGone(names ...string) Option {
 	return func(c *config) error {
 		c.gone = append(c.gone, names...)

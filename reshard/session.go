@@ -1,6 +1,7 @@
 package reshard
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -39,12 +40,23 @@ type session struct {
 	record    topology.Record // the home database's, with its names
 	move      *move           // nil if none is under way
 	databases map[int]*database
+	failures  map[int]error   // of the databases that could not be opened
 	engines   []engine.Engine // to close
 }
 
-// run opens a session. A step that writes is the cluster's only one.
-func run[T any](ctx context.Context, m *Mover, exclusive bool, step func(context.Context, *session) (T, error)) (result T, err error) {
-	s := &session{mover: m, config: &m.config, exclusive: exclusive, databases: map[int]*database{}}
+// run opens a session, and runs a step unless the other databases show the home to be out of date.
+func run[T any](ctx context.Context, m *Mover, exclusive bool, step func(context.Context, *session) (T, error)) (T, error) {
+	return runUnchecked(ctx, m, exclusive, func(ctx context.Context, s *session) (result T, err error) {
+		if err := s.checkHome(ctx); err != nil {
+			return result, err
+		}
+		return step(ctx, s)
+	})
+}
+
+// runUnchecked opens a session. A step that writes is the cluster's only one.
+func runUnchecked[T any](ctx context.Context, m *Mover, exclusive bool, step func(context.Context, *session) (T, error)) (result T, err error) {
+	s := &session{mover: m, config: &m.config, exclusive: exclusive, databases: map[int]*database{}, failures: map[int]error{}}
 	defer func() {
 		for _, e := range s.engines {
 			e.Close()
@@ -179,19 +191,14 @@ func (s *session) take(ctx context.Context, d *database) (err error) {
 func (s *session) reach(ctx context.Context, indexes []int) (found []*database, err error) {
 	var missing []string
 	for _, index := range indexes {
-		if s.databases[index] == nil {
-			name := s.record.Names[index]
-			pool, err := s.mover.open(ctx, name)
-			if err == nil && pool == nil {
-				missing = append(missing, name)
-				continue
-			}
-			if err == nil {
-				err = s.add(ctx, pool, name, index)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("database %s: %w", name, err)
-			}
+		name := s.record.NameOf(index)
+		if s.databases[index] == nil && s.failures[index] == nil {
+			s.failures[index] = s.add(ctx, name, index)
+		}
+		if err := s.failures[index]; errors.Is(err, topology.ErrNotGiven) {
+			missing = append(missing, name)
+		} else if err != nil {
+			return nil, fmt.Errorf("database %s: %w", name, err)
 		}
 		found = append(found, s.databases[index])
 	}
@@ -201,7 +208,11 @@ func (s *session) reach(ctx context.Context, indexes []int) (found []*database, 
 	return found, nil
 }
 
-func (s *session) add(ctx context.Context, pool *sql.DB, name string, index int) error {
+func (s *session) add(ctx context.Context, name string, index int) error {
+	pool, err := s.mover.open(ctx, name)
+	if err != nil || pool == nil {
+		return cmp.Or(err, topology.ErrNotGiven)
+	}
 	d, err := s.connect(ctx, pool, name)
 	if err != nil {
 		return err
@@ -270,10 +281,12 @@ func (s *session) write(ctx context.Context, databases []*database, record topol
 	return nil
 }
 
-func (s *session) names(indexes []int) []string {
+func (s *session) names(indexes []int) []string { return namesIn(s.record, indexes) }
+
+func namesIn(record topology.Record, indexes []int) []string {
 	names := make([]string, len(indexes))
 	for i, index := range indexes {
-		names[i] = s.record.Names[index]
+		names[i] = record.Names[index]
 	}
 	return names
 }

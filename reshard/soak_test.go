@@ -45,6 +45,26 @@ func TestSoakKillTheMoverAtEveryStep(t *testing.T) {
 	})
 }
 
+func TestSoakKillRejoinAtEveryStep(t *testing.T) {
+	soak(t, testdb.Remote, func(s *site) {
+		s.shop(8, awards)
+		restore := s.backUp("home")
+		s.move("home", "a,b", reshard.WithCrossingForeignKeysDropped())
+		users := s.serve("a,b")
+		for lives, killed := int32(0), true; killed; lives++ {
+			restore()
+			killed = s.processes().moverCommand(orders{Step: "rejoin", To: "a,b", KillAfter: everyChange, Outlives: lives}).Run() != nil
+			if _, err := s.mover().Rejoin(s.Context(), split("a,b")); err != nil { // it had come so far that switch does the rest
+				must.Be(s, err, reshard.ErrRefused, "see status")
+				must.OK(s, s.trySwitch())
+			}
+			must.Equal(s, must.Get(s.mover().Status(s.Context()))(s).Next, "finish")
+			must.Equal(s, s.rows("a,b", "SELECT * FROM users"), users)
+			must.Equal(s, s.verify()["users"], int64(len(users)))
+		}
+	})
+}
+
 // interrupt stops a mover after a kind of statement, does some work, and lets it go on. It returns the mover's error.
 func (l *liveSite) interrupt(o orders, work func()) error {
 	o.Pause = true

@@ -20,6 +20,8 @@ type Status struct {
 	Move *MoveStatus `json:"move"`
 	// Retired are the databases whose old tables have not been dropped.
 	Retired []string `json:"retired"`
+	// Unreached are the databases that were not given, or have not answered. They may know of a cut-over that the home has lost.
+	Unreached []string `json:"unreached,omitempty"`
 	// Running is true while another mover is at work.
 	Running bool `json:"running"`
 	// Next is the step to run next, with its arguments, or "".
@@ -66,6 +68,7 @@ func (s *session) status(ctx context.Context) (*Status, error) {
 	for _, index := range s.record.Shards() {
 		status.Shards = append(status.Shards, Shard{s.record.Names[index], slices.Collect(s.record.SlotsOf(index).All)})
 	}
+	status.Unreached = s.names(slices.DeleteFunc(s.inUse(), func(index int) bool { return s.failures[index] == nil }))
 	slices.SortFunc(status.Shards, func(a, b Shard) int { return a.Slots[0] - b.Slots[0] })
 	if s.move == nil {
 		if retired != nil {

@@ -205,5 +205,7 @@ func (g *group) writeRecords(ctx context.Context) error {
 	if err := g.write(ctx, records, next); err != nil {
 		return err
 	}
-	return g.eachTarget(func(d *database) error { return d.SetEntry(ctx, madeEntry, "") })
+	return g.eachTarget(func(d *database) error {
+		return errors.Join(d.SetEntry(ctx, cutOverEntry, ""), d.SetEntry(ctx, madeEntry, ""))
+	})
 }

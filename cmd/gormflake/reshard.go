@@ -29,7 +29,7 @@ A step asks first. It can be killed, and running it again continues it.`,
   gormflake reshard copy --from home --to a,b
   gormflake reshard switch`,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("reshard needs one of the steps plan, copy, switch, status, abort and finish (see gormflake reshard --help)")
+			return errors.New("reshard needs one of the steps plan, copy, switch, status, abort, finish and rejoin (see gormflake reshard --help)")
 		},
 	}
 	for _, step := range [][2]string{
@@ -39,6 +39,7 @@ A step asks first. It can be killed, and running it again continues it.`,
 		{"status", "Show where the cluster is, and what to run next; reads only"},
 		{"abort", "Take back a move that has not been switched"},
 		{"finish", "Drop the old tables of the retired databases"},
+		{"rejoin", "Bring a home database that has lost a cut-over up to date with the shards"},
 	} {
 		cmd.AddCommand(newMoveStep(step[0], step[1]))
 	}
@@ -83,7 +84,11 @@ func newMoveStep(name, short string) *cobra.Command {
 		flags.BoolVar(&f.dropAllKeys, "drop-crossing-foreign-keys", false, "give up every foreign key that the plan lists")
 		flags.StringArrayVar(&f.leave, "leave", nil, "let a shard's `table` that is not sharded stay behind; repeat it for more")
 	}
-	if name == "abort" || name == "finish" {
+	if name == "rejoin" {
+		cmd.Example += " --to a,b"
+		flags.StringSliceVar(&f.to, "to", nil, "the targets of the moves that the home has lost, in their order, as `a[,b]`")
+	}
+	if name == "abort" || name == "finish" || name == "rejoin" {
 		flags.StringSliceVar(&f.gone, "gone", nil, "do without the targets or retired databases that no longer exist, as `a[,b]`")
 	}
 	if name == "copy" {
@@ -127,6 +132,8 @@ func (f *moveFlags) run(cmd *cobra.Command, name string) error {
 		result, err = m.Switch(ctx)
 	case "abort":
 		result, err = m.Abort(ctx)
+	case "rejoin":
+		result, err = m.Rejoin(ctx, f.to)
 	default:
 		result, err = m.Finish(ctx)
 	}

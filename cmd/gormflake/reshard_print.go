@@ -86,6 +86,9 @@ func printMoveStatus(out io.Writer, s *reshard.Status) {
 	if len(s.Retired) > 0 {
 		fmt.Fprintf(out, "\nRetired, and still with their old tables: %s\n", strings.Join(s.Retired, ", "))
 	}
+	if len(s.Unreached) > 0 {
+		fmt.Fprintf(out, "\nNot given, or not answering: %s. They may know of a cut-over that the home database has lost.\n", strings.Join(s.Unreached, ", "))
+	}
 	switch {
 	case s.Running:
 		fmt.Fprintln(out, "\nA mover is running.")

@@ -18,6 +18,7 @@ func TestReshard(t *testing.T) {
 		testdb.Exec(t, pool, "CREATE TABLE plans (id INT PRIMARY KEY)", "CREATE TABLE users (id BIGINT PRIMARY KEY, plan INT, CONSTRAINT paid FOREIGN KEY (plan) REFERENCES plans (id))",
 			"INSERT INTO users (id) VALUES (1), (2), (3)")
 		must.OK(t, must.Get(shardsql.Open(t.Context(), pool, shardsql.WithShards(pool), shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"})))(t).Close())
+		unsplit := testdb.Value[string](t, pool, "SELECT body FROM gormflake_placement WHERE name = 'cluster'")
 		t.Setenv(dsnVariable, home.DSN)
 		t.Setenv(dsnVariable+"_A", a.DSN)
 		step := func(args string) []string { return append(strings.Fields("reshard "+args), "--database", "b="+b.DSN) }
@@ -37,5 +38,12 @@ func TestReshard(t *testing.T) {
 		must.OK(t, json.Unmarshal([]byte(succeed(t, "", step("finish --yes --json")...)), &result))
 		must.True(t, result.Changed && result.Status.Generation == 2 && result.Status.Next == "", "%+v", result)
 		must.Contain(t, succeed(t, "", step("finish")...), "nothing to do")
+
+		must.Contain(t, succeed(t, "", "reshard", "status"), "Not given, or not answering: b")
+		testdb.Exec(t, pool, "DELETE FROM gormflake_placement WHERE name = 'cluster'", "INSERT INTO gormflake_placement VALUES ('cluster', 1, '"+unsplit+"')")
+		must.Fail(t, execute(t, "", step("plan --from home --to a,b")...).err, "before a cut-over", "gormflake reshard rejoin --to a,b")
+		must.Fail(t, execute(t, "", step("rejoin --yes")...).err, "needs the targets")
+		must.Fail(t, execute(t, "", step("rejoin --to b,a --yes")...).err, "leads to the cluster's database")
+		must.Contain(t, succeed(t, "y\n", step("rejoin --to a,b")...), "Step rejoin is done", "id % 2 = 1")
 	})
 }
