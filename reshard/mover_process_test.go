@@ -42,6 +42,9 @@ var (
 func kindOf(statement string, args []driver.NamedValue) string {
 	kind := valueLists.ReplaceAllString(particulars.ReplaceAllString(statement, ""), "")
 	for _, arg := range args { // a record's entry and its stage
+		if text, ok := arg.Value.(string); ok && strings.Trim(text, "0123456789") == "" { // the number of an attempt
+			continue
+		}
 		kind += strings.Join(regexp.MustCompile(`^\w+$|"stage":"\w+"|"next"|filling`).FindAllString(fmt.Sprint(arg.Value), -1), "")
 	}
 	return strings.Join(strings.Fields(kind[:min(len(kind), 140)]), " ")
