@@ -15,7 +15,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/route"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
 	"github.com/gormflake/gormflake/gormflake/internal/vitess"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -76,18 +76,18 @@ func rootOf(db *gorm.DB) *gorm.DB {
 	return root
 }
 
-func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) error {
-	if err := c.checkSharding(db, in); err != nil {
+func (in *installation) install(ctx context.Context, tx *gorm.DB, c *config) error {
+	if err := c.checkSharding(tx, in); err != nil {
 		return err
 	}
 	// Leasing later could happen inside a transaction, where it can wait for the pool's only connection.
 	// An account that may only read is no error until it tries to write.
 	var store string
-	connects := !db.DryRun && !sharesConfig(db)
+	connects := !tx.DryRun && !sharesConfig(tx)
 	if connects {
 		if g, err := in.source.Generator(ctx); err == nil {
 			store = g.Stats().Store
-		} else if !dialect.IsDenied(err) {
+		} else if !db.IsDenied(err) {
 			return fmt.Errorf("gormflake: %w", err)
 		}
 	}
@@ -97,14 +97,14 @@ func (in *installation) install(ctx context.Context, db *gorm.DB, c *config) err
 	case c.sharded():
 		routing := c.routing
 		routing.Layout, routing.Store = in.source.Layout(), store
-		in.router, err = route.New(ctx, db, route.Config{Options: routing, Plans: in.plans, AllShards: c.allShards})
+		in.router, err = route.New(ctx, tx, route.Config{Options: routing, Plans: in.plans, AllShards: c.allShards})
 	case in.tables.Asks:
-		in.absent, err = route.WatchAbsentShards(ctx, db, in.plans)
+		in.absent, err = route.WatchAbsentShards(ctx, tx, in.plans)
 	}
 	if err != nil {
 		return err
 	}
-	return in.register(db, c)
+	return in.register(tx, c)
 }
 
 // register wraps GORM's callbacks, from the innermost on.

@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/sharedtable"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 const (
@@ -36,17 +36,17 @@ func LeafSegments(ctx context.Context, db *sql.DB, table, tag string) (*Counter,
 // ErrUnknownTag is returned by LeafSegments for a tag that has no row.
 var ErrUnknownTag = errors.New("no such tag")
 
-func segments(ctx context.Context, db *sql.DB, table, tag string, own bool) (*Counter, error) {
-	if db == nil || tag == "" || len(tag) > maxName {
+func segments(ctx context.Context, pool *sql.DB, table, tag string, own bool) (*Counter, error) {
+	if pool == nil || tag == "" || len(tag) > maxName {
 		return nil, fmt.Errorf("keygen: segments need a database, and a tag of 1 to %d bytes", maxName)
 	}
-	var d dialect.Dialect
+	var d db.Dialect
 	var quoted string
 	var located bool
 	add := func(ctx context.Context, count int64) (first, end int64, err error) {
 		if !located {
-			if d, quoted, err = locateSegments(ctx, db, table, own); err != nil {
-				return 0, 0, poolError(db, err)
+			if d, quoted, err = locateSegments(ctx, pool, table, own); err != nil {
+				return 0, 0, poolError(pool, err)
 			}
 			located = true
 		}
@@ -54,29 +54,29 @@ func segments(ctx context.Context, db *sql.DB, table, tag string, own bool) (*Co
 			first, end, err = takeSegment(ctx, tx, d, table, quoted, tag, count)
 			return err
 		}
-		err = dialect.Transact(ctx, db, take)
-		if own && (dialect.IsMissingTable(err) || errors.Is(err, ErrUnknownTag)) {
-			err = createAndRetry(ctx, db, take, err, createSegments(d, quoted),
+		err = db.Transact(ctx, pool, take)
+		if own && (db.IsMissingTable(err) || errors.Is(err, ErrUnknownTag)) {
+			err = createAndRetry(ctx, pool, take, err, createSegments(d, quoted),
 				sqlparse.Bind(d, "INSERT INTO "+quoted+" (biz_tag, max_id, step, format) VALUES (?, 1, ?, ?)"), tag, firstBlock, format)
 		}
 		own = own && err != nil // a row that vanishes later must not start again at 1
-		return first, end, poolError(db, err)
+		return first, end, poolError(pool, err)
 	}
 	return NewCounter(ctx, 1, Stripe{Offset: 1, Add: add})
 }
 
-func createSegments(d dialect.Dialect, quoted string) string {
-	engine := map[dialect.Dialect]string{dialect.MySQL: " ENGINE=InnoDB"}[d]
+func createSegments(d db.Dialect, quoted string) string {
+	engine := map[db.Dialect]string{db.MySQL: " ENGINE=InnoDB"}[d]
 	return "CREATE TABLE IF NOT EXISTS " + quoted + " (biz_tag VARCHAR(128) NOT NULL PRIMARY KEY, max_id BIGINT NOT NULL, step INT NOT NULL, format INT NOT NULL)" + engine
 }
 
 // locateSegments returns the database's dialect and the table's quoted name. Leaf's table is wherever its name leads.
-func locateSegments(ctx context.Context, db *sql.DB, table string, own bool) (dialect.Dialect, string, error) {
-	d, err := dialect.Detect(ctx, db)
+func locateSegments(ctx context.Context, pool *sql.DB, table string, own bool) (db.Dialect, string, error) {
+	d, err := db.Detect(ctx, pool)
 	if err != nil || !own {
 		return d, d.QuoteTable(table), err
 	}
-	quoted, err := sharedtable.Locate(ctx, db, d, table, func(quoted string) string { return createSegments(d, quoted) })
+	quoted, err := sharedtable.Locate(ctx, pool, d, table, func(quoted string) string { return createSegments(d, quoted) })
 	if errors.Is(err, sharedtable.ErrTwoTables) {
 		err = fmt.Errorf("%w. Stop the processes that use either, give one table every tag with the higher of its two max_ids, and drop the other. "+
 			"If their IDs may repeat each other's, name the table with keygen.LeafSegments, as schema.table", err)
@@ -85,7 +85,7 @@ func locateSegments(ctx context.Context, db *sql.DB, table string, own bool) (di
 }
 
 // takeSegment returns counter values, which are one below their IDs. Leaf's max_id is the first ID not yet given.
-func takeSegment(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table, quoted, tag string, count int64) (first, end int64, err error) {
+func takeSegment(ctx context.Context, tx *sql.Tx, d db.Dialect, table, quoted, tag string, count int64) (first, end int64, err error) {
 	version := "1"
 	if table == segmentTable {
 		version = "format"
@@ -135,16 +135,16 @@ func checkFormat(table string, stored int64) error {
 
 // createAndRetry makes a counter's table and row. Another process may be doing the same, so the retry has
 // the last word.
-func createAndRetry(ctx context.Context, db *sql.DB, take func(*sql.Tx) error, cause error, create, insert string, args ...any) error {
+func createAndRetry(ctx context.Context, pool *sql.DB, take func(*sql.Tx) error, cause error, create, insert string, args ...any) error {
 	var createErr error
-	if dialect.IsMissingTable(cause) {
-		_, createErr = db.ExecContext(ctx, create)
+	if db.IsMissingTable(cause) {
+		_, createErr = pool.ExecContext(ctx, create)
 	}
-	insertErr := dialect.Transact(ctx, db, func(tx *sql.Tx) error {
+	insertErr := db.Transact(ctx, pool, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, insert, args...)
 		return err
 	})
-	if err := dialect.Transact(ctx, db, take); err != nil {
+	if err := db.Transact(ctx, pool, take); err != nil {
 		return errors.Join(err, createErr, insertErr)
 	}
 	return nil

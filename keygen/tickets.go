@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 const ticketTable = "gormflake_tickets"
@@ -59,8 +59,8 @@ func (s TicketServer) adder(name string, step int64) func(context.Context, int64
 			return cmp.Or(err, checkFormat(ticketTable, version))
 		}
 		// Masters that replicate to each other share the table, so a row belongs to one server_id.
-		err = dialect.Transact(ctx, s.DB, take)
-		if count > 0 && mayCreate && (dialect.IsMissingTable(err) || errors.Is(err, errNoTicketRow)) {
+		err = db.Transact(ctx, s.DB, take)
+		if count > 0 && mayCreate && (db.IsMissingTable(err) || errors.Is(err, errNoTicketRow)) {
 			err = createAndRetry(ctx, s.DB, take, err, "CREATE TABLE IF NOT EXISTS "+ticketTable+" (name VARCHAR(128) NOT NULL, server_id BIGINT NOT NULL, id_offset BIGINT NOT NULL, "+
 				"step BIGINT NOT NULL, taken BIGINT NOT NULL, format INT NOT NULL, PRIMARY KEY (name, server_id), UNIQUE (name, id_offset)) ENGINE=InnoDB",
 				"INSERT INTO "+ticketTable+" VALUES (?, @@server_id, ?, ?, 0, ?)", name, s.Offset, step, format)

@@ -18,7 +18,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -73,7 +73,7 @@ func (c *Collector) TraceEnd(_ context.Context, t shard.Trace) {
 	for _, v := range t.Visits {
 		c.statements.WithLabelValues(v.Database).Inc()
 		c.durations.WithLabelValues(v.Database).Observe(v.Duration.Seconds())
-		if v.Err != nil && !dialect.IsViolation(v.Err) && !errors.Is(v.Err, context.Canceled) {
+		if v.Err != nil && !db.IsViolation(v.Err) && !errors.Is(v.Err, context.Canceled) {
 			c.errors.WithLabelValues(v.Database).Inc()
 		}
 	}

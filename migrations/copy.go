@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
 
@@ -162,7 +162,7 @@ func (s *session) copyTable(ctx context.Context, table schema.Name, alter string
 		if err == nil {
 			_, err = s.conn.ExecContext(ctx, "UNLOCK TABLES")
 		}
-		if err == nil || dialect.IsDenied(err) {
+		if err == nil || db.IsDenied(err) {
 			_, err = s.conn.ExecContext(ctx, alter)
 		}
 		return err

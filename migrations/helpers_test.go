@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -71,7 +71,7 @@ func (s *site) run(step migrations.Step, opts ...migrations.Option) *migrations.
 
 func (s *site) rows(query string, args ...any) (rows []string) {
 	s.Helper()
-	must.OK(s, dialect.EachText(s.Context(), s.db, func(row []string) { rows = append(rows, strings.Join(row, " | ")) }, query, args...))
+	must.OK(s, db.EachText(s.Context(), s.db, func(row []string) { rows = append(rows, strings.Join(row, " | ")) }, query, args...))
 	return rows
 }
 
@@ -122,10 +122,10 @@ func (s *site) takesSnowflakes(keys []migrations.Key) {
 	s.Helper()
 	pool := s.With("foreign_key_checks=0&sql_mode=STRICT_ALL_TABLES&multiStatements=true").Open(s)
 	for _, k := range keys {
-		table, key := dialect.MySQL.Quote(k.Table), dialect.MySQL.Quote(k.Column)
+		table, key := db.MySQL.Quote(k.Table), db.MySQL.Quote(k.Column)
 		columns := s.rows("SELECT column_name FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? AND column_name <> ?", k.Table, k.Column)
 		for i, column := range columns {
-			columns[i] = dialect.MySQL.Quote(column)
+			columns[i] = db.MySQL.Quote(column)
 		}
 		// REPLACE, since the table may have another unique key.
 		testdb.Exec(s, pool, fmt.Sprintf("CREATE TEMPORARY TABLE one AS SELECT %s FROM %s LIMIT 1; REPLACE INTO %[2]s (%[3]s, %[1]s) SELECT %[4]d, one.* FROM one; DROP TEMPORARY TABLE one",

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
@@ -59,7 +59,7 @@ func (s *session) holding(ctx context.Context, table schema.Name, parents []sche
 		gates, lock := map[string]*sql.Conn{}, "LOCK TABLES "+table.SQL()+" WRITE"
 		defer func() {
 			for _, gate := range gates {
-				dialect.Discard(gate)
+				db.Discard(gate)
 			}
 		}()
 		for _, parent := range parents {
@@ -76,7 +76,7 @@ func (s *session) holding(ctx context.Context, table schema.Name, parents []sche
 		opening.Go(func() {
 			for _, name := range slices.Sorted(maps.Keys(gates)) {
 				time.Sleep(gatePause)
-				dialect.Discard(gates[name])
+				db.Discard(gates[name])
 			}
 		})
 		err := runAll(ctx, s.conn, lock)

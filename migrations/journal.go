@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/handover"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
@@ -84,10 +84,10 @@ func journalOf(database string) schema.Name {
 	return schema.Name{Schema: database, Table: journalTable}
 }
 
-func readJournal(ctx context.Context, conn dialect.Querier, database string) ([]note, error) {
+func readJournal(ctx context.Context, conn db.Querier, database string) ([]note, error) {
 	var notes []note
 	var damage error
-	err := dialect.EachText(ctx, conn, func(row []string) {
+	err := db.EachText(ctx, conn, func(row []string) {
 		var n note
 		if format, _ := strconv.Atoi(row[0]); format > journalFormat {
 			damage = fmt.Errorf("it has format %d, and this release reads up to %d: upgrade gormflake", format, journalFormat)

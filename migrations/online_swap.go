@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
@@ -61,7 +61,7 @@ func (s *session) shapeOf(ctx context.Context, table schema.Name) (string, error
 		return "", err
 	}
 	shape := nameAndCounter.ReplaceAllString(row[1], "")
-	err = dialect.EachText(ctx, s.conn, func(row []string) {
+	err = db.EachText(ctx, s.conn, func(row []string) {
 		if !isCopyTrigger(schema.Trigger{Name: row[0], Body: row[1]}) {
 			shape += "\n" + row[0]
 		}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
@@ -77,7 +77,7 @@ func (s *session) awaitCopyTriggers(ctx context.Context, table schema.Name, ende
 		var triggers []copyTrigger
 		err := s.patiently(ctx, func(ctx context.Context) error {
 			triggers = nil
-			return dialect.EachText(ctx, s.conn, func(row []string) {
+			return db.EachText(ctx, s.conn, func(row []string) {
 				if isCopyTrigger(schema.Trigger{Name: row[0], Body: row[2]}) {
 					triggers = append(triggers, copyTrigger{row[0], row[1], row[2]})
 				}

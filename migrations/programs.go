@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
@@ -30,14 +30,14 @@ type event struct {
 func (r surveyor) readPrograms(ctx context.Context) error {
 	v := r.survey
 	parameters := map[[2]string][]parameter{}
-	err := dialect.EachText(ctx, r.conn, func(row []string) {
+	err := db.EachText(ctx, r.conn, func(row []string) {
 		of := [2]string{row[0], row[1]}
 		parameters[of] = append(parameters[of], parameter{row[2], strings.ToLower(row[3])})
 	}, "SELECT specific_name, routine_type, parameter_name, dtd_identifier FROM information_schema.parameters WHERE specific_schema = ? ORDER BY ordinal_position", v.database)
 	if err != nil {
 		return err
 	}
-	err = dialect.EachText(ctx, r.conn, func(row []string) {
+	err = db.EachText(ctx, r.conn, func(row []string) {
 		v.routines = append(v.routines, routine{row[0], sqltext.Tokenize(row[2]), parameters[[2]string{row[0], row[1]}]})
 	}, "SELECT routine_name, routine_type, routine_definition FROM information_schema.routines WHERE routine_schema = ? ORDER BY 1, 2", v.database)
 	if err != nil {
@@ -48,7 +48,7 @@ func (r surveyor) readPrograms(ctx context.Context) error {
 			return err
 		}
 	}
-	err = dialect.EachText(ctx, r.conn, func(row []string) {
+	err = db.EachText(ctx, r.conn, func(row []string) {
 		if e := (event{row[0], row[1], sqltext.Tokenize(row[2])}); e.database == v.database || e.body.Names(v.database) {
 			v.events = append(v.events, e)
 		}

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
@@ -92,14 +92,14 @@ func (r surveyor) sample(ctx context.Context, t *schema.Table, columns []*schema
 	if primary := t.PrimaryKey(); primary != nil && primary.Columns[0] != nil && primary.Columns[0].Integer() {
 		order = " FORCE INDEX (PRIMARY) ORDER BY " + sqltext.Quote(primary.Columns[0].Name) + " DESC"
 	}
-	err := dialect.EachText(ctx, r.conn, func(row []string) {
+	err := db.EachText(ctx, r.conn, func(row []string) {
 		for i, cell := range row {
 			samples[i].add(cell)
 		}
 	}, fmt.Sprintf("SELECT %s FROM %s%s LIMIT %d", strings.Join(names, ", "), t.SQL(), order, sampleRows))
 	// A table that the server will not read, as when it is locked or closed to the account, does not stop a step.
 	// Its columns are judged by their names and indexes.
-	if err != nil && dialect.MySQLNumber(err) == 0 {
+	if err != nil && db.MySQLNumber(err) == 0 {
 		return fmt.Errorf("sampling %s: %w", t.SQL(), err)
 	}
 	for i, c := range columns {
@@ -121,7 +121,7 @@ func (r surveyor) lookUp(ctx context.Context, key *schema.Column, values []uint6
 		for i, value := range batch {
 			list[i] = strconv.FormatUint(value, 10)
 		}
-		err := dialect.EachText(ctx, r.conn, func(row []string) {
+		err := db.EachText(ctx, r.conn, func(row []string) {
 			id, _ := strconv.ParseUint(row[0], 10, 64) // it is one of those asked for
 			stored[id] = true
 		}, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s) LIMIT %[4]d", sqltext.Quote(key.Name), key.Table.SQL(), strings.Join(list, ", "), sampleRows+lookupBatch))

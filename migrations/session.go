@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
@@ -38,8 +38,8 @@ type session struct {
 func withSession[T any](ctx context.Context, m *Migrator, do func(*session) (T, error)) (result T, err error) {
 	s := &session{db: m.db, config: &m.config}
 	defer func() {
-		dialect.Discard(s.conn)
-		dialect.Discard(s.control)
+		db.Discard(s.conn)
+		db.Discard(s.control)
 	}()
 	if err := s.open(ctx); err != nil {
 		return result, fmt.Errorf("migrations: %w", err)
@@ -48,9 +48,9 @@ func withSession[T any](ctx context.Context, m *Migrator, do func(*session) (T, 
 }
 
 func (s *session) open(ctx context.Context) error {
-	if d, err := dialect.Detect(ctx, s.db); err != nil {
+	if d, err := db.Detect(ctx, s.db); err != nil {
 		return err
-	} else if d != dialect.MySQL {
+	} else if d != db.MySQL {
 		return fmt.Errorf("the database is %s, and only MySQL and MariaDB can be migrated", d)
 	}
 	var err error
@@ -132,7 +132,7 @@ func (s *session) exec(ctx context.Context, statement string, args ...any) error
 func (s *session) patiently(ctx context.Context, run func(context.Context) error) error {
 	for deadline := time.Now().Add(s.config.lockPatience); ; {
 		err := s.cancellable(ctx, run)
-		if dialect.MySQLNumber(err) != errLockTimeout && !dialect.IsConflict(err) && !errors.Is(err, live.ErrLongQuery) {
+		if db.MySQLNumber(err) != errLockTimeout && !db.IsConflict(err) && !errors.Is(err, live.ErrLongQuery) {
 			return err
 		}
 		cause := s.causeOfWait(ctx, err)
@@ -154,7 +154,7 @@ func (s *session) causeOfWait(ctx context.Context, failure error) string {
 	switch {
 	case errors.Is(failure, live.ErrLongQuery):
 		return "a long query on a parent table"
-	case dialect.IsConflict(failure):
+	case db.IsConflict(failure):
 		return "writers that it met in a deadlock"
 	}
 	// trx_started is in the system's time zone, whatever the session's. A writer that was merely stalled by the

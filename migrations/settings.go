@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
@@ -55,10 +55,10 @@ func (s *session) configure(ctx context.Context) error {
 	s.server.mariaDB = strings.Contains(row[2], "MariaDB")
 	s.server.triggersNeedSuper = row[3] == "1"
 	s.server.foldsNames = row[4] != "0"
-	err = dialect.EachText(ctx, s.conn, func(row []string) { s.server.encrypted = row[1] != "" }, "SHOW SESSION STATUS LIKE 'Ssl_cipher'")
+	err = db.EachText(ctx, s.conn, func(row []string) { s.server.encrypted = row[1] != "" }, "SHOW SESSION STATUS LIKE 'Ssl_cipher'")
 	if err != nil {
 		return err
 	}
-	return dialect.EachText(ctx, s.conn, func(row []string) { s.server.primaryKeyRule = row[0] },
+	return db.EachText(ctx, s.conn, func(row []string) { s.server.primaryKeyRule = row[0] },
 		"SHOW SESSION VARIABLES WHERE variable_name IN ('sql_require_primary_key', 'innodb_force_primary_key') AND value = 'ON'")
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
@@ -188,7 +188,7 @@ func (v *survey) describeKeys() []Key {
 		}
 		keys = append(keys, Key{
 			Table: k.Table.Table, Column: k.Name, Type: k.Type, State: state, Next: next,
-			Highest: k.highest, Full: min(float64(k.highest)/float64(dialect.MySQL.Capacity(k.Type)), 1),
+			Highest: k.highest, Full: min(float64(k.highest)/float64(db.MySQL.Capacity(k.Type)), 1),
 		})
 	}
 	return keys

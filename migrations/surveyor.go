@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
@@ -155,7 +155,7 @@ func (r surveyor) readDefinitions(ctx context.Context) error {
 			continue
 		}
 		// One that the server will not show is broken already, or closed to the account.
-		if err := t.ReadDefinition(ctx, r.conn); err != nil && dialect.MySQLNumber(err) == 0 {
+		if err := t.ReadDefinition(ctx, r.conn); err != nil && db.MySQLNumber(err) == 0 {
 			return err
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/handover"
 	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
@@ -40,7 +40,7 @@ func createTrigger(k *key, name string, body func(table, column string) string) 
 	if !strings.Contains(k.Table.Table+k.Name, "`") {
 		return []string{head + body(sqltext.Quote(k.Table.Table), sqltext.Quote(k.Name))}
 	}
-	quote := dialect.Postgres.Quote
+	quote := db.Postgres.Quote
 	return []string{"SET sql_mode = '" + live.SQLMode + ",ANSI_QUOTES'", head + body(quote(k.Table.Table), quote(k.Name)), "SET sql_mode = '" + live.SQLMode + "'"}
 }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 	"github.com/gormflake/gormflake/snowflake"
@@ -66,15 +66,15 @@ func guardStatements(k *key, counter uint64) []string {
 // guard swaps the fence for the guard. The counter is read under the lock, where it stands still.
 func (s *session) guard(ctx context.Context, k *key, parents []schema.Name) error {
 	busy := map[int64]bool{}
-	err := dialect.EachText(ctx, s.conn, func(row []string) {
+	err := db.EachText(ctx, s.conn, func(row []string) {
 		node, _ := strconv.ParseInt(row[0], 10, 64)
 		busy[node] = true
 	}, "SELECT node FROM gormflake_nodes WHERE holder <> ''")
-	if err != nil && !dialect.IsMissingTable(err) && !dialect.IsDenied(err) {
+	if err != nil && !db.IsMissingTable(err) && !db.IsDenied(err) {
 		return err
 	}
 	return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error {
-		err := dialect.EachText(ctx, s.conn, func(row []string) {
+		err := db.EachText(ctx, s.conn, func(row []string) {
 			id, _ := sqltype.Parse(row[0])
 			busy[s.config.layout.Decode(id).Node] = true
 		}, fmt.Sprintf("SELECT %s FROM %s ORDER BY 1 DESC LIMIT 2000", sqltext.Quote(k.Name), k.Table.SQL()))

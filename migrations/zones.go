@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
@@ -200,7 +200,7 @@ func firstHarm(ctx context.Context, conn *sql.Conn, from string, hazards []hazar
 		which += " WHEN " + h.condition + " THEN " + sqltext.String(h.harm)
 	}
 	which += " END"
-	err = dialect.EachText(ctx, conn, func(row []string) { harm = row[0] },
+	err = db.EachText(ctx, conn, func(row []string) { harm = row[0] },
 		fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IS NOT NULL LIMIT 1", which, from))
 	return harm, err
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -18,7 +18,7 @@ const (
 )
 
 // isLive reports whether the sources have a log. SQLite has none.
-func (g *group) isLive() bool { return g.home.Dialect != dialect.SQLite }
+func (g *group) isLive() bool { return g.home.Dialect != db.SQLite }
 
 // catchUp applies a source's log until it has all been applied as of one moment. The targets then have exactly the source's
 // rows of that moment, and then, unless it is nil, runs in a transaction that still sees those.

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/testkit/child"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -72,7 +72,7 @@ func TestConstraintsSurviveMoves(t *testing.T) {
 		s.hasEqualCopies("c,d,e")
 		s.do("INSERT INTO members (id, email, plan_id) VALUES (%d, 'm1', 4)", base+100)
 		for n := range sqltype.ID(3) {
-			must.True(s, dialect.IsDuplicate(must.Err(s.app.Exec(fmt.Sprintf("INSERT INTO members (id, email) VALUES (%d, 'm2')", base+101+n)))), "a duplicate has got in")
+			must.True(s, db.IsDuplicate(must.Err(s.app.Exec(fmt.Sprintf("INSERT INTO members (id, email) VALUES (%d, 'm2')", base+101+n)))), "a duplicate has got in")
 		}
 		must.Equal(s, testdb.Value[int](s, s.app, "SELECT price FROM members m JOIN plans p ON p.id = m.plan_id WHERE email = 'm2'"), 5)
 		must.Fail(s, must.Err(s.app.Exec("INSERT INTO plans (id, currency_id) VALUES (5, 9)")))
@@ -98,7 +98,7 @@ func TestBroadcastWritersGoOnThroughASplit(t *testing.T) {
 						fmt.Sprintf("DELETE FROM plans WHERE id = %d", n),
 					} {
 						_, err := app.Exec(statement)
-						for dialect.IsConflict(err) {
+						for db.IsConflict(err) {
 							_, err = app.Exec(statement)
 						}
 						if err != nil {

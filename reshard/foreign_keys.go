@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
@@ -42,7 +42,7 @@ func (g *group) judgeForeignKeys(src *source, found *findings, used map[string]b
 	s := src.schema
 	for _, k := range s.ForeignKeys {
 		crossing, crosses := g.crossing(s, k)
-		if !crosses && k.Outside && src.Dialect == dialect.MySQL && s.CascadesToShards(k) {
+		if !crosses && k.Outside && src.Dialect == db.MySQL && s.CascadesToShards(k) {
 			found.add(Finding{"foreign key", k.ID(), "its cascade starts in another database and reaches a sharded table, which fires no trigger and so cannot be logged",
 				"Make it RESTRICT, or drop the foreign key by which it goes on", true})
 		}
@@ -64,7 +64,7 @@ func (g *group) judgeForeignKeys(src *source, found *findings, used map[string]b
 		}
 		found.add(f)
 	}
-	if src.Dialect != dialect.MySQL {
+	if src.Dialect != db.MySQL {
 		return lost
 	}
 	for _, cycle := range s.Cycles() {

@@ -9,7 +9,7 @@ import (
 	"github.com/jinzhu/inflection"
 
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
@@ -98,7 +98,7 @@ func (g *group) judgeProgram(src *source, p engine.Program, found *findings) {
 			moving = append(moving, bare)
 		}
 	}
-	if p.Kind == engine.Trigger && src.Dialect == dialect.MySQL {
+	if p.Kind == engine.Trigger && src.Dialect == db.MySQL {
 		for _, name := range reached {
 			if name != p.Table && s.LocksOnDelete(name, p.Table) && strings.Contains(strings.ToLower(p.Text), "delete") {
 				found.add(Finding{p.Kind, p.Name, "it may delete from " + name + ", whose cascade goes through " + p.Table + ". While that is logged, such a delete fails with error 1442",

@@ -15,7 +15,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/testkit/child"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -120,7 +120,7 @@ func (l *liveSite) holdsNothing() bool {
 		for _, statement := range lock {
 			_, err = conn.ExecContext(l.Context(), statement)
 		}
-		dialect.Discard(conn)
+		db.Discard(conn)
 		if err != nil {
 			return false
 		}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -127,7 +127,7 @@ func (s *session) plan(ctx context.Context, from, to []string) (g *group, plan *
 // expectedStall is a line through the cut-overs in docs/benchmarks.md.
 func (g *group) expectedStall() time.Duration {
 	base, perTable := 10*time.Millisecond, 6*time.Millisecond
-	if g.home.Dialect == dialect.Postgres {
+	if g.home.Dialect == db.Postgres {
 		base, perTable = 20*time.Millisecond, time.Millisecond
 	}
 	return (base + perTable*time.Duration(len(g.tables))) * time.Duration(len(g.sources))

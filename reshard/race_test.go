@@ -21,7 +21,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/testkit/child"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -124,9 +124,9 @@ func (r *racer) tell(success event, run func() *gorm.DB) bool {
 	switch text := fmt.Sprint(err); {
 	case err == nil:
 		e = success
-	case dialect.IsDuplicate(err):
+	case db.IsDuplicate(err):
 		e.Refused = success.Won
-	case dialect.IsConflict(err):
+	case db.IsConflict(err):
 		e.Retried = "deadlock"
 	case errors.Is(err, gormflake.ErrMoving), errors.Is(err, gormflake.ErrMoved):
 		e.Retried = "move"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
@@ -157,7 +157,7 @@ func (s *session) beOnlyMover(ctx context.Context) error {
 		return nil
 	}
 	idle := s.home
-	if s.home.Dialect != dialect.SQLite { // whose statements end with their process
+	if s.home.Dialect != db.SQLite { // whose statements end with their process
 		var err error
 		if idle, err = s.connect(ctx, s.mover.home, topology.HomeName); err != nil {
 			return s.home.blame(err)
@@ -173,7 +173,7 @@ func (s *session) beOnlyMover(ctx context.Context) error {
 
 // take waits until no earlier mover can change a database any more, and reads its record.
 func (s *session) take(ctx context.Context, d *database) (err error) {
-	if s.exclusive && d.Dialect != dialect.SQLite {
+	if s.exclusive && d.Dialect != db.SQLite {
 		err = s.patiently(ctx, "a statement of an earlier mover to end in database "+d.Name, func(time.Duration) error {
 			if claimed, err := d.engine.Claim(ctx, workLock); claimed || err != nil {
 				return err

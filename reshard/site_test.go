@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -176,7 +176,7 @@ func (s *site) verify() map[string]int64 {
 func (s *site) rows(names, query string) (lines []string) {
 	s.Helper()
 	for _, name := range split(names) {
-		for _, row := range must.Get(dialect.Texts(s.Context(), s.pool(name), query))(s) {
+		for _, row := range must.Get(db.Texts(s.Context(), s.pool(name), query))(s) {
 			lines = append(lines, strings.Join(row, "|"))
 		}
 	}

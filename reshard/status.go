@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -109,7 +109,7 @@ func (s *session) askSources(ctx context.Context, m *MoveStatus) error {
 	var total int64
 	for _, d := range sources {
 		entries, err := d.Backlog(ctx)
-		if dialect.IsMissingTable(err) {
+		if db.IsMissingTable(err) {
 			return nil
 		} else if err != nil {
 			return d.blame(err)

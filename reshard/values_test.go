@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/reshard"
@@ -180,7 +180,7 @@ func TestKindsOfKey(t *testing.T) {
 			"heap":     "(owner BIGINT, word VARCHAR(9), n INT)",
 			"Odd `'\"": "(owner VARCHAR(20) NOT NULL, word VARCHAR(9) NOT NULL, n INT, PRIMARY KEY (owner, word))",
 		}
-		quote := must.Get(dialect.Detect(s.Context(), s.pool("home")))(s).Quote
+		quote := must.Get(db.Detect(s.Context(), s.pool("home")))(s).Quote
 		var declared []shardsql.Table
 		var rows []string
 		for i := range 60 {

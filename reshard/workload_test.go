@@ -20,7 +20,7 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/shard"
@@ -221,9 +221,9 @@ func (w *worker) saw(err error) (kind string) {
 	switch {
 	case err == nil:
 		return ""
-	case dialect.IsConflict(err):
+	case db.IsConflict(err):
 		kind = "deadlock"
-	case dialect.IsUnreachable(err) || !dialect.IsRejection(err) && strings.Contains(err.Error(), "conn"):
+	case db.IsUnreachable(err) || !db.IsRejection(err) && strings.Contains(err.Error(), "conn"):
 		kind = "server down"
 	case errors.Is(err, gormflake.ErrMoving):
 		kind = "ErrMoving"

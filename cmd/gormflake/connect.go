@@ -19,7 +19,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/gormflake/gormflake/cmd/gormflake/internal/dsn"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/snowflake/redisstore"
 	"github.com/gormflake/gormflake/snowflake/sqlstore"
@@ -101,14 +101,14 @@ func openStore(ctx context.Context, text string, mustExist bool, redisOptions ..
 }
 
 // checkTable reports a table that is missing or lacks the columns. It creates nothing.
-func checkTable(ctx context.Context, db *sql.DB, table, columns string) error {
+func checkTable(ctx context.Context, pool *sql.DB, table, columns string) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	d, err := dialect.Detect(ctx, db)
+	d, err := db.Detect(ctx, pool)
 	if err != nil {
 		return err
 	}
-	if _, err := db.ExecContext(ctx, "SELECT "+columns+" FROM "+d.QuoteTable(table)+" WHERE 1 = 0"); err != nil {
+	if _, err := pool.ExecContext(ctx, "SELECT "+columns+" FROM "+d.QuoteTable(table)+" WHERE 1 = 0"); err != nil {
 		return fmt.Errorf("cannot read the table %s: %w", table, err)
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/reshard"
 )
 
@@ -66,7 +66,7 @@ func newMoveStep(name, short string) *cobra.Command {
 			switch {
 			case errors.Is(err, context.Canceled):
 				return fmt.Errorf("%w: run the step again to continue, or see gormflake reshard status", err)
-			case dialect.IsMissingDatabase(err):
+			case db.IsMissingDatabase(err):
 				return fmt.Errorf("%w. Check its DSN. A target has to be created first, empty", err)
 			}
 			return err

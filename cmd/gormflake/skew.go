@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gormflake/gormflake/cmd/gormflake/internal/skew"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -53,16 +53,16 @@ func newSkew() *cobra.Command {
 }
 
 func tallyTable(ctx context.Context, tally *skew.Tally, address, table, column string) error {
-	db, err := openSQL(address)
+	pool, err := openSQL(address)
 	if err != nil {
 		return err
 	}
-	defer db.Close()
-	d, err := dialect.Detect(ctx, db)
+	defer pool.Close()
+	d, err := db.Detect(ctx, pool)
 	if err != nil {
 		return err
 	}
-	rows, err := db.QueryContext(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IS NOT NULL", d.Quote(column), d.QuoteTable(table)))
+	rows, err := pool.QueryContext(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IS NOT NULL", d.Quote(column), d.QuoteTable(table)))
 	if err != nil {
 		return err
 	}

@@ -3,13 +3,13 @@ package audit
 import (
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A Reference is a foreign key with the placement of its two tables. That of a table in the home database is nil.
 type Reference struct {
-	describe.ForeignKey
+	schema.ForeignKey
 	From, To *topology.Table
 }
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A shape is a table as one database has it.
@@ -27,7 +27,7 @@ func (s shape) has(column topology.Column) bool {
 
 func readShape(ctx context.Context, d *topology.Database, t *topology.Table) (s shape, err error) {
 	s.database = d
-	found, err := describe.ReadTable(ctx, d.Pool, d.Dialect, t.Name)
+	found, err := schema.ReadTable(ctx, d.Pool, d.Dialect, t.Name)
 	for _, c := range found.Columns {
 		s.columns, s.lines = append(s.columns, c.Name), append(s.lines, "the column "+c.Name+" "+c.Declared())
 	}

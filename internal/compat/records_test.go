@@ -12,7 +12,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -41,23 +41,23 @@ func TestReleasedPlacementOpensUnchanged(t *testing.T) {
 		ID     sqltype.ID `gormflake:"shard"`
 		Orders []Order
 	}
-	db := gormtest.Open(t, restore(t, "home"), gorm.Config{})
-	home, other := gormtest.Pool(t, db), restore(t, "shard").Open(t)
+	pool := gormtest.Open(t, restore(t, "home"), gorm.Config{})
+	home, other := gormtest.Pool(t, pool), restore(t, "shard").Open(t)
 	record := func() [][]string {
-		return must.Get(dialect.Texts(t.Context(), home, "SELECT * FROM gormflake_placement ORDER BY name"))(t)
+		return must.Get(db.Texts(t.Context(), home, "SELECT * FROM gormflake_placement ORDER BY name"))(t)
 	}
 	before := record()
-	must.OK(t, db.Use(gormflake.New(gormflake.WithShards(home, other))))
-	defer func() { must.OK(t, gormflake.Close(db)) }()
-	must.OK(t, gormflake.Check(db, &User{}, &Order{}))
-	must.OK(t, db.Create(&User{Orders: make([]Order, 1)}).Error)
+	must.OK(t, pool.Use(gormflake.New(gormflake.WithShards(home, other))))
+	defer func() { must.OK(t, gormflake.Close(pool)) }()
+	must.OK(t, gormflake.Check(pool, &User{}, &Order{}))
+	must.OK(t, pool.Create(&User{Orders: make([]Order, 1)}).Error)
 	var orders []Order
-	must.OK(t, db.Scopes(gormflake.AllShards).Find(&orders).Error)
+	must.OK(t, pool.Scopes(gormflake.AllShards).Find(&orders).Error)
 	must.Equal(t, len(orders), 10)
 	for _, order := range orders { // one has an ID from before a migration
-		must.OK(t, db.Take(&Order{}, order.ID).Error)
+		must.OK(t, pool.Take(&Order{}, order.ID).Error)
 	}
-	must.OK(t, gormflake.Repair(db))
+	must.OK(t, gormflake.Repair(pool))
 	must.Equal(t, record(), before) // so the release can go on using the cluster
 }
 

@@ -5,7 +5,7 @@ package handover
 import (
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 const (
@@ -29,18 +29,18 @@ const (
 
 // IsFence reports whether the fence refused an insert for leaving its ID to the database.
 func IsFence(err error, table string) bool {
-	return dialect.MySQLNumber(err) == FenceNumber && endsIn(err, FenceText+table)
+	return db.MySQLNumber(err) == FenceNumber && endsIn(err, FenceText+table)
 }
 
 // LacksDefault reports whether an insert was refused as it is for a column that no longer has AUTO_INCREMENT.
 // The message names no table, so it may be about one that a trigger writes.
 func LacksDefault(err error, column string) bool {
-	return dialect.MySQLNumber(err) == FenceNumber && endsIn(err, "Field '"+column+"' doesn't have a default value")
+	return db.MySQLNumber(err) == FenceNumber && endsIn(err, "Field '"+column+"' doesn't have a default value")
 }
 
 // IsGuard reports whether an insert was refused for bringing a new snowflake.
 func IsGuard(err error, table string) bool {
-	return dialect.MySQLNumber(err) == GuardNumber && endsIn(err, GuardText+table)
+	return db.MySQLNumber(err) == GuardNumber && endsIn(err, GuardText+table)
 }
 
 func endsIn(err error, text string) bool {

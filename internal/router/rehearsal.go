@@ -9,10 +9,10 @@ import (
 	"sync"
 
 	"github.com/gormflake/gormflake/internal/caller"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 const (
@@ -119,7 +119,7 @@ var (
 )
 
 // shapeOf returns a statement without its comments and its values, which may be secret, and with one ? for a list of them.
-func shapeOf(d dialect.Dialect, text string) string {
+func shapeOf(d db.Dialect, text string) string {
 	var shape strings.Builder
 	end := 0
 	for _, t := range sqlparse.Tokens(d, text) {

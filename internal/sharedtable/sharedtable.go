@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // ErrTwoTables is wrapped by Locate's refusal of a table that has a rival. The caller knows how to join the two.
@@ -24,12 +24,12 @@ const lockKey = 0x676f726d666c616b // "gormflak"
 
 // Locate returns the table that a name stands for, as a statement should write it. Only a bare name on PostgreSQL
 // needs any SQL. There it may create the table, by the statement that create returns for a quoted name.
-func Locate(ctx context.Context, db *sql.DB, d dialect.Dialect, name string, create func(quoted string) string) (string, error) {
+func Locate(ctx context.Context, pool *sql.DB, d db.Dialect, name string, create func(quoted string) string) (string, error) {
 	quoted := d.QuoteTable(name)
-	if d != dialect.Postgres || strings.Contains(name, ".") {
+	if d != db.Postgres || strings.Contains(name, ".") {
 		return quoted, nil
 	}
-	err := dialect.Transact(ctx, db, func(tx *sql.Tx) error {
+	err := db.Transact(ctx, pool, func(tx *sql.Tx) error {
 		// A later statement must see the table of the role that held the lock before.
 		if _, err := tx.ExecContext(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
 			return err
@@ -85,7 +85,7 @@ type schema struct {
 }
 
 func (s *schema) quote(table string) string {
-	return dialect.Postgres.Quote(s.name) + "." + dialect.Postgres.Quote(table)
+	return db.Postgres.Quote(s.name) + "." + db.Postgres.Quote(table)
 }
 
 // A table's users are its owner and the other roles that may update it. A superuser may update every table, so it counts
@@ -145,9 +145,9 @@ func choose(schemas []*schema, table, role string) (*schema, error) {
 		return existing, nil
 	}
 	if rival := first(schemas, func(s *schema) bool { return s.rival }); rival != nil {
-		q := dialect.Postgres.Quote
+		q := db.Postgres.Quote
 		return nil, fmt.Errorf("%w: another role that writes to the same tables uses %s, and a second such table would repeat its IDs. "+
-			"If their IDs may repeat each other's, create a table like it in this role's schema. Otherwise run: GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT, INSERT, UPDATE ON %[2]s TO %[4]s", dialect.ErrDenied, rival.quote(table), q(rival.name), q(role))
+			"If their IDs may repeat each other's, create a table like it in this role's schema. Otherwise run: GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT, INSERT, UPDATE ON %[2]s TO %[4]s", db.ErrDenied, rival.quote(table), q(rival.name), q(role))
 	}
 	// The end of a path is what roles have in common, and is usually public.
 	slices.Reverse(path)

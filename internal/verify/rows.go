@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -89,6 +89,6 @@ func (r *run) misplaced(d *topology.Database, t *topology.Table) string {
 
 // leadsIndex reports whether some index of a table starts with a column.
 func leadsIndex(ctx context.Context, d *topology.Database, table, column string) (bool, error) {
-	indexes, err := describe.Indexes(ctx, d.Pool, d.Dialect, table)
-	return slices.ContainsFunc(indexes, func(index describe.Index) bool { return !index.Partial && strings.EqualFold(index.Columns[0], column) }), err
+	indexes, err := schema.Indexes(ctx, d.Pool, d.Dialect, table)
+	return slices.ContainsFunc(indexes, func(index schema.Index) bool { return !index.Partial && strings.EqualFold(index.Columns[0], column) }), err
 }

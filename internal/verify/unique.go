@@ -10,11 +10,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -39,14 +39,14 @@ func (r *run) indexes(ctx context.Context, t *topology.Table) error {
 		}
 	}
 	snapshot := r.cluster.Snapshot()
-	found, err := describe.ReadTable(ctx, snapshot.Shards[0].Pool, snapshot.Home.Dialect, t.Name)
+	found, err := schema.ReadTable(ctx, snapshot.Shards[0].Pool, snapshot.Home.Dialect, t.Name)
 	if err != nil {
 		return snapshot.Shards[0].Blame(err)
 	}
 	for _, u := range snapshot.Tables.Unique(t) {
 		_, err := snapshot.Home.Pool.ExecContext(ctx, "SELECT 1 FROM "+u.Claims+" WHERE 1 = 0")
 		switch {
-		case dialect.IsMissingTable(err):
+		case db.IsMissingTable(err):
 			r.find(Unique, snapshot.Home, t.Name, "the claims of %s are gone, so its values cannot be written. Run verify with --repair", u)
 		case !u.Matches(snapshot.Home.Dialect, found):
 			r.find(Unique, snapshot.Home, t.Name, "the unique index on %s has been changed or dropped, and its claims have not. Run verify with --repair", u)
@@ -121,15 +121,15 @@ func (c *indexCheck) walk(ctx context.Context, d *topology.Database, slot, rows 
 	for i, column := range c.index.Columns {
 		key := d.Dialect.Quote(column.Name)
 		rows += " AND " + key + " IS NOT NULL"
-		if d.Dialect == dialect.SQLite {
+		if d.Dialect == db.SQLite {
 			key += " COLLATE " + column.Collation
-		} else if kind := column.Kind(); d.Dialect == dialect.MySQL && (kind == "enum" || kind == "set") { // which sort by their numbers
+		} else if kind := column.Kind(); d.Dialect == db.MySQL && (kind == "enum" || kind == "set") { // which sort by their numbers
 			key = "CONCAT(" + key + ")"
 		}
 		list, keys = append(list, column.Literal(d.Dialect)+" AS gormflake_"+strconv.Itoa(i)), append(keys, key)
 	}
 	for after := ""; ; {
-		found, err := dialect.Texts(ctx, d.Pool, fmt.Sprintf("SELECT %s FROM %s%s ORDER BY %s LIMIT %d", strings.Join(list, ", "), rows, after, strings.Join(keys, ", "), c.Chunk))
+		found, err := db.Texts(ctx, d.Pool, fmt.Sprintf("SELECT %s FROM %s%s ORDER BY %s LIMIT %d", strings.Join(list, ", "), rows, after, strings.Join(keys, ", "), c.Chunk))
 		if err != nil || found == nil {
 			return d.Blame(err)
 		}
@@ -250,7 +250,7 @@ func (r *run) clearMarks(ctx context.Context) error {
 	}
 	for _, d := range snapshot.Shards {
 		for last, more := "0", true; more; {
-			rows, err := dialect.Texts(ctx, d.Pool, fmt.Sprintf("SELECT mark FROM %s WHERE mark > %s ORDER BY mark LIMIT %d", topology.MarksTable, last, marksAtOnce))
+			rows, err := db.Texts(ctx, d.Pool, fmt.Sprintf("SELECT mark FROM %s WHERE mark > %s ORDER BY mark LIMIT %d", topology.MarksTable, last, marksAtOnce))
 			if marks := slices.Concat(rows...); err == nil && marks != nil {
 				last = marks[len(marks)-1]
 				err = d.Transact(ctx, func(tx *sql.Tx) error {

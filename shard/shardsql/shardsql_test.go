@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/shard"
@@ -72,7 +72,7 @@ func (c *cluster) all() context.Context { return shardsql.AllShards(c.Context())
 
 func (c *cluster) bind(text string) string {
 	if c.server == testdb.Postgres {
-		return sqlparse.Bind(dialect.Postgres, text)
+		return sqlparse.Bind(db.Postgres, text)
 	}
 	return text
 }

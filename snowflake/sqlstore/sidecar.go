@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 const (
@@ -40,7 +40,7 @@ func (s *Store) claimSidecar(ctx context.Context, quoted string, q *statements) 
 		switch {
 		case err == nil && layout != inSidecar:
 			return twoWaysError("through a server", quoted)
-		case err == nil, dialect.IsDenied(err): // a process that cannot write stores no IDs
+		case err == nil, db.IsDenied(err): // a process that cannot write stores no IDs
 			return nil
 		case !strings.Contains(err.Error(), "is locked"):
 			return err
@@ -57,13 +57,13 @@ func (s *Store) claimSidecar(ctx context.Context, quoted string, q *statements) 
 func (s *Store) storedLayout(ctx context.Context, quoted string, q *statements) (layout string, err error) {
 	read := "SELECT layout FROM " + quoted + " WHERE node = -1"
 	err = s.db.QueryRowContext(ctx, read).Scan(&layout)
-	if layout == inSidecar || err != nil && !errors.Is(err, sql.ErrNoRows) && !dialect.IsMissingTable(err) {
+	if layout == inSidecar || err != nil && !errors.Is(err, sql.ErrNoRows) && !db.IsMissingTable(err) {
 		return layout, err
 	}
 	if _, err := s.db.ExecContext(ctx, q.create); err != nil {
 		return "", err
 	}
-	if _, err := s.db.ExecContext(ctx, q.insert, 1, 1, inSidecar, 0, "", "", 0, 0, -1); err != nil && !dialect.IsDuplicate(err) {
+	if _, err := s.db.ExecContext(ctx, q.insert, 1, 1, inSidecar, 0, "", "", 0, 0, -1); err != nil && !db.IsDuplicate(err) {
 		return "", err
 	}
 	err = s.db.QueryRowContext(ctx, read).Scan(&layout)

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/sharedtable"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // statements is all of the store's SQL, and the one place where dialects differ.
@@ -55,22 +55,22 @@ func (s *Store) statements(ctx context.Context) (*statements, error) {
 	return &q, nil
 }
 
-func statementsFor(d dialect.Dialect, quoted string) statements {
+func statementsFor(d db.Dialect, quoted string) statements {
 	create := fmt.Sprintf(createTable, quoted)
 	insert := "INSERT INTO " + quoted + " (" + columns + ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 	var risk string
 	var unixMicros string // whatever the session's time zone
 	switch d {
-	case dialect.MySQL:
+	case db.MySQL:
 		create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
 		risk = "SELECT IF(@@global.innodb_flush_log_at_trx_commit IN (0, 2), 'innodb_flush_log_at_trx_commit is not 1', '')"
 		unixMicros = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))"
-	case dialect.Postgres:
+	case db.Postgres:
 		insert += " ON CONFLICT DO NOTHING" // keeps lost races out of the server's log
 		risk = "SELECT name || ' is off' FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"
 		unixMicros = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)"
-	case dialect.SQLite:
+	case db.SQLite:
 		unixMicros = "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000"
 	}
 
@@ -94,10 +94,10 @@ func DDL(dialectName string, opts ...Option) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	switch d := dialect.Dialect(dialectName); d {
+	switch d := db.Dialect(dialectName); d {
 	case "mariadb":
-		return statementsFor(dialect.MySQL, dialect.MySQL.QuoteTable(c.table)).create, nil
-	case dialect.MySQL, dialect.Postgres, dialect.SQLite:
+		return statementsFor(db.MySQL, db.MySQL.QuoteTable(c.table)).create, nil
+	case db.MySQL, db.Postgres, db.SQLite:
 		return statementsFor(d, d.QuoteTable(c.table)).create, nil
 	}
 	return "", fmt.Errorf("sqlstore: unknown dialect %q: use mysql, mariadb, postgres or sqlite", dialectName)

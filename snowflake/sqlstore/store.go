@@ -22,7 +22,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -32,7 +32,7 @@ const detectTimeout = 10 * time.Second
 type Store struct {
 	db      *sql.DB
 	sidecar string // the file that holds the table of a SQLite database
-	dialect dialect.Dialect
+	dialect db.Dialect
 	table   string
 	fresh   bool
 	located atomic.Pointer[statements] // set by the first call that finds the table's place
@@ -41,8 +41,8 @@ type Store struct {
 var _ snowflake.Store = (*Store)(nil)
 
 // New returns a store in db, whose dialect it finds out. It writes nothing.
-func New(db *sql.DB, opts ...Option) (*Store, error) {
-	if db == nil {
+func New(pool *sql.DB, opts ...Option) (*Store, error) {
+	if pool == nil {
 		return nil, errors.New("sqlstore: the database is nil")
 	}
 	c, err := configure(opts)
@@ -51,13 +51,13 @@ func New(db *sql.DB, opts ...Option) (*Store, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), detectTimeout)
 	defer cancel()
-	d, err := dialect.Detect(ctx, db)
+	d, err := db.Detect(ctx, pool)
 	if err != nil {
 		return nil, fmt.Errorf("sqlstore: %w", err)
 	}
-	s := &Store{db: db, dialect: d, table: c.table, fresh: c.fresh}
-	if d == dialect.SQLite {
-		place, err := dialect.LocateSQLite(ctx, db)
+	s := &Store{db: pool, dialect: d, table: c.table, fresh: c.fresh}
+	if d == db.SQLite {
+		place, err := db.LocateSQLite(ctx, pool)
 		if err != nil {
 			return nil, fmt.Errorf("sqlstore: %w", err)
 		}
@@ -98,18 +98,18 @@ func (s *Store) Swap(ctx context.Context, old, next snowflake.Record) (bool, err
 		args = append(args, old.Version, old.Holder)
 	}
 	var written int64
-	err := s.use(ctx, func(db *sql.DB, q *statements) error {
+	err := s.use(ctx, func(pool *sql.DB, q *statements) error {
 		query := q.update
 		if old.Version == 0 {
 			query = q.insert
 		}
-		result, err := s.write(ctx, db, query, args)
+		result, err := s.write(ctx, pool, query, args)
 		if err == nil {
 			written, err = result.RowsAffected()
 		}
 		return err
 	})
-	if dialect.IsDuplicate(err) {
+	if db.IsDuplicate(err) {
 		return false, nil
 	}
 	return err == nil && written == 1, err

@@ -13,8 +13,8 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/route"
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
 // Config is the plugin's state for one database.
@@ -32,7 +32,7 @@ type subject struct {
 	// placement is nil for a table of the home database.
 	placement *topology.Table
 	database  *topology.Database
-	table     describe.Table
+	table     dbschema.Table
 }
 
 type auditor struct {
@@ -41,14 +41,14 @@ type auditor struct {
 	home     *topology.Database
 	subjects []subject
 	// keys are the foreign keys of each database that a subject was read in.
-	keys     map[*topology.Database][]describe.ForeignKey
+	keys     map[*topology.Database][]dbschema.ForeignKey
 	findings []audit.Finding
 }
 
 // Run returns the findings on some models, in their order.
 func Run(db *gorm.DB, c Config, schemas []*schema.Schema) ([]audit.Finding, error) {
 	ctx := db.Statement.Context
-	a := &auditor{Config: c, db: db, keys: map[*topology.Database][]describe.ForeignKey{}}
+	a := &auditor{Config: c, db: db, keys: map[*topology.Database][]dbschema.ForeignKey{}}
 	if err := a.findHome(ctx); err != nil {
 		return nil, err
 	}
@@ -106,12 +106,12 @@ func (a *auditor) read(ctx context.Context, model *schema.Schema) (err error) {
 	if a.Router != nil && s.placement != nil && !s.placement.Broadcast {
 		s.database = a.Router.Snapshot().Shards[0]
 	}
-	if s.table, err = describe.ReadTable(ctx, s.database.Pool, a.home.Dialect, s.name); err != nil {
+	if s.table, err = dbschema.ReadTable(ctx, s.database.Pool, a.home.Dialect, s.name); err != nil {
 		return s.database.Blame(err)
 	}
 	for _, d := range []*topology.Database{a.home, s.database} {
 		if _, known := a.keys[d]; !known {
-			if a.keys[d], err = describe.ForeignKeys(ctx, d.Pool, d.Dialect); err != nil {
+			if a.keys[d], err = dbschema.ForeignKeys(ctx, d.Pool, d.Dialect); err != nil {
 				return d.Blame(err)
 			}
 		}

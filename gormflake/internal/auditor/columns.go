@@ -9,8 +9,8 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/shell"
 )
 
@@ -35,7 +35,7 @@ func (a *auditor) judgeWidths(s subject) {
 }
 
 // isNamedBy reports whether a column has the usual name for a reference to the subject's snowflakes.
-func (s subject) isNamedBy(c describe.Column) bool {
+func (s subject) isNamedBy(c schema.Column) bool {
 	key := s.plan.SnowflakeKey()
 	return key != nil && c.IsInteger() && strings.EqualFold(c.Name, inflection.Singular(s.name)+"_"+key.DBName)
 }
@@ -44,9 +44,9 @@ func (a *auditor) judgeCounters(s subject) {
 	d, schema := a.home.Dialect, s.plan.Schema
 	for _, c := range s.table.Columns {
 		f, name := schema.FieldsByDBName[c.Name], s.name+"."+c.Name
-		isRowID := d == dialect.SQLite && c.Kind() == "integer"
+		isRowID := d == db.SQLite && c.Kind() == "integer"
 		switch {
-		case c.Counter && s.plan.Fills(f) && d == dialect.MySQL:
+		case c.Counter && s.plan.Fills(f) && d == db.MySQL:
 			a.find("counter", name, "the plugin fills it, and it still has AUTO_INCREMENT, so a writer that leaves its ID to the database can collide with the plugin and lose rows",
 				"Take the counter off: gormflake migrate plan --dsn DSN --table "+shell.Word(s.name)+" shows how")
 		case c.Counter && s.placement != nil:

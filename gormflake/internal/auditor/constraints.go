@@ -8,15 +8,15 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/route"
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // judgeIndexes looks at the unique indexes that a table has, and at those that only its model has.
 func (a *auditor) judgeIndexes(s subject) {
-	indexes := slices.DeleteFunc(slices.Clone(s.table.Indexes), func(index describe.Index) bool { return !index.Unique || s.hasFilled(index.Columns) })
+	indexes := slices.DeleteFunc(slices.Clone(s.table.Indexes), func(index schema.Index) bool { return !index.Unique || s.hasFilled(index.Columns) })
 	for _, declared := range a.Plans.UniqueIndexes(s.plan.Schema) {
-		if slices.ContainsFunc(s.table.Indexes, func(index describe.Index) bool {
+		if slices.ContainsFunc(s.table.Indexes, func(index schema.Index) bool {
 			return index.Unique && (index.Name == declared.Name || sameColumns(index.Columns, declared.Columns))
 		}) {
 			continue
@@ -37,12 +37,12 @@ func (a *auditor) judgeIndexes(s subject) {
 	for _, index := range indexes {
 		if f, weak := audit.UniqueIndex(t, global, index); weak {
 			a.add(f)
-		} else if !t.Confines(index.Columns) && slices.ContainsFunc(s.table.Indexes, func(stored describe.Index) bool { return stored.Name == index.Name }) {
+		} else if !t.Confines(index.Columns) && slices.ContainsFunc(s.table.Indexes, func(stored schema.Index) bool { return stored.Name == index.Name }) {
 			a.judgeGlobal(s, index, global)
 		}
 	}
 	for _, column := range t.Unique {
-		if !slices.ContainsFunc(slices.Concat(indexes, s.table.Indexes), func(index describe.Index) bool { return index.Unique && describe.HasName(index.Columns, column) }) {
+		if !slices.ContainsFunc(slices.Concat(indexes, s.table.Indexes), func(index schema.Index) bool { return index.Unique && schema.HasName(index.Columns, column) }) {
 			a.find("unique index", s.name+"."+column, `it is tagged "unique", and no unique index has that whole column`, `Add gorm:"uniqueIndex", and run AutoMigrate`)
 		}
 	}
@@ -53,7 +53,7 @@ func (s subject) hasFilled(columns []string) bool {
 }
 
 // judgeGlobal looks at a stored index that is meant to hold across databases.
-func (a *auditor) judgeGlobal(s subject, index describe.Index, global []*topology.Unique) {
+func (a *auditor) judgeGlobal(s subject, index schema.Index, global []*topology.Unique) {
 	name := s.name + "." + index.Name
 	at := slices.IndexFunc(global, func(u *topology.Unique) bool { return u.IsOn(index.Columns) })
 	_, err := topology.NewUnique(a.home.Dialect, s.name, s.table, index)
@@ -76,7 +76,7 @@ func (a *auditor) judgeGlobal(s subject, index describe.Index, global []*topolog
 func (a *auditor) judgeDeclaredKeys(s subject) {
 	for _, k := range route.References(a.Router, a.Plans, s.plan.Schema) {
 		stored := a.keys[s.database]
-		at := slices.IndexFunc(stored, func(other describe.ForeignKey) bool {
+		at := slices.IndexFunc(stored, func(other schema.ForeignKey) bool {
 			return strings.EqualFold(other.Child, k.Child) && strings.EqualFold(other.Parent, k.Parent) && sameColumns(other.Columns, k.Columns)
 		})
 		switch f, crosses := k.Crossing(); {
@@ -86,7 +86,7 @@ func (a *auditor) judgeDeclaredKeys(s subject) {
 		case crosses, s.table.Columns == nil:
 		case at < 0 && (k.Acts() || !a.db.DisableForeignKeyConstraintWhenMigrating && !a.db.IgnoreRelationshipsWhenMigrating):
 			a.find("foreign key", k.ID(), "the model declares it, and the table does not have it", "Make it with the migrator's CreateConstraint")
-		case at >= 0 && describe.Acts(k.OnDelete) && k.OnDelete != stored[at].OnDelete:
+		case at >= 0 && schema.Acts(k.OnDelete) && k.OnDelete != stored[at].OnDelete:
 			a.find("foreign key", k.ID(), "the model declares ON DELETE "+k.OnDelete+", and the table's key does not have that", "Drop the key, and run AutoMigrate")
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/shard"
 )
 
@@ -66,18 +66,18 @@ var (
 // withoutCounter takes out of a type tag whatever makes the database assign the column.
 func (d *Dialector) withoutCounter(dataType schema.DataType) schema.DataType {
 	text := counterWords.ReplaceAllString(string(dataType), "$1")
-	switch dialect.Dialect(d.Name()) {
-	case dialect.SQLite:
+	switch db.Dialect(d.Name()) {
+	case db.SQLite:
 		text = rowidType.ReplaceAllString(text, "bigint")
-	case dialect.MySQL:
+	case db.MySQL:
 		text = serialType.ReplaceAllString(text, "bigint unsigned")
-	case dialect.Postgres:
+	case db.Postgres:
 		text = serialType.ReplaceAllString(text, "bigint")
 	}
 	return schema.DataType(text)
 }
 
-func (d *Dialector) isSQLite() bool { return dialect.Dialect(d.Name()) == dialect.SQLite }
+func (d *Dialector) isSQLite() bool { return db.Dialect(d.Name()) == db.SQLite }
 
 // SavePoint implements gorm.SavePointerDialectorInterface.
 func (d *Dialector) SavePoint(tx *gorm.DB, name string) error {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // A Cache remembers what has been read about one database's tables.
@@ -127,7 +127,7 @@ func (c *Cache) CheckOnce(ctx context.Context, t Table, plan *model.Plan) error 
 // gets "database is locked" at once if another has written in between. If this fails, so will the INSERT,
 // with its own message.
 func (t Table) LockForWrite(ctx context.Context) bool {
-	if t.Dialect != dialect.SQLite {
+	if t.Dialect != db.SQLite {
 		return true
 	}
 	_, err := t.Pool.ExecContext(ctx, "DELETE FROM "+t.Quoted+" WHERE 0")

@@ -11,7 +11,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -93,7 +93,7 @@ func (c *Cache) Widening(t Table, plan *model.Plan, column string) string {
 // Highest returns the highest value of a column as text, or "" if the table is empty.
 func (t Table) Highest(ctx context.Context, column string) (string, error) {
 	highest := "MAX(" + t.Dialect.Quote(column) + ")"
-	if t.Dialect == dialect.Postgres {
+	if t.Dialect == db.Postgres {
 		highest += "::text" // a prepared statement fails if its result changes type, as after a widening
 	}
 	records, err := t.records(ctx, "SELECT "+highest+" AS highest FROM "+t.Quoted)
@@ -129,9 +129,9 @@ func (h holder) remedy(t Table, highest sqltype.ID) string {
 		wanted = fmt.Sprintf("VARCHAR(%d)", len(highest.String()))
 	}
 	switch {
-	case t.Dialect == dialect.Postgres:
+	case t.Dialect == db.Postgres:
 		return fmt.Sprintf("run: ALTER TABLE %s ALTER COLUMN %s TYPE %s", t.Quoted, t.Dialect.Quote(h.field.DBName), wanted)
-	case t.Dialect != dialect.MySQL:
+	case t.Dialect != db.MySQL:
 		return "make it a " + wanted
 	case h.parent != nil:
 		table := h.parent.Schema.Table
@@ -148,5 +148,5 @@ func columnWord(table, column string) string {
 	if plainName.MatchString(table + column) {
 		return table + "." + column
 	}
-	return dialect.MySQL.Quote(table) + "." + dialect.MySQL.Quote(column)
+	return db.MySQL.Quote(table) + "." + db.MySQL.Quote(column)
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -12,7 +12,7 @@ import (
 type Column struct {
 	Name     string
 	Type     string
-	Capacity int64 // see dialect.Capacity
+	Capacity int64 // see db.Dialect.Capacity
 	Readable bool
 
 	// These are known on MySQL and SQLite.
@@ -45,21 +45,21 @@ func (t Table) Columns(ctx context.Context) (Columns, error) {
 	var records []record
 	var err error
 	switch t.Dialect {
-	case dialect.MySQL:
+	case db.MySQL:
 		records, err = t.records(ctx, "SHOW FULL COLUMNS FROM "+t.Quoted)
-		if dialect.IsDenied(err) { // SHOW is denied to an account that may only insert
+		if db.IsDenied(err) { // SHOW is denied to an account that may only insert
 			records, err = t.records(ctx, `SELECT column_name AS field, column_type AS type, privileges, extra,
 				column_key AS 'key', is_nullable AS 'null', column_default AS 'default'
 				FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ?`, t.Name)
 		}
-	case dialect.Postgres:
+	case db.Postgres:
 		records, err = t.records(ctx, `SELECT attname AS field, format_type(atttypid, atttypmod) AS type,
 			CASE WHEN has_column_privilege(attrelid, attnum, 'SELECT') THEN 'select' END AS privileges
 			FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped`, t.Quoted)
-	case dialect.SQLite:
+	case db.SQLite:
 		records, err = t.records(ctx, "SELECT name AS field, type, 'select' AS privileges, CASE WHEN pk > 0 THEN 'PRI' END AS key FROM pragma_table_info(?)", t.Name)
 	}
-	if err != nil && !dialect.IsMissingTable(err) {
+	if err != nil && !db.IsMissingTable(err) {
 		return nil, err
 	}
 	if len(records) == 1 && records[0]["field"] == topology.TombstoneColumn { // the table has moved
@@ -80,9 +80,9 @@ func (t Table) Columns(ctx context.Context) (Columns, error) {
 		}
 	}
 	switch key := columns.soleKey(); {
-	case t.Dialect == dialect.SQLite && columns[key].Type == "integer": // the rowid
+	case t.Dialect == db.SQLite && columns[key].Type == "integer": // the rowid
 		columns.markCounter(key)
-	case t.Dialect == dialect.MySQL && key == "" && len(columns) > 0:
+	case t.Dialect == db.MySQL && key == "" && len(columns) > 0:
 		return columns, t.findCounterOfView(ctx, columns, records)
 	}
 	return columns, nil

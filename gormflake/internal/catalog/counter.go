@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/handover"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Counter is what MySQL shows of a table that has AUTO_INCREMENT.
@@ -56,7 +56,7 @@ func (t Table) Counter(ctx context.Context, column string) (Counter, error) {
 
 	// The definition has the counter as it is now, where MySQL's information_schema can be a day behind.
 	shown, err := owner.records(ctx, "SHOW CREATE TABLE "+owner.Quoted)
-	if err != nil && !dialect.IsDenied(err) {
+	if err != nil && !db.IsDenied(err) {
 		return c, err
 	}
 	var definition string
@@ -95,7 +95,7 @@ func (t Table) isInJournal(ctx context.Context) (bool, error) {
 	}
 	notes, err := t.lookUp(ctx, "SELECT name FROM "+strings.ReplaceAll(journal, "%", "%%")+
 		" WHERE JSON_UNQUOTE(JSON_EXTRACT(body, '$.key.schema')) = %s AND JSON_UNQUOTE(JSON_EXTRACT(body, '$.key.table')) = ?")
-	if dialect.IsMissingTable(err) || dialect.IsDenied(err) {
+	if db.IsMissingTable(err) || db.IsDenied(err) {
 		return false, nil
 	}
 	return len(notes) > 0, err
@@ -104,7 +104,7 @@ func (t Table) isInJournal(ctx context.Context) (bool, error) {
 // aboveHighest returns the least that a column's counter can be.
 func (t Table) aboveHighest(ctx context.Context, column string) (uint64, error) {
 	text, err := t.Highest(ctx, column)
-	if dialect.IsDenied(err) {
+	if db.IsDenied(err) {
 		err = nil
 	}
 	highest, _ := strconv.ParseUint(text, 10, 64) // none in an empty table

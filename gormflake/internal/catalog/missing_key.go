@@ -11,8 +11,8 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // ErrNoCounter says that an INSERT was not sent, because it leaves its key to a counter that the table lacks.
@@ -24,7 +24,7 @@ const noCounterAdvice = `, so the row would get the ID 0: make the field a sqlty
 // Outside strict mode, and under IGNORE, the server then stores 0.
 func (w *write) missingKey(columns Columns) string {
 	inserted, inserts := w.stmt.Clauses["VALUES"].Expression.(clause.Values)
-	if !inserts || w.table.Dialect != dialect.MySQL {
+	if !inserts || w.table.Dialect != db.MySQL {
 		return ""
 	}
 	var key string
@@ -91,7 +91,7 @@ func (w *write) checkKey(ctx context.Context, columns Columns) error {
 
 // mayAssign reports whether a trigger's body, which is "" if the account may not read it, has NEW.key in it.
 func mayAssign(body, key string) bool {
-	tokens := sqlparse.Tokens(dialect.MySQL, body)
+	tokens := sqlparse.Tokens(db.MySQL, body)
 	for i := 2; i < len(tokens); i++ {
 		if tokens[i-2].Value == "new" && tokens[i-1].Is(".") && tokens[i].Value == strings.ToLower(key) {
 			return true

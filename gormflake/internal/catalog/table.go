@@ -13,24 +13,24 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Table is a table, and a connection on which to ask about it.
 type Table struct {
 	Pool    gorm.ConnPool
-	Dialect dialect.Dialect
+	Dialect db.Dialect
 	Name    string
 	Quoted  string // as the statement writes it, with its schema if it has one
 }
 
 // TableOf returns the table that a statement writes to.
 func TableOf(stmt *gorm.Statement) Table {
-	t := Table{Pool: stmt.ConnPool, Dialect: dialect.Dialect(stmt.Dialector.Name()), Name: stmt.Table}
+	t := Table{Pool: stmt.ConnPool, Dialect: db.Dialect(stmt.Dialector.Name()), Name: stmt.Table}
 	if insert, ok := stmt.Clauses["INSERT"].Expression.(clause.Insert); ok && insert.Table.Name != "" && insert.Table.Name != clause.CurrentTable {
 		t.Name = insert.Table.Name
-	} else if stmt.TableExpr != nil && t.Dialect != dialect.SQLite { // SQLite's driver ignores the expression
+	} else if stmt.TableExpr != nil && t.Dialect != db.SQLite { // SQLite's driver ignores the expression
 		t.Quoted = stmt.TableExpr.SQL
 		if len(stmt.TableExpr.Vars) > 0 {
 			built := gorm.Statement{DB: stmt.DB}
@@ -47,7 +47,7 @@ func TableOf(stmt *gorm.Statement) Table {
 
 // Transactional reports whether a statement that fails on the table leaves none of its rows behind.
 func (t Table) Transactional(ctx context.Context) bool {
-	if t.Dialect != dialect.MySQL {
+	if t.Dialect != db.MySQL {
 		return true
 	}
 	records, err := t.lookUp(ctx, `SELECT e.transactions FROM information_schema.tables JOIN information_schema.engines e USING (engine)

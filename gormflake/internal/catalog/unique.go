@@ -8,7 +8,7 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // A UniqueKey is a primary key or a unique index.
@@ -16,7 +16,7 @@ type UniqueKey struct {
 	Name    string
 	Primary bool
 
-	dialect dialect.Dialect
+	dialect db.Dialect
 	parts   []keyPart
 	where   string // the condition of a partial index
 }
@@ -48,11 +48,11 @@ func (t Table) UniqueKeys(ctx context.Context) ([]UniqueKey, error) {
 	var records []record
 	var err error
 	switch t.Dialect {
-	case dialect.MySQL:
+	case db.MySQL:
 		records, err = t.records(ctx, "SHOW INDEX FROM "+t.Quoted)
-	case dialect.Postgres:
+	case db.Postgres:
 		records, err = t.records(ctx, postgresKeys, t.Quoted)
-	case dialect.SQLite:
+	case db.SQLite:
 		records, err = t.records(ctx, sqliteKeys, t.Name, t.Name)
 	default:
 		err = fmt.Errorf("the unique indexes of a %s table cannot be read", t.Dialect)
@@ -60,7 +60,7 @@ func (t Table) UniqueKeys(ctx context.Context) ([]UniqueKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(records) == 0 && t.Dialect == dialect.MySQL {
+	if len(records) == 0 && t.Dialect == db.MySQL {
 		return t.keysOfView(ctx)
 	}
 	var keys []UniqueKey
@@ -104,9 +104,9 @@ var roundingTypes = regexp.MustCompile(`^(?:date|time|datetime|timestamp|decimal
 func (t Table) roundingType(columnType string) string {
 	cast := roundingTypes.FindString(columnType)
 	switch {
-	case cast == "" || t.Dialect == dialect.SQLite || strings.HasPrefix(cast, "float("):
+	case cast == "" || t.Dialect == db.SQLite || strings.HasPrefix(cast, "float("):
 		return ""
-	case t.Dialect == dialect.Postgres:
+	case t.Dialect == db.Postgres:
 		return columnType
 	}
 	return strings.Replace(cast, "timestamp", "datetime", 1)

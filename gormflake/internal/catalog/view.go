@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A view is a MySQL view. The server shows neither the keys nor the counter of the tables under it.
@@ -92,7 +92,7 @@ func (t Table) keysOfView(ctx context.Context) ([]UniqueKey, error) {
 		return nil, err
 	}
 	keys, err := v.bases[0].UniqueKeys(ctx)
-	if dialect.IsDenied(err) {
+	if db.IsDenied(err) {
 		return nil, nil
 	}
 	for _, key := range keys {

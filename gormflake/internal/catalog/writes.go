@@ -15,9 +15,9 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/shell"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -86,7 +86,7 @@ func (w *write) check(ctx context.Context) error {
 	if !w.table.Dialect.Known() {
 		return nil
 	}
-	if _, updates := w.stmt.Clauses["SET"]; updates && w.stmt.TableExpr != nil && w.table.Dialect == dialect.MySQL {
+	if _, updates := w.stmt.Clauses["SET"]; updates && w.stmt.TableExpr != nil && w.table.Dialect == db.MySQL {
 		return w.checkJoined(ctx)
 	}
 	return w.checkTable(ctx)
@@ -161,7 +161,7 @@ func (w *write) worthAsking() bool {
 	if !w.cache.Asks {
 		return false
 	}
-	if _, inserts := w.stmt.Clauses["VALUES"]; inserts && w.table.Dialect == dialect.MySQL {
+	if _, inserts := w.stmt.Clauses["VALUES"]; inserts && w.table.Dialect == db.MySQL {
 		return true
 	}
 	for _, value := range w.values(func(string) bool { return true }) {
@@ -227,11 +227,11 @@ func (w *write) misfit(columns Columns) error {
 		id, typed, isID := w.asID(value)
 		column := columns.Named(name)
 		// Rounding is what a float column is for, unless it is meant to hold an ID.
-		if !isID || id.Int64() <= column.Capacity || !typed && dialect.IsFloat(column.Type) && !idName.MatchString(name) {
+		if !isID || id.Int64() <= column.Capacity || !typed && db.IsFloat(column.Type) && !idName.MatchString(name) {
 			continue
 		}
 		remedy := "make it a BIGINT"
-		if w.table.Dialect == dialect.MySQL {
+		if w.table.Dialect == db.MySQL {
 			remedy += fmt.Sprintf(": gormflake migrate widen --dsn DSN --table %s --column %s", shell.Word(w.table.Name), shell.Word(columnWord(w.table.Name, name)))
 		}
 		return fmt.Errorf("%w: %s.%s is %s, which is too small for %d; %s", ErrUnfit, w.table.Name, name, column.Type, id, remedy)

@@ -8,7 +8,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -39,11 +39,11 @@ func putUnsetLast(stmt *gorm.Statement, st *state) (restore func()) {
 
 // keepingMapKeys wraps an INSERT of maps, into all of which GORM writes an ID, also where one had its own.
 func keepingMapKeys(st *state, insert func(*gorm.DB)) func(*gorm.DB) {
-	return func(db *gorm.DB) {
-		stmt, key := db.Statement, st.plan.Key()
+	return func(tx *gorm.DB) {
+		stmt, key := tx.Statement, st.plan.Key()
 		rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema)
 		if rows.Len() == 0 || !rows.At(0).IsMap() {
-			insert(db)
+			insert(tx)
 			return
 		}
 		written := insertID
@@ -57,16 +57,16 @@ func keepingMapKeys(st *state, insert func(*gorm.DB)) func(*gorm.DB) {
 				key.Clear(row)
 			}
 		}
-		insert(db)
+		insert(tx)
 
 		var next sqltype.ID
-		_ = next.Scan(rows.At(0).Map()[written])                                // it stays 0 if GORM wrote none
-		countedBack := dialect.Dialect(stmt.Dialector.Name()) == dialect.SQLite // from the last row's ID
+		_ = next.Scan(rows.At(0).Map()[written])                      // it stays 0 if GORM wrote none
+		countedBack := db.Dialect(stmt.Dialector.Name()) == db.SQLite // from the last row's ID
 		for i, row := range rows.All {
 			delete(row.Map(), written)
 			maps.Copy(row.Map(), before[i])
 			switch {
-			case db.Error != nil || db.RowsAffected == 0 || next == 0:
+			case tx.Error != nil || tx.RowsAffected == 0 || next == 0:
 			case key.Unset(row):
 				row.Map()[key.MapKey(row.Map())] = next.Int64()
 				next += sqltype.ID(max(st.assigner.step, 1))

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -83,9 +83,9 @@ func (c *Callbacks) keyedTable(table catalog.Table) *keyedTable {
 
 // mayHaveCounter reports whether the statement's key has to be looked into. PostgreSQL's sequences pay no heed to the IDs
 // that others insert.
-func (c *Callbacks) mayHaveCounter(db *gorm.DB, plan *model.Plan) bool {
-	d := dialect.Dialect(db.Dialector.Name())
-	return plan.Key() != nil && (d == dialect.MySQL || d == dialect.SQLite) && (c.Tables.Asks || c.Handover)
+func (c *Callbacks) mayHaveCounter(tx *gorm.DB, plan *model.Plan) bool {
+	d := db.Dialect(tx.Dialector.Name())
+	return plan.Key() != nil && (d == db.MySQL || d == db.SQLite) && (c.Tables.Asks || c.Handover)
 }
 
 // chooseAssigner decides whether the statement starts by leaving its key to the database, or has a counter to stay clear of.
@@ -148,11 +148,11 @@ func (c *Callbacks) assignerOf(db *gorm.DB, plan *model.Plan, ask bool) (assigne
 }
 
 // CheckKeysTellTime returns an error while the database assigns the IDs of a model's table.
-func (c *Callbacks) CheckKeysTellTime(db *gorm.DB, plan *model.Plan) error {
-	if dialect.Dialect(db.Dialector.Name()) != dialect.MySQL {
+func (c *Callbacks) CheckKeysTellTime(tx *gorm.DB, plan *model.Plan) error {
+	if db.Dialect(tx.Dialector.Name()) != db.MySQL {
 		return nil
 	}
-	a, table, err := c.assignerOf(db, plan, !c.DryRun)
+	a, table, err := c.assignerOf(tx, plan, !c.DryRun)
 	if err != nil || a.mode != byDatabase {
 		return err
 	}
@@ -161,12 +161,12 @@ func (c *Callbacks) CheckKeysTellTime(db *gorm.DB, plan *model.Plan) error {
 }
 
 // readAssigner asks the database about the table, and remembers the outcome.
-func (c *Callbacks) readAssigner(db *gorm.DB, table catalog.Table, plan *model.Plan) (assigner, error) {
-	ctx, keyed := db.Statement.Context, c.keyedTable(table)
+func (c *Callbacks) readAssigner(tx *gorm.DB, table catalog.Table, plan *model.Plan) (assigner, error) {
+	ctx, keyed := tx.Statement.Context, c.keyedTable(table)
 	// dbresolver's callback may come after the plugin's.
-	if resolve := db.Callback().Create().Get("gorm:db_resolver"); resolve != nil {
-		resolve(db)
-		table.Pool = db.Statement.ConnPool
+	if resolve := tx.Callback().Create().Get("gorm:db_resolver"); resolve != nil {
+		resolve(tx)
+		table.Pool = tx.Statement.ConnPool
 	}
 	facts := tableFacts{handover: c.Handover, canHandOver: plan.SnowflakeKey() != nil}
 	if c.Router != nil {
@@ -174,7 +174,7 @@ func (c *Callbacks) readAssigner(db *gorm.DB, table catalog.Table, plan *model.P
 		ctx, cancel = context.WithTimeout(ctx, catalog.AskTimeout)
 		defer cancel()
 		var placed bool
-		table.Pool, placed = c.Router.SoleDatabase(db.Statement, table)
+		table.Pool, placed = c.Router.SoleDatabase(tx.Statement, table)
 		facts.canHandOver = facts.canHandOver && !placed && plan.Shard == nil && !plan.Broadcast
 	}
 	if table.Pool == nil {
@@ -196,7 +196,7 @@ func (c *Callbacks) readAssigner(db *gorm.DB, table catalog.Table, plan *model.P
 	var a assigner
 	switch key := plan.Key().DBName; {
 	case !columns.Named(key).Counter:
-	case table.Dialect == dialect.SQLite:
+	case table.Dialect == db.SQLite:
 		a.mode = besideCounter
 	default:
 		if facts.counter, err = table.Counter(ctx, key); err != nil {
@@ -208,9 +208,9 @@ func (c *Callbacks) readAssigner(db *gorm.DB, table catalog.Table, plan *model.P
 	switch {
 	case a.mode == byDatabase:
 		return c.stepBack(ctx, table, a.counter)
-	case facts.canHandOver && table.Dialect == dialect.MySQL && (before.mode == byDatabase || c.Handover && before.mode == byPlugin):
+	case facts.canHandOver && table.Dialect == db.MySQL && (before.mode == byDatabase || c.Handover && before.mode == byPlugin):
 		err = c.passHighest(ctx, table, plan)
-	case a.mode == besideCounter && table.Dialect == dialect.MySQL:
+	case a.mode == besideCounter && table.Dialect == db.MySQL:
 		effect := "To stay clear of it, this process sends the table at most one INSERT in each tick of the generator"
 		if plan.SnowflakeKey() == nil {
 			effect = "It gives the same IDs as the key's source, so no writer may leave an ID to it"

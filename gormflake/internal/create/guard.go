@@ -10,7 +10,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // This file makes an upsert fail when it meets a row that it should not. No dialect can raise an error from an expression,
@@ -24,7 +24,7 @@ const (
 
 // guardsRepeats reports whether the statement can be given a guard.
 func (c *Callbacks) guardsRepeats(stmt *gorm.Statement, table catalog.Table, conflict conflict) bool {
-	if table.Dialect == dialect.MySQL {
+	if table.Dialect == db.MySQL {
 		return conflict.hasClause && c.guardColumn(stateOf(stmt).plan) != ""
 	}
 	return conflict.updates()
@@ -44,14 +44,14 @@ func (c *Callbacks) guardRepeats(stmt *gorm.Statement, table catalog.Table, colu
 	for _, n := range columns {
 		met = append(met, n.isRepeated(table))
 	}
-	if table.Dialect == dialect.MySQL {
+	if table.Dialect == db.MySQL {
 		return c.guardMySQL(stmt, clause.Or(met...), repeatMark)
 	}
 
 	// The failure depends on the row, or the server would work it out once, ahead of the statement.
 	sent := sentValue(table.Dialect, columns[0].DBName)
 	failure := gorm.Expr("CAST('"+repeatMark+" ' || CAST(? AS text) AS integer) = 0", sent)
-	if table.Dialect == dialect.SQLite {
+	if table.Dialect == db.SQLite {
 		failure = gorm.Expr("abs(-9223372036854775807 - (? IS NOT NULL))", sent)
 	}
 	// Only while it builds the SQL does GORM turn an UpdateAll that has nothing to update into DoNothing.
@@ -103,16 +103,16 @@ func (c *Callbacks) guardMySQL(stmt *gorm.Statement, condition clause.Expression
 	return func() { restoreClause(stmt, "ON CONFLICT", before) }
 }
 
-func isRepeatError(d dialect.Dialect, refusal error) bool {
-	if d == dialect.SQLite {
+func isRepeatError(d db.Dialect, refusal error) bool {
+	if d == db.SQLite {
 		return strings.Contains(refusal.Error(), "integer overflow")
 	}
 	return strings.Contains(refusal.Error(), repeatMark)
 }
 
 // sentValue returns what an upsert has tried to insert into a column.
-func sentValue(d dialect.Dialect, column string) clause.Expression {
-	if d == dialect.MySQL {
+func sentValue(d db.Dialect, column string) clause.Expression {
+	if d == db.MySQL {
 		return gorm.Expr("VALUES(?)", clause.Column{Name: column})
 	}
 	return gorm.Expr("?", clause.Column{Table: "excluded", Name: column})
@@ -121,7 +121,7 @@ func sentValue(d dialect.Dialect, column string) clause.Expression {
 // isRepeated returns the condition under which the row that an upsert has met has the new value that was sent.
 func (n newColumn) isRepeated(table catalog.Table) clause.Expression {
 	stored := clause.Column{Name: n.DBName}
-	if table.Dialect != dialect.MySQL {
+	if table.Dialect != db.MySQL {
 		stored.Table = table.Name
 	}
 	same := gorm.Expr("? = ?", stored, sentValue(table.Dialect, n.DBName))

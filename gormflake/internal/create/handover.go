@@ -12,7 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/handover"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -38,7 +38,7 @@ func (c *Callbacks) passHighest(ctx context.Context, table catalog.Table, plan *
 		return err
 	}
 	text, err := table.Highest(ctx, plan.Key().DBName)
-	if err != nil && !dialect.IsDenied(err) {
+	if err != nil && !db.IsDenied(err) {
 		return err
 	}
 	highest, _ := sqltype.Parse(text) // none in an empty table
@@ -132,7 +132,7 @@ func (c *Callbacks) changeOfSides(db *gorm.DB, st *state) func() error {
 
 // isFenced reports whether an error proves that the database has stopped assigning the table's key.
 func isFenced(ctx context.Context, refusal error, table catalog.Table, key *model.Field) bool {
-	if !handover.LacksDefault(refusal, key.DBName) && dialect.MySQLNumber(refusal) != errViewLacksDefault {
+	if !handover.LacksDefault(refusal, key.DBName) && db.MySQLNumber(refusal) != errViewLacksDefault {
 		return errors.Is(refusal, catalog.ErrNoCounter) || raisedBy(ctx, refusal, handover.FenceText, handover.IsFence, table, key)
 	}
 	columns, err := table.Columns(ctx)

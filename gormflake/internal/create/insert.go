@@ -10,7 +10,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // prepare makes the statement one that inserts the IDs and leaves them alone afterwards.
@@ -122,7 +122,7 @@ func keepStoredNumbers(stmt *gorm.Statement, st *state, numbers []*model.Field) 
 		if update, named := selected[f.DBName]; len(fresh) >= rows.Len() || !update && (named || restricted) {
 			continue
 		}
-		sent := sentValue(dialect.Dialect(stmt.Dialector.Name()), f.DBName)
+		sent := sentValue(db.Dialect(stmt.Dialector.Name()), f.DBName)
 		stored := clause.Column{Table: clause.CurrentTable, Name: f.DBName}
 		conflict.DoUpdates = append(slices.Clip(conflict.DoUpdates), clause.Assignment{
 			Column: clause.Column{Name: f.DBName}, Value: gorm.Expr("CASE WHEN ? IN ? THEN ? ELSE ? END", sent, fresh, stored, sent),
@@ -160,35 +160,35 @@ func selectFilled(selects []string, st *state) []string {
 
 // write wraps GORM's INSERT into one database.
 func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
-	return func(db *gorm.DB) {
-		stmt := db.Statement
+	return func(tx *gorm.DB) {
+		stmt := tx.Statement
 		st := stateOf(stmt)
-		if st == nil || db.Error != nil || db.DryRun {
-			insert(db)
+		if st == nil || tx.Error != nil || tx.DryRun {
+			insert(tx)
 			return
 		}
-		if c.Tables.Asks && !st.assigned && db.AddError(c.Tables.CheckOnce(stmt.Context, catalog.TableOf(stmt), st.plan)) != nil {
+		if c.Tables.Asks && !st.assigned && tx.AddError(c.Tables.CheckOnce(stmt.Context, catalog.TableOf(stmt), st.plan)) != nil {
 			return
 		}
-		if db.AddError(stmt.Context.Err()) != nil {
+		if tx.AddError(stmt.Context.Err()) != nil {
 			return
 		}
 		conflict, insert := conflictOf(stmt), insert
 		if st.assigned {
 			insert = keepingMapKeys(st, insert)
-		} else if st.needsSpace(stmt) && dialect.Dialect(stmt.Dialector.Name()) == dialect.MySQL {
+		} else if st.needsSpace(stmt) && db.Dialect(stmt.Dialector.Name()) == db.MySQL {
 			defer putHighestFirst(stmt, st)()
 		}
 		mayRepeat := conflict.tolerated() || conflict.replaces() || st.assigner.mode == besideCounter
-		if mayRepeat && c.Tables.Asks && dialect.Dialect(stmt.Dialector.Name()).Known() {
+		if mayRepeat && c.Tables.Asks && db.Dialect(stmt.Dialector.Name()).Known() {
 			insert = c.refusingRepeats(st, conflict, insert)
 		}
 		if len(st.plan.Auto) > 0 && conflict.tolerated() {
-			c.upsert(db, st, conflict, insert)
+			c.upsert(tx, st, conflict, insert)
 		} else {
-			st.send(db, conflict, insert)
+			st.send(tx, conflict, insert)
 		}
-		if stmt.Schema == nil && db.Error == nil {
+		if stmt.Schema == nil && tx.Error == nil {
 			setInsertID(stmt, st.plan)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // lookupChunk is how many rows one query looks for. SQLite allows 500 parts in a UNION.
@@ -45,7 +45,7 @@ func (m *matcher) find(keys []catalog.UniqueKey) error {
 	values, _ := m.db.Statement.Clauses["VALUES"].Expression.(clause.Values)
 	rank := func(key catalog.UniqueKey) int {
 		switch {
-		case m.table.Dialect != dialect.MySQL && sameSet(key.Names(), m.conflict.target()): // MySQL has no target
+		case m.table.Dialect != db.MySQL && sameSet(key.Names(), m.conflict.target()): // MySQL has no target
 			return 0
 		case key.Primary:
 			return 1
@@ -59,7 +59,7 @@ func (m *matcher) find(keys []catalog.UniqueKey) error {
 
 	// In a MySQL transaction only a locking read sees past the snapshot. One that finds nothing locks a
 	// gap, and so blocks other inserts: a plain read first says which key is worth the lock.
-	snapshot := m.table.Dialect == dialect.MySQL && inTransaction(m.db.Statement)
+	snapshot := m.table.Dialect == db.MySQL && inTransaction(m.db.Statement)
 	for _, key := range keys {
 		found, err := m.lookUp(key, values, m.pending, false)
 		if snapshot && !key.Primary && err == nil {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // This file is about a new ID that the table has already, because two generators share a node, a store has lost its
@@ -23,11 +23,11 @@ var errTakenByCounter = errors.New("gormflake: another writer got a new ID from 
 
 // refusingRepeats wraps an INSERT so that it fails if an ID that was just generated is already stored.
 func (c *Callbacks) refusingRepeats(st *state, conflict conflict, insert func(*gorm.DB)) func(*gorm.DB) {
-	return func(db *gorm.DB) {
-		stmt := db.Statement
+	return func(tx *gorm.DB) {
+		stmt := tx.Statement
 		table, columns := catalog.TableOf(stmt), newColumns(stmt, st)
 		if len(columns) == 0 {
-			insert(db)
+			insert(tx)
 			return
 		}
 		first := columns[0] // the primary key, if that is new
@@ -35,29 +35,29 @@ func (c *Callbacks) refusingRepeats(st *state, conflict conflict, insert func(*g
 		// A row that is passed over or replaced raises no error, so its ID is looked up. Where the server counts
 		// exactly the new rows, that can wait until one is missing.
 		guarded := c.guardsRepeats(stmt, table, conflict)
-		unguarded := conflict.replaces() || conflict.skips() && (!guarded || table.Dialect != dialect.MySQL)
+		unguarded := conflict.replaces() || conflict.skips() && (!guarded || table.Dialect != db.MySQL)
 		_, returning := stmt.Clauses["RETURNING"] // GORM then miscounts skipped rows
-		if unguarded && (table.Dialect == dialect.SQLite || len(first.given) > 0 || returning) && first.stored(db, table) > 0 {
-			c.reportRepeat(db, st, true)
+		if unguarded && (table.Dialect == db.SQLite || len(first.given) > 0 || returning) && first.stored(tx, table) > 0 {
+			c.reportRepeat(tx, st, true)
 		}
-		if db.Error != nil {
+		if tx.Error != nil {
 			return
 		}
 		if guarded {
 			defer c.guardRepeats(stmt, table, columns)()
 		}
 
-		refusal := untranslated(db, insert)
+		refusal := untranslated(tx, insert)
 		switch {
 		case refusal == nil:
-			skipped := unguarded || table.Dialect != dialect.MySQL && conflictOf(stmt).DoNothing // GORM's UpdateAll with nothing to update
-			if skipped && db.RowsAffected < int64(len(first.values)) && first.stored(db, table) > db.RowsAffected {
-				c.reportRepeat(db, st, db.RowsAffected == 0)
+			skipped := unguarded || table.Dialect != db.MySQL && conflictOf(stmt).DoNothing // GORM's UpdateAll with nothing to update
+			if skipped && tx.RowsAffected < int64(len(first.values)) && first.stored(tx, table) > tx.RowsAffected {
+				c.reportRepeat(tx, st, tx.RowsAffected == 0)
 			}
 		case guarded && isRepeatError(table.Dialect, refusal):
-			c.reportRepeat(db, st, true)
-		case st.assigner.mode == besideCounter && dialect.IsDuplicate(refusal) && !st.repeats && first.caused(refusal, db, table):
-			c.reportRepeat(db, st, !conflict.keepsEarlierRows())
+			c.reportRepeat(tx, st, true)
+		case st.assigner.mode == besideCounter && db.IsDuplicate(refusal) && !st.repeats && first.caused(refusal, tx, table):
+			c.reportRepeat(tx, st, !conflict.keepsEarlierRows())
 		}
 	}
 }
@@ -107,25 +107,25 @@ func newColumns(stmt *gorm.Statement, st *state) (columns []newColumn) {
 
 // stored counts the table's rows that have one of the new keys. A column outside the primary key may have no index, and is
 // not looked up. A failure becomes the statement's error.
-func (n newColumn) stored(db *gorm.DB, table catalog.Table) (count int64) {
-	ctx := db.Statement.Context
+func (n newColumn) stored(tx *gorm.DB, table catalog.Table) (count int64) {
+	ctx := tx.Statement.Context
 	if !n.PrimaryKey || !table.LockForWrite(ctx) {
 		return 0
 	}
-	query := &gorm.Statement{DB: db, Context: ctx}
+	query := &gorm.Statement{DB: tx, Context: ctx}
 	fmt.Fprintf(&query.SQL, "SELECT COUNT(*) FROM %s WHERE %s IN ", table.Quoted, table.Dialect.Quote(n.DBName))
 	query.AddVar(query, n.values)
 	err := table.Query(ctx, query.SQL.String(), query.Vars, func(rows *sql.Rows) error { return rows.Scan(&count) })
-	if err != nil && !dialect.IsDenied(err) {
-		db.AddError(fmt.Errorf("gormflake: looking for the new IDs in %s: %w", table.Name, err))
+	if err != nil && !db.IsDenied(err) {
+		tx.AddError(fmt.Errorf("gormflake: looking for the new IDs in %s: %w", table.Name, err))
 	}
 	return count
 }
 
 // caused reports whether a duplicate was one of the new keys. MySQL names the value, which a transaction may not see yet.
-func (n newColumn) caused(duplicate error, db *gorm.DB, table catalog.Table) bool {
-	if table.Dialect != dialect.MySQL {
-		return n.stored(db, table) > 0
+func (n newColumn) caused(duplicate error, tx *gorm.DB, table catalog.Table) bool {
+	if table.Dialect != db.MySQL {
+		return n.stored(tx, table) > 0
 	}
 	return n.Source == nil && slices.ContainsFunc(n.ids(), func(id int64) bool { return strings.Contains(duplicate.Error(), fmt.Sprint(id)) })
 }
@@ -146,7 +146,7 @@ func repeatError(st *state, table catalog.Table) error {
 	cause := "Two processes may share a node, or the store of the IDs may have lost its records"
 	if st.assigner.mode == besideCounter {
 		cause = "A writer may have got it from the table's counter"
-		if table.Dialect == dialect.MySQL {
+		if table.Dialect == db.MySQL {
 			cause += "; " + migrationAdvice(st.assigner.counter)
 		}
 	}

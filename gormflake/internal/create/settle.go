@@ -11,7 +11,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
 )
 
@@ -72,7 +72,7 @@ func rejected(err error) bool {
 	if errors.As(err, &partial) {
 		return false
 	}
-	return dialect.IsRejection(err) || isAny(err, gorm.ErrDuplicatedKey, gorm.ErrForeignKeyViolated, gorm.ErrCheckConstraintViolated, gorm.ErrInvalidField)
+	return db.IsRejection(err) || isAny(err, gorm.ErrDuplicatedKey, gorm.ErrForeignKeyViolated, gorm.ErrCheckConstraintViolated, gorm.ErrInvalidField)
 }
 
 // neverSent reports whether a statement failed before it left the process.

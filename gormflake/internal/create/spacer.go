@@ -7,7 +7,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -27,7 +27,7 @@ type spacer struct {
 // needsSpace reports whether a statement's snowflakes have to stay out of a counter's reach. SQLite has one writer at a time, so
 // only the plugin can come second to an ID. It then takes another, unless a hook has seen the first.
 func (a assigner) needsSpace(stmt *gorm.Statement) bool {
-	return a.mode == besideCounter && !stmt.DryRun && (dialect.Dialect(stmt.Dialector.Name()) == dialect.MySQL || hooksSeeKeys(stmt))
+	return a.mode == besideCounter && !stmt.DryRun && (db.Dialect(stmt.Dialector.Name()) == db.MySQL || hooksSeeKeys(stmt))
 }
 
 func (st *state) needsSpace(stmt *gorm.Statement) bool {
@@ -88,7 +88,7 @@ func (st *state) keepsRowOrder(stmt *gorm.Statement) bool {
 	_, returning := stmt.Clauses["RETURNING"]
 	mayUpsert := conflictOf(stmt).tolerated() || hooksSeeKeys(stmt) // a hook can add the clause
 	counter := st.assigner.counter
-	return st.needsSpace(stmt) && dialect.Dialect(stmt.Dialector.Name()) == dialect.MySQL && (counter.RowsDepend || counter.Unique && mayUpsert || returning)
+	return st.needsSpace(stmt) && db.Dialect(stmt.Dialector.Name()) == db.MySQL && (counter.RowsDepend || counter.Unique && mayUpsert || returning)
 }
 
 // putHighestFirst sends the row with the highest new key ahead of the other new rows. It returns how to put the statement back.

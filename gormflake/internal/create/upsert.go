@@ -14,30 +14,30 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // upsert runs an INSERT that may meet stored rows, and then gives each struct the IDs of the row that it
 // met, before any association is saved with an ID that no row has.
-func (c *Callbacks) upsert(db *gorm.DB, st *state, conflict conflict, insert func(*gorm.DB)) {
-	stmt := db.Statement
+func (c *Callbacks) upsert(tx *gorm.DB, st *state, conflict conflict, insert func(*gorm.DB)) {
+	stmt := tx.Statement
 	rows, err := model.RowsOf(stmt.ReflectValue, st.plan.Schema)
-	if db.AddError(err) != nil {
+	if tx.AddError(err) != nil {
 		return
 	}
 	table := catalog.TableOf(stmt)
 	fields := st.filledOutsideKey()
 	// A row that can conflict only on its own key has that key either way.
-	keyIsRight := len(fields) == 0 && table.Dialect != dialect.MySQL && conflict.targetsKey(st.plan.Schema)
+	keyIsRight := len(fields) == 0 && table.Dialect != db.MySQL && conflict.targetsKey(st.plan.Schema)
 	if key := st.plan.Key(); key != nil {
 		fields = slices.Insert(fields, 0, key)
 	}
-	m := &matcher{db: db, table: table, conflict: conflict, fields: fields, counted: st.assigned}
+	m := &matcher{db: tx, table: table, conflict: conflict, fields: fields, counted: st.assigned}
 	if !st.assigned {
 		m.defaults = misplacedDefaults(stmt, table, st.plan, rows)
 	}
 	if keyIsRight && m.defaults == nil || len(fields) == 0 || rows.Len() == 0 {
-		st.send(db, conflict, insert)
+		st.send(tx, conflict, insert)
 		return
 	}
 
@@ -53,21 +53,21 @@ func (c *Callbacks) upsert(db *gorm.DB, st *state, conflict conflict, insert fun
 	if m.defaults == nil && len(fields) == 1 && c.hasOnlyItsKey(stmt, table, st, conflict) {
 		insert = c.watchingForOtherKeys(table, insert, &metByKeyOnly)
 	}
-	st.send(db, conflict, insert)
+	st.send(tx, conflict, insert)
 	// GORM turns an UpdateAll that has nothing to update into DoNothing.
 	stmt.Schema, m.conflict.DoNothing = original, conflict.DoNothing || conflictOf(stmt).DoNothing
-	if db.Error != nil || metByKeyOnly || returned && m.conflict.updates() {
+	if tx.Error != nil || metByKeyOnly || returned && m.conflict.updates() {
 		return
 	}
 	if err := c.match(m, st); err != nil {
-		db.AddError(fmt.Errorf("gormflake: finding the rows of %s that the INSERT met: %w", stmt.Table, err))
+		tx.AddError(fmt.Errorf("gormflake: finding the rows of %s that the INSERT met: %w", stmt.Table, err))
 	}
 }
 
 // hasOnlyItsKey reports whether the statement is MySQL's upsert, into a table that had no unique index but the filled
 // primary key when it was last read.
 func (c *Callbacks) hasOnlyItsKey(stmt *gorm.Statement, table catalog.Table, st *state, conflict conflict) bool {
-	if table.Dialect != dialect.MySQL || !c.Tables.Asks || st.plan.Key() == nil || conflict.ignores() || !c.guardsRepeats(stmt, table, conflict) {
+	if table.Dialect != db.MySQL || !c.Tables.Asks || st.plan.Key() == nil || conflict.ignores() || !c.guardsRepeats(stmt, table, conflict) {
 		return false
 	}
 	keys, _ := c.Tables.UniqueKeys(stmt.Context, table, false) // the look-up reports a failure
@@ -101,7 +101,7 @@ func (c *Callbacks) watchingForOtherKeys(table catalog.Table, insert func(*gorm.
 func misplacedDefaults(stmt *gorm.Statement, table catalog.Table, plan *model.Plan, rows model.Rows) (fields []*schema.Field) {
 	conflict := conflictOf(stmt)
 	_, own := stmt.Clauses["RETURNING"]
-	skips := conflict.ignores() || table.Dialect != dialect.MySQL && (!conflict.updates() || len(conflict.Where.Exprs) > 0)
+	skips := conflict.ignores() || table.Dialect != db.MySQL && (!conflict.updates() || len(conflict.Where.Exprs) > 0)
 	if own || !skips || rows.Len() < 2 || rows.At(0).IsMap() || plan.Key() == nil || !slices.Contains(stmt.BuildClauses, "RETURNING") {
 		return nil
 	}
@@ -116,7 +116,7 @@ func misplacedDefaults(stmt *gorm.Statement, table catalog.Table, plan *model.Pl
 // askForReturning lets PostgreSQL name the stored rows itself, which it does for every row, in order, when
 // every conflict ends in an update.
 func askForReturning(stmt *gorm.Statement, table catalog.Table, conflict conflict, rows model.Rows, fields []*model.Field) bool {
-	if table.Dialect != dialect.Postgres || !conflict.updates() || len(conflict.Where.Exprs) > 0 || rows.At(0).IsMap() ||
+	if table.Dialect != db.Postgres || !conflict.updates() || len(conflict.Where.Exprs) > 0 || rows.At(0).IsMap() ||
 		rows.At(0).Identity() == 0 || !slices.Contains(stmt.BuildClauses, "RETURNING") ||
 		slices.ContainsFunc(fields, func(f *model.Field) bool { return !f.Readable }) {
 		return false
@@ -138,7 +138,7 @@ func askForReturning(stmt *gorm.Statement, table catalog.Table, conflict conflic
 }
 
 func (c *Callbacks) match(m *matcher, st *state) error {
-	stmt, conflict, mysql := m.db.Statement, m.conflict, m.table.Dialect == dialect.MySQL
+	stmt, conflict, mysql := m.db.Statement, m.conflict, m.table.Dialect == db.MySQL
 	_, returning := stmt.Clauses["RETURNING"] // GORM then miscounts skipped rows
 	counted := m.db.RowsAffected == int64(len(m.pending))
 	// MySQL counts an updated row twice, and an unchanged one as 0 or, under clientFoundRows, as 1.

@@ -6,14 +6,14 @@ import (
 
 	"gorm.io/gorm/schema"
 
-	"github.com/gormflake/gormflake/internal/describe"
+	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
 // UniqueIndexes returns those that a model declares, apart from any with a column whose values the plugin generates.
-func (r *Registry) UniqueIndexes(s *schema.Schema) (found []describe.Index) {
+func (r *Registry) UniqueIndexes(s *schema.Schema) (found []dbschema.Index) {
 	own, err := r.Of(s)
 	add := func(name string, fields ...*schema.Field) {
-		index := describe.Index{Name: name, Unique: true}
+		index := dbschema.Index{Name: name, Unique: true}
 		for _, f := range fields {
 			index.Columns = append(index.Columns, f.DBName)
 		}
@@ -34,6 +34,6 @@ func (r *Registry) UniqueIndexes(s *schema.Schema) (found []describe.Index) {
 			add(index.Name, fields...)
 		}
 	}
-	slices.SortFunc(found, func(a, b describe.Index) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(found, func(a, b dbschema.Index) int { return strings.Compare(a.Name, b.Name) })
 	return found
 }

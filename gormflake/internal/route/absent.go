@@ -13,11 +13,11 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // AbsentShards refuses statements on sharded tables in a process that was started without its shards. Those would put
@@ -31,9 +31,9 @@ type AbsentShards struct {
 
 // WatchAbsentShards reads the placement record of a database that was given no shards. If that says it has some, statements on
 // their tables are refused from then on. Otherwise it returns nil.
-func WatchAbsentShards(ctx context.Context, db *gorm.DB, plans *model.Registry) (*AbsentShards, error) {
-	kind := dialect.Dialect(db.Dialector.Name())
-	pool, err := db.DB()
+func WatchAbsentShards(ctx context.Context, tx *gorm.DB, plans *model.Registry) (*AbsentShards, error) {
+	kind := db.Dialect(tx.Dialector.Name())
+	pool, err := tx.DB()
 	if err != nil || !kind.Known() {
 		return nil, nil //nolint:nilerr // then it is no database of a cluster
 	}
@@ -45,7 +45,7 @@ func WatchAbsentShards(ctx context.Context, db *gorm.DB, plans *model.Registry) 
 		return nil, nil
 	}
 	a := &AbsentShards{home: home, cache: plan.Cache{Dialect: kind, Advice: advice}, plans: plans}
-	c := db.Callback()
+	c := tx.Callback()
 	return a, errors.Join(
 		c.Create().Replace("gorm:create", a.wrap(c.Create().Get("gorm:create"))),
 		c.Query().Replace("gorm:query", a.wrap(c.Query().Get("gorm:query"))),
@@ -92,7 +92,7 @@ func (a *AbsentShards) hasRowsOf(p *plan.Plan, args []any) bool {
 }
 
 // checkPrograms refuses a view or a routine that uses a sharded table.
-func (a *AbsentShards) checkPrograms(ctx context.Context, conn dialect.Querier, p *plan.Plan) error {
+func (a *AbsentShards) checkPrograms(ctx context.Context, conn db.Querier, p *plan.Plan) error {
 	d := a.home.Database
 	programs, err := d.Programs(p.Programs, func(query string, args []any) ([][]string, error) {
 		if !d.IsFull() { // the question must not be the first of the application's transaction
@@ -106,7 +106,7 @@ func (a *AbsentShards) checkPrograms(ctx context.Context, conn dialect.Querier, 
 	return err
 }
 
-func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn dialect.Querier, text string, args []any) error {
+func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn db.Querier, text string, args []any) error {
 	p, hasAll := a.cache.Plan(text, a.home.Tables), a.home.Own == topology.EverySlot
 	_, other := p.Statement.Body.(sqlparse.Other)
 	var t *topology.Table

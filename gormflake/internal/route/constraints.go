@@ -10,9 +10,9 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
 // References returns the foreign keys that the models declare for a model's table. The router may be nil.
@@ -27,7 +27,7 @@ func References(r *Router, plans *model.Registry, s *schema.Schema) (found []aud
 }
 
 func referenceOf(r *Router, plans *model.Registry, c *schema.Constraint) audit.Reference {
-	k := describe.ForeignKey{Name: c.Name, Child: c.Schema.Table, Parent: c.ReferenceSchema.Table, OnDelete: strings.ToUpper(c.OnDelete), OnUpdate: strings.ToUpper(c.OnUpdate)}
+	k := dbschema.ForeignKey{Name: c.Name, Child: c.Schema.Table, Parent: c.ReferenceSchema.Table, OnDelete: strings.ToUpper(c.OnDelete), OnUpdate: strings.ToUpper(c.OnUpdate)}
 	for i, column := range c.ForeignKeys {
 		k.Columns, k.ParentColumns = append(k.Columns, column.DBName), append(k.ParentColumns, c.References[i].DBName)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/create"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
@@ -132,8 +132,8 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 }
 
 // insert is one attempt at an INSERT. It leaves an error of the database in db, and returns any other.
-func (v *view) insert(db *gorm.DB, t *topology.Table, rows model.Rows, insert func(*gorm.DB)) (undone bool, err error) {
-	stmt, r := db.Statement, v.router
+func (v *view) insert(tx *gorm.DB, t *topology.Table, rows model.Rows, insert func(*gorm.DB)) (undone bool, err error) {
+	stmt, r := tx.Statement, v.router
 	if t, err = r.engine.Ready(stmt.Context, &v.Session, t); err != nil {
 		return false, err
 	}
@@ -143,7 +143,7 @@ func (v *view) insert(db *gorm.DB, t *topology.Table, rows model.Rows, insert fu
 		return false, err
 	}
 	inParts := func() *batch {
-		return &batch{view: v, db: db, rows: rows, placement: placement, insert: insert, now: db.NowFunc()}
+		return &batch{view: v, db: tx, rows: rows, placement: placement, insert: insert, now: tx.NowFunc()}
 	}
 	err = place(stmt, &placement, rows)
 	switch unique := snapshot.Tables.Unique(t); {
@@ -169,18 +169,18 @@ func (v *view) insert(db *gorm.DB, t *topology.Table, rows model.Rows, insert fu
 		return false, turn.End(err)
 	}
 	pool := &shardInsert{ConnPool: conn, view: v, database: d}
-	runOn(db, pool, insert)
-	if db.Error == nil {
+	runOn(tx, pool, insert)
+	if tx.Error == nil {
 		pool.last = nil
 	}
-	_ = turn.End(cmp.Or(pool.last, db.Error)) // GORM may have translated the driver's
+	_ = turn.End(cmp.Or(pool.last, tx.Error)) // GORM may have translated the driver's
 	if pool.suspect == nil {
 		return false, nil
 	}
-	if db.Error == nil {
+	if tx.Error == nil {
 		v.Saw(d, pool.suspect)
 	} else if err := v.Failed(stmt.Context, d, txn.Writes, pool.suspect); isAboutMove(err) {
-		return dialect.IsRejection(pool.suspect), err
+		return db.IsRejection(pool.suspect), err
 	}
 	return false, nil
 }

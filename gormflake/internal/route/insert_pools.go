@@ -8,10 +8,10 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/exec"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A shardInsert is the pool of an INSERT whose rows have been placed, and of the look-ups around it.
@@ -30,7 +30,7 @@ func (s *shardInsert) saw(err error) {
 	case err == nil:
 	case exec.MayBeMove(err):
 		s.suspect = err
-	case s.suspect == nil || !dialect.HasState(err): // PostgreSQL only repeats that it has aborted
+	case s.suspect == nil || !db.HasState(err): // PostgreSQL only repeats that it has aborted
 		s.view.Saw(s.database, s.suspect)
 		s.view.Saw(s.database, err)
 		s.suspect = nil

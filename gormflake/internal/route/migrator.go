@@ -11,7 +11,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/sqltype"
@@ -245,27 +245,27 @@ func (m migrator) adopt(ctx context.Context, t target) error {
 	return err
 }
 
-func (m migrator) buildTable(db *gorm.DB, t target, auto bool) error {
+func (m migrator) buildTable(tx *gorm.DB, t target, auto bool) error {
 	value := t.value
-	local, crossing := m.constraints(t, m.router.viewOf(db.Statement.ConnPool).Pinned)
-	bare := db.Session(&gorm.Session{})
+	local, crossing := m.constraints(t, m.router.viewOf(tx.Statement.ConnPool).Pinned)
+	bare := tx.Session(&gorm.Session{})
 	bare.IgnoreRelationshipsWhenMigrating = true
-	asking := db.Session(&gorm.Session{})
+	asking := tx.Session(&gorm.Session{})
 	asking.DryRun = false
 	var err error
 	switch exists := auto && asking.Migrator().HasTable(value); {
 	case exists:
 		err = bare.AutoMigrate(value)
 	case !crossing:
-		return db.Migrator().CreateTable(value)
+		return tx.Migrator().CreateTable(value)
 	default:
 		err = bare.Migrator().CreateTable(value)
 	}
 	for _, name := range local {
 		if err == nil && !asking.Migrator().HasConstraint(value, name) {
 			// SQLite adds a constraint by copying the table, which loses its indexes.
-			err = db.Migrator().CreateConstraint(value, name)
-			if err == nil && m.view.fallback().Dialect == dialect.SQLite {
+			err = tx.Migrator().CreateConstraint(value, name)
+			if err == nil && m.view.fallback().Dialect == db.SQLite {
 				err = bare.AutoMigrate(value)
 			}
 		}

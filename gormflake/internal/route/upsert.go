@@ -10,11 +10,11 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/create"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // checkUpsert refuses an upsert that could move a row, or that could miss its stored twin in another
@@ -46,7 +46,7 @@ func (v *view) checkUpsert(stmt *gorm.Statement, t *topology.Table, database *to
 	switch {
 	case targeted && !local(upsert.Target):
 		return refuse(upsert.Target)
-	case targeted && database.Dialect != dialect.MySQL: // MySQL takes no target
+	case targeted && database.Dialect != db.MySQL: // MySQL takes no target
 		return nil
 	case upsert.ByKey:
 		return nil

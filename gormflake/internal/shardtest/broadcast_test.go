@@ -11,7 +11,7 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -49,7 +49,7 @@ func (c *cluster) copiesOf(table string) int {
 	read := func(database testdb.Database) [][]string { // on a new connection, since drivers keep the columns of a table
 		pool := database.Open(c)
 		defer pool.Close()
-		return must.Get(dialect.Texts(c.Context(), pool, "SELECT * FROM "+table+" ORDER BY 1, 2"))(c)
+		return must.Get(db.Texts(c.Context(), pool, "SELECT * FROM "+table+" ORDER BY 1, 2"))(c)
 	}
 	truth := read(c.home)
 	for _, shard := range c.shards {

@@ -12,7 +12,7 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -28,9 +28,9 @@ func userNumber(n int) sqltype.ID { return base + sqltype.ID(n)*(1<<20+1) }
 var standIns = strings.NewReplacer("{ann}", userNumber(0).String(), "{bob}", userNumber(1).String(), "{order}", (userNumber(0) + 1<<30).String(),
 	"{del}", "\x7f", "{nul}", "\x00", "{cr}", "\r", "{bom}", "\uFEFF")
 
-func createPlainTables(t must.T, db *gorm.DB) {
-	offset := dialect.Dialect(db.Dialector.Name()).Quote("offset")
-	run := func(text string, args ...any) { must.OK(t, allShards(db).Exec(text, args...).Error) }
+func createPlainTables(t must.T, tx *gorm.DB) {
+	offset := db.Dialect(tx.Dialector.Name()).Quote("offset")
+	run := func(text string, args ...any) { must.OK(t, allShards(tx).Exec(text, args...).Error) }
 	run("CREATE TABLE users (id BIGINT PRIMARY KEY, name VARCHAR(20))")
 	run("CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT, total INT, " + offset + " INT)")
 	run("CREATE TABLE countries (name VARCHAR(20))")

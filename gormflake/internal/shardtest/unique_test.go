@@ -10,8 +10,8 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -152,7 +152,7 @@ func TestUniqueValuesBehaveAsInOneDatabase(t *testing.T) {
 					_, got := memberStep(rand.New(rand.NewPCG(uint64(seed), step)), c.db)
 					if want.Error != nil {
 						must.Be(t, want.Error, gorm.ErrDuplicatedKey)
-						must.True(t, errors.Is(got.Error, gorm.ErrDuplicatedKey) || dialect.IsDuplicate(got.Error), "step %d, %s: got %v, want a duplicate", step, name, got.Error)
+						must.True(t, errors.Is(got.Error, gorm.ErrDuplicatedKey) || db.IsDuplicate(got.Error), "step %d, %s: got %v, want a duplicate", step, name, got.Error)
 						duplicates++
 					} else {
 						// GORM miscounts the rows of RETURNING when some are passed over.
@@ -187,11 +187,11 @@ func TestTheLoserGetsTheDriversError(t *testing.T) {
 	eachClusterOf(t, setup{}, []any{&Member{}}, func(c *cluster) {
 		must.OK(c, c.join(1, "taken"))
 		local, loser := c.join(129, "taken"), Member{Email: "taken"}
-		must.True(c, dialect.IsDuplicate(local), "%v", local)
+		must.True(c, db.IsDuplicate(local), "%v", local)
 		must.Equal(c, fmt.Sprintf("%T", c.join(2, "taken")), fmt.Sprintf("%T", local))
-		must.True(c, dialect.IsDuplicate(c.db.Create(&loser).Error) && loser.ID == 0, "the loser has kept the ID %d", loser.ID)
-		must.True(c, dialect.IsDuplicate(c.db.Model(&Member{}).Create(map[string]any{"email": "taken"}).Error), "a map has got in")
-		must.True(c, dialect.IsDuplicate(gormflake.OnShard(c.db, base+2).Exec("INSERT INTO members (id, email) VALUES (?, 'taken')", base+2).Error), "a pinned INSERT has got in")
+		must.True(c, db.IsDuplicate(c.db.Create(&loser).Error) && loser.ID == 0, "the loser has kept the ID %d", loser.ID)
+		must.True(c, db.IsDuplicate(c.db.Model(&Member{}).Create(map[string]any{"email": "taken"}).Error), "a map has got in")
+		must.True(c, db.IsDuplicate(gormflake.OnShard(c.db, base+2).Exec("INSERT INTO members (id, email) VALUES (?, 'taken')", base+2).Error), "a pinned INSERT has got in")
 		must.Equal(c, c.inPlace("members", "id"), 1)
 	})
 }
@@ -352,13 +352,13 @@ func TestValuesCollideInTheirIndexesOwnWay(t *testing.T) {
 			for _, pool := range c.direct {
 				testdb.Exec(t, pool, "CREATE TABLE things (id BIGINT PRIMARY KEY, v "+test.column+")", "CREATE UNIQUE INDEX one_v ON things ("+test.index+")")
 			}
-			db := must.Get(shardsql.Open(t.Context(), home, shardsql.WithShards(shards...), shardsql.WithTables(shardsql.Table{Name: "things", Key: "id", Unique: []string{"v"}})))(t)
-			defer db.Close()
+			pool := must.Get(shardsql.Open(t.Context(), home, shardsql.WithShards(shards...), shardsql.WithTables(shardsql.Table{Name: "things", Key: "id", Unique: []string{"v"}})))(t)
+			defer pool.Close()
 			insert := func(n sqltype.ID, v any) error {
-				return must.Err(db.ExecContext(t.Context(), sqlparse.Bind(dialect.Dialect(gormtest.Dialector(test.server, nil).Name()), "INSERT INTO things (id, v) VALUES (?, ?)"), base+n, v))
+				return must.Err(pool.ExecContext(t.Context(), sqlparse.Bind(db.Dialect(gormtest.Dialector(test.server, nil).Name()), "INSERT INTO things (id, v) VALUES (?, ?)"), base+n, v))
 			}
 			must.OK(t, insert(1, test.first))
-			must.True(t, dialect.IsDuplicate(insert(2, test.same)), "%v is not taken", test.same)
+			must.True(t, db.IsDuplicate(insert(2, test.same)), "%v is not taken", test.same)
 			must.OK(t, errors.Join(insert(2, test.other), insert(3, nil), insert(4, nil)))
 		})
 	}

@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/snowflake/sqlstore"
 )
@@ -63,12 +63,12 @@ func start(ctx context.Context, db *sql.DB, store snowflake.Store, layout snowfl
 
 // isPrivate reports whether db is SQLite in memory. No other process can write to it, so it needs no
 // lease, and a renewal's second connection would be a second, empty database.
-func isPrivate(ctx context.Context, db *sql.DB) (bool, error) {
-	d, err := dialect.Detect(ctx, db)
-	if err != nil || d != dialect.SQLite {
+func isPrivate(ctx context.Context, pool *sql.DB) (bool, error) {
+	d, err := db.Detect(ctx, pool)
+	if err != nil || d != db.SQLite {
 		return false, err
 	}
-	place, err := dialect.LocateSQLite(ctx, db)
+	place, err := db.LocateSQLite(ctx, pool)
 	return place.Memory, err
 }
 
@@ -79,7 +79,7 @@ type boundStore struct {
 }
 
 func (s boundStore) Now(ctx context.Context) (time.Time, error) {
-	if dialect.Closed(s.db) {
+	if db.Closed(s.db) {
 		return time.Time{}, fmt.Errorf("%w: the database has been closed", snowflake.ErrClosed)
 	}
 	return s.Store.Now(ctx)

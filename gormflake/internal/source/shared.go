@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/options"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -35,13 +35,13 @@ var leases struct {
 }
 
 // joinLease returns the lease for a pool, which may not have been taken yet. The caller must leave it.
-func joinLease(db *sql.DB, store snowflake.Store, opts []snowflake.Option) *lease {
+func joinLease(pool *sql.DB, store snowflake.Store, opts []snowflake.Option) *lease {
 	l := &lease{users: 1, taking: make(chan struct{}, 1)}
 	settings, comparable := settingsOf(opts)
-	if db == nil || !comparable || store != nil && !reflect.ValueOf(store).Comparable() {
+	if pool == nil || !comparable || store != nil && !reflect.ValueOf(store).Comparable() {
 		return l
 	}
-	l.key = leaseKey{db, store, settings}
+	l.key = leaseKey{pool, store, settings}
 
 	leases.Lock()
 	defer leases.Unlock()
@@ -52,7 +52,7 @@ func joinLease(db *sql.DB, store snowflake.Store, opts []snowflake.Option) *leas
 	if leases.shared == nil {
 		leases.shared = map[leaseKey]*lease{}
 	}
-	maps.DeleteFunc(leases.shared, func(key leaseKey, _ *lease) bool { return dialect.Closed(key.db) })
+	maps.DeleteFunc(leases.shared, func(key leaseKey, _ *lease) bool { return db.Closed(key.db) })
 	leases.shared[l.key] = l
 	return l
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
@@ -38,7 +38,7 @@ func CheckForLongQueries(ctx context.Context, conn *sql.Conn, tables []schema.Na
 
 // queriesOn reports whether another session runs a statement that names one of the tables, and whether one has for a second.
 func queriesOn(ctx context.Context, conn *sql.Conn, tables []schema.Name) (running, long bool, err error) {
-	err = dialect.EachText(ctx, conn, func(row []string) {
+	err = db.EachText(ctx, conn, func(row []string) {
 		old, tokens, database := row[0] == "1", sqltext.Tokenize(row[1]), row[2]
 		named := func(t schema.Name) bool {
 			return tokens.Names(t.Table) && (database == t.Schema || tokens.Names(t.Schema))

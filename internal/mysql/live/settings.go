@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // SQLMode is the mode of those connections. Without NO_AUTO_VALUE_ON_ZERO a copy renumbers a row whose ID is 0, and with the default modes a
@@ -56,7 +56,7 @@ func Configure(ctx context.Context, conn *sql.Conn) (Settings, error) {
 		_, err := conn.ExecContext(ctx, "SET SESSION "+setting)
 		if err == nil {
 			settings = append(settings, setting)
-		} else if !slices.Contains([]int{unknownVariable, needsPrivilege, readOnly}, dialect.MySQLNumber(err)) {
+		} else if !slices.Contains([]int{unknownVariable, needsPrivilege, readOnly}, db.MySQLNumber(err)) {
 			return nil, err
 		}
 	}
@@ -71,13 +71,13 @@ func (s Settings) Pin(ctx context.Context, conn *sql.Conn) error {
 }
 
 // Connect returns one more connection with the settings. The caller discards it.
-func (s Settings) Connect(ctx context.Context, db *sql.DB) (*sql.Conn, error) {
-	conn, err := db.Conn(ctx)
+func (s Settings) Connect(ctx context.Context, pool *sql.DB) (*sql.Conn, error) {
+	conn, err := pool.Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if err := s.Pin(ctx, conn); err != nil {
-		dialect.Discard(conn)
+		db.Discard(conn)
 		return nil, err
 	}
 	return conn, nil

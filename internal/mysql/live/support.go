@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // Unsupported says why a server's tables cannot be changed while they are in use, or returns "". The connection has to be
 // configured, so that no limit cuts the list of variables short.
 func Unsupported(ctx context.Context, conn *sql.Conn) (reason string, err error) {
 	variables := map[string]string{}
-	err = dialect.EachText(ctx, conn, func(row []string) { variables[row[0]] = row[1] },
+	err = db.EachText(ctx, conn, func(row []string) { variables[row[0]] = row[1] },
 		"SHOW GLOBAL VARIABLES WHERE variable_name IN ('version', 'wsrep_on', 'wsrep_provider', 'group_replication_single_primary_mode')")
 	if err != nil {
 		return "", err

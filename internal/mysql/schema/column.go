@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // A Column is a table's column.
@@ -26,7 +26,7 @@ type Column struct {
 }
 
 // Narrow reports whether a type cannot hold every snowflake.
-func Narrow(columnType string) bool { return dialect.MySQL.Capacity(columnType) < math.MaxInt64 }
+func Narrow(columnType string) bool { return db.MySQL.Capacity(columnType) < math.MaxInt64 }
 
 // Narrow reports whether the column cannot hold every snowflake.
 func (c *Column) Narrow() bool { return Narrow(c.Type) }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // Grants are an account's privileges, with those of its active roles.
@@ -24,9 +24,9 @@ const name = "\\*|`(?:[^`]|``)*`"
 var grantSyntax = regexp.MustCompile(`(?s)^GRANT (.*?) ON (` + name + `)\.(` + name + `) TO `)
 
 // ReadGrants returns the privileges of the connection's account.
-func ReadGrants(ctx context.Context, conn dialect.Querier) (Grants, error) {
+func ReadGrants(ctx context.Context, conn db.Querier) (Grants, error) {
 	var grants Grants
-	err := dialect.EachText(ctx, conn, func(row []string) { grants = grants.With(row[0]) }, "SHOW GRANTS")
+	err := db.EachText(ctx, conn, func(row []string) { grants = grants.With(row[0]) }, "SHOW GRANTS")
 	if err != nil {
 		return nil, fmt.Errorf("reading the account's privileges: %w", err)
 	}

@@ -9,13 +9,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
 // Row returns the last row of a query, or nil.
-func Row(ctx context.Context, q dialect.Querier, query string, args ...any) (last []string, err error) {
-	err = dialect.EachText(ctx, q, func(row []string) { last = row }, query, args...)
+func Row(ctx context.Context, q db.Querier, query string, args ...any) (last []string, err error) {
+	err = db.EachText(ctx, q, func(row []string) { last = row }, query, args...)
 	return last, err
 }
 
@@ -110,9 +110,9 @@ type Catalog struct {
 
 // Read starts a catalog. With foldsNames it ignores the case of the names of tables and databases, as a server
 // with lower_case_table_names does.
-func Read(ctx context.Context, conn dialect.Querier, foldsNames bool) (*Catalog, error) {
+func Read(ctx context.Context, conn db.Querier, foldsNames bool) (*Catalog, error) {
 	c := &Catalog{tables: map[Name]*Table{}, loaded: map[string][]*Table{}, foldsNames: foldsNames}
-	err := dialect.EachText(ctx, conn, func(row []string) {
+	err := db.EachText(ctx, conn, func(row []string) {
 		k := ForeignKey{Child: Name{row[0], row[1]}, Name: row[2], Parent: Name{row[4], row[5]}}
 		if last := len(c.ForeignKeys) - 1; last < 0 || c.ForeignKeys[last].ID() != k.ID() {
 			c.ForeignKeys = append(c.ForeignKeys, k)
@@ -159,7 +159,7 @@ func (c *Catalog) Find(name Name) *Table {
 }
 
 // Load reads a database's tables, unless it has done so already.
-func (c *Catalog) Load(ctx context.Context, conn dialect.Querier, database string) error {
+func (c *Catalog) Load(ctx context.Context, conn db.Querier, database string) error {
 	if _, ok := c.loaded[c.fold(database)]; ok {
 		return nil
 	}
@@ -185,7 +185,7 @@ func (c *Catalog) Load(ctx context.Context, conn dialect.Querier, database strin
 			}
 		}},
 	} {
-		if err := dialect.EachText(ctx, conn, read.add, read.query, database); err != nil {
+		if err := db.EachText(ctx, conn, read.add, read.query, database); err != nil {
 			return fmt.Errorf("reading the tables of %s: %w", database, err)
 		}
 	}
@@ -225,7 +225,7 @@ func (t *Table) addIndexPart(row []string) {
 }
 
 // ReadDefinition sets the table's Definition, unless it has one.
-func (t *Table) ReadDefinition(ctx context.Context, conn dialect.Querier) (err error) {
+func (t *Table) ReadDefinition(ctx context.Context, conn db.Querier) (err error) {
 	if t.Definition == nil {
 		t.Definition, err = ShowCreate(ctx, conn, t.Name)
 	}
@@ -233,7 +233,7 @@ func (t *Table) ReadDefinition(ctx context.Context, conn dialect.Querier) (err e
 }
 
 // ShowCreate reads a table's definition anew.
-func ShowCreate(ctx context.Context, conn dialect.Querier, name Name) (*sqltext.Definition, error) {
+func ShowCreate(ctx context.Context, conn db.Querier, name Name) (*sqltext.Definition, error) {
 	row, err := Row(ctx, conn, "SHOW CREATE TABLE "+name.SQL())
 	if err != nil {
 		return nil, fmt.Errorf("reading the definition of %s: %w", name.SQL(), err)

@@ -7,12 +7,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // Quote returns an identifier in backticks.
-func Quote(name string) string { return dialect.MySQL.Quote(name) }
+func Quote(name string) string { return db.MySQL.Quote(name) }
 
 // String returns a string literal, for a session that has backslash escapes.
 func String(text string) string {
@@ -36,7 +36,7 @@ type Tokens []Token
 // Tokenize splits SQL, and drops its comments.
 func Tokenize(sql string) Tokens {
 	var tokens Tokens
-	for _, t := range sqlparse.Tokens(dialect.MySQL, sql) {
+	for _, t := range sqlparse.Tokens(db.MySQL, sql) {
 		token := Token{Text: t.Value, Quoted: t.Kind == sqlparse.QuotedToken, Start: t.Start, End: t.End}
 		if t.Kind == sqlparse.StringToken || t.Kind == sqlparse.MarkToken {
 			token.Text = strings.ToLower(sql[t.Start:t.End])

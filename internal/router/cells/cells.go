@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
 )
 
@@ -41,20 +41,20 @@ type Type struct {
 type Cell []any
 
 // IsKnown reports whether a key's type follows from the statement, so that no database need be asked for it.
-func IsKnown(d dialect.Dialect, k plan.Key) bool {
-	return d == dialect.SQLite || (k.Integer || k.Digits) && (!k.Computed || k.Integer)
+func IsKnown(d db.Dialect, k plan.Key) bool {
+	return d == db.SQLite || (k.Integer || k.Digits) && (!k.Computed || k.Integer)
 }
 
 // TypeOf returns a key's type, given the driver's name for it unless IsKnown.
-func TypeOf(d dialect.Dialect, k plan.Key, name string) Type {
+func TypeOf(d db.Dialect, k plan.Key, name string) Type {
 	switch {
-	case d == dialect.SQLite: // the sign keeps the driver from taking text for a time
+	case d == db.SQLite: // the sign keeps the driver from taking text for a time
 		return Type{Form: Dynamic, Columns: []string{"+({})"}}
 	case IsKnown(d, k) && k.Digits:
 		return Type{Form: Bytes, Columns: []string{"{}"}}
 	case IsKnown(d, k):
 		return Type{Form: Number, Name: "BIGINT", Columns: []string{"{}"}}
-	case d == dialect.MySQL:
+	case d == db.MySQL:
 		return mysqlType(k, name)
 	}
 	t := Type{Form: Ranked, Name: name, Columns: []string{"{}"}}

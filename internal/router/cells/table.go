@@ -13,9 +13,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // RowNumber is the column of a table that counts its rows from 1.
@@ -34,7 +34,7 @@ type Column struct {
 // A Table is values as a database can select from them, with the types and collations that they had. They travel as one
 // argument, in JSON.
 type Table struct {
-	dialect dialect.Dialect
+	dialect db.Dialect
 	plan    *plan.Plan
 	columns []Column
 	// reads has the SQL that makes each column's values of their JSON.
@@ -70,7 +70,7 @@ func NewTable(p *plan.Plan, rows int, columns []Column) (*Table, error) {
 		}
 		read, err := t.read(c, example, at)
 		total += width
-		if err == nil && total > maxWidth && t.dialect == dialect.MySQL {
+		if err == nil && total > maxWidth && t.dialect == db.MySQL {
 			err = fmt.Errorf("the values that it groups or computes by are longer than %d bytes", maxWidth/2)
 		}
 		if err != nil {
@@ -89,7 +89,7 @@ func code(c Cell) any { return c[min(1, len(c)-1)] }
 func (t *Table) encode(typ Type, c Cell) (any, error) {
 	switch v := code(c).(type) {
 	case float64:
-		if t.dialect != dialect.SQLite {
+		if t.dialect != db.SQLite {
 			return strconv.FormatFloat(v, 'g', -1, 64), nil
 		}
 		if math.IsInf(v, 0) {
@@ -97,9 +97,9 @@ func (t *Table) encode(typ Type, c Cell) (any, error) {
 		}
 		return json.RawMessage(strconv.FormatFloat(v, 'e', -1, 64)), nil
 	case []byte:
-		if t.dialect == dialect.SQLite {
+		if t.dialect == db.SQLite {
 			return nil, errors.New("it computes with a BLOB")
-		} else if typ.Form == Bytes && t.dialect == dialect.MySQL {
+		} else if typ.Form == Bytes && t.dialect == db.MySQL {
 			return hex.EncodeToString(v), nil
 		}
 		return string(v), nil
@@ -109,7 +109,7 @@ func (t *Table) encode(typ Type, c Cell) (any, error) {
 		}
 		return v, nil
 	default:
-		if t.dialect == dialect.SQLite {
+		if t.dialect == db.SQLite {
 			return v, nil
 		}
 		return fmt.Sprint(v), nil
@@ -124,9 +124,9 @@ var (
 // read returns the SQL for a column's values, of which there is an example unless all are NULL.
 func (t *Table) read(c Column, example Cell, at int) (string, error) {
 	switch t.dialect {
-	case dialect.SQLite:
+	case db.SQLite:
 		return fmt.Sprintf("json_extract(value, '$[%d]')", at), nil
-	case dialect.Postgres:
+	case db.Postgres:
 		name, collation := cmp.Or(c.Type.Name, "text"), ""
 		if len(example) > 1 {
 			name, collation = text(example[2]), text(example[3])
@@ -198,11 +198,11 @@ func (t *Table) Write(w *sqlparse.Writer, add func(plan.Fragment)) {
 		likes = append(likes, c.Like.In("+({}) AS "+c.Name))
 	}
 	switch t.dialect {
-	case dialect.MySQL:
+	case db.MySQL:
 		w.Add("(SELECT n AS " + RowNumber + list + " FROM JSON_TABLE(")
 		w.Value(t.json)
 		w.Add(", '$[*]' COLUMNS (n FOR ORDINALITY" + declared + ")) j) gormflake_values")
-	case dialect.Postgres:
+	case db.Postgres:
 		w.Add("(SELECT n AS " + RowNumber + list + " FROM json_array_elements(CAST(CAST(")
 		w.Value(t.json)
 		w.Add(" AS text) AS json)) WITH ORDINALITY j(r, n)) gormflake_values")

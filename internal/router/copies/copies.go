@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // MaxRows bounds a table, since all of it may have to be held.
@@ -25,24 +25,24 @@ var ErrCannotEnforce = errors.New("gormflake: a constraint cannot be enforced ac
 // A Table is a broadcast table, with the columns that it has at home.
 type Table struct {
 	name    string
-	dialect dialect.Dialect
-	columns []describe.Column
+	dialect db.Dialect
+	columns []schema.Column
 	key     []int // the primary key's places among those
 }
 
 // Open describes a table. It returns nil if the home database has none of that name.
-func Open(ctx context.Context, home dialect.Querier, d dialect.Dialect, name string) (*Table, error) {
+func Open(ctx context.Context, home db.Querier, d db.Dialect, name string) (*Table, error) {
 	// In a transaction, MariaDB's catalogue leaves out a table that DDL has locked. A query waits for that, and holds off any more.
-	if d == dialect.MySQL {
-		if _, err := home.ExecContext(ctx, "SELECT 1 FROM "+d.QuoteTable(name)+" WHERE 1 = 0"); err != nil && !dialect.IsMissingTable(err) {
+	if d == db.MySQL {
+		if _, err := home.ExecContext(ctx, "SELECT 1 FROM "+d.QuoteTable(name)+" WHERE 1 = 0"); err != nil && !db.IsMissingTable(err) {
 			return nil, err
 		}
 	}
-	found, err := describe.ReadTable(ctx, home, d, name)
+	found, err := schema.ReadTable(ctx, home, d, name)
 	if err != nil || found.Columns == nil {
 		return nil, err
 	}
-	if hides, err := describe.HidesRows(ctx, home, d, name); err != nil {
+	if hides, err := schema.HidesRows(ctx, home, d, name); err != nil {
 		return nil, err
 	} else if hides {
 		return nil, fmt.Errorf("%w: row security hides rows of the broadcast table %s, which could then not be copied", ErrCannotEnforce, name)
@@ -50,7 +50,7 @@ func Open(ctx context.Context, home dialect.Querier, d dialect.Dialect, name str
 	t := &Table{name: name, dialect: d, columns: found.Columns}
 	if primary := found.Primary(); primary != nil {
 		for _, column := range primary.Columns {
-			t.key = append(t.key, slices.IndexFunc(t.columns, func(c describe.Column) bool { return c.Name == column }))
+			t.key = append(t.key, slices.IndexFunc(t.columns, func(c schema.Column) bool { return c.Name == column }))
 		}
 	}
 	if t.key == nil || slices.Contains(t.key, -1) {
@@ -97,7 +97,7 @@ func (t *Table) Keys(r Rows) map[string]bool {
 }
 
 // Read returns the rows of a scope.
-func (t *Table) Read(ctx context.Context, q dialect.Querier, scope Scope) (Rows, error) {
+func (t *Table) Read(ctx context.Context, q db.Querier, scope Scope) (Rows, error) {
 	var list, order []string
 	for i, c := range t.columns {
 		list = append(list, c.Literal(t.dialect)+" AS gormflake_"+strconv.Itoa(i))
@@ -110,10 +110,10 @@ func (t *Table) Read(ctx context.Context, q dialect.Querier, scope Scope) (Rows,
 		query += " WHERE " + order[0] + " IN (" + strings.ReplaceAll(strings.Trim(fmt.Sprint(scope.Keys), "[]"), " ", ",") + ")"
 	}
 	query += fmt.Sprintf(" ORDER BY %s LIMIT %d", strings.Join(order, ", "), MaxRows+1)
-	if scope.Latest && t.dialect == dialect.MySQL {
+	if scope.Latest && t.dialect == db.MySQL {
 		query += " LOCK IN SHARE MODE"
 	}
-	found, err := dialect.Texts(ctx, q, query)
+	found, err := db.Texts(ctx, q, query)
 	if len(found) > MaxRows {
 		err = fmt.Errorf("%w: %s has more than %d rows, which is too many for a broadcast table", ErrCannotEnforce, t.name, MaxRows)
 	}
@@ -140,7 +140,7 @@ func (d Difference) Equal(other Difference) bool {
 }
 
 // Compare returns how a copy differs from some of the home's rows.
-func (t *Table) Compare(ctx context.Context, shard dialect.Querier, truth Rows) (differences []Difference, err error) {
+func (t *Table) Compare(ctx context.Context, shard db.Querier, truth Rows) (differences []Difference, err error) {
 	copied, err := t.Read(ctx, shard, truth.scope)
 	if err != nil {
 		return nil, err
@@ -167,7 +167,7 @@ func (t *Table) Compare(ctx context.Context, shard dialect.Querier, truth Rows) 
 func (t *Table) condition(r row) string {
 	terms := make([]string, len(t.key))
 	for i, at := range t.key {
-		terms[i] = describe.Equals(t.dialect, t.columns[at].Name, r[at])
+		terms[i] = schema.Equals(t.dialect, t.columns[at].Name, r[at])
 	}
 	return strings.Join(terms, " AND ")
 }

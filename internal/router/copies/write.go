@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // statementBytes is the size at which the rows of an INSERT or a DELETE go on in another.
@@ -34,7 +34,7 @@ type Extras func(key string) Action
 func Always(action Action) Extras { return func(string) Action { return action } }
 
 // Copy makes a copy equal to some of the home's rows, in a transaction, and returns how it differed. Rows that it keeps do not count.
-func (t *Table) Copy(ctx context.Context, tx dialect.Querier, truth Rows, extras Extras) ([]Difference, error) {
+func (t *Table) Copy(ctx context.Context, tx db.Querier, truth Rows, extras Extras) ([]Difference, error) {
 	compare := func() ([]Difference, error) {
 		differences, err := t.Compare(ctx, tx, truth)
 		return slices.DeleteFunc(differences, func(d Difference) bool { return d.IsExtra() && extras(d.Key) == Keep }), err
@@ -81,7 +81,7 @@ func (t *Table) steps(differences []Difference) []step {
 		}
 	}
 	insert := "INSERT INTO " + table + " (" + strings.Join(names, ", ") + ") "
-	if d == dialect.Postgres {
+	if d == db.Postgres {
 		insert += "OVERRIDING SYSTEM VALUE "
 	}
 	var deletes, updates, inserts []step
@@ -131,7 +131,7 @@ func (t *Table) assignments(d Difference) string {
 
 // run takes steps in order. A row may refer to a later one, or need a unique value that a later one gives up, so those that
 // break a constraint get another turn, one by one, for as long as that helps.
-func (t *Table) run(ctx context.Context, tx dialect.Querier, steps []step) error {
+func (t *Table) run(ctx context.Context, tx db.Querier, steps []step) error {
 	for len(steps) > 0 {
 		var postponed []step
 		var violation error
@@ -143,7 +143,7 @@ func (t *Table) run(ctx context.Context, tx dialect.Querier, steps []step) error
 				continue
 			}
 			violation = err
-			if !dialect.IsViolation(err) {
+			if !db.IsViolation(err) {
 				return err
 			}
 			for _, row := range s.rows {
@@ -159,12 +159,12 @@ func (t *Table) run(ctx context.Context, tx dialect.Querier, steps []step) error
 }
 
 // try runs a statement whose failure leaves the transaction usable.
-func (t *Table) try(ctx context.Context, tx dialect.Querier, statement string) error {
-	if t.dialect == dialect.Postgres {
+func (t *Table) try(ctx context.Context, tx db.Querier, statement string) error {
+	if t.dialect == db.Postgres {
 		statement = "SAVEPOINT gormflake_copy; " + statement + "; RELEASE gormflake_copy"
 	}
 	_, err := tx.ExecContext(ctx, statement)
-	if t.dialect == dialect.Postgres && dialect.IsViolation(err) {
+	if t.dialect == db.Postgres && db.IsViolation(err) {
 		if _, failed := tx.ExecContext(ctx, "ROLLBACK TO gormflake_copy; RELEASE gormflake_copy"); failed != nil {
 			return failed
 		}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"database/sql"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
@@ -103,7 +103,7 @@ func (b broadcast) copiesMissWrites(ctx context.Context) (bool, error) {
 // seemsIdle reports whether the statement only passes over rows that are there.
 func (b broadcast) seemsIdle(ctx context.Context) (bool, error) {
 	p := b.call.Plan
-	if !b.skips() || b.home.Dialect == dialect.SQLite { // where a transaction that reads first cannot wait to write
+	if !b.skips() || b.home.Dialect == db.SQLite { // where a transaction that reads first cannot wait to write
 		return false, nil
 	}
 	tx, err := b.Tx.Join(ctx, b.home, txn.Looks)

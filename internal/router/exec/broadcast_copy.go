@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A copiedWrite is what a statement does to one broadcast table, and what the copies are to get of that.
@@ -41,7 +41,7 @@ func (b broadcast) prepare(ctx context.Context) (writes []*copiedWrite, err erro
 			return nil, b.failed(b.home, cmp.Or(err, topology.ErrNoTable))
 		}
 		w := &copiedWrite{name: table.Name, table: t, change: b.call.Plan.ChangeTo(t.IntegerKey(), b.args)}
-		triggered, err := describe.ChangesItself(ctx, home, b.home.Dialect, table.Name)
+		triggered, err := schema.ChangesItself(ctx, home, b.home.Dialect, table.Name)
 		if triggered {
 			w.change.Keys, w.change.DeletesKeys = nil, false
 		}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/shard"
@@ -14,7 +14,7 @@ import (
 // Change runs DDL in one database after another, so that after a failure halfway it can be run again.
 func (s *Session) Change(ctx context.Context, snapshot *topology.Snapshot, databases []*topology.Database, change topology.Change, run func(*topology.Database) error) error {
 	// MySQL commits DDL at once, whatever transaction it is in.
-	undoable := s.Tx != nil && snapshot.Home.Dialect != dialect.MySQL
+	undoable := s.Tx != nil && snapshot.Home.Dialect != db.MySQL
 	if s.Tx != nil {
 		s.Tx.CommitLast(snapshot.Home)
 	}
@@ -54,7 +54,7 @@ type changeRun struct {
 }
 
 // begin makes the change in a database, unless an earlier attempt has, or may have.
-func (r *changeRun) begin(ctx context.Context, d *topology.Database, held dialect.Querier) error {
+func (r *changeRun) begin(ctx context.Context, d *topology.Database, held db.Querier) error {
 	noted, err := r.change.Noted(ctx, d, held)
 	switch tx := r.session.Tx; {
 	case err != nil:
@@ -69,12 +69,12 @@ func (r *changeRun) begin(ctx context.Context, d *topology.Database, held dialec
 }
 
 // decide judges an unknown outcome by what the change has done elsewhere.
-func (r *changeRun) decide(ctx context.Context, d *topology.Database, held dialect.Querier) error {
+func (r *changeRun) decide(ctx context.Context, d *topology.Database, held db.Querier) error {
 	return r.ensure(ctx, d, held, r.effect)
 }
 
 // ensure runs the change, unless the database shows this effect already.
-func (r *changeRun) ensure(ctx context.Context, d *topology.Database, held dialect.Querier, effect topology.Effect) (err error) {
+func (r *changeRun) ensure(ctx context.Context, d *topology.Database, held db.Querier, effect topology.Effect) (err error) {
 	shown := false
 	if !effect.Empty() {
 		shown, err = r.change.Shows(ctx, d, held, effect)
@@ -89,7 +89,7 @@ func (r *changeRun) ensure(ctx context.Context, d *topology.Database, held diale
 }
 
 // all calls step for one database after another, with what the session holds there.
-func (r *changeRun) all(ctx context.Context, databases []*topology.Database, step func(context.Context, *topology.Database, dialect.Querier) error) error {
+func (r *changeRun) all(ctx context.Context, databases []*topology.Database, step func(context.Context, *topology.Database, db.Querier) error) error {
 	for _, d := range databases {
 		held, err := r.session.held(ctx, d, txn.Writes)
 		if err == nil {
@@ -111,7 +111,7 @@ func (r *changeRun) all(ctx context.Context, databases []*topology.Database, ste
 }
 
 // held returns the transaction or the connection that the session has in a database, or nil if it has none.
-func (s *Session) held(ctx context.Context, d *topology.Database, use txn.Use) (dialect.Querier, error) {
+func (s *Session) held(ctx context.Context, d *topology.Database, use txn.Use) (db.Querier, error) {
 	switch {
 	case s.Tx != nil:
 		return s.Tx.Join(ctx, d, use)

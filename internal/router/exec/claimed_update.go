@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // maxUpdated bounds the rows of an UPDATE that have to be read for their claims. Each adds a term to its condition.
@@ -203,7 +203,7 @@ func (u *update) condition(rows []matchedRow) string {
 	for _, row := range rows {
 		term := fmt.Sprint(u.plan.Table.Slot(d), " = ", row.slot)
 		for _, column := range u.kept {
-			term += " AND " + describe.Equals(d, column.name, row.kept[column.name])
+			term += " AND " + schema.Equals(d, column.name, row.kept[column.name])
 		}
 		terms = append(terms, term)
 	}

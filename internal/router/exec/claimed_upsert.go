@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -34,8 +34,8 @@ func (p *Placement) withoutStored(ctx context.Context, w *claimedWrite, lost []*
 		if err := w.takeWriteLock(ctx, d, t); err != nil {
 			return err
 		}
-		indexes, err := describe.Indexes(ctx, w.Tx.In(d), d.Dialect, t.Name)
-		if err != nil || !slices.ContainsFunc(indexes, func(index describe.Index) bool {
+		indexes, err := schema.Indexes(ctx, w.Tx.In(d), d.Dialect, t.Name)
+		if err != nil || !slices.ContainsFunc(indexes, func(index schema.Index) bool {
 			return index.Unique && !index.Partial && len(index.Columns) == 1 && column.Is(index.Columns[0])
 		}) {
 			return err
@@ -56,8 +56,8 @@ func (p *Placement) withoutStored(ctx context.Context, w *claimedWrite, lost []*
 	return lost, err
 }
 
-func forUpdate(d dialect.Dialect) string {
-	if d == dialect.SQLite {
+func forUpdate(d db.Dialect) string {
+	if d == db.SQLite {
 		return ""
 	}
 	return " FOR UPDATE"

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
@@ -95,7 +95,7 @@ func (w *claimedWrite) visit(ctx context.Context, slots topology.Slots, do Visit
 	case err == nil:
 	case errors.Is(err, errOvertaken):
 		return ErrAgain
-	case !dialect.IsRejection(err):
+	case !db.IsRejection(err):
 		w.Tx.Fail(err)
 	case w.snapshot.SoleOwner(slots) != nil && errors.As(err, &blamed): // it keeps the driver's own error, as any write to one database does
 		return blamed.Err

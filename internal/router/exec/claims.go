@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
@@ -261,9 +261,9 @@ func (c *claimant) atHome(ctx context.Context, run func(context.Context, Conn) e
 		return nil
 	case waiting.Err() != nil && ctx.Err() == nil:
 		err = heldTooLong("a value of " + c.sql.Index.String())
-	case dialect.IsMissingTable(err):
+	case db.IsMissingTable(err):
 		return c.claimsGone(ctx, c.snapshot, c.sql.Index, err)
-	case dialect.IsRejection(err): // as a write's own, it keeps the driver's type
+	case db.IsRejection(err): // as a write's own, it keeps the driver's type
 		c.Saw(home, err)
 		return err
 	}
@@ -286,7 +286,7 @@ func heldTooLong(what string) error {
 // claimsGone is told that an index's table is missing, as it is once another process has changed or dropped the index.
 func (s *Session) claimsGone(ctx context.Context, snapshot *topology.Snapshot, u *topology.Unique, cause error) error {
 	home := snapshot.Home
-	aborted := s.Tx != nil && !s.Tx.Leave(home, txn.Looks) && home.Dialect == dialect.Postgres
+	aborted := s.Tx != nil && !s.Tx.Leave(home, txn.Looks) && home.Dialect == db.Postgres
 	if aborted {
 		s.Saw(home, cause)
 	}

@@ -10,12 +10,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // routeDefinition sends DDL on a sharded or a broadcast table to every database that has it. PostgreSQL's types go to all, since
@@ -26,7 +26,7 @@ func (c *Call) routeDefinition(ctx context.Context, d *sqlparse.Definition) (err
 	case s.Pinned != nil || s.Foreign != nil || d.Targets != nil:
 	case d.Object == "index" || d.Object == "trigger":
 		t, err = c.ownerOf(ctx, d.Names)
-	case c.database.Dialect == dialect.Postgres:
+	case c.database.Dialect == db.Postgres:
 		return c.routeShared(ctx, d)
 	}
 	if t == nil || err != nil || s.Pinned != nil {
@@ -50,7 +50,7 @@ func (c *Call) routeShared(ctx context.Context, d *sqlparse.Definition) error {
 		if d.Verb == "create" || d.Object == "extension" && !c.Session.All {
 			continue
 		}
-		err := c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held dialect.Querier) error {
+		err := c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held db.Querier) error {
 			has, err := shard.HasShared(ctx, held, name)
 			everywhere = everywhere || has
 			if has && !c.Session.All {
@@ -70,7 +70,7 @@ func (c *Call) routeShared(ctx context.Context, d *sqlparse.Definition) error {
 
 // ownerOf returns the sharded table that some indexes or triggers belong to, or nil.
 func (c *Call) ownerOf(ctx context.Context, names []string) (owner *topology.Table, err error) {
-	err = c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held dialect.Querier) error {
+	err = c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held db.Querier) error {
 		for i, name := range names {
 			table, err := shard.TableOf(ctx, held, name)
 			t, _ := c.Snapshot.Tables.Named(table)
@@ -89,13 +89,13 @@ func (c *Call) ownerOf(ctx context.Context, names []string) (owner *topology.Tab
 
 // askShard puts a question to the last shard that is not the home database, if there is one. It is the last to lose what
 // a failed run has dropped.
-func (c *Call) askShard(ctx context.Context, ask func(context.Context, *topology.Database, dialect.Querier) error) (err error) {
+func (c *Call) askShard(ctx context.Context, ask func(context.Context, *topology.Database, db.Querier) error) (err error) {
 	s := c.Session
 	for _, d := range slices.Backward(c.Snapshot.Shards) {
 		if d == c.Snapshot.Home {
 			continue
 		}
-		var held dialect.Querier
+		var held db.Querier
 		if s.All && !s.SingleDatabase {
 			if held, err = s.held(ctx, d, 0); err != nil {
 				return err

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
@@ -29,7 +29,7 @@ func LimitSends(sent int, err error) error {
 
 // MayBeMove reports whether a move could be the cause of an error. A tombstone fails a statement in many ways.
 func MayBeMove(err error) bool {
-	return dialect.IsRejection(err) && !dialect.IsAboutRows(err) || dialect.IsUnreachable(err)
+	return db.IsRejection(err) && !db.IsAboutRows(err) || db.IsUnreachable(err)
 }
 
 // Failed is told of a statement's error in a shard. It returns ErrAgain, or the error for the application.
@@ -45,19 +45,19 @@ func (s *Session) Failed(ctx context.Context, d *topology.Database, use txn.Use,
 }
 
 func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use, cause error) error {
-	cluster, unreachable := d.Cluster(), dialect.IsUnreachable(cause)
+	cluster, unreachable := d.Cluster(), db.IsUnreachable(cause)
 	if !cluster.Follows() && (unreachable || d.IsFull()) {
 		return cause // a better message is not worth a wait
 	}
 	// At a cut-over every connection of a pool can be in a transaction that has just failed. Those must not all wait for another.
-	repeatable := !unreachable || use&txn.Writes == 0 || dialect.IsUnconnected(cause)
-	var held dialect.Querier
+	repeatable := !unreachable || use&txn.Writes == 0 || db.IsUnconnected(cause)
+	var held db.Querier
 	switch {
 	case s.Tx == nil:
 	case cluster.Follows() && !unreachable && s.Tx.Leave(d, use):
 	case unreachable:
 		repeatable = s.Tx.In(d) == nil
-	case d.Dialect == dialect.Postgres: // the error has undone the transaction's other work there
+	case d.Dialect == db.Postgres: // the error has undone the transaction's other work there
 		repeatable = false
 		if d.IsFull() {
 			s.Tx.GiveUp(d)
@@ -79,7 +79,7 @@ func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use,
 		return cause
 	case err != nil:
 		return err
-	case verdict != topology.Steady && dialect.IsOutdated(cause): // the mover has made or dropped several triggers in a row
+	case verdict != topology.Steady && db.IsOutdated(cause): // the mover has made or dropped several triggers in a row
 		return fmt.Errorf("%w after %s", ErrAgain, cause.Error())
 	case verdict == topology.Announced:
 		return fmt.Errorf("%w, and that may have caused this error: %w", topology.ErrMoving, cause)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/router/cells"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A group is one row of the answer, made of the parts that the databases have given.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
@@ -94,10 +94,10 @@ func (c *claimant) lookIn(ctx context.Context, d *topology.Database, claims []*s
 
 // seesLatest reports whether the transaction can read what has been committed in a database since it began there.
 func (c *claimant) seesLatest(ctx context.Context, d *topology.Database) bool {
-	if d.Dialect != dialect.Postgres {
+	if d.Dialect != db.Postgres {
 		return true
 	}
-	level, err := dialect.Texts(ctx, c.Tx.In(d), "SHOW transaction_isolation")
+	level, err := db.Texts(ctx, c.Tx.In(d), "SHOW transaction_isolation")
 	return err == nil && level[0][0] == "read committed"
 }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/shard"
@@ -131,7 +131,7 @@ func (s Session) slotsBy(ctx context.Context, databases []*topology.Database, t 
 				list[i] = "'" + list[i] + "'"
 			}
 		}
-		text := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %[1]s IN (%[4]s)", d.Quote(column.Name), t.Slot(d), d.QuoteTable(t.Name), strings.Join(list, ",")) + dialect.NoLimit + end
+		text := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %[1]s IN (%[4]s)", d.Quote(column.Name), t.Slot(d), d.QuoteTable(t.Name), strings.Join(list, ",")) + db.NoLimit + end
 		found, err := s.ask(ctx, databases, text, nil)
 		if err != nil {
 			return nil, err

@@ -8,13 +8,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cells"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // This file asks a database what a statement's text does not say.
@@ -158,7 +158,7 @@ func (m *merger) checkScalars(ctx context.Context) error {
 		return m.Plan.CannotMerge("it calls an aggregate other than COUNT, SUM, MIN, MAX and AVG, over rows of several databases")
 	}
 	switch {
-	case dialect.IsUngrouped(err):
+	case db.IsUngrouped(err):
 		return fmt.Errorf("%w (%w)", refusal(), err)
 	case err == nil && len(a.rows) > 0:
 		return refusal()
@@ -192,7 +192,7 @@ func (c *Call) checkIndexes(ctx context.Context, d *topology.Database) error {
 	if err := s.takeWriteLock(ctx, d, c.Plan.Table); err != nil {
 		return err
 	}
-	indexes, err := describe.Indexes(ctx, conn, d.Dialect, c.Plan.Table.Name)
+	indexes, err := schema.Indexes(ctx, conn, d.Dialect, c.Plan.Table.Name)
 	if err != nil {
 		return d.Blame(s.Failed(ctx, d, txn.Looks, err))
 	}

@@ -3,7 +3,7 @@ package exec
 import (
 	"context"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
@@ -19,7 +19,7 @@ func (c *Call) lookUp(ctx context.Context) (slots topology.Slots, err error) {
 			text, args := c.Plan.RowsQuery(l, c.bound)
 			rows, err = c.Session.peek(ctx, c.Snapshot.Shards, text, args)
 		}
-		if c.Session.All && dialect.IsUnreachable(err) && (c.Session.Tx == nil || c.Session.Tx.In(c.Snapshot.Home) == nil) {
+		if c.Session.All && db.IsUnreachable(err) && (c.Session.Tx == nil || c.Session.Tx.In(c.Snapshot.Home) == nil) {
 			return topology.EverySlot, nil
 		} else if err != nil {
 			return slots, err
@@ -52,7 +52,7 @@ func (c *Call) readClaims(ctx context.Context, l plan.Lookup) ([][]any, error) {
 	var found answer
 	text, args := c.Plan.ClaimsQuery(l, c.bound, s.Tx != nil && c.Plan.Locks)
 	err = turn.End(found.read(conn.QueryContext(ctx, text, args...)))
-	if dialect.IsMissingTable(err) {
+	if db.IsMissingTable(err) {
 		return nil, s.claimsGone(ctx, c.Snapshot, l.Index, err)
 	}
 	s.Saw(home, err)

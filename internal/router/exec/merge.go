@@ -9,12 +9,12 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cells"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -60,7 +60,7 @@ func (c Call) merger(m *plan.Merge) (*merger, error) {
 		switch n := value.In(c.bound.Values); {
 		case n.Known && n.ID >= 0:
 			*count = n.ID.Int64()
-		case !n.Null && (!n.Known || p.Statement.Dialect != dialect.SQLite): // where a negative one is none
+		case !n.Null && (!n.Known || p.Statement.Dialect != db.SQLite): // where a negative one is none
 			return nil, p.CannotMerge("its LIMIT or OFFSET is not a plain number")
 		}
 	}
@@ -103,7 +103,7 @@ func (c Call) merge(ctx context.Context) (*answer, error) {
 	if errors.Is(err, errRetyped) {
 		return nil, c.Plan.CannotMerge("the databases give it values of different types")
 	}
-	if dialect.IsUngrouped(err) && m.Groups == nil && len(m.Keys) > 0 && m.Plan.Statement.Body.(*sqlparse.Query).Selects[0].Group == nil { // PostgreSQL reads t.count as count(t)
+	if db.IsUngrouped(err) && m.Groups == nil && len(m.Keys) > 0 && m.Plan.Statement.Body.(*sqlparse.Query).Selects[0].Group == nil { // PostgreSQL reads t.count as count(t)
 		return nil, fmt.Errorf("%w (%w)", c.Plan.CannotMerge("it seems to call an aggregate"), err)
 	}
 	return a, err

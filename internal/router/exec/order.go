@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cells"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // compare orders two rows by their values, one for each term.
@@ -126,7 +126,7 @@ func (m *merger) rank(ctx context.Context, key int, texts []cells.Cell) ([]cells
 	for _, row := range a.rows {
 		at, rank := cellID(row[0])-1, cells.Rank(cellID(row[1]))
 		ranks[at] = rank
-		if text, _ := m.types[key].Text(texts[at]); len(text) > mysqlSortBytes && m.Keys[key].Whole && m.Plan.Statement.Dialect == dialect.MySQL {
+		if text, _ := m.types[key].Text(texts[at]); len(text) > mysqlSortBytes && m.Keys[key].Whole && m.Plan.Statement.Dialect == db.MySQL {
 			if long[rank] {
 				return nil, m.Plan.CannotMerge("it groups or compares long texts that the server sorts by their beginning only: use their MD5 instead")
 			}

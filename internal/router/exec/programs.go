@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
@@ -57,7 +57,7 @@ func (c *Call) askCatalog(ctx context.Context, d *topology.Database, query strin
 		return rows, d.Blame(err)
 	case s.Foreign != nil && d.IsFull(), s.Tx == nil && s.Link != nil && s.Link.Holds(d),
 		// On MySQL the question could take the transaction's snapshot too early.
-		s.Tx != nil && s.Tx.In(d) != nil && (d.Dialect != dialect.MySQL || d.IsFull()):
+		s.Tx != nil && s.Tx.In(d) != nil && (d.Dialect != db.MySQL || d.IsFull()):
 		own := *s
 		own.Preparer = nil
 		conn, err := own.Conn(ctx, d, txn.Aside)

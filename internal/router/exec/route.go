@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Call is one statement on its way to its databases.
@@ -203,7 +203,7 @@ func (c *Call) RefusalIfSpread(ctx context.Context) error {
 		return err
 	}
 	m, err := probing.merger(planned)
-	if err != nil || c.Session.Tx != nil && c.database.Dialect == dialect.Postgres { // where a question that fails would end the transaction
+	if err != nil || c.Session.Tx != nil && c.database.Dialect == db.Postgres { // where a question that fails would end the transaction
 		return err
 	}
 	return m.checkScalars(ctx)

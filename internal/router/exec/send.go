@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // Exec runs a routed statement that returns no rows.
@@ -159,7 +159,7 @@ func (c *Call) confine() error {
 		if err := s.Tx.Confine(d); err != nil {
 			return err
 		}
-	case d.Dialect == dialect.SQLite && s.Pinned == nil:
+	case d.Dialect == db.SQLite && s.Pinned == nil:
 		return fmt.Errorf("%w: the PRAGMA would hold in one connection to the home database only: put it in the DSN of every database", txn.ErrSecondDatabase)
 	}
 	if s.Link != nil {
@@ -207,7 +207,7 @@ func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) er
 		s.Saw(d, err)
 	}
 	// A write that the database refuses keeps the driver's own error, whose type programs assert.
-	if err == nil || c.Plan.Table == nil || c.Plan.Writes && dialect.IsRejection(err) || errors.Is(err, context.Canceled) || errors.Is(err, sql.ErrTxDone) {
+	if err == nil || c.Plan.Table == nil || c.Plan.Writes && db.IsRejection(err) || errors.Is(err, context.Canceled) || errors.Is(err, sql.ErrTxDone) {
 		return err
 	}
 	return d.Blame(err)
@@ -231,7 +231,7 @@ func (c *Call) ranIn(d *topology.Database) {
 // meetTombstone is for SQLite, where a query that names no column of a moved table would fail only when its rows are read.
 func (c *Call) meetTombstone(ctx context.Context, conn Conn) error {
 	t, d := c.Plan.Table, c.database.Dialect
-	if d != dialect.SQLite || t == nil || c.keyed || c.Plan.Writes || !c.Cluster.Follows() {
+	if d != db.SQLite || t == nil || c.keyed || c.Plan.Writes || !c.Cluster.Follows() {
 		return nil
 	}
 	_, err := conn.ExecContext(ctx, "SELECT t."+d.Quote(t.Key.Name)+" FROM "+d.QuoteTable(t.Name)+" t WHERE 0")

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/sqltype"
@@ -133,7 +133,7 @@ func (s Session) Write(ctx context.Context, snapshot *topology.Snapshot, slots t
 		done, err := 0, errPanicked
 		defer func() {
 			// A database that has refused the first part has changed nothing, just as one server would not have.
-			if err != nil && (done > 0 || !dialect.IsRejection(err)) {
+			if err != nil && (done > 0 || !db.IsRejection(err)) {
 				s.Tx.Fail(err)
 			}
 		}()
@@ -169,7 +169,7 @@ func (s Session) inTransaction(ctx context.Context, work func(Session) error) er
 
 // takeWriteLock comes ahead of a read that a write will follow. A transaction of SQLite that reads first cannot wait for that lock.
 func (s *Session) takeWriteLock(ctx context.Context, d *topology.Database, t *topology.Table) error {
-	if d.Dialect != dialect.SQLite || s.Tx == nil {
+	if d.Dialect != db.SQLite || s.Tx == nil {
 		return nil
 	}
 	_, err := s.askOne(ctx, d, txn.Looks, "DELETE FROM "+d.Dialect.QuoteTable(t.Name)+" WHERE 0", nil)

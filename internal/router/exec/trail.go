@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Trail remembers where the statements of a transaction or a connection went, so that a question such as ROW_COUNT() can
@@ -134,7 +134,7 @@ func (c *Call) ranSpread() {
 
 // noteNumber settles which database has given the last number, if MySQL reports one for a table of the home database.
 func (c *Call) noteNumber(result sql.Result) {
-	if c.Plan.Table != nil || c.database.Dialect != dialect.MySQL || c.Plan.Statement.Changes&sqlparse.LastNumber == 0 {
+	if c.Plan.Table != nil || c.database.Dialect != db.MySQL || c.Plan.Statement.Changes&sqlparse.LastNumber == 0 {
 		return
 	}
 	if id, err := result.LastInsertId(); err == nil && id != 0 {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/sqltype"
@@ -152,7 +152,7 @@ func (k Upkeep) Sweep(ctx context.Context, claims []Value) (swept int, err error
 // transact runs work again if it has lost against a writer. It asks only the shard that a claim names: a row elsewhere that has no
 // claim yet gets its own turn.
 func (k Upkeep) transact(ctx context.Context, work func(*claimant) error) error {
-	return dialect.RetryConflicts(ctx, func() error {
+	return db.RetryConflicts(ctx, func() error {
 		return Session{}.inTransaction(ctx, func(s Session) error {
 			c := newClaimant(s, k.snapshot, k.sql)
 			c.thorough = false

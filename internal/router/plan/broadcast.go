@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // Every database has all of a broadcast table, so a statement can read one wherever it runs. A write runs at home, and exec then
@@ -34,7 +34,7 @@ func (p *Plan) written(body sqlparse.Body) []*sqlparse.Source {
 	case *sqlparse.Delete:
 		sources, aliases = sqlparse.Flatten(s.Sources), s.Targets
 	}
-	if p.Statement.Dialect != dialect.MySQL || aliases == nil {
+	if p.Statement.Dialect != db.MySQL || aliases == nil {
 		return sources[:min(1, len(sources))]
 	}
 	return slices.DeleteFunc(sources, func(s *sqlparse.Source) bool {

@@ -4,9 +4,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A program that writes values into its SQL has no end of texts, so the cache starts again when it has
@@ -15,7 +15,7 @@ const cacheBytes = 1 << 19
 
 // A Cache plans each text once for as long as the tables stay the same. It is safe for concurrent use.
 type Cache struct {
-	Dialect dialect.Dialect
+	Dialect db.Dialect
 	Advice  *Advice
 
 	plans sync.Map

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // ClaimSQL writes the statements about one unique index's values. The databases compare those, never the router.
@@ -27,11 +27,11 @@ func (p *Plan) ClaimSQL(u *topology.Unique, args Arguments) ClaimSQL {
 }
 
 // StoredClaimSQL returns the writer for tuples that have been read from rows.
-func StoredClaimSQL(d dialect.Dialect, t *topology.Table, u *topology.Unique) ClaimSQL {
+func StoredClaimSQL(d db.Dialect, t *topology.Table, u *topology.Unique) ClaimSQL {
 	return ClaimSQL{Index: u, Table: t, plan: &Plan{Statement: &sqlparse.Statement{Dialect: d}}}
 }
 
-func (c ClaimSQL) dialect() dialect.Dialect { return c.plan.Statement.Dialect }
+func (c ClaimSQL) dialect() db.Dialect { return c.plan.Statement.Dialect }
 
 func (c ClaimSQL) build(parts ...Fragment) (string, []any) {
 	return c.plan.Build(c.args, func(_ *sqlparse.Writer, add func(Fragment)) { add(slices.Concat(parts...)) })
@@ -55,11 +55,11 @@ var (
 )
 
 // asStored returns a template that makes of a value what a column would store: a time is rounded, and on a lax server a text is cut.
-func asStored(d dialect.Dialect, c describe.Column) string {
+func asStored(d db.Dialect, c schema.Column) string {
 	switch {
-	case d == dialect.Postgres:
+	case d == db.Postgres:
 		return "CAST({} AS " + c.Type + ")"
-	case d == dialect.SQLite:
+	case d == db.SQLite:
 	case mysqlText.MatchString(c.Type):
 		return "LEFT({}, " + mysqlText.FindStringSubmatch(c.Type)[1] + ")"
 	case mysqlRounded.MatchString(c.Type):
@@ -76,10 +76,10 @@ func (c ClaimSQL) equals(t Tuple) (f Fragment) {
 	return f[1:].In("({})")
 }
 
-func (c ClaimSQL) has(column describe.Column, value Fragment) Fragment {
+func (c ClaimSQL) has(column schema.Column, value Fragment) Fragment {
 	d := c.dialect()
 	name := d.Quote(column.Name)
-	if d == dialect.SQLite { // where an index can have another collation than its column
+	if d == db.SQLite { // where an index can have another collation than its column
 		name += " COLLATE " + column.Collation
 	}
 	return slices.Concat(SQL(name+" = "), value.In(asStored(d, column)))
@@ -115,13 +115,13 @@ func (c ClaimSQL) matching(columns, table string, tuples []Tuple, end string) (s
 	for _, t := range tuples {
 		list = append(list, c.equals(t).In("CASE WHEN {} THEN 1 END"))
 	}
-	return c.build(Join(list).In("SELECT {}"), SQL(" FROM "+table+" WHERE "), c.anyOf(tuples).In("({})"), SQL(end+dialect.NoLimit))
+	return c.build(Join(list).In("SELECT {}"), SQL(" FROM "+table+" WHERE "), c.anyOf(tuples).In("({})"), SQL(end+db.NoLimit))
 }
 
 // ReadClaims is matching for the claims, with their slot, token and mark.
 func (c ClaimSQL) ReadClaims(tuples []Tuple, lock bool) (string, []any) {
 	text, args := c.matching(topology.SlotColumn+", "+topology.TokenColumn+", "+topology.MarkColumn, c.Index.Claims, tuples, "")
-	if lock && c.dialect() != dialect.SQLite {
+	if lock && c.dialect() != db.SQLite {
 		text += " FOR UPDATE"
 	}
 	return text, args
@@ -131,7 +131,7 @@ func (c ClaimSQL) ReadClaims(tuples []Tuple, lock bool) (string, []any) {
 func (c ClaimSQL) ReadRows(tuples []Tuple, latest bool) (string, []any) {
 	d := c.dialect()
 	text, args := c.matching(c.Table.Slot(d), d.QuoteTable(c.Table.Name), tuples, c.Indexed())
-	if latest && d == dialect.MySQL {
+	if latest && d == db.MySQL {
 		text += " LOCK IN SHARE MODE"
 	}
 	return text, args
@@ -163,7 +163,7 @@ func (c ClaimSQL) Insert(tuples []Tuple, stamps []Stamp, tolerant bool) (string,
 		start += d.Quote(column.Name) + ", "
 	}
 	start = fmt.Sprintf("INSERT INTO %s (%s%s, %s, %s) VALUES ", c.Index.Claims, start, topology.SlotColumn, topology.TokenColumn, topology.MarkColumn)
-	if tolerant && d == dialect.MySQL { // INSERT IGNORE would take a shared lock, and two writers that both had it would deadlock
+	if tolerant && d == db.MySQL { // INSERT IGNORE would take a shared lock, and two writers that both had it would deadlock
 		end = fmt.Sprintf(" ON DUPLICATE KEY UPDATE %s = %[1]s + 1", topology.TurnColumn)
 	} else if tolerant {
 		end = " ON CONFLICT DO NOTHING"
@@ -182,7 +182,7 @@ func (c ClaimSQL) Restamp(tuples []Tuple, stamps []Stamp) (string, []any) {
 }
 
 func (c ClaimSQL) bigint() string {
-	if c.dialect() == dialect.Postgres {
+	if c.dialect() == db.Postgres {
 		return "CAST({} AS bigint)"
 	}
 	return "{}"
@@ -194,10 +194,10 @@ func (c ClaimSQL) Delete(tuples []Tuple) (string, []any) {
 }
 
 // LockMarks returns the statement that locks some marks until the end of its transaction.
-func LockMarks(d dialect.Dialect, marks []int64) (text string, args []any) {
+func LockMarks(d db.Dialect, marks []int64) (text string, args []any) {
 	var rows []string
 	for _, mark := range slices.Compact(slices.Sorted(slices.Values(marks))) {
-		if d == dialect.Postgres { // whose driver prepares each text once. MySQL's prepares one with arguments every time
+		if d == db.Postgres { // whose driver prepares each text once. MySQL's prepares one with arguments every time
 			args = append(args, mark)
 			rows = append(rows, fmt.Sprintf("($%d)", len(args)))
 		} else {
@@ -205,7 +205,7 @@ func LockMarks(d dialect.Dialect, marks []int64) (text string, args []any) {
 		}
 	}
 	text = "INSERT INTO " + topology.MarksTable + " (mark) VALUES " + strings.Join(rows, ", ")
-	if d == dialect.MySQL {
+	if d == db.MySQL {
 		return text + " ON DUPLICATE KEY UPDATE mark = mark", args
 	}
 	return text + " ON CONFLICT (mark) DO UPDATE SET mark = excluded.mark", args

@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // definition checks that DDL which names a sharded table means the same in every shard.

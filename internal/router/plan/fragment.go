@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Fragment is SQL that is made of parts of the statement, which may have placeholders, and of other text.

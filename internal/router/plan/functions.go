@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // An Aggregate says how the values of a group's parts make the group's.
@@ -81,7 +81,7 @@ const rowNumberObstacle = "each database would count ROWNUM by itself"
 
 // countsRows finds MariaDB's ROWNUM.
 func (p *Plan) countsRows(e *sqlparse.Expr) bool {
-	return p.Statement.Dialect == dialect.MySQL && e.Has(func(e *sqlparse.Expr) bool {
+	return p.Statement.Dialect == db.MySQL && e.Has(func(e *sqlparse.Expr) bool {
 		return e.Name == "rownum" && e.Table == "" && (e.Kind == sqlparse.Column || e.Kind == sqlparse.Call)
 	})
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // Groups says how the rows of several databases make a row of the answer. Each database groups its own rows, and so gives a
@@ -113,7 +113,7 @@ func (b *builder) groupByDistinct(own int) {
 
 // spareDivision keeps PostgreSQL from working out an item for a part, where its divisor can be zero. The column keeps its type.
 func (b *builder) spareDivision(item sqlparse.Item) {
-	if e := item.Expr; b.dialect == dialect.Postgres && aggregateOf(e) == Any && strings.ContainsAny(b.plan.text(e.Span), "/%") {
+	if e := item.Expr; b.dialect == db.Postgres && aggregateOf(e) == Any && strings.ContainsAny(b.plan.text(e.Span), "/%") {
 		template := "CASE WHEN COUNT(*) < 0 THEN {} END"
 		if item.Alias == "" {
 			template += " AS " + b.dialect.Quote(cmp.Or(e.Name, "?column?"))
@@ -140,7 +140,7 @@ func (b *builder) byFormula(e *sqlparse.Expr) Result {
 
 // sortedBy is result for a term of the order. SQLite sorts a MIN or a MAX in another collation than it has chosen it in.
 func (b *builder) sortedBy(e *sqlparse.Expr) Result {
-	if f := aggregateOf(e); b.dialect == dialect.SQLite && (f == Least || f == Greatest) {
+	if f := aggregateOf(e); b.dialect == db.SQLite && (f == Least || f == Greatest) {
 		return b.byFormula(e)
 	}
 	return b.result(e)
@@ -245,9 +245,9 @@ func (b *builder) needsRows(e *sqlparse.Expr) bool {
 // sumOf returns the sum that AVG divides, in the type in which the database would have it.
 func (b *builder) sumOf(e *sqlparse.Expr) Fragment {
 	switch arg := e.Args[0]; b.dialect {
-	case dialect.SQLite:
+	case db.SQLite:
 		return b.call(e, "TOTAL")
-	case dialect.Postgres:
+	case db.Postgres:
 		return slices.Concat(SQL("SUM"), part(sqlparse.Span{Start: e.Open, End: arg.Start}), part(arg.Span).In("({}) + 0::numeric"), part(sqlparse.Span{Start: arg.End, End: e.Close}))
 	}
 	return b.call(e, "SUM")

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A pinned session may run a statement that the router does not read in full, but not if that could write a unique value without its
@@ -37,7 +37,7 @@ func (p *Plan) refuseHiddenWrites() {
 		p.Refusal, p.Final = cannotCopy(p.Broadcast[0], why), true
 	}
 	for _, u := range indexes {
-		if p.hasWord(addingVerbs...) || p.hasWord("update") && slices.ContainsFunc(u.Parts(), func(c describe.Column) bool { return p.hasName(c.Name) }) {
+		if p.hasWord(addingVerbs...) || p.hasWord("update") && slices.ContainsFunc(u.Parts(), func(c schema.Column) bool { return p.hasName(c.Name) }) {
 			p.Refusal, p.Final = Unknowable(u, why), true
 		}
 	}

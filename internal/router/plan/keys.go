@@ -3,8 +3,8 @@ package plan
 import (
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Condition is something that every matching row satisfies. It has All, or Any, or a key that is equal to one of

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Lookup is a condition that names values of a unique index. Its claims then say in which slots the rows can be.
@@ -139,7 +139,7 @@ func (f finder) is(e *sqlparse.Expr, column string) bool {
 // ClaimsQuery returns the query for the slots that a lookup's claims name.
 func (p *Plan) ClaimsQuery(l Lookup, args Arguments, latest bool) (string, []any) {
 	end := ""
-	if latest && p.Statement.Dialect == dialect.MySQL {
+	if latest && p.Statement.Dialect == db.MySQL {
 		end = " LOCK IN SHARE MODE"
 	}
 	return p.slotsQuery(topology.SlotColumn, l.Index.Claims, l, args, end)
@@ -155,6 +155,6 @@ func (p *Plan) slotsQuery(slot, table string, l Lookup, args Arguments, end stri
 	return p.Build(args, func(w *sqlparse.Writer, add func(Fragment)) {
 		w.Add("SELECT " + slot + " FROM " + table + " WHERE 1 = 1")
 		add(l.condition)
-		w.Add(dialect.NoLimit + end)
+		w.Add(db.NoLimit + end)
 	})
 }

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -75,7 +75,7 @@ type builder struct {
 	plan    *Plan
 	query   *sqlparse.Query
 	scope   *scope
-	dialect dialect.Dialect
+	dialect db.Dialect
 	columns Columns
 
 	// aliases has the item for each name inside an expression that is an item's.
@@ -227,7 +227,7 @@ func (b *builder) isCarried(key ref) bool {
 func (b *builder) usual() (order []sqlparse.OrderTerm) {
 	main := b.scope.sources[0]
 	switch {
-	case b.Group != nil && b.dialect != dialect.Postgres && !isDistinct(b.Select):
+	case b.Group != nil && b.dialect != db.Postgres && !isDistinct(b.Select):
 		for _, term := range b.Group {
 			term.Expr = b.groupTerm(term.Expr)
 			order = append(order, term)
@@ -244,7 +244,7 @@ func (b *builder) usual() (order []sqlparse.OrderTerm) {
 }
 
 func (b *builder) orderBy(term sqlparse.OrderTerm, by Result) Order {
-	o := Order{By: by, Descending: term.Descending, NullsFirst: term.Descending == (b.dialect == dialect.Postgres)}
+	o := Order{By: by, Descending: term.Descending, NullsFirst: term.Descending == (b.dialect == db.Postgres)}
 	if term.Nulls != "" {
 		o.NullsFirst = term.Nulls == "first"
 	}
@@ -268,7 +268,7 @@ func (b *builder) key(e *sqlparse.Expr) int {
 	hasGrouped := func(e *sqlparse.Expr) bool {
 		return e.Has(func(e *sqlparse.Expr) bool { return e.Kind != sqlparse.Column && b.isGrouped(e) })
 	}
-	if b.dialect == dialect.MySQL && b.contains(e, hasGrouped) && !b.contains(e, hasAggregate) && !b.contains(e, hasWindow) {
+	if b.dialect == db.MySQL && b.contains(e, hasGrouped) && !b.contains(e, hasAggregate) && !b.contains(e, hasWindow) {
 		k.Expr = k.Expr.In("MIN({})")
 	}
 	b.Keys = append(b.Keys, k)
@@ -294,7 +294,7 @@ func (b *builder) mustBeScalar(e *sqlparse.Expr) {
 	case e.Has(func(e *sqlparse.Expr) bool { return e.Kind == sqlparse.Call || e.Kind == sqlparse.Subquery }):
 		call := b.expanded(e)
 		// A function that returns a set would repeat a group's parts. PostgreSQL lets none into a COALESCE.
-		if b.dialect == dialect.Postgres && b.Groups != nil && !isDistinct(b.Select) && !b.isGrouped(e) {
+		if b.dialect == db.Postgres && b.Groups != nil && !isDistinct(b.Select) && !b.isGrouped(e) {
 			call = call.In("COALESCE({})")
 		}
 		b.Calls = append(b.Calls, call)

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // The router adds a query's sort keys to its list, where an alias means nothing. So it has to know what each name stands for.
@@ -63,9 +63,9 @@ func (b *builder) output(name string) *sqlparse.Expr {
 	for _, item := range b.Items {
 		switch e := item.Expr; {
 		case item.Alias != "":
-		case isNamed(e), b.dialect == dialect.Postgres && e.Kind == sqlparse.Call && e.Name == name:
+		case isNamed(e), b.dialect == db.Postgres && e.Kind == sqlparse.Call && e.Name == name:
 			return e
-		case b.dialect == dialect.Postgres && e.Has(isNamed) && keepsName.MatchString(b.plan.text(item.Span)):
+		case b.dialect == db.Postgres && e.Has(isNamed) && keepsName.MatchString(b.plan.text(item.Span)):
 			b.refuse("it is sorted by " + name + ", which may be a column or an item of the list: give the item an alias")
 		}
 	}
@@ -80,12 +80,12 @@ var (
 // mustBePlain refuses a whole term of which only the server knows whether it means an item.
 func (b *builder) mustBePlain(e *sqlparse.Expr) {
 	text := b.plan.text(e.Span)
-	if e.Kind == sqlparse.Argument && b.dialect == dialect.MySQL || e.Kind != sqlparse.Number && dressedPosition.MatchString(text) {
+	if e.Kind == sqlparse.Argument && b.dialect == db.MySQL || e.Kind != sqlparse.Number && dressedPosition.MatchString(text) {
 		b.refuse("it sorts or groups by " + text + ", which may be a position: name the column")
 	}
 	for _, item := range b.Items {
 		written := b.plan.text(item.Span)
-		if b.dialect == dialect.Postgres && isBare(e) && item.Alias == e.Name && keepsCapitals.FindString(written) != keepsCapitals.FindString(text) {
+		if b.dialect == db.Postgres && isBare(e) && item.Alias == e.Name && keepsCapitals.FindString(written) != keepsCapitals.FindString(text) {
 			b.refuse("it sorts or groups by " + text + ", and an alias differs from that only in its capitals")
 		}
 	}
@@ -137,7 +137,7 @@ func (b *builder) groupTerm(e *sqlparse.Expr) *sqlparse.Expr {
 
 // mayUseAliases notes the aliases inside an expression. A column of the same name comes first, except in MySQL's HAVING.
 func (b *builder) mayUseAliases(e *sqlparse.Expr, inHaving bool) {
-	if b.dialect == dialect.Postgres || e == nil {
+	if b.dialect == db.Postgres || e == nil {
 		return
 	}
 	for _, arg := range e.Args {
@@ -153,7 +153,7 @@ func (b *builder) mayUseAliases(e *sqlparse.Expr, inHaving bool) {
 	isGrouped := slices.ContainsFunc(b.Group, func(term sqlparse.OrderTerm) bool {
 		return term.Expr.Kind == sqlparse.Column && term.Expr.Name == e.Name
 	})
-	if inHaving && b.dialect == dialect.MySQL && !isGrouped || !b.has(e.Name) {
+	if inHaving && b.dialect == db.MySQL && !isGrouped || !b.has(e.Name) {
 		b.aliases[e] = item
 	}
 }

@@ -10,17 +10,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
 const (
-	mysql    = dialect.MySQL
-	postgres = dialect.Postgres
-	sqlite   = dialect.SQLite
+	mysql    = db.MySQL
+	postgres = db.Postgres
+	sqlite   = db.SQLite
 )
 
 // Both shards look in app first, and one also in extra. The IDs of orders up to 100 are from before a migration.
@@ -31,7 +31,7 @@ var tables = topology.NewTables([][]string{{"app"}, {"app", "extra"}},
 	topology.Table{Name: "logs.events", Key: topology.Column{Name: "id", Text: true}},
 )
 
-func makePlan(d dialect.Dialect, text string) *plan.Plan {
+func makePlan(d db.Dialect, text string) *plan.Plan {
 	return plan.Make(sqlparse.Parse(d, text), tables, &plan.Advice{Pin: "Pin it", All: "allow all"})
 }
 
@@ -110,7 +110,7 @@ func TestConditions(t *testing.T) {
 
 func TestArguments(t *testing.T) {
 	for _, c := range []struct {
-		dialect dialect.Dialect
+		dialect db.Dialect
 		where   string
 		args    []any
 		want    string
@@ -304,7 +304,7 @@ func FuzzPlan(f *testing.F) {
 	}
 	f.Add("UPDATE orders SET user_id = 1 WHERE (id, a) IN ((200, 1), (201, 2)) OR user_id = ANY('{1}')", uint8(1))
 	f.Fuzz(func(t *testing.T, text string, kind uint8) {
-		d := []dialect.Dialect{mysql, postgres, sqlite}[kind%3]
+		d := []db.Dialect{mysql, postgres, sqlite}[kind%3]
 		p := makePlan(d, text)
 		_, defines := p.Statement.Body.(*sqlparse.Definition)
 		if p.Table == nil || p.Refusal != nil || p.Statement.Arguments > 0 || defines || p.Rows != nil {

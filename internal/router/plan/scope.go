@@ -3,8 +3,8 @@ package plan
 import (
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A statement can be sent to a database if that has every row which matters to it. The planner shows that with a graph. Each

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Claim is what a statement writes to one unique index that holds across databases.
@@ -230,7 +230,7 @@ func (p *Plan) fixed(e *sqlparse.Expr) (cell Cell, ok bool) {
 		cell.argument = p.Statement.Marks[e.Mark].Argument + 1
 	case e.Kind == sqlparse.Null:
 		return Cell{null: true}, true
-	case e.Kind == sqlparse.Text && (text[0] != '"' || p.Statement.Dialect != dialect.SQLite), e.Kind == sqlparse.Number, p.isWord(e, "true"), p.isWord(e, "false"):
+	case e.Kind == sqlparse.Text && (text[0] != '"' || p.Statement.Dialect != db.SQLite), e.Kind == sqlparse.Number, p.isWord(e, "true"), p.isWord(e, "false"):
 	case e.Kind == sqlparse.Opaque && e.Args == nil && strings.HasSuffix(text, "'") && text[0] != '@': // a string with its type before it
 	default:
 		return Cell{}, false

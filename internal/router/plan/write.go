@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/shard"
 )
 
@@ -50,7 +50,7 @@ func (p *Plan) update(u *sqlparse.Update) error {
 	sources, d := p.top.scope.sources, p.Statement.Dialect
 	p.whereAt, p.target = u.SetEnd, sources[0].Span
 	targets := sources[:1]
-	if d == dialect.MySQL { // it can write to any
+	if d == db.MySQL { // it can write to any
 		targets = sources
 	}
 	for _, a := range u.Set {
@@ -72,9 +72,9 @@ func (p *Plan) update(u *sqlparse.Update) error {
 }
 
 // IsRowID reports whether a column may be another name for the primary key.
-func IsRowID(d dialect.Dialect, column string) bool {
+func IsRowID(d db.Dialect, column string) bool {
 	column = strings.ToLower(column)
-	return d == dialect.MySQL && column == "_rowid" || d == dialect.SQLite && (column == "rowid" || column == "_rowid_")
+	return d == db.MySQL && column == "_rowid" || d == db.SQLite && (column == "rowid" || column == "_rowid_")
 }
 
 // Moved returns the SQL condition of the rows that an assignment would move, or "" if there can be none among these slots.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // ErrNoTable says that a table to adopt is missing from a database.
@@ -66,7 +66,7 @@ func scan(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t Table) (T
 	if err == nil {
 		err = checkRows(ctx, tx, s, d, table, &t)
 	}
-	if dialect.IsMissingTable(err) {
+	if db.IsMissingTable(err) {
 		return t, ErrNoTable
 	}
 	if err != nil || !t.HasID() {
@@ -78,7 +78,7 @@ func scan(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t Table) (T
 }
 
 // readTypes finds out which columns of an untyped table are text.
-func readTypes(ctx context.Context, tx *sql.Tx, d dialect.Dialect, table string, t *Table) error {
+func readTypes(ctx context.Context, tx *sql.Tx, d db.Dialect, table string, t *Table) error {
 	for _, column := range []*Column{&t.Key, &t.ID} {
 		if !t.Untyped || column.Name == "" {
 			continue
@@ -121,7 +121,7 @@ func isGone(ctx context.Context, s *Snapshot, t *Table) (bool, error) {
 	var found atomic.Bool
 	err := Each(s.Holders(t), func(_ int, d *Database) error {
 		err := d.exec(ctx, nil, "SELECT 1 FROM "+d.Dialect.QuoteTable(t.Name)+" WHERE 1 = 0")
-		if dialect.IsMissingTable(err) {
+		if db.IsMissingTable(err) {
 			return nil
 		}
 		found.Store(true)
@@ -141,14 +141,14 @@ func listUnclaimed(ctx context.Context, s *Snapshot, tables *Tables) error {
 		return nil
 	}
 	query := "SELECT 'main', name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite_%'"
-	if other.Dialect != dialect.SQLite {
+	if other.Dialect != db.SQLite {
 		query = "SELECT table_schema, table_name FROM information_schema.tables"
 		if other.server == s.Home.server {
-			query += " WHERE table_schema = " + map[dialect.Dialect]string{dialect.MySQL: "DATABASE()", dialect.Postgres: "current_schema()"}[other.Dialect]
+			query += " WHERE table_schema = " + map[db.Dialect]string{db.MySQL: "DATABASE()", db.Postgres: "current_schema()"}[other.Dialect]
 		}
 	}
 	return eachInTime(ctx, []*Database{other}, func(ctx context.Context, _ int, d *Database) error {
-		rows, err := dialect.Texts(ctx, d.Pool, query+dialect.NoLimit)
+		rows, err := db.Texts(ctx, d.Pool, query+db.NoLimit)
 		for _, row := range rows {
 			schema, name := strings.ToLower(row[0]), strings.ToLower(row[1])
 			if len(d.schemas) > 0 && schema == d.schemas[0] {

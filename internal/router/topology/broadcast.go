@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/copies"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // Whoever writes a broadcast table locks the cluster's entry, at home and then in each shard, so that writers follow each other in
@@ -22,13 +22,13 @@ import (
 const broadcastPrefix = "broadcast:"
 
 // LockCopies takes that lock in one database, and returns its record.
-func (d *Database) LockCopies(ctx context.Context, tx dialect.Querier) (Record, error) {
+func (d *Database) LockCopies(ctx context.Context, tx db.Querier) (Record, error) {
 	// A write, since PostgreSQL then fails a transaction whose snapshot is from before the last holder's.
 	query := "UPDATE " + TableName + " SET format = format WHERE name = '" + clusterEntry + "' RETURNING body"
-	if d.Dialect == dialect.MySQL {
+	if d.Dialect == db.MySQL {
 		query = "SELECT body FROM " + TableName + " WHERE name = '" + clusterEntry + "' FOR UPDATE"
 	}
-	rows, err := dialect.Texts(ctx, tx, query)
+	rows, err := db.Texts(ctx, tx, query)
 	if err != nil {
 		return Record{}, err
 	} else if len(rows) == 0 {
@@ -118,7 +118,7 @@ func (s *Snapshot) Recopy(ctx context.Context, name string, overwrite bool) erro
 		failures = nil
 		for _, d := range s.Copies() {
 			err := d.Transact(ctx, func(tx *sql.Tx) error { return recopy(d, tx) })
-			if dialect.IsMissingTable(err) {
+			if db.IsMissingTable(err) {
 				err = ErrNoTable
 			}
 			if err != nil {
@@ -135,12 +135,12 @@ func (s *Snapshot) Recopy(ctx context.Context, name string, overwrite bool) erro
 
 // CheckCascades refuses a broadcast table whose rows a foreign key can change at home, unless it does so in every copy too.
 func (s *Snapshot) CheckCascades(ctx context.Context, table string) error {
-	acting := func(d *Database) (keys []describe.ForeignKey, err error) {
+	acting := func(d *Database) (keys []schema.ForeignKey, err error) {
 		err = d.Transact(ctx, func(tx *sql.Tx) (err error) {
-			keys, err = describe.ForeignKeys(ctx, tx, d.Dialect)
+			keys, err = schema.ForeignKeys(ctx, tx, d.Dialect)
 			return err
 		})
-		return slices.DeleteFunc(keys, func(k describe.ForeignKey) bool { return !k.Acts() || !strings.EqualFold(k.Child, table) }), err
+		return slices.DeleteFunc(keys, func(k schema.ForeignKey) bool { return !k.Acts() || !strings.EqualFold(k.Child, table) }), err
 	}
 	atHome, err := acting(s.Home)
 	if err != nil || len(atHome) == 0 {
@@ -153,7 +153,7 @@ func (s *Snapshot) CheckCascades(ctx context.Context, table string) error {
 				err = CascadeError{k}
 			}
 		}
-		if err != nil && dialect.IsMissingTable(d.exec(ctx, nil, "SELECT 1 FROM "+d.Dialect.QuoteTable(table)+" WHERE 1 = 0")) {
+		if err != nil && db.IsMissingTable(d.exec(ctx, nil, "SELECT 1 FROM "+d.Dialect.QuoteTable(table)+" WHERE 1 = 0")) {
 			return ErrNoTable
 		}
 		return err
@@ -161,7 +161,7 @@ func (s *Snapshot) CheckCascades(ctx context.Context, table string) error {
 }
 
 // A CascadeError names a foreign key that only the home database has.
-type CascadeError struct{ Key describe.ForeignKey }
+type CascadeError struct{ Key schema.ForeignKey }
 
 func (e CascadeError) Error() string {
 	return fmt.Sprintf("the foreign key %s can change the broadcast table's rows at home, and the shard has no such key, so its copy would be left behind. "+
@@ -186,7 +186,7 @@ func adoptBroadcast(ctx context.Context, s *Snapshot, want Table) (Table, error)
 		return want, err
 	}
 	want.Pending = false
-	if err := s.Home.insert(ctx, want.entry(), movedFormat, encode(want)); err != nil && !dialect.IsDuplicate(err) {
+	if err := s.Home.insert(ctx, want.entry(), movedFormat, encode(want)); err != nil && !db.IsDuplicate(err) {
 		return want, s.Home.Blame(err)
 	}
 	return want, nil

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // A Change is one piece of DDL on its way through the shards, which cannot be made atomic. Each database's record has
@@ -35,7 +35,7 @@ func (c Change) entry() string {
 	return fmt.Sprintf("%s%.16x", changePrefix, sha256.Sum256([]byte(c.Text)))
 }
 
-func (c Change) lines(ctx context.Context, d *Database, held dialect.Querier) ([]string, error) {
+func (c Change) lines(ctx context.Context, d *Database, held db.Querier) ([]string, error) {
 	lines, err := d.Definition(ctx, held, c.Table)
 	for i, line := range lines {
 		lines[i] = fmt.Sprintf("%.5x", sha256.Sum256([]byte(line)))
@@ -48,9 +48,9 @@ func without(lines, others []string) []string {
 }
 
 // Noted returns the change's entry in a database, or nil. Held is the session's transaction or connection there, or nil.
-func (c Change) Noted(ctx context.Context, d *Database, held dialect.Querier) (noted *Effect, err error) {
-	err = d.within(ctx, held, func(q dialect.Querier) error {
-		rows, err := dialect.Texts(ctx, q, d.bind("SELECT body FROM "+TableName+" WHERE name = ?"), c.entry())
+func (c Change) Noted(ctx context.Context, d *Database, held db.Querier) (noted *Effect, err error) {
+	err = d.within(ctx, held, func(q db.Querier) error {
+		rows, err := db.Texts(ctx, q, d.bind("SELECT body FROM "+TableName+" WHERE name = ?"), c.entry())
 		if len(rows) == 0 {
 			return err
 		}
@@ -62,13 +62,13 @@ func (c Change) Noted(ctx context.Context, d *Database, held dialect.Querier) (n
 }
 
 // Shows reports whether a database has an effect.
-func (c Change) Shows(ctx context.Context, d *Database, held dialect.Querier, e Effect) (bool, error) {
+func (c Change) Shows(ctx context.Context, d *Database, held db.Querier, e Effect) (bool, error) {
 	lines, err := c.lines(ctx, d, held)
 	return err == nil && !e.Empty() && len(without(e.Added, lines)) == 0 && len(without(e.Removed, lines)) == len(e.Removed), err
 }
 
 // Run makes the change in one database, and notes its effect.
-func (c Change) Run(ctx context.Context, d *Database, held dialect.Querier, run func() error) (Effect, error) {
+func (c Change) Run(ctx context.Context, d *Database, held db.Querier, run func() error) (Effect, error) {
 	before, err := c.lines(ctx, d, held)
 	if err == nil {
 		err = c.End(ctx, d, held)
@@ -80,7 +80,7 @@ func (c Change) Run(ctx context.Context, d *Database, held dialect.Querier, run 
 		return Effect{}, err
 	}
 	if err := run(); err != nil {
-		if dialect.IsRejection(err) {
+		if db.IsRejection(err) {
 			_ = c.End(ctx, d, held) // at worst the entry stays, and says that the outcome is not known
 		}
 		return Effect{}, err
@@ -94,6 +94,6 @@ func (c Change) Run(ctx context.Context, d *Database, held dialect.Querier, run 
 }
 
 // End removes the entry.
-func (c Change) End(ctx context.Context, d *Database, held dialect.Querier) error {
+func (c Change) End(ctx context.Context, d *Database, held db.Querier) error {
 	return d.exec(ctx, held, "DELETE FROM "+TableName+" WHERE name = ?", c.entry())
 }

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -172,7 +172,7 @@ func (c *Cluster) Disown(ctx context.Context, name string) error {
 		if len(rows) > 0 {
 			hasRows.Store(true)
 		}
-		if dialect.IsMissingTable(err) {
+		if db.IsMissingTable(err) {
 			return nil
 		}
 		return err

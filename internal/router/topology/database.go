@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/shard"
 )
 
@@ -41,7 +41,7 @@ type Database struct {
 	// Index stands for it in the records, and is never given to another. That of a home that was never a shard is Home.
 	Index   int
 	Pool    *sql.DB
-	Dialect dialect.Dialect
+	Dialect db.Dialect
 
 	schemas []string // where it looks for a table that is named without one, in lower case
 	server  string   // the same for databases that see each other's schemas
@@ -136,7 +136,7 @@ func Lend(ctx context.Context, conn func(*Database) *sql.Conn) context.Context {
 	return context.WithValue(ctx, lenderKey{}, conn)
 }
 
-func (d *Database) beginner(ctx context.Context) dialect.Beginner {
+func (d *Database) beginner(ctx context.Context) db.Beginner {
 	if lend, ok := ctx.Value(lenderKey{}).(func(*Database) *sql.Conn); ok && lend(d) != nil {
 		return lend(d)
 	}
@@ -145,17 +145,17 @@ func (d *Database) beginner(ctx context.Context) dialect.Beginner {
 
 // Transact runs work in a transaction of its own.
 func (d *Database) Transact(ctx context.Context, work func(*sql.Tx) error) error {
-	return dialect.Transact(ctx, d.beginner(ctx), work)
+	return db.Transact(ctx, d.beginner(ctx), work)
 }
 
 // Afresh is Transact for work whose first read has to see just what is committed by then, whatever level the server defaults to.
 func (d *Database) Afresh(ctx context.Context, work func(*sql.Tx) error) error {
-	level := map[dialect.Dialect]sql.IsolationLevel{dialect.MySQL: sql.LevelRepeatableRead, dialect.Postgres: sql.LevelReadCommitted}[d.Dialect]
-	return dialect.Transact(ctx, isolated{d.beginner(ctx), level}, work)
+	level := map[db.Dialect]sql.IsolationLevel{db.MySQL: sql.LevelRepeatableRead, db.Postgres: sql.LevelReadCommitted}[d.Dialect]
+	return db.Transact(ctx, isolated{d.beginner(ctx), level}, work)
 }
 
 type isolated struct {
-	dialect.Beginner
+	db.Beginner
 	level sql.IsolationLevel
 }
 
@@ -164,7 +164,7 @@ func (i isolated) BeginTx(ctx context.Context, _ *sql.TxOptions) (*sql.Tx, error
 }
 
 // within runs work on what the application's session holds in the database, or if that is nil in a transaction of its own.
-func (d *Database) within(ctx context.Context, held dialect.Querier, work func(dialect.Querier) error) error {
+func (d *Database) within(ctx context.Context, held db.Querier, work func(db.Querier) error) error {
 	if held != nil {
 		return work(held)
 	}
@@ -173,18 +173,18 @@ func (d *Database) within(ctx context.Context, held dialect.Querier, work func(d
 
 // describe asks the database what it is, and how it resolves names.
 func (d *Database) describe(ctx context.Context) (err error) {
-	if d.Dialect, err = dialect.Detect(ctx, d.Pool); err != nil {
+	if d.Dialect, err = db.Detect(ctx, d.Pool); err != nil {
 		return err
 	}
-	query := map[dialect.Dialect]string{
-		dialect.MySQL:    "SELECT DATABASE(), CONCAT_WS(' ', @@hostname, @@port, @@datadir)",
-		dialect.Postgres: "SELECT unnest(current_schemas(false))::text, current_database() || extract(epoch FROM pg_postmaster_start_time())",
+	query := map[db.Dialect]string{
+		db.MySQL:    "SELECT DATABASE(), CONCAT_WS(' ', @@hostname, @@port, @@datadir)",
+		db.Postgres: "SELECT unnest(current_schemas(false))::text, current_database() || extract(epoch FROM pg_postmaster_start_time())",
 	}[d.Dialect]
 	if query == "" {
 		d.schemas, d.server = []string{"main"}, d.Name
 		return nil
 	}
-	rows, err := dialect.Texts(ctx, d.Pool, query)
+	rows, err := db.Texts(ctx, d.Pool, query)
 	for _, row := range rows {
 		d.schemas, d.server = append(d.schemas, strings.ToLower(row[0])), row[1]
 	}

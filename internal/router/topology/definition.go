@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 const (
@@ -42,24 +42,24 @@ func PlainDefinition(shown string) string {
 // Definition returns one line for each column, index, constraint and trigger of a table, in sorted order. Shards that
 // have the same table have the same lines, and a missing table has none. With "" for the table, the lines are
 // PostgreSQL's types and trigger functions. Held is the session's transaction or connection there, or nil.
-func (d *Database) Definition(ctx context.Context, held dialect.Querier, table string) ([]string, error) {
+func (d *Database) Definition(ctx context.Context, held db.Querier, table string) ([]string, error) {
 	var rows [][]string
 	quoted := d.Dialect.QuoteTable(table)
 	_, bare := splitName(table)
-	err := d.within(ctx, held, func(q dialect.Querier) (err error) {
+	err := d.within(ctx, held, func(q db.Querier) (err error) {
 		switch {
-		case d.Dialect == dialect.SQLite:
-			rows, err = dialect.Texts(ctx, q, sqliteTable, bare)
-		case d.Dialect == dialect.MySQL:
+		case d.Dialect == db.SQLite:
+			rows, err = db.Texts(ctx, q, sqliteTable, bare)
+		case d.Dialect == db.MySQL:
 			rows, err = mysqlDefinition(ctx, q, quoted)
 		case table == "":
-			rows, err = dialect.Texts(ctx, q, postgresTypes)
+			rows, err = db.Texts(ctx, q, postgresTypes)
 		default:
-			rows, err = dialect.Texts(ctx, q, postgresTable, quoted)
+			rows, err = db.Texts(ctx, q, postgresTable, quoted)
 		}
 		return err
 	})
-	if err != nil && !dialect.IsMissingTable(err) {
+	if err != nil && !db.IsMissingTable(err) {
 		return nil, err
 	}
 	return slices.Sorted(slices.Values(slices.Concat(rows...))), nil
@@ -71,25 +71,25 @@ func (d *Database) Fingerprint(ctx context.Context, table string) (string, error
 	quoted := d.Dialect.QuoteTable(table)
 	query, args := "SHOW CREATE TABLE "+quoted, []any(nil)
 	switch _, bare := splitName(table); d.Dialect {
-	case dialect.SQLite:
+	case db.SQLite:
 		query, args = "SELECT sql FROM sqlite_master WHERE lower(tbl_name) = ? ORDER BY name", []any{bare}
-	case dialect.Postgres:
+	case db.Postgres:
 		query, args = postgresTable+` UNION ALL SELECT concat_ws(' ', attname, attidentity::text, col_description(attrelid, attnum))
 			FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY 1`, []any{quoted}
 	}
-	rows, err := dialect.Texts(ctx, d.Pool, query, args...)
-	if dialect.IsMissingTable(err) {
+	rows, err := db.Texts(ctx, d.Pool, query, args...)
+	if db.IsMissingTable(err) {
 		return "", nil
 	}
 	return PlainDefinition(strings.Join(slices.Concat(rows...), "\n")), err
 }
 
-func mysqlDefinition(ctx context.Context, q dialect.Querier, quoted string) ([][]string, error) {
-	shown, err := dialect.Texts(ctx, q, "SHOW CREATE TABLE "+quoted)
+func mysqlDefinition(ctx context.Context, q db.Querier, quoted string) ([][]string, error) {
+	shown, err := db.Texts(ctx, q, "SHOW CREATE TABLE "+quoted)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := dialect.Texts(ctx, q, mysqlTriggers, shown[0][0])
+	rows, err := db.Texts(ctx, q, mysqlTriggers, shown[0][0])
 	for line := range strings.Lines(PlainDefinition(shown[0][1])) {
 		rows = append(rows, []string{strings.Trim(line, " ,\n")})
 	}
@@ -97,14 +97,14 @@ func mysqlDefinition(ctx context.Context, q dialect.Querier, quoted string) ([][
 }
 
 // TableOf returns the table that an index or a trigger of this database belongs to, or "".
-func (d *Database) TableOf(ctx context.Context, held dialect.Querier, name string) (table string, err error) {
-	query := map[dialect.Dialect]string{
-		dialect.MySQL:    "SELECT event_object_table FROM information_schema.triggers WHERE trigger_schema = DATABASE() AND LOWER(trigger_name) = ?",
-		dialect.Postgres: "SELECT t.relname::text FROM pg_index JOIN pg_class i ON i.oid = indexrelid JOIN pg_class t ON t.oid = indrelid WHERE lower(i.relname) = $1 AND pg_table_is_visible(i.oid)",
-		dialect.SQLite:   "SELECT tbl_name FROM sqlite_master WHERE lower(name) = ?",
+func (d *Database) TableOf(ctx context.Context, held db.Querier, name string) (table string, err error) {
+	query := map[db.Dialect]string{
+		db.MySQL:    "SELECT event_object_table FROM information_schema.triggers WHERE trigger_schema = DATABASE() AND LOWER(trigger_name) = ?",
+		db.Postgres: "SELECT t.relname::text FROM pg_index JOIN pg_class i ON i.oid = indexrelid JOIN pg_class t ON t.oid = indrelid WHERE lower(i.relname) = $1 AND pg_table_is_visible(i.oid)",
+		db.SQLite:   "SELECT tbl_name FROM sqlite_master WHERE lower(name) = ?",
 	}[d.Dialect]
-	err = d.within(ctx, held, func(q dialect.Querier) error {
-		rows, err := dialect.Texts(ctx, q, query, name)
+	err = d.within(ctx, held, func(q db.Querier) error {
+		rows, err := db.Texts(ctx, q, query, name)
 		if len(rows) > 0 {
 			table = rows[0][0]
 		}
@@ -114,7 +114,7 @@ func (d *Database) TableOf(ctx context.Context, held dialect.Querier, name strin
 }
 
 // HasShared reports whether a PostgreSQL database has a type, trigger function, collation or extension of this name.
-func (d *Database) HasShared(ctx context.Context, held dialect.Querier, name string) (bool, error) {
+func (d *Database) HasShared(ctx context.Context, held db.Querier, name string) (bool, error) {
 	lines, err := d.Definition(ctx, held, "")
 	return slices.ContainsFunc(lines, func(line string) bool {
 		_, rest, _ := strings.Cut(strings.ToLower(line), " ")

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // A database keeps its slots for as long as its sharded tables answer. A move renames those, so a process that is out of
@@ -56,7 +56,7 @@ const (
 
 // Follow finds out whether a shard still has its slots, and takes up the new slot table if not. It waits while a cut-over
 // is halfway. Held is the session's transaction there if no other connection is to be had, and otherwise nil.
-func (c *Cluster) Follow(ctx context.Context, d *Database, held dialect.Querier) (Verdict, error) {
+func (c *Cluster) Follow(ctx context.Context, d *Database, held db.Querier) (Verdict, error) {
 	limited, cancel := context.WithTimeout(ctx, moveWait)
 	defer cancel()
 	for waited := false; ; waited = true {
@@ -76,7 +76,7 @@ func (c *Cluster) Follow(ctx context.Context, d *Database, held dialect.Querier)
 }
 
 // look reads the records once. A database that does not answer has no verdict against it.
-func (c *Cluster) look(ctx context.Context, d *Database, held dialect.Querier) (verdict Verdict, halfway bool, err error) {
+func (c *Cluster) look(ctx context.Context, d *Database, held db.Querier) (verdict Verdict, halfway bool, err error) {
 	if c.hasLost(d) {
 		return Changed, false, c.refuseUnlessFollowing()
 	}
@@ -91,7 +91,7 @@ func (c *Cluster) look(ctx context.Context, d *Database, held dialect.Querier) (
 	if err := c.take(ctx, d, newest); err != nil || c.hasLost(d) {
 		return Changed, false, err
 	}
-	if dialect.IsUnreachable(unreadable) { // the server has gone since, so the statement's error may be out of date
+	if db.IsUnreachable(unreadable) { // the server has gone since, so the statement's error may be out of date
 		return Steady, false, unreadable
 	}
 	if unreadable == nil && own.Next == nil && len(own.Names) > slices.Max(own.Owners)+1 { // the last names are the targets'
@@ -158,7 +158,7 @@ func (c *Cluster) take(ctx context.Context, d *Database, r Record) error {
 	return nil
 }
 
-func (d *Database) record(ctx context.Context, held dialect.Querier) (Record, error) {
+func (d *Database) record(ctx context.Context, held db.Querier) (Record, error) {
 	found, err := d.readIn(ctx, held)
 	if err != nil {
 		return Record{}, err
@@ -167,28 +167,28 @@ func (d *Database) record(ctx context.Context, held dialect.Querier) (Record, er
 }
 
 // IsRetired reports whether a cut-over has renamed the database's tables and its log.
-func (d *Database) IsRetired(ctx context.Context, held dialect.Querier) (retired bool, err error) {
-	err = d.within(ctx, held, func(q dialect.Querier) error {
+func (d *Database) IsRetired(ctx context.Context, held db.Querier) (retired bool, err error) {
+	err = d.within(ctx, held, func(q db.Querier) error {
 		query := "SELECT COUNT(*) FROM " + RetiredTable + " WHERE 1 = 0"
-		if d.Dialect == dialect.Postgres { // where an application's role has no right to the table
+		if d.Dialect == db.Postgres { // where an application's role has no right to the table
 			query = "SELECT 1 FROM pg_class WHERE relname = '" + RetiredTable + "' AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = '" + TableName + "'::regclass)"
 		}
-		rows, err := dialect.Texts(ctx, q, query)
+		rows, err := db.Texts(ctx, q, query)
 		retired = len(rows) > 0
 		return err
 	})
-	if dialect.IsMissingTable(err) {
+	if db.IsMissingTable(err) {
 		return false, nil
 	}
 	return retired, err
 }
 
 // lacksFirstTable reports whether a cut-over has begun. It renames the tables in order, and back in the opposite one.
-func (d *Database) lacksFirstTable(ctx context.Context, held dialect.Querier, s *Snapshot) bool {
+func (d *Database) lacksFirstTable(ctx context.Context, held db.Querier, s *Snapshot) bool {
 	for _, t := range s.Tables.All() {
 		if !t.Pending {
 			err := d.exec(ctx, held, "SELECT "+d.Dialect.Quote(t.Key.Name)+" FROM "+d.Dialect.QuoteTable(t.Name)+" WHERE 1 = 0")
-			return dialect.IsRejection(err) && !dialect.IsDenied(err)
+			return db.IsRejection(err) && !db.IsDenied(err)
 		}
 	}
 	return false
@@ -221,7 +221,7 @@ func (c *Cluster) followAll(ctx context.Context) error {
 
 // CheckSteady refuses a shard that has been retired, or is about to be. A table that was made there now would take rows that
 // nobody finds.
-func (d *Database) CheckSteady(ctx context.Context, held dialect.Querier) error {
+func (d *Database) CheckSteady(ctx context.Context, held db.Querier) error {
 	own, err := d.record(ctx, held)
 	switch {
 	case err != nil:
@@ -239,8 +239,8 @@ func (s *Snapshot) HasTombstone(ctx context.Context, d *Database, table string) 
 	if s.IsShard(d) || d.Index == Home {
 		return false, nil
 	}
-	if d.Dialect == dialect.MySQL { // where a view's definition takes a privilege of its own
-		rows, err := dialect.Texts(ctx, d.Pool, "SELECT 1 FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? AND column_name = ?", table, TombstoneColumn)
+	if d.Dialect == db.MySQL { // where a view's definition takes a privilege of its own
+		rows, err := db.Texts(ctx, d.Pool, "SELECT 1 FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? AND column_name = ?", table, TombstoneColumn)
 		return len(rows) > 0, err
 	}
 	lines, err := d.Definition(ctx, nil, table)

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // This file is the mover's way to the records. It is the only writer of the cluster entries of a settled cluster.
@@ -23,10 +23,10 @@ func Connect(ctx context.Context, pool *sql.DB, name string) (*Database, error) 
 	if err := d.describe(limited); err != nil {
 		return nil, err
 	}
-	if d.Dialect != dialect.SQLite {
+	if d.Dialect != db.SQLite {
 		return d, nil
 	}
-	place, err := dialect.LocateSQLite(ctx, pool)
+	place, err := db.LocateSQLite(ctx, pool)
 	if place.File != "" {
 		d.server = place.File
 	}
@@ -56,7 +56,7 @@ type Stored struct {
 func (s Stored) Entry(name string) string { return s.entries[name] }
 
 // Stored reads the record, through what is held in the database unless that is nil.
-func (d *Database) Stored(ctx context.Context, held dialect.Querier) (s Stored, err error) {
+func (d *Database) Stored(ctx context.Context, held db.Querier) (s Stored, err error) {
 	if s.entries, err = d.readIn(ctx, held); err != nil {
 		return s, err
 	}
@@ -84,7 +84,7 @@ func (d *Database) SetRecord(ctx context.Context, r Record) error {
 
 // SetEntry writes one of the mover's own entries, or removes it if the body is "".
 func (d *Database) SetEntry(ctx context.Context, name, body string) error {
-	if len(body) > math.MaxUint16 && d.Dialect == dialect.MySQL {
+	if len(body) > math.MaxUint16 && d.Dialect == db.MySQL {
 		return fmt.Errorf("the move needs %d bytes on record, and an entry holds %d: there are too many tables", len(body), math.MaxUint16)
 	}
 	return d.set(ctx, name, movedFormat, body)

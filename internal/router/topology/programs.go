@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 const (
@@ -81,9 +81,9 @@ func (d *Database) ForgetPrograms() {
 type Asker func(query string, args []any) ([][]string, error)
 
 // Texts runs a query on what the application's session holds in the database, or if that is nil on another connection.
-func (d *Database) Texts(ctx context.Context, held dialect.Querier, query string, args []any) (rows [][]string, err error) {
-	err = d.within(ctx, held, func(q dialect.Querier) error {
-		rows, err = dialect.Texts(ctx, q, query, args...)
+func (d *Database) Texts(ctx context.Context, held db.Querier, query string, args []any) (rows [][]string, err error) {
+	err = d.within(ctx, held, func(q db.Querier) error {
+		rows, err = db.Texts(ctx, q, query, args...)
 		return err
 	})
 	return rows, err
@@ -119,7 +119,7 @@ func (d *Database) Programs(names []ProgramName, ask Asker) (all []Program, err 
 		all, names = append(all, found...), nil
 		for _, p := range found {
 			for _, name := range ProgramNames(d.Dialect, p.Uses) {
-				if name.Schema == "" && d.Dialect == dialect.MySQL { // a routine looks in its own schema
+				if name.Schema == "" && d.Dialect == db.MySQL { // a routine looks in its own schema
 					name.Schema = p.Schema
 				}
 				if !seen[name] {
@@ -132,12 +132,12 @@ func (d *Database) Programs(names []ProgramName, ask Asker) (all []Program, err 
 }
 
 // ProgramNames returns the names in some SQL that may stand for a view or a routine.
-func ProgramNames(d dialect.Dialect, u sqlparse.Uses) (names []ProgramName) {
+func ProgramNames(d db.Dialect, u sqlparse.Uses) (names []ProgramName) {
 	for _, t := range u.Tables {
 		names = append(names, ProgramName{Schema: t.Schema, Name: t.Name})
 	}
 	for _, call := range u.Calls {
-		if d != dialect.SQLite { // which stores no routines
+		if d != db.SQLite { // which stores no routines
 			names = append(names, ProgramName{Schema: call.Schema, Name: call.Name, Routine: true})
 		}
 	}
@@ -163,7 +163,7 @@ func (d *Database) readPrograms(names []ProgramName, ask Asker) (found []Program
 	for _, row := range rows {
 		name := ProgramName{Schema: schema, Name: strings.ToLower(row[1]), Routine: row[0] == "routine"}
 		if slices.Contains(asked, name) {
-			found = append(found, Program{name, sqlparse.BodyUses(d.Dialect, row[2]), row[2] == "" && d.Dialect == dialect.MySQL})
+			found = append(found, Program{name, sqlparse.BodyUses(d.Dialect, row[2]), row[2] == "" && d.Dialect == db.MySQL})
 		}
 	}
 	d.programs.put(asked, found)
@@ -174,10 +174,10 @@ func (d *Database) readPrograms(names []ProgramName, ask Asker) (found []Program
 func (d *Database) programsQuery(names []ProgramName) (query string, args []any) {
 	var inSchema string
 	switch schema := names[0].Schema; {
-	case d.Dialect == dialect.SQLite:
-	case d.Dialect == dialect.Postgres && schema == "":
+	case d.Dialect == db.SQLite:
+	case d.Dialect == db.Postgres && schema == "":
 		inSchema = "%s = ANY (current_schemas(false))"
-	case d.Dialect == dialect.MySQL && (schema == "" || slices.Contains(d.schemas, schema)):
+	case d.Dialect == db.MySQL && (schema == "" || slices.Contains(d.schemas, schema)):
 		inSchema = "%s = DATABASE()"
 	default:
 		inSchema, args = "LOWER(%s) = ?", append(args, schema)
@@ -189,14 +189,14 @@ func (d *Database) programsQuery(names []ProgramName) (query string, args []any)
 		return fmt.Sprintf(inSchema+" AND LOWER(%s) IN (?%s)", schema, name, strings.Repeat(", ?", len(names)-1))
 	}
 	switch d.Dialect {
-	case dialect.MySQL:
+	case db.MySQL:
 		query = `SELECT 'view', CONVERT(table_name USING utf8mb4), CONVERT(view_definition USING utf8mb4) FROM information_schema.views
 			WHERE ` + named("table_schema", "table_name") + ` UNION ALL
 			SELECT 'routine', CONVERT(routine_name USING utf8mb4), CONVERT(CONCAT('DECLARE ', COALESCE((
 				SELECT GROUP_CONCAT(parameter_name) FROM information_schema.parameters p
 				WHERE p.specific_schema = r.routine_schema AND p.specific_name = r.specific_name), ''), '; ', routine_definition) USING utf8mb4)
 			FROM information_schema.routines r WHERE ` + named("routine_schema", "routine_name")
-	case dialect.Postgres: // An extension's routines know nothing of the application's tables.
+	case db.Postgres: // An extension's routines know nothing of the application's tables.
 		query = `SELECT 'view', relname::text, pg_get_viewdef(c.oid) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 			WHERE relkind IN ('v', 'm') AND nspname NOT IN ('pg_catalog', 'information_schema') AND ` + named("nspname", "relname") + ` UNION ALL
 			SELECT 'routine', proname::text, CASE WHEN prosrc = '' THEN pg_get_functiondef(p.oid) ELSE prosrc END
@@ -206,5 +206,5 @@ func (d *Database) programsQuery(names []ProgramName) (query string, args []any)
 	default:
 		return "SELECT 'view', name, sql FROM sqlite_master WHERE type = 'view'", nil
 	}
-	return d.bind(query + dialect.NoLimit), slices.Concat(args, args)
+	return d.bind(query + db.NoLimit), slices.Concat(args, args)
 }

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/copies"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // This file keeps the record of a table's unique indexes in step with the indexes that the shards have.
@@ -32,7 +32,7 @@ func (NoIndexError) Is(target error) bool { return errors.Is(ErrNoTable, target)
 // wish notes the columns that this process has declared unique.
 func (c *Cluster) wish(ctx context.Context, want Table) error {
 	if !slices.ContainsFunc(want.Unique, func(column string) bool {
-		return !describe.HasName(c.Snapshot().Tables.wishes[tableEntry(want.Name)].columns, column)
+		return !schema.HasName(c.Snapshot().Tables.wishes[tableEntry(want.Name)].columns, column)
 	}) {
 		return nil
 	}
@@ -56,12 +56,12 @@ func (c *Cluster) Reconcile(ctx context.Context, t *Table, afterDDL bool) error 
 		if wished == nil && recorded == nil {
 			return nil
 		}
-		var found describe.Table
+		var found schema.Table
 		var hides bool
 		err := s.Shards[0].Transact(ctx, func(tx *sql.Tx) (err error) {
-			found, err = describe.ReadTable(ctx, tx, s.Home.Dialect, t.Name)
+			found, err = schema.ReadTable(ctx, tx, s.Home.Dialect, t.Name)
 			if err == nil {
-				hides, err = describe.HidesRows(ctx, tx, s.Home.Dialect, t.Name)
+				hides, err = schema.HidesRows(ctx, tx, s.Home.Dialect, t.Name)
 			}
 			return err
 		})
@@ -90,15 +90,15 @@ func (c *Cluster) Reconcile(ctx context.Context, t *Table, afterDDL bool) error 
 }
 
 // wantedUniques returns the indexes that should be on record, and the declared columns that are in no index.
-func wantedUniques(d dialect.Dialect, t *Table, found describe.Table, wished []string, recorded []*Unique) (wanted []*Unique, unindexed []string, err error) {
+func wantedUniques(d db.Dialect, t *Table, found schema.Table, wished []string, recorded []*Unique) (wanted []*Unique, unindexed []string, err error) {
 	unindexed = slices.Clone(wished)
 	for _, index := range found.Indexes {
-		declared := slices.ContainsFunc(wished, func(column string) bool { return describe.HasName(index.Columns, column) })
+		declared := slices.ContainsFunc(wished, func(column string) bool { return schema.HasName(index.Columns, column) })
 		known := slices.ContainsFunc(recorded, func(u *Unique) bool { return u.Index == index.Name || u.IsOn(index.Columns) })
 		if !index.Unique || !declared && !known {
 			continue
 		}
-		unindexed = slices.DeleteFunc(unindexed, func(column string) bool { return describe.HasName(index.Columns, column) })
+		unindexed = slices.DeleteFunc(unindexed, func(column string) bool { return schema.HasName(index.Columns, column) })
 		if t.Confines(index.Columns) {
 			continue
 		}
@@ -135,7 +135,7 @@ func (s *Snapshot) recordUniques(ctx context.Context, t *Table, wanted, recorded
 // addUnique puts an index on record, unless it is there. It is ready at once if nobody can have written a row without its claim.
 func (s *Snapshot) addUnique(ctx context.Context, t *Table, u *Unique) error {
 	stored, err := s.storedUnique(ctx, u)
-	if stored != nil && dialect.IsMissingTable(s.Home.exec(ctx, nil, "SELECT 1 FROM "+stored.Claims+" WHERE 1 = 0")) {
+	if stored != nil && db.IsMissingTable(s.Home.exec(ctx, nil, "SELECT 1 FROM "+stored.Claims+" WHERE 1 = 0")) {
 		stored, err = nil, s.removeUnique(ctx, stored)
 	}
 	if err == nil && stored == nil {
@@ -173,13 +173,13 @@ func (s *Snapshot) makeUnique(ctx context.Context, u *Unique) (*Unique, error) {
 	}
 	home := s.Home
 	err := home.exec(ctx, nil, u.createClaims(home.Dialect, false))
-	if dialect.MySQLNumber(err) == primaryKeyRequired {
+	if db.MySQLNumber(err) == primaryKeyRequired {
 		err = home.exec(ctx, nil, u.createClaims(home.Dialect, true))
 	}
 	if err == nil {
 		err = home.insert(ctx, u.entry(), movedFormat, encode(*u))
 	}
-	if !dialect.IsDuplicate(err) {
+	if !db.IsDuplicate(err) {
 		return u, home.Blame(err)
 	}
 	if err := home.exec(ctx, nil, "DROP TABLE "+u.Claims); err != nil {
@@ -196,7 +196,7 @@ func (s *Snapshot) makeUnique(ctx context.Context, u *Unique) (*Unique, error) {
 func (s *Snapshot) MakeMarks(ctx context.Context) error {
 	return Each(s.Shards, func(_ int, d *Database) error {
 		has := func() error { return d.exec(ctx, nil, "SELECT 1 FROM "+MarksTable+" WHERE 1 = 0") }
-		if err := has(); !dialect.IsMissingTable(err) {
+		if err := has(); !db.IsMissingTable(err) {
 			return err
 		}
 		err := d.exec(ctx, nil, CreateMarks(d.Dialect))
@@ -211,7 +211,7 @@ func (s *Snapshot) isEmpty(ctx context.Context, t *Table) (bool, error) {
 	var found atomic.Bool
 	err := Each(s.Shards, func(_ int, d *Database) error {
 		return d.Transact(ctx, func(tx *sql.Tx) error {
-			rows, err := dialect.Texts(ctx, tx, "SELECT 1 FROM "+d.Dialect.QuoteTable(t.Name)+" LIMIT 1")
+			rows, err := db.Texts(ctx, tx, "SELECT 1 FROM "+d.Dialect.QuoteTable(t.Name)+" LIMIT 1")
 			found.CompareAndSwap(false, len(rows) > 0)
 			return err
 		})

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 const (
@@ -40,12 +40,12 @@ type entries map[string]string
 func (d *Database) read(ctx context.Context) (entries, error) { return d.readIn(ctx, nil) }
 
 // readIn reads through what a session holds in the database, unless that is nil.
-func (d *Database) readIn(ctx context.Context, held dialect.Querier) (entries, error) {
-	found, query := entries{}, "SELECT name, format, body FROM "+TableName+dialect.NoLimit
-	if _, old := held.(*sql.Tx); old && d.Dialect == dialect.MySQL {
+func (d *Database) readIn(ctx context.Context, held db.Querier) (entries, error) {
+	found, query := entries{}, "SELECT name, format, body FROM "+TableName+db.NoLimit
+	if _, old := held.(*sql.Tx); old && d.Dialect == db.MySQL {
 		query += " LOCK IN SHARE MODE" // or it would see the record as it was when the transaction began
 	}
-	err := d.within(ctx, held, func(q dialect.Querier) error {
+	err := d.within(ctx, held, func(q db.Querier) error {
 		rows, err := q.QueryContext(ctx, query)
 		if err != nil {
 			return err
@@ -64,7 +64,7 @@ func (d *Database) readIn(ctx context.Context, held dialect.Querier) (entries, e
 		}
 		return rows.Err()
 	})
-	if dialect.IsMissingTable(err) {
+	if db.IsMissingTable(err) {
 		return found, nil
 	}
 	return found, err
@@ -72,8 +72,8 @@ func (d *Database) readIn(ctx context.Context, held dialect.Querier) (entries, e
 
 func (d *Database) bind(query string) string { return sqlparse.Bind(d.Dialect, query) }
 
-func (d *Database) exec(ctx context.Context, held dialect.Querier, query string, args ...any) error {
-	return d.within(ctx, held, func(q dialect.Querier) error {
+func (d *Database) exec(ctx context.Context, held db.Querier, query string, args ...any) error {
+	return d.within(ctx, held, func(q db.Querier) error {
 		_, err := q.ExecContext(ctx, d.bind(query), args...)
 		return err
 	})
@@ -89,7 +89,7 @@ func (d *Database) put(ctx context.Context, name, old, body string) error {
 		return d.exec(ctx, nil, "UPDATE "+TableName+" SET body = ? WHERE name = ? AND body = ?", body, name, old)
 	}
 	err := d.insert(ctx, name, firstFormat, body)
-	if dialect.IsDuplicate(err) {
+	if db.IsDuplicate(err) {
 		return nil
 	}
 	return err
@@ -98,17 +98,17 @@ func (d *Database) put(ctx context.Context, name, old, body string) error {
 // insert adds an entry, and makes the table if it is missing.
 func (d *Database) insert(ctx context.Context, name string, format int, body string) error {
 	err := d.exec(ctx, nil, insertEntry, name, format, body)
-	if !dialect.IsMissingTable(err) {
+	if !db.IsMissingTable(err) {
 		return err
 	}
 	create := createTable
-	if d.Dialect == dialect.MySQL {
+	if d.Dialect == db.MySQL {
 		create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
 	}
 	// PostgreSQL can fail the loser of a race to create the table, so the insert has the last word.
 	createErr := d.exec(ctx, nil, create)
 	err = d.exec(ctx, nil, insertEntry, name, format, body)
-	if dialect.IsMissingTable(err) && createErr != nil {
+	if db.IsMissingTable(err) && createErr != nil {
 		return fmt.Errorf("creating %s: %w", TableName, createErr)
 	}
 	return err
@@ -130,7 +130,7 @@ func (d *Database) set(ctx context.Context, name string, format int, body string
 
 // complete adds an entry that an account which may only read can do without.
 func (d *Database) complete(ctx context.Context, name, body string) error {
-	if err := d.put(ctx, name, "", body); !dialect.IsDenied(err) {
+	if err := d.put(ctx, name, "", body); !db.IsDenied(err) {
 		return err
 	}
 	return nil
@@ -209,15 +209,15 @@ type Glimpse struct {
 
 // Peek reads the record of a database for such a process. It returns nil if there is no cluster, or nothing that the process
 // could get wrong.
-func Peek(ctx context.Context, pool *sql.DB, kind dialect.Dialect) (*Glimpse, error) {
+func Peek(ctx context.Context, pool *sql.DB, kind db.Dialect) (*Glimpse, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
 	d := &Database{Name: HomeName, Index: Home, Pool: pool, Dialect: kind}
 	found, err := d.read(ctx)
 	switch {
-	case err != nil && (ctx.Err() != nil || errors.Is(err, ErrNewer) || dialect.IsUnreachable(err) || dialect.IsConflict(err)):
+	case err != nil && (ctx.Err() != nil || errors.Is(err, ErrNewer) || db.IsUnreachable(err) || db.IsConflict(err)):
 		return nil, err
-	case kind == dialect.Postgres && dialect.IsDenied(err): // MySQL says the same of a table that does not exist
+	case kind == db.Postgres && db.IsDenied(err): // MySQL says the same of a table that does not exist
 		return nil, fmt.Errorf("grant the role SELECT on %s: %w", TableName, err)
 	case err != nil || !found.settled():
 		return nil, nil // most databases have no record, and say so in many ways

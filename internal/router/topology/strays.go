@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -25,9 +25,9 @@ const (
 )
 
 // StrayID returns the SQL for a row's ID if that is a stray, and otherwise NULL.
-func (t *Table) StrayID(d dialect.Dialect) string {
+func (t *Table) StrayID(d db.Dialect) string {
 	stray := fmt.Sprintf("CASE WHEN %s <> %s THEN %s END", t.IDSlot(d), t.Slot(d), t.ID.Number(d))
-	if d == dialect.Postgres { // elsewhere a cast makes the best of any text
+	if d == db.Postgres { // elsewhere a cast makes the best of any text
 		return t.IfMalformed(d, "NULL", stray)
 	}
 	return stray
@@ -47,14 +47,14 @@ func (ts *Tables) MayBeStray(id sqltype.ID) bool {
 }
 
 // highestStray looks through the rows of a table or a subquery.
-func highestStray(ctx context.Context, tx *sql.Tx, d dialect.Dialect, t *Table, rows string) (highest sqltype.NullID, err error) {
+func highestStray(ctx context.Context, tx *sql.Tx, d db.Dialect, t *Table, rows string) (highest sqltype.NullID, err error) {
 	err = tx.QueryRowContext(ctx, "SELECT MAX("+t.StrayID(d)+") FROM "+rows).Scan(&highest)
 	return highest, err
 }
 
 // sample returns a subquery of the rows that are most likely to be strays, which the index on the ID finds at once: the
 // lowest, the highest, and the first above the floor.
-func (t *Table) sample(d dialect.Dialect) string {
+func (t *Table) sample(d db.Dialect) string {
 	id := d.Quote(t.ID.Name)
 	ranges := []string{"ORDER BY " + id, "ORDER BY " + id + " DESC"}
 	if !t.ID.Text {
@@ -88,7 +88,7 @@ func (c *Cluster) NoticeStrays(ctx context.Context, t *Table) error {
 	limited, cancel := context.WithTimeout(ctx, sampleWait)
 	defer cancel()
 	err := Each(shards, func(_ int, d *Database) error { return look(limited, d, t.sample(d.Dialect)) })
-	if err != nil && !dialect.IsRejection(err) {
+	if err != nil && !db.IsRejection(err) {
 		slog.Warn("gormflake: a sharded table could not be sampled for IDs from before a migration. Check or gormflake verify looks again", "table", t.Name, "error", err)
 	}
 	if !uncovered {
@@ -101,7 +101,7 @@ func (c *Cluster) NoticeStrays(ctx context.Context, t *Table) error {
 		"This process now finds them, and others will once they are restarted. Drop any foreign key to those IDs, and run gormflake verify", "table", t.Name, "floor", highest)
 	raised := *t
 	raised.Floor = highest
-	if err := c.MarkStrays(ctx, raised); !dialect.IsDenied(err) {
+	if err := c.MarkStrays(ctx, raised); !db.IsDenied(err) {
 		return err
 	}
 	return nil // an account that may only read keeps the floor to itself

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/vschema"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
@@ -23,11 +23,11 @@ type Column struct {
 func (c Column) Is(name string) bool { return c.Name != "" && strings.EqualFold(c.Name, name) }
 
 // Number returns the SQL for the column's value as an integer.
-func (c Column) Number(d dialect.Dialect) string {
+func (c Column) Number(d db.Dialect) string {
 	switch {
 	case !c.Text:
 		return d.Quote(c.Name)
-	case d == dialect.MySQL:
+	case d == db.MySQL:
 		return "CAST(" + d.Quote(c.Name) + " AS SIGNED)"
 	}
 	return "CAST(" + d.Quote(c.Name) + " AS BIGINT)"
@@ -35,13 +35,13 @@ func (c Column) Number(d dialect.Dialect) string {
 
 // malformed returns the SQL condition that a text column has something other than a decimal ID, or "" for a number column.
 // It is NULL for NULL.
-func (c Column) malformed(d dialect.Dialect) string {
+func (c Column) malformed(d db.Dialect) string {
 	switch name := d.Quote(c.Name); {
 	case !c.Text:
 		return ""
-	case d == dialect.Postgres: // where a cast of other text fails
+	case d == db.Postgres: // where a cast of other text fails
 		return fmt.Sprintf("CASE WHEN %s !~ '^(0|-{0,1}[1-9][0-9]{0,18})$' THEN TRUE ELSE ABS(CAST(%[1]s AS NUMERIC)) > %d END", name, int64(math.MaxInt64))
-	case d == dialect.MySQL:
+	case d == db.MySQL:
 		return fmt.Sprintf("CAST(%s AS CHAR) <> CAST(%s AS CHAR)", c.Number(d), name)
 	default:
 		return fmt.Sprintf("CAST(%s AS TEXT) <> %s", c.Number(d), name)
@@ -82,7 +82,7 @@ func (t *Table) Locates(column string) bool { return t.Key.Is(column) || t.ID.Is
 func slotOf(number string) string { return fmt.Sprintf("(%s & %d)", number, shard.Slots-1) }
 
 // Slot returns the SQL for a row's slot. A child that has been detached from its parent goes by its own ID.
-func (t *Table) Slot(d dialect.Dialect) string {
+func (t *Table) Slot(d db.Dialect) string {
 	if !t.HasID() {
 		return slotOf(t.Key.Number(d))
 	}
@@ -90,7 +90,7 @@ func (t *Table) Slot(d dialect.Dialect) string {
 }
 
 // IfMalformed returns SQL that is then for a row whose key or ID is text but no decimal ID, and otherwise for any other.
-func (t *Table) IfMalformed(d dialect.Dialect, then, otherwise string) string {
+func (t *Table) IfMalformed(d db.Dialect, then, otherwise string) string {
 	for _, c := range []Column{t.Key, t.ID} {
 		if malformed := c.malformed(d); malformed != "" {
 			otherwise = fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", malformed, then, otherwise)
@@ -100,7 +100,7 @@ func (t *Table) IfMalformed(d dialect.Dialect, then, otherwise string) string {
 }
 
 // IDSlot returns the SQL for the slot of a child's own ID.
-func (t *Table) IDSlot(d dialect.Dialect) string { return slotOf(t.ID.Number(d)) }
+func (t *Table) IDSlot(d db.Dialect) string { return slotOf(t.ID.Number(d)) }
 
 // VindexColumn returns the column by which Vitess should place the table. A child's own ID is in its
 // parent's slot, and Vitess refuses to update the column, which GORM's Save would do to the parent's key.

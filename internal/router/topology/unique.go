@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/copies"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // The tables by which a unique index holds across databases. The file claims.go of package exec says how they are used.
@@ -36,10 +36,10 @@ type Unique struct {
 	Table string `json:"table"`
 	Index string `json:"index"`
 	// Claims is the name of its table.
-	Claims  string            `json:"claims"`
-	Columns []describe.Column `json:"columns"`
+	Claims  string          `json:"claims"`
+	Columns []schema.Column `json:"columns"`
 	// Nulls are the columns that have to be NULL for a row to be in a partial index.
-	Nulls []describe.Column `json:"nulls,omitempty"`
+	Nulls []schema.Column `json:"nulls,omitempty"`
 	// Ready is true once every row has its claim. Until then every shard is asked for a value.
 	Ready bool `json:"ready"`
 }
@@ -56,11 +56,11 @@ func (u *Unique) Names() (names []string) {
 }
 
 // Parts returns its Columns, and then its Nulls.
-func (u *Unique) Parts() []describe.Column { return slices.Concat(u.Columns, u.Nulls) }
+func (u *Unique) Parts() []schema.Column { return slices.Concat(u.Columns, u.Nulls) }
 
 // IsOn reports whether it has just these columns, in any order.
 func (u *Unique) IsOn(columns []string) bool {
-	return len(columns) == len(u.Columns) && !slices.ContainsFunc(u.Columns, func(c describe.Column) bool { return !describe.HasName(columns, c.Name) })
+	return len(columns) == len(u.Columns) && !slices.ContainsFunc(u.Columns, func(c schema.Column) bool { return !schema.HasName(columns, c.Name) })
 }
 
 // entry is the same for two indexes that compare the same values in the same way.
@@ -70,8 +70,8 @@ func (u *Unique) entry() string {
 }
 
 // Matches reports whether a table still has the index, as it was recorded.
-func (u *Unique) Matches(d dialect.Dialect, found describe.Table) bool {
-	return slices.ContainsFunc(found.Indexes, func(index describe.Index) bool {
+func (u *Unique) Matches(d db.Dialect, found schema.Table) bool {
+	return slices.ContainsFunc(found.Indexes, func(index schema.Index) bool {
 		now, err := NewUnique(d, u.Table, found, index)
 		return index.Unique && err == nil && now.entry() == u.entry()
 	})
@@ -84,7 +84,7 @@ func (t *Table) Confines(columns []string) bool {
 
 // Declares reports whether one of some columns has been declared unique.
 func (t *Table) Declares(columns []string) bool {
-	return slices.ContainsFunc(t.Unique, func(column string) bool { return describe.HasName(columns, column) })
+	return slices.ContainsFunc(t.Unique, func(column string) bool { return schema.HasName(columns, column) })
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9_]`)
@@ -95,7 +95,7 @@ type UnfitIndexError struct{ Why string }
 func (e UnfitIndexError) Error() string { return e.Why }
 
 // NewUnique returns an index as it would be recorded, or why it cannot hold across databases.
-func NewUnique(d dialect.Dialect, table string, found describe.Table, index describe.Index) (*Unique, error) {
+func NewUnique(d db.Dialect, table string, found schema.Table, index schema.Index) (*Unique, error) {
 	refuse := func(why string) (*Unique, error) {
 		return nil, fmt.Errorf("%w: the unique index %s of %s %w", copies.ErrCannotEnforce, index.Name, table, UnfitIndexError{why})
 	}
@@ -119,11 +119,11 @@ func NewUnique(d dialect.Dialect, table string, found describe.Table, index desc
 		case i >= len(index.Columns):
 			u.Nulls = append(u.Nulls, *c)
 			continue
-		case d == dialect.Postgres && index.Collations[i] != "":
+		case d == db.Postgres && index.Collations[i] != "":
 			return refuse("compares " + name + " in another collation than the column's")
-		case d == dialect.MySQL && inexactKinds.MatchString(c.Kind()):
+		case d == db.MySQL && inexactKinds.MatchString(c.Kind()):
 			return refuse("has the column " + name + " of the type " + c.Type + ": use a VARCHAR, VARBINARY or DECIMAL")
-		case d == dialect.SQLite:
+		case d == db.SQLite:
 			c.Collation = d.Quote(index.Collations[i])
 		}
 		u.Columns = append(u.Columns, *c)
@@ -136,19 +136,19 @@ var inexactKinds = regexp.MustCompile(`^(float|double|json|.*text|.*blob)$`)
 
 // createClaims returns the statement that makes the index's table. With asPrimary, MySQL's key does not have the index's name, which
 // an application may look for in the error.
-func (u *Unique) createClaims(d dialect.Dialect, asPrimary bool) string {
+func (u *Unique) createClaims(d db.Dialect, asPrimary bool) string {
 	var columns, names []string
 	for _, c := range u.Columns {
 		column := d.Quote(c.Name) + " " + c.Declared() + " NOT NULL"
-		if d == dialect.MySQL && c.Kind() == "timestamp" { // one with no default may set itself
+		if d == db.MySQL && c.Kind() == "timestamp" { // one with no default may set itself
 			column += " DEFAULT '2000-01-01'"
 		}
 		columns, names = append(columns, column), append(names, d.Quote(c.Name))
 	}
 	key := "PRIMARY KEY"
-	if d == dialect.SQLite { // where that can be the rowid
+	if d == db.SQLite { // where that can be the rowid
 		key = "UNIQUE"
-	} else if d == dialect.MySQL && !asPrimary && u.Index != "PRIMARY" {
+	} else if d == db.MySQL && !asPrimary && u.Index != "PRIMARY" {
 		key = "UNIQUE KEY " + d.Quote(u.Index)
 	}
 	return fmt.Sprintf("CREATE TABLE %s (%s, %s SMALLINT NOT NULL, %s BIGINT NOT NULL, %s BIGINT NOT NULL, %s BIGINT NOT NULL DEFAULT 0, %s (%s))%s",
@@ -156,12 +156,12 @@ func (u *Unique) createClaims(d dialect.Dialect, asPrimary bool) string {
 }
 
 // CreateMarks returns the statement that makes a shard's table of marks.
-func CreateMarks(d dialect.Dialect) string {
+func CreateMarks(d db.Dialect) string {
 	return "CREATE TABLE IF NOT EXISTS " + MarksTable + " (mark BIGINT NOT NULL PRIMARY KEY)" + transactional(d)
 }
 
-func transactional(d dialect.Dialect) string {
-	if d == dialect.MySQL {
+func transactional(d db.Dialect) string {
+	if d == db.MySQL {
 		return " ENGINE=InnoDB"
 	}
 	return ""

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // Each database has an entry that counts the writes of a broadcast table that it has seen. It changes in the same transaction as the
@@ -27,12 +27,12 @@ func (s Stored) WriteCount(table string) int64 {
 }
 
 // WriteCount reads the count of a table. Latest is for the holder of LockCopies, whose snapshot may be older than that lock.
-func (d *Database) WriteCount(ctx context.Context, q dialect.Querier, table string, latest bool) (int64, error) {
+func (d *Database) WriteCount(ctx context.Context, q db.Querier, table string, latest bool) (int64, error) {
 	query := "SELECT body FROM " + TableName + " WHERE name = ?"
-	if latest && d.Dialect == dialect.MySQL {
+	if latest && d.Dialect == db.MySQL {
 		query += " FOR UPDATE"
 	}
-	rows, err := dialect.Texts(ctx, q, d.bind(query), WriteCountEntry(table))
+	rows, err := db.Texts(ctx, q, d.bind(query), WriteCountEntry(table))
 	if err != nil || rows == nil {
 		return 0, err
 	}
@@ -40,9 +40,9 @@ func (d *Database) WriteCount(ctx context.Context, q dialect.Querier, table stri
 }
 
 // SetWriteCount writes it, in a transaction that holds LockCopies.
-func (d *Database) SetWriteCount(ctx context.Context, tx dialect.Querier, table string, count int64) error {
+func (d *Database) SetWriteCount(ctx context.Context, tx db.Querier, table string, count int64) error {
 	upsert, body := " ON CONFLICT (name) DO UPDATE SET body = ?", strconv.FormatInt(count, 10)
-	if d.Dialect == dialect.MySQL {
+	if d.Dialect == db.MySQL {
 		upsert = " ON DUPLICATE KEY UPDATE body = ?"
 	}
 	return d.exec(ctx, tx, insertEntry+upsert, WriteCountEntry(table), movedFormat, body, body)

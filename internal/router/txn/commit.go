@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -60,7 +60,7 @@ func (t *Tx) commit() error {
 		return err
 	}
 	// In one database, its own answer is the right one for whatever it has seen.
-	if len(t.parts) == 1 && (t.failure == nil || t.failure.aborted == t.parts[0].database || dialect.IsConflict(t.failure.err)) {
+	if len(t.parts) == 1 && (t.failure == nil || t.failure.aborted == t.parts[0].database || db.IsConflict(t.failure.err)) {
 		return t.parts[0].tx.Commit()
 	}
 	if err := t.checkParts(); err != nil {
@@ -128,7 +128,7 @@ func (t *Tx) checkParts() error {
 	for _, p := range t.parts {
 		// Locks are lost with their connection. And PostgreSQL rolls back at COMMIT after any error, also one that only the
 		// application has seen among its rows.
-		if afterWriter && (t.turnOf(p) > turnWrites || p.unseen && p.database.Dialect == dialect.Postgres) {
+		if afterWriter && (t.turnOf(p) > turnWrites || p.unseen && p.database.Dialect == db.Postgres) {
 			t.settle()
 			if _, err := p.tx.ExecContext(t.ctx, "SELECT 1"); err != nil {
 				return fmt.Errorf("gormflake: rolled back everywhere, because the transaction cannot be committed in %w", p.database.Blame(err))

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A step is a savepoint or a setting, which every database of the transaction has to have seen.
@@ -62,20 +62,20 @@ func (t *Tx) Saw(d *topology.Database, err error) {
 	defer t.mu.Unlock()
 	switch {
 	case t.failure != nil && t.failure.aborted != nil:
-	case d.Dialect == dialect.Postgres && dialect.HasState(err):
+	case d.Dialect == db.Postgres && db.HasState(err):
 		if t.failure == nil {
 			t.failure = &failure{after: t.steps}
 		}
 		t.failure.err, t.failure.aborted = d.Blame(err), d
-	case d.Dialect == dialect.MySQL && dialect.IsConflict(err): // it has rolled back, savepoints and all
+	case d.Dialect == db.MySQL && db.IsConflict(err): // it has rolled back, savepoints and all
 		t.failure = &failure{err: d.Blame(err)}
-	case d == t.first && dialect.MySQLNumber(err) == lockWaitTimeout: // which does the same under innodb_rollback_on_timeout
+	case d == t.first && db.MySQLNumber(err) == lockWaitTimeout: // which does the same under innodb_rollback_on_timeout
 		t.failure = &failure{err: d.Blame(err)}
 	}
 }
 
 // Savepoint runs a SAVEPOINT, ROLLBACK TO or RELEASE in every database that has joined.
-func (t *Tx) Savepoint(ctx context.Context, s *sqlparse.Savepoint, text string, kind dialect.Dialect) error {
+func (t *Tx) Savepoint(ctx context.Context, s *sqlparse.Savepoint, text string, kind db.Dialect) error {
 	t.settle()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -100,7 +100,7 @@ func (t *Tx) Savepoint(ctx context.Context, s *sqlparse.Savepoint, text string, 
 			t.failure = nil
 		}
 		// Only PostgreSQL takes settings back too, and with them the bound on lock waits.
-		later := slices.DeleteFunc(t.history[at+1:], func(s step) bool { return isSavepoint(s) || kind == dialect.Postgres })
+		later := slices.DeleteFunc(t.history[at+1:], func(s step) bool { return isSavepoint(s) || kind == db.Postgres })
 		t.history = append(t.history[:at+1], later...)
 		t.forgetLimits()
 	}

@@ -4,7 +4,7 @@ import (
 	"database/sql"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -34,7 +34,7 @@ func (t *Tx) Leave(d *topology.Database, failed Use) bool {
 func (t *Tx) GiveUp(d *topology.Database) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if d.Dialect == dialect.Postgres && !t.done && !slices.ContainsFunc(t.history, func(s step) bool { return s.savepoint != "" }) {
+	if d.Dialect == db.Postgres && !t.done && !slices.ContainsFunc(t.history, func(s step) bool { return s.savepoint != "" }) {
 		t.drop(d)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -72,7 +72,7 @@ func (l *Link) Conn(ctx context.Context, d *topology.Database) (*sql.Conn, error
 	}
 	for i := 0; err == nil && i < len(l.settings); i++ {
 		if err = l.settings[i].run(ctx, conn); err != nil {
-			dialect.Discard(conn)
+			db.Discard(conn)
 		}
 	}
 	if err != nil {
@@ -96,7 +96,7 @@ func (l *Link) Keep(ctx context.Context, d *topology.Database) (*sql.Conn, error
 
 func (l *Link) drop(d *topology.Database) {
 	if at := l.find(d); at >= 0 {
-		dialect.Discard(l.held[at].conn)
+		db.Discard(l.held[at].conn)
 		l.held = slices.Delete(l.held, at, at+1)
 	}
 }
@@ -152,8 +152,8 @@ func (l *Link) endTransaction(t *Tx) {
 func (l *Link) Release() {
 	for _, h := range l.held {
 		// Closing a connection to SQLite can end a database in memory.
-		if l.soiled && h.database.Dialect != dialect.SQLite {
-			dialect.Discard(h.conn)
+		if l.soiled && h.database.Dialect != db.SQLite {
+			db.Discard(h.conn)
 		}
 		_ = h.conn.Close() // as above
 	}

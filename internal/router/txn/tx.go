@@ -20,7 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -166,7 +166,7 @@ func (t *Tx) Join(ctx context.Context, d *topology.Database, use Use) (*sql.Tx, 
 	}
 	p.aside = p.aside && aside
 	goesBack := slices.ContainsFunc(t.parts, func(p part) bool { return d.Before(p.database) && !p.aside })
-	if goesBack && !p.limited && d.Dialect == dialect.Postgres && t.failure == nil {
+	if goesBack && !p.limited && d.Dialect == db.Postgres && t.failure == nil {
 		if _, err := p.tx.ExecContext(ctx, limitLockWaits); err != nil {
 			return nil, d.Blame(err)
 		}

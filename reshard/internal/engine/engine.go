@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -112,15 +112,15 @@ func Open(ctx context.Context, d *topology.Database) (Link, Engine, error) {
 	link := Link{d, conn}
 	var e Engine
 	switch d.Dialect {
-	case dialect.MySQL:
+	case db.MySQL:
 		e, err = openMySQL(ctx, link)
-	case dialect.Postgres:
+	case db.Postgres:
 		e, err = openPostgres(ctx, link)
 	default:
 		e, err = openSQLite(ctx, link)
 	}
 	if err != nil {
-		dialect.Discard(conn)
+		db.Discard(conn)
 	}
 	return link, e, err
 }
@@ -137,7 +137,7 @@ func (l Link) Exec(ctx context.Context, statements ...string) error {
 
 // Rows returns the rows of a query as text, with NULL as "".
 func (l Link) Rows(ctx context.Context, query string, args ...any) ([][]string, error) {
-	return dialect.Texts(ctx, l.Conn, query, args...)
+	return db.Texts(ctx, l.Conn, query, args...)
 }
 
 // Column returns the first column of a query.
@@ -207,7 +207,7 @@ func onlyRetired(tables []string) []string {
 	})
 }
 
-func quoteAll(d dialect.Dialect, prefix string, names []string) string {
+func quoteAll(d db.Dialect, prefix string, names []string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
 		quoted[i] = prefix + d.Quote(name)

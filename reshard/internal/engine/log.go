@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // KeysAtOnce is how many keys one statement names.
@@ -48,7 +48,7 @@ func (l Link) ReadLog(ctx context.Context, s *Schema, after string, limit int) (
 // TrimLog deletes exactly the entries of a page. An entry with a lower number may have been committed since it was read.
 func (l Link) TrimLog(ctx context.Context, page Page) error {
 	statement := "DELETE FROM " + LogTable
-	if l.Dialect == dialect.MySQL { // a scan would wait for writers' entries, and lock the gaps against new ones
+	if l.Dialect == db.MySQL { // a scan would wait for writers' entries, and lock the gaps against new ones
 		statement = "DELETE " + LogTable + " FROM " + LogTable + " FORCE INDEX (PRIMARY)"
 	}
 	for numbers := range slices.Chunk(page.Numbers, KeysAtOnce) {
@@ -61,7 +61,7 @@ func (l Link) TrimLog(ctx context.Context, page Page) error {
 
 // LeaveToLog adds the keys of the rows that meet a condition to the log. INSERT ... SELECT would lock those rows.
 func (l Link) LeaveToLog(ctx context.Context, t *Table, condition string) error {
-	into, first := t.logInsert(LogTable, l.Dialect == dialect.MySQL)
+	into, first := t.logInsert(LogTable, l.Dialect == db.MySQL)
 	var entries []string
 	err := l.scan(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %s", selectList(l.Dialect, t.Key), l.Dialect.Quote(t.Name), condition), func(cells []sql.RawBytes) error {
 		entries = append(entries, "("+first+", "+strings.Join(keyOf(t.Key, cells), ", ")+")")

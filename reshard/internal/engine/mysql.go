@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
@@ -62,7 +62,7 @@ func openMySQL(ctx context.Context, l Link) (e *mysql, err error) {
 	return e, err
 }
 
-func (e *mysql) Close() { dialect.Discard(e.link.Conn) }
+func (e *mysql) Close() { db.Discard(e.link.Conn) }
 
 func (e *mysql) lockName(name string) string {
 	return fmt.Sprintf("gormflake_%.16x_%s", sha256.Sum256([]byte(e.database)), name)
@@ -154,7 +154,7 @@ func (e *mysql) brieflyOn(ctx context.Context, conn *sql.Conn, id string, wait t
 	_, err := conn.ExecContext(ctx, statement)
 	close(finished)
 	watcher.Wait()
-	if number := dialect.MySQLNumber(err); number == lockTimeout || number == interrupted || dialect.IsConflict(err) {
+	if number := db.MySQLNumber(err); number == lockTimeout || number == interrupted || db.IsConflict(err) {
 		return fmt.Errorf("%w: %w", ErrLocked, err)
 	}
 	return err

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
@@ -38,7 +38,7 @@ func (s *Schema) triggers(table string) (triggers []trigger) {
 	if t := s.Table(table); t != nil {
 		into, first := t.logInsert(LogTable, true)
 		log := func(row string) string {
-			return into + " VALUES (" + first + ", " + quoteAll(dialect.MySQL, row+".", names(t.Key)) + ")"
+			return into + " VALUES (" + first + ", " + quoteAll(db.MySQL, row+".", names(t.Key)) + ")"
 		}
 		bodies["AFTER INSERT"], bodies["AFTER DELETE"] = []string{log("NEW")}, []string{log("OLD")}
 		bodies["AFTER UPDATE"] = append(bodies["AFTER UPDATE"], log("NEW"), "IF "+differs(names(t.Key))+" THEN "+log("OLD")+"; END IF")
@@ -111,7 +111,7 @@ func (e *mysql) Release(ctx context.Context, wait time.Duration) error {
 	}
 	views := slices.DeleteFunc(slices.Sorted(maps.Keys(kinds)), func(name string) bool { return !strings.HasPrefix(name, capturePrefix) })
 	if len(views) > 0 {
-		if err := e.link.Exec(ctx, "DROP VIEW "+quoteAll(dialect.MySQL, "", views)); err != nil {
+		if err := e.link.Exec(ctx, "DROP VIEW "+quoteAll(db.MySQL, "", views)); err != nil {
 			return err
 		}
 	}
@@ -179,7 +179,7 @@ func (e *mysql) withGates(ctx context.Context, gates []schema.Name, statements [
 		if conns[i], err = append(slices.Clip(e.settings), idleSetting).Connect(ctx, e.link.Pool); err != nil {
 			return err
 		}
-		defer dialect.Discard(conns[i])
+		defer db.Discard(conns[i])
 		if err := conns[i].QueryRowContext(ctx, "SELECT CONNECTION_ID()").Scan(&ids[i]); err != nil {
 			return err
 		}
@@ -230,7 +230,7 @@ func (e *mysql) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wait 
 		if err == nil && !has {
 			err = e.briefly(ctx, wait, "ALTER TABLE "+quote(k.Child)+" ADD "+k.Definition)
 		}
-		if err != nil && !dialect.IsMissingTable(err) {
+		if err != nil && !db.IsMissingTable(err) {
 			return err
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A cascade of MySQL or MariaDB fires no trigger. So a trigger on the table where it starts logs the rows that it will reach.
@@ -29,7 +29,7 @@ func (s *Schema) cascades(table string, columns []string, before path) (paths, c
 		case !slices.ContainsFunc(k.ParentColumns, func(c string) bool { return slices.Contains(columns, c) }):
 			continue
 		}
-		if !describe.Acts(rule) {
+		if !schema.Acts(rule) {
 			continue
 		}
 		here := append(slices.Clip(before), k)
@@ -51,7 +51,7 @@ func (s *Schema) cascades(table string, columns []string, before path) (paths, c
 
 func (s *Schema) leadsToShards(table string, seen []string) bool {
 	return s.Table(table) != nil || !slices.Contains(seen, table) && slices.ContainsFunc(s.ForeignKeys, func(k ForeignKey) bool {
-		return k.Parent == table && describe.Acts(k.OnDelete) && s.leadsToShards(k.Child, append(seen, table))
+		return k.Parent == table && schema.Acts(k.OnDelete) && s.leadsToShards(k.Child, append(seen, table))
 	})
 }
 
@@ -102,7 +102,7 @@ func (s *Schema) logCascades(paths []path, row string, updates bool) (statements
 		}
 		t := s.Table(p[len(p)-1].Child)
 		into, first := t.logInsert(LogTable, true)
-		these = append(these, fmt.Sprintf("%s SELECT %s, %s %s LOCK IN SHARE MODE", into, first, quoteAll(dialect.MySQL, fmt.Sprint("t", len(p)-1, "."), names(t.Key)), p.rows(row)))
+		these = append(these, fmt.Sprintf("%s SELECT %s, %s %s LOCK IN SHARE MODE", into, first, quoteAll(db.MySQL, fmt.Sprint("t", len(p)-1, "."), names(t.Key)), p.rows(row)))
 		if updates {
 			these = []string{"IF " + differs(p[0].ParentColumns) + " THEN " + strings.Join(these, "; ") + "; END IF"}
 		}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 	"github.com/gormflake/gormflake/internal/router/topology"
@@ -150,5 +150,5 @@ func (e *mysql) Retired(ctx context.Context) ([]string, error) {
 }
 
 func (e *mysql) DropRetired(ctx context.Context, tables []string) error {
-	return e.link.Exec(ctx, "SET lock_wait_timeout = 60", "DROP TABLE IF EXISTS "+quoteAll(dialect.MySQL, "", tables))
+	return e.link.Exec(ctx, "SET lock_wait_timeout = 60", "DROP TABLE IF EXISTS "+quoteAll(db.MySQL, "", tables))
 }

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
 func (e *mysql) Describe(ctx context.Context, recorded []topology.Table) (*Schema, error) {
@@ -92,7 +92,7 @@ func addProgram(s *Schema, p Program) {
 
 // mysqlColumn says how a type's values travel. As plain text a FLOAT is rounded, an ENUM whose labels are numbers is taken
 // for its positions, the year 0 becomes 2000, and text is converted twice.
-func mysqlColumn(t *Table, described describe.Column) Column {
+func mysqlColumn(t *Table, described dbschema.Column) Column {
 	const asBytes = "CAST(%[1]s AS BINARY)"
 	c, kind := Column{read: asBytes, quoted: true}, described.Kind()
 	t.Fragile = t.Fragile || slices.Contains([]string{"json", "enum", "set"}, kind) || described.Generated

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
@@ -20,7 +20,7 @@ const (
 )
 
 func (e *mysql) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps []Step, err error) {
-	steps = s.marks(dialect.MySQL)
+	steps = s.marks(db.MySQL)
 	for _, table := range s.Made() {
 		row, err := schema.Row(ctx, e.link.Conn, "SHOW CREATE TABLE "+quote(table))
 		if err != nil {
@@ -39,7 +39,7 @@ func (e *mysql) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps
 		if p.Kind != Trigger || s.Table(p.Table) == nil {
 			continue
 		}
-		_, routines := s.Reach(dialect.MySQL, p)
+		_, routines := s.Reach(db.MySQL, p)
 		for _, r := range routines {
 			if !made[r.Name] {
 				if steps, err = e.addRoutine(ctx, steps, r.Name); err != nil {

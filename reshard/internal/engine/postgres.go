@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -20,7 +20,7 @@ type postgres struct {
 	attempts int // at Hold
 }
 
-var pgQuote = dialect.Postgres.Quote
+var pgQuote = db.Postgres.Quote
 
 func standardString(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
@@ -54,7 +54,7 @@ func openPostgres(ctx context.Context, l Link) (*postgres, error) {
 	return &postgres{link: l, schema: names[0]}, nil
 }
 
-func (e *postgres) Close() { dialect.Discard(e.link.Conn) }
+func (e *postgres) Close() { db.Discard(e.link.Conn) }
 
 func (e *postgres) isTrue(ctx context.Context, query string, args ...any) (answer bool, err error) {
 	err = e.link.Conn.QueryRowContext(ctx, query, args...).Scan(&answer)
@@ -92,7 +92,7 @@ func (e *postgres) Lacks(ctx context.Context, s *Schema, source bool) (missing [
 		return missing, err
 	}
 	err = e.link.Transact(ctx, func() error { return e.link.Exec(ctx, "SET LOCAL session_replication_role = replica") })
-	if dialect.IsDenied(err) {
+	if db.IsDenied(err) {
 		return append(missing, "SET ON PARAMETER session_replication_role"), nil
 	}
 	return missing, err

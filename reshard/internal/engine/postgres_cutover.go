@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -53,7 +53,7 @@ func (e *postgres) Capture(ctx context.Context, s *Schema, wait time.Duration) e
 // triggers log with the mover's rights, so that applications need none to the log. The functions name nothing that a caller's
 // search path could redirect, and fire for a session that replicates too.
 func (e *postgres) triggers(t *Table, wait time.Duration) []string {
-	const d = dialect.Postgres
+	const d = db.Postgres
 	table := pgQuote(t.Name)
 	statements := []string{outwaitVacuum(table, wait)}
 	function := func(row string) string { return fmt.Sprintf("%s%d_%s()", capturePrefix, t.Number, row) }
@@ -122,11 +122,11 @@ func (e *postgres) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wa
 		}
 		if err == nil && checked {
 			err = e.link.Exec(ctx, "ALTER TABLE "+pgQuote(k.Child)+" VALIDATE CONSTRAINT "+pgQuote(k.Name))
-			if dialect.IsAboutRows(err) {
+			if db.IsAboutRows(err) {
 				err = nil
 			}
 		}
-		if err != nil && !dialect.IsMissingTable(err) {
+		if err != nil && !db.IsMissingTable(err) {
 			return err
 		}
 	}
@@ -143,7 +143,7 @@ func (e *postgres) Hold(ctx context.Context, s *Schema, wait time.Duration) erro
 	if e.attempts%2 == 0 {
 		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	}
-	tables := quoteAll(dialect.Postgres, "", append(order, LogTable))
+	tables := quoteAll(db.Postgres, "", append(order, LogTable))
 	return asLocked(e.link.Exec(ctx, "BEGIN", outwaitVacuum(tables+", "+topology.TableName, wait), limit("statement_timeout", wait),
 		"LOCK TABLE "+topology.TableName+" IN SHARE MODE", "LOCK TABLE "+tables, limit("statement_timeout", 0)))
 }
@@ -159,7 +159,7 @@ func (e *postgres) Retire(ctx context.Context, tables []string) error {
 	for _, table := range tables {
 		statements = append(statements, fmt.Sprintf("CREATE VIEW %s AS SELECT 1 AS %s WHERE '%s'::text::int = 0", pgQuote(table), topology.TombstoneColumn, movedMessage))
 	}
-	statements = append(statements, "GRANT SELECT ON "+quoteAll(dialect.Postgres, "", tables)+" TO PUBLIC") // for all to get that error
+	statements = append(statements, "GRANT SELECT ON "+quoteAll(db.Postgres, "", tables)+" TO PUBLIC") // for all to get that error
 	return asLocked(e.link.Exec(ctx, strings.Join(statements, "; "), "COMMIT"))
 }
 
@@ -168,7 +168,7 @@ func (e *postgres) Revive(ctx context.Context, tables []string, wait time.Durati
 	if err != nil || kinds[topology.RetiredTable] == "" {
 		return false, err
 	}
-	statements := []string{"DROP VIEW " + quoteAll(dialect.Postgres, "", tables)}
+	statements := []string{"DROP VIEW " + quoteAll(db.Postgres, "", tables)}
 	for _, r := range renamings(tables) {
 		statements = append(statements, "ALTER TABLE "+pgQuote(r.to)+" RENAME TO "+pgQuote(r.from))
 	}
@@ -183,5 +183,5 @@ func (e *postgres) Retired(ctx context.Context) ([]string, error) {
 }
 
 func (e *postgres) DropRetired(ctx context.Context, tables []string) error {
-	return e.link.Exec(ctx, "DROP TABLE IF EXISTS "+quoteAll(dialect.Postgres, "", tables))
+	return e.link.Exec(ctx, "DROP TABLE IF EXISTS "+quoteAll(db.Postgres, "", tables))
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/gormflake/gormflake/internal/describe"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // notOfExtension is the SQL condition that no extension has made the object with an OID.
@@ -22,7 +22,7 @@ func (e *postgres) Describe(ctx context.Context, recorded []topology.Table) (*Sc
 	if err := e.link.read(ctx, append(pgProgramReadings(s), pgTableReading(s))...); err != nil {
 		return nil, err
 	}
-	err = e.link.describe(ctx, s, func(*Table, describe.Column) Column { return Column{read: "format('%%L', %[1]s)", hash: "%[1]s"} })
+	err = e.link.describe(ctx, s, func(*Table, schema.Column) Column { return Column{read: "format('%%L', %[1]s)", hash: "%[1]s"} })
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -133,7 +133,7 @@ func (e *postgres) Script(ctx context.Context, s *Schema, omit []ForeignKey) (st
 		relations = append(relations, topology.MarksTable)
 	}
 	rights, err := e.rights(ctx, relations)
-	return slices.Concat(steps, rest, s.marks(dialect.Postgres), rights), err
+	return slices.Concat(steps, rest, s.marks(db.Postgres), rights), err
 }
 
 var pgTrigger = regexp.MustCompile(`^CREATE (CONSTRAINT )?TRIGGER `)

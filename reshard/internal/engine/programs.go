@@ -4,13 +4,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/router/sqlparse"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // Reach returns the tables and views that a program names, by itself or through the routines that it calls, and those
 // routines. A name that is qualified with the database's own schema keeps that. It cannot see SQL that is built at run time.
-func (s *Schema) Reach(d dialect.Dialect, p Program) (tables []string, routines []Program) {
+func (s *Schema) Reach(d db.Dialect, p Program) (tables []string, routines []Program) {
 	for queue := []Program{p}; len(queue) > 0; queue = queue[1:] {
 		tokens := append(sqlparse.Tokens(d, queue[0].Text), sqlparse.Token{}, sqlparse.Token{})
 		tables = append(tables, s.tablesIn(tokens)...)

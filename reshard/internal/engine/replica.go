@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // ErrStopped says that a replica is not replicating, so that its lag is not known.
@@ -16,13 +16,13 @@ var ErrStopped = errors.New("it is not replicating")
 var errNoReplica = errors.New("the server is no replica")
 
 // Lag returns how far a replica is behind its primary.
-func Lag(ctx context.Context, d dialect.Dialect, replica *sql.DB) (time.Duration, error) {
+func Lag(ctx context.Context, d db.Dialect, replica *sql.DB) (time.Duration, error) {
 	var seconds sql.NullFloat64
 	var err error
 	switch d {
-	case dialect.MySQL:
+	case db.MySQL:
 		seconds, err = mysqlLag(ctx, replica)
-	case dialect.Postgres:
+	case db.Postgres:
 		var standby bool
 		// The time of the last replayed commit grows old on a quiet primary too.
 		err = replica.QueryRowContext(ctx, `SELECT pg_is_in_recovery(), CASE WHEN NOT EXISTS (SELECT FROM pg_stat_wal_receiver) THEN NULL

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -17,11 +17,11 @@ import (
 const NoSlot = -1
 
 // slotSQL gives a row's slot, or NoSlot.
-func (t *Table) slotSQL(d dialect.Dialect) string {
+func (t *Table) slotSQL(d db.Dialect) string {
 	return t.Placement.IfMalformed(d, "-1", "COALESCE("+t.Placement.Slot(d)+", -1)")
 }
 
-func (t *Table) straySQL(d dialect.Dialect) string {
+func (t *Table) straySQL(d db.Dialect) string {
 	if !t.Placement.HasID() {
 		return "NULL"
 	}
@@ -29,7 +29,7 @@ func (t *Table) straySQL(d dialect.Dialect) string {
 }
 
 // InSlots returns the condition that a row is in one of some slots.
-func (t *Table) InSlots(d dialect.Dialect, slots topology.Slots) string {
+func (t *Table) InSlots(d db.Dialect, slots topology.Slots) string {
 	return t.Placement.Slot(d) + " IN " + slots.List()
 }
 
@@ -38,12 +38,12 @@ func (t *Table) stored() []Column {
 }
 
 // InsertInto returns the start of a statement that takes the values of rows, with commas between them.
-func (t *Table) InsertInto(d dialect.Dialect) string {
+func (t *Table) InsertInto(d db.Dialect) string {
 	start := "INSERT INTO " + d.Quote(t.Name) + " (" + quoteAll(d, "", names(t.stored())) + ") "
 	switch d {
-	case dialect.Postgres:
+	case db.Postgres:
 		start += "OVERRIDING SYSTEM VALUE "
-	case dialect.SQLite: // a table can ask for conflicts to be resolved by losing a row
+	case db.SQLite: // a table can ask for conflicts to be resolved by losing a row
 		start = strings.Replace(start, "INSERT", "INSERT OR ABORT", 1)
 	}
 	return start + "VALUES "
@@ -137,5 +137,5 @@ func (l Link) Missing(ctx context.Context, keys map[*Table]Key) (missing []*Tabl
 
 // IsClash reports whether a write has met a row that it cannot stand beside.
 func IsClash(err error) bool {
-	return dialect.IsDuplicate(err) || dialect.IsExcluded(err)
+	return db.IsDuplicate(err) || db.IsExcluded(err)
 }

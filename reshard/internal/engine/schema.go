@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A Schema is a database as a move sees it.
@@ -38,7 +38,7 @@ type Table struct {
 	Name    string
 	Number  int
 	Columns []Column
-	Indexes []describe.Index
+	Indexes []schema.Index
 	Bytes   int64
 	// Fragile is true if some column can have a value that does not arrive exactly.
 	Fragile bool
@@ -53,7 +53,7 @@ type Table struct {
 }
 
 // ForeignKey is short for the type of package describe.
-type ForeignKey = describe.ForeignKey
+type ForeignKey = schema.ForeignKey
 
 // The kinds of program.
 const (
@@ -109,7 +109,7 @@ func (s *Schema) leftOut(omit []ForeignKey) []ForeignKey {
 }
 
 // marks returns the steps for the table by which unique indexes hold across databases. One can be turned on during a move.
-func (s *Schema) marks(d dialect.Dialect) []Step {
+func (s *Schema) marks(d db.Dialect) []Step {
 	steps := []Step{{Name: "table " + topology.MarksTable, Undo: "DROP TABLE IF EXISTS " + topology.MarksTable, Varies: true}}
 	if s.hasMarks {
 		steps = append(steps, Step{Name: steps[0].Name, Do: []string{topology.CreateMarks(d)}, Late: true, Varies: true})
@@ -161,9 +161,9 @@ func (t *Table) obstruct(format string, args ...any) {
 }
 
 // describe reads the sharded tables and all foreign keys. Travels says how the values of a column are copied.
-func (l Link) describe(ctx context.Context, s *Schema, travels func(*Table, describe.Column) Column) error {
+func (l Link) describe(ctx context.Context, s *Schema, travels func(*Table, schema.Column) Column) error {
 	for _, t := range s.Tables {
-		found, err := describe.ReadTable(ctx, l.Conn, l.Dialect, t.Name)
+		found, err := schema.ReadTable(ctx, l.Conn, l.Dialect, t.Name)
 		if err != nil {
 			return err
 		}
@@ -174,14 +174,14 @@ func (l Link) describe(ctx context.Context, s *Schema, travels func(*Table, desc
 		}
 		t.Indexes = found.Indexes
 	}
-	keys, err := describe.ForeignKeys(ctx, l.Conn, l.Dialect)
+	keys, err := schema.ForeignKeys(ctx, l.Conn, l.Dialect)
 	s.ForeignKeys = slices.DeleteFunc(keys, func(k ForeignKey) bool { return isOwn(k.Child) })
 	return err
 }
 
 // RetiredKeys returns the foreign keys from renamed tables to others. The old rows would keep their parents from being deleted.
 func (l Link) RetiredKeys(ctx context.Context) ([]ForeignKey, error) {
-	keys, err := describe.ForeignKeys(ctx, l.Conn, l.Dialect)
+	keys, err := schema.ForeignKeys(ctx, l.Conn, l.Dialect)
 	return slices.DeleteFunc(keys, func(k ForeignKey) bool {
 		return !strings.HasPrefix(k.Child, retiredPrefix) || strings.HasPrefix(k.Parent, retiredPrefix)
 	}), err

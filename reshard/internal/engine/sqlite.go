@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -20,7 +20,7 @@ type sqlite struct {
 	locks       []string
 }
 
-var liteQuote = dialect.SQLite.Quote
+var liteQuote = db.SQLite.Quote
 
 func openSQLite(ctx context.Context, l Link) (*sqlite, error) {
 	rows, err := l.Rows(ctx, "SELECT file, foreign_keys FROM pragma_database_list, pragma_foreign_keys WHERE name = 'main'")
@@ -39,7 +39,7 @@ func (e *sqlite) Close() {
 		err = errors.Join(err, e.link.Exec(ctx, "DETACH "+name), os.Remove(e.file+"-"+name))
 	}
 	if err != nil {
-		dialect.Discard(e.link.Conn)
+		db.Discard(e.link.Conn)
 	}
 	_ = e.link.Conn.Close() // it fails only after Discard
 }

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 func (e *sqlite) Describe(ctx context.Context, recorded []topology.Table) (*Schema, error) {
@@ -30,8 +30,8 @@ func (e *sqlite) Describe(ctx context.Context, recorded []topology.Table) (*Sche
 		}
 	}})
 	if err == nil {
-		err = e.link.describe(ctx, s, func(*Table, describe.Column) Column {
-			return Column{read: describe.SQLiteLiteral, hash: describe.SQLiteLiteral}
+		err = e.link.describe(ctx, s, func(*Table, schema.Column) Column {
+			return Column{read: schema.SQLiteLiteral, hash: schema.SQLiteLiteral}
 		})
 	}
 	for _, t := range s.Tables {
@@ -41,7 +41,7 @@ func (e *sqlite) Describe(ctx context.Context, recorded []topology.Table) (*Sche
 	}
 	for i, p := range s.Programs {
 		if p.Kind == View {
-			s.Programs[i].Bound, _ = s.Reach(dialect.SQLite, p)
+			s.Programs[i].Bound, _ = s.Reach(db.SQLite, p)
 		}
 	}
 	s.chooseKeys()
@@ -58,14 +58,14 @@ func (e *sqlite) measure(ctx context.Context, t *Table) error {
 
 // Script makes the triggers last, since nothing else can keep them from firing.
 func (e *sqlite) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps []Step, err error) {
-	steps = s.marks(dialect.SQLite)
+	steps = s.marks(db.SQLite)
 	err = e.link.read(ctx, reading{"SELECT type, name, tbl_name, sql FROM main.sqlite_master WHERE sql IS NOT NULL ORDER BY type <> 'table', IIF(type = 'trigger', rowid, name)", func(row []string) {
 		step := Step{Name: row[0] + " " + row[1], Do: []string{row[3]}}
 		switch {
 		case s.Placement(row[2]) == nil, row[0] == Trigger && s.Table(row[2]) == nil:
 			return
 		case row[0] == "table":
-			step.Do, step.Undo = []string{describe.WithoutForeignKeys(row[1], row[3], s.leftOut(omit))}, "DROP TABLE IF EXISTS "+liteQuote(row[1])
+			step.Do, step.Undo = []string{schema.WithoutForeignKeys(row[1], row[3], s.leftOut(omit))}, "DROP TABLE IF EXISTS "+liteQuote(row[1])
 		case row[0] == Trigger:
 			step.Late, step.Unless = true, "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND name = "+standardString(row[1])
 		}
@@ -76,13 +76,13 @@ func (e *sqlite) Script(ctx context.Context, s *Schema, omit []ForeignKey) (step
 
 func (e *sqlite) DropForeignKeys(ctx context.Context, keys []ForeignKey, _ time.Duration) error {
 	return e.rewrite(ctx, keys, func(k ForeignKey) (string, string) {
-		return k.Definition, describe.WithoutForeignKeys(k.Child, k.Definition, keys)
+		return k.Definition, schema.WithoutForeignKeys(k.Child, k.Definition, keys)
 	})
 }
 
 func (e *sqlite) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, _ time.Duration) error {
 	return e.rewrite(ctx, keys, func(k ForeignKey) (string, string) {
-		return describe.WithoutForeignKeys(k.Child, k.Definition, keys), k.Definition
+		return schema.WithoutForeignKeys(k.Child, k.Definition, keys), k.Definition
 	})
 }
 

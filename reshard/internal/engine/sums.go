@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -44,9 +44,9 @@ func (l Link) Sum(ctx context.Context, t *Table, columns []Column, condition str
 	hash := "0"
 	switch {
 	case parts == nil:
-	case d == dialect.MySQL:
+	case d == db.MySQL:
 		hash = "SUM(CRC32(CONCAT_WS(',', " + strings.Join(parts, ", ") + ")))"
-	case d == dialect.Postgres:
+	case d == db.Postgres:
 		hash = "SUM(('x' || left(md5(convert_to(ROW(" + strings.Join(parts, ", ") + ")::text, 'UTF8')), 12))::bit(48)::bigint)"
 	default:
 		return l.sumHere(ctx, t, columns, condition)

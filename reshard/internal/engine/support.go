@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
@@ -21,7 +21,7 @@ const errPooled UnsupportedError = "it is reached through a pooler that shares t
 // Connect finds out what a database is, and whether the mover can have sessions of its own there. It changes no setting.
 func Connect(ctx context.Context, pool *sql.DB, name string) (*topology.Database, error) {
 	d, err := topology.Connect(ctx, pool, name)
-	if err == nil && d.Dialect != dialect.SQLite {
+	if err == nil && d.Dialect != db.SQLite {
 		err = checkSessions(ctx, d)
 	}
 	// A driver that prepares its statements meets another client's, or misses its own.
@@ -40,7 +40,7 @@ func checkSessions(ctx context.Context, d *topology.Database) (err error) {
 		return fmt.Errorf("its pool allows %d connections, and a move needs three", limit)
 	}
 	query := "SELECT CONNECTION_ID() AS session_id" // without an alias, ProxySQL would answer in the server's place
-	if d.Dialect == dialect.Postgres {
+	if d.Dialect == db.Postgres {
 		query = "SELECT pg_backend_pid()"
 	}
 	var conns [2]*sql.Conn
@@ -48,7 +48,7 @@ func checkSessions(ctx context.Context, d *topology.Database) (err error) {
 		if conns[i], err = d.Pool.Conn(ctx); err != nil {
 			return err
 		}
-		defer dialect.Discard(conns[i]) // a later step needs a new one, since MySQL's sessions do not see later grants
+		defer db.Discard(conns[i]) // a later step needs a new one, since MySQL's sessions do not see later grants
 	}
 	var sessions [2]string
 	for turn := range 20 {

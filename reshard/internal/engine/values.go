@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/describe"
-	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // Rows travel as SQL literals, and never through a driver's types, which round, convert zones and decode text. A source
@@ -16,7 +16,7 @@ import (
 
 // A Column is a column, with the way in which its values travel.
 type Column struct {
-	describe.Column
+	schema.Column
 
 	// read and hash are SQL with %[1]s for the column. The first gives a value's bytes, and the second stands for it in a checksum.
 	read, hash string
@@ -45,7 +45,7 @@ func (c Column) appendLiteral(out, value []byte) []byte {
 // A Key is the literals of one row's key.
 type Key []string
 
-func selectList(d dialect.Dialect, columns []Column) string {
+func selectList(d db.Dialect, columns []Column) string {
 	list := make([]string, len(columns))
 	for i, c := range columns {
 		list[i] = fmt.Sprintf(c.read, d.Quote(c.Name))
@@ -63,16 +63,16 @@ func keyOf(columns []Column, values []sql.RawBytes) Key {
 
 // scan calls each with the cells of every row, which are valid until it returns.
 func (l Link) scan(ctx context.Context, query string, each func([]sql.RawBytes) error) error {
-	return dialect.EachRow(ctx, l.Conn, each, query)
+	return db.EachRow(ctx, l.Conn, each, query)
 }
 
 // qualified keeps ORDER BY from taking a name for that of a column in the select list.
-func (t *Table) qualified(d dialect.Dialect) string {
+func (t *Table) qualified(d db.Dialect) string {
 	return quoteAll(d, d.Quote(t.Name)+".", names(t.Key))
 }
 
 // Matching returns the condition that a row has one of some keys.
-func (t *Table) Matching(d dialect.Dialect, keys []Key) string {
+func (t *Table) Matching(d db.Dialect, keys []Key) string {
 	terms := make([]string, len(keys))
 	if len(t.Key) == 1 && !slices.ContainsFunc(keys, func(key Key) bool { return key[0] == "NULL" }) {
 		for i, key := range keys {
@@ -86,7 +86,7 @@ func (t *Table) Matching(d dialect.Dialect, keys []Key) string {
 	return "(" + strings.Join(terms, " OR ") + ")"
 }
 
-func (t *Table) equalTo(d dialect.Dialect, key Key) string {
+func (t *Table) equalTo(d db.Dialect, key Key) string {
 	terms := make([]string, len(key))
 	for i, value := range key {
 		terms[i] = d.Quote(t.Key[i].Name) + " = " + value
@@ -99,7 +99,7 @@ func (t *Table) equalTo(d dialect.Dialect, key Key) string {
 
 // Between returns the condition that a row's key is above one key and not above another. Either may be nil, for no bound.
 // Rows whose key is NULL come first.
-func (t *Table) Between(d dialect.Dialect, after, upTo Key) string {
+func (t *Table) Between(d db.Dialect, after, upTo Key) string {
 	switch {
 	case after == nil && upTo == nil:
 		return "1 = 1"
@@ -114,8 +114,8 @@ func (t *Table) Between(d dialect.Dialect, after, upTo Key) string {
 }
 
 // compared writes a comparison of keys in the form for which the database uses its index.
-func (t *Table) compared(d dialect.Dialect, strict, last string, key Key) string {
-	if d != dialect.MySQL {
+func (t *Table) compared(d db.Dialect, strict, last string, key Key) string {
+	if d != db.MySQL {
 		return "(" + quoteAll(d, "", names(t.Key)) + ") " + last + " (" + strings.Join(key, ", ") + ")"
 	}
 	terms := make([]string, len(key))

@@ -1,0 +1,187 @@
+package sqlparse
+
+import (
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/db"
+)
+
+// sessionStatement reads a statement about the transaction or the session's settings, or passes over another.
+func (p *parser) sessionStatement() Body {
+	if setting := p.settings(); setting != nil {
+		p.at = len(p.tokens)
+		return setting
+	}
+	if hasSemicolon(p.tokens) {
+		return p.other()
+	}
+	first, last := p.peek(0), p.peek(len(p.tokens)-1)
+	var body Body
+	switch {
+	case first.Is("savepoint"):
+		body = &Savepoint{SetSavepoint, last.Value}
+	case first.Is("release"):
+		body = &Savepoint{ReleaseSavepoint, last.Value}
+	case first.Is("rollback") && (p.peek(1).Is("to") || p.peek(2).Is("to")):
+		body = &Savepoint{RollBackToSavepoint, last.Value}
+	case first.isAny("begin", "commit", "rollback", "end", "abort", "xa"), p.sees("start", "transaction"), p.sees("prepare", "transaction"):
+		body = Control{}
+	default:
+		return p.other()
+	}
+	p.at = len(p.tokens)
+	return body
+}
+
+// statements yields a parser for each statement of a text.
+func statements(tokens []Token) func(yield func(*parser) bool) {
+	return func(yield func(*parser) bool) {
+		for len(tokens) > 0 {
+			end := slices.IndexFunc(tokens, func(t Token) bool { return t.Is(";") })
+			if end < 0 {
+				end = len(tokens)
+			}
+			if !yield(&parser{tokens: tokens[:end]}) {
+				return
+			}
+			tokens = tokens[min(end+1, len(tokens)):]
+		}
+	}
+}
+
+// settings returns what a text does if it has nothing but settings that can be repeated, or else nil.
+func (p *parser) settings() *Setting {
+	s, postgres := new(Setting), p.is(db.Postgres)
+	for one := range statements(p.tokens) {
+		switch {
+		case postgres && (one.sees("reset") || one.sees("discard")):
+			s.Resets = true
+		case one.sees("pragma", "defer_foreign_keys", "="):
+		case !one.sees("set") || !one.setsConstants():
+			return nil
+		case postgres && one.sees("set", "constraints") && !one.peek(2).Is("all") && !hasSemicolon(p.tokens):
+			s.Constraints = p.statement.Text[p.tokens[0].Start:p.tokens[len(p.tokens)-1].End]
+		default:
+			s.Lasting = s.Lasting || !postgres || !one.peek(1).isAny("local", "transaction", "constraints")
+		}
+	}
+	if len(p.tokens) == 0 {
+		return nil
+	}
+	return s
+}
+
+var (
+	// unrepeatable are the settings that would mean something else in another database, or are not a session's.
+	unrepeatable = words("search_path", "schema", "snapshot", "autocommit", "@@autocommit", "@@session.autocommit", "statement",
+		"global", "persist", "persist_only", "password")
+	// clocks are the functions that need no parentheses.
+	clocks = words("current_timestamp", "current_date", "current_time", "current_user", "localtime", "localtimestamp", "utc_timestamp")
+)
+
+// setsConstants reports whether a SET gives the same values in any database: it calls and reads nothing.
+func (p *parser) setsConstants() bool {
+	for i, t := range p.tokens {
+		before := p.peek(i - 1)
+		isValue := before.isAny("=", ":=", "to")
+		readsVariable := t.Kind == VariableToken && !p.peek(i+1).isAny("=", ":=")
+		names := t.Kind != StringToken && !isValue && !before.Is(".") && !p.peek(i+1).Is(".") && unrepeatable[t.Value]
+		if t.Is("(") || readsVariable || names || isValue && t.Kind == WordToken && clocks[t.Value] {
+			return false
+		}
+	}
+	return true
+}
+
+// setConfig reads PostgreSQL's SELECT set_config('name', value, true), ..., or returns nil.
+func (p *parser) setConfig() *Setting {
+	if !p.is(db.Postgres) || !p.sees("select", "set_config", "(") && !p.sees("select", "pg_catalog", ".", "set_config", "(") {
+		return nil
+	}
+	p.take()
+	setting := new(Setting)
+	varies := func(e *Expr) bool { return e.Kind == Call || e.Kind == Subquery || e.Kind == Column }
+	for _, item := range p.items() {
+		call := item.Expr
+		if call.Kind != Call || call.Name != "set_config" || len(call.Args) != 3 || unrepeatable[call.Args[0].Name] ||
+			call.Args[0].Has(varies) || call.Args[1].Has(varies) {
+			setting = nil
+			break
+		}
+		setting.Lasting = setting.Lasting || call.Args[2].Name != "true"
+	}
+	if setting == nil || p.more() {
+		p.at, p.failure, p.statement.Tables = 0, "", nil
+		return nil
+	}
+	return setting
+}
+
+// harmlessPragmas are stored in the database, only tell something, or do nothing in a transaction.
+var harmlessPragmas = words("user_version", "application_id", "table_info", "table_xinfo", "table_list", "index_list", "index_info",
+	"index_xinfo", "foreign_key_list", "foreign_key_check", "integrity_check", "quick_check", "wal_checkpoint", "optimize")
+
+// noteEffects looks through every statement of a text, readable or not, for what reaches beyond its tables.
+func (s *Statement) noteEffects(tokens []Token) {
+	several := hasSemicolon(tokens) && !tokens[0].Is("create") // the body of a routine does nothing yet
+	for p := range statements(tokens) {
+		s.Sets = s.Sets || p.maySet(s.Dialect)
+		s.Locks = s.Locks || p.asksForLock()
+		s.Ends = s.Ends || several && p.peek(0).isAny("commit", "rollback") && !p.peek(1).Is("to")
+		if _, isRead := s.Body.(*Definition); !isRead {
+			s.HidesDefinition = s.HidesDefinition || hidesDefinition(s.Dialect, p.tokens)
+		}
+	}
+}
+
+var advisoryLocks = words("pg_advisory_xact_lock", "pg_advisory_xact_lock_shared", "pg_try_advisory_xact_lock", "pg_try_advisory_xact_lock_shared")
+
+func (p *parser) asksForLock() bool {
+	for i, t := range p.tokens {
+		next := p.peek(i + 1)
+		if t.Is("for") && next.isAny("update", "share", "no", "key") || t.Is("lock") && (i == 0 || next.Is("in") && p.peek(i+2).Is("share")) || next.Is("(") && advisoryLocks[t.Value] {
+			return true
+		}
+	}
+	return false
+}
+
+// maySet reports whether a statement changes its session, as far as its text shows.
+func (p *parser) maySet(d db.Dialect) bool {
+	switch first := p.peek(0); {
+	case first.Is("set"):
+		return !p.peek(1).isAny("global", "persist", "persist_only", "password", "statement")
+	case first.Is("pragma"):
+		return p.peek(2).isAny("=", "(") && !harmlessPragmas[p.peek(1).Value]
+	case first.isAny("use", "attach"):
+		return true
+	}
+	return p.assigns(d)
+}
+
+// assigns reports whether a statement other than SET gives a variable or a setting a value.
+func (p *parser) assigns(d db.Dialect) bool {
+	for i, t := range p.tokens {
+		if t.Kind == VariableToken && (p.peek(i+1).Is(":=") || p.peek(i-1).Is("into")) || d == db.Postgres && t.Is("set_config") {
+			return true
+		}
+	}
+	return false
+}
+
+// hidesDefinition reports whether some tokens have DDL that names no table, and may be meant for the shards.
+func hidesDefinition(d db.Dialect, tokens []Token) bool {
+	p := parser{tokens: tokens}
+	if p.sees("do") && p.peek(1).Kind == StringToken {
+		p.tokens = Tokens(d, p.peek(1).Value)
+	}
+	namesTable := slices.ContainsFunc(tokens, func(t Token) bool { return t.Is("on") || t.Is("table") })
+	for i, t := range p.tokens {
+		object := p.peek(i + 1)
+		if t.isAny("create", "alter", "drop") && object.isAny("type", "domain", "extension") && (i == 0 || tokens[0].Is("do")) ||
+			t.isAny("alter", "drop") && object.isAny("index", "trigger") && !namesTable {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,119 @@
+package sqlparse
+
+import (
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/db"
+)
+
+// Uses is what some SQL refers to when it runs.
+type Uses struct {
+	// Tables may be views, and Calls may be the server's own functions. Where the SQL cannot be read, they hold every name that may be one.
+	Tables, Calls []TableName
+	// Sets is true if it may change a setting or a variable of its session.
+	Sets bool
+	// Builds is true if it runs SQL that it puts together at run time.
+	Builds bool
+}
+
+func (u *Uses) add(other Uses) {
+	u.Tables, u.Calls = append(u.Tables, other.Tables...), append(u.Calls, other.Calls...)
+	u.Sets, u.Builds = u.Sets || other.Sets, u.Builds || other.Builds
+}
+
+// guess takes each name of some tokens for a table, and for a routine if it may be called there.
+func (u *Uses) guess(p *parser) {
+	for i, t := range p.tokens {
+		if !t.IsName() || t.Is("call") || t.Kind == WordToken && reserved[t.Value] {
+			continue
+		}
+		name, start := TableName{Name: t.Value}, i
+		if p.peek(i - 1).Is(".") {
+			name.Schema, start = p.peek(i-2).Value, i-2
+		}
+		if p.peek(i+1).Is("(") || p.peek(start-1).Is("call") {
+			u.Calls = append(u.Calls, name)
+		}
+		if !p.peek(start - 1).Is("call") {
+			u.Tables = append(u.Tables, name)
+		}
+	}
+}
+
+// inert are the first words of the statements that can name a view or a routine without running it.
+var inert = words("create", "alter", "drop", "rename", "comment", "grant", "revoke", "show", "describe", "desc", "pragma", "savepoint", "release", "rollback")
+
+// noteUses fills in the statement's Uses. The parser has listed the calls of one that it has read.
+func (s *Statement) noteUses(tokens []Token) {
+	switch body := s.Body.(type) {
+	case *Query, *Insert, *Update, *Delete:
+		s.Uses.Tables = s.Tables
+		return
+	case *Definition:
+		if body.Copies {
+			s.Uses.guess(&parser{tokens: tokens})
+		}
+		return
+	case *Setting:
+		s.Uses = Uses{}
+		return
+	}
+	for p := range statements(tokens) {
+		switch first := p.peek(0); {
+		case first.Is("create") && slices.ContainsFunc(p.tokens, func(t Token) bool { return t.Is("begin") }):
+			return // what follows is the body of a routine
+		case first.Is("do") && s.Dialect == db.Postgres:
+			for _, t := range p.tokens {
+				if t.Kind == StringToken {
+					s.Uses.add(BodyUses(s.Dialect, t.Value))
+				}
+			}
+		case !inert[first.Value]:
+			s.Uses.guess(p)
+			isLiteral := p.peek(len(p.tokens)-1).Kind == StringToken && p.peek(len(p.tokens)-2).isAny("from", "immediate")
+			s.Uses.Builds = s.Uses.Builds || s.Dialect == db.MySQL && (first.Is("prepare") || p.sees("execute", "immediate")) && !isLiteral
+		}
+	}
+	s.Sets = s.Sets || s.Uses.Sets
+}
+
+// BodyUses reads the query of a view, or the body of a routine. A MySQL routine's parameters have to be declared in it.
+func BodyUses(d db.Dialect, body string) (u Uses) {
+	declared := map[string]bool{}
+	for p := range statements(Tokens(d, body)) {
+		declares := false
+		for _, t := range p.tokens {
+			declares = declares || t.Is("declare")
+			declared[t.Value] = declared[t.Value] || declares && t.IsName()
+			u.Builds = u.Builds || t.Is("execute")
+		}
+		u.Sets = u.Sets || p.setsInBody(d, declared)
+
+		// Columns often have the names of tables, so as much as can be parsed is.
+		if at := slices.IndexFunc(p.tokens, func(t Token) bool { return t.isAny("select", "with", "insert", "update", "delete") }); at >= 0 {
+			if s := Parse(d, body[p.tokens[at].Start:p.tokens[len(p.tokens)-1].End]); s.Body != nil {
+				u.add(s.Uses)
+				p.tokens = p.tokens[:at]
+			}
+		}
+		u.guess(p)
+	}
+	return u
+}
+
+// setsInBody is maySet for a part of a routine's body, where a statement can follow a condition, and MySQL's SET also assigns
+// the routine's own variables.
+func (p *parser) setsInBody(d db.Dialect, declared map[string]bool) bool {
+	hasOwnSet, inSet := false, false // as UPDATE has
+	for i, t := range p.tokens {
+		before := p.peek(i - 1)
+		hasOwnSet = hasOwnSet || t.isAny("update", "insert", "replace", "create", "alter", "signal", "resignal")
+		starts := t.isAny("set", "reset") && !before.Is("character") && !p.peek(i+1).Is("(") && (!hasOwnSet || before.isAny("then", "else", "begin", "do", "loop"))
+		inSet = inSet || starts
+		assigns := starts || inSet && t.Is(",") && p.peek(i+2).isAny("=", ":=")
+		if assigns && (d == db.Postgres || !declared[p.peek(i+1).Value]) {
+			return true
+		}
+	}
+	return p.assigns(d)
+}
