@@ -8,7 +8,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // ErrUnfitTable is returned by Check, and by the first Create of a plugin that leases, for a table with a
@@ -80,7 +80,7 @@ func (in *installation) check(db *gorm.DB, s *schema.Schema) error {
 	if err != nil {
 		return err
 	}
-	return topology.Each(databases, func(_ int, d *topology.Database) error {
+	return cluster.Each(databases, func(_ int, d *cluster.Database) error {
 		table := table
 		table.Pool = d.Pool
 		return in.tables.Check(stmt.Context, table, plan)

@@ -8,8 +8,8 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
@@ -32,13 +32,13 @@ var (
 	ErrSecondDatabase = txn.ErrSecondDatabase
 	// ErrPlacementMismatch is returned when the databases, their order, the layout, the lease store or the
 	// stored rows are not what the placement record says.
-	ErrPlacementMismatch = topology.ErrMismatch
+	ErrPlacementMismatch = cluster.ErrMismatch
 	// ErrMoving is returned for a statement that has waited in vain for a move's cut-over, or whose new database this process
 	// cannot open. Try it again.
-	ErrMoving = topology.ErrMoving
+	ErrMoving = cluster.ErrMoving
 	// ErrMoved is returned for work that a move has overtaken and that cannot be sent again by itself, and without
 	// WithDatabases for every statement on the moved rows.
-	ErrMoved = topology.ErrMoved
+	ErrMoved = cluster.ErrMoved
 )
 
 // A PartialCommitError says in which databases a transaction was committed, when it failed in another.

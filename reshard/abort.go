@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // Abort takes back a move whose cut-over has not happened. It removes the log, its triggers and all that it has made in the
@@ -99,7 +99,7 @@ func (s *session) emptyTargets(ctx context.Context) error {
 		if err := s.save(ctx); err != nil {
 			return err
 		}
-		if err := d.Exec(ctx, "DROP TABLE IF EXISTS "+topology.TableName); err != nil {
+		if err := d.Exec(ctx, "DROP TABLE IF EXISTS "+placement.TableName); err != nil {
 			return d.blame(err)
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/copies"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -24,12 +24,12 @@ func (g *group) copyBroadcast(ctx context.Context) error {
 	for _, name := range g.sources[0].schema.Copied {
 		for _, src := range g.sources { // whose records were read before the home's
 			if src.stored.WriteCount(name) > stored.WriteCount(name) {
-				return refuse("database %s, table %s: %v. Run gormflake verify", src.Name, name, topology.ErrHomeBehind)
+				return refuse("database %s, table %s: %v. Run gormflake verify", src.Name, name, cluster.ErrHomeBehind)
 			}
 		}
 		t, err := copies.Open(ctx, g.home.Conn, g.home.Dialect, name)
 		if t == nil {
-			return g.home.blame(fmt.Errorf("reading %s: %w", name, cmp.Or(err, topology.ErrNoTable)))
+			return g.home.blame(fmt.Errorf("reading %s: %w", name, cmp.Or(err, cluster.ErrNoTable)))
 		}
 		truth, err := t.Read(ctx, g.home.Conn, copies.Scope{})
 		if err != nil {
@@ -43,7 +43,7 @@ func (g *group) copyBroadcast(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			return d.SetEntry(ctx, topology.WriteCountEntry(name), stored.Entry(topology.WriteCountEntry(name)))
+			return d.SetEntry(ctx, cluster.WriteCountEntry(name), stored.Entry(cluster.WriteCountEntry(name)))
 		})
 		if err != nil {
 			return fmt.Errorf("copying %s: %w", name, err)

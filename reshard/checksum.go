@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 	"github.com/gormflake/gormflake/shard"
 )
@@ -56,7 +56,7 @@ func (g *group) compare(ctx context.Context, src *source, t *engine.Table, condi
 	}
 	var columns []string
 	for _, c := range t.Columns {
-		differs, err := g.firstMismatch(ctx, src, t, []engine.Column{c}, condition+" AND "+t.InSlots(src.Dialect, topology.Slots{}.With(m.slot)))
+		differs, err := g.firstMismatch(ctx, src, t, []engine.Column{c}, condition+" AND "+t.InSlots(src.Dialect, placement.Slots{}.With(m.slot)))
 		if err != nil {
 			return err
 		}

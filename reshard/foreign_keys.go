@@ -7,13 +7,13 @@ import (
 
 	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
 // crossing returns the finding on a foreign key that cannot hold after the move. Rows that one target gets stay together.
 func (g *group) crossing(s *engine.Schema, k engine.ForeignKey) (audit.Finding, bool) {
-	place := func(name string) *topology.Table {
+	place := func(name string) *placement.Table {
 		if t := s.Table(name); t != nil {
 			return &g.tables[t.Number] // with the floor that the move has found
 		}

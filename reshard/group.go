@@ -10,7 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -18,7 +19,7 @@ import (
 // A source is a database that a move takes rows from.
 type source struct {
 	*database
-	slots  topology.Slots
+	slots  placement.Slots
 	schema *engine.Schema
 	script []engine.Step
 	// storage is its mark from before the last checksums.
@@ -31,7 +32,7 @@ type group struct {
 	sources []*source
 	targets []*database
 	// tables are the sharded ones, each with the highest floor that is known.
-	tables []topology.Table
+	tables []placement.Table
 	// raised has the numbers of those whose floor has risen since it was last written.
 	raised map[int]bool
 }
@@ -60,7 +61,7 @@ func (s *session) group(ctx context.Context) (*group, error) {
 
 // describe reads the records and the sources' schemas as they are now.
 func (g *group) describe(ctx context.Context) error {
-	var records []topology.Stored
+	var records []cluster.Stored
 	for _, d := range g.databases {
 		stored, err := d.Stored(ctx, d.Conn)
 		if err != nil {
@@ -69,7 +70,7 @@ func (g *group) describe(ctx context.Context) error {
 		d.stored, records = stored, append(records, stored)
 	}
 	var err error
-	if g.tables, err = topology.MergeTables(records); err != nil {
+	if g.tables, err = cluster.MergeTables(records); err != nil {
 		return err
 	}
 	for _, src := range g.sources {
@@ -185,11 +186,11 @@ func (g *group) writeFloors(ctx context.Context) error {
 
 // share gives the databases each other's tables and floors.
 func share(ctx context.Context, databases []*database) error {
-	all := make([]*topology.Database, len(databases))
+	all := make([]*cluster.Database, len(databases))
 	for i, d := range databases {
 		all[i] = d.Database
 	}
-	return topology.Share(ctx, all)
+	return cluster.Share(ctx, all)
 }
 
 // eachTarget calls do for all the targets at once.

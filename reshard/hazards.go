@@ -10,13 +10,13 @@ import (
 
 	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
 // findHazards lists what else stops holding, apart from foreign keys.
 func (g *group) findHazards(ctx context.Context, found *findings) error {
-	if g.record.Generation == 1 && g.home.Name != topology.HomeName {
+	if g.record.Generation == 1 && g.home.Name != placement.HomeName {
 		found.add(Finding{"caution", "about the home", "database " + g.home.Name + " is taken for the home database, for good", "If applications give gorm.Open or shardsql.Open another, give that as --dsn", false})
 	}
 	for _, src := range g.sources {
@@ -39,7 +39,7 @@ func (g *group) findHazards(ctx context.Context, found *findings) error {
 
 func (g *group) judgeIndexes(t *engine.Table, found *findings) {
 	place := g.tables[t.Number]
-	global := slices.DeleteFunc(slices.Clone(g.home.stored.Unique), func(u *topology.Unique) bool { return !strings.EqualFold(u.Table, place.Name) })
+	global := slices.DeleteFunc(slices.Clone(g.home.stored.Unique), func(u *placement.Unique) bool { return !strings.EqualFold(u.Table, place.Name) })
 	for _, index := range t.Indexes {
 		f, weak := audit.UniqueIndex(&place, global, index)
 		if !weak {

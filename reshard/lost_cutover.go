@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // A move keeps its state in the home database, and a failover or a restore can take that back to a moment before a cut-over.
@@ -33,7 +33,7 @@ func (s *session) checkHome(ctx context.Context) error {
 }
 
 // usedNames counts the databases that have had slots. Any further names in a record are those of a move's targets.
-func usedNames(r topology.Record) int { return slices.Max(r.Owners) + 1 }
+func usedNames(r placement.Record) int { return slices.Max(r.Owners) + 1 }
 
 // inUse returns the shards, and the targets of the move if there is one.
 func (s *session) inUse() []int {
@@ -54,7 +54,7 @@ func (s *session) ask(ctx context.Context, indexes []int) error {
 }
 
 // lostCutOver returns the newest record that the open databases show to be in use, or nil if the home knows of it.
-func (s *session) lostCutOver(ctx context.Context) (*topology.Record, error) {
+func (s *session) lostCutOver(ctx context.Context) (*placement.Record, error) {
 	newest, published := s.record, false
 	for _, d := range s.databases {
 		shown, err := s.shownBy(ctx, d)
@@ -79,7 +79,7 @@ func (s *session) lostCutOver(ctx context.Context) (*topology.Record, error) {
 }
 
 // shownBy returns the record by which applications go, as far as one database knows. It is the zero record if that knows nothing.
-func (s *session) shownBy(ctx context.Context, d *database) (shown topology.Record, err error) {
+func (s *session) shownBy(ctx context.Context, d *database) (shown placement.Record, err error) {
 	switch own := d.stored.Record; {
 	case own == nil || d == s.home:
 		return shown, nil

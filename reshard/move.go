@@ -10,7 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -43,7 +44,7 @@ const (
 
 // A move is the body of moveEntry.
 type move struct {
-	topology.Move
+	placement.Move
 	// Generation is the one that it starts from, and Names are the record's with those of the targets.
 	Generation int      `json:"generation"`
 	Names      []string `json:"names"`
@@ -114,7 +115,7 @@ type cursor struct {
 	Rows  int64    `json:"rows"`
 }
 
-func readEntry[T any](stored topology.Stored, name string) (value T, err error) {
+func readEntry[T any](stored cluster.Stored, name string) (value T, err error) {
 	if body := stored.Entry(name); body != "" {
 		if err = json.Unmarshal([]byte(body), &value); err != nil {
 			err = fmt.Errorf("the entry %q of the placement record is damaged: %w", name, err)
@@ -159,7 +160,7 @@ func (s *session) hasHappened(ctx context.Context) (bool, error) {
 
 // indexOf returns the index that has a name, or -1. A home that is a shard can be called by either of its names.
 func (s *session) indexOf(name string) int {
-	if home := s.home.Index; name == topology.HomeName || name == strconv.Itoa(home) && s.home.Name == topology.HomeName {
+	if home := s.home.Index; name == placement.HomeName || name == strconv.Itoa(home) && s.home.Name == placement.HomeName {
 		return home
 	}
 	return slices.IndexFunc(s.record.Names, func(known string) bool { return strings.EqualFold(known, name) })
@@ -215,7 +216,7 @@ func (s *session) propose(from, to []string) (*move, error) {
 		switch {
 		case !validName.MatchString(name):
 			return nil, refuse("a database's name has up to 64 letters, digits and underscores, and %q does not", name)
-		case taken(topology.HomeName) || slices.ContainsFunc(m.Names, taken):
+		case taken(placement.HomeName) || slices.ContainsFunc(m.Names, taken):
 			return nil, refuse("the name %s is taken. A database holds one set of slots for its whole life, so each target is a new one with a new name", name)
 		}
 		m.To, m.Names = append(m.To, len(m.Names)), append(m.Names, name)

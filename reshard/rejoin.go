@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -34,7 +34,7 @@ func (m *Mover) Rejoin(ctx context.Context, to []string) (*Result, error) {
 }
 
 // findNewest follows the records from some targets to the databases that have the rows now.
-func (s *session) findNewest(ctx context.Context, to []string) (newest topology.Record, err error) {
+func (s *session) findNewest(ctx context.Context, to []string) (newest placement.Record, err error) {
 	if len(to) == 0 {
 		return newest, refuse("rejoin needs the targets of the move that the home database has lost")
 	}
@@ -56,8 +56,8 @@ func (s *session) findNewest(ctx context.Context, to []string) (newest topology.
 }
 
 // rejoin takes all that the home has lost as one move whose cut-over has happened, and publishes it.
-func (s *session) rejoin(ctx context.Context, newest topology.Record) error {
-	lost := &move{Move: topology.Move{Owners: newest.Owners}, Generation: s.record.Generation, Names: s.record.Names, Stage: Copied}
+func (s *session) rejoin(ctx context.Context, newest placement.Record) error {
+	lost := &move{Move: placement.Move{Owners: newest.Owners}, Generation: s.record.Generation, Names: s.record.Names, Stage: Copied}
 	for index := range lost.Names {
 		if had, has := s.record.SlotsOf(index).Len() > 0, newest.SlotsOf(index).Len() > 0; has && !had {
 			lost.To = append(lost.To, index)
@@ -112,7 +112,7 @@ func (g *group) retireAgain(ctx context.Context, src *source, wait time.Duration
 	if err != nil {
 		return err
 	}
-	present := slices.DeleteFunc(slices.Clone(g.tables), func(t topology.Table) bool { // some may have been created later
+	present := slices.DeleteFunc(slices.Clone(g.tables), func(t placement.Table) bool { // some may have been created later
 		return !slices.ContainsFunc(all.Others, func(name string) bool { return strings.EqualFold(name, t.Name) })
 	})
 	if len(present) == 0 {

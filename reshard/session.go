@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -19,7 +20,7 @@ import (
 type database struct {
 	engine.Link
 	engine engine.Engine
-	stored topology.Stored // as it was when the database was opened
+	stored cluster.Stored // as it was when the database was opened
 }
 
 func (d *database) blame(err error) error {
@@ -37,8 +38,8 @@ type session struct {
 	exclusive bool
 
 	home      *database
-	record    topology.Record // the home database's, with its names
-	move      *move           // nil if none is under way
+	record    placement.Record // the home database's, with its names
+	move      *move            // nil if none is under way
 	databases map[int]*database
 	failures  map[int]error   // of the databases that could not be opened
 	engines   []engine.Engine // to close
@@ -63,7 +64,7 @@ func runUnchecked[T any](ctx context.Context, m *Mover, exclusive bool, step fun
 		}
 	}()
 	// The records are written through the connections that hold the locks too.
-	ctx = topology.Lend(ctx, s.connection)
+	ctx = cluster.Lend(ctx, s.connection)
 	err = s.openHome(ctx)
 	if err == nil {
 		result, err = step(ctx, s)
@@ -91,7 +92,7 @@ func (m *Mover) change(ctx context.Context, step func(context.Context, *session,
 	})
 }
 
-func (s *session) connection(wanted *topology.Database) *sql.Conn {
+func (s *session) connection(wanted *cluster.Database) *sql.Conn {
 	for _, d := range s.databases {
 		if d.Database == wanted {
 			return d.Conn
@@ -116,7 +117,7 @@ func (s *session) connect(ctx context.Context, pool *sql.DB, name string) (*data
 }
 
 func (s *session) openHome(ctx context.Context) (err error) {
-	if s.home, err = s.connect(ctx, s.mover.home, topology.HomeName); err != nil {
+	if s.home, err = s.connect(ctx, s.mover.home, placement.HomeName); err != nil {
 		return fmt.Errorf("the home database: %w", err)
 	}
 	if err := s.beOnlyMover(ctx); err != nil {
@@ -133,7 +134,7 @@ func (s *session) openHome(ctx context.Context) (err error) {
 	}
 	s.record = s.home.stored.Record.Named()
 	s.home.Index = s.record.Database
-	if s.home.Index != topology.Home {
+	if s.home.Index != placement.Home {
 		s.home.Name = s.record.Names[s.home.Index]
 	}
 	s.databases[s.home.Index] = s.home
@@ -159,7 +160,7 @@ func (s *session) beOnlyMover(ctx context.Context) error {
 	idle := s.home
 	if s.home.Dialect != db.SQLite { // whose statements end with their process
 		var err error
-		if idle, err = s.connect(ctx, s.mover.home, topology.HomeName); err != nil {
+		if idle, err = s.connect(ctx, s.mover.home, placement.HomeName); err != nil {
 			return s.home.blame(err)
 		}
 	}
@@ -195,7 +196,7 @@ func (s *session) reach(ctx context.Context, indexes []int) (found []*database, 
 		if s.databases[index] == nil && s.failures[index] == nil {
 			s.failures[index] = s.add(ctx, name, index)
 		}
-		if err := s.failures[index]; errors.Is(err, topology.ErrNotGiven) {
+		if err := s.failures[index]; errors.Is(err, cluster.ErrNotGiven) {
 			missing = append(missing, name)
 		} else if err != nil {
 			return nil, fmt.Errorf("database %s: %w", name, err)
@@ -203,7 +204,7 @@ func (s *session) reach(ctx context.Context, indexes []int) (found []*database, 
 		found = append(found, s.databases[index])
 	}
 	if missing != nil {
-		return nil, fmt.Errorf("%w: %s", topology.ErrNotGiven, strings.Join(missing, ", "))
+		return nil, fmt.Errorf("%w: %s", cluster.ErrNotGiven, strings.Join(missing, ", "))
 	}
 	return found, nil
 }
@@ -211,7 +212,7 @@ func (s *session) reach(ctx context.Context, indexes []int) (found []*database, 
 func (s *session) add(ctx context.Context, name string, index int) error {
 	pool, err := s.mover.open(ctx, name)
 	if err != nil || pool == nil {
-		return cmp.Or(err, topology.ErrNotGiven)
+		return cmp.Or(err, cluster.ErrNotGiven)
 	}
 	d, err := s.connect(ctx, pool, name)
 	if err != nil {
@@ -268,7 +269,7 @@ func (s *session) everyRecord(ctx context.Context, more ...int) ([]*database, er
 }
 
 // write gives each of some databases a record, as its own.
-func (s *session) write(ctx context.Context, databases []*database, record topology.Record) error {
+func (s *session) write(ctx context.Context, databases []*database, record placement.Record) error {
 	for _, d := range databases {
 		record.Database = d.Index
 		if err := d.SetRecord(ctx, record); err != nil {
@@ -283,7 +284,7 @@ func (s *session) write(ctx context.Context, databases []*database, record topol
 
 func (s *session) names(indexes []int) []string { return namesIn(s.record, indexes) }
 
-func namesIn(record topology.Record, indexes []int) []string {
+func namesIn(record placement.Record, indexes []int) []string {
 	names := make([]string, len(indexes))
 	for i, index := range indexes {
 		names[i] = record.Names[index]

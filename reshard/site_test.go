@@ -10,7 +10,8 @@ import (
 	"testing"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/internal/verify"
@@ -194,10 +195,10 @@ func (s *site) objects(name string) (lines []string) {
 		queries = []string{"SELECT relname FROM pg_class WHERE relnamespace = current_schema()::regnamespace",
 			"SELECT proname FROM pg_proc WHERE pronamespace = current_schema()::regnamespace UNION ALL SELECT typname FROM pg_type WHERE typnamespace = current_schema()::regnamespace"}
 	}
-	d := must.Get(topology.Connect(s.Context(), s.pool(name), name))(s)
+	d := must.Get(cluster.Connect(s.Context(), s.pool(name), name))(s)
 	for _, table := range s.rows(name, queries[0]) {
 		lines = append(append(lines, table), must.Get(d.Definition(s.Context(), nil, table))(s)...)
-		if table == topology.TableName {
+		if table == placement.TableName {
 			lines = append(lines, s.rows(name, "SELECT * FROM "+table)...)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // A Status is where a cluster is.
@@ -86,7 +86,7 @@ func (s *session) status(ctx context.Context) (*Status, error) {
 	default:
 		status.Next = "copy --from " + strings.Join(m.From, ",") + " --to " + strings.Join(m.To, ",")
 	}
-	if err := s.askSources(ctx, m); err != nil && !errors.Is(err, topology.ErrNotGiven) {
+	if err := s.askSources(ctx, m); err != nil && !errors.Is(err, cluster.ErrNotGiven) {
 		return nil, err
 	}
 	return status, nil

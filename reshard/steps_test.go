@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/reshard"
@@ -130,7 +130,7 @@ func TestWrongDatabasesAreRefused(t *testing.T) {
 		must.Be(s, s.tryCopy("home", "a,foreign"), reshard.ErrRefused, "another cluster")
 
 		none := must.Get(reshard.New(s.pool("home"), func(context.Context, string) (*sql.DB, error) { return nil, nil }))(s)
-		must.Be(s, must.Err(none.Copy(s.Context(), split("home"), split("a,b"))), topology.ErrNotGiven, "a, b")
+		must.Be(s, must.Err(none.Copy(s.Context(), split("home"), split("a,b"))), cluster.ErrNotGiven, "a, b")
 		s.copy("home", "a,b")
 		must.Equal(s, must.Get(none.Status(s.Context()))(s).Next, "switch")
 		must.Be(s, must.Err(must.Get(reshard.New(s.pool("a"), s.open))(s).Status(s.Context())), reshard.ErrRefused, "is the shard or target a", "The home is home")

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // Switch compares the checksums once more, and cuts over to the targets. Statements on sharded tables wait for that moment, and
@@ -116,7 +116,7 @@ func (g *group) checkReady(ctx context.Context) error {
 }
 
 // announce puts the next slot table on the sources' records, or takes it off. It has no effect until the cut-over has happened.
-func (g *group) announce(ctx context.Context, next *topology.Move) error {
+func (g *group) announce(ctx context.Context, next *placement.Move) error {
 	record := g.record
 	record.Next = next
 	// The home's is there for as long as any other, so that status and copy can go by it.

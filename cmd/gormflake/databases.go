@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // databaseFlags name the databases of a cluster.
@@ -72,7 +72,7 @@ func (f *databaseFlags) close() {
 
 // adviseDatabases says how to give the databases that an error finds missing.
 func adviseDatabases(err error) error {
-	if errors.Is(err, topology.ErrNotGiven) {
+	if errors.Is(err, cluster.ErrNotGiven) {
 		return fmt.Errorf("%w. Give each with --database NAME=DSN, or in %s_NAME", err, dsnVariable)
 	}
 	return err

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/verify"
 )
 
@@ -37,7 +37,7 @@ func newVerify() *cobra.Command {
 		if err != nil {
 			return adviseDatabases(err)
 		}
-		delete(databases.unused, topology.HomeName)
+		delete(databases.unused, placement.HomeName)
 		if unused := slices.Sorted(maps.Keys(databases.unused)); unused != nil {
 			fmt.Fprintf(cmd.ErrOrStderr(), "The cluster has no database called %s, which was not read.\n", strings.Join(unused, " or "))
 		}
@@ -75,7 +75,7 @@ func printVerified(out io.Writer, r *verify.Report) {
 	for _, f := range r.Findings {
 		fmt.Fprintf(out, "\n%s\n", f)
 	}
-	if r.Home != topology.HomeName {
+	if r.Home != placement.HomeName {
 		fmt.Fprintf(out, "\nDatabase %s was taken for the home database. If that is another one, it was not checked: give it as --dsn.\n", r.Home)
 	}
 	if len(r.Findings) == 0 {

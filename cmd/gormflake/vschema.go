@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/vschema"
 )
 
@@ -29,7 +29,7 @@ func newVSchema() *cobra.Command {
 				return fmt.Errorf("%w, or name the tables with --table", err)
 			}
 			defer db.Close()
-			recorded, err := topology.Recorded(cmd.Context(), db)
+			recorded, err := cluster.Recorded(cmd.Context(), db)
 			if err != nil || len(recorded.All()) == 0 {
 				return cmp.Or(err, errors.New("the database has no sharded table on its placement record"))
 			}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -25,9 +25,9 @@ func (f Finding) String() string {
 
 // UniqueIndex returns the finding on a sharded table's index, if that is unique within each database only. Global are the table's
 // indexes that have claims.
-func UniqueIndex(t *topology.Table, global []*topology.Unique, index schema.Index) (Finding, bool) {
+func UniqueIndex(t *placement.Table, global []*placement.Unique, index schema.Index) (Finding, bool) {
 	if !index.Unique || t.Broadcast || t.Confines(index.Columns) || t.Declares(index.Columns) ||
-		slices.ContainsFunc(global, func(u *topology.Unique) bool { return u.IsOn(index.Columns) }) {
+		slices.ContainsFunc(global, func(u *placement.Unique) bool { return u.IsOn(index.Columns) }) {
 		return Finding{}, false
 	}
 	return Finding{"unique index", t.Name + "." + index.Name, "(" + strings.Join(index.Columns, ", ") + ") is unique within each database only",
@@ -35,7 +35,7 @@ func UniqueIndex(t *topology.Table, global []*topology.Unique, index schema.Inde
 }
 
 // Counter returns the finding on a sharded table's column, if the database counts it.
-func Counter(t *topology.Table, c schema.Column) (Finding, bool) {
+func Counter(t *placement.Table, c schema.Column) (Finding, bool) {
 	f := Finding{"counter", t.Name + "." + c.Name, "each database counts it by itself, so its numbers repeat", "Let the application fill it, and take the counter off the column"}
 	if t.Confines([]string{c.Name}) {
 		f.Problem, f.Remedy = "the database still counts it, so an INSERT that bypasses the router would get an ID that another shard has", "Take the counter off, on MySQL with gormflake migrate"

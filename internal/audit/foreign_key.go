@@ -3,14 +3,14 @@ package audit
 import (
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A Reference is a foreign key with the placement of its two tables. That of a table in the home database is nil.
 type Reference struct {
 	schema.ForeignKey
-	From, To *topology.Table
+	From, To *placement.Table
 }
 
 // IsForHome reports whether only the home database can have the key, and that is enough: a broadcast table is written there.
@@ -64,6 +64,6 @@ func (r Reference) whyApart() (why, remedy string) {
 }
 
 // GrandchildRemedy says how to keep a table's rows with parents that have old IDs.
-func GrandchildRemedy(child string, parent *topology.Table) string {
+func GrandchildRemedy(child string, parent *placement.Table) string {
 	return fmt.Sprintf("To keep them together, give %s a column %s, fill it, and make it the shard key: see \"Changing a shard key\" in docs/resharding.md", child, parent.Key.Name)
 }

@@ -6,13 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A shape is a table as one database has it.
 type shape struct {
-	database *topology.Database
+	database *cluster.Database
 	columns  []string // in their order, which SELECT * depends on; nil if the table is missing
 	lines    []string
 }
@@ -21,11 +22,11 @@ func (s shape) equals(other shape) bool {
 	return slices.Equal(s.columns, other.columns) && slices.Equal(s.lines, other.lines)
 }
 
-func (s shape) has(column topology.Column) bool {
+func (s shape) has(column placement.Column) bool {
 	return column.Name == "" || slices.ContainsFunc(s.columns, column.Is)
 }
 
-func readShape(ctx context.Context, d *topology.Database, t *topology.Table) (s shape, err error) {
+func readShape(ctx context.Context, d *cluster.Database, t *placement.Table) (s shape, err error) {
 	s.database = d
 	found, err := schema.ReadTable(ctx, d.Pool, d.Dialect, t.Name)
 	for _, c := range found.Columns {
@@ -40,13 +41,13 @@ func readShape(ctx context.Context, d *topology.Database, t *topology.Table) (s 
 
 // A Difference is how one database's form of a table is not as it should be.
 type Difference struct {
-	Database *topology.Database
+	Database *cluster.Database
 	Problem  string
 }
 
 // CompareShapes returns how some databases differ from the most common shape of a table, and those whose rows can be read. That
 // includes a home database that is no shard, and has a sharded table too.
-func CompareShapes(ctx context.Context, snapshot *topology.Snapshot, databases []*topology.Database, t *topology.Table) (differences []Difference, readable []*topology.Database, err error) {
+func CompareShapes(ctx context.Context, snapshot *cluster.Snapshot, databases []*cluster.Database, t *placement.Table) (differences []Difference, readable []*cluster.Database, err error) {
 	var shapes []shape
 	for _, d := range databases {
 		if moved, err := snapshot.HasTombstone(ctx, d, t.Name); err != nil {
@@ -79,7 +80,7 @@ func CompareShapes(ctx context.Context, snapshot *topology.Snapshot, databases [
 	if !t.Broadcast || differences != nil {
 		return differences, readable, nil
 	}
-	var cascade topology.CascadeError
+	var cascade cluster.CascadeError
 	err = snapshot.CheckCascades(ctx, t.Name)
 	if errors.As(err, &cascade) {
 		return []Difference{{snapshot.Home, cascade.Error()}}, readable, nil

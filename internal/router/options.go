@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/shard"
 )
 
 // Options are the settings that the GORM plugin and shardsql have in common. Each method checks the value of the public
 // option that its error names.
 type Options struct {
-	topology.Config
+	cluster.Config
 	// SingleDatabase keeps each transaction to one database.
 	SingleDatabase bool
 	// Rehearsal runs and logs what several databases would refuse.
@@ -44,7 +44,7 @@ func (o *Options) SetCluster(cluster *shard.Cluster) error {
 }
 
 // SetDatabases takes the shards from the placement record.
-func (o *Options) SetDatabases(open topology.Opener) error {
+func (o *Options) SetDatabases(open cluster.Opener) error {
 	if open == nil {
 		return errors.New("gormflake: WithDatabases needs a function that opens a database by its name")
 	}

@@ -3,7 +3,7 @@
 // evaluates no expression and implements no collation, and never imports GORM.
 //
 // A statement goes one way: sqlparse reads it, plan decides what it needs, and exec runs that on a snapshot from
-// topology, in a transaction from txn if it has one.
+// cluster, in a transaction from txn if it has one.
 package router
 
 import (
@@ -13,9 +13,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -28,7 +29,7 @@ const (
 
 // A Router routes the statements of one cluster. It is safe for concurrent use.
 type Router struct {
-	*topology.Cluster
+	*cluster.Cluster
 
 	plans     plan.Cache
 	looked    sync.Map   // a table's name to when the record last had no such table
@@ -37,11 +38,11 @@ type Router struct {
 
 // Open checks the cluster's placement records, and returns its router.
 func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) {
-	cluster, err := topology.Open(ctx, o.Config)
+	c, err := cluster.Open(ctx, o.Config)
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{Cluster: cluster, plans: plan.Cache{Dialect: cluster.Snapshot().Home.Dialect, Advice: advice}}
+	r := &Router{Cluster: c, plans: plan.Cache{Dialect: c.Snapshot().Home.Dialect, Advice: advice}}
 	if o.Rehearsal {
 		if err := r.beginRehearsal(); err != nil {
 			return nil, err
@@ -82,7 +83,7 @@ func (r *Router) Unread(s *exec.Session, text string, args []any) exec.Call {
 }
 
 // CheckInsert judges the functions and views in an INSERT whose rows the front has placed in one database.
-func (r *Router) CheckInsert(ctx context.Context, s *exec.Session, d *topology.Database, conn exec.Conn, text string) error {
+func (r *Router) CheckInsert(ctx context.Context, s *exec.Session, d *cluster.Database, conn exec.Conn, text string) error {
 	call := exec.Call{Session: s, Cluster: r.Cluster, Snapshot: r.Snapshot(), Plan: r.Plan(text), Rehearsed: r.Rehearses()}
 	if err := call.RouteTo(ctx, d, conn); !r.Excuses(ctx, err, text) {
 		return err
@@ -106,10 +107,10 @@ func (r *Router) update(ctx context.Context, s *exec.Session, p *plan.Plan) erro
 	if needsRows := !defines && p.Refusal == nil; !needsRows {
 		return nil
 	}
-	for _, tables := range [][]*topology.Table{p.Sharded, p.Broadcast} {
+	for _, tables := range [][]*placement.Table{p.Sharded, p.Broadcast} {
 		for _, t := range tables {
 			// Only a write needs the unique index that the table has been declared with.
-			if _, err := r.Ready(ctx, s, t); err != nil && (p.Writes || !errors.As(err, new(topology.NoIndexError))) {
+			if _, err := r.Ready(ctx, s, t); err != nil && (p.Writes || !errors.As(err, new(cluster.NoIndexError))) {
 				return err
 			}
 		}
@@ -118,9 +119,9 @@ func (r *Router) update(ctx context.Context, s *exec.Session, p *plan.Plan) erro
 }
 
 // Ready returns a table as the session may use it. One that is pending has to be put on record first, and so have its unique indexes.
-func (r *Router) Ready(ctx context.Context, s *exec.Session, t *topology.Table) (*topology.Table, error) {
+func (r *Router) Ready(ctx context.Context, s *exec.Session, t *placement.Table) (*placement.Table, error) {
 	tables := r.Snapshot().Tables
-	if slices.ContainsFunc(tables.Unique(t), func(u *topology.Unique) bool { return !u.Ready }) {
+	if slices.ContainsFunc(tables.Unique(t), func(u *placement.Unique) bool { return !u.Ready }) {
 		_ = r.reread(ctx, s, readyAfter, "unique "+t.Name) // not knowing that an index is ready costs only time
 	}
 	if !t.Pending && !tables.IsUnmet(t) || s.Made(t) {

@@ -9,15 +9,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/copies"
-	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 // commitGap is far longer than a writer takes from the home's commit to a shard's.
 const commitGap = 500 * time.Millisecond
 
 // broadcast compares the copies of a table with the home's.
-func (r *run) broadcast(ctx context.Context, t *topology.Table) error {
+func (r *run) broadcast(ctx context.Context, t *placement.Table) error {
 	before := len(r.report.Findings)
 	if _, err := r.compareShapes(ctx, t); err != nil || len(r.report.Findings) > before {
 		return err
@@ -51,7 +52,7 @@ func (r *run) broadcast(ctx context.Context, t *topology.Table) error {
 	}
 	const mend = "Put what the home database has lost back there, with a plain SQL client, and run verify with --repair. " +
 		"Or add --overwrite-copies, which gives the copy the home's rows and deletes its others, with their cascades"
-	refused := errors.Is(failure, copies.ErrExtraRows) || errors.Is(failure, topology.ErrHomeBehind)
+	refused := errors.Is(failure, copies.ErrExtraRows) || errors.Is(failure, cluster.ErrHomeBehind)
 	for _, d := range snapshot.Copies() {
 		switch what := describeDifferences(found[d]); {
 		case len(found[d]) == 0 && !ahead[d]:
@@ -60,7 +61,7 @@ func (r *run) broadcast(ctx context.Context, t *topology.Table) error {
 		case failure != nil && !refused:
 			r.find(Copy, d, t.Name, "its copy differs from the home database's. %s. It could not be repaired: %v", what, failure)
 		case ahead[d]:
-			r.find(Copy, d, t.Name, "%v, so the table cannot be written. %s. %s", topology.ErrHomeBehind, what, mend)
+			r.find(Copy, d, t.Name, "%v, so the table cannot be written. %s. %s", cluster.ErrHomeBehind, what, mend)
 		case slices.ContainsFunc(found[d], copies.Difference.IsExtra):
 			r.find(Copy, d, t.Name, "its copy differs from the home database's. %s. The home database has lost the rows that are only here, "+
 				"or the copy has missed their deletion. %s", what, mend)
@@ -72,8 +73,8 @@ func (r *run) broadcast(ctx context.Context, t *topology.Table) error {
 }
 
 // aheadOfHome returns the shards that have seen more writes of a table than the home. It asks the home last, since that commits first.
-func (r *run) aheadOfHome(ctx context.Context, t *topology.Table) (map[*topology.Database]bool, error) {
-	home, ahead := r.cluster.Snapshot().Home, map[*topology.Database]bool{}
+func (r *run) aheadOfHome(ctx context.Context, t *placement.Table) (map[*cluster.Database]bool, error) {
+	home, ahead := r.cluster.Snapshot().Home, map[*cluster.Database]bool{}
 	for _, d := range r.trusted {
 		own, err := d.WriteCount(ctx, d.Pool, t.Name, false)
 		if err != nil {
@@ -88,13 +89,13 @@ func (r *run) aheadOfHome(ctx context.Context, t *topology.Table) (map[*topology
 	return ahead, nil
 }
 
-func (r *run) differences(ctx context.Context, t *topology.Table) (map[*topology.Database][]copies.Difference, error) {
+func (r *run) differences(ctx context.Context, t *placement.Table) (map[*cluster.Database][]copies.Difference, error) {
 	home := r.cluster.Snapshot().Home
 	table, err := copies.Open(ctx, home.Pool, home.Dialect, t.Name)
 	if table == nil {
-		return nil, home.Blame(cmp.Or(err, topology.ErrNoTable))
+		return nil, home.Blame(cmp.Or(err, cluster.ErrNoTable))
 	}
-	found := map[*topology.Database][]copies.Difference{}
+	found := map[*cluster.Database][]copies.Difference{}
 	truth, err := table.Read(ctx, home.Pool, copies.Scope{})
 	for _, d := range r.trusted {
 		if err != nil || d == home {

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -16,7 +17,7 @@ const shownIDs = 10
 
 // repeatedStrays returns the strays among some rows whose ID another shard has too. Of two rows in their places that share
 // an ID, at least one is a stray.
-func repeatedStrays(ctx context.Context, d *topology.Database, databases []*topology.Database, t *topology.Table, condition string, args []any) (repeated []sqltype.ID, err error) {
+func repeatedStrays(ctx context.Context, d *cluster.Database, databases []*cluster.Database, t *placement.Table, condition string, args []any) (repeated []sqltype.ID, err error) {
 	column, table := d.Dialect.Quote(t.ID.Name), d.Dialect.QuoteTable(t.Name)
 	strays, err := readIDs(ctx, d, fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %[1]s IS NOT NULL", t.StrayID(d.Dialect), table, condition), args)
 	if err != nil {
@@ -31,7 +32,7 @@ func repeatedStrays(ctx context.Context, d *topology.Database, databases []*topo
 			}
 		}
 		for _, other := range databases {
-			if other == d || other.Number() == topology.Home {
+			if other == d || other.Number() == placement.Home {
 				continue
 			}
 			found, err := readIDs(ctx, other, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s)", column, table, strings.Join(list, ",")), nil)
@@ -45,7 +46,7 @@ func repeatedStrays(ctx context.Context, d *topology.Database, databases []*topo
 	return slices.Compact(repeated), nil
 }
 
-func readIDs(ctx context.Context, d *topology.Database, query string, args []any) (ids []sqltype.ID, err error) {
+func readIDs(ctx context.Context, d *cluster.Database, query string, args []any) (ids []sqltype.ID, err error) {
 	rows, err := d.Pool.QueryContext(ctx, sqlparse.Bind(d.Dialect, query), args...)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
@@ -24,7 +25,7 @@ type tally struct {
 
 // count reads a table in short statements along an index, so that none holds a snapshot or a lock for long. A table with
 // no index on its ID or its key is read in one.
-func (r *run) count(ctx context.Context, d *topology.Database, readable []*topology.Database, t *topology.Table) (total tally, err error) {
+func (r *run) count(ctx context.Context, d *cluster.Database, readable []*cluster.Database, t *placement.Table) (total tally, err error) {
 	add := func(condition string, args ...any) error {
 		part, err := r.countWhere(ctx, d, t, condition, args)
 		total.rows, total.misplaced = total.rows+part.rows, total.misplaced+part.misplaced
@@ -62,7 +63,7 @@ func (r *run) count(ctx context.Context, d *topology.Database, readable []*topol
 }
 
 // chunkEnd returns the column's value in the last row of the next chunk, as the database compares it.
-func (r *run) chunkEnd(ctx context.Context, d *topology.Database, t *topology.Table, column topology.Column, after string, args []any) (any, error) {
+func (r *run) chunkEnd(ctx context.Context, d *cluster.Database, t *placement.Table, column placement.Column, after string, args []any) (any, error) {
 	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %[1]s LIMIT 1 OFFSET %[4]d", d.Dialect.Quote(column.Name), d.Dialect.QuoteTable(t.Name), after, r.Chunk-1)
 	var last string
 	if err := d.Pool.QueryRowContext(ctx, sqlparse.Bind(d.Dialect, query), args...).Scan(&last); err != nil || column.Text {
@@ -71,9 +72,9 @@ func (r *run) chunkEnd(ctx context.Context, d *topology.Database, t *topology.Ta
 	return sqltype.Parse(last)
 }
 
-func (r *run) countWhere(ctx context.Context, d *topology.Database, t *topology.Table, condition string, args []any) (found tally, err error) {
+func (r *run) countWhere(ctx context.Context, d *cluster.Database, t *placement.Table, condition string, args []any) (found tally, err error) {
 	stray := "NULL"
-	if t.HasID() && d.Number() != topology.Home {
+	if t.HasID() && d.Number() != placement.Home {
 		stray = "MAX(" + t.StrayID(d.Dialect) + ")"
 	}
 	query := fmt.Sprintf("SELECT COUNT(*), COUNT(CASE WHEN %s THEN 1 END), %s FROM %s WHERE %s",
@@ -83,12 +84,12 @@ func (r *run) countWhere(ctx context.Context, d *topology.Database, t *topology.
 }
 
 // misplaced returns the SQL condition of the rows that the router does not find in this database.
-func (r *run) misplaced(d *topology.Database, t *topology.Table) string {
+func (r *run) misplaced(d *cluster.Database, t *placement.Table) string {
 	return t.IfMalformed(d.Dialect, "1 = 1", r.cluster.Snapshot().Misplaced(d, t))
 }
 
 // leadsIndex reports whether some index of a table starts with a column.
-func leadsIndex(ctx context.Context, d *topology.Database, table, column string) (bool, error) {
+func leadsIndex(ctx context.Context, d *cluster.Database, table, column string) (bool, error) {
 	indexes, err := schema.Indexes(ctx, d.Pool, d.Dialect, table)
 	return slices.ContainsFunc(indexes, func(index schema.Index) bool { return !index.Partial && strings.EqualFold(index.Columns[0], column) }), err
 }

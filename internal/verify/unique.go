@@ -11,9 +11,10 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -29,7 +30,7 @@ type Index struct {
 }
 
 // indexes checks those of a table that every shard has alike.
-func (r *run) indexes(ctx context.Context, t *topology.Table) error {
+func (r *run) indexes(ctx context.Context, t *placement.Table) error {
 	if r.cluster.Snapshot().Tables.Unique(t) == nil {
 		return nil
 	}
@@ -64,9 +65,9 @@ func (r *run) indexes(ctx context.Context, t *topology.Table) error {
 type indexCheck struct {
 	*run
 	exec.Upkeep
-	snapshot *topology.Snapshot
-	table    *topology.Table
-	index    *topology.Unique
+	snapshot *cluster.Snapshot
+	table    *placement.Table
+	index    *placement.Unique
 
 	unclaimed  int
 	duplicates []string // the first few
@@ -101,7 +102,7 @@ func (c *indexCheck) check(ctx context.Context) error {
 		c.find(Unique, home, u.Table, "rows have no claim on their %s (%d), so a look-up misses them, and their values can be taken again. "+
 			"They were written past the router, or the home database has lost commits. Run verify with --repair", strings.Join(u.Names(), ", "), c.unclaimed)
 	}
-	err := c.walk(ctx, home, topology.SlotColumn, u.Claims+" WHERE 1 = 1", func(claims []exec.Value) error {
+	err := c.walk(ctx, home, placement.SlotColumn, u.Claims+" WHERE 1 = 1", func(claims []exec.Value) error {
 		stale, err := c.Stale(ctx, claims)
 		result.Stale += len(stale)
 		if err != nil || !c.mayRepair() {
@@ -116,7 +117,7 @@ func (c *indexCheck) check(ctx context.Context) error {
 }
 
 // walk reads the values of some rows in the index's order, a chunk at a time.
-func (c *indexCheck) walk(ctx context.Context, d *topology.Database, slot, rows string, visit func([]exec.Value) error) error {
+func (c *indexCheck) walk(ctx context.Context, d *cluster.Database, slot, rows string, visit func([]exec.Value) error) error {
 	list, keys := []string{slot}, []string(nil)
 	for i, column := range c.index.Columns {
 		key := d.Dialect.Quote(column.Name)
@@ -156,7 +157,7 @@ func beyond(keys, literals []string) string {
 }
 
 // checkRows looks at the claims of some of a shard's rows.
-func (c *indexCheck) checkRows(ctx context.Context, d *topology.Database, values []exec.Value) error {
+func (c *indexCheck) checkRows(ctx context.Context, d *cluster.Database, values []exec.Value) error {
 	unclaimed, err := c.withoutClaims(ctx, d, values)
 	suspects := unclaimed
 	if err == nil && c.mayRepair() {
@@ -172,7 +173,7 @@ func (c *indexCheck) checkRows(ctx context.Context, d *topology.Database, values
 		if first[i].Len() < 2 {
 			continue
 		}
-		var second []topology.Slots
+		var second []placement.Slots
 		second, err = c.Holders(ctx, c.snapshot.Shards, suspects[i:i+1])
 		if err == nil && second[0] == first[i] {
 			err = c.noteDuplicate(ctx, suspects[i], first[i])
@@ -182,7 +183,7 @@ func (c *indexCheck) checkRows(ctx context.Context, d *topology.Database, values
 }
 
 // withoutClaims returns the rows that were there while their claim, unchanged, named another slot or none.
-func (c *indexCheck) withoutClaims(ctx context.Context, d *topology.Database, values []exec.Value) (unclaimed []exec.Value, err error) {
+func (c *indexCheck) withoutClaims(ctx context.Context, d *cluster.Database, values []exec.Value) (unclaimed []exec.Value, err error) {
 	stamps, err := c.Stamps(ctx, values)
 	var before []plan.Stamp
 	var suspects []exec.Value
@@ -194,7 +195,7 @@ func (c *indexCheck) withoutClaims(ctx context.Context, d *topology.Database, va
 	if err != nil || !c.index.Ready && c.mayRepair() { // a needless claim does no harm
 		return suspects, err
 	}
-	holders, err := c.Holders(ctx, []*topology.Database{d}, suspects)
+	holders, err := c.Holders(ctx, []*cluster.Database{d}, suspects)
 	if err != nil {
 		return nil, err
 	}
@@ -208,14 +209,14 @@ func (c *indexCheck) withoutClaims(ctx context.Context, d *topology.Database, va
 }
 
 // noteDuplicate counts a value once, at the first of its rows that lacks the claim.
-func (c *indexCheck) noteDuplicate(ctx context.Context, v exec.Value, holders topology.Slots) error {
+func (c *indexCheck) noteDuplicate(ctx context.Context, v exec.Value, holders placement.Slots) error {
 	stamps, err := c.Stamps(ctx, []exec.Value{v})
 	if err != nil {
 		return err
 	}
 	lacking := holders
 	if stamps[0].Slot >= 0 {
-		lacking = holders.Without(topology.SlotOf(sqltype.ID(stamps[0].Slot)))
+		lacking = holders.Without(placement.SlotOf(sqltype.ID(stamps[0].Slot)))
 	}
 	if lacking.Lowest() != v.Slot {
 		return nil
@@ -250,11 +251,11 @@ func (r *run) clearMarks(ctx context.Context) error {
 	}
 	for _, d := range snapshot.Shards {
 		for last, more := "0", true; more; {
-			rows, err := db.Texts(ctx, d.Pool, fmt.Sprintf("SELECT mark FROM %s WHERE mark > %s ORDER BY mark LIMIT %d", topology.MarksTable, last, marksAtOnce))
+			rows, err := db.Texts(ctx, d.Pool, fmt.Sprintf("SELECT mark FROM %s WHERE mark > %s ORDER BY mark LIMIT %d", placement.MarksTable, last, marksAtOnce))
 			if marks := slices.Concat(rows...); err == nil && marks != nil {
 				last = marks[len(marks)-1]
 				err = d.Transact(ctx, func(tx *sql.Tx) error {
-					_, err := tx.ExecContext(ctx, "DELETE FROM "+topology.MarksTable+" WHERE mark IN ("+strings.Join(marks, ", ")+")")
+					_, err := tx.ExecContext(ctx, "DELETE FROM "+placement.MarksTable+" WHERE mark IN ("+strings.Join(marks, ", ")+")")
 					return err
 				})
 			}

@@ -12,7 +12,8 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -86,28 +87,28 @@ type Options struct {
 // A run is one pass through a cluster.
 type run struct {
 	Options
-	cluster *topology.Cluster
+	cluster *cluster.Cluster
 	// trusted are the databases that are what their names say.
-	trusted []*topology.Database
+	trusted []*cluster.Database
 	report  *Report
 }
 
 // Run checks the cluster of a home database. Open returns a shard's pool by its name, or nil if it has none.
 func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, error), opts Options) (*Report, error) {
-	cluster, disagreements, err := topology.Attach(ctx, home, open)
+	c, disagreements, err := cluster.Attach(ctx, home, open)
 	if err != nil {
 		return nil, err
 	}
-	snapshot := cluster.Snapshot()
+	snapshot := c.Snapshot()
 	opts.Chunk = cmp.Or(opts.Chunk, 10_000)
-	r := run{opts, cluster, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Indexes: []Index{}, Broadcast: []string{}, Findings: []Finding{}}}
+	r := run{opts, c, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Indexes: []Index{}, Broadcast: []string{}, Findings: []Finding{}}}
 	for _, d := range snapshot.Shards {
 		r.report.Databases = append(r.report.Databases, d.Name)
 	}
 	for _, d := range disagreements {
 		r.find(Record, d.Database, d.Table, "%s", d.What)
 		if d.Foreign {
-			r.trusted = slices.DeleteFunc(r.trusted, func(other *topology.Database) bool { return other == d.Database })
+			r.trusted = slices.DeleteFunc(r.trusted, func(other *cluster.Database) bool { return other == d.Database })
 		}
 	}
 	for _, t := range slices.Concat(snapshot.Tables.Broadcast(), snapshot.Tables.All()) {
@@ -130,17 +131,17 @@ func (r *run) mayRepair() bool { return r.Repair && r.trustsAll() }
 
 func (r *run) trustsAll() bool { return len(r.trusted) == len(r.cluster.Snapshot().Databases()) }
 
-func (r *run) repaired(kind Kind, d *topology.Database, table, format string, args ...any) {
+func (r *run) repaired(kind Kind, d *cluster.Database, table, format string, args ...any) {
 	r.find(kind, d, table, format, args...)
 	r.report.Findings[len(r.report.Findings)-1].Repaired = true
 }
 
-func (r *run) find(kind Kind, d *topology.Database, table, format string, args ...any) {
+func (r *run) find(kind Kind, d *cluster.Database, table, format string, args ...any) {
 	r.report.Findings = append(r.report.Findings, Finding{Kind: kind, Database: d.Name, Table: table, Problem: fmt.Sprintf(format, args...)})
 }
 
 // compareShapes returns the databases whose rows of a table can be read.
-func (r *run) compareShapes(ctx context.Context, t *topology.Table) ([]*topology.Database, error) {
+func (r *run) compareShapes(ctx context.Context, t *placement.Table) ([]*cluster.Database, error) {
 	differences, readable, err := audit.CompareShapes(ctx, r.cluster.Snapshot(), r.trusted, t)
 	for _, d := range differences {
 		r.find(Schema, d.Database, t.Name, "%s", d.Problem)
@@ -148,7 +149,7 @@ func (r *run) compareShapes(ctx context.Context, t *topology.Table) ([]*topology
 	return readable, err
 }
 
-func (r *run) table(ctx context.Context, t *topology.Table) error {
+func (r *run) table(ctx context.Context, t *placement.Table) error {
 	before := len(r.report.Findings)
 	readable, err := r.compareShapes(ctx, t)
 	alike := len(r.report.Findings) == before && r.trustsAll()
@@ -162,7 +163,7 @@ func (r *run) table(ctx context.Context, t *topology.Table) error {
 }
 
 // rows reads one database at a time, since several may share a server.
-func (r *run) rows(ctx context.Context, t *topology.Table, readable []*topology.Database) error {
+func (r *run) rows(ctx context.Context, t *placement.Table, readable []*cluster.Database) error {
 	counted, first := Table{t.Name, map[string]int64{}}, len(r.report.Findings)
 	var highest sqltype.NullID
 	for _, d := range readable {
@@ -170,7 +171,7 @@ func (r *run) rows(ctx context.Context, t *topology.Table, readable []*topology.
 		if err != nil {
 			return d.Blame(err)
 		}
-		if d.Number() != topology.Home {
+		if d.Number() != placement.Home {
 			counted.Rows[d.Name] = found.rows
 		}
 		if found.misplaced > 0 {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	routed "github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/internal/verify"
@@ -186,7 +186,7 @@ func TestRecordsThatDisagree(t *testing.T) {
 		must.Equal(c, must.Get(c.run(true))(c).Open(), 3) // nothing is repaired while a database is in doubt
 
 		c.shards[1], c.shards[3] = nil, nil
-		must.Be(c, must.Err(c.run(false)), topology.ErrNotGiven, "1, 3")
+		must.Be(c, must.Err(c.run(false)), routed.ErrNotGiven, "1, 3")
 	})
 }
 

@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -130,13 +131,13 @@ func WithTables(tables ...Table) Option {
 }
 
 func declare(ctx context.Context, engine *router.Router, t Table) error {
-	want := topology.Table{Name: t.Name, Key: topology.Column{Name: t.Key}, ID: topology.Column{Name: t.ID}, Unique: t.Unique, Untyped: true}
+	want := placement.Table{Name: t.Name, Key: placement.Column{Name: t.Key}, ID: placement.Column{Name: t.ID}, Unique: t.Unique, Untyped: true}
 	if t.Broadcast {
-		want = topology.Table{Name: t.Name, Broadcast: true}
+		want = placement.Table{Name: t.Name, Broadcast: true}
 	}
 	recorded, err := engine.Claim(ctx, want)
 	switch {
-	case errors.Is(err, topology.ErrNoTable):
+	case errors.Is(err, cluster.ErrNoTable):
 		return nil
 	case err == nil && t.ID != "" && !recorded.ID.Is(t.ID):
 		return fmt.Errorf("%w: the record does not say that %s.%s is generated in the slot of %s", ErrPlacementMismatch, t.Name, t.ID, t.Key)

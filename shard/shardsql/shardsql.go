@@ -20,8 +20,8 @@ import (
 
 	"github.com/gormflake/gormflake/internal/options"
 	"github.com/gormflake/gormflake/internal/router"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
@@ -44,13 +44,13 @@ var (
 	ErrSecondDatabase = txn.ErrSecondDatabase
 	// ErrPlacementMismatch is returned when the databases, their order, a table's keys or the stored rows are not what
 	// the placement record says.
-	ErrPlacementMismatch = topology.ErrMismatch
+	ErrPlacementMismatch = cluster.ErrMismatch
 	// ErrMoving is returned for a statement that has waited in vain for a move's cut-over, or whose new database this process
 	// cannot open. Try it again.
-	ErrMoving = topology.ErrMoving
+	ErrMoving = cluster.ErrMoving
 	// ErrMoved is returned for work that a move has overtaken and that cannot be sent again by itself, and without
 	// WithDatabases for every statement on the moved rows.
-	ErrMoved = topology.ErrMoved
+	ErrMoved = cluster.ErrMoved
 )
 
 // A PartialCommitError says in which databases a transaction was committed, when it failed in another.
@@ -73,7 +73,7 @@ var advice = &plan.Advice{
 // The pool holds no connection of its own, so set limits on the pools that it was given. Closing it leaves those open.
 func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 	var c config
-	c.routing.Config = topology.Config{Home: home, Layout: snowflake.Default(), AnyLayout: true}
+	c.routing.Config = cluster.Config{Home: home, Layout: snowflake.Default(), AnyLayout: true}
 	if err := options.Apply("shardsql", &c, opts); err != nil {
 		return nil, err
 	}

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
-	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 // statements holds the texts that are prepared on any connection of the pool.
@@ -22,7 +22,7 @@ type prepared struct {
 	text  string
 	users int // guarded by statements.mu
 
-	inDatabase sync.Map // *topology.Database to *sql.Stmt
+	inDatabase sync.Map // *cluster.Database to *sql.Stmt
 }
 
 func (s *statements) open(text string) *prepared {
@@ -56,7 +56,7 @@ func (s *statements) close(p *prepared) (err error) {
 }
 
 // Prepared implements exec.Preparer.
-func (p *prepared) Prepared(d *topology.Database, tx *sql.Tx) exec.Conn {
+func (p *prepared) Prepared(d *cluster.Database, tx *sql.Tx) exec.Conn {
 	if tx != nil {
 		return preparedConn{tx, p, d, tx}
 	}
@@ -67,7 +67,7 @@ func (p *prepared) Prepared(d *topology.Database, tx *sql.Tx) exec.Conn {
 type preparedConn struct {
 	exec.Conn
 	prepared *prepared
-	database *topology.Database
+	database *cluster.Database
 	tx       *sql.Tx
 }
 

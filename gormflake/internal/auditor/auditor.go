@@ -13,7 +13,8 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/route"
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -30,25 +31,25 @@ type subject struct {
 	plan *model.Plan
 	name string
 	// placement is nil for a table of the home database.
-	placement *topology.Table
-	database  *topology.Database
+	placement *placement.Table
+	database  *cluster.Database
 	table     dbschema.Table
 }
 
 type auditor struct {
 	Config
 	db       *gorm.DB
-	home     *topology.Database
+	home     *cluster.Database
 	subjects []subject
 	// keys are the foreign keys of each database that a subject was read in.
-	keys     map[*topology.Database][]dbschema.ForeignKey
+	keys     map[*cluster.Database][]dbschema.ForeignKey
 	findings []audit.Finding
 }
 
 // Run returns the findings on some models, in their order.
 func Run(db *gorm.DB, c Config, schemas []*schema.Schema) ([]audit.Finding, error) {
 	ctx := db.Statement.Context
-	a := &auditor{Config: c, db: db, keys: map[*topology.Database][]dbschema.ForeignKey{}}
+	a := &auditor{Config: c, db: db, keys: map[*cluster.Database][]dbschema.ForeignKey{}}
 	if err := a.findHome(ctx); err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func (a *auditor) findHome(ctx context.Context) error {
 	}
 	pool, err := a.db.DB()
 	if err == nil {
-		a.home, err = topology.Connect(ctx, pool, topology.HomeName)
+		a.home, err = cluster.Connect(ctx, pool, placement.HomeName)
 	}
 	return err
 }
@@ -109,7 +110,7 @@ func (a *auditor) read(ctx context.Context, model *schema.Schema) (err error) {
 	if s.table, err = dbschema.ReadTable(ctx, s.database.Pool, a.home.Dialect, s.name); err != nil {
 		return s.database.Blame(err)
 	}
-	for _, d := range []*topology.Database{a.home, s.database} {
+	for _, d := range []*cluster.Database{a.home, s.database} {
 		if _, known := a.keys[d]; !known {
 			if a.keys[d], err = dbschema.ForeignKeys(ctx, d.Pool, d.Dialect); err != nil {
 				return d.Blame(err)
@@ -136,7 +137,7 @@ func (a *auditor) compareShards(ctx context.Context, s subject) error {
 }
 
 // placementOf returns that of any table, by its model or else by the record.
-func (a *auditor) placementOf(table string) *topology.Table {
+func (a *auditor) placementOf(table string) *placement.Table {
 	if at := slices.IndexFunc(a.subjects, func(s subject) bool { return strings.EqualFold(s.name, table) }); at >= 0 {
 		return a.subjects[at].placement
 	}

@@ -8,7 +8,8 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/route"
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -30,7 +31,7 @@ func (a *auditor) judgeIndexes(s subject) {
 	if t == nil || t.Broadcast {
 		return
 	}
-	var global []*topology.Unique
+	var global []*placement.Unique
 	if a.Router != nil {
 		global = a.Router.Snapshot().Tables.Unique(t)
 	}
@@ -53,11 +54,11 @@ func (s subject) hasFilled(columns []string) bool {
 }
 
 // judgeGlobal looks at a stored index that is meant to hold across databases.
-func (a *auditor) judgeGlobal(s subject, index schema.Index, global []*topology.Unique) {
+func (a *auditor) judgeGlobal(s subject, index schema.Index, global []*placement.Unique) {
 	name := s.name + "." + index.Name
-	at := slices.IndexFunc(global, func(u *topology.Unique) bool { return u.IsOn(index.Columns) })
-	_, err := topology.NewUnique(a.home.Dialect, s.name, s.table, index)
-	var unfit topology.UnfitIndexError
+	at := slices.IndexFunc(global, func(u *placement.Unique) bool { return u.IsOn(index.Columns) })
+	_, err := placement.NewUnique(a.home.Dialect, s.name, s.table, index)
+	var unfit placement.UnfitIndexError
 	switch {
 	case errors.As(err, &unfit):
 		a.find("unique index", name, "it cannot hold across databases, because it "+unfit.Why, "Change the index")
@@ -94,7 +95,7 @@ func (a *auditor) judgeDeclaredKeys(s subject) {
 
 // judgeStoredKeys looks at the foreign keys that the databases have, whether or not a model declares them.
 func (a *auditor) judgeStoredKeys() {
-	for _, d := range slices.SortedFunc(maps.Keys(a.keys), topology.Compare) {
+	for _, d := range slices.SortedFunc(maps.Keys(a.keys), cluster.Compare) {
 		for _, k := range a.keys[d] {
 			if f, crosses := (audit.Reference{ForeignKey: k, From: a.placementOf(k.Child), To: a.placementOf(k.Parent)}).Crossing(); crosses && !strings.HasPrefix(k.Child, "gormflake_") {
 				f.Remedy += ". Then drop the key"

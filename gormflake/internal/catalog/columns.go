@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // A Column is what the database says about one column.
@@ -62,7 +62,7 @@ func (t Table) Columns(ctx context.Context) (Columns, error) {
 	if err != nil && !db.IsMissingTable(err) {
 		return nil, err
 	}
-	if len(records) == 1 && records[0]["field"] == topology.TombstoneColumn { // the table has moved
+	if len(records) == 1 && records[0]["field"] == cluster.TombstoneColumn { // the table has moved
 		records = nil
 	}
 	columns := make(Columns, len(records))

@@ -16,7 +16,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 const (
@@ -52,7 +52,7 @@ type Router interface {
 	// Placed is true if the table is sharded or broadcast.
 	SoleDatabase(stmt *gorm.Statement, table catalog.Table) (pool gorm.ConnPool, placed bool)
 	// Slots returns the slots in which the statement can take a row with a new shard key.
-	Slots(stmt *gorm.Statement) topology.Slots
+	Slots(stmt *gorm.Statement) placement.Slots
 	// Excuses reports whether a rehearsal lets the statement go on in spite of an error.
 	Excuses(stmt *gorm.Statement, err error) bool
 	// Spread calls insert for the rows of each database. It reports whether a failure has undone them all.

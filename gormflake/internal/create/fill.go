@@ -10,8 +10,8 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -152,7 +152,7 @@ func (c *Callbacks) newIDs(db *gorm.DB, key bool, ids []sqltype.ID) error {
 	if err != nil {
 		return err
 	}
-	if !key || c.Router.Slots(db.Statement) == topology.EverySlot {
+	if !key || c.Router.Slots(db.Statement) == placement.EverySlot {
 		return g.Fill(ids)
 	}
 	slots := c.Router.Slots(db.Statement) // a pinned session takes only its own
@@ -166,7 +166,7 @@ func (c *Callbacks) newIDs(db *gorm.DB, key bool, ids []sqltype.ID) error {
 			}
 			continue
 		}
-		for again := true; again; again = slots.And(topology.SlotOf(ids[i])) == (topology.Slots{}) {
+		for again := true; again; again = slots.And(placement.SlotOf(ids[i])) == (placement.Slots{}) {
 			if ids[i], err = g.Next(); err != nil {
 				return err
 			}

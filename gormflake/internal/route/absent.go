@@ -14,9 +14,10 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -24,7 +25,7 @@ import (
 // every row in the one database, or miss the rows of the others. It lets a query through whose keys lead to that database alone.
 // If the database has every slot, only its claims on unique values are at stake.
 type AbsentShards struct {
-	home  *topology.Glimpse
+	home  *cluster.Glimpse
 	cache plan.Cache
 	plans *model.Registry
 }
@@ -37,7 +38,7 @@ func WatchAbsentShards(ctx context.Context, tx *gorm.DB, plans *model.Registry) 
 	if err != nil || !kind.Known() {
 		return nil, nil //nolint:nilerr // then it is no database of a cluster
 	}
-	home, err := topology.Peek(ctx, pool, kind)
+	home, err := cluster.Peek(ctx, pool, kind)
 	if err != nil {
 		return nil, fmt.Errorf("gormflake: finding out whether the database has shards: %w", err)
 	}
@@ -78,11 +79,11 @@ func (a *AbsentShards) CheckModel(s *schema.Schema) error {
 const startedWithout = "and this process was started without the shards: give it gormflake.WithDatabases or gormflake.WithShards"
 
 // checkRead is CheckModel for a table, which is nil for one of the home database.
-func (a *AbsentShards) checkRead(t *topology.Table) error {
-	if t == nil || t.Broadcast || a.home.Own == topology.EverySlot {
+func (a *AbsentShards) checkRead(t *placement.Table) error {
+	if t == nil || t.Broadcast || a.home.Own == placement.EverySlot {
 		return nil
 	}
-	return fmt.Errorf("%w: some or all rows of %s are in other databases, %s", topology.ErrMismatch, t.Name, startedWithout)
+	return fmt.Errorf("%w: some or all rows of %s are in other databases, %s", cluster.ErrMismatch, t.Name, startedWithout)
 }
 
 // hasRowsOf reports whether a query's keys limit it to the database's own slots.
@@ -101,15 +102,15 @@ func (a *AbsentShards) checkPrograms(ctx context.Context, conn db.Querier, p *pl
 		return d.Texts(ctx, conn, query, args)
 	})
 	if why := p.PartOf(programs, a.home.Own.Len() > 0); why != "" {
-		return fmt.Errorf("%w: %s, %s", topology.ErrMismatch, why, startedWithout)
+		return fmt.Errorf("%w: %s, %s", cluster.ErrMismatch, why, startedWithout)
 	}
 	return err
 }
 
 func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn db.Querier, text string, args []any) error {
-	p, hasAll := a.cache.Plan(text, a.home.Tables), a.home.Own == topology.EverySlot
+	p, hasAll := a.cache.Plan(text, a.home.Tables), a.home.Own == placement.EverySlot
 	_, other := p.Statement.Body.(sqlparse.Other)
-	var t *topology.Table
+	var t *placement.Table
 	switch s := stmt.Schema; {
 	case hasAll && (other || p.Claims == nil && (!p.Final || p.Table == nil)):
 		return nil
@@ -117,7 +118,7 @@ func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn db.
 	case p.Table != nil:
 		t = p.Table
 	case p.Refusal != nil && p.Broadcast == nil:
-		return fmt.Errorf("%w: the statement may be about a sharded table, %s", topology.ErrMismatch, startedWithout)
+		return fmt.Errorf("%w: the statement may be about a sharded table, %s", cluster.ErrMismatch, startedWithout)
 	case p.Copies != nil:
 		t = p.Copies[0]
 	case s != nil && stmt.Table == s.Table && stmt.TableExpr == nil && (p.Writes && !other || slices.Contains(p.Strangers, strings.ToLower(s.Table))):
@@ -130,7 +131,7 @@ func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn db.
 	if t.Broadcast {
 		kind = "copied to the shards"
 	}
-	return fmt.Errorf("%w (%w): %s is %s, %s", plan.ErrWrongShard, topology.ErrMismatch, t.Name, kind, startedWithout)
+	return fmt.Errorf("%w (%w): %s is %s, %s", plan.ErrWrongShard, cluster.ErrMismatch, t.Name, kind, startedWithout)
 }
 
 // A homeOnlyPool lets no statement through that needs the other databases.

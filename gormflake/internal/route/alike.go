@@ -3,7 +3,7 @@ package route
 import (
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // GORM asks some twenty questions to learn that a table needs no change, and can ask only one database at a time. So AutoMigrate
@@ -11,12 +11,12 @@ import (
 // definition needs nothing either.
 
 // outdated returns the databases in which a table may need a change. It has let migrate work on the first already.
-func (m migrator) outdated(t target, migrate func(target) error) ([]*topology.Database, error) {
+func (m migrator) outdated(t target, migrate func(target) error) ([]*cluster.Database, error) {
 	if len(t.databases) < 3 || m.view.Tx != nil || m.db.DryRun {
 		return t.databases, nil
 	}
 	ctx, prints := m.db.Statement.Context, make([]string, len(t.databases))
-	err := topology.Each(t.databases, func(i int, d *topology.Database) (err error) {
+	err := cluster.Each(t.databases, func(i int, d *cluster.Database) (err error) {
 		prints[i], err = d.Fingerprint(ctx, t.name)
 		return err
 	})
@@ -32,7 +32,7 @@ func (m migrator) outdated(t target, migrate func(target) error) ([]*topology.Da
 		return rest, nil
 	}
 	home := m.router.Snapshot().Home
-	return slices.DeleteFunc(slices.Clone(rest), func(d *topology.Database) bool {
+	return slices.DeleteFunc(slices.Clone(rest), func(d *cluster.Database) bool {
 		// The home's copy of a broadcast table has foreign keys of its own.
 		return prints[slices.Index(t.databases, d)] == prints[0] && (!t.broadcast || d != home)
 	}), nil

@@ -12,8 +12,8 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/automigrate"
 	"github.com/gormflake/gormflake/gormflake/internal/where"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 // joinedAssociation serves Find and Count of a many2many association whose links are sharded.
@@ -29,7 +29,7 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 		}
 		join := from.Joins[0]
 		at := slices.IndexFunc(join.ON.Exprs, isLink)
-		if _, match := r.Snapshot().Tables.Named(stmt.Table); match == topology.Broadcast || at < 0 || join.Type != "" || join.Expression != nil {
+		if _, match := r.Snapshot().Tables.Named(stmt.Table); match == placement.Broadcast || at < 0 || join.Type != "" || join.Expression != nil {
 			next(db) // a join that the shards can make, or else not GORM's own, and refused like any other
 			return
 		}

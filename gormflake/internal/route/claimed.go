@@ -10,14 +10,15 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/create"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 // claim sends a batch whose table has a unique index across databases. The values to claim are read from the SQL that GORM
 // builds, so that defaults, serializers and expressions count as the database will get them.
-func (b *batch) claim(index *topology.Unique) (undone bool, err error) {
+func (b *batch) claim(index *placement.Unique) (undone bool, err error) {
 	if err := b.build(); err != nil {
 		return false, err
 	}
@@ -37,7 +38,7 @@ func (b *batch) claim(index *topology.Unique) (undone bool, err error) {
 
 // pass is told of rows that were passed over, in the database of the rows that have their values. A row with a new key has to get
 // that of the stored one, which the create callbacks see to once they are told that nothing was inserted.
-func (b *batch) pass(d *topology.Database, rows []int, conn exec.Conn) error {
+func (b *batch) pass(d *cluster.Database, rows []int, conn exec.Conn) error {
 	b.done += len(rows)
 	isNew := create.NewRows(b.db.Statement)
 	rows = slices.DeleteFunc(rows, func(i int) bool { return !isNew[b.rows.At(i).Identity()] })

@@ -10,8 +10,9 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/audit"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -38,7 +39,7 @@ func referenceOf(r *Router, plans *model.Registry, c *schema.Constraint) audit.R
 }
 
 // constraints returns the names of those foreign keys of a table that a database can have, and whether it has others.
-func (m migrator) constraints(t target, d *topology.Database) (local []string, others bool) {
+func (m migrator) constraints(t target, d *cluster.Database) (local []string, others bool) {
 	if m.db.DisableForeignKeyConstraintWhenMigrating || m.db.IgnoreRelationshipsWhenMigrating {
 		return nil, false
 	}
@@ -63,7 +64,7 @@ func (m migrator) excusesCrossing(k audit.Reference) bool {
 }
 
 // logWeakIndexes logs those unique indexes of a sharded model that hold within each database only.
-func (m migrator) logWeakIndexes(s *schema.Schema, t *topology.Table) {
+func (m migrator) logWeakIndexes(s *schema.Schema, t *placement.Table) {
 	for _, index := range m.router.plans.UniqueIndexes(s) {
 		if f, weak := audit.UniqueIndex(t, m.router.Snapshot().Tables.Unique(t), index); weak {
 			m.logOnce("gormflake: AutoMigrate makes a unique index that does not hold across databases", f)

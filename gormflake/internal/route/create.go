@@ -14,9 +14,10 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/create"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
@@ -33,13 +34,13 @@ func (r *Router) ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field,
 	}
 	// A table in another schema is the home database's, unless the shards have one too.
 	t, match := r.Snapshot().Tables.Named(name)
-	if place.inShards && t == nil && (match == topology.Unclaimed || !strings.Contains(name, ".")) {
+	if place.inShards && t == nil && (match == placement.Unclaimed || !strings.Contains(name, ".")) {
 		if _, err := r.claim(stmt.Context, v, s, name); err != nil {
 			return nil, err
 		}
 		t, match = r.Snapshot().Tables.Named(name)
 	}
-	if match != topology.Sharded {
+	if match != placement.Sharded {
 		return nil, nil
 	}
 	if _, err := r.engine.Ready(stmt.Context, &v.Session, t); err != nil {
@@ -66,15 +67,15 @@ func (r *Router) SoleDatabase(stmt *gorm.Statement, table catalog.Table) (pool g
 }
 
 // Slots returns the slots in which the statement can take a new row: all, unless it is pinned.
-func (r *Router) Slots(stmt *gorm.Statement) topology.Slots {
+func (r *Router) Slots(stmt *gorm.Statement) placement.Slots {
 	v, snapshot := r.viewOf(stmt.ConnPool), r.Snapshot()
 	switch {
 	case v.Pinned != nil && v.PinnedBy.Valid && r.engine.Follows(): // a split could part any other slot from that ID
-		return topology.SlotOf(v.PinnedBy.ID)
+		return placement.SlotOf(v.PinnedBy.ID)
 	case snapshot.IsShard(v.Pinned):
 		return snapshot.SlotsOf(v.Pinned)
 	}
-	return topology.EverySlot
+	return placement.EverySlot
 }
 
 // insertedTable returns the name of the table that a Create writes to, with its schema if it has one.
@@ -132,7 +133,7 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 }
 
 // insert is one attempt at an INSERT. It leaves an error of the database in db, and returns any other.
-func (v *view) insert(tx *gorm.DB, t *topology.Table, rows model.Rows, insert func(*gorm.DB)) (undone bool, err error) {
+func (v *view) insert(tx *gorm.DB, t *placement.Table, rows model.Rows, insert func(*gorm.DB)) (undone bool, err error) {
 	stmt, r := tx.Statement, v.router
 	if t, err = r.engine.Ready(stmt.Context, &v.Session, t); err != nil {
 		return false, err
@@ -186,7 +187,7 @@ func (v *view) insert(tx *gorm.DB, t *topology.Table, rows model.Rows, insert fu
 }
 
 func isAboutMove(err error) bool {
-	return errors.Is(err, exec.ErrAgain) || errors.Is(err, topology.ErrMoved) || errors.Is(err, topology.ErrMoving)
+	return errors.Is(err, exec.ErrAgain) || errors.Is(err, cluster.ErrMoved) || errors.Is(err, cluster.ErrMoving)
 }
 
 // Excuses reports whether a rehearsal lets a Create go on in spite of an error.

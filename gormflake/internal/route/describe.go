@@ -9,18 +9,18 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 // Describe returns where a model says that its table belongs. It is nil for one of the home database.
-func Describe(plans *model.Registry, s *schema.Schema, name string) (*topology.Table, error) {
+func Describe(plans *model.Registry, s *schema.Schema, name string) (*placement.Table, error) {
 	own, err := plans.Of(s)
 	if err != nil {
 		return nil, err
 	}
 	if own.Broadcast || joinsCopies(plans, s) {
-		return &topology.Table{Name: name, Broadcast: true}, nil
+		return &placement.Table{Name: name, Broadcast: true}, nil
 	}
 	key := own.Shard
 	if key == nil {
@@ -32,9 +32,9 @@ func Describe(plans *model.Registry, s *schema.Schema, name string) (*topology.T
 	if f := s.PrioritizedPrimaryField; f != nil && f.AutoIncrement && !own.Fills(f) && (f != key.Field || plans.ParentKey(s, f) == nil && len(s.PrimaryFields) == 1) {
 		return nil, fmt.Errorf(`gormflake: %s is sharded, and each database would count %s by itself: make it a sqltype.ID, tag it gormflake:"auto", or set gorm:"autoIncrement:false"`, s.Name, f.Name)
 	}
-	t := &topology.Table{Name: name, Key: topology.Column{Name: key.DBName, Text: key.IsText()}, Unique: own.Unique}
+	t := &placement.Table{Name: name, Key: placement.Column{Name: key.DBName, Text: key.IsText()}, Unique: own.Unique}
 	if id := own.ChildKey(); id != nil {
-		t.ID = topology.Column{Name: id.DBName, Text: id.IsText()}
+		t.ID = placement.Column{Name: id.DBName, Text: id.IsText()}
 	}
 	return t, nil
 }

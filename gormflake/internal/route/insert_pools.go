@@ -9,8 +9,9 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -18,7 +19,7 @@ import (
 type shardInsert struct {
 	gorm.ConnPool
 	view     *view
-	database *topology.Database
+	database *cluster.Database
 	// suspect is the last error, if a move may be behind it. GORM can translate it beyond recognition.
 	suspect error
 	last    error
@@ -108,7 +109,7 @@ func (s *shardInsert) refuseSubquery(ctx context.Context, text string, args []an
 	err := p.Refusal
 	if bound, unbound := p.Bind(args); err == nil && unbound != nil {
 		err = unbound
-	} else if err == nil && p.Together(topology.Slots{}, bound.Values).Without(engine.Snapshot().SlotsOf(s.database)).Len() > 0 {
+	} else if err == nil && p.Together(placement.Slots{}, bound.Values).Without(engine.Snapshot().SlotsOf(s.database)).Len() > 0 {
 		err = p.NotTogether()
 	}
 	if engine.Excuses(ctx, err, text) {

@@ -12,8 +12,9 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -40,7 +41,7 @@ type migrator struct {
 	refresh func() error
 }
 
-func (m migrator) on(d *topology.Database) *gorm.DB {
+func (m migrator) on(d *cluster.Database) *gorm.DB {
 	db := m.db.WithContext(context.WithValue(m.db.Statement.Context, migratingKey{}, true))
 	return m.router.session(db, func(v *view) { v.Pinned, v.PinnedBy, v.unread, v.Preparer = d, sqltype.NullID{}, true, nil })
 }
@@ -63,7 +64,7 @@ type target struct {
 	name      string
 	inShards  bool // it is sharded, or broadcast
 	broadcast bool
-	databases []*topology.Database
+	databases []*cluster.Database
 }
 
 func (m migrator) target(value any) (t target, err error) {
@@ -75,7 +76,7 @@ func (m migrator) target(value any) (t target, err error) {
 		return t, err
 	}
 	t.value = value
-	var declared *topology.Table
+	var declared *placement.Table
 	t.name, _ = value.(string)
 	if t.name == "" {
 		stmt := gorm.Statement{DB: m.db}
@@ -95,19 +96,19 @@ func (m migrator) target(value any) (t target, err error) {
 		}
 	}
 	known, match := snapshot.Tables.Named(t.name)
-	placement := cmp.Or(known, declared)
-	t.inShards, t.broadcast = placement != nil, placement != nil && placement.Broadcast
+	placed := cmp.Or(known, declared)
+	t.inShards, t.broadcast = placed != nil, placed != nil && placed.Broadcast
 	switch {
-	case match == topology.Unsure && m.view.Pinned == nil:
+	case match == placement.Unsure && m.view.Pinned == nil:
 		return t, advice.Unsure(known, t.name)
 	case t.inShards && m.view.Foreign != nil && !r.engine.Excuses(m.db.Statement.Context, exec.ForeignError(t.name), "ALTER TABLE "+t.name):
 		return t, exec.ForeignError(t.name)
 	case t.inShards && m.view.Pinned == nil:
-		t.databases = snapshot.Holders(placement)
+		t.databases = snapshot.Holders(placed)
 	case t.inShards || t.schema == nil:
-		t.databases = []*topology.Database{m.view.fallback()}
+		t.databases = []*cluster.Database{m.view.fallback()}
 	default:
-		t.databases = []*topology.Database{snapshot.Home}
+		t.databases = []*cluster.Database{snapshot.Home}
 	}
 	return t, nil
 }
@@ -133,8 +134,8 @@ func (m migrator) change(t target, what string, do func(*gorm.DB) error) error {
 	if len(t.databases) == 1 || m.db.DryRun {
 		return m.inEach(t, do)
 	}
-	change := topology.Change{Text: t.name + ": " + what, Table: t.name}
-	return m.view.Change(m.db.Statement.Context, m.router.Snapshot(), t.databases, change, func(d *topology.Database) error { return do(m.on(d)) })
+	change := cluster.Change{Text: t.name + ": " + what, Table: t.name}
+	return m.view.Change(m.db.Statement.Context, m.router.Snapshot(), t.databases, change, func(d *cluster.Database) error { return do(m.on(d)) })
 }
 
 // each is change for one method of the driver's migrator.

@@ -11,15 +11,16 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
 // table returns the sharded table of this name, which may have a schema, or nil.
-func (r *Router) table(name string) *topology.Table {
-	if t, match := r.Snapshot().Tables.Named(name); match == topology.Sharded {
+func (r *Router) table(name string) *placement.Table {
+	if t, match := r.Snapshot().Tables.Named(name); match == placement.Sharded {
 		return t
 	}
 	return nil
@@ -66,7 +67,7 @@ func (r *Router) viewFor(stmt *gorm.Statement) (*view, error) {
 		var err error
 		place, err = r.learn(stmt.Context, v, s)
 		// The engine knows which statements need a pending table to exist.
-		if err != nil && !errors.Is(err, topology.ErrNoTable) {
+		if err != nil && !errors.Is(err, cluster.ErrNoTable) {
 			return nil, err
 		}
 		place.inShards = place.inShards || err != nil
@@ -137,17 +138,17 @@ func (r *Router) learn(ctx context.Context, v *view, s *schema.Schema) (modelPla
 
 // Claim checks a model against the records, and adopts its table if the shards have it and it is new. It returns
 // the databases that have the table.
-func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*topology.Database, error) {
+func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*cluster.Database, error) {
 	if err := r.Refresh(ctx); err != nil {
 		return nil, err
 	}
 	_, err := r.claim(ctx, r.root, s, s.Table)
 	t, match := r.Snapshot().Tables.Named(s.Table)
-	if match == topology.Unclaimed && err == nil {
+	if match == placement.Unclaimed && err == nil {
 		return nil, advice.Unclaimed(s.Table)
 	}
 	if t == nil {
-		return []*topology.Database{r.Snapshot().Home}, err
+		return []*cluster.Database{r.Snapshot().Home}, err
 	}
 	if err == nil {
 		err = r.engine.NoticeStrays(ctx, t)
@@ -156,7 +157,7 @@ func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*topology.Datab
 }
 
 // declared is Describe, but lets a model ask for unique columns in a table that only the record says is sharded.
-func (r *Router) declared(s *schema.Schema, name string) (*topology.Table, error) {
+func (r *Router) declared(s *schema.Schema, name string) (*placement.Table, error) {
 	want, err := Describe(r.plans, s, name)
 	if own, _ := r.plans.Of(s); want == nil && err == nil && own.Unique != nil && r.table(name) != nil {
 		known := *r.table(name)
@@ -186,7 +187,7 @@ func (r *Router) claim(ctx context.Context, v *view, s *schema.Schema, name stri
 
 // Placement returns where a model's table is, by its tags and by the records. It is nil for one of the home database. The router
 // may be nil.
-func Placement(r *Router, plans *model.Registry, s *schema.Schema) (*topology.Table, error) {
+func Placement(r *Router, plans *model.Registry, s *schema.Schema) (*placement.Table, error) {
 	want, err := Describe(plans, s, s.Table)
 	if r == nil || err != nil {
 		return want, err

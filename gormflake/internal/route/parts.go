@@ -10,8 +10,9 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -50,19 +51,19 @@ func (b *batch) split() (undone bool, err error) {
 	if err := b.build(); err != nil {
 		return false, err
 	}
-	stmt, placement := b.db.Statement, &b.placement
-	return b.end(b.view.Write(stmt.Context, placement.Snapshot, placement.Slots(), func(d *topology.Database, slots topology.Slots, conn exec.Conn) error {
-		if d != placement.First() { // that one may have been retired, and have had no indexes to show
-			if err := b.view.checkUpsert(stmt, placement.Table, d, nil); err != nil {
+	stmt, placed := b.db.Statement, &b.placement
+	return b.end(b.view.Write(stmt.Context, placed.Snapshot, placed.Slots(), func(d *cluster.Database, slots placement.Slots, conn exec.Conn) error {
+		if d != placed.First() { // that one may have been retired, and have had no indexes to show
+			if err := b.view.checkUpsert(stmt, placed.Table, d, nil); err != nil {
 				return err
 			}
 		}
-		return b.send(d, placement.Rows(slots), conn)
+		return b.send(d, placed.Rows(slots), conn)
 	}))
 }
 
 // send runs the INSERT of some rows, and returns the driver's own error.
-func (b *batch) send(d *topology.Database, rows []int, conn exec.Conn) error {
+func (b *batch) send(d *cluster.Database, rows []int, conn exec.Conn) error {
 	pool := &shardInsert{ConnPool: conn, view: b.view, database: d}
 	var err error
 	if len(rows) == b.rows.Len() {

@@ -20,9 +20,9 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/automigrate"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/router"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -71,7 +71,7 @@ func New(ctx context.Context, db *gorm.DB, c Config) (*Router, error) {
 }
 
 // Snapshot returns the cluster as it is now.
-func (r *Router) Snapshot() *topology.Snapshot { return r.engine.Snapshot() }
+func (r *Router) Snapshot() *cluster.Snapshot { return r.engine.Snapshot() }
 
 // Refresh takes up whatever has been put on record since the router last looked.
 func (r *Router) Refresh(ctx context.Context) error {
@@ -85,9 +85,9 @@ func (r *Router) Refresh(ctx context.Context) error {
 func (r *Router) Ping(ctx context.Context) error { return r.root.Ping(ctx, r.engine.Cluster) }
 
 // Shards returns the shards as they are on record now, by their numbers.
-func (r *Router) Shards(db *gorm.DB) ([]*topology.Database, error) {
+func (r *Router) Shards(db *gorm.DB) ([]*cluster.Database, error) {
 	err := r.engine.Refresh(db.Statement.Context)
-	return slices.SortedFunc(slices.Values(r.Snapshot().Shards), func(a, b *topology.Database) int { return a.Number() - b.Number() }), err
+	return slices.SortedFunc(slices.Values(r.Snapshot().Shards), func(a, b *cluster.Database) int { return a.Number() - b.Number() }), err
 }
 
 // Serve makes the router a handle's pool.
@@ -178,7 +178,7 @@ func (r *Router) AllowAll(db *gorm.DB) {
 }
 
 // Pin returns a session on one database.
-func (r *Router) Pin(db *gorm.DB, d *topology.Database) *gorm.DB {
+func (r *Router) Pin(db *gorm.DB, d *cluster.Database) *gorm.DB {
 	return r.session(db, func(v *view) { v.Pinned, v.PinnedBy = d, sqltype.NullID{} })
 }
 
@@ -217,11 +217,11 @@ func Disconnect(db *gorm.DB) {
 type statementCaches struct {
 	size   int
 	life   time.Duration
-	caches sync.Map // *topology.Database to *gorm.PreparedStmtDB
+	caches sync.Map // *cluster.Database to *gorm.PreparedStmtDB
 }
 
 // Prepared implements exec.Preparer.
-func (c *statementCaches) Prepared(d *topology.Database, tx *sql.Tx) exec.Conn {
+func (c *statementCaches) Prepared(d *cluster.Database, tx *sql.Tx) exec.Conn {
 	stored, ok := c.caches.Load(d)
 	if !ok {
 		stored, _ = c.caches.LoadOrStore(d, sync.OnceValue(func() *gorm.PreparedStmtDB { return gorm.NewPreparedStmtDB(d.Pool, c.size, c.life) }))

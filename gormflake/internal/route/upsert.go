@@ -11,15 +11,16 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/create"
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // checkUpsert refuses an upsert that could move a row, or that could miss its stored twin in another
 // database and make a second row. Claims is the statement's plan if it has any.
-func (v *view) checkUpsert(stmt *gorm.Statement, t *topology.Table, database *topology.Database, claims *plan.Plan) error {
+func (v *view) checkUpsert(stmt *gorm.Statement, t *placement.Table, database *cluster.Database, claims *plan.Plan) error {
 	upsert, ok := create.UpsertOf(stmt)
 	if !ok {
 		return nil

@@ -8,8 +8,8 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
@@ -95,7 +95,7 @@ func (v *view) BeginTx(ctx context.Context, opts *sql.TxOptions) (gorm.ConnPool,
 // GetDBConn implements gorm.GetDBConnector.
 func (v *view) GetDBConn() (*sql.DB, error) { return v.fallback().Pool, nil }
 
-func (v *view) fallback() *topology.Database {
+func (v *view) fallback() *cluster.Database {
 	snapshot := v.router.Snapshot()
 	return v.In(snapshot).Fallback(snapshot)
 }

@@ -9,7 +9,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	routed "github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 )
@@ -17,7 +17,7 @@ import (
 // whileCopying gives a shard the record that it has while a move copies its rows. The handle that it returns gives up on a
 // statement that is sent for ever.
 func (c *cluster) whileCopying(n int) *gorm.DB {
-	d := must.Get(topology.Connect(c.Context(), c.direct[n], "source"))(c)
+	d := must.Get(routed.Connect(c.Context(), c.direct[n], "source"))(c)
 	record := must.Get(d.Stored(c.Context(), nil))(c).Record.Named()
 	record.Names = append(record.Names, "target")
 	must.OK(c, d.SetRecord(c.Context(), record))

@@ -6,21 +6,18 @@ package copies
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // MaxRows bounds a table, since all of it may have to be held.
 const MaxRows = 100_000
-
-// ErrCannotEnforce is the refusal of work after which a broadcast table or a unique index would not hold across databases.
-var ErrCannotEnforce = errors.New("gormflake: a constraint cannot be enforced across databases")
 
 // A Table is a broadcast table, with the columns that it has at home.
 type Table struct {
@@ -45,7 +42,7 @@ func Open(ctx context.Context, home db.Querier, d db.Dialect, name string) (*Tab
 	if hides, err := schema.HidesRows(ctx, home, d, name); err != nil {
 		return nil, err
 	} else if hides {
-		return nil, fmt.Errorf("%w: row security hides rows of the broadcast table %s, which could then not be copied", ErrCannotEnforce, name)
+		return nil, fmt.Errorf("%w: row security hides rows of the broadcast table %s, which could then not be copied", placement.ErrCannotEnforce, name)
 	}
 	t := &Table{name: name, dialect: d, columns: found.Columns}
 	if primary := found.Primary(); primary != nil {
@@ -54,7 +51,7 @@ func Open(ctx context.Context, home db.Querier, d db.Dialect, name string) (*Tab
 		}
 	}
 	if t.key == nil || slices.Contains(t.key, -1) {
-		return nil, fmt.Errorf("%w: the broadcast table %s needs a primary key of whole columns, by which to match its copies' rows", ErrCannotEnforce, name)
+		return nil, fmt.Errorf("%w: the broadcast table %s needs a primary key of whole columns, by which to match its copies' rows", placement.ErrCannotEnforce, name)
 	}
 	return t, nil
 }
@@ -115,7 +112,7 @@ func (t *Table) Read(ctx context.Context, q db.Querier, scope Scope) (Rows, erro
 	}
 	found, err := db.Texts(ctx, q, query)
 	if len(found) > MaxRows {
-		err = fmt.Errorf("%w: %s has more than %d rows, which is too many for a broadcast table", ErrCannotEnforce, t.name, MaxRows)
+		err = fmt.Errorf("%w: %s has more than %d rows, which is too many for a broadcast table", placement.ErrCannotEnforce, t.name, MaxRows)
 	}
 	read := Rows{scope: scope}
 	for _, cells := range found {

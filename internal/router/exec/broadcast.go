@@ -5,8 +5,9 @@ import (
 	"database/sql"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/copies"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
@@ -15,7 +16,7 @@ type broadcast struct {
 	// Session has a transaction.
 	Session
 	call *Call
-	home *topology.Database
+	home *cluster.Database
 	args []any
 }
 
@@ -122,19 +123,19 @@ func (b broadcast) seemsIdle(ctx context.Context) (bool, error) {
 	return rows.Len() == len(keys), b.failed(b.home, err)
 }
 
-func (b broadcast) failed(d *topology.Database, err error) error {
+func (b broadcast) failed(d *cluster.Database, err error) error {
 	b.Saw(d, err)
 	return d.Blame(err)
 }
 
 // lock waits for the writers before it, and for a cut-over, and then goes by the shards that are on record.
 func (b broadcast) lock(ctx context.Context) error {
-	cluster, late := b.call.Cluster, b.Tx.IsUsed()
-	if err := b.checkSingle(cluster.Snapshot(), topology.EverySlot); err != nil {
+	c, late := b.call.Cluster, b.Tx.IsUsed()
+	if err := b.checkSingle(c.Snapshot(), placement.EverySlot); err != nil {
 		return err
 	}
 	if b.Tx.In(b.home) != nil && !b.home.IsFull() { // it may not be able to let go of the lock, which the mover needs
-		if err := cluster.AwaitSwitch(ctx); err != nil {
+		if err := c.AwaitSwitch(ctx); err != nil {
 			return err
 		}
 	}
@@ -155,15 +156,15 @@ func (b broadcast) lock(ctx context.Context) error {
 		case err != nil:
 			return b.failed(b.home, err)
 		case record.Next == nil:
-			return cluster.GoBy(ctx, record)
+			return c.GoBy(ctx, record)
 		case !b.Tx.Leave(b.home, txn.Looks):
-			return topology.ErrSwitching
+			return cluster.ErrSwitching
 		}
-		if err := cluster.AwaitSwitch(b.lendIdle(ctx)); err != nil {
+		if err := c.AwaitSwitch(b.lendIdle(ctx)); err != nil {
 			return err
 		}
 	}
-	return topology.ErrSwitching
+	return cluster.ErrSwitching
 }
 
 func (b broadcast) toCopies(ctx context.Context, writes []*copiedWrite) (err error) {

@@ -7,9 +7,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/schema"
 )
@@ -38,7 +39,7 @@ func (b broadcast) prepare(ctx context.Context) (writes []*copiedWrite, err erro
 	for _, table := range b.call.Plan.Copies {
 		t, err := copies.Open(ctx, home, b.home.Dialect, table.Name)
 		if t == nil {
-			return nil, b.failed(b.home, cmp.Or(err, topology.ErrNoTable))
+			return nil, b.failed(b.home, cmp.Or(err, cluster.ErrNoTable))
 		}
 		w := &copiedWrite{name: table.Name, table: t, change: b.call.Plan.ChangeTo(t.IntegerKey(), b.args)}
 		triggered, err := schema.ChangesItself(ctx, home, b.home.Dialect, table.Name)
@@ -68,12 +69,12 @@ func (b broadcast) copyRows(ctx context.Context, w *copiedWrite) error {
 			return turn.End(err)
 		}
 		err = b.copyTo(ctx, d, tx, w)
-		if errors.Is(err, copies.ErrExtraRows) || errors.Is(err, topology.ErrHomeBehind) {
+		if errors.Is(err, copies.ErrExtraRows) || errors.Is(err, cluster.ErrHomeBehind) {
 			advice := "Run gormflake verify, which says how to mend that"
 			if !w.change.Deletes && errors.Is(err, copies.ErrExtraRows) {
 				advice = "If the statement changes or replaces a primary key, insert a new row and delete the old one instead. Otherwise run gormflake verify"
 			}
-			err = fmt.Errorf("%w: %s is a broadcast table, and %w. %s", copies.ErrCannotEnforce, w.name, err, advice)
+			err = fmt.Errorf("%w: %s is a broadcast table, and %w. %s", placement.ErrCannotEnforce, w.name, err, advice)
 		}
 		if turn.End(err) != nil {
 			return b.failed(d, err)
@@ -97,7 +98,7 @@ func (b broadcast) readHome(ctx context.Context, w *copiedWrite) (err error) {
 	return b.home.SetWriteCount(ctx, home, w.name, w.count+1)
 }
 
-func (b broadcast) copyTo(ctx context.Context, d *topology.Database, tx *sql.Tx, w *copiedWrite) error {
+func (b broadcast) copyTo(ctx context.Context, d *cluster.Database, tx *sql.Tx, w *copiedWrite) error {
 	if _, err := d.LockCopies(ctx, tx); err != nil {
 		return err
 	}
@@ -105,7 +106,7 @@ func (b broadcast) copyTo(ctx context.Context, d *topology.Database, tx *sql.Tx,
 	if err != nil {
 		return err
 	} else if count > w.count {
-		return topology.ErrHomeBehind
+		return cluster.ErrHomeBehind
 	}
 	missed := count < w.count
 	if _, err := w.table.Copy(ctx, tx, w.after, w.extras(missed)); err != nil {

@@ -6,13 +6,14 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/shard"
 )
 
 // Change runs DDL in one database after another, so that after a failure halfway it can be run again.
-func (s *Session) Change(ctx context.Context, snapshot *topology.Snapshot, databases []*topology.Database, change topology.Change, run func(*topology.Database) error) error {
+func (s *Session) Change(ctx context.Context, snapshot *cluster.Snapshot, databases []*cluster.Database, change cluster.Change, run func(*cluster.Database) error) error {
 	// MySQL commits DDL at once, whatever transaction it is in.
 	undoable := s.Tx != nil && snapshot.Home.Dialect != db.MySQL
 	if s.Tx != nil {
@@ -37,7 +38,7 @@ func (s *Session) Change(ctx context.Context, snapshot *topology.Snapshot, datab
 		if !committed {
 			return nil
 		}
-		return topology.Each(databases, func(_ int, d *topology.Database) error { return change.End(ctx, d, nil) })
+		return cluster.Each(databases, func(_ int, d *cluster.Database) error { return change.End(ctx, d, nil) })
 	})
 	return nil
 }
@@ -45,22 +46,22 @@ func (s *Session) Change(ctx context.Context, snapshot *topology.Snapshot, datab
 // A changeRun is one attempt at a change.
 type changeRun struct {
 	session *Session
-	change  topology.Change
-	run     func(*topology.Database) error
+	change  cluster.Change
+	run     func(*cluster.Database) error
 
-	made      int                  // how many databases are known to have the change
-	effect    topology.Effect      // that it had in one of them
-	undecided []*topology.Database // where an earlier attempt ended with an unknown outcome
+	made      int                 // how many databases are known to have the change
+	effect    placement.Effect    // that it had in one of them
+	undecided []*cluster.Database // where an earlier attempt ended with an unknown outcome
 }
 
 // begin makes the change in a database, unless an earlier attempt has, or may have.
-func (r *changeRun) begin(ctx context.Context, d *topology.Database, held db.Querier) error {
+func (r *changeRun) begin(ctx context.Context, d *cluster.Database, held db.Querier) error {
 	noted, err := r.change.Noted(ctx, d, held)
 	switch tx := r.session.Tx; {
 	case err != nil:
 		return err
 	case noted == nil || tx != nil && tx.Knows("ran "+r.change.Text): // the entry is then this transaction's own
-		return r.ensure(ctx, d, held, topology.Effect{})
+		return r.ensure(ctx, d, held, placement.Effect{})
 	case noted.Empty():
 		r.undecided = append(r.undecided, d)
 		return nil
@@ -69,12 +70,12 @@ func (r *changeRun) begin(ctx context.Context, d *topology.Database, held db.Que
 }
 
 // decide judges an unknown outcome by what the change has done elsewhere.
-func (r *changeRun) decide(ctx context.Context, d *topology.Database, held db.Querier) error {
+func (r *changeRun) decide(ctx context.Context, d *cluster.Database, held db.Querier) error {
 	return r.ensure(ctx, d, held, r.effect)
 }
 
 // ensure runs the change, unless the database shows this effect already.
-func (r *changeRun) ensure(ctx context.Context, d *topology.Database, held db.Querier, effect topology.Effect) (err error) {
+func (r *changeRun) ensure(ctx context.Context, d *cluster.Database, held db.Querier, effect placement.Effect) (err error) {
 	shown := false
 	if !effect.Empty() {
 		shown, err = r.change.Shows(ctx, d, held, effect)
@@ -89,7 +90,7 @@ func (r *changeRun) ensure(ctx context.Context, d *topology.Database, held db.Qu
 }
 
 // all calls step for one database after another, with what the session holds there.
-func (r *changeRun) all(ctx context.Context, databases []*topology.Database, step func(context.Context, *topology.Database, db.Querier) error) error {
+func (r *changeRun) all(ctx context.Context, databases []*cluster.Database, step func(context.Context, *cluster.Database, db.Querier) error) error {
 	for _, d := range databases {
 		held, err := r.session.held(ctx, d, txn.Writes)
 		if err == nil {
@@ -111,7 +112,7 @@ func (r *changeRun) all(ctx context.Context, databases []*topology.Database, ste
 }
 
 // held returns the transaction or the connection that the session has in a database, or nil if it has none.
-func (s *Session) held(ctx context.Context, d *topology.Database, use txn.Use) (db.Querier, error) {
+func (s *Session) held(ctx context.Context, d *cluster.Database, use txn.Use) (db.Querier, error) {
 	switch {
 	case s.Tx != nil:
 		return s.Tx.Join(ctx, d, use)

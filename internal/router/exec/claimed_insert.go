@@ -5,13 +5,14 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
 // A RowVisit does an INSERT's work in one database, for the rows at some positions.
-type RowVisit func(d *topology.Database, rows []int, conn Conn) error
+type RowVisit func(d *cluster.Database, rows []int, conn Conn) error
 
 // WriteClaimed claims the unique values of the placed rows, which are those of a plan, and has the winners inserted. If the
 // statement passes over a row whose value is taken, and passed is not nil, that is called in the database of the row that has it.
@@ -19,7 +20,7 @@ func (p *Placement) WriteClaimed(ctx context.Context, statement *plan.Plan, args
 	return p.Session.claiming(ctx, p.Snapshot, statement, args, func(w *claimedWrite) error {
 		var passedOver []*claim
 		// Of two rows with one value the second waits for another round, since the first may be passed over for another reason.
-		for left := p.Rows(topology.EverySlot); len(left) > 0; {
+		for left := p.Rows(placement.EverySlot); len(left) > 0; {
 			winners, losers, err := p.claimRows(ctx, w, left)
 			if errors.Is(err, ErrAgain) && w.wrote && w.snapshot != w.snapshot.Home.Cluster().Snapshot() {
 				w.snapshot = w.snapshot.Home.Cluster().Snapshot()
@@ -51,7 +52,7 @@ func (p *Placement) WriteClaimed(ctx context.Context, statement *plan.Plan, args
 // notAgainAfter keeps a statement that has written from being sent again.
 func notAgainAfter(wrote bool, err error) error {
 	if wrote && errors.Is(err, ErrAgain) {
-		return errors.Join(topology.ErrMoving, errors.New("the statement was halfway: roll back, and run it again"))
+		return errors.Join(cluster.ErrMoving, errors.New("the statement was halfway: roll back, and run it again"))
 	}
 	return err
 }
@@ -87,24 +88,24 @@ func (p *Placement) claimRows(ctx context.Context, w *claimedWrite, rows []int) 
 }
 
 func (p *Placement) insertRows(ctx context.Context, w *claimedWrite, rows []int, insert RowVisit) error {
-	var slots topology.Slots
+	var slots placement.Slots
 	for _, row := range rows {
 		slots = slots.With(p.slotOf(row))
 	}
 	if len(rows) == 0 {
 		return nil
 	}
-	return w.visit(ctx, slots, func(d *topology.Database, own topology.Slots, conn Conn) error {
+	return w.visit(ctx, slots, func(d *cluster.Database, own placement.Slots, conn Conn) error {
 		return insert(d, slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return !own.Has(p.slotOf(row)) }), conn)
 	})
 }
 
 func (w *claimedWrite) visitHolders(ctx context.Context, losers []*claim, passed RowVisit) error {
-	var slots topology.Slots
+	var slots placement.Slots
 	for _, loser := range losers {
 		slots = slots.With(loser.holders.Lowest())
 	}
-	_, err := w.inOrder(ctx, w.snapshot, slots, txn.Aside, func(d *topology.Database, own topology.Slots, conn Conn) error {
+	_, err := w.inOrder(ctx, w.snapshot, slots, txn.Aside, func(d *cluster.Database, own placement.Slots, conn Conn) error {
 		var rows []int
 		for _, loser := range losers {
 			if own.Has(loser.holders.Lowest()) {

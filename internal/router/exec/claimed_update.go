@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
@@ -27,7 +28,7 @@ type matchedRow struct {
 // An update claims the new values of an UPDATE's rows.
 type update struct {
 	*claimedWrite
-	databases []*topology.Database
+	databases []*cluster.Database
 	// written are the plan's claims that its arguments do not make needless, and kept the columns that those leave as they are.
 	written []plan.Claim
 	kept    []keptColumn
@@ -38,14 +39,14 @@ type keptColumn struct{ name, literal string }
 func (c *Call) updateClaimed(ctx context.Context, w *claimedWrite, ask func(reply, Conn, string, []any) error) error {
 	u, slots := newUpdate(w, c.databases), c.slots
 	if c.databases == nil {
-		u.databases, slots = []*topology.Database{c.database}, c.Snapshot.SlotsOf(c.database)
+		u.databases, slots = []*cluster.Database{c.database}, c.Snapshot.SlotsOf(c.database)
 	}
 	guard, err := u.claim(ctx, c.keySlots())
 	if err != nil {
 		return err
 	}
 	split := c.Plan.Split(c.bound, nil, append(slices.Clip(c.gained), guard...))
-	return w.visit(ctx, slots, func(d *topology.Database, own topology.Slots, conn Conn) error {
+	return w.visit(ctx, slots, func(d *cluster.Database, own placement.Slots, conn Conn) error {
 		text, args := c.Text, c.Args
 		if guard != nil || c.databases != nil {
 			text, args = split.For(own)
@@ -54,7 +55,7 @@ func (c *Call) updateClaimed(ctx context.Context, w *claimedWrite, ask func(repl
 	})
 }
 
-func newUpdate(w *claimedWrite, databases []*topology.Database) *update {
+func newUpdate(w *claimedWrite, databases []*cluster.Database) *update {
 	u := &update{claimedWrite: w, databases: databases}
 	for _, written := range w.plan.Claims {
 		if _, indexed := written.Tuple(written.Rows[0], w.args.Values); !indexed {
@@ -72,7 +73,7 @@ func newUpdate(w *claimedWrite, databases []*topology.Database) *update {
 
 // claim takes the claims of the rows that the statement matches, which are in some slots. If it has had to read those, it returns
 // the condition that keeps the statement to rows like them.
-func (u *update) claim(ctx context.Context, slots topology.Slots) (guard []string, err error) {
+func (u *update) claim(ctx context.Context, slots placement.Slots) (guard []string, err error) {
 	if u.written == nil {
 		return nil, nil
 	}

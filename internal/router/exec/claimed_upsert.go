@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/sqltype"
@@ -26,11 +27,11 @@ func (p *Placement) withoutStored(ctx context.Context, w *claimedWrite, lost []*
 		}
 		return keys.Key.ID
 	}
-	var slots topology.Slots
+	var slots placement.Slots
 	for _, one := range lost {
 		slots = slots.With(one.slot)
 	}
-	_, err := w.inOrder(ctx, w.snapshot, slots, txn.Looks, func(d *topology.Database, own topology.Slots, _ Conn) error {
+	_, err := w.inOrder(ctx, w.snapshot, slots, txn.Looks, func(d *cluster.Database, own placement.Slots, _ Conn) error {
 		if err := w.takeWriteLock(ctx, d, t); err != nil {
 			return err
 		}
@@ -46,7 +47,7 @@ func (p *Placement) withoutStored(ctx context.Context, w *claimedWrite, lost []*
 				ids = append(ids, idOf(one))
 			}
 		}
-		stored, err := w.slotsBy(ctx, []*topology.Database{d}, t, column, ids, forUpdate(d.Dialect))
+		stored, err := w.slotsBy(ctx, []*cluster.Database{d}, t, column, ids, forUpdate(d.Dialect))
 		lost, w.locked = slices.DeleteFunc(lost, func(one *claim) bool {
 			slot, found := stored[idOf(one)]
 			return found && slot == one.slot

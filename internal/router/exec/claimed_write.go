@@ -7,8 +7,9 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/shard"
 )
@@ -17,7 +18,7 @@ import (
 type claimedWrite struct {
 	// Session has a transaction.
 	Session
-	snapshot *topology.Snapshot
+	snapshot *cluster.Snapshot
 	plan     *plan.Plan
 	args     plan.Arguments
 
@@ -30,7 +31,7 @@ type claimedWrite struct {
 }
 
 // claiming runs such a write, as one unit.
-func (s Session) claiming(ctx context.Context, snapshot *topology.Snapshot, p *plan.Plan, args plan.Arguments, work func(*claimedWrite) error) error {
+func (s Session) claiming(ctx context.Context, snapshot *cluster.Snapshot, p *plan.Plan, args plan.Arguments, work func(*claimedWrite) error) error {
 	return s.inTransaction(ctx, func(s Session) (err error) {
 		w := &claimedWrite{Session: s, snapshot: snapshot, plan: p, args: args}
 		err = errPanicked
@@ -43,7 +44,7 @@ func (s Session) claiming(ctx context.Context, snapshot *topology.Snapshot, p *p
 	})
 }
 
-func (w *claimedWrite) claimant(u *topology.Unique) *claimant {
+func (w *claimedWrite) claimant(u *placement.Unique) *claimant {
 	c := newClaimant(w.Session, w.snapshot, w.plan.ClaimSQL(u, w.args))
 	c.late = c.late || w.locked
 	return c
@@ -68,12 +69,12 @@ func (w *claimedWrite) take(ctx context.Context, c *claimant, claims []*claim) e
 var errOvertaken = errors.New("a move has overtaken the write")
 
 // visit goes through the databases of some slots, and locks the marks in each first.
-func (w *claimedWrite) visit(ctx context.Context, slots topology.Slots, do Visit) error {
+func (w *claimedWrite) visit(ctx context.Context, slots placement.Slots, do Visit) error {
 	home := w.snapshot.Home
 	if err := w.checkSingle(w.snapshot, slots); err != nil {
 		return err
 	}
-	_, err := w.inOrder(ctx, w.snapshot, slots, txn.Writes, func(d *topology.Database, own topology.Slots, conn Conn) error {
+	_, err := w.inOrder(ctx, w.snapshot, slots, txn.Writes, func(d *cluster.Database, own placement.Slots, conn Conn) error {
 		// A transaction leaves a database in which its only statement has met a move, and the claims go with it.
 		if !w.wrote && (!w.snapshot.IsShard(d) || w.heldIn != nil && w.heldIn != w.Tx.In(home)) {
 			return errOvertaken
@@ -103,7 +104,7 @@ func (w *claimedWrite) visit(ctx context.Context, slots topology.Slots, do Visit
 	return err
 }
 
-func (w *claimedWrite) lockMarks(ctx context.Context, d *topology.Database, slots topology.Slots) error {
+func (w *claimedWrite) lockMarks(ctx context.Context, d *cluster.Database, slots placement.Slots) error {
 	var marks []int64
 	for _, one := range w.held {
 		if slots.Has(one.slot) && d != w.snapshot.Home {
@@ -133,7 +134,7 @@ func (c *Call) writeClaimed(ctx context.Context, send sender) (replies []reply, 
 		err = c.Session.claiming(ctx, c.Snapshot, c.Plan, c.bound, func(w *claimedWrite) error { return c.updateClaimed(ctx, w, ask) })
 		return replies, err
 	}
-	err = c.placement.WriteClaimed(ctx, c.Plan, c.bound, func(d *topology.Database, rows []int, conn Conn) error {
+	err = c.placement.WriteClaimed(ctx, c.Plan, c.bound, func(d *cluster.Database, rows []int, conn Conn) error {
 		text, args := c.Text, c.Args
 		if len(rows) < len(c.Plan.Rows) {
 			text, args = c.Plan.WithRows(c.bound, rows)

@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
@@ -46,7 +47,7 @@ type claim struct {
 	outcome outcome
 	mark    int64
 	// holders are the slots in which rows were found to have the value, if they were looked for.
-	holders topology.Slots
+	holders placement.Slots
 }
 
 type outcome uint8
@@ -63,7 +64,7 @@ const (
 type storedClaim struct {
 	plan.Stamp
 	tuple   plan.Tuple
-	holders topology.Slots
+	holders placement.Slots
 	changed bool
 }
 
@@ -71,7 +72,7 @@ type storedClaim struct {
 type claimant struct {
 	// Session has a transaction.
 	Session
-	snapshot *topology.Snapshot
+	snapshot *cluster.Snapshot
 	sql      plan.ClaimSQL
 	token    int64
 	// late is true if the transaction may hold locks on rows.
@@ -80,7 +81,7 @@ type claimant struct {
 	thorough bool
 }
 
-func newClaimant(s Session, snapshot *topology.Snapshot, sql plan.ClaimSQL) *claimant {
+func newClaimant(s Session, snapshot *cluster.Snapshot, sql plan.ClaimSQL) *claimant {
 	s.Preparer = nil
 	c := &claimant{Session: s, snapshot: snapshot, sql: sql, token: rand.Int64N(1<<62) + 1, late: s.Tx.IsUsed(), thorough: !sql.Index.Ready}
 	s.Tx.Note(tokenFact(c.token))
@@ -179,7 +180,7 @@ func (c *claimant) contest(ctx context.Context, claims []*claim) error {
 func (c *claimant) decide(one *claim, s *storedClaim) {
 	one.mark, one.holders = s.Mark, s.holders
 	switch {
-	case s.holders.Without(topology.Slots{}.With(one.slot)).Len() > 0:
+	case s.holders.Without(placement.Slots{}.With(one.slot)).Len() > 0:
 		one.outcome = taken
 		if !s.holders.Has(int(s.Slot)) { // the holder had no claim yet
 			s.Slot, s.Token, s.changed = int64(s.holders.Lowest()), 0, true
@@ -284,7 +285,7 @@ func heldTooLong(what string) error {
 }
 
 // claimsGone is told that an index's table is missing, as it is once another process has changed or dropped the index.
-func (s *Session) claimsGone(ctx context.Context, snapshot *topology.Snapshot, u *topology.Unique, cause error) error {
+func (s *Session) claimsGone(ctx context.Context, snapshot *cluster.Snapshot, u *placement.Unique, cause error) error {
 	home := snapshot.Home
 	aborted := s.Tx != nil && !s.Tx.Leave(home, txn.Looks) && home.Dialect == db.Postgres
 	if aborted {
@@ -295,9 +296,9 @@ func (s *Session) claimsGone(ctx context.Context, snapshot *topology.Snapshot, u
 	if err := home.Cluster().Reread(ctx); err != nil {
 		return errors.Join(home.Blame(cause), err)
 	}
-	stillThere := func(other *topology.Unique) bool { return other.Claims == u.Claims }
+	stillThere := func(other *placement.Unique) bool { return other.Claims == u.Claims }
 	switch {
-	case slices.ContainsFunc(home.Cluster().Snapshot().Tables.Unique(&topology.Table{Name: u.Table}), stillThere):
+	case slices.ContainsFunc(home.Cluster().Snapshot().Tables.Unique(&placement.Table{Name: u.Table}), stillThere):
 		return fmt.Errorf("gormflake: the claims of %s are gone: run gormflake verify --repair: %w", u, home.Blame(cause))
 	case aborted:
 		return fmt.Errorf("gormflake: the unique index on %s has been changed, and PostgreSQL has aborted the transaction: run it again: %w", u, home.Blame(cause))

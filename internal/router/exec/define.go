@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -35,7 +36,7 @@ func (c *Call) routeDefinition(ctx context.Context, d *sqlparse.Definition) (err
 	if !s.All {
 		return c.needsAll(t.Name)
 	}
-	c.databases, c.change = c.Snapshot.Holders(t), &topology.Change{Text: c.Text, Table: t.Name}
+	c.databases, c.change = c.Snapshot.Holders(t), &cluster.Change{Text: c.Text, Table: t.Name}
 	return nil
 }
 
@@ -50,7 +51,7 @@ func (c *Call) routeShared(ctx context.Context, d *sqlparse.Definition) error {
 		if d.Verb == "create" || d.Object == "extension" && !c.Session.All {
 			continue
 		}
-		err := c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held db.Querier) error {
+		err := c.askShard(ctx, func(ctx context.Context, shard *cluster.Database, held db.Querier) error {
 			has, err := shard.HasShared(ctx, held, name)
 			everywhere = everywhere || has
 			if has && !c.Session.All {
@@ -63,14 +64,14 @@ func (c *Call) routeShared(ctx context.Context, d *sqlparse.Definition) error {
 		}
 	}
 	if everywhere {
-		c.databases, c.change = c.Snapshot.Databases(), &topology.Change{Text: c.Text}
+		c.databases, c.change = c.Snapshot.Databases(), &cluster.Change{Text: c.Text}
 	}
 	return nil
 }
 
 // ownerOf returns the sharded table that some indexes or triggers belong to, or nil.
-func (c *Call) ownerOf(ctx context.Context, names []string) (owner *topology.Table, err error) {
-	err = c.askShard(ctx, func(ctx context.Context, shard *topology.Database, held db.Querier) error {
+func (c *Call) ownerOf(ctx context.Context, names []string) (owner *placement.Table, err error) {
+	err = c.askShard(ctx, func(ctx context.Context, shard *cluster.Database, held db.Querier) error {
 		for i, name := range names {
 			table, err := shard.TableOf(ctx, held, name)
 			t, _ := c.Snapshot.Tables.Named(table)
@@ -89,7 +90,7 @@ func (c *Call) ownerOf(ctx context.Context, names []string) (owner *topology.Tab
 
 // askShard puts a question to the last shard that is not the home database, if there is one. It is the last to lose what
 // a failed run has dropped.
-func (c *Call) askShard(ctx context.Context, ask func(context.Context, *topology.Database, db.Querier) error) (err error) {
+func (c *Call) askShard(ctx context.Context, ask func(context.Context, *cluster.Database, db.Querier) error) (err error) {
 	s := c.Session
 	for _, d := range slices.Backward(c.Snapshot.Shards) {
 		if d == c.Snapshot.Home {
@@ -111,7 +112,7 @@ func (c *Call) askShard(ctx context.Context, ask func(context.Context, *topology
 func (c Call) define(ctx context.Context) error {
 	s, d := *c.Session, c.Plan.Statement.Body.(*sqlparse.Definition)
 	s.Preparer = nil
-	err := s.Change(ctx, c.Snapshot, c.databases, *c.change, func(database *topology.Database) error {
+	err := s.Change(ctx, c.Snapshot, c.databases, *c.change, func(database *cluster.Database) error {
 		if d.Verb == "create" && d.Object == "table" && c.Snapshot.IsShard(database) {
 			if err := s.CheckSteady(ctx, database); err != nil {
 				return err
@@ -152,7 +153,7 @@ func (s *Session) afterwards(work func(ctx context.Context, committed bool) erro
 		defer cancel()
 		ctx, cancel = ended.Aside(ctx)
 		defer cancel()
-		if err := work(ctx, committed); err != nil && !errors.Is(err, topology.ErrNoTable) {
+		if err := work(ctx, committed); err != nil && !errors.Is(err, cluster.ErrNoTable) {
 			slog.Warn("gormflake: the placement record was not updated after a transaction with DDL", "error", err)
 		}
 	})
@@ -162,51 +163,51 @@ func (s *Session) afterwards(work func(ctx context.Context, committed bool) erro
 const recordWait = 30 * time.Second
 
 // Made reports whether the session's transaction has created a table that is still pending.
-func (s *Session) Made(t *topology.Table) bool { return s.Tx != nil && s.Tx.Knows("made "+t.Name) }
+func (s *Session) Made(t *placement.Table) bool { return s.Tx != nil && s.Tx.Knows("made "+t.Name) }
 
 // Created puts a table on record that the session has made in every shard. Nobody else can see the table of a
 // transaction, so that one is only checked now, and is recorded when the transaction ends.
-func (s *Session) Created(ctx context.Context, cluster *topology.Cluster, want topology.Table) error {
+func (s *Session) Created(ctx context.Context, c *cluster.Cluster, want placement.Table) error {
 	if s.Tx == nil {
 		ctx, cancel := s.Aside(ctx)
 		defer cancel()
-		_, err := cluster.Claim(ctx, want)
+		_, err := c.Claim(ctx, want)
 		return err
 	}
-	t, err := cluster.ClaimIn(ctx, want, func(d *topology.Database) (*sql.Tx, error) { return s.Tx.Join(ctx, d, 0) })
+	t, err := c.ClaimIn(ctx, want, func(d *cluster.Database) (*sql.Tx, error) { return s.Tx.Join(ctx, d, 0) })
 	if err != nil || !t.Pending || !s.Tx.Note("made "+t.Name) {
 		return err
 	}
 	s.afterwards(func(ctx context.Context, _ bool) error {
-		latest, _ := cluster.Snapshot().Tables.Named(t.Name)
+		latest, _ := c.Snapshot().Tables.Named(t.Name)
 		if latest == nil {
 			return nil
 		}
-		_, err := cluster.Claim(ctx, *latest)
+		_, err := c.Claim(ctx, *latest)
 		return err
 	})
 	return nil
 }
 
 // Dropped takes a table off the record that the session has dropped in every shard. With keepPending, DDL can make it again.
-func (s *Session) Dropped(ctx context.Context, cluster *topology.Cluster, name string, keepPending bool) error {
+func (s *Session) Dropped(ctx context.Context, cluster *cluster.Cluster, name string, keepPending bool) error {
 	return s.onceVisible(ctx, func(ctx context.Context) error { return cluster.Forget(ctx, name, keepPending) })
 }
 
 // Altered follows DDL that the session has run on a table: its unique indexes may have changed, and a new column's default may have
 // given each copy another value.
-func (s *Session) Altered(ctx context.Context, cluster *topology.Cluster, name string) error {
+func (s *Session) Altered(ctx context.Context, c *cluster.Cluster, name string) error {
 	return s.onceVisible(ctx, func(ctx context.Context) (err error) {
-		switch t, _ := cluster.Snapshot().Tables.Named(name); {
+		switch t, _ := c.Snapshot().Tables.Named(name); {
 		case t == nil || t.Pending:
 		case t.Broadcast:
-			err = cluster.Recopy(ctx, t.Name)
-			if errors.Is(err, copies.ErrExtraRows) || errors.Is(err, topology.ErrHomeBehind) {
+			err = c.Recopy(ctx, t.Name)
+			if errors.Is(err, copies.ErrExtraRows) || errors.Is(err, cluster.ErrHomeBehind) {
 				slog.WarnContext(ctx, "gormflake: a broadcast table's copies differ: run gormflake verify", "table", t.Name, "error", err)
 				return nil
 			}
 		default:
-			err = unlessNoIndex(cluster.Reconcile(ctx, t, true))
+			err = unlessNoIndex(c.Reconcile(ctx, t, true))
 		}
 		return err
 	})
@@ -214,7 +215,7 @@ func (s *Session) Altered(ctx context.Context, cluster *topology.Cluster, name s
 
 // unlessNoIndex passes over the lack of a declared unique index, which later DDL may make.
 func unlessNoIndex(err error) error {
-	if errors.As(err, new(topology.NoIndexError)) {
+	if errors.As(err, new(cluster.NoIndexError)) {
 		return nil
 	}
 	return err

@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 )
 
 // A reply is what one database has made of its part of a statement.
 type reply struct {
-	database *topology.Database
+	database *cluster.Database
 	rows     []int // of an INSERT, that it was sent
 	result   sql.Result
 	count    int64
@@ -26,7 +27,7 @@ type sender func(r *reply, conn Conn, text string, args []any) error
 // each sends the statement to each of its databases, with only what concerns that one.
 func (c *Call) each(ctx context.Context, split *plan.Split, send sender) ([]reply, error) {
 	p, s := c.Plan, c.Session
-	ask := func(d *topology.Database, slots topology.Slots, conn Conn) (reply, error) {
+	ask := func(d *cluster.Database, slots placement.Slots, conn Conn) (reply, error) {
 		r := reply{database: d}
 		var text string
 		var args []any
@@ -40,7 +41,7 @@ func (c *Call) each(ctx context.Context, split *plan.Split, send sender) ([]repl
 		return r, err
 	}
 	replies := make([]reply, 0, len(c.databases))
-	visit := func(d *topology.Database, slots topology.Slots, conn Conn) error {
+	visit := func(d *cluster.Database, slots placement.Slots, conn Conn) error {
 		r, err := ask(d, slots, conn)
 		if err != nil {
 			return err

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
@@ -24,7 +24,7 @@ func LimitSends(sent int, err error) error {
 		return err
 	}
 	return fmt.Errorf("%w, and the statement has failed %d times without any effect. Try again, and see gormflake reshard status. The last error was: %s",
-		topology.ErrMoving, sent, err.Error())
+		cluster.ErrMoving, sent, err.Error())
 }
 
 // MayBeMove reports whether a move could be the cause of an error. A tombstone fails a statement in many ways.
@@ -33,7 +33,7 @@ func MayBeMove(err error) bool {
 }
 
 // Failed is told of a statement's error in a shard. It returns ErrAgain, or the error for the application.
-func (s *Session) Failed(ctx context.Context, d *topology.Database, use txn.Use, err error) error {
+func (s *Session) Failed(ctx context.Context, d *cluster.Database, use txn.Use, err error) error {
 	reported := err
 	if s.Foreign == nil && MayBeMove(err) {
 		reported = s.follow(ctx, d, use, err)
@@ -44,9 +44,9 @@ func (s *Session) Failed(ctx context.Context, d *topology.Database, use txn.Use,
 	return reported
 }
 
-func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use, cause error) error {
-	cluster, unreachable := d.Cluster(), db.IsUnreachable(cause)
-	if !cluster.Follows() && (unreachable || d.IsFull()) {
+func (s *Session) follow(ctx context.Context, d *cluster.Database, use txn.Use, cause error) error {
+	c, unreachable := d.Cluster(), db.IsUnreachable(cause)
+	if !c.Follows() && (unreachable || d.IsFull()) {
 		return cause // a better message is not worth a wait
 	}
 	// At a cut-over every connection of a pool can be in a transaction that has just failed. Those must not all wait for another.
@@ -54,7 +54,7 @@ func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use,
 	var held db.Querier
 	switch {
 	case s.Tx == nil:
-	case cluster.Follows() && !unreachable && s.Tx.Leave(d, use):
+	case c.Follows() && !unreachable && s.Tx.Leave(d, use):
 	case unreachable:
 		repeatable = s.Tx.In(d) == nil
 	case d.Dialect == db.Postgres: // the error has undone the transaction's other work there
@@ -67,26 +67,26 @@ func (s *Session) follow(ctx context.Context, d *topology.Database, use txn.Use,
 	}
 	ctx = s.lendIdle(ctx)
 
-	var verdict topology.Verdict
+	var verdict cluster.Verdict
 	var err error
 	if unreachable {
-		verdict, err = cluster.FollowHome(ctx, d)
+		verdict, err = c.FollowHome(ctx, d)
 	} else {
-		verdict, err = cluster.Follow(ctx, d, held)
+		verdict, err = c.Follow(ctx, d, held)
 	}
 	switch {
 	case unreachable && !repeatable: // it may have been committed, which the errors of a move rule out
 		return cause
 	case err != nil:
 		return err
-	case verdict != topology.Steady && db.IsOutdated(cause): // the mover has made or dropped several triggers in a row
+	case verdict != cluster.Steady && db.IsOutdated(cause): // the mover has made or dropped several triggers in a row
 		return fmt.Errorf("%w after %s", ErrAgain, cause.Error())
-	case verdict == topology.Announced:
-		return fmt.Errorf("%w, and that may have caused this error: %w", topology.ErrMoving, cause)
-	case verdict != topology.Changed:
+	case verdict == cluster.Announced:
+		return fmt.Errorf("%w, and that may have caused this error: %w", cluster.ErrMoving, cause)
+	case verdict != cluster.Changed:
 		return cause
 	case !repeatable:
-		return fmt.Errorf("%w, and PostgreSQL has aborted the transaction, which had used the home database before: run it again", topology.ErrMoved)
+		return fmt.Errorf("%w, and PostgreSQL has aborted the transaction, which had used the home database before: run it again", cluster.ErrMoved)
 	}
 	return ErrAgain
 }
@@ -97,7 +97,7 @@ func (s *Session) lendIdle(ctx context.Context) context.Context {
 		return ctx
 	}
 	link, tx := s.Link, s.Tx
-	return topology.Lend(ctx, func(d *topology.Database) *sql.Conn {
+	return cluster.Lend(ctx, func(d *cluster.Database) *sql.Conn {
 		if tx != nil && tx.In(d) != nil {
 			return nil
 		}
@@ -106,7 +106,7 @@ func (s *Session) lendIdle(ctx context.Context) context.Context {
 }
 
 // In returns the session as it is in a snapshot. One that is pinned by an ID goes where that ID has gone.
-func (s *Session) In(snapshot *topology.Snapshot) *Session {
+func (s *Session) In(snapshot *cluster.Snapshot) *Session {
 	if s.Pinned == nil || !s.PinnedBy.Valid || snapshot.IsShard(s.Pinned) {
 		return s
 	}
@@ -116,15 +116,15 @@ func (s *Session) In(snapshot *topology.Snapshot) *Session {
 }
 
 // CheckPin refuses a session that is pinned to a database whose slots have moved.
-func (s *Session) CheckPin(snapshot *topology.Snapshot) error {
+func (s *Session) CheckPin(snapshot *cluster.Snapshot) error {
 	if s.Pinned == nil || snapshot.IsShard(s.Pinned) {
 		return nil
 	}
-	return fmt.Errorf("%w since the session was pinned to database %s: run the whole of EachShard again", topology.ErrMoved, s.Pinned.Name)
+	return fmt.Errorf("%w since the session was pinned to database %s: run the whole of EachShard again", cluster.ErrMoved, s.Pinned.Name)
 }
 
 // CheckSteady refuses to make a table in a shard that has been retired, or is about to be.
-func (s *Session) CheckSteady(ctx context.Context, d *topology.Database) error {
+func (s *Session) CheckSteady(ctx context.Context, d *cluster.Database) error {
 	held, err := s.held(ctx, d, txn.Writes)
 	if err != nil {
 		return err
@@ -133,6 +133,6 @@ func (s *Session) CheckSteady(ctx context.Context, d *topology.Database) error {
 }
 
 // Refresh follows any move that has happened, ahead of work that cannot be sent again.
-func (s *Session) Refresh(ctx context.Context, cluster *topology.Cluster) error {
+func (s *Session) Refresh(ctx context.Context, cluster *cluster.Cluster) error {
 	return cluster.Refresh(s.lendIdle(ctx))
 }

@@ -7,8 +7,9 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -35,7 +36,7 @@ func (c *claimant) findHolders(ctx context.Context, claims []*storedClaim) error
 }
 
 // lookIn looks in the database that some claims name, once their last writers have ended.
-func (c *claimant) lookIn(ctx context.Context, d *topology.Database, claims []*storedClaim) error {
+func (c *claimant) lookIn(ctx context.Context, d *cluster.Database, claims []*storedClaim) error {
 	inside := func(latest bool) error {
 		text, args := c.readRows(claims, latest)
 		rows, err := c.askOne(ctx, d, txn.Aside, text, args)
@@ -93,7 +94,7 @@ func (c *claimant) lookIn(ctx context.Context, d *topology.Database, claims []*s
 }
 
 // seesLatest reports whether the transaction can read what has been committed in a database since it began there.
-func (c *claimant) seesLatest(ctx context.Context, d *topology.Database) bool {
+func (c *claimant) seesLatest(ctx context.Context, d *cluster.Database) bool {
 	if d.Dialect != db.Postgres {
 		return true
 	}
@@ -113,23 +114,23 @@ func noteHolders(claims []*storedClaim, rows [][]any) {
 	for _, row := range rows {
 		for i, matches := range row[1:] {
 			if matches != nil {
-				claims[i].holders = claims[i].holders.Or(topology.SlotOf(cellID(row[0])))
+				claims[i].holders = claims[i].holders.Or(placement.SlotOf(cellID(row[0])))
 			}
 		}
 	}
 }
 
 // askOne returns the rows that one shard gives for a statement of the router's own.
-func (s Session) askOne(ctx context.Context, d *topology.Database, use txn.Use, text string, args []any) ([][]any, error) {
+func (s Session) askOne(ctx context.Context, d *cluster.Database, use txn.Use, text string, args []any) ([][]any, error) {
 	var a answer
 	s.Preparer = nil
-	err := s.read(ctx, []*topology.Database{d}, use, func(_ int, conn Conn) error { return a.read(conn.QueryContext(ctx, text, args...)) })
+	err := s.read(ctx, []*cluster.Database{d}, use, func(_ int, conn Conn) error { return a.read(conn.QueryContext(ctx, text, args...)) })
 	return a.rows, err
 }
 
 // peek is ask for a query that must not draw the transaction into a further database.
-func (s Session) peek(ctx context.Context, databases []*topology.Database, text string, args []any) (rows [][]any, err error) {
-	var others []*topology.Database
+func (s Session) peek(ctx context.Context, databases []*cluster.Database, text string, args []any) (rows [][]any, err error) {
+	var others []*cluster.Database
 	for _, d := range databases {
 		if s.Tx == nil || s.Tx.In(d) == nil {
 			others = append(others, d)

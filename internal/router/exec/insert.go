@@ -8,8 +8,9 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -17,12 +18,12 @@ import (
 // A Placement sorts the new rows of one table into their databases.
 type Placement struct {
 	Session  *Session
-	Snapshot *topology.Snapshot
-	Table    *topology.Table
+	Snapshot *cluster.Snapshot
+	Table    *placement.Table
 
 	first sqltype.ID // the key of the first row
 	later []uint8    // the slots of the others
-	slots topology.Slots
+	slots placement.Slots
 	old   []plan.Keys // whose own ID says nothing of their place
 }
 
@@ -43,7 +44,7 @@ func (p *Placement) place(key sqltype.ID) error {
 	if pinned != nil && pinned != d {
 		return fmt.Errorf("%w: %s.%s = %d belongs in database %s, and the session is pinned to database %s", plan.ErrWrongShard, p.Table.Name, p.Table.Key.Name, key, d.Name, pinned.Name)
 	}
-	if p.slots == (topology.Slots{}) {
+	if p.slots == (placement.Slots{}) {
 		p.first = key
 	} else {
 		p.later = append(p.later, uint8(shard.Slot(key)))
@@ -53,21 +54,21 @@ func (p *Placement) place(key sqltype.ID) error {
 }
 
 // First returns the database of the first row, or nil if there is none.
-func (p *Placement) First() *topology.Database {
-	if p.slots == (topology.Slots{}) {
+func (p *Placement) First() *cluster.Database {
+	if p.slots == (placement.Slots{}) {
 		return nil
 	}
 	return p.Snapshot.Owner(p.first)
 }
 
 // Slots returns those of all the rows.
-func (p *Placement) Slots() topology.Slots { return p.slots }
+func (p *Placement) Slots() placement.Slots { return p.slots }
 
 // IsSpread reports whether the rows go to several databases.
 func (p *Placement) IsSpread() bool { return p.later != nil && p.Snapshot.SoleOwner(p.slots) == nil }
 
 // Rows returns the positions of the rows that are in some slots.
-func (p *Placement) Rows(slots topology.Slots) (rows []int) {
+func (p *Placement) Rows(slots placement.Slots) (rows []int) {
 	if slots.Has(shard.Slot(p.first)) {
 		rows = append(rows, 0)
 	}
@@ -112,12 +113,12 @@ func (p *Placement) CheckOldIDs(ctx context.Context) error {
 }
 
 // storedSlots returns the slot of each of these children that one of the databases has.
-func (s Session) storedSlots(ctx context.Context, databases []*topology.Database, t *topology.Table, ids []sqltype.ID) (map[sqltype.ID]int, error) {
+func (s Session) storedSlots(ctx context.Context, databases []*cluster.Database, t *placement.Table, ids []sqltype.ID) (map[sqltype.ID]int, error) {
 	return s.slotsBy(ctx, databases, t, t.ID, ids, "")
 }
 
 // slotsBy is storedSlots by any of a table's keys, with a query that ends in some text.
-func (s Session) slotsBy(ctx context.Context, databases []*topology.Database, t *topology.Table, column topology.Column, ids []sqltype.ID, end string) (map[sqltype.ID]int, error) {
+func (s Session) slotsBy(ctx context.Context, databases []*cluster.Database, t *placement.Table, column placement.Column, ids []sqltype.ID, end string) (map[sqltype.ID]int, error) {
 	slots := map[sqltype.ID]int{}
 	if len(databases) == 0 {
 		return slots, nil

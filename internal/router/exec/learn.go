@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cells"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
@@ -167,7 +168,7 @@ func (m *merger) checkScalars(ctx context.Context) error {
 }
 
 // checkAttached looks in every shard for a row that has NULL for its shard key.
-func (c *Call) checkAttached(ctx context.Context, tables []*topology.Table) error {
+func (c *Call) checkAttached(ctx context.Context, tables []*placement.Table) error {
 	for _, t := range tables {
 		d := c.Plan.Statement.Dialect
 		found, err := c.Session.ask(ctx, c.Snapshot.Shards, "SELECT 1 FROM "+d.QuoteTable(t.Name)+" WHERE "+d.Quote(t.Key.Name)+" IS NULL LIMIT 1", nil)
@@ -182,7 +183,7 @@ func (c *Call) checkAttached(ctx context.Context, tables []*topology.Table) erro
 }
 
 // checkIndexes refuses an upsert that can meet a row by a unique index without the shard key.
-func (c *Call) checkIndexes(ctx context.Context, d *topology.Database) error {
+func (c *Call) checkIndexes(ctx context.Context, d *cluster.Database) error {
 	s := *c.Session
 	s.Preparer = nil
 	conn, err := s.Reach(ctx, d, txn.Writes|txn.Looks)

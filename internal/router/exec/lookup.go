@@ -4,13 +4,13 @@ import (
 	"context"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
 // lookUp returns the slots of the rows that a statement asks for by their unique values.
-func (c *Call) lookUp(ctx context.Context) (slots topology.Slots, err error) {
+func (c *Call) lookUp(ctx context.Context) (slots placement.Slots, err error) {
 	for i := 0; i < len(c.Plan.Lookups) && len(c.Snapshot.Shards) > 1; i++ {
 		var rows [][]any
 		if l := c.Plan.Lookups[i]; l.Index.Ready {
@@ -20,12 +20,12 @@ func (c *Call) lookUp(ctx context.Context) (slots topology.Slots, err error) {
 			rows, err = c.Session.peek(ctx, c.Snapshot.Shards, text, args)
 		}
 		if c.Session.All && db.IsUnreachable(err) && (c.Session.Tx == nil || c.Session.Tx.In(c.Snapshot.Home) == nil) {
-			return topology.EverySlot, nil
+			return placement.EverySlot, nil
 		} else if err != nil {
 			return slots, err
 		}
 		for _, row := range rows {
-			slots = slots.Or(topology.SlotOf(cellID(row[0])))
+			slots = slots.Or(placement.SlotOf(cellID(row[0])))
 		}
 	}
 	// With no row, any shard can give the empty answer, and the home is known to be up.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cells"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/shard"
@@ -197,7 +197,7 @@ func (m *merger) run(ctx context.Context) (*answer, error) {
 // falls, outside the transaction and with no lock, and then locks only up to there. It returns nil if there is no such
 // point, if rows have gone in between, or if the look would wait for a pool that the transaction itself helps to fill.
 func (m merger) lockFirstRows(ctx context.Context) (*answer, error) {
-	if tx := m.Session.Tx; tx != nil && slices.ContainsFunc(m.databases, func(d *topology.Database) bool { return tx.In(d) != nil && d.IsFull() }) {
+	if tx := m.Session.Tx; tx != nil && slices.ContainsFunc(m.databases, func(d *cluster.Database) bool { return tx.In(d) != nil && d.IsFull() }) {
 		return nil, nil
 	}
 	aside, cancel := m.Session.Aside(ctx)

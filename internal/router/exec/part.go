@@ -10,12 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // A part is one database's answer while it is being read. It is safe for concurrent use.
 type part struct {
-	database *topology.Database
+	database *cluster.Database
 	columns  []*sql.ColumnType
 
 	mu   sync.Mutex
@@ -28,7 +28,7 @@ type part struct {
 }
 
 // openPart sends a query. With fromPool, its connection is one that others may be waiting for.
-func openPart(ctx context.Context, d *topology.Database, conn Conn, text string, args []any, fromPool bool) (*part, error) {
+func openPart(ctx context.Context, d *cluster.Database, conn Conn, text string, args []any, fromPool bool) (*part, error) {
 	rows, err := conn.QueryContext(ctx, text, args...)
 	if err != nil {
 		return nil, err

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -23,7 +24,7 @@ func (c *Call) checkPin(ctx context.Context) error {
 		return nil
 	}
 	tables := c.Snapshot.Tables.All()
-	suspects := slices.DeleteFunc(slices.Clone(tables), func(t *topology.Table) bool { return !t.HasID() || !t.Covers(id) })
+	suspects := slices.DeleteFunc(slices.Clone(tables), func(t *placement.Table) bool { return !t.HasID() || !t.Covers(id) })
 	own := c.Snapshot.SlotsOf(s.Pinned)
 	isBound := p.Table != nil && len(c.bound.Values) == p.Statement.Arguments
 	if isBound && p.StaysIn(own, c.bound.Values) {
@@ -36,7 +37,7 @@ func (c *Call) checkPin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	others := slices.DeleteFunc(slices.Clone(c.Snapshot.Shards), func(d *topology.Database) bool { return d == s.Pinned })
+	others := slices.DeleteFunc(slices.Clone(c.Snapshot.Shards), func(d *cluster.Database) bool { return d == s.Pinned })
 	for _, t := range suspects {
 		asksByID := isBound && p.AsksByID(t, c.bound.Values, id)
 		if isRight && (!slices.Contains(p.Sharded, t) || p.ComparesKey(t) && !asksByID) {
@@ -54,7 +55,7 @@ func (c *Call) checkPin(ctx context.Context) error {
 }
 
 // pinnedHas reports whether the pinned database has a row with the ID that it was chosen by.
-func (c *Call) pinnedHas(ctx context.Context, tables []*topology.Table) (found bool, err error) {
+func (c *Call) pinnedHas(ctx context.Context, tables []*placement.Table) (found bool, err error) {
 	s := c.Session
 	for _, t := range tables {
 		column := t.Key
@@ -64,7 +65,7 @@ func (c *Call) pinnedHas(ctx context.Context, tables []*topology.Table) (found b
 		if t.Pending || t.HasID() && !slices.Contains(c.Plan.Sharded, t) {
 			continue
 		}
-		if found, err = s.has(ctx, []*topology.Database{s.Pinned}, t, column, s.PinnedBy.ID); found || err != nil {
+		if found, err = s.has(ctx, []*cluster.Database{s.Pinned}, t, column, s.PinnedBy.ID); found || err != nil {
 			break
 		}
 	}
@@ -72,7 +73,7 @@ func (c *Call) pinnedHas(ctx context.Context, tables []*topology.Table) (found b
 }
 
 // has reports whether one of some databases has a row with this value in a key.
-func (s *Session) has(ctx context.Context, databases []*topology.Database, t *topology.Table, column topology.Column, id sqltype.ID) (bool, error) {
+func (s *Session) has(ctx context.Context, databases []*cluster.Database, t *placement.Table, column placement.Column, id sqltype.ID) (bool, error) {
 	d, value := s.Pinned.Dialect, id.String()
 	if column.Text {
 		value = "'" + value + "'"

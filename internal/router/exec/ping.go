@@ -5,15 +5,15 @@ import (
 	"context"
 	"errors"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // Ping asks every database. Its error names each that has not answered.
-func (s *Session) Ping(ctx context.Context, cluster *topology.Cluster) error {
-	unfollowed := s.Refresh(ctx, cluster) // a retired one may be gone
-	databases := cluster.Snapshot().Databases()
+func (s *Session) Ping(ctx context.Context, c *cluster.Cluster) error {
+	unfollowed := s.Refresh(ctx, c) // a retired one may be gone
+	databases := c.Snapshot().Databases()
 	failures := make([]error, len(databases))
-	_ = topology.Each(databases, func(i int, d *topology.Database) error { // the failures are in the list
+	_ = cluster.Each(databases, func(i int, d *cluster.Database) error { // the failures are in the list
 		ping := d.Pool.PingContext
 		if s.Link != nil && s.Link.Held(d) != nil {
 			ping = s.Link.Held(d).PingContext

@@ -6,8 +6,8 @@ import (
 	"regexp"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
@@ -48,7 +48,7 @@ func (c *Call) checkPrograms(ctx context.Context) error {
 }
 
 // askCatalog puts a question of the router's own to a database, through the session's connection if that is safe or there is no other.
-func (c *Call) askCatalog(ctx context.Context, d *topology.Database, query string, args []any) ([][]string, error) {
+func (c *Call) askCatalog(ctx context.Context, d *cluster.Database, query string, args []any) ([][]string, error) {
 	s := c.Session
 	switch {
 	case c.reached != nil && d.IsFull():

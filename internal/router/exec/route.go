@@ -7,16 +7,17 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Call is one statement on its way to its databases.
 type Call struct {
 	Session  *Session
-	Cluster  *topology.Cluster
-	Snapshot *topology.Snapshot
+	Cluster  *cluster.Cluster
+	Snapshot *cluster.Snapshot
 	Plan     *plan.Plan
 	// Text and Args are as the application has passed them, until the route changes them for its one database.
 	Text string
@@ -25,16 +26,16 @@ type Call struct {
 	Rehearsed bool
 
 	bound  plan.Arguments
-	keyed  bool           // its conditions name its keys
-	slots  topology.Slots // in which its rows can be
-	needed topology.Slots // those, and the slots of the tables that have to be with them
-	gained []string       // conditions, so that an UPDATE moves no row, or a query locks no more than it returns
+	keyed  bool            // its conditions name its keys
+	slots  placement.Slots // in which its rows can be
+	needed placement.Slots // those, and the slots of the tables that have to be with them
+	gained []string        // conditions, so that an UPDATE moves no row, or a query locks no more than it returns
 
-	database  *topology.Database
-	reached   Conn                 // the way there, if the front holds it already
-	databases []*topology.Database // set instead, if there are several
-	placement *Placement           // of the rows of an INSERT among those, or with claims
-	change    *topology.Change     // set for DDL that runs in each of those
+	database  *cluster.Database
+	reached   Conn                // the way there, if the front holds it already
+	databases []*cluster.Database // set instead, if there are several
+	placement *Placement          // of the rows of an INSERT among those, or with claims
+	change    *cluster.Change     // set for DDL that runs in each of those
 }
 
 // ForeignError refuses a sharded table on a connection that cannot be routed.
@@ -58,7 +59,7 @@ func (c *Call) Route(ctx context.Context) error {
 }
 
 // RouteTo is Route for an INSERT whose rows the front has placed in one database, to which it has a way.
-func (c *Call) RouteTo(ctx context.Context, d *topology.Database, conn Conn) error {
+func (c *Call) RouteTo(ctx context.Context, d *cluster.Database, conn Conn) error {
 	c.database, c.reached = d, conn
 	return c.checkBeyondTables(ctx)
 }
@@ -149,9 +150,9 @@ func (c *Call) isInCharge() bool {
 }
 
 // keySlots returns the slots to which the statement's own text limits its rows. A look-up says only where they were a moment ago.
-func (c *Call) keySlots() topology.Slots {
+func (c *Call) keySlots() placement.Slots {
 	if !c.keyed {
-		return topology.EverySlot
+		return placement.EverySlot
 	}
 	return c.slots
 }
@@ -226,7 +227,7 @@ func (c *Call) checkSpread() error {
 func (c *Call) refuseMoves(ctx context.Context) error {
 	databases := c.databases
 	if databases == nil {
-		databases = []*topology.Database{c.database}
+		databases = []*cluster.Database{c.database}
 	}
 	for _, move := range c.Plan.Moves {
 		moved, err := c.Plan.Moved(move, c.bound.Values, c.keySlots())
@@ -249,7 +250,7 @@ func (c *Call) refuseMoves(ctx context.Context) error {
 		c.gained = append(c.gained, "NOT ("+moved+")")
 	}
 	if c.gained != nil && c.databases == nil {
-		c.Text, c.Args = c.Plan.Split(c.bound, nil, c.gained).For(topology.EverySlot)
+		c.Text, c.Args = c.Plan.Split(c.bound, nil, c.gained).For(placement.EverySlot)
 	}
 	return nil
 }

@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -214,7 +214,7 @@ func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(Conn) error) er
 }
 
 // ranIn notes what a statement has left behind in its one database.
-func (c *Call) ranIn(d *topology.Database) {
+func (c *Call) ranIn(d *cluster.Database) {
 	switch c.Plan.Statement.Body.(type) {
 	case nil, sqlparse.Other, *sqlparse.Definition:
 		if changesPrograms.MatchString(c.Text) {
@@ -245,7 +245,7 @@ func (c *Call) refuseToRepeat(err error) error {
 	case *sqlparse.Query, *sqlparse.Insert, *sqlparse.Update, *sqlparse.Delete:
 	default:
 		if errors.Is(err, ErrAgain) {
-			return fmt.Errorf("%w, and the router cannot tell whether this statement may be sent twice: run it again", topology.ErrMoved)
+			return fmt.Errorf("%w, and the router cannot tell whether this statement may be sent twice: run it again", cluster.ErrMoved)
 		}
 	}
 	return err

@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -26,7 +27,7 @@ type Conn interface {
 // A Preparer sends statements through prepared ones, which belong to one database each.
 type Preparer interface {
 	// Prepared returns the way to a database, in a transaction unless that is nil.
-	Prepared(d *topology.Database, tx *sql.Tx) Conn
+	Prepared(d *cluster.Database, tx *sql.Tx) Conn
 }
 
 // A Session is what a front knows of the statements that it sends. Its zero value has no transaction and no scope.
@@ -41,7 +42,7 @@ type Session struct {
 	Trail *Trail
 
 	// Pinned is the one database that the session sees, or nil.
-	Pinned *topology.Database
+	Pinned *cluster.Database
 	// PinnedBy is the ID that the application chose it by, if any.
 	PinnedBy sqltype.NullID
 	// All lets a statement without a key visit every database.
@@ -57,7 +58,7 @@ type Session struct {
 }
 
 // Fallback returns the database for a statement that names no sharded table.
-func (s *Session) Fallback(snapshot *topology.Snapshot) *topology.Database {
+func (s *Session) Fallback(snapshot *cluster.Snapshot) *cluster.Database {
 	if s.Pinned != nil {
 		return s.Pinned
 	}
@@ -70,7 +71,7 @@ func (s *Session) TxOptions(opts *sql.TxOptions) txn.Options {
 }
 
 // Conn returns the way to one database. The caller tells Saw of an error there.
-func (s *Session) Conn(ctx context.Context, d *topology.Database, use txn.Use) (Conn, error) {
+func (s *Session) Conn(ctx context.Context, d *cluster.Database, use txn.Use) (Conn, error) {
 	if use&txn.Looks != 0 {
 		s.Looked(d)
 	}
@@ -99,7 +100,7 @@ func (s *Session) Conn(ctx context.Context, d *topology.Database, use txn.Use) (
 }
 
 // Saw tells the transaction of an error in one database.
-func (s *Session) Saw(d *topology.Database, err error) {
+func (s *Session) Saw(d *cluster.Database, err error) {
 	if err != nil && s.Tx != nil {
 		s.Tx.Saw(d, err)
 	}
@@ -109,7 +110,7 @@ func (s *Session) Saw(d *topology.Database, err error) {
 // be holding the last one.
 func (s *Session) Aside(ctx context.Context) (context.Context, context.CancelFunc) {
 	if s.Link != nil && s.Tx == nil {
-		ctx = topology.Lend(ctx, func(d *topology.Database) *sql.Conn {
+		ctx = cluster.Lend(ctx, func(d *cluster.Database) *sql.Conn {
 			s.Looked(d)
 			return s.Link.Held(d)
 		})
@@ -121,11 +122,11 @@ func (s *Session) Aside(ctx context.Context) (context.Context, context.CancelFun
 }
 
 // A Visit does a statement's work in one database, which has these slots.
-type Visit func(d *topology.Database, slots topology.Slots, conn Conn) error
+type Visit func(d *cluster.Database, slots placement.Slots, conn Conn) error
 
 // Write visits the databases of some slots one after another, so that two statements take their locks in the same order. It
 // is one unit: outside a transaction it gets one of its own, and inside one a failure halfway stops the commit.
-func (s Session) Write(ctx context.Context, snapshot *topology.Snapshot, slots topology.Slots, visit Visit) error {
+func (s Session) Write(ctx context.Context, snapshot *cluster.Snapshot, slots placement.Slots, visit Visit) error {
 	if err := s.checkSingle(snapshot, slots); err != nil {
 		return err
 	}
@@ -143,7 +144,7 @@ func (s Session) Write(ctx context.Context, snapshot *topology.Snapshot, slots t
 }
 
 // checkSingle refuses a write to several databases ahead of its first part, where a transaction may use only one.
-func (s *Session) checkSingle(snapshot *topology.Snapshot, slots topology.Slots) error {
+func (s *Session) checkSingle(snapshot *cluster.Snapshot, slots placement.Slots) error {
 	if !s.SingleDatabase {
 		return nil
 	}
@@ -168,7 +169,7 @@ func (s Session) inTransaction(ctx context.Context, work func(Session) error) er
 }
 
 // takeWriteLock comes ahead of a read that a write will follow. A transaction of SQLite that reads first cannot wait for that lock.
-func (s *Session) takeWriteLock(ctx context.Context, d *topology.Database, t *topology.Table) error {
+func (s *Session) takeWriteLock(ctx context.Context, d *cluster.Database, t *placement.Table) error {
 	if d.Dialect != db.SQLite || s.Tx == nil {
 		return nil
 	}
@@ -180,7 +181,7 @@ var errPanicked = errors.New("it panicked")
 
 // inOrder stops at the first error, and returns how many databases came before it. If one has moved, it goes on in those
 // that have its slots now. The ones before it cannot move while the transaction holds their tables.
-func (s *Session) inOrder(ctx context.Context, snapshot *topology.Snapshot, slots topology.Slots, use txn.Use, visit Visit) (done int, err error) {
+func (s *Session) inOrder(ctx context.Context, snapshot *cluster.Snapshot, slots placement.Slots, use txn.Use, visit Visit) (done int, err error) {
 	for left, sent := snapshot.Owners(slots), 1; len(left) > 0; sent++ {
 		d := left[0]
 		turn := d.Visit(ctx)
@@ -204,10 +205,10 @@ func (s *Session) inOrder(ctx context.Context, snapshot *topology.Snapshot, slot
 }
 
 // Reach is Conn for a shard, which may have been retired and switched off.
-func (s *Session) Reach(ctx context.Context, d *topology.Database, use txn.Use) (Conn, error) {
+func (s *Session) Reach(ctx context.Context, d *cluster.Database, use txn.Use) (Conn, error) {
 	conn, err := s.Conn(ctx, d, use)
 	if err != nil && s.Foreign == nil && MayBeMove(err) && d.Cluster().Follows() && (s.Tx == nil || s.Tx.In(d) == nil) {
-		if verdict, failed := d.Cluster().FollowHome(s.lendIdle(ctx), d); failed == nil && verdict == topology.Changed {
+		if verdict, failed := d.Cluster().FollowHome(s.lendIdle(ctx), d); failed == nil && verdict == cluster.Changed {
 			return nil, ErrAgain
 		}
 	}
@@ -215,7 +216,7 @@ func (s *Session) Reach(ctx context.Context, d *topology.Database, use txn.Use) 
 }
 
 // read calls do for some shards in parallel, and waits for all. If one has moved, the whole read has to start again.
-func (s *Session) read(ctx context.Context, databases []*topology.Database, use txn.Use, do func(i int, conn Conn) error) (err error) {
+func (s *Session) read(ctx context.Context, databases []*cluster.Database, use txn.Use, do func(i int, conn Conn) error) (err error) {
 	conns := make([]Conn, len(databases))
 	for i, d := range databases {
 		turn := d.Visit(ctx)
@@ -224,7 +225,7 @@ func (s *Session) read(ctx context.Context, databases []*topology.Database, use 
 		}
 	}
 	var group errgroup.Group
-	group.SetLimit(topology.Parallel)
+	group.SetLimit(cluster.Parallel)
 	panics, failures := make([]any, len(databases)), make([]error, len(databases))
 	for i, d := range databases {
 		group.Go(func() error {
@@ -253,7 +254,7 @@ func (s *Session) read(ctx context.Context, databases []*topology.Database, use 
 }
 
 // ask returns all rows that some databases give for a query of the router's own.
-func (s Session) ask(ctx context.Context, databases []*topology.Database, text string, args []any) ([][]any, error) {
+func (s Session) ask(ctx context.Context, databases []*cluster.Database, text string, args []any) ([][]any, error) {
 	s.Preparer = nil
 	answers := make([]answer, len(databases))
 	err := s.read(ctx, databases, txn.Looks, func(i int, conn Conn) error { return answers[i].read(conn.QueryContext(ctx, text, args...)) })

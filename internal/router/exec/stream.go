@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/router/cells"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // A stream merges the parts of an answer as they are read. Each database has sorted its own.
@@ -165,7 +165,7 @@ func (s *stream) first() (row []any, err error) {
 	// Rows that tie keep the order of their databases, as in memory, so that pages agree.
 	h = s.heads[0]
 	at, _ := slices.BinarySearchFunc(s.heads[1:], h, func(a, b head) int {
-		return cmp.Or(s.compare(a.values, b.values), topology.Compare(a.part.database, b.part.database))
+		return cmp.Or(s.compare(a.values, b.values), cluster.Compare(a.part.database, b.part.database))
 	})
 	copy(s.heads, s.heads[1:at+1])
 	s.heads[at] = h

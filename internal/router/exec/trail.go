@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -21,7 +21,7 @@ type Trail struct {
 
 // A place is the connection that knows a fact. It has no database if none does.
 type place struct {
-	database *topology.Database
+	database *cluster.Database
 	linked   *sql.Conn // nil for the connection of a transaction that has no link
 }
 
@@ -33,7 +33,7 @@ const (
 )
 
 // placeIn returns the connection that the session has to a database, which may be nil.
-func (s *Session) placeIn(d *topology.Database) place {
+func (s *Session) placeIn(d *cluster.Database) place {
 	switch {
 	case d != nil && s.Link != nil && s.Link.Holds(d):
 		return place{d, s.Link.Held(d)}
@@ -44,10 +44,10 @@ func (s *Session) placeIn(d *topology.Database) place {
 }
 
 // Ran notes that a statement has changed some facts in one database. That is nil if no single database knows them.
-func (s *Session) Ran(d *topology.Database, changed sqlparse.Facts) { s.ran(d, changed, lasting) }
+func (s *Session) Ran(d *cluster.Database, changed sqlparse.Facts) { s.ran(d, changed, lasting) }
 
 // ran is Ran, where the unsure facts stay unknown if they were another connection's before.
-func (s *Session) ran(d *topology.Database, changed, unsure sqlparse.Facts) {
+func (s *Session) ran(d *cluster.Database, changed, unsure sqlparse.Facts) {
 	t := s.Trail
 	if t == nil {
 		return
@@ -68,7 +68,7 @@ func (s *Session) ran(d *topology.Database, changed, unsure sqlparse.Facts) {
 }
 
 // Looked notes that the router has sent a statement of its own through the session's connection to a database.
-func (s *Session) Looked(d *topology.Database) {
+func (s *Session) Looked(d *cluster.Database) {
 	t := s.Trail
 	if t == nil {
 		return
@@ -83,7 +83,7 @@ func (s *Session) Looked(d *topology.Database) {
 }
 
 // knower returns the one database whose connection knows some facts, or nil.
-func (s *Session) knower(asked sqlparse.Facts) (d *topology.Database) {
+func (s *Session) knower(asked sqlparse.Facts) (d *cluster.Database) {
 	t := s.Trail
 	if t == nil {
 		return nil

@@ -5,19 +5,20 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
 // An Upkeep checks and mends the claims of one unique index while applications write.
 type Upkeep struct {
-	snapshot *topology.Snapshot
+	snapshot *cluster.Snapshot
 	sql      plan.ClaimSQL
 }
 
 // NewUpkeep returns that of one of a table's indexes.
-func NewUpkeep(snapshot *topology.Snapshot, t *topology.Table, u *topology.Unique) Upkeep {
+func NewUpkeep(snapshot *cluster.Snapshot, t *placement.Table, u *placement.Unique) Upkeep {
 	return Upkeep{snapshot, plan.StoredClaimSQL(snapshot.Home.Dialect, t, u)}
 }
 
@@ -61,7 +62,7 @@ func (k Upkeep) Stamps(ctx context.Context, values []Value) (stamps []plan.Stamp
 }
 
 // Holders returns for each value the slots of some databases in which a row has it.
-func (k Upkeep) Holders(ctx context.Context, databases []*topology.Database, values []Value) (holders []topology.Slots, err error) {
+func (k Upkeep) Holders(ctx context.Context, databases []*cluster.Database, values []Value) (holders []placement.Slots, err error) {
 	for some := range slices.Chunk(values, comparedAtOnce) {
 		claims := make([]*storedClaim, len(some))
 		for i := range claims {
@@ -107,7 +108,7 @@ func (k Upkeep) Claim(ctx context.Context, values []Value) (lost []Value, err er
 func (k Upkeep) Stale(ctx context.Context, claims []Value) (stale []Value, err error) {
 	for _, d := range k.snapshot.Shards {
 		named := slices.DeleteFunc(slices.Clone(claims), func(v Value) bool { return k.snapshot.Owner(sqltype.ID(v.Slot)) != d })
-		holders, err := k.Holders(ctx, []*topology.Database{d}, named)
+		holders, err := k.Holders(ctx, []*cluster.Database{d}, named)
 		if err != nil {
 			return nil, err
 		}
@@ -156,7 +157,7 @@ func (k Upkeep) transact(ctx context.Context, work func(*claimant) error) error 
 		return Session{}.inTransaction(ctx, func(s Session) error {
 			c := newClaimant(s, k.snapshot, k.sql)
 			c.thorough = false
-			if err := s.takeWriteLock(ctx, k.snapshot.Home, &topology.Table{Name: k.sql.Index.Claims}); err != nil {
+			if err := s.takeWriteLock(ctx, k.snapshot.Home, &placement.Table{Name: k.sql.Index.Claims}); err != nil {
 				return err
 			}
 			return work(c)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -118,7 +118,7 @@ func (a *analysis) checkTables() error {
 	return nil
 }
 
-func (a *analysis) explain(first, other *topology.Table) error {
+func (a *analysis) explain(first, other *placement.Table) error {
 	p := a.plan
 	if t := a.oldIDs; t != nil {
 		return p.Apart(fmt.Sprintf("it joins by %s.%s, and some of those IDs are from before a migration, so they do not lead to their rows' database", t.Name, t.ID.Name),

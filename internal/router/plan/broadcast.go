@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -14,8 +14,8 @@ import (
 // copies its rows.
 
 // broadcast returns the table of a name that is a broadcast one's, or nil.
-func (p *Plan) broadcast(name sqlparse.TableName) *topology.Table {
-	if t, match := p.find(name); match == topology.Broadcast {
+func (p *Plan) broadcast(name sqlparse.TableName) *placement.Table {
+	if t, match := p.find(name); match == placement.Broadcast {
 		return t
 	}
 	return nil
@@ -68,7 +68,7 @@ func (p *Plan) planCopies() error {
 	return nil
 }
 
-func cannotCopy(t *topology.Table, why string) error {
+func cannotCopy(t *placement.Table, why string) error {
 	return fmt.Errorf("%w: %s is a broadcast table, whose copies have to get the same rows, and %s", ErrCannotEnforce, t.Name, why)
 }
 

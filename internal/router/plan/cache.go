@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -23,7 +23,7 @@ type Cache struct {
 }
 
 // Plan returns the plan of a text.
-func (c *Cache) Plan(text string, tables *topology.Tables) *Plan {
+func (c *Cache) Plan(text string, tables *placement.Tables) *Plan {
 	stored, known := c.plans.Load(text)
 	if known {
 		p := stored.(*Plan)

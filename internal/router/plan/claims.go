@@ -7,27 +7,27 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // ClaimSQL writes the statements about one unique index's values. The databases compare those, never the router.
 type ClaimSQL struct {
-	Index *topology.Unique
-	Table *topology.Table
+	Index *placement.Unique
+	Table *placement.Table
 
 	plan *Plan
 	args Arguments
 }
 
 // ClaimSQL returns the writer for an index, with tuples that come from the plan's statement.
-func (p *Plan) ClaimSQL(u *topology.Unique, args Arguments) ClaimSQL {
+func (p *Plan) ClaimSQL(u *placement.Unique, args Arguments) ClaimSQL {
 	return ClaimSQL{u, p.Table, p, args}
 }
 
 // StoredClaimSQL returns the writer for tuples that have been read from rows.
-func StoredClaimSQL(d db.Dialect, t *topology.Table, u *topology.Unique) ClaimSQL {
+func StoredClaimSQL(d db.Dialect, t *placement.Table, u *placement.Unique) ClaimSQL {
 	return ClaimSQL{Index: u, Table: t, plan: &Plan{Statement: &sqlparse.Statement{Dialect: d}}}
 }
 
@@ -120,7 +120,7 @@ func (c ClaimSQL) matching(columns, table string, tuples []Tuple, end string) (s
 
 // ReadClaims is matching for the claims, with their slot, token and mark.
 func (c ClaimSQL) ReadClaims(tuples []Tuple, lock bool) (string, []any) {
-	text, args := c.matching(topology.SlotColumn+", "+topology.TokenColumn+", "+topology.MarkColumn, c.Index.Claims, tuples, "")
+	text, args := c.matching(placement.SlotColumn+", "+placement.TokenColumn+", "+placement.MarkColumn, c.Index.Claims, tuples, "")
 	if lock && c.dialect() != db.SQLite {
 		text += " FOR UPDATE"
 	}
@@ -162,9 +162,9 @@ func (c ClaimSQL) Insert(tuples []Tuple, stamps []Stamp, tolerant bool) (string,
 	for _, column := range c.Index.Columns {
 		start += d.Quote(column.Name) + ", "
 	}
-	start = fmt.Sprintf("INSERT INTO %s (%s%s, %s, %s) VALUES ", c.Index.Claims, start, topology.SlotColumn, topology.TokenColumn, topology.MarkColumn)
+	start = fmt.Sprintf("INSERT INTO %s (%s%s, %s, %s) VALUES ", c.Index.Claims, start, placement.SlotColumn, placement.TokenColumn, placement.MarkColumn)
 	if tolerant && d == db.MySQL { // INSERT IGNORE would take a shared lock, and two writers that both had it would deadlock
-		end = fmt.Sprintf(" ON DUPLICATE KEY UPDATE %s = %[1]s + 1", topology.TurnColumn)
+		end = fmt.Sprintf(" ON DUPLICATE KEY UPDATE %s = %[1]s + 1", placement.TurnColumn)
 	} else if tolerant {
 		end = " ON CONFLICT DO NOTHING"
 	}
@@ -178,7 +178,7 @@ func (c ClaimSQL) Restamp(tuples []Tuple, stamps []Stamp) (string, []any) {
 		slots = slices.Concat(slots, c.equals(t).In(" WHEN {} THEN "), SQL(fmt.Sprint(stamps[i].Slot)))
 		tokens = slices.Concat(tokens, c.equals(t).In(" WHEN {} THEN "), number(stamps[i].Token).In(c.bigint()))
 	}
-	return c.build(SQL("UPDATE "+c.Index.Claims+" SET "), slots.In(topology.SlotColumn+" = CASE{} END, "), tokens.In(topology.TokenColumn+" = CASE{} END WHERE "), c.anyOf(tuples))
+	return c.build(SQL("UPDATE "+c.Index.Claims+" SET "), slots.In(placement.SlotColumn+" = CASE{} END, "), tokens.In(placement.TokenColumn+" = CASE{} END WHERE "), c.anyOf(tuples))
 }
 
 func (c ClaimSQL) bigint() string {
@@ -204,7 +204,7 @@ func LockMarks(d db.Dialect, marks []int64) (text string, args []any) {
 			rows = append(rows, fmt.Sprintf("(%d)", mark))
 		}
 	}
-	text = "INSERT INTO " + topology.MarksTable + " (mark) VALUES " + strings.Join(rows, ", ")
+	text = "INSERT INTO " + placement.MarksTable + " (mark) VALUES " + strings.Join(rows, ", ")
 	if d == db.MySQL {
 		return text + " ON DUPLICATE KEY UPDATE mark = mark", args
 	}

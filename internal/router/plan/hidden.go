@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -21,7 +21,7 @@ var addingVerbs = []string{"insert", "merge", "replace", "copy", "load"}
 
 // refuseHiddenWrites makes a final refusal of such a statement.
 func (p *Plan) refuseHiddenWrites() {
-	var indexes []*topology.Unique
+	var indexes []*placement.Unique
 	for _, t := range p.Sharded {
 		indexes = append(indexes, p.Tables.Unique(t)...)
 	}

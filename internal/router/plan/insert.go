@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/shard"
 )
@@ -109,9 +109,9 @@ func (p *Plan) insertSelected(a *analysis, s *sqlparse.Insert, sc *scope, key, i
 }
 
 // CheckSameSlot refuses new rows that get a value for one key, unless the rows that are read are all in its slot.
-func (p *Plan) CheckSameSlot(read topology.Slots, args []any) error {
+func (p *Plan) CheckSameSlot(read placement.Slots, args []any) error {
 	t := p.Table
-	if value := p.SameSlot.In(args); !value.Known || value.ID <= t.Floor || read.Without(topology.SlotOf(value.ID)).Len() > 0 {
+	if value := p.SameSlot.In(args); !value.Known || value.ID <= t.Floor || read.Without(placement.SlotOf(value.ID)).Len() > 0 {
 		return fmt.Errorf("%w: the new %s.%s and %s have to be in one slot, and one is a value while the other is read from rows that may be in another", ErrWrongShard, t.Name, t.Key.Name, t.ID.Name)
 	}
 	return nil
@@ -162,7 +162,7 @@ type Keys struct{ Key, ID Operand }
 func (r Row) In(args []any) Keys { return Keys{r.Key.In(args), r.ID.In(args)} }
 
 // Check says why a new row cannot go in the slot of its key. IDs at or below the floor need a look at the stored rows too.
-func (k Keys) Check(t *topology.Table) error {
+func (k Keys) Check(t *placement.Table) error {
 	switch {
 	case !k.Key.Known:
 		return lacksValue(t, t.Key, k.Key)
@@ -175,7 +175,7 @@ func (k Keys) Check(t *topology.Table) error {
 	return nil
 }
 
-func lacksValue(t *topology.Table, column topology.Column, o Operand) error {
+func lacksValue(t *placement.Table, column placement.Column, o Operand) error {
 	if o.Text {
 		return fmt.Errorf("%w for the table %s: %s must be a decimal ID, and a new row has other text there", ErrNoShardKey, t.Name, column.Name)
 	}
@@ -183,7 +183,7 @@ func lacksValue(t *topology.Table, column topology.Column, o Operand) error {
 }
 
 // WrongSlot returns the refusal of a child whose ID is not in the slot of its shard key.
-func (k Keys) WrongSlot(t *topology.Table) error {
+func (k Keys) WrongSlot(t *placement.Table) error {
 	return fmt.Errorf("%w: %s.%s = %d is in slot %d, and its %s = %d is in slot %d. Take a new row's ID from Generator.NextIn, "+
 		"or under GORM leave it zero. A stored row cannot change its parent's slot",
 		ErrWrongShard, t.Name, t.ID.Name, k.ID.ID, shard.Slot(k.ID.ID), t.Key.Name, k.Key.ID, shard.Slot(k.Key.ID))

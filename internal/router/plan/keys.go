@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -12,7 +12,7 @@ import (
 type Condition struct {
 	All, Any []*Condition
 
-	Table *topology.Table
+	Table *placement.Table
 	// ByID is true for a child's own ID, and false for the shard key.
 	ByID   bool
 	Values []Value
@@ -181,23 +181,23 @@ func (c *Condition) operands(args []any) func(yield func(int, Operand) bool) {
 }
 
 // slotsOf returns the slots of the rows whose key can equal an operand.
-func (c *Condition) slotsOf(o Operand) topology.Slots {
+func (c *Condition) slotsOf(o Operand) placement.Slots {
 	switch {
 	case o.Null:
-		return topology.Slots{}
+		return placement.Slots{}
 	case !o.Known, c.ByID && o.ID <= c.Table.Floor:
-		return topology.EverySlot
+		return placement.EverySlot
 	}
-	return topology.SlotOf(o.ID)
+	return placement.SlotOf(o.ID)
 }
 
 // Slots returns the slots that can hold rows which meet the condition. It is false if no key says so.
-func (c *Condition) Slots(args []any) (slots topology.Slots, known bool) {
+func (c *Condition) Slots(args []any) (slots placement.Slots, known bool) {
 	switch {
 	case c == nil:
-		return topology.EverySlot, false
+		return placement.EverySlot, false
 	case c.All != nil:
-		slots = topology.EverySlot
+		slots = placement.EverySlot
 		for _, part := range c.All {
 			some, ok := part.Slots(args)
 			slots, known = slots.And(some), known || ok
@@ -213,7 +213,7 @@ func (c *Condition) Slots(args []any) (slots topology.Slots, known bool) {
 	}
 	for _, o := range c.operands(args) {
 		if !o.Known && !o.Null {
-			return topology.EverySlot, false
+			return placement.EverySlot, false
 		}
 		slots = slots.Or(c.slotsOf(o))
 	}
@@ -221,7 +221,7 @@ func (c *Condition) Slots(args []any) (slots topology.Slots, known bool) {
 }
 
 // Together returns the slots that all of the statement's tables need, given those of its main one. They have to be in one database.
-func (p *Plan) Together(main topology.Slots, args []any) topology.Slots {
+func (p *Plan) Together(main placement.Slots, args []any) placement.Slots {
 	for _, other := range p.Others {
 		slots, _ := other.Slots(args)
 		main = main.Or(slots)

@@ -6,14 +6,14 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Lookup is a condition that names values of a unique index. Its claims then say in which slots the rows can be.
 type Lookup struct {
-	Index *topology.Unique
-	table *topology.Table
+	Index *placement.Unique
+	table *placement.Table
 	// condition holds for the claims as it does for the rows, since they have the same columns.
 	condition Fragment
 }
@@ -38,7 +38,7 @@ func (p *Plan) findLookups(anchor []*node) []Lookup {
 // A finder looks for the conditions on one source's unique indexes.
 type finder struct {
 	plan   *Plan
-	table  *topology.Table
+	table  *placement.Table
 	source *source
 }
 
@@ -87,7 +87,7 @@ func (f finder) in(e *sqlparse.Expr, outer []*sqlparse.Expr) []Lookup {
 var isNull = regexp.MustCompile(`(?i)^\s*is\s+null[\s)]*$`)
 
 // onIndex returns those of some conditions that limit each of an index's columns, or nil if one is left open.
-func (f finder) onIndex(u *topology.Unique, conditions []*sqlparse.Expr) (joined Fragment) {
+func (f finder) onIndex(u *placement.Unique, conditions []*sqlparse.Expr) (joined Fragment) {
 	for _, column := range u.Nulls {
 		if !slices.ContainsFunc(conditions, func(e *sqlparse.Expr) bool { return f.is(f.plan.tested(e, isNull), column.Name) }) {
 			return nil
@@ -142,7 +142,7 @@ func (p *Plan) ClaimsQuery(l Lookup, args Arguments, latest bool) (string, []any
 	if latest && p.Statement.Dialect == db.MySQL {
 		end = " LOCK IN SHARE MODE"
 	}
-	return p.slotsQuery(topology.SlotColumn, l.Index.Claims, l, args, end)
+	return p.slotsQuery(placement.SlotColumn, l.Index.Claims, l, args, end)
 }
 
 // RowsQuery is ClaimsQuery for a shard's own rows, while some may have no claim.

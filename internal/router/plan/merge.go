@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -21,7 +21,7 @@ type Merge struct {
 	// Calls are expressions in which no function may be an aggregate.
 	Calls []Fragment
 	// Attached are the tables of which no row may have NULL for its shard key.
-	Attached []*topology.Table
+	Attached []*placement.Table
 
 	// Keys are what each database adds to its rows.
 	Keys []Key

@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -11,13 +11,13 @@ import (
 // These say what a statement shows of the ID that its session was pinned by.
 
 // StaysIn reports whether the statement's keys limit all of its rows to some slots. Those of an INSERT are checked as they are placed.
-func (p *Plan) StaysIn(own topology.Slots, args []any) bool {
+func (p *Plan) StaysIn(own placement.Slots, args []any) bool {
 	slots, keyed := p.Keys.Slots(args)
 	return p.Refusal == nil && (p.Rows != nil && !p.Involved || keyed && p.Together(slots, args).Without(own).Len() == 0)
 }
 
 // AsksByID reports whether the statement asks for the child with this ID.
-func (p *Plan) AsksByID(t *topology.Table, args []any, id sqltype.ID) bool {
+func (p *Plan) AsksByID(t *placement.Table, args []any, id sqltype.ID) bool {
 	for c := range p.Keys.leaves {
 		for _, o := range c.operands(args) {
 			if c.ByID && c.Table == t && o.Known && o.ID == id {
@@ -29,7 +29,7 @@ func (p *Plan) AsksByID(t *topology.Table, args []any, id sqltype.ID) bool {
 }
 
 // ComparesKey reports whether a table's shard key stands beside = or before IN, anywhere in the text.
-func (p *Plan) ComparesKey(t *topology.Table) bool {
+func (p *Plan) ComparesKey(t *placement.Table) bool {
 	tokens := append(sqlparse.Tokens(p.Statement.Dialect, p.Statement.Text), sqlparse.Token{})
 	for i, token := range tokens {
 		if !token.IsName() || !t.Key.Is(token.Value) {

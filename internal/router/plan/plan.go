@@ -8,7 +8,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -16,22 +17,22 @@ import (
 type Plan struct {
 	Statement *sqlparse.Statement
 	// Tables is what it was made for.
-	Tables *topology.Tables
+	Tables *placement.Tables
 	Advice *Advice
 
 	// Table is the statement's main table if that is sharded, or else some sharded table that it names. It is nil for a
 	// statement that belongs at home.
-	Table *topology.Table
+	Table *placement.Table
 	// Sharded are all the sharded tables that it names.
-	Sharded []*topology.Table
+	Sharded []*placement.Table
 	// Broadcast are the broadcast tables that it names, and Copies those of them that it writes.
-	Broadcast, Copies []*topology.Table
+	Broadcast, Copies []*placement.Table
 	// Defines is the sharded or broadcast table that its DDL is about.
-	Defines *topology.Table
+	Defines *placement.Table
 	// Strangers are the tables that it names and that are on no record, which another process may have changed since.
 	Strangers []string
 	// Programs are the names in it that may stand for a view or a routine.
-	Programs []topology.ProgramName
+	Programs []cluster.ProgramName
 	// Refusal says why it cannot be routed. A pinned session may still run it, unless the refusal is Final.
 	Refusal error
 	Final   bool
@@ -47,7 +48,7 @@ type Plan struct {
 	// Others is the same for each of its tables that is not tied to the main one. All then have to be in one database.
 	Others []*Condition
 	// Attached are the tables of which no row may have NULL for its shard key, wherever the statement runs.
-	Attached []*topology.Table
+	Attached []*placement.Table
 	// Involved is true if it has a subquery or a WITH, or writes through a join.
 	Involved bool
 	// Rows are those of an INSERT whose keys are values.
@@ -81,7 +82,7 @@ type top struct {
 }
 
 // Make plans a statement.
-func Make(s *sqlparse.Statement, tables *topology.Tables, advice *Advice) *Plan {
+func Make(s *sqlparse.Statement, tables *placement.Tables, advice *Advice) *Plan {
 	p := &Plan{Statement: s, Tables: tables, Advice: advice, Writes: true, Locks: true}
 	if s.Opaque {
 		p.Refusal, p.Final = fmt.Errorf("%w: the statement is not routed, because %s", ErrNoShardKey, s.Unreadable), true
@@ -146,7 +147,7 @@ func writes(w sqlparse.With) bool {
 	return !reads || slices.ContainsFunc(q.With, writes)
 }
 
-func (p *Plan) find(name sqlparse.TableName) (*topology.Table, topology.Match) {
+func (p *Plan) find(name sqlparse.TableName) (*placement.Table, placement.Match) {
 	if name.Guessed {
 		return p.Tables.Guess(name.Name)
 	}
@@ -154,8 +155,8 @@ func (p *Plan) find(name sqlparse.TableName) (*topology.Table, topology.Match) {
 }
 
 // sharded returns the table of a name that surely is a sharded one's, or nil.
-func (p *Plan) sharded(name sqlparse.TableName) *topology.Table {
-	if t, match := p.find(name); match == topology.Sharded {
+func (p *Plan) sharded(name sqlparse.TableName) *placement.Table {
+	if t, match := p.find(name); match == placement.Sharded {
 		return t
 	}
 	return nil
@@ -166,13 +167,13 @@ func (p *Plan) findTables() {
 	for _, name := range p.Statement.Tables {
 		t, match := p.find(name)
 		switch {
-		case match == topology.Sharded && !slices.Contains(p.Sharded, t):
+		case match == placement.Sharded && !slices.Contains(p.Sharded, t):
 			p.Sharded = append(p.Sharded, t)
-		case match == topology.Broadcast && !slices.Contains(p.Broadcast, t):
+		case match == placement.Broadcast && !slices.Contains(p.Broadcast, t):
 			p.Broadcast = append(p.Broadcast, t)
-		case match == topology.Unsure:
+		case match == placement.Unsure:
 			p.Refusal = p.Advice.Unsure(t, strings.TrimPrefix(name.Schema+"."+name.Name, "."))
-		case match == topology.Unclaimed:
+		case match == placement.Unclaimed:
 			p.Refusal = p.Advice.Unclaimed(name.Name)
 		}
 		if t == nil && !name.Guessed && !guessing && !slices.Contains(p.Strangers, name.Name) {

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/topology"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 )
@@ -24,11 +24,11 @@ const (
 )
 
 // Both shards look in app first, and one also in extra. The IDs of orders up to 100 are from before a migration.
-var tables = topology.NewTables([][]string{{"app"}, {"app", "extra"}},
-	topology.Table{Name: "users", Key: topology.Column{Name: "id"}},
-	topology.Table{Name: "orders", Key: topology.Column{Name: "user_id"}, ID: topology.Column{Name: "id"}, Floor: 100},
-	topology.Table{Name: "old", Key: topology.Column{Name: "user_id"}, ID: topology.Column{Name: "id"}, Strays: true},
-	topology.Table{Name: "logs.events", Key: topology.Column{Name: "id", Text: true}},
+var tables = placement.NewTables([][]string{{"app"}, {"app", "extra"}},
+	placement.Table{Name: "users", Key: placement.Column{Name: "id"}},
+	placement.Table{Name: "orders", Key: placement.Column{Name: "user_id"}, ID: placement.Column{Name: "id"}, Floor: 100},
+	placement.Table{Name: "old", Key: placement.Column{Name: "user_id"}, ID: placement.Column{Name: "id"}, Strays: true},
+	placement.Table{Name: "logs.events", Key: placement.Column{Name: "id", Text: true}},
 )
 
 func makePlan(d db.Dialect, text string) *plan.Plan {
@@ -54,15 +54,15 @@ func describe(p *plan.Plan, passed ...any) string {
 			return err.Error()
 		}
 		if i == 0 {
-			slots, known = topology.Slots{}, true
+			slots, known = placement.Slots{}, true
 		}
-		slots = slots.Or(topology.SlotOf(keys.Key.ID))
+		slots = slots.Or(placement.SlotOf(keys.Key.ID))
 	}
 	slots = p.Together(slots, args.Values)
 	switch {
 	case !known:
 		return "no key"
-	case slots == topology.EverySlot:
+	case slots == placement.EverySlot:
 		return "every slot"
 	}
 	return fmt.Sprint("slots ", slices.Collect(slots.All))
@@ -221,7 +221,7 @@ func TestMerges(t *testing.T) {
 		if p.Merge.NeedsColumns {
 			got = "needs columns"
 		} else if got == "" {
-			got, _ = p.Split(plan.Arguments{}, formOf(p, 9), nil).For(topology.EverySlot)
+			got, _ = p.Split(plan.Arguments{}, formOf(p, 9), nil).For(placement.EverySlot)
 		}
 		must.Contain(t, text+" -> "+strings.Join(strings.Fields(gainedName.ReplaceAllString(got, "")), " "), want)
 	}
@@ -262,7 +262,7 @@ func TestMoves(t *testing.T) {
 }
 
 func TestSplitNumbersPlaceholdersAnew(t *testing.T) {
-	even := topology.Slots{}.With(2).With(4)
+	even := placement.Slots{}.With(2).With(4)
 	split := func(text string, conditions []string, args ...any) string {
 		p := makePlan(postgres, text)
 		text, args = p.Split(plan.Arguments{Values: args}, formOf(p, 6), conditions).For(even)
@@ -289,7 +289,7 @@ func TestSplitOfALongListCostsItsLengthOnce(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	split, sent := p.Split(plan.Arguments{Values: ids}, formOf(p, -1), nil), 0
 	for slot := range 128 {
-		_, args := split.For(topology.Slots{}.With(slot))
+		_, args := split.For(placement.Slots{}.With(slot))
 		sent += len(args)
 	}
 	runtime.ReadMemStats(&after)
@@ -315,7 +315,7 @@ func FuzzPlan(f *testing.F) {
 		} else if !p.Writes {
 			p.AsksByShardKey(nil)
 		}
-		split, _ := p.Split(plan.Arguments{}, formOf(p, 1), nil).For(topology.EverySlot)
+		split, _ := p.Split(plan.Arguments{}, formOf(p, 1), nil).For(placement.EverySlot)
 		must.Equal(t, split+describe(makePlan(d, split)), split+describe(p))
 	})
 }

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // builtIn has what looks like a call, and is none of a stored routine, besides the scalars and the aggregates.
@@ -13,8 +14,8 @@ var builtIn = strings.Fields("all any exists some values row row_number rank den
 
 // findPrograms lists the names behind which the database may have a view or a routine.
 func (p *Plan) findPrograms() {
-	seen := map[topology.ProgramName]bool{}
-	for _, name := range topology.ProgramNames(p.Statement.Dialect, p.Statement.Uses) {
+	seen := map[cluster.ProgramName]bool{}
+	for _, name := range cluster.ProgramNames(p.Statement.Dialect, p.Statement.Uses) {
 		t, _ := p.Tables.Find(name.Schema, name.Name)
 		isBuiltIn := name.Schema == "" && (slices.Contains(builtIn, name.Name) || slices.Contains(scalars, name.Name) || aggregates[name.Name] != Any)
 		if !seen[name] && (name.Routine && !isBuiltIn || !name.Routine && t == nil) {
@@ -25,10 +26,10 @@ func (p *Plan) findPrograms() {
 
 // PartOf says why some views and routines may take one database's rows for a whole table, or returns "". One that cannot
 // be read is suspect only in a shard.
-func (p *Plan) PartOf(programs []topology.Program, inShard bool) string {
+func (p *Plan) PartOf(programs []cluster.Program, inShard bool) string {
 	for _, program := range programs {
 		for _, name := range program.Tables {
-			if t, match := p.Tables.Find(name.Schema, name.Name); match == topology.Unclaimed || t != nil && !t.Broadcast {
+			if t, match := p.Tables.Find(name.Schema, name.Name); match == placement.Unclaimed || t != nil && !t.Broadcast {
 				return fmt.Sprintf("%v uses the table %s, and would see the rows of one database only", program.ProgramName, name.Name)
 			}
 		}
@@ -51,7 +52,7 @@ func (p *Plan) PartOf(programs []topology.Program, inShard bool) string {
 }
 
 // GrantToRead says how an account gets to see a program's definition.
-func GrantToRead(program topology.Program) string {
+func GrantToRead(program cluster.Program) string {
 	if program.Routine {
 		return "grant it SHOW_ROUTINE, or on MariaDB SELECT on mysql.proc"
 	}

@@ -4,8 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/router/copies"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // The kinds of refusal. The package gormflake documents them.
@@ -14,7 +13,7 @@ var (
 	ErrCannotMerge = errors.New("gormflake: the answers of several databases cannot be merged")
 	ErrWrongShard  = errors.New("gormflake: a row would be in the wrong database")
 
-	ErrCannotEnforce = copies.ErrCannotEnforce
+	ErrCannotEnforce = placement.ErrCannotEnforce
 )
 
 // Advice holds the ways out of a refusal, in the words of one front.
@@ -35,7 +34,7 @@ func (a *Advice) NoKey(table, why string) error {
 }
 
 // Unsure returns the refusal of a name that leads to a sharded table in some databases only.
-func (a *Advice) Unsure(t *topology.Table, written string) error {
+func (a *Advice) Unsure(t *placement.Table, written string) error {
 	return a.NoKey(t.Name, written+" is that table in only some of the databases, since their schemas differ: write it as "+t.Name)
 }
 
@@ -84,12 +83,12 @@ func (p *Plan) TooMany(limit int) error {
 }
 
 // Detached returns the refusal of a statement that takes the rows with one shard key for those of one database.
-func (p *Plan) Detached(t *topology.Table) error {
+func (p *Plan) Detached(t *placement.Table) error {
 	return fmt.Errorf("%w for the table %s: it groups or compares by %s.%s, and rows that have NULL there can be in any database. Add a condition that leaves them out: %[4]s IS NOT NULL",
 		ErrCannotMerge, p.Table.Name, t.Name, t.Key.Name)
 }
 
 // WouldMove returns the refusal of a write that gives a stored row another slot.
-func WouldMove(t *topology.Table, column string) error {
+func WouldMove(t *placement.Table, column string) error {
 	return fmt.Errorf("%w: the new %s.%s would move a row to another slot: create a new row and delete the old one", ErrWrongShard, t.Name, column)
 }

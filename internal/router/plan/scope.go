@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -16,7 +16,7 @@ import (
 
 // A node is one mention of a sharded table.
 type node struct {
-	table *topology.Table
+	table *placement.Table
 	// ties are the nodes whose rows matter only in the slot of this one's.
 	ties   []*node
 	limits []*Condition

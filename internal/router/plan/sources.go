@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -26,7 +26,7 @@ type analysis struct {
 	// obstacle says why the statement cannot be routed at all.
 	obstacle error
 	// oldIDs is a table whose IDs would have tied two nodes, had none been from before a migration.
-	oldIDs *topology.Table
+	oldIDs *placement.Table
 	// operator is the UNION, INTERSECT or EXCEPT of the outermost query, if it has one.
 	operator string
 }
@@ -121,7 +121,7 @@ func (a *analysis) table(name sqlparse.TableName, sc *scope) relation {
 }
 
 // named reads an entry of a WITH anew for each mention, as if its query stood there.
-func (a *analysis) named(in *scope, name sqlparse.TableName, hidden *topology.Table) (r relation) {
+func (a *analysis) named(in *scope, name sqlparse.TableName, hidden *placement.Table) (r relation) {
 	w := in.with
 	q, reads := w.Body.(*sqlparse.Query)
 	a.seen[name.At] = reads && hidden == nil
@@ -239,7 +239,7 @@ func (a *analysis) tie(to, tied ref) {
 	}
 }
 
-func withTables(tables []*topology.Table, keys []ref) []*topology.Table {
+func withTables(tables []*placement.Table, keys []ref) []*placement.Table {
 	for _, key := range keys {
 		if !slices.Contains(tables, key.node.table) {
 			tables = append(tables, key.node.table)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/shard"
 )
@@ -130,7 +130,7 @@ func (p *Plan) usesOnce(argument int) bool {
 func sortValues(c *Condition, args []any) *list {
 	l := &list{Condition: c}
 	for i, o := range c.operands(args) {
-		if c.slotsOf(o) == topology.EverySlot {
+		if c.slotsOf(o) == placement.EverySlot {
 			l.anywhere = append(l.anywhere, i)
 		} else if !o.Null {
 			slot := shard.Slot(o.ID)
@@ -141,7 +141,7 @@ func sortValues(c *Condition, args []any) *list {
 }
 
 // pick returns the values for some slots, in their order.
-func (l *list) pick(slots topology.Slots) []int {
+func (l *list) pick(slots placement.Slots) []int {
 	picked := slices.Clone(l.anywhere)
 	for slot := range slots.All {
 		picked = append(picked, l.bySlot[slot]...)
@@ -151,7 +151,7 @@ func (l *list) pick(slots topology.Slots) []int {
 }
 
 // For returns the statement for the database that has these slots. It is safe for concurrent use.
-func (s *Split) For(slots topology.Slots) (string, []any) {
+func (s *Split) For(slots placement.Slots) (string, []any) {
 	values := s.args.Values
 	for _, e := range s.edits {
 		if e.list != nil && e.list.Array {

@@ -7,13 +7,13 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Claim is what a statement writes to one unique index that holds across databases.
 type Claim struct {
-	Index *topology.Unique
+	Index *placement.Unique
 	// Rows has a cell for each of the index's Columns, and then of its Nulls. An UPDATE has one row.
 	Rows [][]Cell
 	// Skips is true if a row whose value is taken is passed over, and no error.
@@ -63,7 +63,7 @@ func (c *Claim) Tuple(cells []Cell, args []any) (tuple Tuple, indexed bool) {
 }
 
 // Unknowable returns the refusal of a statement whose effect on an index cannot be known before it runs.
-func Unknowable(u *topology.Unique, why string) error {
+func Unknowable(u *placement.Unique, why string) error {
 	return fmt.Errorf("%w: %s is unique, and the router has to know each new value before it is written, but %s", ErrCannotEnforce, u, why)
 }
 
@@ -92,7 +92,7 @@ func (p *Plan) planClaims() (err error) {
 	return err
 }
 
-func (p *Plan) claimInserted(u *topology.Unique, s *sqlparse.Insert) error {
+func (p *Plan) claimInserted(u *placement.Unique, s *sqlparse.Insert) error {
 	if s.Query != nil {
 		return Unknowable(u, "the rows come from a query: read them, and insert them with VALUES")
 	}
@@ -143,7 +143,7 @@ func doesNothing(s *sqlparse.Insert) bool {
 	return s.Upsert && !s.Replaces && !slices.ContainsFunc(s.Updates, func(a sqlparse.Assignment) bool { return !isUnchanged(a, s.Table.Name) })
 }
 
-func skipsOn(u *topology.Unique, s *sqlparse.Insert) bool {
+func skipsOn(u *placement.Unique, s *sqlparse.Insert) bool {
 	if s.Constraint != "" {
 		return doesNothing(s) && strings.EqualFold(s.Constraint, u.Index)
 	}
@@ -157,7 +157,7 @@ func (p *Plan) MeetsBy(column string) bool {
 	return len(p.Rows) == len(s.Rows) && s.Upsert && !s.Replaces && s.Constraint == "" && (s.Targets == nil || slices.ContainsFunc(s.Targets, isTarget))
 }
 
-func (p *Plan) claimUpdated(u *topology.Unique, s *sqlparse.Update) error {
+func (p *Plan) claimUpdated(u *placement.Unique, s *sqlparse.Update) error {
 	sources := sqlparse.Flatten(s.Sources)
 	cells := make([]Cell, len(u.Parts()))
 	for i, column := range u.Parts() {
@@ -196,7 +196,7 @@ func (p *Plan) claimUpdated(u *topology.Unique, s *sqlparse.Update) error {
 }
 
 // cellOf reads the value for one of an index's parts, which is nil if the statement leaves the column out.
-func (p *Plan) cellOf(u *topology.Unique, at int, e *sqlparse.Expr) (Cell, error) {
+func (p *Plan) cellOf(u *placement.Unique, at int, e *sqlparse.Expr) (Cell, error) {
 	column := u.Parts()[at]
 	if e == nil || p.isWord(e, "default") {
 		if !column.Nullable || column.Defaulted {

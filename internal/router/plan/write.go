@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/shard"
 )
@@ -79,7 +79,7 @@ func IsRowID(d db.Dialect, column string) bool {
 
 // Moved returns the SQL condition of the rows that an assignment would move, or "" if there can be none among these slots.
 // Save sets the shard key to the value that it already has.
-func (p *Plan) Moved(m Move, args []any, slots topology.Slots) (string, error) {
+func (p *Plan) Moved(m Move, args []any, slots placement.Slots) (string, error) {
 	t, d, o := p.Table, p.Statement.Dialect, m.Value.In(args)
 	switch {
 	case o.Null && t.Key.Is(m.Column) && t.HasID():
@@ -89,7 +89,7 @@ func (p *Plan) Moved(m Move, args []any, slots topology.Slots) (string, error) {
 		return "", fmt.Errorf("%w: %s.%s is set to something other than a plain decimal ID, which could move rows", ErrWrongShard, t.Name, m.Column)
 	case t.ID.Is(m.Column) && o.ID <= t.Floor:
 		return fmt.Sprintf("%s <> %d", t.ID.Number(d), o.ID), nil
-	case slots.Or(topology.SlotOf(o.ID)) == topology.SlotOf(o.ID):
+	case slots.Or(placement.SlotOf(o.ID)) == placement.SlotOf(o.ID):
 		return "", nil
 	}
 	return fmt.Sprintf("%s <> %d", t.Slot(d), shard.Slot(o.ID)), nil

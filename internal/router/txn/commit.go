@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // commitWait is how long the remaining commits may take once the transaction's context has ended.
@@ -100,7 +100,7 @@ func (t *Tx) commit() error {
 
 // CommitLast has a database commit after the others. A tool that versions migrations keeps its table at home, and must
 // not count one as done that some shard has lost.
-func (t *Tx) CommitLast(d *topology.Database) {
+func (t *Tx) CommitLast(d *cluster.Database) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.last = d
@@ -108,7 +108,7 @@ func (t *Tx) CommitLast(d *topology.Database) {
 
 // CommitFirst has a database that it has joined commit before any other that it writes, and keeps it from being left. The home's
 // claims, and its rows of a broadcast table, must never be behind the shards.
-func (t *Tx) CommitFirst(d *topology.Database) {
+func (t *Tx) CommitFirst(d *cluster.Database) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p := t.partIn(d); p != nil {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -38,7 +38,7 @@ type failure struct {
 	err   error
 	after int // how many steps there had been
 	// aborted is the PostgreSQL database that takes no more statements. One server would take none at all.
-	aborted *topology.Database
+	aborted *cluster.Database
 }
 
 func (f *failure) abortedError() error {
@@ -57,7 +57,7 @@ func (t *Tx) Fail(err error) {
 const lockWaitTimeout = 1205
 
 // Saw notes the error of a statement in one database, in case that has ended the transaction there.
-func (t *Tx) Saw(d *topology.Database, err error) {
+func (t *Tx) Saw(d *cluster.Database, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
@@ -114,7 +114,7 @@ func (t *Tx) forgetLimits() {
 	}
 }
 
-func (t *Tx) runEverywhere(ctx context.Context, s step, except *topology.Database) error {
+func (t *Tx) runEverywhere(ctx context.Context, s step, except *cluster.Database) error {
 	for _, p := range t.parts {
 		if p.database == except {
 			continue
@@ -132,13 +132,13 @@ func (t *Tx) runEverywhere(ctx context.Context, s step, except *topology.Databas
 //
 // A lasting setting stays in a connection. The application knows that of its own database, but not of the others,
 // whose connections are therefore closed at the end.
-func (t *Tx) Set(ctx context.Context, text string, args []any, setting *sqlparse.Setting, own *topology.Database, send func() error) error {
+func (t *Tx) Set(ctx context.Context, text string, args []any, setting *sqlparse.Setting, own *cluster.Database, send func() error) error {
 	t.settle()
 	lasting := setting.Lasting || setting.Resets && t.opts.Link != nil && t.opts.Link.soiled
 	if err := t.mayLast(own, lasting); err != nil {
 		return err
 	}
-	var sent *topology.Database
+	var sent *cluster.Database
 	if send != nil {
 		if err := send(); err != nil {
 			return err
@@ -162,7 +162,7 @@ func (t *Tx) Set(ctx context.Context, text string, args []any, setting *sqlparse
 	return t.runEverywhere(ctx, s, sent)
 }
 
-func (t *Tx) mayLast(own *topology.Database, lasting bool) error {
+func (t *Tx) mayLast(own *cluster.Database, lasting bool) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range t.parts {
@@ -174,7 +174,7 @@ func (t *Tx) mayLast(own *topology.Database, lasting bool) error {
 }
 
 // Confine keeps the transaction in one database, ahead of a statement that changes its session there alone.
-func (t *Tx) Confine(d *topology.Database) error {
+func (t *Tx) Confine(d *cluster.Database) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range t.parts {

@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // In returns the transaction in one database, or nil if it has not begun there.
-func (t *Tx) In(d *topology.Database) *sql.Tx {
+func (t *Tx) In(d *cluster.Database) *sql.Tx {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p := t.partIn(d); p != nil {
@@ -20,7 +20,7 @@ func (t *Tx) In(d *topology.Database) *sql.Tx {
 
 // Leave rolls back in one database, if all that the transaction has done there is a statement that has just failed. It
 // reports whether the transaction now has nothing there.
-func (t *Tx) Leave(d *topology.Database, failed Use) bool {
+func (t *Tx) Leave(d *cluster.Database, failed Use) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p := t.partIn(d); t.done || p != nil && (p.kept || p.uses > 1 || p.uses == 1 && failed&Looks != 0) {
@@ -31,7 +31,7 @@ func (t *Tx) Leave(d *topology.Database, failed Use) bool {
 }
 
 // GiveUp frees the connection of a PostgreSQL transaction that an error has aborted, if it has no savepoint to go back to.
-func (t *Tx) GiveUp(d *topology.Database) {
+func (t *Tx) GiveUp(d *cluster.Database) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if d.Dialect == db.Postgres && !t.done && !slices.ContainsFunc(t.history, func(s step) bool { return s.savepoint != "" }) {
@@ -39,7 +39,7 @@ func (t *Tx) GiveUp(d *topology.Database) {
 	}
 }
 
-func (t *Tx) drop(d *topology.Database) {
+func (t *Tx) drop(d *cluster.Database) {
 	if p := t.partIn(d); p != nil {
 		_ = p.tx.Rollback() // it is never committed, whatever the answer
 		p.end()

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // A Link is what makes several statements one session: it holds a connection to each database that they have needed,
@@ -17,12 +17,12 @@ type Link struct {
 	settings []step
 	soiled   bool // its connections have settings that others must not get
 	// sealed is the database in which the session has a setting that it cannot repeat elsewhere.
-	sealed *topology.Database
+	sealed *cluster.Database
 	spill  func()
 }
 
 type held struct {
-	database *topology.Database
+	database *cluster.Database
 	conn     *sql.Conn
 	kept     bool // it may have state of the session, such as a named lock
 }
@@ -31,25 +31,25 @@ type held struct {
 func (l *Link) Idle() bool { return len(l.held) == 0 && !l.soiled }
 
 // Serves reports whether a statement for a database has to use the link's connection, rather than any of the pool's.
-func (l *Link) Serves(d *topology.Database) bool { return l.soiled || l.Holds(d) }
+func (l *Link) Serves(d *cluster.Database) bool { return l.soiled || l.Holds(d) }
 
 // Holds reports whether the link has a connection to a database.
-func (l *Link) Holds(d *topology.Database) bool { return l.find(d) >= 0 }
+func (l *Link) Holds(d *cluster.Database) bool { return l.find(d) >= 0 }
 
 // Held returns that connection, or nil.
-func (l *Link) Held(d *topology.Database) *sql.Conn {
+func (l *Link) Held(d *cluster.Database) *sql.Conn {
 	if at := l.find(d); at >= 0 {
 		return l.held[at].conn
 	}
 	return nil
 }
 
-func (l *Link) find(d *topology.Database) int {
+func (l *Link) find(d *cluster.Database) int {
 	return slices.IndexFunc(l.held, func(h held) bool { return h.database == d })
 }
 
 // Conn returns the link's connection to a database.
-func (l *Link) Conn(ctx context.Context, d *topology.Database) (*sql.Conn, error) {
+func (l *Link) Conn(ctx context.Context, d *cluster.Database) (*sql.Conn, error) {
 	if spill := l.spill; spill != nil {
 		l.spill = nil
 		spill()
@@ -86,7 +86,7 @@ func (l *Link) Conn(ctx context.Context, d *topology.Database) (*sql.Conn, error
 func (l *Link) Streaming(spill func()) { l.spill = spill }
 
 // Keep is Conn for a statement that may leave a lock or a temporary table in the session.
-func (l *Link) Keep(ctx context.Context, d *topology.Database) (*sql.Conn, error) {
+func (l *Link) Keep(ctx context.Context, d *cluster.Database) (*sql.Conn, error) {
 	conn, err := l.Conn(ctx, d)
 	if err == nil {
 		l.held[l.find(d)].kept = true
@@ -94,7 +94,7 @@ func (l *Link) Keep(ctx context.Context, d *topology.Database) (*sql.Conn, error
 	return conn, err
 }
 
-func (l *Link) drop(d *topology.Database) {
+func (l *Link) drop(d *cluster.Database) {
 	if at := l.find(d); at >= 0 {
 		db.Discard(l.held[at].conn)
 		l.held = slices.Delete(l.held, at, at+1)
@@ -102,7 +102,7 @@ func (l *Link) drop(d *topology.Database) {
 }
 
 // Set repeats a setting, which has been made in one database, in the others, now and later.
-func (l *Link) Set(ctx context.Context, text string, args []any, made *topology.Database) error {
+func (l *Link) Set(ctx context.Context, text string, args []any, made *cluster.Database) error {
 	s := step{text: text, args: slices.Clone(args)}
 	l.settings, l.soiled = append(l.settings, s), true
 	for _, h := range l.held {
@@ -117,7 +117,7 @@ func (l *Link) Set(ctx context.Context, text string, args []any, made *topology.
 }
 
 // Confine keeps the session in one database, ahead of a statement that changes it there alone.
-func (l *Link) Confine(d *topology.Database) {
+func (l *Link) Confine(d *cluster.Database) {
 	l.sealed, l.soiled = d, true
 	for _, h := range slices.Clone(l.held) {
 		if h.database != d {

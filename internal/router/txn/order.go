@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/router/copies"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // A commit lets go of the locks in its database. Whoever gets one of those next must find the transaction's writes in every other
@@ -83,7 +83,7 @@ func (t *Tx) orderParts() error {
 	if at := slices.IndexFunc(t.parts, func(p part) bool { return p.locking.needsHomeLock }); at >= 0 && t.first != nil {
 		return fmt.Errorf("%w: the transaction was rolled back. It has read and written database %s under a lock in the home database, "+
 			"and has to commit at home first for a unique value or a broadcast table, which would free that lock too soon. "+
-			"Lock a row in database %[2]s with FOR UPDATE before reading there", copies.ErrCannotEnforce, t.parts[at].database.Name)
+			"Lock a row in database %[2]s with FOR UPDATE before reading there", placement.ErrCannotEnforce, t.parts[at].database.Name)
 	}
 	slices.SortFunc(t.parts, func(a, b part) int {
 		turn := t.turnOf(a)
@@ -92,7 +92,7 @@ func (t *Tx) orderParts() error {
 		} else if turn == turnGuards || turn == turnLocks {
 			return cmp.Compare(b.locking.since, a.locking.since)
 		}
-		return topology.Compare(a.database, b.database)
+		return cluster.Compare(a.database, b.database)
 	})
 	return nil
 }

@@ -21,7 +21,8 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 const (
@@ -53,9 +54,9 @@ type Tx struct {
 	statements int    // of the application's, counted once in each database
 	ownLink    bool   // opts.Link ends with the transaction
 	lasted     bool   // a setting outlives it
-	confined   *topology.Database
-	first      *topology.Database // to commit, whatever last is
-	last       *topology.Database
+	confined   *cluster.Database
+	first      *cluster.Database // to commit, whatever last is
+	last       *cluster.Database
 	failure    *failure
 	notes      map[string]bool
 	atEnd      []func(ctx context.Context, committed bool)
@@ -66,7 +67,7 @@ type Tx struct {
 
 // A part is the transaction in one database.
 type part struct {
-	database *topology.Database
+	database *cluster.Database
 	tx       *sql.Tx
 	uses     int // by the application's statements
 	wrote    bool
@@ -102,7 +103,7 @@ func (t *Tx) IsUsed() bool {
 }
 
 // Wrote reports whether it may have changed a row of the application's in a database.
-func (t *Tx) Wrote(d *topology.Database) bool {
+func (t *Tx) Wrote(d *cluster.Database) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := t.partIn(d)
@@ -115,7 +116,7 @@ func (t *Tx) AnyShard() *sql.Tx {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range t.parts {
-		if p.database.Number() != topology.Home {
+		if p.database.Number() != placement.Home {
 			return p.tx
 		}
 	}
@@ -142,7 +143,7 @@ const (
 )
 
 // Join returns the transaction in one database, beginning it if need be.
-func (t *Tx) Join(ctx context.Context, d *topology.Database, use Use) (*sql.Tx, error) {
+func (t *Tx) Join(ctx context.Context, d *cluster.Database, use Use) (*sql.Tx, error) {
 	t.settle()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -181,7 +182,7 @@ func (t *Tx) Join(ctx context.Context, d *topology.Database, use Use) (*sql.Tx, 
 }
 
 // Streamed is Streams for a database that has been joined.
-func (t *Tx) Streamed(d *topology.Database) {
+func (t *Tx) Streamed(d *cluster.Database) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p := t.partIn(d); p != nil {
@@ -190,7 +191,7 @@ func (t *Tx) Streamed(d *topology.Database) {
 }
 
 // Streaming is Streamed for a merge. Spill is called before the transaction's next statement.
-func (t *Tx) Streaming(d *topology.Database, spill func()) {
+func (t *Tx) Streaming(d *cluster.Database, spill func()) {
 	t.Streamed(d)
 	t.spill.Store(&spill)
 }
@@ -204,14 +205,14 @@ func (t *Tx) settle() {
 	}
 }
 
-func (t *Tx) partIn(d *topology.Database) *part {
+func (t *Tx) partIn(d *cluster.Database) *part {
 	if i := slices.IndexFunc(t.parts, func(p part) bool { return p.database == d }); i >= 0 {
 		return &t.parts[i]
 	}
 	return nil
 }
 
-func (t *Tx) add(ctx context.Context, d *topology.Database) error {
+func (t *Tx) add(ctx context.Context, d *cluster.Database) error {
 	if t.confined != nil && t.confined != d {
 		return confinedError(t.confined.Name, d.Name)
 	}
@@ -230,7 +231,7 @@ func (t *Tx) add(ctx context.Context, d *topology.Database) error {
 	return nil
 }
 
-func (t *Tx) begin(ctx context.Context, d *topology.Database, goesBack bool) (p part, err error) {
+func (t *Tx) begin(ctx context.Context, d *cluster.Database, goesBack bool) (p part, err error) {
 	p.database = d
 	if t.ctx.Done() == nil && ctx.Done() == nil && !goesBack {
 		p.tx, err = t.beginOn(t.ctx, d)
@@ -266,7 +267,7 @@ func firstError(a, b context.Context) error {
 	return b.Err()
 }
 
-func (t *Tx) beginOn(ctx context.Context, d *topology.Database) (tx *sql.Tx, err error) {
+func (t *Tx) beginOn(ctx context.Context, d *cluster.Database) (tx *sql.Tx, err error) {
 	link := t.opts.Link
 	if link == nil {
 		return d.Pool.BeginTx(ctx, t.opts.SQL)

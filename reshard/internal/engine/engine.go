@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 const (
@@ -41,7 +42,7 @@ type Engine interface {
 	Close()
 
 	// Describe reads what a move has to know of the database, and of its sharded and broadcast tables.
-	Describe(ctx context.Context, recorded []topology.Table) (*Schema, error)
+	Describe(ctx context.Context, recorded []placement.Table) (*Schema, error)
 	// Lacks returns the rights that the account needs, and does not have, to take these tables from here or to put them here.
 	Lacks(ctx context.Context, s *Schema, source bool) ([]string, error)
 	// Script returns the steps that make the tables in another database, without some of their foreign keys.
@@ -69,7 +70,7 @@ type Engine interface {
 	// Hold locks the tables against every other session, until LetGo, which also follows a failure and Retire.
 	Hold(ctx context.Context, s *Schema, wait time.Duration) error
 	LetGo(ctx context.Context) error
-	// Retire renames the held tables, and with them or after them the log to topology.RetiredTable.
+	// Retire renames the held tables, and with them or after them the log to cluster.RetiredTable.
 	Retire(ctx context.Context, tables []string) error
 	// Revive renames back whatever Retire has renamed, and reports whether there was anything.
 	Revive(ctx context.Context, tables []string, wait time.Duration) (bool, error)
@@ -99,12 +100,12 @@ type Step struct {
 
 // A Link is a database with the mover's connection to it.
 type Link struct {
-	*topology.Database
+	*cluster.Database
 	Conn *sql.Conn
 }
 
 // Open takes a connection from a database's pool, and gives it the settings under which values are read and written exactly.
-func Open(ctx context.Context, d *topology.Database) (Link, Engine, error) {
+func Open(ctx context.Context, d *cluster.Database) (Link, Engine, error) {
 	conn, err := d.Pool.Conn(ctx)
 	if err != nil {
 		return Link{}, nil, err
@@ -198,12 +199,12 @@ func renamings(tables []string) (steps []renaming) {
 	for _, table := range tables {
 		steps = append(steps, renaming{table, retiredName(table)})
 	}
-	return append(steps, renaming{LogTable, topology.RetiredTable})
+	return append(steps, renaming{LogTable, cluster.RetiredTable})
 }
 
 func onlyRetired(tables []string) []string {
 	return slices.DeleteFunc(tables, func(name string) bool {
-		return !strings.HasPrefix(name, retiredPrefix) && name != topology.RetiredTable
+		return !strings.HasPrefix(name, retiredPrefix) && name != cluster.RetiredTable
 	})
 }
 

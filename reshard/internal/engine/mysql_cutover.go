@@ -11,7 +11,8 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 var idleSetting = fmt.Sprint("wait_timeout=", idleLimit.Seconds())
@@ -42,7 +43,7 @@ func (e *mysql) Approach(ctx context.Context, s *Schema, wait time.Duration) err
 // neither can be in a deadlock with the locks that follow. The server would lock the tables that a statement names in the
 // order of their names, but those behind a view come after all of these.
 func (e *mysql) Hold(ctx context.Context, s *Schema, wait time.Duration) error {
-	lock := "LOCK TABLES " + LogTable + " WRITE, " + topology.TableName + " READ"
+	lock := "LOCK TABLES " + LogTable + " WRITE, " + placement.TableName + " READ"
 	for _, name := range s.parentsFirst(s.Names()) {
 		lock += ", " + lockView(s.Table(name)) + " WRITE"
 	}
@@ -109,7 +110,7 @@ func (e *mysql) Bury(ctx context.Context, tables []string, wait time.Duration) e
 	for _, table := range tables {
 		if kinds[table] == "" {
 			// The sum is out of range, and the error quotes the text.
-			err = e.briefly(ctx, wait, fmt.Sprintf("CREATE SQL SECURITY INVOKER VIEW %s AS SELECT 1 AS %s FROM DUAL WHERE ~0 + LENGTH('%s')", quote(table), topology.TombstoneColumn, movedMessage))
+			err = e.briefly(ctx, wait, fmt.Sprintf("CREATE SQL SECURITY INVOKER VIEW %s AS SELECT 1 AS %s FROM DUAL WHERE ~0 + LENGTH('%s')", quote(table), cluster.TombstoneColumn, movedMessage))
 		} else if kinds[table] != "VIEW" {
 			occupied = errOccupied(table)
 		}

@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
-func (e *mysql) Describe(ctx context.Context, recorded []topology.Table) (*Schema, error) {
+func (e *mysql) Describe(ctx context.Context, recorded []placement.Table) (*Schema, error) {
 	tables, err := e.link.Rows(ctx, `SELECT table_name, table_type, engine, data_length + index_length FROM information_schema.tables
 		WHERE table_schema = DATABASE() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY 1`)
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 const (
@@ -26,7 +26,7 @@ func (e *mysql) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps
 		if err != nil {
 			return nil, err
 		}
-		create := topology.PlainDefinition(row[1])
+		create := cluster.PlainDefinition(row[1])
 		for _, k := range s.leftOut(omit) {
 			if k.Child == table {
 				create = strings.Replace(create, ",\n  "+k.Definition, "", 1)

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // postgres serves PostgreSQL. A database is the first schema of its connection's search path.
@@ -85,7 +85,7 @@ func (e *postgres) Lacks(ctx context.Context, s *Schema, source bool) (missing [
 	}
 	if source {
 		err = e.link.read(ctx, reading{`SELECT relname, relowner::regrole FROM pg_class WHERE relnamespace = ` + here + ` AND NOT pg_has_role(relowner, 'USAGE') ORDER BY 1`, func(row []string) {
-			if role := "the role " + row[1] + ", which owns the tables"; (s.Table(row[0]) != nil || row[0] == topology.TableName) && !slices.Contains(missing, role) {
+			if role := "the role " + row[1] + ", which owns the tables"; (s.Table(row[0]) != nil || row[0] == placement.TableName) && !slices.Contains(missing, role) {
 				missing = append(missing, role)
 			}
 		}})

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // triggersOfTable is how many a move needs on each.
@@ -144,8 +145,8 @@ func (e *postgres) Hold(ctx context.Context, s *Schema, wait time.Duration) erro
 		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	}
 	tables := quoteAll(db.Postgres, "", append(order, LogTable))
-	return asLocked(e.link.Exec(ctx, "BEGIN", outwaitVacuum(tables+", "+topology.TableName, wait), limit("statement_timeout", wait),
-		"LOCK TABLE "+topology.TableName+" IN SHARE MODE", "LOCK TABLE "+tables, limit("statement_timeout", 0)))
+	return asLocked(e.link.Exec(ctx, "BEGIN", outwaitVacuum(tables+", "+placement.TableName, wait), limit("statement_timeout", wait),
+		"LOCK TABLE "+placement.TableName+" IN SHARE MODE", "LOCK TABLE "+tables, limit("statement_timeout", 0)))
 }
 
 func (e *postgres) LetGo(ctx context.Context) error { return e.link.Exec(ctx, "ROLLBACK") }
@@ -157,7 +158,7 @@ func (e *postgres) Retire(ctx context.Context, tables []string) error {
 		statements = append(statements, "ALTER TABLE "+pgQuote(r.from)+" RENAME TO "+pgQuote(r.to))
 	}
 	for _, table := range tables {
-		statements = append(statements, fmt.Sprintf("CREATE VIEW %s AS SELECT 1 AS %s WHERE '%s'::text::int = 0", pgQuote(table), topology.TombstoneColumn, movedMessage))
+		statements = append(statements, fmt.Sprintf("CREATE VIEW %s AS SELECT 1 AS %s WHERE '%s'::text::int = 0", pgQuote(table), cluster.TombstoneColumn, movedMessage))
 	}
 	statements = append(statements, "GRANT SELECT ON "+quoteAll(db.Postgres, "", tables)+" TO PUBLIC") // for all to get that error
 	return asLocked(e.link.Exec(ctx, strings.Join(statements, "; "), "COMMIT"))
@@ -165,7 +166,7 @@ func (e *postgres) Retire(ctx context.Context, tables []string) error {
 
 func (e *postgres) Revive(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
 	kinds, err := e.kinds(ctx)
-	if err != nil || kinds[topology.RetiredTable] == "" {
+	if err != nil || kinds[cluster.RetiredTable] == "" {
 		return false, err
 	}
 	statements := []string{"DROP VIEW " + quoteAll(db.Postgres, "", tables)}

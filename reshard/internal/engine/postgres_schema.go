@@ -4,7 +4,7 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -13,7 +13,7 @@ func notOfExtension(oid string) string {
 	return "NOT EXISTS (SELECT FROM pg_depend WHERE objid = " + oid + " AND deptype = 'e')"
 }
 
-func (e *postgres) Describe(ctx context.Context, recorded []topology.Table) (*Schema, error) {
+func (e *postgres) Describe(ctx context.Context, recorded []placement.Table) (*Schema, error) {
 	present, err := e.link.Column(ctx, "SELECT relname FROM pg_class c WHERE relkind IN ('r', 'p') AND relnamespace = "+here+" AND "+notOfExtension("c.oid")+" ORDER BY 1")
 	if err != nil {
 		return nil, err

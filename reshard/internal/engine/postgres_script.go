@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // Each of these queries gives a step's name, its statement, what undoes it, and the query by which a target has it already.
@@ -128,9 +128,9 @@ func (e *postgres) Script(ctx context.Context, s *Schema, omit []ForeignKey) (st
 		}
 		rest = append(rest, Step{Name: name, Do: parts[pgTrimmings]}, Step{Name: name, Do: parts[pgUnchecked], Late: true})
 	}
-	relations := slices.Concat(s.Made(), sequences, []string{topology.TableName})
+	relations := slices.Concat(s.Made(), sequences, []string{placement.TableName})
 	if s.hasMarks {
-		relations = append(relations, topology.MarksTable)
+		relations = append(relations, placement.MarksTable)
 	}
 	rights, err := e.rights(ctx, relations)
 	return slices.Concat(steps, rest, s.marks(db.Postgres), rights), err

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -29,7 +29,7 @@ func (t *Table) straySQL(d db.Dialect) string {
 }
 
 // InSlots returns the condition that a row is in one of some slots.
-func (t *Table) InSlots(d db.Dialect, slots topology.Slots) string {
+func (t *Table) InSlots(d db.Dialect, slots placement.Slots) string {
 	return t.Placement.Slot(d) + " IN " + slots.List()
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -33,7 +33,7 @@ type Schema struct {
 
 // A Table is a sharded table.
 type Table struct {
-	Placement topology.Table
+	Placement placement.Table
 	// Name is as the database spells it, and Number stands for it in the log.
 	Name    string
 	Number  int
@@ -89,11 +89,11 @@ func (s *Schema) Names() (names []string) {
 }
 
 // Placement returns that of one of its tables, or nil for one that only the home database has.
-func (s *Schema) Placement(name string) *topology.Table {
+func (s *Schema) Placement(name string) *placement.Table {
 	if t := s.Table(name); t != nil {
 		return &t.Placement
 	} else if slices.Contains(s.Copied, name) {
-		return &topology.Table{Name: name, Broadcast: true}
+		return &placement.Table{Name: name, Broadcast: true}
 	}
 	return nil
 }
@@ -110,16 +110,16 @@ func (s *Schema) leftOut(omit []ForeignKey) []ForeignKey {
 
 // marks returns the steps for the table by which unique indexes hold across databases. One can be turned on during a move.
 func (s *Schema) marks(d db.Dialect) []Step {
-	steps := []Step{{Name: "table " + topology.MarksTable, Undo: "DROP TABLE IF EXISTS " + topology.MarksTable, Varies: true}}
+	steps := []Step{{Name: "table " + placement.MarksTable, Undo: "DROP TABLE IF EXISTS " + placement.MarksTable, Varies: true}}
 	if s.hasMarks {
-		steps = append(steps, Step{Name: steps[0].Name, Do: []string{topology.CreateMarks(d)}, Late: true, Varies: true})
+		steps = append(steps, Step{Name: steps[0].Name, Do: []string{placement.CreateMarks(d)}, Late: true, Varies: true})
 	}
 	return steps
 }
 
 // newSchema sorts a database's tables into the sharded ones and the rest.
-func newSchema(name string, present []string, recorded []topology.Table) *Schema {
-	s := &Schema{Name: name, hasMarks: slices.Contains(present, topology.MarksTable)}
+func newSchema(name string, present []string, recorded []placement.Table) *Schema {
+	s := &Schema{Name: name, hasMarks: slices.Contains(present, placement.MarksTable)}
 	find := func(name string) int {
 		if at := slices.Index(present, name); at >= 0 {
 			return at

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // sqlite serves SQLite, which has no log: nothing may write during a move, and the checksums are compared under the lock.
@@ -102,16 +102,16 @@ func (e *sqlite) Retire(ctx context.Context, tables []string) error {
 		statements = append(statements, "ALTER TABLE "+liteQuote(table)+" RENAME TO "+liteQuote(retiredName(table)))
 	}
 	for _, table := range tables {
-		statements = append(statements, "CREATE VIEW "+liteQuote(table)+" AS SELECT 1 AS "+topology.TombstoneColumn+" WHERE abs(-9223372036854775807 - 1)")
+		statements = append(statements, "CREATE VIEW "+liteQuote(table)+" AS SELECT 1 AS "+cluster.TombstoneColumn+" WHERE abs(-9223372036854775807 - 1)")
 	}
-	return e.link.Exec(ctx, append(statements, "CREATE TABLE "+topology.RetiredTable+" (seq INTEGER)", "COMMIT")...)
+	return e.link.Exec(ctx, append(statements, "CREATE TABLE "+cluster.RetiredTable+" (seq INTEGER)", "COMMIT")...)
 }
 
 func (e *sqlite) Revive(ctx context.Context, tables []string, _ time.Duration) (bool, error) {
 	if retired, err := e.Retired(ctx); err != nil || len(retired) == 0 {
 		return false, err
 	}
-	statements := []string{"DROP TABLE " + topology.RetiredTable}
+	statements := []string{"DROP TABLE " + cluster.RetiredTable}
 	for _, table := range tables {
 		statements = append(statements, "DROP VIEW "+liteQuote(table), "ALTER TABLE "+liteQuote(retiredName(table))+" RENAME TO "+liteQuote(table))
 	}

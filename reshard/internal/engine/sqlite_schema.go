@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
-func (e *sqlite) Describe(ctx context.Context, recorded []topology.Table) (*Schema, error) {
+func (e *sqlite) Describe(ctx context.Context, recorded []placement.Table) (*Schema, error) {
 	present, err := e.tables(ctx)
 	if err != nil {
 		return nil, err

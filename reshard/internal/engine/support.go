@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // An UnsupportedError says why a move cannot work on a server, or by this way to it, and what to do.
@@ -19,8 +19,8 @@ const errPooled UnsupportedError = "it is reached through a pooler that shares t
 	"The mover's locks and settings would pass to applications. Connect it to the server directly"
 
 // Connect finds out what a database is, and whether the mover can have sessions of its own there. It changes no setting.
-func Connect(ctx context.Context, pool *sql.DB, name string) (*topology.Database, error) {
-	d, err := topology.Connect(ctx, pool, name)
+func Connect(ctx context.Context, pool *sql.DB, name string) (*cluster.Database, error) {
+	d, err := cluster.Connect(ctx, pool, name)
 	if err == nil && d.Dialect != db.SQLite {
 		err = checkSessions(ctx, d)
 	}
@@ -35,7 +35,7 @@ func Connect(ctx context.Context, pool *sql.DB, name string) (*topology.Database
 
 // checkSessions asks two connections again and again which session they are in. A pooler that hands out the session that was
 // freed last gives both the same, and one that goes round gives a connection two. Under load it is chance, hence the repeats.
-func checkSessions(ctx context.Context, d *topology.Database) (err error) {
+func checkSessions(ctx context.Context, d *cluster.Database) (err error) {
 	if limit := d.Pool.Stats().MaxOpenConnections; limit > 0 && limit < 3 {
 		return fmt.Errorf("its pool allows %d connections, and a move needs three", limit)
 	}

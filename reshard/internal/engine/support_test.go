@@ -7,7 +7,7 @@ import (
 	"github.com/DATA-DOG/go-sqlmock"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/topology"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
@@ -25,7 +25,7 @@ func TestMySQLPoolerIsKnownByItsSessions(t *testing.T) {
 		for _, id := range sessions {
 			mock.ExpectQuery("SELECT CONNECTION_ID").WillReturnRows(sqlmock.NewRows([]string{"id"}).AddRow(id))
 		}
-		err = checkSessions(t.Context(), &topology.Database{Pool: pool, Dialect: db.MySQL})
+		err = checkSessions(t.Context(), &cluster.Database{Pool: pool, Dialect: db.MySQL})
 		must.True(t, errors.Is(err, errPooled), "%s: got %v", name, err)
 		must.OK(t, mock.ExpectationsWereMet())
 	}

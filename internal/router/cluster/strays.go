@@ -1,16 +1,16 @@
-package topology
+package cluster
 
 import (
 	"context"
 	"database/sql"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -24,37 +24,15 @@ const (
 	sampleWait = 3 * time.Second
 )
 
-// StrayID returns the SQL for a row's ID if that is a stray, and otherwise NULL.
-func (t *Table) StrayID(d db.Dialect) string {
-	stray := fmt.Sprintf("CASE WHEN %s <> %s THEN %s END", t.IDSlot(d), t.Slot(d), t.ID.Number(d))
-	if d == db.Postgres { // elsewhere a cast makes the best of any text
-		return t.IfMalformed(d, "NULL", stray)
-	}
-	return stray
-}
-
-// Covers reports whether the record allows for a stray.
-func (t *Table) Covers(stray sqltype.ID) bool { return t.Strays && stray <= t.Floor }
-
-// MayBeStray reports whether the record allows for a stray with this ID in some table.
-func (ts *Tables) MayBeStray(id sqltype.ID) bool {
-	for _, named := range ts.declared {
-		if slices.ContainsFunc(named, func(t *Table) bool { return t.Covers(id) }) {
-			return true
-		}
-	}
-	return false
-}
-
 // highestStray looks through the rows of a table or a subquery.
-func highestStray(ctx context.Context, tx *sql.Tx, d db.Dialect, t *Table, rows string) (highest sqltype.NullID, err error) {
+func highestStray(ctx context.Context, tx *sql.Tx, d db.Dialect, t *placement.Table, rows string) (highest sqltype.NullID, err error) {
 	err = tx.QueryRowContext(ctx, "SELECT MAX("+t.StrayID(d)+") FROM "+rows).Scan(&highest)
 	return highest, err
 }
 
 // sample returns a subquery of the rows that are most likely to be strays, which the index on the ID finds at once: the
 // lowest, the highest, and the first above the floor.
-func (t *Table) sample(d db.Dialect) string {
+func sample(t *placement.Table, d db.Dialect) string {
 	id := d.Quote(t.ID.Name)
 	ranges := []string{"ORDER BY " + id, "ORDER BY " + id + " DESC"}
 	if !t.ID.Text {
@@ -68,7 +46,7 @@ func (t *Table) sample(d db.Dialect) string {
 
 // NoticeStrays looks for rows that were loaded into a recorded table behind the router's back. It reads a few hundred
 // rows of each shard, and the whole table only if some of those are strays that the record does not allow for.
-func (c *Cluster) NoticeStrays(ctx context.Context, t *Table) error {
+func (c *Cluster) NoticeStrays(ctx context.Context, t *placement.Table) error {
 	if !t.HasID() || t.Pending {
 		return nil
 	}
@@ -87,7 +65,7 @@ func (c *Cluster) NoticeStrays(ctx context.Context, t *Table) error {
 	// A table that is locked by a schema change, or that this account cannot read, must not stop a start.
 	limited, cancel := context.WithTimeout(ctx, sampleWait)
 	defer cancel()
-	err := Each(shards, func(_ int, d *Database) error { return look(limited, d, t.sample(d.Dialect)) })
+	err := Each(shards, func(_ int, d *Database) error { return look(limited, d, sample(t, d.Dialect)) })
 	if err != nil && !db.IsRejection(err) {
 		slog.Warn("gormflake: a sharded table could not be sampled for IDs from before a migration. Check or gormflake verify looks again", "table", t.Name, "error", err)
 	}
@@ -109,13 +87,13 @@ func (c *Cluster) NoticeStrays(ctx context.Context, t *Table) error {
 
 // MarkStrays records that a table has strays up to its floor, which ends joins by its IDs. It never lowers a floor. This
 // process goes by the new one even if the record cannot be written.
-func (c *Cluster) MarkStrays(ctx context.Context, t Table) error {
+func (c *Cluster) MarkStrays(ctx context.Context, t placement.Table) error {
 	t.Strays = true
-	return c.change(ctx, func(s *Snapshot, tables *Tables) error {
+	return c.change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		if known, _ := tables.Named(t.Name); known != nil {
 			t.Floor = max(t.Floor, known.Floor)
 		}
-		tables.put(t)
+		tables.Put(t)
 		if t.Pending {
 			return nil
 		}
@@ -127,22 +105,22 @@ func (c *Cluster) MarkStrays(ctx context.Context, t Table) error {
 }
 
 // raise writes a table's entry until the stored one covers its floor, whoever else is writing it.
-func (d *Database) raise(ctx context.Context, t Table) error {
+func (d *Database) raise(ctx context.Context, t placement.Table) error {
 	const tries = 100
-	name := tableEntry(t.Name)
+	name := placement.TableEntry(t.Name)
 	for range tries {
 		found, err := d.read(ctx)
 		if err != nil {
 			return err
 		}
-		stored, _ := decode[Table](found[name]) // one that is missing or damaged is replaced
+		stored, _ := placement.Decode[placement.Table](found[name]) // one that is missing or damaged is replaced
 		if stored.Covers(t.Floor) {
 			return nil
 		}
 		t.Floor = max(t.Floor, stored.Floor)
-		if err := d.put(ctx, name, found[name], encode(t)); err != nil {
+		if err := d.put(ctx, name, found[name], placement.Encode(t)); err != nil {
 			return err
 		}
 	}
-	return fmt.Errorf("the entry %s of %s was written %d times, and has not kept its value: look for a trigger or a policy on that table", name, TableName, tries)
+	return fmt.Errorf("the entry %s of %s was written %d times, and has not kept its value: look for a trigger or a policy on that table", name, placement.TableName, tries)
 }

@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // A Change is one piece of DDL on its way through the shards, which cannot be made atomic. Each database's record has
@@ -19,20 +20,8 @@ type Change struct {
 	Table string
 }
 
-// An Effect is what a change has done to a definition, as hashes of its lines. It is the body of the change's entry,
-// and is empty for as long as the outcome is not known.
-type Effect struct {
-	Added   []string `json:"added,omitempty"`
-	Removed []string `json:"removed,omitempty"`
-}
-
-// Empty reports whether there is nothing to see.
-func (e Effect) Empty() bool { return len(e.Added)+len(e.Removed) == 0 }
-
-const changePrefix = "change:"
-
 func (c Change) entry() string {
-	return fmt.Sprintf("%s%.16x", changePrefix, sha256.Sum256([]byte(c.Text)))
+	return fmt.Sprintf("%s%.16x", placement.ChangePrefix, sha256.Sum256([]byte(c.Text)))
 }
 
 func (c Change) lines(ctx context.Context, d *Database, held db.Querier) ([]string, error) {
@@ -48,13 +37,13 @@ func without(lines, others []string) []string {
 }
 
 // Noted returns the change's entry in a database, or nil. Held is the session's transaction or connection there, or nil.
-func (c Change) Noted(ctx context.Context, d *Database, held db.Querier) (noted *Effect, err error) {
+func (c Change) Noted(ctx context.Context, d *Database, held db.Querier) (noted *placement.Effect, err error) {
 	err = d.within(ctx, held, func(q db.Querier) error {
-		rows, err := db.Texts(ctx, q, d.bind("SELECT body FROM "+TableName+" WHERE name = ?"), c.entry())
+		rows, err := db.Texts(ctx, q, d.bind("SELECT body FROM "+placement.TableName+" WHERE name = ?"), c.entry())
 		if len(rows) == 0 {
 			return err
 		}
-		effect, err := decode[Effect](rows[0][0])
+		effect, err := placement.Decode[placement.Effect](rows[0][0])
 		noted = &effect
 		return err
 	})
@@ -62,38 +51,38 @@ func (c Change) Noted(ctx context.Context, d *Database, held db.Querier) (noted 
 }
 
 // Shows reports whether a database has an effect.
-func (c Change) Shows(ctx context.Context, d *Database, held db.Querier, e Effect) (bool, error) {
+func (c Change) Shows(ctx context.Context, d *Database, held db.Querier, e placement.Effect) (bool, error) {
 	lines, err := c.lines(ctx, d, held)
 	return err == nil && !e.Empty() && len(without(e.Added, lines)) == 0 && len(without(e.Removed, lines)) == len(e.Removed), err
 }
 
 // Run makes the change in one database, and notes its effect.
-func (c Change) Run(ctx context.Context, d *Database, held db.Querier, run func() error) (Effect, error) {
+func (c Change) Run(ctx context.Context, d *Database, held db.Querier, run func() error) (placement.Effect, error) {
 	before, err := c.lines(ctx, d, held)
 	if err == nil {
 		err = c.End(ctx, d, held)
 	}
 	if err == nil {
-		err = d.exec(ctx, held, insertEntry, c.entry(), firstFormat, encode(Effect{}))
+		err = d.exec(ctx, held, insertEntry, c.entry(), placement.FirstFormat, placement.Encode(placement.Effect{}))
 	}
 	if err != nil {
-		return Effect{}, err
+		return placement.Effect{}, err
 	}
 	if err := run(); err != nil {
 		if db.IsRejection(err) {
 			_ = c.End(ctx, d, held) // at worst the entry stays, and says that the outcome is not known
 		}
-		return Effect{}, err
+		return placement.Effect{}, err
 	}
 	after, err := c.lines(ctx, d, held)
 	if err != nil {
-		return Effect{}, err
+		return placement.Effect{}, err
 	}
-	effect := Effect{without(after, before), without(before, after)}
-	return effect, d.exec(ctx, held, "UPDATE "+TableName+" SET body = ? WHERE name = ?", encode(effect), c.entry())
+	effect := placement.Effect{Added: without(after, before), Removed: without(before, after)}
+	return effect, d.exec(ctx, held, "UPDATE "+placement.TableName+" SET body = ? WHERE name = ?", placement.Encode(effect), c.entry())
 }
 
 // End removes the entry.
 func (c Change) End(ctx context.Context, d *Database, held db.Querier) error {
-	return d.exec(ctx, held, "DELETE FROM "+TableName+" WHERE name = ?", c.entry())
+	return d.exec(ctx, held, "DELETE FROM "+placement.TableName+" WHERE name = ?", c.entry())
 }

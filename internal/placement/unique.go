@@ -1,4 +1,4 @@
-package topology
+package placement
 
 import (
 	"crypto/rand"
@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -27,8 +26,6 @@ const (
 
 	// MarksTable is in each shard.
 	MarksTable = "gormflake_marks"
-
-	uniquePrefix = "unique:"
 )
 
 // A Unique is a unique index that holds across databases, and its entry in the home database's record. It never changes.
@@ -63,9 +60,9 @@ func (u *Unique) IsOn(columns []string) bool {
 	return len(columns) == len(u.Columns) && !slices.ContainsFunc(u.Columns, func(c schema.Column) bool { return !schema.HasName(columns, c.Name) })
 }
 
-// entry is the same for two indexes that compare the same values in the same way.
-func (u *Unique) entry() string {
-	definition := encode(Unique{Table: strings.ToLower(u.Table), Columns: u.Columns, Nulls: u.Nulls})
+// Entry is the same for two indexes that compare the same values in the same way.
+func (u *Unique) Entry() string {
+	definition := Encode(Unique{Table: strings.ToLower(u.Table), Columns: u.Columns, Nulls: u.Nulls})
 	return fmt.Sprintf("%s%.8x", uniquePrefix, sha256.Sum256([]byte(definition)))
 }
 
@@ -73,7 +70,7 @@ func (u *Unique) entry() string {
 func (u *Unique) Matches(d db.Dialect, found schema.Table) bool {
 	return slices.ContainsFunc(found.Indexes, func(index schema.Index) bool {
 		now, err := NewUnique(d, u.Table, found, index)
-		return index.Unique && err == nil && now.entry() == u.entry()
+		return index.Unique && err == nil && now.Entry() == u.Entry()
 	})
 }
 
@@ -97,7 +94,7 @@ func (e UnfitIndexError) Error() string { return e.Why }
 // NewUnique returns an index as it would be recorded, or why it cannot hold across databases.
 func NewUnique(d db.Dialect, table string, found schema.Table, index schema.Index) (*Unique, error) {
 	refuse := func(why string) (*Unique, error) {
-		return nil, fmt.Errorf("%w: the unique index %s of %s %w", copies.ErrCannotEnforce, index.Name, table, UnfitIndexError{why})
+		return nil, fmt.Errorf("%w: the unique index %s of %s %w", ErrCannotEnforce, index.Name, table, UnfitIndexError{why})
 	}
 	nulls, plain := index.NullColumns(d)
 	switch {
@@ -134,9 +131,9 @@ func NewUnique(d db.Dialect, table string, found schema.Table, index schema.Inde
 // inexactKinds are MySQL's types whose values cannot be looked up as they were written, or be a clustered key.
 var inexactKinds = regexp.MustCompile(`^(float|double|json|.*text|.*blob)$`)
 
-// createClaims returns the statement that makes the index's table. With asPrimary, MySQL's key does not have the index's name, which
+// CreateClaims returns the statement that makes the index's table. With asPrimary, MySQL's key does not have the index's name, which
 // an application may look for in the error.
-func (u *Unique) createClaims(d db.Dialect, asPrimary bool) string {
+func (u *Unique) CreateClaims(d db.Dialect, asPrimary bool) string {
 	var columns, names []string
 	for _, c := range u.Columns {
 		column := d.Quote(c.Name) + " " + c.Declared() + " NOT NULL"

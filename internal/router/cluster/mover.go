@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // This file is the mover's way to the records. It is the only writer of the cluster entries of a settled cluster.
@@ -41,15 +42,15 @@ func (d *Database) Place() string {
 // Stored is what a database has on record.
 type Stored struct {
 	// Record is nil if no cluster has claimed it.
-	Record *Record
-	Tables []Table
+	Record *placement.Record
+	Tables []placement.Table
 	// Broadcast and Unique are on the home database's record only.
-	Broadcast []Table
-	Unique    []*Unique
+	Broadcast []placement.Table
+	Unique    []*placement.Unique
 	// Changing is true while DDL is on its way through the shards.
 	Changing bool
 
-	entries entries
+	entries placement.Entries
 }
 
 // Entry returns the body of one of the mover's own entries, or "".
@@ -60,26 +61,26 @@ func (d *Database) Stored(ctx context.Context, held db.Querier) (s Stored, err e
 	if s.entries, err = d.readIn(ctx, held); err != nil {
 		return s, err
 	}
-	if record, err := s.entries.record(); err == nil {
+	if record, err := s.entries.Record(); err == nil {
 		s.Record = &record
-	} else if !errors.Is(err, errNoRecord) {
+	} else if !errors.Is(err, placement.ErrNoRecord) {
 		return s, err
 	}
 	for name := range s.entries {
-		s.Changing = s.Changing || strings.HasPrefix(name, changePrefix)
+		s.Changing = s.Changing || strings.HasPrefix(name, placement.ChangePrefix)
 	}
-	broadcast, unique, err := s.entries.constraints()
+	broadcast, unique, err := s.entries.Constraints()
 	if err != nil {
 		return s, err
 	}
 	s.Broadcast, s.Unique = broadcast, slices.Concat(slices.Collect(maps.Values(unique))...)
-	s.Tables, err = mergeTables([]entries{s.entries})
+	s.Tables, err = placement.MergeTables([]placement.Entries{s.entries})
 	return s, err
 }
 
 // SetRecord writes the cluster entry, in the oldest format that can hold it.
-func (d *Database) SetRecord(ctx context.Context, r Record) error {
-	return d.set(ctx, clusterEntry, r.format(), encode(r))
+func (d *Database) SetRecord(ctx context.Context, r placement.Record) error {
+	return d.set(ctx, placement.ClusterEntry, r.Format(), placement.Encode(r))
 }
 
 // SetEntry writes one of the mover's own entries, or removes it if the body is "".
@@ -87,38 +88,38 @@ func (d *Database) SetEntry(ctx context.Context, name, body string) error {
 	if len(body) > math.MaxUint16 && d.Dialect == db.MySQL {
 		return fmt.Errorf("the move needs %d bytes on record, and an entry holds %d: there are too many tables", len(body), math.MaxUint16)
 	}
-	return d.set(ctx, name, movedFormat, body)
+	return d.set(ctx, name, placement.MovedFormat, body)
 }
 
 // RaiseFloor records that a table has strays up to its floor. It never lowers one.
-func (d *Database) RaiseFloor(ctx context.Context, t Table) error {
+func (d *Database) RaiseFloor(ctx context.Context, t placement.Table) error {
 	t.Strays = true
 	return d.raise(ctx, t)
 }
 
 // Share gives each of some databases the tables, the floors and the lease store that any of them has on record.
 func Share(ctx context.Context, databases []*Database) error {
-	found, store := make([]entries, len(databases)), ""
+	found, store := make([]placement.Entries, len(databases)), ""
 	for i, d := range databases {
 		var err error
 		if found[i], err = d.read(ctx); err != nil {
 			return fmt.Errorf("database %s: %w", d.Name, err)
 		}
-		store = max(store, found[i][storeEntry])
+		store = max(store, found[i][placement.StoreEntry])
 	}
-	tables, err := mergeTables(found)
+	tables, err := placement.MergeTables(found)
 	if err != nil {
 		return err
 	}
 	for i, d := range databases {
-		err := d.put(ctx, storeEntry, found[i][storeEntry], store)
+		err := d.put(ctx, placement.StoreEntry, found[i][placement.StoreEntry], store)
 		for _, t := range tables {
-			switch name := tableEntry(t.Name); {
-			case err != nil || found[i][name] == encode(t):
+			switch name := placement.TableEntry(t.Name); {
+			case err != nil || found[i][name] == placement.Encode(t):
 			case t.Strays:
 				err = d.raise(ctx, t)
 			default:
-				err = d.put(ctx, name, found[i][name], encode(t))
+				err = d.put(ctx, name, found[i][name], placement.Encode(t))
 			}
 		}
 		if err != nil {
@@ -129,10 +130,10 @@ func Share(ctx context.Context, databases []*Database) error {
 }
 
 // MergeTables returns the tables that any of some records lists, by name, each with the highest floor that one gives it.
-func MergeTables(records []Stored) ([]Table, error) {
-	all := make([]entries, len(records))
+func MergeTables(records []Stored) ([]placement.Table, error) {
+	all := make([]placement.Entries, len(records))
 	for i, record := range records {
 		all[i] = record.entries
 	}
-	return mergeTables(all)
+	return placement.MergeTables(all)
 }

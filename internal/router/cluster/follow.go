@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // A database keeps its slots for as long as its sharded tables answer. A move renames those, so a process that is out of
@@ -136,34 +137,34 @@ func (c *Cluster) FollowHome(ctx context.Context, d *Database) (Verdict, error) 
 }
 
 // homeRecord returns the zero record if it cannot be had at once.
-func (c *Cluster) homeRecord(ctx context.Context) Record {
+func (c *Cluster) homeRecord(ctx context.Context) placement.Record {
 	ctx, cancel := context.WithTimeout(ctx, homeWait)
 	defer cancel()
 	if record, err := c.Snapshot().Home.record(ctx, nil); err == nil {
 		return record
 	}
-	return Record{}
+	return placement.Record{}
 }
 
 // take goes by a record from now on, if it is newer. A cluster that cannot follow only notes what it means for one shard.
-func (c *Cluster) take(ctx context.Context, d *Database, r Record) error {
+func (c *Cluster) take(ctx context.Context, d *Database, r placement.Record) error {
 	switch s := c.Snapshot(); {
 	case r.Generation <= s.Generation() || r.ID != s.record.ID:
 	case c.Follows():
 		return c.advance(ctx, r)
-	case r.SlotsOf(d.Index) == Slots{}:
+	case r.SlotsOf(d.Index) == placement.Slots{}:
 		d.retired.Store(true)
 		return errNotFollowing
 	}
 	return nil
 }
 
-func (d *Database) record(ctx context.Context, held db.Querier) (Record, error) {
+func (d *Database) record(ctx context.Context, held db.Querier) (placement.Record, error) {
 	found, err := d.readIn(ctx, held)
 	if err != nil {
-		return Record{}, err
+		return placement.Record{}, err
 	}
-	return found.record()
+	return found.Record()
 }
 
 // IsRetired reports whether a cut-over has renamed the database's tables and its log.
@@ -171,7 +172,7 @@ func (d *Database) IsRetired(ctx context.Context, held db.Querier) (retired bool
 	err = d.within(ctx, held, func(q db.Querier) error {
 		query := "SELECT COUNT(*) FROM " + RetiredTable + " WHERE 1 = 0"
 		if d.Dialect == db.Postgres { // where an application's role has no right to the table
-			query = "SELECT 1 FROM pg_class WHERE relname = '" + RetiredTable + "' AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = '" + TableName + "'::regclass)"
+			query = "SELECT 1 FROM pg_class WHERE relname = '" + RetiredTable + "' AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = '" + placement.TableName + "'::regclass)"
 		}
 		rows, err := db.Texts(ctx, q, query)
 		retired = len(rows) > 0
@@ -226,7 +227,7 @@ func (d *Database) CheckSteady(ctx context.Context, held db.Querier) error {
 	switch {
 	case err != nil:
 		return err
-	case own.SlotsOf(d.Index) == Slots{}:
+	case own.SlotsOf(d.Index) == placement.Slots{}:
 		return cmp.Or(d.cluster.refuseUnlessFollowing(), fmt.Errorf("%w: try again", ErrMoved))
 	case own.Next != nil && slices.Contains(own.Next.From, d.Index):
 		return fmt.Errorf("%w, and no sharded table can be added until gormflake reshard switch has ended", ErrMoving)
@@ -236,7 +237,7 @@ func (d *Database) CheckSteady(ctx context.Context, held db.Querier) error {
 
 // HasTombstone reports whether a database is a home whose table of this name has been moved away.
 func (s *Snapshot) HasTombstone(ctx context.Context, d *Database, table string) (bool, error) {
-	if s.IsShard(d) || d.Index == Home {
+	if s.IsShard(d) || d.Index == placement.Home {
 		return false, nil
 	}
 	if d.Dialect == db.MySQL { // where a view's definition takes a privilege of its own

@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/schema"
 )
@@ -19,22 +20,20 @@ import (
 // one order everywhere. A mover has to write that entry to announce a cut-over. It therefore waits for the writers that have begun,
 // and later ones wait for it, while it gives the targets their copies.
 
-const broadcastPrefix = "broadcast:"
-
 // LockCopies takes that lock in one database, and returns its record.
-func (d *Database) LockCopies(ctx context.Context, tx db.Querier) (Record, error) {
+func (d *Database) LockCopies(ctx context.Context, tx db.Querier) (placement.Record, error) {
 	// A write, since PostgreSQL then fails a transaction whose snapshot is from before the last holder's.
-	query := "UPDATE " + TableName + " SET format = format WHERE name = '" + clusterEntry + "' RETURNING body"
+	query := "UPDATE " + placement.TableName + " SET format = format WHERE name = '" + placement.ClusterEntry + "' RETURNING body"
 	if d.Dialect == db.MySQL {
-		query = "SELECT body FROM " + TableName + " WHERE name = '" + clusterEntry + "' FOR UPDATE"
+		query = "SELECT body FROM " + placement.TableName + " WHERE name = '" + placement.ClusterEntry + "' FOR UPDATE"
 	}
 	rows, err := db.Texts(ctx, tx, query)
 	if err != nil {
-		return Record{}, err
+		return placement.Record{}, err
 	} else if len(rows) == 0 {
-		return Record{}, errNoRecord
+		return placement.Record{}, placement.ErrNoRecord
 	}
-	return entries{clusterEntry: rows[0][0]}.record()
+	return placement.Entries{placement.ClusterEntry: rows[0][0]}.Record()
 }
 
 // ErrSwitching refuses a write to a broadcast table during a cut-over.
@@ -51,7 +50,7 @@ func (c *Cluster) AwaitSwitch(ctx context.Context) error {
 }
 
 // GoBy takes up the slot table of the home database's record, if that is newer.
-func (c *Cluster) GoBy(ctx context.Context, r Record) error {
+func (c *Cluster) GoBy(ctx context.Context, r placement.Record) error {
 	if r.Generation <= c.Snapshot().Generation() {
 		return nil
 	}
@@ -169,10 +168,10 @@ func (e CascadeError) Error() string {
 }
 
 // Unwrap makes it a kind of ErrCannotEnforce.
-func (CascadeError) Unwrap() error { return copies.ErrCannotEnforce }
+func (CascadeError) Unwrap() error { return placement.ErrCannotEnforce }
 
 // adoptBroadcast gives each shard the home database's rows, and records the table.
-func adoptBroadcast(ctx context.Context, s *Snapshot, want Table) (Table, error) {
+func adoptBroadcast(ctx context.Context, s *Snapshot, want placement.Table) (placement.Table, error) {
 	err := s.CheckCascades(ctx, want.Name)
 	if err == nil {
 		err = s.Recopy(ctx, want.Name, false)
@@ -186,16 +185,8 @@ func adoptBroadcast(ctx context.Context, s *Snapshot, want Table) (Table, error)
 		return want, err
 	}
 	want.Pending = false
-	if err := s.Home.insert(ctx, want.entry(), movedFormat, encode(want)); err != nil && !db.IsDuplicate(err) {
+	if err := s.Home.insert(ctx, want.Entry(), placement.MovedFormat, placement.Encode(want)); err != nil && !db.IsDuplicate(err) {
 		return want, s.Home.Blame(err)
 	}
 	return want, nil
-}
-
-// entry returns the name of the table's entry. That of a broadcast table is in the home database only.
-func (t *Table) entry() string {
-	if t.Broadcast {
-		return broadcastPrefix + strings.ToLower(t.Name)
-	}
-	return tableEntry(t.Name)
 }

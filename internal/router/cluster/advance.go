@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"cmp"
@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // advance opens the shards that are new in a record, checks that each is the one that its name says, and routes by it.
-func (c *Cluster) advance(ctx context.Context, r Record) error {
-	return c.change(ctx, func(s *Snapshot, tables *Tables) error {
+func (c *Cluster) advance(ctx context.Context, r placement.Record) error {
+	return c.change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		if r.Generation <= s.Generation() {
 			return nil
 		}
@@ -24,7 +26,7 @@ func (c *Cluster) advance(ctx context.Context, r Record) error {
 		}
 		before := s.Shards
 		*s = *newSnapshot(r, shards, s.Home)
-		s.Tables.inherit(tables, recorded)
+		s.Tables.Inherit(tables, recorded)
 		if !starting {
 			slog.InfoContext(ctx, "gormflake: following a move", "generation", r.Generation, "shards", len(shards))
 			c.shareBudget(s, before)
@@ -35,7 +37,7 @@ func (c *Cluster) advance(ctx context.Context, r Record) error {
 }
 
 // join returns the shards of a record, and the tables that the new ones among them list.
-func (c *Cluster) join(ctx context.Context, s *Snapshot, r Record) (shards []*Database, tables []Table, err error) {
+func (c *Cluster) join(ctx context.Context, s *Snapshot, r placement.Record) (shards []*Database, tables []placement.Table, err error) {
 	var added []*Database
 	for _, index := range r.Shards() {
 		d := s.shard(index)
@@ -52,7 +54,7 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r Record) (shards []*Da
 		}
 		shards = append(shards, d)
 	}
-	found, foreign := make([]entries, len(added)), make([]bool, len(added))
+	found, foreign := make([]placement.Entries, len(added)), make([]bool, len(added))
 	err = eachInTime(ctx, added, func(ctx context.Context, i int, d *Database) (err error) {
 		if err := d.describe(ctx); err != nil {
 			return err
@@ -60,9 +62,9 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r Record) (shards []*Da
 		if found[i], err = d.read(ctx); err != nil {
 			return err
 		}
-		own, err := found[i].record()
+		own, err := found[i].Record()
 		if err == nil {
-			err = r.isMember(own, d.Index)
+			err = r.CheckMember(own, d.Index)
 		}
 		foreign[i] = err != nil
 		if foreign[i] {
@@ -78,7 +80,7 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r Record) (shards []*Da
 	if err != nil {
 		return nil, nil, err
 	}
-	tables, err = mergeTables(found)
+	tables, err = placement.MergeTables(found)
 	return shards, tables, err
 }
 

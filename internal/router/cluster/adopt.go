@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // ErrNoTable says that a table to adopt is missing from a database.
@@ -18,7 +19,7 @@ var ErrNoTable = errors.New("the table does not exist there: AutoMigrate, or CRE
 
 // adopt records a table as sharded, once a scan of every database has found each row in its place. It returns the
 // table with its floor, which is at least the one given.
-func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
+func adopt(ctx context.Context, s *Snapshot, want placement.Table) (placement.Table, error) {
 	if want.Broadcast {
 		return adoptBroadcast(ctx, s, want)
 	}
@@ -28,7 +29,7 @@ func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
 		if buried, err := s.HasTombstone(ctx, d, want.Name); buried || err != nil {
 			return err
 		}
-		var found Table
+		var found placement.Table
 		err := d.Transact(ctx, func(tx *sql.Tx) (err error) {
 			found, err = scan(ctx, tx, s, d, want)
 			return err
@@ -48,9 +49,9 @@ func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
 	if err != nil {
 		return want, err
 	}
-	adopted.Pending, adopted.Untyped, adopted.adopted = false, false, true
+	adopted.Pending, adopted.Untyped, adopted.Adopted = false, false, true
 	return adopted, Each(s.Databases(), func(_ int, d *Database) error {
-		if err := d.complete(ctx, tableEntry(want.Name), encode(adopted)); err != nil || !s.IsShard(d) {
+		if err := d.complete(ctx, placement.TableEntry(want.Name), placement.Encode(adopted)); err != nil || !s.IsShard(d) {
 			return err
 		}
 		// A cut-over reads the entries under its lock. It has either seen this one, or had been announced before it was written.
@@ -59,7 +60,7 @@ func adopt(ctx context.Context, s *Snapshot, want Table) (Table, error) {
 }
 
 // scan checks one database's rows, and raises the table's floor to the highest ID that is not in its key's slot.
-func scan(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t Table) (Table, error) {
+func scan(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t placement.Table) (placement.Table, error) {
 	// pgx keeps a statement by its text, and it then fails if the table has been made again with other types.
 	table := d.Dialect.QuoteTable(t.Name) + " t /* " + rand.Text() + " */"
 	err := readTypes(ctx, tx, d.Dialect, table, &t)
@@ -78,8 +79,8 @@ func scan(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t Table) (T
 }
 
 // readTypes finds out which columns of an untyped table are text.
-func readTypes(ctx context.Context, tx *sql.Tx, d db.Dialect, table string, t *Table) error {
-	for _, column := range []*Column{&t.Key, &t.ID} {
+func readTypes(ctx context.Context, tx *sql.Tx, d db.Dialect, table string, t *placement.Table) error {
+	for _, column := range []*placement.Column{&t.Key, &t.ID} {
 		if !t.Untyped || column.Name == "" {
 			continue
 		}
@@ -98,11 +99,11 @@ func readTypes(ctx context.Context, tx *sql.Tx, d db.Dialect, table string, t *T
 }
 
 // Misplaced returns the SQL condition of a table's rows that do not belong in a database. That includes those with no key.
-func (s *Snapshot) Misplaced(d *Database, t *Table) string {
+func (s *Snapshot) Misplaced(d *Database, t *placement.Table) string {
 	return fmt.Sprintf("COALESCE(%s, -2) NOT IN %s", t.Slot(d.Dialect), s.SlotsOf(d).List())
 }
 
-func checkRows(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, table string, t *Table) error {
+func checkRows(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, table string, t *placement.Table) error {
 	var key sql.NullString
 	err := tx.QueryRowContext(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %s LIMIT 1", d.Dialect.Quote(t.Key.Name), table, s.Misplaced(d, t))).Scan(&key)
 	switch {
@@ -117,7 +118,7 @@ func checkRows(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, table 
 }
 
 // isGone reports whether every database that should have a table lacks it.
-func isGone(ctx context.Context, s *Snapshot, t *Table) (bool, error) {
+func isGone(ctx context.Context, s *Snapshot, t *placement.Table) (bool, error) {
 	var found atomic.Bool
 	err := Each(s.Holders(t), func(_ int, d *Database) error {
 		err := d.exec(ctx, nil, "SELECT 1 FROM "+d.Dialect.QuoteTable(t.Name)+" WHERE 1 = 0")
@@ -132,7 +133,7 @@ func isGone(ctx context.Context, s *Snapshot, t *Table) (bool, error) {
 
 // listUnclaimed marks the tables of one shard that is not the home database. Where the two are on different servers,
 // that includes the shard's other schemas.
-func listUnclaimed(ctx context.Context, s *Snapshot, tables *Tables) error {
+func listUnclaimed(ctx context.Context, s *Snapshot, tables *placement.Tables) error {
 	other := s.Shards[0]
 	if other == s.Home {
 		other = s.Shards[len(s.Shards)-1]
@@ -155,7 +156,7 @@ func listUnclaimed(ctx context.Context, s *Snapshot, tables *Tables) error {
 				schema = ""
 			}
 			if !strings.HasPrefix(name, "gormflake_") {
-				tables.unclaimed[[2]string{schema, name}] = true
+				tables.AddUnclaimed(schema, name)
 			}
 		}
 		return err

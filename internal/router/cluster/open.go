@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
@@ -42,14 +43,14 @@ type opening struct {
 	Databases []*Database
 	shards    int
 	home      *Database
-	tables    []Table
+	tables    []placement.Table
 	// atHome is the home database's record.
-	atHome entries
+	atHome placement.Entries
 }
 
 // Open checks the records against the configuration. If the cluster is new, it writes them.
 func Open(ctx context.Context, c Config) (*Cluster, error) {
-	p := &opening{Config: c, home: &Database{Name: HomeName, Index: Home, Pool: c.Home}}
+	p := &opening{Config: c, home: &Database{Name: placement.HomeName, Index: placement.Home, Pool: c.Home}}
 	start := p.openListed
 	if c.Cluster == nil {
 		start = p.openNamed
@@ -63,15 +64,15 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 	}
 	opened.budget = c.Budget
 	opened.shareBudget(opened.Snapshot(), nil)
-	err = opened.change(ctx, func(s *Snapshot, tables *Tables) error {
+	err = opened.change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		opened.floor = lowestFloor(c.Layout)
 		if err := listUnclaimed(ctx, s, tables); err != nil {
 			return fmt.Errorf("gormflake: listing the tables: %w", err)
 		}
 		for _, t := range p.tables {
-			tables.put(t)
+			tables.Put(t)
 		}
-		return p.home.Blame(tables.load(p.atHome))
+		return p.home.Blame(tables.Load(p.atHome))
 	})
 	if err != nil {
 		return nil, err
@@ -101,7 +102,7 @@ func (p *opening) openListed(ctx context.Context) (*Cluster, error) {
 		return nil, err
 	}
 	opened := newCluster(newSnapshot(record.Named(), p.Databases[:p.shards], p.home), 0)
-	if record.format() == firstFormat {
+	if record.Format() == placement.FirstFormat {
 		return opened, nil
 	}
 	return opened, opened.followAll(ctx)
@@ -127,16 +128,16 @@ func (p *opening) describe(ctx context.Context) error {
 }
 
 // settle returns the home database's record, once all agree with the list.
-func (p *opening) settle(ctx context.Context) (record Record, err error) {
-	want := Record{Generation: 1, Layout: p.Layout.String(), Owners: p.Cluster.Map().Owners()}
+func (p *opening) settle(ctx context.Context) (record placement.Record, err error) {
+	want := placement.Record{Generation: 1, Layout: p.Layout.String(), Owners: p.Cluster.Map().Owners()}
 
 	// Another process may be setting the same cluster up, which a second look shows.
 	for range 3 {
-		var found []entries
+		var found []placement.Entries
 		if found, err = p.readAll(ctx); err != nil {
 			return record, err
 		}
-		if !slices.ContainsFunc(found, entries.settled) {
+		if !slices.ContainsFunc(found, placement.Entries.Settled) {
 			if err := p.propose(ctx, want); err != nil {
 				return record, err
 			}
@@ -144,14 +145,14 @@ func (p *opening) settle(ctx context.Context) (record Record, err error) {
 				return record, err
 			}
 		}
-		if slices.ContainsFunc(found, entries.hasMoved) {
+		if slices.ContainsFunc(found, placement.Entries.HasMoved) {
 			return p.matchMoved(ctx, found)
 		}
-		var records []Record
+		var records []placement.Record
 		records, err = p.verify(want, found)
 		if err == nil {
 			record = records[p.shards]
-			if n := record.Database; n != Home {
+			if n := record.Database; n != placement.Home {
 				p.Databases, p.home = p.Databases[:p.shards], p.Databases[n]
 			}
 			return record, p.activate(ctx, found)
@@ -160,13 +161,8 @@ func (p *opening) settle(ctx context.Context) (record Record, err error) {
 	return record, err
 }
 
-func (e entries) settled() bool {
-	record, err := decode[Record](e[clusterEntry])
-	return e[clusterEntry] != "" && (err != nil || record.State != pending)
-}
-
-func (p *opening) readAll(ctx context.Context) ([]entries, error) {
-	found := make([]entries, len(p.Databases))
+func (p *opening) readAll(ctx context.Context) ([]placement.Entries, error) {
+	found := make([]placement.Entries, len(p.Databases))
 	err := eachInTime(ctx, p.Databases, func(ctx context.Context, i int, d *Database) (err error) {
 		found[i], err = d.read(ctx)
 		return err
@@ -178,24 +174,24 @@ func (p *opening) readAll(ctx context.Context) ([]entries, error) {
 }
 
 // propose writes pending records. No row depends on those yet, so a corrected configuration replaces them.
-func (p *opening) propose(ctx context.Context, want Record) error {
-	want.ID, want.State = rand.Text(), pending
+func (p *opening) propose(ctx context.Context, want placement.Record) error {
+	want.ID, want.State = rand.Text(), placement.Pending
 	write := func(ctx context.Context, _ int, d *Database) error {
 		found, err := d.read(ctx)
 		if err != nil {
 			return err
 		}
-		old, _ := decode[Record](found[clusterEntry])
+		old, _ := placement.Decode[placement.Record](found[placement.ClusterEntry])
 		// Database 0 names the cluster, and a home that already has a shard's record is that shard.
 		if d.Index == 0 && old.ID != "" {
 			want.ID = old.ID
 		}
-		if found.settled() || d.Index == Home && old.ID == want.ID && old.Database < p.shards {
+		if found.Settled() || d.Index == placement.Home && old.ID == want.ID && old.Database < p.shards {
 			return nil
 		}
 		next := want
 		next.Database = d.Index
-		return d.put(ctx, clusterEntry, found[clusterEntry], encode(next))
+		return d.put(ctx, placement.ClusterEntry, found[placement.ClusterEntry], placement.Encode(next))
 	}
 	// The second write to database 0 learns the name from whichever process won the first.
 	for _, group := range [][]*Database{p.Databases[:1], p.Databases[:1], p.Databases[1:p.shards], {p.home}} {
@@ -206,17 +202,17 @@ func (p *opening) propose(ctx context.Context, want Record) error {
 	return nil
 }
 
-func (p *opening) verify(want Record, found []entries) ([]Record, error) {
-	records := make([]Record, len(found))
+func (p *opening) verify(want placement.Record, found []placement.Entries) ([]placement.Record, error) {
+	records := make([]placement.Record, len(found))
 	for i, d := range p.Databases {
 		err := errors.New("it has no record, and others do: it is not one of the cluster's databases")
-		if found[i][clusterEntry] != "" {
-			records[i], err = found[i].record()
+		if found[i][placement.ClusterEntry] != "" {
+			records[i], err = found[i].Record()
 			if err == nil {
 				if p.AnyLayout {
 					want.Layout = records[0].Layout
 				}
-				err = records[i].check(want, d.Index, records[0].ID)
+				err = records[i].Check(want, d.Index, records[0].ID)
 			}
 		}
 		if err != nil {
@@ -226,58 +222,35 @@ func (p *opening) verify(want Record, found []entries) ([]Record, error) {
 	return records, nil
 }
 
-func (r Record) check(want Record, number int, id string) error {
-	switch {
-	case slices.Max(r.Owners) != slices.Max(want.Owners):
-		return fmt.Errorf("it is one of %d databases, and %d were given: gormflake reshard moves rows to another number", slices.Max(r.Owners)+1, slices.Max(want.Owners)+1)
-	case !slices.Equal(r.Owners, want.Owners):
-		return errors.New("it was set up with another slot table")
-	case r.ID != id:
-		return errors.New("it belongs to another cluster than database 0")
-	case r.Database == Home && number != Home:
-		return errors.New("it is recorded as the home database, which is no shard")
-	case r.Database != number && number != Home || r.Database < Home || r.Database > slices.Max(r.Owners):
-		return fmt.Errorf("it is recorded as database %d: list each database once, in the order that they were first given", r.Database)
-	}
-	return r.checkLayout(want.Layout)
-}
-
-func (r Record) checkLayout(layout string) error {
-	if r.Layout != layout {
-		return fmt.Errorf("its IDs have the layout %s, and this process has %s", r.Layout, layout)
-	}
-	return nil
-}
-
 // activate finishes a set-up, and loads the tables.
-func (p *opening) activate(ctx context.Context, found []entries) error {
+func (p *opening) activate(ctx context.Context, found []placement.Entries) error {
 	var err error
-	if p.tables, err = mergeTables(found); err != nil {
+	if p.tables, err = placement.MergeTables(found); err != nil {
 		return err
 	}
 	for i, d := range p.Databases {
 		if d == p.home {
 			p.atHome = found[i]
 		}
-		if store := found[i][storeEntry]; store != "" && p.Store != "" && store != p.Store {
+		if store := found[i][placement.StoreEntry]; store != "" && p.Store != "" && store != p.Store {
 			return fmt.Errorf("%w: %w", ErrMismatch, d.Blame(fmt.Errorf("its IDs come from the lease store %s, and this process leases from %s, so they could repeat. "+
-				"If the store was replaced on purpose, stop every writer and run in each database: DELETE FROM %s WHERE name = '%s'", store, p.Store, TableName, storeEntry)))
+				"If the store was replaced on purpose, stop every writer and run in each database: DELETE FROM %s WHERE name = '%s'", store, p.Store, placement.TableName, placement.StoreEntry)))
 		}
 	}
 
 	err = eachInTime(ctx, p.Databases, func(ctx context.Context, i int, d *Database) error {
-		if record, _ := found[i].record(); !found[i].settled() { // it has been checked
-			record.State = active
-			if err := d.put(ctx, clusterEntry, found[i][clusterEntry], encode(record)); err != nil {
+		if record, _ := found[i].Record(); !found[i].Settled() { // it has been checked
+			record.State = placement.Active
+			if err := d.put(ctx, placement.ClusterEntry, found[i][placement.ClusterEntry], placement.Encode(record)); err != nil {
 				return err
 			}
-			if now, err := d.read(ctx); err != nil || now[clusterEntry] != encode(record) {
+			if now, err := d.read(ctx); err != nil || now[placement.ClusterEntry] != placement.Encode(record) {
 				return errors.Join(err, errors.New("another process is setting it up differently"))
 			}
 		}
-		missing := entries{storeEntry: p.Store}
+		missing := placement.Entries{placement.StoreEntry: p.Store}
 		for _, t := range p.tables {
-			missing[tableEntry(t.Name)] = encode(t)
+			missing[placement.TableEntry(t.Name)] = placement.Encode(t)
 		}
 		for name, body := range missing {
 			if found[i][name] == "" {

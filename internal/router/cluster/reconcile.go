@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"context"
@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/copies"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -29,31 +27,30 @@ func (e NoIndexError) Error() string {
 // Is makes it a kind of ErrNoTable: the table is not yet as it was declared.
 func (NoIndexError) Is(target error) bool { return errors.Is(ErrNoTable, target) }
 
-// wish notes the columns that this process has declared unique.
-func (c *Cluster) wish(ctx context.Context, want Table) error {
-	if !slices.ContainsFunc(want.Unique, func(column string) bool {
-		return !schema.HasName(c.Snapshot().Tables.wishes[tableEntry(want.Name)].columns, column)
-	}) {
+// declareUnique notes the columns that this process has declared unique.
+func (c *Cluster) declareUnique(ctx context.Context, want placement.Table) error {
+	known, _ := c.Snapshot().Tables.DeclaredUnique(want.Name)
+	if !slices.ContainsFunc(want.Unique, func(column string) bool { return !schema.HasName(known, column) }) {
 		return nil
 	}
-	return c.change(ctx, func(_ *Snapshot, tables *Tables) error {
-		name := tableEntry(want.Name)
-		tables.wishes[name] = wish{columns: slices.Concat(tables.wishes[name].columns, want.Unique)}
+	return c.change(ctx, func(_ *Snapshot, tables *placement.Tables) error {
+		known, _ := tables.DeclaredUnique(want.Name)
+		tables.DeclareUnique(want.Name, slices.Concat(known, want.Unique), false)
 		return nil
 	})
 }
 
 // Reconcile records each unique index of a table that has a declared column, and follows any recorded one that has changed. After
 // DDL it also takes off the record those that are gone. At other times another process's DDL may be halfway.
-func (c *Cluster) Reconcile(ctx context.Context, t *Table, afterDDL bool) error {
-	name := tableEntry(t.Name)
-	return c.change(ctx, func(s *Snapshot, tables *Tables) error {
-		wasMet := tables.wishes[name].met
-		if err := tables.loadHome(ctx, s.Home); err != nil {
+func (c *Cluster) Reconcile(ctx context.Context, t *placement.Table, afterDDL bool) error {
+	return c.change(ctx, func(s *Snapshot, tables *placement.Tables) error {
+		_, wasMet := tables.DeclaredUnique(t.Name)
+		if err := loadHome(ctx, tables, s.Home); err != nil {
 			return err
 		}
-		wished, recorded := tables.wishes[name].columns, tables.Unique(t)
-		if wished == nil && recorded == nil {
+		declared, _ := tables.DeclaredUnique(t.Name)
+		recorded := tables.Unique(t)
+		if declared == nil && recorded == nil {
 			return nil
 		}
 		var found schema.Table
@@ -70,39 +67,39 @@ func (c *Cluster) Reconcile(ctx context.Context, t *Table, afterDDL bool) error 
 		} else if found.Columns == nil {
 			return s.Shards[0].Blame(ErrNoTable)
 		}
-		wanted, unindexed, err := wantedUniques(s.Home.Dialect, t, found, wished, recorded)
+		wanted, unindexed, err := wantedUniques(s.Home.Dialect, t, found, declared, recorded)
 		if hides && wanted != nil {
-			return fmt.Errorf("%w: row security hides rows of %s, so a value that one of them has would be taken for free", copies.ErrCannotEnforce, t.Name)
+			return fmt.Errorf("%w: row security hides rows of %s, so a value that one of them has would be taken for free", placement.ErrCannotEnforce, t.Name)
 		}
 		if err == nil {
 			err = s.recordUniques(ctx, t, wanted, recorded, afterDDL)
 		}
-		if err := errors.Join(err, tables.loadHome(ctx, s.Home)); err != nil {
+		if err := errors.Join(err, loadHome(ctx, tables, s.Home)); err != nil {
 			return err
 		}
-		// An index that this process has dropped is no longer wished for.
+		// An index that this process has dropped is no longer asked for.
 		if unindexed != nil && (!afterDDL || !wasMet) {
 			return NoIndexError{t.Name, unindexed[0]}
 		}
-		tables.wishes[name] = wish{wished, true}
+		tables.DeclareUnique(t.Name, declared, true)
 		return nil
 	})
 }
 
 // wantedUniques returns the indexes that should be on record, and the declared columns that are in no index.
-func wantedUniques(d db.Dialect, t *Table, found schema.Table, wished []string, recorded []*Unique) (wanted []*Unique, unindexed []string, err error) {
-	unindexed = slices.Clone(wished)
+func wantedUniques(d db.Dialect, t *placement.Table, found schema.Table, declared []string, recorded []*placement.Unique) (wanted []*placement.Unique, unindexed []string, err error) {
+	unindexed = slices.Clone(declared)
 	for _, index := range found.Indexes {
-		declared := slices.ContainsFunc(wished, func(column string) bool { return schema.HasName(index.Columns, column) })
-		known := slices.ContainsFunc(recorded, func(u *Unique) bool { return u.Index == index.Name || u.IsOn(index.Columns) })
-		if !index.Unique || !declared && !known {
+		isDeclared := slices.ContainsFunc(declared, func(column string) bool { return schema.HasName(index.Columns, column) })
+		known := slices.ContainsFunc(recorded, func(u *placement.Unique) bool { return u.Index == index.Name || u.IsOn(index.Columns) })
+		if !index.Unique || !isDeclared && !known {
 			continue
 		}
 		unindexed = slices.DeleteFunc(unindexed, func(column string) bool { return schema.HasName(index.Columns, column) })
 		if t.Confines(index.Columns) {
 			continue
 		}
-		u, err := NewUnique(d, t.Name, found, index)
+		u, err := placement.NewUnique(d, t.Name, found, index)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -114,15 +111,15 @@ func wantedUniques(d db.Dialect, t *Table, found schema.Table, wished []string, 
 	return wanted, unindexed, nil
 }
 
-func (s *Snapshot) recordUniques(ctx context.Context, t *Table, wanted, recorded []*Unique, removeRest bool) error {
+func (s *Snapshot) recordUniques(ctx context.Context, t *placement.Table, wanted, recorded []*placement.Unique, removeRest bool) error {
 	for _, u := range wanted {
 		if err := s.addUnique(ctx, t, u); err != nil {
 			return fmt.Errorf("gormflake: recording the unique index on %s: %w", u, err)
 		}
 	}
 	for _, old := range recorded {
-		kept := slices.ContainsFunc(wanted, func(u *Unique) bool { return u.entry() == old.entry() })
-		replaced := slices.ContainsFunc(wanted, func(u *Unique) bool { return u.Index == old.Index || u.IsOn(old.Names()) })
+		kept := slices.ContainsFunc(wanted, func(u *placement.Unique) bool { return u.Entry() == old.Entry() })
+		replaced := slices.ContainsFunc(wanted, func(u *placement.Unique) bool { return u.Index == old.Index || u.IsOn(old.Names()) })
 		if !kept && (replaced || removeRest) {
 			if err := s.removeUnique(ctx, old); err != nil {
 				return err
@@ -133,7 +130,7 @@ func (s *Snapshot) recordUniques(ctx context.Context, t *Table, wanted, recorded
 }
 
 // addUnique puts an index on record, unless it is there. It is ready at once if nobody can have written a row without its claim.
-func (s *Snapshot) addUnique(ctx context.Context, t *Table, u *Unique) error {
+func (s *Snapshot) addUnique(ctx context.Context, t *placement.Table, u *placement.Unique) error {
 	stored, err := s.storedUnique(ctx, u)
 	if stored != nil && db.IsMissingTable(s.Home.exec(ctx, nil, "SELECT 1 FROM "+stored.Claims+" WHERE 1 = 0")) {
 		stored, err = nil, s.removeUnique(ctx, stored)
@@ -144,7 +141,7 @@ func (s *Snapshot) addUnique(ctx context.Context, t *Table, u *Unique) error {
 	if err != nil || stored.Ready {
 		return err
 	}
-	if t.adopted {
+	if t.Adopted {
 		if empty, err := s.isEmpty(ctx, t); err != nil {
 			return err
 		} else if empty {
@@ -156,28 +153,28 @@ func (s *Snapshot) addUnique(ctx context.Context, t *Table, u *Unique) error {
 	return nil
 }
 
-func (s *Snapshot) storedUnique(ctx context.Context, u *Unique) (*Unique, error) {
+func (s *Snapshot) storedUnique(ctx context.Context, u *placement.Unique) (*placement.Unique, error) {
 	found, err := s.Home.read(ctx)
-	if err != nil || found[u.entry()] == "" {
+	if err != nil || found[u.Entry()] == "" {
 		return nil, s.Home.Blame(err)
 	}
-	stored, err := decode[Unique](found[u.entry()])
+	stored, err := placement.Decode[placement.Unique](found[u.Entry()])
 	return &stored, s.Home.Blame(err)
 }
 
 // makeUnique returns the index that is on record afterwards, which may be that of a process which was quicker.
-func (s *Snapshot) makeUnique(ctx context.Context, u *Unique) (*Unique, error) {
+func (s *Snapshot) makeUnique(ctx context.Context, u *placement.Unique) (*placement.Unique, error) {
 	const primaryKeyRequired = 3750
 	if err := s.MakeMarks(ctx); err != nil {
 		return nil, err
 	}
 	home := s.Home
-	err := home.exec(ctx, nil, u.createClaims(home.Dialect, false))
+	err := home.exec(ctx, nil, u.CreateClaims(home.Dialect, false))
 	if db.MySQLNumber(err) == primaryKeyRequired {
-		err = home.exec(ctx, nil, u.createClaims(home.Dialect, true))
+		err = home.exec(ctx, nil, u.CreateClaims(home.Dialect, true))
 	}
 	if err == nil {
-		err = home.insert(ctx, u.entry(), movedFormat, encode(*u))
+		err = home.insert(ctx, u.Entry(), placement.MovedFormat, placement.Encode(*u))
 	}
 	if !db.IsDuplicate(err) {
 		return u, home.Blame(err)
@@ -195,11 +192,11 @@ func (s *Snapshot) makeUnique(ctx context.Context, u *Unique) (*Unique, error) {
 // MakeMarks gives each shard its table of marks.
 func (s *Snapshot) MakeMarks(ctx context.Context) error {
 	return Each(s.Shards, func(_ int, d *Database) error {
-		has := func() error { return d.exec(ctx, nil, "SELECT 1 FROM "+MarksTable+" WHERE 1 = 0") }
+		has := func() error { return d.exec(ctx, nil, "SELECT 1 FROM "+placement.MarksTable+" WHERE 1 = 0") }
 		if err := has(); !db.IsMissingTable(err) {
 			return err
 		}
-		err := d.exec(ctx, nil, CreateMarks(d.Dialect))
+		err := d.exec(ctx, nil, placement.CreateMarks(d.Dialect))
 		if err != nil && has() == nil { // another process was quicker
 			return nil
 		}
@@ -207,7 +204,7 @@ func (s *Snapshot) MakeMarks(ctx context.Context) error {
 	})
 }
 
-func (s *Snapshot) isEmpty(ctx context.Context, t *Table) (bool, error) {
+func (s *Snapshot) isEmpty(ctx context.Context, t *placement.Table) (bool, error) {
 	var found atomic.Bool
 	err := Each(s.Shards, func(_ int, d *Database) error {
 		return d.Transact(ctx, func(tx *sql.Tx) error {
@@ -220,77 +217,26 @@ func (s *Snapshot) isEmpty(ctx context.Context, t *Table) (bool, error) {
 }
 
 // MarkReady records that every row has its claim.
-func (s *Snapshot) MarkReady(ctx context.Context, u *Unique) error {
+func (s *Snapshot) MarkReady(ctx context.Context, u *placement.Unique) error {
 	ready := *u
 	ready.Ready = true
-	return s.Home.Blame(s.Home.put(ctx, u.entry(), encode(*u), encode(ready)))
+	return s.Home.Blame(s.Home.put(ctx, u.Entry(), placement.Encode(*u), placement.Encode(ready)))
 }
 
 // removeUnique drops the claims too, which makes every process that still knows the index read the record again.
-func (s *Snapshot) removeUnique(ctx context.Context, u *Unique) error {
+func (s *Snapshot) removeUnique(ctx context.Context, u *placement.Unique) error {
 	err := s.Home.exec(ctx, nil, "DROP TABLE IF EXISTS "+u.Claims)
 	if err == nil {
-		err = s.Home.exec(ctx, nil, "DELETE FROM "+TableName+" WHERE name = ?", u.entry())
+		err = s.Home.exec(ctx, nil, "DELETE FROM "+placement.TableName+" WHERE name = ?", u.Entry())
 	}
 	return s.Home.Blame(err)
 }
 
-// constraints returns the broadcast tables and the unique indexes, by their tables' entries, that a home database has on record.
-func (e entries) constraints() (broadcast []Table, unique map[string][]*Unique, err error) {
-	unique = map[string][]*Unique{}
-	for _, name := range slices.Sorted(maps.Keys(e)) { // which is the order in which their claims are taken
-		switch {
-		case strings.HasPrefix(name, broadcastPrefix):
-			t, err := decode[Table](e[name])
-			broadcast = append(broadcast, t)
-			if err != nil {
-				return nil, nil, err
-			}
-		case strings.HasPrefix(name, uniquePrefix):
-			u, err := decode[Unique](e[name])
-			unique[tableEntry(u.Table)] = append(unique[tableEntry(u.Table)], &u)
-			if err != nil {
-				return nil, nil, err
-			}
-		}
-	}
-	return broadcast, unique, nil
-}
-
-// load takes those over.
-func (ts *Tables) load(home entries) error {
-	broadcast, unique, err := home.constraints()
-	if err != nil {
-		return err
-	}
-	for name, w := range ts.wishes { // another process may have dropped an index, to make it again
-		w.met = w.met && slices.EqualFunc(unique[name], ts.unique[name], func(a, b *Unique) bool { return a.Claims == b.Claims })
-		ts.wishes[name] = w
-	}
-	ts.unique = unique
-	for _, t := range broadcast {
-		ts.put(t)
-	}
-	return nil
-}
-
-func (ts *Tables) loadHome(ctx context.Context, home *Database) error {
+// loadHome gives the tables what only the home database has on record.
+func loadHome(ctx context.Context, tables *placement.Tables, home *Database) error {
 	found, err := home.read(ctx)
 	if err == nil {
-		err = ts.load(found)
+		err = tables.Load(found)
 	}
 	return home.Blame(err)
-}
-
-// isLoaded reports whether load would change nothing.
-func (ts *Tables) isLoaded(home entries) bool {
-	broadcast, unique, err := home.constraints()
-	isNews := func(t Table) bool {
-		known, _ := ts.Named(t.Name)
-		return known == nil || known.Pending
-	}
-	same := func(a, b []*Unique) bool {
-		return slices.EqualFunc(a, b, func(a, b *Unique) bool { return a.Claims == b.Claims && a.Ready == b.Ready })
-	}
-	return err == nil && !slices.ContainsFunc(broadcast, isNews) && maps.EqualFunc(unique, ts.unique, same)
 }

@@ -1,9 +1,9 @@
-// Package topology says where rows are: which database has each slot, and which tables are sharded.
+// Package cluster says where rows are: which database has each slot, and which tables are sharded.
 //
 // A statement works on one Snapshot, which never changes. A Cluster holds the current one, and keeps it in step with
 // the placement record, which every database has a copy of. A deploy whose databases are in another order then fails
 // at its start, instead of scattering rows.
-package topology
+package cluster
 
 import (
 	"cmp"
@@ -18,17 +18,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/shard"
 )
 
 const (
 	// Parallel is how many databases are asked at once.
 	Parallel = 16
-
-	// Home is the index and the number of a home database that is no shard.
-	Home = -1
-	// HomeName is its name.
-	HomeName = "home"
 
 	// answerWait is how long a database may take over one step of the start.
 	answerWait = 10 * time.Second
@@ -56,8 +52,8 @@ type Database struct {
 // Number is what applications call the database: its place in the list that the cluster was set up with, or the lowest slot
 // of one that a move has filled. Both are id % N where the slots are dealt that way. A home that is no shard is Home.
 func (d *Database) Number() int {
-	if d.Index == Home || d.cluster != nil && d == d.cluster.Snapshot().Home && !d.cluster.Snapshot().IsShard(d) {
-		return Home
+	if d.Index == placement.Home || d.cluster != nil && d == d.cluster.Snapshot().Home && !d.cluster.Snapshot().IsShard(d) {
+		return placement.Home
 	}
 	return d.number
 }
@@ -85,7 +81,7 @@ func (d *Database) Blame(err error) error {
 		return nil
 	}
 	blamed := &shard.DatabaseError{Database: d.Number(), Err: err}
-	if blamed.Database == Home || d.Name == strconv.Itoa(blamed.Database) {
+	if blamed.Database == placement.Home || d.Name == strconv.Itoa(blamed.Database) {
 		return blamed
 	}
 	return namedError{d.Name, blamed}

@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // Each database has an entry that counts the writes of a broadcast table that it has seen. It changes in the same transaction as the
@@ -28,7 +29,7 @@ func (s Stored) WriteCount(table string) int64 {
 
 // WriteCount reads the count of a table. Latest is for the holder of LockCopies, whose snapshot may be older than that lock.
 func (d *Database) WriteCount(ctx context.Context, q db.Querier, table string, latest bool) (int64, error) {
-	query := "SELECT body FROM " + TableName + " WHERE name = ?"
+	query := "SELECT body FROM " + placement.TableName + " WHERE name = ?"
 	if latest && d.Dialect == db.MySQL {
 		query += " FOR UPDATE"
 	}
@@ -45,7 +46,7 @@ func (d *Database) SetWriteCount(ctx context.Context, tx db.Querier, table strin
 	if d.Dialect == db.MySQL {
 		upsert = " ON DUPLICATE KEY UPDATE body = ?"
 	}
-	return d.exec(ctx, tx, insertEntry+upsert, WriteCountEntry(table), movedFormat, body, body)
+	return d.exec(ctx, tx, insertEntry+upsert, WriteCountEntry(table), placement.MovedFormat, body, body)
 }
 
 // HasMissedWrites reports whether some copy of a table has a lower count than the home's, which is given. It passes over a

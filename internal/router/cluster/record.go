@@ -1,47 +1,29 @@
-package topology
+package cluster
 
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 const (
-	// TableName is the table that holds the record, one row for each of its entries.
-	TableName = "gormflake_placement"
-
-	// firstFormat is that of every entry that the first release can use. That release refuses to start if it meets one in
-	// movedFormat, which a cluster takes up with its first move, broadcast table or unique index across databases.
-	firstFormat = 1
-	movedFormat = 2
-
-	clusterEntry = "cluster"
-	storeEntry   = "lease_store"
-	tablePrefix  = "table:"
-
-	insertEntry = "INSERT INTO " + TableName + " (name, format, body) VALUES (?, ?, ?)"
-	createTable = "CREATE TABLE IF NOT EXISTS " + TableName + " (name VARCHAR(191) NOT NULL PRIMARY KEY, format INT NOT NULL, body TEXT NOT NULL)"
+	insertEntry = "INSERT INTO " + placement.TableName + " (name, format, body) VALUES (?, ?, ?)"
+	createTable = "CREATE TABLE IF NOT EXISTS " + placement.TableName + " (name VARCHAR(191) NOT NULL PRIMARY KEY, format INT NOT NULL, body TEXT NOT NULL)"
 )
 
 // ErrNewer says that a later release has written the record.
 var ErrNewer = errors.New("upgrade gormflake")
 
-// entries are the bodies of a database's entries, by name.
-type entries map[string]string
-
-func (d *Database) read(ctx context.Context) (entries, error) { return d.readIn(ctx, nil) }
+func (d *Database) read(ctx context.Context) (placement.Entries, error) { return d.readIn(ctx, nil) }
 
 // readIn reads through what a session holds in the database, unless that is nil.
-func (d *Database) readIn(ctx context.Context, held db.Querier) (entries, error) {
-	found, query := entries{}, "SELECT name, format, body FROM "+TableName+db.NoLimit
+func (d *Database) readIn(ctx context.Context, held db.Querier) (placement.Entries, error) {
+	found, query := placement.Entries{}, "SELECT name, format, body FROM "+placement.TableName+db.NoLimit
 	if _, old := held.(*sql.Tx); old && d.Dialect == db.MySQL {
 		query += " LOCK IN SHARE MODE" // or it would see the record as it was when the transaction began
 	}
@@ -57,8 +39,8 @@ func (d *Database) readIn(ctx context.Context, held db.Querier) (entries, error)
 			if err := rows.Scan(&name, &version, &body); err != nil {
 				return err
 			}
-			if version > movedFormat {
-				return fmt.Errorf("its placement record has format %d, and this release reads up to %d: %w", version, movedFormat, ErrNewer)
+			if version > placement.MovedFormat {
+				return fmt.Errorf("its placement record has format %d, and this release reads up to %d: %w", version, placement.MovedFormat, ErrNewer)
 			}
 			found[name] = body
 		}
@@ -86,9 +68,9 @@ func (d *Database) put(ctx context.Context, name, old, body string) error {
 		return nil
 	}
 	if old != "" {
-		return d.exec(ctx, nil, "UPDATE "+TableName+" SET body = ? WHERE name = ? AND body = ?", body, name, old)
+		return d.exec(ctx, nil, "UPDATE "+placement.TableName+" SET body = ? WHERE name = ? AND body = ?", body, name, old)
 	}
-	err := d.insert(ctx, name, firstFormat, body)
+	err := d.insert(ctx, name, placement.FirstFormat, body)
 	if db.IsDuplicate(err) {
 		return nil
 	}
@@ -109,7 +91,7 @@ func (d *Database) insert(ctx context.Context, name string, format int, body str
 	createErr := d.exec(ctx, nil, create)
 	err = d.exec(ctx, nil, insertEntry, name, format, body)
 	if db.IsMissingTable(err) && createErr != nil {
-		return fmt.Errorf("creating %s: %w", TableName, createErr)
+		return fmt.Errorf("creating %s: %w", placement.TableName, createErr)
 	}
 	return err
 }
@@ -121,11 +103,11 @@ func (d *Database) set(ctx context.Context, name string, format int, body string
 	case err != nil || found[name] == body:
 		return err
 	case body == "":
-		return d.exec(ctx, nil, "DELETE FROM "+TableName+" WHERE name = ?", name)
+		return d.exec(ctx, nil, "DELETE FROM "+placement.TableName+" WHERE name = ?", name)
 	case found[name] == "":
 		return d.insert(ctx, name, format, body)
 	}
-	return d.exec(ctx, nil, "UPDATE "+TableName+" SET format = ?, body = ? WHERE name = ?", format, body, name)
+	return d.exec(ctx, nil, "UPDATE "+placement.TableName+" SET format = ?, body = ? WHERE name = ?", format, body, name)
 }
 
 // complete adds an entry that an account which may only read can do without.
@@ -136,75 +118,21 @@ func (d *Database) complete(ctx context.Context, name, body string) error {
 	return nil
 }
 
-func encode[T Record | Table | Unique | Effect](entry T) string {
-	body, _ := json.Marshal(entry) // plain structs cannot fail
-	return string(body)
-}
-
-func decode[T Record | Table | Unique | Effect](body string) (entry T, err error) {
-	if err = json.Unmarshal([]byte(body), &entry); err != nil {
-		err = fmt.Errorf("its placement record is damaged: %w", err)
-	}
-	return entry, err
-}
-
-func tableEntry(name string) string { return tablePrefix + strings.ToLower(name) }
-
-func (e entries) tables() ([]Table, error) {
-	var tables []Table
-	for name, body := range e {
-		if strings.HasPrefix(name, tablePrefix) {
-			t, err := decode[Table](body)
-			if err != nil {
-				return nil, err
-			}
-			tables = append(tables, t)
-		}
-	}
-	return tables, nil
-}
-
-// mergeTables returns the tables that any of the records lists, each with the highest floor that one gives it.
-func mergeTables(records []entries) ([]Table, error) {
-	merged := map[string]Table{}
-	for _, record := range records {
-		listed, err := record.tables()
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range listed {
-			name := tableEntry(t.Name)
-			t.Floor, t.Strays = max(t.Floor, merged[name].Floor), t.Strays || merged[name].Strays
-			merged[name] = t
-		}
-	}
-	return slices.SortedFunc(maps.Values(merged), func(a, b Table) int { return strings.Compare(a.Name, b.Name) }), nil
-}
-
 // Recorded returns the tables that a database's record lists. Only the home's has the broadcast ones and the unique indexes.
-func Recorded(ctx context.Context, pool *sql.DB) (*Tables, error) {
+func Recorded(ctx context.Context, pool *sql.DB) (*placement.Tables, error) {
 	found, err := (&Database{Pool: pool}).read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return found.all(nil)
-}
-
-func (e entries) all(paths [][]string) (*Tables, error) {
-	listed, err := e.tables()
-	if err != nil {
-		return nil, err
-	}
-	tables := NewTables(paths, listed...)
-	return tables, tables.load(e)
+	return found.All(nil)
 }
 
 // A Glimpse is what one database's record tells a process that was not given the shards.
 type Glimpse struct {
 	Database *Database
-	Tables   *Tables
+	Tables   *placement.Tables
 	// Own are the slots that the database has.
-	Own Slots
+	Own placement.Slots
 }
 
 // Peek reads the record of a database for such a process. It returns nil if there is no cluster, or nothing that the process
@@ -212,27 +140,27 @@ type Glimpse struct {
 func Peek(ctx context.Context, pool *sql.DB, kind db.Dialect) (*Glimpse, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
-	d := &Database{Name: HomeName, Index: Home, Pool: pool, Dialect: kind}
+	d := &Database{Name: placement.HomeName, Index: placement.Home, Pool: pool, Dialect: kind}
 	found, err := d.read(ctx)
 	switch {
 	case err != nil && (ctx.Err() != nil || errors.Is(err, ErrNewer) || db.IsUnreachable(err) || db.IsConflict(err)):
 		return nil, err
 	case kind == db.Postgres && db.IsDenied(err): // MySQL says the same of a table that does not exist
-		return nil, fmt.Errorf("grant the role SELECT on %s: %w", TableName, err)
-	case err != nil || !found.settled():
+		return nil, fmt.Errorf("grant the role SELECT on %s: %w", placement.TableName, err)
+	case err != nil || !found.Settled():
 		return nil, nil // most databases have no record, and say so in many ways
 	}
-	record, err := decode[Record](found[clusterEntry])
+	record, err := placement.Decode[placement.Record](found[placement.ClusterEntry])
 	if err != nil {
 		return nil, err
 	}
 	own := record.SlotsOf(record.Database)
-	if _, unique, err := found.constraints(); err != nil || own == EverySlot && len(unique) == 0 {
+	if _, unique, err := found.Constraints(); err != nil || own == placement.EverySlot && len(unique) == 0 {
 		return nil, err
 	}
 	if err := d.describe(ctx); err != nil {
 		return nil, err
 	}
-	tables, err := found.all([][]string{d.schemas})
+	tables, err := found.All([][]string{d.schemas})
 	return &Glimpse{d, tables, own}, err
 }

@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"cmp"
@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // A Disagreement is something in which a database's record differs from the rest.
@@ -24,16 +26,16 @@ type Disagreement struct {
 // Attach returns the cluster that the home database's record describes, with what the other records say against it. It
 // writes nothing. It asks for the pool of each shard by name, and open returns nil for one that it does not have.
 func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, error)) (*Cluster, []Disagreement, error) {
-	p := &opening{home: &Database{Name: HomeName, Index: Home, Pool: home}}
+	p := &opening{home: &Database{Name: placement.HomeName, Index: placement.Home, Pool: home}}
 	p.Databases = []*Database{p.home}
 	found, err := p.readAll(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	if !found[0].settled() {
+	if !found[0].Settled() {
 		return nil, nil, errors.New("gormflake: the home database has no placement record, so no application has been started on it with shards")
 	}
-	want, err := found[0].record()
+	want, err := found[0].Record()
 	switch {
 	case err != nil:
 		return nil, nil, fmt.Errorf("gormflake: %w", p.home.Blame(err))
@@ -57,15 +59,15 @@ func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 	}
 	s := newSnapshot(want.Named(), p.Databases[:p.shards], p.home)
 	for _, t := range p.tables {
-		s.Tables.put(t)
+		s.Tables.Put(t)
 	}
-	if err := s.Tables.load(found[slices.Index(p.Databases, p.home)]); err != nil {
+	if err := s.Tables.Load(found[slices.Index(p.Databases, p.home)]); err != nil {
 		return nil, nil, fmt.Errorf("gormflake: %w", p.home.Blame(err))
 	}
 	return newCluster(s, 0), disagreements, nil
 }
 
-func (p *opening) findShards(want Record, open func(name string) (*sql.DB, error)) error {
+func (p *opening) findShards(want placement.Record, open func(name string) (*sql.DB, error)) error {
 	p.Databases, p.shards = nil, len(want.Shards())
 	p.home.takePlace(want, want.Database)
 	var missing []string
@@ -98,16 +100,16 @@ func (p *opening) findShards(want Record, open func(name string) (*sql.DB, error
 var ErrNotGiven = errors.New("these databases are needed, and were not given")
 
 // compare lists where the records differ, and loads the tables as a start would.
-func (p *opening) compare(want Record, found []entries) (disagreements []Disagreement, err error) {
-	own := map[*Database]entries{}
+func (p *opening) compare(want placement.Record, found []placement.Entries) (disagreements []Disagreement, err error) {
+	own := map[*Database]placement.Entries{}
 	for i, d := range p.Databases {
-		record, err := found[i].record()
+		record, err := found[i].Record()
 		switch {
 		case err != nil:
-		case want.format() == firstFormat:
-			err = record.check(want, d.Index, want.ID)
+		case want.Format() == placement.FirstFormat:
+			err = record.Check(want, d.Index, want.ID)
 		case d != p.home:
-			err = want.isMember(record, d.Index)
+			err = want.CheckMember(record, d.Index)
 			if err == nil && record.Generation != want.Generation {
 				disagreements = append(disagreements, Disagreement{Database: d, What: fmt.Sprintf(
 					"its record is of generation %d, and the home database's of %d. Run gormflake reshard switch again", record.Generation, want.Generation)})
@@ -119,34 +121,34 @@ func (p *opening) compare(want Record, found []entries) (disagreements []Disagre
 			own[d] = found[i]
 		}
 	}
-	if p.tables, err = mergeTables(slices.Collect(maps.Values(own))); err != nil {
+	if p.tables, err = placement.MergeTables(slices.Collect(maps.Values(own))); err != nil {
 		return nil, err
 	}
 	for _, d := range p.Databases {
 		if own[d] != nil {
-			disagreements = append(disagreements, own[d].differences(d, p.tables, own[p.home][storeEntry])...)
+			disagreements = append(disagreements, differences(own[d], d, p.tables, own[p.home][placement.StoreEntry])...)
 		}
 	}
 	return disagreements, nil
 }
 
-func (e entries) differences(d *Database, tables []Table, store string) (found []Disagreement) {
-	if own := e[storeEntry]; own != store && own != "" && store != "" {
+func differences(e placement.Entries, d *Database, tables []placement.Table, store string) (found []Disagreement) {
+	if own := e[placement.StoreEntry]; own != store && own != "" && store != "" {
 		found = append(found, Disagreement{Database: d, What: "its record names the lease store " + own + ", and the home database's names " + store})
 	}
 	for _, t := range tables {
-		switch body := e[tableEntry(t.Name)]; body {
-		case encode(t):
+		switch body := e[placement.TableEntry(t.Name)]; body {
+		case placement.Encode(t):
 		case "":
 			found = append(found, Disagreement{Database: d, Table: t.Name, What: "the table is not on its record. The next start of an application adds it"})
 		default:
-			found = append(found, Disagreement{Database: d, Table: t.Name, What: "its record has " + body + ", and another has " + encode(t)})
+			found = append(found, Disagreement{Database: d, Table: t.Name, What: "its record has " + body + ", and another has " + placement.Encode(t)})
 		}
 	}
 	for name := range e {
-		if strings.HasPrefix(name, changePrefix) {
+		if strings.HasPrefix(name, placement.ChangePrefix) {
 			found = append(found, Disagreement{Database: d, What: "a schema change is running, or has failed halfway and was not run again. " +
-				"If it was finished by hand, run: DELETE FROM " + TableName + " WHERE name = '" + name + "'"})
+				"If it was finished by hand, run: DELETE FROM " + placement.TableName + " WHERE name = '" + name + "'"})
 		}
 	}
 	return found

@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 const (
@@ -45,7 +46,7 @@ func PlainDefinition(shown string) string {
 func (d *Database) Definition(ctx context.Context, held db.Querier, table string) ([]string, error) {
 	var rows [][]string
 	quoted := d.Dialect.QuoteTable(table)
-	_, bare := splitName(table)
+	_, bare := placement.SplitName(table)
 	err := d.within(ctx, held, func(q db.Querier) (err error) {
 		switch {
 		case d.Dialect == db.SQLite:
@@ -70,7 +71,7 @@ func (d *Database) Definition(ctx context.Context, held db.Querier, table string
 func (d *Database) Fingerprint(ctx context.Context, table string) (string, error) {
 	quoted := d.Dialect.QuoteTable(table)
 	query, args := "SHOW CREATE TABLE "+quoted, []any(nil)
-	switch _, bare := splitName(table); d.Dialect {
+	switch _, bare := placement.SplitName(table); d.Dialect {
 	case db.SQLite:
 		query, args = "SELECT sql FROM sqlite_master WHERE lower(tbl_name) = ? ORDER BY name", []any{bare}
 	case db.Postgres:

@@ -1,4 +1,4 @@
-package topology
+package placement
 
 import (
 	"errors"
@@ -9,13 +9,20 @@ import (
 	"github.com/gormflake/gormflake/shard"
 )
 
+const (
+	// Home is the index and the number of a home database that is no shard.
+	Home = -1
+	// HomeName is its name.
+	HomeName = "home"
+)
+
 // The states of a database.
 const (
-	// No row is written to a new cluster until none of its databases is pending.
-	pending = "pending"
-	active  = "active"
-	// filling is the state of a move's target until the move is published.
-	filling = "filling"
+	// Pending is the state of a new database. No row is written to a cluster until none of its databases has it.
+	Pending = "pending"
+	Active  = "active"
+	// Filling is the state of a move's target until the move is published.
+	Filling = "filling"
 )
 
 // A Record is the entry that says which database this is, and which one has each slot.
@@ -70,12 +77,12 @@ func (r Record) After(m *Move) Record {
 // Filling returns the record of a move's target.
 func (r Record) Filling(m *Move, index int) Record {
 	r = r.After(m)
-	r.Database, r.State = index, filling
+	r.Database, r.State = index, Filling
 	return r
 }
 
 // IsFilling reports whether the record is that of a target whose move has not been published.
-func (r Record) IsFilling() bool { return r.State == filling }
+func (r Record) IsFilling() bool { return r.State == Filling }
 
 // Named returns the home database's record with its names written out. Until the first move they are the numbers, and a
 // home that is the only database is HomeName.
@@ -105,27 +112,29 @@ func (r Record) NameOf(index int) string {
 
 // CheckIsHome refuses the record of a shard that has been given as the home. Until a move, no record says which that is.
 func (r Record) CheckIsHome() error {
-	if r.format() == firstFormat || r.Database == r.Home {
+	if r.Format() == FirstFormat || r.Database == r.Home {
 		return nil
 	}
 	return fmt.Errorf("the database that was given as the home is the shard or target %s. The home is %s: the one that applications connect to, which never changes", r.NameOf(r.Database), r.NameOf(r.Home))
 }
 
-func (r Record) format() int {
+// Format returns the oldest format that can hold the record.
+func (r Record) Format() int {
 	if r.Names != nil {
-		return movedFormat
+		return MovedFormat
 	}
-	return firstFormat
+	return FirstFormat
 }
 
-var errNoRecord = errors.New("it has no placement record")
+// ErrNoRecord says that a database has no cluster entry.
+var ErrNoRecord = errors.New("it has no placement record")
 
-// record returns the cluster entry, once it is known to be whole.
-func (e entries) record() (Record, error) {
-	if e[clusterEntry] == "" {
-		return Record{}, errNoRecord
+// Record returns the cluster entry, once it is known to be whole.
+func (e Entries) Record() (Record, error) {
+	if e[ClusterEntry] == "" {
+		return Record{}, ErrNoRecord
 	}
-	r, err := decode[Record](e[clusterEntry])
+	r, err := Decode[Record](e[ClusterEntry])
 	if err != nil {
 		return r, err
 	}
@@ -136,7 +145,7 @@ func (e entries) record() (Record, error) {
 	unknown := func(index int) bool { return index < 0 || index >= known }
 	damaged := func(owners []int) bool { return len(owners) != shard.Slots || slices.ContainsFunc(owners, unknown) }
 	switch {
-	case r.State != pending && r.State != active && r.State != filling, r.Names == nil && r.Generation != 1:
+	case r.State != Pending && r.State != Active && r.State != Filling, r.Names == nil && r.Generation != 1:
 		return r, fmt.Errorf("it is %s in generation %d, which this release cannot route: upgrade gormflake", r.State, r.Generation)
 	case damaged(r.Owners), r.Database != Home && unknown(r.Database), r.Next != nil && (damaged(r.Next.Owners) || len(r.Next.From) == 0):
 		return r, errors.New("its slot table is damaged")
@@ -144,8 +153,8 @@ func (e entries) record() (Record, error) {
 	return r, nil
 }
 
-// isMember checks a database's own record against one that names it as an owner. The two may be of different generations.
-func (r Record) isMember(own Record, index int) error {
+// CheckMember checks a database's own record against one that names it as an owner. The two may be of different generations.
+func (r Record) CheckMember(own Record, index int) error {
 	switch {
 	case own.ID != r.ID:
 		return errors.New("it belongs to another cluster")
@@ -157,6 +166,31 @@ func (r Record) isMember(own Record, index int) error {
 		return errors.New("it is the target of another move")
 	case own.Generation <= r.Generation && own.SlotsOf(index) != r.SlotsOf(index):
 		return errors.New("it was set up with another slot table")
+	}
+	return nil
+}
+
+// Check compares the record of a database in a list with what the list makes of it.
+func (r Record) Check(want Record, number int, id string) error {
+	switch {
+	case slices.Max(r.Owners) != slices.Max(want.Owners):
+		return fmt.Errorf("it is one of %d databases, and %d were given: gormflake reshard moves rows to another number", slices.Max(r.Owners)+1, slices.Max(want.Owners)+1)
+	case !slices.Equal(r.Owners, want.Owners):
+		return errors.New("it was set up with another slot table")
+	case r.ID != id:
+		return errors.New("it belongs to another cluster than database 0")
+	case r.Database == Home && number != Home:
+		return errors.New("it is recorded as the home database, which is no shard")
+	case r.Database != number && number != Home || r.Database < Home || r.Database > slices.Max(r.Owners):
+		return fmt.Errorf("it is recorded as database %d: list each database once, in the order that they were first given", r.Database)
+	}
+	return r.CheckLayout(want.Layout)
+}
+
+// CheckLayout refuses a process whose IDs have another layout.
+func (r Record) CheckLayout(layout string) error {
+	if r.Layout != layout {
+		return fmt.Errorf("its IDs have the layout %s, and this process has %s", r.Layout, layout)
 	}
 	return nil
 }

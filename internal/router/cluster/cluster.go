@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -42,7 +43,7 @@ func newCluster(s *Snapshot, floor sqltype.ID) *Cluster {
 func (c *Cluster) Snapshot() *Snapshot { return c.current.Load() }
 
 // change lets edit work on a copy of the tables, which then takes their place, whatever edit returns.
-func (c *Cluster) change(ctx context.Context, edit func(s *Snapshot, tables *Tables) error) error {
+func (c *Cluster) change(ctx context.Context, edit func(s *Snapshot, tables *placement.Tables) error) error {
 	select {
 	case c.changing <- struct{}{}:
 	case <-ctx.Done():
@@ -50,15 +51,15 @@ func (c *Cluster) change(ctx context.Context, edit func(s *Snapshot, tables *Tab
 	}
 	defer func() { <-c.changing }()
 	next := *c.Snapshot()
-	next.Tables = next.Tables.clone()
+	next.Tables = next.Tables.Clone()
 	defer c.current.Store(&next)
 	return edit(&next, next.Tables)
 }
 
 // onRecord returns the recorded table that a declaration is about, or nil. It is an error if the two disagree.
-func onRecord(tables *Tables, want Table) (*Table, error) {
+func onRecord(tables *placement.Tables, want placement.Table) (*placement.Table, error) {
 	switch known, match := tables.Named(want.Name); {
-	case match == Unsure:
+	case match == placement.Unsure:
 		return nil, fmt.Errorf("%w: %s may be the sharded table %s, and the databases differ in their schemas: name it in one way", ErrMismatch, want.Name, known.Name)
 	case known == nil || known.Pending:
 		return nil, nil
@@ -68,7 +69,7 @@ func onRecord(tables *Tables, want Table) (*Table, error) {
 		return nil, fmt.Errorf("%w: %s is on record as a sharded table, and this program has it as a broadcast one", ErrMismatch, known.Name)
 	case !known.Broadcast && !known.Key.Is(want.Key.Name):
 		return nil, fmt.Errorf("%w: the rows of %s are placed by %s, and this program shards it by %s. While there is only one shard, "+
-			"the key can be changed: run DELETE FROM %s WHERE name = '%s', and start again", ErrMismatch, known.Name, known.Key.Name, want.Key.Name, TableName, tableEntry(known.Name))
+			"the key can be changed: run DELETE FROM %s WHERE name = '%s', and start again", ErrMismatch, known.Name, known.Key.Name, want.Key.Name, placement.TableName, placement.TableEntry(known.Name))
 	default:
 		return known, nil
 	}
@@ -76,8 +77,8 @@ func onRecord(tables *Tables, want Table) (*Table, error) {
 
 // Claim declares a table. A new one is put on record, once a scan of every database has found each row in its place, or
 // has copied it there. One that a shard lacks gives ErrNoTable, and stays pending.
-func (c *Cluster) Claim(ctx context.Context, want Table) (*Table, error) {
-	if err := c.wish(ctx, want); err != nil {
+func (c *Cluster) Claim(ctx context.Context, want placement.Table) (*placement.Table, error) {
+	if err := c.declareUnique(ctx, want); err != nil {
 		return nil, err
 	}
 	t, err := onRecord(c.Snapshot().Tables, want)
@@ -85,7 +86,7 @@ func (c *Cluster) Claim(ctx context.Context, want Table) (*Table, error) {
 		if err := c.Refresh(ctx); err != nil {
 			return nil, err
 		}
-		t, err = c.declare(ctx, want, func(s *Snapshot, want Table) (Table, error) { return adopt(ctx, s, want) })
+		t, err = c.declare(ctx, want, func(s *Snapshot, want placement.Table) (placement.Table, error) { return adopt(ctx, s, want) })
 	}
 	if err == nil && c.Snapshot().Tables.IsUnmet(t) {
 		err = c.Reconcile(ctx, t, false)
@@ -95,11 +96,11 @@ func (c *Cluster) Claim(ctx context.Context, want Table) (*Table, error) {
 
 // ClaimIn is Claim for a table that only a transaction can see so far. It scans the shards through that transaction,
 // and leaves the table pending.
-func (c *Cluster) ClaimIn(ctx context.Context, want Table, join func(*Database) (*sql.Tx, error)) (*Table, error) {
-	if err := c.wish(ctx, want); err != nil {
+func (c *Cluster) ClaimIn(ctx context.Context, want placement.Table, join func(*Database) (*sql.Tx, error)) (*placement.Table, error) {
+	if err := c.declareUnique(ctx, want); err != nil {
 		return nil, err
 	}
-	return c.declare(ctx, want, func(s *Snapshot, want Table) (Table, error) {
+	return c.declare(ctx, want, func(s *Snapshot, want placement.Table) (placement.Table, error) {
 		want.Pending = true
 		if want.Broadcast {
 			return want, nil
@@ -117,11 +118,11 @@ func (c *Cluster) ClaimIn(ctx context.Context, want Table, join func(*Database) 
 	})
 }
 
-func (c *Cluster) declare(ctx context.Context, want Table, check func(*Snapshot, Table) (Table, error)) (claimed *Table, err error) {
+func (c *Cluster) declare(ctx context.Context, want placement.Table, check func(*Snapshot, placement.Table) (placement.Table, error)) (claimed *placement.Table, err error) {
 	if want.HasID() {
 		want.Floor = max(want.Floor, c.floor)
 	}
-	err = c.change(ctx, func(s *Snapshot, tables *Tables) (err error) {
+	err = c.change(ctx, func(s *Snapshot, tables *placement.Tables) (err error) {
 		claimed, err = onRecord(tables, want)
 		if claimed != nil || err != nil {
 			return err
@@ -132,14 +133,14 @@ func (c *Cluster) declare(ctx context.Context, want Table, check func(*Snapshot,
 		checked, err := check(s, want)
 		switch pending, _ := tables.Named(want.Name); {
 		case err == nil:
-			tables.put(checked)
+			tables.Put(checked)
 			claimed = &checked
 			return nil
 		case errors.Is(err, ErrNoTable), pending != nil && !errors.Is(err, ErrMismatch):
 			want.Pending = true
-			tables.put(want)
+			tables.Put(want)
 		default:
-			tables.markUnclaimed(want.Name) // raw SQL must not take it for a home table meanwhile
+			tables.MarkUnclaimed(want.Name) // raw SQL must not take it for a home table meanwhile
 		}
 		return fmt.Errorf("gormflake: adopting the table %s: %w", want.Name, err)
 	})
@@ -163,7 +164,7 @@ func (s *Snapshot) IsOneTable(name string) bool {
 // it, since a struct without a tag may stand for a part of a sharded table. It then stays unclaimed.
 func (c *Cluster) Disown(ctx context.Context, name string) error {
 	s := c.Snapshot()
-	if _, match := s.Tables.Named(name); match != Unclaimed {
+	if _, match := s.Tables.Named(name); match != placement.Unclaimed {
 		return nil
 	}
 	var hasRows atomic.Bool
@@ -180,42 +181,35 @@ func (c *Cluster) Disown(ctx context.Context, name string) error {
 	if err != nil || hasRows.Load() {
 		return err
 	}
-	return c.change(ctx, func(_ *Snapshot, tables *Tables) error {
-		delete(tables.unclaimed, tables.key(splitName(name)))
+	return c.change(ctx, func(_ *Snapshot, tables *placement.Tables) error {
+		tables.Disown(name)
 		return nil
 	})
 }
 
 // Forget takes a table off the records if no shard has it any more. It stays pending if it is to be made again.
 func (c *Cluster) Forget(ctx context.Context, name string, keepPending bool) error {
-	return c.change(ctx, func(s *Snapshot, tables *Tables) error {
+	return c.change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		known, match := tables.Named(name)
-		if match != Sharded && match != Broadcast {
+		if match != placement.Sharded && match != placement.Broadcast {
 			return nil
 		}
 		if gone, err := isGone(ctx, s, known); !gone {
 			return err
 		}
-		if err := tables.loadHome(ctx, s.Home); err != nil {
+		if err := loadHome(ctx, tables, s.Home); err != nil {
 			return err
 		}
 		if err := s.recordUniques(ctx, known, nil, tables.Unique(known), true); err != nil {
 			return err
 		}
 		err := Each(s.Databases(), func(_ int, d *Database) error {
-			return d.exec(ctx, nil, "DELETE FROM "+TableName+" WHERE name = ?", known.entry())
+			return d.exec(ctx, nil, "DELETE FROM "+placement.TableName+" WHERE name = ?", known.Entry())
 		})
 		if err != nil {
 			return err
 		}
-		delete(tables.unique, known.entry()) // the map is the one that has just been read
-		tables.wishes[known.entry()] = wish{columns: tables.wishes[known.entry()].columns}
-		tables.markUnclaimed(known.Name)
-		if keepPending {
-			tables.put(Table{Name: known.Name, Key: known.Key, ID: known.ID, Broadcast: known.Broadcast, Pending: true, Untyped: true})
-		} else {
-			delete(tables.wishes, known.entry())
-		}
+		tables.Forget(known, keepPending)
 		return nil
 	})
 }
@@ -227,19 +221,19 @@ func (c *Cluster) Reread(ctx context.Context) error {
 	if err != nil {
 		return home.Blame(err)
 	}
-	if !c.Snapshot().Tables.isLoaded(found) {
+	if !c.Snapshot().Tables.IsLoaded(found) {
 		// It is read again, since this process may have changed it in the meantime.
-		if err := c.change(ctx, func(_ *Snapshot, tables *Tables) error { return tables.loadHome(ctx, home) }); err != nil {
+		if err := c.change(ctx, func(_ *Snapshot, tables *placement.Tables) error { return loadHome(ctx, tables, home) }); err != nil {
 			return err
 		}
 	}
-	listed, err := found.tables()
+	listed, err := found.Tables()
 	for _, t := range listed {
 		if known, _ := c.Snapshot().Tables.Named(t.Name); known != nil && !known.Pending && (!t.Strays || known.Covers(t.Floor)) {
 			continue
 		}
-		err := c.change(ctx, func(_ *Snapshot, tables *Tables) error {
-			tables.put(t)
+		err := c.change(ctx, func(_ *Snapshot, tables *placement.Tables) error {
+			tables.Put(t)
 			return nil
 		})
 		if err != nil {

@@ -1,4 +1,4 @@
-package topology
+package cluster
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/shard"
 )
 
@@ -24,8 +25,8 @@ func (p *opening) openNamed(ctx context.Context) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	record, err := found[0].record()
-	if errors.Is(err, errNoRecord) || err == nil && record.State == pending && record.SlotsOf(record.Database) == EverySlot {
+	record, err := found[0].Record()
+	if errors.Is(err, placement.ErrNoRecord) || err == nil && record.State == placement.Pending && record.SlotsOf(record.Database) == placement.EverySlot {
 		record, err = p.setUpAlone(ctx)
 	} else if err = p.checkHome(record, err); err != nil {
 		err = fmt.Errorf("%w: %w", ErrMismatch, p.home.Blame(err))
@@ -36,7 +37,7 @@ func (p *opening) openNamed(ctx context.Context) (*Cluster, error) {
 
 	record = record.Named()
 	p.home.takePlace(record, record.Database)
-	opened := newCluster(newSnapshot(Record{}, nil, p.home), 0)
+	opened := newCluster(newSnapshot(placement.Record{}, nil, p.home), 0)
 	opened.open = p.Open
 	if err := opened.advance(ctx, record); err != nil {
 		return nil, err
@@ -51,39 +52,39 @@ func (p *opening) openNamed(ctx context.Context) (*Cluster, error) {
 	return opened, p.activate(ctx, found)
 }
 
-func (p *opening) setUpAlone(ctx context.Context) (Record, error) {
+func (p *opening) setUpAlone(ctx context.Context) (placement.Record, error) {
 	one, err := shard.Modulo(1)
 	if err == nil {
 		p.Cluster, err = shard.NewCluster(one, p.Home)
 	}
 	if err != nil {
-		return Record{}, err
+		return placement.Record{}, err
 	}
 	opened, err := p.openListed(ctx)
 	if err != nil {
-		return Record{}, err
+		return placement.Record{}, err
 	}
 	return opened.Snapshot().record, nil
 }
 
-func (p *opening) checkHome(record Record, unreadable error) error {
+func (p *opening) checkHome(record placement.Record, unreadable error) error {
 	switch {
 	case unreadable != nil:
 		return unreadable
 	case record.IsFilling():
 		return errors.New("it is the target of a move, and the home database stays the one that it was")
-	case record.State == pending:
+	case record.State == placement.Pending:
 		return errors.New("a process with a list of shards has not finished setting it up")
 	case p.AnyLayout:
 		return nil
 	}
-	return record.checkLayout(p.Layout.String())
+	return record.CheckLayout(p.Layout.String())
 }
 
 // takePlace makes a database the one with an index in a record, before anything else has seen it.
-func (d *Database) takePlace(r Record, index int) {
+func (d *Database) takePlace(r placement.Record, index int) {
 	d.Index, d.number = index, index
-	if index == Home {
+	if index == placement.Home {
 		return
 	}
 	d.Name = r.Names[index]
@@ -92,38 +93,33 @@ func (d *Database) takePlace(r Record, index int) {
 	}
 }
 
-func (e entries) hasMoved() bool {
-	record, _ := decode[Record](e[clusterEntry]) // a damaged one is reported later
-	return record.format() == movedFormat
-}
-
 // matchMoved checks a list of shards against a cluster that has had a move, or is having one. Their records say which each is.
-func (p *opening) matchMoved(ctx context.Context, found []entries) (newest Record, err error) {
-	records := make([]Record, len(found))
+func (p *opening) matchMoved(ctx context.Context, found []placement.Entries) (newest placement.Record, err error) {
+	records := make([]placement.Record, len(found))
 	for i, d := range p.Databases {
-		records[i], err = found[i].record()
+		records[i], err = found[i].Record()
 		if d == p.home {
 			err = p.checkHome(records[i], err)
 		}
 		if err != nil {
 			return newest, fmt.Errorf("%w: %w", ErrMismatch, d.Blame(err))
 		}
-		if r := records[i]; !r.IsFilling() && r.format() == movedFormat && r.Generation >= newest.Generation {
+		if r := records[i]; !r.IsFilling() && r.Format() == placement.MovedFormat && r.Generation >= newest.Generation {
 			newest = r
 		}
 	}
 	if newest.Names == nil {
 		newest = records[p.shards].Named()
 	}
-	given := Record{Owners: p.Cluster.Map().Owners()}
+	given := placement.Record{Owners: p.Cluster.Map().Owners()}
 	for i, d := range p.Databases[:p.shards] {
 		own := records[i]
 		switch slots := newest.SlotsOf(own.Database); {
 		case own.ID != records[p.shards].ID:
 			err = errors.New("it belongs to another cluster than the home database")
-		case own.IsFilling() && slots == Slots{}:
+		case own.IsFilling() && slots == placement.Slots{}:
 			err = errors.New("it is the target of a move that gormflake reshard switch has not completed")
-		case own.Database != Home && slots == Slots{}:
+		case own.Database != placement.Home && slots == placement.Slots{}:
 			err = errNotFollowing
 		case slots != given.SlotsOf(i):
 			err = fmt.Errorf("it has other slots than its place in the list gives it. The cluster has %d shards, and gormflake reshard status lists them in order", len(newest.Shards()))

@@ -1,0 +1,136 @@
+package placement
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// The record has one row for each of its entries. These are their names, or how those begin.
+const (
+	// TableName is the table that holds the record.
+	TableName = "gormflake_placement"
+
+	// ClusterEntry holds a Record, and StoreEntry the identity of the lease store.
+	ClusterEntry = "cluster"
+	StoreEntry   = "lease_store"
+	// ChangePrefix is for DDL that is on its way through the shards.
+	ChangePrefix = "change:"
+
+	tablePrefix     = "table:"
+	broadcastPrefix = "broadcast:"
+	uniquePrefix    = "unique:"
+
+	// FirstFormat is that of every entry that the first release can use. That release refuses to start if it meets one in
+	// MovedFormat, which a cluster takes up with its first move, broadcast table or unique index across databases.
+	FirstFormat = 1
+	MovedFormat = 2
+)
+
+// Entries are the bodies of a database's entries, by name.
+type Entries map[string]string
+
+// Encode returns the body of an entry.
+func Encode[T Record | Table | Unique | Effect](entry T) string {
+	body, _ := json.Marshal(entry) // plain structs cannot fail
+	return string(body)
+}
+
+// Decode reads the body of an entry.
+func Decode[T Record | Table | Unique | Effect](body string) (entry T, err error) {
+	if err = json.Unmarshal([]byte(body), &entry); err != nil {
+		err = fmt.Errorf("its placement record is damaged: %w", err)
+	}
+	return entry, err
+}
+
+// TableEntry returns the name of a sharded table's entry.
+func TableEntry(name string) string { return tablePrefix + strings.ToLower(name) }
+
+// Tables returns the sharded tables.
+func (e Entries) Tables() ([]Table, error) {
+	var tables []Table
+	for name, body := range e {
+		if strings.HasPrefix(name, tablePrefix) {
+			t, err := Decode[Table](body)
+			if err != nil {
+				return nil, err
+			}
+			tables = append(tables, t)
+		}
+	}
+	return tables, nil
+}
+
+// MergeTables returns the tables that any of the records lists, each with the highest floor that one gives it.
+func MergeTables(records []Entries) ([]Table, error) {
+	merged := map[string]Table{}
+	for _, record := range records {
+		listed, err := record.Tables()
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range listed {
+			name := TableEntry(t.Name)
+			t.Floor, t.Strays = max(t.Floor, merged[name].Floor), t.Strays || merged[name].Strays
+			merged[name] = t
+		}
+	}
+	return slices.SortedFunc(maps.Values(merged), func(a, b Table) int { return strings.Compare(a.Name, b.Name) }), nil
+}
+
+// All returns the tables of every kind, for databases that look for a bare name in these schemas.
+func (e Entries) All(paths [][]string) (*Tables, error) {
+	listed, err := e.Tables()
+	if err != nil {
+		return nil, err
+	}
+	tables := NewTables(paths, listed...)
+	return tables, tables.Load(e)
+}
+
+// Constraints returns the broadcast tables and the unique indexes, by their tables' entries, that a home database has on record.
+func (e Entries) Constraints() (broadcast []Table, unique map[string][]*Unique, err error) {
+	unique = map[string][]*Unique{}
+	for _, name := range slices.Sorted(maps.Keys(e)) { // which is the order in which their claims are taken
+		switch {
+		case strings.HasPrefix(name, broadcastPrefix):
+			t, err := Decode[Table](e[name])
+			broadcast = append(broadcast, t)
+			if err != nil {
+				return nil, nil, err
+			}
+		case strings.HasPrefix(name, uniquePrefix):
+			u, err := Decode[Unique](e[name])
+			unique[TableEntry(u.Table)] = append(unique[TableEntry(u.Table)], &u)
+			if err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	return broadcast, unique, nil
+}
+
+// Settled reports whether the database belongs to a cluster for good.
+func (e Entries) Settled() bool {
+	record, err := Decode[Record](e[ClusterEntry])
+	return e[ClusterEntry] != "" && (err != nil || record.State != Pending)
+}
+
+// HasMoved reports whether the cluster has had a move, or is having one.
+func (e Entries) HasMoved() bool {
+	record, _ := Decode[Record](e[ClusterEntry]) // a damaged one is reported later
+	return record.Format() == MovedFormat
+}
+
+// An Effect is what a change has done to a definition, as hashes of its lines. It is the body of the change's entry,
+// and is empty for as long as the outcome is not known.
+type Effect struct {
+	Added   []string `json:"added,omitempty"`
+	Removed []string `json:"removed,omitempty"`
+}
+
+// Empty reports whether there is nothing to see.
+func (e Effect) Empty() bool { return len(e.Added)+len(e.Removed) == 0 }
