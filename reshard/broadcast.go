@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/copies"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -27,17 +27,17 @@ func (g *group) copyBroadcast(ctx context.Context) error {
 				return refuse("database %s, table %s: %v. Run gormflake verify", src.Name, name, cluster.ErrHomeBehind)
 			}
 		}
-		t, err := copies.Open(ctx, g.home.Conn, g.home.Dialect, name)
+		t, err := rowcopy.Open(ctx, g.home.Conn, g.home.Dialect, name)
 		if t == nil {
 			return g.home.blame(fmt.Errorf("reading %s: %w", name, cmp.Or(err, cluster.ErrNoTable)))
 		}
-		truth, err := t.Read(ctx, g.home.Conn, copies.Scope{})
+		truth, err := t.Read(ctx, g.home.Conn, rowcopy.Scope{})
 		if err != nil {
 			return g.home.blame(err)
 		}
 		err = g.eachTarget(func(d *database) error {
 			err := d.Transact(ctx, func() error {
-				_, err := t.Copy(ctx, d.Conn, truth, copies.Always(copies.Delete))
+				_, err := t.Copy(ctx, d.Conn, truth, rowcopy.Always(rowcopy.Delete))
 				return err
 			})
 			if err != nil {

@@ -2,7 +2,7 @@
 // indexes, and the placement record that every database of a cluster keeps. It does no I/O.
 package placement
 
-import "errors"
+import "github.com/gormflake/gormflake/internal/db"
 
 // ErrCannotEnforce is the refusal of work after which a broadcast table or a unique index would not hold across databases.
-var ErrCannotEnforce = errors.New("gormflake: a constraint cannot be enforced across databases")
+var ErrCannotEnforce = db.ErrCannotEnforce

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/copies"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 )
 
 // commitGap is far longer than a writer takes from the home's commit to a shard's.
@@ -30,7 +30,7 @@ func (r *run) broadcast(ctx context.Context, t *placement.Table) error {
 		earlier := found
 		found, err = r.differences(ctx, t)
 		for d := range found {
-			found[d] = slices.DeleteFunc(found[d], func(now copies.Difference) bool { return !slices.ContainsFunc(earlier[d], now.Equal) })
+			found[d] = slices.DeleteFunc(found[d], func(now rowcopy.Difference) bool { return !slices.ContainsFunc(earlier[d], now.Equal) })
 		}
 	}
 	r.report.Broadcast = append(r.report.Broadcast, t.Name)
@@ -52,7 +52,7 @@ func (r *run) broadcast(ctx context.Context, t *placement.Table) error {
 	}
 	const mend = "Put what the home database has lost back there, with a plain SQL client, and run verify with --repair. " +
 		"Or add --overwrite-copies, which gives the copy the home's rows and deletes its others, with their cascades"
-	refused := errors.Is(failure, copies.ErrExtraRows) || errors.Is(failure, cluster.ErrHomeBehind)
+	refused := errors.Is(failure, rowcopy.ErrExtraRows) || errors.Is(failure, cluster.ErrHomeBehind)
 	for _, d := range snapshot.Copies() {
 		switch what := describeDifferences(found[d]); {
 		case len(found[d]) == 0 && !ahead[d]:
@@ -62,7 +62,7 @@ func (r *run) broadcast(ctx context.Context, t *placement.Table) error {
 			r.find(Copy, d, t.Name, "its copy differs from the home database's. %s. It could not be repaired: %v", what, failure)
 		case ahead[d]:
 			r.find(Copy, d, t.Name, "%v, so the table cannot be written. %s. %s", cluster.ErrHomeBehind, what, mend)
-		case slices.ContainsFunc(found[d], copies.Difference.IsExtra):
+		case slices.ContainsFunc(found[d], rowcopy.Difference.IsExtra):
 			r.find(Copy, d, t.Name, "its copy differs from the home database's. %s. The home database has lost the rows that are only here, "+
 				"or the copy has missed their deletion. %s", what, mend)
 		default:
@@ -89,14 +89,14 @@ func (r *run) aheadOfHome(ctx context.Context, t *placement.Table) (map[*cluster
 	return ahead, nil
 }
 
-func (r *run) differences(ctx context.Context, t *placement.Table) (map[*cluster.Database][]copies.Difference, error) {
+func (r *run) differences(ctx context.Context, t *placement.Table) (map[*cluster.Database][]rowcopy.Difference, error) {
 	home := r.cluster.Snapshot().Home
-	table, err := copies.Open(ctx, home.Pool, home.Dialect, t.Name)
+	table, err := rowcopy.Open(ctx, home.Pool, home.Dialect, t.Name)
 	if table == nil {
 		return nil, home.Blame(cmp.Or(err, cluster.ErrNoTable))
 	}
-	found := map[*cluster.Database][]copies.Difference{}
-	truth, err := table.Read(ctx, home.Pool, copies.Scope{})
+	found := map[*cluster.Database][]rowcopy.Difference{}
+	truth, err := table.Read(ctx, home.Pool, rowcopy.Scope{})
 	for _, d := range r.trusted {
 		if err != nil || d == home {
 			continue
@@ -111,7 +111,7 @@ func (r *run) differences(ctx context.Context, t *placement.Table) (map[*cluster
 	return found, home.Blame(err)
 }
 
-func describeDifferences(differences []copies.Difference) string {
+func describeDifferences(differences []rowcopy.Difference) string {
 	if len(differences) == 0 {
 		return "No row differs"
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
-	"github.com/gormflake/gormflake/internal/router/copies"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -79,13 +79,13 @@ func (s *Snapshot) Recopy(ctx context.Context, name string, overwrite bool) erro
 		case r.Next != nil || r.Generation > s.Generation():
 			return ErrSwitching
 		}
-		t, err := copies.Open(ctx, home, s.Home.Dialect, name)
+		t, err := rowcopy.Open(ctx, home, s.Home.Dialect, name)
 		if err != nil {
 			return err
 		} else if t == nil {
 			return ErrNoTable
 		}
-		truth, err := t.Read(ctx, home, copies.Scope{Latest: true})
+		truth, err := t.Read(ctx, home, rowcopy.Scope{Latest: true})
 		if err != nil {
 			return err
 		}
@@ -101,15 +101,15 @@ func (s *Snapshot) Recopy(ctx context.Context, name string, overwrite bool) erro
 			if err != nil {
 				return err
 			}
-			extras := copies.Refuse
+			extras := rowcopy.Refuse
 			if overwrite {
-				extras = copies.Delete
+				extras = rowcopy.Delete
 			} else if own > count {
 				if differences, err := t.Compare(ctx, tx, truth); err != nil || differences != nil {
 					return cmp.Or(err, ErrHomeBehind)
 				}
 			}
-			if _, err := t.Copy(ctx, tx, truth, copies.Always(extras)); err != nil || own == count {
+			if _, err := t.Copy(ctx, tx, truth, rowcopy.Always(extras)); err != nil || own == count {
 				return err
 			}
 			return d.SetWriteCount(ctx, tx, name, count)
@@ -176,7 +176,7 @@ func adoptBroadcast(ctx context.Context, s *Snapshot, want placement.Table) (pla
 	if err == nil {
 		err = s.Recopy(ctx, want.Name, false)
 	}
-	if errors.Is(err, copies.ErrExtraRows) {
+	if errors.Is(err, rowcopy.ErrExtraRows) {
 		err = fmt.Errorf("%w: %w. Put that row in the home database, or delete it from the shard", ErrMismatch, err)
 	} else if errors.Is(err, ErrHomeBehind) {
 		err = fmt.Errorf("%w: %w. Make the rows of %s equal in the home database and that shard", ErrMismatch, err, want.Name)

@@ -7,8 +7,8 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 )
 
 // A broadcast is a write to a broadcast table. It runs at home, and the shards then get the rows that it has left there.
@@ -111,7 +111,7 @@ func (b broadcast) seemsIdle(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	t, err := copies.Open(ctx, tx, b.home.Dialect, p.Copies[0].Name)
+	t, err := rowcopy.Open(ctx, tx, b.home.Dialect, p.Copies[0].Name)
 	if t == nil {
 		return false, b.failed(b.home, err)
 	}
@@ -119,7 +119,7 @@ func (b broadcast) seemsIdle(ctx context.Context) (bool, error) {
 	if keys == nil {
 		return false, nil
 	}
-	rows, err := t.Read(ctx, tx, copies.Scope{Keys: keys})
+	rows, err := t.Read(ctx, tx, rowcopy.Scope{Keys: keys})
 	return rows.Len() == len(keys), b.failed(b.home, err)
 }
 

@@ -9,23 +9,23 @@ import (
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A copiedWrite is what a statement does to one broadcast table, and what the copies are to get of that.
 type copiedWrite struct {
 	name   string
-	table  *copies.Table
+	table  *rowcopy.Table
 	change plan.Change
 	// before has the rows that a DELETE may remove, unless its keys say which those are.
-	before copies.Rows
+	before rowcopy.Rows
 
 	// after has the home's rows in the statement's reach, and all has the whole table once a copy has needed it.
-	after copies.Rows
-	all   *copies.Rows
+	after rowcopy.Rows
+	all   *rowcopy.Rows
 	// count is the home's count of writes, without this one.
 	count int64
 }
@@ -37,7 +37,7 @@ func (b broadcast) prepare(ctx context.Context) (writes []*copiedWrite, err erro
 	}
 	home := b.Tx.In(b.home)
 	for _, table := range b.call.Plan.Copies {
-		t, err := copies.Open(ctx, home, b.home.Dialect, table.Name)
+		t, err := rowcopy.Open(ctx, home, b.home.Dialect, table.Name)
 		if t == nil {
 			return nil, b.failed(b.home, cmp.Or(err, cluster.ErrNoTable))
 		}
@@ -47,7 +47,7 @@ func (b broadcast) prepare(ctx context.Context) (writes []*copiedWrite, err erro
 			w.change.Keys, w.change.DeletesKeys = nil, false
 		}
 		if err == nil && w.change.Deletes && !w.change.DeletesKeys {
-			w.before, err = t.Read(ctx, home, copies.Scope{Keys: w.change.Keys, Latest: true})
+			w.before, err = t.Read(ctx, home, rowcopy.Scope{Keys: w.change.Keys, Latest: true})
 		}
 		if err != nil {
 			return nil, b.failed(b.home, err)
@@ -69,9 +69,9 @@ func (b broadcast) copyRows(ctx context.Context, w *copiedWrite) error {
 			return turn.End(err)
 		}
 		err = b.copyTo(ctx, d, tx, w)
-		if errors.Is(err, copies.ErrExtraRows) || errors.Is(err, cluster.ErrHomeBehind) {
+		if errors.Is(err, rowcopy.ErrExtraRows) || errors.Is(err, cluster.ErrHomeBehind) {
 			advice := "Run gormflake verify, which says how to mend that"
-			if !w.change.Deletes && errors.Is(err, copies.ErrExtraRows) {
+			if !w.change.Deletes && errors.Is(err, rowcopy.ErrExtraRows) {
 				advice = "If the statement changes or replaces a primary key, insert a new row and delete the old one instead. Otherwise run gormflake verify"
 			}
 			err = fmt.Errorf("%w: %s is a broadcast table, and %w. %s", placement.ErrCannotEnforce, w.name, err, advice)
@@ -85,9 +85,9 @@ func (b broadcast) copyRows(ctx context.Context, w *copiedWrite) error {
 
 func (b broadcast) readHome(ctx context.Context, w *copiedWrite) (err error) {
 	home := b.Tx.In(b.home)
-	w.after, err = w.table.Read(ctx, home, copies.Scope{Keys: w.change.Keys, Latest: true})
+	w.after, err = w.table.Read(ctx, home, rowcopy.Scope{Keys: w.change.Keys, Latest: true})
 	if err == nil && w.change.Inserts && w.after.Len() < len(w.change.Keys) { // the database has chosen another key, as for 0
-		w.after, err = w.table.Read(ctx, home, copies.Scope{Latest: true})
+		w.after, err = w.table.Read(ctx, home, rowcopy.Scope{Latest: true})
 	}
 	if err != nil {
 		return err
@@ -123,33 +123,33 @@ func (b broadcast) copyTo(ctx context.Context, d *cluster.Database, tx *sql.Tx, 
 // catchUp gives a copy the rows of any write that it has missed. It deletes none.
 func (b broadcast) catchUp(ctx context.Context, tx *sql.Tx, w *copiedWrite) error {
 	if w.all == nil {
-		all, err := w.table.Read(ctx, b.Tx.In(b.home), copies.Scope{Latest: true})
+		all, err := w.table.Read(ctx, b.Tx.In(b.home), rowcopy.Scope{Latest: true})
 		if err != nil {
 			return b.failed(b.home, err)
 		}
 		w.all = &all
 	}
-	_, err := w.table.Copy(ctx, tx, *w.all, copies.Always(copies.Keep))
+	_, err := w.table.Copy(ctx, tx, *w.all, rowcopy.Always(rowcopy.Keep))
 	return err
 }
 
 // extras decides on a copy's rows that the home lacks. Only those that this statement removes are deleted, since the home may have
 // lost the others. But those may also be what an earlier attempt at the statement has removed at home alone. A DELETE that may be
 // such a retry is refused, as it would leave them behind.
-func (w *copiedWrite) extras(missedWrite bool) copies.Extras {
+func (w *copiedWrite) extras(missedWrite bool) rowcopy.Extras {
 	if !w.change.Deletes {
-		return copies.Always(copies.Refuse)
+		return rowcopy.Always(rowcopy.Refuse)
 	} else if w.change.DeletesKeys {
-		return copies.Always(copies.Delete)
+		return rowcopy.Always(rowcopy.Delete)
 	}
 	wasAtHome := w.table.Keys(w.before)
-	return func(key string) copies.Action {
+	return func(key string) rowcopy.Action {
 		switch {
 		case wasAtHome[key]:
-			return copies.Delete
+			return rowcopy.Delete
 		case missedWrite || w.before.Len() == w.after.Len():
-			return copies.Refuse
+			return rowcopy.Refuse
 		}
-		return copies.Keep
+		return rowcopy.Keep
 	}
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/copies"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -202,7 +202,7 @@ func (s *Session) Altered(ctx context.Context, c *cluster.Cluster, name string) 
 		case t == nil || t.Pending:
 		case t.Broadcast:
 			err = c.Recopy(ctx, t.Name)
-			if errors.Is(err, copies.ErrExtraRows) || errors.Is(err, cluster.ErrHomeBehind) {
+			if errors.Is(err, rowcopy.ErrExtraRows) || errors.Is(err, cluster.ErrHomeBehind) {
 				slog.WarnContext(ctx, "gormflake: a broadcast table's copies differ: run gormflake verify", "table", t.Name, "error", err)
 				return nil
 			}

@@ -1,4 +1,4 @@
-package copies
+package rowcopy
 
 import (
 	"context"
@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // statementBytes is the size at which the rows of an INSERT or a DELETE go on in another.
@@ -53,7 +52,7 @@ func (t *Table) Copy(ctx context.Context, tx db.Querier, truth Rows, extras Extr
 	left, err := compare()
 	if err == nil && len(left) > 0 {
 		err = fmt.Errorf("%w: the copy of %s has not kept the row with %s as it was written%s. A trigger does that, or a column of another type than at home",
-			placement.ErrCannotEnforce, t.name, left[0].Key, t.differingColumn(left[0]))
+			db.ErrCannotEnforce, t.name, left[0].Key, t.differingColumn(left[0]))
 	}
 	return differences, err
 }

@@ -1,8 +1,8 @@
-// Package copies makes a shard's copy of a broadcast table equal to the home database's.
+// Package rowcopy makes a shard's copy of a broadcast table equal to the home database's.
 //
 // It never repeats a statement, whose NOW() or counter would give each database another value. It reads the rows that the home
 // has, as literals, writes those that differ, and reads them back.
-package copies
+package rowcopy
 
 import (
 	"context"
@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -42,7 +41,7 @@ func Open(ctx context.Context, home db.Querier, d db.Dialect, name string) (*Tab
 	if hides, err := schema.HidesRows(ctx, home, d, name); err != nil {
 		return nil, err
 	} else if hides {
-		return nil, fmt.Errorf("%w: row security hides rows of the broadcast table %s, which could then not be copied", placement.ErrCannotEnforce, name)
+		return nil, fmt.Errorf("%w: row security hides rows of the broadcast table %s, which could then not be copied", db.ErrCannotEnforce, name)
 	}
 	t := &Table{name: name, dialect: d, columns: found.Columns}
 	if primary := found.Primary(); primary != nil {
@@ -51,7 +50,7 @@ func Open(ctx context.Context, home db.Querier, d db.Dialect, name string) (*Tab
 		}
 	}
 	if t.key == nil || slices.Contains(t.key, -1) {
-		return nil, fmt.Errorf("%w: the broadcast table %s needs a primary key of whole columns, by which to match its copies' rows", placement.ErrCannotEnforce, name)
+		return nil, fmt.Errorf("%w: the broadcast table %s needs a primary key of whole columns, by which to match its copies' rows", db.ErrCannotEnforce, name)
 	}
 	return t, nil
 }
@@ -112,7 +111,7 @@ func (t *Table) Read(ctx context.Context, q db.Querier, scope Scope) (Rows, erro
 	}
 	found, err := db.Texts(ctx, q, query)
 	if len(found) > MaxRows {
-		err = fmt.Errorf("%w: %s has more than %d rows, which is too many for a broadcast table", placement.ErrCannotEnforce, t.name, MaxRows)
+		err = fmt.Errorf("%w: %s has more than %d rows, which is too many for a broadcast table", db.ErrCannotEnforce, t.name, MaxRows)
 	}
 	read := Rows{scope: scope}
 	for _, cells := range found {
