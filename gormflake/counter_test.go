@@ -16,6 +16,7 @@ import (
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/migrations"
+	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -361,4 +362,98 @@ func TestIDThatAHookHasSeenIsNotReplaced(t *testing.T) {
 	must.Be(t, db.Create([]pathFolder{{}}).Error, gorm.ErrDuplicatedKey, "already taken")
 	must.OK(t, db.Create(&later).Error)
 	must.Equal(t, later.Name, fmt.Sprintf("/%x", later.ID))
+}
+
+func TestRefusedScopeFailsTheStatementAroundIt(t *testing.T) {
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		must.CaptureLog(t)
+		db := use(t, gormtest.Open(t, usedDatabase(t, server), gorm.Config{}), gormflake.Plugin)
+		must.OK(t, db.Create(&folder{}).Error)
+		recent := func() *gorm.DB { return db.Model(&folder{}).Scopes(gormflake.CreatedBetween(time.Now(), time.Now())) }
+		must.Be(t, db.Where("age = 0").Where(recent()).Delete(&folder{}).Error, gormflake.ErrUnfitTable)
+		must.Be(t, db.Where("folder_id NOT IN (?)", recent().Select("id")).Delete(&file{}).Error, gormflake.ErrUnfitTable)
+		must.Be(t, recent().Table("(?) AS folders", db.Model(&folder{})).Find(&[]folder{}).Error, gormflake.ErrUnfitTable)
+		must.Be(t, recent().Table("folders f").Find(&[]folder{}).Error, gormflake.ErrUnfitTable, "--table folders")
+		must.Fail(t, db.Where("age = 0").Where(db.Model(&folder{}).Scopes(gormflake.PageAfter(0, 0))).Delete(&folder{}).Error, "page size")
+		must.Equal(t, count(t, db, "folders"), 1)
+	})
+}
+
+func TestTimeScopeInASubqueryNeedsNoSecondConnection(t *testing.T) {
+	db := open(t, testdb.MariaDB, &folder{}, &file{})
+	gormtest.Pool(t, db).SetMaxOpenConns(1)
+	recent := db.Model(&folder{}).Select("id").Scopes(gormflake.CreatedBetween(time.Now(), time.Now()))
+	must.OK(t, db.Where("folder_id IN (?)", recent).Delete(&file{}).Error)
+}
+
+func TestRefusalsEndForAnAccountThatSeesNoTrigger(t *testing.T) {
+	must.CaptureLog(t)
+	database := usedDatabase(t, testdb.MySQL)
+	writer := use(t, gormtest.Open(t, database.Account(t, "SELECT, INSERT"), gorm.Config{}), gormflake.New(gormflake.WithNode(1)))
+	reader := use(t, gormtest.Open(t, database.Account(t, "SELECT"), gorm.Config{}), gormflake.Plugin)
+	recent := func() error {
+		return reader.Scopes(gormflake.CreatedBetween(time.Now(), time.Now())).Find(&[]folder{}).Error
+	}
+	must.Be(t, writer.Create(&pathFolder{}).Error, gormflake.ErrUnfitTable, "TRIGGER")
+	must.Be(t, recent(), gormflake.ErrUnfitTable)
+	runStep(t, database, "switch")
+	must.OK(t, use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin).Create(&folder{}).Error)
+	must.OK(t, writer.Create(&pathFolder{}).Error)
+	must.OK(t, recent())
+}
+
+func TestEveryKindOfKeyIsReadBackFromTheCounter(t *testing.T) {
+	type pointed struct {
+		ID  *int64 `gormflake:"auto"`
+		Age int
+	}
+	type composite struct {
+		Number int64 `gorm:"primaryKey" gormflake:"auto"`
+		Age    int   `gorm:"primaryKey"`
+	}
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		must.CaptureLog(t)
+		database := usedDatabase(t, server)
+		db, pool := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), database.Open(t)
+		testdb.Exec(t, pool, "CREATE TABLE composites (number BIGINT AUTO_INCREMENT, age INT, PRIMARY KEY (number, age)) AUTO_INCREMENT = 2")
+		p, c, f := pointed{ID: new(int64)}, composite{Age: 1}, folder{Name: "a"}
+		must.OK(t, db.Table("folders").Create(&p).Error)
+		must.OK(t, db.Create(&c).Error)
+		must.OK(t, db.Clauses(clause.Returning{Columns: byName}).Create(&f).Error)
+		must.Equal(t, []int64{*p.ID, c.Number, f.ID}, []int64{2, 2, 3})
+
+		files := []file{{Name: "x", FolderID: f.ID}, {ID: 1, Name: "y", FolderID: f.ID}, {Name: "z", FolderID: f.ID}}
+		must.OK(t, db.Clauses(doNothing).Create(&files).Error)
+		for _, stored := range files {
+			must.Equal(t, stored.ID, testdb.Value[int64](t, pool, "SELECT id FROM files WHERE name = ?", stored.Name))
+		}
+	})
+}
+
+func TestOneTableIsSpacedUnderEveryNameAndHandle(t *testing.T) {
+	must.CaptureLog(t)
+	database := countedDatabase(t, testdb.MariaDB)
+	pool := database.Open(t)
+	testdb.Exec(t, pool, "CREATE VIEW shelves AS SELECT id, name, age FROM folders")
+	stopped := time.Now() // so that only a skip leads to another tick
+	plugin := gormflake.New(gormflake.WithGenerator(must.Get(snowflake.New(1, snowflake.WithClock(func() time.Time { return stopped })))(t)))
+	for i, table := range []string{"folders", database.Schema + ".folders", "shelves"} {
+		must.OK(t, use(t, gormtest.Open(t, database, gorm.Config{}), plugin).Table(table).Create(&folder{Name: fmt.Sprint(i)}).Error)
+	}
+	must.Equal(t, testdb.Value[int](t, pool, "SELECT COUNT(DISTINCT id >> 22) FROM folders"), 3)
+}
+
+func TestChildrenBesideACounterKeepAnOrderThatMatters(t *testing.T) {
+	type line struct {
+		ID     sqltype.ID
+		UserID sqltype.ID `gormflake:"shard"`
+		Age    int
+	}
+	must.CaptureLog(t)
+	database := testdb.MariaDB.New(t)
+	db, pool := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin), database.Open(t)
+	testdb.Exec(t, pool, "CREATE TABLE `lines` (id BIGINT AUTO_INCREMENT PRIMARY KEY, user_id BIGINT UNIQUE, age INT)")
+	must.OK(t, db.Clauses(updateAge).Create([]line{{UserID: 1, Age: 1}, {UserID: 2}, {UserID: 1, Age: 2}, {UserID: 1, Age: 3}}).Error)
+	must.Equal(t, testdb.Column[int](t, pool, "SELECT age FROM `lines` ORDER BY id"), []int{3, 0})
+	must.Equal(t, testdb.Value[int](t, pool, "SELECT COUNT(DISTINCT id >> 22) FROM `lines`"), 2)
 }

@@ -145,3 +145,44 @@ func TestRepeatedNumberOutsideTheKeyOverwritesNoRow(t *testing.T) {
 		must.Equal(t, testdb.Value[int](t, gormtest.Pool(t, db), "SELECT age FROM invoices"), 99)
 	})
 }
+
+func TestNewRowThatAnotherOfItsBatchBelongsToIsNoRepeat(t *testing.T) {
+	type employee struct {
+		ID        int64 `gormflake:"auto"`
+		Name      string
+		ManagerID *int64
+		Manager   *employee
+	}
+	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		must.CaptureLog(t)
+		for _, counted := range []bool{false, true} {
+			db := gormtest.Open(t, server.New(t), gorm.Config{})
+			if counted {
+				must.OK(t, db.AutoMigrate(&employee{}))
+			}
+			boss := &employee{Name: "boss"}
+			must.OK(t, use(t, db, gormflake.Plugin, &employee{}).Save([]*employee{boss, {Name: "worker", Manager: boss}}).Error)
+			must.Equal(t, count(t, db, "employees"), 2)
+			must.Equal(t, testdb.Value[int64](t, gormtest.Pool(t, db), "SELECT m.id FROM employees e JOIN employees m ON m.id = e.manager_id"), boss.ID)
+		}
+	})
+}
+
+func TestGuardOnPostgresTablesOfEveryKind(t *testing.T) {
+	database := testdb.Postgres.New(t)
+	db, pool := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.Plugin, &Note{}), database.Open(t)
+	testdb.Exec(t, pool, `CREATE TABLE "old notes" (LIKE notes INCLUDING ALL)`, "CREATE TABLE parents (LIKE notes INCLUDING ALL)", "CREATE TABLE heirs () INHERITS (parents)",
+		"CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO heirs VALUES (NEW.*); RETURN NULL; END'",
+		"CREATE TRIGGER pass BEFORE INSERT ON parents FOR EACH ROW EXECUTE FUNCTION pass()")
+	for _, table := range []*gorm.DB{db.Table("?", clause.Table{Name: "old notes"}), db.Table(`"old notes"`), db.Table(`"old notes" AS N`), db.Table(database.Schema + ".notes")} {
+		must.OK(t, table.Save([]Note{{}}).Error)
+	}
+	must.Equal(t, count(t, db, `"old notes"`), 3)
+
+	must.OK(t, db.Table("parents").Clauses(doNothing).Create(&Note{}).Error)
+	must.Equal(t, count(t, db, "heirs"), 1)
+
+	inserter := use(t, gormtest.Open(t, database.Account(t, "INSERT"), gorm.Config{}), gormflake.New(gormflake.WithNode(1)))
+	must.OK(t, inserter.Clauses(doNothing).Create([]Note{{ID: 7}, {}}).Error)
+	must.Equal(t, count(t, db, "notes"), 3)
+}

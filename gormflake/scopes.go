@@ -17,7 +17,11 @@ import (
 // and it is refused with ErrUnfitTable while the database still assigns the table's IDs.
 func CreatedBetween(from, to time.Time) func(*gorm.DB) *gorm.DB {
 	return keyScope("CreatedBetween", func(db *gorm.DB, in *installation, plan *model.Plan, key clause.Column) *gorm.DB {
-		if db.AddError(in.creates.CheckKeysTellTime(db, plan)) != nil {
+		if err := in.creates.CheckKeysTellTime(db, plan); err != nil {
+			where.Refuse(db.Statement, err)
+			if !db.DryRun { // as a subquery is built, which GORM leaves empty after an error
+				db.AddError(err)
+			}
 			return db
 		}
 		first, last := in.source.Layout().Range(from, to)
@@ -41,8 +45,7 @@ func page(name string, id sqltype.ID, size int, descending bool) func(*gorm.DB) 
 	return keyScope(name, func(db *gorm.DB, _ *installation, _ *model.Plan, key clause.Column) *gorm.DB {
 		switch {
 		case size < 1:
-			db.AddError(fmt.Errorf("gormflake: %s: the page size is %d: it must be at least 1", name, size))
-			return db
+			return refuse(db, fmt.Errorf("gormflake: %s: the page size is %d: it must be at least 1", name, size))
 		case id == 0:
 		case descending:
 			where.Narrow(db.Statement, clause.Lt{Column: key, Value: id})
@@ -65,8 +68,8 @@ func keyScope(name string, apply func(*gorm.DB, *installation, *model.Plan, clau
 	return func(db *gorm.DB) *gorm.DB {
 		db = db.Clauses() // a statement of its own, unless it has one
 		in, err := installationOf(db)
-		if db.AddError(err) != nil {
-			return db
+		if err != nil {
+			return refuse(db, err)
 		}
 		value := db.Statement.Model
 		if value == nil {
@@ -74,17 +77,22 @@ func keyScope(name string, apply func(*gorm.DB, *installation, *model.Plan, clau
 		}
 		plan, err := in.plans.Parse(db, value)
 		if err != nil {
-			db.AddError(fmt.Errorf("gormflake: %s needs a model: pass it to db.Scopes, or with generics to Scopes(gormflake.Scope(...)): %w", name, err))
-			return db
+			return refuse(db, fmt.Errorf("gormflake: %s needs a model: pass it to db.Scopes, or with generics to Scopes(gormflake.Scope(...)): %w", name, err))
 		}
 		key := plan.Key()
 		if key == nil {
 			key = plan.Borrowed
 		}
 		if key == nil || key.IsText() || key.Source != nil {
-			db.AddError(fmt.Errorf("gormflake: %s needs an integer snowflake primary key, and %s has none", name, plan.Schema.Name))
-			return db
+			return refuse(db, fmt.Errorf("gormflake: %s needs an integer snowflake primary key, and %s has none", name, plan.Schema.Name))
 		}
 		return apply(db, in, plan, clause.Column{Table: clause.CurrentTable, Name: key.DBName})
 	}
+}
+
+// refuse fails a scope's statement, and any other that takes over its conditions.
+func refuse(db *gorm.DB, err error) *gorm.DB {
+	where.Refuse(db.Statement, err)
+	db.AddError(err)
+	return db
 }

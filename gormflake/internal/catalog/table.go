@@ -27,22 +27,49 @@ type Table struct {
 
 // TableOf returns the table that a statement writes to.
 func TableOf(stmt *gorm.Statement) Table {
-	t := Table{Pool: stmt.ConnPool, Dialect: db.Dialect(stmt.Dialector.Name()), Name: stmt.Table}
+	t, _ := tableAndRest(stmt)
+	return t
+}
+
+// Qualifier returns what an INSERT has to write before a column of its table: the table's alias, or its name.
+func Qualifier(stmt *gorm.Statement) string {
+	t, rest := tableAndRest(stmt)
+	if tokens := sqlparse.Tokens(t.Dialect, rest); len(tokens) > 0 {
+		alias := tokens[len(tokens)-1]
+		return rest[alias.Start:alias.End]
+	}
+	return t.Quoted
+}
+
+// tableAndRest also returns what follows the name in the statement's table expression.
+func tableAndRest(stmt *gorm.Statement) (t Table, rest string) {
+	t = Table{Pool: stmt.ConnPool, Dialect: db.Dialect(stmt.Dialector.Name()), Name: stmt.Table}
 	if insert, ok := stmt.Clauses["INSERT"].Expression.(clause.Insert); ok && insert.Table.Name != "" && insert.Table.Name != clause.CurrentTable {
 		t.Name = insert.Table.Name
 	} else if stmt.TableExpr != nil && t.Dialect != db.SQLite { // SQLite's driver ignores the expression
-		t.Quoted = stmt.TableExpr.SQL
+		written := stmt.TableExpr.SQL
 		if len(stmt.TableExpr.Vars) > 0 {
 			built := gorm.Statement{DB: stmt.DB}
 			stmt.TableExpr.Build(&built)
-			t.Quoted = built.SQL.String()
+			written = built.SQL.String()
 		}
-		_, _, end := sqlparse.SplitName(t.Dialect, t.Quoted)
-		t.Quoted = t.Quoted[:end]
-		return t
+		var end int
+		_, t.Name, end = sqlparse.SplitName(t.Dialect, written)
+		t.Quoted = written[:end]
+		return t, written[end:]
 	}
 	t.Quoted = t.Dialect.QuoteTable(t.Name)
-	return t
+	return t, ""
+}
+
+// Redirects reports whether PostgreSQL may store an INSERT's rows without counting them, as a rule does, or the trigger of a table
+// that others inherit from.
+func (t Table) Redirects(ctx context.Context) bool {
+	if t.Dialect != db.Postgres {
+		return false
+	}
+	records, _ := t.records(ctx, "SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND relkind = 'r' AND (relhassubclass OR relhasrules)", t.Quoted)
+	return len(records) > 0
 }
 
 // Transactional reports whether a statement that fails on the table leaves none of its rows behind.

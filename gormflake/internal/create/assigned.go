@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -17,9 +17,11 @@ import (
 
 // countedSchema makes GORM leave a zero key out of the INSERT and read it back, as it does without the plugin.
 func countedSchema(s *schema.Schema, key *model.Field, step int64) *schema.Schema {
-	return model.WithFields(s, []*model.Field{key}, func(f *schema.Field) {
+	counted := model.WithFields(s, []*model.Field{key}, func(f *schema.Field) {
 		f.HasDefaultValue, f.AutoIncrement, f.AutoIncrementIncrement = true, true, max(step, 1)
 	})
+	counted.PrioritizedPrimaryField = counted.FieldsByDBName[key.DBName] // a composite key may have none
+	return counted
 }
 
 // putUnsetLast sends the rows that have a key first. One that came between two others could move the counter, and
@@ -30,11 +32,22 @@ func putUnsetLast(stmt *gorm.Statement, st *state) (restore func()) {
 	for i, row := range rows.All {
 		if st.plan.Key().Unset(row) {
 			unset = append(unset, i)
+			if row.CanAddr() { // GORM would send a pointer to zero as it is
+				st.plan.Key().Clear(row)
+			}
 		} else {
 			set = append(set, i)
 		}
 	}
 	return reorder(stmt, rows, slices.Concat(set, unset))
+}
+
+// returnKey adds the key to a RETURNING of the application's, which is all that GORM then reads back.
+func returnKey(stmt *gorm.Statement, key *model.Field) {
+	own, _ := stmt.Clauses["RETURNING"].Expression.(clause.Returning)
+	if len(own.Columns) > 0 && !slices.ContainsFunc(own.Columns, func(c clause.Column) bool { return c.Name == key.DBName || c.Name == "*" }) {
+		stmt.AddClause(clause.Returning{Columns: []clause.Column{{Name: key.DBName}}}) // GORM joins the two lists
+	}
 }
 
 // keepingMapKeys wraps an INSERT of maps, into all of which GORM writes an ID, also where one had its own.
@@ -60,18 +73,13 @@ func keepingMapKeys(st *state, insert func(*gorm.DB)) func(*gorm.DB) {
 		insert(tx)
 
 		var next sqltype.ID
-		_ = next.Scan(rows.At(0).Map()[written])                      // it stays 0 if GORM wrote none
-		countedBack := db.Dialect(stmt.Dialector.Name()) == db.SQLite // from the last row's ID
+		_ = next.Scan(rows.At(0).Map()[written]) // it stays 0 if GORM wrote none
 		for i, row := range rows.All {
 			delete(row.Map(), written)
 			maps.Copy(row.Map(), before[i])
-			switch {
-			case tx.Error != nil || tx.RowsAffected == 0 || next == 0:
-			case key.Unset(row):
+			if tx.Error == nil && tx.RowsAffected > 0 && next != 0 && key.Unset(row) {
 				row.Map()[key.MapKey(row.Map())] = next.Int64()
 				next += sqltype.ID(max(st.assigner.step, 1))
-			case countedBack:
-				next++
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gorm.io/gorm"
@@ -45,8 +46,10 @@ type assigner struct {
 	mode    mode
 	counter catalog.Counter // on MySQL
 	step    int64           // of the counter, under byDatabase
-	expires time.Time       // never, if it is zero
+	found   time.Time
 }
+
+func (a assigner) isCurrent() bool { return a.mode == byPlugin || time.Since(a.found) < assignerLife }
 
 // A keyedTable is a table whose primary key the plugin can fill.
 type keyedTable struct {
@@ -54,20 +57,18 @@ type keyedTable struct {
 	assigner assigner
 	known    bool
 
-	spacer spacer
-	logged sync.Once
+	// tellsTime is what a reader has last found, if that is not byDatabase. It has taken nothing over, as a writer must.
+	tellsTime atomic.Pointer[assigner]
+	logged    sync.Once
 }
 
 func (t *keyedTable) get() (a assigner, current bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.assigner, t.known && (t.assigner.expires.IsZero() || time.Now().Before(t.assigner.expires))
+	return t.assigner, t.known && t.assigner.isCurrent()
 }
 
 func (t *keyedTable) set(a assigner) {
-	if a.mode != byPlugin {
-		a.expires = time.Now().Add(assignerLife)
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.assigner, t.known = a, true
@@ -126,91 +127,47 @@ func (st *state) follow(a assigner) {
 	st.assigned = a.mode == byDatabase && st.plan.SnowflakeKey() != nil
 }
 
-// assignerOf returns the assigner of a model's table, for a statement that does not insert into it.
-func (c *Callbacks) assignerOf(db *gorm.DB, plan *model.Plan, ask bool) (assigner, catalog.Table, error) {
-	tx := db.Session(&gorm.Session{NewDB: true}).Model(reflect.New(plan.Schema.ModelType).Interface())
-	if own := db.Statement; own.TableExpr != nil && (own.Schema == nil || own.Schema == plan.Schema) {
+// statementOn returns a statement of its own on the table that a model has in another statement, and that table.
+func statementOn(outer *gorm.DB, plan *model.Plan) (*gorm.DB, catalog.Table, error) {
+	tx := outer.Session(&gorm.Session{NewDB: true}).Model(reflect.New(plan.Schema.ModelType).Interface())
+	own := outer.Statement
+	// A derived table has no name, and is taken for the model's.
+	if own.TableExpr != nil && (own.Schema == nil || own.Schema == plan.Schema) && catalog.TableOf(own).Quoted != "" {
 		tx.Statement.Table, tx.Statement.TableExpr = own.Table, own.TableExpr
 	}
-	if err := tx.Statement.Parse(tx.Statement.Model); err != nil {
-		return assigner{}, catalog.Table{}, err
-	}
-	table := catalog.TableOf(tx.Statement)
-	if !c.mayHaveCounter(db, plan) || table.Quoted == "" {
-		return assigner{}, table, nil
+	err := tx.Statement.Parse(tx.Statement.Model)
+	return tx, catalog.TableOf(tx.Statement), err
+}
+
+// assignerOf returns the assigner of a model's table, for a statement that is about to save a row there as an association.
+func (c *Callbacks) assignerOf(outer *gorm.DB, plan *model.Plan) (assigner, catalog.Table, error) {
+	tx, table, err := statementOn(outer, plan)
+	if err != nil || !c.mayHaveCounter(tx, plan) {
+		return assigner{}, table, err
 	}
 	a, current := c.keyedTable(table).get()
-	if !ask || current && a.mode != byDatabase {
-		return a, table, nil
+	if !tx.DryRun && (!current || a.mode == byDatabase) {
+		a, err = c.readAssigner(tx, table, plan)
 	}
-	a, err := c.readAssigner(tx, table, plan)
 	return a, table, err
 }
 
-// CheckKeysTellTime returns an error while the database assigns the IDs of a model's table.
-func (c *Callbacks) CheckKeysTellTime(tx *gorm.DB, plan *model.Plan) error {
-	if db.Dialect(tx.Dialector.Name()) != db.MySQL {
-		return nil
-	}
-	a, table, err := c.assignerOf(tx, plan, !c.DryRun)
-	if err != nil || a.mode != byDatabase {
-		return err
-	}
-	return fmt.Errorf("%w yet: the IDs of %s still come from its AUTO_INCREMENT, and say nothing of when their rows were made. "+
-		"Select by a time column until then; %s", catalog.ErrUnfit, table.Name, migrationAdvice(a.counter))
-}
-
-// readAssigner asks the database about the table, and remembers the outcome.
+// readAssigner asks the database about the table, and has the process's writes go by the outcome.
 func (c *Callbacks) readAssigner(tx *gorm.DB, table catalog.Table, plan *model.Plan) (assigner, error) {
-	ctx, keyed := tx.Statement.Context, c.keyedTable(table)
-	// dbresolver's callback may come after the plugin's.
-	if resolve := tx.Callback().Create().Get("gorm:db_resolver"); resolve != nil {
-		resolve(tx)
-		table.Pool = tx.Statement.ConnPool
-	}
-	facts := tableFacts{handover: c.Handover, canHandOver: plan.SnowflakeKey() != nil}
-	if c.Router != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, catalog.AskTimeout)
-		defer cancel()
-		var placed bool
-		table.Pool, placed = c.Router.SoleDatabase(tx.Statement, table)
-		facts.canHandOver = facts.canHandOver && !placed && plan.Shard == nil && !plan.Broadcast
-	}
-	if table.Pool == nil {
-		keyed.set(assigner{})
-		return assigner{}, nil
-	}
-	if !table.LockForWrite(ctx) {
-		return assigner{}, nil
-	}
-	columns, err := c.Tables.Columns(ctx, table, true)
-	if err != nil {
-		return assigner{}, fmt.Errorf("gormflake: checking the table %s: %w", table.Name, err)
-	}
-	if len(columns) == 0 { // the INSERT reports a missing table
-		return assigner{}, nil
-	}
-
+	ctx, cancel := c.askContext(tx)
+	defer cancel()
+	keyed := c.keyedTable(table)
 	before, _ := keyed.get()
-	var a assigner
-	switch key := plan.Key().DBName; {
-	case !columns.Named(key).Counter:
-	case table.Dialect == db.SQLite:
-		a.mode = besideCounter
-	default:
-		if facts.counter, err = table.Counter(ctx, key); err != nil {
-			return assigner{}, fmt.Errorf("gormflake: reading the AUTO_INCREMENT of %s: %w", table.Name, err)
-		}
-		facts.before = before.mode
-		a = assigner{mode: facts.mode(c.Source.Layout(), c.Source.Now()), counter: facts.counter}
-	}
+	a, exists, err := c.judge(ctx, tx, &table, plan)
 	switch {
+	case err != nil || !exists: // the INSERT reports a missing table
+		return assigner{}, err
 	case a.mode == byDatabase:
 		return c.stepBack(ctx, table, a.counter)
-	case facts.canHandOver && table.Dialect == db.MySQL && (before.mode == byDatabase || c.Handover && before.mode == byPlugin):
+	case table.Dialect != db.MySQL:
+	case plan.SnowflakeKey() != nil && table.Pool != nil && (before.mode == byDatabase || c.Handover && before.mode == byPlugin):
 		err = c.passHighest(ctx, table, plan)
-	case a.mode == besideCounter && table.Dialect == db.MySQL:
+	case a.mode == besideCounter:
 		effect := "To stay clear of it, this process sends the table at most one INSERT in each tick of the generator"
 		if plan.SnowflakeKey() == nil {
 			effect = "It gives the same IDs as the key's source, so no writer may leave an ID to it"
@@ -225,19 +182,61 @@ func (c *Callbacks) readAssigner(tx *gorm.DB, table catalog.Table, plan *model.P
 	return a, err
 }
 
+// askContext bounds a question that may need another connection than the statement's.
+func (c *Callbacks) askContext(tx *gorm.DB) (context.Context, context.CancelFunc) {
+	if c.Router == nil {
+		return context.WithCancel(tx.Statement.Context)
+	}
+	return context.WithTimeout(tx.Statement.Context, catalog.AskTimeout)
+}
+
+// judge asks the database who should assign the table's IDs. It gives the table the pool that leads to its database, or nil if
+// several have its rows.
+func (c *Callbacks) judge(ctx context.Context, tx *gorm.DB, table *catalog.Table, plan *model.Plan) (a assigner, exists bool, err error) {
+	// dbresolver's callback may come after the plugin's.
+	if resolve := tx.Callback().Create().Get("gorm:db_resolver"); resolve != nil {
+		resolve(tx)
+		table.Pool = tx.Statement.ConnPool
+	}
+	before, _ := c.keyedTable(*table).get()
+	facts := tableFacts{wasFenced: before.mode == behindFence, handover: c.Handover, canHandOver: plan.SnowflakeKey() != nil}
+	if c.Router != nil {
+		var placed bool
+		table.Pool, placed = c.Router.SoleDatabase(tx.Statement, *table)
+		facts.canHandOver = facts.canHandOver && !placed && plan.Shard == nil && !plan.Broadcast
+	}
+	if table.Pool == nil || !table.LockForWrite(ctx) {
+		return a, table.Pool == nil, nil
+	}
+	columns, err := c.Tables.Columns(ctx, *table, true)
+	key := plan.Key().DBName
+	switch a.found = time.Now(); {
+	case err != nil || !columns.Named(key).Counter:
+	case table.Dialect == db.SQLite:
+		a.mode, a.counter.Table = besideCounter, table.Name
+	default:
+		facts.counter, err = table.Counter(ctx, key)
+		a.mode, a.counter = facts.mode(c.Source.Layout(), c.Source.Now()), facts.counter
+	}
+	if err != nil {
+		return assigner{}, false, fmt.Errorf("gormflake: checking the table %s: %w", table.Name, err)
+	}
+	return a, len(columns) > 0, nil
+}
+
 // tableFacts are what decides who assigns the IDs of a MySQL table that has AUTO_INCREMENT.
 type tableFacts struct {
 	counter     catalog.Counter
-	before      mode // which may have been learnt from a trigger that the account cannot see
+	wasFenced   bool // as an INSERT has shown, if the account cannot see triggers
 	handover    bool // WithHandover was given
 	canHandOver bool // the key is a snowflake, and nothing is placed by it
 }
 
 func (f tableFacts) mode(layout snowflake.Layout, now time.Time) mode {
 	switch c := f.counter; {
-	case !c.Guarded && (c.Fenced || f.before == behindFence):
+	case !c.Guarded && (c.Fenced || f.wasFenced):
 		return behindFence
-	case f.canHandOver && (c.Guarded || c.Migrating || f.handover || f.before == byDatabase || isOrdinary(c.Next, layout, now)):
+	case f.canHandOver && (c.Guarded || c.Migrating || f.handover || isOrdinary(c.Next, layout, now)):
 		return byDatabase
 	}
 	return besideCounter
@@ -252,7 +251,7 @@ func isOrdinary(next uint64, layout snowflake.Layout, now time.Time) bool {
 
 // stepBack makes the database the table's assigner.
 func (c *Callbacks) stepBack(ctx context.Context, table catalog.Table, counter catalog.Counter) (assigner, error) {
-	a, keyed := assigner{mode: byDatabase, counter: counter}, c.keyedTable(table)
+	a, keyed := assigner{mode: byDatabase, counter: counter, found: time.Now()}, c.keyedTable(table)
 	err := table.Query(ctx, "SELECT @@auto_increment_increment", nil, func(rows *sql.Rows) error { return rows.Scan(&a.step) })
 	if err != nil {
 		return assigner{}, fmt.Errorf("gormflake: leaving the IDs of %s to the database: %w", table.Name, err)
@@ -265,33 +264,6 @@ func (c *Callbacks) stepBack(ctx context.Context, table catalog.Table, counter c
 		})
 	}
 	return a, nil
-}
-
-// hooksSeeKeys reports whether the model has a hook that runs before the statement's INSERT.
-func hooksSeeKeys(stmt *gorm.Statement) bool {
-	return stmt.Schema != nil && !stmt.SkipHooks && (stmt.Schema.BeforeCreate || stmt.Schema.BeforeSave)
-}
-
-// refusesHook reports whether the statement must not leave its keys to the database, because a hook may count on having them.
-func (c *Callbacks) refusesHook(stmt *gorm.Statement, st *state) bool {
-	if c.Handover || !hooksSeeKeys(stmt) {
-		return false
-	}
-	rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema) // fill reports rows of another type
-	return rows.Len() > 0 && !rows.At(0).IsMap() && someUnset(st.plan.Key(), rows)
-}
-
-func (c *Callbacks) checkHook(stmt *gorm.Statement, st *state) error {
-	if !st.assigned || !c.refusesHook(stmt, st) {
-		return nil
-	}
-	return hookError(stmt.Table, st.plan.Schema.Name, st.assigner.counter)
-}
-
-func hookError(table, hooked string, counter catalog.Counter) error {
-	return fmt.Errorf("%w yet: the IDs of %s still come from its AUTO_INCREMENT, so the BeforeCreate or BeforeSave hook of %s would see the ID zero. "+
-		"If the hook does not need the ID, use gormflake.New(gormflake.WithHandover()) until the migration is finished; %s",
-		catalog.ErrUnfit, table, hooked, migrationAdvice(counter))
 }
 
 func migrationAdvice(counter catalog.Counter) string {

@@ -22,9 +22,8 @@ func TestWhoAssignsTheIDsOfATableWithACounter(t *testing.T) {
 		"WithHandover":         {tableFacts{counter: seen, canHandOver: true, handover: true}, byDatabase},
 		"sharded":              {tableFacts{counter: ordinary}, besideCounter},
 		"fence":                {tableFacts{counter: catalog.Counter{Next: 500, Fenced: true}, canHandOver: true, handover: true}, behindFence},
-		"hidden fence":         {tableFacts{counter: seen, canHandOver: true, before: behindFence}, behindFence},
-		"guard":                {tableFacts{counter: catalog.Counter{Next: 1 << 57, Guarded: true}, canHandOver: true, before: behindFence}, byDatabase},
-		"hidden guard":         {tableFacts{counter: seen, canHandOver: true, before: byDatabase}, byDatabase},
+		"hidden fence":         {tableFacts{counter: seen, canHandOver: true, wasFenced: true}, behindFence},
+		"guard":                {tableFacts{counter: catalog.Counter{Next: 1 << 57, Guarded: true}, canHandOver: true, wasFenced: true}, byDatabase},
 	} {
 		t.Run(name, func(t *testing.T) { must.Equal(t, c.facts.mode(snowflake.Default(), now), c.want) })
 	}

@@ -70,6 +70,7 @@ type state struct {
 	shardKey *model.Field // set if the primary key is generated in this field's slot
 	table    *keyedTable  // nil unless the primary key may have a counter
 	assigner assigner     // the table's, as the statement found it
+	ordered  bool         // see keepsRowOrder
 	assigned bool         // the database assigns the primary key
 	placedBy *model.Field // the shard key, if the router places the rows
 	sending  bool         // the INSERT is on its way, perhaps as copies of the statement for several databases

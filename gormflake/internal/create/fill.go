@@ -25,6 +25,10 @@ func (c *Callbacks) fill(db *gorm.DB, st *state) error {
 	if err != nil {
 		return err
 	}
+	// A shared row's ID would take a counter into the midst of the other batch's. It gets a later one, unless a hook has seen it.
+	if st.claimShared(rows) && (st.assigned || st.needsSpace(stmt) && !hooksSeeKeys(stmt)) {
+		st.undoWhere(func(f fill) bool { return f.field == st.plan.Key() })
+	}
 	st.claimEarly(rows)
 	for i := range st.plan.Auto {
 		// A child's key comes last, since its shard key may be filled too.
@@ -138,7 +142,7 @@ func (st *state) places(f *model.Field) bool {
 // idsFor sets ids to the new IDs of a field, in the order of the rows that are to get them.
 func (c *Callbacks) idsFor(db *gorm.DB, st *state, f *model.Field, ids []sqltype.ID) error {
 	err := c.newIDs(db, st.places(f), ids)
-	if last := len(ids) - 1; last > 0 && f == st.plan.Key() && st.keepsRowOrder(db.Statement) {
+	if last := len(ids) - 1; last > 0 && f == st.plan.Key() && st.ordered {
 		highest := ids[last]
 		copy(ids[1:], ids)
 		ids[0] = highest

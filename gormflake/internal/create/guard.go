@@ -42,7 +42,7 @@ func (c *Callbacks) guardColumn(plan *model.Plan) string {
 func (c *Callbacks) guardRepeats(stmt *gorm.Statement, table catalog.Table, columns []newColumn) (remove func()) {
 	var met []clause.Expression
 	for _, n := range columns {
-		met = append(met, n.isRepeated(table))
+		met = append(met, n.isRepeated(stmt, table))
 	}
 	if table.Dialect == db.MySQL {
 		return c.guardMySQL(stmt, clause.Or(met...), repeatMark)
@@ -99,6 +99,7 @@ func (c *Callbacks) guardMySQL(stmt *gorm.Statement, condition clause.Expression
 	guard := clause.Assignment{Column: column, Value: gorm.Expr("IF(?, ?, ?)", caseWhen{condition, overflow, gorm.Expr("0")}, column, column)}
 	before, guarded := stmt.Clauses["ON CONFLICT"], conflictOf(stmt).OnConflict
 	guarded.DoUpdates = slices.Concat(clause.Set{guard}, guarded.DoUpdates)
+	guarded.DoNothing = false // as the driver has it, since MariaDB's RETURNING has every row
 	stmt.AddClause(guarded)
 	return func() { restoreClause(stmt, "ON CONFLICT", before) }
 }
@@ -119,10 +120,10 @@ func sentValue(d db.Dialect, column string) clause.Expression {
 }
 
 // isRepeated returns the condition under which the row that an upsert has met has the new value that was sent.
-func (n newColumn) isRepeated(table catalog.Table) clause.Expression {
+func (n newColumn) isRepeated(stmt *gorm.Statement, table catalog.Table) clause.Expression {
 	stored := clause.Column{Name: n.DBName}
 	if table.Dialect != db.MySQL {
-		stored.Table = table.Name
+		stored = clause.Column{Name: catalog.Qualifier(stmt) + "." + table.Dialect.Quote(n.DBName), Raw: true}
 	}
 	same := gorm.Expr("? = ?", stored, sentValue(table.Dialect, n.DBName))
 	if len(n.given) == 0 {

@@ -101,7 +101,8 @@ func (c *Callbacks) changeOfSides(db *gorm.DB, st *state) func() error {
 			if err := c.passHighest(ctx, table, st.plan); err != nil {
 				return err
 			}
-			a := assigner{mode: behindFence, counter: counter}
+			counter.Guarded = false
+			a := assigner{mode: behindFence, counter: counter, found: time.Now()}
 			st.table.set(a)
 			st.follow(a)
 			return c.fill(db, st)
@@ -109,6 +110,7 @@ func (c *Callbacks) changeOfSides(db *gorm.DB, st *state) func() error {
 	case st.filled(key) && raisedBy(ctx, db.Error, handover.GuardText, handover.IsGuard, table, key):
 		return func() error {
 			st.undoWhere(func(f fill) bool { return f.field == key })
+			counter.Guarded = true
 			a, err := c.stepBack(ctx, table, counter)
 			if err != nil {
 				return err
@@ -118,11 +120,7 @@ func (c *Callbacks) changeOfSides(db *gorm.DB, st *state) func() error {
 		}
 	case errors.Is(db.Error, errTakenByCounter):
 		return func() error {
-			g, err := c.generator(db)
-			if err != nil {
-				return err
-			}
-			g.SkipTick(st.highestKey())
+			c.skipTick(db, st.highestKey())
 			st.undoWhere(func(f fill) bool { return f.field == key })
 			return c.fill(db, st)
 		}

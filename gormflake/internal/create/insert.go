@@ -42,6 +42,7 @@ func (c *Callbacks) insertFilled(db *gorm.DB, st *state, insert func(*gorm.DB)) 
 		stmt.Selects = selectFilled(selects, st)
 	}
 	if st.assigned {
+		returnKey(stmt, st.plan.Key())
 		defer putUnsetLast(stmt, st)()
 	}
 	st.sending = true
@@ -176,7 +177,7 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 		conflict, insert := conflictOf(stmt), insert
 		if st.assigned {
 			insert = keepingMapKeys(st, insert)
-		} else if st.needsSpace(stmt) && db.Dialect(stmt.Dialector.Name()) == db.MySQL {
+		} else if st.needsSpace(stmt) && !st.ordered && db.Dialect(stmt.Dialector.Name()) == db.MySQL {
 			defer putHighestFirst(stmt, st)()
 		}
 		mayRepeat := conflict.tolerated() || conflict.replaces() || st.assigner.mode == besideCounter

@@ -37,7 +37,7 @@ func (c *Callbacks) refusingRepeats(st *state, conflict conflict, insert func(*g
 		guarded := c.guardsRepeats(stmt, table, conflict)
 		unguarded := conflict.replaces() || conflict.skips() && (!guarded || table.Dialect != db.MySQL)
 		_, returning := stmt.Clauses["RETURNING"] // GORM then miscounts skipped rows
-		if unguarded && (table.Dialect == db.SQLite || len(first.given) > 0 || returning) && first.stored(tx, table) > 0 {
+		if unguarded && (table.Dialect == db.SQLite || len(first.given) > 0 || returning) && c.stored(tx, table, first) > 0 {
 			c.reportRepeat(tx, st, true)
 		}
 		if tx.Error != nil {
@@ -51,12 +51,12 @@ func (c *Callbacks) refusingRepeats(st *state, conflict conflict, insert func(*g
 		switch {
 		case refusal == nil:
 			skipped := unguarded || table.Dialect != db.MySQL && conflictOf(stmt).DoNothing // GORM's UpdateAll with nothing to update
-			if skipped && tx.RowsAffected < int64(len(first.values)) && first.stored(tx, table) > tx.RowsAffected {
+			if skipped && tx.RowsAffected < int64(len(first.values)) && c.stored(tx, table, first) > tx.RowsAffected && !table.Redirects(stmt.Context) {
 				c.reportRepeat(tx, st, tx.RowsAffected == 0)
 			}
 		case guarded && isRepeatError(table.Dialect, refusal):
 			c.reportRepeat(tx, st, true)
-		case st.assigner.mode == besideCounter && db.IsDuplicate(refusal) && !st.repeats && first.caused(refusal, tx, table):
+		case st.assigner.mode == besideCounter && db.IsDuplicate(refusal) && !st.repeats && c.isCause(tx, table, first, refusal):
 			c.reportRepeat(tx, st, !conflict.keepsEarlierRows())
 		}
 	}
@@ -107,25 +107,26 @@ func newColumns(stmt *gorm.Statement, st *state) (columns []newColumn) {
 
 // stored counts the table's rows that have one of the new keys. A column outside the primary key may have no index, and is
 // not looked up. A failure becomes the statement's error.
-func (n newColumn) stored(tx *gorm.DB, table catalog.Table) (count int64) {
+func (c *Callbacks) stored(tx *gorm.DB, table catalog.Table, n newColumn) (count int64) {
 	ctx := tx.Statement.Context
-	if !n.PrimaryKey || !table.LockForWrite(ctx) {
+	columns, _ := c.Tables.ColumnsForWrite(ctx, table) // the INSERT meets the same failure
+	if !n.PrimaryKey || !columns.Named(n.DBName).Readable || !table.LockForWrite(ctx) {
 		return 0
 	}
 	query := &gorm.Statement{DB: tx, Context: ctx}
 	fmt.Fprintf(&query.SQL, "SELECT COUNT(*) FROM %s WHERE %s IN ", table.Quoted, table.Dialect.Quote(n.DBName))
 	query.AddVar(query, n.values)
 	err := table.Query(ctx, query.SQL.String(), query.Vars, func(rows *sql.Rows) error { return rows.Scan(&count) })
-	if err != nil && !db.IsDenied(err) {
+	if err != nil {
 		tx.AddError(fmt.Errorf("gormflake: looking for the new IDs in %s: %w", table.Name, err))
 	}
 	return count
 }
 
-// caused reports whether a duplicate was one of the new keys. MySQL names the value, which a transaction may not see yet.
-func (n newColumn) caused(duplicate error, tx *gorm.DB, table catalog.Table) bool {
+// isCause reports whether a duplicate was one of the new keys. MySQL names the value, which a transaction may not see yet.
+func (c *Callbacks) isCause(tx *gorm.DB, table catalog.Table, n newColumn, duplicate error) bool {
 	if table.Dialect != db.MySQL {
-		return n.stored(tx, table) > 0
+		return c.stored(tx, table, n) > 0
 	}
 	return n.Source == nil && slices.ContainsFunc(n.ids(), func(id int64) bool { return strings.Contains(duplicate.Error(), fmt.Sprint(id)) })
 }

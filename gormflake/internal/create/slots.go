@@ -54,6 +54,10 @@ func (c *Callbacks) fillChildren(db *gorm.DB, st *state, f *model.Field, rows mo
 			if err := c.fillIn(db, st.add, f, row, key); err != nil {
 				return err
 			}
+			if st.ordered { // a child's ID cannot be given to another row, so each takes a tick
+				id, _ := f.Get(row)
+				c.skipTick(db, id)
+			}
 		}
 	}
 	return nil
@@ -121,7 +125,7 @@ func (c *Callbacks) shardKeyOf(db *gorm.DB, st *state, key *model.Field, row mod
 
 // fillParent gives a belongs-to parent its key ahead of its own statement, if the key is the plugin's to give and its slot is known.
 func (c *Callbacks) fillParent(db *gorm.DB, st *state, plan *model.Plan, key *model.Field, parent model.Row, depth int) error {
-	a, table, err := c.assignerOf(db, plan, !db.DryRun)
+	a, table, err := c.assignerOf(db, plan)
 	switch {
 	case err != nil:
 		return err
@@ -142,7 +146,7 @@ func (c *Callbacks) fillParent(db *gorm.DB, st *state, plan *model.Plan, key *mo
 		return id, err
 	}
 	if a.needsSpace(db.Statement) {
-		return c.inOwnTick(db, &c.keyedTable(table).spacer, fill)
+		return c.inOwnTick(db, a, fill)
 	}
 	_, err = fill()
 	return err
@@ -171,10 +175,7 @@ func (st *state) claimEarly(rows model.Rows) {
 		if len(child.early) == 0 {
 			continue
 		}
-		mine := map[uintptr]bool{}
-		for _, row := range rows.All {
-			mine[row.Identity()] = true
-		}
+		mine := identities(rows)
 		child.early = slices.DeleteFunc(child.early, func(f fill) bool {
 			claimed := mine[f.row.Identity()] && f.field.Schema == st.plan.Schema
 			if claimed {
@@ -183,4 +184,31 @@ func (st *state) claimEarly(rows model.Rows) {
 			return claimed
 		})
 	}
+}
+
+// claimShared takes over the IDs of rows that are also in the batch of a statement which has not sent them yet, as when one new
+// row belongs to another. They are new to this statement, and stored by the time of that one. It reports whether there are any.
+func (st *state) claimShared(rows model.Rows) (found bool) {
+	for outer := st.parent; outer != nil; outer = outer.parent {
+		if outer.late || outer.plan.Schema != st.plan.Schema {
+			continue
+		}
+		mine := identities(rows)
+		outer.listed = slices.DeleteFunc(outer.fills(), func(f fill) bool {
+			if mine[f.row.Identity()] {
+				st.add(f)
+				found = true
+			}
+			return mine[f.row.Identity()]
+		})
+	}
+	return found
+}
+
+func identities(rows model.Rows) map[uintptr]bool {
+	set := make(map[uintptr]bool, rows.Len())
+	for _, row := range rows.All {
+		set[row.Identity()] = true
+	}
+	return set
 }

@@ -1,13 +1,17 @@
 package create
 
 import (
+	"runtime"
 	"slices"
+	"strings"
 	"sync"
+	"weak"
 
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -24,6 +28,23 @@ type spacer struct {
 	last sqltype.ID
 }
 
+// spacers has a *spacer for each spaced. Handles can share a generator, and a table can be named in several ways.
+var spacers sync.Map
+
+type spaced struct {
+	generator weak.Pointer[snowflake.Generator]
+	table     string // without its database, in lower case
+}
+
+func spacerOf(g *snowflake.Generator, table string) *spacer {
+	key := spaced{weak.Make(g), strings.ToLower(table)}
+	stored, known := spacers.LoadOrStore(key, new(spacer))
+	if !known {
+		runtime.AddCleanup(g, func(key spaced) { spacers.Delete(key) }, key)
+	}
+	return stored.(*spacer)
+}
+
 // needsSpace reports whether a statement's snowflakes have to stay out of a counter's reach. SQLite has one writer at a time, so
 // only the plugin can come second to an ID. It then takes another, unless a hook has seen the first.
 func (a assigner) needsSpace(stmt *gorm.Statement) bool {
@@ -35,19 +56,25 @@ func (st *state) needsSpace(stmt *gorm.Statement) bool {
 }
 
 // inOwnTick has fill take its IDs from a later tick than the table's last. Fill returns the highest of them.
-func (c *Callbacks) inOwnTick(db *gorm.DB, s *spacer, fill func() (sqltype.ID, error)) error {
+func (c *Callbacks) inOwnTick(db *gorm.DB, a assigner, fill func() (sqltype.ID, error)) error {
 	g, err := c.generator(db)
 	if err != nil {
 		return err
 	}
+	s := spacerOf(g, a.counter.Table)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !c.Source.Layout().SequenceAboveNode { // there the IDs of one tick are far apart already
-		g.SkipTick(s.last)
-	}
+	c.skipTick(db, s.last)
 	highest, err := fill()
 	s.last = max(s.last, highest)
 	return err
+}
+
+// skipTick makes the next ID one of a later tick. In Sonyflake's layout the IDs of one tick are far apart already.
+func (c *Callbacks) skipTick(db *gorm.DB, last sqltype.ID) {
+	if g, err := c.generator(db); err == nil && !c.Source.Layout().SequenceAboveNode { // the next ID meets the error
+		g.SkipTick(last)
+	}
 }
 
 // fillSpaced is fillField for a key that needs space.
@@ -55,7 +82,8 @@ func (c *Callbacks) fillSpaced(db *gorm.DB, st *state, key *model.Field, rows mo
 	if !someUnset(key, rows) && st.shardKey == nil {
 		return c.fillField(db, st, key, rows)
 	}
-	return c.inOwnTick(db, &st.table.spacer, func() (sqltype.ID, error) {
+	st.ordered = st.ordered || st.keepsRowOrder(db.Statement)
+	return c.inOwnTick(db, st.assigner, func() (sqltype.ID, error) {
 		err := c.fillField(db, st, key, rows)
 		return st.highestKey(), err
 	})
@@ -83,12 +111,12 @@ func someUnset(key *model.Field, rows model.Rows) bool {
 }
 
 // keepsRowOrder reports whether a batch beside a MySQL counter could end otherwise if its last row were sent first. Its first
-// row then gets the highest ID instead.
+// row then gets the highest ID instead, or each row a tick of its own.
 func (st *state) keepsRowOrder(stmt *gorm.Statement) bool {
 	_, returning := stmt.Clauses["RETURNING"]
 	mayUpsert := conflictOf(stmt).tolerated() || hooksSeeKeys(stmt) // a hook can add the clause
 	counter := st.assigner.counter
-	return st.needsSpace(stmt) && db.Dialect(stmt.Dialector.Name()) == db.MySQL && (counter.RowsDepend || counter.Unique && mayUpsert || returning)
+	return db.Dialect(stmt.Dialector.Name()) == db.MySQL && (counter.RowsDepend || counter.Unique && mayUpsert || returning)
 }
 
 // putHighestFirst sends the row with the highest new key ahead of the other new rows. It returns how to put the statement back.

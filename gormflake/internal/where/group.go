@@ -2,6 +2,7 @@
 package where
 
 import (
+	"database/sql/driver"
 	"slices"
 
 	"gorm.io/gorm"
@@ -26,3 +27,13 @@ func Narrow(stmt *gorm.Statement, conditions ...clause.Expression) {
 	}
 	stmt.AddClause(clause.Where{Exprs: conditions})
 }
+
+// Refuse adds a condition whose argument cannot be sent. GORM drops the error of a handle that serves as a group of conditions, or as
+// a subquery, and would run the statement around it with one condition less.
+func Refuse(stmt *gorm.Statement, cause error) {
+	Narrow(stmt, clause.Expr{SQL: "1 = ?", Vars: []any{refusal{cause}}})
+}
+
+type refusal struct{ cause error }
+
+func (r refusal) Value() (driver.Value, error) { return nil, r.cause }

@@ -1,0 +1,82 @@
+package create
+
+import (
+	"fmt"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/db"
+)
+
+// This file refuses what would be wrong in silence while the database assigns a table's IDs.
+
+const hiddenSwitch = ". If switch has been run, grant this account TRIGGER, so that it can see that, or run finish"
+
+// hooksSeeKeys reports whether the model has a hook that runs before the statement's INSERT.
+func hooksSeeKeys(stmt *gorm.Statement) bool {
+	return stmt.Schema != nil && !stmt.SkipHooks && (stmt.Schema.BeforeCreate || stmt.Schema.BeforeSave)
+}
+
+// refusesHook reports whether the statement must not leave its keys to the database, because a hook may count on having them.
+func (c *Callbacks) refusesHook(stmt *gorm.Statement, st *state) bool {
+	if c.Handover || !hooksSeeKeys(stmt) {
+		return false
+	}
+	rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema) // fill reports rows of another type
+	return rows.Len() > 0 && !rows.At(0).IsMap() && someUnset(st.plan.Key(), rows)
+}
+
+func (c *Callbacks) checkHook(stmt *gorm.Statement, st *state) error {
+	if !st.assigned || !c.refusesHook(stmt, st) {
+		return nil
+	}
+	return hookError(stmt.Table, st.plan.Schema.Name, st.assigner.counter)
+}
+
+func hookError(table, hooked string, counter catalog.Counter) error {
+	return fmt.Errorf("%w yet: the IDs of %s still come from its AUTO_INCREMENT, so the BeforeCreate or BeforeSave hook of %s would see the ID zero. "+
+		"If the hook does not need the ID, use gormflake.New(gormflake.WithHandover()) until the migration is finished; %s"+hiddenSwitch,
+		catalog.ErrUnfit, table, hooked, migrationAdvice(counter))
+}
+
+// CheckKeysTellTime returns an error while the database assigns the IDs of a model's table.
+func (c *Callbacks) CheckKeysTellTime(outer *gorm.DB, plan *model.Plan) error {
+	tx, table, err := statementOn(outer, plan)
+	if err != nil || table.Dialect != db.MySQL || !c.mayHaveCounter(tx, plan) {
+		return err
+	}
+	keyed := c.keyedTable(table)
+	a, current := keyed.get()
+	read := keyed.tellsTime.Load()
+	switch {
+	case current && (a.mode != byDatabase || a.counter.Guarded):
+	case c.DryRun || mayStarve(outer):
+	case read != nil && read.isCurrent():
+		return nil
+	default:
+		ctx, cancel := c.askContext(tx)
+		defer cancel()
+		var exists bool
+		if a, exists, err = c.judge(ctx, tx, &table, plan); exists && a.mode != byDatabase {
+			keyed.tellsTime.Store(&a)
+		}
+	}
+	if err != nil || a.mode != byDatabase {
+		return err
+	}
+	return fmt.Errorf("%w yet: the IDs of %s still come from its AUTO_INCREMENT, and say nothing of when their rows were made. "+
+		"Select by a time column until then; %s"+hiddenSwitch, catalog.ErrUnfit, plan.Schema.Table, migrationAdvice(a.counter))
+}
+
+// mayStarve reports whether a handle is only part of a statement, as a subquery or a group of conditions is, and its pool has no
+// connection free. That statement may be holding the last one.
+func mayStarve(part *gorm.DB) bool {
+	pool, err := part.DB()
+	if err != nil || inTransaction(part.Statement) || !part.DryRun && part.Statement.Dest != nil {
+		return false
+	}
+	stats := pool.Stats()
+	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
+}
