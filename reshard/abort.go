@@ -1,6 +1,7 @@
 package reshard
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -26,6 +27,9 @@ func (m *Mover) Abort(ctx context.Context) (*Result, error) {
 		} else if happened {
 			return refuse(tooLate + ". Run switch again first")
 		}
+		if err := cmp.Or(s.checkGone(s.record), s.reachTargets(ctx)); err != nil {
+			return err
+		}
 		question := fmt.Sprintf("Abort the move, and drop the copies in %s?", list(s.names(s.move.To)))
 		if err := s.config.confirm(question, nil); err != nil {
 			return err
@@ -35,7 +39,20 @@ func (m *Mover) Abort(ctx context.Context) (*Result, error) {
 	})
 }
 
-// abort frees the sources before it needs the targets, one of which may be the reason for it.
+// reachTargets refuses to go on without a target's word that it is not serving. The home may have lost the cut-over, and an abort
+// would then erase its only record of where the rows are.
+func (s *session) reachTargets(ctx context.Context) error {
+	_, err := s.reach(ctx, s.withoutGone(s.move.To))
+	if err == nil {
+		_, err = s.members(ctx, s.withoutGone(s.move.Furnished))
+	}
+	if err != nil {
+		return fmt.Errorf("%w: a target that has not answered may hold the live rows, if the home database is back at a moment before the cut-over. "+
+			"Check its DSN. Only if it has gone for good, and no switch has been run, pass --gone NAME. The cause: %w", ErrRefused, err)
+	}
+	return nil
+}
+
 func (s *session) abort(ctx context.Context) error {
 	sources, err := s.members(ctx, s.move.From)
 	if err != nil {
@@ -63,7 +80,7 @@ func (s *session) abort(ctx context.Context) error {
 		}
 	}
 	if err := s.emptyTargets(ctx); err != nil {
-		return fmt.Errorf("the sources are as they were, and a target is not: %w. %s, and run abort again", err, goneAdvice)
+		return fmt.Errorf("the sources are as they were, and a target is not. Run abort again: %w", err)
 	}
 	records, err := s.everyRecord(ctx)
 	if err != nil {
@@ -82,14 +99,7 @@ func (s *session) abort(ctx context.Context) error {
 }
 
 func (s *session) emptyTargets(ctx context.Context) error {
-	indexes := s.withoutGone(s.move.To)
-	if _, err := s.reach(ctx, indexes); err != nil {
-		return err
-	}
-	if _, err := s.members(ctx, s.withoutGone(s.move.Furnished)); err != nil {
-		return err
-	}
-	for _, index := range indexes {
+	for _, index := range s.withoutGone(s.move.To) {
 		d := s.databases[index]
 		s.say("dropping the copies in database %s", d.Name)
 		if err := undo(ctx, d); err != nil {

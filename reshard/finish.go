@@ -20,6 +20,9 @@ func (m *Mover) Finish(ctx context.Context) (*Result, error) {
 		if err != nil || indexes == nil {
 			return err
 		}
+		if err := s.checkGone(s.record); err != nil {
+			return err
+		}
 		// The old tables are the only other copy, so the new ones have to be there.
 		if _, err := s.everyRecord(ctx); err != nil {
 			return err

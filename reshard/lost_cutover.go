@@ -29,7 +29,12 @@ func (s *session) checkHome(ctx context.Context) error {
 	}
 	return refuse("the home database is back at a moment before a cut-over, as after a failover or a restore. It has generation %d, and the rows have moved on to "+
 		"generation %d, with the shards %s. Going on would overwrite newer rows. Restore the home to a later moment, or bring it up to date with: gormflake reshard rejoin --to %s",
-		s.record.Generation, newer.Generation, list(namesIn(*newer, newer.Shards())), strings.Join(newer.Names[usedNames(s.record):usedNames(*newer)], ","))
+		s.record.Generation, newer.Generation, list(namesIn(*newer, newer.Shards())), lostTargets(s.record, *newer))
+}
+
+// lostTargets lists the databases that have got slots between two records, as rejoin takes them.
+func lostTargets(older, newer placement.Record) string {
+	return strings.Join(newer.Names[usedNames(older):usedNames(newer)], ",")
 }
 
 // usedNames counts the databases that have had slots. Any further names in a record are those of a move's targets.

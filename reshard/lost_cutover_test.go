@@ -326,10 +326,43 @@ func TestAbortDoesNotDropAServingTargetThatItCouldNotAskAtFirst(t *testing.T) {
 
 		down := errors.New("it is down")
 		alone := must.Get(reshard.New(s.pool("home"), func(context.Context, string) (*sql.DB, error) { return nil, down }))(s)
-		must.Equal(s, must.Get(alone.Status(s.Context()))(s).Unreached, split("a,b"))
+		status := must.Get(alone.Status(s.Context()))(s)
+		must.Equal(s, status.Unreached, split("a,b"))
+		must.Equal(s, status.Next, "status")
+		home := func() []string { return append(s.objects("home"), s.contents("home")...) }
+		before := home()
 		must.Be(s, must.Err(alone.Abort(s.Context())), down)
+		empty := map[string]*sql.DB{"a": s.pool("x"), "b": s.pool("y")}
+		for _, others := range []map[string]*sql.DB{nil, empty} {
+			for _, gone := range [][]string{nil, {"a"}} {
+				open := func(_ context.Context, name string) (*sql.DB, error) { return others[name], nil }
+				m := must.Get(reshard.New(s.pool("home"), open, reshard.WithDatabasesGone(gone...)))(s)
+				must.Be(s, must.Err(m.Abort(s.Context())), reshard.ErrRefused, "may hold the live rows")
+			}
+		}
+		must.Equal(s, home(), before)
 		s.refusesEveryStep("aborting", "home", "a,b", "a,b")
 		must.Be(s, must.Err(s.mover(reshard.WithDatabasesGone("a", "b")).Abort(s.Context())), reshard.ErrRefused, "rejoin")
+		s.rejoin("a,b", users)
+	})
+}
+
+func TestRejoinRefusesWrongArguments(t *testing.T) {
+	eachSite(t, []testdb.Server{testdb.SQLite}, func(s *site) {
+		restore := s.shop(8).backUp("home")
+		s.move("home", "a,b")
+		users := s.serve("a,b")
+		must.Be(s, must.Err(s.mover(reshard.WithDatabasesGone("b")).Finish(s.Context())), reshard.ErrRefused, "--gone names b", "live rows")
+		restore()
+		before := s.contents("home")
+		for _, to := range []string{"b,a", "b"} {
+			for _, err := range []error{must.Err(s.mover().Rejoin(s.Context(), split(to))), s.tryCopy("home", to)} {
+				must.Be(s, err, reshard.ErrRefused, "wrong order", "rejoin --to a,b")
+				must.True(s, !strings.Contains(err.Error(), "DSN") && !strings.Contains(err.Error(), "--gone"), "%v", err)
+			}
+		}
+		must.Be(s, must.Err(s.mover(reshard.WithDatabasesGone("b")).Rejoin(s.Context(), split("a,b"))), reshard.ErrRefused, "--gone names b", "live rows")
+		must.Equal(s, s.contents("home"), before)
 		s.rejoin("a,b", users)
 	})
 }

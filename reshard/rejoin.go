@@ -41,14 +41,16 @@ func (s *session) findNewest(ctx context.Context, to []string) (newest placement
 	s.record.Names = slices.Concat(s.record.Names[:usedNames(s.record)], to)
 	wanted := slices.Concat(s.record.Shards(), s.indexesOf(to))
 	for {
-		if _, err := s.members(ctx, s.withoutGone(wanted)); err != nil {
+		if _, err := s.members(ctx, s.withoutGone(wanted)); errors.Is(err, errTargetOrder) {
+			return newest, err
+		} else if err != nil {
 			return newest, fmt.Errorf("%w. %s", err, goneAdvice)
 		}
 		found, err := s.lostCutOver(ctx)
 		if found == nil {
 			return newest, cmp.Or(err, refuse("no database shows a cut-over that the home database has lost: see status"))
 		} else if found.Generation == newest.Generation {
-			return newest, nil
+			return newest, s.checkGone(newest)
 		}
 		newest, wanted = *found, found.Shards()
 		s.record.Names = newest.Names[:usedNames(newest)]

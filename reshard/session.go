@@ -233,6 +233,9 @@ func (s *session) add(ctx context.Context, name string, index int) error {
 	case own == nil:
 	case own.ID != s.record.ID:
 		return refuse("it belongs to another cluster. If an application was started on it by mistake and it has no rows, drop its tables")
+	case own.Database != index && own.Database >= usedNames(s.record) && strings.EqualFold(own.NameOf(own.Database), name):
+		return fmt.Errorf("%w: %w. Its record is that of an earlier move. If the home database has lost that move, run: gormflake reshard rejoin --to %s",
+			ErrRefused, errTargetOrder, lostTargets(s.record, *own))
 	case own.Database != index:
 		return refuse("its DSN leads to the cluster's database %s. Check the DSNs, and give a move only new databases as its targets", own.NameOf(own.Database))
 	case own.Names != nil && own.Home != s.home.Index:
@@ -247,6 +250,18 @@ func (s *session) withoutGone(indexes []int) []int {
 	gone := s.indexesOf(s.config.gone)
 	return slices.DeleteFunc(slices.Clone(indexes), func(index int) bool { return slices.Contains(gone, index) })
 }
+
+// checkGone refuses to give up a database that has rows, according to a record.
+func (s *session) checkGone(record placement.Record) error {
+	for i, index := range s.indexesOf(s.config.gone) {
+		if slices.Contains(record.Shards(), index) {
+			return refuse("--gone names %s, which is a shard with live rows. Leave it out, and restore that database first if it has been lost", s.config.gone[i])
+		}
+	}
+	return nil
+}
+
+var errTargetOrder = errors.New("the targets are in the wrong order, or one is left out")
 
 const goneAdvice = "Check its DSN. If that database has gone for good, pass --gone NAME"
 

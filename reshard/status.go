@@ -24,7 +24,7 @@ type Status struct {
 	Unreached []string `json:"unreached,omitempty"`
 	// Running is true while another mover is at work.
 	Running bool `json:"running"`
-	// Next is the step to run next, with its arguments, or "".
+	// Next is the step to run next, with its arguments, or "". During a move it is "status" until no database is Unreached.
 	Next string `json:"next"`
 }
 
@@ -79,6 +79,8 @@ func (s *session) status(ctx context.Context) (*Status, error) {
 	m := &MoveStatus{From: s.names(s.move.From), To: s.names(s.move.To), Stage: s.move.Stage, Rows: s.move.Cursor.Rows, Total: s.move.Rows, Dropped: s.move.dropped()}
 	status.Move = m
 	switch {
+	case len(status.Unreached) > 0: // what they know decides
+		status.Next = "status"
 	case m.Stage == Aborting || s.move.Diverged:
 		status.Next = "abort"
 	case m.Stage == Copied:

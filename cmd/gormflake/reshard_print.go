@@ -92,6 +92,8 @@ func printMoveStatus(out io.Writer, s *reshard.Status) {
 	switch {
 	case s.Running:
 		fmt.Fprintln(out, "\nA mover is running.")
+	case s.Next == "status":
+		fmt.Fprintln(out, "\nNext: give their addresses or bring them up, and run gormflake reshard status again.")
 	case s.Next != "":
 		fmt.Fprintf(out, "\nNext: gormflake reshard %s\n", s.Next)
 	default:

@@ -31,6 +31,8 @@ func TestReshard(t *testing.T) {
 		must.OK(t, copied.err)
 		must.Contain(t, copied.stderr, "3 of 3 rows (100%)", "rows/s", "left")
 		must.Contain(t, succeed(t, "", step("status")...), `stage "copied"`, "0 changes are in the log", "Next: gormflake reshard switch")
+		must.Contain(t, succeed(t, "", "reshard", "status"), "Next: give their addresses")
+		must.Fail(t, execute(t, "", "reshard", "abort", "--yes").err, "may hold the live rows", "not given: b")
 		must.Contain(t, succeed(t, "", step("switch --yes")...), "stalled the sharded tables for", "id % 2 = 1", "Next: gormflake reshard finish")
 		must.Contain(t, succeed(t, "", "verify", "--database", "b="+b.DSN), "every row is in its place")
 
@@ -43,7 +45,7 @@ func TestReshard(t *testing.T) {
 		testdb.Exec(t, pool, "DELETE FROM gormflake_placement WHERE name = 'cluster'", "INSERT INTO gormflake_placement VALUES ('cluster', 1, '"+unsplit+"')")
 		must.Fail(t, execute(t, "", step("plan --from home --to a,b")...).err, "before a cut-over", "gormflake reshard rejoin --to a,b")
 		must.Fail(t, execute(t, "", step("rejoin --yes")...).err, "needs the targets")
-		must.Fail(t, execute(t, "", step("rejoin --to b,a --yes")...).err, "leads to the cluster's database")
+		must.Fail(t, execute(t, "", step("rejoin --to b,a --yes")...).err, "wrong order", "rejoin --to a,b")
 		must.Contain(t, succeed(t, "y\n", step("rejoin --to a,b")...), "Step rejoin is done", "id % 2 = 1")
 	})
 }
