@@ -88,6 +88,9 @@ func (s *shardInsert) check(ctx context.Context, text string, args []any) error 
 		return nil
 	}
 	subquery := hasSelect(text)
+	if subquery && s.view.Tx != nil {
+		s.view.Tx.ReadInWrite(s.database)
+	}
 	if subquery && s.view.Pinned == nil {
 		if err := s.refuseSubquery(ctx, text, args); err != nil {
 			return err

@@ -65,6 +65,61 @@ func TestALockIsHeldUntilTheWritesHaveCommitted(t *testing.T) {
 	})
 }
 
+// No statement here asks for a lock at home, and each transaction has one there all the same.
+func TestALockThatWasNotAskedForIsHeldToo(t *testing.T) {
+	onBothFronts(t, testdb.Remote, setup{homeIsShard0: true}, func(c *cluster) {
+		ids := c.addUsers(8)
+		must.OK(c, c.db.Create(&Country{ID: 1}).Error)
+		function := "CREATE FUNCTION take_lock() RETURNS int READS SQL DATA BEGIN DECLARE n int; SELECT 1 INTO n FROM countries WHERE id = 1 FOR UPDATE; RETURN n; END"
+		if c.db.Name() == "postgres" {
+			function = "CREATE FUNCTION take_lock() RETURNS int LANGUAGE sql AS 'SELECT 1 FROM countries WHERE id = 1 FOR UPDATE'"
+		}
+		must.OK(c, c.db.Exec(function).Error)
+		const rename = "UPDATE countries SET name = CONCAT(name, '.') WHERE id = 1"
+		read, write := fmt.Sprint("SELECT age FROM users WHERE id = ", ids[2]), fmt.Sprint("UPDATE users SET age = age + 1 WHERE id = ", ids[2])
+		const nextAge = "(SELECT MAX(u.age) + 1 FROM users u WHERE u.id = ?)"
+		run := func(statements ...string) func(*gorm.DB) error {
+			return func(tx *gorm.DB) error { return execAll(tx, statements) }
+		}
+		ways := map[string]func(*gorm.DB) error{
+			"another row is locked":   run(rename, fmt.Sprintf("SELECT id FROM users WHERE id = %d FOR UPDATE", ids[6]), read, write),
+			"a function has the lock": run("SELECT take_lock()", read, write, "INSERT INTO countries (id) VALUES (2)"),
+			"the shard comes first":   run(write, rename, read, write, "SELECT name FROM countries"),
+			"an INSERT reads": func(tx *gorm.DB) error {
+				return errors.Join(run(rename)(tx), tx.Exec("INSERT INTO users (id, age) VALUES (?, "+nextAge+")", ids[2]+1280, ids[2]).Error)
+			},
+			"a Create reads": func(tx *gorm.DB) error {
+				return errors.Join(run(rename)(tx), tx.Table("users").Create(map[string]any{"id": ids[2] + 2560, "age": gorm.Expr(nextAge, ids[2])}).Error)
+			},
+		}
+		for name, work := range ways {
+			var held error
+			must.OK(c, c.db.Transaction(func(tx *gorm.DB) error {
+				c.taps[2].on("COMMIT", func() { _, held = c.direct[0].Exec("SELECT 1 FROM countries WHERE id = 1 FOR UPDATE NOWAIT") })
+				return work(tx)
+			}))
+			must.True(c, held != nil, "%s: the lock was free before the shard had committed", name)
+		}
+	})
+}
+
+func TestCurrvalAfterInsertsInTwoDatabases(t *testing.T) {
+	onBothFronts(t, testdb.Remote, setup{}, func(c *cluster) {
+		if c.db.Name() != "postgres" {
+			c.Skip("only PostgreSQL has currval")
+		}
+		must.OK(c, c.db.Exec("CREATE TABLE memos (id serial)").Error)
+		must.OK(c, c.db.Transaction(func(tx *gorm.DB) error {
+			var id int
+			ask := func() error { return tx.Raw("SELECT currval('memos_id_seq')").Scan(&id).Error }
+			must.OK(c, errors.Join(tx.Exec("INSERT INTO memos DEFAULT VALUES").Error, ask(), tx.Create(&User{ID: base + 1}).Error))
+			must.Equal(c, id, 1)
+			must.Be(c, ask(), gormflake.ErrNoShardKey, "have gone to several databases", "Ask before writing to a second one")
+			return nil
+		}))
+	})
+}
+
 func TestNoUpdateIsLostUnderALockAtHome(t *testing.T) {
 	const workers, rounds = 4, 25
 	onBothFronts(t, testdb.Remote, setup{}, func(c *cluster) {
@@ -122,7 +177,12 @@ func TestALockAtHomeThatCannotBeHeldIsRefused(t *testing.T) {
 		addPlan := func(tx *gorm.DB) error { return tx.Exec("INSERT INTO plans (price) VALUES (1)").Error }
 		addYearTo1 := func(tx *gorm.DB) error { return addYear(tx, base+1) }
 		read := func(tx *gorm.DB) error { return tx.Take(&User{}, base+1).Error }
-		lockUser := func(tx *gorm.DB) error { return tx.Exec("SELECT id FROM users WHERE id = ? FOR UPDATE", base+1).Error }
+		lockOther := func(tx *gorm.DB) error { return tx.Exec("SELECT id FROM users WHERE id = ? FOR UPDATE", base+5).Error }
+		addYearLocked := func(tx *gorm.DB) error {
+			var age int
+			must.OK(t, tx.Raw("SELECT age FROM users WHERE id = ? FOR UPDATE", base+1).Scan(&age).Error)
+			return tx.Exec("UPDATE users SET age = ? WHERE id = ?", age+1, base+1).Error
+		}
 		for _, db := range []*gorm.DB{c.db, c.throughSQL(gorm.Config{}).db} {
 			under := func(lock string, steps ...func(*gorm.DB) error) error {
 				return db.Transaction(func(tx *gorm.DB) error {
@@ -137,7 +197,8 @@ func TestALockAtHomeThatCannotBeHeldIsRefused(t *testing.T) {
 				must.Be(t, under(lock, addYearTo1, join), gormflake.ErrCannotEnforce, "database 1", "FOR UPDATE")
 				must.Be(t, under(lock, addPlan, addYearTo1), gormflake.ErrCannotEnforce, "database 1", "FOR UPDATE")
 			}
-			must.OK(t, under(lockCountry, lockUser, addYearTo1, join)) // as the error advises
+			must.Be(t, under(lockCountry, lockOther, addYearTo1, join), gormflake.ErrCannotEnforce, "database 1", "only with FOR UPDATE")
+			must.OK(t, under(lockCountry, addYearLocked, join)) // as the error advises
 			must.OK(t, under(lockCountry, join, read))
 			must.OK(t, under(lockCountry, read, addPlan))
 		}

@@ -82,6 +82,9 @@ func (w *claimedWrite) visit(ctx context.Context, slots placement.Slots, do Visi
 		if err := w.lockMarks(ctx, d, own); err != nil {
 			return err
 		}
+		if len(w.plan.Statement.Tables) > 1 {
+			w.Tx.ReadInWrite(d)
+		}
 		if err := do(d, own, conn); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
 // A reply is what one database has made of its part of a statement.
@@ -42,6 +43,9 @@ func (c *Call) each(ctx context.Context, split *plan.Split, send sender) ([]repl
 	}
 	replies := make([]reply, 0, len(c.databases))
 	visit := func(d *cluster.Database, slots placement.Slots, conn Conn) error {
+		if s.Tx != nil && c.use()&txn.Reads != 0 {
+			s.Tx.ReadInWrite(d)
+		}
 		r, err := ask(d, slots, conn)
 		if err != nil {
 			return err

@@ -149,6 +149,12 @@ func (c *Call) use() (use txn.Use) {
 	if c.Plan.Statement.Locks {
 		use |= txn.Locks
 	}
+	switch tables := len(c.Plan.Statement.Tables); {
+	case tables > 1 && use == txn.Writes:
+		use |= txn.Reads
+	case tables == 0 && use == 0:
+		use |= txn.Calls
+	}
 	return use
 }
 

@@ -102,14 +102,26 @@ func (s *Session) knower(asked sqlparse.Facts) (d *cluster.Database) {
 	return d
 }
 
+// hasNoted reports whether a statement has changed any of these facts.
+func (t *Trail) hasNoted(facts sqlparse.Facts) bool {
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.noted&facts != 0
+}
+
 // followTrail sends a question about an earlier statement where that one went, or refuses it.
 func (c *Call) followTrail() error {
 	p, s := c.Plan, c.Session
 	if s.Foreign != nil || c.Snapshot.IsOneDatabase() {
 		return nil
 	}
-	why := "no one connection is known to have the answer"
+	why := "no one connection is known to have the answer. Both have to be in one transaction, and in one database"
 	switch d := s.knower(p.Statement.Asks); {
+	case d == nil && s.Tx != nil && s.Trail.hasNoted(p.Statement.Asks&lasting):
+		why = "the writes before it have gone to several databases, each of which has an answer of its own. Ask before writing to a second one"
 	case d == nil:
 	case p.Table == nil && p.Broadcast == nil && p.Strangers == nil:
 		c.database = d
@@ -119,7 +131,7 @@ func (c *Call) followTrail() error {
 	default:
 		why = "only database " + d.Name + " has the answer, so ask in a statement of its own"
 	}
-	return fmt.Errorf("%w: the statement asks about an earlier statement, and %s. Both have to be in one transaction, and in one database. "+
+	return fmt.Errorf("%w: the statement asks about an earlier statement, and %s. "+
 		"Or use RowsAffected, LastInsertId or RETURNING", plan.ErrNoShardKey, why)
 }
 

@@ -10,53 +10,89 @@ import (
 )
 
 // A commit lets go of the locks in its database. Whoever gets one of those next must find the transaction's writes in every other
-// database too, or it would read an old row and lose an update. So a database whose locks may protect rows elsewhere commits late.
+// database too, or it would read an old row and lose an update. Any statement may take a lock, so a database that was used before
+// another was read commits after that other. Where two would have to wait for each other, the one with the better reason does.
 
-// locking is what a part knows of its locks.
-type locking struct {
-	// asked is true if the application has asked for a lock here. Guards is true if it has read elsewhere after a write here, as
-	// when an UPDATE serves as a lock.
-	asked, guards bool
-	// since numbers the statement that first asked for a lock, or else the first write. It is 0 if there has been neither.
-	since int
-	// beforeWrite is true if a write has followed a statement here. A function, or SERIALIZABLE, can make any statement lock.
-	beforeWrite bool
-	// readUnderHomeLock is true after a read that only a lock in the home database protects, and needsHomeLock if a write has followed.
-	readUnderHomeLock, needsHomeLock bool
+// A moment is the number of one of the application's statements. Zero stands for never.
+type moment int
+
+func (m moment) before(other moment) bool { return m != 0 && m < other }
+
+// A timeline says when the application has done what in one database.
+type timeline struct {
+	// The first statement of any kind, the first that has written or called a function, and the first that has asked for a lock.
+	firstUse, firstWriteOrCall, firstLock moment
+	// The last read without a lock, the last such read that a write here has followed, and the last write.
+	lastRead, lastReadForWrite, lastWrite moment
+	// Whether a read without a lock, or a write, has followed in another database.
+	beforeRead, beforeWrite bool
 }
 
-// noteLocks is told of each statement of the application's.
-func (t *Tx) noteLocks(p *part, use Use) {
+// noteStatement is told of each statement of the application's.
+func (t *Tx) noteStatement(p *part, use Use) {
 	t.statements++
-	locks, writes := use&Locks != 0, use&Writes != 0
-	if locks && !p.locking.asked || writes && p.locking.since == 0 {
-		p.locking.asked, p.locking.since = locks, t.statements
+	now, own := t.statements, &p.timeline
+	writes, reads := use&Writes != 0, use&(Writes|Locks) == 0 || use&Reads != 0
+	own.firstUse = cmp.Or(own.firstUse, now)
+	if use&(Writes|Calls) != 0 {
+		own.firstWriteOrCall = cmp.Or(own.firstWriteOrCall, now)
 	}
-	if writes && use&Copies == 0 && p.locking.readUnderHomeLock {
-		p.locking.needsHomeLock = true
+	if use&Locks != 0 {
+		own.firstLock = cmp.Or(own.firstLock, now)
+	}
+	if reads {
+		own.lastRead = now
+	}
+	if writes && use&Copies == 0 {
+		own.lastReadForWrite, own.lastWrite = own.lastRead, now
 	}
 	for i := range t.parts {
-		switch other := &t.parts[i]; {
-		case other == p:
-		case writes:
-			other.locking.beforeWrite = other.uses > 0
-		case !locks:
-			other.locking.guards = other.wrote
-			if other.locking.asked && !p.locking.asked && other.database == p.database.Cluster().Snapshot().Home {
-				p.locking.readUnderHomeLock = true
-			}
+		if other := &t.parts[i].timeline; other != own && other.firstUse != 0 {
+			other.beforeRead, other.beforeWrite = other.beforeRead || reads, other.beforeWrite || writes
 		}
 	}
+}
+
+// A reason is why one database should commit after another. Of two with the same weight, the earlier lock is the better reason.
+type reason struct {
+	weight int
+	since  moment
+}
+
+// The weights, from the lightest.
+const (
+	noReason     = iota
+	usedEarlier  // than a read elsewhere
+	hasLock      // that the application asked for, after the other's writes
+	likelyNeeded // a write or a call before the other's read and write, or a lock before the other's write
+	surelyNeeded // a lock before the other's read and write
+)
+
+func compareReasons(a, b reason) int { return cmp.Or(a.weight-b.weight, cmp.Compare(b.since, a.since)) }
+
+// waitsFor says why a database should commit after another.
+func (l *timeline) waitsFor(other *timeline) reason {
+	switch {
+	case l.firstLock.before(other.lastReadForWrite):
+		return reason{surelyNeeded, l.firstLock}
+	case l.firstWriteOrCall.before(other.lastReadForWrite):
+		return reason{likelyNeeded, l.firstWriteOrCall}
+	case l.firstLock.before(other.lastWrite):
+		return reason{likelyNeeded, l.firstLock}
+	case l.firstLock != 0:
+		return reason{hasLock, l.firstLock}
+	case l.beforeRead:
+		return reason{usedEarlier, cmp.Or(l.firstWriteOrCall, l.firstUse)}
+	}
+	return reason{}
 }
 
 // The turns in which the parts commit.
 const (
 	turnIdle   = iota // it has nothing that a write could depend on, so a failure costs nothing
 	turnFirst         // see CommitFirst
-	turnWrites        // in the order of the databases
-	turnGuards        // the earliest lock last, here and in the next turn
-	turnLocks
-	turnLast // see CommitLast
+	turnWrites        // in the order of the databases, unless one has a reason to wait
+	turnLast          // see CommitLast
 	turnReads
 )
 
@@ -64,35 +100,62 @@ func (t *Tx) turnOf(p part) int {
 	switch {
 	case p.database == t.first:
 		return turnFirst
-	case !p.wrote && (p.locking.asked || p.locking.beforeWrite):
+	case !p.wrote && (p.timeline.firstLock != 0 || p.timeline.beforeWrite):
 		return turnReads
 	case !p.wrote:
 		return turnIdle
 	case p.database == t.last:
 		return turnLast
-	case p.locking.asked:
-		return turnLocks
-	case p.locking.guards:
-		return turnGuards
 	}
 	return turnWrites
 }
 
+// commitsLate reports whether the other parts may rely on a part's locks.
+func (t *Tx) commitsLate(p part) bool {
+	return t.turnOf(p) > turnWrites || p.timeline.firstLock != 0 || p.timeline.beforeRead
+}
+
 // orderParts puts the parts in the order of their commits, or says why none is safe.
 func (t *Tx) orderParts() error {
-	if at := slices.IndexFunc(t.parts, func(p part) bool { return p.locking.needsHomeLock }); at >= 0 && t.first != nil {
-		return fmt.Errorf("%w: the transaction was rolled back. It has read and written database %s under a lock in the home database, "+
-			"and has to commit at home first for a unique value or a broadcast table, which would free that lock too soon. "+
-			"Lock a row in database %[2]s with FOR UPDATE before reading there", placement.ErrCannotEnforce, t.parts[at].database.Name)
-	}
-	slices.SortFunc(t.parts, func(a, b part) int {
-		turn := t.turnOf(a)
-		if other := t.turnOf(b); turn != other {
-			return turn - other
-		} else if turn == turnGuards || turn == turnLocks {
-			return cmp.Compare(b.locking.since, a.locking.since)
+	if first := t.partIn(t.first); first != nil {
+		for _, p := range t.parts {
+			if p.database != t.first && first.timeline.waitsFor(&p.timeline).weight == surelyNeeded {
+				return fmt.Errorf("%w: the transaction was rolled back. It has read and written database %s under a lock in the home database, "+
+					"and has to commit at home first for a unique value or a broadcast table, which would free that lock too soon. "+
+					"After taking that lock, read the rows of database %[2]s only with FOR UPDATE", placement.ErrCannotEnforce, p.database.Name)
+			}
 		}
-		return cluster.Compare(a.database, b.database)
-	})
+	}
+	slices.SortFunc(t.parts, func(a, b part) int { return cmp.Or(t.turnOf(a)-t.turnOf(b), cluster.Compare(a.database, b.database)) })
+	for i := range t.parts {
+		writers := t.parts[i:]
+		if end := slices.IndexFunc(writers, func(p part) bool { return t.turnOf(p) != turnWrites }); end >= 0 {
+			writers = writers[:end]
+		}
+		if at := nextToCommit(writers); at > 0 {
+			next := writers[at]
+			copy(writers[1:], writers[:at])
+			writers[0] = next
+		}
+	}
 	return nil
+}
+
+// nextToCommit returns the first of the parts that has the least reason to wait for any of the others.
+func nextToCommit(parts []part) (next int) {
+	var least reason
+	for i := range parts {
+		var best reason
+		for j := range parts {
+			if why := parts[i].timeline.waitsFor(&parts[j].timeline); i != j && compareReasons(why, best) > 0 {
+				best = why
+			}
+		}
+		if best.weight == noReason {
+			return i
+		} else if i == 0 || compareReasons(best, least) < 0 {
+			next, least = i, best
+		}
+	}
+	return next
 }

@@ -51,7 +51,7 @@ type Tx struct {
 	firstPart  [1]part
 	history    []step // for the databases that join later
 	steps      int    // how many there have been
-	statements int    // of the application's, counted once in each database
+	statements moment // of the application's, counted once in each database
 	ownLink    bool   // opts.Link ends with the transaction
 	lasted     bool   // a setting outlives it
 	confined   *cluster.Database
@@ -75,7 +75,7 @@ type part struct {
 	limited  bool // its waits for locks are bounded
 	aside    bool // all its uses have been Aside
 	kept     bool // it cannot be left
-	locking  locking
+	timeline timeline
 
 	// The part has a context of its own, which follows the transaction's until detach is called. Both are nil where
 	// that cannot end.
@@ -140,6 +140,10 @@ const (
 	Locks Use = 1 << iota
 	// Copies goes with Writes where only a copy of a broadcast table is written.
 	Copies
+	// Reads goes with Writes where the statement also reads rows that it does not lock, as in a subquery.
+	Reads
+	// Calls is for a query that names no table. It may be there to take a lock inside a function.
+	Calls
 )
 
 // Join returns the transaction in one database, beginning it if need be.
@@ -176,12 +180,21 @@ func (t *Tx) Join(ctx context.Context, d *cluster.Database, use Use) (*sql.Tx, e
 	p.wrote, p.unseen = p.wrote || use&Writes != 0, p.unseen || use&Streams != 0
 	if use&Looks == 0 {
 		p.uses++
-		t.noteLocks(p, use)
+		t.noteStatement(p, use)
 	}
 	return p.tx, nil
 }
 
-// Streamed is Streams for a database that has been joined.
+// ReadInWrite notes that the write for which a database has just been joined also reads rows there.
+func (t *Tx) ReadInWrite(d *cluster.Database) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if p := t.partIn(d); p != nil {
+		t.noteStatement(p, Writes|Reads)
+	}
+}
+
+// Streamed notes that rows of a database have been handed to the application, which may be alone in seeing an error among them.
 func (t *Tx) Streamed(d *cluster.Database) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
