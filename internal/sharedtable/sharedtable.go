@@ -63,7 +63,7 @@ func find(ctx context.Context, tx *sql.Tx, table string) (*schema, error) {
 		return nil, err
 	}
 	chosen, err := choose(schemas, table, role)
-	if chosen == nil || !chosen.personal && chosen.name != "public" {
+	if chosen == nil || isOwnChoice(searchPath(schemas)) {
 		return chosen, err
 	}
 	if rival := first(schemas, func(s *schema) bool { return s.rival && s != chosen }); rival != nil {
@@ -88,20 +88,29 @@ func (s *schema) quote(table string) string {
 	return db.Postgres.Quote(s.name) + "." + db.Postgres.Quote(table)
 }
 
-// A table's users are its owner and the other roles that may update it. A superuser may update every table, so it counts
-// only for one that it owns in public.
+// A table's users are its owner and the other roles that may update it, with two exceptions:
+//   - A superuser may update every table. It counts for one that it owns in public. For one that it owns elsewhere, it counts if
+//     it is this role and its path has a second schema, with tables and no such table, as a shared one would be.
+//   - A role that only inherits the right is an administrator if it also inherits this role, or the right to a second such table.
 const schemasQuery = `SELECT current_user::text, n.nspname::text, COALESCE(array_position(current_schemas(false), n.nspname), 0),
 	p.personal, n.nspname = current_user, has_schema_privilege(n.oid, 'CREATE'), c.oid IS NOT NULL,
 	COALESCE(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
 		AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE'), false),
-	EXISTS (SELECT FROM pg_roles u WHERE CASE WHEN u.oid = c.relowner THEN NOT u.rolsuper OR n.nspname = 'public'
-			ELSE NOT u.rolsuper AND u.rolname <> current_user AND u.rolname NOT LIKE 'pg\_%' AND has_table_privilege(u.oid, c.oid, 'UPDATE') END
+	c.oid IS NOT NULL AND EXISTS (SELECT FROM pg_roles u WHERE CASE
+			WHEN u.oid = c.relowner THEN NOT u.rolsuper OR n.nspname = 'public' OR u.rolname = current_user AND cardinality(current_schemas(false)) > 1
+				AND EXISTS (SELECT FROM pg_tables t WHERE t.schemaname = ANY (current_schemas(false)) AND t.tablename NOT LIKE 'gormflake\_%'
+					AND NOT EXISTS (SELECT FROM pg_tables o WHERE o.schemaname = t.schemaname AND o.tablename = $1))
+			WHEN u.rolsuper OR u.rolname = current_user OR u.rolname LIKE 'pg\_%' THEN false
+			WHEN NOT (has_schema_privilege(u.oid, n.oid, 'USAGE') AND has_table_privilege(u.oid, c.oid, 'UPDATE')) THEN false
+			WHEN EXISTS (SELECT FROM aclexplode(c.relacl) WHERE grantee IN (u.oid, 0) AND privilege_type = 'UPDATE') THEN true
+			ELSE NOT pg_has_role(u.oid, current_user, 'USAGE')
+				AND NOT EXISTS (SELECT FROM pg_class o WHERE o.relname = $1 AND o.oid <> c.oid AND has_table_privilege(u.oid, o.oid, 'UPDATE')) END
 		AND EXISTS (SELECT FROM pg_class t WHERE t.relkind IN ('r', 'p') AND t.oid >= 16384 AND t.relname NOT LIKE 'gormflake\_%'
 			AND has_table_privilege(t.oid, 'INSERT') AND has_table_privilege(u.oid, t.oid, 'INSERT')))
 	FROM pg_namespace n CROSS JOIN LATERAL (SELECT n.nspname <> 'public' AND EXISTS (SELECT FROM pg_roles r
 		WHERE r.rolname = n.nspname OR r.oid = n.nspowner AND NOT r.rolsuper) AS personal) p
 	LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = $1
-	WHERE n.nspname = ANY (current_schemas(false)) OR c.oid IS NOT NULL AND (p.personal OR n.nspname = 'public')
+	WHERE n.nspname = ANY (current_schemas(false)) OR c.oid IS NOT NULL
 	ORDER BY NULLIF(array_position(current_schemas(false), n.nspname), 0) NULLS LAST, c.oid`
 
 // readSchemas returns those of the search path, in its order, and then those in which another role has the table.
@@ -128,8 +137,17 @@ func first(schemas []*schema, matches func(*schema) bool) *schema {
 	return nil
 }
 
+func searchPath(schemas []*schema) []*schema {
+	return slices.DeleteFunc(slices.Clone(schemas), func(s *schema) bool { return s.position == 0 })
+}
+
+// isOwnChoice reports whether a path is one schema that all roles can have, and so the application's own choice of a place.
+func isOwnChoice(path []*schema) bool {
+	return len(path) == 1 && !path[0].personal && path[0].name != "public"
+}
+
 func choose(schemas []*schema, table, role string) (*schema, error) {
-	path := slices.DeleteFunc(slices.Clone(schemas), func(s *schema) bool { return s.position == 0 })
+	path := searchPath(schemas)
 	if len(path) == 0 {
 		return nil, nil
 	}
@@ -137,11 +155,11 @@ func choose(schemas []*schema, table, role string) (*schema, error) {
 	if visible := first(path, func(s *schema) bool { return s.hasTable }); visible != nil {
 		return visible, nil
 	}
-	// A path of one schema that all roles can have is the application's own choice of a place.
-	if len(path) == 1 && !path[0].personal && path[0].name != "public" {
+	if isOwnChoice(path) {
 		return nil, nil
 	}
-	if existing := first(schemas, func(s *schema) bool { return s.usable }); existing != nil {
+	// A table in any other schema may be another application's own choice, and is left to it.
+	if existing := first(schemas, func(s *schema) bool { return s.usable && (s.personal || s.name == "public" || s.rival) }); existing != nil {
 		return existing, nil
 	}
 	if rival := first(schemas, func(s *schema) bool { return s.rival }); rival != nil {

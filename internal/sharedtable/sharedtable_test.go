@@ -3,6 +3,7 @@ package sharedtable_test
 import (
 	"crypto/rand"
 	"database/sql"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -71,7 +72,6 @@ func TestNewStoresMeet(t *testing.T) {
 func TestTwoTablesAreRefused(t *testing.T) {
 	admin, roles := twoRoles(t, true)
 	for _, db := range roles {
-		// This is where the first release put them.
 		testdb.Exec(t, db, must.Get(sqlstore.DDL("postgres"))(t), "CREATE TABLE gormflake_segments (biz_tag TEXT PRIMARY KEY, max_id BIGINT, step INT, format INT)")
 	}
 	for _, db := range roles {
@@ -150,4 +150,55 @@ func TestSchemasNeedNotBeNamedAfterTheirRoles(t *testing.T) {
 	}
 	must.OK(t, list(t, roles[0]))
 	must.Fail(t, list(t, roles[1]), "would repeat its IDs", `"billing"."gormflake_nodes"`)
+}
+
+func TestSchemasOfASuperuserGetNoTableEach(t *testing.T) {
+	for _, path := range []string{"shared, %s", "%s, public"} {
+		admin, roles := twoRoles(t, false)
+		testdb.Exec(t, admin, "CREATE SCHEMA shared", "GRANT USAGE ON SCHEMA shared TO PUBLIC", "ALTER TABLE notes SET SCHEMA shared")
+		for i, schema := range []string{"s1", "s2"} {
+			roles[i].SetMaxOpenConns(1)
+			role := testdb.Value[string](t, roles[i], "SELECT current_user")
+			testdb.Exec(t, admin, "DROP SCHEMA "+role, "CREATE SCHEMA "+schema, "GRANT ALL ON SCHEMA "+schema+" TO "+role)
+			testdb.Exec(t, roles[i], "SET search_path = "+fmt.Sprintf(path, schema))
+		}
+		must.OK(t, list(t, roles[0]))
+		refusal := list(t, roles[1])
+		must.Fail(t, refusal, "would repeat its IDs", `"s1"."gormflake_nodes"`)
+
+		testdb.Exec(t, roles[1], must.Get(sqlstore.DDL("postgres", sqlstore.WithTable("s2.gormflake_nodes")))(t))
+		for _, db := range roles {
+			must.Fail(t, list(t, db), `"s1"."gormflake_nodes"`, `"s2"."gormflake_nodes"`)
+		}
+
+		testdb.Exec(t, admin, "DROP TABLE s2.gormflake_nodes", regexp.MustCompile(`GRANT .*`).FindString(refusal.Error()))
+		must.OK(t, list(t, roles[1]))
+		must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"s1"})
+	}
+}
+
+func TestOneSuperuserWithTwoPathsUsesOneTable(t *testing.T) {
+	admin, _ := twoRoles(t, false)
+	admin.SetMaxOpenConns(1)
+	testdb.Exec(t, admin, "CREATE SCHEMA s1", "CREATE SCHEMA s2", "CREATE SCHEMA s3")
+	for _, path := range []string{"public, s1", "public, s2", "s3"} {
+		testdb.Exec(t, admin, "SET search_path = "+path)
+		must.OK(t, list(t, admin))
+	}
+	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"s1", "s3"})
+}
+
+func TestAdministratorOfTwoApplicationsJoinsNothing(t *testing.T) {
+	admin, roles := twoRoles(t, false)
+	dba := testdb.Value[string](t, admin, "SELECT current_database()") + "_dba"
+	testdb.Exec(t, admin, "DROP TABLE notes", "CREATE USER "+dba)
+	t.Cleanup(func() { testdb.Exec(t, admin, "DROP USER "+dba) })
+	for _, db := range roles {
+		testdb.Exec(t, db, "CREATE TABLE notes (id BIGINT)")
+		testdb.Exec(t, admin, "GRANT "+testdb.Value[string](t, db, "SELECT current_user")+" TO "+dba)
+	}
+	for _, db := range append(roles[:], roles[:]...) {
+		must.OK(t, list(t, db))
+	}
+	must.Equal(t, schemasWith(t, admin, "gormflake_nodes"), []string{"_a", "_b"})
 }
