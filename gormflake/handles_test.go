@@ -123,7 +123,7 @@ func TestSQLiteOnAServerTakesALease(t *testing.T) {
 }
 
 func TestSQLiteInMemoryTakesNoLease(t *testing.T) {
-	for _, dsn := range []string{":memory:", ":memory:?_journal_mode=OFF", "file:" + rand.Text() + "?mode=memory&cache=shared", "file:/" + rand.Text() + "?vfs=memdb"} {
+	for _, dsn := range []string{"", "file:?_journal_mode=WAL", ":memory:", ":memory:?_journal_mode=OFF", "file:" + rand.Text() + "?mode=memory&cache=shared", "file:/" + rand.Text() + "?vfs=memdb"} {
 		inMemory := testdb.Database{Server: testdb.SQLite, DSN: dsn}
 		must.Equal(t, stats(t, handleOn(t, testdb.SQLite, inMemory.Open(t))).Store, "")
 	}

@@ -13,7 +13,7 @@ import (
 type SQLitePlace struct {
 	// File is set for a file on this machine.
 	File string
-	// Memory is true for a database that only this process can see.
+	// Memory is true for a database that only this process can see: one in memory, or a temporary one, which has no name.
 	Memory bool
 }
 
@@ -30,8 +30,8 @@ func LocateSQLite(ctx context.Context, db *sql.DB) (SQLitePlace, error) {
 	// The path does not tell memory from a server: the memdb VFS gives one, and some servers give none. A server that
 	// refuses the question is a server.
 	err := db.QueryRowContext(ctx, "PRAGMA journal_mode").Scan(&journal)
-	inMemory := err == nil && (journal == "memory" || journal == "off" && path == "")
-	return SQLitePlace{Memory: inMemory && runsInProcess(db.Driver())}, ctx.Err()
+	private := err == nil && (journal == "memory" || path == "")
+	return SQLitePlace{Memory: private && runsInProcess(db.Driver())}, ctx.Err()
 }
 
 // runsInProcess tells SQLite itself from the client of a server, whose database may be in the server's memory.

@@ -35,6 +35,7 @@ func twoWaysError(how, quoted string) error {
 func (s *Store) claimSidecar(ctx context.Context, quoted string, q *statements) error {
 	ctx, cancel := context.WithTimeout(ctx, detectTimeout)
 	defer cancel()
+	var locked error
 	for {
 		layout, err := s.storedLayout(ctx, quoted, q)
 		switch {
@@ -42,12 +43,15 @@ func (s *Store) claimSidecar(ctx context.Context, quoted string, q *statements) 
 			return twoWaysError("through a server", quoted)
 		case err == nil, db.IsDenied(err): // a process that cannot write stores no IDs
 			return nil
-		case !strings.Contains(err.Error(), "is locked"):
+		case strings.Contains(err.Error(), "is locked"):
+			locked = err
+		case locked == nil || ctx.Err() == nil:
 			return err
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("noting that the leases are in %s: %w", s.sidecar, err)
+			return fmt.Errorf("another connection is writing to this SQLite database, and the first process to lease from it has to write one row there, "+
+				"which says that the leases are in %s. Start again once that write has ended. Later starts do not wait for writers: %w", s.sidecar, locked)
 		case <-time.After(lockedPause):
 		}
 	}

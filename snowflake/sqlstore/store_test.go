@@ -111,6 +111,9 @@ func TestSQLiteFileIsWrittenOnlyOnce(t *testing.T) {
 
 	// The first process waits for a writer, whatever its own busy timeout. No later one has to.
 	first := write()
+	brief, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	must.Fail(t, must.Err(open(t, database.Open(t)).List(brief)), "another connection is writing", "Start again once that write has ended")
 	time.AfterFunc(50*time.Millisecond, func() { _ = first.Commit() })
 	lease(t, open(t, database.Open(t)))
 	second := write()
