@@ -36,7 +36,7 @@ type reader struct {
 	width     int
 	started   bool
 	header    []string
-	roundings []*rounding
+	rounding  rounding
 }
 
 // Read calls use with each ID's text. The column is a header's name, a number from 1, or "" for the only
@@ -46,7 +46,7 @@ func Read(in io.Reader, column string, use func(string) error) error {
 	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, MaxLine)
 	lines.Split(splitLines)
-	r, number, record := reader{column: column, use: use, index: -1, roundings: newRoundings()}, 0, ""
+	r, number, record := reader{column: column, use: use, index: -1}, 0, ""
 	for lines.Scan() {
 		number++
 		// The mysql client quotes nothing, so its tabs can look like a cell that runs over several lines.
@@ -73,20 +73,13 @@ func Read(in io.Reader, column string, use func(string) error) error {
 	case !r.started:
 		return errors.New("the input has no IDs")
 	}
-	for _, rounding := range r.roundings {
-		if err := rounding.check(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.rounding.check()
 }
 
 // found passes on a row's ID.
 func (r *reader) found(text string) error {
 	r.started = true
-	for _, rounding := range r.roundings {
-		rounding.add(text)
-	}
+	r.rounding.add(text)
 	return r.use(text)
 }
 

@@ -77,6 +77,9 @@ func TestRoundingIsToldFromChance(t *testing.T) {
 		"all even":         func(tick int64) string { return fmt.Sprint(snowflake(tick) &^ 255) },
 		"on whole seconds": func(tick int64) string { return fmt.Sprint(tick / 1000 * 1000 << 22) },
 		"of 16 digits":     func(tick int64) string { return fmt.Sprint(snowflake(tick) / 100) },
+		"of sequence 0":    func(tick int64) string { return fmt.Sprint(snowflake(tick) &^ 4095) },
+		"of low sequences": func(tick int64) string { return fmt.Sprint(snowflake(tick)&^4095 | random.Int64N(33)) },
+		"of node 32, last": func(tick int64) string { return fmt.Sprint(snowflake(tick)&^0xffff | 32) },
 		"short and round":  func(tick int64) string { return fmt.Sprint(tick * 1000) },
 	} {
 		for _, rows := range []int{1, 3, 10, 100, 10_000} {
@@ -87,10 +90,14 @@ func TestRoundingIsToldFromChance(t *testing.T) {
 	for cause, id := range map[string]func(int64) string{
 		"first 15 digits": func(tick int64) string { return fmt.Sprint(snowflake(tick) / 1000 * 10) },
 		"a spreadsheet":   func(tick int64) string { return fmt.Sprintf(`"%d"`, snowflake(tick)/1000*1000) },
+		"floating-point":  func(tick int64) string { return fmt.Sprint(int64(float64(snowflake(tick)))) },
+		"first 53 bits":   func(tick int64) string { return fmt.Sprint(int64(float64(snowflake(tick * 30)))) },
 		"JavaScript":      func(tick int64) string { return strconv.FormatFloat(float64(snowflake(tick)), 'f', -1, 64) },
 	} {
 		must.Fail(t, must.Err(read(file(50, id), "")), "rounded", cause)
 	}
+	long := func(tick int64) string { return strconv.FormatFloat(float64(snowflake(tick*30)), 'f', -1, 64) }
+	must.Fail(t, must.Err(read(file(10_000, long), "")), "rounded by JavaScript")
 }
 
 func FuzzRead(f *testing.F) {
