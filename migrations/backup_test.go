@@ -66,8 +66,8 @@ func TestDumpRestoresDuringAnOnlineCopy(t *testing.T) {
 	})
 }
 
-// firstRelease has the triggers as the first release wrote them, with ~ for a backtick.
-var firstRelease = []string{
+// namingTheDatabase has stored triggers that name their database, with ~ for a backtick.
+var namingTheDatabase = []string{
 	"CREATE TABLE fenced (id BIGINT AUTO_INCREMENT PRIMARY KEY)",
 	"CREATE TABLE guarded (id BIGINT AUTO_INCREMENT PRIMARY KEY) AUTO_INCREMENT = 262158663866970112",
 	"CREATE TRIGGER ~DB~.~gormflake_fence_fenced~ BEFORE INSERT ON ~DB~.~fenced~ FOR EACH ROW IF NEW.~id~ IS NULL OR NEW.~id~ = 0 THEN " +
@@ -79,23 +79,23 @@ var firstRelease = []string{
 		"SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 1644, MESSAGE_TEXT = 'gormflake guard v1: the database must assign the ID of guarded'; END IF; END IF; END",
 }
 
-func (s *site) loadFirstRelease() *site {
-	for _, statement := range firstRelease {
+func (s *site) loadNamingTheDatabase() *site {
+	for _, statement := range namingTheDatabase {
 		s.exec(strings.NewReplacer("~DB~", "`"+s.Schema+"`", "~", "`").Replace(statement))
 	}
 	return s
 }
 
-func TestTriggersOfTheFirstReleaseAreMended(t *testing.T) {
+func TestTriggersThatNameTheDatabaseAreMended(t *testing.T) {
 	eachServer(t, func(s *site) {
-		want := strings.ReplaceAll(s.loadFirstRelease().describe(), "`OTHER`.", "")
+		want := strings.ReplaceAll(s.loadNamingTheDatabase().describe(), "`OTHER`.", "")
 		want = strings.ReplaceAll(want, "`THIS`.", "")
 		limited := must.Get(migrations.New(s.Account(s, "SELECT, TRIGGER").Open(s)))(s)
 		must.Contain(s, strings.Join(must.Get(limited.Run(s.Context(), migrations.Widen))(s).Warnings, "\n"), "gormflake_guard_guarded names its database")
 
 		// Round n kills the run after its nth statement.
 		for n, killed := 1, true; killed; n++ {
-			s := newSite(s.T, s.Server).loadFirstRelease()
+			s := newSite(s.T, s.Server).loadNamingTheDatabase()
 			killed = child.Command(s.T, "migrate", s.DSN, "widen", strconv.Itoa(n)).Run() != nil
 			must.Fail(s, must.Err(s.db.Exec("INSERT INTO fenced VALUES ()")), "gormflake fence v1")
 			must.Fail(s, must.Err(s.db.Exec("INSERT INTO guarded VALUES (?)", aSnowflake)), "gormflake guard v1")

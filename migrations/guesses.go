@@ -34,11 +34,16 @@ func newGuesser(v *survey) guesser {
 	slices.SortStableFunc(g.byHighest, func(a, b *schema.Column) int { return cmp.Compare(g.highest(a), g.highest(b)) })
 	counters := v.keyColumns()
 	for _, t := range v.tables {
-		if t.Counter != nil && !g.isKey(t.Counter) && !isScratch(t.Table) {
+		if t.Counter != nil && !slices.Contains(g.byHighest, t.Counter) && !isScratch(t.Table) {
 			counters = append(counters, t.Counter)
 		}
 	}
 	g.names = indexNames(counters)
+	for _, c := range v.holders {
+		if g.isKey(c) && !slices.Contains(counters, c) {
+			g.names.addTable(c) // its own name, such as user_id, stands for the key that it holds
+		}
+	}
 	for _, k := range v.foreignKeys {
 		for _, name := range k.Columns {
 			g.declared[v.column(columnName{k.Child, name})] = true
@@ -47,11 +52,22 @@ func newGuesser(v *survey) guesser {
 	return g
 }
 
-func (g guesser) highest(key *schema.Column) uint64 { return g.survey.evidence.highest[nameOf(key)] }
+// highest returns a key's highest ID. A primary key that only holds one may have come as far as any.
+func (g guesser) highest(key *schema.Column) uint64 {
+	highest, measured := g.survey.evidence.highest[nameOf(key)]
+	if !measured {
+		for _, other := range g.survey.evidence.highest {
+			highest = max(highest, other)
+		}
+	}
+	return highest
+}
 
+// isKey reports whether a column is being migrated, or is a whole primary key that holds one that is. Other tables refer to either.
 func (g guesser) isKey(c *schema.Column) bool {
-	_, is := g.survey.evidence.highest[nameOf(c)]
-	return is
+	_, migrated := g.survey.evidence.highest[nameOf(c)]
+	primary := c.Table.PrimaryKey()
+	return migrated || g.survey.reasons[c] != "" && primary != nil && slices.Equal(primary.Columns, []*schema.Column{c})
 }
 
 // candidatesOf returns a table's narrow columns that are unaccounted for, and whose name or type allows an ID.
@@ -278,18 +294,30 @@ func (r surveyor) guessReferences(ctx context.Context) error {
 	if err := r.gatherEvidence(ctx); err != nil {
 		return err
 	}
-	v.guesses = newGuesser(v).guesses()
+	dismissed := map[columnName]bool{}
 	for _, text := range r.config.dismissed {
 		name, _ := parseColumn(text, v.database) // checked by the option
 		name, err := r.resolve(ctx, name, "the dismissal of "+text)
 		if err != nil {
 			return err
 		}
-		v.guesses = slices.DeleteFunc(v.guesses, func(g guess) bool { return nameOf(g.column) == name })
+		dismissed[name] = true
 	}
-	if !r.config.acceptGuesses {
-		return nil
+	// An accepted column may be a primary key, to which further columns refer.
+	for {
+		v.guesses = slices.DeleteFunc(newGuesser(v).guesses(), func(g guess) bool { return dismissed[nameOf(g.column)] })
+		if !r.config.acceptGuesses {
+			return nil
+		}
+		known := len(v.holders)
+		v.acceptGuesses()
+		if err := r.findHolders(ctx); err != nil || len(v.holders) == known {
+			return err
+		}
 	}
+}
+
+func (v *survey) acceptGuesses() {
 	for _, g := range v.guesses {
 		switch {
 		case !g.likely || g.column.WideType() == "":
@@ -299,11 +327,6 @@ func (r surveyor) guessReferences(ctx context.Context) error {
 			v.confirmed = append(v.confirmed, [2]columnName{nameOf(g.column), nameOf(g.parent)})
 		}
 	}
-	if err := r.findHolders(ctx); err != nil {
-		return err
-	}
-	v.guesses = slices.DeleteFunc(v.guesses, func(g guess) bool { return v.reasons[g.column] != "" })
-	return nil
 }
 
 func (v *survey) describeGuesses() ([]Suspect, []Leftover) {

@@ -71,3 +71,18 @@ func TestSamplingIsBounded(t *testing.T) {
 		must.True(s, sampling >= 100 && total < 1000, "the plan read %d rows, %d of them in the sample of big", total, sampling)
 	})
 }
+
+func TestPrimaryKeyThatHoldsAKeyIsAParent(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)",
+			"CREATE TABLE profiles (user_id INT PRIMARY KEY, FOREIGN KEY (user_id) REFERENCES users (id))",
+			"CREATE TABLE photos (profile_id INT, KEY (profile_id), user_id INT)",
+			"CREATE TABLE wallets (user_id INT PRIMARY KEY)", "CREATE TABLE payments (wallet_id INT)")
+		must.Equal(s, references(s.plan(migrations.Widen)), []string{"photos.profile_id=profiles.user_id", "photos.user_id=users.id", "wallets.user_id=users.id"})
+		must.Be(s, s.try(migrations.All), migrations.ErrBlocked, "photos.profile_id=profiles.user_id")
+
+		s.run(migrations.All, migrations.WithAcceptedGuesses())
+		s.exec(fmt.Sprint("INSERT IGNORE INTO photos (profile_id) SELECT ", aSnowflake), fmt.Sprint("INSERT IGNORE INTO payments SELECT ", aSnowflake))
+		must.Equal(s, s.rows("SELECT profile_id, wallet_id FROM photos, payments"), []string{fmt.Sprint(aSnowflake, " | ", aSnowflake)})
+	})
+}

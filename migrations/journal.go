@@ -26,7 +26,7 @@ type note struct {
 	Key *columnName `json:"key,omitempty"`
 	// Reference is a child column and the key that it holds, as the user confirmed them.
 	Reference *[2]columnName `json:"reference,omitempty"`
-	// Column holds keys and has no single parent, as the user confirmed it. The first release passes over it.
+	// Column holds keys and has no single parent, as the user confirmed it.
 	Column *columnName `json:"column,omitempty"`
 	// ForeignKey is one that is, or was, taken away.
 	ForeignKey *schema.ForeignKey `json:"foreign_key,omitempty"`

@@ -11,7 +11,7 @@ import (
 	"github.com/gormflake/gormflake/internal/mysql/sqltext"
 )
 
-// The first release wrote the name of the database into its fences and guards. A dump that is restored under
+// Stored fences and guards may have the name of the database in them. A dump that is restored under
 // another name then stops at them, or puts them on the original's tables. Every step replaces those that it finds.
 //
 // A trigger cannot be changed in place, and a table must never be without it. So a spare with the same body stands in

@@ -85,21 +85,26 @@ type namedKey struct {
 func indexNames(keys []*schema.Column) nameIndex {
 	index := nameIndex{map[string][]namedKey{}, map[string][]*schema.Column{}}
 	for _, c := range keys {
-		words := wordsOf(c.Table.Table)
-		singular := singulars(words)
-		for i := range words {
-			stem := strings.Join(words[i:len(words)-1], "")
-			one, many := stem+singular[len(words)-1], stem+words[len(words)-1]
-			index.byTable[one] = append(index.byTable[one], namedKey{c, singular[:i], false})
-			if many != one {
-				index.byTable[many] = append(index.byTable[many], namedKey{c, singular[:i], true})
-			}
-		}
+		index.addTable(c)
 		if name := strings.Join(wordsOf(c.Name), ""); name != "id" {
 			index.byColumn[name] = append(index.byColumn[name], c)
 		}
 	}
 	return index
+}
+
+// addTable lists a key under its table's name.
+func (x nameIndex) addTable(c *schema.Column) {
+	words := wordsOf(c.Table.Table)
+	singular := singulars(words)
+	for i := range words {
+		stem := strings.Join(words[i:len(words)-1], "")
+		one, many := stem+singular[len(words)-1], stem+words[len(words)-1]
+		x.byTable[one] = append(x.byTable[one], namedKey{c, singular[:i], false})
+		if many != one {
+			x.byTable[many] = append(x.byTable[many], namedKey{c, singular[:i], true})
+		}
+	}
 }
 
 func singulars(words []string) []string {
