@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/rowcopy"
+	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
 // swapIn puts the tool's copy in a table's place, if it has the same rows and the table still has this shape.
@@ -73,20 +73,12 @@ func (s *session) shapeOf(ctx context.Context, table schema.Name) (string, error
 // and the tool's triggers write both in one transaction, so writers do not disturb it. The session is in UTC,
 // where no two TIMESTAMPs read the same.
 func (s *session) compareRows(ctx context.Context, t *schema.Table, scratch schema.Name) error {
-	var cells []string
+	var columns []dbschema.Column
 	for _, c := range t.Columns {
-		value := sqltext.Quote(c.Name)
-		switch c.Kind() {
-		case "float": // as text, it has only six digits
-			value += " + 0e0"
-		case "enum", "set": // as text, a member that is empty reads the same as none
-			value = "CAST(" + value + " AS UNSIGNED)"
-		}
-		if !c.Virtual {
-			cells = append(cells, "IFNULL(CRC32("+value+"), -1)")
-		}
+		columns = append(columns, dbschema.Column{Name: c.Name, Type: c.Type, Virtual: c.Virtual})
 	}
-	summary := "(SELECT CONCAT(COUNT(*), ' rows with checksum ', IFNULL(SUM(CRC32(CONCAT_WS(',', " + strings.Join(cells, ", ") + "))), 0)) FROM "
+	checksum := rowcopy.Checksum(db.MySQL, rowcopy.NewColumns(db.MySQL, columns))
+	summary := "(SELECT CONCAT(COUNT(*), ' rows with checksum ', IFNULL(" + checksum + ", 0)) FROM "
 	var want, got string
 	err := s.patiently(ctx, func(ctx context.Context) error {
 		return s.conn.QueryRowContext(ctx, "SELECT "+summary+t.SQL()+"), "+summary+scratch.SQL()+")").Scan(&want, &got)

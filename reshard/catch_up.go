@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -57,7 +58,7 @@ type outcome struct {
 
 func (g *group) pass(ctx context.Context, src *source, then func() error) (p outcome, err error) {
 	for after := "0"; ; {
-		var page engine.Page
+		var page rowcopy.Page
 		var clash error
 		err := g.inSnapshot(ctx, src, func() (err error) {
 			if page, clash, err = g.applyPage(ctx, src, after); err != nil {
@@ -70,7 +71,7 @@ func (g *group) pass(ctx context.Context, src *source, then func() error) (p out
 			return nil
 		})
 		if err == nil && clash == nil {
-			p.applied, err = p.applied+len(page.Numbers), src.blame(src.TrimLog(ctx, page))
+			p.applied, err = p.applied+len(page.Numbers), src.blame(src.schema.Log.Trim(ctx, src.Conn, page))
 		}
 		if clash != nil && p.clash == nil {
 			p.clash, p.clashAt = clash, page.Numbers[0]
@@ -96,19 +97,19 @@ func (g *group) inSnapshot(ctx context.Context, src *source, read func() error) 
 // applyPage makes the targets' rows what the source's are, for the keys of one page. It deletes them all before it inserts
 // any, so that unique values which have changed places do not meet. If a row still clashes, with one that a later page names,
 // it only deletes: that is safe while the entries stay in the log, and lets the later page through.
-func (g *group) applyPage(ctx context.Context, src *source, after string) (page engine.Page, clash, err error) {
+func (g *group) applyPage(ctx context.Context, src *source, after string) (page rowcopy.Page, clash, err error) {
 	if !g.isLive() {
 		return page, nil, nil
 	}
-	page, err = src.ReadLog(ctx, src.schema, after, pageEntries)
+	page, err = src.schema.Log.Read(ctx, src.Conn, after, pageEntries)
 	if err != nil || len(page.Numbers) == 0 {
 		return page, nil, src.blame(err)
 	}
 	conditions := map[*engine.Table][]string{}
 	for number, keys := range page.Keys {
 		t := src.schema.Tables[number]
-		for some := range slices.Chunk(keys, engine.KeysAtOnce) {
-			conditions[t] = append(conditions[t], t.Matching(src.Dialect, some))
+		for some := range slices.Chunk(keys, rowcopy.KeysAtOnce) {
+			conditions[t] = append(conditions[t], t.Matching(some))
 		}
 	}
 	remove := func() error {
@@ -126,13 +127,13 @@ func (g *group) applyPage(ctx context.Context, src *source, after string) (page 
 				_, err = g.transfer(ctx, src, t, some, nil)
 			}
 			// The checksums of whole tables do not cover what is written after them.
-			for i := 0; err == nil && t.Fragile && i < len(some); i++ {
+			for i := 0; err == nil && t.IsFragile() && i < len(some); i++ {
 				err = g.compare(ctx, src, t, some[i])
 			}
 		}
 		return err
 	})
-	if engine.IsClash(err) {
+	if rowcopy.IsClash(err) {
 		return page, err, g.inTargets(ctx, remove)
 	}
 	if err != nil {
@@ -157,7 +158,7 @@ func (g *group) inTargets(ctx context.Context, work func() error) error {
 
 // asClash explains a duplicate that is a real one.
 func asClash(err error) error {
-	if !engine.IsClash(err) {
+	if !rowcopy.IsClash(err) {
 		return err
 	}
 	return fmt.Errorf("two rows that would be in one database have the same unique value. Change or delete one of them through the application, and run the step again: %w", err)

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 	"github.com/gormflake/gormflake/shard"
 )
@@ -43,7 +44,7 @@ func (src *source) isRebuilt(ctx context.Context) (bool, error) {
 type mismatch struct {
 	target    *database
 	slot      int
-	got, want engine.Sum
+	got, want rowcopy.Sum
 }
 
 func (g *group) compare(ctx context.Context, src *source, t *engine.Table, condition string) error {
@@ -56,7 +57,7 @@ func (g *group) compare(ctx context.Context, src *source, t *engine.Table, condi
 	}
 	var columns []string
 	for _, c := range t.Columns {
-		differs, err := g.firstMismatch(ctx, src, t, []engine.Column{c}, condition+" AND "+t.InSlots(src.Dialect, placement.Slots{}.With(m.slot)))
+		differs, err := g.firstMismatch(ctx, src, t, []rowcopy.Column{c}, condition+" AND "+t.InSlots(placement.Slots{}.With(m.slot)))
 		if err != nil {
 			return err
 		}
@@ -76,29 +77,29 @@ func (g *group) unlogged() string {
 }
 
 // firstMismatch sums the source and the targets at the same time, and returns nil if they agree.
-func (g *group) firstMismatch(ctx context.Context, src *source, t *engine.Table, columns []engine.Column, condition string) (*mismatch, error) {
-	var want engine.Sums
+func (g *group) firstMismatch(ctx context.Context, src *source, t *engine.Table, columns []rowcopy.Column, condition string) (*mismatch, error) {
+	var want rowcopy.Sums
 	var summing errgroup.Group
 	summing.Go(func() (err error) {
-		want, err = src.Sum(ctx, t, columns, condition)
+		want, err = t.Sum(ctx, src.Conn, t.Labels(), columns, condition)
 		return src.blame(err)
 	})
-	got := make([]engine.Sums, len(g.targets))
+	got := make([]rowcopy.Sums, len(g.targets))
 	for i, d := range g.targets {
 		summing.Go(func() (err error) {
-			got[i], err = d.Sum(ctx, t, columns, condition)
+			got[i], err = t.Sum(ctx, d.Conn, t.Labels(), columns, condition)
 			return d.blame(err)
 		})
 	}
 	if err := summing.Wait(); err != nil {
 		return nil, err
 	}
-	g.noteStray(t.Number, want.Stray)
+	g.noteStray(t.Number, want.HighestID)
 	for slot := engine.NoSlot; slot < shard.Slots; slot++ {
 		for i, d := range g.targets {
-			m := mismatch{target: d, slot: slot, got: got[i].BySlot[slot]}
+			m := mismatch{target: d, slot: slot, got: got[i].ByGroup[slot]}
 			if !src.owns(slot) || g.move.Owners[slot] == d.Index {
-				m.want = want.BySlot[slot]
+				m.want = want.ByGroup[slot]
 			}
 			if m.got != m.want {
 				return &m, nil
@@ -110,18 +111,19 @@ func (g *group) firstMismatch(ctx context.Context, src *source, t *engine.Table,
 
 // Witnesses are one row of each table that the targets have. A TRUNCATE since the checksums fires no trigger, but takes those
 // from the source. They serve where the account may not see a table's storage.
-type witnesses map[*engine.Table]engine.Key
+type witnesses map[*rowcopy.Table]rowcopy.Key
 
-func (g *group) findWitnesses(ctx context.Context, src *source, tables []*engine.Table) (found witnesses, err error) {
+func (g *group) findWitnesses(ctx context.Context, src *source, tables []string) (found witnesses, err error) {
 	found = witnesses{}
-	for _, t := range tables {
+	for _, name := range tables {
+		t := src.schema.Table(name)
 		for _, d := range g.targets {
-			key, err := d.KeyAt(ctx, t, g.from(src, t), 0)
+			key, err := t.KeyAt(ctx, d.Conn, g.from(src, t), 0)
 			if err != nil {
 				return nil, d.blame(err)
 			}
 			if key != nil {
-				found[t] = key
+				found[&t.Table] = key
 				break
 			}
 		}
@@ -132,16 +134,16 @@ func (g *group) findWitnesses(ctx context.Context, src *source, tables []*engine
 // hear asks a locked source, whose log has been applied, for the witnesses. One may have been deleted since it was chosen, so
 // those that are missing are chosen again.
 func (g *group) hear(ctx context.Context, src *source, chosen witnesses) error {
-	missing, err := src.Missing(ctx, chosen)
+	missing, err := rowcopy.Missing(ctx, src.Conn, chosen)
 	if err != nil || missing == nil {
 		return src.blame(err)
 	}
 	if chosen, err = g.findWitnesses(ctx, src, missing); err != nil {
 		return err
 	}
-	missing, err = src.Missing(ctx, chosen)
+	missing, err = rowcopy.Missing(ctx, src.Conn, chosen)
 	if err != nil || missing == nil {
 		return src.blame(err)
 	}
-	return diverged("the targets have rows of %s that database %s no longer has. %s", missing[0].Name, src.Name, g.unlogged())
+	return diverged("the targets have rows of %s that database %s no longer has. %s", missing[0], src.Name, g.unlogged())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -114,7 +115,7 @@ func (g *group) copyRows(ctx context.Context) error {
 		src := g.sources[at.Source]
 		t, after := src.schema.Tables[at.Table], keyFrom(at.After)
 		if first { // a killed mover may have written part of this chunk
-			if err := g.deleteRows(ctx, src, t, t.Between(src.Dialect, after, nil)); err != nil {
+			if err := g.deleteRows(ctx, src, t, t.Between(after, nil)); err != nil {
 				return err
 			}
 		}
@@ -142,31 +143,31 @@ func (g *group) copyRows(ctx context.Context) error {
 }
 
 // copyChunk returns the last key of the chunk, or nil at the end of the table.
-func (g *group) copyChunk(ctx context.Context, src *source, t *engine.Table, after engine.Key, pace *pacer) (upTo engine.Key, rows int64, err error) {
+func (g *group) copyChunk(ctx context.Context, src *source, t *engine.Table, after rowcopy.Key, pace *pacer) (upTo rowcopy.Key, rows int64, err error) {
 	start := time.Now()
 	if t.Indexed {
-		if upTo, err = src.KeyAt(ctx, t, t.Between(src.Dialect, after, nil), pace.chunk-1); err != nil {
+		if upTo, err = t.KeyAt(ctx, src.Conn, t.Between(after, nil), pace.chunk-1); err != nil {
 			return nil, 0, src.blame(err)
 		}
 	}
-	chunk := t.Between(src.Dialect, after, upTo)
+	chunk := t.Between(after, upTo)
 	rows, err = g.transfer(ctx, src, t, []string{chunk}, pace)
 	// Two rows that were read at different moments can have the same unique value.
-	if engine.IsClash(err) && g.isLive() {
-		err = src.blame(src.LeaveToLog(ctx, t, chunk))
+	if rowcopy.IsClash(err) && g.isLive() {
+		err = src.blame(src.schema.Log.Write(ctx, src.Conn, t.Number, chunk))
 	}
 	pace.adapt(time.Since(start))
 	return upTo, rows, asClash(err)
 }
 
-func keyFrom(literals [][]byte) (key engine.Key) {
+func keyFrom(literals [][]byte) (key rowcopy.Key) {
 	for _, literal := range literals {
 		key = append(key, string(literal))
 	}
 	return key
 }
 
-func bytesOf(key engine.Key) (literals [][]byte) {
+func bytesOf(key rowcopy.Key) (literals [][]byte) {
 	for _, literal := range key {
 		literals = append(literals, []byte(literal))
 	}

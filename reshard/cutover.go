@@ -91,7 +91,7 @@ func (g *group) approach(ctx context.Context, wait time.Duration) (seen map[*sou
 		return nil, err
 	}
 	for _, src := range g.sources {
-		witnesses, err := g.findWitnesses(ctx, src, src.schema.Tables)
+		witnesses, err := g.findWitnesses(ctx, src, src.schema.Names())
 		if err != nil {
 			return nil, err
 		}

@@ -160,17 +160,17 @@ func (g *group) count(ctx context.Context, plan *Plan, found *findings) error {
 	for _, src := range g.sources {
 		for i, t := range src.schema.Tables {
 			g.say("counting the rows of %s in database %s", t.Name, src.Name)
-			sums, err := src.Sum(ctx, t, nil, "1 = 1")
+			sums, err := t.Sum(ctx, src.Conn, t.Labels(), nil, "1 = 1")
 			if err != nil {
 				return src.blame(err)
 			}
-			g.noteStray(i, sums.Stray)
+			g.noteStray(i, sums.HighestID)
 			t.Placement = g.tables[i]
 			var rows, misplaced int64
-			for _, sum := range sums.BySlot {
+			for _, sum := range sums.ByGroup {
 				rows += sum.Rows
 			}
-			for slot, sum := range sums.BySlot {
+			for slot, sum := range sums.ByGroup {
 				if !src.owns(slot) {
 					misplaced += sum.Rows
 					continue

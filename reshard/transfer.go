@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -46,11 +47,11 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 	for _, d := range g.targets {
 		feeds[d.Index] = &feed{target: d}
 	}
-	start, size := t.InsertInto(src.Dialect), min(statementBytes, bufferBytes/len(feeds))
+	start, size := t.InsertInto(), min(statementBytes, bufferBytes/len(feeds))
 	// Two conditions can name one row, by keys that differ only in their case.
 	earlier, current := map[string]bool{}, map[string]bool{}
-	add := func(row *engine.Row) error {
-		if !src.owns(row.Slot) {
+	add := func(row *rowcopy.Row) error {
+		if !src.owns(row.Group) {
 			return fmt.Errorf("the row of %s with the key (%s) has no valid %s, or belongs in another database than %s. Correct or delete it, and run the step again",
 				t.Name, list(row.Key()), t.Placement.Key.Name, src.Name)
 		}
@@ -61,8 +62,8 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 				return nil
 			}
 		}
-		g.noteStray(t.Number, row.Stray)
-		f := feeds[g.move.Owners[row.Slot]]
+		g.noteStray(t.Number, row.ID)
+		f := feeds[g.move.Owners[row.Group]]
 		// A row that is near the server's limit on a statement goes alone.
 		if len(f.insert)+len(row.Values) > size {
 			if err := f.send(ctx); err != nil {
@@ -79,7 +80,7 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 	}
 	for _, condition := range conditions {
 		var failed error
-		err = src.ReadRows(ctx, t, condition, func(row *engine.Row) error {
+		err = t.ReadRows(ctx, src.Conn, t.Labels(), condition, func(row *rowcopy.Row) error {
 			failed = add(row)
 			return failed
 		})
@@ -116,5 +117,5 @@ func (g *group) from(src *source, t *engine.Table) string {
 	if len(g.sources) == 1 {
 		return "1 = 1"
 	}
-	return t.InSlots(src.Dialect, src.slots)
+	return t.InSlots(src.slots)
 }

@@ -1,7 +1,3 @@
-// Package rowcopy makes a shard's copy of a broadcast table equal to the home database's.
-//
-// It never repeats a statement, whose NOW() or counter would give each database another value. It reads the rows that the home
-// has, as literals, writes those that differ, and reads them back.
 package rowcopy
 
 import (
@@ -15,18 +11,10 @@ import (
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
-// MaxRows bounds a table, since all of it may have to be held.
+// MaxRows bounds what Read returns, since all of it may have to be held.
 const MaxRows = 100_000
 
-// A Table is a broadcast table, with the columns that it has at home.
-type Table struct {
-	name    string
-	dialect db.Dialect
-	columns []schema.Column
-	key     []int // the primary key's places among those
-}
-
-// Open describes a table. It returns nil if the home database has none of that name.
+// Open describes a broadcast table, with its primary key. It returns nil if the home database has none of that name.
 func Open(ctx context.Context, home db.Querier, d db.Dialect, name string) (*Table, error) {
 	// In a transaction, MariaDB's catalogue leaves out a table that DDL has locked. A query waits for that, and holds off any more.
 	if d == db.MySQL {
@@ -43,13 +31,11 @@ func Open(ctx context.Context, home db.Querier, d db.Dialect, name string) (*Tab
 	} else if hides {
 		return nil, fmt.Errorf("%w: row security hides rows of the broadcast table %s, which could then not be copied", db.ErrCannotEnforce, name)
 	}
-	t := &Table{name: name, dialect: d, columns: found.Columns}
+	t := &Table{Dialect: d, Name: name, Columns: NewColumns(d, found.Columns)}
 	if primary := found.Primary(); primary != nil {
-		for _, column := range primary.Columns {
-			t.key = append(t.key, slices.IndexFunc(t.columns, func(c schema.Column) bool { return c.Name == column }))
-		}
+		t.Key = t.Named(primary.Columns...)
 	}
-	if t.key == nil || slices.Contains(t.key, -1) {
+	if t.Key == nil {
 		return nil, fmt.Errorf("%w: the broadcast table %s needs a primary key of whole columns, by which to match its copies' rows", db.ErrCannotEnforce, name)
 	}
 	return t, nil
@@ -57,7 +43,7 @@ func Open(ctx context.Context, home db.Querier, d db.Dialect, name string) (*Tab
 
 // IntegerKey returns the name of the primary key if that is one integer, and otherwise "".
 func (t *Table) IntegerKey() string {
-	if c := t.columns[t.key[0]]; len(t.key) == 1 && c.IsInteger() {
+	if c := t.Key[0]; len(t.Key) == 1 && c.IsInteger() {
 		return c.Name
 	}
 	return ""
@@ -94,24 +80,21 @@ func (t *Table) Keys(r Rows) map[string]bool {
 
 // Read returns the rows of a scope.
 func (t *Table) Read(ctx context.Context, q db.Querier, scope Scope) (Rows, error) {
-	var list, order []string
-	for i, c := range t.columns {
-		list = append(list, c.Literal(t.dialect)+" AS gormflake_"+strconv.Itoa(i))
+	var list []string
+	for i, c := range t.Columns {
+		list = append(list, c.Literal(t.Dialect)+" AS gormflake_"+strconv.Itoa(i))
 	}
-	for _, at := range t.key {
-		order = append(order, t.dialect.Quote(t.columns[at].Name))
-	}
-	query := "SELECT " + strings.Join(list, ", ") + " FROM " + t.dialect.QuoteTable(t.name)
+	query := "SELECT " + strings.Join(list, ", ") + " FROM " + t.quoted()
 	if scope.Keys != nil {
-		query += " WHERE " + order[0] + " IN (" + strings.ReplaceAll(strings.Trim(fmt.Sprint(scope.Keys), "[]"), " ", ",") + ")"
+		query += " WHERE " + t.Dialect.Quote(t.Key[0].Name) + " IN (" + strings.ReplaceAll(strings.Trim(fmt.Sprint(scope.Keys), "[]"), " ", ",") + ")"
 	}
-	query += fmt.Sprintf(" ORDER BY %s LIMIT %d", strings.Join(order, ", "), MaxRows+1)
-	if scope.Latest && t.dialect == db.MySQL {
+	query += fmt.Sprintf(" ORDER BY %s LIMIT %d", t.Dialect.QuoteAll("", Names(t.Key)), MaxRows+1)
+	if scope.Latest && t.Dialect == db.MySQL {
 		query += " LOCK IN SHARE MODE"
 	}
 	found, err := db.Texts(ctx, q, query)
 	if len(found) > MaxRows {
-		err = fmt.Errorf("%w: %s has more than %d rows, which is too many for a broadcast table", db.ErrCannotEnforce, t.name, MaxRows)
+		err = fmt.Errorf("%w: %s has more than %d rows, which is too many for a broadcast table", db.ErrCannotEnforce, t.Name, MaxRows)
 	}
 	read := Rows{scope: scope}
 	for _, cells := range found {
@@ -161,9 +144,9 @@ func (t *Table) Compare(ctx context.Context, shard db.Querier, truth Rows) (diff
 }
 
 func (t *Table) condition(r row) string {
-	terms := make([]string, len(t.key))
-	for i, at := range t.key {
-		terms[i] = schema.Equals(t.dialect, t.columns[at].Name, r[at])
+	key := make(Key, len(t.Key))
+	for i, c := range t.Key {
+		key[i] = r[indexOf(t.Columns, c.Name)]
 	}
-	return strings.Join(terms, " AND ")
+	return t.equalTo(key)
 }

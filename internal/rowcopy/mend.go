@@ -52,7 +52,7 @@ func (t *Table) Copy(ctx context.Context, tx db.Querier, truth Rows, extras Extr
 	left, err := compare()
 	if err == nil && len(left) > 0 {
 		err = fmt.Errorf("%w: the copy of %s has not kept the row with %s as it was written%s. A trigger does that, or a column of another type than at home",
-			db.ErrCannotEnforce, t.name, left[0].Key, t.differingColumn(left[0]))
+			db.ErrCannotEnforce, t.Name, left[0].Key, t.differingColumn(left[0]))
 	}
 	return differences, err
 }
@@ -60,7 +60,7 @@ func (t *Table) Copy(ctx context.Context, tx db.Querier, truth Rows, extras Extr
 func (t *Table) differingColumn(d Difference) string {
 	for i := range min(len(d.want), len(d.have)) {
 		if d.want[i] != d.have[i] {
-			return ", in " + t.columns[i].Name
+			return ", in " + t.Columns[i].Name
 		}
 	}
 	return ""
@@ -73,24 +73,14 @@ type step struct {
 }
 
 func (t *Table) steps(differences []Difference) []step {
-	d, table := t.dialect, t.dialect.QuoteTable(t.name)
-	var names []string
-	for _, c := range t.columns {
-		if !c.Generated {
-			names = append(names, d.Quote(c.Name))
-		}
-	}
-	insert := "INSERT INTO " + table + " (" + strings.Join(names, ", ") + ") "
-	if d == db.Postgres {
-		insert += "OVERRIDING SYSTEM VALUE "
-	}
+	table, insert := t.quoted(), t.insertInto("INSERT")
 	var deletes, updates, inserts []step
 	for _, difference := range differences {
 		switch {
 		case difference.IsExtra():
 			deletes = withRow(deletes, step{start: "DELETE FROM " + table + " WHERE ", separator: " OR "}, difference.Key)
 		case difference.have == nil:
-			inserts = withRow(inserts, step{start: insert + "VALUES ", separator: ", "}, t.values(difference.want))
+			inserts = withRow(inserts, step{start: insert, separator: ", "}, t.values(difference.want))
 		case t.assignments(difference) != "":
 			updates = append(updates, step{start: "UPDATE " + table + " SET " + t.assignments(difference) + " WHERE ", rows: []string{difference.Key}})
 		}
@@ -110,7 +100,7 @@ func withRow(steps []step, empty step, row string) []step {
 
 func (t *Table) values(r row) string {
 	var stored []string
-	for i, c := range t.columns {
+	for i, c := range t.Columns {
 		if !c.Generated {
 			stored = append(stored, r[i])
 		}
@@ -121,9 +111,9 @@ func (t *Table) values(r row) string {
 // assignments sets the columns that differ, and any that MySQL would set itself.
 func (t *Table) assignments(d Difference) string {
 	var list []string
-	for i, c := range t.columns {
+	for i, c := range t.Columns {
 		if !c.Generated && (c.Stamped || d.want[i] != d.have[i]) {
-			list = append(list, t.dialect.Quote(c.Name)+" = "+d.want[i])
+			list = append(list, t.Dialect.Quote(c.Name)+" = "+d.want[i])
 		}
 	}
 	return strings.Join(list, ", ")
@@ -160,11 +150,11 @@ func (t *Table) run(ctx context.Context, tx db.Querier, steps []step) error {
 
 // try runs a statement whose failure leaves the transaction usable.
 func (t *Table) try(ctx context.Context, tx db.Querier, statement string) error {
-	if t.dialect == db.Postgres {
+	if t.Dialect == db.Postgres {
 		statement = "SAVEPOINT gormflake_copy; " + statement + "; RELEASE gormflake_copy"
 	}
 	_, err := tx.ExecContext(ctx, statement)
-	if t.dialect == db.Postgres && db.IsViolation(err) {
+	if t.Dialect == db.Postgres && db.IsViolation(err) {
 		if _, failed := tx.ExecContext(ctx, "ROLLBACK TO gormflake_copy; RELEASE gormflake_copy"); failed != nil {
 			return failed
 		}

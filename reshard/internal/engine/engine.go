@@ -162,6 +162,12 @@ func (l Link) Transact(ctx context.Context, work func() error) error {
 	return l.Exec(ctx, "COMMIT")
 }
 
+// Backlog returns how many entries the log has.
+func (l Link) Backlog(ctx context.Context) (entries int64, err error) {
+	err = l.Conn.QueryRowContext(ctx, "SELECT COUNT(*) FROM "+LogTable).Scan(&entries)
+	return entries, err
+}
+
 // A reading is a query and what to do with each of its rows.
 type reading struct {
 	query string
@@ -206,14 +212,6 @@ func onlyRetired(tables []string) []string {
 	return slices.DeleteFunc(tables, func(name string) bool {
 		return !strings.HasPrefix(name, retiredPrefix) && name != cluster.RetiredTable
 	})
-}
-
-func quoteAll(d db.Dialect, prefix string, names []string) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = prefix + d.Quote(name)
-	}
-	return strings.Join(quoted, ", ")
 }
 
 func errOccupied(table string) error {

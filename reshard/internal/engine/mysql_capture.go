@@ -15,6 +15,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 )
 
 // A trigger is one that a move needs on a table.
@@ -36,12 +37,12 @@ func (s *Schema) triggers(table string) (triggers []trigger) {
 		"AFTER UPDATE":  s.logCascades(updated, "NEW", true), // a child's own key may have changed with its parent's
 	}
 	if t := s.Table(table); t != nil {
-		into, first := t.logInsert(LogTable, true)
+		into, first := s.Log.Insert(t.Number)
 		log := func(row string) string {
-			return into + " VALUES (" + first + ", " + quoteAll(db.MySQL, row+".", names(t.Key)) + ")"
+			return "INSERT INTO " + into + " VALUES (" + first + ", " + db.MySQL.QuoteAll(row+".", rowcopy.Names(t.Key)) + ")"
 		}
 		bodies["AFTER INSERT"], bodies["AFTER DELETE"] = []string{log("NEW")}, []string{log("OLD")}
-		bodies["AFTER UPDATE"] = append(bodies["AFTER UPDATE"], log("NEW"), "IF "+differs(names(t.Key))+" THEN "+log("OLD")+"; END IF")
+		bodies["AFTER UPDATE"] = append(bodies["AFTER UPDATE"], log("NEW"), "IF "+differs(rowcopy.Names(t.Key))+" THEN "+log("OLD")+"; END IF")
 	}
 	for _, when := range slices.Sorted(maps.Keys(bodies)) {
 		if body := strings.Join(bodies[when], "; "); body != "" {
@@ -86,7 +87,7 @@ func (e *mysql) IsCapturing(ctx context.Context, s *Schema) (bool, error) {
 }
 
 func (e *mysql) Capture(ctx context.Context, s *Schema, wait time.Duration) error {
-	err := e.link.Exec(ctx, "CREATE TABLE IF NOT EXISTS "+LogTable+" (seq BIGINT UNSIGNED NOT NULL PRIMARY KEY, tbl INT NOT NULL"+s.logDefinition()+") ENGINE=InnoDB")
+	err := e.link.Exec(ctx, s.Log.Create())
 	if err != nil {
 		return err
 	}
@@ -111,7 +112,7 @@ func (e *mysql) Release(ctx context.Context, wait time.Duration) error {
 	}
 	views := slices.DeleteFunc(slices.Sorted(maps.Keys(kinds)), func(name string) bool { return !strings.HasPrefix(name, capturePrefix) })
 	if len(views) > 0 {
-		if err := e.link.Exec(ctx, "DROP VIEW "+quoteAll(db.MySQL, "", views)); err != nil {
+		if err := e.link.Exec(ctx, "DROP VIEW "+db.MySQL.QuoteAll("", views)); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -101,8 +102,9 @@ func (s *Schema) logCascades(paths []path, row string, updates bool) (statements
 			}
 		}
 		t := s.Table(p[len(p)-1].Child)
-		into, first := t.logInsert(LogTable, true)
-		these = append(these, fmt.Sprintf("%s SELECT %s, %s %s LOCK IN SHARE MODE", into, first, quoteAll(db.MySQL, fmt.Sprint("t", len(p)-1, "."), names(t.Key)), p.rows(row)))
+		into, first := s.Log.Insert(t.Number)
+		into = "INSERT INTO " + into
+		these = append(these, fmt.Sprintf("%s SELECT %s, %s %s LOCK IN SHARE MODE", into, first, db.MySQL.QuoteAll(fmt.Sprint("t", len(p)-1, "."), rowcopy.Names(t.Key)), p.rows(row)))
 		if updates {
 			these = []string{"IF " + differs(p[0].ParentColumns) + " THEN " + strings.Join(these, "; ") + "; END IF"}
 		}

@@ -151,5 +151,5 @@ func (e *mysql) Retired(ctx context.Context) ([]string, error) {
 }
 
 func (e *mysql) DropRetired(ctx context.Context, tables []string) error {
-	return e.link.Exec(ctx, "SET lock_wait_timeout = 60", "DROP TABLE IF EXISTS "+quoteAll(db.MySQL, "", tables))
+	return e.link.Exec(ctx, "SET lock_wait_timeout = 60", "DROP TABLE IF EXISTS "+db.MySQL.QuoteAll("", tables))
 }

@@ -1,16 +1,12 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/placement"
-	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
 func (e *mysql) Describe(ctx context.Context, recorded []placement.Table) (*Schema, error) {
@@ -36,7 +32,7 @@ func (e *mysql) Describe(ctx context.Context, recorded []placement.Table) (*Sche
 			t.obstruct("its engine is %s, and only InnoDB commits a write and its log entry together", row[2])
 		}
 	}
-	if err := e.link.describe(ctx, s, mysqlColumn); err != nil {
+	if err := e.link.describe(ctx, s); err != nil {
 		return nil, err
 	}
 	if err := e.link.read(ctx, e.programReadings(s)...); err != nil {
@@ -57,7 +53,6 @@ func (e *mysql) Describe(ctx context.Context, recorded []placement.Table) (*Sche
 	if len(s.ForeignKeys) > 0 && !e.grants.Allow("RELOAD", schema.Name{}) {
 		s.Cautions = append(s.Cautions, "without the RELOAD privilege, a transaction that writes a parent and a child can meet a deadlock while the triggers are made")
 	}
-	s.chooseKeys()
 	return s, nil
 }
 
@@ -88,38 +83,4 @@ func addProgram(s *Schema, p Program) {
 	if p.Text == "" {
 		s.Cautions = append(s.Cautions, "the account may not read the "+p.Kind+" "+p.Name+", so check by hand whether it uses a sharded table")
 	}
-}
-
-// mysqlColumn says how a type's values travel. As plain text a FLOAT is rounded, an ENUM whose labels are numbers is taken
-// for its positions, the year 0 becomes 2000, and text is converted twice.
-func mysqlColumn(t *Table, described dbschema.Column) Column {
-	const asBytes = "CAST(%[1]s AS BINARY)"
-	c, kind := Column{read: asBytes, quoted: true}, described.Kind()
-	t.Fragile = t.Fragile || slices.Contains([]string{"json", "enum", "set"}, kind) || described.Generated
-	switch kind {
-	case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal":
-		c.read, c.quoted = "%[1]s", false
-		if strings.Contains(described.Type, "zerofill") {
-			c.read = asBytes
-		}
-	case "year", "bit":
-		c.read, c.quoted = "CAST(%[1]s AS UNSIGNED)", false
-	case "enum", "set": // the labels count too, since the server shows those that it cannot spell as question marks
-		c.read, c.quoted, c.hash = "CAST(%[1]s AS UNSIGNED)", false, "IFNULL(CONCAT(%[1]s + 0, ':', CRC32(%[1]s)), 'N')"
-	case "float", "double":
-		c.read = "CAST(CAST(%[1]s AS DOUBLE) AS BINARY)"
-	case "date", "time", "datetime", "timestamp":
-	case "json": // the comparison fails for a document with a value that JSON text cannot say, such as a date
-		c.prefix, c.hash = "_utf8mb4", "IFNULL(CONCAT(CRC32(%[1]s), %[1]s = CAST(CAST(%[1]s AS CHAR) AS JSON)), 'N')"
-	default:
-		c.prefix, c.hash = "_"+cmp.Or(described.Charset, "binary"), "IFNULL(CRC32("+asBytes+"), 'N')"
-		if strings.HasSuffix(kind, "char") || strings.HasSuffix(kind, "text") || strings.HasSuffix(kind, "blob") {
-			c.hash = "IFNULL(CRC32(%[1]s), 'N')"
-		}
-	}
-	c.hash = cmp.Or(c.hash, "IFNULL("+c.read+", 'N')")
-	if described.Virtual { // it is not stored, so it cannot be damaged
-		c.hash = ""
-	}
-	return c
 }

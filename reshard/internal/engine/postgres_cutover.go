@@ -13,6 +13,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 )
 
 // triggersOfTable is how many a move needs on each.
@@ -32,7 +33,7 @@ func (e *postgres) IsCapturing(ctx context.Context, s *Schema) (bool, error) {
 }
 
 func (e *postgres) Capture(ctx context.Context, s *Schema, wait time.Duration) error {
-	err := e.link.Exec(ctx, "CREATE TABLE IF NOT EXISTS "+LogTable+" (seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, tbl int NOT NULL"+s.logDefinition()+")")
+	err := e.link.Exec(ctx, s.Log.Create())
 	if err != nil {
 		return err
 	}
@@ -45,7 +46,7 @@ func (e *postgres) Capture(ctx context.Context, s *Schema, wait time.Duration) e
 	present, err := e.captured(ctx, "true")
 	for _, t := range s.Tables {
 		if err == nil && present[t.Name] == nil {
-			err = e.briefly(ctx, wait, e.triggers(t, wait)...)
+			err = e.briefly(ctx, wait, e.triggers(s, t, wait)...)
 		}
 	}
 	return err
@@ -53,18 +54,18 @@ func (e *postgres) Capture(ctx context.Context, s *Schema, wait time.Duration) e
 
 // triggers log with the mover's rights, so that applications need none to the log. The functions name nothing that a caller's
 // search path could redirect, and fire for a session that replicates too.
-func (e *postgres) triggers(t *Table, wait time.Duration) []string {
+func (e *postgres) triggers(s *Schema, t *Table, wait time.Duration) []string {
 	const d = db.Postgres
 	table := pgQuote(t.Name)
 	statements := []string{outwaitVacuum(table, wait)}
 	function := func(row string) string { return fmt.Sprintf("%s%d_%s()", capturePrefix, t.Number, row) }
 	for _, row := range []string{"old", "new"} {
-		into, first := t.logInsert(pgQuote(e.schema)+"."+LogTable, false)
-		body := fmt.Sprintf("BEGIN %s VALUES (%s, %s); RETURN NULL; END", into, first, quoteAll(d, row+".", names(t.Key)))
+		into, first := s.Log.Insert(t.Number)
+		body := fmt.Sprintf("BEGIN INSERT INTO %s.%s VALUES (%s, %s); RETURN NULL; END", pgQuote(e.schema), into, first, d.QuoteAll(row+".", rowcopy.Names(t.Key)))
 		statements = append(statements, "CREATE OR REPLACE FUNCTION "+function(row)+" RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS "+standardString(body),
 			"REVOKE ALL ON FUNCTION "+function(row)+" FROM PUBLIC")
 	}
-	rekeyed := "WHEN (ROW(" + quoteAll(d, "old.", names(t.Key)) + ") IS DISTINCT FROM ROW(" + quoteAll(d, "new.", names(t.Key)) + "))"
+	rekeyed := "WHEN (ROW(" + d.QuoteAll("old.", rowcopy.Names(t.Key)) + ") IS DISTINCT FROM ROW(" + d.QuoteAll("new.", rowcopy.Names(t.Key)) + "))"
 	for _, trigger := range [triggersOfTable]struct{ name, event, when, row string }{
 		{"write", "INSERT OR UPDATE", "", "new"}, {"delete", "DELETE", "", "old"}, {"rekey", "UPDATE", rekeyed, "old"},
 	} {
@@ -144,7 +145,7 @@ func (e *postgres) Hold(ctx context.Context, s *Schema, wait time.Duration) erro
 	if e.attempts%2 == 0 {
 		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	}
-	tables := quoteAll(db.Postgres, "", append(order, LogTable))
+	tables := db.Postgres.QuoteAll("", append(order, LogTable))
 	return asLocked(e.link.Exec(ctx, "BEGIN", outwaitVacuum(tables+", "+placement.TableName, wait), limit("statement_timeout", wait),
 		"LOCK TABLE "+placement.TableName+" IN SHARE MODE", "LOCK TABLE "+tables, limit("statement_timeout", 0)))
 }
@@ -160,7 +161,7 @@ func (e *postgres) Retire(ctx context.Context, tables []string) error {
 	for _, table := range tables {
 		statements = append(statements, fmt.Sprintf("CREATE VIEW %s AS SELECT 1 AS %s WHERE '%s'::text::int = 0", pgQuote(table), cluster.TombstoneColumn, movedMessage))
 	}
-	statements = append(statements, "GRANT SELECT ON "+quoteAll(db.Postgres, "", tables)+" TO PUBLIC") // for all to get that error
+	statements = append(statements, "GRANT SELECT ON "+db.Postgres.QuoteAll("", tables)+" TO PUBLIC") // for all to get that error
 	return asLocked(e.link.Exec(ctx, strings.Join(statements, "; "), "COMMIT"))
 }
 
@@ -169,7 +170,7 @@ func (e *postgres) Revive(ctx context.Context, tables []string, wait time.Durati
 	if err != nil || kinds[cluster.RetiredTable] == "" {
 		return false, err
 	}
-	statements := []string{"DROP VIEW " + quoteAll(db.Postgres, "", tables)}
+	statements := []string{"DROP VIEW " + db.Postgres.QuoteAll("", tables)}
 	for _, r := range renamings(tables) {
 		statements = append(statements, "ALTER TABLE "+pgQuote(r.to)+" RENAME TO "+pgQuote(r.from))
 	}
@@ -184,5 +185,5 @@ func (e *postgres) Retired(ctx context.Context) ([]string, error) {
 }
 
 func (e *postgres) DropRetired(ctx context.Context, tables []string) error {
-	return e.link.Exec(ctx, "DROP TABLE IF EXISTS "+quoteAll(db.Postgres, "", tables))
+	return e.link.Exec(ctx, "DROP TABLE IF EXISTS "+db.Postgres.QuoteAll("", tables))
 }

@@ -5,7 +5,6 @@ import (
 	"strconv"
 
 	"github.com/gormflake/gormflake/internal/placement"
-	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // notOfExtension is the SQL condition that no extension has made the object with an OID.
@@ -22,12 +21,7 @@ func (e *postgres) Describe(ctx context.Context, recorded []placement.Table) (*S
 	if err := e.link.read(ctx, append(pgProgramReadings(s), pgTableReading(s))...); err != nil {
 		return nil, err
 	}
-	err = e.link.describe(ctx, s, func(*Table, schema.Column) Column { return Column{read: "format('%%L', %[1]s)", hash: "%[1]s"} })
-	if err != nil {
-		return nil, err
-	}
-	s.chooseKeys()
-	return s, nil
+	return s, e.link.describe(ctx, s)
 }
 
 func pgTableReading(s *Schema) reading {

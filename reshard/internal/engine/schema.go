@@ -8,6 +8,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -27,29 +28,26 @@ type Schema struct {
 	// Cautions are things to tell the operator that only this kind of database has.
 	Cautions []string
 
-	logColumns []Column
-	hasMarks   bool
+	// Log is where the keys of the sharded tables' changed rows go.
+	Log rowcopy.Log
+
+	hasMarks bool
 }
 
 // A Table is a sharded table.
 type Table struct {
+	// Its name is as the database spells it. Its key is a unique one if there is any, or else the shard key.
+	rowcopy.Table
 	Placement placement.Table
-	// Name is as the database spells it, and Number stands for it in the log.
-	Name    string
+	// Number stands for it in the log.
 	Number  int
-	Columns []Column
 	Indexes []schema.Index
 	Bytes   int64
-	// Fragile is true if some column can have a value that does not arrive exactly.
-	Fragile bool
 	// Obstacles say why it cannot be moved.
 	Obstacles []string
 
-	// Key is that by which rows are copied and logged: a unique one if there is any, or else the shard key.
-	Key []Column
-	// Unique and Indexed say what that key is.
+	// Unique and Indexed say what its key is.
 	Unique, Indexed bool
-	logged          []Column // the log's column for each of the key's
 }
 
 // ForeignKey is short for the type of package describe.
@@ -134,7 +132,7 @@ func newSchema(name string, present []string, recorded []placement.Table) *Schem
 			s.Lacking = append(s.Lacking, placement.Name)
 			continue
 		}
-		t := &Table{Placement: placement, Name: placement.Name, Number: len(s.Tables)}
+		t := &Table{Table: rowcopy.Table{Name: placement.Name}, Placement: placement, Number: len(s.Tables)}
 		if schema, bare, qualified := strings.Cut(t.Name, "."); qualified {
 			t.Name = bare
 			t.obstruct("it is on record with the schema %s, and a move takes only tables that are named without one", schema)
@@ -160,19 +158,19 @@ func (t *Table) obstruct(format string, args ...any) {
 	t.Obstacles = append(t.Obstacles, fmt.Sprintf(format, args...))
 }
 
-// describe reads the sharded tables and all foreign keys. Travels says how the values of a column are copied.
-func (l Link) describe(ctx context.Context, s *Schema, travels func(*Table, schema.Column) Column) error {
+// describe reads the sharded tables and all foreign keys.
+func (l Link) describe(ctx context.Context, s *Schema) error {
+	s.Log = rowcopy.Log{Dialect: l.Dialect, Name: LogTable}
 	for _, t := range s.Tables {
 		found, err := schema.ReadTable(ctx, l.Conn, l.Dialect, t.Name)
 		if err != nil {
 			return err
 		}
-		for _, described := range found.Columns {
-			c := travels(t, described)
-			c.Column = described
-			t.Columns = append(t.Columns, c)
+		t.Dialect, t.Columns, t.Indexes = l.Dialect, rowcopy.NewColumns(l.Dialect, found.Columns), found.Indexes
+		if len(t.Columns) > 0 {
+			t.chooseKey()
 		}
-		t.Indexes = found.Indexes
+		s.Log.Add(&t.Table)
 	}
 	keys, err := schema.ForeignKeys(ctx, l.Conn, l.Dialect)
 	s.ForeignKeys = slices.DeleteFunc(keys, func(k ForeignKey) bool { return isOwn(k.Child) })
@@ -187,74 +185,21 @@ func (l Link) RetiredKeys(ctx context.Context) ([]ForeignKey, error) {
 	}), err
 }
 
-// named returns some of the table's columns, or nil if it lacks one.
-func (t *Table) named(names ...string) (columns []Column) {
-	for _, name := range names {
-		at := slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
-		if at < 0 {
-			return nil
-		}
-		columns = append(columns, t.Columns[at])
-	}
-	return columns
-}
-
-// chooseKeys gives each table its key, and the log a column for each. Keys of one type share a column.
-func (s *Schema) chooseKeys() {
-	for _, t := range s.Tables {
-		if len(t.Columns) == 0 {
-			continue
-		}
-		t.chooseKey()
-		if t.Key == nil {
-			t.obstruct("it lacks the column %s, by which the record places its rows", t.Placement.Key.Name)
-		}
-		for _, c := range t.Key {
-			at := slices.IndexFunc(s.logColumns, func(free Column) bool { return free.Declared() == c.Declared() && !slices.Contains(t.logged, free) })
-			if at < 0 {
-				at, c.Name = len(s.logColumns), fmt.Sprint("k", len(s.logColumns)+1)
-				s.logColumns = append(s.logColumns, c)
-			}
-			t.logged = append(t.logged, s.logColumns[at])
-		}
-	}
-}
-
 func (t *Table) chooseKey() {
-	t.Key = t.named(t.Placement.Key.Name)
+	t.Key = t.Named(t.Placement.Key.Name)
 	for _, index := range t.Indexes {
-		columns := t.named(index.Columns...)
+		columns := t.Named(index.Columns...)
 		// A deferred key cannot tell a copy of a row that is there already.
 		identifies := index.Unique && !index.Partial && !index.Deferred && columns != nil &&
-			!slices.ContainsFunc(columns, func(c Column) bool { return c.Nullable || c.Generated })
+			!slices.ContainsFunc(columns, func(c rowcopy.Column) bool { return c.Nullable || c.Generated })
 		if identifies && (index.Primary || !t.Unique) {
 			t.Key, t.Unique, t.Indexed = columns, true, true
 		}
 		t.Indexed = t.Indexed || !index.Partial && t.Placement.Key.Is(index.Columns[0])
 	}
-}
-
-func names(columns []Column) (list []string) {
-	for _, c := range columns {
-		list = append(list, c.Name)
+	if t.Key == nil {
+		t.obstruct("it lacks the column %s, by which the record places its rows", t.Placement.Key.Name)
 	}
-	return list
-}
-
-// logDefinition returns the log's columns for keys, as CREATE TABLE takes them.
-func (s *Schema) logDefinition() (list string) {
-	for _, c := range s.logColumns {
-		list += ", " + c.Name + " " + c.Declared() + " NULL"
-	}
-	return list
-}
-
-// logInsert returns the start of a statement that adds a table's keys to the log.
-func (t *Table) logInsert(log string, mysql bool) (into, first string) {
-	if mysql { // AUTO_INCREMENT would make writers wait for each other's INSERT ... SELECT
-		return "INSERT INTO " + log + " (seq, tbl, " + strings.Join(names(t.logged), ", ") + ")", fmt.Sprint("UUID_SHORT(), ", t.Number)
-	}
-	return "INSERT INTO " + log + " (tbl, " + strings.Join(names(t.logged), ", ") + ")", fmt.Sprint(t.Number)
 }
 
 // parentsFirst returns some tables, each after those that it refers to.

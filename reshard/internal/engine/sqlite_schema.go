@@ -30,9 +30,7 @@ func (e *sqlite) Describe(ctx context.Context, recorded []placement.Table) (*Sch
 		}
 	}})
 	if err == nil {
-		err = e.link.describe(ctx, s, func(*Table, schema.Column) Column {
-			return Column{read: schema.SQLiteLiteral, hash: schema.SQLiteLiteral}
-		})
+		err = e.link.describe(ctx, s)
 	}
 	for _, t := range s.Tables {
 		if err == nil && len(t.Columns) > 0 {
@@ -44,7 +42,6 @@ func (e *sqlite) Describe(ctx context.Context, recorded []placement.Table) (*Sch
 			s.Programs[i].Bound, _ = s.Reach(db.SQLite, p)
 		}
 	}
-	s.chooseKeys()
 	return s, err
 }
 
