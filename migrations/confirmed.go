@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // columnPattern matches table.column, perhaps with a database before it.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // maxIndexBytes is InnoDB's limit with the default row format.
@@ -98,9 +98,9 @@ func (c *change) describe(table string) string {
 func (p planner) checkIndexSizes(c *change) {
 	for _, index := range c.table.Indexes {
 		bytes := 0
-		for i, column := range index.Columns {
+		for i, column := range c.table.ColumnsOf(index) {
 			if column != nil {
-				bytes += column.IndexBytes(index.Prefix[i], slices.Contains(c.widen, column))
+				bytes += column.IndexBytes(index.Parts[i].Prefix, slices.Contains(c.widen, column))
 			}
 		}
 		if bytes > maxIndexBytes {
@@ -192,7 +192,7 @@ func (s *session) keepingCounter(ctx context.Context, c *change, copyTable func(
 			return 0, nil
 		}
 		err = s.patiently(ctx, func(ctx context.Context) error {
-			d, err := schema.ShowCreate(ctx, s.conn, c.table.Name)
+			d, err := c.table.Name.On(s.conn).ShowCreate(ctx)
 			if err == nil {
 				counter = d.Counter()
 			}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // noteFor returns the journal's note of a foreign key, making it if the key has not been taken away yet.
@@ -31,7 +31,7 @@ func (p planner) noteFor(k *foreignKey) (*note, *schema.Table) {
 	if n := p.drafts[k]; n != nil {
 		return n, child
 	}
-	n := &note{ForeignKey: &k.ForeignKey}
+	n := &note{ForeignKey: &k.QualifiedKey}
 	if k.note != nil {
 		*n = *k.note
 	}
@@ -54,12 +54,12 @@ func (p planner) planDrop(keys []*foreignKey) {
 		if n == nil {
 			continue
 		}
-		alter := "ALTER TABLE " + k.Child.SQL() + " DROP FOREIGN KEY " + sqltext.Quote(k.Name)
+		alter := "ALTER TABLE " + k.Child.SQL() + " DROP FOREIGN KEY " + db.MySQL.Quote(k.Name)
 		// Adding the key again would replace the index that the server made for it, under another name. A
 		// renamed index counts as the user's own, and stays.
 		for _, index := range child.Indexes {
-			if !index.Unique && slices.EqualFunc(index.Columns, k.Columns, func(c *schema.Column, name string) bool { return c == child.Column(name) }) {
-				alter += fmt.Sprintf(", RENAME INDEX %s TO %[1]s", sqltext.Quote(index.Name))
+			if !index.Unique && slices.EqualFunc(child.ColumnsOf(index), k.Columns, func(c *schema.Column, name string) bool { return c == child.Column(name) }) {
+				alter += fmt.Sprintf(", RENAME INDEX %s TO %[1]s", db.MySQL.Quote(index.Name))
 			}
 		}
 		counted := k.note != nil
@@ -67,7 +67,7 @@ func (p planner) planDrop(keys []*foreignKey) {
 			run: func(ctx context.Context, s *session) (err error) {
 				n.Slipped = 0
 				if !counted {
-					n.Orphans, err = s.countOrphans(ctx, k.ForeignKey)
+					n.Orphans, err = s.countOrphans(ctx, k.QualifiedKey)
 				}
 				if err == nil {
 					err = s.write(ctx, *n)
@@ -95,7 +95,7 @@ func (p planner) planRestore(keys []*foreignKey) {
 			if err := s.execAll(ctx, action.SQL); err != nil {
 				return err
 			}
-			now, err := s.countOrphans(ctx, k.ForeignKey)
+			now, err := s.countOrphans(ctx, k.QualifiedKey)
 			if err != nil {
 				return err
 			}
@@ -114,17 +114,17 @@ func addForeignKey(n note) string {
 }
 
 // orphanQuery uses an outer join. For NOT EXISTS, MySQL first copies the parent's keys to a temporary table, and takes twice as long.
-func orphanQuery(k schema.ForeignKey, list string) string {
+func orphanQuery(k schema.QualifiedKey, list string) string {
 	var set, equal []string
 	for i, column := range k.Columns {
-		set = append(set, "c."+sqltext.Quote(column)+" IS NOT NULL")
-		equal = append(equal, "p."+sqltext.Quote(k.ParentColumns[i])+" = c."+sqltext.Quote(column))
+		set = append(set, "c."+db.MySQL.Quote(column)+" IS NOT NULL")
+		equal = append(equal, "p."+db.MySQL.Quote(k.ParentColumns[i])+" = c."+db.MySQL.Quote(column))
 	}
 	return fmt.Sprintf("SELECT %s FROM %s c LEFT JOIN %s p ON %s WHERE %s AND p.%s IS NULL",
-		list, k.Child.SQL(), k.Parent.SQL(), strings.Join(equal, " AND "), strings.Join(set, " AND "), sqltext.Quote(k.ParentColumns[0]))
+		list, k.Child.SQL(), k.Parent.SQL(), strings.Join(equal, " AND "), strings.Join(set, " AND "), db.MySQL.Quote(k.ParentColumns[0]))
 }
 
-func (s *session) countOrphans(ctx context.Context, k schema.ForeignKey) (count int64, err error) {
+func (s *session) countOrphans(ctx context.Context, k schema.QualifiedKey) (count int64, err error) {
 	err = s.patiently(ctx, func(ctx context.Context) error {
 		return s.conn.QueryRowContext(ctx, orphanQuery(k, "COUNT(*)")).Scan(&count)
 	})

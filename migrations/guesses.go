@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/shell"
 )
 
@@ -66,8 +66,8 @@ func (g guesser) highest(key *schema.Column) uint64 {
 // isKey reports whether a column is being migrated, or is a whole primary key that holds one that is. Other tables refer to either.
 func (g guesser) isKey(c *schema.Column) bool {
 	_, migrated := g.survey.evidence.highest[nameOf(c)]
-	primary := c.Table.PrimaryKey()
-	return migrated || g.survey.reasons[c] != "" && primary != nil && slices.Equal(primary.Columns, []*schema.Column{c})
+	primary := c.Table.Primary()
+	return migrated || g.survey.reasons[c] != "" && primary != nil && slices.Equal(c.Table.ColumnsOf(*primary), []*schema.Column{c})
 }
 
 // candidatesOf returns a table's narrow columns that are unaccounted for, and whose name or type allows an ID.
@@ -109,7 +109,7 @@ func (g guesser) hintsAtID(c *schema.Column) bool {
 		return true
 	case isText: // user_name and ticket_subject are not IDs
 		return namesRole(words) || g.names.mentionsTable(words[len(words)-1:])
-	case !c.Integer() || hasAny(words, measures...):
+	case !c.IsInteger() || hasAny(words, measures...):
 		return false
 	case g.names.mentionsTable(words):
 		return true
@@ -121,11 +121,11 @@ func (g guesser) hintsAtID(c *schema.Column) bool {
 
 func namedLikeID(c *schema.Column) bool {
 	subject, marked := subjectOf(c.Name)
-	return marked || c.Integer() && (namesRole(subject) || namesParent(subject))
+	return marked || c.IsInteger() && (namesRole(subject) || namesParent(subject))
 }
 
 // A TINYINT is a flag or a status, unless its name says otherwise.
-func isRoomyInteger(c *schema.Column) bool { return c.Integer() && c.Kind() != "tinyint" }
+func isRoomyInteger(c *schema.Column) bool { return c.IsInteger() && c.Kind() != "tinyint" }
 
 func namesRole(subject []string) bool {
 	return len(subject) > 0 && slices.Contains(roles, subject[len(subject)-1])
@@ -136,7 +136,7 @@ func namesParent(subject []string) bool {
 }
 
 func isIndexed(c *schema.Column) bool {
-	return slices.ContainsFunc(c.Table.Indexes, func(index *schema.Index) bool { return slices.Contains(index.Columns, c) })
+	return slices.ContainsFunc(c.Table.Indexes, func(index schema.Index) bool { return slices.Contains(c.Table.ColumnsOf(index), c) })
 }
 
 // typeColumnOf returns subject_type for subject_id, or nil. Such a pair can refer to any table.

@@ -5,8 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A hazard is a way in which a copy can change a row, depending on the session's time zone.
@@ -22,7 +23,7 @@ func repeatedHours(t *schema.Table) (hazards []hazard) {
 	for _, c := range t.Columns {
 		if c.Kind() == "timestamp" && !c.Virtual {
 			hazards = append(hazards, hazard{
-				condition: fmt.Sprintf("UNIX_TIMESTAMP(%s) <> UNIX_TIMESTAMP(CAST(%[1]s AS DATETIME(6)))", sqltext.Quote(c.Name)),
+				condition: fmt.Sprintf("UNIX_TIMESTAMP(%s) <> UNIX_TIMESTAMP(CAST(%[1]s AS DATETIME(6)))", db.MySQL.Quote(c.Name)),
 				harm:      "a value of " + readable(c.Name) + " in the hour that repeats when clocks go back would move",
 			})
 		}
@@ -35,10 +36,10 @@ func repeatedHours(t *schema.Table) (hazards []hazard) {
 func movingDefaults(t *schema.Table) (hazards []hazard) {
 	for _, c := range t.Columns {
 		item := t.Definition.Column(c.Name)
-		at := slices.IndexFunc(item, func(t sqltext.Token) bool { return t.Is("default") })
-		if value := item.At(at + 1).Text; c.Kind() == "timestamp" && at > 0 && strings.HasPrefix(value, "'") {
+		at := item.Index("default")
+		if value := item.At(at + 1); c.Kind() == "timestamp" && at > 0 && value.Kind == sqlparse.StringToken {
 			hazards = append(hazards, hazard{
-				condition:    fmt.Sprintf("CONVERT_TZ(CONVERT_TZ(%s, '+00:00', @@time_zone), @@time_zone, '+00:00') <> %[1]s", value),
+				condition:    fmt.Sprintf("CONVERT_TZ(CONVERT_TZ(%s, '+00:00', @@time_zone), @@time_zone, '+00:00') <> %[1]s", db.MySQLString(value.Value)),
 				harm:         "the default of " + readable(c.Name) + " would move",
 				ofDefinition: true,
 			})
@@ -64,12 +65,12 @@ func derivedFromLocalTime(t *schema.Table) (hazards []hazard, index string) {
 		local[strings.ToLower(c.Name)] = true
 		if !c.Virtual {
 			hazards = append(hazards, hazard{
-				condition: fmt.Sprintf("NOT (%s <=> %s)", sqltext.Quote(c.Name), asStored(d.Text(expression), c)),
+				condition: fmt.Sprintf("NOT (%s <=> %s)", db.MySQL.Quote(c.Name), asStored(d.Text(expression), c)),
 				harm:      "the generated column " + readable(c.Name) + " would get other values",
 			})
 		}
 		for _, i := range t.Indexes {
-			if c.Virtual && slices.Contains(i.Columns, c) {
+			if c.Virtual && slices.Contains(t.ColumnsOf(i), c) {
 				index = i.Name
 			}
 		}
@@ -86,7 +87,7 @@ func derivedFromLocalTime(t *schema.Table) (hazards []hazard, index string) {
 }
 
 // functionalIndex returns the name and the expressions of an item such as KEY `day` ((cast(`at` as date))).
-func functionalIndex(item sqltext.Tokens) (name string, expressions sqltext.Tokens) {
+func functionalIndex(item sqlparse.Run) (name string, expressions sqlparse.Run) {
 	if item[0].Is("unique") {
 		item = item[1:]
 	}
@@ -99,34 +100,24 @@ func functionalIndex(item sqltext.Tokens) (name string, expressions sqltext.Toke
 			expressions = append(expressions, part...)
 		}
 	}
-	return item[1].Text, expressions
+	return item[1].Value, expressions
 }
 
 // readsLocalTime reports whether an expression's value may depend on the time zone. Whether a column is NULL does not.
-func readsLocalTime(expression sqltext.Tokens, local map[string]bool) bool {
+func readsLocalTime(expression sqlparse.Run, local map[string]bool) bool {
 	for i, t := range expression {
-		if t.Quoted && local[t.Text] && !expression.At(i+1).Is("is") || t.Is("from_unixtime") || t.Is("unix_timestamp") {
+		if t.Kind == sqlparse.QuotedToken && local[t.Value] && !expression.At(i+1).Is("is") || t.Is("from_unixtime") || t.Is("unix_timestamp") {
 			return true
 		}
 	}
 	return false
 }
 
-// asStored returns an expression with the conversion that it undergoes when it is stored in a column.
+// asStored returns a generated column's expression with the conversion that it undergoes when it is stored. Unlike a
+// value that is sent for an integer, it may have a fraction.
 func asStored(expression string, c *schema.Column) string {
-	sized, _, _ := strings.Cut(c.Type, " ")
-	if _, scale, has := strings.Cut(sized, ","); has && (c.Kind() == "float" || c.Kind() == "double") {
-		expression = "ROUND(" + expression + ", " + strings.TrimSuffix(scale, ")") + ")"
-	}
-	switch kind := c.Kind(); {
-	case slices.Contains([]string{"date", "datetime", "time", "decimal", "timestamp"}, kind):
-		return "CAST(" + expression + " AS " + strings.Replace(sized, "timestamp", "datetime", 1) + ")"
-	case kind == "float":
-		return "CAST(" + expression + " AS FLOAT)"
-	case kind == "char":
-		return "RTRIM(" + expression + ")"
-	case c.Integer():
+	if c.IsInteger() {
 		return "CAST(" + expression + " AS DECIMAL(20))"
 	}
-	return expression
+	return c.AsStored(db.MySQL, expression)
 }

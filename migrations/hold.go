@@ -11,7 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // gatePause is the time that LOCK TABLES gets to reach the next gate.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // An edge leads from a column to one that must be as wide.

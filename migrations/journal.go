@@ -10,8 +10,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/handover"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 const (
@@ -29,7 +28,7 @@ type note struct {
 	// Column holds keys and has no single parent, as the user confirmed it.
 	Column *columnName `json:"column,omitempty"`
 	// ForeignKey is one that is, or was, taken away.
-	ForeignKey *schema.ForeignKey `json:"foreign_key,omitempty"`
+	ForeignKey *schema.QualifiedKey `json:"foreign_key,omitempty"`
 	// Copied is a table that pt-online-schema-change is working on.
 	Copied *schema.Name `json:"copied,omitempty"`
 
@@ -53,7 +52,7 @@ type columnName struct {
 
 func nameOf(c *schema.Column) columnName { return columnName{c.Table.Name, c.Name} }
 
-func (c columnName) sql() string { return c.SQL() + "." + sqltext.Quote(c.Column) }
+func (c columnName) sql() string { return c.SQL() + "." + db.MySQL.Quote(c.Column) }
 
 func (n note) name() string {
 	switch {
@@ -107,9 +106,9 @@ func readJournal(ctx context.Context, conn db.Querier, database string) ([]note,
 // copiedJournalError keeps a rehearsal on a restored copy from changing the tables of the original.
 func copiedJournalError(origin, copied string) error {
 	replace := func(column string, spell func(database string) string) string {
-		return fmt.Sprintf("%s = REPLACE(%[1]s, %s, %s)", column, sqltext.String(spell(origin)), sqltext.String(spell(copied)))
+		return fmt.Sprintf("%s = REPLACE(%[1]s, %s, %s)", column, db.MySQLString(spell(origin)), db.MySQLString(spell(copied)))
 	}
-	inName := func(database string) string { return " " + sqltext.Quote(database) + "." }
+	inName := func(database string) string { return " " + db.MySQL.Quote(database) + "." }
 	inBody := func(database string) string {
 		text, _ := json.Marshal(database) // a string always encodes
 		return `"schema":` + string(text)
@@ -134,7 +133,7 @@ func (s *session) write(ctx context.Context, notes ...note) error {
 		if err != nil {
 			return err
 		}
-		rows[i] = fmt.Sprintf("(%s, %d, %s)", sqltext.String(n.name()), journalFormat, sqltext.String(string(body)))
+		rows[i] = fmt.Sprintf("(%s, %d, %s)", db.MySQLString(n.name()), journalFormat, db.MySQLString(string(body)))
 	}
 	return s.exec(ctx, "INSERT INTO "+journalOf(s.database).SQL()+" (name, format, body) VALUES "+strings.Join(rows, ", ")+" ON DUPLICATE KEY UPDATE body = VALUES(body)")
 }
@@ -144,7 +143,7 @@ func (s *session) erase(ctx context.Context, n note) error {
 }
 
 func eraseSQL(database string, n note) string {
-	return "DELETE FROM " + journalOf(database).SQL() + " WHERE name = " + sqltext.String(n.name())
+	return "DELETE FROM " + journalOf(database).SQL() + " WHERE name = " + db.MySQLString(n.name())
 }
 
 // journalAction records the keys and the confirmed references, which later steps could not find otherwise.

@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // Stored fences and guards may have the name of the database in them. A dump that is restored under
@@ -40,7 +41,7 @@ func (r surveyor) findOutdated(ctx context.Context, t *schema.Table) (found []ou
 		}
 		if trigger.Name == name {
 			// Only this has the text as a dump has it, with the part before the body.
-			row, err := schema.Row(ctx, r.conn, "SHOW CREATE TRIGGER "+schema.Name{Schema: t.Schema, Table: name}.SQL())
+			row, err := db.LastRow(ctx, r.conn, "SHOW CREATE TRIGGER "+schema.Name{Schema: t.Schema, Table: name}.SQL())
 			if err != nil {
 				return nil, fmt.Errorf("reading the trigger %s: %w", readable(name), err)
 			}
@@ -58,7 +59,7 @@ func (r surveyor) findOutdated(ctx context.Context, t *schema.Table) (found []ou
 
 // namesDatabase reports whether a fence or a guard qualifies a name by anything but NEW.
 func namesDatabase(trigger string) bool {
-	tokens := sqltext.Tokenize(trigger)
+	tokens := sqlparse.RunOf(db.MySQL, trigger)
 	for i, t := range tokens {
 		if t.Is(".") && !tokens.At(i-1).Is("new") {
 			return true

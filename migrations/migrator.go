@@ -151,12 +151,12 @@ func (s *session) status(ctx context.Context) (*Status, error) {
 		if !k.present {
 			status.AbsentForeignKeys = append(status.AbsentForeignKeys, v.tableName(k.Child)+"."+k.Name)
 		} else if k.note != nil && k.note.Slipped > 0 {
-			now, err := s.countOrphans(ctx, k.ForeignKey)
+			now, err := s.countOrphans(ctx, k.QualifiedKey)
 			if err != nil {
 				return nil, err
 			}
 			if rows := now - k.note.Orphans; rows > 0 {
-				status.Orphans = append(status.Orphans, Orphans{v.tableName(k.Child), k.Name, rows, orphanQuery(k.ForeignKey, "c.*")})
+				status.Orphans = append(status.Orphans, Orphans{v.tableName(k.Child), k.Name, rows, orphanQuery(k.QualifiedKey, "c.*")})
 			}
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jinzhu/inflection"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A word ends at anything but a letter or a digit, and before a capital that follows a small letter.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 
 func isScratch(table string) bool { return strings.HasPrefix(table, "gormflake_") }
 
-func isCopyTrigger(t schema.Trigger) bool {
+func isCopyTrigger(t schema.Program) bool {
 	return strings.HasPrefix(t.Name, "pt_osc_") && strings.Contains(t.Body, "`"+scratchTable+"`")
 }
 
@@ -110,7 +110,7 @@ func (p planner) planCleanUp() {
 
 // cleanUp drops the tool's triggers, and whichever of the two tables is not in use.
 func (s *session) cleanUp(ctx context.Context, n note) error {
-	catalog, err := schema.Read(ctx, s.conn, s.server.foldsNames)
+	catalog, err := schema.ReadCatalog(ctx, s.conn, s.server.foldsNames)
 	if err != nil {
 		return err
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 var (
@@ -46,7 +46,7 @@ func (p planner) canCopyOnline(t *schema.Table) bool {
 // onlineObstacle says why the tool would fail on a table or change it, or returns "".
 func onlineObstacle(t *schema.Table) string {
 	d := t.Definition
-	primary := t.PrimaryKey()
+	primary := t.Primary()
 	switch {
 	case primary == nil:
 		return "has no primary key"
@@ -54,11 +54,11 @@ func onlineObstacle(t *schema.Table) string {
 		return "has names that " + onlineTool + " cannot take"
 	case !t.InnoDB || d.Options.Has("versioning"):
 		return "is not a plain InnoDB table"
-	case slices.ContainsFunc(primary.Columns, func(c *schema.Column) bool { return c == nil || !toolKeyType.MatchString(c.Type) }):
+	case slices.ContainsFunc(t.ColumnsOf(*primary), func(c *schema.Column) bool { return c == nil || !toolKeyType.MatchString(c.Type) }):
 		return "has a primary key of a type that " + onlineTool + " cannot walk"
-	case slices.ContainsFunc(t.Triggers, func(trigger schema.Trigger) bool { return !isCopyTrigger(trigger) }):
+	case slices.ContainsFunc(t.Triggers, func(trigger schema.Program) bool { return !isCopyTrigger(trigger) }):
 		return "has triggers, which " + onlineTool + " would fire wrongly as it moved them"
-	case slices.ContainsFunc(d.Items, func(item sqltext.Tokens) bool { return item[0].Is("constraint") && item.At(2).Is("check") }):
+	case slices.ContainsFunc(d.Items, func(item sqlparse.Run) bool { return item[0].Is("constraint") && item.At(2).Is("check") }):
 		return "has a CHECK constraint, which " + onlineTool + " would rename"
 	}
 	for _, c := range t.Columns {
@@ -71,7 +71,7 @@ func onlineObstacle(t *schema.Table) string {
 		}
 		// The copy is made from SHOW CREATE TABLE, which has "?" for a character of four bytes.
 		for i, token := range item {
-			if token.Text != "" && token.Text[0] == '\'' && strings.Contains(token.Text, "?") && !item.At(i-1).Is("comment") {
+			if token.Kind == sqlparse.StringToken && strings.Contains(token.Value, "?") && !item.At(i-1).Is("comment") {
 				return "may have characters in the definition of " + readable(c.Name) + " that " + onlineTool + " would lose"
 			}
 		}

@@ -7,9 +7,8 @@ import (
 	"regexp"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/rowcopy"
-	dbschema "github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // swapIn puts the tool's copy in a table's place, if it has the same rows and the table still has this shape.
@@ -50,19 +49,19 @@ func (s *session) shapeOf(ctx context.Context, table schema.Name) (string, error
 	if s.server.mariaDB {
 		dictionary = "innodb_sys_foreign"
 	}
-	child, err := schema.Row(ctx, s.conn, "SELECT for_name FROM information_schema."+dictionary+" WHERE CAST(ref_name AS BINARY) = ?", table.Schema+"/"+table.Table)
+	child, err := db.LastRow(ctx, s.conn, "SELECT for_name FROM information_schema."+dictionary+" WHERE CAST(ref_name AS BINARY) = ?", table.Schema+"/"+table.Table)
 	if err != nil {
 		return "", err
 	} else if child != nil {
 		return "", fmt.Errorf("a foreign key of %s refers to the table, and it is new or this account cannot see it", child[0])
 	}
-	row, err := schema.Row(ctx, s.conn, "SHOW CREATE TABLE "+table.SQL())
+	row, err := db.LastRow(ctx, s.conn, "SHOW CREATE TABLE "+table.SQL())
 	if err != nil {
 		return "", err
 	}
 	shape := nameAndCounter.ReplaceAllString(row[1], "")
 	err = db.EachText(ctx, s.conn, func(row []string) {
-		if !isCopyTrigger(schema.Trigger{Name: row[0], Body: row[1]}) {
+		if !isCopyTrigger(schema.Program{Name: row[0], Body: row[1]}) {
 			shape += "\n" + row[0]
 		}
 	}, "SELECT trigger_name, action_statement FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ? ORDER BY 1", table.Schema, table.Table)
@@ -73,11 +72,7 @@ func (s *session) shapeOf(ctx context.Context, table schema.Name) (string, error
 // and the tool's triggers write both in one transaction, so writers do not disturb it. The session is in UTC,
 // where no two TIMESTAMPs read the same.
 func (s *session) compareRows(ctx context.Context, t *schema.Table, scratch schema.Name) error {
-	var columns []dbschema.Column
-	for _, c := range t.Columns {
-		columns = append(columns, dbschema.Column{Name: c.Name, Type: c.Type, Virtual: c.Virtual})
-	}
-	checksum := rowcopy.Checksum(db.MySQL, rowcopy.NewColumns(db.MySQL, columns))
+	checksum := rowcopy.Checksum(db.MySQL, rowcopy.NewColumns(db.MySQL, t.Columns))
 	summary := "(SELECT CONCAT(COUNT(*), ' rows with checksum ', IFNULL(" + checksum + ", 0)) FROM "
 	var want, got string
 	err := s.patiently(ctx, func(ctx context.Context) error {

@@ -11,8 +11,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // The tool has one trigger each for inserts, updates and deletes.
@@ -77,11 +76,13 @@ func (s *session) awaitCopyTriggers(ctx context.Context, table schema.Name, ende
 		var triggers []copyTrigger
 		err := s.patiently(ctx, func(ctx context.Context) error {
 			triggers = nil
-			return db.EachText(ctx, s.conn, func(row []string) {
-				if isCopyTrigger(schema.Trigger{Name: row[0], Body: row[2]}) {
-					triggers = append(triggers, copyTrigger{row[0], row[1], row[2]})
+			all, err := table.On(s.conn).Triggers(ctx)
+			for _, trigger := range all {
+				if isCopyTrigger(trigger) {
+					triggers = append(triggers, copyTrigger{trigger.Name, trigger.On, trigger.Body})
 				}
-			}, "SELECT trigger_name, event_manipulation, action_statement FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ?", table.Schema, table.Table)
+			}
+			return err
 		})
 		if err != nil {
 			return nil, err
@@ -96,12 +97,12 @@ func (s *session) awaitCopyTriggers(ctx context.Context, table schema.Name, ende
 // rewriteCopyTriggers holds the table, so that no write falls between a trigger and its replacement. If it is
 // interrupted, the copy is thrown away.
 func (s *session) rewriteCopyTriggers(ctx context.Context, t *schema.Table, triggers []copyTrigger) error {
-	sql := []string{"USE " + sqltext.Quote(t.Schema)}
+	sql := []string{"USE " + db.MySQL.Quote(t.Schema)}
 	for _, trigger := range triggers {
 		// The names of a table that is copied online have no dots or backticks, so this replaces nothing else.
-		body := strings.ReplaceAll(trigger.body, sqltext.Quote(t.Schema)+"."+sqltext.Quote(scratchTable), sqltext.Quote(scratchTable))
+		body := strings.ReplaceAll(trigger.body, db.MySQL.Quote(t.Schema)+"."+db.MySQL.Quote(scratchTable), db.MySQL.Quote(scratchTable))
 		sql = append(sql, dropTrigger(t, trigger.name),
-			fmt.Sprintf("CREATE TRIGGER %s AFTER %s ON %s FOR EACH ROW %s", sqltext.Quote(trigger.name), trigger.event, sqltext.Quote(t.Table), body))
+			fmt.Sprintf("CREATE TRIGGER %s AFTER %s ON %s FOR EACH ROW %s", db.MySQL.Quote(trigger.name), trigger.event, db.MySQL.Quote(t.Table), body))
 	}
 	tried := false
 	err := s.holding(ctx, t.Name, nil, func(ctx context.Context) error {
@@ -111,5 +112,5 @@ func (s *session) rewriteCopyTriggers(ctx context.Context, t *schema.Table, trig
 		tried = true
 		return runAll(ctx, s.conn, sql...)
 	})
-	return cmp.Or(err, runAll(context.WithoutCancel(ctx), s.conn, "USE "+sqltext.Quote(s.database)))
+	return cmp.Or(err, runAll(context.WithoutCancel(ctx), s.conn, "USE "+db.MySQL.Quote(s.database)))
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A planner builds one step's plan from a survey. It has no connection, so the plan depends on nothing else. An
@@ -86,16 +86,16 @@ func (p planner) need(on schema.Name, privileges ...string) {
 func (p planner) needAlter(t *schema.Table) {
 	p.need(t.Name, "ALTER")
 	switch rule := p.survey.server.primaryKeyRule; {
-	case rule == "" || t.PrimaryKey() != nil:
+	case rule == "" || t.Primary() != nil:
 	case !p.survey.server.mariaDB:
 		p.block("%s has no primary key, so %s keeps it from being altered: give it one, or give the account SESSION_VARIABLES_ADMIN", p.survey.tableName(t.Name), rule)
-	case t.InnoDB && !slices.ContainsFunc(t.Indexes, servesAsPrimaryKey):
+	case t.InnoDB && !slices.ContainsFunc(t.Indexes, func(index schema.Index) bool { return servesAsPrimaryKey(t, index) }):
 		p.block("%s has no primary key, so %s keeps it from being altered: give it one, or turn that setting off", p.survey.tableName(t.Name), rule)
 	}
 }
 
-func servesAsPrimaryKey(index *schema.Index) bool {
-	return index.Unique && slices.Max(index.Prefix) == 0 && !slices.ContainsFunc(index.Columns, func(c *schema.Column) bool { return c == nil || c.Nullable })
+func servesAsPrimaryKey(t *schema.Table, index schema.Index) bool {
+	return index.Unique && !slices.ContainsFunc(index.Columns, func(name string) bool { return t.Column(name) == nil || t.Column(name).Nullable })
 }
 
 func (p planner) needTriggers(t *schema.Table) {

@@ -8,8 +8,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // These bound what a plan reads in order to guess, however large the tables are.
@@ -84,13 +83,13 @@ func (r surveyor) sample(ctx context.Context, t *schema.Table, columns []*schema
 	}
 	names, samples := make([]string, len(columns)), make([]sample, len(columns))
 	for i, c := range columns {
-		names[i] = sqltext.Quote(c.Name)
+		names[i] = db.MySQL.Quote(c.Name)
 	}
 	// The newest rows refer to the newest parents, which tell one key from another best. Only an order that the
 	// primary key gives without a sort is bounded.
 	order := ""
-	if primary := t.PrimaryKey(); primary != nil && primary.Columns[0] != nil && primary.Columns[0].Integer() {
-		order = " FORCE INDEX (PRIMARY) ORDER BY " + sqltext.Quote(primary.Columns[0].Name) + " DESC"
+	if primary := t.Primary(); primary != nil && t.ColumnsOf(*primary)[0] != nil && t.ColumnsOf(*primary)[0].IsInteger() {
+		order = " FORCE INDEX (PRIMARY) ORDER BY " + db.MySQL.Quote(primary.Parts[0].Column) + " DESC"
 	}
 	err := db.EachText(ctx, r.conn, func(row []string) {
 		for i, cell := range row {
@@ -112,7 +111,7 @@ func (r surveyor) lookUp(ctx context.Context, key *schema.Column, values []uint6
 	stored := map[uint64]bool{}
 	r.survey.evidence.stored[nameOf(key)] = stored
 	// A lookup in a column that leads no index would read the whole table.
-	if !slices.ContainsFunc(key.Table.Indexes, func(index *schema.Index) bool { return index.Columns[0] == key }) {
+	if !slices.ContainsFunc(key.Table.Indexes, func(index schema.Index) bool { return key.Table.ColumnsOf(index)[0] == key }) {
 		return nil
 	}
 	slices.Sort(values)
@@ -124,7 +123,7 @@ func (r surveyor) lookUp(ctx context.Context, key *schema.Column, values []uint6
 		err := db.EachText(ctx, r.conn, func(row []string) {
 			id, _ := strconv.ParseUint(row[0], 10, 64) // it is one of those asked for
 			stored[id] = true
-		}, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s) LIMIT %[4]d", sqltext.Quote(key.Name), key.Table.SQL(), strings.Join(list, ", "), sampleRows+lookupBatch))
+		}, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s) LIMIT %[4]d", db.MySQL.Quote(key.Name), key.Table.SQL(), strings.Join(list, ", "), sampleRows+lookupBatch))
 		if err != nil {
 			return fmt.Errorf("looking up IDs in %s: %w", key.Table.SQL(), err)
 		}

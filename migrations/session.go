@@ -11,7 +11,6 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
 
 const (
@@ -74,7 +73,7 @@ func (s *session) lock(ctx context.Context) (err error) {
 	}
 	name := fmt.Sprintf("gormflake_%.16x_", sha256.Sum256([]byte(s.database)))
 	take := func(conn *sql.Conn, which string) (bool, error) {
-		row, err := schema.Row(ctx, conn, "SELECT GET_LOCK(?, 2)", name+which)
+		row, err := db.LastRow(ctx, conn, "SELECT GET_LOCK(?, 2)", name+which)
 		return err == nil && row[0] == "1", err
 	}
 	if ok, err := take(s.control, "client"); !ok {
@@ -159,7 +158,7 @@ func (s *session) causeOfWait(ctx context.Context, failure error) string {
 	}
 	// trx_started is in the system's time zone, whatever the session's. A writer that was merely stalled by the
 	// failed try is younger than two seconds.
-	row, err := schema.Row(ctx, s.conn, `SELECT p.id FROM information_schema.innodb_trx t JOIN information_schema.processlist p ON p.id = t.trx_mysql_thread_id
+	row, err := db.LastRow(ctx, s.conn, `SELECT p.id FROM information_schema.innodb_trx t JOIN information_schema.processlist p ON p.id = t.trx_mysql_thread_id
 		WHERE p.db = ? AND p.id <> CONNECTION_ID() AND t.trx_started < CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', 'SYSTEM') - INTERVAL 2 SECOND
 		ORDER BY t.trx_started LIMIT 1`, s.database)
 	if err != nil || row == nil {

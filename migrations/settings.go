@@ -7,7 +7,6 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
 )
 
 // A server is what a plan needs to know of the server and its settings.
@@ -31,7 +30,7 @@ type server struct {
 // configure pins the settings of the session's connection, and learns what it could not pin.
 func (s *session) configure(ctx context.Context) error {
 	// LIMIT overrides sql_select_limit, which is not pinned yet.
-	given, err := schema.Row(ctx, s.conn, "SELECT @@session.sql_mode, @@global.sql_mode, @@session.time_zone, @@global.time_zone LIMIT 1")
+	given, err := db.LastRow(ctx, s.conn, "SELECT @@session.sql_mode, @@global.sql_mode, @@session.time_zone, @@global.time_zone LIMIT 1")
 	if err != nil {
 		return err
 	}
@@ -47,7 +46,7 @@ func (s *session) configure(ctx context.Context) error {
 		s.server.zones = append(s.server.zones, z)
 	}
 
-	row, err := schema.Row(ctx, s.conn, "SELECT CONNECTION_ID(), DATABASE(), VERSION(), @@log_bin AND NOT @@log_bin_trust_function_creators, @@lower_case_table_names")
+	row, err := db.LastRow(ctx, s.conn, "SELECT CONNECTION_ID(), DATABASE(), VERSION(), @@log_bin AND NOT @@log_bin_trust_function_creators, @@lower_case_table_names")
 	if err != nil {
 		return err
 	}

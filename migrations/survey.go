@@ -8,8 +8,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A survey is the live schema and the journal at one moment, and what follows from them. It holds no
@@ -23,8 +22,8 @@ type survey struct {
 	tables     []*schema.Table // of the session's database
 	hasJournal bool
 	notes      []note
-	routines   []routine
-	events     []event
+	routines   []schema.Program
+	events     []schema.Program
 	zones      map[schema.Name]zoneChoice // of the tables that are to be copied
 	hasTool    bool                       // pt-online-schema-change is installed
 
@@ -54,7 +53,7 @@ type key struct {
 }
 
 type foreignKey struct {
-	schema.ForeignKey
+	schema.QualifiedKey
 	present bool
 	note    *note // set if it has been taken away
 }
@@ -82,11 +81,11 @@ func (v *survey) selectKeys(tables []string) error {
 	for _, name := range tables {
 		t := v.catalog.Table(schema.Name{Schema: v.database, Table: name})
 		if t == nil {
-			return fmt.Errorf("the database %s has no table %s that this account can see", v.database, sqltext.Quote(name))
+			return fmt.Errorf("the database %s has no table %s that this account can see", v.database, db.MySQL.Quote(name))
 		}
 		confirmed := slices.ContainsFunc(v.confirmedColumns, func(c columnName) bool { return c.Name == t.Name })
 		if keyOf(t).Column == nil && !confirmed {
-			return fmt.Errorf("the table %s has no AUTO_INCREMENT column", sqltext.Quote(name))
+			return fmt.Errorf("the table %s has no AUTO_INCREMENT column", db.MySQL.Quote(name))
 		}
 		named[t] = true
 	}
@@ -120,7 +119,7 @@ func stateOf(k *key) State {
 func (v *survey) addForeignKeys() {
 	byID := map[string]*foreignKey{}
 	for _, k := range v.catalog.ForeignKeys {
-		byID[k.ID()] = &foreignKey{ForeignKey: k, present: true}
+		byID[k.ID()] = &foreignKey{QualifiedKey: k, present: true}
 		v.foreignKeys = append(v.foreignKeys, byID[k.ID()])
 	}
 	for i, n := range v.notes {
@@ -129,7 +128,7 @@ func (v *survey) addForeignKeys() {
 		case byID[n.ForeignKey.ID()] != nil:
 			byID[n.ForeignKey.ID()].note = &v.notes[i]
 		case n.Slipped == 0: // otherwise it came back, and somebody has dropped it since
-			v.foreignKeys = append(v.foreignKeys, &foreignKey{ForeignKey: *n.ForeignKey, note: &v.notes[i]})
+			v.foreignKeys = append(v.foreignKeys, &foreignKey{QualifiedKey: *n.ForeignKey, note: &v.notes[i]})
 		}
 	}
 	for _, k := range v.foreignKeys {
@@ -222,7 +221,7 @@ func readable(name string) string {
 	if plainName.MatchString(name) {
 		return name
 	}
-	return sqltext.Quote(name)
+	return db.MySQL.Quote(name)
 }
 
 func (v *survey) tableName(n schema.Name) string {

@@ -9,8 +9,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A surveyor fills a survey. Everything that a plan depends on is read here, before planning starts.
@@ -88,7 +87,7 @@ func (r surveyor) readCatalog(ctx context.Context) (err error) {
 	if v.grants, err = schema.ReadGrants(ctx, r.conn); err != nil {
 		return err
 	}
-	if v.catalog, err = schema.Read(ctx, r.conn, v.server.foldsNames); err != nil {
+	if v.catalog, err = schema.ReadCatalog(ctx, r.conn, v.server.foldsNames); err != nil {
 		return err
 	}
 	if err := v.catalog.Load(ctx, r.conn, v.database); err != nil {
@@ -120,7 +119,7 @@ func (r surveyor) measureKeys(ctx context.Context) error {
 			return err
 		}
 		// An AUTO_INCREMENT column has an index, so this reads one row.
-		row, err := schema.Row(ctx, r.conn, "SELECT MAX("+sqltext.Quote(k.Name)+") FROM "+k.Table.SQL())
+		row, err := db.LastRow(ctx, r.conn, "SELECT MAX("+db.MySQL.Quote(k.Name)+") FROM "+k.Table.SQL())
 		if err != nil {
 			return fmt.Errorf("reading the highest ID of %s: %w", k.Table.SQL(), err)
 		}

@@ -12,8 +12,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/handover"
 	"github.com/gormflake/gormflake/internal/mysql/live"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 func fenceName(t *schema.Table) string { return objectName(handover.FencePrefix, t.Table) }
@@ -36,9 +35,9 @@ func objectName(prefix, table string) string {
 // MySQL cannot store a body with a doubled backtick in a name that is not ASCII, so a name with a backtick goes in
 // double quotes.
 func createTrigger(k *key, name string, body func(table, column string) string) []string {
-	head := fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s FOR EACH ROW ", sqltext.Quote(name), sqltext.Quote(k.Table.Table))
+	head := fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s FOR EACH ROW ", db.MySQL.Quote(name), db.MySQL.Quote(k.Table.Table))
 	if !strings.Contains(k.Table.Table+k.Name, "`") {
-		return []string{head + body(sqltext.Quote(k.Table.Table), sqltext.Quote(k.Name))}
+		return []string{head + body(db.MySQL.Quote(k.Table.Table), db.MySQL.Quote(k.Name))}
 	}
 	quote := db.Postgres.Quote
 	return []string{"SET sql_mode = '" + live.SQLMode + ",ANSI_QUOTES'", head + body(quote(k.Table.Table), quote(k.Name)), "SET sql_mode = '" + live.SQLMode + "'"}
@@ -47,7 +46,7 @@ func createTrigger(k *key, name string, body func(table, column string) string) 
 func createFence(k *key, name string) []string {
 	return createTrigger(k, name, func(_, column string) string {
 		return fmt.Sprintf("IF NEW.%[1]s IS NULL OR NEW.%[1]s = 0 THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s; END IF",
-			column, handover.FenceNumber, sqltext.String(handover.FenceText+k.Table.Table))
+			column, handover.FenceNumber, db.MySQLString(handover.FenceText+k.Table.Table))
 	})
 }
 
@@ -64,7 +63,7 @@ func createGuard(k *key, name string, counter uint64) []string {
 			"SELECT GREATEST(COALESCE(MAX(%[2]s), 0), %[4]d) INTO gormflake_highest FROM %[1]s; "+
 			"IF gormflake_found = 0 AND NEW.%[2]s NOT BETWEEN %[4]d AND gormflake_highest + %[7]d THEN "+
 			"SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = %[5]d, MESSAGE_TEXT = %[6]s; END IF; END IF; END",
-			table, column, uint64(math.MaxUint32), counter, handover.GuardNumber, sqltext.String(handover.GuardText+k.Table.Table), guardMargin)
+			table, column, uint64(math.MaxUint32), counter, handover.GuardNumber, db.MySQLString(handover.GuardText+k.Table.Table), guardMargin)
 	})
 }
 

@@ -8,8 +8,7 @@ import (
 	"strconv"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -77,11 +76,11 @@ func (s *session) guard(ctx context.Context, k *key, parents []schema.Name) erro
 		err := db.EachText(ctx, s.conn, func(row []string) {
 			id, _ := sqltype.Parse(row[0])
 			busy[s.config.layout.Decode(id).Node] = true
-		}, fmt.Sprintf("SELECT %s FROM %s ORDER BY 1 DESC LIMIT 2000", sqltext.Quote(k.Name), k.Table.SQL()))
+		}, fmt.Sprintf("SELECT %s FROM %s ORDER BY 1 DESC LIMIT 2000", db.MySQL.Quote(k.Name), k.Table.SQL()))
 		if err != nil {
 			return err
 		}
-		d, err := schema.ShowCreate(ctx, s.conn, k.Table.Name)
+		d, err := k.Table.Name.On(s.conn).ShowCreate(ctx)
 		if err != nil {
 			return err
 		}

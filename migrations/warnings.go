@@ -6,8 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -51,19 +52,19 @@ func (v *survey) idsAhead(layout snowflake.Layout) (found []string) {
 func (v *survey) tableWarnings(c *schema.Column) (found []string) {
 	name, d := v.columnName(c), c.Table.Definition
 	for _, other := range c.Table.Columns {
-		if other.Narrow() && v.reasons[other] == "" && sqltext.Tokenize(other.Expression).Names(c.Name) {
+		if other.Narrow() && v.reasons[other] == "" && sqlparse.RunOf(db.MySQL, other.Expression).Names(c.Name) {
 			found = append(found, fmt.Sprintf("the generated column %s is %s and computed from %s, so it may overflow", v.columnName(other), other.Type, name))
 		}
 	}
 	for _, item := range d.Items {
-		at := slices.IndexFunc(item, func(t sqltext.Token) bool { return t.Is("check") })
+		at := item.Index("check")
 		if at >= 0 && item[at:].Names(c.Name) && boundsAbove(item[at:], strings.ToLower(c.Name)) {
 			found = append(found, fmt.Sprintf("a CHECK may limit how high %s goes: %s", name, d.Text(item[at:])))
 		}
 	}
-	if at := slices.IndexFunc(d.Options, func(t sqltext.Token) bool { return t.Is("range") || t.Is("list") }); at > 0 && !d.Options.Has("maxvalue") {
+	if at := slices.IndexFunc(d.Options, func(t sqlparse.Token) bool { return t.Is("range") || t.Is("list") }); at > 0 && !d.Options.Has("maxvalue") {
 		rest := d.Options[at:]
-		if by, _ := rest[slices.IndexFunc(rest, func(t sqltext.Token) bool { return t.Is("(") })+1:].List(); slices.Concat(by...).Names(c.Name) {
+		if by, _ := rest[slices.IndexFunc(rest, func(t sqlparse.Token) bool { return t.Is("(") })+1:].List(); slices.Concat(by...).Names(c.Name) {
 			found = append(found, fmt.Sprintf("%s is partitioned by %s with no MAXVALUE, so a snowflake may find no partition", v.tableName(c.Table.Name), readable(c.Name)))
 		}
 	}
@@ -71,10 +72,10 @@ func (v *survey) tableWarnings(c *schema.Column) (found []string) {
 }
 
 // boundsAbove leaves out only the common checks that set no upper bound: "column > n" and "column <> n".
-func boundsAbove(check sqltext.Tokens, column string) bool {
+func boundsAbove(check sqlparse.Run, column string) bool {
 	for i, t := range check {
 		next := check.At(i + 1)
-		if t.Text == column && !next.Is(">") && !next.Is("is") && (!next.Is("<") || !check.At(i+2).Is(">")) {
+		if t.Name() == column && !next.Is(">") && !next.Is("is") && (!next.Is("<") || !check.At(i+2).Is(">")) {
 			return true
 		}
 	}

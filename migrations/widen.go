@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/mysql/schema"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A change is everything that one copy of a table does.
@@ -62,7 +62,7 @@ func (p planner) planWiden() {
 	var ready []*foreignKey
 	for _, k := range p.survey.foreignKeys {
 		for _, c := range slices.Compact([]*change{byTable[k.Child], byTable[k.Parent]}) {
-			if c != nil && c.disturbs(k.ForeignKey) {
+			if c != nil && c.disturbs(k.QualifiedKey) {
 				waiting[k]++
 				touching[c] = append(touching[c], k)
 			}
@@ -105,7 +105,7 @@ func (p planner) planWiden() {
 }
 
 // disturbs reports whether a foreign key has to be absent during the copy.
-func (c *change) disturbs(k schema.ForeignKey) bool {
+func (c *change) disturbs(k schema.QualifiedKey) bool {
 	named := func(table schema.Name, columns []string) bool {
 		return table == c.table.Name && slices.ContainsFunc(columns, func(name string) bool { return slices.Contains(c.widen, c.table.Column(name)) })
 	}

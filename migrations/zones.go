@@ -10,8 +10,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A copy of a table depends on the session's time zone in two ways that pull against each other.
@@ -35,8 +34,8 @@ type zone struct {
 var utcZone = zone{name: utc, fixed: true}
 
 func readZone(ctx context.Context, conn *sql.Conn, name string) (zone, error) {
-	row, err := schema.Row(ctx, conn, fmt.Sprintf(`SELECT IF(%[1]s = 'SYSTEM', @@system_time_zone, %[1]s),
-		TIME(CONVERT_TZ(MAKEDATE(YEAR(NOW()), 15), '+00:00', %[1]s)) <> TIME(CONVERT_TZ(MAKEDATE(YEAR(NOW()), 195), '+00:00', %[1]s))`, sqltext.String(name)))
+	row, err := db.LastRow(ctx, conn, fmt.Sprintf(`SELECT IF(%[1]s = 'SYSTEM', @@system_time_zone, %[1]s),
+		TIME(CONVERT_TZ(MAKEDATE(YEAR(NOW()), 15), '+00:00', %[1]s)) <> TIME(CONVERT_TZ(MAKEDATE(YEAR(NOW()), 195), '+00:00', %[1]s))`, db.MySQLString(name)))
 	if err != nil {
 		return zone{}, fmt.Errorf("reading the time zone %s: %w", name, err)
 	}
@@ -44,7 +43,7 @@ func readZone(ctx context.Context, conn *sql.Conn, name string) (zone, error) {
 	return zone{name: name, fixed: fixed, seasonal: row[1] == "1"}, nil
 }
 
-func setZone(name string) string { return "SET time_zone = " + sqltext.String(name) }
+func setZone(name string) string { return "SET time_zone = " + db.MySQLString(name) }
 
 // around returns statements that run in this zone, and leave the session in UTC.
 func (z zone) around(statements ...string) []string {
@@ -197,7 +196,7 @@ func firstHarm(ctx context.Context, conn *sql.Conn, from string, hazards []hazar
 	}
 	which := "CASE"
 	for _, h := range hazards {
-		which += " WHEN " + h.condition + " THEN " + sqltext.String(h.harm)
+		which += " WHEN " + h.condition + " THEN " + db.MySQLString(h.harm)
 	}
 	which += " END"
 	err = db.EachText(ctx, conn, func(row []string) { harm = row[0] },

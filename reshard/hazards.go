@@ -100,7 +100,7 @@ func (g *group) judgeProgram(src *source, p engine.Program, found *findings) {
 	}
 	if p.Kind == engine.Trigger && src.Dialect == db.MySQL {
 		for _, name := range reached {
-			if name != p.Table && s.LocksOnDelete(name, p.Table) && strings.Contains(strings.ToLower(p.Text), "delete") {
+			if name != p.Table && s.LocksOnDelete(name, p.Table) && strings.Contains(strings.ToLower(p.Body), "delete") {
 				found.add(Finding{p.Kind, p.Name, "it may delete from " + name + ", whose cascade goes through " + p.Table + ". While that is logged, such a delete fails with error 1442",
 					"Do its work in the application, and drop it", true})
 			}

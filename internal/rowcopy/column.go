@@ -25,11 +25,11 @@ type Column struct {
 }
 
 // NewColumns chooses how the values of some columns are read and hashed.
-func NewColumns(d db.Dialect, described []schema.Column) []Column {
+func NewColumns(d db.Dialect, described []*schema.Column) []Column {
 	columns := make([]Column, len(described))
 	for i := range columns {
 		c := &columns[i]
-		c.Column = described[i]
+		c.Column = *described[i]
 		switch d {
 		case db.MySQL:
 			c.chooseForMySQL()

@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,34 +26,57 @@ type Column struct {
 	Counter   bool `json:"-"`
 	// Stamped is true of MySQL's ON UPDATE CURRENT_TIMESTAMP.
 	Stamped bool `json:"-"`
+	// Primary is true of a part of the primary key, on MySQL and SQLite.
+	Primary bool `json:"-"`
+	// Readable is false if the account may not select it.
+	Readable bool `json:"-"`
+
+	// These are MySQL's. Expression is that of a generated column. Only a Catalog sets Table.
+	Invisible  bool   `json:"-"`
+	Expression string `json:"-"`
+	Table      *Table `json:"-"`
+
+	defaultsToZero bool
+	length, octets int
 }
 
-// Each of these gives the fields of a Column, in their order.
-var columnQueries = map[db.Dialect]string{
-	db.MySQL: `SELECT column_name, column_type, character_set_name, collation_name, is_nullable = 'YES',
-			column_default IS NOT NULL AND NOT (column_default = 'NULL' AND VERSION() LIKE '%MariaDB%'),
-			generation_expression <> '', extra LIKE '%VIRTUAL%', extra LIKE '%auto_increment%', extra LIKE '%on update%'
-		FROM information_schema.columns WHERE ` + mysqlTable + ` ORDER BY ordinal_position`,
-	db.Postgres: `WITH RECURSIVE under(number, type, modifier) AS (
-			SELECT attnum, atttypid, atttypmod FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
-			UNION ALL SELECT number, typbasetype, typtypmod FROM under JOIN pg_type ON oid = type AND typtype = 'd')
-		SELECT attname, format_type(type, modifier), '', CASE WHEN attcollation <> base.typcollation THEN attcollation::regcollation::text END, NOT attnotnull,
-			adbin IS NOT NULL OR own.typdefaultbin IS NOT NULL, attgenerated <> '', false,
-			attidentity <> '' OR COALESCE(pg_get_expr(adbin, adrelid) LIKE '%nextval(%', false), false
-		FROM under JOIN pg_type base ON base.oid = type AND base.typtype <> 'd' JOIN pg_attribute ON attrelid = to_regclass($1) AND attnum = number
-		JOIN pg_type own ON own.oid = atttypid LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum ORDER BY attnum`,
-	db.SQLite: `SELECT name, type, '', '', NOT "notnull", upper(dflt_value) <> 'NULL', hidden <> 0, 0, 0, 0 FROM pragma_table_xinfo(?)`,
-}
-
-func columns(ctx context.Context, q db.Querier, d db.Dialect, table string) (found []Column, err error) {
-	rows, err := db.Texts(ctx, q, columnQueries[d]+db.NoLimit, arguments(d, table)...)
-	for _, row := range rows {
-		found = append(found, Column{
-			Name: row[0], Type: row[1], Charset: row[2], Collation: row[3], Nullable: isTrue(row[4]), Defaulted: isTrue(row[5]),
-			Generated: isTrue(row[6]), Virtual: isTrue(row[7]), Counter: isTrue(row[8]), Stamped: isTrue(row[9]),
-		})
+// columnOf reads the row by which PostgreSQL's and SQLite's readers give a column.
+func columnOf(row []string) *Column {
+	return &Column{
+		Name: row[0], Type: row[1], Collation: row[2], Nullable: isTrue(row[3]), Defaulted: isTrue(row[4]),
+		Generated: isTrue(row[5]), Counter: isTrue(row[6]), Primary: isTrue(row[7]), Readable: isTrue(row[8]),
 	}
-	return found, err
+}
+
+// AsStored returns SQL that makes of a value what the column would store, so that the two can be compared: a time or a
+// number is rounded, bytes are padded, and a text is cut as a lax server cuts it. It has the value once.
+func (c Column) AsStored(d db.Dialect, value string) string {
+	switch d {
+	case db.Postgres:
+		return "CAST(" + value + " AS " + c.Type + ")"
+	case db.MySQL:
+		return c.mysqlStored(value)
+	}
+	return value // SQLite converts it in the comparison
+}
+
+func (c Column) mysqlStored(value string) string {
+	parts := typeSyntax.FindStringSubmatch(c.Type)
+	sized, kind, length, scale := parts[0], parts[1], parts[3], parts[4]
+	if scale != "" && (kind == "float" || kind == "double") {
+		value = "ROUND(" + value + ", " + scale + ")"
+	}
+	switch kind {
+	case "varchar", "varbinary":
+		return "LEFT(" + value + ", " + length + ")"
+	case "char":
+		return "RTRIM(LEFT(" + value + ", " + length + "))"
+	case "binary", "date", "time", "datetime", "timestamp", "decimal":
+		return "CAST(" + value + " AS " + strings.Replace(sized, "timestamp", "datetime", 1) + ")"
+	case "float":
+		return "CAST(" + value + " AS FLOAT)"
+	}
+	return value
 }
 
 // Kind returns the first word of the type, in lower case.

@@ -46,13 +46,7 @@ func (k ForeignKey) ActsLike(other ForeignKey) bool {
 
 // ForeignKeys returns those of all the database's tables, and those of other schemas that refer to them. MySQL's have no Definition.
 func ForeignKeys(ctx context.Context, q db.Querier, d db.Dialect) ([]ForeignKey, error) {
-	switch d {
-	case db.MySQL:
-		return mysqlForeignKeys(ctx, q)
-	case db.Postgres:
-		return postgresForeignKeys(ctx, q)
-	}
-	return sqliteForeignKeys(ctx, q)
+	return readers[d].foreignKeys(ctx, q)
 }
 
 // withPart adds a pair of columns to the last key, or starts the next one with it.
@@ -65,40 +59,14 @@ func withPart(keys []ForeignKey, key ForeignKey, column, parentColumn string) []
 	return keys
 }
 
-func mysqlForeignKeys(ctx context.Context, q db.Querier) (keys []ForeignKey, err error) {
-	parts, err := db.Texts(ctx, q, `SELECT constraint_name, IF(table_schema = DATABASE(), table_name, CONCAT(table_schema, '.', table_name)),
-			IF(referenced_table_schema = DATABASE(), referenced_table_name, CONCAT(referenced_table_schema, '.', referenced_table_name)),
-			table_schema <> referenced_table_schema, column_name, referenced_column_name
-		FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL AND DATABASE() IN (table_schema, referenced_table_schema)
-		ORDER BY table_schema, table_name, constraint_name, ordinal_position`+db.NoLimit)
-	if err != nil {
-		return nil, err
-	}
-	for _, row := range parts {
-		keys = withPart(keys, ForeignKey{Name: row[0], Child: row[1], Parent: row[2], Outside: row[3] == "1"}, row[4], row[5])
-	}
-	rules, err := db.Texts(ctx, q, "SELECT table_name, constraint_name, delete_rule, update_rule FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()"+db.NoLimit)
-	for _, row := range rules {
-		if at := slices.IndexFunc(keys, func(k ForeignKey) bool { return k.Child == row[0] && k.Name == row[1] }); at >= 0 {
-			keys[at].OnDelete, keys[at].OnUpdate = row[2], row[3]
-		}
-	}
-	return keys, err
+// A QualifiedKey is a MySQL foreign key whose tables are named with their databases. A migration's journal has it in this form.
+type QualifiedKey struct {
+	Name          string   `json:"name"`
+	Child         Name     `json:"child"`
+	Columns       []string `json:"columns"`
+	Parent        Name     `json:"parent"`
+	ParentColumns []string `json:"parent_columns"`
 }
 
-func postgresForeignKeys(ctx context.Context, q db.Querier) (keys []ForeignKey, err error) {
-	const here = "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
-	name := func(c string) string {
-		return "CASE WHEN " + c + ".relnamespace = " + here + " THEN " + c + ".relname::text ELSE " + c + ".relnamespace::regnamespace || '.' || " + c + ".relname END"
-	}
-	parts, err := db.Texts(ctx, q, `SELECT conname, `+name("c")+`, `+name("p")+`, confdeltype::text, confupdtype::text, c.relnamespace <> p.relnamespace, pg_get_constraintdef(k.oid), ca.attname, pa.attname
-		FROM pg_constraint k JOIN pg_class c ON c.oid = conrelid JOIN pg_class p ON p.oid = confrelid CROSS JOIN unnest(conkey, confkey) WITH ORDINALITY part(own, other, position)
-		JOIN pg_attribute ca ON ca.attrelid = c.oid AND ca.attnum = own JOIN pg_attribute pa ON pa.attrelid = p.oid AND pa.attnum = other
-		WHERE contype = 'f' AND conparentid = 0 AND `+here+` IN (c.relnamespace, p.relnamespace) ORDER BY 2, 1, position`)
-	rules := map[string]string{"c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
-	for _, row := range parts {
-		key := ForeignKey{Name: row[0], Child: row[1], Parent: row[2], OnDelete: rules[row[3]], OnUpdate: rules[row[4]], Outside: row[5] == "true", Definition: row[6]}
-		keys = withPart(keys, key, row[7], row[8])
-	}
-	return keys, err
-}
+// ID is unique among a server's foreign keys.
+func (k QualifiedKey) ID() string { return k.Child.SQL() + "." + db.MySQL.Quote(k.Name) }

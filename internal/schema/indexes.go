@@ -2,7 +2,9 @@ package schema
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/sqlparse"
@@ -23,52 +25,47 @@ type Index struct {
 	NullsCollide bool
 	// Condition is that of a partial index, if it is one by a WHERE.
 	Condition string
+	// Parts has one entry for each of the Columns.
+	Parts []Part
+	// Written is the name as a statement on PostgreSQL has to write it.
+	Written string
+
+	// exclusion is true of PostgreSQL's EXCLUDE constraints, and invalid of its indexes that are not fully built.
+	exclusion, invalid bool
+	unordered          bool
 }
 
-// rowID names a primary key of SQLite that has no index. It is never NULL, and is counted.
-const rowID = "rowid"
-
-// Each of these gives the fields of an Index, in their order, once for each of its columns.
-var indexQueries = map[db.Dialect]string{
-	db.MySQL: `SELECT index_name, COALESCE(CONCAT(column_name, '(', sub_part, ')'), column_name, 'an expression'), '', index_name = 'PRIMARY', non_unique = 0, 0, 0, 0, ''
-		FROM information_schema.statistics WHERE ` + mysqlTable + ` AND (index_type = 'BTREE' OR non_unique = 0) ORDER BY index_name, seq_in_index`,
-	db.Postgres: `SELECT relname, COALESCE(attname, pg_get_indexdef(indexrelid, position::int, true)),
-			CASE WHEN indcollation[position - 1] <> attcollation THEN indcollation[position - 1]::regcollation::text END, indisprimary, indisunique OR indisexclusion,
-			indpred IS NOT NULL OR indisexclusion OR NOT indisvalid, NOT indimmediate, to_jsonb(i) ->> 'indnullsnotdistinct',
-			CASE WHEN indisunique AND indisvalid THEN pg_get_expr(indpred, indrelid) END
-		FROM pg_index i JOIN pg_class c ON c.oid = indexrelid CROSS JOIN unnest(indkey) WITH ORDINALITY part(number, position)
-		LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number WHERE indrelid = to_regclass($1) AND position <= indnkeyatts ORDER BY 1, position`,
-	db.SQLite: `SELECT name, part, coll, pk, is_unique, partial, 0, 0, definition FROM (
-		SELECT l.name, COALESCE(x.name, 'an expression') AS part, coll, origin = 'pk' AS pk, "unique" AS is_unique, partial,
-			(SELECT sql FROM sqlite_master m WHERE m.name = l.name AND partial) AS definition, seqno FROM pragma_index_list(?1) l, pragma_index_xinfo(l.name) x WHERE x.key
-		UNION ALL SELECT '` + rowID + `', name, 'BINARY', 1, 1, 0, NULL, 0 FROM pragma_table_info(?1) WHERE pk = 1 AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk')
-		) ORDER BY 1, seqno`,
+// A Part is one column or expression of an index.
+type Part struct {
+	Column string // "" for an expression
+	Prefix int    // how many characters MySQL indexes, if not all
 }
 
-// Indexes returns those of a table that keep an order or are unique.
-func Indexes(ctx context.Context, q db.Querier, d db.Dialect, table string) (found []Index, err error) {
-	rows, err := db.Texts(ctx, q, indexQueries[d]+db.NoLimit, arguments(d, table)...)
-	for i, row := range rows {
-		if i == 0 || row[0] != rows[i-1][0] {
-			index := Index{Name: row[0], Primary: isTrue(row[3]), Unique: isTrue(row[4]), Partial: isTrue(row[5]), Deferred: isTrue(row[6]), NullsCollide: isTrue(row[7]), Condition: row[8]}
-			if d == db.SQLite {
-				index.Condition = conditionOf(row[8])
-			}
-			found = append(found, index)
-		}
-		last := &found[len(found)-1]
-		last.Columns, last.Collations = append(last.Columns, row[1]), append(last.Collations, row[2])
+// addPart adds a part to the index of this name, and the index to the list if it is new. Label stands for an expression.
+func addPart(indexes []Index, index Index, part Part, label, collation string) []Index {
+	at := slices.IndexFunc(indexes, func(known Index) bool { return known.Name == index.Name })
+	if at < 0 {
+		at, indexes = len(indexes), append(indexes, index)
+	}
+	if part.Prefix > 0 {
+		label = fmt.Sprintf("%s(%d)", part.Column, part.Prefix)
+	} else if part.Column != "" {
+		label = part.Column
+	}
+	i := &indexes[at]
+	i.Parts, i.Columns, i.Collations = append(i.Parts, part), append(i.Columns, label), append(i.Collations, collation)
+	return indexes
+}
+
+const anExpression = "an expression"
+
+// Indexes returns those of a table that keep an order or are unique, by name.
+func Indexes(ctx context.Context, q db.Querier, d db.Dialect, table string) ([]Index, error) {
+	found, err := readers[d].indexes(ctx, HandleOf(q, d, table))
+	if d != db.MySQL { // which has sorted them by its own collation
+		slices.SortFunc(found, func(a, b Index) int { return strings.Compare(a.Name, b.Name) })
 	}
 	return found, err
-}
-
-// conditionOf returns what follows the WHERE of a CREATE INDEX.
-func conditionOf(create string) string {
-	tokens := sqlparse.Tokens(db.SQLite, create)
-	if at := slices.IndexFunc(tokens, func(t sqlparse.Token) bool { return t.Is("where") }); at >= 0 {
-		return create[tokens[at].End:]
-	}
-	return ""
 }
 
 // NullColumns returns the columns of a condition such as "deleted_at IS NULL", of which AND may join several. It is false for
@@ -76,6 +73,9 @@ func conditionOf(create string) string {
 func (i Index) NullColumns(d db.Dialect) (names []string, ok bool) {
 	if !i.Partial {
 		return nil, true
+	}
+	if i.invalid {
+		return nil, false
 	}
 	tokens := slices.DeleteFunc(sqlparse.Tokens(d, i.Condition), func(t sqlparse.Token) bool { return t.Is("(") || t.Is(")") || t.Is("and") })
 	for test := range slices.Chunk(tokens, 3) {

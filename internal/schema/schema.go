@@ -1,89 +1,170 @@
-// Package schema reads a database's catalogue: the columns and indexes of a table, and the foreign keys between tables.
+// Package schema is the module's one model of a database's tables, columns, keys, triggers and routines, and the only code that
+// reads them from a catalogue. Each server has a reader in the file of its name.
+//
+// A reader may run inside an application's transaction. PostgreSQL aborts a transaction at its first error, so its queries do
+// not fail for a table that is missing or closed to the account.
 package schema
 
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
+
+// A reader asks one kind of server.
+type reader interface {
+	// columns and indexes give none for a missing table.
+	columns(ctx context.Context, h Handle) ([]*Column, error)
+	indexes(ctx context.Context, h Handle) ([]Index, error)
+	changesItself(ctx context.Context, h Handle) (bool, error)
+	hidesRows(ctx context.Context, h Handle) (bool, error)
+	definition(ctx context.Context, h Handle) ([][]string, error)
+	fingerprint(ctx context.Context, h Handle) ([][]string, error)
+
+	tables(ctx context.Context, q db.Querier) ([]*Table, error)
+	foreignKeys(ctx context.Context, q db.Querier) ([]ForeignKey, error)
+	programs(ctx context.Context, q db.Querier) ([]Program, error)
+	tableOf(ctx context.Context, q db.Querier, name string) ([][]string, error)
+}
+
+var readers = map[db.Dialect]reader{db.MySQL: mysql{}, db.Postgres: postgres{}, db.SQLite: sqlite{}}
+
+// A Handle is a table as a statement names it, and a connection on which to ask about it.
+type Handle struct {
+	Conn    db.Querier
+	Dialect db.Dialect
+	Name    string
+	Quoted  string // with its schema, if the statement has one
+}
+
+// HandleOf returns the handle of "table" or "schema.table".
+func HandleOf(q db.Querier, d db.Dialect, table string) Handle {
+	h := Handle{q, d, table, d.QuoteTable(table)}
+	if _, bare, qualified := strings.Cut(table, "."); qualified {
+		h.Name = bare
+	}
+	return h
+}
+
+// A Name is a MySQL table's, with its database. A migration's journal has it in this form.
+type Name struct {
+	Schema string `json:"schema"`
+	Table  string `json:"table"`
+}
+
+// SQL returns the name quoted.
+func (n Name) SQL() string { return db.MySQL.Quote(n.Schema) + "." + db.MySQL.Quote(n.Table) }
+
+// On returns the table's handle on a connection.
+func (n Name) On(q db.Querier) Handle { return Handle{q, db.MySQL, n.Table, n.SQL()} }
 
 // A Table is a table as one database has it. A missing one has no columns.
 type Table struct {
-	Columns []Column
+	Name
+	Columns []*Column
 	Indexes []Index
+
+	// Tables and a Catalog say how it is stored.
+	Storage
+
+	// A Catalog also gives its triggers, and its column with AUTO_INCREMENT or nil. Definition is nil until ReadDefinition.
+	Triggers   []Program
+	Counter    *Column
+	Definition *sqlparse.CreateTable
 }
 
-// ReadTable describes "table" or "schema.table".
+// Storage is how a server keeps a table.
+type Storage struct {
+	// Bytes is an estimate, which MySQL may lack and SQLite does not give. A Catalog has none.
+	Bytes int64
+
+	// These are MySQL's. A table of the MERGE engine has no rows of its own.
+	Engine                   string
+	InnoDB, Merge, Versioned bool
+
+	// These are PostgreSQL's. Inherited is also true of a partitioned table, and of the parent of one that inherits.
+	Inherited, HasRule, HasReplicaTrigger bool
+
+	// Virtual is SQLite's.
+	Virtual bool
+}
+
+// Tables lists the base tables of the connection's schema by name, without their columns and indexes.
+func Tables(ctx context.Context, q db.Querier, d db.Dialect) ([]*Table, error) {
+	return readers[d].tables(ctx, q)
+}
+
+// ReadTable gives the columns and indexes of "table" or "schema.table".
 func ReadTable(ctx context.Context, q db.Querier, d db.Dialect, name string) (t Table, err error) {
-	t.Columns, err = columns(ctx, q, d, name)
+	t.Columns, err = readers[d].columns(ctx, HandleOf(q, d, name))
 	if err != nil || t.Columns == nil {
 		return t, err
 	}
-	if t.Indexes, err = Indexes(ctx, q, d, name); err != nil {
-		return t, err
-	}
-	if primary := t.Primary(); primary != nil && primary.Name == rowID {
-		c := t.Column(primary.Columns[0])
-		c.Nullable, c.Counter = false, true
-	}
-	return t, nil
+	t.Indexes, err = Indexes(ctx, q, d, name)
+	return t, err
 }
 
-// ChangesItself reports whether a table has a trigger that could write other rows of it. MySQL allows none to.
+// ChangesItself reports whether a table has a trigger that could write other rows of it.
 func ChangesItself(ctx context.Context, q db.Querier, d db.Dialect, name string) (bool, error) {
-	query := "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE"
-	switch d {
-	case db.MySQL:
-		return false, nil
-	case db.Postgres:
-		query = "SELECT 1 FROM pg_trigger WHERE tgrelid = to_regclass($1) AND NOT tgisinternal"
-	}
-	rows, err := db.Texts(ctx, q, query, arguments(d, name)...)
-	return len(rows) > 0, err
+	return readers[d].changesItself(ctx, HandleOf(q, d, name))
 }
 
 // HidesRows reports whether PostgreSQL's row security keeps some of a table's rows from this account.
 func HidesRows(ctx context.Context, q db.Querier, d db.Dialect, name string) (bool, error) {
-	if d != db.Postgres {
-		return false, nil
-	}
-	rows, err := db.Texts(ctx, q, "SELECT row_security_active(to_regclass($1)::oid)", arguments(d, name)...)
-	return err == nil && isTrue(rows[0][0]), err
+	return readers[d].hidesRows(ctx, HandleOf(q, d, name))
 }
 
-// Column returns the column of this name, or nil.
-func (t Table) Column(name string) *Column {
-	if at := slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) }); at >= 0 {
-		return &t.Columns[at]
+// Column returns the column of this name, or nil. The table may be nil.
+func (t *Table) Column(name string) *Column {
+	if t == nil {
+		return nil
+	}
+	return columnNamed(t.Columns, name)
+}
+
+func columnNamed(columns []*Column, name string) *Column {
+	if at := slices.IndexFunc(columns, func(c *Column) bool { return strings.EqualFold(c.Name, name) }); at >= 0 {
+		return columns[at]
 	}
 	return nil
 }
 
+// ColumnsOf returns the columns of one of the table's indexes, with nil for an expression.
+func (t *Table) ColumnsOf(index Index) []*Column {
+	columns := make([]*Column, len(index.Parts))
+	for i, part := range index.Parts {
+		columns[i] = t.Column(part.Column)
+	}
+	return columns
+}
+
 // Primary returns the primary key, or nil.
-func (t Table) Primary() *Index {
+func (t *Table) Primary() *Index {
 	if at := slices.IndexFunc(t.Indexes, func(index Index) bool { return index.Primary }); at >= 0 {
 		return &t.Indexes[at]
 	}
 	return nil
 }
 
-// arguments returns those by which each dialect's queries here name a table.
-func arguments(d db.Dialect, table string) []any {
-	schema, name, qualified := strings.Cut(table, ".")
-	if !qualified {
-		schema, name = "", table
+// Trigger returns one of the table's triggers by name, or nil.
+func (t *Table) Trigger(name string) *Program {
+	if at := slices.IndexFunc(t.Triggers, func(p Program) bool { return p.Name == name }); at >= 0 {
+		return &t.Triggers[at]
 	}
-	switch d {
-	case db.MySQL:
-		return []any{schema, name}
-	case db.Postgres:
-		return []any{d.QuoteTable(table)}
-	}
-	return []any{name}
+	return nil
 }
 
-const mysqlTable = "table_schema = COALESCE(NULLIF(?, ''), DATABASE()) AND table_name = ?"
+// HasTrigger reports whether the table has a trigger of this name.
+func (t *Table) HasTrigger(name string) bool { return t.Trigger(name) != nil }
 
 func isTrue(cell string) bool { return cell == "1" || cell == "true" }
+
+// number reads a cell that has a number, or else NULL.
+func number(cell string) int64 {
+	n, _ := strconv.ParseInt(cell, 10, 64)
+	return n
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
-func sqliteForeignKeys(ctx context.Context, q db.Querier) (keys []ForeignKey, err error) {
+func (sqlite) foreignKeys(ctx context.Context, q db.Querier) (keys []ForeignKey, err error) {
 	tables, err := db.Texts(ctx, q, "SELECT name, sql FROM main.sqlite_master WHERE type = 'table' AND sql IS NOT NULL ORDER BY rowid")
 	if err != nil {
 		return nil, err

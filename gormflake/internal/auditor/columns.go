@@ -28,7 +28,7 @@ func (a *auditor) judgeWidths(s subject) {
 			a.find("column", name, problem, strings.ToUpper(remedy[:1])+remedy[1:])
 		} else if f != nil && a.Plans.ParentKey(s.plan.Schema, f) != nil || c.Counter {
 			continue // it holds the numbers of a counter, or of another source
-		} else if f != nil && model.IsID(f) && !s.plan.Fills(f) || slices.ContainsFunc(a.subjects, func(parent subject) bool { return parent.isNamedBy(c) }) {
+		} else if f != nil && model.IsID(f) && !s.plan.Fills(f) || slices.ContainsFunc(a.subjects, func(parent subject) bool { return parent.isNamedBy(*c) }) {
 			a.find("column", name, "it is "+c.Type+", and seems to hold IDs, for which that is too small", "Make it a BIGINT")
 		}
 	}
@@ -50,7 +50,7 @@ func (a *auditor) judgeCounters(s subject) {
 			a.find("counter", name, "the plugin fills it, and it still has AUTO_INCREMENT, so a writer that leaves its ID to the database can collide with the plugin and lose rows",
 				"Take the counter off: gormflake migrate plan --dsn DSN --table "+shell.Word(s.name)+" shows how")
 		case c.Counter && s.placement != nil:
-			if found, counted := audit.Counter(s.placement, c); counted {
+			if found, counted := audit.Counter(s.placement, *c); counted {
 				a.add(found)
 			}
 		case c.Counter, c.Defaulted, isRowID, f == nil, s.plan.Fills(f), a.Plans.ParentKey(schema, f) != nil:

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // Gate returns the statement that stops a table's writers until its connection ends. It needs the RELOAD privilege. Unlike
@@ -39,7 +39,7 @@ func CheckForLongQueries(ctx context.Context, conn *sql.Conn, tables []schema.Na
 // queriesOn reports whether another session runs a statement that names one of the tables, and whether one has for a second.
 func queriesOn(ctx context.Context, conn *sql.Conn, tables []schema.Name) (running, long bool, err error) {
 	err = db.EachText(ctx, conn, func(row []string) {
-		old, tokens, database := row[0] == "1", sqltext.Tokenize(row[1]), row[2]
+		old, tokens, database := row[0] == "1", sqlparse.RunOf(db.MySQL, row[1]), row[2]
 		named := func(t schema.Name) bool {
 			return tokens.Names(t.Table) && (database == t.Schema || tokens.Names(t.Schema))
 		}

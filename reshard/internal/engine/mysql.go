@@ -13,8 +13,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // loadMode is not strict, so that a value which a lax source has stored, such as an ENUM's error value, can be stored
@@ -34,7 +33,7 @@ type mysql struct {
 	grants            schema.Grants
 }
 
-var quote = sqltext.Quote
+var quote = db.MySQL.Quote
 
 func openMySQL(ctx context.Context, l Link) (e *mysql, err error) {
 	e = &mysql{link: l}
@@ -50,7 +49,7 @@ func openMySQL(ctx context.Context, l Link) (e *mysql, err error) {
 	if err := l.Exec(ctx, "SET net_write_timeout = 3600, innodb_lock_wait_timeout = 50, completion_type = 0"); err != nil {
 		return nil, err
 	}
-	row, err := schema.Row(ctx, l.Conn, "SELECT CONNECTION_ID(), DATABASE(), CURRENT_USER(), VERSION(), @@log_bin AND NOT @@log_bin_trust_function_creators")
+	row, err := db.LastRow(ctx, l.Conn, "SELECT CONNECTION_ID(), DATABASE(), CURRENT_USER(), VERSION(), @@log_bin AND NOT @@log_bin_trust_function_creators")
 	if err != nil {
 		return nil, err
 	}
@@ -69,12 +68,12 @@ func (e *mysql) lockName(name string) string {
 }
 
 func (e *mysql) Claim(ctx context.Context, name string) (bool, error) {
-	row, err := schema.Row(ctx, e.link.Conn, "SELECT GET_LOCK('"+e.lockName(name)+"', 0)")
+	row, err := db.LastRow(ctx, e.link.Conn, "SELECT GET_LOCK('"+e.lockName(name)+"', 0)")
 	return err == nil && row[0] == "1", err
 }
 
 func (e *mysql) IsClaimed(ctx context.Context, name string) (bool, error) {
-	row, err := schema.Row(ctx, e.link.Conn, "SELECT IS_FREE_LOCK('"+e.lockName(name)+"')")
+	row, err := db.LastRow(ctx, e.link.Conn, "SELECT IS_FREE_LOCK('"+e.lockName(name)+"')")
 	return err == nil && row[0] == "0", err
 }
 
@@ -121,7 +120,7 @@ func (e *mysql) Storage(ctx context.Context, s *Schema) (string, error) {
 	// A name with other than letters and digits is encoded there, and is left to the witnesses.
 	var names []string
 	for _, t := range s.Tables {
-		names = append(names, sqltext.String(e.database+"/"+t.Name))
+		names = append(names, db.MySQLString(e.database+"/"+t.Name))
 	}
 	ids, err := e.link.Column(ctx, "SELECT table_id FROM information_schema."+view+" WHERE name IN ("+strings.Join(names, ", ")+") ORDER BY 1")
 	return strings.Join(ids, " "), err
@@ -145,7 +144,7 @@ func (e *mysql) brieflyOn(ctx context.Context, conn *sql.Conn, id string, wait t
 			case <-time.After(pause):
 			}
 			// If either of these fails, the server's timeout is left.
-			state, _ := schema.Row(ctx, e.link.Pool, "SELECT state FROM information_schema.processlist WHERE id = "+id+" LIMIT 1")
+			state, _ := db.LastRow(ctx, e.link.Pool, "SELECT state FROM information_schema.processlist WHERE id = "+id+" LIMIT 1")
 			if state != nil && strings.HasPrefix(state[0], "Waiting for table") {
 				_, _ = e.link.Pool.ExecContext(ctx, "KILL QUERY "+id)
 			}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
 	"github.com/gormflake/gormflake/internal/rowcopy"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A trigger is one that a move needs on a table.
@@ -208,7 +208,7 @@ func (e *mysql) postdated(ctx context.Context, wait time.Duration, statement str
 }
 
 func (e *mysql) hasForeignKey(ctx context.Context, k ForeignKey) (bool, error) {
-	definition, err := schema.ShowCreate(ctx, e.link.Conn, schema.Name{Schema: e.database, Table: k.Child})
+	definition, err := schema.Name{Schema: e.database, Table: k.Child}.On(e.link.Conn).ShowCreate(ctx)
 	return err == nil && definition.Constraint(k.Name) != nil, err
 }
 

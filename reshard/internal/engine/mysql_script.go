@@ -3,14 +3,12 @@ package engine
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/mysql/live"
-	"github.com/gormflake/gormflake/internal/mysql/schema"
-	"github.com/gormflake/gormflake/internal/mysql/sqltext"
-	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 const (
@@ -22,11 +20,11 @@ const (
 func (e *mysql) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps []Step, err error) {
 	steps = s.marks(db.MySQL)
 	for _, table := range s.Made() {
-		row, err := schema.Row(ctx, e.link.Conn, "SHOW CREATE TABLE "+quote(table))
+		shown, err := schema.Name{Schema: e.database, Table: table}.On(e.link.Conn).ShowCreate(ctx)
 		if err != nil {
 			return nil, err
 		}
-		create := cluster.PlainDefinition(row[1])
+		create := schema.PlainDefinition(shown.String())
 		for _, k := range s.leftOut(omit) {
 			if k.Child == table {
 				create = strings.Replace(create, ",\n  "+k.Definition, "", 1)
@@ -57,20 +55,16 @@ func (e *mysql) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps
 
 // inMode returns the statements that create a program as it was once created.
 func inMode(mode, create string) []string {
-	return []string{"SET sql_mode = " + sqltext.String(mode), create, "SET sql_mode = '" + live.SQLMode + "'"}
+	return []string{"SET sql_mode = " + db.MySQLString(mode), create, "SET sql_mode = '" + live.SQLMode + "'"}
 }
 
 func (e *mysql) addTrigger(ctx context.Context, steps []Step, p Program) ([]Step, error) {
-	row, err := schema.Row(ctx, e.link.Conn, "SHOW CREATE TRIGGER "+quote(p.Name)) // the catalogue has lost the escapes
+	row, err := db.LastRow(ctx, e.link.Conn, "SHOW CREATE TRIGGER "+quote(p.Name)) // the catalogue has lost the escapes
 	if err != nil {
 		return nil, err
 	}
-	when, err := schema.Row(ctx, e.link.Conn, "SELECT action_timing, event_manipulation FROM information_schema.triggers WHERE trigger_schema = DATABASE() AND trigger_name = ?", p.Name)
-	if err != nil {
-		return nil, err
-	}
-	text, tokens := row[2], sqltext.Tokenize(row[2])
-	at := slices.IndexFunc(tokens, func(t sqltext.Token) bool { return t.Is("each") }) + 1
+	text, tokens := row[2], sqlparse.RunOf(db.MySQL, row[2])
+	at := tokens.Index("each") + 1
 	if !tokens.At(at).Is("row") {
 		return nil, fmt.Errorf("the trigger %s cannot be read", p.Name)
 	}
@@ -81,23 +75,23 @@ func (e *mysql) addTrigger(ctx context.Context, steps []Step, p Program) ([]Step
 	if !strings.HasPrefix(body, silenceStart) {
 		body = silenceStart + body + "\n; END IF"
 	}
-	create := fmt.Sprintf("CREATE TRIGGER %s %s %s ON %s FOR EACH ROW %s", quote(p.Name), when[0], when[1], quote(p.Table), body)
+	create := fmt.Sprintf("CREATE TRIGGER %s %s %s ON %s FOR EACH ROW %s", quote(p.Name), p.Timing, p.On, quote(p.Table), body)
 	return append(steps, Step{Name: "trigger " + p.Name, Do: inMode(row[1], create)}), nil
 }
 
 func (e *mysql) addRoutine(ctx context.Context, steps []Step, name string) ([]Step, error) {
-	where := "FROM information_schema.routines WHERE routine_schema = DATABASE() AND routine_name = " + sqltext.String(name)
+	where := "FROM information_schema.routines WHERE routine_schema = DATABASE() AND routine_name = " + db.MySQLString(name)
 	kinds, err := e.link.Column(ctx, "SELECT routine_type "+where+" ORDER BY 1")
 	if err != nil {
 		return nil, err
 	}
 	for _, kind := range kinds {
-		row, err := schema.Row(ctx, e.link.Conn, "SHOW CREATE "+kind+" "+quote(name))
+		row, err := db.LastRow(ctx, e.link.Conn, "SHOW CREATE "+kind+" "+quote(name))
 		if err != nil {
 			return nil, err
 		}
-		tokens := sqltext.Tokenize(row[2])
-		at := slices.IndexFunc(tokens, func(t sqltext.Token) bool { return t.Is(strings.ToLower(kind)) })
+		tokens := sqlparse.RunOf(db.MySQL, row[2])
+		at := tokens.Index(strings.ToLower(kind))
 		if at < 0 {
 			return nil, fmt.Errorf("a trigger calls %s, whose text this account may not read: grant it SHOW_ROUTINE, or SELECT on all databases", name)
 		}

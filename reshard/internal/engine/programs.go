@@ -12,10 +12,10 @@ import (
 // routines. A name that is qualified with the database's own schema keeps that. It cannot see SQL that is built at run time.
 func (s *Schema) Reach(d db.Dialect, p Program) (tables []string, routines []Program) {
 	for queue := []Program{p}; len(queue) > 0; queue = queue[1:] {
-		tokens := append(sqlparse.Tokens(d, queue[0].Text), sqlparse.Token{}, sqlparse.Token{})
-		tables = append(tables, s.tablesIn(tokens)...)
+		body := sqlparse.RunOf(d, queue[0].Body)
+		tables = append(tables, s.tablesIn(body)...)
 		for _, r := range s.Programs {
-			if r.Kind == Routine && !slices.ContainsFunc(routines, func(known Program) bool { return known.Name == r.Name }) && calls(tokens, r.Name) {
+			if r.Kind == Routine && !slices.ContainsFunc(routines, func(known Program) bool { return known.Name == r.Name }) && sqlparse.Calls(body, r.Name) {
 				routines, queue = append(routines, r), append(queue, r)
 			}
 		}
@@ -23,45 +23,21 @@ func (s *Schema) Reach(d db.Dialect, p Program) (tables []string, routines []Pro
 	return slices.Compact(slices.Sorted(slices.Values(tables))), routines
 }
 
-func calls(tokens []sqlparse.Token, routine string) bool {
-	for i, t := range tokens {
-		if t.IsName() && t.Value == strings.ToLower(routine) && (tokens[i+1].Is("(") || i > 0 && tokens[i-1].Is("call")) {
-			return true
-		}
-	}
-	return false
-}
-
-// tablesIn takes a name for a table only where one can stand, since columns often have the names of tables.
-func (s *Schema) tablesIn(tokens []sqlparse.Token) (found []string) {
+// tablesIn returns the database's tables and views among those that a body names.
+func (s *Schema) tablesIn(body sqlparse.Run) (found []string) {
 	known := slices.Concat(s.Names(), s.Others)
 	for _, p := range s.Programs {
 		if p.Kind == View {
 			known = append(known, p.Name)
 		}
 	}
-	starts := []string{"from", "join", "straight_join", "into", "update", "table", "using", "insert", "replace", "ignore", "only", "truncate"}
-	ends := []string{"where", "set", "select", "values", "group", "order", "limit", "returning", ";"}
-	expected, inList := false, false
-	for i, t := range tokens {
-		switch {
-		case slices.ContainsFunc(starts, t.Is):
-			inList = t.Is("from") || t.Is("update") && (i == 0 || !tokens[i-1].Is("key")) || inList && t.Is("join")
-			expected = !t.Is("update") || inList
-		case slices.ContainsFunc(ends, t.Is):
-			expected, inList = false, false
-		case t.Is("("):
-		case expected && t.IsName():
-			name, qualifier := t.Value, ""
-			if tokens[i+1].Is(".") && strings.EqualFold(t.Value, s.Name) {
-				name, qualifier = tokens[i+2].Value, s.Name+"."
-			}
-			if at := slices.IndexFunc(known, func(k string) bool { return strings.ToLower(k) == name }); at >= 0 && (qualifier != "" || !tokens[i+1].Is(".")) {
-				found = append(found, qualifier+known[at])
-			}
-			expected = false
-		default:
-			expected = inList && t.Is(",")
+	for _, named := range sqlparse.TablesIn(body) {
+		switch at := slices.IndexFunc(known, func(k string) bool { return strings.ToLower(k) == named.Name }); {
+		case at < 0:
+		case named.Schema == "":
+			found = append(found, known[at])
+		case strings.EqualFold(named.Schema, s.Name):
+			found = append(found, s.Name+"."+known[at])
 		}
 	}
 	return found

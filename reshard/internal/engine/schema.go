@@ -50,25 +50,18 @@ type Table struct {
 	Unique, Indexed bool
 }
 
-// ForeignKey is short for the type of package describe.
-type ForeignKey = schema.ForeignKey
+// ForeignKey and Program are short for the types of package schema.
+type (
+	ForeignKey = schema.ForeignKey
+	Program    = schema.Program
+)
 
 // The kinds of program.
 const (
-	View    = "view"
-	Routine = "routine"
-	Trigger = "trigger"
+	View    = schema.View
+	Routine = schema.Routine
+	Trigger = schema.Trigger
 )
-
-// A Program is SQL that the database keeps.
-type Program struct {
-	Kind, Name string
-	// Table is that of a trigger.
-	Table string
-	Text  string
-	// Bound has the tables that it would follow through a rename, as PostgreSQL's and SQLite's views do.
-	Bound []string
-}
 
 // Table returns the sharded table of this name, or nil.
 func (s *Schema) Table(name string) *Table {
@@ -158,8 +151,52 @@ func (t *Table) obstruct(format string, args ...any) {
 	t.Obstacles = append(t.Obstacles, fmt.Sprintf(format, args...))
 }
 
-// describe reads the sharded tables and all foreign keys.
-func (l Link) describe(ctx context.Context, s *Schema) error {
+// checkStorage notes why a table that is stored so cannot be moved.
+func (t *Table) checkStorage(stored schema.Storage) {
+	for _, obstacle := range []struct {
+		applies bool
+		text    string
+	}{
+		{stored.Versioned, "it is system-versioned, and its history cannot be copied"},
+		{!stored.Versioned && stored.Engine != "" && !stored.InnoDB, "its engine is " + stored.Engine + ", and only InnoDB commits a write and its log entry together"},
+		{stored.Inherited, "it is partitioned or inherited, which a move cannot reproduce"},
+		{stored.HasRule, "it has a rule, which a move cannot reproduce"},
+		{stored.HasReplicaTrigger, "it has a trigger that is enabled for replicas, which would fire again for each copied row"},
+		{stored.Virtual, "it is a virtual table"},
+	} {
+		if obstacle.applies {
+			t.obstruct("%s", obstacle.text)
+		}
+	}
+}
+
+// describe reads a database as a move sees it.
+func (l Link) describe(ctx context.Context, name string, recorded []placement.Table) (*Schema, error) {
+	tables, err := schema.Tables(ctx, l.Conn, l.Dialect)
+	if err != nil {
+		return nil, err
+	}
+	var present []string
+	for _, found := range tables {
+		present = append(present, found.Table)
+	}
+	s := newSchema(name, present, recorded)
+	for _, found := range tables {
+		if t := s.Table(found.Table); t != nil {
+			t.Bytes = found.Bytes
+			t.checkStorage(found.Storage)
+		}
+	}
+	if s.Programs, err = schema.Programs(ctx, l.Conn, l.Dialect); err != nil {
+		return nil, err
+	}
+	// The move's own are left out, and so is a migration's fence, which the router makes needless.
+	s.Programs = slices.DeleteFunc(s.Programs, func(p Program) bool { return isOwn(p.Name) && p.Bound == nil || isOwn(p.Table) })
+	return s, l.readTables(ctx, s)
+}
+
+// readTables reads the sharded tables and all foreign keys.
+func (l Link) readTables(ctx context.Context, s *Schema) error {
 	s.Log = rowcopy.Log{Dialect: l.Dialect, Name: LogTable}
 	for _, t := range s.Tables {
 		found, err := schema.ReadTable(ctx, l.Conn, l.Dialect, t.Name)

@@ -13,24 +13,9 @@ import (
 )
 
 func (e *sqlite) Describe(ctx context.Context, recorded []placement.Table) (*Schema, error) {
-	present, err := e.tables(ctx)
+	s, err := e.link.describe(ctx, "main", recorded)
 	if err != nil {
 		return nil, err
-	}
-	s := newSchema("main", present, recorded)
-	err = e.link.read(ctx, reading{"SELECT type, name, tbl_name, sql FROM main.sqlite_master WHERE sql IS NOT NULL ORDER BY rowid", func(row []string) {
-		switch t := s.Table(row[2]); {
-		case isOwn(row[2]):
-		case row[0] == "table" && t != nil && strings.HasPrefix(row[3], "CREATE VIRTUAL"):
-			t.obstruct("it is a virtual table")
-		case row[0] == Trigger:
-			s.Programs = append(s.Programs, Program{Kind: Trigger, Name: row[1], Table: row[2], Text: row[3]})
-		case row[0] == View:
-			s.Programs = append(s.Programs, Program{Kind: View, Name: row[1], Text: row[3]})
-		}
-	}})
-	if err == nil {
-		err = e.link.describe(ctx, s)
 	}
 	for _, t := range s.Tables {
 		if err == nil && len(t.Columns) > 0 {

@@ -10,7 +10,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 )
 
-// Grants are an account's privileges, with those of its active roles.
+// Grants are a MySQL account's privileges, with those of its active roles.
 type Grants []grant
 
 type grant struct {
@@ -19,9 +19,9 @@ type grant struct {
 	table      string         // "" for all
 }
 
-const name = "\\*|`(?:[^`]|``)*`"
+const grantName = "\\*|`(?:[^`]|``)*`"
 
-var grantSyntax = regexp.MustCompile(`(?s)^GRANT (.*?) ON (` + name + `)\.(` + name + `) TO `)
+var grantSyntax = regexp.MustCompile(`(?s)^GRANT (.*?) ON (` + grantName + `)\.(` + grantName + `) TO `)
 
 // ReadGrants returns the privileges of the connection's account.
 func ReadGrants(ctx context.Context, conn db.Querier) (Grants, error) {

@@ -5,44 +5,22 @@ import (
 	"fmt"
 	"math"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
 )
 
-// A Column is a table's column.
-type Column struct {
-	Table      *Table
-	Name       string
-	Type       string // such as "int unsigned"
-	Expression string // of a generated column
-	Virtual    bool   // generated, and not stored
-	Nullable   bool
-	Invisible  bool
-
-	length, octets int
-}
-
-// Narrow reports whether a type cannot hold every snowflake.
+// Narrow reports whether a MySQL type cannot hold every snowflake.
 func Narrow(columnType string) bool { return db.MySQL.Capacity(columnType) < math.MaxInt64 }
 
 // Narrow reports whether the column cannot hold every snowflake.
-func (c *Column) Narrow() bool { return Narrow(c.Type) }
+func (c Column) Narrow() bool { return Narrow(c.Type) }
 
 var typeSyntax = regexp.MustCompile(`^([a-z]*)(\((\d+)(?:,(\d+))?\))?`)
 
-// Kind returns the name of the column's type, such as "int".
-func (c *Column) Kind() string { return typeSyntax.FindStringSubmatch(c.Type)[1] }
-
-// Integer reports whether the column has one of the integer types.
-func (c *Column) Integer() bool {
-	return slices.Contains([]string{"tinyint", "smallint", "mediumint", "int", "bigint"}, c.Kind())
-}
-
 // WideType returns what replaces the name and size of a narrow type, or "" for one that a person must change.
-func (c *Column) WideType() string {
+func (c Column) WideType() string {
 	parts := typeSyntax.FindStringSubmatch(c.Type)
 	switch parts[1] {
 	case "tinyint", "smallint", "mediumint", "int":
@@ -60,14 +38,14 @@ func (c *Column) WideType() string {
 }
 
 // TypeOnceWide returns the whole type after widening, with attributes such as "unsigned".
-func (c *Column) TypeOnceWide() string {
+func (c Column) TypeOnceWide() string {
 	return c.WideType() + c.Type[len(typeSyntax.FindString(c.Type)):]
 }
 
 var fixedSizes = map[string]int{"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8, "float": 4, "double": 8, "date": 3, "timestamp": 4, "datetime": 5}
 
 // IndexBytes returns at least how many bytes the column takes in an index, as it is or once it is widened.
-func (c *Column) IndexBytes(prefix int, widened bool) int {
+func (c Column) IndexBytes(prefix int, widened bool) int {
 	length := cmp.Or(prefix, c.length)
 	switch {
 	case c.length == 0 && widened:

@@ -1,0 +1,150 @@
+package schema_test
+
+import (
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
+)
+
+// A shop is a database with one of each thing that a reader knows.
+type shop struct {
+	*testing.T
+	testdb.Database
+	pool    *sql.DB
+	dialect db.Dialect
+}
+
+func eachShop(t *testing.T, servers []testdb.Server, test func(shop)) {
+	testdb.Each(t, servers, func(t *testing.T, server testdb.Server) {
+		t.Parallel()
+		s := shop{T: t, Database: server.New(t)}
+		s.pool = s.Open(t)
+		s.dialect = must.Get(db.Detect(t.Context(), s.pool))(t)
+		s.exec("CREATE TABLE users (id "+s.pick("BIGINT AUTO_INCREMENT", "BIGSERIAL", "INTEGER")+" PRIMARY KEY, ~E?mail~ VARCHAR(20) NOT NULL, age INT DEFAULT 7, twice INT GENERATED ALWAYS AS (age * 2) STORED)",
+			"CREATE UNIQUE INDEX by_mail ON users (~E?mail~, age)", "CREATE INDEX a_plain ON users (age)",
+			"CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT, CONSTRAINT buyer FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE)",
+			"CREATE VIEW people AS SELECT id AS person, ~E?mail~, age FROM users")
+		if s.dialect == db.Postgres {
+			s.exec("CREATE FUNCTION clean() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM orders WHERE id = NEW.id; RETURN NEW; END'")
+		}
+		const body = "BEGIN DELETE FROM orders WHERE id = NEW.id; END"
+		s.exec("CREATE TRIGGER cleaner AFTER INSERT ON users FOR EACH ROW " + s.pick(body, "EXECUTE FUNCTION clean()", body))
+		test(s)
+	})
+}
+
+func (s shop) pick(mysql, postgres, sqlite string) string {
+	return map[db.Dialect]string{db.MySQL: mysql, db.Postgres: postgres, db.SQLite: sqlite}[s.dialect]
+}
+
+// exec takes ~ for the quote around a name.
+func (s shop) exec(statements ...string) {
+	s.Helper()
+	for _, statement := range statements {
+		testdb.Exec(s, s.pool, strings.ReplaceAll(statement, "~", s.pick("`", `"`, `"`)))
+	}
+}
+
+func (s shop) table(name string) *schema.Table {
+	found := must.Get(schema.ReadTable(s.Context(), s.pool, s.dialect, name))(s)
+	return &found
+}
+
+func lines[T any](items []T, line func(T) string) (all []string) {
+	for _, item := range items {
+		all = append(all, line(item))
+	}
+	return all
+}
+
+func TestReaders(t *testing.T) {
+	eachShop(t, testdb.Durable, func(s shop) {
+		ctx, users := s.Context(), s.table("users")
+		must.Equal(s, lines(users.Columns, func(c *schema.Column) string {
+			return fmt.Sprint(c.Name, " ", c.IsInteger(), c.Nullable, c.Counter, c.Generated, c.Readable)
+		}), []string{"id true false true false true", "E?mail false false false false true", "age true true false false true", "twice true true false true true"})
+		must.Equal(s, users.ColumnsOf(*users.Primary()), users.Columns[:1])
+		must.Equal(s, lines(users.Indexes[:2], func(i schema.Index) string { return fmt.Sprint(i.Name, i.Columns, i.Unique) }), []string{"a_plain[age] false", "by_mail[E?mail age] true"})
+
+		must.Equal(s, lines(must.Get(schema.Tables(ctx, s.pool, s.dialect))(s), func(t *schema.Table) string { return t.Table }), []string{"orders", "users"})
+		must.Equal(s, lines(must.Get(schema.ForeignKeys(ctx, s.pool, s.dialect))(s), func(k schema.ForeignKey) string {
+			return fmt.Sprint(k.ID(), k.Columns, k.Parent, k.ParentColumns, k.OnDelete, k.Outside)
+		}), []string{"orders.buyer[user_id]users[id]CASCADEfalse"})
+
+		programs := lines(must.Get(schema.Programs(ctx, s.pool, s.dialect))(s), func(p schema.Program) string {
+			return fmt.Sprint(p.Kind, " ", p.Name, " ", p.Table, " ", sqlparse.RunOf(s.dialect, p.Body).Names("orders"))
+		})
+		must.True(s, slices.Contains(programs, "trigger cleaner users true") && slices.Contains(programs, "view people  false"), "the programs are %q", programs)
+		must.Equal(s, must.Get(schema.ChangesItself(ctx, s.pool, s.dialect, "users"))(s), s.dialect != db.MySQL)
+		must.Equal(s, must.Get(schema.TableOf(ctx, s.pool, s.dialect, s.pick("cleaner", "by_mail", "by_mail")))(s), "users")
+
+		// The counter is no part of a definition, and an index is.
+		describe := func() string {
+			return fmt.Sprint(must.Get(schema.Definition(ctx, s.pool, s.dialect, "users"))(s), must.Get(schema.Fingerprint(ctx, s.pool, s.dialect, "users"))(s))
+		}
+		before := describe()
+		must.Contain(s, before, "cleaner", "by_mail")
+		s.exec("INSERT INTO users (~E?mail~) VALUES ('a')")
+		must.Equal(s, describe(), before)
+		s.exec("CREATE UNIQUE INDEX partly ON users " + s.pick("(~E?mail~(3))", "(lower(~E?mail~)) WHERE age IS NULL", "(lower(~E?mail~)) WHERE age IS NULL"))
+		must.Contain(s, describe(), "partly")
+
+		indexes := s.table("users").Indexes
+		partly := indexes[slices.IndexFunc(indexes, func(i schema.Index) bool { return i.Name == "partly" })]
+		nulls, _ := partly.NullColumns(s.dialect)
+		must.Equal(s, fmt.Sprint(partly.Parts, nulls), s.pick("[{E?mail 3}] []", "[{ 0}] [age]", "[{ 0}] [age]"))
+	})
+}
+
+func TestMissingTableLeavesATransactionAlive(t *testing.T) {
+	eachShop(t, testdb.Durable, func(s shop) {
+		ctx, tx := s.Context(), must.Get(s.pool.Begin())(s)
+		must.Equal(s, must.Get(schema.ReadTable(ctx, tx, s.dialect, "no such"))(s), schema.Table{})
+		must.Equal(s, len(must.Get(schema.Definition(ctx, tx, s.dialect, "no such"))(s)), 0)
+		must.Equal(s, must.Get(schema.Fingerprint(ctx, tx, s.dialect, "no such"))(s), "")
+		must.Equal(s, must.Get(schema.HidesRows(ctx, tx, s.dialect, "no such"))(s), false)
+		must.OK(s, tx.Commit())
+	})
+}
+
+func TestAsStoredFindsWhatWasStored(t *testing.T) {
+	values := map[db.Dialect]map[string]string{
+		db.MySQL: {
+			"BINARY(8)": "ab", "CHAR(5)": "ab  ", "VARCHAR(3)": "äb   ", "DECIMAL(5,2) UNSIGNED": "1.006", "FLOAT": "0.1", "FLOAT(5,1)": "0.26", "DOUBLE(5,1)": "0.26",
+			"DATETIME": "2026-01-02 03:04:05.7", "TIMESTAMP(1) NULL": "2026-01-02 03:04:05.77", "DATE": "2026-01-02 03:04:05", "BIGINT": "262158663861780516",
+		},
+		db.Postgres: {"NUMERIC(5,2)": "1.006", "REAL": "0.1", "TIMESTAMP(0)": "2026-01-02 03:04:05.7", "VARCHAR(3)": "äb   ", "CHAR(5)": "ab"},
+		db.SQLite:   {"INTEGER": "12", "DECIMAL(5,2)": "1.006", "VARCHAR(1)": "äb "},
+	}
+	eachShop(t, testdb.Durable, func(s shop) {
+		for columnType, value := range values[s.dialect] {
+			s.exec("CREATE TABLE one (v "+columnType+")", "INSERT INTO one VALUES ('"+value+"')")
+			query := "SELECT COUNT(*) FROM one WHERE v = " + s.table("one").Column("v").AsStored(s.dialect, "'"+value+"'")
+			must.True(s, testdb.Value[int](s, s.pool, query) == 1, "%s finds no %s", query, columnType)
+			s.exec("DROP TABLE one")
+		}
+	})
+}
+
+func TestCatalogOfAMySQLServer(t *testing.T) {
+	eachShop(t, testdb.MySQLs, func(s shop) {
+		s.exec("CREATE PROCEDURE note(who INT) DO who")
+		catalog := must.Get(schema.ReadCatalog(s.Context(), s.pool, false))(s)
+		must.OK(s, catalog.Load(s.Context(), s.pool, s.Schema))
+		users := catalog.Find(schema.Name{Schema: s.Schema, Table: "USERS"})
+		must.Equal(s, len(catalog.Tables(s.Schema)), 2)
+		must.True(s, users.InnoDB && users.Counter == users.Column("ID") && users.Counter.Table == users && users.HasTrigger("cleaner"), "users is %+v", users)
+		must.Equal(s, []bool{users.Counter.Narrow(), users.Column("age").Narrow()}, []bool{false, true})
+		must.True(s, slices.ContainsFunc(catalog.ForeignKeys, func(k schema.QualifiedKey) bool { return k.Name == "buyer" && k.Parent == users.Name }), "the foreign key is missing")
+		routines := must.Get(schema.Routines(s.Context(), s.pool, s.Schema))(s)
+		must.Contain(s, fmt.Sprint(routines[0].Name, routines[0].Parameters), "note[{who int")
+	})
+}

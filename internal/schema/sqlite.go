@@ -1,0 +1,77 @@
+package schema
+
+import (
+	"context"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
+)
+
+type sqlite struct{}
+
+// rowID names a primary key that has no index. It is never NULL, and is counted.
+const (
+	rowID   = "rowid"
+	isRowID = "(pk = 1 AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk'))"
+)
+
+func (sqlite) columns(ctx context.Context, h Handle) (found []*Column, err error) {
+	err = db.EachText(ctx, h.Conn, func(row []string) { found = append(found, columnOf(row)) },
+		`SELECT name, type, '', NOT "notnull" AND NOT `+isRowID+`, upper(dflt_value) <> 'NULL', hidden <> 0, `+isRowID+`, pk > 0, 1 FROM pragma_table_xinfo(?1)`, h.Name)
+	return found, err
+}
+
+func (sqlite) indexes(ctx context.Context, h Handle) (found []Index, err error) {
+	err = db.EachText(ctx, h.Conn, func(row []string) {
+		index := Index{Name: row[2], Primary: isTrue(row[3]), Unique: isTrue(row[4]), Partial: isTrue(row[5]), Condition: conditionOf(row[6])}
+		found = addPart(found, index, Part{Column: row[0]}, anExpression, row[1])
+	}, `SELECT x.name, coll, l.name, origin = 'pk', "unique", partial, (SELECT sql FROM sqlite_master m WHERE m.name = l.name AND partial), seq, seqno
+			FROM pragma_index_list(?1) l, pragma_index_xinfo(l.name) x WHERE x.key
+		UNION ALL SELECT name, 'BINARY', '`+rowID+`', 1, 1, 0, NULL, -1, 0 FROM pragma_table_info(?1) WHERE `+isRowID+` ORDER BY 4 DESC, 8, 9`, h.Name)
+	return found, err
+}
+
+// conditionOf returns what follows the WHERE of a CREATE INDEX.
+func conditionOf(create string) string {
+	tokens := sqlparse.RunOf(db.SQLite, create)
+	if at := tokens.Index("where"); at >= 0 {
+		return create[tokens[at].End:]
+	}
+	return ""
+}
+
+func (sqlite) changesItself(ctx context.Context, h Handle) (bool, error) {
+	row, err := db.LastRow(ctx, h.Conn, "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE", h.Name)
+	return row != nil, err
+}
+
+func (sqlite) hidesRows(context.Context, Handle) (bool, error) { return false, nil }
+
+func (sqlite) definition(ctx context.Context, h Handle) ([][]string, error) {
+	return db.Texts(ctx, h.Conn, `SELECT 'column ' || name || ' ' || type || CASE WHEN "notnull" THEN ' NOT NULL' ELSE '' END || COALESCE(' DEFAULT ' || dflt_value, '')
+		FROM pragma_table_xinfo(?1) UNION ALL SELECT COALESCE(sql, name) FROM sqlite_master WHERE lower(tbl_name) = ?1 AND type <> 'table'`, strings.ToLower(h.Name))
+}
+
+func (sqlite) fingerprint(ctx context.Context, h Handle) ([][]string, error) {
+	return db.Texts(ctx, h.Conn, "SELECT sql FROM sqlite_master WHERE lower(tbl_name) = ? ORDER BY name", strings.ToLower(h.Name))
+}
+
+func (sqlite) tableOf(ctx context.Context, q db.Querier, name string) ([][]string, error) {
+	return db.Texts(ctx, q, "SELECT tbl_name FROM sqlite_master WHERE lower(name) = ?", name)
+}
+
+func (sqlite) tables(ctx context.Context, q db.Querier) (found []*Table, err error) {
+	err = db.EachText(ctx, q, func(row []string) {
+		found = append(found, &Table{Name: Name{"main", row[0]}, Storage: Storage{Virtual: strings.HasPrefix(row[1], "CREATE VIRTUAL")}})
+	}, `SELECT name, sql FROM main.sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY 1`)
+	return found, err
+}
+
+func (sqlite) programs(ctx context.Context, q db.Querier) (found []Program, err error) {
+	err = db.EachText(ctx, q, func(row []string) {
+		found = append(found, Program{Kind: row[0], Name: row[1], Table: row[2], Body: row[3]})
+	},
+		"SELECT type, name, CASE type WHEN 'trigger' THEN tbl_name END, sql FROM main.sqlite_master WHERE type IN ('trigger', 'view') ORDER BY rowid")
+	return found, err
+}

@@ -1,0 +1,75 @@
+package sqlparse
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+)
+
+var triggerBodies = map[string]string{
+	"INSERT INTO a (x, `y`) VALUES (f(1, NEW.id), new.`id`), (OLD.id, 2)":          "a.y a.x",
+	"BEGIN REPLACE db.b SELECT 1, NEW.id FROM c; UPDATE d t SET t.z = NEW.id; END": "b. d.z",
+	"INSERT INTO a (x) VALUES (1) ON DUPLICATE KEY UPDATE x = x + 1, y = NEW.id":   "a.y",
+	"UPDATE a SET x = CASE WHEN x THEN 1 ELSE 2 END, y = NEW.id":                   "a.y",
+	"INSERT INTO a (x, y) VALUES (f(CASE WHEN NEW.end THEN 1 END, 0), NEW.id)":     "a.y",
+	"SET NEW.root = NEW.id, NEW.n = NEW.id + 1":                                    ".root",
+	"/* INSERT INTO a SET x = NEW.id; */ SELECT 'UPDATE a SET x = NEW.id'":         "",
+}
+
+func TestTriggerCopies(t *testing.T) {
+	for body, want := range triggerBodies {
+		var copies []string
+		for _, w := range Writes(RunOf(db.MySQL, body)) {
+			if w.Copies("ID") {
+				copies = append(copies, w.Table.Name+"."+w.Column)
+			}
+		}
+		must.Equal(t, strings.Join(copies, " "), want)
+	}
+}
+
+func TestKeysThatATriggerHandsOn(t *testing.T) {
+	for body, want := range map[string]bool{
+		"BEGIN DECLARE v BIGINT; SET v = NEW.id; END":                               true,
+		"BEGIN DECLARE v BIGINT DEFAULT OLD.id; END":                                true,
+		"SELECT NEW.id INTO @v":                                                     true,
+		"CALL note(1, NEW.id)":                                                      true,
+		"IF NEW.id > 1 THEN UPDATE a SET x = NEW.id WHERE y = OLD.id; END IF":       false,
+		"BEGIN SET NEW.id = 5; SELECT n INTO @v FROM a JOIN b ON b.x = NEW.id; END": false,
+	} {
+		must.True(t, HandsOn(RunOf(db.MySQL, body), "id") == want, "%s: want %v", body, want)
+	}
+}
+
+func TestWhatABodyNames(t *testing.T) {
+	body := RunOf(db.MySQL, "BEGIN SELECT orders INTO n FROM shop.users u, `Tags` JOIN c ON 1; CALL note; INSERT INTO log VALUES (f(NEW.id), 'g(') ON DUPLICATE KEY UPDATE users = 1; END")
+	must.Equal(t, TablesIn(body), []TableName{{Name: "n"}, {Schema: "shop", Name: "users"}, {Name: "tags"}, {Name: "c"}, {Name: "log"}})
+	must.Equal(t, []bool{Calls(body, "Note"), Calls(body, "f"), Calls(body, "g"), Calls(body, "orders")}, []bool{true, true, false, false})
+	must.Equal(t, []bool{NamesNew(body, "ID"), NamesNew(body, "orders")}, []bool{true, false})
+}
+
+func TestValuesLeftToTheServer(t *testing.T) {
+	var left []bool
+	for _, w := range Writes(RunOf(db.MySQL, "INSERT INTO a VALUES (0, NULL, DEFAULT, 1, '0', `null`)")) {
+		left = append(left, w.LeftToTheServer())
+	}
+	must.Equal(t, left, []bool{true, true, true, false, false, false})
+}
+
+func FuzzBodies(f *testing.F) {
+	for body := range triggerBodies {
+		f.Add(body)
+	}
+	f.Add("CREATE TABLE `t` (\n  `id` int(11) NOT NULL AUTO_INCREMENT /*!80023 INVISIBLE */,\n  KEY (`id`)\n) AUTO_INCREMENT=5")
+	f.Fuzz(func(t *testing.T, text string) {
+		HandsOn(RunOf(db.MySQL, text), "id")
+		TablesIn(RunOf(db.MySQL, text))
+		d := ParseCreateTable(text)
+		for _, item := range d.Items {
+			must.Equal(t, d.Retype(item, "", false), d.Text(item))
+			d.Retype(item, "bigint", false)
+		}
+	})
+}
