@@ -11,7 +11,7 @@ import (
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
-// prepare raises the records' format, so that the first release cannot start, makes the targets' tables, and starts the log.
+// prepare puts the targets' names on record, makes the targets' tables, and starts the log.
 func (g *group) prepare(ctx context.Context) error {
 	records, err := g.everyRecord(ctx)
 	if err != nil {

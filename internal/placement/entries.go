@@ -23,10 +23,8 @@ const (
 	broadcastPrefix = "broadcast:"
 	uniquePrefix    = "unique:"
 
-	// FirstFormat is that of every entry that the first release can use. That release refuses to start if it meets one in
-	// MovedFormat, which a cluster takes up with its first move, broadcast table or unique index across databases.
-	FirstFormat = 1
-	MovedFormat = 2
+	// Format is that of every entry that is written. An entry of format 1 has the same body, and is never about a move.
+	Format = 2
 )
 
 // Entries are the bodies of a database's entries, by name.
@@ -117,12 +115,6 @@ func (e Entries) Constraints() (broadcast []Table, unique map[string][]*Unique, 
 func (e Entries) Settled() bool {
 	record, err := Decode[Record](e[ClusterEntry])
 	return e[ClusterEntry] != "" && (err != nil || record.State != Pending)
-}
-
-// HasMoved reports whether the cluster has had a move, or is having one.
-func (e Entries) HasMoved() bool {
-	record, _ := Decode[Record](e[ClusterEntry]) // a damaged one is reported later
-	return record.Format() == MovedFormat
 }
 
 // An Effect is what a change has done to a definition, as hashes of its lines. It is the body of the change's entry,

@@ -37,7 +37,7 @@ type Record struct {
 	// Owners has an Index for each slot.
 	Owners []int `json:"owners"`
 
-	// The rest is for movedFormat only.
+	// The rest is missing until the first move begins.
 
 	// Names has the name for each Index that has ever been given out.
 	Names []string `json:"names,omitempty"`
@@ -112,18 +112,10 @@ func (r Record) NameOf(index int) string {
 
 // CheckIsHome refuses the record of a shard that has been given as the home. Until a move, no record says which that is.
 func (r Record) CheckIsHome() error {
-	if r.Format() == FirstFormat || r.Database == r.Home {
+	if r.Names == nil || r.Database == r.Home {
 		return nil
 	}
 	return fmt.Errorf("the database that was given as the home is the shard or target %s. The home is %s: the one that applications connect to, which never changes", r.NameOf(r.Database), r.NameOf(r.Home))
-}
-
-// Format returns the oldest format that can hold the record.
-func (r Record) Format() int {
-	if r.Names != nil {
-		return MovedFormat
-	}
-	return FirstFormat
 }
 
 // ErrNoRecord says that a database has no cluster entry.
@@ -139,8 +131,8 @@ func (e Entries) Record() (Record, error) {
 		return r, err
 	}
 	known := len(r.Names)
-	if r.Names == nil {
-		known = shard.Slots
+	if r.Names == nil && len(r.Owners) > 0 {
+		known = min(slices.Max(r.Owners)+1, shard.Slots)
 	}
 	unknown := func(index int) bool { return index < 0 || index >= known }
 	damaged := func(owners []int) bool { return len(owners) != shard.Slots || slices.ContainsFunc(owners, unknown) }
@@ -151,46 +143,4 @@ func (e Entries) Record() (Record, error) {
 		return r, errors.New("its slot table is damaged")
 	}
 	return r, nil
-}
-
-// CheckMember checks a database's own record against one that names it as an owner. The two may be of different generations.
-func (r Record) CheckMember(own Record, index int) error {
-	switch {
-	case own.ID != r.ID:
-		return errors.New("it belongs to another cluster")
-	case own.Database == Home:
-		return errors.New("it is recorded as the home database, which is no shard")
-	case own.Database != index && own.Database < len(r.Names):
-		return fmt.Errorf("it is recorded as database %s", r.Names[own.Database])
-	case own.Database != index, own.IsFilling() && (own.Generation != r.Generation || !slices.Equal(own.Owners, r.Owners)):
-		return errors.New("it is the target of another move")
-	case own.Generation <= r.Generation && own.SlotsOf(index) != r.SlotsOf(index):
-		return errors.New("it was set up with another slot table")
-	}
-	return nil
-}
-
-// Check compares the record of a database in a list with what the list makes of it.
-func (r Record) Check(want Record, number int, id string) error {
-	switch {
-	case slices.Max(r.Owners) != slices.Max(want.Owners):
-		return fmt.Errorf("it is one of %d databases, and %d were given: gormflake reshard moves rows to another number", slices.Max(r.Owners)+1, slices.Max(want.Owners)+1)
-	case !slices.Equal(r.Owners, want.Owners):
-		return errors.New("it was set up with another slot table")
-	case r.ID != id:
-		return errors.New("it belongs to another cluster than database 0")
-	case r.Database == Home && number != Home:
-		return errors.New("it is recorded as the home database, which is no shard")
-	case r.Database != number && number != Home || r.Database < Home || r.Database > slices.Max(r.Owners):
-		return fmt.Errorf("it is recorded as database %d: list each database once, in the order that they were first given", r.Database)
-	}
-	return r.CheckLayout(want.Layout)
-}
-
-// CheckLayout refuses a process whose IDs have another layout.
-func (r Record) CheckLayout(layout string) error {
-	if r.Layout != layout {
-		return fmt.Errorf("its IDs have the layout %s, and this process has %s", r.Layout, layout)
-	}
-	return nil
 }

@@ -106,8 +106,6 @@ func (p *opening) compare(want placement.Record, found []placement.Entries) (dis
 		record, err := found[i].Record()
 		switch {
 		case err != nil:
-		case want.Format() == placement.FirstFormat:
-			err = record.Check(want, d.Index, want.ID)
 		case d != p.home:
 			err = want.CheckMember(record, d.Index)
 			if err == nil && record.Generation != want.Generation {

@@ -185,7 +185,7 @@ func adoptBroadcast(ctx context.Context, s *Snapshot, want placement.Table) (pla
 		return want, err
 	}
 	want.Pending = false
-	if err := s.Home.insert(ctx, want.Entry(), placement.MovedFormat, placement.Encode(want)); err != nil && !db.IsDuplicate(err) {
+	if err := s.Home.insert(ctx, want.Entry(), placement.Encode(want)); err != nil && !db.IsDuplicate(err) {
 		return want, s.Home.Blame(err)
 	}
 	return want, nil

@@ -63,7 +63,7 @@ func (c Change) Run(ctx context.Context, d *Database, held db.Querier, run func(
 		err = c.End(ctx, d, held)
 	}
 	if err == nil {
-		err = d.exec(ctx, held, insertEntry, c.entry(), placement.FirstFormat, placement.Encode(placement.Effect{}))
+		err = d.exec(ctx, held, insertEntry, c.entry(), placement.Format, placement.Encode(placement.Effect{}))
 	}
 	if err != nil {
 		return placement.Effect{}, err

@@ -20,6 +20,7 @@ import (
 type Cluster struct {
 	current  atomic.Pointer[Snapshot]
 	changing chan struct{} // a lock on changes, which a context can give up on
+	adopting sync.Map      // the name of a table's entry to a channel that is closed when its adoption ends
 	floor    sqltype.ID
 	tracers  []shard.Tracer
 	budget   int // of connections, or 0
@@ -118,31 +119,58 @@ func (c *Cluster) ClaimIn(ctx context.Context, want placement.Table, join func(*
 	})
 }
 
+// lockTable waits until no other goroutine is adopting or forgetting a table.
+func (c *Cluster) lockTable(ctx context.Context, table string) (unlock func(), err error) {
+	name, done := placement.TableEntry(table), make(chan struct{})
+	for {
+		other, busy := c.adopting.LoadOrStore(name, done)
+		if !busy {
+			return func() {
+				c.adopting.Delete(name)
+				close(done)
+			}, nil
+		}
+		select {
+		case <-other.(chan struct{}):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// declare has check look at a table that is on no record. That can scan every row, so only others who want this table wait for it.
 func (c *Cluster) declare(ctx context.Context, want placement.Table, check func(*Snapshot, placement.Table) (placement.Table, error)) (claimed *placement.Table, err error) {
 	if want.HasID() {
 		want.Floor = max(want.Floor, c.floor)
 	}
-	err = c.change(ctx, func(s *Snapshot, tables *placement.Tables) (err error) {
-		claimed, err = onRecord(tables, want)
-		if claimed != nil || err != nil {
-			return err
-		}
-		if s.IsOneTable(want.Name) {
-			return fmt.Errorf("%w: some shards are on one server, where %s is the same table for them all: name it without its schema", ErrMismatch, want.Name)
-		}
-		checked, err := check(s, want)
-		switch pending, _ := tables.Named(want.Name); {
-		case err == nil:
+	unlock, err := c.lockTable(ctx, want.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	s := c.Snapshot()
+	if claimed, err = onRecord(s.Tables, want); claimed != nil || err != nil {
+		return claimed, err
+	}
+	if s.IsOneTable(want.Name) {
+		return nil, fmt.Errorf("%w: some shards are on one server, where %s is the same table for them all: name it without its schema", ErrMismatch, want.Name)
+	}
+	checked, failure := check(s, want)
+	// The outcome is noted even if the context has ended, or raw SQL would take the table for a home table.
+	err = c.change(context.WithoutCancel(ctx), func(_ *Snapshot, tables *placement.Tables) error {
+		switch known, _ := tables.Named(want.Name); {
+		case failure == nil:
 			tables.Put(checked)
 			claimed = &checked
 			return nil
-		case errors.Is(err, ErrNoTable), pending != nil && !errors.Is(err, ErrMismatch):
+		case known != nil && !known.Pending: // another process has put it on record meanwhile
+		case errors.Is(failure, ErrNoTable), known != nil && !errors.Is(failure, ErrMismatch):
 			want.Pending = true
 			tables.Put(want)
 		default:
-			tables.MarkUnclaimed(want.Name) // raw SQL must not take it for a home table meanwhile
+			tables.MarkUnclaimed(want.Name)
 		}
-		return fmt.Errorf("gormflake: adopting the table %s: %w", want.Name, err)
+		return fmt.Errorf("gormflake: adopting the table %s: %w", want.Name, failure)
 	})
 	return claimed, err
 }
@@ -189,6 +217,11 @@ func (c *Cluster) Disown(ctx context.Context, name string) error {
 
 // Forget takes a table off the records if no shard has it any more. It stays pending if it is to be made again.
 func (c *Cluster) Forget(ctx context.Context, name string, keepPending bool) error {
+	unlock, err := c.lockTable(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	return c.change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		known, match := tables.Named(name)
 		if match != placement.Sharded && match != placement.Broadcast {

@@ -78,9 +78,9 @@ func (d *Database) Stored(ctx context.Context, held db.Querier) (s Stored, err e
 	return s, err
 }
 
-// SetRecord writes the cluster entry, in the oldest format that can hold it.
+// SetRecord writes the cluster entry.
 func (d *Database) SetRecord(ctx context.Context, r placement.Record) error {
-	return d.set(ctx, placement.ClusterEntry, r.Format(), placement.Encode(r))
+	return d.set(ctx, placement.ClusterEntry, placement.Encode(r))
 }
 
 // SetEntry writes one of the mover's own entries, or removes it if the body is "".
@@ -88,7 +88,7 @@ func (d *Database) SetEntry(ctx context.Context, name, body string) error {
 	if len(body) > math.MaxUint16 && d.Dialect == db.MySQL {
 		return fmt.Errorf("the move needs %d bytes on record, and an entry holds %d: there are too many tables", len(body), math.MaxUint16)
 	}
-	return d.set(ctx, name, placement.MovedFormat, body)
+	return d.set(ctx, name, body)
 }
 
 // RaiseFloor records that a table has strays up to its floor. It never lowers one.

@@ -102,7 +102,7 @@ func (p *opening) openListed(ctx context.Context) (*Cluster, error) {
 		return nil, err
 	}
 	opened := newCluster(newSnapshot(record.Named(), p.Databases[:p.shards], p.home), 0)
-	if record.Format() == placement.FirstFormat {
+	if record.Names == nil { // no move has begun
 		return opened, nil
 	}
 	return opened, opened.followAll(ctx)
@@ -127,7 +127,7 @@ func (p *opening) describe(ctx context.Context) error {
 	return nil
 }
 
-// settle returns the home database's record, once all agree with the list.
+// settle returns the newest record, once all agree with the list.
 func (p *opening) settle(ctx context.Context) (record placement.Record, err error) {
 	want := placement.Record{Generation: 1, Layout: p.Layout.String(), Owners: p.Cluster.Map().Owners()}
 
@@ -145,20 +145,59 @@ func (p *opening) settle(ctx context.Context) (record placement.Record, err erro
 				return record, err
 			}
 		}
-		if slices.ContainsFunc(found, placement.Entries.HasMoved) {
-			return p.matchMoved(ctx, found)
-		}
-		var records []placement.Record
-		records, err = p.verify(want, found)
-		if err == nil {
-			record = records[p.shards]
-			if n := record.Database; n != placement.Home {
-				p.Databases, p.home = p.Databases[:p.shards], p.Databases[n]
-			}
+		if record, err = p.matchList(found); err == nil {
 			return record, p.activate(ctx, found)
 		}
 	}
 	return record, err
+}
+
+// matchList checks the list of shards against the records, and returns the newest of those. The records say which database each is.
+func (p *opening) matchList(found []placement.Entries) (newest placement.Record, err error) {
+	mismatch := func(d *Database, err error) (placement.Record, error) {
+		return newest, fmt.Errorf("%w: %w", ErrMismatch, d.Blame(err))
+	}
+	records := make([]placement.Record, len(found))
+	for i, d := range p.Databases {
+		if records[i], err = found[i].Record(); errors.Is(err, placement.ErrNoRecord) {
+			err = errors.New("it has no record, and others do: it is not one of the cluster's databases")
+		}
+		if err != nil {
+			return mismatch(d, err)
+		}
+	}
+	home := records[p.shards]
+	if err := p.checkHome(home); err != nil {
+		return mismatch(p.home, err)
+	}
+	newest = placement.Newest(home, records[:p.shards])
+	for i, d := range p.Databases[:p.shards] {
+		if err := newest.CheckListed(records[i], p.Cluster.Map(), i); errors.Is(err, placement.ErrRetired) {
+			return mismatch(d, errNotFollowing)
+		} else if err != nil {
+			return mismatch(d, err)
+		}
+	}
+	for i, d := range p.Databases {
+		d.Index = records[i].Database
+		if newest.Names != nil {
+			d.takePlace(newest, d.Index)
+		}
+	}
+	if at := slices.IndexFunc(p.Databases, func(d *Database) bool { return d.Index == p.home.Index }); at < p.shards {
+		p.Databases, p.home = p.Databases[:p.shards], p.Databases[at]
+	}
+	return newest, nil
+}
+
+func (p *opening) checkHome(record placement.Record) error {
+	switch {
+	case record.IsFilling():
+		return errors.New("it is the target of a move, and the home database stays the one that it was")
+	case p.AnyLayout:
+		return nil
+	}
+	return record.CheckLayout(p.Layout.String())
 }
 
 func (p *opening) readAll(ctx context.Context) ([]placement.Entries, error) {
@@ -200,26 +239,6 @@ func (p *opening) propose(ctx context.Context, want placement.Record) error {
 		}
 	}
 	return nil
-}
-
-func (p *opening) verify(want placement.Record, found []placement.Entries) ([]placement.Record, error) {
-	records := make([]placement.Record, len(found))
-	for i, d := range p.Databases {
-		err := errors.New("it has no record, and others do: it is not one of the cluster's databases")
-		if found[i][placement.ClusterEntry] != "" {
-			records[i], err = found[i].Record()
-			if err == nil {
-				if p.AnyLayout {
-					want.Layout = records[0].Layout
-				}
-				err = records[i].Check(want, d.Index, records[0].ID)
-			}
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrMismatch, d.Blame(err))
-		}
-	}
-	return records, nil
 }
 
 // activate finishes a set-up, and loads the tables.

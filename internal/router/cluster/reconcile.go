@@ -174,7 +174,7 @@ func (s *Snapshot) makeUnique(ctx context.Context, u *placement.Unique) (*placem
 		err = home.exec(ctx, nil, u.CreateClaims(home.Dialect, true))
 	}
 	if err == nil {
-		err = home.insert(ctx, u.Entry(), placement.MovedFormat, placement.Encode(*u))
+		err = home.insert(ctx, u.Entry(), placement.Encode(*u))
 	}
 	if !db.IsDuplicate(err) {
 		return u, home.Blame(err)

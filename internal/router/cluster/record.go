@@ -39,8 +39,8 @@ func (d *Database) readIn(ctx context.Context, held db.Querier) (placement.Entri
 			if err := rows.Scan(&name, &version, &body); err != nil {
 				return err
 			}
-			if version > placement.MovedFormat {
-				return fmt.Errorf("its placement record has format %d, and this release reads up to %d: %w", version, placement.MovedFormat, ErrNewer)
+			if version > placement.Format {
+				return fmt.Errorf("its placement record has format %d, and this release reads up to %d: %w", version, placement.Format, ErrNewer)
 			}
 			found[name] = body
 		}
@@ -70,7 +70,7 @@ func (d *Database) put(ctx context.Context, name, old, body string) error {
 	if old != "" {
 		return d.exec(ctx, nil, "UPDATE "+placement.TableName+" SET body = ? WHERE name = ? AND body = ?", body, name, old)
 	}
-	err := d.insert(ctx, name, placement.FirstFormat, body)
+	err := d.insert(ctx, name, body)
 	if db.IsDuplicate(err) {
 		return nil
 	}
@@ -78,8 +78,8 @@ func (d *Database) put(ctx context.Context, name, old, body string) error {
 }
 
 // insert adds an entry, and makes the table if it is missing.
-func (d *Database) insert(ctx context.Context, name string, format int, body string) error {
-	err := d.exec(ctx, nil, insertEntry, name, format, body)
+func (d *Database) insert(ctx context.Context, name, body string) error {
+	err := d.exec(ctx, nil, insertEntry, name, placement.Format, body)
 	if !db.IsMissingTable(err) {
 		return err
 	}
@@ -89,7 +89,7 @@ func (d *Database) insert(ctx context.Context, name string, format int, body str
 	}
 	// PostgreSQL can fail the loser of a race to create the table, so the insert has the last word.
 	createErr := d.exec(ctx, nil, create)
-	err = d.exec(ctx, nil, insertEntry, name, format, body)
+	err = d.exec(ctx, nil, insertEntry, name, placement.Format, body)
 	if db.IsMissingTable(err) && createErr != nil {
 		return fmt.Errorf("creating %s: %w", placement.TableName, createErr)
 	}
@@ -97,7 +97,7 @@ func (d *Database) insert(ctx context.Context, name string, format int, body str
 }
 
 // set writes an entry that has only one writer.
-func (d *Database) set(ctx context.Context, name string, format int, body string) error {
+func (d *Database) set(ctx context.Context, name, body string) error {
 	found, err := d.read(ctx)
 	switch {
 	case err != nil || found[name] == body:
@@ -105,9 +105,9 @@ func (d *Database) set(ctx context.Context, name string, format int, body string
 	case body == "":
 		return d.exec(ctx, nil, "DELETE FROM "+placement.TableName+" WHERE name = ?", name)
 	case found[name] == "":
-		return d.insert(ctx, name, format, body)
+		return d.insert(ctx, name, body)
 	}
-	return d.exec(ctx, nil, "UPDATE "+placement.TableName+" SET format = ?, body = ? WHERE name = ?", format, body, name)
+	return d.exec(ctx, nil, "UPDATE "+placement.TableName+" SET format = ?, body = ? WHERE name = ?", placement.Format, body, name)
 }
 
 // complete adds an entry that an account which may only read can do without.

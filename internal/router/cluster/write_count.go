@@ -46,7 +46,7 @@ func (d *Database) SetWriteCount(ctx context.Context, tx db.Querier, table strin
 	if d.Dialect == db.MySQL {
 		upsert = " ON DUPLICATE KEY UPDATE body = ?"
 	}
-	return d.exec(ctx, tx, insertEntry+upsert, WriteCountEntry(table), placement.MovedFormat, body, body)
+	return d.exec(ctx, tx, insertEntry+upsert, WriteCountEntry(table), placement.Format, body, body)
 }
 
 // HasMissedWrites reports whether some copy of a table has a lower count than the home's, which is given. It passes over a
