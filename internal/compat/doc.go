@@ -1,5 +1,5 @@
-// Package compat has the tests that hold this release to the last one: its names, flags and routes, and the records that it wrote.
+// Package compat tests that what earlier releases have stored still opens.
 //
-// The files in testdata/released at the module's root come from that release's own code. At the next one, scripts/record-release
-// writes them again.
+// Each folder of testdata/released at the module's root comes from the code of the commit that it is named after, through
+// scripts/record-release.
 package compat
