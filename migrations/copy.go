@@ -142,7 +142,7 @@ func (s *session) copyBlocking(ctx context.Context, job copyJob) error {
 			if err := recheck(ctx); err != nil {
 				return err
 			}
-			return runAll(ctx, s.conn, job.alter)
+			return s.conn.Exec(ctx, job.alter)
 		})
 	}
 	if err := s.patiently(ctx, recheck); err != nil {
@@ -182,7 +182,7 @@ func (s *session) dropCounter(ctx context.Context, table schema.Name, parents []
 	case len(parents) == 0 || !s.server.mariaDB && rows > smallTable:
 		return s.copyTable(ctx, table, alter)
 	}
-	return s.holding(ctx, table, parents, func(ctx context.Context) error { return runAll(ctx, s.conn, alter) })
+	return s.holding(ctx, table, parents, func(ctx context.Context) error { return s.conn.Exec(ctx, alter) })
 }
 
 // keepingCounter sets the counter again if the copy lowered it, which would reuse the IDs of deleted rows.

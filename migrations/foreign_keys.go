@@ -140,7 +140,7 @@ func (s *session) salvage(ctx context.Context) error {
 		return fmt.Errorf("foreign keys may be absent until the step is run again: %w", err)
 	}
 	// The failure may have come between a change of a setting and its undoing.
-	if err := s.settings.Pin(ctx, s.conn); err != nil {
+	if err := s.conn.Pin(ctx); err != nil {
 		return fmt.Errorf("foreign keys may be absent until the step is run again: %w", err)
 	}
 	v, err := s.survey(ctx)

@@ -81,7 +81,7 @@ func (p planner) planMend() {
 			sql, parents := mendStatements(k, trigger), v.parentsOf(k.Table)
 			p.add(Action{Description: "mend the trigger " + readable(trigger.name) + ", which names its database", SQL: swap(k.Table, sql...),
 				run: func(ctx context.Context, s *session) error {
-					return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error { return runAll(ctx, s.conn, sql...) })
+					return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error { return s.conn.Exec(ctx, sql...) })
 				}})
 		}
 	}

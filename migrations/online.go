@@ -64,7 +64,7 @@ func (s *session) runTool(ctx context.Context, table schema.Name, alter string, 
 		"--alter", alter, "--new-table-name", scratchTable, "--charset", "utf8mb4",
 		// It would otherwise call its maker's server, and connect to every replica.
 		"--no-version-check", "--recursion-method", "none",
-		"--set-vars", strings.Join(s.settings, ","),
+		"--set-vars", strings.Join(s.conn.Settings(), ","),
 		"--tries", "create_triggers" + tries + ",drop_triggers" + tries + ",swap_tables" + tries,
 	}
 	// F names the only option file to read. A password in ~/.my.cnf would otherwise win over the one that is given.

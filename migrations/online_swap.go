@@ -26,7 +26,7 @@ func (s *session) swapIn(ctx context.Context, t *schema.Table, shape string) err
 		} else if now != shape {
 			return errors.New("the table was altered during its copy, so it is left as it is")
 		}
-		return runAll(ctx, s.conn, fmt.Sprintf("RENAME TABLE %s TO %s, %s TO %[1]s", t.SQL(), named(originalTable).SQL(), named(scratchTable).SQL()))
+		return s.conn.Exec(ctx, fmt.Sprintf("RENAME TABLE %s TO %s, %s TO %[1]s", t.SQL(), named(originalTable).SQL(), named(scratchTable).SQL()))
 	})
 	if err != nil {
 		return err

@@ -110,7 +110,7 @@ func (s *session) rewriteCopyTriggers(ctx context.Context, t *schema.Table, trig
 			return errors.New("the triggers of the copy could not be replaced in one go, so it may have missed a write")
 		}
 		tried = true
-		return runAll(ctx, s.conn, sql...)
+		return s.conn.Exec(ctx, sql...)
 	})
-	return cmp.Or(err, runAll(context.WithoutCancel(ctx), s.conn, "USE "+db.MySQL.Quote(s.database)))
+	return cmp.Or(err, s.conn.Exec(context.WithoutCancel(ctx), "USE "+db.MySQL.Quote(s.database)))
 }

@@ -3,121 +3,65 @@ package migrations
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"database/sql"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/live"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
-const (
-	// A statement that waits for a table's lock stalls every writer behind it, so it gives up after a second,
-	// and pauses for them to catch up.
-	lockPause = time.Second
+// lockPause follows a statement that has waited for a table's lock in vain. It has stalled every writer behind it for a second,
+// and they catch up meanwhile.
+const lockPause = time.Second
 
-	errLockTimeout = 1205
-)
+// oldest are the versions that a migration needs.
+var oldest = admin.Versions{MySQL: [3]int{8, 0, 0}}
 
 // A session is the connection on which a migration works.
 type session struct {
-	db       *sql.DB
 	config   *config
-	conn     *sql.Conn
-	control  *sql.Conn // idle, except to cancel conn's statement
-	id       string
+	conn     *admin.Conn
 	database string
 	server   server
-	settings live.Settings // that are pinned in each connection
 	at       Progress
 }
 
 func withSession[T any](ctx context.Context, m *Migrator, do func(*session) (T, error)) (result T, err error) {
-	s := &session{db: m.db, config: &m.config}
+	s := &session{config: &m.config}
 	defer func() {
-		db.Discard(s.conn)
-		db.Discard(s.control)
+		if s.conn != nil {
+			s.conn.Close()
+		}
 	}()
-	if err := s.open(ctx); err != nil {
+	if err := s.open(ctx, m.db); err != nil {
 		return result, fmt.Errorf("migrations: %w", err)
 	}
 	return do(s)
 }
 
-func (s *session) open(ctx context.Context) error {
-	if d, err := db.Detect(ctx, s.db); err != nil {
-		return err
-	} else if d != db.MySQL {
-		return fmt.Errorf("the database is %s, and only MySQL and MariaDB can be migrated", d)
-	}
-	var err error
-	if s.conn, err = s.db.Conn(ctx); err != nil {
-		return err
-	}
-	if err := s.configure(ctx); err != nil {
-		return err
-	}
-	if s.database == "" {
-		return errors.New("the DSN names no database")
-	}
-	return nil
-}
-
-// lock makes this the database's only migration. A killed client's idle connection ends at once, but its
-// ALTER runs on. So there are two locks: one says that the client lives, and one that its statement does.
-func (s *session) lock(ctx context.Context) (err error) {
-	if s.control, err = s.settings.Connect(ctx, s.db); err != nil {
+// lock makes this the database's only migration, and waits for the last statement of one that was killed.
+func (s *session) lock(ctx context.Context) error {
+	if locked, err := s.conn.LockRun(ctx, "client"); err != nil {
 		return fmt.Errorf("migrations: %w", err)
+	} else if !locked {
+		return fmt.Errorf("%w on %s", ErrBusy, s.database)
 	}
-	name := fmt.Sprintf("gormflake_%.16x_", sha256.Sum256([]byte(s.database)))
-	take := func(conn *sql.Conn, which string) (bool, error) {
-		row, err := db.LastRow(ctx, conn, "SELECT GET_LOCK(?, 2)", name+which)
-		return err == nil && row[0] == "1", err
-	}
-	if ok, err := take(s.control, "client"); !ok {
-		return cmp.Or(err, fmt.Errorf("%w on %s", ErrBusy, s.database))
-	}
-	for {
-		if ok, err := take(s.conn, "statement"); ok || err != nil {
-			return err
+	// A connection that has just been closed can keep its lock for a moment, which is worth neither a report nor a failure.
+	const moment = 2 * time.Second
+	const pause = 100 * time.Millisecond
+	patience := admin.Patience{Limit: moment + s.config.lockPatience, Pause: pause, Report: func(obstacle string, failures int) {
+		if failures%int(moment/pause) == 0 {
+			s.config.progress(Progress{Doing: "waiting for " + obstacle, Waiting: true})
 		}
-		s.config.progress(Progress{Doing: "waiting for a statement of an earlier run to end on the server", Waiting: true})
-	}
-}
-
-// cancellable runs a statement that the server ends when ctx does. Closing the connection would not end it.
-func (s *session) cancellable(ctx context.Context, run func(context.Context) error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if s.control == nil {
-		return run(ctx)
-	}
-	finished, killed := make(chan struct{}), make(chan struct{})
-	inner, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	defer abandon()
-	stop := context.AfterFunc(ctx, func() {
-		defer close(killed)
-		for { // the statement may not have reached the server yet
-			if _, err := s.control.ExecContext(inner, "KILL QUERY "+s.id); err != nil {
-				abandon()
-			}
-			select {
-			case <-finished:
-				return
-			case <-time.After(200 * time.Millisecond):
-			}
+	}}
+	return patience.Try(ctx, func(time.Duration) (string, error) {
+		if locked, err := s.conn.TryLock(ctx, "statement"); locked || err != nil {
+			return "", err
 		}
+		return "a statement of an earlier run to end on the server", nil
 	})
-	err := run(inner)
-	close(finished)
-	if !stop() {
-		<-killed
-		return ctx.Err()
-	}
-	return err
 }
 
 // exec runs a statement, trying again while it cannot get its locks.
@@ -129,32 +73,33 @@ func (s *session) exec(ctx context.Context, statement string, args ...any) error
 }
 
 func (s *session) patiently(ctx context.Context, run func(context.Context) error) error {
-	for deadline := time.Now().Add(s.config.lockPatience); ; {
-		err := s.cancellable(ctx, run)
-		if db.MySQLNumber(err) != errLockTimeout && !db.IsConflict(err) && !errors.Is(err, live.ErrLongQuery) {
-			return err
-		}
-		cause := s.causeOfWait(ctx, err)
-		if time.Now().After(deadline) {
-			return fmt.Errorf("gave up after %v of waiting for %s: %w", s.config.lockPatience, cause, err)
-		}
+	patience := admin.Patience{Limit: s.config.lockPatience, Pause: lockPause, Report: func(cause string, _ int) {
 		doing := "waiting for " + cause + ": " + cmp.Or(s.at.Doing, "read the schema")
 		s.config.progress(Progress{Done: s.at.Done, Total: s.at.Total, Doing: doing, Waiting: true})
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(lockPause):
-		}
-	}
+	}}
+	return patience.Try(ctx, func(time.Duration) (string, error) {
+		err := s.conn.Cancellable(ctx, run)
+		return s.causeOfWait(ctx, err), err
+	})
 }
 
-// causeOfWait blames a long transaction only if it can see one in this database, which takes PROCESS.
+// holding runs work under LOCK TABLES, and tries again from the start if it meets a long transaction.
+func (s *session) holding(ctx context.Context, table schema.Name, parents []schema.Name, work func(context.Context) error) error {
+	return s.patiently(ctx, func(ctx context.Context) error {
+		return s.conn.HoldTable(ctx, table, parents, func() error { return work(ctx) })
+	})
+}
+
+// causeOfWait returns "" for a failure that is not about a lock. It blames a long transaction only if it can see one in
+// this database, which takes PROCESS.
 func (s *session) causeOfWait(ctx context.Context, failure error) string {
 	switch {
-	case errors.Is(failure, live.ErrLongQuery):
+	case errors.Is(failure, admin.ErrLongQuery):
 		return "a long query on a parent table"
 	case db.IsConflict(failure):
 		return "writers that it met in a deadlock"
+	case !db.IsLockTimeout(failure):
+		return ""
 	}
 	// trx_started is in the system's time zone, whatever the session's. A writer that was merely stalled by the
 	// failed try is younger than two seconds.

@@ -2,11 +2,14 @@ package migrations
 
 import (
 	"context"
+	"database/sql"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/live"
 )
 
 // A server is what a plan needs to know of the server and its settings.
@@ -27,17 +30,25 @@ type server struct {
 	zones []zone
 }
 
-// configure pins the settings of the session's connection, and learns what it could not pin.
-func (s *session) configure(ctx context.Context) error {
-	// LIMIT overrides sql_select_limit, which is not pinned yet.
-	given, err := db.LastRow(ctx, s.conn, "SELECT @@session.sql_mode, @@global.sql_mode, @@session.time_zone, @@global.time_zone LIMIT 1")
+// open connects, and learns the settings that applications have and those that could not be pinned.
+func (s *session) open(ctx context.Context, pool *sql.DB) error {
+	if d, err := db.Detect(ctx, pool); err != nil {
+		return err
+	} else if d != db.MySQL {
+		return fmt.Errorf("the database is %s, and only MySQL and MariaDB can be migrated", d)
+	}
+	// LIMIT overrides sql_select_limit, which is not pinned here.
+	given, err := db.LastRow(ctx, pool, "SELECT @@session.sql_mode, @@global.sql_mode, @@session.time_zone, @@global.time_zone LIMIT 1")
 	if err != nil {
 		return err
 	}
 	s.server.lax = !strings.Contains(given[0], "STRICT_") || !strings.Contains(given[1], "STRICT_")
-	if s.settings, err = live.Configure(ctx, s.conn); err != nil {
+	if s.conn, err = admin.Open(ctx, pool, db.MySQL, oldest); errors.As(err, new(admin.UnsupportedError)) {
+		return fmt.Errorf("the database cannot be migrated: %w", err)
+	} else if err != nil {
 		return err
 	}
+	s.database, s.server.mariaDB = s.conn.Database, s.conn.MariaDB
 	for _, name := range slices.Compact(given[2:]) {
 		z, err := readZone(ctx, s.conn, name)
 		if err != nil {
@@ -46,14 +57,12 @@ func (s *session) configure(ctx context.Context) error {
 		s.server.zones = append(s.server.zones, z)
 	}
 
-	row, err := db.LastRow(ctx, s.conn, "SELECT CONNECTION_ID(), DATABASE(), VERSION(), @@log_bin AND NOT @@log_bin_trust_function_creators, @@lower_case_table_names")
+	row, err := db.LastRow(ctx, s.conn, "SELECT @@log_bin AND NOT @@log_bin_trust_function_creators, @@lower_case_table_names")
 	if err != nil {
 		return err
 	}
-	s.id, s.database = row[0], row[1]
-	s.server.mariaDB = strings.Contains(row[2], "MariaDB")
-	s.server.triggersNeedSuper = row[3] == "1"
-	s.server.foldsNames = row[4] != "0"
+	s.server.triggersNeedSuper = row[0] == "1"
+	s.server.foldsNames = row[1] != "0"
 	err = db.EachText(ctx, s.conn, func(row []string) { s.server.encrypted = row[1] != "" }, "SHOW SESSION STATUS LIKE 'Ssl_cipher'")
 	if err != nil {
 		return err

@@ -2,19 +2,19 @@ package migrations
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"os/exec"
 	"strconv"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A surveyor fills a survey. Everything that a plan depends on is read here, before planning starts.
 type surveyor struct {
-	conn   *sql.Conn
+	conn   *admin.Conn
 	config *config
 	survey *survey
 	// steps are those that will be planned.

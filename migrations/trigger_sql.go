@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/handover"
-	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -40,7 +40,7 @@ func createTrigger(k *key, name string, body func(table, column string) string) 
 		return []string{head + body(db.MySQL.Quote(k.Table.Table), db.MySQL.Quote(k.Name))}
 	}
 	quote := db.Postgres.Quote
-	return []string{"SET sql_mode = '" + live.SQLMode + ",ANSI_QUOTES'", head + body(quote(k.Table.Table), quote(k.Name)), "SET sql_mode = '" + live.SQLMode + "'"}
+	return []string{"SET sql_mode = '" + admin.SQLMode + ",ANSI_QUOTES'", head + body(quote(k.Table.Table), quote(k.Name)), "SET sql_mode = '" + admin.SQLMode + "'"}
 }
 
 func createFence(k *key, name string) []string {

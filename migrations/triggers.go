@@ -34,7 +34,7 @@ func (p planner) planSwitch() {
 		p.needSwap(k.Table)
 		parents := p.survey.parentsOf(k.Table)
 		p.add(Action{Description: "put up the fence on " + p.survey.tableName(k.Table.Name), SQL: swap(k.Table, sql...), run: func(ctx context.Context, s *session) error {
-			return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error { return runAll(ctx, s.conn, sql...) })
+			return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error { return s.conn.Exec(ctx, sql...) })
 		}})
 	}
 }
@@ -84,7 +84,7 @@ func (s *session) guard(ctx context.Context, k *key, parents []schema.Name) erro
 		if err != nil {
 			return err
 		}
-		return runAll(ctx, s.conn, guardStatements(k, safeCounter(s.config.layout, d.Counter(), busy))...)
+		return s.conn.Exec(ctx, guardStatements(k, safeCounter(s.config.layout, d.Counter(), busy))...)
 	})
 }
 

@@ -3,12 +3,12 @@ package migrations
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/schema"
 )
@@ -33,7 +33,7 @@ type zone struct {
 
 var utcZone = zone{name: utc, fixed: true}
 
-func readZone(ctx context.Context, conn *sql.Conn, name string) (zone, error) {
+func readZone(ctx context.Context, conn *admin.Conn, name string) (zone, error) {
 	row, err := db.LastRow(ctx, conn, fmt.Sprintf(`SELECT IF(%[1]s = 'SYSTEM', @@system_time_zone, %[1]s),
 		TIME(CONVERT_TZ(MAKEDATE(YEAR(NOW()), 15), '+00:00', %[1]s)) <> TIME(CONVERT_TZ(MAKEDATE(YEAR(NOW()), 195), '+00:00', %[1]s))`, db.MySQLString(name)))
 	if err != nil {
@@ -54,15 +54,15 @@ func (z zone) around(statements ...string) []string {
 }
 
 // inZone is around for work that is more than a list of statements.
-func inZone(ctx context.Context, conn *sql.Conn, z zone, work func() error) error {
+func inZone(ctx context.Context, conn *admin.Conn, z zone, work func() error) error {
 	if z.name == utc {
 		return work()
 	}
-	if err := runAll(ctx, conn, setZone(z.name)); err != nil {
+	if err := conn.Exec(ctx, setZone(z.name)); err != nil {
 		return err
 	}
 	err := work()
-	return cmp.Or(err, runAll(context.WithoutCancel(ctx), conn, setZone(utc)))
+	return cmp.Or(err, conn.Exec(context.WithoutCancel(ctx), setZone(utc)))
 }
 
 // A zoneChoice says how a table can be copied without a change to its values.
@@ -177,7 +177,7 @@ func (r surveyor) findHarmIn(ctx context.Context, z zone, table schema.Name, haz
 
 // findHarm says what a copy in the session's zone would do to the table's definition or to some row, or returns "".
 // It may read the whole table.
-func findHarm(ctx context.Context, conn *sql.Conn, table schema.Name, hazards []hazard) (string, error) {
+func findHarm(ctx context.Context, conn *admin.Conn, table schema.Name, hazards []hazard) (string, error) {
 	ofDefinition := slices.DeleteFunc(slices.Clone(hazards), func(h hazard) bool { return !h.ofDefinition })
 	ofRows := slices.DeleteFunc(slices.Clone(hazards), func(h hazard) bool { return h.ofDefinition })
 	harm, err := firstHarm(ctx, conn, "DUAL", ofDefinition)
@@ -190,7 +190,7 @@ func findHarm(ctx context.Context, conn *sql.Conn, table schema.Name, hazards []
 	return harm, nil
 }
 
-func firstHarm(ctx context.Context, conn *sql.Conn, from string, hazards []hazard) (harm string, err error) {
+func firstHarm(ctx context.Context, conn *admin.Conn, from string, hazards []hazard) (harm string, err error) {
 	if len(hazards) == 0 {
 		return "", nil
 	}
@@ -224,7 +224,7 @@ func (p planner) counterZone(t *schema.Table) zone {
 
 // recheck makes sure that no row that has been written since the plan would be harmed by the copy. The
 // connection is in the chosen zone.
-func (c zoneChoice) recheck(ctx context.Context, conn *sql.Conn, table schema.Name) error {
+func (c zoneChoice) recheck(ctx context.Context, conn *admin.Conn, table schema.Name) error {
 	harm, err := findHarm(ctx, conn, table, c.hazards)
 	if harm != "" {
 		return fmt.Errorf("the table is left as it was, because of a row that is newer than the plan: in the time zone %s %s", c.zone.name, harm)

@@ -109,7 +109,7 @@ func (s *session) emptyTargets(ctx context.Context) error {
 		if err := s.save(ctx); err != nil {
 			return err
 		}
-		if err := d.Exec(ctx, "DROP TABLE IF EXISTS "+placement.TableName); err != nil {
+		if err := d.Conn.Exec(ctx, "DROP TABLE IF EXISTS "+placement.TableName); err != nil {
 			return d.blame(err)
 		}
 	}

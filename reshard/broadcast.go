@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/rowcopy"
-	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
 // A broadcast table needs no log. Nobody can write one while a cut-over is announced, so the targets get their rows then.
@@ -36,7 +36,7 @@ func (g *group) copyBroadcast(ctx context.Context) error {
 			return g.home.blame(err)
 		}
 		err = g.eachTarget(func(d *database) error {
-			err := d.Transact(ctx, func() error {
+			err := d.Conn.Transact(ctx, func() error {
 				_, err := t.Copy(ctx, d.Conn, truth, rowcopy.Always(rowcopy.Delete))
 				return err
 			})
@@ -55,7 +55,7 @@ func (g *group) copyBroadcast(ctx context.Context) error {
 // admitWriters withdraws the announcement of an attempt that has not got its locks. The transaction that holds them may be waiting to
 // write a broadcast table.
 func (g *group) admitWriters(ctx context.Context, failure error) error {
-	if !errors.Is(failure, engine.ErrLocked) || g.sources[0].schema.Copied == nil {
+	if !errors.Is(failure, admin.ErrLocked) || g.sources[0].schema.Copied == nil {
 		return nil
 	}
 	if happened, err := g.hasHappened(ctx); happened || err != nil {

@@ -88,10 +88,10 @@ func (g *group) pass(ctx context.Context, src *source, then func() error) (p out
 }
 
 func (g *group) inSnapshot(ctx context.Context, src *source, read func() error) error {
-	if err := src.engine.Snapshot(ctx); err != nil {
+	if err := src.Conn.BeginSnapshot(ctx); err != nil {
 		return src.blame(err)
 	}
-	return cmp.Or(read(), src.blame(src.Exec(ctx, "ROLLBACK")))
+	return cmp.Or(read(), src.blame(src.Conn.Exec(ctx, "ROLLBACK")))
 }
 
 // applyPage makes the targets' rows what the source's are, for the keys of one page. It deletes them all before it inserts
@@ -145,7 +145,7 @@ func (g *group) applyPage(ctx context.Context, src *source, after string) (page 
 // inTargets runs work in a transaction of each target.
 func (g *group) inTargets(ctx context.Context, work func() error) error {
 	all := func(statement string) error {
-		return g.eachTarget(func(d *database) error { return d.Exec(ctx, statement) })
+		return g.eachTarget(func(d *database) error { return d.Conn.Exec(ctx, statement) })
 	}
 	if err := all("BEGIN"); err != nil {
 		return err

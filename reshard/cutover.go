@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gormflake/gormflake/reshard/internal/engine"
+	"github.com/gormflake/gormflake/internal/admin"
 )
 
 // What is known of a source just before it is locked.
@@ -149,7 +149,7 @@ func (g *group) checkUnchanged(ctx context.Context, src *source, definitions str
 		return err
 	}
 	if rebuilt || now != definitions || stored.Changing || len(stored.Tables) > len(g.tables) {
-		return fmt.Errorf("%w: its schema is being changed", engine.ErrLocked)
+		return fmt.Errorf("%w: its schema is being changed", admin.ErrLocked)
 	}
 	return nil
 }
@@ -164,7 +164,7 @@ func (g *group) applyLast(ctx context.Context) error {
 			case err != nil:
 				return err
 			case len(page.Numbers) == pageEntries:
-				return fmt.Errorf("%w: a large transaction has just ended", engine.ErrLocked)
+				return fmt.Errorf("%w: a large transaction has just ended", admin.ErrLocked)
 			case clash != nil && round > 0: // every stale row has been deleted by now
 				return asClash(clash)
 			case clash != nil:

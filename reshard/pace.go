@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gormflake/gormflake/reshard/internal/engine"
+	"github.com/gormflake/gormflake/internal/admin"
 )
 
 const (
@@ -60,7 +60,7 @@ func (p *pacer) count(ctx context.Context) error {
 	}
 	p.due = p.due.Add(time.Second / time.Duration(p.rate))
 	if ahead := time.Until(p.due); ahead > 10*time.Millisecond {
-		return sleep(ctx, ahead)
+		return admin.Sleep(ctx, ahead)
 	}
 	return nil
 }
@@ -82,9 +82,9 @@ func (s *session) checkReplicas(ctx context.Context) error {
 // laggard describes a replica that is too far behind, or returns "".
 func (s *session) laggard(ctx context.Context) (string, error) {
 	for i, replica := range s.config.replicas {
-		lag, err := engine.Lag(ctx, s.home.Dialect, replica)
+		lag, err := admin.Lag(ctx, s.home.Dialect, replica)
 		switch {
-		case errors.Is(err, engine.ErrStopped):
+		case errors.Is(err, admin.ErrStopped):
 			return fmt.Sprintf("replica %d, which is not replicating", i+1), nil
 		case err != nil:
 			return "", fmt.Errorf("replica %d: %w", i+1, err)
@@ -95,15 +95,12 @@ func (s *session) laggard(ctx context.Context) (string, error) {
 	return "", nil
 }
 
+// replicaPatience is how long a copy waits for a replica before it ends, to be run again.
+const replicaPatience = time.Hour
+
 func (s *session) waitForReplicas(ctx context.Context) error {
-	for {
-		behind, err := s.laggard(ctx)
-		if behind == "" {
-			return err
-		}
+	patience := admin.Patience{Limit: replicaPatience, Pause: chunkTime, Report: func(behind string, _ int) {
 		s.config.progress(Progress{Doing: "waiting for " + behind, Waiting: true})
-		if err := sleep(ctx, chunkTime); err != nil {
-			return err
-		}
-	}
+	}}
+	return patience.Try(ctx, func(time.Duration) (string, error) { return s.laggard(ctx) })
 }

@@ -104,13 +104,13 @@ func perform(ctx context.Context, d *database, steps []engine.Step) error {
 	for _, step := range steps {
 		if !step.Optional {
 			for _, earlier := range postponed {
-				if err := d.Exec(ctx, earlier.Do...); err != nil {
+				if err := d.Conn.Exec(ctx, earlier.Do...); err != nil {
 					passedOver = errors.Join(passedOver, fmt.Errorf("before that, the %s could not be made: %w", earlier.Name, err))
 				}
 			}
 			postponed = nil
 		}
-		switch err := d.Exec(ctx, step.Do...); {
+		switch err := d.Conn.Exec(ctx, step.Do...); {
 		case err != nil && step.Optional:
 			postponed = append(postponed, step)
 		case err != nil:
@@ -126,8 +126,8 @@ func undo(ctx context.Context, d *database) error {
 	if err != nil {
 		return err
 	}
-	made = slices.DeleteFunc(made, func(statement string) bool { return d.Exec(ctx, statement) == nil })
-	return d.Exec(ctx, made...)
+	made = slices.DeleteFunc(made, func(statement string) bool { return d.Conn.Exec(ctx, statement) == nil })
+	return d.Conn.Exec(ctx, made...)
 }
 
 // complete does the steps that had to wait for the rows.

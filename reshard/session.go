@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -41,8 +42,8 @@ type session struct {
 	record    placement.Record // the home database's, with its names
 	move      *move            // nil if none is under way
 	databases map[int]*database
-	failures  map[int]error   // of the databases that could not be opened
-	engines   []engine.Engine // to close
+	failures  map[int]error // of the databases that could not be opened
+	conns     []*admin.Conn // to close
 }
 
 // run opens a session, and runs a step unless the other databases show the home to be out of date.
@@ -59,8 +60,8 @@ func run[T any](ctx context.Context, m *Mover, exclusive bool, step func(context
 func runUnchecked[T any](ctx context.Context, m *Mover, exclusive bool, step func(context.Context, *session) (T, error)) (result T, err error) {
 	s := &session{mover: m, config: &m.config, exclusive: exclusive, databases: map[int]*database{}, failures: map[int]error{}}
 	defer func() {
-		for _, e := range s.engines {
-			e.Close()
+		for _, conn := range s.conns {
+			conn.Close()
 		}
 	}()
 	// The records are written through the connections that hold the locks too.
@@ -95,25 +96,21 @@ func (m *Mover) change(ctx context.Context, step func(context.Context, *session,
 func (s *session) connection(wanted *cluster.Database) *sql.Conn {
 	for _, d := range s.databases {
 		if d.Database == wanted {
-			return d.Conn
+			return d.Conn.Conn
 		}
 	}
 	return nil
 }
 
 func (s *session) connect(ctx context.Context, pool *sql.DB, name string) (*database, error) {
-	d := new(database)
-	described, err := engine.Connect(ctx, pool, name)
-	if err == nil {
-		d.Link, d.engine, err = engine.Open(ctx, described)
-	}
-	if errors.As(err, new(engine.UnsupportedError)) {
+	link, e, err := engine.Open(ctx, pool, name)
+	if errors.As(err, new(admin.UnsupportedError)) {
 		return nil, refuse("%v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	s.engines = append(s.engines, d.engine)
-	return d, nil
+	s.conns = append(s.conns, link.Conn)
+	return &database{Link: link, engine: e}, nil
 }
 
 func (s *session) openHome(ctx context.Context) (err error) {
@@ -146,28 +143,18 @@ func (s *session) openHome(ctx context.Context) (err error) {
 }
 
 const (
-	// moverLock says that a mover lives. An idle connection holds it, and so loses it as soon as the process has gone.
+	// moverLock says that a mover is alive.
 	moverLock = "mover"
 	// workLock is held by the connection that works. A killed mover's last statement runs on, and keeps it.
 	workLock = "work"
-	lockPoll = 50 * time.Millisecond
 )
 
 func (s *session) beOnlyMover(ctx context.Context) error {
 	if !s.exclusive {
 		return nil
 	}
-	idle := s.home
-	if s.home.Dialect != db.SQLite { // whose statements end with their process
-		var err error
-		if idle, err = s.connect(ctx, s.mover.home, placement.HomeName); err != nil {
-			return s.home.blame(err)
-		}
-	}
-	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); time.Sleep(lockPoll) {
-		if claimed, err := idle.engine.Claim(ctx, moverLock); claimed || err != nil {
-			return s.home.blame(err)
-		}
+	if locked, err := s.home.Conn.LockRun(ctx, moverLock); locked || err != nil {
+		return s.home.blame(err)
 	}
 	return ErrBusy
 }
@@ -176,10 +163,10 @@ func (s *session) beOnlyMover(ctx context.Context) error {
 func (s *session) take(ctx context.Context, d *database) (err error) {
 	if s.exclusive && d.Dialect != db.SQLite {
 		err = s.patiently(ctx, "a statement of an earlier mover to end in database "+d.Name, func(time.Duration) error {
-			if claimed, err := d.engine.Claim(ctx, workLock); claimed || err != nil {
+			if locked, err := d.Conn.TryLock(ctx, workLock); locked || err != nil {
 				return err
 			}
-			return engine.ErrLocked
+			return admin.ErrLocked
 		})
 	}
 	if err == nil {
@@ -309,4 +296,24 @@ func namesIn(record placement.Record, indexes []int) []string {
 
 func (s *session) say(format string, args ...any) {
 	s.config.progress(Progress{Doing: fmt.Sprintf(format, args...)})
+}
+
+// patiently repeats an attempt for as long as it meets a lock.
+func (s *session) patiently(ctx context.Context, what string, attempt func(wait time.Duration) error) error {
+	patience := admin.Patience{Limit: s.config.patience, Report: func(_ string, failures int) {
+		if failures > 2 {
+			s.config.progress(Progress{Doing: "waiting for " + what, Waiting: true})
+		}
+	}}
+	return patience.Try(ctx, func(wait time.Duration) (obstacle string, err error) {
+		if err = attempt(wait); errors.Is(err, admin.ErrLocked) {
+			obstacle = what
+		}
+		return obstacle, err
+	})
+}
+
+// onTables is patiently for DDL in one database.
+func (s *session) onTables(ctx context.Context, d *database, attempt func(wait time.Duration) error) error {
+	return d.blame(s.patiently(ctx, "the transactions that hold tables in database "+d.Name, attempt))
 }

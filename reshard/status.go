@@ -53,7 +53,7 @@ func (m *Mover) Status(ctx context.Context) (*Status, error) {
 	return run(ctx, m, false, func(ctx context.Context, s *session) (*Status, error) {
 		status, err := s.status(ctx)
 		if err == nil {
-			status.Running, err = s.home.engine.IsClaimed(ctx, moverLock)
+			status.Running, err = s.home.Conn.IsLocked(ctx, moverLock)
 		}
 		return status, err
 	})

@@ -132,7 +132,7 @@ func TestWrongDatabasesAreRefused(t *testing.T) {
 		none := must.Get(reshard.New(s.pool("home"), func(context.Context, string) (*sql.DB, error) { return nil, nil }))(s)
 		must.Be(s, must.Err(none.Copy(s.Context(), split("home"), split("a,b"))), cluster.ErrNotGiven, "a, b")
 		s.copy("home", "a,b")
-		must.Equal(s, must.Get(none.Status(s.Context()))(s).Next, "switch")
+		must.Equal(s, must.Get(none.Status(s.Context()))(s).Next, "status")
 		must.Be(s, must.Err(must.Get(reshard.New(s.pool("a"), s.open))(s).Status(s.Context())), reshard.ErrRefused, "is the shard or target a", "The home is home")
 		must.Be(s, must.Err(shardsql.Open(s.Context(), s.pool("home"), shardsql.WithShards(s.pool("a"), s.pool("b")))), shardsql.ErrPlacementMismatch, "has not completed")
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/placement"
 )
 
@@ -156,7 +157,7 @@ func (g *group) revive(ctx context.Context) error {
 		}
 	}
 	if revived { // a statement that has just missed a table must still find the announcement
-		return sleep(ctx, time.Second)
+		return admin.Sleep(ctx, time.Second)
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ func (f *feed) send(ctx context.Context) error {
 	}
 	statement, done := string(f.insert), make(chan error, 1)
 	f.insert, f.sending = f.insert[:0], done
-	go func() { done <- f.target.Exec(ctx, statement) }()
+	go func() { done <- f.target.Conn.Exec(ctx, statement) }()
 	return nil
 }
 
@@ -104,7 +104,7 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 func (g *group) deleteRows(ctx context.Context, src *source, t *engine.Table, conditions ...string) error {
 	return g.eachTarget(func(d *database) error {
 		for _, condition := range conditions {
-			if err := d.Exec(ctx, "DELETE FROM "+d.Dialect.Quote(t.Name)+" WHERE "+condition+" AND "+g.from(src, t)); err != nil {
+			if err := d.Conn.Exec(ctx, "DELETE FROM "+d.Dialect.Quote(t.Name)+" WHERE "+condition+" AND "+g.from(src, t)); err != nil {
 				return err
 			}
 		}

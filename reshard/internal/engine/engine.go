@@ -5,12 +5,12 @@ import (
 	"context"
 	"crypto/sha256"
 	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -24,23 +24,10 @@ const (
 	retiredPrefix = "gormflake_old_"
 	// movedMessage is in the error of a tombstone, where the server lets it be.
 	movedMessage = "gormflake: this table has moved to other databases"
-
-	// idleLimit is how long a server keeps the locks of a mover that has fallen silent.
-	idleLimit = 3 * time.Second
 )
 
-// ErrLocked says that a statement has given up waiting for a lock, and can be tried again.
-var ErrLocked = errors.New("another session holds a table")
-
-// An Engine works on one database, through one connection. A method that takes a wait gives up after that long with ErrLocked.
+// An Engine works on one database, through one connection. A method that takes a wait gives up after that long with admin.ErrLocked.
 type Engine interface {
-	// Claim takes one of the database's named locks if it is free, and keeps it for as long as the connection lives.
-	Claim(ctx context.Context, name string) (bool, error)
-	// IsClaimed reports whether another connection has such a lock.
-	IsClaimed(ctx context.Context, name string) (bool, error)
-	// Close ends the connection, with its settings and its locks.
-	Close()
-
 	// Describe reads what a move has to know of the database, and of its sharded and broadcast tables.
 	Describe(ctx context.Context, recorded []placement.Table) (*Schema, error)
 	// Lacks returns the rights that the account needs, and does not have, to take these tables from here or to put them here.
@@ -49,8 +36,6 @@ type Engine interface {
 	Script(ctx context.Context, s *Schema, omit []ForeignKey) ([]Step, error)
 	// Load prepares the connection to write rows as they are, unseen by triggers and foreign keys.
 	Load(ctx context.Context) error
-	// Snapshot begins a transaction whose reads all see one moment.
-	Snapshot(ctx context.Context) error
 
 	// Storage returns something that changes when a table is truncated, or "" if the account may not see that.
 	Storage(ctx context.Context, s *Schema) (string, error)
@@ -101,39 +86,36 @@ type Step struct {
 // A Link is a database with the mover's connection to it.
 type Link struct {
 	*cluster.Database
-	Conn *sql.Conn
+	Conn *admin.Conn
 }
 
-// Open takes a connection from a database's pool, and gives it the settings under which values are read and written exactly.
-func Open(ctx context.Context, d *cluster.Database) (Link, Engine, error) {
-	conn, err := d.Pool.Conn(ctx)
-	if err != nil {
-		return Link{}, nil, err
+// oldest are the versions that a move needs. MySQL has renamed locked tables since 8.0.13, and has had SHOW REPLICA STATUS since
+// 8.0.22. PostgreSQL 13 is the first with the type regcollation, by which a table's columns are read.
+var oldest = admin.Versions{MySQL: [3]int{8, 0, 22}, MariaDB: [3]int{10, 6, 0}, Postgres: 13}
+
+// Open connects to a database. The caller closes the link's connection.
+func Open(ctx context.Context, pool *sql.DB, name string) (link Link, e Engine, err error) {
+	if link.Database, err = cluster.Connect(ctx, pool, name); err != nil {
+		return link, nil, admin.AsPooled(err)
 	}
-	link := Link{d, conn}
-	var e Engine
-	switch d.Dialect {
+	if limit := pool.Stats().MaxOpenConnections; link.Dialect != db.SQLite && limit > 0 && limit < 3 {
+		return link, nil, fmt.Errorf("its pool allows %d connections, and a move needs three", limit)
+	}
+	if link.Conn, err = admin.Open(ctx, pool, link.Dialect, oldest); err != nil {
+		return link, nil, err
+	}
+	switch link.Dialect {
 	case db.MySQL:
 		e, err = openMySQL(ctx, link)
 	case db.Postgres:
-		e, err = openPostgres(ctx, link)
+		e = &postgres{link: link, schema: link.Conn.Database}
 	default:
-		e, err = openSQLite(ctx, link)
+		e = &sqlite{link}
 	}
 	if err != nil {
-		db.Discard(conn)
+		link.Conn.Close()
 	}
 	return link, e, err
-}
-
-// Exec runs statements in order, and stops at the first error.
-func (l Link) Exec(ctx context.Context, statements ...string) error {
-	for _, statement := range statements {
-		if _, err := l.Conn.ExecContext(ctx, statement); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Rows returns the rows of a query as text, with NULL as "".
@@ -148,18 +130,6 @@ func (l Link) Column(ctx context.Context, query string, args ...any) (values []s
 		values = append(values, row[0])
 	}
 	return values, err
-}
-
-// Transact runs work in a transaction, which it rolls back on an error.
-func (l Link) Transact(ctx context.Context, work func() error) error {
-	if err := l.Exec(ctx, "BEGIN"); err != nil {
-		return err
-	}
-	if err := work(); err != nil {
-		_ = l.Exec(ctx, "ROLLBACK") // if this fails the connection has gone, and the transaction with it
-		return err
-	}
-	return l.Exec(ctx, "COMMIT")
 }
 
 // Backlog returns how many entries the log has.

@@ -2,17 +2,10 @@ package engine
 
 import (
 	"context"
-	"crypto/sha256"
-	"database/sql"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -23,8 +16,6 @@ const loadMode = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTI
 // mysql serves MySQL and MariaDB.
 type mysql struct {
 	link     Link
-	settings live.Settings
-	id       string // of the connection
 	database string
 	account  string
 	mariaDB  bool
@@ -36,45 +27,18 @@ type mysql struct {
 var quote = db.MySQL.Quote
 
 func openMySQL(ctx context.Context, l Link) (e *mysql, err error) {
-	e = &mysql{link: l}
-	if e.settings, err = live.Configure(ctx, l.Conn); err != nil {
-		return nil, err
-	}
-	if reason, err := live.Unsupported(ctx, l.Conn); err != nil {
-		return nil, err
-	} else if reason != "" {
-		return nil, UnsupportedError(reason)
-	}
+	e = &mysql{link: l, database: l.Conn.Database, mariaDB: l.Conn.MariaDB}
 	// A source's rows are read no faster than the targets take them.
-	if err := l.Exec(ctx, "SET net_write_timeout = 3600, innodb_lock_wait_timeout = 50, completion_type = 0"); err != nil {
+	if err := l.Conn.Exec(ctx, "SET net_write_timeout = 3600, innodb_lock_wait_timeout = 50"); err != nil {
 		return nil, err
 	}
-	row, err := db.LastRow(ctx, l.Conn, "SELECT CONNECTION_ID(), DATABASE(), CURRENT_USER(), VERSION(), @@log_bin AND NOT @@log_bin_trust_function_creators")
+	row, err := db.LastRow(ctx, l.Conn, "SELECT CURRENT_USER(), @@log_bin AND NOT @@log_bin_trust_function_creators")
 	if err != nil {
 		return nil, err
 	}
-	e.id, e.database, e.account, e.mariaDB, e.triggersNeedSuper = row[0], row[1], row[2], strings.Contains(row[3], "MariaDB"), row[4] == "1"
-	if e.database == "" {
-		return nil, errors.New("the DSN names no database")
-	}
+	e.account, e.triggersNeedSuper = row[0], row[1] == "1"
 	e.grants, err = schema.ReadGrants(ctx, l.Conn)
 	return e, err
-}
-
-func (e *mysql) Close() { db.Discard(e.link.Conn) }
-
-func (e *mysql) lockName(name string) string {
-	return fmt.Sprintf("gormflake_%.16x_%s", sha256.Sum256([]byte(e.database)), name)
-}
-
-func (e *mysql) Claim(ctx context.Context, name string) (bool, error) {
-	row, err := db.LastRow(ctx, e.link.Conn, "SELECT GET_LOCK('"+e.lockName(name)+"', 0)")
-	return err == nil && row[0] == "1", err
-}
-
-func (e *mysql) IsClaimed(ctx context.Context, name string) (bool, error) {
-	row, err := db.LastRow(ctx, e.link.Conn, "SELECT IS_FREE_LOCK('"+e.lockName(name)+"')")
-	return err == nil && row[0] == "0", err
 }
 
 func (e *mysql) Lacks(_ context.Context, s *Schema, source bool) (missing []string, _ error) {
@@ -102,11 +66,7 @@ func (e *mysql) Lacks(_ context.Context, s *Schema, source bool) (missing []stri
 }
 
 func (e *mysql) Load(ctx context.Context) error {
-	return e.link.Exec(ctx, "SET sql_mode = '"+loadMode+"', "+moverVariable+" = 1")
-}
-
-func (e *mysql) Snapshot(ctx context.Context) error {
-	return e.link.Exec(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT")
+	return e.link.Conn.Exec(ctx, "SET sql_mode = '"+loadMode+"', "+moverVariable+" = 1")
 }
 
 func (e *mysql) Storage(ctx context.Context, s *Schema) (string, error) {
@@ -124,39 +84,6 @@ func (e *mysql) Storage(ctx context.Context, s *Schema) (string, error) {
 	}
 	ids, err := e.link.Column(ctx, "SELECT table_id FROM information_schema."+view+" WHERE name IN ("+strings.Join(names, ", ")+") ORDER BY 1")
 	return strings.Join(ids, " "), err
-}
-
-// briefly runs a statement that every other user of its tables has to wait behind, and ends it if it is itself still waiting
-// after a while. The server's own timeout cannot be set below a second.
-func (e *mysql) briefly(ctx context.Context, wait time.Duration, statement string) error {
-	return e.brieflyOn(ctx, e.link.Conn, e.id, wait, statement)
-}
-
-func (e *mysql) brieflyOn(ctx context.Context, conn *sql.Conn, id string, wait time.Duration, statement string) error {
-	const lockTimeout, interrupted = 1205, 1317
-	finished := make(chan struct{})
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		for pause := wait; ; pause = 10 * time.Millisecond {
-			select {
-			case <-finished:
-				return
-			case <-time.After(pause):
-			}
-			// If either of these fails, the server's timeout is left.
-			state, _ := db.LastRow(ctx, e.link.Pool, "SELECT state FROM information_schema.processlist WHERE id = "+id+" LIMIT 1")
-			if state != nil && strings.HasPrefix(state[0], "Waiting for table") {
-				_, _ = e.link.Pool.ExecContext(ctx, "KILL QUERY "+id)
-			}
-		}
-	})
-	_, err := conn.ExecContext(ctx, statement)
-	close(finished)
-	watcher.Wait()
-	if number := db.MySQLNumber(err); number == lockTimeout || number == interrupted || db.IsConflict(err) {
-		return fmt.Errorf("%w: %w", ErrLocked, err)
-	}
-	return err
 }
 
 // kinds returns "BASE TABLE" or "VIEW" for each name in the database.

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"database/sql"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,7 +11,6 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 )
@@ -87,7 +84,7 @@ func (e *mysql) IsCapturing(ctx context.Context, s *Schema) (bool, error) {
 }
 
 func (e *mysql) Capture(ctx context.Context, s *Schema, wait time.Duration) error {
-	err := e.link.Exec(ctx, s.Log.Create())
+	err := e.link.Conn.Exec(ctx, s.Log.Create())
 	if err != nil {
 		return err
 	}
@@ -112,11 +109,11 @@ func (e *mysql) Release(ctx context.Context, wait time.Duration) error {
 	}
 	views := slices.DeleteFunc(slices.Sorted(maps.Keys(kinds)), func(name string) bool { return !strings.HasPrefix(name, capturePrefix) })
 	if len(views) > 0 {
-		if err := e.link.Exec(ctx, "DROP VIEW "+db.MySQL.QuoteAll("", views)); err != nil {
+		if err := e.link.Conn.Exec(ctx, "DROP VIEW "+db.MySQL.QuoteAll("", views)); err != nil {
 			return err
 		}
 	}
-	return e.briefly(ctx, wait, "DROP TABLE IF EXISTS "+LogTable)
+	return e.link.Conn.Briefly(ctx, wait, "DROP TABLE IF EXISTS "+LogTable)
 }
 
 // dropTriggers takes the names of triggers by their tables.
@@ -136,11 +133,7 @@ func (e *mysql) dropTriggers(ctx context.Context, triggers map[string][]string, 
 	return e.behindGates(ctx, s, triggers, wait)
 }
 
-// behindGates runs DDL, table by table.
-//
-// A write also takes a shared lock on the tables that are related to its own by a foreign key. If the transaction then writes
-// to one of those while DDL waits for it, the two are in a deadlock, and the server always sacrifices the application. So the
-// writers of the related tables are stopped first, each table's by a gate on a connection of its own.
+// behindGates runs DDL, table by table, while the writers of the tables that are related to each by a foreign key are stopped.
 func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[string][]string, wait time.Duration) error {
 	for _, table := range slices.Sorted(maps.Keys(statements)) {
 		related := []string{}
@@ -151,47 +144,19 @@ func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[strin
 		}
 		var gates []schema.Name
 		for _, name := range s.parentsFirst(related) {
-			if name != table {
+			if name != table && e.grants.Allow("RELOAD", schema.Name{}) {
 				gates = append(gates, schema.Name{Schema: e.database, Table: name})
 			}
 		}
-		// The work, a lock on being the only mover and the watcher of waits have a connection each.
-		if limit := e.link.Pool.Stats().MaxOpenConnections; !e.grants.Allow("RELOAD", schema.Name{}) || limit > 0 && limit < len(gates)+3 {
-			gates = nil
-		}
-		if err := e.withGates(ctx, gates, statements[table], wait); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (e *mysql) withGates(ctx context.Context, gates []schema.Name, statements []string, wait time.Duration) error {
-	if !e.mariaDB {
-		if err := live.CheckForLongQueries(ctx, e.link.Conn, gates); errors.Is(err, live.ErrLongQuery) {
-			return fmt.Errorf("%w: %w", ErrLocked, err)
-		} else if err != nil {
-			return err
-		}
-	}
-	conns, ids := make([]*sql.Conn, len(gates)), make([]string, len(gates))
-	for i := range gates {
-		var err error
-		if conns[i], err = append(slices.Clip(e.settings), idleSetting).Connect(ctx, e.link.Pool); err != nil {
-			return err
-		}
-		defer db.Discard(conns[i])
-		if err := conns[i].QueryRowContext(ctx, "SELECT CONNECTION_ID()").Scan(&ids[i]); err != nil {
-			return err
-		}
-	}
-	for i, table := range gates {
-		if err := e.brieflyOn(ctx, conns[i], ids[i], wait, live.Gate(table)); err != nil {
-			return err
-		}
-	}
-	for _, statement := range statements {
-		if err := e.postdated(ctx, wait, statement); err != nil {
+		err := e.link.Conn.BehindGates(ctx, gates, wait, func() error {
+			for _, statement := range statements[table] {
+				if err := e.postdated(ctx, wait, statement); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -201,10 +166,10 @@ func (e *mysql) withGates(ctx context.Context, gates []schema.Name, statements [
 // postdated runs DDL on a trigger. MariaDB prepares a statement again only if that is older than the trigger, which it dates
 // from when the DDL began to wait. One that is prepared during the wait would never find the log.
 func (e *mysql) postdated(ctx context.Context, wait time.Duration, statement string) error {
-	if !e.mariaDB || e.link.Exec(ctx, "SET timestamp = UNIX_TIMESTAMP() + 5") != nil { // secure_timestamp can forbid it
-		return e.briefly(ctx, wait, statement)
+	if !e.mariaDB || e.link.Conn.Exec(ctx, "SET timestamp = UNIX_TIMESTAMP() + 5") != nil { // secure_timestamp can forbid it
+		return e.link.Conn.Briefly(ctx, wait, statement)
 	}
-	return cmp.Or(e.briefly(ctx, wait, statement), e.link.Exec(ctx, "SET timestamp = DEFAULT"))
+	return cmp.Or(e.link.Conn.Briefly(ctx, wait, statement), e.link.Conn.Exec(ctx, "SET timestamp = DEFAULT"))
 }
 
 func (e *mysql) hasForeignKey(ctx context.Context, k ForeignKey) (bool, error) {
@@ -216,7 +181,7 @@ func (e *mysql) DropForeignKeys(ctx context.Context, keys []ForeignKey, wait tim
 	for _, k := range keys {
 		has, err := e.hasForeignKey(ctx, k)
 		if has {
-			err = e.briefly(ctx, wait, "ALTER TABLE "+quote(k.Child)+" DROP FOREIGN KEY "+quote(k.Name))
+			err = e.link.Conn.Briefly(ctx, wait, "ALTER TABLE "+quote(k.Child)+" DROP FOREIGN KEY "+quote(k.Name))
 		}
 		if err != nil {
 			return err
@@ -229,7 +194,7 @@ func (e *mysql) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wait 
 	for _, k := range keys {
 		has, err := e.hasForeignKey(ctx, k)
 		if err == nil && !has {
-			err = e.briefly(ctx, wait, "ALTER TABLE "+quote(k.Child)+" ADD "+k.Definition)
+			err = e.link.Conn.Briefly(ctx, wait, "ALTER TABLE "+quote(k.Child)+" ADD "+k.Definition)
 		}
 		if err != nil && !db.IsMissingTable(err) {
 			return err

@@ -8,14 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
-
-var idleSetting = fmt.Sprint("wait_timeout=", idleLimit.Seconds())
 
 func lockView(t *Table) string { return fmt.Sprint(capturePrefix, "lock_", t.Number) }
 
@@ -33,7 +32,7 @@ func (e *mysql) Approach(ctx context.Context, s *Schema, wait time.Duration) err
 	kinds, err := e.kinds(ctx)
 	for _, t := range s.Tables {
 		if err == nil && kinds[lockView(t)] == "" {
-			err = e.briefly(ctx, wait, "CREATE SQL SECURITY INVOKER VIEW "+lockView(t)+" AS SELECT 1 AS one FROM "+quote(t.Name))
+			err = e.link.Conn.Briefly(ctx, wait, "CREATE SQL SECURITY INVOKER VIEW "+lockView(t)+" AS SELECT 1 AS one FROM "+quote(t.Name))
 		}
 	}
 	return err
@@ -43,18 +42,15 @@ func (e *mysql) Approach(ctx context.Context, s *Schema, wait time.Duration) err
 // neither can be in a deadlock with the locks that follow. The server would lock the tables that a statement names in the
 // order of their names, but those behind a view come after all of these.
 func (e *mysql) Hold(ctx context.Context, s *Schema, wait time.Duration) error {
-	lock := "LOCK TABLES " + LogTable + " WRITE, " + placement.TableName + " READ"
+	lock := LogTable + " WRITE, " + placement.TableName + " READ"
 	for _, name := range s.parentsFirst(s.Names()) {
 		lock += ", " + lockView(s.Table(name)) + " WRITE"
 	}
-	if err := e.link.Exec(ctx, "SET "+idleSetting); err != nil {
-		return err
-	}
-	return e.briefly(ctx, wait, lock)
+	return e.link.Conn.LockTables(ctx, wait, lock)
 }
 
 func (e *mysql) LetGo(ctx context.Context) error {
-	return e.link.Exec(ctx, "UNLOCK TABLES", "SET wait_timeout = 2147483")
+	return e.link.Conn.UnlockTables(ctx)
 }
 
 // Retire is one atomic statement on MySQL. MariaDB can rename only one table at a time under a lock, so it gets all of those
@@ -69,7 +65,7 @@ func (e *mysql) Retire(ctx context.Context, tables []string) error {
 	if e.mariaDB {
 		statement = "BEGIN NOT ATOMIC " + strings.Join(alters, " ") + " END"
 	}
-	return e.briefly(ctx, time.Second, statement)
+	return e.link.Conn.Briefly(ctx, time.Second, statement)
 }
 
 func (e *mysql) Revive(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
@@ -94,7 +90,7 @@ func (e *mysql) Revive(ctx context.Context, tables []string, wait time.Duration)
 	if renames == nil {
 		return false, nil
 	}
-	return true, e.briefly(ctx, wait, "RENAME TABLE "+strings.Join(renames, ", "))
+	return true, e.link.Conn.Briefly(ctx, wait, "RENAME TABLE "+strings.Join(renames, ", "))
 }
 
 // Bury makes views that are valid, since mysqldump stops at one that is not.
@@ -110,7 +106,7 @@ func (e *mysql) Bury(ctx context.Context, tables []string, wait time.Duration) e
 	for _, table := range tables {
 		if kinds[table] == "" {
 			// The sum is out of range, and the error quotes the text.
-			err = e.briefly(ctx, wait, fmt.Sprintf("CREATE SQL SECURITY INVOKER VIEW %s AS SELECT 1 AS %s FROM DUAL WHERE ~0 + LENGTH('%s')", quote(table), cluster.TombstoneColumn, movedMessage))
+			err = e.link.Conn.Briefly(ctx, wait, fmt.Sprintf("CREATE SQL SECURITY INVOKER VIEW %s AS SELECT 1 AS %s FROM DUAL WHERE ~0 + LENGTH('%s')", quote(table), cluster.TombstoneColumn, movedMessage))
 		} else if kinds[table] != "VIEW" {
 			occupied = errOccupied(table)
 		}
@@ -129,6 +125,7 @@ func (e *mysql) outlastStatements(ctx context.Context, tables []string) error {
 		pause = 20 * time.Millisecond
 	}
 	var old []string
+	deadline := time.Now().Add(10 * time.Second)
 	for first := true; first || len(old) > 0; first, pause = false, 20*time.Millisecond {
 		var running []string
 		err := e.link.read(ctx, reading{"SELECT id, info FROM information_schema.processlist WHERE db = DATABASE() AND info IS NOT NULL AND id <> CONNECTION_ID()", func(row []string) {
@@ -140,7 +137,12 @@ func (e *mysql) outlastStatements(ctx context.Context, tables []string) error {
 			return err
 		}
 		old = running
-		time.Sleep(pause)
+		if len(old) > 0 && time.Now().After(deadline) {
+			return fmt.Errorf("%w: a statement on a table that has moved is still running", admin.ErrLocked)
+		}
+		if err := admin.Sleep(ctx, pause); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -151,5 +153,5 @@ func (e *mysql) Retired(ctx context.Context) ([]string, error) {
 }
 
 func (e *mysql) DropRetired(ctx context.Context, tables []string) error {
-	return e.link.Exec(ctx, "SET lock_wait_timeout = 60", "DROP TABLE IF EXISTS "+db.MySQL.QuoteAll("", tables))
+	return e.link.Conn.Exec(ctx, "SET lock_wait_timeout = 60", "DROP TABLE IF EXISTS "+db.MySQL.QuoteAll("", tables))
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/mysql/live"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -55,7 +55,7 @@ func (e *mysql) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps
 
 // inMode returns the statements that create a program as it was once created.
 func inMode(mode, create string) []string {
-	return []string{"SET sql_mode = " + db.MySQLString(mode), create, "SET sql_mode = '" + live.SQLMode + "'"}
+	return []string{"SET sql_mode = " + db.MySQLString(mode), create, "SET sql_mode = '" + admin.SQLMode + "'"}
 }
 
 func (e *mysql) addTrigger(ctx context.Context, steps []Step, p Program) ([]Step, error) {

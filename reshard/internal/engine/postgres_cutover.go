@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -33,20 +34,20 @@ func (e *postgres) IsCapturing(ctx context.Context, s *Schema) (bool, error) {
 }
 
 func (e *postgres) Capture(ctx context.Context, s *Schema, wait time.Duration) error {
-	err := e.link.Exec(ctx, s.Log.Create())
+	err := e.link.Conn.Exec(ctx, s.Log.Create())
 	if err != nil {
 		return err
 	}
 	// The tables' owner may be the one who takes the backups.
 	grants, err := e.link.Column(ctx, "SELECT format('GRANT SELECT ON %s, %s TO %s', $1::text, pg_get_serial_sequence($1, 'seq'), relowner::regrole) FROM pg_class WHERE oid = $2::regclass",
 		LogTable, pgQuote(s.Tables[0].Name))
-	if err := cmp.Or(err, e.link.Exec(ctx, grants...)); err != nil {
+	if err := cmp.Or(err, e.link.Conn.Exec(ctx, grants...)); err != nil {
 		return err
 	}
 	present, err := e.captured(ctx, "true")
 	for _, t := range s.Tables {
 		if err == nil && present[t.Name] == nil {
-			err = e.briefly(ctx, wait, e.triggers(s, t, wait)...)
+			err = e.link.Conn.Briefly(ctx, wait, e.triggers(s, t, wait)...)
 		}
 	}
 	return err
@@ -86,7 +87,7 @@ func (e *postgres) Release(ctx context.Context, wait time.Duration) error {
 		for _, name := range triggers {
 			statements = append(statements, "DROP TRIGGER "+name+" ON "+pgQuote(table))
 		}
-		if err := e.briefly(ctx, wait, statements...); err != nil {
+		if err := e.link.Conn.Briefly(ctx, wait, statements...); err != nil {
 			return err
 		}
 	}
@@ -94,7 +95,7 @@ func (e *postgres) Release(ctx context.Context, wait time.Duration) error {
 	if err != nil {
 		return err
 	}
-	return e.briefly(ctx, idleLimit, append(drops, "DROP TABLE IF EXISTS "+LogTable)...)
+	return e.link.Conn.Briefly(ctx, admin.IdleLimit, append(drops, "DROP TABLE IF EXISTS "+LogTable)...)
 }
 
 func (e *postgres) hasForeignKey(ctx context.Context, k ForeignKey) (bool, error) {
@@ -105,7 +106,7 @@ func (e *postgres) DropForeignKeys(ctx context.Context, keys []ForeignKey, wait 
 	for _, k := range keys {
 		has, err := e.hasForeignKey(ctx, k)
 		if has {
-			err = e.briefly(ctx, wait, outwaitVacuum(pgQuote(k.Child), wait), "ALTER TABLE "+pgQuote(k.Child)+" DROP CONSTRAINT "+pgQuote(k.Name))
+			err = e.link.Conn.Briefly(ctx, wait, outwaitVacuum(pgQuote(k.Child), wait), "ALTER TABLE "+pgQuote(k.Child)+" DROP CONSTRAINT "+pgQuote(k.Name))
 		}
 		if err != nil {
 			return err
@@ -120,10 +121,10 @@ func (e *postgres) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wa
 		checked := !strings.HasSuffix(k.Definition, " NOT VALID")
 		has, err := e.hasForeignKey(ctx, k)
 		if err == nil && !has {
-			err = e.briefly(ctx, wait, strings.TrimSuffix(addForeignKey(k), " NOT VALID")+" NOT VALID")
+			err = e.link.Conn.Briefly(ctx, wait, strings.TrimSuffix(addForeignKey(k), " NOT VALID")+" NOT VALID")
 		}
 		if err == nil && checked {
-			err = e.link.Exec(ctx, "ALTER TABLE "+pgQuote(k.Child)+" VALIDATE CONSTRAINT "+pgQuote(k.Name))
+			err = e.link.Conn.Exec(ctx, "ALTER TABLE "+pgQuote(k.Child)+" VALIDATE CONSTRAINT "+pgQuote(k.Name))
 			if db.IsAboutRows(err) {
 				err = nil
 			}
@@ -146,11 +147,11 @@ func (e *postgres) Hold(ctx context.Context, s *Schema, wait time.Duration) erro
 		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	}
 	tables := db.Postgres.QuoteAll("", append(order, LogTable))
-	return asLocked(e.link.Exec(ctx, "BEGIN", outwaitVacuum(tables+", "+placement.TableName, wait), limit("statement_timeout", wait),
-		"LOCK TABLE "+placement.TableName+" IN SHARE MODE", "LOCK TABLE "+tables, limit("statement_timeout", 0)))
+	return admin.AsLocked(e.link.Conn.Exec(ctx, "BEGIN", outwaitVacuum(tables+", "+placement.TableName, wait), admin.LocalTimeout("statement_timeout", wait),
+		"LOCK TABLE "+placement.TableName+" IN SHARE MODE", "LOCK TABLE "+tables, admin.LocalTimeout("statement_timeout", 0)))
 }
 
-func (e *postgres) LetGo(ctx context.Context) error { return e.link.Exec(ctx, "ROLLBACK") }
+func (e *postgres) LetGo(ctx context.Context) error { return e.link.Conn.Exec(ctx, "ROLLBACK") }
 
 // Retire leaves the tombstones too. Their text is no integer, and the error quotes it.
 func (e *postgres) Retire(ctx context.Context, tables []string) error {
@@ -162,7 +163,7 @@ func (e *postgres) Retire(ctx context.Context, tables []string) error {
 		statements = append(statements, fmt.Sprintf("CREATE VIEW %s AS SELECT 1 AS %s WHERE '%s'::text::int = 0", pgQuote(table), cluster.TombstoneColumn, movedMessage))
 	}
 	statements = append(statements, "GRANT SELECT ON "+db.Postgres.QuoteAll("", tables)+" TO PUBLIC") // for all to get that error
-	return asLocked(e.link.Exec(ctx, strings.Join(statements, "; "), "COMMIT"))
+	return admin.AsLocked(e.link.Conn.Exec(ctx, strings.Join(statements, "; "), "COMMIT"))
 }
 
 func (e *postgres) Revive(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
@@ -174,7 +175,7 @@ func (e *postgres) Revive(ctx context.Context, tables []string, wait time.Durati
 	for _, r := range renamings(tables) {
 		statements = append(statements, "ALTER TABLE "+pgQuote(r.to)+" RENAME TO "+pgQuote(r.from))
 	}
-	return true, e.briefly(ctx, wait, statements...)
+	return true, e.link.Conn.Briefly(ctx, wait, statements...)
 }
 
 func (*postgres) Bury(context.Context, []string, time.Duration) error { return nil }
@@ -185,5 +186,5 @@ func (e *postgres) Retired(ctx context.Context) ([]string, error) {
 }
 
 func (e *postgres) DropRetired(ctx context.Context, tables []string) error {
-	return e.link.Exec(ctx, "DROP TABLE IF EXISTS "+db.Postgres.QuoteAll("", tables))
+	return e.link.Conn.Exec(ctx, "DROP TABLE IF EXISTS "+db.Postgres.QuoteAll("", tables))
 }

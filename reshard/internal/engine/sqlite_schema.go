@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
@@ -74,7 +75,7 @@ func (e *sqlite) rewrite(ctx context.Context, keys []ForeignKey, texts func(Fore
 	if len(keys) == 0 {
 		return nil
 	}
-	return liteLocked(e.link.Transact(ctx, func() error {
+	return admin.AsLocked(e.link.Conn.Transact(ctx, func() error {
 		var version int
 		if err := e.link.Conn.QueryRowContext(ctx, "PRAGMA schema_version").Scan(&version); err != nil {
 			return err
@@ -84,7 +85,7 @@ func (e *sqlite) rewrite(ctx context.Context, keys []ForeignKey, texts func(Fore
 			old, next := texts(k)
 			statements = append(statements, fmt.Sprintf("UPDATE main.sqlite_master SET sql = %s WHERE name = %s AND sql = %s", standardString(next), standardString(k.Child), standardString(old)))
 		}
-		err := e.link.Exec(ctx, append(statements, fmt.Sprint("PRAGMA schema_version = ", version+1))...)
-		return errors.Join(err, e.link.Exec(ctx, "PRAGMA writable_schema = RESET"))
+		err := e.link.Conn.Exec(ctx, append(statements, fmt.Sprint("PRAGMA schema_version = ", version+1))...)
+		return errors.Join(err, e.link.Conn.Exec(ctx, "PRAGMA writable_schema = RESET"))
 	}))
 }

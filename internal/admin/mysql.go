@@ -1,0 +1,180 @@
+package admin
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/db"
+)
+
+// SQLMode is the mode of a MySQL session. Without NO_AUTO_VALUE_ON_ZERO a copy renumbers a row whose ID is 0, and with the default modes a
+// zero date as a default, or a stored 30 February, fails it.
+const SQLMode = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
+
+// neverIdle is the longest that every platform allows: 24 days.
+const neverIdle = "wait_timeout=2147483"
+
+var soonIdle = fmt.Sprint("wait_timeout=", IdleLimit.Seconds())
+
+// commonSettings are pinned in every connection of a migration or a move, and in pt-online-schema-change's, so that neither
+// the server's defaults nor the DSN's options change what a statement does. The tool takes them only without
+// spaces and commas.
+var commonSettings = []string{
+	// In hexadecimal, since the tool's way to escape a comma fails under NO_BACKSLASH_ESCAPES.
+	fmt.Sprintf("sql_mode=x'%x'", SQLMode),
+	"time_zone='+00:00'",
+	"autocommit=1", "completion_type=0", "foreign_key_checks=0", "unique_checks=1",
+	"lock_wait_timeout=1", "innodb_lock_wait_timeout=1",
+	// One connection is idle for as long as another copies.
+	neverIdle,
+	// DEFAULT would mean the global value, not "no limit".
+	"sql_select_limit=18446744073709551615",
+	"sql_big_selects=1", "sql_safe_updates=0", "sql_auto_is_null=0", "sql_quote_show_create=1",
+}
+
+// optionalSettings exist in only one of the two servers, or in some of its versions, or need a privilege.
+var optionalSettings = []string{
+	"max_execution_time=0", "max_statement_time=0",
+	"old_alter_table=0", "alter_algorithm='DEFAULT'", "system_versioning_alter_history=KEEP",
+	"restrict_fk_on_non_standard_key=0", "sql_require_primary_key=0",
+	"show_gipk_in_create_table_and_information_schema=1",
+	// Otherwise a table that is made from another's definition gets ON UPDATE CURRENT_TIMESTAMP.
+	"explicit_defaults_for_timestamp=1",
+}
+
+// mysql serves MySQL and MariaDB.
+type mysql struct{ conn *Conn }
+
+func (m mysql) prepare(ctx context.Context, oldest Versions) error {
+	const unknownVariable, needsPrivilege, readOnly = 1193, 1227, 1238
+	c := m.conn
+	c.settings = slices.Clone(commonSettings)
+	if err := c.Pin(ctx); err != nil {
+		return err
+	}
+	variables := map[string]string{}
+	err := db.EachText(ctx, c, func(row []string) { variables[row[0]] = row[1] },
+		"SHOW GLOBAL VARIABLES WHERE variable_name IN ('version', 'wsrep_on', 'wsrep_provider', 'group_replication_single_primary_mode')")
+	if err != nil {
+		return err
+	}
+	if err := checkMySQL(variables, oldest); err != nil {
+		return err
+	}
+	c.MariaDB = strings.Contains(variables["version"], "MariaDB")
+	for _, setting := range optionalSettings {
+		if err := c.Exec(ctx, "SET SESSION "+setting); err == nil {
+			c.settings = append(c.settings, setting)
+		} else if !slices.Contains([]int{unknownVariable, needsPrivilege, readOnly}, db.MySQLNumber(err)) {
+			return err
+		}
+	}
+	if err := c.Exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
+		return err
+	}
+	err = c.QueryRowContext(ctx, "SELECT CONNECTION_ID(), IFNULL(DATABASE(), '')").Scan(&c.id, &c.Database)
+	if err == nil && c.Database == "" {
+		err = errors.New("the DSN names no database")
+	}
+	return err
+}
+
+// Settings returns the assignments that a MySQL session has pinned.
+func (c *Conn) Settings() []string { return c.settings }
+
+// Pin applies those, which also undoes any later change to them.
+func (c *Conn) Pin(ctx context.Context) error {
+	return c.Exec(ctx, "SET NAMES utf8mb4, "+strings.Join(c.settings, ", "))
+}
+
+func (m mysql) close() { db.Discard(m.conn.Conn) }
+
+func (mysql) snapshot() string { return "START TRANSACTION WITH CONSISTENT SNAPSHOT" }
+
+func (m mysql) lockName(name string) string {
+	return fmt.Sprintf("'gormflake_%.16x_%s'", sha256.Sum256([]byte(m.conn.Database)), name)
+}
+
+func (m mysql) tryLock(ctx context.Context, name string) (bool, error) {
+	return m.conn.isTrue(ctx, "SELECT GET_LOCK("+m.lockName(name)+", 0) <=> 1")
+}
+
+func (m mysql) isLocked(ctx context.Context, name string) (bool, error) {
+	return m.conn.isTrue(ctx, "SELECT IS_FREE_LOCK("+m.lockName(name)+") <=> 0")
+}
+
+// briefly watches the statements from another connection, since the server's own timeout cannot be set below a second.
+func (m mysql) briefly(ctx context.Context, wait time.Duration, statements []string) error {
+	c, finished := m.conn, make(chan struct{})
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer close(finished)
+	watcher.Go(func() {
+		for pause := wait; ; pause = 10 * time.Millisecond {
+			select {
+			case <-finished:
+				return
+			case <-time.After(pause):
+			}
+			// If either of these fails, the server's timeout is left.
+			state, _ := db.Texts(ctx, c.pool, "SELECT state FROM information_schema.processlist WHERE id = "+c.id+" LIMIT 1")
+			if state != nil && strings.HasPrefix(state[0][0], "Waiting for table") {
+				_, _ = c.pool.ExecContext(ctx, "KILL QUERY "+c.id)
+			}
+		}
+	})
+	return c.Exec(ctx, statements...)
+}
+
+// LockTables briefly runs MySQL's LOCK TABLES on a list. Until UnlockTables, the session ends if it is silent for IdleLimit.
+func (c *Conn) LockTables(ctx context.Context, wait time.Duration, list string) error {
+	if err := c.Exec(ctx, "SET "+soonIdle); err != nil {
+		return err
+	}
+	return c.Briefly(ctx, wait, "LOCK TABLES "+list)
+}
+
+// UnlockTables follows LockTables, even one that has failed.
+func (c *Conn) UnlockTables(ctx context.Context) error {
+	return c.Exec(ctx, "UNLOCK TABLES", "SET "+neverIdle)
+}
+
+// Cancellable runs statements that a MySQL server ends when ctx does, which closing the connection would not do. That takes
+// the second connection of LockRun.
+func (c *Conn) Cancellable(ctx context.Context, run func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if c.control == nil {
+		return run(ctx)
+	}
+	finished, killed := make(chan struct{}), make(chan struct{})
+	inner, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	stop := context.AfterFunc(ctx, func() {
+		defer close(killed)
+		for { // the statement may not have reached the server yet
+			if err := c.control.Exec(inner, "KILL QUERY "+c.id); err != nil {
+				abandon()
+			}
+			select {
+			case <-finished:
+				return
+			case <-time.After(200 * time.Millisecond):
+			}
+		}
+	})
+	err := run(inner)
+	close(finished)
+	if !stop() {
+		<-killed
+		return ctx.Err()
+	}
+	return err
+}
