@@ -131,6 +131,9 @@ func (p *Plan) upsert(s *sqlparse.Insert) error {
 
 // keepsValue reports whether an upsert gives a column the value that it has, or the one in the new row.
 func keepsValue(a sqlparse.Assignment, s *sqlparse.Insert) bool {
+	if isUnchanged(a, s.Table.Name) {
+		return true
+	}
 	e := a.Value
 	if e != nil && e.Kind == sqlparse.Call && (e.Name == "values" || e.Name == "value") && len(e.Args) == 1 {
 		e = e.Args[0]

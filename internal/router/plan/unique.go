@@ -132,10 +132,16 @@ func (p *Plan) claimInserted(u *placement.Unique, s *sqlparse.Insert) error {
 	return nil
 }
 
-// isUnchanged reports whether an assignment gives a column of a table the value that it has.
+// isUnchanged reports whether an assignment gives a column of a table the value that it has. IF(x, column, column) does, and is how
+// the plugin makes a MySQL upsert fail on a repeated ID.
 func isUnchanged(a sqlparse.Assignment, table string) bool {
-	e := a.Value
-	return e != nil && e.Kind == sqlparse.Column && e.Name == a.Column && (e.Table == "" || e.Table == table)
+	isColumn := func(e *sqlparse.Expr) bool {
+		return e != nil && e.Kind == sqlparse.Column && e.Name == a.Column && (e.Table == "" || e.Table == table)
+	}
+	if e := a.Value; e != nil && e.Kind == sqlparse.Call && e.Table == "" && e.Name == "if" && len(e.Args) == 3 {
+		return isColumn(e.Args[1]) && isColumn(e.Args[2])
+	}
+	return isColumn(a.Value)
 }
 
 // doesNothing reports whether an INSERT only passes over the rows that meet stored ones.
