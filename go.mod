@@ -7,6 +7,7 @@ require (
 	github.com/go-sql-driver/mysql v1.8.1 // 1.8.0 has a data race when a context is cancelled
 	github.com/go-zookeeper/zk v1.0.2
 	github.com/google/uuid v1.6.0
+	github.com/hashicorp/golang-lru/v2 v2.0.7
 	github.com/jackc/pgx/v5 v5.9.2
 	github.com/jinzhu/inflection v1.0.0
 	github.com/mattn/go-sqlite3 v1.14.22
