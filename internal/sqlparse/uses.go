@@ -14,11 +14,30 @@ type Uses struct {
 	Sets bool
 	// Builds is true if it runs SQL that it puts together at run time.
 	Builds bool
+	// Asks is what the body of a routine asks about the statements before its call, and Changes what it may set by itself.
+	Asks, Changes Facts
 }
 
 func (u *Uses) add(other Uses) {
 	u.Tables, u.Calls = append(u.Tables, other.Tables...), append(u.Calls, other.Calls...)
 	u.Sets, u.Builds = u.Sets || other.Sets, u.Builds || other.Builds
+}
+
+// InSchemas returns the uses with each bare name repeated in each of some schemas.
+func (u Uses) InSchemas(schemas []string) Uses {
+	repeat := func(names []TableName) []TableName {
+		all := slices.Clip(names)
+		for _, schema := range schemas {
+			for _, name := range names {
+				if name.Schema == "" {
+					all = append(all, TableName{Schema: schema, Name: name.Name})
+				}
+			}
+		}
+		return all
+	}
+	u.Tables, u.Calls = repeat(u.Tables), repeat(u.Calls)
+	return u
 }
 
 // guess takes each name of some tokens for a table, and for a routine if it may be called there.
@@ -42,6 +61,15 @@ func (u *Uses) guess(p *parser) {
 
 // inert are the first words of the statements that can name a view or a routine without running it.
 var inert = words("create", "alter", "drop", "rename", "comment", "grant", "revoke", "show", "describe", "desc", "pragma", "savepoint", "release", "rollback")
+
+// snapshotFree are the first words of PostgreSQL's statements that read no table, and so leave a transaction without a snapshot.
+var snapshotFree = words("lock", "set", "reset", "show", "fetch", "move", "listen", "unlisten", "notify", "checkpoint", "begin", "start", "savepoint", "release")
+
+// DefersSnapshot reports whether a PostgreSQL text starts with such a statement.
+func (s *Statement) DefersSnapshot() bool {
+	tokens := Tokens(s.Dialect, s.Text)
+	return s.Dialect == db.Postgres && len(tokens) > 0 && snapshotFree[tokens[0].Value]
+}
 
 // noteUses fills in the statement's Uses. The parser has listed the calls of one that it has read.
 func (s *Statement) noteUses(tokens []Token) {
@@ -68,6 +96,7 @@ func (s *Statement) noteUses(tokens []Token) {
 					s.Uses.add(BodyUses(s.Dialect, t.Value))
 				}
 			}
+		case s.Dialect == db.Postgres && snapshotFree[first.Value]:
 		case !inert[first.Value]:
 			s.Uses.guess(p)
 			isLiteral := p.peek(len(p.tokens)-1).Kind == StringToken && p.peek(len(p.tokens)-2).isAny("from", "immediate")
@@ -88,6 +117,7 @@ func BodyUses(d db.Dialect, body string) (u Uses) {
 			u.Builds = u.Builds || t.Is("execute")
 		}
 		u.Sets = u.Sets || p.setsInBody(d, declared)
+		u.noteQuestions(d, p)
 
 		// Columns often have the names of tables, so as much as can be parsed is.
 		if at := slices.IndexFunc(p.tokens, func(t Token) bool { return t.isAny("select", "with", "insert", "update", "delete") }); at >= 0 {
@@ -99,6 +129,65 @@ func BodyUses(d db.Dialect, body string) (u Uses) {
 		u.guess(p)
 	}
 	return u
+}
+
+// noteQuestions adds what one statement of a body asks about, unless an earlier one has set it.
+func (u *Uses) noteQuestions(d db.Dialect, p *parser) {
+	s := Statement{Dialect: d}
+	s.noteQuestions(p)
+	u.Asks |= s.Asks &^ u.Changes
+	u.Changes |= s.Changes
+	for i, t := range p.tokens {
+		switch {
+		case t.Is("select"):
+			u.Changes |= LastStatement | LastQuery
+		case t.Is("call"):
+			u.Changes |= AllFacts
+		case t.isAny("update", "delete"):
+			u.Changes |= WriteFacts
+		case t.isAny("insert", "replace") && !p.peek(i+1).Is("("):
+			u.Changes |= InsertFacts
+		}
+	}
+}
+
+// ViewNeeds returns the tables and stored functions that have to exist for a view's definition, as MySQL or MariaDB has written it.
+// They write each table with its schema, and a stored function in quotes or with its schema.
+func ViewNeeds(definition string) (u Uses) {
+	p := &parser{tokens: Tokens(db.MySQL, definition)}
+	var opened []Token // what stands before each open parenthesis
+	atTable := false
+	for i, t := range p.tokens {
+		before, next := p.peek(i-1), p.peek(i+1)
+		switch {
+		case t.Is("("):
+			opened = append(opened, before)
+			continue
+		case t.Is(")") && len(opened) > 0:
+			opened = opened[:len(opened)-1]
+		case atTable && next.Is("."):
+			u.Tables = append(u.Tables, TableName{Schema: t.Value, Name: p.peek(i + 2).Value})
+		case !t.IsName() || !next.Is("("):
+		case before.Is("."):
+			if schema := p.peek(i - 2).Value; schema != "mariadb_schema" && schema != "oracle_schema" {
+				u.Calls = append(u.Calls, TableName{Schema: schema, Name: t.Value})
+			}
+		case t.Kind == QuotedToken && !p.namesColumns(i):
+			u.Calls = append(u.Calls, TableName{Name: t.Value})
+		}
+		inCall := len(opened) > 0 && opened[len(opened)-1].isAny("extract", "trim", "substr", "substring")
+		atTable = t.isAny("join", "straight_join") && !before.isAny("select", "distinct") || t.Is("from") && !inCall
+	}
+	return u
+}
+
+// namesColumns reports whether a name before a parenthesis is that of a derived table or of a WITH entry, with its columns.
+func (p *parser) namesColumns(at int) bool {
+	end := at + 2
+	for p.peek(end).IsName() || p.peek(end).Is(",") {
+		end++
+	}
+	return p.peek(at-1).Is(")") || p.peek(end).Is(")") && p.peek(end+1).Is("as") && p.peek(end+2).Is("(")
 }
 
 // setsInBody is maySet for a part of a routine's body, where a statement can follow a condition, and MySQL's SET also assigns

@@ -233,7 +233,7 @@ func (m migrator) adopt(ctx context.Context, t target) error {
 	cluster := m.router.engine.Cluster
 	want, err := m.router.declared(t.schema, t.name)
 	if err != nil || !t.inShards {
-		return errors.Join(err, cluster.Disown(ctx, t.name))
+		return errors.Join(err, m.router.disown(ctx, t.name))
 	}
 	known, _ := m.router.Snapshot().Tables.Named(t.name)
 	if want != nil {

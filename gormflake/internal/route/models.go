@@ -179,11 +179,26 @@ func (r *Router) claim(ctx context.Context, v *view, s *schema.Schema, name stri
 	ctx, cancel := v.Aside(ctx)
 	defer cancel()
 	if want == nil {
-		return false, r.engine.Disown(ctx, name)
+		return false, r.disown(ctx, name)
 	}
 	_, err = r.engine.Claim(ctx, *want)
 	return true, err
 }
+
+// disown tells the engine that a model has no tag. The first time, that looks whether the shards have gained the table.
+func (r *Router) disown(ctx context.Context, name string) error {
+	if _, checked := r.models.Load(checkedTable(name)); checked || name == "" { // an anonymous struct has no table
+		return r.engine.Disown(ctx, name)
+	}
+	err := r.engine.CheckUntagged(ctx, name)
+	if err == nil {
+		r.models.Store(checkedTable(name), modelPlace{})
+	}
+	return err
+}
+
+// A checkedTable is the key, among the router's models, of an untagged table that it has looked for in the shards.
+type checkedTable string
 
 // Placement returns where a model's table is, by its tags and by the records. It is nil for one of the home database. The router
 // may be nil.

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -36,38 +38,44 @@ func (n ProgramName) String() string {
 type Program struct {
 	ProgramName
 	sqlparse.Uses
-	// Hidden is true if the account may not read its definition.
-	Hidden bool
+	// Hidden is true if the account may not read its definition, and Unseen if it may not even see that it exists.
+	Hidden, Unseen bool
+
+	// path has the schemas of a PostgreSQL routine's own search_path.
+	path []string
+	// needs are the names in a MySQL view that surely stand for something.
+	needs []ProgramName
 }
 
-// programCache has what a database has said of each name.
+// programCache has what a database has said of the names that were used last.
 type programCache struct {
-	mu     sync.RWMutex
-	byName map[ProgramName]programEntry
+	mu     sync.Mutex
+	byName *simplelru.LRU[ProgramName, programEntry]
 }
 
 type programEntry struct {
 	programs []Program // several for an overloaded routine, and none for a table
+	listed   bool      // the catalogue shows something of that name
 	read     time.Time
 }
 
-func (c *programCache) get(name ProgramName) (programs []Program, known bool) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	entry, known := c.byName[name]
-	return entry.programs, known && time.Since(entry.read) < programsLast
-}
-
-func (c *programCache) put(names []ProgramName, found []Program) {
+func (c *programCache) get(name ProgramName) (entry programEntry, known bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byName == nil || len(c.byName) > maxProgramNames {
-		c.byName = map[ProgramName]programEntry{}
+	if c.byName != nil {
+		entry, known = c.byName.Get(name)
 	}
-	for _, name := range names {
-		own := slices.DeleteFunc(slices.Clone(found), func(p Program) bool { return p.ProgramName != name })
-		c.byName[name] = programEntry{own, time.Now()}
+	return entry, known && time.Since(entry.read) < programsLast
+}
+
+func (c *programCache) put(name ProgramName, entry programEntry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byName == nil {
+		c.byName, _ = simplelru.NewLRU[ProgramName, programEntry](maxProgramNames, nil) // it fails only for a size below 1
 	}
+	entry.read = time.Now()
+	c.byName.Add(name, entry)
 }
 
 // ForgetPrograms is called after DDL, which may have changed a view or a routine.
@@ -89,46 +97,89 @@ func (d *Database) Texts(ctx context.Context, held db.Querier, query string, arg
 	return rows, err
 }
 
-// Programs returns the views and routines that some names stand for, and all that those use in turn. It asks the database only
-// about names that it has not asked about lately.
-func (d *Database) Programs(names []ProgramName, ask Asker) (all []Program, err error) {
-	var seen map[ProgramName]bool
-	for len(names) > 0 {
-		var found []Program
-		var unknown []ProgramName
-		for _, name := range names {
-			if programs, known := d.programs.get(name); known {
-				found = append(found, programs...)
-			} else {
-				unknown = append(unknown, name)
-			}
+// Programs returns the views and routines that some names stand for, and after them all that those use in turn. It asks the
+// database only about names that it has not asked about lately.
+func (d *Database) Programs(names []ProgramName, ask Asker) ([]Program, error) {
+	all, _, err := d.findPrograms(names, ask)
+	if all == nil || err != nil {
+		return nil, err
+	}
+	seen, unlisted := map[ProgramName]bool{}, []ProgramName(nil)
+	// A routine's search_path also holds in all that it calls, so a bare name is looked for in each such schema.
+	var path []string
+	for {
+		for _, p := range all {
+			path = slices.Compact(slices.Sorted(slices.Values(append(path, p.path...))))
 		}
-		for len(unknown) > 0 {
-			var read []Program
-			if read, unknown, err = d.readPrograms(unknown, ask); err != nil {
-				return nil, fmt.Errorf("reading its views and routines: %w", err)
-			}
-			found = append(found, read...)
-		}
-		if found == nil {
-			break
-		}
-		if seen == nil {
-			seen = map[ProgramName]bool{}
-		}
-		all, names = append(all, found...), nil
-		for _, p := range found {
-			for _, name := range ProgramNames(d.Dialect, p.Uses) {
-				if name.Schema == "" && d.Dialect == db.MySQL { // a routine looks in its own schema
-					name.Schema = p.Schema
-				}
+		names = nil
+		for _, p := range all {
+			for _, name := range slices.Concat(d.namesIn(p.Schema, p.InSchemas(path)), p.needs) {
 				if !seen[name] {
 					seen[name], names = true, append(names, name)
 				}
 			}
 		}
+		if names == nil {
+			break
+		}
+		found, missing, err := d.findPrograms(names, ask)
+		if err != nil {
+			return nil, err
+		}
+		all, unlisted = append(all, found...), append(unlisted, missing...)
+	}
+	for i, p := range all {
+		all[i].Uses = p.InSchemas(path)
+	}
+	for _, name := range unlisted {
+		if slices.ContainsFunc(all, func(p Program) bool { return slices.Contains(p.needs, name) }) {
+			all = append(all, Program{ProgramName: name, Hidden: true, Unseen: true})
+		}
 	}
 	return all, nil
+}
+
+// namesIn is ProgramNames for the body of a program in some schema. On MySQL a bare name is looked for there.
+func (d *Database) namesIn(schema string, u sqlparse.Uses) []ProgramName {
+	names := ProgramNames(d.Dialect, u)
+	for i, name := range names {
+		if name.Schema == "" && d.Dialect == db.MySQL {
+			names[i].Schema = schema
+		}
+	}
+	return names
+}
+
+// findPrograms returns the programs of some names, and those names of which the catalogue shows nothing.
+func (d *Database) findPrograms(names []ProgramName, ask Asker) (found []Program, unlisted []ProgramName, err error) {
+	const batch = 200
+	note := func(name ProgramName, entry programEntry) {
+		found = append(found, entry.programs...)
+		if !entry.listed {
+			unlisted = append(unlisted, name)
+		}
+	}
+	unknown := map[string][]ProgramName{} // by schema
+	for _, name := range names {
+		if entry, known := d.programs.get(name); known {
+			note(name, entry)
+		} else {
+			unknown[name.Schema] = append(unknown[name.Schema], name)
+		}
+	}
+	for _, inSchema := range unknown {
+		for asked := range slices.Chunk(inSchema, batch) {
+			entries, err := d.readPrograms(asked, ask)
+			if err != nil {
+				return nil, nil, fmt.Errorf("reading its views and routines: %w", err)
+			}
+			for _, name := range asked {
+				d.programs.put(name, entries[name])
+				note(name, entries[name])
+			}
+		}
+	}
+	return found, unlisted, nil
 }
 
 // ProgramNames returns the names in some SQL that may stand for a view or a routine.
@@ -144,33 +195,34 @@ func ProgramNames(d db.Dialect, u sqlparse.Uses) (names []ProgramName) {
 	return names
 }
 
-// readPrograms asks about some of the names that have the first one's schema, and returns the other names.
-func (d *Database) readPrograms(names []ProgramName, ask Asker) (found []Program, left []ProgramName, err error) {
-	const batch = 200
-	var asked []ProgramName
-	schema := names[0].Schema
-	for _, name := range names {
-		if name.Schema == schema && len(asked) < batch {
-			asked = append(asked, name)
-		} else {
-			left = append(left, name)
-		}
-	}
-	rows, err := ask(d.programsQuery(asked))
-	if err != nil {
-		return nil, nil, err
-	}
+// readPrograms asks about some names of one schema.
+func (d *Database) readPrograms(names []ProgramName, ask Asker) (map[ProgramName]programEntry, error) {
+	rows, err := ask(d.programsQuery(names))
+	entries := map[ProgramName]programEntry{}
 	for _, row := range rows {
-		name := ProgramName{Schema: schema, Name: strings.ToLower(row[1]), Routine: row[0] == "routine"}
-		if slices.Contains(asked, name) {
-			found = append(found, Program{name, sqlparse.BodyUses(d.Dialect, row[2]), row[2] == "" && d.Dialect == db.MySQL})
+		kind, body, path := row[0], row[2], row[3]
+		name := ProgramName{Schema: names[0].Schema, Name: strings.ToLower(row[1]), Routine: kind == "routine"}
+		entry := entries[name]
+		entry.listed = true
+		if kind != "table" && slices.Contains(names, name) {
+			p := Program{ProgramName: name, Uses: sqlparse.BodyUses(d.Dialect, body), Hidden: body == "" && d.Dialect == db.MySQL}
+			for _, t := range sqlparse.Tokens(d.Dialect, path) {
+				if t.IsName() {
+					p.path = append(p.path, t.Value)
+				}
+			}
+			if kind == "view" && d.Dialect == db.MySQL {
+				p.needs = d.namesIn(name.Schema, sqlparse.ViewNeeds(body))
+			}
+			entry.programs = append(entry.programs, p)
 		}
+		entries[name] = entry
 	}
-	d.programs.put(asked, found)
-	return found, left, nil
+	return entries, err
 }
 
-// programsQuery returns the query for the kind, the name and the body of the programs of one schema that have one of some names.
+// programsQuery returns the query for the kind, the name, the body and the search_path of the programs of one schema that have one of
+// some names. On MySQL it lists the tables too.
 func (d *Database) programsQuery(names []ProgramName) (query string, args []any) {
 	var inSchema string
 	switch schema := names[0].Schema; {
@@ -190,21 +242,25 @@ func (d *Database) programsQuery(names []ProgramName) (query string, args []any)
 	}
 	switch d.Dialect {
 	case db.MySQL:
-		query = `SELECT 'view', CONVERT(table_name USING utf8mb4), CONVERT(view_definition USING utf8mb4) FROM information_schema.views
+		query = `SELECT 'table', CONVERT(table_name USING utf8mb4), '', '' FROM information_schema.tables
+			WHERE ` + named("table_schema", "table_name") + ` UNION ALL
+			SELECT 'view', CONVERT(table_name USING utf8mb4), CONVERT(view_definition USING utf8mb4), '' FROM information_schema.views
 			WHERE ` + named("table_schema", "table_name") + ` UNION ALL
 			SELECT 'routine', CONVERT(routine_name USING utf8mb4), CONVERT(CONCAT('DECLARE ', COALESCE((
 				SELECT GROUP_CONCAT(parameter_name) FROM information_schema.parameters p
-				WHERE p.specific_schema = r.routine_schema AND p.specific_name = r.specific_name), ''), '; ', routine_definition) USING utf8mb4)
+				WHERE p.specific_schema = r.routine_schema AND p.specific_name = r.specific_name), ''), '; ', routine_definition) USING utf8mb4), ''
 			FROM information_schema.routines r WHERE ` + named("routine_schema", "routine_name")
 	case db.Postgres: // An extension's routines know nothing of the application's tables.
-		query = `SELECT 'view', relname::text, pg_get_viewdef(c.oid) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		query = `SELECT 'view', relname::text, pg_get_viewdef(c.oid), '' FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 			WHERE relkind IN ('v', 'm') AND nspname NOT IN ('pg_catalog', 'information_schema') AND ` + named("nspname", "relname") + ` UNION ALL
-			SELECT 'routine', proname::text, CASE WHEN prosrc = '' THEN pg_get_functiondef(p.oid) ELSE prosrc END
+			SELECT 'routine', proname::text, CASE WHEN prosrc = '' THEN pg_get_functiondef(p.oid) ELSE prosrc END,
+				(SELECT replace(substr(setting, 13), '"$user"', format('%I, %I', current_user, pg_get_userbyid(proowner)))
+				FROM unnest(proconfig) setting WHERE setting LIKE 'search_path=%')
 			FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang
 			WHERE lanname NOT IN ('c', 'internal') AND nspname <> 'pg_catalog' AND ` + named("nspname", "proname") + `
 			AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')`
 	default:
-		return "SELECT 'view', name, sql FROM sqlite_master WHERE type = 'view'", nil
+		return "SELECT 'view', name, sql, '' FROM sqlite_master WHERE type = 'view'", nil
 	}
-	return d.bind(query + db.NoLimit), slices.Concat(args, args)
+	return d.bind(query + db.NoLimit), slices.Repeat(args, strings.Count(query, "UNION ALL")+1)
 }

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // checkPrograms judges the views and routines of a routed statement, as the database that will run it defines them.
@@ -24,9 +26,14 @@ func (c *Call) checkPrograms(ctx context.Context) error {
 	if why := p.PartOf(programs, c.Snapshot.IsShard(d)); why != "" && s.Pinned == nil {
 		return fmt.Errorf("%w: %s. %s", plan.ErrNoShardKey, why, p.Advice.Pin)
 	}
+	if err := c.checkQuestions(programs); err != nil {
+		return err
+	}
 	for _, program := range programs {
 		var why string
 		switch {
+		case c.databases != nil && plan.LooksLikeAggregate(program):
+			return fmt.Errorf("%w: %v has the name of an aggregate. Put its schema before its name", plan.ErrCannotMerge, program.ProgramName)
 		case program.Sets:
 			why = "changes a setting or a variable"
 		case program.Hidden && program.Routine && s.Tx != nil:
@@ -47,6 +54,24 @@ func (c *Call) checkPrograms(ctx context.Context) error {
 	return nil
 }
 
+// checkQuestions refuses a routine that asks about an earlier statement, unless it runs on the connection that has the answer.
+func (c *Call) checkQuestions(programs []cluster.Program) error {
+	if c.Session.Foreign != nil || c.Snapshot.IsOneDatabase() {
+		return nil
+	}
+	var changed sqlparse.Facts // by the routines that call it, which come first
+	for _, program := range programs {
+		if asks := program.Asks &^ changed; asks != 0 && (c.IsSpread() || c.Session.knower(asks) != c.database) {
+			return fmt.Errorf("%w: %v asks about an earlier statement, which may have gone to another connection. "+
+				"Both have to be in one transaction, and in one database. Or pass the value as an argument", plan.ErrNoShardKey, program.ProgramName)
+		}
+		if program.Routine {
+			changed |= program.Changes
+		}
+	}
+	return nil
+}
+
 // askCatalog puts a question of the router's own to a database, through the session's connection if that is safe or there is no other.
 func (c *Call) askCatalog(ctx context.Context, d *cluster.Database, query string, args []any) ([][]string, error) {
 	s := c.Session
@@ -56,13 +81,18 @@ func (c *Call) askCatalog(ctx context.Context, d *cluster.Database, query string
 		rows, err := d.Texts(ctx, c.reached, query, args)
 		return rows, d.Blame(err)
 	case s.Foreign != nil && d.IsFull(), s.Tx == nil && s.Link != nil && s.Link.Holds(d),
-		// On MySQL the question could take the transaction's snapshot too early.
-		s.Tx != nil && s.Tx.In(d) != nil && (d.Dialect != db.MySQL || d.IsFull()):
+		// The question could take the transaction's snapshot too early: on MySQL always, and on PostgreSQL ahead of a text's LOCK.
+		s.Tx != nil && s.Tx.In(d) != nil && (d.Dialect != db.MySQL && !c.Plan.Statement.DefersSnapshot() || d.IsFull()):
 		own := *s
 		own.Preparer = nil
 		conn, err := own.Conn(ctx, d, txn.Aside)
 		if err != nil {
 			return nil, err
+		}
+		if text := c.Plan.Statement; s.Tx != nil && text.Locks && text.DefersSnapshot() {
+			if level, err := d.Texts(ctx, conn, "SHOW transaction_isolation", nil); err == nil && level[0][0] != "read committed" {
+				return nil, errLockInText
+			}
 		}
 		rows, err := d.Texts(ctx, conn, query, args)
 		s.Saw(d, err)
@@ -79,6 +109,8 @@ func (c *Call) askCatalog(ctx context.Context, d *cluster.Database, query string
 	}
 	return rows, d.Blame(err)
 }
+
+var errLockInText = errors.New("the pool has no connection to spare, and the transaction's own would take its snapshot before the lock: send LOCK as a statement of its own")
 
 // changesPrograms matches the texts that may make, change or drop a view or a routine.
 var changesPrograms = regexp.MustCompile(`(?is)\b(?:create|alter|drop)\b.*\b(?:view|function|procedure)\b`)

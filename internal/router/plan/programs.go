@@ -2,22 +2,17 @@ package plan
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 )
-
-// builtIn has what looks like a call, and is none of a stored routine, besides the scalars and the aggregates.
-var builtIn = strings.Fields("all any exists some values row row_number rank dense_rank row_count found_rows last_insert_id")
 
 // findPrograms lists the names behind which the database may have a view or a routine.
 func (p *Plan) findPrograms() {
 	seen := map[cluster.ProgramName]bool{}
 	for _, name := range cluster.ProgramNames(p.Statement.Dialect, p.Statement.Uses) {
 		t, _ := p.Tables.Find(name.Schema, name.Name)
-		isBuiltIn := name.Schema == "" && (slices.Contains(builtIn, name.Name) || slices.Contains(scalars, name.Name) || aggregates[name.Name] != Any)
+		isBuiltIn := name.Schema == "" && p.Statement.Dialect.IsBuiltIn(name.Name)
 		if !seen[name] && (name.Routine && !isBuiltIn || !name.Routine && t == nil) {
 			seen[name], p.Programs = true, append(p.Programs, name)
 		}
@@ -42,6 +37,8 @@ func (p *Plan) PartOf(programs []cluster.Program, inShard bool) string {
 	}
 	for _, program := range programs {
 		switch {
+		case program.Unseen && !program.Routine:
+			return fmt.Sprintf("a view reads %s, which the account may not see, and which may be a view over a sharded table (grant it SELECT and SHOW VIEW on that)", program.Name)
 		case program.Hidden:
 			return fmt.Sprintf("%v may use a sharded table, and the account may not read its definition (%s)", program.ProgramName, GrantToRead(program))
 		case program.Builds:
@@ -49,6 +46,11 @@ func (p *Plan) PartOf(programs []cluster.Program, inShard bool) string {
 		}
 	}
 	return ""
+}
+
+// LooksLikeAggregate reports whether a merge would take a call of a stored routine for one of an aggregate, such as SQLite's total.
+func LooksLikeAggregate(program cluster.Program) bool {
+	return program.Routine && program.Schema == "" && aggregates[program.Name] != Any
 }
 
 // GrantToRead says how an account gets to see a program's definition.
