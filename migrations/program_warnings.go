@@ -7,19 +7,20 @@ import (
 
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
+	"github.com/gormflake/gormflake/migrations/internal/guess"
 )
 
 // narrowVariable returns a local variable that is too small for the key that its name suggests.
-func narrowVariable(body sqlparse.Run, names nameIndex) string {
+func narrowVariable(body sqlparse.Run, names guess.Names) string {
 	for i := range body {
-		if name, kind := body.At(i-1).Name(), body[i].Name(); strings.HasSuffix(strings.TrimSuffix(kind, "eger"), "int") && schema.Narrow(kind) && names.suggestsKey(name) {
+		if name, kind := body.At(i-1).Name(), body[i].Name(); strings.HasSuffix(strings.TrimSuffix(kind, "eger"), "int") && schema.Narrow(kind) && names.SuggestsKey(name) {
 			return name + " " + strings.ToUpper(kind)
 		}
 	}
 	return ""
 }
 
-func (v *survey) triggerWarnings(names nameIndex) (found []string) {
+func (v *survey) triggerWarnings(names guess.Names) (found []string) {
 	for _, t := range v.tables {
 		for _, trigger := range ownTriggers(t) {
 			name, body := "the trigger "+readable(trigger.Name), bodyOf(trigger)
@@ -35,7 +36,7 @@ func (v *survey) triggerWarnings(names nameIndex) (found []string) {
 }
 
 // bodyWarnings looks at a trigger of the table own, or at a routine or an event, for which own has only a database.
-func (v *survey) bodyWarnings(name string, own *schema.Table, body sqlparse.Run, names nameIndex) (found []string) {
+func (v *survey) bodyWarnings(name string, own *schema.Table, body sqlparse.Run, names guess.Names) (found []string) {
 	if variable := narrowVariable(body, names); variable != "" {
 		found = append(found, name+" declares "+variable)
 	}
@@ -69,16 +70,16 @@ func (v *survey) bodyWarnings(name string, own *schema.Table, body sqlparse.Run,
 	return found
 }
 
-func (v *survey) routineWarnings(names nameIndex) (found []string) {
+func (v *survey) routineWarnings(names guess.Names) (found []string) {
 	for _, r := range v.routines {
 		name, body := "the routine "+readable(r.Name), bodyOf(r)
 		found = append(found, v.bodyWarnings(name, &schema.Table{Name: schema.Name{Schema: v.database}}, body, names)...)
 		for _, p := range r.Parameters {
 			switch {
 			case !schema.Narrow(p.Type):
-			case p.Name == "" && (names.suggestsKey(r.Name) || v.selectsKey(body)):
+			case p.Name == "" && (names.SuggestsKey(r.Name) || v.selectsKey(body)):
 				found = append(found, fmt.Sprintf("%s returns %s", name, p.Type))
-			case p.Name != "" && (names.suggestsKey(p.Name) || v.meetsKey(body, strings.ToLower(p.Name))):
+			case p.Name != "" && (names.SuggestsKey(p.Name) || v.meetsKey(body, strings.ToLower(p.Name))):
 				found = append(found, fmt.Sprintf("%s takes %s as %s", name, readable(p.Name), p.Type))
 			}
 		}
@@ -86,7 +87,7 @@ func (v *survey) routineWarnings(names nameIndex) (found []string) {
 	return found
 }
 
-func (v *survey) eventWarnings(names nameIndex) (found []string) {
+func (v *survey) eventWarnings(names guess.Names) (found []string) {
 	for _, e := range v.events {
 		name := "the event " + v.tableName(schema.Name{Schema: e.Schema, Table: e.Name})
 		found = append(found, v.bodyWarnings(name, &schema.Table{Name: schema.Name{Schema: e.Schema}}, bodyOf(e), names)...)

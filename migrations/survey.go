@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/guess"
 )
 
 // A survey is the live schema and the journal at one moment, and what follows from them. It holds no
@@ -38,8 +39,8 @@ type survey struct {
 	parents map[schema.Name][]schema.Name       // by foreign keys
 	unseen  []string                            // tables that hold a key and are hidden from the account
 
-	evidence evidence
-	guesses  []guess
+	evidence guess.Evidence
+	guesses  []guess.Guess
 }
 
 type key struct {

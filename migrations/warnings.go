@@ -9,6 +9,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
+	"github.com/gormflake/gormflake/migrations/internal/guess"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -18,7 +19,7 @@ func (v *survey) warnings(layout snowflake.Layout) []string {
 	for _, c := range v.holders {
 		found = append(found, v.tableWarnings(c)...)
 	}
-	names := indexNames(v.keyColumns())
+	names := guess.NamesOf(v.keyColumns())
 	found = append(found, v.triggerWarnings(names)...)
 	found = append(found, v.routineWarnings(names)...)
 	found = append(found, v.eventWarnings(names)...)

@@ -1,4 +1,4 @@
-package migrations
+package guess
 
 import (
 	"math"
@@ -68,8 +68,8 @@ func subjectOf(column string) (subject []string, marked bool) {
 	return words, false
 }
 
-// A nameIndex finds the keys that a name suggests.
-type nameIndex struct {
+// Names finds the keys that a name suggests.
+type Names struct {
 	// byTable has each key under every ending of its table's name: app_users under "appuser" and "user".
 	byTable map[string][]namedKey
 	// byColumn has the keys whose own name says more than "id".
@@ -82,8 +82,9 @@ type namedKey struct {
 	plural bool
 }
 
-func indexNames(keys []*schema.Column) nameIndex {
-	index := nameIndex{map[string][]namedKey{}, map[string][]*schema.Column{}}
+// NamesOf indexes some keys by their names and those of their tables.
+func NamesOf(keys []*schema.Column) Names {
+	index := Names{map[string][]namedKey{}, map[string][]*schema.Column{}}
 	for _, c := range keys {
 		index.addTable(c)
 		if name := strings.Join(wordsOf(c.Name), ""); name != "id" {
@@ -94,7 +95,7 @@ func indexNames(keys []*schema.Column) nameIndex {
 }
 
 // addTable lists a key under its table's name.
-func (x nameIndex) addTable(c *schema.Column) {
+func (x Names) addTable(c *schema.Column) {
 	words := wordsOf(c.Table.Table)
 	singular := singulars(words)
 	for i := range words {
@@ -117,7 +118,7 @@ func singulars(words []string) []string {
 
 // named returns the keys that a column of this table is named after: several if they fit equally well. The longest
 // ending of the name that fits anything decides.
-func (x nameIndex) named(table, column string) []*schema.Column {
+func (x Names) named(table, column string) []*schema.Column {
 	words := wordsOf(column)
 	subject, marked := subjectOf(column)
 	for i := range words {
@@ -134,21 +135,21 @@ func (x nameIndex) named(table, column string) []*schema.Column {
 	return nil
 }
 
-// suggestsKey reports whether a variable or a parameter is named as the ID of one of the keys.
-func (x nameIndex) suggestsKey(name string) bool {
+// SuggestsKey reports whether a variable or a parameter is named as the ID of one of the keys.
+func (x Names) SuggestsKey(name string) bool {
 	_, marked := subjectOf(name)
 	return x.named("", name) != nil && (marked || x.byColumn[strings.Join(wordsOf(name), "")] != nil)
 }
 
 // mentionsTable reports whether one of the words ends the name of a table, in the singular.
-func (x nameIndex) mentionsTable(words []string) bool {
+func (x Names) mentionsTable(words []string) bool {
 	return slices.ContainsFunc(words, func(word string) bool {
 		return slices.ContainsFunc(x.byTable[word], func(k namedKey) bool { return !k.plural })
 	})
 }
 
 // ofPeople returns the keys of the tables that seem to hold people.
-func (x nameIndex) ofPeople(table string) (keys []*schema.Column) {
+func (x Names) ofPeople(table string) (keys []*schema.Column) {
 	for _, name := range people {
 		keys = append(keys, closest(table, x.byTable[name], false)...)
 	}

@@ -1,4 +1,4 @@
-package migrations
+package guess
 
 import (
 	"context"
@@ -43,8 +43,8 @@ func (s *sample) add(cell string) {
 	}
 }
 
-// Evidence is what has been read of the tables' rows. It goes by names, so that a later survey can use it.
-type evidence struct {
+// Evidence is what has been read of the tables' rows. It goes by names, so that it fits a later reading of the schema.
+type Evidence struct {
 	samples map[columnName]sample
 	// stored has, for each key, those of the values looked up in it that it has.
 	stored map[columnName]map[uint64]bool
@@ -52,32 +52,34 @@ type evidence struct {
 	highest map[columnName]uint64
 }
 
-// gatherEvidence samples the columns that may hold a key, and looks their values up in the likely keys.
-func (r surveyor) gatherEvidence(ctx context.Context) error {
-	v := r.survey
-	if r.earlier != nil {
-		v.evidence = r.earlier.evidence // other rows might lead to other guesses than those that were confirmed
-		return nil
+type columnName struct {
+	table  schema.Name
+	column string
+}
+
+func nameOf(c *schema.Column) columnName { return columnName{c.Table.Name, c.Name} }
+
+// Gather samples the columns that may hold a key, and looks their values up in the likely keys. It takes each key's highest ID.
+func Gather(ctx context.Context, q db.Querier, f Facts, highest map[*schema.Column]uint64) (Evidence, error) {
+	e := Evidence{map[columnName]sample{}, map[columnName]map[uint64]bool{}, map[columnName]uint64{}}
+	for _, key := range f.Keys {
+		e.highest[nameOf(key)] = highest[key]
 	}
-	v.evidence = evidence{map[columnName]sample{}, map[columnName]map[uint64]bool{}, map[columnName]uint64{}}
-	for _, k := range v.keys {
-		v.evidence.highest[nameOf(k.Column)] = k.highest
-	}
-	g := newGuesser(v)
-	for _, t := range v.tables {
-		if err := r.sample(ctx, t, g.candidatesOf(t)); err != nil {
-			return err
+	g := newGuesser(f, e)
+	for _, t := range f.Tables {
+		if err := e.sample(ctx, q, t, g.candidatesOf(t)); err != nil {
+			return e, err
 		}
 	}
 	for key, values := range g.lookups() {
-		if err := r.lookUp(ctx, key, values); err != nil {
-			return err
+		if err := e.lookUp(ctx, q, key, values); err != nil {
+			return e, err
 		}
 	}
-	return nil
+	return e, nil
 }
 
-func (r surveyor) sample(ctx context.Context, t *schema.Table, columns []*schema.Column) error {
+func (e Evidence) sample(ctx context.Context, q db.Querier, t *schema.Table, columns []*schema.Column) error {
 	if len(columns) == 0 {
 		return nil
 	}
@@ -91,7 +93,7 @@ func (r surveyor) sample(ctx context.Context, t *schema.Table, columns []*schema
 	if primary := t.Primary(); primary != nil && t.ColumnsOf(*primary)[0] != nil && t.ColumnsOf(*primary)[0].IsInteger() {
 		order = " FORCE INDEX (PRIMARY) ORDER BY " + db.MySQL.Quote(primary.Parts[0].Column) + " DESC"
 	}
-	err := db.EachText(ctx, r.conn, func(row []string) {
+	err := db.EachText(ctx, q, func(row []string) {
 		for i, cell := range row {
 			samples[i].add(cell)
 		}
@@ -102,14 +104,14 @@ func (r surveyor) sample(ctx context.Context, t *schema.Table, columns []*schema
 		return fmt.Errorf("sampling %s: %w", t.SQL(), err)
 	}
 	for i, c := range columns {
-		r.survey.evidence.samples[nameOf(c)] = samples[i]
+		e.samples[nameOf(c)] = samples[i]
 	}
 	return nil
 }
 
-func (r surveyor) lookUp(ctx context.Context, key *schema.Column, values []uint64) error {
+func (e Evidence) lookUp(ctx context.Context, q db.Querier, key *schema.Column, values []uint64) error {
 	stored := map[uint64]bool{}
-	r.survey.evidence.stored[nameOf(key)] = stored
+	e.stored[nameOf(key)] = stored
 	// A lookup in a column that leads no index would read the whole table.
 	if !slices.ContainsFunc(key.Table.Indexes, func(index schema.Index) bool { return key.Table.ColumnsOf(index)[0] == key }) {
 		return nil
@@ -120,7 +122,7 @@ func (r surveyor) lookUp(ctx context.Context, key *schema.Column, values []uint6
 		for i, value := range batch {
 			list[i] = strconv.FormatUint(value, 10)
 		}
-		err := db.EachText(ctx, r.conn, func(row []string) {
+		err := db.EachText(ctx, q, func(row []string) {
 			id, _ := strconv.ParseUint(row[0], 10, 64) // it is one of those asked for
 			stored[id] = true
 		}, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s) LIMIT %[4]d", db.MySQL.Quote(key.Name), key.Table.SQL(), strings.Join(list, ", "), sampleRows+lookupBatch))
