@@ -55,16 +55,17 @@ func (s *session) shapeOf(ctx context.Context, table schema.Name) (string, error
 	} else if child != nil {
 		return "", fmt.Errorf("a foreign key of %s refers to the table, and it is new or this account cannot see it", child[0])
 	}
-	row, err := db.LastRow(ctx, s.conn, "SHOW CREATE TABLE "+table.SQL())
+	shown, err := table.On(s.conn).ShowCreate(ctx)
 	if err != nil {
 		return "", err
 	}
-	shape := nameAndCounter.ReplaceAllString(row[1], "")
-	err = db.EachText(ctx, s.conn, func(row []string) {
-		if !isCopyTrigger(schema.Program{Name: row[0], Body: row[1]}) {
-			shape += "\n" + row[0]
+	shape := nameAndCounter.ReplaceAllString(shown.String(), "")
+	triggers, err := table.On(s.conn).Triggers(ctx)
+	for _, trigger := range triggers {
+		if !isCopyTrigger(trigger) {
+			shape += "\n" + trigger.Name
 		}
-	}, "SELECT trigger_name, action_statement FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ? ORDER BY 1", table.Schema, table.Table)
+	}
 	return shape, err
 }
 

@@ -141,3 +141,9 @@ func (postgres) programs(ctx context.Context, q db.Querier) (found []Program, er
 		WHERE t.relnamespace = `+here+` AND t.relkind = 'r' AND (ev_class <> t.oid OR f.oid IS NOT NULL OR polrelid <> t.oid) ORDER BY 1, 2, 3`)
 	return found, err
 }
+
+// HasConstraint reports whether a PostgreSQL table has a constraint of this name.
+func HasConstraint(ctx context.Context, q db.Querier, table, name string) (bool, error) {
+	row, err := db.LastRow(ctx, q, "SELECT 1 FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2", db.Postgres.Quote(table), name)
+	return row != nil, err
+}

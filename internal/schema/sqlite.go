@@ -75,3 +75,13 @@ func (sqlite) programs(ctx context.Context, q db.Querier) (found []Program, err 
 		"SELECT type, name, CASE type WHEN 'trigger' THEN tbl_name END, sql FROM main.sqlite_master WHERE type IN ('trigger', 'view') ORDER BY rowid")
 	return found, err
 }
+
+// A SQLiteObject is a table, an index, a view or a trigger, with the statement that made it.
+type SQLiteObject struct{ Kind, Name, Table, Create string }
+
+// SQLiteObjects returns the tables first, and the triggers in the order in which they were made.
+func SQLiteObjects(ctx context.Context, q db.Querier) (found []SQLiteObject, err error) {
+	err = db.EachText(ctx, q, func(row []string) { found = append(found, SQLiteObject{row[0], row[1], row[2], row[3]}) },
+		"SELECT type, name, tbl_name, sql FROM main.sqlite_master WHERE sql IS NOT NULL ORDER BY type <> 'table', IIF(type = 'trigger', rowid, name)")
+	return found, err
+}

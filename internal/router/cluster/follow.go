@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A database keeps its slots for as long as its sharded tables answer. A move renames those, so a process that is out of
@@ -241,8 +242,8 @@ func (s *Snapshot) HasTombstone(ctx context.Context, d *Database, table string) 
 		return false, nil
 	}
 	if d.Dialect == db.MySQL { // where a view's definition takes a privilege of its own
-		rows, err := db.Texts(ctx, d.Pool, "SELECT 1 FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? AND column_name = ?", table, TombstoneColumn)
-		return len(rows) > 0, err
+		found, err := schema.ReadTable(ctx, d.Pool, d.Dialect, table)
+		return found.Column(TombstoneColumn) != nil, err
 	}
 	lines, err := d.Definition(ctx, nil, table)
 	return slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(line, TombstoneColumn) }), err

@@ -15,6 +15,7 @@ import (
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/rowcopy"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // triggersOfTable is how many a move needs on each.
@@ -99,7 +100,7 @@ func (e *postgres) Release(ctx context.Context, wait time.Duration) error {
 }
 
 func (e *postgres) hasForeignKey(ctx context.Context, k ForeignKey) (bool, error) {
-	return e.isTrue(ctx, "SELECT COUNT(*) > 0 FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2", pgQuote(k.Child), k.Name)
+	return schema.HasConstraint(ctx, e.link.Conn, k.Child, k.Name)
 }
 
 func (e *postgres) DropForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error {

@@ -6,11 +6,6 @@ import (
 	"github.com/gormflake/gormflake/internal/placement"
 )
 
-// notOfExtension is the SQL condition that no extension has made the object with an OID.
-func notOfExtension(oid string) string {
-	return "NOT EXISTS (SELECT FROM pg_depend WHERE objid = " + oid + " AND deptype = 'e')"
-}
-
 func (e *postgres) Describe(ctx context.Context, recorded []placement.Table) (*Schema, error) {
 	s, err := e.link.describe(ctx, e.schema, recorded)
 	if err != nil {

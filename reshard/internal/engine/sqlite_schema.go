@@ -42,18 +42,19 @@ func (e *sqlite) measure(ctx context.Context, t *Table) error {
 // Script makes the triggers last, since nothing else can keep them from firing.
 func (e *sqlite) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps []Step, err error) {
 	steps = s.marks(db.SQLite)
-	err = e.link.read(ctx, reading{"SELECT type, name, tbl_name, sql FROM main.sqlite_master WHERE sql IS NOT NULL ORDER BY type <> 'table', IIF(type = 'trigger', rowid, name)", func(row []string) {
-		step := Step{Name: row[0] + " " + row[1], Do: []string{row[3]}}
+	objects, err := schema.SQLiteObjects(ctx, e.link.Conn)
+	for _, o := range objects {
+		step := Step{Name: o.Kind + " " + o.Name, Do: []string{o.Create}}
 		switch {
-		case s.Placement(row[2]) == nil, row[0] == Trigger && s.Table(row[2]) == nil:
-			return
-		case row[0] == "table":
-			step.Do, step.Undo = []string{schema.WithoutForeignKeys(row[1], row[3], s.leftOut(omit))}, "DROP TABLE IF EXISTS "+liteQuote(row[1])
-		case row[0] == Trigger:
-			step.Late, step.Unless = true, "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND name = "+standardString(row[1])
+		case s.Placement(o.Table) == nil, o.Kind == Trigger && s.Table(o.Table) == nil:
+			continue
+		case o.Kind == "table":
+			step.Do, step.Undo = []string{schema.WithoutForeignKeys(o.Name, o.Create, s.leftOut(omit))}, "DROP TABLE IF EXISTS "+liteQuote(o.Name)
+		case o.Kind == Trigger:
+			step.Late, step.Unless = true, "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND name = "+standardString(o.Name)
 		}
 		steps = append(steps, step)
-	}})
+	}
 	return steps, err
 }
 
