@@ -10,7 +10,8 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/automigrate"
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
-	"github.com/gormflake/gormflake/gormflake/internal/create"
+	"github.com/gormflake/gormflake/gormflake/internal/fill"
+	"github.com/gormflake/gormflake/gormflake/internal/handover"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/route"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
@@ -109,14 +110,15 @@ func (in *installation) install(ctx context.Context, tx *gorm.DB, c *config) err
 
 // register wraps GORM's callbacks, from the innermost on.
 func (in *installation) register(db *gorm.DB, c *config) error {
-	callbacks := &create.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables, Handover: c.handover, DryRun: db.DryRun}
+	in.assigners = &handover.Assigners{Source: in.source, Tables: in.tables, Expected: c.handover, DryRun: db.DryRun}
+	callbacks := &fill.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables, Assigners: in.assigners}
 	callbacks.Assignable = vitess.Assignable(db, in.plans)
-	in.creates = callbacks
 	dialector := &automigrate.Dialector{Plans: in.plans}
 	err := in.tables.CheckWrites(db)
 	if in.router != nil {
 		err = errors.Join(err, in.router.Register(db))
 		callbacks.Router, dialector.Spread = in.router, in.router.Migrator
+		in.assigners.SoleDatabase = in.router.SoleDatabase
 	}
 	err = errors.Join(err, vitess.Install(db, in.plans))
 	if err == nil && !c.keepDialector {
@@ -129,13 +131,13 @@ func (in *installation) register(db *gorm.DB, c *config) error {
 // An installation is the plugin's state for one gorm.Open. It is kept among that database's plugins, so
 // that every session can find it and it goes when the database does.
 type installation struct {
-	name    string
-	plans   *model.Registry
-	source  *source.Source
-	tables  *catalog.Cache
-	creates *create.Callbacks
-	router  *route.Router       // nil without shards
-	absent  *route.AbsentShards // nil unless the database has shards that the plugin was not given
+	name      string
+	plans     *model.Registry
+	source    *source.Source
+	tables    *catalog.Cache
+	assigners *handover.Assigners
+	router    *route.Router       // nil without shards
+	absent    *route.AbsentShards // nil unless the database has shards that the plugin was not given
 }
 
 func (in *installation) Name() string           { return in.name }

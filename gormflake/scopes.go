@@ -8,7 +8,7 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/gormflake/internal/where"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -17,15 +17,15 @@ import (
 // and it is refused with ErrUnfitTable while the database still assigns the table's IDs.
 func CreatedBetween(from, to time.Time) func(*gorm.DB) *gorm.DB {
 	return keyScope("CreatedBetween", func(db *gorm.DB, in *installation, plan *model.Plan, key clause.Column) *gorm.DB {
-		if err := in.creates.CheckKeysTellTime(db, plan); err != nil {
-			where.Refuse(db.Statement, err)
+		if err := in.assigners.CheckKeysTellTime(db, plan); err != nil {
+			statement.Refuse(db.Statement, err)
 			if !db.DryRun { // as a subquery is built, which GORM leaves empty after an error
 				db.AddError(err)
 			}
 			return db
 		}
 		first, last := in.source.Layout().Range(from, to)
-		where.Narrow(db.Statement, clause.Gte{Column: key, Value: first}, clause.Lte{Column: key, Value: last})
+		statement.Narrow(db.Statement, clause.Gte{Column: key, Value: first}, clause.Lte{Column: key, Value: last})
 		return db
 	})
 }
@@ -48,9 +48,9 @@ func page(name string, id sqltype.ID, size int, descending bool) func(*gorm.DB) 
 			return refuse(db, fmt.Errorf("gormflake: %s: the page size is %d: it must be at least 1", name, size))
 		case id == 0:
 		case descending:
-			where.Narrow(db.Statement, clause.Lt{Column: key, Value: id})
+			statement.Narrow(db.Statement, clause.Lt{Column: key, Value: id})
 		default:
-			where.Narrow(db.Statement, clause.Gt{Column: key, Value: id})
+			statement.Narrow(db.Statement, clause.Gt{Column: key, Value: id})
 		}
 		return db.Order(clause.OrderByColumn{Column: key, Desc: descending, Reorder: true}).Limit(size)
 	})
@@ -92,7 +92,7 @@ func keyScope(name string, apply func(*gorm.DB, *installation, *model.Plan, clau
 
 // refuse fails a scope's statement, and any other that takes over its conditions.
 func refuse(db *gorm.DB, err error) *gorm.DB {
-	where.Refuse(db.Statement, err)
+	statement.Refuse(db.Statement, err)
 	db.AddError(err)
 	return db
 }

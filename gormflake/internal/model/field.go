@@ -182,3 +182,34 @@ func Wrap(fields []*schema.Field) []*Field {
 	}
 	return wrapped
 }
+
+// Snapshot returns a copy of what a row has in a field, or nil if that is the field's zero value.
+func (f *Field) Snapshot(row Row) any {
+	v := f.In(row)
+	if !v.IsValid() || !row.IsMap() && v.IsZero() {
+		return nil
+	}
+	return v.Interface()
+}
+
+// Restore puts back what Snapshot returned.
+func (f *Field) Restore(row Row, value any) {
+	switch {
+	case value == nil:
+		f.Clear(row)
+	case row.IsMap():
+		row.Map()[f.MapKey(row.Map())] = value
+	default:
+		f.In(row).Set(reflect.ValueOf(value))
+	}
+}
+
+// AnyUnset reports whether some row has no ID in the field.
+func (f *Field) AnyUnset(rows Rows) bool {
+	for _, row := range rows.All {
+		if f.Unset(row) {
+			return true
+		}
+	}
+	return false
+}

@@ -11,7 +11,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/automigrate"
-	"github.com/gormflake/gormflake/gormflake/internal/where"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/plan"
 )
@@ -62,7 +62,7 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 
 		delete(stmt.Clauses, "FROM")
 		stmt.Clauses["WHERE"] = clause.Clause{Name: "WHERE", Expression: clause.Where{Exprs: rest}}
-		where.Narrow(stmt, clause.IN{Column: target, Values: ids})
+		statement.Narrow(stmt, clause.IN{Column: target, Values: ids})
 		next(db)
 		stmt.Clauses["FROM"], stmt.Clauses["WHERE"] = fromClause, whereClause
 		if whereClause.Expression == nil {

@@ -9,7 +9,7 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormflake/gormflake/gormflake/internal/create"
+	"github.com/gormflake/gormflake/gormflake/internal/fill"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/exec"
@@ -40,7 +40,7 @@ func (b *batch) claim(index *placement.Unique) (undone bool, err error) {
 // that of the stored one, which the create callbacks see to once they are told that nothing was inserted.
 func (b *batch) pass(d *cluster.Database, rows []int, conn exec.Conn) error {
 	b.done += len(rows)
-	isNew := create.NewRows(b.db.Statement)
+	isNew := fill.NewRows(b.db.Statement)
 	rows = slices.DeleteFunc(rows, func(i int) bool { return !isNew[b.rows.At(i).Identity()] })
 	if len(rows) == 0 {
 		return nil

@@ -11,8 +11,8 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
-	"github.com/gormflake/gormflake/gormflake/internal/create"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -114,7 +114,7 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 		undone, err = v.insert(db, t, rows, insert)
 		text = stmt.SQL.String()
 		if errors.Is(err, exec.ErrAgain) {
-			create.Rewind(db)
+			statement.Rewind(db)
 			if upserts { // GORM has written out an UpdateAll
 				stmt.Clauses["ON CONFLICT"] = conflict
 			}

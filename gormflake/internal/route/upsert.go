@@ -9,7 +9,7 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
-	"github.com/gormflake/gormflake/gormflake/internal/create"
+	"github.com/gormflake/gormflake/gormflake/internal/fill"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -21,7 +21,7 @@ import (
 // checkUpsert refuses an upsert that could move a row, or that could miss its stored twin in another
 // database and make a second row. Claims is the statement's plan if it has any.
 func (v *view) checkUpsert(stmt *gorm.Statement, t *placement.Table, database *cluster.Database, claims *plan.Plan) error {
-	upsert, ok := create.UpsertOf(stmt)
+	upsert, ok := fill.UpsertOf(stmt)
 	if !ok {
 		return nil
 	}

@@ -1,15 +1,16 @@
-package create
+package fill
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
+	"github.com/gormflake/gormflake/gormflake/internal/upsert"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/snowflake"
@@ -26,7 +27,7 @@ func (c *Callbacks) fill(db *gorm.DB, st *state) error {
 		return err
 	}
 	// A shared row's ID would take a counter into the midst of the other batch's. It gets a later one, unless a hook has seen it.
-	if st.claimShared(rows) && (st.assigned || st.needsSpace(stmt) && !hooksSeeKeys(stmt)) {
+	if st.claimShared(rows) && (st.assigned() || st.needsSpace(stmt) && !statement.HasBeforeHook(stmt)) {
 		st.undoWhere(func(f fill) bool { return f.field == st.plan.Key() })
 	}
 	st.claimEarly(rows)
@@ -48,17 +49,17 @@ func (c *Callbacks) fill(db *gorm.DB, st *state) error {
 			return fmt.Errorf("gormflake: no ID for %s.%s: %w", stmt.Table, f.DBName, err)
 		}
 	}
-	if (st.repeats || st.parent != nil && rows.Len() > 1) && conflictOf(stmt).tolerated() {
+	if (st.repeats || st.parent != nil && rows.Len() > 1) && upsert.ConflictOf(stmt).Tolerated() {
 		dropRepeats(stmt, rows)
 	}
 	return nil
 }
 
 func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model.Rows) error {
-	if st.assigned && f == st.plan.Key() {
+	if st.assigned() && f == st.plan.Key() {
 		return nil
 	}
-	if omitted(db.Statement, f) {
+	if statement.Omits(db.Statement, f) {
 		if f.PrimaryKey {
 			return fmt.Errorf("Omit leaves the key out of the INSERT, and the database has no other to give: remove %s from Omit", f.Name) //nolint:staticcheck // Omit is a name
 		}
@@ -186,15 +187,6 @@ func (c *Callbacks) generator(db *gorm.DB) (*snowflake.Generator, error) {
 	return c.Source.Generator(db.Statement.Context)
 }
 
-func omitted(stmt *gorm.Statement, f *model.Field) bool {
-	if len(stmt.Omits) == 0 {
-		return false
-	}
-	columns, _ := stmt.SelectAndOmitColumns(true, false)
-	selected, named := columns[f.DBName]
-	return named && !selected
-}
-
 // dropRepeats leaves each struct in the batch once. Two parents that share a new row hand it to GORM
 // twice, and PostgreSQL refuses an upsert that reaches one row twice.
 func dropRepeats(stmt *gorm.Statement, rows model.Rows) {
@@ -208,26 +200,5 @@ func dropRepeats(stmt *gorm.Statement, rows model.Rows) {
 	}
 	if len(firsts) < rows.Len() && !rows.At(0).IsMap() && rows.At(0).Identity() != 0 {
 		stmt.ReflectValue = rows.Pick(firsts)
-	}
-}
-
-// valueIn returns a copy of what a row has in a field, or nil if that is the field's zero value.
-func valueIn(f *model.Field, row model.Row) any {
-	v := f.In(row)
-	if !v.IsValid() || !row.IsMap() && v.IsZero() {
-		return nil
-	}
-	return v.Interface()
-}
-
-// restore puts back what valueIn returned.
-func restore(f *model.Field, row model.Row, value any) {
-	switch {
-	case value == nil:
-		f.Clear(row)
-	case row.IsMap():
-		row.Map()[f.MapKey(row.Map())] = value
-	default:
-		f.In(row).Set(reflect.ValueOf(value))
 	}
 }

@@ -1,19 +1,19 @@
-// Package create holds the callbacks that give new rows their IDs.
+// Package fill holds the callbacks that give new rows their IDs.
 //
 // A statement passes through three steps. The first runs before every other callback and fills the
 // IDs, so that hooks and associations see them. The second wraps GORM's INSERT. The last takes back
 // the IDs of rows that surely were not written.
-package create
+package fill
 
 import (
 	"cmp"
 	"errors"
-	"sync"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/gormflake/internal/handover"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -31,26 +31,21 @@ const (
 
 // Callbacks are the plugin's create callbacks for one database.
 type Callbacks struct {
-	Plans    *model.Registry
-	Source   *source.Source
-	Tables   *catalog.Cache
-	Router   Router // nil without shards
-	Handover bool   // WithHandover was given
-	DryRun   bool   // the database was opened so, and is sent no SQL
+	Plans     *model.Registry
+	Source    *source.Source
+	Tables    *catalog.Cache
+	Router    Router // nil without shards
+	Assigners *handover.Assigners
 	// Assignable is set for a server that lets an upsert assign only some columns. It returns one of them, or "".
 	Assignable func(*schema.Schema) string
 
 	batches batchTracker
-	keyed   sync.Map // quoted table name to *keyedTable
 }
 
 // A Router places new rows in several databases.
 type Router interface {
 	// ShardKey returns the field of s by which the statement's table is sharded, or nil.
 	ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field, error)
-	// SoleDatabase returns the way to the catalogue of the database that has all of a table's rows, or nil if several have some.
-	// Placed is true if the table is sharded or broadcast.
-	SoleDatabase(stmt *gorm.Statement, table catalog.Table) (pool gorm.ConnPool, placed bool)
 	// Slots returns the slots in which the statement can take a row with a new shard key.
 	Slots(stmt *gorm.Statement) placement.Slots
 	// Excuses reports whether a rehearsal lets the statement go on in spite of an error.
@@ -67,16 +62,17 @@ type state struct {
 	config *gorm.Config // of its session
 	parent *state       // the statement that is saving this one as an association
 
-	shardKey *model.Field // set if the primary key is generated in this field's slot
-	table    *keyedTable  // nil unless the primary key may have a counter
-	assigner assigner     // the table's, as the statement found it
-	ordered  bool         // see keepsRowOrder
-	assigned bool         // the database assigns the primary key
-	placedBy *model.Field // the shard key, if the router places the rows
-	sending  bool         // the INSERT is on its way, perhaps as copies of the statement for several databases
-	late     bool         // the hooks have run
-	early    []fill       // the keys of belongs-to parents that GORM has not saved yet
+	shardKey *model.Field      // set if the primary key is generated in this field's slot
+	assigner handover.Assigner // the table's, as the statement has found it
+	ordered  bool              // see Assigner.KeepsRowOrder
+	placedBy *model.Field      // the shard key, if the router places the rows
+	sending  bool              // the INSERT is on its way, perhaps as copies of the statement for several databases
+	late     bool              // the hooks have run
+	early    []fill            // the keys of belongs-to parents that GORM has not saved yet
 }
+
+// assigned reports whether the database assigns the primary key.
+func (st *state) assigned() bool { return st.assigner.Mode == handover.ByDatabase }
 
 // latestState returns the statement's own state, or else that of the statement which is saving it as an association.
 func latestState(stmt *gorm.Statement) *state {
@@ -127,7 +123,7 @@ func (c *Callbacks) beginCreate(db *gorm.DB) {
 	if db.AddError(c.findShardKey(stmt, st)) != nil || len(plan.Auto) == 0 {
 		return
 	}
-	if db.AddError(c.chooseAssigner(db, st)) == nil {
+	if st.assigner, err = c.Assigners.ForInsert(db, plan, st.placedBy != nil); db.AddError(err) == nil {
 		db.AddError(c.fill(db, st))
 	}
 }

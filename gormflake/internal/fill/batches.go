@@ -1,4 +1,4 @@
-package create
+package fill
 
 import (
 	"database/sql"

@@ -1,4 +1,4 @@
-package create
+package upsert
 
 import (
 	"database/sql"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
 )
 
@@ -32,7 +33,7 @@ type storedRow []any
 type matcher struct {
 	db       *gorm.DB
 	table    catalog.Table
-	conflict conflict
+	conflict Conflict
 	fields   []*model.Field
 	defaults []*schema.Field // to be read in place of RETURNING
 	pending  []*sentRow
@@ -45,7 +46,7 @@ func (m *matcher) find(keys []catalog.UniqueKey) error {
 	values, _ := m.db.Statement.Clauses["VALUES"].Expression.(clause.Values)
 	rank := func(key catalog.UniqueKey) int {
 		switch {
-		case m.table.Dialect != db.MySQL && sameSet(key.Names(), m.conflict.target()): // MySQL has no target
+		case m.table.Dialect != db.MySQL && sameSet(key.Names(), m.conflict.Target()): // MySQL has no target
 			return 0
 		case key.Primary:
 			return 1
@@ -59,7 +60,7 @@ func (m *matcher) find(keys []catalog.UniqueKey) error {
 
 	// In a MySQL transaction only a locking read sees past the snapshot. One that finds nothing locks a
 	// gap, and so blocks other inserts: a plain read first says which key is worth the lock.
-	snapshot := m.table.Dialect == db.MySQL && inTransaction(m.db.Statement)
+	snapshot := m.table.Dialect == db.MySQL && statement.InTransaction(m.db.Statement)
 	for _, key := range keys {
 		found, err := m.lookUp(key, values, m.pending, false)
 		if snapshot && !key.Primary && err == nil {
@@ -168,7 +169,7 @@ func (m *matcher) read(query *gorm.Statement, chunk []*sentRow, found map[*sentR
 func (m *matcher) adopt(found map[*sentRow]storedRow) {
 	m.pending = slices.DeleteFunc(m.pending, func(r *sentRow) bool {
 		// The application's own RETURNING may have put another row in this one's place.
-		if found[r] != nil && r.row.Identity() != 0 && (m.counted || reflect.DeepEqual(valueIn(m.fields[0], r.row), r.sent)) {
+		if found[r] != nil && r.row.Identity() != 0 && (m.counted || reflect.DeepEqual(m.fields[0].Snapshot(r.row), r.sent)) {
 			m.copyInto(r.row, found[r])
 		}
 		return found[r] != nil

@@ -1,4 +1,4 @@
-package create
+package handover
 
 import (
 	"testing"
@@ -14,16 +14,16 @@ func TestWhoAssignsTheIDsOfATableWithACounter(t *testing.T) {
 	ordinary, seen := catalog.Counter{Next: 500}, catalog.Counter{Next: 1 << 57}
 	for name, c := range map[string]struct {
 		facts tableFacts
-		want  mode
+		want  Mode
 	}{
-		"ordinary":             {tableFacts{counter: ordinary, canHandOver: true}, byDatabase},
-		"unused":               {tableFacts{counter: catalog.Counter{Next: 1}, canHandOver: true}, besideCounter},
-		"has seen a snowflake": {tableFacts{counter: seen, canHandOver: true}, besideCounter},
-		"WithHandover":         {tableFacts{counter: seen, canHandOver: true, handover: true}, byDatabase},
-		"sharded":              {tableFacts{counter: ordinary}, besideCounter},
-		"fence":                {tableFacts{counter: catalog.Counter{Next: 500, Fenced: true}, canHandOver: true, handover: true}, behindFence},
-		"hidden fence":         {tableFacts{counter: seen, canHandOver: true, wasFenced: true}, behindFence},
-		"guard":                {tableFacts{counter: catalog.Counter{Next: 1 << 57, Guarded: true}, canHandOver: true, wasFenced: true}, byDatabase},
+		"ordinary":             {tableFacts{counter: ordinary, canHandOver: true}, ByDatabase},
+		"unused":               {tableFacts{counter: catalog.Counter{Next: 1}, canHandOver: true}, BesideCounter},
+		"has seen a snowflake": {tableFacts{counter: seen, canHandOver: true}, BesideCounter},
+		"WithHandover":         {tableFacts{counter: seen, canHandOver: true, handover: true}, ByDatabase},
+		"sharded":              {tableFacts{counter: ordinary}, BesideCounter},
+		"fence":                {tableFacts{counter: catalog.Counter{Next: 500, Fenced: true}, canHandOver: true, handover: true}, BehindFence},
+		"hidden fence":         {tableFacts{counter: seen, canHandOver: true, wasFenced: true}, BehindFence},
+		"guard":                {tableFacts{counter: catalog.Counter{Next: 1 << 57, Guarded: true}, canHandOver: true, wasFenced: true}, ByDatabase},
 	} {
 		t.Run(name, func(t *testing.T) { must.Equal(t, c.facts.mode(snowflake.Default(), now), c.want) })
 	}

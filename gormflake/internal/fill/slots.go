@@ -1,4 +1,4 @@
-package create
+package fill
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
 
+	"github.com/gormflake/gormflake/gormflake/internal/handover"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/shard"
@@ -39,7 +40,7 @@ func (c *Callbacks) fillChildren(db *gorm.DB, st *state, f *model.Field, rows mo
 				continue
 			}
 			if own == nil {
-				own = st.rowsFilled(f)
+				own = st.Rows(f)
 			}
 			if !own[row.Identity()] {
 				continue // the application's own ID, which the router judges
@@ -71,14 +72,6 @@ func (st *state) missingKey(row model.Row) error {
 		plan.ErrNoShardKey, st.stmt.Table, st.shardKey.Name)
 }
 
-func (st *state) rowsFilled(f *model.Field) map[uintptr]bool {
-	rows := map[uintptr]bool{}
-	for _, done := range st.fills() {
-		rows[done.row.Identity()] = rows[done.row.Identity()] || done.field == f
-	}
-	return rows
-}
-
 // fillIn gives a row an ID in the slot of key, or in any if key is 0.
 func (c *Callbacks) fillIn(db *gorm.DB, note func(fill), f *model.Field, row model.Row, key sqltype.ID) error {
 	if row.Identity() == 0 {
@@ -95,7 +88,7 @@ func (c *Callbacks) fillIn(db *gorm.DB, note func(fill), f *model.Field, row mod
 		id, err = g.NextIn(shard.Slot(key))
 	}
 	if err == nil {
-		note(fill{f, row, valueIn(f, row)})
+		note(fill{f, row, f.Snapshot(row)})
 		f.Set(row, id)
 	}
 	return err
@@ -125,14 +118,9 @@ func (c *Callbacks) shardKeyOf(db *gorm.DB, st *state, key *model.Field, row mod
 
 // fillParent gives a belongs-to parent its key ahead of its own statement, if the key is the plugin's to give and its slot is known.
 func (c *Callbacks) fillParent(db *gorm.DB, st *state, plan *model.Plan, key *model.Field, parent model.Row, depth int) error {
-	a, table, err := c.assignerOf(db, plan)
-	switch {
-	case err != nil:
+	a, err := c.Assigners.ForParent(db, plan)
+	if err != nil || a.Mode == handover.ByDatabase {
 		return err
-	case a.mode == byDatabase && !c.Handover && hooksSeeKeys(db.Statement):
-		return hookError(table.Name, st.plan.Schema.Name, a.counter)
-	case a.mode == byDatabase:
-		return nil
 	}
 	var slotOf sqltype.ID
 	if key == plan.ChildKey() {
@@ -145,7 +133,7 @@ func (c *Callbacks) fillParent(db *gorm.DB, st *state, plan *model.Plan, key *mo
 		id, _ := key.Get(parent)
 		return id, err
 	}
-	if a.needsSpace(db.Statement) {
+	if a.NeedsSpace(db.Statement) {
 		return c.inOwnTick(db, a, fill)
 	}
 	_, err = fill()

@@ -1,4 +1,4 @@
-package create
+package fill
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 type fill struct {
 	field  *model.Field
 	row    model.Row
-	before any // see valueIn
+	before any // see model.Field.Snapshot
 }
 
 // saved are rows whose foreign keys, or whose children's, GORM may have set.
@@ -51,6 +51,26 @@ func (l *ledger) fills() []fill {
 	return l.listed
 }
 
+// Rows returns the identities of the rows in which a field has been filled.
+func (l *ledger) Rows(f *model.Field) map[uintptr]bool {
+	rows := map[uintptr]bool{}
+	for _, done := range l.fills() {
+		if done.field == f {
+			rows[done.row.Identity()] = true
+		}
+	}
+	return rows
+}
+
+// TakeBack unsets the fields that were filled in rows which an upsert has passed over.
+func (l *ledger) TakeBack(rows map[uintptr]bool) {
+	for _, f := range l.fills() {
+		if rows[f.row.Identity()] {
+			f.field.Restore(f.row, f.before)
+		}
+	}
+}
+
 // expect makes room for more fills.
 func (l *ledger) expect(n int) { l.listed = slices.Grow(l.fills(), n) }
 
@@ -58,7 +78,7 @@ func (l *ledger) add(f fill) { l.listed = append(l.fills(), f) }
 
 func (l *ledger) addColumn(column model.Column) { l.listed, l.column = l.fills(), column }
 
-func (l *ledger) record(f *model.Field, row model.Row) { l.add(fill{f, row, valueIn(f, row)}) }
+func (l *ledger) record(f *model.Field, row model.Row) { l.add(fill{f, row, f.Snapshot(row)}) }
 
 // undoWhere takes back some of the IDs of the statement's own rows.
 func (l *ledger) undoWhere(chosen func(fill) bool) {
@@ -105,7 +125,7 @@ func (l *ledger) undo(fills []fill) {
 		if id, ok := f.field.Get(f.row); ok {
 			gone[id] = true
 		}
-		restore(f.field, f.row, f.before)
+		f.field.Restore(f.row, f.before)
 	}
 	for _, s := range l.saved {
 		s.clearReferences(gone)

@@ -1,4 +1,4 @@
-package create
+package handover
 
 import (
 	"maps"
@@ -9,57 +9,61 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/sqltype"
 )
+
+// InsertID is the key under which GORM reports the ID of a map that has no model.
+const InsertID = "@id"
 
 // This file reads back the keys that a database assigns during a handover. GORM counts on from the first of
 // them, which goes wrong where some rows of a batch bring their own.
 
-// countedSchema makes GORM leave a zero key out of the INSERT and read it back, as it does without the plugin.
-func countedSchema(s *schema.Schema, key *model.Field, step int64) *schema.Schema {
+// CountedSchema makes GORM leave a zero key out of the INSERT and read it back, as it does without the plugin.
+func (a Assigner) CountedSchema(s *schema.Schema, key *model.Field) *schema.Schema {
 	counted := model.WithFields(s, []*model.Field{key}, func(f *schema.Field) {
-		f.HasDefaultValue, f.AutoIncrement, f.AutoIncrementIncrement = true, true, max(step, 1)
+		f.HasDefaultValue, f.AutoIncrement, f.AutoIncrementIncrement = true, true, max(a.step, 1)
 	})
 	counted.PrioritizedPrimaryField = counted.FieldsByDBName[key.DBName] // a composite key may have none
 	return counted
 }
 
-// putUnsetLast sends the rows that have a key first. One that came between two others could move the counter, and
+// PutUnsetLast sends the rows that have a key first. One that came between two others could move the counter, and
 // the assigned keys would no longer follow each other. It returns how to put the statement back.
-func putUnsetLast(stmt *gorm.Statement, st *state) (restore func()) {
-	rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema) // checked when they were filled
+func PutUnsetLast(stmt *gorm.Statement, plan *model.Plan) (restore func()) {
+	rows, _ := model.RowsOf(stmt.ReflectValue, plan.Schema) // checked when they were filled
 	var set, unset []int
 	for i, row := range rows.All {
-		if st.plan.Key().Unset(row) {
+		if plan.Key().Unset(row) {
 			unset = append(unset, i)
 			if row.CanAddr() { // GORM would send a pointer to zero as it is
-				st.plan.Key().Clear(row)
+				plan.Key().Clear(row)
 			}
 		} else {
 			set = append(set, i)
 		}
 	}
-	return reorder(stmt, rows, slices.Concat(set, unset))
+	return statement.Reorder(stmt, rows, slices.Concat(set, unset))
 }
 
-// returnKey adds the key to a RETURNING of the application's, which is all that GORM then reads back.
-func returnKey(stmt *gorm.Statement, key *model.Field) {
+// ReturnKey adds the key to a RETURNING of the application's, which is all that GORM then reads back.
+func ReturnKey(stmt *gorm.Statement, key *model.Field) {
 	own, _ := stmt.Clauses["RETURNING"].Expression.(clause.Returning)
 	if len(own.Columns) > 0 && !slices.ContainsFunc(own.Columns, func(c clause.Column) bool { return c.Name == key.DBName || c.Name == "*" }) {
 		stmt.AddClause(clause.Returning{Columns: []clause.Column{{Name: key.DBName}}}) // GORM joins the two lists
 	}
 }
 
-// keepingMapKeys wraps an INSERT of maps, into all of which GORM writes an ID, also where one had its own.
-func keepingMapKeys(st *state, insert func(*gorm.DB)) func(*gorm.DB) {
+// KeepingMapKeys wraps an INSERT of maps, into all of which GORM writes an ID, also where one had its own.
+func (a Assigner) KeepingMapKeys(plan *model.Plan, insert func(*gorm.DB)) func(*gorm.DB) {
 	return func(tx *gorm.DB) {
-		stmt, key := tx.Statement, st.plan.Key()
-		rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema)
+		stmt, key := tx.Statement, plan.Key()
+		rows, _ := model.RowsOf(stmt.ReflectValue, plan.Schema)
 		if rows.Len() == 0 || !rows.At(0).IsMap() {
 			insert(tx)
 			return
 		}
-		written := insertID
+		written := InsertID
 		if stmt.Schema != nil {
 			written = key.DBName
 		}
@@ -79,7 +83,7 @@ func keepingMapKeys(st *state, insert func(*gorm.DB)) func(*gorm.DB) {
 			maps.Copy(row.Map(), before[i])
 			if tx.Error == nil && tx.RowsAffected > 0 && next != 0 && key.Unset(row) {
 				row.Map()[key.MapKey(row.Map())] = next.Int64()
-				next += sqltype.ID(max(st.assigner.step, 1))
+				next += sqltype.ID(max(a.step, 1))
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package create
+package fill
 
 import (
 	"fmt"
@@ -9,7 +9,10 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/gormflake/internal/handover"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
+	"github.com/gormflake/gormflake/gormflake/internal/upsert"
 	"github.com/gormflake/gormflake/internal/db"
 )
 
@@ -24,7 +27,7 @@ func (c *Callbacks) prepare(next func(*gorm.DB)) func(*gorm.DB) {
 		if db.AddError(c.finishFilling(db, st)) != nil {
 			return
 		}
-		if st.table != nil && st.plan.SnowflakeKey() != nil && st.placedBy == nil {
+		if st.plan.SnowflakeKey() != nil && st.placedBy == nil {
 			c.withHandover(db, st, func() { c.insertFilled(db, st, next) })
 		} else {
 			c.insertFilled(db, st, next)
@@ -41,9 +44,9 @@ func (c *Callbacks) insertFilled(db *gorm.DB, st *state, insert func(*gorm.DB)) 
 	if len(selects) > 0 {
 		stmt.Selects = selectFilled(selects, st)
 	}
-	if st.assigned {
-		returnKey(stmt, st.plan.Key())
-		defer putUnsetLast(stmt, st)()
+	if st.assigned() {
+		handover.ReturnKey(stmt, st.plan.Key())
+		defer handover.PutUnsetLast(stmt, st.plan)()
 	}
 	st.sending = true
 	if c.spread(db, insert) {
@@ -87,11 +90,11 @@ func insertSchema(stmt *gorm.Statement, st *state) *schema.Schema {
 	if len(st.plan.Auto) == 0 {
 		return s
 	}
-	if st.assigned {
-		s = countedSchema(s, st.plan.Key(), st.assigner.step)
+	if st.assigned() {
+		s = st.assigner.CountedSchema(s, st.plan.Key())
 	}
 	// UpdateAll would replace the number that a stored row already has with the new one.
-	if conflictOf(stmt).UpdateAll {
+	if upsert.ConflictOf(stmt).UpdateAll {
 		if numbers := st.filledOutsideKey(); len(numbers) > 0 {
 			keepStoredNumbers(stmt, st, numbers)
 			s = model.WithFields(s, numbers, func(f *schema.Field) { f.Updatable = false })
@@ -111,19 +114,19 @@ func insertSchema(stmt *gorm.Statement, st *state) *schema.Schema {
 // keepStoredNumbers updates a field in those rows of a batch only that came with a value of their own.
 func keepStoredNumbers(stmt *gorm.Statement, st *state, numbers []*model.Field) {
 	rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema) // checked when they were filled
-	conflict := conflictOf(stmt).OnConflict
+	conflict := upsert.ConflictOf(stmt).OnConflict
 	selected, restricted := stmt.SelectAndOmitColumns(true, true)
 	for _, f := range numbers {
 		var fresh []any
 		for _, done := range st.fills() {
 			if done.field == f {
-				fresh = append(fresh, valueIn(f, done.row))
+				fresh = append(fresh, f.Snapshot(done.row))
 			}
 		}
 		if update, named := selected[f.DBName]; len(fresh) >= rows.Len() || !update && (named || restricted) {
 			continue
 		}
-		sent := sentValue(db.Dialect(stmt.Dialector.Name()), f.DBName)
+		sent := upsert.SentValue(statement.Dialect(stmt), f.DBName)
 		stored := clause.Column{Table: clause.CurrentTable, Name: f.DBName}
 		conflict.DoUpdates = append(slices.Clip(conflict.DoUpdates), clause.Assignment{
 			Column: clause.Column{Name: f.DBName}, Value: gorm.Expr("CASE WHEN ? IN ? THEN ? ELSE ? END", sent, fresh, stored, sent),
@@ -168,26 +171,29 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 			insert(tx)
 			return
 		}
-		if c.Tables.Asks && !st.assigned && tx.AddError(c.Tables.CheckOnce(stmt.Context, catalog.TableOf(stmt), st.plan)) != nil {
+		if c.Tables.Asks && !st.assigned() && tx.AddError(c.Tables.CheckOnce(stmt.Context, catalog.TableOf(stmt), st.plan)) != nil {
 			return
 		}
 		if tx.AddError(stmt.Context.Err()) != nil {
 			return
 		}
-		conflict, insert := conflictOf(stmt), insert
-		if st.assigned {
-			insert = keepingMapKeys(st, insert)
-		} else if st.needsSpace(stmt) && !st.ordered && db.Dialect(stmt.Dialector.Name()) == db.MySQL {
-			defer putHighestFirst(stmt, st)()
+		conflict, insert := upsert.ConflictOf(stmt), insert
+		if st.assigned() {
+			insert = st.assigner.KeepingMapKeys(st.plan, insert)
+		} else if st.needsSpace(stmt) && !st.ordered && statement.Dialect(stmt) == db.MySQL {
+			defer handover.PutHighestFirst(stmt, st.plan, st.Rows(st.plan.Key()))()
 		}
-		mayRepeat := conflict.tolerated() || conflict.replaces() || st.assigner.mode == besideCounter
-		if mayRepeat && c.Tables.Asks && db.Dialect(stmt.Dialector.Name()).Known() {
-			insert = c.refusingRepeats(st, conflict, insert)
-		}
-		if len(st.plan.Auto) > 0 && conflict.tolerated() {
-			c.upsert(tx, st, conflict, insert)
+		if len(st.plan.Auto) > 0 && (conflict.Tolerated() || conflict.Replaces() || st.assigner.Mode == handover.BesideCounter) {
+			in := upsert.Insert{
+				Tables: c.Tables, Plan: st.plan, Conflict: conflict, Assigner: st.assigner, Fills: st,
+				GuardColumn: st.plan.Auto[0].DBName, IsAssociation: st.parent != nil, HasTwice: st.repeats,
+			}
+			if c.Assignable != nil {
+				in.GuardColumn = c.Assignable(st.plan.Schema)
+			}
+			in.Run(tx, insert)
 		} else {
-			st.send(tx, conflict, insert)
+			st.Send(tx, insert)
 		}
 		if stmt.Schema == nil && tx.Error == nil {
 			setInsertID(stmt, st.plan)
@@ -195,17 +201,14 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 	}
 }
 
-// send runs the INSERT, and notes whether its rows may now exist.
-func (st *state) send(db *gorm.DB, conflict conflict, insert func(*gorm.DB)) {
+// Send runs the INSERT, and notes whether its rows may now exist.
+func (st *state) Send(db *gorm.DB, insert func(*gorm.DB)) {
 	rows := db.Statement.ReflectValue
 	insert(db)
-	if db.Error == nil || conflict.keepsEarlierRows() || !rejected(db.Error) && !neverSent(db.Error) {
+	if db.Error == nil || upsert.ConflictOf(db.Statement).KeepsEarlierRows() || !rejected(db.Error) && !neverSent(db.Error) {
 		st.markWritten(rows)
 	}
 }
-
-// insertID is the key under which GORM reports the ID of a map that has no model.
-const insertID = "@id"
 
 // setInsertID corrects what GORM has put there, which is the counter's value and need not be the row's ID.
 func setInsertID(stmt *gorm.Statement, plan *model.Plan) {
@@ -215,19 +218,9 @@ func setInsertID(stmt *gorm.Statement, plan *model.Plan) {
 	}
 	rows, _ := model.RowsOf(stmt.ReflectValue, plan.Schema)
 	for _, row := range rows.All {
-		delete(row.Map(), insertID)
+		delete(row.Map(), handover.InsertID)
 		if id, ok := key.Get(row); ok && id != 0 {
-			row.Map()[insertID] = id.Int64()
+			row.Map()[handover.InsertID] = id.Int64()
 		}
-	}
-}
-
-// Rewind takes back the error and the SQL of an INSERT that is to be built and sent again.
-func Rewind(db *gorm.DB) {
-	stmt := db.Statement
-	db.Error, db.RowsAffected, stmt.Vars = nil, 0, nil
-	stmt.SQL.Reset()
-	if stmt.Result != nil {
-		*stmt.Result = *gorm.WithResult()
 	}
 }

@@ -1,4 +1,4 @@
-package create
+package handover
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
 )
 
@@ -14,25 +15,20 @@ import (
 
 const hiddenSwitch = ". If switch has been run, grant this account TRIGGER, so that it can see that, or run finish"
 
-// hooksSeeKeys reports whether the model has a hook that runs before the statement's INSERT.
-func hooksSeeKeys(stmt *gorm.Statement) bool {
-	return stmt.Schema != nil && !stmt.SkipHooks && (stmt.Schema.BeforeCreate || stmt.Schema.BeforeSave)
-}
-
 // refusesHook reports whether the statement must not leave its keys to the database, because a hook may count on having them.
-func (c *Callbacks) refusesHook(stmt *gorm.Statement, st *state) bool {
-	if c.Handover || !hooksSeeKeys(stmt) {
+func (as *Assigners) refusesHook(stmt *gorm.Statement, plan *model.Plan) bool {
+	if as.Expected || !statement.HasBeforeHook(stmt) {
 		return false
 	}
-	rows, _ := model.RowsOf(stmt.ReflectValue, st.plan.Schema) // fill reports rows of another type
-	return rows.Len() > 0 && !rows.At(0).IsMap() && someUnset(st.plan.Key(), rows)
+	rows, _ := model.RowsOf(stmt.ReflectValue, plan.Schema) // fill reports rows of another type
+	return rows.Len() > 0 && !rows.At(0).IsMap() && plan.Key().AnyUnset(rows)
 }
 
-func (c *Callbacks) checkHook(stmt *gorm.Statement, st *state) error {
-	if !st.assigned || !c.refusesHook(stmt, st) {
+func (as *Assigners) checkHook(stmt *gorm.Statement, plan *model.Plan, a Assigner) error {
+	if a.Mode != ByDatabase || stmt.DryRun || !as.refusesHook(stmt, plan) {
 		return nil
 	}
-	return hookError(stmt.Table, st.plan.Schema.Name, st.assigner.counter)
+	return hookError(stmt.Table, plan.Schema.Name, a.counter)
 }
 
 func hookError(table, hooked string, counter catalog.Counter) error {
@@ -42,28 +38,28 @@ func hookError(table, hooked string, counter catalog.Counter) error {
 }
 
 // CheckKeysTellTime returns an error while the database assigns the IDs of a model's table.
-func (c *Callbacks) CheckKeysTellTime(outer *gorm.DB, plan *model.Plan) error {
+func (as *Assigners) CheckKeysTellTime(outer *gorm.DB, plan *model.Plan) error {
 	tx, table, err := statementOn(outer, plan)
-	if err != nil || table.Dialect != db.MySQL || !c.mayHaveCounter(tx, plan) {
+	if err != nil || table.Dialect != db.MySQL || !as.mayHaveCounter(tx, plan) {
 		return err
 	}
-	keyed := c.keyedTable(table)
+	keyed := as.keyedTable(table)
 	a, current := keyed.get()
 	read := keyed.tellsTime.Load()
 	switch {
-	case current && (a.mode != byDatabase || a.counter.Guarded):
-	case c.DryRun || mayStarve(outer):
+	case current && (a.Mode != ByDatabase || a.counter.Guarded):
+	case as.DryRun || mayStarve(outer):
 	case read != nil && read.isCurrent():
 		return nil
 	default:
-		ctx, cancel := c.askContext(tx)
+		ctx, cancel := as.askContext(tx)
 		defer cancel()
 		var exists bool
-		if a, exists, err = c.judge(ctx, tx, &table, plan); exists && a.mode != byDatabase {
+		if a, exists, err = as.judge(ctx, tx, &table, plan); exists && a.Mode != ByDatabase {
 			keyed.tellsTime.Store(&a)
 		}
 	}
-	if err != nil || a.mode != byDatabase {
+	if err != nil || a.Mode != ByDatabase {
 		return err
 	}
 	return fmt.Errorf("%w yet: the IDs of %s still come from its AUTO_INCREMENT, and say nothing of when their rows were made. "+
@@ -74,7 +70,7 @@ func (c *Callbacks) CheckKeysTellTime(outer *gorm.DB, plan *model.Plan) error {
 // connection free. That statement may be holding the last one.
 func mayStarve(part *gorm.DB) bool {
 	pool, err := part.DB()
-	if err != nil || inTransaction(part.Statement) || !part.DryRun && part.Statement.Dest != nil {
+	if err != nil || statement.InTransaction(part.Statement) || !part.DryRun && part.Statement.Dest != nil {
 		return false
 	}
 	stats := pool.Stats()

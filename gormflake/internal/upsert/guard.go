@@ -1,4 +1,4 @@
-package create
+package upsert
 
 import (
 	"reflect"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
 )
 
@@ -23,33 +24,25 @@ const (
 )
 
 // guardsRepeats reports whether the statement can be given a guard.
-func (c *Callbacks) guardsRepeats(stmt *gorm.Statement, table catalog.Table, conflict conflict) bool {
+func (in *Insert) guardsRepeats(table catalog.Table) bool {
 	if table.Dialect == db.MySQL {
-		return conflict.hasClause && c.guardColumn(stateOf(stmt).plan) != ""
+		return in.Conflict.hasClause && in.GuardColumn != ""
 	}
-	return conflict.updates()
-}
-
-// guardColumn returns the column that a guard assigns to itself on MySQL, or "" if the server lets it assign none.
-func (c *Callbacks) guardColumn(plan *model.Plan) string {
-	if c.Assignable != nil {
-		return c.Assignable(plan.Schema)
-	}
-	return plan.Auto[0].DBName
+	return in.Conflict.Updates()
 }
 
 // guardRepeats makes the upsert fail on a stored row that has one of the new IDs. It returns how to take the guard out again.
-func (c *Callbacks) guardRepeats(stmt *gorm.Statement, table catalog.Table, columns []newColumn) (remove func()) {
+func (in *Insert) guardRepeats(stmt *gorm.Statement, table catalog.Table, columns []newColumn) (remove func()) {
 	var met []clause.Expression
 	for _, n := range columns {
 		met = append(met, n.isRepeated(stmt, table))
 	}
 	if table.Dialect == db.MySQL {
-		return c.guardMySQL(stmt, clause.Or(met...), repeatMark)
+		return in.guardMySQL(stmt, clause.Or(met...), repeatMark)
 	}
 
 	// The failure depends on the row, or the server would work it out once, ahead of the statement.
-	sent := sentValue(table.Dialect, columns[0].DBName)
+	sent := SentValue(table.Dialect, columns[0].DBName)
 	failure := gorm.Expr("CAST('"+repeatMark+" ' || CAST(? AS text) AS integer) = 0", sent)
 	if table.Dialect == db.SQLite {
 		failure = gorm.Expr("abs(-9223372036854775807 - (? IS NOT NULL))", sent)
@@ -92,16 +85,15 @@ func (c caseWhen) Build(builder clause.Builder) {
 // guardMySQL gives ON DUPLICATE KEY UPDATE a first assignment that changes nothing, except that it overflows under a
 // condition. That error is raised in every sql_mode, and under IGNORE. A plain INSERT ahead of the upsert would do too, but its
 // shared locks make concurrent upserts deadlock.
-func (c *Callbacks) guardMySQL(stmt *gorm.Statement, condition clause.Expression, mark string) (remove func()) {
-	plan := stateOf(stmt).plan
-	column := clause.Column{Name: c.guardColumn(plan)}
-	overflow := gorm.Expr("18446744073709551615 + LENGTH(CONCAT_WS(' ', '"+mark+"', ?))", clause.Column{Name: plan.Auto[0].DBName})
+func (in *Insert) guardMySQL(stmt *gorm.Statement, condition clause.Expression, mark string) (remove func()) {
+	column := clause.Column{Name: in.GuardColumn}
+	overflow := gorm.Expr("18446744073709551615 + LENGTH(CONCAT_WS(' ', '"+mark+"', ?))", clause.Column{Name: in.Plan.Auto[0].DBName})
 	guard := clause.Assignment{Column: column, Value: gorm.Expr("IF(?, ?, ?)", caseWhen{condition, overflow, gorm.Expr("0")}, column, column)}
-	before, guarded := stmt.Clauses["ON CONFLICT"], conflictOf(stmt).OnConflict
+	before, guarded := stmt.Clauses["ON CONFLICT"], ConflictOf(stmt).OnConflict
 	guarded.DoUpdates = slices.Concat(clause.Set{guard}, guarded.DoUpdates)
 	guarded.DoNothing = false // as the driver has it, since MariaDB's RETURNING has every row
 	stmt.AddClause(guarded)
-	return func() { restoreClause(stmt, "ON CONFLICT", before) }
+	return func() { statement.RestoreClause(stmt, "ON CONFLICT", before) }
 }
 
 func isRepeatError(d db.Dialect, refusal error) bool {
@@ -111,8 +103,8 @@ func isRepeatError(d db.Dialect, refusal error) bool {
 	return strings.Contains(refusal.Error(), repeatMark)
 }
 
-// sentValue returns what an upsert has tried to insert into a column.
-func sentValue(d db.Dialect, column string) clause.Expression {
+// SentValue returns what an upsert has tried to insert into a column.
+func SentValue(d db.Dialect, column string) clause.Expression {
 	if d == db.MySQL {
 		return gorm.Expr("VALUES(?)", clause.Column{Name: column})
 	}
@@ -125,7 +117,7 @@ func (n newColumn) isRepeated(stmt *gorm.Statement, table catalog.Table) clause.
 	if table.Dialect != db.MySQL {
 		stored = clause.Column{Name: catalog.Qualifier(stmt) + "." + table.Dialect.Quote(n.DBName), Raw: true}
 	}
-	same := gorm.Expr("? = ?", stored, sentValue(table.Dialect, n.DBName))
+	same := gorm.Expr("? = ?", stored, SentValue(table.Dialect, n.DBName))
 	if len(n.given) == 0 {
 		return same
 	}

@@ -1,5 +1,4 @@
-// Package where works on GORM's WHERE clauses.
-package where
+package statement
 
 import (
 	"database/sql/driver"

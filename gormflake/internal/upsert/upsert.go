@@ -1,4 +1,4 @@
-package create
+package upsert
 
 import (
 	"cmp"
@@ -14,35 +14,36 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
 )
 
 // upsert runs an INSERT that may meet stored rows, and then gives each struct the IDs of the row that it
 // met, before any association is saved with an ID that no row has.
-func (c *Callbacks) upsert(tx *gorm.DB, st *state, conflict conflict, insert func(*gorm.DB)) {
-	stmt := tx.Statement
-	rows, err := model.RowsOf(stmt.ReflectValue, st.plan.Schema)
+func (in *Insert) upsert(tx *gorm.DB, insert func(*gorm.DB)) {
+	stmt, conflict := tx.Statement, in.Conflict
+	rows, err := model.RowsOf(stmt.ReflectValue, in.Plan.Schema)
 	if tx.AddError(err) != nil {
 		return
 	}
 	table := catalog.TableOf(stmt)
-	fields := st.filledOutsideKey()
+	fields := slices.DeleteFunc(in.filled(), func(f *model.Field) bool { return f.PrimaryKey })
 	// A row that can conflict only on its own key has that key either way.
-	keyIsRight := len(fields) == 0 && table.Dialect != db.MySQL && conflict.targetsKey(st.plan.Schema)
-	if key := st.plan.Key(); key != nil {
+	keyIsRight := len(fields) == 0 && table.Dialect != db.MySQL && conflict.TargetsKey(in.Plan.Schema)
+	if key := in.Plan.Key(); key != nil {
 		fields = slices.Insert(fields, 0, key)
 	}
-	m := &matcher{db: tx, table: table, conflict: conflict, fields: fields, counted: st.assigned}
-	if !st.assigned {
-		m.defaults = misplacedDefaults(stmt, table, st.plan, rows)
+	m := &matcher{db: tx, table: table, conflict: conflict, fields: fields, counted: in.assigned()}
+	if !in.assigned() {
+		m.defaults = misplacedDefaults(stmt, table, in.Plan, rows)
 	}
 	if keyIsRight && m.defaults == nil || len(fields) == 0 || rows.Len() == 0 {
-		st.send(tx, conflict, insert)
+		in.Fills.Send(tx, insert)
 		return
 	}
 
 	for i, row := range rows.All {
-		m.pending = append(m.pending, &sentRow{index: i, row: row, sent: valueIn(fields[0], row)})
+		m.pending = append(m.pending, &sentRow{index: i, row: row, sent: fields[0].Snapshot(row)})
 	}
 	original := stmt.Schema
 	if m.defaults != nil {
@@ -50,48 +51,48 @@ func (c *Callbacks) upsert(tx *gorm.DB, st *state, conflict conflict, insert fun
 	}
 	returned := askForReturning(stmt, table, conflict, rows, fields)
 	metByKeyOnly := false
-	if m.defaults == nil && len(fields) == 1 && c.hasOnlyItsKey(stmt, table, st, conflict) {
-		insert = c.watchingForOtherKeys(table, insert, &metByKeyOnly)
+	if m.defaults == nil && len(fields) == 1 && in.hasOnlyItsKey(stmt, table) {
+		insert = in.watchingForOtherKeys(table, insert, &metByKeyOnly)
 	}
-	st.send(tx, conflict, insert)
+	in.Fills.Send(tx, insert)
 	// GORM turns an UpdateAll that has nothing to update into DoNothing.
-	stmt.Schema, m.conflict.DoNothing = original, conflict.DoNothing || conflictOf(stmt).DoNothing
-	if tx.Error != nil || metByKeyOnly || returned && m.conflict.updates() {
+	stmt.Schema, m.conflict.DoNothing = original, conflict.DoNothing || ConflictOf(stmt).DoNothing
+	if tx.Error != nil || metByKeyOnly || returned && m.conflict.Updates() {
 		return
 	}
-	if err := c.match(m, st); err != nil {
+	if err := in.match(m); err != nil {
 		tx.AddError(fmt.Errorf("gormflake: finding the rows of %s that the INSERT met: %w", stmt.Table, err))
 	}
 }
 
 // hasOnlyItsKey reports whether the statement is MySQL's upsert, into a table that had no unique index but the filled
 // primary key when it was last read.
-func (c *Callbacks) hasOnlyItsKey(stmt *gorm.Statement, table catalog.Table, st *state, conflict conflict) bool {
-	if table.Dialect != db.MySQL || !c.Tables.Asks || st.plan.Key() == nil || conflict.ignores() || !c.guardsRepeats(stmt, table, conflict) {
+func (in *Insert) hasOnlyItsKey(stmt *gorm.Statement, table catalog.Table) bool {
+	if table.Dialect != db.MySQL || !in.Tables.Asks || in.Plan.Key() == nil || in.Conflict.ignores() || !in.guardsRepeats(table) {
 		return false
 	}
-	keys, _ := c.Tables.UniqueKeys(stmt.Context, table, false) // the look-up reports a failure
-	return len(keys) == 1 && sameSet(keys[0].Names(), st.plan.Schema.PrimaryFieldDBNames)
+	keys, _ := in.Tables.UniqueKeys(stmt.Context, table, false) // the look-up reports a failure
+	return len(keys) == 1 && sameSet(keys[0].Names(), in.Plan.Schema.PrimaryFieldDBNames)
 }
 
 // watchingForOtherKeys wraps such an upsert, whose rows need no look-up unless the table has gained an index. A guard tells of that,
 // and the upsert is then sent again without it.
-func (c *Callbacks) watchingForOtherKeys(table catalog.Table, insert func(*gorm.DB), metByKeyOnly *bool) func(*gorm.DB) {
+func (in *Insert) watchingForOtherKeys(table catalog.Table, insert func(*gorm.DB), metByKeyOnly *bool) func(*gorm.DB) {
 	return func(db *gorm.DB) {
 		stmt := db.Statement
-		key := stateOf(stmt).plan.Key().DBName
-		remove := c.guardMySQL(stmt, gorm.Expr("NOT (? <=> ?)", clause.Column{Name: key}, sentValue(table.Dialect, key)), otherKeyMark)
-		refusal := untranslated(db, insert)
+		key := in.Plan.Key().DBName
+		remove := in.guardMySQL(stmt, gorm.Expr("NOT (? <=> ?)", clause.Column{Name: key}, SentValue(table.Dialect, key)), otherKeyMark)
+		refusal := statement.Untranslated(db, insert)
 		remove()
 		*metByKeyOnly = refusal == nil
 		if refusal == nil || !strings.Contains(refusal.Error(), otherKeyMark) {
 			return
 		}
-		if _, err := c.Tables.UniqueKeys(stmt.Context, table, true); err != nil || !table.Transactional(stmt.Context) {
+		if _, err := in.Tables.UniqueKeys(stmt.Context, table, true); err != nil || !table.Transactional(stmt.Context) {
 			db.Error = fmt.Errorf("gormflake: %s has gained a unique index, and the upsert was stopped at a row that conflicts on it: %w", table.Name, cmp.Or(err, db.Error))
 			return
 		}
-		Rewind(db)
+		statement.Rewind(db)
 		insert(db)
 	}
 }
@@ -99,9 +100,9 @@ func (c *Callbacks) watchingForOtherKeys(table catalog.Table, insert func(*gorm.
 // misplacedDefaults returns the fields that GORM would read from RETURNING into the wrong structs: it
 // takes the returned rows in order, and a skipped row returns none.
 func misplacedDefaults(stmt *gorm.Statement, table catalog.Table, plan *model.Plan, rows model.Rows) (fields []*schema.Field) {
-	conflict := conflictOf(stmt)
+	conflict := ConflictOf(stmt)
 	_, own := stmt.Clauses["RETURNING"]
-	skips := conflict.ignores() || table.Dialect != db.MySQL && (!conflict.updates() || len(conflict.Where.Exprs) > 0)
+	skips := conflict.ignores() || table.Dialect != db.MySQL && (!conflict.Updates() || len(conflict.Where.Exprs) > 0)
 	if own || !skips || rows.Len() < 2 || rows.At(0).IsMap() || plan.Key() == nil || !slices.Contains(stmt.BuildClauses, "RETURNING") {
 		return nil
 	}
@@ -115,8 +116,8 @@ func misplacedDefaults(stmt *gorm.Statement, table catalog.Table, plan *model.Pl
 
 // askForReturning lets PostgreSQL name the stored rows itself, which it does for every row, in order, when
 // every conflict ends in an update.
-func askForReturning(stmt *gorm.Statement, table catalog.Table, conflict conflict, rows model.Rows, fields []*model.Field) bool {
-	if table.Dialect != db.Postgres || !conflict.updates() || len(conflict.Where.Exprs) > 0 || rows.At(0).IsMap() ||
+func askForReturning(stmt *gorm.Statement, table catalog.Table, conflict Conflict, rows model.Rows, fields []*model.Field) bool {
+	if table.Dialect != db.Postgres || !conflict.Updates() || len(conflict.Where.Exprs) > 0 || rows.At(0).IsMap() ||
 		rows.At(0).Identity() == 0 || !slices.Contains(stmt.BuildClauses, "RETURNING") ||
 		slices.ContainsFunc(fields, func(f *model.Field) bool { return !f.Readable }) {
 		return false
@@ -137,30 +138,30 @@ func askForReturning(stmt *gorm.Statement, table catalog.Table, conflict conflic
 	return true
 }
 
-func (c *Callbacks) match(m *matcher, st *state) error {
+func (in *Insert) match(m *matcher) error {
 	stmt, conflict, mysql := m.db.Statement, m.conflict, m.table.Dialect == db.MySQL
 	_, returning := stmt.Clauses["RETURNING"] // GORM then miscounts skipped rows
 	counted := m.db.RowsAffected == int64(len(m.pending))
 	// MySQL counts an updated row twice, and an unchanged one as 0 or, under clientFoundRows, as 1.
-	if counted && !returning && !conflict.updates() && (!mysql || !conflict.hasClause) && m.defaults == nil {
+	if counted && !returning && !conflict.Updates() && (!mysql || !conflict.hasClause) && m.defaults == nil {
 		return nil
 	}
 
-	keys, err := c.Tables.UniqueKeys(stmt.Context, m.table, false)
-	if err != nil && m.defaults == nil && (len(st.fills()) == 0 || counted && mysql) {
+	keys, err := in.Tables.UniqueKeys(stmt.Context, m.table, false)
+	if err != nil && m.defaults == nil && (len(in.filled()) == 0 || counted && mysql) {
 		return nil // nothing says that a row met another, and the check is only a second opinion
 	}
 	if err != nil {
 		return err
 	}
 	if len(keys) == 0 {
-		keys = assumedKeys(m, st.plan)
+		keys = assumedKeys(m, in.Plan)
 	}
 	if err := m.find(keys); err != nil || len(m.pending) == 0 {
 		return err
 	}
 	// The table may have gained an index since its keys were read.
-	present, err := c.Tables.UniqueKeys(stmt.Context, m.table, true)
+	present, err := in.Tables.UniqueKeys(stmt.Context, m.table, true)
 	if err == nil && !reflect.DeepEqual(present, keys) {
 		err = m.find(present)
 	}
@@ -168,34 +169,32 @@ func (c *Callbacks) match(m *matcher, st *state) error {
 		return err
 	}
 	if m.counted { // GORM has read back the keys of the new rows
-		if conflict.updates() && slices.ContainsFunc(m.pending, func(r *sentRow) bool { return r.row.Identity() != 0 && st.plan.Key().Unset(r.row) }) {
-			return noTwin(st.plan)
+		if conflict.Updates() && slices.ContainsFunc(m.pending, func(r *sentRow) bool { return r.row.Identity() != 0 && in.Plan.Key().Unset(r.row) }) {
+			return noTwin(in.Plan)
 		}
 		return nil
 	}
 	// INSERT IGNORE may have passed over a row for a repeated ID that the transaction's snapshot does not show.
-	if mysql && keys[0].Primary && inTransaction(stmt) && st.filled(st.plan.Key()) {
-		filled := st.rowsFilled(st.plan.Key())
+	filled := in.Fills.Rows(in.Plan.Key())
+	if mysql && keys[0].Primary && statement.InTransaction(stmt) && len(filled) > 0 {
 		values, _ := stmt.Clauses["VALUES"].Expression.(clause.Values)
 		found, err := m.lookUp(keys[0], values, slices.DeleteFunc(slices.Clone(m.pending), func(r *sentRow) bool { return !filled[r.row.Identity()] }), true)
 		if len(found) > 0 {
-			st.undoWhere(func(f fill) bool {
-				return slices.ContainsFunc(m.pending, func(r *sentRow) bool { return r.row.Identity() == f.row.Identity() })
-			})
-			err = repeatError(st, m.table)
+			in.Fills.TakeBack(identities(m.pending))
+			err = in.repeatError(m.table)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return st.dropUnmatched(m.pending, conflict)
+	return in.dropUnmatched(m.pending, conflict)
 }
 
 // assumedKeys stand in for those of a view that the database does not explain. They at least show whether a row
 // was inserted.
 func assumedKeys(m *matcher, plan *model.Plan) []catalog.UniqueKey {
 	keys := []catalog.UniqueKey{m.table.AssumedKey(plan.Schema.PrimaryFieldDBNames, true)}
-	if target := m.conflict.target(); len(target) > 0 && !sameSet(target, plan.Schema.PrimaryFieldDBNames) {
+	if target := m.conflict.Target(); len(target) > 0 && !sameSet(target, plan.Schema.PrimaryFieldDBNames) {
 		keys = append(keys, m.table.AssumedKey(target, false))
 	}
 	return keys
@@ -203,33 +202,35 @@ func assumedKeys(m *matcher, plan *model.Plan) []catalog.UniqueKey {
 
 // dropUnmatched deals with rows that were not inserted and whose stored twin cannot be found. As with
 // AUTO_INCREMENT, a skipped row is left without an ID, unless other rows are about to refer to it.
-func (st *state) dropUnmatched(rows []*sentRow, conflict conflict) error {
-	unmatched := map[uintptr]bool{}
+func (in *Insert) dropUnmatched(rows []*sentRow, conflict Conflict) error {
+	key := in.Plan.Key()
+	if key == nil {
+		return nil
+	}
+	filled := in.Fills.Rows(key)
 	for _, r := range rows {
-		unmatched[r.row.Identity()] = true
-	}
-	var lost []fill
-	for _, f := range st.fills() {
-		if !unmatched[f.row.Identity()] || st.plan.Key() == nil {
-			continue
+		if filled[r.row.Identity()] && (conflict.Updates() || in.IsAssociation || in.hasChildren(r.row)) {
+			return noTwin(in.Plan)
 		}
-		if f.field.PrimaryKey && (conflict.updates() || st.parent != nil || st.hasChildren(f.row)) {
-			return noTwin(st.plan)
-		}
-		lost = append(lost, f)
 	}
-	for _, f := range lost {
-		restore(f.field, f.row, f.before)
-	}
+	in.Fills.TakeBack(identities(rows))
 	return nil
+}
+
+func identities(rows []*sentRow) map[uintptr]bool {
+	set := map[uintptr]bool{}
+	for _, r := range rows {
+		set[r.row.Identity()] = true
+	}
+	return set
 }
 
 func noTwin(plan *model.Plan) error {
 	return fmt.Errorf("a new %s was not inserted, and no unique index on plain columns leads to a stored row: look the row up first, and save it with its ID", plan.Schema.Name)
 }
 
-func (st *state) hasChildren(row model.Row) bool {
-	r := &st.plan.Schema.Relationships
+func (in *Insert) hasChildren(row model.Row) bool {
+	r := &in.Plan.Schema.Relationships
 	for _, relation := range slices.Concat(r.HasOne, r.HasMany, r.Many2Many) {
 		if row.IsMap() {
 			break

@@ -1,4 +1,4 @@
-package create
+package fill
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
 )
@@ -26,9 +27,9 @@ func (c *Callbacks) settle(commit func(*gorm.DB)) func(*gorm.DB) {
 			return
 		}
 		// database/sql does not commit once the context has ended.
-		doomed, wasInTransaction := db.Error != nil || stmt.Context.Err() != nil, inTransaction(stmt)
+		doomed, wasInTransaction := db.Error != nil || stmt.Context.Err() != nil, statement.InTransaction(stmt)
 		commit(db)
-		ownTransaction := wasInTransaction && !inTransaction(stmt)
+		ownTransaction := wasInTransaction && !statement.InTransaction(stmt)
 
 		st.end(stmt)
 		if len(st.early) > 0 {
@@ -48,18 +49,10 @@ func (c *Callbacks) settle(commit func(*gorm.DB)) func(*gorm.DB) {
 		}
 		if st.parent != nil {
 			st.parent.absorb(&st.ledger)
-		} else if inTransaction(stmt) {
+		} else if statement.InTransaction(stmt) {
 			c.batches.settle(db, st)
 		}
 	}
-}
-
-func inTransaction(stmt *gorm.Statement) bool {
-	if routed, ok := stmt.ConnPool.(interface{ InTransaction() bool }); ok {
-		return routed.InTransaction()
-	}
-	_, ok := stmt.ConnPool.(gorm.TxCommitter)
-	return ok
 }
 
 func isAny(err error, targets ...error) bool {
