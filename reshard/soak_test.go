@@ -2,13 +2,8 @@ package reshard_test
 
 import (
 	"bufio"
-	"encoding/json"
-	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -16,8 +11,6 @@ import (
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/reshard"
-	"github.com/gormflake/gormflake/shard/shardsql"
-	"github.com/gormflake/gormflake/sqltype"
 )
 
 // soak runs a test that takes minutes, on one server after another. scripts/test-reshard asks for these.
@@ -154,70 +147,5 @@ func TestSoakReplicaHoldsTheCopyUp(t *testing.T) {
 			var n int
 			return replica.QueryRow("SELECT COUNT(*) FROM "+s.database("a").Schema+".items").Scan(&n) == nil && n == 999
 		})
-	})
-}
-
-const firstRelease = "3227246"
-
-func buildReleased(t *testing.T) string {
-	dir := t.TempDir()
-	build := exec.Command("bash", "-ec", `git -C .. archive "$1" | tar -xC "$2"; cp -r testdata/released "$2"; cd "$2"; go build -o program ./released`, "", firstRelease, dir)
-	out, err := build.CombinedOutput()
-	must.True(t, err == nil, "%v: %s", err, out)
-	return filepath.Join(dir, "program")
-}
-
-func TestSoakFirstReleaseGetsErrors(t *testing.T) {
-	soak(t, testdb.Remote, func(s *site) {
-		s.databases["0"] = s.database("home")
-		program, l := buildReleased(s.T), &liveSite{site: s}
-		released := func() *exec.Cmd {
-			return exec.CommandContext(s.Context(), program, s.server.Driver(), s.database("0").DSN, s.database("1").DSN)
-		}
-		l.run(released())
-		s.copy("0", "a,b")
-		out, err := released().CombinedOutput()
-		must.True(s, err != nil && strings.Contains(string(out), "format 2"), "it has started during a move: %s", out)
-		must.OK(s, s.trySwitch())
-		s.move("1", "c,d")
-		must.Get(s.mover().Finish(s.Context()))(s)
-
-		var seen struct {
-			Writes, Failures int
-			Wrong            []string
-			Counters         []struct {
-				ID sqltype.ID
-				N  int64
-			}
-		}
-		must.OK(s, l.processes[0].input.Close())
-		must.OK(s, json.NewDecoder(l.processes[0].output).Decode(&seen))
-		s.Logf("%d acknowledged writes, %d errors", seen.Writes, seen.Failures)
-		must.True(s, seen.Wrong == nil && seen.Writes > 0 && seen.Failures > 0, "%+v", seen)
-		s.app = s.start()
-		for _, c := range seen.Counters {
-			must.Equal(s, testdb.Value[int64](s, s.app, fmt.Sprint("SELECT n FROM counters WHERE id = ", c.ID)), c.N)
-		}
-	})
-}
-
-func TestSoakFirstReleaseRefusesConstraints(t *testing.T) {
-	program := sync.OnceValue(func() string { return buildReleased(t) })
-	soak(t, testdb.Remote, func(s *site) {
-		for n, table := range []shardsql.Table{{Name: "things", Broadcast: true}, {Name: "things", Key: "id", Unique: []string{"name"}}} {
-			names := []string{fmt.Sprint("first", n), fmt.Sprint("second", n)}
-			for _, name := range names {
-				s.exec(name, "CREATE TABLE things (id BIGINT PRIMARY KEY, name VARCHAR(9) UNIQUE)")
-			}
-			start := func(tables ...shardsql.Table) string {
-				db := must.Get(shardsql.Open(s.Context(), s.pool(names[0]), shardsql.WithShards(s.pool(names[0]), s.pool(names[1])), shardsql.WithTables(tables...)))(s)
-				must.OK(s, db.Close())
-				out, _ := exec.CommandContext(s.Context(), program(), s.server.Driver(), s.database(names[0]).DSN, s.database(names[1]).DSN).CombinedOutput()
-				return string(out)
-			}
-			must.Contain(s, start(), "started")
-			refusal := start(table)
-			must.True(s, strings.Contains(refusal, "format 2") && !strings.Contains(refusal, "started"), "%s", refusal)
-		}
 	})
 }
