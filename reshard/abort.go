@@ -44,7 +44,7 @@ func (m *Mover) Abort(ctx context.Context) (*Result, error) {
 func (s *session) reachTargets(ctx context.Context) error {
 	_, err := s.reach(ctx, s.withoutGone(s.move.To))
 	if err == nil {
-		_, err = s.members(ctx, s.withoutGone(s.move.Furnished))
+		_, err = s.members(ctx, s.withoutGone(s.move.WithSchema))
 	}
 	if err != nil {
 		return fmt.Errorf("%w: a target that has not answered may hold the live rows, if the home database is back at a moment before the cut-over. "+
@@ -71,7 +71,7 @@ func (s *session) abort(ctx context.Context) error {
 	for _, d := range sources {
 		s.say("removing the log from database %s", d.Name)
 		if err := s.onTables(ctx, d, func(wait time.Duration) error {
-			if err := d.engine.Release(ctx, wait); err != nil {
+			if err := d.engine.StopCapture(ctx, wait); err != nil {
 				return err
 			}
 			return d.engine.RestoreForeignKeys(ctx, s.move.lost(d, atCopy, atSwitch), wait)
@@ -105,7 +105,7 @@ func (s *session) emptyTargets(ctx context.Context) error {
 		if err := undo(ctx, d); err != nil {
 			return d.blame(err)
 		}
-		s.move.Furnished = slices.DeleteFunc(s.move.Furnished, func(other int) bool { return other == index })
+		s.move.WithSchema = slices.DeleteFunc(s.move.WithSchema, func(other int) bool { return other == index })
 		if err := s.save(ctx); err != nil {
 			return err
 		}

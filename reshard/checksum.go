@@ -109,12 +109,12 @@ func (g *group) firstMismatch(ctx context.Context, src *source, t *engine.Table,
 	return nil, nil
 }
 
-// Witnesses are one row of each table that the targets have. A TRUNCATE since the checksums fires no trigger, but takes those
+// sampleRows are one row of each table that the targets have. A TRUNCATE since the checksums fires no trigger, but takes those
 // from the source. They serve where the account may not see a table's storage.
-type witnesses map[*rowcopy.Table]rowcopy.Key
+type sampleRows map[*rowcopy.Table]rowcopy.Key
 
-func (g *group) findWitnesses(ctx context.Context, src *source, tables []string) (found witnesses, err error) {
-	found = witnesses{}
+func (g *group) chooseSamples(ctx context.Context, src *source, tables []string) (found sampleRows, err error) {
+	found = sampleRows{}
 	for _, name := range tables {
 		t := src.schema.Table(name)
 		for _, d := range g.targets {
@@ -131,14 +131,14 @@ func (g *group) findWitnesses(ctx context.Context, src *source, tables []string)
 	return found, nil
 }
 
-// hear asks a locked source, whose log has been applied, for the witnesses. One may have been deleted since it was chosen, so
+// checkSamples asks a locked source, whose log has been applied, for the sample rows. One may have been deleted since it was chosen, so
 // those that are missing are chosen again.
-func (g *group) hear(ctx context.Context, src *source, chosen witnesses) error {
+func (g *group) checkSamples(ctx context.Context, src *source, chosen sampleRows) error {
 	missing, err := rowcopy.Missing(ctx, src.Conn, chosen)
 	if err != nil || missing == nil {
 		return src.blame(err)
 	}
-	if chosen, err = g.findWitnesses(ctx, src, missing); err != nil {
+	if chosen, err = g.chooseSamples(ctx, src, missing); err != nil {
 		return err
 	}
 	missing, err = rowcopy.Missing(ctx, src.Conn, chosen)

@@ -110,7 +110,7 @@ func (g *group) copy(ctx context.Context) error {
 
 // copyRows goes through the tables in the order of their keys, with plain reads. The log makes up for whatever changes meanwhile.
 func (g *group) copyRows(ctx context.Context) error {
-	at, pace := &g.move.Cursor, g.newPacer()
+	at, pace := &g.move.Cursor, newPacer(g.config.rate)
 	for first := true; at.Source < len(g.sources); first = false {
 		src := g.sources[at.Source]
 		t, after := src.schema.Tables[at.Table], keyFrom(at.After)

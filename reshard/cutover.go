@@ -11,10 +11,10 @@ import (
 	"github.com/gormflake/gormflake/internal/admin"
 )
 
-// What is known of a source just before it is locked.
-type sighting struct {
+// beforeLock is what is known of a source just before it is locked.
+type beforeLock struct {
 	definitions string
-	witnesses   witnesses
+	sampleRows  sampleRows
 }
 
 // attempt is one try at the cut-over. It does all that it can before it locks anything, and returns how long it held the locks.
@@ -23,7 +23,7 @@ func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Dur
 	if happened, err := g.hasHappened(ctx); happened || err != nil {
 		return 0, err
 	}
-	if err := g.revive(ctx); err != nil {
+	if err := g.unretire(ctx); err != nil {
 		return 0, err
 	}
 	seen, err := g.approach(ctx, wait)
@@ -51,7 +51,7 @@ func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Dur
 	err = g.cutOver(ctx, seen, wait)
 	happened := err == nil
 	for _, src := range g.sources {
-		err = errors.Join(err, src.blame(src.engine.LetGo(ctx)))
+		err = errors.Join(err, src.blame(src.engine.Unlock(ctx)))
 	}
 	stall = time.Since(start)
 	if happened { // the targets learn of it at once, whatever becomes of the sources. Publishing repeats this, and reports a failure
@@ -60,12 +60,12 @@ func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Dur
 	return stall, err
 }
 
-func (g *group) approach(ctx context.Context, wait time.Duration) (seen map[*source]sighting, err error) {
+func (g *group) approach(ctx context.Context, wait time.Duration) (seen map[*source]beforeLock, err error) {
 	// A key's cascades are logged until it is dropped, and the check of that needs it to be there.
 	if err := g.inspect(ctx); err != nil {
 		return nil, err
 	}
-	seen = map[*source]sighting{}
+	seen = map[*source]beforeLock{}
 	for _, src := range g.sources {
 		rebuilt, err := src.isRebuilt(ctx)
 		if rebuilt {
@@ -77,32 +77,32 @@ func (g *group) approach(ctx context.Context, wait time.Duration) (seen map[*sou
 		if err := src.engine.DropForeignKeys(ctx, g.move.lost(src.database, atCopy, atSwitch), wait); err != nil {
 			return nil, src.blame(err)
 		}
-		if err := src.engine.Approach(ctx, src.schema, wait); err != nil {
+		if err := src.engine.PrepareLock(ctx, src.schema, wait); err != nil {
 			return nil, src.blame(err)
 		}
 		definitions, err := g.definitions(ctx, src.database)
 		if err != nil {
 			return nil, err
 		}
-		seen[src] = sighting{definitions: definitions}
+		seen[src] = beforeLock{definitions: definitions}
 	}
 	// Any change is now either found here, or differs from those definitions.
 	if err := g.checkReady(ctx); err != nil {
 		return nil, err
 	}
 	for _, src := range g.sources {
-		witnesses, err := g.findWitnesses(ctx, src, src.schema.Names())
+		sampleRows, err := g.chooseSamples(ctx, src, src.schema.Names())
 		if err != nil {
 			return nil, err
 		}
-		seen[src] = sighting{seen[src].definitions, witnesses}
+		seen[src] = beforeLock{seen[src].definitions, sampleRows}
 	}
 	return seen, nil
 }
 
-func (g *group) cutOver(ctx context.Context, seen map[*source]sighting, wait time.Duration) error {
+func (g *group) cutOver(ctx context.Context, seen map[*source]beforeLock, wait time.Duration) error {
 	for _, src := range g.sources {
-		if err := src.engine.Hold(ctx, src.schema, wait); err != nil {
+		if err := src.engine.Lock(ctx, src.schema, wait); err != nil {
 			return src.blame(err)
 		}
 	}
@@ -115,7 +115,7 @@ func (g *group) cutOver(ctx context.Context, seen map[*source]sighting, wait tim
 		return err
 	}
 	for _, src := range g.sources {
-		if err := g.checkComplete(ctx, src, seen[src].witnesses); err != nil {
+		if err := g.checkComplete(ctx, src, seen[src].sampleRows); err != nil {
 			return err
 		}
 	}
@@ -176,9 +176,9 @@ func (g *group) applyLast(ctx context.Context) error {
 	return nil
 }
 
-func (g *group) checkComplete(ctx context.Context, src *source, chosen witnesses) error {
+func (g *group) checkComplete(ctx context.Context, src *source, chosen sampleRows) error {
 	if g.isLive() {
-		return g.hear(ctx, src, chosen)
+		return g.checkSamples(ctx, src, chosen)
 	}
 	for _, t := range src.schema.Tables {
 		if err := g.compare(ctx, src, t, "1 = 1"); err != nil {

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
@@ -42,7 +41,7 @@ func (g *group) judgeForeignKeys(src *source, found *findings, used map[string]b
 	s := src.schema
 	for _, k := range s.ForeignKeys {
 		crossing, crosses := g.crossing(s, k)
-		if !crosses && k.Outside && src.Dialect == db.MySQL && s.CascadesToShards(k) {
+		if !crosses && k.Outside && src.Traits.SilentCascades && s.CascadesToShards(k) {
 			found.add(Finding{"foreign key", k.ID(), "its cascade starts in another database and reaches a sharded table, which fires no trigger and so cannot be logged",
 				"Make it RESTRICT, or drop the foreign key by which it goes on", true})
 		}
@@ -64,7 +63,7 @@ func (g *group) judgeForeignKeys(src *source, found *findings, used map[string]b
 		}
 		found.add(f)
 	}
-	if src.Dialect != db.MySQL {
+	if !src.Traits.SilentCascades {
 		return lost
 	}
 	for _, cycle := range s.Cycles() {

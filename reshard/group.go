@@ -24,6 +24,7 @@ type source struct {
 	script []engine.Step
 	// storage is its mark from before the last checksums.
 	storage string
+	headway headway
 }
 
 // A group is the databases of a move.

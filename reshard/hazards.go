@@ -9,7 +9,6 @@ import (
 	"github.com/jinzhu/inflection"
 
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
@@ -98,7 +97,7 @@ func (g *group) judgeProgram(src *source, p engine.Program, found *findings) {
 			moving = append(moving, bare)
 		}
 	}
-	if p.Kind == engine.Trigger && src.Dialect == db.MySQL {
+	if p.Kind == engine.Trigger && src.Traits.SilentCascades {
 		for _, name := range reached {
 			if name != p.Table && s.LocksOnDelete(name, p.Table) && strings.Contains(strings.ToLower(p.Body), "delete") {
 				found.add(Finding{p.Kind, p.Name, "it may delete from " + name + ", whose cascade goes through " + p.Table + ". While that is logged, such a delete fails with error 1442",

@@ -52,8 +52,8 @@ type move struct {
 	Stage Stage `json:"stage"`
 	// Diverged is true if the last step has ended with ErrDiverged.
 	Diverged bool `json:"diverged,omitempty"`
-	// Furnished are the targets that surely have something of the move's.
-	Furnished []int `json:"furnished,omitempty"`
+	// WithSchema are the targets that surely have something of the move's.
+	WithSchema []int `json:"furnished,omitempty"`
 	// Dropping is true once foreign keys that a switch drops may be gone.
 	Dropping bool `json:"dropping,omitempty"`
 	// Attempts counts the tries at the cut-over.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/gormflake/gormflake/internal/admin"
 )
 
@@ -19,15 +21,19 @@ const (
 // A pacer sizes the chunks of a copy, and keeps it to its rate. A nil one sets no pace.
 type pacer struct {
 	chunk int
-	rate  int // 0 for no limit
+	// limiter is nil if the rate has no limit. Its burst is the rows of one chunkTime.
+	limiter *rate.Limiter
 
 	start time.Time
-	rows  int64     // since the start
-	due   time.Time // when the rate allows for those
+	rows  int64 // since the start
 }
 
-func (g *group) newPacer() *pacer {
-	p := &pacer{rate: g.config.rate, start: time.Now()}
+func newPacer(rowsPerSecond int) *pacer {
+	p := &pacer{start: time.Now()}
+	if rowsPerSecond > 0 {
+		p.limiter = rate.NewLimiter(rate.Limit(rowsPerSecond), max(1, int(float64(rowsPerSecond)*chunkTime.Seconds())))
+		p.limiter.AllowN(p.start, p.limiter.Burst()) // the copy starts with no rows in hand
+	}
 	p.newTable()
 	return p
 }
@@ -40,26 +46,22 @@ func (p *pacer) adapt(took time.Duration) {
 }
 
 func (p *pacer) resize(rows int) {
-	if p.rate > 0 {
-		rows = min(rows, int(float64(p.rate)*chunkTime.Seconds()))
+	if p.limiter != nil {
+		rows = min(rows, p.limiter.Burst())
 	}
 	p.chunk = max(1, min(rows, maxChunk))
 }
 
-// count notes one more row, and waits if that is ahead of the rate. A pause earns no burst afterwards.
+// count notes one more row, and waits if that is ahead of the rate. Shorter waits add up, to spare a timer for each row.
 func (p *pacer) count(ctx context.Context) error {
 	if p == nil {
 		return nil
 	}
 	p.rows++
-	if p.rate == 0 {
+	if p.limiter == nil {
 		return nil
 	}
-	if p.rows == 1 || time.Since(p.due) > chunkTime {
-		p.due = time.Now()
-	}
-	p.due = p.due.Add(time.Second / time.Duration(p.rate))
-	if ahead := time.Until(p.due); ahead > 10*time.Millisecond {
+	if ahead := p.limiter.Reserve().Delay(); ahead > 10*time.Millisecond {
 		return admin.Sleep(ctx, ahead)
 	}
 	return nil
@@ -75,12 +77,12 @@ func (p *pacer) progress(doing string, rows, total int64) Progress {
 
 // checkReplicas refuses a server that is no replica, before anything has been changed.
 func (s *session) checkReplicas(ctx context.Context) error {
-	_, err := s.laggard(ctx)
+	_, err := s.laggingReplica(ctx)
 	return err
 }
 
-// laggard describes a replica that is too far behind, or returns "".
-func (s *session) laggard(ctx context.Context) (string, error) {
+// laggingReplica describes a replica that is too far behind, or returns "".
+func (s *session) laggingReplica(ctx context.Context) (string, error) {
 	for i, replica := range s.config.replicas {
 		lag, err := admin.Lag(ctx, s.home.Dialect, replica)
 		switch {
@@ -102,5 +104,5 @@ func (s *session) waitForReplicas(ctx context.Context) error {
 	patience := admin.Patience{Limit: replicaPatience, Pause: chunkTime, Report: func(behind string, _ int) {
 		s.config.progress(Progress{Doing: "waiting for " + behind, Waiting: true})
 	}}
-	return patience.Try(ctx, func(time.Duration) (string, error) { return s.laggard(ctx) })
+	return patience.Try(ctx, func(time.Duration) (string, error) { return s.laggingReplica(ctx) })
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/audit"
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -124,13 +123,8 @@ func (s *session) plan(ctx context.Context, from, to []string) (g *group, plan *
 	return g, plan, nil
 }
 
-// expectedStall is a line through the cut-overs in docs/benchmarks.md.
 func (g *group) expectedStall() time.Duration {
-	base, perTable := 10*time.Millisecond, 6*time.Millisecond
-	if g.home.Dialect == db.Postgres {
-		base, perTable = 20*time.Millisecond, time.Millisecond
-	}
-	return (base + perTable*time.Duration(len(g.tables))) * time.Duration(len(g.sources))
+	return (g.home.Traits.Stall + g.home.Traits.StallPerTable*time.Duration(len(g.tables))) * time.Duration(len(g.sources))
 }
 
 func (g *group) findObstacles(found *findings) {
@@ -231,7 +225,7 @@ func (g *group) checkTargets(ctx context.Context, found *findings) error {
 
 func (g *group) checkRights(ctx context.Context, found *findings) error {
 	check := func(d *database, s *engine.Schema, isSource bool) error {
-		missing, err := d.engine.Lacks(ctx, s, isSource)
+		missing, err := d.engine.MissingRights(ctx, s, isSource)
 		if missing != nil {
 			found.add(Finding{"rights", "in database " + d.Name, "the account lacks " + strings.Join(missing, "; "), "Grant that, or use another account", true})
 		}

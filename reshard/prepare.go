@@ -21,10 +21,10 @@ func (g *group) prepare(ctx context.Context) error {
 		return err
 	}
 	g.say("making the tables in %s", list(g.names(g.move.To)))
-	if err := g.eachTarget(func(d *database) error { return g.furnish(ctx, d) }); err != nil {
+	if err := g.eachTarget(func(d *database) error { return g.createSchema(ctx, d) }); err != nil {
 		return err
 	}
-	g.move.Furnished = slices.Clone(g.move.To)
+	g.move.WithSchema = slices.Clone(g.move.To)
 	if err := share(ctx, slices.Concat(records, g.targets)); err != nil {
 		return err
 	}
@@ -50,8 +50,8 @@ func (g *group) prepare(ctx context.Context) error {
 	return g.advance(ctx, Copying)
 }
 
-// furnish makes a target's tables, from the start. What it is about to make goes on record first, for an abort.
-func (g *group) furnish(ctx context.Context, d *database) error {
+// createSchema makes a target's tables, from the start. What it is about to make goes on record first, for an abort.
+func (g *group) createSchema(ctx context.Context, d *database) error {
 	if err := undo(ctx, d); err != nil {
 		return err
 	}
@@ -84,13 +84,13 @@ func (g *group) furnish(ctx context.Context, d *database) error {
 // needed returns the early or the late steps that a target cannot do without.
 func needed(ctx context.Context, d *database, script []engine.Step, late bool) (steps []engine.Step, err error) {
 	for _, step := range script {
-		var excuses [][]string
+		var found [][]string
 		if step.Late == late && step.Unless != "" {
-			if excuses, err = d.Rows(ctx, step.Unless); err != nil {
+			if found, err = d.Rows(ctx, step.Unless); err != nil {
 				return nil, err
 			}
 		}
-		if step.Late == late && len(excuses) == 0 {
+		if step.Late == late && len(found) == 0 {
 			steps = append(steps, step)
 		}
 	}

@@ -107,7 +107,7 @@ func (s *session) rejoin(ctx context.Context, newest placement.Record) error {
 
 // retireAgain does to a source what the cut-over did, without taking anything from it.
 func (g *group) retireAgain(ctx context.Context, src *source, wait time.Duration) error {
-	if _, err := src.engine.Revive(ctx, g.move.Tables, wait); err != nil { // it may be back between two renames
+	if _, err := src.engine.Unretire(ctx, g.move.Tables, wait); err != nil { // it may be back between two renames
 		return err
 	}
 	all, err := src.engine.Describe(ctx, nil)
@@ -138,11 +138,11 @@ func (g *group) retireAgain(ctx context.Context, src *source, wait time.Duration
 	if err := src.engine.Capture(ctx, schema, wait); err != nil { // for the log, whose new name says that the source is retired
 		return err
 	}
-	if err := src.engine.Approach(ctx, schema, wait); err != nil {
+	if err := src.engine.PrepareLock(ctx, schema, wait); err != nil {
 		return err
 	}
-	if err = src.engine.Hold(ctx, schema, wait); err == nil {
+	if err = src.engine.Lock(ctx, schema, wait); err == nil {
 		err = src.engine.Retire(ctx, schema.Names())
 	}
-	return errors.Join(err, src.engine.LetGo(ctx))
+	return errors.Join(err, src.engine.Unlock(ctx))
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/admin"
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
@@ -161,7 +160,7 @@ func (s *session) beOnlyMover(ctx context.Context) error {
 
 // take waits until no earlier mover can change a database any more, and reads its record.
 func (s *session) take(ctx context.Context, d *database) (err error) {
-	if s.exclusive && d.Dialect != db.SQLite {
+	if s.exclusive && !d.Traits.Embedded {
 		err = s.patiently(ctx, "a statement of an earlier mover to end in database "+d.Name, func(time.Duration) error {
 			if locked, err := d.Conn.TryLock(ctx, workLock); locked || err != nil {
 				return err

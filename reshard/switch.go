@@ -138,25 +138,25 @@ func (g *group) withdraw(ctx context.Context) error {
 	if g.record.Next == nil {
 		return nil
 	}
-	if err := g.revive(ctx); err != nil {
+	if err := g.unretire(ctx); err != nil {
 		return err
 	}
 	return g.announce(ctx, nil)
 }
 
-func (g *group) revive(ctx context.Context) error {
-	revived := false
+func (g *group) unretire(ctx context.Context) error {
+	anyRenamed := false
 	for _, src := range g.sources {
 		err := g.onTables(ctx, src.database, func(wait time.Duration) error {
-			renamed, err := src.engine.Revive(ctx, g.move.Tables, wait)
-			revived = revived || renamed
+			renamed, err := src.engine.Unretire(ctx, g.move.Tables, wait)
+			anyRenamed = anyRenamed || renamed
 			return err
 		})
 		if err != nil {
 			return err
 		}
 	}
-	if revived { // a statement that has just missed a table must still find the announcement
+	if anyRenamed { // a statement that has just missed a table must still find the announcement
 		return admin.Sleep(ctx, time.Second)
 	}
 	return nil
@@ -168,8 +168,8 @@ func (g *group) publish(ctx context.Context) error {
 	var failures []error
 	for _, src := range g.sources {
 		failures = append(failures,
-			g.onTables(ctx, src.database, func(wait time.Duration) error { return src.engine.Bury(ctx, g.move.Tables, wait) }),
-			g.onTables(ctx, src.database, func(wait time.Duration) error { return src.engine.Release(ctx, wait) }))
+			g.onTables(ctx, src.database, func(wait time.Duration) error { return src.engine.CreateTombstones(ctx, g.move.Tables, wait) }),
+			g.onTables(ctx, src.database, func(wait time.Duration) error { return src.engine.StopCapture(ctx, wait) }))
 		if src.database == g.home && g.home.stored.Broadcast != nil {
 			failures = append(failures, g.onTables(ctx, g.home, func(wait time.Duration) error {
 				keys, err := g.home.RetiredKeys(ctx)

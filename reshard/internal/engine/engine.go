@@ -30,8 +30,8 @@ const (
 type Engine interface {
 	// Describe reads what a move has to know of the database, and of its sharded and broadcast tables.
 	Describe(ctx context.Context, recorded []placement.Table) (*Schema, error)
-	// Lacks returns the rights that the account needs, and does not have, to take these tables from here or to put them here.
-	Lacks(ctx context.Context, s *Schema, source bool) ([]string, error)
+	// MissingRights returns the rights that the account needs, and does not have, to take these tables from here or to put them here.
+	MissingRights(ctx context.Context, s *Schema, source bool) ([]string, error)
 	// Script returns the steps that make the tables in another database, without some of their foreign keys.
 	Script(ctx context.Context, s *Schema, omit []ForeignKey) ([]Step, error)
 	// Load prepares the connection to write rows as they are, unseen by triggers and foreign keys.
@@ -44,23 +44,23 @@ type Engine interface {
 	Capture(ctx context.Context, s *Schema, wait time.Duration) error
 	// IsCapturing reports whether all of those are there.
 	IsCapturing(ctx context.Context, s *Schema) (bool, error)
-	// Release removes whatever Capture has made and is still there.
-	Release(ctx context.Context, wait time.Duration) error
+	// StopCapture removes whatever Capture has made and is still there.
+	StopCapture(ctx context.Context, wait time.Duration) error
 	// DropForeignKeys drops those that are there, and RestoreForeignKeys adds those that are not.
 	DropForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error
 	RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error
 
-	// Approach does what can be done ahead of Hold, once the foreign keys to other tables are gone.
-	Approach(ctx context.Context, s *Schema, wait time.Duration) error
-	// Hold locks the tables against every other session, until LetGo, which also follows a failure and Retire.
-	Hold(ctx context.Context, s *Schema, wait time.Duration) error
-	LetGo(ctx context.Context) error
+	// PrepareLock does what can be done ahead of Lock, once the foreign keys to other tables are gone.
+	PrepareLock(ctx context.Context, s *Schema, wait time.Duration) error
+	// Lock locks the tables against every other session, until Unlock, which also follows a failure and Retire.
+	Lock(ctx context.Context, s *Schema, wait time.Duration) error
+	Unlock(ctx context.Context) error
 	// Retire renames the held tables, and with them or after them the log to cluster.RetiredTable.
 	Retire(ctx context.Context, tables []string) error
-	// Revive renames back whatever Retire has renamed, and reports whether there was anything.
-	Revive(ctx context.Context, tables []string, wait time.Duration) (bool, error)
-	// Bury puts a tombstone under each name that has none yet.
-	Bury(ctx context.Context, tables []string, wait time.Duration) error
+	// Unretire renames back whatever Retire has renamed, and reports whether there was anything.
+	Unretire(ctx context.Context, tables []string, wait time.Duration) (bool, error)
+	// CreateTombstones puts a tombstone under each name that has none yet.
+	CreateTombstones(ctx context.Context, tables []string, wait time.Duration) error
 	// Retired lists the renamed tables, and DropRetired drops them.
 	Retired(ctx context.Context) ([]string, error)
 	DropRetired(ctx context.Context, tables []string) error
@@ -83,10 +83,27 @@ type Step struct {
 	Varies bool
 }
 
+// Traits are what the order of the steps has to know of a kind of database.
+type Traits struct {
+	// Embedded is true if it runs in the mover's process. It then has no log, and its statements end with that process.
+	Embedded bool
+	// SilentCascades is true if a foreign key's cascade fires no trigger.
+	SilentCascades bool
+	// A source's cut-over takes about Stall, and StallPerTable for each table: a line through the figures in docs/benchmarks.md.
+	Stall, StallPerTable time.Duration
+}
+
+var traits = map[db.Dialect]Traits{
+	db.MySQL:    {SilentCascades: true, Stall: 10 * time.Millisecond, StallPerTable: 6 * time.Millisecond},
+	db.Postgres: {Stall: 20 * time.Millisecond, StallPerTable: time.Millisecond},
+	db.SQLite:   {Embedded: true, Stall: 10 * time.Millisecond, StallPerTable: 6 * time.Millisecond},
+}
+
 // A Link is a database with the mover's connection to it.
 type Link struct {
 	*cluster.Database
-	Conn *admin.Conn
+	Conn   *admin.Conn
+	Traits Traits
 }
 
 // oldest are the versions that a move needs. MySQL has renamed locked tables since 8.0.13, and has had SHOW REPLICA STATUS since
@@ -98,7 +115,8 @@ func Open(ctx context.Context, pool *sql.DB, name string) (link Link, e Engine, 
 	if link.Database, err = cluster.Connect(ctx, pool, name); err != nil {
 		return link, nil, admin.AsPooled(err)
 	}
-	if limit := pool.Stats().MaxOpenConnections; link.Dialect != db.SQLite && limit > 0 && limit < 3 {
+	link.Traits = traits[link.Dialect]
+	if limit := pool.Stats().MaxOpenConnections; !link.Traits.Embedded && limit > 0 && limit < 3 {
 		return link, nil, fmt.Errorf("its pool allows %d connections, and a move needs three", limit)
 	}
 	if link.Conn, err = admin.Open(ctx, pool, link.Dialect, oldest); err != nil {

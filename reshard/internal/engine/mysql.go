@@ -41,7 +41,7 @@ func openMySQL(ctx context.Context, l Link) (e *mysql, err error) {
 	return e, err
 }
 
-func (e *mysql) Lacks(_ context.Context, s *Schema, source bool) (missing []string, _ error) {
+func (e *mysql) MissingRights(_ context.Context, s *Schema, source bool) (missing []string, _ error) {
 	needed, triggers := []string{"SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP"}, source
 	if source {
 		needed = append(needed, "ALTER", "LOCK TABLES", "CREATE VIEW")
@@ -77,7 +77,7 @@ func (e *mysql) Storage(ctx context.Context, s *Schema) (string, error) {
 	if e.mariaDB {
 		view = "innodb_sys_tables"
 	}
-	// A name with other than letters and digits is encoded there, and is left to the witnesses.
+	// A name with other than letters and digits is encoded there, and is left to the sample rows.
 	var names []string
 	for _, t := range s.Tables {
 		names = append(names, db.MySQLString(e.database+"/"+t.Name))

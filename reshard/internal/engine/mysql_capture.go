@@ -95,7 +95,7 @@ func (e *mysql) Capture(ctx context.Context, s *Schema, wait time.Duration) erro
 	return e.behindGates(ctx, s, missing, wait)
 }
 
-func (e *mysql) Release(ctx context.Context, wait time.Duration) error {
+func (e *mysql) StopCapture(ctx context.Context, wait time.Duration) error {
 	drops, err := e.captured(ctx)
 	if err != nil {
 		return err

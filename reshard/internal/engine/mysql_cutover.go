@@ -18,9 +18,9 @@ import (
 
 func lockView(t *Table) string { return fmt.Sprint(capturePrefix, "lock_", t.Number) }
 
-// Approach drops the triggers that only foreign keys which are gone had needed, since they would fail once the log is
-// renamed. Nobody writes a broadcast table by then. It also makes the views through which Hold locks the tables.
-func (e *mysql) Approach(ctx context.Context, s *Schema, wait time.Duration) error {
+// PrepareLock drops the triggers that only foreign keys which are gone had needed, since they would fail once the log is
+// renamed. Nobody writes a broadcast table by then. It also makes the views through which Lock locks the tables.
+func (e *mysql) PrepareLock(ctx context.Context, s *Schema, wait time.Duration) error {
 	needless, err := e.captured(ctx)
 	if err != nil {
 		return err
@@ -38,10 +38,10 @@ func (e *mysql) Approach(ctx context.Context, s *Schema, wait time.Duration) err
 	return err
 }
 
-// Hold locks the log first. That waits for every transaction that has written, while new writers wait with nothing done, so
+// Lock locks the log first. That waits for every transaction that has written, while new writers wait with nothing done, so
 // neither can be in a deadlock with the locks that follow. The server would lock the tables that a statement names in the
 // order of their names, but those behind a view come after all of these.
-func (e *mysql) Hold(ctx context.Context, s *Schema, wait time.Duration) error {
+func (e *mysql) Lock(ctx context.Context, s *Schema, wait time.Duration) error {
 	lock := LogTable + " WRITE, " + placement.TableName + " READ"
 	for _, name := range s.parentsFirst(s.Names()) {
 		lock += ", " + lockView(s.Table(name)) + " WRITE"
@@ -49,7 +49,7 @@ func (e *mysql) Hold(ctx context.Context, s *Schema, wait time.Duration) error {
 	return e.link.Conn.LockTables(ctx, wait, lock)
 }
 
-func (e *mysql) LetGo(ctx context.Context) error {
+func (e *mysql) Unlock(ctx context.Context) error {
 	return e.link.Conn.UnlockTables(ctx)
 }
 
@@ -68,7 +68,7 @@ func (e *mysql) Retire(ctx context.Context, tables []string) error {
 	return e.link.Conn.Briefly(ctx, time.Second, statement)
 }
 
-func (e *mysql) Revive(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
+func (e *mysql) Unretire(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
 	kinds, err := e.kinds(ctx)
 	if err != nil {
 		return false, err
@@ -93,8 +93,8 @@ func (e *mysql) Revive(ctx context.Context, tables []string, wait time.Duration)
 	return true, e.link.Conn.Briefly(ctx, wait, "RENAME TABLE "+strings.Join(renames, ", "))
 }
 
-// Bury makes views that are valid, since mysqldump stops at one that is not.
-func (e *mysql) Bury(ctx context.Context, tables []string, wait time.Duration) error {
+// CreateTombstones makes views that are valid, since mysqldump stops at one that is not.
+func (e *mysql) CreateTombstones(ctx context.Context, tables []string, wait time.Duration) error {
 	if err := e.outlastStatements(ctx, tables); err != nil {
 		return err
 	}

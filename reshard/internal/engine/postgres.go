@@ -15,7 +15,7 @@ import (
 type postgres struct {
 	link     Link
 	schema   string
-	attempts int // at Hold
+	attempts int // at Lock
 }
 
 var pgQuote = db.Postgres.Quote
@@ -30,7 +30,7 @@ func (e *postgres) isTrue(ctx context.Context, query string, args ...any) (answe
 	return answer, err
 }
 
-func (e *postgres) Lacks(ctx context.Context, s *Schema, source bool) (missing []string, err error) {
+func (e *postgres) MissingRights(ctx context.Context, s *Schema, source bool) (missing []string, err error) {
 	if may, err := e.isTrue(ctx, "SELECT has_schema_privilege(current_schema(), 'CREATE')"); err != nil {
 		return nil, err
 	} else if !may {

@@ -78,7 +78,7 @@ func (e *postgres) triggers(s *Schema, t *Table, wait time.Duration) []string {
 	return statements
 }
 
-func (e *postgres) Release(ctx context.Context, wait time.Duration) error {
+func (e *postgres) StopCapture(ctx context.Context, wait time.Duration) error {
 	present, err := e.captured(ctx, "true")
 	if err != nil {
 		return err
@@ -137,11 +137,11 @@ func (e *postgres) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wa
 	return nil
 }
 
-func (*postgres) Approach(context.Context, *Schema, time.Duration) error { return nil }
+func (*postgres) PrepareLock(context.Context, *Schema, time.Duration) error { return nil }
 
-// Hold takes parents before their children, as most transactions do. One that goes the other way makes it give up, so every
+// Lock takes parents before their children, as most transactions do. One that goes the other way makes it give up, so every
 // other attempt tries some other order.
-func (e *postgres) Hold(ctx context.Context, s *Schema, wait time.Duration) error {
+func (e *postgres) Lock(ctx context.Context, s *Schema, wait time.Duration) error {
 	order := s.parentsFirst(s.Names())
 	e.attempts++
 	if e.attempts%2 == 0 {
@@ -152,7 +152,7 @@ func (e *postgres) Hold(ctx context.Context, s *Schema, wait time.Duration) erro
 		"LOCK TABLE "+placement.TableName+" IN SHARE MODE", "LOCK TABLE "+tables, admin.LocalTimeout("statement_timeout", 0)))
 }
 
-func (e *postgres) LetGo(ctx context.Context) error { return e.link.Conn.Exec(ctx, "ROLLBACK") }
+func (e *postgres) Unlock(ctx context.Context) error { return e.link.Conn.Exec(ctx, "ROLLBACK") }
 
 // Retire leaves the tombstones too. Their text is no integer, and the error quotes it.
 func (e *postgres) Retire(ctx context.Context, tables []string) error {
@@ -167,7 +167,7 @@ func (e *postgres) Retire(ctx context.Context, tables []string) error {
 	return admin.AsLocked(e.link.Conn.Exec(ctx, strings.Join(statements, "; "), "COMMIT"))
 }
 
-func (e *postgres) Revive(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
+func (e *postgres) Unretire(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
 	kinds, err := e.kinds(ctx)
 	if err != nil || kinds[cluster.RetiredTable] == "" {
 		return false, err
@@ -179,7 +179,7 @@ func (e *postgres) Revive(ctx context.Context, tables []string, wait time.Durati
 	return true, e.link.Conn.Briefly(ctx, wait, statements...)
 }
 
-func (*postgres) Bury(context.Context, []string, time.Duration) error { return nil }
+func (*postgres) CreateTombstones(context.Context, []string, time.Duration) error { return nil }
 
 func (e *postgres) Retired(ctx context.Context) ([]string, error) {
 	kinds, err := e.kinds(ctx)

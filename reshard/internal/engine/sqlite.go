@@ -14,21 +14,21 @@ type sqlite struct{ link Link }
 
 var liteQuote = db.SQLite.Quote
 
-func (*sqlite) Lacks(context.Context, *Schema, bool) ([]string, error) { return nil, nil }
-func (*sqlite) Storage(context.Context, *Schema) (string, error)       { return "", nil }
-func (*sqlite) Load(context.Context) error                             { return nil }
+func (*sqlite) MissingRights(context.Context, *Schema, bool) ([]string, error) { return nil, nil }
+func (*sqlite) Storage(context.Context, *Schema) (string, error)               { return "", nil }
+func (*sqlite) Load(context.Context) error                                     { return nil }
 
-func (*sqlite) Capture(context.Context, *Schema, time.Duration) error  { return nil }
-func (*sqlite) IsCapturing(context.Context, *Schema) (bool, error)     { return true, nil }
-func (*sqlite) Release(context.Context, time.Duration) error           { return nil }
-func (*sqlite) Approach(context.Context, *Schema, time.Duration) error { return nil }
-func (*sqlite) Bury(context.Context, []string, time.Duration) error    { return nil }
+func (*sqlite) Capture(context.Context, *Schema, time.Duration) error           { return nil }
+func (*sqlite) IsCapturing(context.Context, *Schema) (bool, error)              { return true, nil }
+func (*sqlite) StopCapture(context.Context, time.Duration) error                { return nil }
+func (*sqlite) PrepareLock(context.Context, *Schema, time.Duration) error       { return nil }
+func (*sqlite) CreateTombstones(context.Context, []string, time.Duration) error { return nil }
 
-func (e *sqlite) Hold(ctx context.Context, _ *Schema, _ time.Duration) error {
+func (e *sqlite) Lock(ctx context.Context, _ *Schema, _ time.Duration) error {
 	return admin.AsLocked(e.link.Conn.Exec(ctx, "BEGIN EXCLUSIVE"))
 }
 
-func (e *sqlite) LetGo(ctx context.Context) error {
+func (e *sqlite) Unlock(ctx context.Context) error {
 	_ = e.link.Conn.Exec(ctx, "ROLLBACK") // it fails if there is no transaction
 	return nil
 }
@@ -45,7 +45,7 @@ func (e *sqlite) Retire(ctx context.Context, tables []string) error {
 	return e.link.Conn.Exec(ctx, append(statements, "CREATE TABLE "+cluster.RetiredTable+" (seq INTEGER)", "COMMIT")...)
 }
 
-func (e *sqlite) Revive(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
+func (e *sqlite) Unretire(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
 	if retired, err := e.Retired(ctx); err != nil || len(retired) == 0 {
 		return false, err
 	}

@@ -1,0 +1,50 @@
+package reshard
+
+import (
+	"context"
+	"math"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/testkit/must"
+)
+
+// The clock is a fake one.
+func TestPacerKeepsToItsRate(t *testing.T) {
+	for _, rate := range []int{1, 3, 180, 20_000} {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPacer(rate)
+			timeOf := func(rows int) time.Duration {
+				start := time.Now()
+				for range rows {
+					must.OK(t, p.count(t.Context()))
+				}
+				return time.Since(start).Round(50 * time.Millisecond)
+			}
+			must.Equal(t, timeOf(4*rate), 4*time.Second)
+			time.Sleep(time.Hour)
+			must.Equal(t, timeOf(max(1, rate/4)+4*rate), 4*time.Second) // a pause earns a quarter of a second
+
+			ended, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+			defer cancel()
+			var err error
+			for i := 0; err == nil && i < rate; i++ {
+				err = p.count(ended)
+			}
+			must.Be(t, err, context.DeadlineExceeded)
+		})
+	}
+}
+
+func TestCatchingUpEndsUnlessTheLogShrinks(t *testing.T) {
+	start := time.Now()
+	h := headway{counted: start, backlog: math.MaxInt64}
+	check := func(minutes time.Duration, backlog int64) error {
+		return h.check(start.Add(minutes*time.Minute), func() (int64, error) { return backlog, nil })
+	}
+	must.OK(t, check(10, 900))
+	must.OK(t, check(19, 5000))
+	must.OK(t, check(20, 899))
+	must.Fail(t, check(30, 899), "899 changes", "has not shrunk in 10m")
+}
