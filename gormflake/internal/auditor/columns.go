@@ -47,7 +47,7 @@ func (a *auditor) judgeCounters(s subject) {
 		isRowID := d == db.SQLite && c.Kind() == "integer"
 		switch {
 		case c.Counter && s.plan.Fills(f) && d == db.MySQL:
-			a.find("counter", name, "the plugin fills it, and it still has AUTO_INCREMENT, so a writer that leaves its ID to the database can collide with the plugin and lose rows",
+			a.find("counter", name, "it still has AUTO_INCREMENT, so the plugin has to leave its IDs to the database, or limit its inserts to stay clear of that",
 				"Take the counter off: gormflake migrate plan --dsn DSN --table "+shell.Word(s.name)+" shows how")
 		case c.Counter && s.placement != nil:
 			if found, counted := audit.Counter(s.placement, *c); counted {

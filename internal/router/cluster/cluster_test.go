@@ -1,0 +1,70 @@
+package cluster_test
+
+import (
+	"context"
+	"database/sql"
+	"testing"
+
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+var (
+	users  = placement.Table{Name: "users", Key: placement.Column{Name: "id"}}
+	orders = placement.Table{Name: "orders", Key: placement.Column{Name: "user_id"}, ID: placement.Column{Name: "id"}}
+)
+
+func twoShards(t *testing.T) []*sql.DB {
+	pools := []*sql.DB{testdb.SQLite.New(t).Open(t), testdb.SQLite.New(t).Open(t)}
+	for _, pool := range pools {
+		testdb.Exec(t, pool, "CREATE TABLE users (id BIGINT PRIMARY KEY)", "CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT)")
+	}
+	return pools
+}
+
+// open starts a process whose home database is the first of its shards.
+func open(t *testing.T, pools ...*sql.DB) (*cluster.Cluster, error) {
+	listed := must.Get(shard.NewCluster(must.Get(shard.Modulo(len(pools)))(t), pools...))(t)
+	return cluster.Open(t.Context(), cluster.Config{Cluster: listed, Home: pools[0], Layout: snowflake.Default()})
+}
+
+func TestRecordIsWrittenInTheNewestFormatAndChecked(t *testing.T) {
+	pools := twoShards(t)
+	first := must.Get(open(t, pools...))(t)
+	must.Get(first.Claim(t.Context(), users))(t)
+	for _, pool := range pools {
+		must.Equal(t, testdb.Column[string](t, pool, "SELECT name || ' ' || format FROM gormflake_placement ORDER BY name"), []string{"cluster 2", "table:users 2"})
+	}
+	s := must.Get(open(t, pools...))(t).Snapshot()
+	must.True(t, s.Home == s.Owner(4) && s.Owner(5).Pool == pools[1] && len(s.Tables.All()) == 1, "a second process has another picture")
+	must.Be(t, must.Err(open(t, pools[1], pools[0])), cluster.ErrMismatch, "recorded as database 1")
+	must.Be(t, must.Err(open(t, pools[0], twoShards(t)[0])), cluster.ErrMismatch, "no record")
+}
+
+func TestAdoptionChecksEveryRowAndFindsTheFloor(t *testing.T) {
+	pools := twoShards(t)
+	testdb.Exec(t, pools[1], "INSERT INTO users VALUES (2)", "INSERT INTO orders VALUES (72057594037927936, 1)")
+	c := must.Get(open(t, pools...))(t)
+	must.Be(t, must.Err(c.Claim(t.Context(), users)), cluster.ErrMismatch, "database 1", "id = 2")
+	_, match := c.Snapshot().Tables.Named("users")
+	must.Equal(t, match, placement.Unclaimed)
+
+	adopted := must.Get(c.Claim(t.Context(), orders))(t)
+	must.True(t, adopted.Covers(1<<56) && !adopted.Covers(1<<56+1), "the floor is %d", adopted.Floor)
+}
+
+func TestOneTablesScanHoldsUpNoOtherTable(t *testing.T) {
+	pools := twoShards(t)
+	c := must.Get(open(t, pools...))(t)
+	adopted := make(chan error, 1)
+	_, err := c.ClaimIn(t.Context(), users, func(*cluster.Database) (*sql.Tx, error) {
+		adopted <- must.Err(c.Claim(t.Context(), orders)) // in the midst of the scan
+		return nil, context.Canceled
+	})
+	must.Be(t, err, context.Canceled)
+	must.OK(t, <-adopted)
+}
