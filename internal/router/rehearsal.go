@@ -10,7 +10,6 @@ import (
 
 	"github.com/gormflake/gormflake/internal/caller"
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -73,24 +72,24 @@ func (h *rehearsal) add(caller, shape string) int {
 }
 
 // rehearse routes a call, and sends it to the one database as it is if that is excused.
-func (r *Router) rehearse(ctx context.Context, unrouted exec.Call) (exec.Call, error) {
+func (r *Router) rehearse(ctx context.Context, unrouted Call) (Call, error) {
 	call := unrouted
-	call.Rehearsed = true
-	err := call.Route(ctx)
+	call.rehearsed = true
+	err := call.route(ctx)
 	if err == nil {
-		r.Excuses(ctx, call.RefusalIfSpread(ctx), unrouted.Text)
+		r.Excuses(ctx, call.refusalIfSpread(ctx), unrouted.Text)
 		return call, nil
 	}
 	call = unrouted
-	call.RouteHome()
-	if p := call.Plan; p.Claims != nil || p.Copies != nil {
+	call.routeHome()
+	if call.Plan.HasOwnWrites() {
 		// It must not pass unrouted, but may run where all that it lacks is the scope.
 		if routeEverywhere(ctx, &call) != nil || !r.Excuses(ctx, err, unrouted.Text) {
 			return call, err
 		}
 		return call, nil
 	}
-	if d, defines := call.Plan.Statement.Body.(*sqlparse.Definition); defines {
+	if d, defines := call.Plan.Step.(plan.Definition); defines {
 		switch {
 		case call.Plan.Refusal != nil && d.Verb != "create":
 			return call, err // it may rename what the record names
@@ -107,10 +106,10 @@ func (r *Router) rehearse(ctx context.Context, unrouted exec.Call) (exec.Call, e
 	return call, err
 }
 
-func routeEverywhere(ctx context.Context, call *exec.Call) error {
+func routeEverywhere(ctx context.Context, call *Call) error {
 	everywhere := *call.Session
 	everywhere.All, call.Session = true, &everywhere
-	return call.Route(ctx)
+	return call.route(ctx)
 }
 
 var (

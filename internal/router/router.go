@@ -2,22 +2,25 @@
 // hold its rows, and merges their answers as one database would have given them, or refuses with the reason. It
 // evaluates no expression and implements no collation, and never imports GORM.
 //
-// A statement goes one way: sqlparse reads it, plan decides what it needs, and exec runs that on a snapshot from
-// cluster, in a transaction from txn if it has one.
+// A statement goes one way. Package sqlparse reads it, and plan decides what it needs. This package finds its databases in a
+// snapshot from cluster, and hands it to an operator unless it can go to one database as it is: merge, unique, broadcast or
+// ddl. They all reach a database through session, in a transaction from txn if there is one.
 package router
 
 import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/ddl"
+	"github.com/gormflake/gormflake/internal/router/merge"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/sqlparse"
+	"github.com/gormflake/gormflake/internal/router/session"
 )
 
 const (
@@ -25,6 +28,8 @@ const (
 	rereadAfter = time.Minute
 	// readyAfter is how long it trusts that a unique index is not ready.
 	readyAfter = 2 * time.Second
+	// maxLooked is how many names it remembers having looked for.
+	maxLooked = 10_000
 )
 
 // A Router routes the statements of one cluster. It is safe for concurrent use.
@@ -32,8 +37,9 @@ type Router struct {
 	*cluster.Cluster
 
 	plans     plan.Cache
-	looked    sync.Map   // a table's name to when the record last had no such table
-	rehearsal *rehearsal // nil unless there is one
+	merged    *merge.Memory
+	looked    *lru.Cache[string, time.Time] // when the record last had no table of a name
+	rehearsal *rehearsal                    // nil unless there is one
 }
 
 // Open checks the cluster's placement records, and returns its router.
@@ -42,7 +48,10 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{Cluster: c, plans: plan.Cache{Dialect: c.Snapshot().Home.Dialect, Advice: advice}}
+	r := &Router{Cluster: c, plans: plan.Cache{Dialect: c.Snapshot().Home.Dialect, Advice: advice}, merged: merge.NewMemory()}
+	if r.looked, err = lru.New[string, time.Time](maxLooked); err != nil {
+		return nil, err
+	}
 	if o.Rehearsal {
 		if err := r.beginRehearsal(); err != nil {
 			return nil, err
@@ -54,9 +63,13 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 // Plan returns a text's plan for the tables as they are known now.
 func (r *Router) Plan(text string) *plan.Plan { return r.plans.Plan(text, r.Snapshot().Tables) }
 
+func (r *Router) newCall(s *session.Session, text string, args []any) Call {
+	return Call{Statement: session.Statement{Session: s, Snapshot: r.Snapshot(), Text: text, Args: args}, router: r}
+}
+
 // Route returns a statement that is ready to be sent, or says why it cannot be.
-func (r *Router) Route(ctx context.Context, s *exec.Session, text string, args []any) (exec.Call, error) {
-	call := exec.Call{Session: s, Cluster: r.Cluster, Snapshot: r.Snapshot(), Text: text, Args: args}
+func (r *Router) Route(ctx context.Context, s *session.Session, text string, args []any) (Call, error) {
+	call := r.newCall(s, text, args)
 	call.Plan = r.plans.Plan(text, call.Snapshot.Tables)
 	if s.Pinned == nil || call.Plan.Writes && slices.ContainsFunc(call.Plan.Sharded, call.Snapshot.Tables.IsUnmet) {
 		if err := r.update(ctx, s, call.Plan); err != nil {
@@ -70,32 +83,33 @@ func (r *Router) Route(ctx context.Context, s *exec.Session, text string, args [
 	if r.Rehearses() {
 		return r.rehearse(ctx, call)
 	}
-	err := call.Route(ctx)
+	err := call.route(ctx)
 	return call, err
 }
 
 // Unread returns a statement for the session's pinned or home database, whatever it names.
-func (r *Router) Unread(s *exec.Session, text string, args []any) exec.Call {
-	call := exec.Call{Cluster: r.Cluster, Snapshot: r.Snapshot(), Plan: exec.Unread, Text: text, Args: args}
-	call.Session = s.In(call.Snapshot)
-	call.RouteHome()
+func (r *Router) Unread(s *session.Session, text string, args []any) Call {
+	call := r.newCall(s, text, args)
+	call.Session, call.Plan = s.In(call.Snapshot), unread
+	call.routeHome()
 	return call
 }
 
 // CheckInsert judges the functions and views in an INSERT whose rows the front has placed in one database.
-func (r *Router) CheckInsert(ctx context.Context, s *exec.Session, d *cluster.Database, conn exec.Conn, text string) error {
-	call := exec.Call{Session: s, Cluster: r.Cluster, Snapshot: r.Snapshot(), Plan: r.Plan(text), Rehearsed: r.Rehearses()}
-	if err := call.RouteTo(ctx, d, conn); !r.Excuses(ctx, err, text) {
+func (r *Router) CheckInsert(ctx context.Context, s *session.Session, d *cluster.Database, conn session.Conn, text string) error {
+	call := r.newCall(s, text, nil)
+	call.Plan, call.rehearsed = r.Plan(text), r.Rehearses()
+	if err := call.routeTo(ctx, d, conn); !r.Excuses(ctx, err, text) {
 		return err
 	}
 	return nil
 }
 
 // update brings what is known of a statement's tables up to date.
-func (r *Router) update(ctx context.Context, s *exec.Session, p *plan.Plan) error {
-	_, defines := p.Statement.Body.(*sqlparse.Definition)
+func (r *Router) update(ctx context.Context, s *session.Session, p *plan.Plan) error {
+	_, defines := p.Step.(plan.Definition)
 	if defines {
-		if err := s.Refresh(ctx, r.Cluster); err != nil {
+		if err := s.Refresh(ctx); err != nil {
 			return err
 		}
 	}
@@ -119,12 +133,12 @@ func (r *Router) update(ctx context.Context, s *exec.Session, p *plan.Plan) erro
 }
 
 // Ready returns a table as the session may use it. One that is pending has to be put on record first, and so have its unique indexes.
-func (r *Router) Ready(ctx context.Context, s *exec.Session, t *placement.Table) (*placement.Table, error) {
+func (r *Router) Ready(ctx context.Context, s *session.Session, t *placement.Table) (*placement.Table, error) {
 	tables := r.Snapshot().Tables
 	if slices.ContainsFunc(tables.Unique(t), func(u *placement.Unique) bool { return !u.Ready }) {
 		_ = r.reread(ctx, s, readyAfter, "unique "+t.Name) // not knowing that an index is ready costs only time
 	}
-	if !t.Pending && !tables.IsUnmet(t) || s.Made(t) {
+	if !t.Pending && !tables.IsUnmet(t) || ddl.Made(s, t) {
 		return t, nil
 	}
 	ctx, cancel := s.Aside(ctx)
@@ -134,31 +148,24 @@ func (r *Router) Ready(ctx context.Context, s *exec.Session, t *placement.Table)
 
 // LookFor reads the home database's record if another process may have put one of these tables on it since this one
 // last looked. The statement was about to go to that database anyway.
-func (r *Router) LookFor(ctx context.Context, s *exec.Session, names ...string) error {
+func (r *Router) LookFor(ctx context.Context, s *session.Session, names ...string) error {
 	return r.reread(ctx, s, rereadAfter, names...)
 }
 
-func (r *Router) reread(ctx context.Context, s *exec.Session, after time.Duration, names ...string) error {
+func (r *Router) reread(ctx context.Context, s *session.Session, after time.Duration, names ...string) error {
 	due := false
 	for _, name := range names {
-		last, looked := r.looked.Load(name)
-		due = due || !looked || time.Since(last.(time.Time)) > after && (s.Tx == nil || !s.Tx.Started())
+		last, looked := r.looked.Get(name)
+		due = due || !looked || time.Since(last) > after && (s.Tx == nil || !s.Tx.Started())
 	}
 	if !due {
 		return nil
 	}
-	home := r.Snapshot().Home
-	lent := s.Tx == nil && s.Link != nil && s.Link.Holds(home)
-	if !lent && home.IsFull() {
-		return nil // the session may hold that connection itself
-	}
-	ctx, cancel := s.Aside(ctx)
-	defer cancel()
-	if err := r.Reread(ctx); err != nil {
+	if read, err := s.RereadIfFree(ctx); !read {
 		return err
 	}
 	for _, name := range names {
-		r.looked.Store(name, time.Now())
+		r.looked.Add(name, time.Now())
 	}
 	return nil
 }

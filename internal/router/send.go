@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/trace"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
@@ -16,10 +16,10 @@ import (
 func (r *Router) Send(ctx context.Context, attempt func(context.Context) (text string, err error)) error {
 	ctx, traced := trace.Start(ctx, r.Tracers())
 	text, err := attempt(ctx)
-	for sent := 2; errors.Is(err, exec.ErrAgain); sent++ {
+	for sent := 2; errors.Is(err, session.ErrAgain); sent++ {
 		traced.Resent()
 		text, err = attempt(ctx)
-		err = exec.LimitSends(sent, err)
+		err = session.LimitSends(sent, err)
 	}
 	if traced != nil {
 		traced.End(text, err, isRefusal(err))

@@ -13,8 +13,8 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/unique"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -52,7 +52,7 @@ func (r *run) indexes(ctx context.Context, t *placement.Table) error {
 		case !u.Matches(snapshot.Home.Dialect, found):
 			r.find(Unique, snapshot.Home, t.Name, "the unique index on %s has been changed or dropped, and its claims have not. Run verify with --repair", u)
 		default:
-			c := indexCheck{run: r, Upkeep: exec.NewUpkeep(snapshot, t, u), snapshot: snapshot, table: t, index: u}
+			c := indexCheck{run: r, Upkeep: unique.NewUpkeep(r.cluster, snapshot, t, u), snapshot: snapshot, table: t, index: u}
 			if err := c.check(ctx); err != nil {
 				return fmt.Errorf("the unique index on %s: %w", u, err)
 			}
@@ -64,7 +64,7 @@ func (r *run) indexes(ctx context.Context, t *placement.Table) error {
 // An indexCheck is one pass through an index's rows, and one through its claims.
 type indexCheck struct {
 	*run
-	exec.Upkeep
+	unique.Upkeep
 	snapshot *cluster.Snapshot
 	table    *placement.Table
 	index    *placement.Unique
@@ -78,7 +78,7 @@ func (c *indexCheck) check(ctx context.Context) error {
 	u, home := c.index, c.snapshot.Home
 	for _, d := range c.snapshot.Shards {
 		rows := d.Dialect.QuoteTable(c.table.Name) + " WHERE NOT (" + c.misplaced(d, c.table) + ")" + plan.StoredClaimSQL(d.Dialect, c.table, u).Indexed()
-		if err := c.walk(ctx, d, c.table.Slot(d.Dialect), rows, func(values []exec.Value) error { return c.checkRows(ctx, d, values) }); err != nil {
+		if err := c.walk(ctx, d, c.table.Slot(d.Dialect), rows, func(values []unique.Value) error { return c.checkRows(ctx, d, values) }); err != nil {
 			return err
 		}
 	}
@@ -102,7 +102,7 @@ func (c *indexCheck) check(ctx context.Context) error {
 		c.find(Unique, home, u.Table, "rows have no claim on their %s (%d), so a look-up misses them, and their values can be taken again. "+
 			"They were written past the router, or the home database has lost commits. Run verify with --repair", strings.Join(u.Names(), ", "), c.unclaimed)
 	}
-	err := c.walk(ctx, home, placement.SlotColumn, u.Claims+" WHERE 1 = 1", func(claims []exec.Value) error {
+	err := c.walk(ctx, home, placement.SlotColumn, u.Claims+" WHERE 1 = 1", func(claims []unique.Value) error {
 		stale, err := c.Stale(ctx, claims)
 		result.Stale += len(stale)
 		if err != nil || !c.mayRepair() {
@@ -117,7 +117,7 @@ func (c *indexCheck) check(ctx context.Context) error {
 }
 
 // walk reads the values of some rows in the index's order, a chunk at a time.
-func (c *indexCheck) walk(ctx context.Context, d *cluster.Database, slot, rows string, visit func([]exec.Value) error) error {
+func (c *indexCheck) walk(ctx context.Context, d *cluster.Database, slot, rows string, visit func([]unique.Value) error) error {
 	list, keys := []string{slot}, []string(nil)
 	for i, column := range c.index.Columns {
 		key := d.Dialect.Quote(column.Name)
@@ -134,7 +134,7 @@ func (c *indexCheck) walk(ctx context.Context, d *cluster.Database, slot, rows s
 		if err != nil || found == nil {
 			return d.Blame(err)
 		}
-		values := make([]exec.Value, len(found))
+		values := make([]unique.Value, len(found))
 		for i, row := range found {
 			values[i].Literals = row[1:]
 			if values[i].Slot, err = strconv.Atoi(row[0]); err != nil {
@@ -157,7 +157,7 @@ func beyond(keys, literals []string) string {
 }
 
 // checkRows looks at the claims of some of a shard's rows.
-func (c *indexCheck) checkRows(ctx context.Context, d *cluster.Database, values []exec.Value) error {
+func (c *indexCheck) checkRows(ctx context.Context, d *cluster.Database, values []unique.Value) error {
 	unclaimed, err := c.withoutClaims(ctx, d, values)
 	suspects := unclaimed
 	if err == nil && c.mayRepair() {
@@ -183,10 +183,10 @@ func (c *indexCheck) checkRows(ctx context.Context, d *cluster.Database, values 
 }
 
 // withoutClaims returns the rows that were there while their claim, unchanged, named another slot or none.
-func (c *indexCheck) withoutClaims(ctx context.Context, d *cluster.Database, values []exec.Value) (unclaimed []exec.Value, err error) {
+func (c *indexCheck) withoutClaims(ctx context.Context, d *cluster.Database, values []unique.Value) (unclaimed []unique.Value, err error) {
 	stamps, err := c.Stamps(ctx, values)
 	var before []plan.Stamp
-	var suspects []exec.Value
+	var suspects []unique.Value
 	for i, stamp := range stamps {
 		if stamp.Slot != int64(values[i].Slot) {
 			before, suspects = append(before, stamp), append(suspects, values[i])
@@ -209,8 +209,8 @@ func (c *indexCheck) withoutClaims(ctx context.Context, d *cluster.Database, val
 }
 
 // noteDuplicate counts a value once, at the first of its rows that lacks the claim.
-func (c *indexCheck) noteDuplicate(ctx context.Context, v exec.Value, holders placement.Slots) error {
-	stamps, err := c.Stamps(ctx, []exec.Value{v})
+func (c *indexCheck) noteDuplicate(ctx context.Context, v unique.Value, holders placement.Slots) error {
+	stamps, err := c.Stamps(ctx, []unique.Value{v})
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"errors"
 
 	"github.com/gormflake/gormflake/internal/router"
-	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -32,15 +32,15 @@ func (*connector) Open(string) (driver.Conn, error) {
 type conn struct {
 	*connector
 	link    txn.Link
-	trail   exec.Trail
+	trail   session.Trail
 	tx      *transaction
-	session exec.Session // of the statement in hand
+	session session.Session // of the statement in hand
 }
 
 // sessionFor returns the session of a statement, with the scopes of its context and of its transaction's.
-func (c *conn) sessionFor(ctx context.Context, prepared exec.Preparer) *exec.Session {
+func (c *conn) sessionFor(ctx context.Context, prepared session.Preparer) *session.Session {
 	s := &c.session
-	*s = exec.Session{Link: &c.link, Trail: &c.trail, Preparer: prepared, SplitsInserts: true, SingleDatabase: c.singleDatabase, MergeLimit: c.mergeLimit}
+	*s = session.Session{Cluster: c.router.Cluster, Link: &c.link, Trail: &c.trail, Preparer: prepared, SplitsInserts: true, SingleDatabase: c.singleDatabase, MergeLimit: c.mergeLimit}
 	if c.tx != nil {
 		s.Tx, s.All, s.PinnedBy = &c.tx.Tx, c.tx.all, c.tx.pin
 	}
@@ -88,7 +88,7 @@ func (c *conn) QueryContext(ctx context.Context, text string, args []driver.Name
 	return c.query(ctx, nil, text, args)
 }
 
-func (c *conn) exec(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (result driver.Result, err error) {
+func (c *conn) exec(ctx context.Context, prepared session.Preparer, text string, args []driver.NamedValue) (result driver.Result, err error) {
 	err = c.router.Send(ctx, func(ctx context.Context) (string, error) {
 		call, err := c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args))
 		if err != nil {
@@ -100,7 +100,7 @@ func (c *conn) exec(ctx context.Context, prepared exec.Preparer, text string, ar
 	return result, err
 }
 
-func (c *conn) query(ctx context.Context, prepared exec.Preparer, text string, args []driver.NamedValue) (driver.Rows, error) {
+func (c *conn) query(ctx context.Context, prepared session.Preparer, text string, args []driver.NamedValue) (driver.Rows, error) {
 	var inner *sql.Rows
 	err := c.router.Send(ctx, func(ctx context.Context) (string, error) {
 		call, err := c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args))
@@ -118,7 +118,7 @@ func (c *conn) query(ctx context.Context, prepared exec.Preparer, text string, a
 
 // once keeps database/sql from sending a statement again that some databases may have committed, as it would for an error
 // that has driver.ErrBadConn in it.
-func once(call *exec.Call, err error) error {
+func once(call *router.Call, err error) error {
 	if call.IsSpread() && errors.Is(err, driver.ErrBadConn) {
 		return finalError{err}
 	}
@@ -136,13 +136,13 @@ func (e finalError) Is(target error) bool {
 
 // Ping asks every database.
 func (c *conn) Ping(ctx context.Context) error {
-	return c.sessionFor(ctx, nil).Ping(ctx, c.router.Cluster)
+	return c.sessionFor(ctx, nil).Ping(ctx)
 }
 
 // IsValid is called as the connection goes back to its pool, which ends its session.
 func (c *conn) IsValid() bool {
 	c.link.Release()
-	c.trail = exec.Trail{}
+	c.trail = session.Trail{}
 	return true
 }
 

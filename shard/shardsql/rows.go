@@ -7,13 +7,13 @@ import (
 	"io"
 	"reflect"
 
-	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/session"
 )
 
 // rows hands on another pool's rows as they come.
 type rows struct {
 	inner   *sql.Rows
-	types   exec.ColumnTypes
+	types   session.ColumnTypes
 	names   []string
 	cells   []any
 	targets []any
@@ -61,12 +61,12 @@ func (r *rows) NextResultSet() error {
 }
 
 // column reads the types only when they are asked for, which most callers never do.
-func (r *rows) column(i int) exec.ColumnTypes {
+func (r *rows) column(i int) session.ColumnTypes {
 	if r.types == nil {
 		r.types, _ = r.inner.ColumnTypes() // as above
 	}
 	if i >= len(r.types) {
-		return exec.ColumnTypes{new(sql.ColumnType)}
+		return session.ColumnTypes{new(sql.ColumnType)}
 	}
 	return r.types[i:]
 }

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/session"
 )
 
 // statements holds the texts that are prepared on any connection of the pool.
@@ -55,8 +55,8 @@ func (s *statements) close(p *prepared) (err error) {
 	return err
 }
 
-// Prepared implements exec.Preparer.
-func (p *prepared) Prepared(d *cluster.Database, tx *sql.Tx) exec.Conn {
+// Prepared implements session.Preparer.
+func (p *prepared) Prepared(d *cluster.Database, tx *sql.Tx) session.Conn {
 	if tx != nil {
 		return preparedConn{tx, p, d, tx}
 	}
@@ -65,7 +65,7 @@ func (p *prepared) Prepared(d *cluster.Database, tx *sql.Tx) exec.Conn {
 
 // A preparedConn sends the prepared text through its statement in one database, and any other as it is.
 type preparedConn struct {
-	exec.Conn
+	session.Conn
 	prepared *prepared
 	database *cluster.Database
 	tx       *sql.Tx

@@ -16,8 +16,8 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -93,21 +93,17 @@ func (a *AbsentShards) hasRowsOf(p *plan.Plan, args []any) bool {
 }
 
 // checkPrograms refuses a view or a routine that uses a sharded table.
-func (a *AbsentShards) checkPrograms(ctx context.Context, conn db.Querier, p *plan.Plan) error {
+func (a *AbsentShards) checkPrograms(ctx context.Context, conn db.Conn, p *plan.Plan) error {
 	d := a.home.Database
-	programs, err := d.Programs(p.Programs, func(query string, args []any) ([][]string, error) {
-		if !d.IsFull() { // the question must not be the first of the application's transaction
-			return d.Texts(ctx, nil, query, args)
-		}
-		return d.Texts(ctx, conn, query, args)
-	})
+	statement := session.Statement{Session: &session.Session{Foreign: conn}, Plan: p}
+	programs, err := d.Programs(p.Programs, func(query string, args []any) ([][]string, error) { return statement.AskCatalog(ctx, d, query, args) })
 	if why := p.PartOf(programs, a.home.Own.Len() > 0); why != "" {
 		return fmt.Errorf("%w: %s, %s", cluster.ErrMismatch, why, startedWithout)
 	}
 	return err
 }
 
-func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn db.Querier, text string, args []any) error {
+func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn db.Conn, text string, args []any) error {
 	p, hasAll := a.cache.Plan(text, a.home.Tables), a.home.Own == placement.EverySlot
 	_, other := p.Statement.Body.(sqlparse.Other)
 	var t *placement.Table
@@ -157,7 +153,7 @@ func (p homeOnlyPool) QueryContext(ctx context.Context, text string, args ...any
 
 func (p homeOnlyPool) QueryRowContext(ctx context.Context, text string, args ...any) *sql.Row {
 	if err := p.absent.check(ctx, p.stmt, p.ConnPool, text, args); err != nil {
-		return exec.ErrorRow(err)
+		return session.ErrorRow(err)
 	}
 	return p.ConnPool.QueryRowContext(ctx, text, args...)
 }

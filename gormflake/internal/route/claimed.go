@@ -12,8 +12,9 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/fill"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/session"
+	"github.com/gormflake/gormflake/internal/router/unique"
 )
 
 // claim sends a batch whose table has a unique index across databases. The values to claim are read from the SQL that GORM
@@ -33,12 +34,12 @@ func (b *batch) claim(index *placement.Unique) (undone bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	return b.end(b.placement.WriteClaimed(b.db.Statement.Context, p, args, b.send, b.pass))
+	return b.end(unique.Insert(b.db.Statement.Context, &b.placement, p, args, b.send, b.pass))
 }
 
 // pass is told of rows that were passed over, in the database of the rows that have their values. A row with a new key has to get
 // that of the stored one, which the create callbacks see to once they are told that nothing was inserted.
-func (b *batch) pass(d *cluster.Database, rows []int, conn exec.Conn) error {
+func (b *batch) pass(d *cluster.Database, rows []int, conn session.Conn) error {
 	b.done += len(rows)
 	isNew := fill.NewRows(b.db.Statement)
 	rows = slices.DeleteFunc(rows, func(i int) bool { return !isNew[b.rows.At(i).Identity()] })
@@ -66,7 +67,7 @@ func (s *skippedInsert) ExecContext(ctx context.Context, text string, args ...an
 
 func (s *skippedInsert) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
 	if text == s.stmt.SQL.String() {
-		return exec.NoRows(ctx)
+		return session.NoRows(ctx)
 	}
 	return s.shardInsert.QueryContext(ctx, text, args...)
 }

@@ -15,9 +15,10 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
@@ -113,7 +114,7 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 		stmt.Context = ctx
 		undone, err = v.insert(db, t, rows, insert)
 		text = stmt.SQL.String()
-		if errors.Is(err, exec.ErrAgain) {
+		if errors.Is(err, session.ErrAgain) {
 			statement.Rewind(db)
 			if upserts { // GORM has written out an UpdateAll
 				stmt.Clauses["ON CONFLICT"] = conflict
@@ -139,7 +140,7 @@ func (v *view) insert(tx *gorm.DB, t *placement.Table, rows model.Rows, insert f
 		return false, err
 	}
 	snapshot := r.Snapshot()
-	placement := exec.Placement{Session: v.In(snapshot), Snapshot: snapshot, Table: t}
+	placement := session.NewRows{Session: v.In(snapshot), Snapshot: snapshot, Table: t}
 	if err := placement.Session.CheckPin(snapshot); err != nil {
 		return false, err
 	}
@@ -164,7 +165,7 @@ func (v *view) insert(tx *gorm.DB, t *placement.Table, rows model.Rows, insert f
 	case placement.IsSpread():
 		return inParts().split()
 	}
-	turn := d.Visit(stmt.Context)
+	turn := v.Turn(stmt.Context, d)
 	conn, err := v.Reach(stmt.Context, d, txn.Writes)
 	if err != nil {
 		return false, turn.End(err)
@@ -187,7 +188,7 @@ func (v *view) insert(tx *gorm.DB, t *placement.Table, rows model.Rows, insert f
 }
 
 func isAboutMove(err error) bool {
-	return errors.Is(err, exec.ErrAgain) || errors.Is(err, cluster.ErrMoved) || errors.Is(err, cluster.ErrMoving)
+	return errors.Is(err, session.ErrAgain) || errors.Is(err, cluster.ErrMoved) || errors.Is(err, cluster.ErrMoving)
 }
 
 // Excuses reports whether a rehearsal lets a Create go on in spite of an error.
@@ -196,13 +197,13 @@ func (r *Router) Excuses(stmt *gorm.Statement, err error) bool {
 }
 
 // place gives each row its database.
-func place(stmt *gorm.Statement, placement *exec.Placement, rows model.Rows) error {
+func place(stmt *gorm.Statement, placement *session.NewRows, rows model.Rows) error {
 	t := placement.Table
 	if rows.Len() == 0 {
 		return gorm.ErrEmptySlice
 	}
 	if placement.Session.Foreign != nil {
-		return exec.ForeignError(t.Name)
+		return router.ForeignError(t.Name)
 	}
 	if len(stmt.Selects)+len(stmt.Omits) > 0 {
 		selected, restricted := stmt.SelectAndOmitColumns(true, false)

@@ -11,7 +11,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -29,7 +29,7 @@ func (s *shardInsert) saw(err error) {
 	s.last = cmp.Or(err, s.last)
 	switch {
 	case err == nil:
-	case exec.MayBeMove(err):
+	case session.MayBeMove(err):
 		s.suspect = err
 	case s.suspect == nil || !db.HasState(err): // PostgreSQL only repeats that it has aborted
 		s.view.Saw(s.database, s.suspect)

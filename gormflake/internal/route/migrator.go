@@ -13,8 +13,9 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/ddl"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -26,7 +27,7 @@ func (r *Router) Migrator(db *gorm.DB) gorm.Migrator {
 		return nil
 	}
 	m := migrator{router: r, db: db, view: v.with(unprepared)}
-	m.refresh = sync.OnceValue(func() error { return v.Refresh(db.Statement.Context, r.engine.Cluster) })
+	m.refresh = sync.OnceValue(func() error { return v.Refresh(db.Statement.Context) })
 	m.Migrator = m.on(v.fallback()).Migrator()
 	return m
 }
@@ -101,8 +102,8 @@ func (m migrator) target(value any) (t target, err error) {
 	switch {
 	case match == placement.Unsure && m.view.Pinned == nil:
 		return t, advice.Unsure(known, t.name)
-	case t.inShards && m.view.Foreign != nil && !r.engine.Excuses(m.db.Statement.Context, exec.ForeignError(t.name), "ALTER TABLE "+t.name):
-		return t, exec.ForeignError(t.name)
+	case t.inShards && m.view.Foreign != nil && !r.engine.Excuses(m.db.Statement.Context, router.ForeignError(t.name), "ALTER TABLE "+t.name):
+		return t, router.ForeignError(t.name)
 	case t.inShards && m.view.Pinned == nil:
 		t.databases = snapshot.Holders(placed)
 	case t.inShards || t.schema == nil:
@@ -135,7 +136,7 @@ func (m migrator) change(t target, what string, do func(*gorm.DB) error) error {
 		return m.inEach(t, do)
 	}
 	change := cluster.Change{Text: t.name + ": " + what, Table: t.name}
-	return m.view.Change(m.db.Statement.Context, m.router.Snapshot(), t.databases, change, func(d *cluster.Database) error { return do(m.on(d)) })
+	return ddl.Apply(m.db.Statement.Context, &m.view.Session, t.databases, change, func(d *cluster.Database) error { return do(m.on(d)) })
 }
 
 // each is change for one method of the driver's migrator.
@@ -147,7 +148,7 @@ func (m migrator) each(value any, what string, do func(gorm.Migrator) error) err
 	if err := m.change(t, what, func(db *gorm.DB) error { return do(db.Migrator()) }); err != nil || !t.inShards || m.db.DryRun || m.view.Pinned != nil {
 		return err
 	}
-	return m.view.Altered(m.db.Statement.Context, m.router.engine.Cluster, t.name)
+	return ddl.Altered(m.db.Statement.Context, &m.view.Session, t.name)
 }
 
 var errNo = errors.New("no")
@@ -237,11 +238,11 @@ func (m migrator) adopt(ctx context.Context, t target) error {
 	}
 	known, _ := m.router.Snapshot().Tables.Named(t.name)
 	if want != nil {
-		err = m.view.Created(ctx, cluster, *want)
+		err = ddl.Created(ctx, &m.view.Session, *want)
 		m.logWeakIndexes(t.schema, want)
 	}
 	if err == nil && known != nil && !known.Pending {
-		err = m.view.Altered(ctx, cluster, t.name)
+		err = ddl.Altered(ctx, &m.view.Session, t.name)
 	}
 	return err
 }

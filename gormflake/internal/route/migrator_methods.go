@@ -8,6 +8,8 @@ import (
 	"gorm.io/gorm"
 	gormmigrator "gorm.io/gorm/migrator"
 	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/internal/router/ddl"
 )
 
 // The rest of gorm.Migrator: changes reach each of the table's databases, a Has method is true if it is
@@ -24,7 +26,7 @@ func (m migrator) DropTable(values ...any) error {
 			err = m.inEach(t, func(db *gorm.DB) error { return db.Migrator().DropTable(t.value) })
 		}
 		if err == nil && t.inShards && m.view.Pinned == nil && !m.db.DryRun {
-			err = m.view.Dropped(m.db.Statement.Context, m.router.engine.Cluster, t.name, false)
+			err = ddl.Dropped(m.db.Statement.Context, &m.view.Session, t.name, false)
 			m.router.models.Clear()
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/ddl"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
@@ -173,7 +174,7 @@ func (r *Router) claim(ctx context.Context, v *view, s *schema.Schema, name stri
 	if err != nil {
 		return false, err
 	}
-	if known, _ := r.Snapshot().Tables.Named(name); want != nil && known != nil && known.Pending && v.Made(known) {
+	if known, _ := r.Snapshot().Tables.Named(name); want != nil && known != nil && known.Pending && ddl.Made(&v.Session, known) {
 		return true, nil
 	}
 	ctx, cancel := v.Aside(ctx)

@@ -12,7 +12,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -21,7 +21,7 @@ type batch struct {
 	view      *view
 	db        *gorm.DB
 	rows      model.Rows
-	placement exec.Placement
+	placement session.NewRows
 	insert    func(*gorm.DB)
 	now       time.Time
 	// whole is the statement as one database would have got it.
@@ -52,7 +52,7 @@ func (b *batch) split() (undone bool, err error) {
 		return false, err
 	}
 	stmt, placed := b.db.Statement, &b.placement
-	return b.end(b.view.Write(stmt.Context, placed.Snapshot, placed.Slots(), func(d *cluster.Database, slots placement.Slots, conn exec.Conn) error {
+	return b.end(b.view.Write(stmt.Context, placed.Snapshot, placed.Slots(), func(d *cluster.Database, slots placement.Slots, conn session.Conn) error {
 		if d != placed.First() { // that one may have been retired, and have had no indexes to show
 			if err := b.view.checkUpsert(stmt, placed.Table, d, nil); err != nil {
 				return err
@@ -63,7 +63,7 @@ func (b *batch) split() (undone bool, err error) {
 }
 
 // send runs the INSERT of some rows, and returns the driver's own error.
-func (b *batch) send(d *cluster.Database, rows []int, conn exec.Conn) error {
+func (b *batch) send(d *cluster.Database, rows []int, conn session.Conn) error {
 	pool := &shardInsert{ConnPool: conn, view: b.view, database: d}
 	var err error
 	if len(rows) == b.rows.Len() {

@@ -21,8 +21,8 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/exec"
 	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -66,7 +66,7 @@ func New(ctx context.Context, db *gorm.DB, c Config) (*Router, error) {
 		return nil, err
 	}
 	r := &Router{engine: engine, plans: c.Plans, caches: statementCaches{size: db.PrepareStmtMaxSize, life: db.PrepareStmtTTL}}
-	r.root = &view{router: r, Session: exec.Session{All: c.AllShards, SingleDatabase: c.Options.SingleDatabase, MergeLimit: c.Options.MergeLimit}}
+	r.root = &view{router: r, Session: session.Session{Cluster: engine.Cluster, All: c.AllShards, SingleDatabase: c.Options.SingleDatabase, MergeLimit: c.Options.MergeLimit}}
 	return r, nil
 }
 
@@ -82,7 +82,7 @@ func (r *Router) Refresh(ctx context.Context) error {
 }
 
 // Ping asks every database.
-func (r *Router) Ping(ctx context.Context) error { return r.root.Ping(ctx, r.engine.Cluster) }
+func (r *Router) Ping(ctx context.Context) error { return r.root.Ping(ctx) }
 
 // Shards returns the shards as they are on record now, by their numbers.
 func (r *Router) Shards(db *gorm.DB) ([]*cluster.Database, error) {
@@ -133,7 +133,7 @@ func (r *Router) wrapRow(next func(*gorm.DB)) func(*gorm.DB) {
 	return func(db *gorm.DB) {
 		wrapped(db)
 		if db.Error != nil && !db.DryRun {
-			db.Statement.Dest = exec.ErrorRow(db.Error)
+			db.Statement.Dest = session.ErrorRow(db.Error)
 		}
 	}
 }
@@ -207,7 +207,7 @@ func (r *Router) change(db *gorm.DB, edit func(*view)) {
 // Disconnect stands in for the router where the configuration has DryRun, so that no SQL is sent. A
 // session that turns DryRun off must not reach the home database unrouted.
 func Disconnect(db *gorm.DB) {
-	pool := exec.Refusing(errors.New("gormflake: a sharded database that was opened with DryRun cannot run statements"))
+	pool := session.Refusing(errors.New("gormflake: a sharded database that was opened with DryRun cannot run statements"))
 	db.ConnPool, db.Statement.ConnPool = pool, pool
 	db.SkipDefaultTransaction = true
 }
@@ -220,8 +220,8 @@ type statementCaches struct {
 	caches sync.Map // *cluster.Database to *gorm.PreparedStmtDB
 }
 
-// Prepared implements exec.Preparer.
-func (c *statementCaches) Prepared(d *cluster.Database, tx *sql.Tx) exec.Conn {
+// Prepared implements session.Preparer.
+func (c *statementCaches) Prepared(d *cluster.Database, tx *sql.Tx) session.Conn {
 	stored, ok := c.caches.Load(d)
 	if !ok {
 		stored, _ = c.caches.LoadOrStore(d, sync.OnceValue(func() *gorm.PreparedStmtDB { return gorm.NewPreparedStmtDB(d.Pool, c.size, c.life) }))

@@ -8,14 +8,15 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/exec"
+	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
 // A view is the cluster as one session sees it. It is a gorm.ConnPool, and never changes.
 type view struct {
-	exec.Session
+	session.Session
 	router *Router
 	// unread statements go to the pinned or the home database as they are. They are the migrator's or the catalogue's.
 	unread bool
@@ -52,7 +53,7 @@ func (r *Router) viewOf(pool gorm.ConnPool) *view {
 	case *gorm.PreparedStmtTX:
 		return r.viewOf(p.Tx).with(prepared)
 	}
-	return &view{router: r, Session: exec.Session{Foreign: pool}}
+	return &view{router: r, Session: session.Session{Cluster: r.engine.Cluster, Foreign: pool}}
 }
 
 func prepared(v *view)   { v.Preparer = &v.router.caches }
@@ -85,7 +86,7 @@ func (v *view) BeginTx(ctx context.Context, opts *sql.TxOptions) (gorm.ConnPool,
 		txView
 		own   view
 		state txn.Tx
-		trail exec.Trail
+		trail session.Trail
 	}{own: *v}
 	t.state.Init(ctx, v.TxOptions(opts))
 	t.own.Tx, t.own.Trail, t.ConnPool, t.view = &t.state, &t.trail, &t.own, &t.own
@@ -119,10 +120,10 @@ func (*view) PrepareContext(context.Context, string) (*sql.Stmt, error) {
 	return nil, errors.New("gormflake: a prepared statement belongs to one database, so it cannot be routed: use gorm's PrepareStmt")
 }
 
-func (v *view) route(ctx context.Context, text string, args []any) (exec.Call, error) {
+func (v *view) route(ctx context.Context, text string, args []any) (router.Call, error) {
 	if v.builds && v.Foreign == nil && strings.HasPrefix(text, "CREATE TABLE") {
 		if err := v.CheckSteady(ctx, v.Pinned); err != nil {
-			return exec.Call{}, err
+			return router.Call{}, err
 		}
 	}
 	if v.unread {
@@ -132,7 +133,7 @@ func (v *view) route(ctx context.Context, text string, args []any) (exec.Call, e
 }
 
 // send routes a statement and runs it, again if need be.
-func (v *view) send(ctx context.Context, text string, args []any, run func(context.Context, exec.Call) error) error {
+func (v *view) send(ctx context.Context, text string, args []any, run func(context.Context, router.Call) error) error {
 	return v.router.engine.Send(ctx, func(ctx context.Context) (string, error) {
 		call, err := v.route(ctx, text, args)
 		if err != nil {
@@ -144,7 +145,7 @@ func (v *view) send(ctx context.Context, text string, args []any, run func(conte
 
 // ExecContext implements gorm.ConnPool.
 func (v *view) ExecContext(ctx context.Context, text string, args ...any) (result sql.Result, err error) {
-	err = v.send(ctx, text, args, func(ctx context.Context, call exec.Call) (err error) {
+	err = v.send(ctx, text, args, func(ctx context.Context, call router.Call) (err error) {
 		result, err = call.Exec(ctx)
 		return err
 	})
@@ -153,7 +154,7 @@ func (v *view) ExecContext(ctx context.Context, text string, args ...any) (resul
 
 // QueryContext implements gorm.ConnPool.
 func (v *view) QueryContext(ctx context.Context, text string, args ...any) (rows *sql.Rows, err error) {
-	err = v.send(ctx, text, args, func(ctx context.Context, call exec.Call) (err error) {
+	err = v.send(ctx, text, args, func(ctx context.Context, call router.Call) (err error) {
 		rows, err = call.Query(ctx)
 		return err
 	})
@@ -165,12 +166,12 @@ func (v *view) QueryRowContext(ctx context.Context, text string, args ...any) (r
 	if v.Preparer != nil {
 		v = v.with(unprepared)
 	}
-	err := v.send(ctx, text, args, func(ctx context.Context, call exec.Call) error {
+	err := v.send(ctx, text, args, func(ctx context.Context, call router.Call) error {
 		row = call.QueryRow(ctx)
 		return row.Err()
 	})
 	if err != nil {
-		return exec.ErrorRow(err)
+		return session.ErrorRow(err)
 	}
 	return row
 }

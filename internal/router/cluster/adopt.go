@@ -60,7 +60,7 @@ func adopt(ctx context.Context, s *Snapshot, want placement.Table) (placement.Ta
 }
 
 // scan checks one database's rows, and raises the table's floor to the highest ID that is not in its key's slot.
-func scan(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t placement.Table) (placement.Table, error) {
+func scan(ctx context.Context, tx db.Conn, s *Snapshot, d *Database, t placement.Table) (placement.Table, error) {
 	// pgx keeps a statement by its text, and it then fails if the table has been made again with other types.
 	table := d.Dialect.QuoteTable(t.Name) + " t /* " + rand.Text() + " */"
 	err := readTypes(ctx, tx, d.Dialect, table, &t)
@@ -79,7 +79,7 @@ func scan(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, t placement
 }
 
 // readTypes finds out which columns of an untyped table are text.
-func readTypes(ctx context.Context, tx *sql.Tx, d db.Dialect, table string, t *placement.Table) error {
+func readTypes(ctx context.Context, tx db.Conn, d db.Dialect, table string, t *placement.Table) error {
 	for _, column := range []*placement.Column{&t.Key, &t.ID} {
 		if !t.Untyped || column.Name == "" {
 			continue
@@ -103,7 +103,7 @@ func (s *Snapshot) Misplaced(d *Database, t *placement.Table) string {
 	return fmt.Sprintf("COALESCE(%s, -2) NOT IN %s", t.Slot(d.Dialect), s.SlotsOf(d).List())
 }
 
-func checkRows(ctx context.Context, tx *sql.Tx, s *Snapshot, d *Database, table string, t *placement.Table) error {
+func checkRows(ctx context.Context, tx db.Conn, s *Snapshot, d *Database, table string, t *placement.Table) error {
 	var key sql.NullString
 	err := tx.QueryRowContext(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %s LIMIT 1", d.Dialect.Quote(t.Key.Name), table, s.Misplaced(d, t))).Scan(&key)
 	switch {

@@ -97,7 +97,7 @@ func (c *Cluster) Claim(ctx context.Context, want placement.Table) (*placement.T
 
 // ClaimIn is Claim for a table that only a transaction can see so far. It scans the shards through that transaction,
 // and leaves the table pending.
-func (c *Cluster) ClaimIn(ctx context.Context, want placement.Table, join func(*Database) (*sql.Tx, error)) (*placement.Table, error) {
+func (c *Cluster) ClaimIn(ctx context.Context, want placement.Table, join func(*Database) (db.Conn, error)) (*placement.Table, error) {
 	if err := c.declareUnique(ctx, want); err != nil {
 		return nil, err
 	}

@@ -37,6 +37,7 @@ type Database struct {
 	// Index stands for it in the records, and is never given to another. That of a home that was never a shard is Home.
 	Index   int
 	Pool    *sql.DB
+	Replica *sql.DB // nil if it has none
 	Dialect db.Dialect
 
 	schemas []string // where it looks for a table that is named without one, in lower case
@@ -57,9 +58,6 @@ func (d *Database) Number() int {
 	}
 	return d.number
 }
-
-// Cluster returns the cluster that the database belongs to.
-func (d *Database) Cluster() *Cluster { return d.cluster }
 
 // IsFull reports whether a further connection would have to be waited for.
 func (d *Database) IsFull() bool {

@@ -25,7 +25,7 @@ const (
 )
 
 // highestStray looks through the rows of a table or a subquery.
-func highestStray(ctx context.Context, tx *sql.Tx, d db.Dialect, t *placement.Table, rows string) (highest sqltype.NullID, err error) {
+func highestStray(ctx context.Context, tx db.Conn, d db.Dialect, t *placement.Table, rows string) (highest sqltype.NullID, err error) {
 	err = tx.QueryRowContext(ctx, "SELECT MAX("+t.StrayID(d)+") FROM "+rows).Scan(&highest)
 	return highest, err
 }

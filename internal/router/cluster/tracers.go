@@ -19,9 +19,6 @@ func (c *Cluster) Traced(ctx context.Context) *trace.Statement {
 	return trace.In(ctx)
 }
 
-// Visit begins a statement's turn in the database.
-func (d *Database) Visit(ctx context.Context) trace.Visit { return d.cluster.Traced(ctx).Visit(d.Name) }
-
 // showTracers tells them of a snapshot's databases.
 func (c *Cluster) showTracers(s *Snapshot) {
 	for _, t := range c.tracers {

@@ -6,19 +6,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
-// A Plan is what one SQL text needs, whatever its arguments. It never changes, apart from Learnt.
+// A Plan is what one SQL text needs, whatever its arguments. It never changes.
 type Plan struct {
 	Statement *sqlparse.Statement
 	// Tables is what it was made for.
 	Tables *placement.Tables
 	Advice *Advice
+	Step   Step
 
 	// Table is the statement's main table if that is sharded, or else some sharded table that it names. It is nil for a
 	// statement that belongs at home.
@@ -63,9 +63,6 @@ type Plan struct {
 	Claims []Claim
 	Merge  Merge
 
-	// Learnt is for exec, which keeps there what a database has told it about the statement.
-	Learnt atomic.Value
-
 	top     top
 	anchor  []*node       // of Keys
 	target  sqlparse.Span // of an UPDATE
@@ -84,6 +81,7 @@ type top struct {
 // Make plans a statement.
 func Make(s *sqlparse.Statement, tables *placement.Tables, advice *Advice) *Plan {
 	p := &Plan{Statement: s, Tables: tables, Advice: advice, Writes: true, Locks: true}
+	defer func() { p.Step = p.step() }()
 	if s.Opaque {
 		p.Refusal, p.Final = fmt.Errorf("%w: the statement is not routed, because %s", ErrNoShardKey, s.Unreadable), true
 		return p

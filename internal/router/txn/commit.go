@@ -128,7 +128,7 @@ func (t *Tx) checkParts() error {
 	for _, p := range t.parts {
 		// Locks are lost with their connection. And PostgreSQL rolls back at COMMIT after any error, also one that only the
 		// application has seen among its rows.
-		if afterWriter && (t.commitsLate(p) || p.unseen && p.database.Dialect == db.Postgres) {
+		if afterWriter && (t.commitsLate(p) || p.unseen && p.database.Dialect.AbortsOnError()) {
 			t.settle()
 			if _, err := p.tx.ExecContext(t.ctx, "SELECT 1"); err != nil {
 				return fmt.Errorf("gormflake: rolled back everywhere, because the transaction cannot be committed in %w", p.database.Blame(err))

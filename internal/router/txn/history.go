@@ -62,7 +62,7 @@ func (t *Tx) Saw(d *cluster.Database, err error) {
 	defer t.mu.Unlock()
 	switch {
 	case t.failure != nil && t.failure.aborted != nil:
-	case d.Dialect == db.Postgres && db.HasState(err):
+	case d.Dialect.AbortsOnError() && db.HasState(err):
 		if t.failure == nil {
 			t.failure = &failure{after: t.steps}
 		}

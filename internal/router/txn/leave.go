@@ -1,15 +1,13 @@
 package txn
 
 import (
-	"database/sql"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // In returns the transaction in one database, or nil if it has not begun there.
-func (t *Tx) In(d *cluster.Database) *sql.Tx {
+func (t *Tx) In(d *cluster.Database) Participant {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p := t.partIn(d); p != nil {
@@ -34,7 +32,7 @@ func (t *Tx) Leave(d *cluster.Database, failed Use) bool {
 func (t *Tx) GiveUp(d *cluster.Database) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if d.Dialect == db.Postgres && !t.done && !slices.ContainsFunc(t.history, func(s step) bool { return s.savepoint != "" }) {
+	if d.Dialect.AbortsOnError() && !t.done && !slices.ContainsFunc(t.history, func(s step) bool { return s.savepoint != "" }) {
 		t.drop(d)
 	}
 }

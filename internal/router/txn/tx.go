@@ -58,17 +58,24 @@ type Tx struct {
 	first      *cluster.Database // to commit, whatever last is
 	last       *cluster.Database
 	failure    *failure
-	notes      map[string]bool
+	facts      sync.Map
 	atEnd      []func(ctx context.Context, committed bool)
 	done       bool
 	// spill frees the connections of a merge whose rows are still being read.
 	spill atomic.Pointer[func()]
 }
 
-// A part is the transaction in one database.
+// A Participant is the transaction in one database. It need not be a *sql.Tx: it can own a *sql.Conn, and end by statements of its own.
+type Participant interface {
+	db.Conn
+	Commit() error
+	Rollback() error
+}
+
+// A part is a participant, and what the transaction has done there.
 type part struct {
 	database *cluster.Database
-	tx       *sql.Tx
+	tx       Participant
 	uses     int // by the application's statements
 	wrote    bool
 	unseen   bool // rows were handed out, and with them any error that came after the first
@@ -111,7 +118,7 @@ func (t *Tx) Wrote(d *cluster.Database) bool {
 }
 
 // AnyShard returns the transaction in some shard that has joined, or nil.
-func (t *Tx) AnyShard() *sql.Tx {
+func (t *Tx) AnyShard() Participant {
 	t.settle()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -147,7 +154,7 @@ const (
 )
 
 // Join returns the transaction in one database, beginning it if need be.
-func (t *Tx) Join(ctx context.Context, d *cluster.Database, use Use) (*sql.Tx, error) {
+func (t *Tx) Join(ctx context.Context, d *cluster.Database, use Use) (Participant, error) {
 	t.settle()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -308,28 +315,22 @@ func (p *part) end() {
 	}
 }
 
-// Note remembers something for the rest of the transaction, and reports whether that is news.
-func (t *Tx) Note(fact string) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.notes == nil {
-		t.notes = map[string]bool{}
-	}
-	news := !t.notes[fact]
-	t.notes[fact] = true
-	return news
-}
-
-// Knows reports whether a fact has been noted.
-func (t *Tx) Knows(fact string) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.notes[fact]
-}
-
 // AtEnd has a function called once the transaction has given back its connections. Committed is true if it is so in all.
 func (t *Tx) AtEnd(do func(ctx context.Context, committed bool)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.atEnd = append(t.atEnd, do)
+}
+
+// Note remembers a fact for the rest of a transaction, and reports whether that is news. As with the keys of a
+// context, each package has types of its own for its facts, which the transaction knows nothing of.
+func Note[Fact comparable](t *Tx, fact Fact) bool {
+	_, known := t.facts.LoadOrStore(fact, true)
+	return !known
+}
+
+// Knows reports whether a fact has been noted.
+func Knows[Fact comparable](t *Tx, fact Fact) bool {
+	_, known := t.facts.Load(fact)
+	return known
 }

@@ -1,0 +1,254 @@
+package merge
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/router/cells"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/session"
+	"github.com/gormflake/gormflake/internal/sqlparse"
+)
+
+// A group is one row of the answer, made of the parts that the databases have given.
+type group struct {
+	// row is the part's that gives the items which are not computed.
+	row      []any
+	values   []cells.Cell
+	formulas []any
+	ranks    []cells.Value // of the formulas
+}
+
+// A grouping puts the parts' rows together.
+type grouping struct {
+	*merger
+	rows [][]any
+	// compared has the values of the keys that have been needed, for every row.
+	compared map[int][]cells.Value
+}
+
+// grouped returns the answer's rows in their order.
+func (m *merger) grouped(ctx context.Context, rows [][]any) ([][]any, error) {
+	if len(rows) == 0 {
+		return m.overNothing(ctx)
+	}
+	g := grouping{m, rows, map[int][]cells.Value{}}
+	all := make([]int, len(rows))
+	for i := range all {
+		all[i] = i
+	}
+	classes, err := g.classes(ctx, all, m.Groups.By)
+	if err != nil {
+		return nil, err
+	}
+	groups := make([]*group, len(classes))
+	for i, parts := range classes {
+		if groups[i], err = g.combine(ctx, parts); err != nil {
+			return nil, err
+		}
+	}
+	if groups, err = m.compute(ctx, groups); err != nil {
+		return nil, err
+	}
+	if groups, err = m.sortGroups(ctx, groups); err != nil {
+		return nil, err
+	}
+	answer := make([][]any, len(groups))
+	for i, one := range groups {
+		answer[i] = slices.Clone(one.row)
+		for item, result := range m.Groups.Items {
+			if result.Formula {
+				answer[i][item] = one.formulas[result.Index]
+			} else {
+				answer[i][item] = one.values[result.Index][0]
+			}
+		}
+	}
+	return answer, nil
+}
+
+// overNothing is for a query whose parts were grouped for a DISTINCT alone, and had no rows. Its answer is then any one database's.
+func (m *merger) overNothing(ctx context.Context) ([][]any, error) {
+	if m.Groups.By != nil {
+		return nil, nil
+	}
+	form := &plan.Form{Merge: new(plan.Merge), Limit: 1}
+	text, args := m.Plan.Split(m.Bound, form, nil).For(m.Snapshot.SlotsOf(m.Databases[0]))
+	a, err := m.askFirst(ctx, text, args)
+	return a.Rows, err
+}
+
+func (g grouping) valuesOf(ctx context.Context, key int) (values []cells.Value, err error) {
+	if g.compared[key] == nil {
+		g.compared[key], err = g.values(ctx, key, g.column(g.rows, key))
+	}
+	return g.compared[key], err
+}
+
+// classes splits some rows into those that agree in some keys.
+func (g grouping) classes(ctx context.Context, rows, keys []int) (classes [][]int, err error) {
+	terms := make([][]cells.Value, len(keys))
+	for i, key := range keys {
+		if terms[i], err = g.valuesOf(ctx, key); err != nil {
+			return nil, err
+		}
+	}
+	compare := func(a, b int) int {
+		for _, values := range terms {
+			if order := compareIn(plan.Order{}, values[a], values[b]); order != 0 {
+				return order
+			}
+		}
+		return 0
+	}
+	rows = slices.SortedStableFunc(slices.Values(rows), compare)
+	for start, end := 0, 1; end <= len(rows); end++ {
+		if end == len(rows) || compare(rows[start], rows[end]) != 0 {
+			classes, start = append(classes, rows[start:end]), end
+		}
+	}
+	return classes, nil
+}
+
+func (g grouping) combine(ctx context.Context, parts []int) (*group, error) {
+	one := &group{values: make([]cells.Cell, len(g.Groups.Values))}
+	source := parts[0]
+	if key := g.Groups.Rows; key >= 0 {
+		source = parts[max(0, slices.IndexFunc(parts, func(part int) bool { return session.Integer(g.cell(g.rows[part], key)[0]) > 0 }))]
+	}
+	for i, v := range g.Groups.Values {
+		var err error
+		switch v.Aggregate {
+		case plan.Count, plan.Sum:
+			one.values[i], err = g.add(ctx, parts, v)
+		case plan.Least, plan.Greatest:
+			var winner int
+			winner, err = g.extreme(ctx, parts, v)
+			one.values[i] = g.cell(g.rows[winner], v.Key)
+			if i == g.Groups.Source && one.values[i][0] != nil {
+				source = winner
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	one.row = g.rows[source]
+	for i, v := range g.Groups.Values {
+		if v.Aggregate == plan.Any {
+			one.values[i] = g.cell(one.row, v.Key)
+		}
+	}
+	return one, nil
+}
+
+func (g grouping) add(ctx context.Context, parts []int, v plan.GroupValue) (sum cells.Cell, err error) {
+	t := g.types[v.Key]
+	if t.Form != cells.Number && t.Form != cells.Dynamic {
+		return nil, g.Plan.CannotMerge("it adds up values of the type " + t.Name + ": cast them to numbers")
+	}
+	if v.Distinct != nil { // each part has one argument, so equal ones have equal sums
+		classes, err := g.classes(ctx, parts, v.Distinct)
+		if err != nil {
+			return nil, err
+		}
+		parts = nil
+		for _, class := range classes {
+			parts = append(parts, class[0])
+		}
+	}
+	sum = g.cell(g.rows[parts[0]], v.Key)
+	for _, part := range parts[1:] {
+		if sum, err = t.Add(sum, g.cell(g.rows[part], v.Key)); err != nil {
+			return nil, fmt.Errorf("gormflake: adding up the sums of several databases: %w", err)
+		}
+	}
+	return sum, nil
+}
+
+// extreme returns the part that has a group's MIN or MAX.
+func (g grouping) extreme(ctx context.Context, parts []int, v plan.GroupValue) (int, error) {
+	values, err := g.valuesOf(ctx, v.Key)
+	if err != nil {
+		return parts[0], err
+	}
+	order := plan.Order{Descending: v.Aggregate == plan.Greatest}
+	return slices.MinFunc(parts, func(a, b int) int { return compareIn(order, values[a], values[b]) }), nil
+}
+
+func valueColumn(groups []*group, value int) []cells.Cell {
+	column := make([]cells.Cell, len(groups))
+	for i, one := range groups {
+		column[i] = one.values[value]
+	}
+	return column
+}
+
+// compute has one database work out the formulas, and returns the groups that HAVING keeps.
+func (m *merger) compute(ctx context.Context, groups []*group) (kept []*group, err error) {
+	g := m.Groups
+	if g.Formulas == nil && g.Having == nil {
+		return groups, nil
+	}
+	var columns []cells.Column
+	for i, v := range g.Values {
+		if k := m.Keys[v.Key]; k.Computed {
+			if k.Extreme { // its result does not keep the collation that it was chosen in
+				k.Like = k.Expr
+			}
+			columns = append(columns, cells.Column{Name: plan.ValueName(i), Type: m.types[v.Key], Scale: m.scales[v.Key], Like: k.Like, Cells: valueColumn(groups, i)})
+		}
+	}
+	table, err := cells.NewTable(m.Plan, len(groups), columns)
+	if err != nil {
+		return nil, m.Plan.CannotMerge(err.Error())
+	}
+	a, err := m.question(ctx, func(w *sqlparse.Writer, add func(plan.Fragment)) {
+		w.Add("SELECT " + cells.RowNumber)
+		for i, f := range g.Formulas {
+			template := ", {}, 0"
+			if slices.ContainsFunc(m.Order, func(o plan.Order) bool { return o.By == plan.Result{Index: i, Formula: true} }) {
+				template = ", {}, DENSE_RANK() OVER (ORDER BY {})"
+			}
+			add(f.In(template))
+		}
+		w.Add(" FROM ")
+		table.Write(w, add)
+		if g.Having != nil {
+			add(g.Having.In(" WHERE {}"))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(a.Rows, func(x, y []any) int { return int(session.Integer(x[0]) - session.Integer(y[0])) })
+	for _, row := range a.Rows {
+		one := groups[session.Integer(row[0])-1]
+		if one.formulas != nil {
+			return nil, m.Plan.CannotMerge("it gives an aggregate to a function that returns several rows")
+		}
+		for pair := range slices.Chunk(row[1:], 2) {
+			one.formulas, one.ranks = append(one.formulas, pair[0]), append(one.ranks, nil)
+			if pair[0] != nil {
+				one.ranks[len(one.ranks)-1] = cells.Rank(session.Integer(pair[1]))
+			}
+		}
+		kept = append(kept, one)
+	}
+	return kept, nil
+}
+
+func (m *merger) sortGroups(ctx context.Context, groups []*group) (_ []*group, err error) {
+	terms := make([][]cells.Value, len(m.Order))
+	for i, o := range m.Order {
+		if o.By.Formula {
+			for _, one := range groups {
+				terms[i] = append(terms[i], one.ranks[o.By.Index])
+			}
+		} else if terms[i], err = m.values(ctx, m.Groups.Values[o.By.Index].Key, valueColumn(groups, o.By.Index)); err != nil {
+			return nil, err
+		}
+	}
+	return arranged(groups, m.Order, terms), nil
+}

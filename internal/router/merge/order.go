@@ -1,0 +1,138 @@
+package merge
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/router/cells"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/session"
+	"github.com/gormflake/gormflake/internal/sqlparse"
+)
+
+// compare orders two rows by their values, one for each term.
+func (m *merger) compare(a, b []cells.Value) int {
+	for i, o := range m.Order {
+		if order := compareIn(o, a[i], b[i]); order != 0 {
+			return order
+		}
+	}
+	return 0
+}
+
+func compareIn(o plan.Order, a, b cells.Value) int {
+	switch {
+	case a == nil && b == nil:
+		return 0
+	case a == nil || b == nil:
+		if (a == nil) == o.NullsFirst {
+			return -1
+		}
+		return 1
+	case o.Descending:
+		return cells.Compare(b, a)
+	}
+	return cells.Compare(a, b)
+}
+
+// sorted returns rows in the query's order. Those that tie stay in the order that they had.
+func (m *merger) sorted(ctx context.Context, rows [][]any) ([][]any, error) {
+	terms := make([][]cells.Value, len(m.Order))
+	for i, o := range m.Order {
+		var err error
+		if terms[i], err = m.values(ctx, o.By.Index, m.column(rows, o.By.Index)); err != nil {
+			return nil, err
+		}
+	}
+	return arranged(rows, m.Order, terms), nil
+}
+
+// arranged sorts by some terms, each of which has a value for every item.
+func arranged[T any](items []T, order []plan.Order, terms [][]cells.Value) []T {
+	places := make([]int, len(items))
+	for i := range places {
+		places[i] = i
+	}
+	slices.SortFunc(places, func(a, b int) int {
+		for i, o := range order {
+			if result := compareIn(o, terms[i][a], terms[i][b]); result != 0 {
+				return result
+			}
+		}
+		return a - b
+	})
+	sorted := make([]T, len(items))
+	for i, place := range places {
+		sorted[i] = items[place]
+	}
+	return sorted
+}
+
+func (m *merger) column(rows [][]any, key int) []cells.Cell {
+	column := make([]cells.Cell, len(rows))
+	for i, row := range rows {
+		column[i] = m.cell(row, key)
+	}
+	return column
+}
+
+// mysqlSortBytes is the length, in hexadecimal digits, up to which MySQL and MariaDB surely sort a text by all of it.
+const mysqlSortBytes = 2 * 256
+
+// values returns some cells of a key as they are compared. A database ranks the texts among them.
+func (m *merger) values(ctx context.Context, key int, column []cells.Cell) ([]cells.Value, error) {
+	t, values := m.types[key], make([]cells.Value, len(column))
+	var texts []cells.Cell
+	places := map[string]int{}
+	for i, c := range column {
+		text, isText := t.Text(c)
+		if !isText {
+			values[i] = t.Value(c)
+			continue
+		}
+		if _, seen := places[text]; !seen {
+			places[text], texts = len(texts), append(texts, c)
+		}
+		values[i] = cells.Rank(places[text])
+	}
+	if len(texts) < 2 {
+		return values, nil
+	}
+	ranks, err := m.rank(ctx, key, texts)
+	for i, v := range values {
+		if place, isText := v.(cells.Rank); isText && err == nil {
+			values[i] = ranks[place]
+		}
+	}
+	return values, err
+}
+
+func (m *merger) rank(ctx context.Context, key int, texts []cells.Cell) ([]cells.Rank, error) {
+	table, err := cells.NewTable(m.Plan, len(texts), []cells.Column{{Name: "gormflake_text", Type: m.types[key], Like: m.Keys[key].Like, Cells: texts}})
+	if err != nil {
+		return nil, m.Plan.CannotMerge(err.Error())
+	}
+	a, err := m.question(ctx, func(w *sqlparse.Writer, add func(plan.Fragment)) {
+		w.Add("SELECT " + cells.RowNumber + ", DENSE_RANK() OVER (ORDER BY gormflake_text) FROM ")
+		table.Write(w, add)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(a.Rows) != len(texts) {
+		return nil, m.Plan.CannotMerge("the database has not ranked all of its texts, perhaps because of sql_select_limit")
+	}
+	ranks, long := make([]cells.Rank, len(texts)), map[cells.Rank]bool{}
+	for _, row := range a.Rows {
+		at, rank := session.Integer(row[0])-1, cells.Rank(session.Integer(row[1]))
+		ranks[at] = rank
+		if text, _ := m.types[key].Text(texts[at]); len(text) > mysqlSortBytes && m.Keys[key].Whole && m.Plan.Statement.Dialect == db.MySQL {
+			if long[rank] {
+				return nil, m.Plan.CannotMerge("it groups or compares long texts that the server sorts by their beginning only: use their MD5 instead")
+			}
+			long[rank] = true
+		}
+	}
+	return ranks, nil
+}

@@ -1,0 +1,151 @@
+package session
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/txn"
+)
+
+// This file chooses the connection for the router's own work, which is done aside from the application's statements.
+
+// outside returns a session that holds nothing, and so takes any connection of a pool.
+func (s *Session) outside() *Session { return &Session{Cluster: s.Cluster} }
+
+// idle returns the session's connection to a database if that is in no transaction, or else nil.
+func (s *Session) idle(d *cluster.Database) *sql.Conn {
+	if s.Link == nil || s.Tx != nil && s.Tx.In(d) != nil {
+		return nil
+	}
+	return s.Link.Held(d)
+}
+
+// lendIdle lets work on the records use the session's idle connections.
+func (s *Session) lendIdle(ctx context.Context) context.Context {
+	if s.Link == nil {
+		return ctx
+	}
+	lender := Session{Tx: s.Tx, Link: s.Link, Trail: s.Trail}
+	return cluster.Lend(ctx, func(d *cluster.Database) *sql.Conn {
+		conn := lender.idle(d)
+		if conn != nil {
+			lender.Looked(d)
+		}
+		return conn
+	})
+}
+
+// Aside returns the context for work on the records, which takes connections of its own. The session may
+// be holding the last one, so the wait for those is then bounded.
+func (s *Session) Aside(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx = s.lendIdle(ctx)
+	if s.Foreign != nil || s.Tx != nil && s.Tx.Started() || s.Link != nil && !s.Link.Idle() {
+		return context.WithTimeout(ctx, txn.ConnectionWait)
+	}
+	return ctx, func() {}
+}
+
+// HoldsLast reports whether the transaction has a connection to a database whose pool has no other to give.
+func (s *Session) HoldsLast(d *cluster.Database) bool {
+	return s.Tx != nil && s.Tx.In(d) != nil && d.IsFull()
+}
+
+// RereadIfFree reads the home database's record, unless that would mean waiting for a connection. It reports whether it has.
+func (s *Session) RereadIfFree(ctx context.Context) (bool, error) {
+	if home := s.Cluster.Snapshot().Home; s.idle(home) == nil && home.IsFull() {
+		return false, nil
+	}
+	ctx, cancel := s.Aside(ctx)
+	defer cancel()
+	err := s.Cluster.Reread(ctx)
+	return err == nil, err
+}
+
+// Ask returns the answer of some shards to a query of the router's own, in the session's transaction if it has one.
+// The use is txn.Looks or txn.Aside.
+func (s Session) Ask(ctx context.Context, use txn.Use, text string, args []any, databases ...*cluster.Database) (*Answer, error) {
+	s.Preparer = nil
+	answers := make([]Answer, len(databases))
+	err := s.read(ctx, databases, use, func(i int, conn Conn) error { return answers[i].Read(conn.QueryContext(ctx, text, args...)) })
+	return Concat(answers), err
+}
+
+// Peek is Ask for a query that must not draw the transaction into a further database.
+func (s Session) Peek(ctx context.Context, databases []*cluster.Database, text string, args []any) (rows [][]any, err error) {
+	var others []*cluster.Database
+	for _, d := range databases {
+		if s.Tx == nil || s.Tx.In(d) == nil {
+			others = append(others, d)
+			continue
+		}
+		found, err := s.Ask(ctx, txn.Aside, text, args, d)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, found.Rows...)
+	}
+	ctx, cancel := s.Aside(ctx)
+	defer cancel()
+	s.Tx = nil
+	found, err := s.Ask(ctx, txn.Looks, text, args, others...)
+	return append(rows, found.Rows...), err
+}
+
+// AskOutside puts a query to some shards on other connections than the session's. It returns no rows if
+// one fails, or if the transaction itself holds the last connection to one.
+func (s *Session) AskOutside(ctx context.Context, databases []*cluster.Database, query func(*cluster.Database) (string, []any)) [][]any {
+	if slices.ContainsFunc(databases, s.HoldsLast) {
+		return nil
+	}
+	ctx, cancel := s.Aside(ctx)
+	defer cancel()
+	answers := make([]Answer, len(databases))
+	err := s.outside().read(ctx, databases, txn.Looks, func(i int, conn Conn) error {
+		text, args := query(databases[i])
+		return answers[i].Read(conn.QueryContext(ctx, text, args...))
+	})
+	if err != nil {
+		return nil
+	}
+	return Concat(answers).Rows
+}
+
+// ErrNoAnswer says that work on a connection of its own has not ended within txn.ConnectionWait.
+var ErrNoAnswer = errors.New("no answer in time")
+
+// Afresh runs work in a shard, in a transaction of its own that sees just what is committed by its first read.
+func (s *Session) Afresh(ctx context.Context, d *cluster.Database, work func(context.Context, *sql.Tx) error) error {
+	limited, cancel := context.WithTimeout(s.lendIdle(ctx), txn.ConnectionWait)
+	defer cancel()
+	turn := s.Turn(ctx, d)
+	switch err := turn.End(d.Afresh(limited, func(tx *sql.Tx) error { return work(limited, tx) })); {
+	case err == nil:
+		return nil
+	case limited.Err() != nil && ctx.Err() == nil:
+		return ErrNoAnswer
+	default:
+		return d.Blame(s.outside().Failed(limited, d, txn.Looks, err))
+	}
+}
+
+// Afterwards does work on the records once the transaction has ended, whose result stands whatever happens there.
+func (s *Session) Afterwards(work func(ctx context.Context, committed bool) error) {
+	ended := Session{Cluster: s.Cluster, Link: s.Link}
+	s.Tx.AtEnd(func(ctx context.Context, committed bool) {
+		ctx, cancel := context.WithTimeout(ctx, recordWait)
+		defer cancel()
+		ctx, cancel = ended.Aside(ctx)
+		defer cancel()
+		if err := work(ctx, committed); err != nil && !errors.Is(err, cluster.ErrNoTable) {
+			slog.Warn("gormflake: the placement record was not updated after a transaction with DDL", "error", err)
+		}
+	})
+}
+
+// recordWait bounds that work, which no context of the application's does any more.
+const recordWait = 30 * time.Second

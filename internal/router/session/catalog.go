@@ -1,0 +1,47 @@
+package session
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/txn"
+)
+
+// AskCatalog puts a question of the router's own to a database, through the session's connection if that is safe or there is no other.
+func (c *Statement) AskCatalog(ctx context.Context, d *cluster.Database, query string, args []any) ([][]string, error) {
+	s := c.Session
+	switch {
+	case c.Reached != nil && d.IsFull():
+		s.Looked(d)
+		rows, err := d.Texts(ctx, c.Reached, query, args)
+		return rows, d.Blame(err)
+	case s.Foreign != nil && d.IsFull(), s.Tx == nil && s.Link != nil && s.Link.Holds(d),
+		// The question could take the transaction's snapshot too early: on MySQL always, and on PostgreSQL ahead of a text's LOCK.
+		s.Tx != nil && s.Tx.In(d) != nil && (d.Dialect != db.MySQL && !c.Plan.Statement.DefersSnapshot() || d.IsFull()):
+		own := *s
+		own.Preparer = nil
+		conn, err := own.Conn(ctx, d, txn.Aside)
+		if err != nil {
+			return nil, err
+		}
+		if text := c.Plan.Statement; s.Tx != nil && text.Locks && text.DefersSnapshot() {
+			if level, err := d.Texts(ctx, conn, "SHOW transaction_isolation", nil); err == nil && level[0][0] != "read committed" {
+				return nil, errLockInText
+			}
+		}
+		rows, err := d.Texts(ctx, conn, query, args)
+		s.Saw(d, err)
+		return rows, d.Blame(err)
+	}
+	aside, cancel := s.Aside(ctx)
+	defer cancel()
+	rows, err := d.Texts(aside, nil, query, args)
+	if err != nil && c.Plan.Table != nil && s.Foreign == nil {
+		err = s.outside().Failed(ctx, d, txn.Looks, err)
+	}
+	return rows, d.Blame(err)
+}
+
+var errLockInText = errors.New("the pool has no connection to spare, and the transaction's own would take its snapshot before the lock: send LOCK as a statement of its own")
