@@ -51,7 +51,7 @@ func (c *Call) operate(ctx context.Context, wantsRows bool) (outcome, error) {
 			return noRows(err)
 		}
 	case plan.BroadcastWrite:
-		return c.collect(ctx, wantsRows, broadcast.Write)
+		return c.collect(ctx, wantsRows, c.router.broadcast)
 	case plan.UniqueWrite:
 		return c.collect(ctx, wantsRows, unique.Write)
 	case plan.Read:
@@ -88,6 +88,10 @@ type operator func(context.Context, session.Statement, session.Sender) ([]sessio
 
 func sendToEach(ctx context.Context, c session.Statement, send session.Sender) ([]session.Reply, error) {
 	return c.Each(ctx, c.Plan.Split(c.Bound, nil, c.Conditions), send)
+}
+
+func (r *Router) broadcast(ctx context.Context, c session.Statement, send session.Sender) ([]session.Reply, error) {
+	return broadcast.Write(ctx, c, send, &r.copied)
 }
 
 // collect runs an operator whose replies need only be added up, or put one after another.

@@ -16,6 +16,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/broadcast"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/ddl"
 	"github.com/gormflake/gormflake/internal/router/merge"
@@ -38,6 +39,7 @@ type Router struct {
 
 	plans     plan.Cache
 	merged    *merge.Memory
+	copied    broadcast.Memory
 	looked    *lru.Cache[string, time.Time] // when the record last had no table of a name
 	rehearsal *rehearsal                    // nil unless there is one
 }

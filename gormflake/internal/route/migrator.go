@@ -135,7 +135,7 @@ func (m migrator) change(t target, what string, do func(*gorm.DB) error) error {
 	if len(t.databases) == 1 || m.db.DryRun {
 		return m.inEach(t, do)
 	}
-	change := cluster.Change{Text: t.name + ": " + what, Table: t.name}
+	change := ddl.Change{Text: t.name + ": " + what, Table: t.name}
 	return ddl.Apply(m.db.Statement.Context, &m.view.Session, t.databases, change, func(d *cluster.Database) error { return do(m.on(d)) })
 }
 

@@ -65,7 +65,7 @@ func New(ctx context.Context, db *gorm.DB, c Config) (*Router, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{engine: engine, plans: c.Plans, caches: statementCaches{size: db.PrepareStmtMaxSize, life: db.PrepareStmtTTL}}
+	r := &Router{engine: engine, plans: c.Plans, caches: statementCaches{cluster: engine.Cluster, size: db.PrepareStmtMaxSize, life: db.PrepareStmtTTL}}
 	r.root = &view{router: r, Session: session.Session{Cluster: engine.Cluster, All: c.AllShards, SingleDatabase: c.Options.SingleDatabase, MergeLimit: c.Options.MergeLimit}}
 	return r, nil
 }
@@ -215,15 +215,17 @@ func Disconnect(db *gorm.DB) {
 // statementCaches give each database a cache of prepared statements. GORM's one goes by SQL text alone, and would send
 // every row to the database that first prepared it.
 type statementCaches struct {
-	size   int
-	life   time.Duration
-	caches sync.Map // *cluster.Database to *gorm.PreparedStmtDB
+	cluster *cluster.Cluster
+	size    int
+	life    time.Duration
+	caches  sync.Map // *cluster.Database to *gorm.PreparedStmtDB
 }
 
 // Prepared implements session.Preparer.
 func (c *statementCaches) Prepared(d *cluster.Database, tx *sql.Tx) session.Conn {
 	stored, ok := c.caches.Load(d)
 	if !ok {
+		c.dropRetired()
 		stored, _ = c.caches.LoadOrStore(d, sync.OnceValue(func() *gorm.PreparedStmtDB { return gorm.NewPreparedStmtDB(d.Pool, c.size, c.life) }))
 	}
 	cache := stored.(func() *gorm.PreparedStmtDB)()
@@ -231,4 +233,20 @@ func (c *statementCaches) Prepared(d *cluster.Database, tx *sql.Tx) session.Conn
 		return &gorm.PreparedStmtTX{Tx: tx, PreparedStmtDB: cache}
 	}
 	return cache
+}
+
+// closeAfter is how long the cache of a retired database stays open, for the statements that were on their way there.
+const closeAfter = time.Minute
+
+// dropRetired forgets the databases that a move has taken out of the cluster.
+func (c *statementCaches) dropRetired() {
+	current := c.cluster.Snapshot().Databases()
+	for d := range c.caches.Range {
+		if slices.Contains(current, d.(*cluster.Database)) {
+			continue
+		}
+		if stored, ok := c.caches.LoadAndDelete(d); ok {
+			time.AfterFunc(closeAfter, stored.(func() *gorm.PreparedStmtDB)().Close)
+		}
+	}
 }

@@ -22,7 +22,7 @@ type writer struct {
 }
 
 // Write sends a statement to the home database, and then brings the copies of the tables that it writes up to date.
-func Write(ctx context.Context, c session.Statement, send session.Sender) ([]session.Reply, error) {
+func Write(ctx context.Context, c session.Statement, send session.Sender, memory *Memory) ([]session.Reply, error) {
 	replies := []session.Reply{{Database: c.Snapshot.Home}}
 	run := func(conn session.Conn) (changed bool, err error) {
 		if err := send(&replies[0], conn, c.Text, c.Args); err != nil {
@@ -38,7 +38,7 @@ func Write(ctx context.Context, c session.Statement, send session.Sender) ([]ses
 			return err
 		}
 		if !changed && b.skips() {
-			if missed, err := b.copiesMissWrites(ctx); !missed {
+			if missed, err := b.copiesMissWrites(ctx, memory); !missed {
 				return err
 			}
 		}
@@ -85,7 +85,7 @@ func (b writer) atHome(ctx context.Context, run func(session.Conn) (bool, error)
 func (b writer) skips() bool { return b.plan.ChangeTo("", b.args).Skips }
 
 // copiesMissWrites is for such a statement, when it has inserted nothing. It may be a retry, whose row some copy lacks.
-func (b writer) copiesMissWrites(ctx context.Context) (bool, error) {
+func (b writer) copiesMissWrites(ctx context.Context, memory *Memory) (bool, error) {
 	if b.SingleDatabase { // the session cannot have made the first attempt
 		return false, nil
 	}
@@ -94,7 +94,7 @@ func (b writer) copiesMissWrites(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, b.failed(b.home, err)
 	}
-	return b.Cluster.HasMissedWrites(ctx, name, count), nil
+	return memory.hasMissedWrites(ctx, &b.Session, name, count), nil
 }
 
 // seemsIdle reports whether the statement only passes over rows that are there.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -27,8 +26,6 @@ type Cluster struct {
 
 	open  Opener             // nil if the databases were given as a list
 	pools map[string]*sql.DB // that open has returned; guarded by changing
-
-	copiedWrites sync.Map // a broadcast table's name to a count of writes that every copy was seen to have
 }
 
 func newCluster(s *Snapshot, floor sqltype.ID) *Cluster {

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // Each database has an entry that counts the writes of a broadcast table that it has seen. It changes in the same transaction as the
@@ -29,45 +27,14 @@ func (s Stored) WriteCount(table string) int64 {
 
 // WriteCount reads the count of a table. Latest is for the holder of LockCopies, whose snapshot may be older than that lock.
 func (d *Database) WriteCount(ctx context.Context, q db.Querier, table string, latest bool) (int64, error) {
-	query := "SELECT body FROM " + placement.TableName + " WHERE name = ?"
-	if latest && d.Dialect == db.MySQL {
-		query += " FOR UPDATE"
-	}
-	rows, err := db.Texts(ctx, q, d.bind(query), WriteCountEntry(table))
-	if err != nil || rows == nil {
+	body, err := d.ReadEntry(ctx, q, WriteCountEntry(table), latest)
+	if body == "" {
 		return 0, err
 	}
-	return strconv.ParseInt(rows[0][0], 10, 64)
+	return strconv.ParseInt(body, 10, 64)
 }
 
 // SetWriteCount writes it, in a transaction that holds LockCopies.
 func (d *Database) SetWriteCount(ctx context.Context, tx db.Querier, table string, count int64) error {
-	upsert, body := " ON CONFLICT (name) DO UPDATE SET body = ?", strconv.FormatInt(count, 10)
-	if d.Dialect == db.MySQL {
-		upsert = " ON DUPLICATE KEY UPDATE body = ?"
-	}
-	return d.exec(ctx, tx, insertEntry+upsert, WriteCountEntry(table), placement.Format, body, body)
-}
-
-// HasMissedWrites reports whether some copy of a table has a lower count than the home's, which is given. It passes over a
-// shard that cannot be asked at once. It takes no lock, and sends nothing once it has seen every copy reach that count.
-func (c *Cluster) HasMissedWrites(ctx context.Context, table string, count int64) bool {
-	if seen, _ := c.copiedWrites.Load(table); count == 0 || seen == count {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, homeWait)
-	defer cancel()
-	var missed atomic.Bool
-	err := Each(c.Snapshot().Copies(), func(_ int, d *Database) error {
-		if d.IsFull() { // the caller may hold that connection itself
-			return errors.New("no connection is free")
-		}
-		own, err := d.WriteCount(ctx, d.Pool, table, false)
-		missed.CompareAndSwap(false, err == nil && own < count)
-		return err
-	})
-	if err == nil && !missed.Load() {
-		c.copiedWrites.Store(table, count)
-	}
-	return missed.Load()
+	return d.WriteEntry(ctx, tx, WriteCountEntry(table), strconv.FormatInt(count, 10))
 }

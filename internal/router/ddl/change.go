@@ -17,7 +17,7 @@ import (
 type ranChange string
 
 // Apply runs DDL in one database after another, so that after a failure halfway it can be run again.
-func Apply(ctx context.Context, s *session.Session, databases []*cluster.Database, change cluster.Change, run func(*cluster.Database) error) error {
+func Apply(ctx context.Context, s *session.Session, databases []*cluster.Database, change Change, run func(*cluster.Database) error) error {
 	home := s.Cluster.Snapshot().Home
 	undoable := s.Tx != nil && home.Dialect.RollsBackDDL()
 	if s.Tx != nil {
@@ -34,7 +34,7 @@ func Apply(ctx context.Context, s *session.Session, databases []*cluster.Databas
 	case err != nil:
 		return err
 	case !undoable:
-		return r.all(ctx, databases, change.End)
+		return r.all(ctx, databases, change.end)
 	}
 	// The entries outlast the commits, which can fail halfway too.
 	txn.Note(s.Tx, ranChange(change.Text))
@@ -42,7 +42,7 @@ func Apply(ctx context.Context, s *session.Session, databases []*cluster.Databas
 		if !committed {
 			return nil
 		}
-		return cluster.Each(databases, func(_ int, d *cluster.Database) error { return change.End(ctx, d, nil) })
+		return cluster.Each(databases, func(_ int, d *cluster.Database) error { return change.end(ctx, d, nil) })
 	})
 	return nil
 }
@@ -50,7 +50,7 @@ func Apply(ctx context.Context, s *session.Session, databases []*cluster.Databas
 // A changeRun is one attempt at a change.
 type changeRun struct {
 	session *session.Session
-	change  cluster.Change
+	change  Change
 	run     func(*cluster.Database) error
 
 	made      int                 // how many databases are known to have the change
@@ -60,7 +60,7 @@ type changeRun struct {
 
 // begin makes the change in a database, unless an earlier attempt has, or may have.
 func (r *changeRun) begin(ctx context.Context, d *cluster.Database, held db.Querier) error {
-	noted, err := r.change.Noted(ctx, d, held)
+	noted, err := r.change.noted(ctx, d, held)
 	switch tx := r.session.Tx; {
 	case err != nil:
 		return err
@@ -82,10 +82,10 @@ func (r *changeRun) decide(ctx context.Context, d *cluster.Database, held db.Que
 func (r *changeRun) ensure(ctx context.Context, d *cluster.Database, held db.Querier, effect placement.Effect) (err error) {
 	shown := false
 	if !effect.Empty() {
-		shown, err = r.change.Shows(ctx, d, held, effect)
+		shown, err = r.change.shows(ctx, d, held, effect)
 	}
 	if err == nil && !shown {
-		effect, err = r.change.Run(ctx, d, held, func() error { return r.run(d) })
+		effect, err = r.change.run(ctx, d, held, func() error { return r.run(d) })
 	}
 	if err == nil {
 		r.made, r.effect = r.made+1, effect

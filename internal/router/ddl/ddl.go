@@ -125,7 +125,7 @@ func (c *Spread) askShard(ctx context.Context, ask func(context.Context, *cluste
 func (c *Spread) Run(ctx context.Context) error {
 	s, d := *c.Session, c.definition
 	s.Preparer = nil
-	err := Apply(ctx, &s, c.Databases, cluster.Change{Text: c.Text, Table: c.table}, func(database *cluster.Database) error {
+	err := Apply(ctx, &s, c.Databases, Change{Text: c.Text, Table: c.table}, func(database *cluster.Database) error {
 		if d.Verb == "create" && d.Object == "table" && c.Snapshot.IsShard(database) {
 			if err := s.CheckSteady(ctx, database); err != nil {
 				return err

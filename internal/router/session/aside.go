@@ -149,3 +149,16 @@ func (s *Session) Afterwards(work func(ctx context.Context, committed bool) erro
 
 // recordWait bounds that work, which no context of the application's does any more.
 const recordWait = 30 * time.Second
+
+// optionalWait bounds a question that a statement can do without.
+const optionalWait = 2 * time.Second
+
+// AskIfFree puts such a question to some databases in parallel, outside the session's transaction. It passes over one that
+// cannot be asked at once, and reports whether all have answered.
+func (s *Session) AskIfFree(ctx context.Context, databases []*cluster.Database, ask func(context.Context, *cluster.Database, Conn) error) bool {
+	ctx, cancel := context.WithTimeout(ctx, optionalWait)
+	defer cancel()
+	free := slices.DeleteFunc(slices.Clone(databases), (*cluster.Database).IsFull)
+	err := cluster.Each(free, func(_ int, d *cluster.Database) error { return ask(ctx, d, d.Pool) })
+	return err == nil && len(free) == len(databases)
+}

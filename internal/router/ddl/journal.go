@@ -1,4 +1,4 @@
-package cluster
+package ddl
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // A Change is one piece of DDL on its way through the shards, which cannot be made atomic. Each database's record has
@@ -24,7 +25,7 @@ func (c Change) entry() string {
 	return fmt.Sprintf("%s%.16x", placement.ChangePrefix, sha256.Sum256([]byte(c.Text)))
 }
 
-func (c Change) lines(ctx context.Context, d *Database, held db.Querier) ([]string, error) {
+func (c Change) lines(ctx context.Context, d *cluster.Database, held db.Querier) ([]string, error) {
 	lines, err := d.Definition(ctx, held, c.Table)
 	for i, line := range lines {
 		lines[i] = fmt.Sprintf("%.5x", sha256.Sum256([]byte(line)))
@@ -36,41 +37,24 @@ func without(lines, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) })
 }
 
-// Noted returns the change's entry in a database, or nil. Held is the session's transaction or connection there, or nil.
-func (c Change) Noted(ctx context.Context, d *Database, held db.Querier) (noted *placement.Effect, err error) {
-	err = d.within(ctx, held, func(q db.Querier) error {
-		rows, err := db.Texts(ctx, q, d.bind("SELECT body FROM "+placement.TableName+" WHERE name = ?"), c.entry())
-		if len(rows) == 0 {
-			return err
-		}
-		effect, err := placement.Decode[placement.Effect](rows[0][0])
-		noted = &effect
-		return err
-	})
-	return noted, err
-}
-
-// Shows reports whether a database has an effect.
-func (c Change) Shows(ctx context.Context, d *Database, held db.Querier, e placement.Effect) (bool, error) {
+// shows reports whether a database has an effect.
+func (c Change) shows(ctx context.Context, d *cluster.Database, held db.Querier, e placement.Effect) (bool, error) {
 	lines, err := c.lines(ctx, d, held)
 	return err == nil && !e.Empty() && len(without(e.Added, lines)) == 0 && len(without(e.Removed, lines)) == len(e.Removed), err
 }
 
-// Run makes the change in one database, and notes its effect.
-func (c Change) Run(ctx context.Context, d *Database, held db.Querier, run func() error) (placement.Effect, error) {
+// run makes the change in one database, and notes its effect.
+func (c Change) run(ctx context.Context, d *cluster.Database, held db.Querier, send func() error) (placement.Effect, error) {
 	before, err := c.lines(ctx, d, held)
 	if err == nil {
-		err = c.End(ctx, d, held)
-	}
-	if err == nil {
-		err = d.exec(ctx, held, insertEntry, c.entry(), placement.Format, placement.Encode(placement.Effect{}))
+		err = d.WriteEntry(ctx, held, c.entry(), placement.Encode(placement.Effect{}))
 	}
 	if err != nil {
 		return placement.Effect{}, err
 	}
-	if err := run(); err != nil {
+	if err := send(); err != nil {
 		if db.IsRejection(err) {
-			_ = c.End(ctx, d, held) // at worst the entry stays, and says that the outcome is not known
+			_ = c.end(ctx, d, held) // at worst the entry stays, and says that the outcome is not known
 		}
 		return placement.Effect{}, err
 	}
@@ -79,10 +63,20 @@ func (c Change) Run(ctx context.Context, d *Database, held db.Querier, run func(
 		return placement.Effect{}, err
 	}
 	effect := placement.Effect{Added: without(after, before), Removed: without(before, after)}
-	return effect, d.exec(ctx, held, "UPDATE "+placement.TableName+" SET body = ? WHERE name = ?", placement.Encode(effect), c.entry())
+	return effect, d.WriteEntry(ctx, held, c.entry(), placement.Encode(effect))
 }
 
-// End removes the entry.
-func (c Change) End(ctx context.Context, d *Database, held db.Querier) error {
-	return d.exec(ctx, held, "DELETE FROM "+placement.TableName+" WHERE name = ?", c.entry())
+// noted returns the change's entry in a database, or nil. Held is the session's transaction or connection there, or nil.
+func (c Change) noted(ctx context.Context, d *cluster.Database, held db.Querier) (*placement.Effect, error) {
+	body, err := d.ReadEntry(ctx, held, c.entry(), false)
+	if body == "" {
+		return nil, err
+	}
+	effect, err := placement.Decode[placement.Effect](body)
+	return &effect, err
+}
+
+// end removes the entry.
+func (c Change) end(ctx context.Context, d *cluster.Database, held db.Querier) error {
+	return d.DeleteEntry(ctx, held, c.entry())
 }
