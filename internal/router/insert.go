@@ -114,5 +114,5 @@ func (c *Call) checkIndexes(ctx context.Context, d *cluster.Database) error {
 			unique = append(unique, index.Columns)
 		}
 	}
-	return c.Plan.CheckIndexes(unique)
+	return c.Plan.Upsert.CheckIndexes(unique)
 }

@@ -29,7 +29,7 @@ func (b *batch) claim(index *placement.Unique) (undone bool, err error) {
 	}
 	args, err := p.Bind(b.whole.Vars)
 	if err == nil {
-		err = b.view.checkUpsert(b.db.Statement, b.placement.Table, b.placement.First(), p)
+		err = b.view.checkUpsert(b.db.Statement, b.placement.Table, b.placement.First(), p.Claims)
 	}
 	if err != nil {
 		return false, err

@@ -9,7 +9,6 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/sqlparse"
@@ -87,38 +86,20 @@ func (s *shardInsert) check(ctx context.Context, text string, args []any) error 
 	if !isInsert(text) {
 		return nil
 	}
-	subquery := hasSelect(text)
+	engine, subquery := s.view.router.engine, hasSelect(text)
 	if subquery && s.view.Tx != nil {
 		s.view.Tx.ReadInWrite(s.database)
 	}
 	if subquery && s.view.Pinned == nil {
-		if err := s.refuseSubquery(ctx, text, args); err != nil {
+		err := engine.Plan(text).CheckSubqueries(engine.Snapshot().SlotsOf(s.database), args)
+		if err != nil && !engine.Excuses(ctx, err, text) {
 			return err
 		}
 	}
 	if !subquery && !hasCall(text) {
 		return nil
 	}
-	return s.view.router.engine.CheckInsert(ctx, &s.view.Session, s.database, s.ConnPool, text)
-}
-
-// refuseSubquery lets a subquery through only if its rows are in the INSERT's database.
-func (s *shardInsert) refuseSubquery(ctx context.Context, text string, args []any) error {
-	engine := s.view.router.engine
-	p := engine.Plan(text)
-	if !p.Involved && p.Statement.Body != nil {
-		return nil
-	}
-	err := p.Refusal
-	if bound, unbound := p.Bind(args); err == nil && unbound != nil {
-		err = unbound
-	} else if err == nil && p.Together(placement.Slots{}, bound.Values).Without(engine.Snapshot().SlotsOf(s.database)).Len() > 0 {
-		err = p.NotTogether()
-	}
-	if engine.Excuses(ctx, err, text) {
-		return nil
-	}
-	return err
+	return engine.CheckInsert(ctx, &s.view.Session, s.database, s.ConnPool, text)
 }
 
 // hasSelect spares most INSERTs, which can be long, from being parsed.

@@ -231,7 +231,6 @@ func (m migrator) adopt(ctx context.Context, t target) error {
 	if m.db.DryRun || m.view.Pinned != nil {
 		return nil
 	}
-	cluster := m.router.engine.Cluster
 	want, err := m.router.declared(t.schema, t.name)
 	if err != nil || !t.inShards {
 		return errors.Join(err, m.router.disown(ctx, t.name))

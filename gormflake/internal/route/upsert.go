@@ -1,8 +1,7 @@
 package route
 
 import (
-	"fmt"
-	"slices"
+	"cmp"
 	"strings"
 
 	"gorm.io/gorm"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/fill"
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
@@ -18,39 +16,24 @@ import (
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
-// checkUpsert refuses an upsert that could move a row, or that could miss its stored twin in another
-// database and make a second row. Claims is the statement's plan if it has any.
-func (v *view) checkUpsert(stmt *gorm.Statement, t *placement.Table, database *cluster.Database, claims *plan.Plan) error {
+// checkUpsert has the planner judge the upsert of a Create, before any SQL exists.
+func (v *view) checkUpsert(stmt *gorm.Statement, t *placement.Table, database *cluster.Database, claims []plan.Claim) error {
 	upsert, ok := fill.UpsertOf(stmt)
 	if !ok {
 		return nil
 	}
+	rules := plan.Upsert{Table: t, Dialect: database.Dialect, Generated: upsert.Generated, Claims: claims}
 	for _, a := range upsert.DoUpdates {
 		_, name, _ := sqlparse.SplitName(database.Dialect, a.Column.Name) // MySQL lets it have its table before it
-		from, _ := a.Value.(clause.Column)
-		if (t.Key.Is(name) || t.ID.Is(name) || plan.IsRowID(database.Dialect, name)) && !strings.EqualFold(from.Name, name) {
-			return plan.WouldMove(t, a.Column.Name)
+		if from, _ := a.Value.(clause.Column); !strings.EqualFold(from.Name, name) {
+			rules.Changed = append(rules.Changed, name)
 		}
 	}
-
-	// A key that has the shard key or the routed ID is met in the row's own database. One that has a
-	// value which the plugin has just generated is met nowhere. A claim is met in any database.
-	local := func(columns []string) bool {
-		return t.Confines(columns) || claims != nil && claims.SkipsOn(columns) ||
-			slices.ContainsFunc(columns, func(name string) bool { return slices.Contains(upsert.Generated, name) })
+	if len(upsert.Target) > 0 {
+		rules.Targets = [][]string{upsert.Target}
 	}
-	refuse := func(columns []string) error {
-		return fmt.Errorf("%w: an upsert into %s can conflict on (%s), which lacks the shard key %s, so a stored row in another database would get a twin: look the row up first and update it by its ID, or use a plain Create",
-			plan.ErrWrongShard, t.Name, strings.Join(columns, ", "), t.Key.Name)
-	}
-	targeted := len(upsert.Target) > 0
-	switch {
-	case targeted && !local(upsert.Target):
-		return refuse(upsert.Target)
-	case targeted && database.Dialect != db.MySQL: // MySQL takes no target
-		return nil
-	case upsert.ByKey:
-		return nil
+	if err := rules.Check(); err != nil || upsert.ByKey || !rules.MeetsByAnyIndex() {
+		return err
 	}
 
 	conn, err := v.with(unprepared).Reach(stmt.Context, database, txn.Writes|txn.Looks)
@@ -62,10 +45,11 @@ func (v *view) checkUpsert(stmt *gorm.Statement, t *placement.Table, database *c
 	// They are read each time, since no database would tell of an index that has been added.
 	table.LockForWrite(stmt.Context)
 	keys, err := table.UniqueKeys(stmt.Context)
+	var indexes [][]string
 	for _, key := range keys {
-		if !local(key.Names()) && (upsert.OnConstraint == "" || upsert.OnConstraint == key.Name) {
-			return refuse(key.Names())
+		if upsert.OnConstraint == "" || upsert.OnConstraint == key.Name {
+			indexes = append(indexes, key.Names())
 		}
 	}
-	return err
+	return cmp.Or(err, rules.CheckIndexes(indexes))
 }

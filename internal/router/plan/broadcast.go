@@ -10,7 +10,7 @@ import (
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
-// Every database has all of a broadcast table, so a statement can read one wherever it runs. A write runs at home, and exec then
+// Every database has all of a broadcast table, so a statement can read one wherever it runs. A write runs at home, and the router then
 // copies its rows.
 
 // broadcast returns the table of a name that is a broadcast one's, or nil.
@@ -85,7 +85,7 @@ type Change struct {
 // ChangeTo returns that for a table whose primary key is this integer column, or "" if it has another.
 func (p *Plan) ChangeTo(key string, args []any) (c Change) {
 	isKey := func(name string) bool {
-		return key != "" && (strings.EqualFold(name, key) || IsRowID(p.Statement.Dialect, name))
+		return key != "" && (strings.EqualFold(name, key) || isRowID(p.Statement.Dialect, name))
 	}
 	var values []*sqlparse.Expr
 	switch s := p.Statement.Body.(type) {

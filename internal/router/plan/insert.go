@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
@@ -23,7 +22,7 @@ func (p *Plan) insert(s *sqlparse.Insert) error {
 	p.Table, a.seen[s.Table.At], p.Involved = t, true, p.Involved || s.Query != nil || s.With != nil
 	key, id := slices.IndexFunc(s.Columns, t.Key.Is), slices.IndexFunc(s.Columns, t.ID.Is)
 	for i, column := range s.Columns {
-		if t.Key.Is(column) && i != key || t.ID.Is(column) && i != id || IsRowID(p.Statement.Dialect, column) {
+		if t.Key.Is(column) && i != key || t.ID.Is(column) && i != id || isRowID(p.Statement.Dialect, column) {
 			return p.NoKey("it names a key twice, or by another name")
 		}
 	}
@@ -117,18 +116,6 @@ func (p *Plan) CheckSameSlot(read placement.Slots, args []any) error {
 	return nil
 }
 
-// upsert refuses one that could move a row, or miss its stored twin in another database.
-func (p *Plan) upsert(s *sqlparse.Insert) error {
-	t := p.Table
-	for _, a := range s.Updates {
-		if (t.Key.Is(a.Column) || t.ID.Is(a.Column) || IsRowID(p.Statement.Dialect, a.Column)) && !keepsValue(a, s) {
-			return WouldMove(t, a.Column)
-		}
-	}
-	p.AnyIndex = s.Upsert && s.Targets == nil
-	return p.CheckIndexes(s.Targets)
-}
-
 // keepsValue reports whether an upsert gives a column the value that it has, or the one in the new row.
 func keepsValue(a sqlparse.Assignment, s *sqlparse.Insert) bool {
 	if isUnchanged(a, s.Table.Name) {
@@ -139,23 +126,6 @@ func keepsValue(a sqlparse.Assignment, s *sqlparse.Insert) bool {
 		e = e.Args[0]
 	}
 	return e != nil && e.Kind == sqlparse.Column && e.Name == a.Column && slices.Contains([]string{"", "excluded", s.NewRow, s.Table.Name}, e.Table)
-}
-
-// CheckIndexes refuses an upsert that can meet a row by one of some indexes, if that row could be in another database.
-func (p *Plan) CheckIndexes(indexes [][]string) error {
-	t := p.Table
-	for _, columns := range indexes {
-		if !t.Confines(columns) && !p.SkipsOn(columns) {
-			return fmt.Errorf("%w (%w): an upsert into %s can conflict on (%s), which lacks the shard key %s, so a stored row in another database would get a twin: find the row in all databases first, or use a plain INSERT",
-				ErrWrongShard, ErrNoShardKey, t.Name, strings.Join(columns, ", "), t.Key.Name)
-		}
-	}
-	return nil
-}
-
-// SkipsOn reports whether the statement passes over a row whose value in some columns another has, in whichever database.
-func (p *Plan) SkipsOn(columns []string) bool {
-	return slices.ContainsFunc(p.Claims, func(c Claim) bool { return c.Skips && c.Index.IsOn(columns) })
 }
 
 // Keys are those of a new row.
@@ -190,4 +160,18 @@ func (k Keys) WrongSlot(t *placement.Table) error {
 	return fmt.Errorf("%w: %s.%s = %d is in slot %d, and its %s = %d is in slot %d. Take a new row's ID from Generator.NextIn, "+
 		"or under GORM leave it zero. A stored row cannot change its parent's slot",
 		ErrWrongShard, t.Name, t.ID.Name, k.ID.ID, shard.Slot(k.ID.ID), t.Key.Name, k.Key.ID, shard.Slot(k.Key.ID))
+}
+
+// CheckSubqueries refuses an INSERT whose rows a front has placed in one database, unless its subqueries read only that one's slots.
+func (p *Plan) CheckSubqueries(own placement.Slots, args []any) error {
+	if !p.Involved && p.Statement.Body != nil {
+		return nil
+	} else if p.Refusal != nil {
+		return p.Refusal
+	}
+	bound, err := p.Bind(args)
+	if err == nil && p.Together(placement.Slots{}, bound.Values).Without(own).Len() > 0 {
+		return p.NotTogether()
+	}
+	return err
 }

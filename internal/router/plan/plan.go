@@ -55,6 +55,8 @@ type Plan struct {
 	Rows []Row
 	// SameSlot is set for an INSERT that has a value for one of a row's keys, and a column for the other.
 	SameSlot *Value
+	// Upsert is set for any INSERT.
+	Upsert Upsert
 	// AnyIndex is true of an upsert that meets a stored row by any of the table's unique indexes.
 	AnyIndex bool
 	// Moves are the assignments of an UPDATE to a key.

@@ -54,7 +54,7 @@ func (p *Plan) update(u *sqlparse.Update) error {
 		targets = sources
 	}
 	for _, a := range u.Set {
-		isKey := IsRowID(d, a.Column) || slices.ContainsFunc(targets, func(s *source) bool {
+		isKey := isRowID(d, a.Column) || slices.ContainsFunc(targets, func(s *source) bool {
 			r, _ := s.named(a.Column)
 			return r.node != nil
 		})
@@ -62,7 +62,7 @@ func (p *Plan) update(u *sqlparse.Update) error {
 		case !isKey:
 		case len(sources) > 1 || u.With != nil:
 			return p.NoKey("it sets " + a.Column + ", by which rows are placed, through a join or a WITH, so the router cannot check that they stay in their slots")
-		case IsRowID(d, a.Column):
+		case isRowID(d, a.Column):
 			p.Moves = append(p.Moves, Move{Column: a.Column})
 		default:
 			p.Moves = append(p.Moves, Move{a.Column, p.valueOf(a.Value)})
@@ -71,8 +71,8 @@ func (p *Plan) update(u *sqlparse.Update) error {
 	return nil
 }
 
-// IsRowID reports whether a column may be another name for the primary key.
-func IsRowID(d db.Dialect, column string) bool {
+// isRowID reports whether a column may be another name for the primary key.
+func isRowID(d db.Dialect, column string) bool {
 	column = strings.ToLower(column)
 	return d == db.MySQL && column == "_rowid" || d == db.SQLite && (column == "rowid" || column == "_rowid_")
 }
