@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -52,7 +51,7 @@ func (c *Call) checkPrograms(ctx context.Context) error {
 }
 
 // checkQuestions refuses a routine that asks about an earlier statement, unless it runs on the connection that has the answer.
-func (c *Call) checkQuestions(programs []cluster.Program) error {
+func (c *Call) checkQuestions(programs []sqlparse.Program) error {
 	if c.Session.Foreign != nil || c.Snapshot.IsOneDatabase() {
 		return nil
 	}

@@ -21,45 +21,19 @@ const (
 	maxProgramNames = 10_000
 )
 
-// A ProgramName is a name as SQL writes it, in lower case: that of a routine, or of a table that may be a view.
-type ProgramName struct {
-	Schema, Name string
-	Routine      bool
-}
-
-func (n ProgramName) String() string {
-	if n.Routine {
-		return "the routine " + n.Name
-	}
-	return "the view " + n.Name
-}
-
-// A Program is a view or a stored routine.
-type Program struct {
-	ProgramName
-	sqlparse.Uses
-	// Hidden is true if the account may not read its definition, and Unseen if it may not even see that it exists.
-	Hidden, Unseen bool
-
-	// path has the schemas of a PostgreSQL routine's own search_path.
-	path []string
-	// needs are the names in a MySQL view that surely stand for something.
-	needs []ProgramName
-}
-
 // programCache has what a database has said of the names that were used last.
 type programCache struct {
 	mu     sync.Mutex
-	byName *simplelru.LRU[ProgramName, programEntry]
+	byName *simplelru.LRU[sqlparse.ProgramName, programEntry]
 }
 
 type programEntry struct {
-	programs []Program // several for an overloaded routine, and none for a table
-	listed   bool      // the catalogue shows something of that name
+	programs []sqlparse.Program // several for an overloaded routine, and none for a table
+	listed   bool               // the catalogue shows something of that name
 	read     time.Time
 }
 
-func (c *programCache) get(name ProgramName) (entry programEntry, known bool) {
+func (c *programCache) get(name sqlparse.ProgramName) (entry programEntry, known bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.byName != nil {
@@ -68,11 +42,11 @@ func (c *programCache) get(name ProgramName) (entry programEntry, known bool) {
 	return entry, known && time.Since(entry.read) < programsLast
 }
 
-func (c *programCache) put(name ProgramName, entry programEntry) {
+func (c *programCache) put(name sqlparse.ProgramName, entry programEntry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.byName == nil {
-		c.byName, _ = simplelru.NewLRU[ProgramName, programEntry](maxProgramNames, nil) // it fails only for a size below 1
+		c.byName, _ = simplelru.NewLRU[sqlparse.ProgramName, programEntry](maxProgramNames, nil) // it fails only for a size below 1
 	}
 	entry.read = time.Now()
 	c.byName.Add(name, entry)
@@ -99,21 +73,21 @@ func (d *Database) Texts(ctx context.Context, held db.Querier, query string, arg
 
 // Programs returns the views and routines that some names stand for, and after them all that those use in turn. It asks the
 // database only about names that it has not asked about lately.
-func (d *Database) Programs(names []ProgramName, ask Asker) ([]Program, error) {
+func (d *Database) Programs(names []sqlparse.ProgramName, ask Asker) ([]sqlparse.Program, error) {
 	all, _, err := d.findPrograms(names, ask)
 	if all == nil || err != nil {
 		return nil, err
 	}
-	seen, unlisted := map[ProgramName]bool{}, []ProgramName(nil)
+	seen, unlisted := map[sqlparse.ProgramName]bool{}, []sqlparse.ProgramName(nil)
 	// A routine's search_path also holds in all that it calls, so a bare name is looked for in each such schema.
 	var path []string
 	for {
 		for _, p := range all {
-			path = slices.Compact(slices.Sorted(slices.Values(append(path, p.path...))))
+			path = slices.Compact(slices.Sorted(slices.Values(append(path, p.Path...))))
 		}
 		names = nil
 		for _, p := range all {
-			for _, name := range slices.Concat(d.namesIn(p.Schema, p.InSchemas(path)), p.needs) {
+			for _, name := range slices.Concat(d.namesIn(p.Schema, p.InSchemas(path)), p.Needs) {
 				if !seen[name] {
 					seen[name], names = true, append(names, name)
 				}
@@ -132,16 +106,16 @@ func (d *Database) Programs(names []ProgramName, ask Asker) ([]Program, error) {
 		all[i].Uses = p.InSchemas(path)
 	}
 	for _, name := range unlisted {
-		if slices.ContainsFunc(all, func(p Program) bool { return slices.Contains(p.needs, name) }) {
-			all = append(all, Program{ProgramName: name, Hidden: true, Unseen: true})
+		if slices.ContainsFunc(all, func(p sqlparse.Program) bool { return slices.Contains(p.Needs, name) }) {
+			all = append(all, sqlparse.Program{ProgramName: name, Hidden: true, Unseen: true})
 		}
 	}
 	return all, nil
 }
 
 // namesIn is ProgramNames for the body of a program in some schema. On MySQL a bare name is looked for there.
-func (d *Database) namesIn(schema string, u sqlparse.Uses) []ProgramName {
-	names := ProgramNames(d.Dialect, u)
+func (d *Database) namesIn(schema string, u sqlparse.Uses) []sqlparse.ProgramName {
+	names := sqlparse.ProgramNames(d.Dialect, u)
 	for i, name := range names {
 		if name.Schema == "" && d.Dialect == db.MySQL {
 			names[i].Schema = schema
@@ -151,15 +125,15 @@ func (d *Database) namesIn(schema string, u sqlparse.Uses) []ProgramName {
 }
 
 // findPrograms returns the programs of some names, and those names of which the catalogue shows nothing.
-func (d *Database) findPrograms(names []ProgramName, ask Asker) (found []Program, unlisted []ProgramName, err error) {
+func (d *Database) findPrograms(names []sqlparse.ProgramName, ask Asker) (found []sqlparse.Program, unlisted []sqlparse.ProgramName, err error) {
 	const batch = 200
-	note := func(name ProgramName, entry programEntry) {
+	note := func(name sqlparse.ProgramName, entry programEntry) {
 		found = append(found, entry.programs...)
 		if !entry.listed {
 			unlisted = append(unlisted, name)
 		}
 	}
-	unknown := map[string][]ProgramName{} // by schema
+	unknown := map[string][]sqlparse.ProgramName{} // by schema
 	for _, name := range names {
 		if entry, known := d.programs.get(name); known {
 			note(name, entry)
@@ -182,37 +156,24 @@ func (d *Database) findPrograms(names []ProgramName, ask Asker) (found []Program
 	return found, unlisted, nil
 }
 
-// ProgramNames returns the names in some SQL that may stand for a view or a routine.
-func ProgramNames(d db.Dialect, u sqlparse.Uses) (names []ProgramName) {
-	for _, t := range u.Tables {
-		names = append(names, ProgramName{Schema: t.Schema, Name: t.Name})
-	}
-	for _, call := range u.Calls {
-		if d != db.SQLite { // which stores no routines
-			names = append(names, ProgramName{Schema: call.Schema, Name: call.Name, Routine: true})
-		}
-	}
-	return names
-}
-
 // readPrograms asks about some names of one schema.
-func (d *Database) readPrograms(names []ProgramName, ask Asker) (map[ProgramName]programEntry, error) {
+func (d *Database) readPrograms(names []sqlparse.ProgramName, ask Asker) (map[sqlparse.ProgramName]programEntry, error) {
 	rows, err := ask(d.programsQuery(names))
-	entries := map[ProgramName]programEntry{}
+	entries := map[sqlparse.ProgramName]programEntry{}
 	for _, row := range rows {
 		kind, body, path := row[0], row[2], row[3]
-		name := ProgramName{Schema: names[0].Schema, Name: strings.ToLower(row[1]), Routine: kind == "routine"}
+		name := sqlparse.ProgramName{Schema: names[0].Schema, Name: strings.ToLower(row[1]), Routine: kind == "routine"}
 		entry := entries[name]
 		entry.listed = true
 		if kind != "table" && slices.Contains(names, name) {
-			p := Program{ProgramName: name, Uses: sqlparse.BodyUses(d.Dialect, body), Hidden: body == "" && d.Dialect == db.MySQL}
+			p := sqlparse.Program{ProgramName: name, Uses: sqlparse.BodyUses(d.Dialect, body), Hidden: body == "" && d.Dialect == db.MySQL}
 			for _, t := range sqlparse.Tokens(d.Dialect, path) {
 				if t.IsName() {
-					p.path = append(p.path, t.Value)
+					p.Path = append(p.Path, t.Value)
 				}
 			}
 			if kind == "view" && d.Dialect == db.MySQL {
-				p.needs = d.namesIn(name.Schema, sqlparse.ViewNeeds(body))
+				p.Needs = d.namesIn(name.Schema, sqlparse.ViewNeeds(body))
 			}
 			entry.programs = append(entry.programs, p)
 		}
@@ -223,7 +184,7 @@ func (d *Database) readPrograms(names []ProgramName, ask Asker) (map[ProgramName
 
 // programsQuery returns the query for the kind, the name, the body and the search_path of the programs of one schema that have one of
 // some names. On MySQL it lists the tables too.
-func (d *Database) programsQuery(names []ProgramName) (query string, args []any) {
+func (d *Database) programsQuery(names []sqlparse.ProgramName) (query string, args []any) {
 	var inSchema string
 	switch schema := names[0].Schema; {
 	case d.Dialect == db.SQLite:

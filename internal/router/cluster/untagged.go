@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // untaggedPatience is how long the first use of a home table waits for the shards.
@@ -44,7 +45,7 @@ func (s *Snapshot) shardsHaveRows(ctx context.Context, name string) bool {
 	}
 	schema, table := placement.SplitName(name)
 	ask := func(query string, args []any) ([][]string, error) { return copies[0].Texts(ctx, nil, query, args) }
-	if views, _ := copies[0].Programs([]ProgramName{{Schema: schema, Name: table}}, ask); views != nil {
+	if views, _ := copies[0].Programs([]sqlparse.ProgramName{{Schema: schema, Name: table}}, ask); views != nil {
 		return false // a view is judged by its definition
 	}
 	var hasRows atomic.Bool

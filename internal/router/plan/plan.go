@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/placement"
-	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -32,7 +31,7 @@ type Plan struct {
 	// Strangers are the tables that it names and that are on no record, which another process may have changed since.
 	Strangers []string
 	// Programs are the names in it that may stand for a view or a routine.
-	Programs []cluster.ProgramName
+	Programs []sqlparse.ProgramName
 	// Refusal says why it cannot be routed. A pinned session may still run it, unless the refusal is Final.
 	Refusal error
 	Final   bool

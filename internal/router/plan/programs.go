@@ -4,13 +4,13 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/internal/placement"
-	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // findPrograms lists the names behind which the database may have a view or a routine.
 func (p *Plan) findPrograms() {
-	seen := map[cluster.ProgramName]bool{}
-	for _, name := range cluster.ProgramNames(p.Statement.Dialect, p.Statement.Uses) {
+	seen := map[sqlparse.ProgramName]bool{}
+	for _, name := range sqlparse.ProgramNames(p.Statement.Dialect, p.Statement.Uses) {
 		t, _ := p.Tables.Find(name.Schema, name.Name)
 		isBuiltIn := name.Schema == "" && p.Statement.Dialect.IsBuiltIn(name.Name)
 		if !seen[name] && (name.Routine && !isBuiltIn || !name.Routine && t == nil) {
@@ -21,7 +21,7 @@ func (p *Plan) findPrograms() {
 
 // PartOf says why some views and routines may take one database's rows for a whole table, or returns "". One that cannot
 // be read is suspect only in a shard.
-func (p *Plan) PartOf(programs []cluster.Program, inShard bool) string {
+func (p *Plan) PartOf(programs []sqlparse.Program, inShard bool) string {
 	for _, program := range programs {
 		for _, name := range program.Tables {
 			if t, match := p.Tables.Find(name.Schema, name.Name); match == placement.Unclaimed || t != nil && !t.Broadcast {
@@ -49,12 +49,12 @@ func (p *Plan) PartOf(programs []cluster.Program, inShard bool) string {
 }
 
 // LooksLikeAggregate reports whether a merge would take a call of a stored routine for one of an aggregate, such as SQLite's total.
-func LooksLikeAggregate(program cluster.Program) bool {
+func LooksLikeAggregate(program sqlparse.Program) bool {
 	return program.Routine && program.Schema == "" && aggregates[program.Name] != Any
 }
 
 // GrantToRead says how an account gets to see a program's definition.
-func GrantToRead(program cluster.Program) string {
+func GrantToRead(program sqlparse.Program) string {
 	if program.Routine {
 		return "grant it SHOW_ROUTINE, or on MariaDB SELECT on mysql.proc"
 	}
