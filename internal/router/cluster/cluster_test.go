@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"testing"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/testkit/must"
@@ -61,7 +62,7 @@ func TestOneTablesScanHoldsUpNoOtherTable(t *testing.T) {
 	pools := twoShards(t)
 	c := must.Get(open(t, pools...))(t)
 	adopted := make(chan error, 1)
-	_, err := c.ClaimIn(t.Context(), users, func(*cluster.Database) (*sql.Tx, error) {
+	_, err := c.ClaimIn(t.Context(), users, func(*cluster.Database) (db.Conn, error) {
 		adopted <- must.Err(c.Claim(t.Context(), orders)) // in the midst of the scan
 		return nil, context.Canceled
 	})
