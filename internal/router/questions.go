@@ -20,7 +20,7 @@ func (c *Call) followTrail() error {
 	case d == nil && s.Tx != nil && s.Trail.IsSplit(p.Statement.Asks):
 		why = "the writes before it have gone to several databases, each of which has an answer of its own. Ask before writing to a second one"
 	case d == nil:
-	case p.Table == nil && p.Broadcast == nil && p.Strangers == nil:
+	case p.Table == nil && p.Broadcast == nil && p.UnknownTables == nil:
 		c.Database = d
 		return nil
 	case d == c.Database && !c.IsSpread():

@@ -44,8 +44,8 @@ func (r *Router) Rehearses() bool {
 	return r.rehearsal != nil && r.Snapshot().IsOneDatabase()
 }
 
-// Excuses reports whether an error is a refusal that a rehearsal lets pass, and then logs it.
-func (r *Router) Excuses(ctx context.Context, err error, text string) bool {
+// RehearsalAllows reports whether an error is a refusal that a rehearsal lets pass, and then logs it.
+func (r *Router) RehearsalAllows(ctx context.Context, err error, text string) bool {
 	if !r.Rehearses() || !errors.Is(err, plan.ErrNoShardKey) && !errors.Is(err, plan.ErrCannotMerge) && !errors.Is(err, plan.ErrWrongShard) {
 		return false
 	}
@@ -71,20 +71,20 @@ func (h *rehearsal) add(caller, shape string) int {
 	return len(h.logged)
 }
 
-// rehearse routes a call, and sends it to the one database as it is if that is excused.
+// rehearse routes a call, and sends it to the one database as it is if the rehearsal allows that.
 func (r *Router) rehearse(ctx context.Context, unrouted Call) (Call, error) {
 	call := unrouted
 	call.rehearsed = true
 	err := call.route(ctx)
 	if err == nil {
-		r.Excuses(ctx, call.refusalIfSpread(ctx), unrouted.Text)
+		r.RehearsalAllows(ctx, call.refusalIfSpread(ctx), unrouted.Text)
 		return call, nil
 	}
 	call = unrouted
 	call.routeHome()
 	if call.Plan.HasOwnWrites() {
 		// It must not pass unrouted, but may run where all that it lacks is the scope.
-		if routeEverywhere(ctx, &call) != nil || !r.Excuses(ctx, err, unrouted.Text) {
+		if routeEverywhere(ctx, &call) != nil || !r.RehearsalAllows(ctx, err, unrouted.Text) {
 			return call, err
 		}
 		return call, nil
@@ -100,7 +100,7 @@ func (r *Router) rehearse(ctx context.Context, unrouted Call) (Call, error) {
 			}
 		}
 	}
-	if r.Excuses(ctx, err, unrouted.Text) {
+	if r.RehearsalAllows(ctx, err, unrouted.Text) {
 		return call, nil
 	}
 	return call, err

@@ -101,7 +101,7 @@ func (r *Router) Unread(s *session.Session, text string, args []any) Call {
 func (r *Router) CheckInsert(ctx context.Context, s *session.Session, d *cluster.Database, conn session.Conn, text string) error {
 	call := r.newCall(s, text, nil)
 	call.Plan, call.rehearsed = r.Plan(text), r.Rehearses()
-	if err := call.routeTo(ctx, d, conn); !r.Excuses(ctx, err, text) {
+	if err := call.routeTo(ctx, d, conn); !r.RehearsalAllows(ctx, err, text) {
 		return err
 	}
 	return nil
@@ -116,7 +116,7 @@ func (r *Router) update(ctx context.Context, s *session.Session, p *plan.Plan) e
 		}
 	}
 	if p.Table == nil || p.Refusal != nil { // a table that it cannot join may have become a broadcast one
-		if err := r.LookFor(ctx, s, p.Strangers...); err != nil {
+		if err := r.LookFor(ctx, s, p.UnknownTables...); err != nil {
 			return err
 		}
 	}

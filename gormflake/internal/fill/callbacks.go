@@ -48,8 +48,8 @@ type Router interface {
 	ShardKey(stmt *gorm.Statement, s *schema.Schema) (*model.Field, error)
 	// Slots returns the slots in which the statement can take a row with a new shard key.
 	Slots(stmt *gorm.Statement) placement.Slots
-	// Excuses reports whether a rehearsal lets the statement go on in spite of an error.
-	Excuses(stmt *gorm.Statement, err error) bool
+	// RehearsalAllows reports whether a rehearsal lets the statement go on in spite of an error.
+	RehearsalAllows(stmt *gorm.Statement, err error) bool
 	// Spread calls insert for the rows of each database. It reports whether a failure has undone them all.
 	Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool)
 }

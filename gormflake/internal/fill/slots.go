@@ -47,7 +47,7 @@ func (c *Callbacks) fillChildren(db *gorm.DB, st *state, f *model.Field, rows mo
 			}
 		}
 		if key == 0 && st.late {
-			if err := st.missingKey(row); c.Router == nil || !c.Router.Excuses(db.Statement, err) {
+			if err := st.missingKey(row); c.Router == nil || !c.Router.RehearsalAllows(db.Statement, err) {
 				return err
 			}
 		}

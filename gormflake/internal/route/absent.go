@@ -117,7 +117,7 @@ func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn db.
 		return fmt.Errorf("%w: the statement may be about a sharded table, %s", cluster.ErrMismatch, startedWithout)
 	case p.Copies != nil:
 		t = p.Copies[0]
-	case s != nil && stmt.Table == s.Table && stmt.TableExpr == nil && (p.Writes && !other || slices.Contains(p.Strangers, strings.ToLower(s.Table))):
+	case s != nil && stmt.Table == s.Table && stmt.TableExpr == nil && (p.Writes && !other || slices.Contains(p.UnknownTables, strings.ToLower(s.Table))):
 		t, _ = Describe(a.plans, s, s.Table)
 	}
 	if t == nil || !p.Writes {

@@ -52,7 +52,7 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 			}
 		}
 		ids, err := r.linkedIDs(db, join, at, target)
-		if r.engine.Rehearses() && (err == nil || r.engine.Excuses(stmt.Context, err, "JOIN "+stmt.Quote(join.Table.Name))) {
+		if r.engine.Rehearses() && (err == nil || r.engine.RehearsalAllows(stmt.Context, err, "JOIN "+stmt.Quote(join.Table.Name))) {
 			r.rehearseJoin(db, join.Table.Name, rest, next)
 			return
 		}
@@ -87,7 +87,7 @@ func (r *Router) isScattered(s *schema.Schema, table string) bool {
 func (r *Router) rehearseJoin(db *gorm.DB, links string, conditions []clause.Expression, next func(*gorm.DB)) {
 	for _, condition := range conditions {
 		if raw, _ := condition.(clause.Expr); strings.Contains(raw.SQL, links+".") {
-			r.engine.Excuses(db.Statement.Context, advice.NoKey(links, "a condition on it is joined to a table in another database"), raw.SQL)
+			r.engine.RehearsalAllows(db.Statement.Context, advice.NoKey(links, "a condition on it is joined to a table in another database"), raw.SQL)
 		}
 	}
 	runOn(db, r.viewOf(db.Statement.ConnPool).with(func(v *view) { v.unread = true }), next)

@@ -60,7 +60,7 @@ func (m migrator) constraints(t target, d *cluster.Database) (local []string, ot
 // excusesCrossing reports whether a rehearsal keeps a foreign key that several databases could not have.
 func (m migrator) excusesCrossing(k audit.Reference) bool {
 	lost := fmt.Errorf("%w: the foreign key %s would cross databases, so they would have neither it nor its cascades", plan.ErrWrongShard, k.Name)
-	return m.router.engine.Excuses(m.db.Statement.Context, lost, "ALTER TABLE "+k.Child+" ADD CONSTRAINT "+k.Name)
+	return m.router.engine.RehearsalAllows(m.db.Statement.Context, lost, "ALTER TABLE "+k.Child+" ADD CONSTRAINT "+k.Name)
 }
 
 // logWeakIndexes logs those unique indexes of a sharded model that hold within each database only.

@@ -158,7 +158,7 @@ func (v *view) insert(tx *gorm.DB, t *placement.Table, rows model.Rows, insert f
 	}
 	d := placement.First()
 	switch {
-	case r.Excuses(stmt, err):
+	case r.RehearsalAllows(stmt, err):
 		d = snapshot.Home
 	case err != nil:
 		return false, err
@@ -191,9 +191,9 @@ func isAboutMove(err error) bool {
 	return errors.Is(err, session.ErrAgain) || errors.Is(err, cluster.ErrMoved) || errors.Is(err, cluster.ErrMoving)
 }
 
-// Excuses reports whether a rehearsal lets a Create go on in spite of an error.
-func (r *Router) Excuses(stmt *gorm.Statement, err error) bool {
-	return err != nil && r.engine.Excuses(stmt.Context, err, "INSERT INTO "+stmt.Quote(stmt.Table))
+// RehearsalAllows reports whether a rehearsal lets a Create go on in spite of an error.
+func (r *Router) RehearsalAllows(stmt *gorm.Statement, err error) bool {
+	return err != nil && r.engine.RehearsalAllows(stmt.Context, err, "INSERT INTO "+stmt.Quote(stmt.Table))
 }
 
 // place gives each row its database.

@@ -92,7 +92,7 @@ func (s *shardInsert) check(ctx context.Context, text string, args []any) error 
 	}
 	if subquery && s.view.Pinned == nil {
 		err := engine.Plan(text).CheckSubqueries(engine.Snapshot().SlotsOf(s.database), args)
-		if err != nil && !engine.Excuses(ctx, err, text) {
+		if err != nil && !engine.RehearsalAllows(ctx, err, text) {
 			return err
 		}
 	}

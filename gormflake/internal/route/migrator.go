@@ -102,7 +102,7 @@ func (m migrator) target(value any) (t target, err error) {
 	switch {
 	case match == placement.Unsure && m.view.Pinned == nil:
 		return t, advice.Unsure(known, t.name)
-	case t.inShards && m.view.Foreign != nil && !r.engine.Excuses(m.db.Statement.Context, router.ForeignError(t.name), "ALTER TABLE "+t.name):
+	case t.inShards && m.view.Foreign != nil && !r.engine.RehearsalAllows(m.db.Statement.Context, router.ForeignError(t.name), "ALTER TABLE "+t.name):
 		return t, router.ForeignError(t.name)
 	case t.inShards && m.view.Pinned == nil:
 		t.databases = snapshot.Holders(placed)

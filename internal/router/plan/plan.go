@@ -28,8 +28,8 @@ type Plan struct {
 	Broadcast, Copies []*placement.Table
 	// Defines is the sharded or broadcast table that its DDL is about.
 	Defines *placement.Table
-	// Strangers are the tables that it names and that are on no record, which another process may have changed since.
-	Strangers []string
+	// UnknownTables are the tables that it names and that are on no record, which another process may have changed since.
+	UnknownTables []string
 	// Programs are the names in it that may stand for a view or a routine.
 	Programs []sqlparse.ProgramName
 	// Refusal says why it cannot be routed. A pinned session may still run it, unless the refusal is Final.
@@ -175,8 +175,8 @@ func (p *Plan) findTables() {
 		case match == placement.Unclaimed:
 			p.Refusal = p.Advice.Unclaimed(name.Name)
 		}
-		if t == nil && !name.Guessed && !guessing && !slices.Contains(p.Strangers, name.Name) {
-			p.Strangers = append(p.Strangers, name.Name)
+		if t == nil && !name.Guessed && !guessing && !slices.Contains(p.UnknownTables, name.Name) {
+			p.UnknownTables = append(p.UnknownTables, name.Name)
 		}
 	}
 	if len(p.Sharded) > 0 {

@@ -27,7 +27,7 @@ func (c *Statement) AskCatalog(ctx context.Context, d *cluster.Database, query s
 			return nil, err
 		}
 		if text := c.Plan.Statement; s.Tx != nil && text.Locks && text.DefersSnapshot() {
-			if level, err := d.Texts(ctx, conn, "SHOW transaction_isolation", nil); err == nil && level[0][0] != "read committed" {
+			if sees, err := d.Dialect.CanSeeLatest(ctx, conn); err == nil && !sees {
 				return nil, errLockInText
 			}
 		}

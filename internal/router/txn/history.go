@@ -67,9 +67,9 @@ func (t *Tx) Saw(d *cluster.Database, err error) {
 			t.failure = &failure{after: t.steps}
 		}
 		t.failure.err, t.failure.aborted = d.Blame(err), d
-	case d.Dialect == db.MySQL && db.IsConflict(err): // it has rolled back, savepoints and all
+	case d.Dialect.HasRolledBack(err):
 		t.failure = &failure{err: d.Blame(err)}
-	case d == t.first && db.MySQLNumber(err) == lockWaitTimeout: // which does the same under innodb_rollback_on_timeout
+	case d == t.first && db.MySQLNumber(err) == lockWaitTimeout: // which rolls back too under innodb_rollback_on_timeout
 		t.failure = &failure{err: d.Blame(err)}
 	}
 }
@@ -100,7 +100,7 @@ func (t *Tx) Savepoint(ctx context.Context, s *sqlparse.Savepoint, text string, 
 			t.failure = nil
 		}
 		// Only PostgreSQL takes settings back too, and with them the bound on lock waits.
-		later := slices.DeleteFunc(t.history[at+1:], func(s step) bool { return isSavepoint(s) || kind == db.Postgres })
+		later := slices.DeleteFunc(t.history[at+1:], func(s step) bool { return isSavepoint(s) || kind.RollsBackSettings() })
 		t.history = append(t.history[:at+1], later...)
 		t.forgetLimits()
 	}
@@ -134,7 +134,7 @@ func (t *Tx) runEverywhere(ctx context.Context, s step, except *cluster.Database
 // whose connections are therefore closed at the end.
 func (t *Tx) Set(ctx context.Context, text string, args []any, setting *sqlparse.Setting, own *cluster.Database, send func() error) error {
 	t.settle()
-	lasting := setting.Lasting || setting.Resets && t.opts.Link != nil && t.opts.Link.soiled
+	lasting := setting.Lasting || setting.Resets && t.opts.Link != nil && t.opts.Link.hasSettings
 	if err := t.mayLast(own, lasting); err != nil {
 		return err
 	}
@@ -154,7 +154,7 @@ func (t *Tx) Set(ctx context.Context, text string, args []any, setting *sqlparse
 		if t.opts.Link == nil {
 			t.opts.Link, t.ownLink = new(Link), true
 		}
-		t.lasted, t.opts.Link.soiled = true, true
+		t.lasted, t.opts.Link.hasSettings = true, true
 	}
 	s := step{text: text, args: slices.Clone(args)}
 	t.remember(s)

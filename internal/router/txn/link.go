@@ -13,12 +13,12 @@ import (
 // A Link is what makes several statements one session: it holds a connection to each database that they have needed,
 // and repeats the session's settings in a new one. Its zero value is ready. It is not safe for concurrent use.
 type Link struct {
-	held     []held
-	settings []step
-	soiled   bool // its connections have settings that others must not get
-	// sealed is the database in which the session has a setting that it cannot repeat elsewhere.
-	sealed *cluster.Database
-	spill  func()
+	held        []held
+	settings    []step
+	hasSettings bool // its connections have settings that others must not get
+	// confined is the database in which the session has a setting that it cannot repeat elsewhere.
+	confined *cluster.Database
+	spill    func()
 }
 
 type held struct {
@@ -28,10 +28,10 @@ type held struct {
 }
 
 // Idle reports whether the link holds nothing, so that any connection is as good as another.
-func (l *Link) Idle() bool { return len(l.held) == 0 && !l.soiled }
+func (l *Link) Idle() bool { return len(l.held) == 0 && !l.hasSettings }
 
 // Serves reports whether a statement for a database has to use the link's connection, rather than any of the pool's.
-func (l *Link) Serves(d *cluster.Database) bool { return l.soiled || l.Holds(d) }
+func (l *Link) Serves(d *cluster.Database) bool { return l.hasSettings || l.Holds(d) }
 
 // Holds reports whether the link has a connection to a database.
 func (l *Link) Holds(d *cluster.Database) bool { return l.find(d) >= 0 }
@@ -57,8 +57,8 @@ func (l *Link) Conn(ctx context.Context, d *cluster.Database) (*sql.Conn, error)
 	if conn := l.Held(d); conn != nil {
 		return conn, nil
 	}
-	if l.sealed != nil && l.sealed != d {
-		return nil, confinedError(l.sealed.Name, d.Name)
+	if l.confined != nil && l.confined != d {
+		return nil, confinedError(l.confined.Name, d.Name)
 	}
 	waiting := ctx
 	if slices.ContainsFunc(l.held, func(h held) bool { return d.Before(h.database) }) {
@@ -104,7 +104,7 @@ func (l *Link) drop(d *cluster.Database) {
 // Set repeats a setting, which has been made in one database, in the others, now and later.
 func (l *Link) Set(ctx context.Context, text string, args []any, made *cluster.Database) error {
 	s := step{text: text, args: slices.Clone(args)}
-	l.settings, l.soiled = append(l.settings, s), true
+	l.settings, l.hasSettings = append(l.settings, s), true
 	for _, h := range l.held {
 		if h.database == made {
 			continue
@@ -118,7 +118,7 @@ func (l *Link) Set(ctx context.Context, text string, args []any, made *cluster.D
 
 // Confine keeps the session in one database, ahead of a statement that changes it there alone.
 func (l *Link) Confine(d *cluster.Database) {
-	l.sealed, l.soiled = d, true
+	l.confined, l.hasSettings = d, true
 	for _, h := range slices.Clone(l.held) {
 		if h.database != d {
 			l.drop(h.database)
@@ -130,14 +130,14 @@ func (l *Link) Confine(d *cluster.Database) {
 // other connections lack, the session keeps to the transaction's.
 func (l *Link) endTransaction(t *Tx) {
 	if t.lasted && len(t.parts) > 0 {
-		l.sealed = t.parts[0].database
+		l.confined = t.parts[0].database
 		for _, h := range slices.Clone(l.held) {
 			if t.partIn(h.database) == nil {
 				l.drop(h.database)
 			}
 		}
 	}
-	if l.soiled {
+	if l.hasSettings {
 		return
 	}
 	l.held = slices.DeleteFunc(l.held, func(h held) bool {
@@ -152,7 +152,7 @@ func (l *Link) endTransaction(t *Tx) {
 func (l *Link) Release() {
 	for _, h := range l.held {
 		// Closing a connection to SQLite can end a database in memory.
-		if l.soiled && h.database.Dialect != db.SQLite {
+		if l.hasSettings && h.database.Dialect != db.SQLite {
 			db.Discard(h.conn)
 		}
 		_ = h.conn.Close() // as above

@@ -25,12 +25,8 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
-const (
-	// ConnectionWait bounds the wait for a connection of a session that holds another.
-	ConnectionWait = 5 * time.Second
-
-	limitLockWaits = "SELECT set_config('lock_timeout', '10s', true) WHERE current_setting('lock_timeout') = '0'"
-)
+// ConnectionWait bounds the wait for a connection of a session that holds another.
+const ConnectionWait = 5 * time.Second
 
 // Options configure a transaction.
 type Options struct {
@@ -178,8 +174,8 @@ func (t *Tx) Join(ctx context.Context, d *cluster.Database, use Use) (Participan
 	}
 	p.aside = p.aside && aside
 	goesBack := slices.ContainsFunc(t.parts, func(p part) bool { return d.Before(p.database) && !p.aside })
-	if goesBack && !p.limited && d.Dialect == db.Postgres && t.failure == nil {
-		if _, err := p.tx.ExecContext(ctx, limitLockWaits); err != nil {
+	if limit := d.Dialect.LimitLockWaits(); goesBack && !p.limited && limit != "" && t.failure == nil {
+		if _, err := p.tx.ExecContext(ctx, limit); err != nil {
 			return nil, d.Blame(err)
 		}
 		p.limited = true

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
@@ -88,13 +87,9 @@ func (c *claimant) lookIn(ctx context.Context, d *cluster.Database, claims []*st
 	return err
 }
 
-// seesLatest reports whether the transaction can read what has been committed in a database since it began there.
 func (c *claimant) seesLatest(ctx context.Context, d *cluster.Database) bool {
-	if d.Dialect != db.Postgres {
-		return true
-	}
-	level, err := db.Texts(ctx, c.Tx.In(d), "SHOW transaction_isolation")
-	return err == nil && level[0][0] == "read committed"
+	sees, _ := d.Dialect.CanSeeLatest(ctx, c.Tx.In(d)) // if it cannot say, another connection looks
+	return sees
 }
 
 func (c *claimant) readRows(claims []*storedClaim, latest bool) (string, []any) {
