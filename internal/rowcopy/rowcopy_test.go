@@ -162,3 +162,34 @@ func TestLogGivesEachKeyOnceAndLosesNoLaterEntry(t *testing.T) {
 		must.True(p, len(left) == 1 && len(left[1]) == 1 && strings.Trim(left[1][0][0], "'") == "7", "the log has %v", left)
 	})
 }
+
+func TestWalksMeetEveryRow(t *testing.T) {
+	eachPair(t, testdb.Durable, func(p pair) {
+		along := func(size int, names ...string) rowcopy.Walk {
+			w := rowcopy.Walk{Dialect: p.table.Dialect, Table: "things", Size: size}
+			for _, c := range p.table.Named(names...) {
+				w.Columns = append(w.Columns, c.Column)
+			}
+			return w
+		}
+		var labels []string
+		must.OK(p, along(2, "word", "n").Values(p.Context(), p.source, "n", "n <> 5", func(rows [][]string) error {
+			must.True(p, len(rows) <= 2, "a chunk has %d rows", len(rows))
+			for _, row := range rows {
+				labels = append(labels, row[0])
+			}
+			return nil
+		}))
+		must.Equal(p, labels, slices.Concat(must.Get(db.Texts(p.Context(), p.source, "SELECT n FROM things WHERE n <> 5 ORDER BY word, n"))(p)...))
+
+		for column, want := range map[string][]int{"n": {2, 2, 2, 2, 2, 2, 0, 0}, "word": {3, 3, 3, 3, 0, 0}, "b": {4, 4, 0, 4}} {
+			var sizes []int
+			must.OK(p, along(2, column).Ranges(p.Context(), p.source, func(condition string) error {
+				rows, err := db.Texts(p.Context(), p.source, "SELECT n FROM things WHERE "+condition)
+				sizes = append(sizes, len(rows))
+				return err
+			}))
+			must.Equal(p, sizes, want)
+		}
+	})
+}

@@ -4,7 +4,8 @@
 // There are two ways, for two kinds of connection:
 //
 //   - Read, Compare and Copy hold a small table in memory, and make a copy equal to it. They work on an application's
-//     connection, whatever its settings. They never repeat a statement, whose NOW() would give each database another value.
+//     connection, whatever its settings, and so does a Walk. They never repeat a statement, whose NOW() would give each
+//     database another value.
 //   - ReadRows, Sum and Log stream a table of any size, in chunks. They need the pinned settings of package admin, under which
 //     a value's bytes mean the same on every server.
 package rowcopy

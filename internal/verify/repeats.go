@@ -8,7 +8,6 @@ import (
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -17,9 +16,9 @@ const shownIDs = 10
 
 // repeatedStrays returns the strays among some rows whose ID another shard has too. Of two rows in their places that share
 // an ID, at least one is a stray.
-func repeatedStrays(ctx context.Context, d *cluster.Database, databases []*cluster.Database, t *placement.Table, condition string, args []any) (repeated []sqltype.ID, err error) {
+func repeatedStrays(ctx context.Context, d *cluster.Database, databases []*cluster.Database, t *placement.Table, condition string) (repeated []sqltype.ID, err error) {
 	column, table := d.Dialect.Quote(t.ID.Name), d.Dialect.QuoteTable(t.Name)
-	strays, err := readIDs(ctx, d, fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %[1]s IS NOT NULL", t.StrayID(d.Dialect), table, condition), args)
+	strays, err := readIDs(ctx, d, fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %[1]s IS NOT NULL", t.StrayID(d.Dialect), table, condition))
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +34,7 @@ func repeatedStrays(ctx context.Context, d *cluster.Database, databases []*clust
 			if other == d || other.Number() == placement.Home {
 				continue
 			}
-			found, err := readIDs(ctx, other, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s)", column, table, strings.Join(list, ",")), nil)
+			found, err := readIDs(ctx, other, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s)", column, table, strings.Join(list, ",")))
 			if err != nil {
 				return nil, other.Blame(err)
 			}
@@ -46,8 +45,8 @@ func repeatedStrays(ctx context.Context, d *cluster.Database, databases []*clust
 	return slices.Compact(repeated), nil
 }
 
-func readIDs(ctx context.Context, d *cluster.Database, query string, args []any) (ids []sqltype.ID, err error) {
-	rows, err := d.Pool.QueryContext(ctx, sqlparse.Bind(d.Dialect, query), args...)
+func readIDs(ctx context.Context, d *cluster.Database, query string) (ids []sqltype.ID, err error) {
+	rows, err := d.Pool.QueryContext(ctx, query)
 	if err != nil {
 		return nil, err
 	}

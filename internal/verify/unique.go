@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/hex"
@@ -15,6 +16,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/unique"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -77,8 +79,8 @@ type indexCheck struct {
 func (c *indexCheck) check(ctx context.Context) error {
 	u, home := c.index, c.snapshot.Home
 	for _, d := range c.snapshot.Shards {
-		rows := d.Dialect.QuoteTable(c.table.Name) + " WHERE NOT (" + c.misplaced(d, c.table) + ")" + plan.StoredClaimSQL(d.Dialect, c.table, u).Indexed()
-		if err := c.walk(ctx, d, c.table.Slot(d.Dialect), rows, func(values []unique.Value) error { return c.checkRows(ctx, d, values) }); err != nil {
+		rows := "NOT (" + c.misplaced(d, c.table) + ")" + plan.StoredClaimSQL(d.Dialect, c.table, u).Indexed()
+		if err := c.walk(ctx, d, c.table.Name, c.table.Slot(d.Dialect), rows, func(values []unique.Value) error { return c.checkRows(ctx, d, values) }); err != nil {
 			return err
 		}
 	}
@@ -102,7 +104,7 @@ func (c *indexCheck) check(ctx context.Context) error {
 		c.find(Unique, home, u.Table, "rows have no claim on their %s (%d), so a look-up misses them, and their values can be taken again. "+
 			"They were written past the router, or the home database has lost commits. Run verify with --repair", strings.Join(u.Names(), ", "), c.unclaimed)
 	}
-	err := c.walk(ctx, home, placement.SlotColumn, u.Claims+" WHERE 1 = 1", func(claims []unique.Value) error {
+	err := c.walk(ctx, home, u.Claims, placement.SlotColumn, "1 = 1", func(claims []unique.Value) error {
 		stale, err := c.Stale(ctx, claims)
 		result.Stale += len(stale)
 		if err != nil || !c.mayRepair() {
@@ -117,43 +119,21 @@ func (c *indexCheck) check(ctx context.Context) error {
 }
 
 // walk reads the values of some rows in the index's order, a chunk at a time.
-func (c *indexCheck) walk(ctx context.Context, d *cluster.Database, slot, rows string, visit func([]unique.Value) error) error {
-	list, keys := []string{slot}, []string(nil)
-	for i, column := range c.index.Columns {
-		key := d.Dialect.Quote(column.Name)
-		rows += " AND " + key + " IS NOT NULL"
-		if d.Dialect == db.SQLite {
-			key += " COLLATE " + column.Collation
-		} else if kind := column.Kind(); d.Dialect == db.MySQL && (kind == "enum" || kind == "set") { // which sort by their numbers
-			key = "CONCAT(" + key + ")"
-		}
-		list, keys = append(list, column.Literal(d.Dialect)+" AS gormflake_"+strconv.Itoa(i)), append(keys, key)
-	}
-	for after := ""; ; {
-		found, err := db.Texts(ctx, d.Pool, fmt.Sprintf("SELECT %s FROM %s%s ORDER BY %s LIMIT %d", strings.Join(list, ", "), rows, after, strings.Join(keys, ", "), c.Chunk))
-		if err != nil || found == nil {
-			return d.Blame(err)
-		}
-		values := make([]unique.Value, len(found))
-		for i, row := range found {
+func (c *indexCheck) walk(ctx context.Context, d *cluster.Database, table, slot, condition string, visit func([]unique.Value) error) error {
+	var failure error // visit's, which names its own database
+	walk := rowcopy.Walk{Dialect: d.Dialect, Table: table, Columns: c.index.Columns, Size: c.Chunk}
+	err := walk.Values(ctx, d.Pool, slot, condition, func(rows [][]string) (err error) {
+		values := make([]unique.Value, len(rows))
+		for i, row := range rows {
 			values[i].Literals = row[1:]
 			if values[i].Slot, err = strconv.Atoi(row[0]); err != nil {
-				return d.Blame(err)
+				return err
 			}
 		}
-		if err := visit(values); err != nil || len(found) < c.Chunk {
-			return err
-		}
-		after = " AND " + beyond(keys, values[len(values)-1].Literals)
-	}
-}
-
-// beyond returns the condition that some columns come after some values, in a form for which every database uses the index.
-func beyond(keys, literals []string) string {
-	if len(keys) == 1 {
-		return keys[0] + " > " + literals[0]
-	}
-	return fmt.Sprintf("%s >= %s AND (%[1]s > %[2]s OR %s)", keys[0], literals[0], beyond(keys[1:], literals[1:]))
+		failure = visit(values)
+		return failure
+	})
+	return cmp.Or(failure, d.Blame(err))
 }
 
 // checkRows looks at the claims of some of a shard's rows.
