@@ -257,3 +257,29 @@ func TestUpsertInHandoverMeetsAnIndexThatWasAddedLater(t *testing.T) {
 		must.Equal(t, []int64{rows[0].ID, rows[1].ID}, []int64{first.ID, idOfFolder(t, gormtest.Pool(t, db), "c")})
 	})
 }
+
+func TestUpsertOnValuesThatTheServerPads(t *testing.T) {
+	type token struct {
+		ID   sqltype.ID
+		Code []byte
+		Age  int
+	}
+	testdb.Each(t, testdb.MySQLs, func(t *testing.T, server testdb.Server) {
+		for _, options := range []string{"interpolateParams=true", "interpolateParams=false"} {
+			db := use(t, gormtest.Open(t, server.New(t).With(options), gorm.Config{}), gormflake.New(gormflake.WithNode(1)))
+			for i, code := range []struct{ declared, value string }{
+				{"BINARY(8), UNIQUE (code)", "a\xff"}, {"BINARY(8), UNIQUE (code(7))", "ab"}, {"VARBINARY(4), UNIQUE (code)", "\xf0\xff\x00\xc3"},
+				{"VARCHAR(3) CHARSET utf8mb4, UNIQUE (code)", "äöü"}, {"CHAR(4) COLLATE latin1_bin, UNIQUE (code)", "äö"},
+			} {
+				table := fmt.Sprint("tokens", i)
+				testdb.Exec(t, gormtest.Pool(t, db), "CREATE TABLE "+table+" (id BIGINT PRIMARY KEY, age INT, code "+code.declared+")")
+				rows := []token{{Code: []byte(code.value)}, {Code: []byte(code.value), Age: 1}}
+				for i := range rows {
+					must.OK(t, db.Table(table).Clauses(updateAge).Create(&rows[i]).Error)
+				}
+				must.Equal(t, rows[1].ID, rows[0].ID)
+				must.Equal(t, testdb.Column[sqltype.ID](t, gormtest.Pool(t, db), "SELECT id FROM "+table+" WHERE age = 1"), []sqltype.ID{rows[0].ID})
+			}
+		}
+	})
+}

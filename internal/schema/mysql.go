@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -68,6 +69,49 @@ func (mysql) indexes(ctx context.Context, h Handle) (found []Index, err error) {
 	where, args := h.where("table_schema", "table_name")
 	err = db.EachText(ctx, h.Conn, func(row []string) { found = addMySQLPart(found, row) }, mysqlIndexes+where+" ORDER BY index_name, seq_in_index"+db.NoLimit, args...)
 	return slices.DeleteFunc(found, func(index Index) bool { return index.unordered && !index.Unique }), err
+}
+
+func (m mysql) metColumns(ctx context.Context, h Handle) (found []*Column, err error) {
+	err = eachColumn(ctx, h.Conn, func(_ string, c *Column) { found = append(found, c) }, "SHOW FULL COLUMNS FROM "+h.Quoted)
+	if db.IsDenied(err) { // as it is to an account that may only insert
+		found, err = m.columns(ctx, h)
+	}
+	if db.IsMissingTable(err) {
+		return nil, nil
+	}
+	if err == nil && found != nil && !slices.ContainsFunc(found, func(c *Column) bool { return c.Primary }) { // a view shows no key
+		err = h.findCounterOfView(ctx, found)
+	}
+	return found, err
+}
+
+func (mysql) metIndexes(ctx context.Context, h Handle) (found []Index, err error) {
+	err = db.EachText(ctx, h.Conn, func(row []string) { found = addMySQLPart(found, row) }, "SHOW INDEX FROM "+h.Quoted)
+	if err == nil && found == nil {
+		return h.keysOfView(ctx)
+	}
+	return found, err
+}
+
+// Transactional reports whether a statement that fails on the table leaves none of its rows behind.
+func (h Handle) Transactional(ctx context.Context) bool {
+	if h.Dialect != db.MySQL {
+		return true
+	}
+	where, args := h.where("table_schema", "table_name")
+	row, err := db.LastRow(ctx, h.Conn, "SELECT e.transactions FROM information_schema.tables JOIN information_schema.engines e USING (engine) WHERE "+where, args...)
+	return err == nil && (row == nil || row[0] == "YES") // a view has no engine
+}
+
+// ListedCounter returns a MySQL table's next AUTO_INCREMENT value as information_schema has it, which can be a day behind. It is 0
+// for an unused counter, and listed is false if the table is not there.
+func (h Handle) ListedCounter(ctx context.Context) (next uint64, listed bool, err error) {
+	where, args := h.where("table_schema", "table_name")
+	row, err := db.LastRow(ctx, h.Conn, "SELECT auto_increment FROM information_schema.tables WHERE "+where, args...)
+	if row != nil {
+		next, _ = strconv.ParseUint(row[0], 10, 64)
+	}
+	return next, row != nil, err
 }
 
 // changesItself is false, since MySQL allows no trigger to.
@@ -206,4 +250,21 @@ func Routines(ctx context.Context, q db.Querier, database string) ([]Program, er
 		}
 	}, "SELECT specific_name, routine_type, parameter_name, dtd_identifier FROM information_schema.parameters WHERE specific_schema = ? ORDER BY ordinal_position", database)
 	return routines, err
+}
+
+func (mysql) lookup(l Lookup) (string, []any) {
+	var inSchema string
+	if l.Schema == "" || l.Own {
+		inSchema = "%s = DATABASE()"
+	}
+	named, args := l.condition(inSchema)
+	query := `SELECT 'table', CONVERT(table_name USING utf8mb4), '', '' FROM information_schema.tables
+		WHERE ` + named("table_schema", "table_name") + ` UNION ALL
+		SELECT 'view', CONVERT(table_name USING utf8mb4), CONVERT(view_definition USING utf8mb4), '' FROM information_schema.views
+		WHERE ` + named("table_schema", "table_name") + ` UNION ALL
+		SELECT 'routine', CONVERT(routine_name USING utf8mb4), CONVERT(CONCAT('DECLARE ', COALESCE((
+			SELECT GROUP_CONCAT(parameter_name) FROM information_schema.parameters p
+			WHERE p.specific_schema = r.routine_schema AND p.specific_name = r.specific_name), ''), '; ', routine_definition) USING utf8mb4), ''
+		FROM information_schema.routines r WHERE ` + named("routine_schema", "routine_name")
+	return query + db.NoLimit, slices.Repeat(args, 3)
 }

@@ -2,8 +2,10 @@ package schema
 
 import (
 	"context"
+	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 type postgres struct{}
@@ -16,14 +18,20 @@ func notOfExtension(oid string) string {
 	return "NOT EXISTS (SELECT FROM pg_depend WHERE objid = " + oid + " AND deptype = 'e')"
 }
 
+// collationName is the SQL for a cast to regcollation. The plugin also reads columns and indexes from servers that are too old for that.
+func collationName(oid string) string {
+	return `(SELECT CASE WHEN pg_collation_is_visible(co.oid) THEN '' ELSE collnamespace::regnamespace || '.' END || quote_ident(collname)
+		FROM pg_collation co WHERE co.oid = ` + oid + ")"
+}
+
 func (postgres) columns(ctx context.Context, h Handle) (found []*Column, err error) {
 	err = db.EachText(ctx, h.Conn, func(row []string) { found = append(found, columnOf(row)) }, `WITH RECURSIVE under(number, type, modifier) AS (
 			SELECT attnum, atttypid, atttypmod FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
 			UNION ALL SELECT number, typbasetype, typtypmod FROM under JOIN pg_type ON oid = type AND typtype = 'd')
-		SELECT attname, format_type(type, modifier), CASE WHEN attcollation <> base.typcollation THEN attcollation::regcollation::text END, NOT attnotnull,
-			adbin IS NOT NULL OR own.typdefaultbin IS NOT NULL, attgenerated <> '',
+		SELECT attname, format_type(type, modifier), CASE WHEN attcollation <> base.typcollation THEN `+collationName("attcollation")+` END, NOT attnotnull,
+			adbin IS NOT NULL OR own.typdefaultbin IS NOT NULL, to_jsonb(a) ->> 'attgenerated' <> '',
 			attidentity <> '' OR COALESCE(pg_get_expr(adbin, adrelid) LIKE '%nextval(%', false), false, has_column_privilege(attrelid, attnum, 'SELECT')
-		FROM under JOIN pg_type base ON base.oid = type AND base.typtype <> 'd' JOIN pg_attribute ON attrelid = to_regclass($1) AND attnum = number
+		FROM under JOIN pg_type base ON base.oid = type AND base.typtype <> 'd' JOIN pg_attribute a ON attrelid = to_regclass($1) AND attnum = number
 		JOIN pg_type own ON own.oid = atttypid LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum ORDER BY attnum`, h.Quoted)
 	return found, err
 }
@@ -36,12 +44,20 @@ func (postgres) indexes(ctx context.Context, h Handle) (found []Index, err error
 		}
 		found = addPart(found, index, Part{Column: row[0]}, row[1], row[2])
 	}, `SELECT attname, CASE WHEN attname IS NULL THEN pg_get_indexdef(indexrelid, position::int, true) END,
-			CASE WHEN indcollation[position - 1] <> attcollation THEN indcollation[position - 1]::regcollation::text END,
+			CASE WHEN indcollation[position - 1] <> attcollation THEN `+collationName("indcollation[position - 1]")+` END,
 			relname, quote_ident(relname), indisprimary, indisunique OR indisexclusion, indpred IS NOT NULL OR indisexclusion OR NOT indisvalid, NOT indimmediate,
 			to_jsonb(i) ->> 'indnullsnotdistinct', CASE WHEN indisunique THEN pg_get_expr(indpred, indrelid) END, indisexclusion AND NOT indisunique, NOT indisvalid
 		FROM pg_index i JOIN pg_class c ON c.oid = indexrelid CROSS JOIN unnest(indkey) WITH ORDINALITY part(number, position)
 		LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number WHERE indrelid = to_regclass($1) AND position <= indnkeyatts ORDER BY indexrelid, position`, h.Quoted)
 	return found, err
+}
+
+func (r postgres) metColumns(ctx context.Context, h Handle) ([]*Column, error) {
+	return r.columns(ctx, h)
+}
+
+func (r postgres) metIndexes(ctx context.Context, h Handle) ([]Index, error) {
+	return r.indexes(ctx, h)
 }
 
 func (postgres) changesItself(ctx context.Context, h Handle) (bool, error) {
@@ -146,4 +162,32 @@ func (postgres) programs(ctx context.Context, q db.Querier) (found []Program, er
 func HasConstraint(ctx context.Context, q db.Querier, table, name string) (bool, error) {
 	row, err := db.LastRow(ctx, q, "SELECT 1 FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2", db.Postgres.Quote(table), name)
 	return row != nil, err
+}
+
+// Redirects reports whether PostgreSQL may store an INSERT's rows without counting them, as a rule does, or the trigger of a table
+// that others inherit from.
+func (h Handle) Redirects(ctx context.Context) bool {
+	if h.Dialect != db.Postgres {
+		return false
+	}
+	row, _ := db.LastRow(ctx, h.Conn, "SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND relkind = 'r' AND (relhassubclass OR relhasrules)", h.Quoted)
+	return row != nil
+}
+
+// lookup leaves out an extension's routines, which know nothing of the application's tables.
+func (postgres) lookup(l Lookup) (string, []any) {
+	var inSchema string
+	if l.Schema == "" {
+		inSchema = "%s = ANY (current_schemas(false))"
+	}
+	named, args := l.condition(inSchema)
+	query := `SELECT 'view', relname::text, pg_get_viewdef(c.oid), '' FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE relkind IN ('v', 'm') AND nspname NOT IN ('pg_catalog', 'information_schema') AND ` + named("nspname", "relname") + ` UNION ALL
+		SELECT 'routine', proname::text, CASE WHEN prosrc = '' THEN pg_get_functiondef(p.oid) ELSE prosrc END,
+			(SELECT replace(substr(setting, 13), '"$user"', format('%I, %I', current_user, pg_get_userbyid(proowner)))
+			FROM unnest(proconfig) setting WHERE setting LIKE 'search_path=%')
+		FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang
+		WHERE lanname NOT IN ('c', 'internal') AND nspname <> 'pg_catalog' AND ` + named("nspname", "proname") + `
+		AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')`
+	return sqlparse.Bind(db.Postgres, query), slices.Repeat(args, 2)
 }

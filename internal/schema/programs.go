@@ -2,6 +2,8 @@ package schema
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
 )
@@ -12,6 +14,8 @@ const (
 	Routine = "routine"
 	Trigger = "trigger"
 	Event   = "event"
+	// BaseTable is no program. Only a Lookup gives it.
+	BaseTable = "table"
 )
 
 // A Program is SQL that the database keeps.
@@ -23,6 +27,8 @@ type Program struct {
 	Body string
 	// Bound has the tables that it would follow through a rename, as PostgreSQL's views do.
 	Bound []string
+	// SearchPath is a PostgreSQL routine's own. Only a Lookup gives it.
+	SearchPath string
 
 	// These are MySQL's. Timing and On are a trigger's, such as BEFORE and INSERT. Form is FUNCTION or PROCEDURE.
 	Schema, Definer  string
@@ -38,4 +44,36 @@ type Parameter struct{ Name, Type string }
 // read another table. Triggers are in the order in which they have to be created.
 func Programs(ctx context.Context, q db.Querier, d db.Dialect) ([]Program, error) {
 	return readers[d].programs(ctx, q)
+}
+
+// A Lookup asks what some names of one schema stand for. All are in lower case.
+type Lookup struct {
+	// Schema is "" for wherever a bare name leads. Own is true if it is the connection's.
+	Schema string
+	Own    bool
+	Names  []string
+}
+
+// Programs has ask run one query, and returns the views and routines that have the names, and perhaps others. On MySQL it also
+// lists the tables, and a routine's body starts by declaring its parameters.
+func (l Lookup) Programs(d db.Dialect, ask func(query string, args []any) ([][]string, error)) (found []Program, err error) {
+	rows, err := ask(readers[d].lookup(l))
+	for _, row := range rows {
+		found = append(found, Program{Kind: row[0], Name: row[1], Body: row[2], SearchPath: row[3]})
+	}
+	return found, err
+}
+
+// condition returns a function that writes the lookup's condition on a catalogue's two columns, and that condition's arguments.
+// InSchema is the first half, with %s for the column, or "" to go by the schema's name.
+func (l Lookup) condition(inSchema string) (named func(schema, name string) string, args []any) {
+	if inSchema == "" {
+		inSchema, args = "LOWER(%s) = ?", append(args, l.Schema)
+	}
+	for _, name := range l.Names {
+		args = append(args, name)
+	}
+	return func(schema, name string) string {
+		return fmt.Sprintf(inSchema+" AND LOWER(%s) IN (?%s)", schema, name, strings.Repeat(", ?", len(l.Names)-1))
+	}, args
 }

@@ -7,6 +7,7 @@ package schema
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,9 @@ type reader interface {
 	// columns and indexes give none for a missing table.
 	columns(ctx context.Context, h Handle) ([]*Column, error)
 	indexes(ctx context.Context, h Handle) ([]Index, error)
+	// metColumns and metIndexes are those that a statement meets. See Handle.Columns.
+	metColumns(ctx context.Context, h Handle) ([]*Column, error)
+	metIndexes(ctx context.Context, h Handle) ([]Index, error)
 	changesItself(ctx context.Context, h Handle) (bool, error)
 	hidesRows(ctx context.Context, h Handle) (bool, error)
 	definition(ctx context.Context, h Handle) ([][]string, error)
@@ -28,6 +32,7 @@ type reader interface {
 	tables(ctx context.Context, q db.Querier) ([]*Table, error)
 	foreignKeys(ctx context.Context, q db.Querier) ([]ForeignKey, error)
 	programs(ctx context.Context, q db.Querier) ([]Program, error)
+	lookup(l Lookup) (query string, args []any)
 	tableOf(ctx context.Context, q db.Querier, name string) ([][]string, error)
 }
 
@@ -48,6 +53,25 @@ func HandleOf(q db.Querier, d db.Dialect, table string) Handle {
 		h.Name = bare
 	}
 	return h
+}
+
+// Columns returns those that a statement on the table meets, or none if it is missing. Unlike ReadTable it also knows MySQL's
+// temporary tables, and the counter under a view. It does not give their character sets.
+func (h Handle) Columns(ctx context.Context) ([]*Column, error) {
+	if !h.Dialect.Known() {
+		return nil, nil
+	}
+	return readers[h.Dialect].metColumns(ctx, h)
+}
+
+// UniqueKeys returns the primary key and the unique indexes that a statement on the table meets, in the server's own order.
+// Those of a MySQL view are the ones of the table under it.
+func (h Handle) UniqueKeys(ctx context.Context) ([]Index, error) {
+	if !h.Dialect.Known() {
+		return nil, fmt.Errorf("the unique indexes of a %s table cannot be read", h.Dialect)
+	}
+	indexes, err := readers[h.Dialect].metIndexes(ctx, h)
+	return slices.DeleteFunc(indexes, func(index Index) bool { return !index.Unique || index.exclusion }), err
 }
 
 // A Name is a MySQL table's, with its database. A migration's journal has it in this form.

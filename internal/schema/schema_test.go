@@ -83,6 +83,11 @@ func TestReaders(t *testing.T) {
 			return fmt.Sprint(p.Kind, " ", p.Name, " ", p.Table, " ", sqlparse.RunOf(s.dialect, p.Body).Names("orders"))
 		})
 		must.True(s, slices.Contains(programs, "trigger cleaner users true") && slices.Contains(programs, "view people  false"), "the programs are %q", programs)
+		looked := must.Get(schema.Lookup{Names: []string{"people", "nothing"}}.Programs(s.dialect, func(query string, args []any) ([][]string, error) {
+			return db.Texts(ctx, s.pool, query, args...)
+		}))(s)
+		view := looked[len(looked)-1]
+		must.True(s, view.Kind == schema.View && sqlparse.RunOf(s.dialect, view.Body).Names("users"), "the lookup found %v", looked)
 		must.Equal(s, must.Get(schema.ChangesItself(ctx, s.pool, s.dialect, "users"))(s), s.dialect != db.MySQL)
 		must.Equal(s, must.Get(schema.TableOf(ctx, s.pool, s.dialect, s.pick("cleaner", "by_mail", "by_mail")))(s), "users")
 
@@ -146,5 +151,33 @@ func TestCatalogOfAMySQLServer(t *testing.T) {
 		must.True(s, slices.ContainsFunc(catalog.ForeignKeys, func(k schema.QualifiedKey) bool { return k.Name == "buyer" && k.Parent == users.Name }), "the foreign key is missing")
 		routines := must.Get(schema.Routines(s.Context(), s.pool, s.Schema))(s)
 		must.Contain(s, fmt.Sprint(routines[0].Name, routines[0].Parameters), "note[{who int")
+	})
+}
+
+func TestWhatAStatementMeets(t *testing.T) {
+	eachShop(t, testdb.Durable, func(s shop) {
+		keys := func(h schema.Handle) []string {
+			return lines(must.Get(h.UniqueKeys(s.Context()))(s), func(i schema.Index) string { return fmt.Sprint(i.Columns, i.Primary) })
+		}
+		columns := func(h schema.Handle) []string {
+			return lines(must.Get(h.Columns(s.Context()))(s), func(c *schema.Column) string { return fmt.Sprint(c.Name, " ", c.Counter, c.Readable) })
+		}
+		conn := must.Get(s.pool.Conn(s.Context()))(s)
+		defer conn.Close()
+		must.Get(conn.ExecContext(s.Context(), "CREATE TEMPORARY TABLE brief (n INT UNIQUE)"))(s)
+		on := func(table string) schema.Handle { return schema.HandleOf(conn, s.dialect, table) }
+		must.Equal(s, keys(on("users")), []string{"[id] true", "[E?mail age] false"})
+		must.Equal(s, append(keys(on("brief")), columns(on("brief"))...), []string{"[n] false", "n false true"})
+		must.Equal(s, columns(on("no such")), nil)
+
+		if s.dialect != db.SQLite {
+			writer := schema.HandleOf(s.Account(s.T, "INSERT").Open(s), s.dialect, "users")
+			must.Equal(s, columns(writer)[:2], []string{"id true false", "E?mail false false"})
+		}
+		if s.dialect == db.MySQL {
+			must.Equal(s, keys(on("people")), []string{"[person] true", "[E?mail age] false"})
+			must.Equal(s, columns(on("people")), []string{"person true true", "E?mail false true", "age false true"})
+			must.Equal(s, must.Get(on("people").Owner(s.Context(), "Person"))(s).Name, "users")
+		}
 	})
 }

@@ -41,6 +41,12 @@ func conditionOf(create string) string {
 	return ""
 }
 
+func (r sqlite) metColumns(ctx context.Context, h Handle) ([]*Column, error) {
+	return r.columns(ctx, h)
+}
+
+func (r sqlite) metIndexes(ctx context.Context, h Handle) ([]Index, error) { return r.indexes(ctx, h) }
+
 func (sqlite) changesItself(ctx context.Context, h Handle) (bool, error) {
 	row, err := db.LastRow(ctx, h.Conn, "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE", h.Name)
 	return row != nil, err
@@ -84,4 +90,8 @@ func SQLiteObjects(ctx context.Context, q db.Querier) (found []SQLiteObject, err
 	err = db.EachText(ctx, q, func(row []string) { found = append(found, SQLiteObject{row[0], row[1], row[2], row[3]}) },
 		"SELECT type, name, tbl_name, sql FROM main.sqlite_master WHERE sql IS NOT NULL ORDER BY type <> 'table', IIF(type = 'trigger', rowid, name)")
 	return found, err
+}
+
+func (sqlite) lookup(Lookup) (string, []any) {
+	return "SELECT 'view', name, sql, '' FROM sqlite_master WHERE type = 'view'", nil
 }

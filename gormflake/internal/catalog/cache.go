@@ -9,6 +9,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A Cache remembers what has been read about one database's tables.
@@ -18,10 +19,10 @@ type Cache struct {
 	// Asks is false if the database is a mock, which expects no statement but the application's own.
 	Asks bool
 
-	keys    sync.Map    // quoted name to []UniqueKey
+	keys    schema.Cache[string, []UniqueKey] // by the table's quoted name
+	columns schema.Cache[place, Columns]
+	warm    atomic.Bool // columns has had an entry
 	fit     sync.Map    // checked to struct{}
-	columns sync.Map    // place to Columns
-	warm    atomic.Bool // columns has an entry
 	filled  sync.Map    // place to struct{}, where something other than a counter supplies the key
 }
 
@@ -50,7 +51,7 @@ func (c *Cache) Columns(ctx context.Context, t Table, fresh bool) (Columns, erro
 	}
 	columns, err := t.Columns(ctx)
 	if err == nil && len(columns) > 0 {
-		c.columns.Store(t.place(), columns)
+		c.columns.Put(t.place(), columns)
 		c.warm.Store(true)
 	}
 	return columns, err
@@ -59,13 +60,12 @@ func (c *Cache) Columns(ctx context.Context, t Table, fresh bool) (Columns, erro
 // InUse reports whether any table's columns are known, or the plugin may read them unasked.
 func (c *Cache) InUse() bool { return c.Asks || c.warm.Load() }
 
-// KnownColumns returns the table's columns as they were last read, or nil. It sends no SQL.
+// KnownColumns returns the table's columns if they have been read lately, or nil. It sends no SQL.
 func (c *Cache) KnownColumns(t Table) Columns {
 	if !c.warm.Load() {
 		return nil
 	}
-	stored, _ := c.columns.Load(t.place())
-	columns, _ := stored.(Columns)
+	columns, _ := c.columns.Get(t.place())
 	return columns
 }
 
@@ -79,23 +79,21 @@ func (c *Cache) ColumnsForWrite(ctx context.Context, t Table) (Columns, error) {
 
 // UniqueKeys returns the table's primary key and unique indexes.
 func (c *Cache) UniqueKeys(ctx context.Context, t Table, fresh bool) ([]UniqueKey, error) {
-	if keys, ok := c.keys.Load(t.Quoted); ok && !fresh {
-		return keys.([]UniqueKey), nil
+	if keys, ok := c.keys.Get(t.Quoted); ok && !fresh {
+		return keys, nil
 	}
 	keys, err := t.UniqueKeys(ctx)
 	if err != nil || len(keys) == 0 {
 		return nil, err
 	}
-	columns, err := t.Columns(ctx)
+	columns, err := t.handle().Columns(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, key := range keys {
-		for i, part := range key.parts {
-			key.parts[i].cast = t.roundingType(columns.Named(part.column).Type)
-		}
+		key.learnTypes(columns)
 	}
-	c.keys.Store(t.Quoted, keys)
+	c.keys.Put(t.Quoted, keys)
 	return keys, nil
 }
 

@@ -96,11 +96,11 @@ func (t Table) Highest(ctx context.Context, column string) (string, error) {
 	if t.Dialect == db.Postgres {
 		highest += "::text" // a prepared statement fails if its result changes type, as after a widening
 	}
-	records, err := t.records(ctx, "SELECT "+highest+" AS highest FROM "+t.Quoted)
-	if err != nil || len(records) == 0 {
+	row, err := db.LastRow(ctx, t.Pool, "SELECT "+highest+" AS highest FROM "+t.Quoted)
+	if err != nil || row == nil {
 		return "", err
 	}
-	return records[0]["highest"], nil
+	return row[0], nil
 }
 
 var bigNumber = regexp.MustCompile(`^\d{19,}$`)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/handover"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -33,7 +34,7 @@ var tableOptions = regexp.MustCompile(`(?m)^\).* ENGINE=\w+(?: AUTO_INCREMENT=(\
 
 // Counter describes the AUTO_INCREMENT of a MySQL table's column.
 func (t Table) Counter(ctx context.Context, column string) (Counter, error) {
-	owner, err := t.owner(ctx, column)
+	owner, err := t.handle().Owner(ctx, column)
 	if err != nil {
 		return Counter{}, err
 	}
@@ -42,26 +43,28 @@ func (t Table) Counter(ctx context.Context, column string) (Counter, error) {
 		return Counter{Next: next, RowsDepend: true}, err
 	}
 	c := Counter{Table: owner.Name}
-	triggers, err := owner.lookUp(ctx, `SELECT trigger_name AS name FROM information_schema.triggers
-		WHERE event_object_schema = %s AND event_object_table = ? AND event_manipulation = 'INSERT'`)
+	triggers, err := owner.Triggers(ctx)
 	if err != nil {
 		return c, err
 	}
 	for _, trigger := range triggers {
-		name := trigger["name"]
+		if trigger.On != "INSERT" {
+			continue
+		}
+		name := trigger.Name
 		c.Fenced = c.Fenced || strings.HasPrefix(name, handover.FencePrefix)
 		c.Guarded = c.Guarded || strings.HasPrefix(name, handover.GuardPrefix)
 		c.RowsDepend = c.RowsDepend || !strings.HasPrefix(name, "gormflake_")
 	}
 
 	// The definition has the counter as it is now, where MySQL's information_schema can be a day behind.
-	shown, err := owner.records(ctx, "SHOW CREATE TABLE "+owner.Quoted)
+	shown, err := owner.ShowCreate(ctx)
 	if err != nil && !db.IsDenied(err) {
 		return c, err
 	}
 	var definition string
-	if len(shown) > 0 {
-		definition = shown[0]["create table"]
+	if shown != nil {
+		definition = shown.String()
 	}
 	c.RowsDepend = c.RowsDepend || definition == "" || refersTo(definition, owner.Name)
 	c.Unique = strings.Contains(definition, "UNIQUE KEY")
@@ -71,34 +74,34 @@ func (t Table) Counter(ctx context.Context, column string) (Counter, error) {
 		return c, err
 	}
 	if c.Next == 1 {
-		c.Migrating, err = owner.isInJournal(ctx)
+		c.Migrating, err = isInJournal(ctx, owner)
 	}
 	return c, err
 }
 
 // estimateCounter returns the least that a counter can be, for a session that is not shown it.
-func (t Table) estimateCounter(ctx context.Context, owner Table, column string) (uint64, error) {
-	listed, err := owner.lookUp(ctx, "SELECT auto_increment FROM information_schema.tables WHERE table_schema = %s AND table_name = ?")
-	if err != nil || len(listed) == 0 {
+func (t Table) estimateCounter(ctx context.Context, owner schema.Handle, column string) (uint64, error) {
+	remembered, listed, err := owner.ListedCounter(ctx)
+	if err != nil || !listed {
 		return 1, err
 	}
-	remembered, _ := strconv.ParseUint(listed[0]["auto_increment"], 10, 64) // none for an unused counter
 	next, err := t.aboveHighest(ctx, column)
 	return max(remembered, next), err
 }
 
 // isInJournal reports whether a step of a migration has noted the table's key.
-func (t Table) isInJournal(ctx context.Context) (bool, error) {
-	journal := handover.Journal
-	if database, _, _ := sqlparse.SplitName(t.Dialect, t.Quoted); database != "" {
-		journal = t.Dialect.Quote(database) + "." + journal
+func isInJournal(ctx context.Context, h schema.Handle) (bool, error) {
+	database, table, _ := sqlparse.SplitName(h.Dialect, h.Quoted)
+	journal, inDatabase, args := handover.Journal, "DATABASE()", []any(nil)
+	if database != "" {
+		journal, inDatabase, args = h.Dialect.Quote(database)+"."+journal, "?", []any{database}
 	}
-	notes, err := t.lookUp(ctx, "SELECT name FROM "+strings.ReplaceAll(journal, "%", "%%")+
-		" WHERE JSON_UNQUOTE(JSON_EXTRACT(body, '$.key.schema')) = %s AND JSON_UNQUOTE(JSON_EXTRACT(body, '$.key.table')) = ?")
+	note, err := db.LastRow(ctx, h.Conn, "SELECT name FROM "+journal+" WHERE JSON_UNQUOTE(JSON_EXTRACT(body, '$.key.schema')) = "+inDatabase+
+		" AND JSON_UNQUOTE(JSON_EXTRACT(body, '$.key.table')) = ?", append(args, table)...)
 	if db.IsMissingTable(err) || db.IsDenied(err) {
 		return false, nil
 	}
-	return len(notes) > 0, err
+	return note != nil, err
 }
 
 // aboveHighest returns the least that a column's counter can be.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -40,7 +41,7 @@ func (w *write) missingKey(columns Columns) string {
 	if column.Counter {
 		w.counted = key
 	}
-	if _, filled := w.cache.filled.Load(w.table.place()); filled || !column.Required || !strings.Contains(column.Type, "int") {
+	if _, filled := w.cache.filled.Load(w.table.place()); filled || !column.required() || !strings.Contains(column.Type, "int") {
 		return ""
 	}
 	return key
@@ -63,18 +64,18 @@ func (w *write) checkKey(ctx context.Context, columns Columns) error {
 	if key == "" {
 		return nil
 	}
-	session, err := w.table.records(ctx, "SELECT VERSION() AS version, @@sql_mode AS mode")
-	if err != nil || len(session) == 0 {
+	session, err := db.LastRow(ctx, w.table.Pool, "SELECT VERSION() AS version, @@sql_mode AS mode")
+	if err != nil || session == nil {
 		return err
 	}
-	supplied := strings.Contains(session[0]["version"], "Vitess") || strings.Contains(session[0]["version"], "TiDB")
+	version, mode := session[0], session[1]
+	supplied := strings.Contains(version, "Vitess") || strings.Contains(version, "TiDB")
 	if !supplied {
-		triggers, err := w.table.lookUp(ctx, `SELECT action_statement AS body FROM information_schema.triggers WHERE event_object_schema = %s AND event_object_table = ?
-			AND event_manipulation = 'INSERT' AND action_timing = 'BEFORE' AND LEFT(trigger_name, 10) <> 'gormflake_'`)
+		triggers, err := w.table.handle().Triggers(ctx)
 		if err != nil {
 			return err
 		}
-		supplied = slices.ContainsFunc(triggers, func(trigger record) bool { return mayAssign(trigger["body"], key) })
+		supplied = slices.ContainsFunc(triggers, func(trigger schema.Program) bool { return mayAssign(trigger, key) })
 	}
 	if supplied {
 		w.cache.filled.Store(w.table.place(), struct{}{})
@@ -82,22 +83,17 @@ func (w *write) checkKey(ctx context.Context, columns Columns) error {
 	}
 	// A strict server judges for itself, and knows of the triggers that this account cannot see.
 	insert, _ := w.stmt.Clauses["INSERT"].Expression.(clause.Insert)
-	if strings.Contains(session[0]["mode"], "STRICT_") && !strings.Contains(strings.ToUpper(insert.Modifier), "IGNORE") {
+	if strings.Contains(mode, "STRICT_") && !strings.Contains(strings.ToUpper(insert.Modifier), "IGNORE") {
 		return nil
 	}
 	return fmt.Errorf("%w: %s.%s %w%s", ErrUnfit, w.table.Name, key, ErrNoCounter, noCounterAdvice+
 		". If a trigger supplies the key, grant this account TRIGGER or use a strict sql_mode")
 }
 
-// mayAssign reports whether a trigger's body, which is "" if the account may not read it, has NEW.key in it.
-func mayAssign(body, key string) bool {
-	tokens := sqlparse.Tokens(db.MySQL, body)
-	for i := 2; i < len(tokens); i++ {
-		if tokens[i-2].Value == "new" && tokens[i-1].Is(".") && tokens[i].Value == strings.ToLower(key) {
-			return true
-		}
-	}
-	return body == ""
+// mayAssign reports whether one of the application's triggers may give a new row its key. One that the account may not read may.
+func mayAssign(trigger schema.Program, key string) bool {
+	return trigger.On == "INSERT" && trigger.Timing == "BEFORE" && !strings.HasPrefix(trigger.Name, "gormflake_") &&
+		(trigger.Body == "" || sqlparse.NamesNew(sqlparse.RunOf(db.MySQL, trigger.Body), key))
 }
 
 // checkKeyWasGiven notices a counter that has been dropped since the columns were read. The error undoes the row,

@@ -1,4 +1,4 @@
-// Package catalog reads what a database says about a table, and judges whether snowflakes fit in it.
+// Package catalog judges by what package schema reads of a table whether snowflakes fit in it.
 //
 // Its queries run on the connection of the statement that needs them, often inside the application's
 // transaction. PostgreSQL aborts a transaction at its first error, so there they must not fail.
@@ -7,13 +7,12 @@ package catalog
 import (
 	"context"
 	"database/sql"
-	"fmt"
-	"strings"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -62,33 +61,20 @@ func tableAndRest(stmt *gorm.Statement) (t Table, rest string) {
 	return t, ""
 }
 
-// Redirects reports whether PostgreSQL may store an INSERT's rows without counting them, as a rule does, or the trigger of a table
-// that others inherit from.
-func (t Table) Redirects(ctx context.Context) bool {
-	if t.Dialect != db.Postgres {
-		return false
-	}
-	records, _ := t.records(ctx, "SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND relkind = 'r' AND (relhassubclass OR relhasrules)", t.Quoted)
-	return len(records) > 0
+func (t Table) handle() schema.Handle {
+	return schema.Handle{Conn: t.Pool, Dialect: t.Dialect, Name: t.Name, Quoted: t.Quoted}
 }
+
+// Redirects reports whether PostgreSQL may store an INSERT's rows without counting them.
+func (t Table) Redirects(ctx context.Context) bool { return t.handle().Redirects(ctx) }
 
 // Transactional reports whether a statement that fails on the table leaves none of its rows behind.
-func (t Table) Transactional(ctx context.Context) bool {
-	if t.Dialect != db.MySQL {
-		return true
-	}
-	records, err := t.lookUp(ctx, `SELECT e.transactions FROM information_schema.tables JOIN information_schema.engines e USING (engine)
-		WHERE table_schema = %s AND table_name = ?`)
-	return err == nil && (len(records) == 0 || records[0]["transactions"] == "YES") // a view has no engine
-}
+func (t Table) Transactional(ctx context.Context) bool { return t.handle().Transactional(ctx) }
 
-// lookUp asks MySQL's information_schema about the table. The query has %s for its database and ? for its name.
-func (t Table) lookUp(ctx context.Context, query string) ([]record, error) {
-	database, name, _ := sqlparse.SplitName(t.Dialect, t.Quoted)
-	if database == "" {
-		return t.records(ctx, fmt.Sprintf(query, "DATABASE()"), name)
-	}
-	return t.records(ctx, fmt.Sprintf(query, "?"), database, name)
+// Owner returns the name of the MySQL table that stores a column, or "" where the account cannot see which that is.
+func (t Table) Owner(ctx context.Context, column string) (string, error) {
+	owner, err := t.handle().Owner(ctx, column)
+	return owner.Name, err
 }
 
 // Query calls scan for each row of a query.
@@ -104,33 +90,4 @@ func (t Table) Query(ctx context.Context, query string, args []any, scan func(*s
 		}
 	}
 	return rows.Err()
-}
-
-// A record is one row of the catalogue, by lower-case column name. A NULL is left out.
-type record map[string]string
-
-func (t Table) records(ctx context.Context, query string, args ...any) ([]record, error) {
-	var records []record
-	err := t.Query(ctx, query, args, func(rows *sql.Rows) error {
-		names, err := rows.Columns()
-		if err != nil {
-			return err
-		}
-		values, targets := make([]sql.NullString, len(names)), make([]any, len(names))
-		for i := range values {
-			targets[i] = &values[i]
-		}
-		if err := rows.Scan(targets...); err != nil {
-			return err
-		}
-		r := record{}
-		for i, name := range names {
-			if values[i].Valid {
-				r[strings.ToLower(name)] = values[i].String
-			}
-		}
-		records = append(records, r)
-		return nil
-	})
-	return records, err
 }

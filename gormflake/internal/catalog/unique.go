@@ -1,14 +1,15 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // A UniqueKey is a primary key or a unique index.
@@ -22,70 +23,49 @@ type UniqueKey struct {
 }
 
 type keyPart struct {
-	column    string // "" for an expression
-	prefix    string // how many characters MySQL indexes, if not all
+	schema.Part
 	collation string // SQLite's
-	cast      string // the type that a value is rounded to when it is stored
+	// before and after go around a value, to make of it what the column would store.
+	before, after string
+	isText        bool // on MySQL
 }
 
-const postgresKeys = `SELECT i.indexrelid::regclass::text AS key_name, CASE WHEN i.indisprimary THEN 'pk' END AS origin,
-	a.attname AS column_name, pg_get_expr(i.indpred, i.indrelid) AS predicate
-	FROM pg_index i CROSS JOIN LATERAL generate_series(0, i.indnkeyatts - 1) AS n
-	LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[n]
-	WHERE i.indrelid = to_regclass($1) AND i.indisunique ORDER BY i.indexrelid, n`
-
-// An INTEGER primary key has no index, so the key comes from the columns.
-const sqliteKeys = `SELECT 'PRIMARY' AS key_name, name AS column_name, NULL AS coll, NULL AS definition, -1 AS seq, pk AS seqno
-	FROM pragma_table_info(?) WHERE pk > 0
-	UNION ALL SELECT l.name, x.name, x.coll, (SELECT sql FROM sqlite_master m WHERE m.name = l.name AND l.partial), l.seq, x.seqno
-	FROM pragma_index_list(?) l, pragma_index_xinfo(l.name) x WHERE l."unique" AND x.key AND l.origin <> 'pk'
-	ORDER BY seq, seqno`
-
-var partialIndex = regexp.MustCompile(`(?is)\)\s*WHERE\b(.*)$`)
-
 // UniqueKeys reads the table's primary key and unique indexes. For WriteMatch, take them from a Cache.
-func (t Table) UniqueKeys(ctx context.Context) ([]UniqueKey, error) {
-	var records []record
-	var err error
-	switch t.Dialect {
-	case db.MySQL:
-		records, err = t.records(ctx, "SHOW INDEX FROM "+t.Quoted)
-	case db.Postgres:
-		records, err = t.records(ctx, postgresKeys, t.Quoted)
-	case db.SQLite:
-		records, err = t.records(ctx, sqliteKeys, t.Name, t.Name)
-	default:
-		err = fmt.Errorf("the unique indexes of a %s table cannot be read", t.Dialect)
-	}
+func (t Table) UniqueKeys(ctx context.Context) (keys []UniqueKey, err error) {
+	indexes, err := t.handle().UniqueKeys(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if len(records) == 0 && t.Dialect == db.MySQL {
-		return t.keysOfView(ctx)
-	}
-	var keys []UniqueKey
-	for _, r := range records {
-		if r["non_unique"] == "1" {
-			continue
-		}
-		if name := r["key_name"]; len(keys) == 0 || keys[len(keys)-1].Name != name {
-			key := UniqueKey{Name: name, Primary: name == "PRIMARY" || r["origin"] == "pk", dialect: t.Dialect, where: r["predicate"]}
-			if match := partialIndex.FindStringSubmatch(r["definition"]); match != nil {
-				key.where = match[1]
+	for _, index := range indexes {
+		key := UniqueKey{Name: cmp.Or(index.Written, index.Name), Primary: index.Primary, dialect: t.Dialect, where: index.Condition}
+		for i, part := range index.Parts {
+			key.parts = append(key.parts, keyPart{Part: part})
+			if t.Dialect == db.SQLite && !index.Primary {
+				key.parts[i].collation = index.Collations[i]
 			}
-			keys = append(keys, key)
 		}
-		key := &keys[len(keys)-1]
-		key.parts = append(key.parts, keyPart{column: r["column_name"], prefix: r["sub_part"], collation: r["coll"]})
+		keys = append(keys, key)
 	}
 	return keys, nil
+}
+
+// learnTypes has a key compare values as its columns store them.
+func (k UniqueKey) learnTypes(columns []*schema.Column) {
+	const value = "\x00" // which no type has in its name
+	for i := range k.parts {
+		part := &k.parts[i]
+		if c := (&schema.Table{Columns: columns}).Column(part.Column); c != nil {
+			part.before, part.after, _ = strings.Cut(c.AsStored(k.dialect, value), value)
+			part.isText = k.dialect == db.MySQL && c.Collation != ""
+		}
+	}
 }
 
 // AssumedKey returns a key that the application vouches for, where the database shows none.
 func (t Table) AssumedKey(columns []string, primary bool) UniqueKey {
 	key := UniqueKey{Primary: primary, dialect: t.Dialect}
 	for _, column := range columns {
-		key.parts = append(key.parts, keyPart{column: column})
+		key.parts = append(key.parts, keyPart{Part: schema.Part{Column: column}})
 	}
 	return key
 }
@@ -94,42 +74,30 @@ func (t Table) AssumedKey(columns []string, primary bool) UniqueKey {
 func (k UniqueKey) Names() []string {
 	names := make([]string, len(k.parts))
 	for i, part := range k.parts {
-		names[i] = part.column
+		names[i] = part.Column
 	}
 	return names
-}
-
-var roundingTypes = regexp.MustCompile(`^(?:date|time|datetime|timestamp|decimal|numeric|float)\b(?:\([\d,]+\))?`)
-
-func (t Table) roundingType(columnType string) string {
-	cast := roundingTypes.FindString(columnType)
-	switch {
-	case cast == "" || t.Dialect == db.SQLite || strings.HasPrefix(cast, "float("):
-		return ""
-	case t.Dialect == db.Postgres:
-		return columnType
-	}
-	return strings.Replace(cast, "timestamp", "datetime", 1)
 }
 
 // WriteMatch writes the condition for the rows that can conflict with these values of the key's columns.
 func (k UniqueKey) WriteMatch(query *gorm.Statement, values map[string]any) {
 	query.SQL.WriteString("1 = 1")
 	for _, part := range k.parts {
-		value, known := values[part.column]
-		column := k.dialect.Quote(part.column)
-		before, after := column+" = ", ""
+		value, known := values[part.Column]
+		if _, isBytes := value.([]byte); isBytes && part.isText { // a driver may send them so that the server would cut by bytes
+			part.before, part.after = "", ""
+		}
+		column := k.dialect.Quote(part.Column)
+		before, after := column+" = "+part.before, part.after
 		switch {
-		case part.column == "":
+		case part.Column == "":
 			continue
 		case !known:
 			query.SQL.WriteString(" AND " + column + " IS NOT NULL")
 			continue
-		case part.prefix != "":
-			after = ", " + part.prefix + ")"
-			before = "LEFT(" + column + after + " = LEFT("
-		case part.cast != "":
-			before, after = before+"CAST(", " AS "+part.cast+")"
+		case part.Prefix > 0:
+			length := fmt.Sprintf(", %d)", part.Prefix)
+			before, after = "LEFT("+column+length+" = LEFT("+part.before, after+length
 		case part.collation != "":
 			after = " COLLATE " + k.dialect.Quote(part.collation)
 		}

@@ -19,6 +19,8 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/shard"
 )
 
@@ -47,7 +49,7 @@ type Database struct {
 	retired atomic.Bool // its slots have moved, in a cluster that cannot follow them
 	cluster *Cluster
 
-	programs programCache
+	programs schema.Cache[sqlparse.ProgramName, programEntry]
 }
 
 // Number is what applications call the database: its place in the list that the cluster was set up with, or the lowest slot

@@ -5,59 +5,20 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
-	"time"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
-const (
-	// programsLast is how long a database's word on a name is trusted.
-	programsLast = time.Minute
-	// maxProgramNames bounds the memory of an application that uses ever new names.
-	maxProgramNames = 10_000
-)
-
-// programCache has what a database has said of the names that were used last.
-type programCache struct {
-	mu     sync.Mutex
-	byName *simplelru.LRU[sqlparse.ProgramName, programEntry]
-}
-
+// A programEntry is what a database has said of a name.
 type programEntry struct {
 	programs []sqlparse.Program // several for an overloaded routine, and none for a table
 	listed   bool               // the catalogue shows something of that name
-	read     time.Time
-}
-
-func (c *programCache) get(name sqlparse.ProgramName) (entry programEntry, known bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.byName != nil {
-		entry, known = c.byName.Get(name)
-	}
-	return entry, known && time.Since(entry.read) < programsLast
-}
-
-func (c *programCache) put(name sqlparse.ProgramName, entry programEntry) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.byName == nil {
-		c.byName, _ = simplelru.NewLRU[sqlparse.ProgramName, programEntry](maxProgramNames, nil) // it fails only for a size below 1
-	}
-	entry.read = time.Now()
-	c.byName.Add(name, entry)
 }
 
 // ForgetPrograms is called after DDL, which may have changed a view or a routine.
-func (d *Database) ForgetPrograms() {
-	d.programs.mu.Lock()
-	defer d.programs.mu.Unlock()
-	d.programs.byName = nil
-}
+func (d *Database) ForgetPrograms() { d.programs.Clear() }
 
 // An Asker runs a query in a database, and returns its rows as text.
 type Asker func(query string, args []any) ([][]string, error)
@@ -135,7 +96,7 @@ func (d *Database) findPrograms(names []sqlparse.ProgramName, ask Asker) (found 
 	}
 	unknown := map[string][]sqlparse.ProgramName{} // by schema
 	for _, name := range names {
-		if entry, known := d.programs.get(name); known {
+		if entry, known := d.programs.Get(name); known {
 			note(name, entry)
 		} else {
 			unknown[name.Schema] = append(unknown[name.Schema], name)
@@ -148,7 +109,7 @@ func (d *Database) findPrograms(names []sqlparse.ProgramName, ask Asker) (found 
 				return nil, nil, fmt.Errorf("reading its views and routines: %w", err)
 			}
 			for _, name := range asked {
-				d.programs.put(name, entries[name])
+				d.programs.Put(name, entries[name])
 				note(name, entries[name])
 			}
 		}
@@ -158,70 +119,29 @@ func (d *Database) findPrograms(names []sqlparse.ProgramName, ask Asker) (found 
 
 // readPrograms asks about some names of one schema.
 func (d *Database) readPrograms(names []sqlparse.ProgramName, ask Asker) (map[sqlparse.ProgramName]programEntry, error) {
-	rows, err := ask(d.programsQuery(names))
+	lookup := schema.Lookup{Schema: names[0].Schema, Own: slices.Contains(d.schemas, names[0].Schema)}
+	for _, name := range names {
+		lookup.Names = append(lookup.Names, name.Name)
+	}
+	found, err := lookup.Programs(d.Dialect, ask)
 	entries := map[sqlparse.ProgramName]programEntry{}
-	for _, row := range rows {
-		kind, body, path := row[0], row[2], row[3]
-		name := sqlparse.ProgramName{Schema: names[0].Schema, Name: strings.ToLower(row[1]), Routine: kind == "routine"}
+	for _, stored := range found {
+		name := sqlparse.ProgramName{Schema: lookup.Schema, Name: strings.ToLower(stored.Name), Routine: stored.Kind == schema.Routine}
 		entry := entries[name]
 		entry.listed = true
-		if kind != "table" && slices.Contains(names, name) {
-			p := sqlparse.Program{ProgramName: name, Uses: sqlparse.BodyUses(d.Dialect, body), Hidden: body == "" && d.Dialect == db.MySQL}
-			for _, t := range sqlparse.Tokens(d.Dialect, path) {
+		if stored.Kind != schema.BaseTable && slices.Contains(names, name) {
+			p := sqlparse.Program{ProgramName: name, Uses: sqlparse.BodyUses(d.Dialect, stored.Body), Hidden: stored.Body == "" && d.Dialect == db.MySQL}
+			for _, t := range sqlparse.Tokens(d.Dialect, stored.SearchPath) {
 				if t.IsName() {
 					p.Path = append(p.Path, t.Value)
 				}
 			}
-			if kind == "view" && d.Dialect == db.MySQL {
-				p.Needs = d.namesIn(name.Schema, sqlparse.ViewNeeds(body))
+			if stored.Kind == schema.View && d.Dialect == db.MySQL {
+				p.Needs = d.namesIn(name.Schema, sqlparse.ViewNeeds(stored.Body))
 			}
 			entry.programs = append(entry.programs, p)
 		}
 		entries[name] = entry
 	}
 	return entries, err
-}
-
-// programsQuery returns the query for the kind, the name, the body and the search_path of the programs of one schema that have one of
-// some names. On MySQL it lists the tables too.
-func (d *Database) programsQuery(names []sqlparse.ProgramName) (query string, args []any) {
-	var inSchema string
-	switch schema := names[0].Schema; {
-	case d.Dialect == db.SQLite:
-	case d.Dialect == db.Postgres && schema == "":
-		inSchema = "%s = ANY (current_schemas(false))"
-	case d.Dialect == db.MySQL && (schema == "" || slices.Contains(d.schemas, schema)):
-		inSchema = "%s = DATABASE()"
-	default:
-		inSchema, args = "LOWER(%s) = ?", append(args, schema)
-	}
-	for _, name := range names {
-		args = append(args, name.Name)
-	}
-	named := func(schema, name string) string {
-		return fmt.Sprintf(inSchema+" AND LOWER(%s) IN (?%s)", schema, name, strings.Repeat(", ?", len(names)-1))
-	}
-	switch d.Dialect {
-	case db.MySQL:
-		query = `SELECT 'table', CONVERT(table_name USING utf8mb4), '', '' FROM information_schema.tables
-			WHERE ` + named("table_schema", "table_name") + ` UNION ALL
-			SELECT 'view', CONVERT(table_name USING utf8mb4), CONVERT(view_definition USING utf8mb4), '' FROM information_schema.views
-			WHERE ` + named("table_schema", "table_name") + ` UNION ALL
-			SELECT 'routine', CONVERT(routine_name USING utf8mb4), CONVERT(CONCAT('DECLARE ', COALESCE((
-				SELECT GROUP_CONCAT(parameter_name) FROM information_schema.parameters p
-				WHERE p.specific_schema = r.routine_schema AND p.specific_name = r.specific_name), ''), '; ', routine_definition) USING utf8mb4), ''
-			FROM information_schema.routines r WHERE ` + named("routine_schema", "routine_name")
-	case db.Postgres: // An extension's routines know nothing of the application's tables.
-		query = `SELECT 'view', relname::text, pg_get_viewdef(c.oid), '' FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-			WHERE relkind IN ('v', 'm') AND nspname NOT IN ('pg_catalog', 'information_schema') AND ` + named("nspname", "relname") + ` UNION ALL
-			SELECT 'routine', proname::text, CASE WHEN prosrc = '' THEN pg_get_functiondef(p.oid) ELSE prosrc END,
-				(SELECT replace(substr(setting, 13), '"$user"', format('%I, %I', current_user, pg_get_userbyid(proowner)))
-				FROM unnest(proconfig) setting WHERE setting LIKE 'search_path=%')
-			FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang
-			WHERE lanname NOT IN ('c', 'internal') AND nspname <> 'pg_catalog' AND ` + named("nspname", "proname") + `
-			AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')`
-	default:
-		return "SELECT 'view', name, sql, '' FROM sqlite_master WHERE type = 'view'", nil
-	}
-	return d.bind(query + db.NoLimit), slices.Repeat(args, strings.Count(query, "UNION ALL")+1)
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -49,25 +48,6 @@ func (c ClaimSQL) SortKey(t Tuple) string {
 	return strings.ToLower(text)
 }
 
-var (
-	mysqlText    = regexp.MustCompile(`^(?:varchar|char|varbinary)\((\d+)\)`)
-	mysqlRounded = regexp.MustCompile(`^(?:binary|date|time|datetime|timestamp|decimal)\b(?:\([\d,]+\))?`)
-)
-
-// asStored returns a template that makes of a value what a column would store: a time is rounded, and on a lax server a text is cut.
-func asStored(d db.Dialect, c schema.Column) string {
-	switch {
-	case d == db.Postgres:
-		return "CAST({} AS " + c.Type + ")"
-	case d == db.SQLite:
-	case mysqlText.MatchString(c.Type):
-		return "LEFT({}, " + mysqlText.FindStringSubmatch(c.Type)[1] + ")"
-	case mysqlRounded.MatchString(c.Type):
-		return "CAST({} AS " + strings.Replace(mysqlRounded.FindString(c.Type), "timestamp", "datetime", 1) + ")"
-	}
-	return "{}"
-}
-
 // equals returns the condition that a claim or a row has a value.
 func (c ClaimSQL) equals(t Tuple) (f Fragment) {
 	for i, column := range c.Index.Columns {
@@ -82,7 +62,7 @@ func (c ClaimSQL) has(column schema.Column, value Fragment) Fragment {
 	if d == db.SQLite { // where an index can have another collation than its column
 		name += " COLLATE " + column.Collation
 	}
-	return slices.Concat(SQL(name+" = "), value.In(asStored(d, column)))
+	return slices.Concat(SQL(name+" = "), value.In(column.AsStored(d, "{}")))
 }
 
 // AndHas returns what to add to a condition, for the rows that have the cells of an UPDATE already. Those put a row in the index.

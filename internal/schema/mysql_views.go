@@ -1,6 +1,7 @@
-package catalog
+package schema
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -16,30 +17,31 @@ type view struct {
 
 // A base is a table or another view, with the columns that the view passes through unchanged.
 type base struct {
-	Table
+	Handle
 	names map[string]string // its column names to the view's, both in lower case
 }
 
 // asView returns nil if the table is none.
-func (t Table) asView(ctx context.Context) (*view, error) {
-	records, err := t.lookUp(ctx, "SELECT view_definition FROM information_schema.views WHERE table_schema = %s AND table_name = ?")
-	if err != nil || len(records) == 0 {
+func (h Handle) asView(ctx context.Context) (*view, error) {
+	where, args := h.where("table_schema", "table_name")
+	row, err := db.LastRow(ctx, h.Conn, "SELECT view_definition FROM information_schema.views WHERE "+where, args...)
+	if err != nil || row == nil {
 		return nil, err
 	}
-	return t.readView(records[0]["view_definition"]), nil
+	return h.readView(row[0]), nil
 }
 
 // readView reads a definition, which the server keeps in one form, with every column spelt out:
 // select `db`.`t`.`a` AS `b`,`u`.`c` AS `d` from `db`.`t` join `db`.`x` `u`.
-func (t Table) readView(definition string) *view {
+func (h Handle) readView(definition string) *view {
 	v := new(view)
-	query, _ := sqlparse.Parse(t.Dialect, definition).Body.(*sqlparse.Query)
+	query, _ := sqlparse.Parse(h.Dialect, definition).Body.(*sqlparse.Query)
 	if query == nil || len(query.Selects) != 1 {
 		return v
 	}
 	for _, source := range sqlparse.Flatten(query.Selects[0].From) {
-		database, name, end := sqlparse.SplitName(t.Dialect, definition[source.Start:source.End])
-		b := base{Table{t.Pool, t.Dialect, name, definition[source.Start : source.Start+end]}, map[string]string{}}
+		database, name, end := sqlparse.SplitName(h.Dialect, definition[source.Start:source.End])
+		b := base{Handle{h.Conn, h.Dialect, name, definition[source.Start : source.Start+end]}, map[string]string{}}
 		for _, item := range query.Selects[0].Items {
 			if item.Expr.Kind == sqlparse.Column && item.Expr.Table == source.Alias {
 				b.names[item.Expr.Name] = item.Alias
@@ -53,8 +55,8 @@ func (t Table) readView(definition string) *view {
 }
 
 // findCounterOfView marks the column through which a view reaches a counter.
-func (t Table) findCounterOfView(ctx context.Context, columns Columns, shown []record) error {
-	v, err := t.asView(ctx)
+func (h Handle) findCounterOfView(ctx context.Context, columns []*Column) error {
+	v, err := h.asView(ctx)
 	if v == nil {
 		return err
 	}
@@ -65,29 +67,28 @@ func (t Table) findCounterOfView(ctx context.Context, columns Columns, shown []r
 			return err
 		}
 		for name, outer := range b.names {
-			explained[outer] = under[name].Type != ""
-			if under[name].Counter {
-				columns.markCounter(outer)
+			stored := columnNamed(under, name)
+			explained[outer] = stored != nil
+			if c := columnNamed(columns, outer); c != nil && stored != nil && stored.Counter {
+				c.Counter = true
 			}
 		}
 	}
 	// Where the account cannot see the table, the one sign of a counter is that the view shows it as a default of 0.
-	for _, r := range shown {
-		if !explained[strings.ToLower(r["field"])] && r["default"] == "0" && r["null"] == "NO" {
-			columns.markCounter(r["field"])
-		}
+	for _, c := range columns {
+		c.Counter = c.Counter || !explained[strings.ToLower(c.Name)] && c.defaultsToZero && !c.Nullable
 	}
 	return nil
 }
 
 // keysOfView returns the unique keys of the one table under a view, by the view's names. A column that the view
 // hides is as unknown as an expression. It returns none where the account cannot see them.
-func (t Table) keysOfView(ctx context.Context) ([]UniqueKey, error) {
-	v, err := t.asView(ctx)
+func (h Handle) keysOfView(ctx context.Context) ([]Index, error) {
+	v, err := h.asView(ctx)
 	if v == nil || len(v.bases) != 1 {
 		return nil, err
 	}
-	columns, err := t.Columns(ctx)
+	columns, err := h.Columns(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -95,32 +96,29 @@ func (t Table) keysOfView(ctx context.Context) ([]UniqueKey, error) {
 	if db.IsDenied(err) {
 		return nil, nil
 	}
+	var shown []Index
 	for _, key := range keys {
-		for i, part := range key.parts {
-			key.parts[i].column = columns.Named(v.bases[0].names[strings.ToLower(part.column)]).Name
+		for _, part := range key.Parts {
+			outer := cmp.Or(columnNamed(columns, v.bases[0].names[strings.ToLower(part.Column)]), new(Column))
+			shown = addPart(shown, Index{Name: key.Name, Primary: key.Primary, Unique: true}, Part{outer.Name, part.Prefix}, anExpression, "")
 		}
 	}
-	return keys, err
+	return shown, err
 }
 
-// Owner returns the name of the MySQL table that stores a column: the table's own, or for a view that of the
-// table under it. It returns "" where the account cannot see which that is.
-func (t Table) Owner(ctx context.Context, column string) (string, error) {
-	owner, err := t.owner(ctx, column)
-	return owner.Name, err
-}
-
-func (t Table) owner(ctx context.Context, column string) (Table, error) {
-	v, err := t.asView(ctx)
+// Owner returns the MySQL table that stores a column: this one, or for a view the table under it. That has no Name where the
+// account cannot see which it is.
+func (h Handle) Owner(ctx context.Context, column string) (Handle, error) {
+	v, err := h.asView(ctx)
 	if v == nil {
-		return t, err
+		return h, err
 	}
 	for _, b := range v.bases {
 		for name, outer := range b.names {
 			if strings.EqualFold(outer, column) {
-				return b.owner(ctx, name)
+				return b.Owner(ctx, name)
 			}
 		}
 	}
-	return Table{}, nil
+	return Handle{}, nil
 }
