@@ -40,8 +40,8 @@ func TestPacerKeepsToItsRate(t *testing.T) {
 func TestCatchingUpEndsUnlessTheLogShrinks(t *testing.T) {
 	start := time.Now()
 	h := headway{counted: start, backlog: math.MaxInt64}
-	check := func(minutes time.Duration, backlog int64) error {
-		return h.check(start.Add(minutes*time.Minute), func() (int64, error) { return backlog, nil })
+	check := func(minutes int, backlog int64) error {
+		return h.check(start.Add(time.Duration(minutes)*time.Minute), func() (int64, error) { return backlog, nil })
 	}
 	must.OK(t, check(10, 900))
 	must.OK(t, check(19, 5000))
