@@ -8,12 +8,12 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormflake/gormflake/gormflake/internal/automigrate"
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/fill"
 	"github.com/gormflake/gormflake/gormflake/internal/handover"
+	"github.com/gormflake/gormflake/gormflake/internal/migrator"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/gormflake/internal/route"
+	"github.com/gormflake/gormflake/gormflake/internal/pool"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
 	"github.com/gormflake/gormflake/gormflake/internal/vitess"
 	"github.com/gormflake/gormflake/internal/db"
@@ -54,8 +54,8 @@ func (p plugin) Initialize(db *gorm.DB) error {
 		in.router.Serve(db)
 		in.router.Serve(root)
 	} else if c.sharded() {
-		route.Disconnect(db)
-		route.Disconnect(root)
+		pool.Disconnect(db)
+		pool.Disconnect(root)
 	}
 	return nil
 }
@@ -98,9 +98,9 @@ func (in *installation) install(ctx context.Context, tx *gorm.DB, c *config) err
 	case c.sharded():
 		routing := c.routing
 		routing.Layout, routing.Store = in.source.Layout(), store
-		in.router, err = route.New(ctx, tx, route.Config{Options: routing, Plans: in.plans, AllShards: c.allShards})
+		in.router, err = pool.New(ctx, tx, pool.Config{Options: routing, Plans: in.plans, AllShards: c.allShards})
 	case in.tables.Asks:
-		in.absent, err = route.WatchAbsentShards(ctx, tx, in.plans)
+		in.absent, err = pool.WatchAbsentShards(ctx, tx, in.plans)
 	}
 	if err != nil {
 		return err
@@ -113,7 +113,7 @@ func (in *installation) register(db *gorm.DB, c *config) error {
 	in.assigners = &handover.Assigners{Source: in.source, Tables: in.tables, Expected: c.handover, DryRun: db.DryRun}
 	callbacks := &fill.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables, Assigners: in.assigners}
 	callbacks.Assignable = vitess.Assignable(db, in.plans)
-	dialector := &automigrate.Dialector{Plans: in.plans}
+	dialector := &migrator.Dialector{Plans: in.plans}
 	err := in.tables.CheckWrites(db)
 	if in.router != nil {
 		err = errors.Join(err, in.router.Register(db))
@@ -122,7 +122,7 @@ func (in *installation) register(db *gorm.DB, c *config) error {
 	}
 	err = errors.Join(err, vitess.Install(db, in.plans))
 	if err == nil && !c.keepDialector {
-		err = automigrate.Install(db, dialector)
+		err = migrator.Install(db, dialector)
 	}
 	// These come last so that they run first, and see the session's own configuration.
 	return errors.Join(err, callbacks.Register(db))
@@ -136,8 +136,8 @@ type installation struct {
 	source    *source.Source
 	tables    *catalog.Cache
 	assigners *handover.Assigners
-	router    *route.Router       // nil without shards
-	absent    *route.AbsentShards // nil unless the database has shards that the plugin was not given
+	router    *pool.Router       // nil without shards
+	absent    *pool.AbsentShards // nil unless the database has shards that the plugin was not given
 }
 
 func (in *installation) Name() string           { return in.name }

@@ -3,7 +3,7 @@ package gormflake
 import (
 	"gorm.io/gorm"
 
-	"github.com/gormflake/gormflake/gormflake/internal/route"
+	"github.com/gormflake/gormflake/gormflake/internal/pool"
 	"github.com/gormflake/gormflake/internal/vschema"
 )
 
@@ -23,7 +23,7 @@ func VSchema(db *gorm.DB, models ...any) ([]byte, error) {
 	}
 	var tables []vschema.Table
 	for _, s := range schemas {
-		t, err := route.Placement(in.router, in.plans, s)
+		t, err := pool.Placement(in.router, in.plans, s)
 		if err != nil {
 			return nil, err
 		} else if t == nil {

@@ -9,4 +9,6 @@ func IsLockTimeout(err error) bool {
 func IsInterrupted(err error) bool { return kind{[]int{1317}, []string{"57014"}, nil}.matches(err) }
 
 // IsForeignStatement reports whether a PostgreSQL driver has met another client's prepared statement, or missed its own.
-func IsForeignStatement(err error) bool { return kind{nil, []string{"42P05", "26000"}, nil}.matches(err) }
+func IsForeignStatement(err error) bool {
+	return kind{nil, []string{"42P05", "26000"}, nil}.matches(err)
+}

@@ -12,7 +12,7 @@ import (
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
-// The tables by which a unique index holds across databases. The file claims.go of package exec says how they are used.
+// The tables by which a unique index holds across databases. Package router/unique says how they are used.
 const (
 	// ClaimsPrefix starts the name of an index's table in the home database. That has the index's columns, and the next four.
 	ClaimsPrefix = "gormflake_unique_"

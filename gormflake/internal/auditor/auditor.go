@@ -11,7 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/gormflake/internal/route"
+	"github.com/gormflake/gormflake/gormflake/internal/pool"
 	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -23,7 +23,7 @@ type Config struct {
 	Plans   *model.Registry
 	Catalog *catalog.Cache
 	// Router is nil without shards.
-	Router *route.Router
+	Router *pool.Router
 }
 
 // A subject is a model, and its table as one database has it.
@@ -100,7 +100,7 @@ func (a *auditor) read(ctx context.Context, model *schema.Schema) (err error) {
 	if s.plan, err = a.Plans.Of(model); err != nil {
 		return err
 	}
-	if s.placement, err = route.Placement(a.Router, a.Plans, model); err != nil {
+	if s.placement, err = pool.Placement(a.Router, a.Plans, model); err != nil {
 		a.find("model", s.name, strings.TrimPrefix(err.Error(), "gormflake: "), "")
 		return nil
 	}
@@ -142,7 +142,7 @@ func (a *auditor) placementOf(table string) *placement.Table {
 		return a.subjects[at].placement
 	}
 	for _, s := range a.subjects {
-		for _, k := range route.References(a.Router, a.Plans, s.plan.Schema) {
+		for _, k := range pool.References(a.Router, a.Plans, s.plan.Schema) {
 			if strings.EqualFold(k.Parent, table) {
 				return k.To
 			}

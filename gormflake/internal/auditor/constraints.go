@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/gormflake/internal/route"
+	"github.com/gormflake/gormflake/gormflake/internal/pool"
 	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -75,7 +75,7 @@ func (a *auditor) judgeGlobal(s subject, index schema.Index, global []*placement
 
 // judgeDeclaredKeys looks for a model's foreign keys in its table.
 func (a *auditor) judgeDeclaredKeys(s subject) {
-	for _, k := range route.References(a.Router, a.Plans, s.plan.Schema) {
+	for _, k := range pool.References(a.Router, a.Plans, s.plan.Schema) {
 		stored := a.keys[s.database]
 		at := slices.IndexFunc(stored, func(other schema.ForeignKey) bool {
 			return strings.EqualFold(other.Child, k.Child) && strings.EqualFold(other.Parent, k.Parent) && sameColumns(other.Columns, k.Columns)

@@ -1,9 +1,9 @@
-// Package route is the GORM front of the router.
+// Package pool is the GORM front of the router.
 //
 // Its view is the gorm.ConnPool of a sharded database, and hands each statement's final text to the engine in
 // internal/router, so models, Table and raw SQL all follow one set of rules. What is left here needs GORM: reading the
 // models, splitting a Create by its rows before any SQL exists, and the migrator.
-package route
+package pool
 
 import (
 	"cmp"
@@ -17,7 +17,7 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormflake/gormflake/gormflake/internal/automigrate"
+	"github.com/gormflake/gormflake/gormflake/internal/migrator"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -151,7 +151,7 @@ func translated(db *gorm.DB, err error) error {
 	if err == nil || !db.TranslateError {
 		return err
 	}
-	return automigrate.TranslateCause(db.Dialector, err)
+	return migrator.TranslateCause(db.Dialector, err)
 }
 
 // beginPreload lets a Preload find its rows wherever they are: it asks by its parents' keys, which need not be the shard key, and a

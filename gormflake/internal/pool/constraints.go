@@ -1,4 +1,4 @@
-package route
+package pool
 
 import (
 	"fmt"
@@ -39,7 +39,7 @@ func referenceOf(r *Router, plans *model.Registry, c *schema.Constraint) audit.R
 }
 
 // constraints returns the names of those foreign keys of a table that a database can have, and whether it has others.
-func (m migrator) constraints(t target, d *cluster.Database) (local []string, others bool) {
+func (m shardMigrator) constraints(t target, d *cluster.Database) (local []string, others bool) {
 	if m.db.DisableForeignKeyConstraintWhenMigrating || m.db.IgnoreRelationshipsWhenMigrating {
 		return nil, false
 	}
@@ -58,13 +58,13 @@ func (m migrator) constraints(t target, d *cluster.Database) (local []string, ot
 }
 
 // excusesCrossing reports whether a rehearsal keeps a foreign key that several databases could not have.
-func (m migrator) excusesCrossing(k audit.Reference) bool {
+func (m shardMigrator) excusesCrossing(k audit.Reference) bool {
 	lost := fmt.Errorf("%w: the foreign key %s would cross databases, so they would have neither it nor its cascades", plan.ErrWrongShard, k.Name)
 	return m.router.engine.RehearsalAllows(m.db.Statement.Context, lost, "ALTER TABLE "+k.Child+" ADD CONSTRAINT "+k.Name)
 }
 
 // logWeakIndexes logs those unique indexes of a sharded model that hold within each database only.
-func (m migrator) logWeakIndexes(s *schema.Schema, t *placement.Table) {
+func (m shardMigrator) logWeakIndexes(s *schema.Schema, t *placement.Table) {
 	for _, index := range m.router.plans.UniqueIndexes(s) {
 		if f, weak := audit.UniqueIndex(t, m.router.Snapshot().Tables.Unique(t), index); weak {
 			m.logOnce("gormflake: AutoMigrate makes a unique index that does not hold across databases", f)
@@ -72,7 +72,7 @@ func (m migrator) logWeakIndexes(s *schema.Schema, t *placement.Table) {
 	}
 }
 
-func (m migrator) logOnce(message string, f audit.Finding) {
+func (m shardMigrator) logOnce(message string, f audit.Finding) {
 	if _, again := m.router.logged.LoadOrStore(f, struct{}{}); !again {
 		slog.WarnContext(m.db.Statement.Context, message, "name", f.Name, "problem", f.Problem, "remedy", f.Remedy)
 	}

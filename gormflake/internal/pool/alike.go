@@ -1,4 +1,4 @@
-package route
+package pool
 
 import (
 	"slices"
@@ -11,7 +11,7 @@ import (
 // definition needs nothing either.
 
 // outdated returns the databases in which a table may need a change. It has let migrate work on the first already.
-func (m migrator) outdated(t target, migrate func(target) error) ([]*cluster.Database, error) {
+func (m shardMigrator) outdated(t target, migrate func(target) error) ([]*cluster.Database, error) {
 	if len(t.databases) < 3 || m.view.Tx != nil || m.db.DryRun {
 		return t.databases, nil
 	}

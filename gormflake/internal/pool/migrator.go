@@ -1,4 +1,4 @@
-package route
+package pool
 
 import (
 	"cmp"
@@ -26,14 +26,14 @@ func (r *Router) Migrator(db *gorm.DB) gorm.Migrator {
 	if v.unread {
 		return nil
 	}
-	m := migrator{router: r, db: db, view: v.with(unprepared)}
+	m := shardMigrator{router: r, db: db, view: v.with(unprepared)}
 	m.refresh = sync.OnceValue(func() error { return v.Refresh(db.Statement.Context) })
 	m.Migrator = m.on(v.fallback()).Migrator()
 	return m
 }
 
-// A migrator leaves what is not about one table, such as views, to the home or pinned database.
-type migrator struct {
+// A shardMigrator leaves what is not about one table, such as views, to the home or pinned database.
+type shardMigrator struct {
 	gorm.Migrator
 	router *Router
 	db     *gorm.DB
@@ -42,7 +42,7 @@ type migrator struct {
 	refresh func() error
 }
 
-func (m migrator) on(d *cluster.Database) *gorm.DB {
+func (m shardMigrator) on(d *cluster.Database) *gorm.DB {
 	db := m.db.WithContext(context.WithValue(m.db.Statement.Context, migratingKey{}, true))
 	return m.router.session(db, func(v *view) { v.Pinned, v.PinnedBy, v.unread, v.Preparer = d, sqltype.NullID{}, true, nil })
 }
@@ -68,7 +68,7 @@ type target struct {
 	databases []*cluster.Database
 }
 
-func (m migrator) target(value any) (t target, err error) {
+func (m shardMigrator) target(value any) (t target, err error) {
 	if err := m.refresh(); err != nil {
 		return t, err
 	}
@@ -115,7 +115,7 @@ func (m migrator) target(value any) (t target, err error) {
 }
 
 // inEach runs one database after another, since GORM's migrators write to the schemas that they share.
-func (m migrator) inEach(t target, do func(*gorm.DB) error) error {
+func (m shardMigrator) inEach(t target, do func(*gorm.DB) error) error {
 	if m.view.Tx != nil && t.inShards {
 		m.view.Tx.CommitLast(m.router.Snapshot().Home)
 	}
@@ -131,7 +131,7 @@ func (m migrator) inEach(t target, do func(*gorm.DB) error) error {
 
 // change is inEach for a change that fails where it has been made already. What names it, so that it can be run again
 // after a failure halfway.
-func (m migrator) change(t target, what string, do func(*gorm.DB) error) error {
+func (m shardMigrator) change(t target, what string, do func(*gorm.DB) error) error {
 	if len(t.databases) == 1 || m.db.DryRun {
 		return m.inEach(t, do)
 	}
@@ -140,7 +140,7 @@ func (m migrator) change(t target, what string, do func(*gorm.DB) error) error {
 }
 
 // each is change for one method of the driver's migrator.
-func (m migrator) each(value any, what string, do func(gorm.Migrator) error) error {
+func (m shardMigrator) each(value any, what string, do func(gorm.Migrator) error) error {
 	t, err := m.target(value)
 	if err != nil {
 		return err
@@ -153,7 +153,7 @@ func (m migrator) each(value any, what string, do func(gorm.Migrator) error) err
 
 var errNo = errors.New("no")
 
-func (m migrator) everywhere(value any, has func(gorm.Migrator) bool) bool {
+func (m shardMigrator) everywhere(value any, has func(gorm.Migrator) bool) bool {
 	t, err := m.target(value)
 	return err == nil && m.inEach(t, func(db *gorm.DB) error {
 		if has(db.Migrator()) {
@@ -164,7 +164,7 @@ func (m migrator) everywhere(value any, has func(gorm.Migrator) bool) bool {
 }
 
 // inOrder returns the models' targets, each after those that it refers to.
-func (m migrator) inOrder(values []any, addReferenced bool) ([]target, error) {
+func (m shardMigrator) inOrder(values []any, addReferenced bool) ([]target, error) {
 	for _, value := range values { // GORM's sorting panics on a value that it cannot parse
 		if _, err := m.target(value); err != nil {
 			return nil, err
@@ -182,7 +182,7 @@ func (m migrator) inOrder(values []any, addReferenced bool) ([]target, error) {
 }
 
 // AutoMigrate implements gorm.Migrator. It starts again if a cut-over has come in between.
-func (m migrator) AutoMigrate(values ...any) error {
+func (m shardMigrator) AutoMigrate(values ...any) error {
 	for {
 		before := m.router.Snapshot().Generation()
 		err := m.build(values, true)
@@ -193,9 +193,9 @@ func (m migrator) AutoMigrate(values ...any) error {
 }
 
 // CreateTable implements gorm.Migrator.
-func (m migrator) CreateTable(values ...any) error { return m.build(values, false) }
+func (m shardMigrator) CreateTable(values ...any) error { return m.build(values, false) }
 
-func (m migrator) build(values []any, auto bool) error {
+func (m shardMigrator) build(values []any, auto bool) error {
 	targets, err := m.inOrder(values, auto)
 	if err != nil {
 		return err
@@ -227,7 +227,7 @@ func (m migrator) build(values []any, auto bool) error {
 	return nil
 }
 
-func (m migrator) adopt(ctx context.Context, t target) error {
+func (m shardMigrator) adopt(ctx context.Context, t target) error {
 	if m.db.DryRun || m.view.Pinned != nil {
 		return nil
 	}
@@ -246,7 +246,7 @@ func (m migrator) adopt(ctx context.Context, t target) error {
 	return err
 }
 
-func (m migrator) buildTable(tx *gorm.DB, t target, auto bool) error {
+func (m shardMigrator) buildTable(tx *gorm.DB, t target, auto bool) error {
 	value := t.value
 	local, crossing := m.constraints(t, m.router.viewOf(tx.Statement.ConnPool).Pinned)
 	bare := tx.Session(&gorm.Session{})

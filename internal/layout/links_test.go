@@ -1,4 +1,4 @@
-package router_test
+package layout
 
 import (
 	"os/exec"
@@ -9,7 +9,6 @@ import (
 )
 
 func TestWhatProgramsLink(t *testing.T) {
-	const module = "github.com/gormflake/gormflake/"
 	extras := []string{"redis", "zookeeper", "prometheus", "cobra", "testkit"}
 	for pattern, unwanted := range map[string][]string{
 		"internal/router/...": {"gorm.io/"},

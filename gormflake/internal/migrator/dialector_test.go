@@ -1,4 +1,4 @@
-package automigrate
+package migrator
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package route
+package pool
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
 
-	"github.com/gormflake/gormflake/gormflake/internal/automigrate"
+	"github.com/gormflake/gormflake/gormflake/internal/migrator"
 	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/plan"
@@ -107,7 +107,7 @@ func (r *Router) linkedIDs(db *gorm.DB, join clause.Join, at int, target clause.
 	}
 	found := reflect.New(reflect.SliceOf(s.LookUpField(target.Name).IndirectFieldType))
 	column := join.ON.Exprs[at].(clause.Eq).Column.(clause.Column)
-	links := automigrate.NamingCaller(db).Session(&gorm.Session{NewDB: true})
+	links := migrator.NamingCaller(db).Session(&gorm.Session{NewDB: true})
 	links.Statement = &gorm.Statement{Context: db.Statement.Context, ConnPool: r.viewOf(db.Statement.ConnPool).pool()}
 	err := links.Table(join.Table.Name).Clauses(clause.Where{Exprs: slices.Delete(slices.Clone(join.ON.Exprs), at, at+1)}).Pluck(column.Name, found.Interface()).Error
 	ids, seen := []any{}, map[string]bool{}

@@ -1,8 +1,8 @@
-// Package automigrate makes GORM's migrator create filled columns without AUTO_INCREMENT. A leftover
+// Package migrator makes GORM's migrator create filled columns without AUTO_INCREMENT. A leftover
 // counter would give an unfilled insert the last snowflake + 1, which a generator may issue too.
 //
 // GORM has no callback for migration, so the package wraps the Dialector.
-package automigrate
+package migrator
 
 import (
 	"errors"

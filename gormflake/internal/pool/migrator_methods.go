@@ -1,4 +1,4 @@
-package route
+package pool
 
 import (
 	"fmt"
@@ -19,7 +19,7 @@ func reorder(db *gorm.DB, values []any, addReferenced bool) []any {
 	return gormmigrator.Migrator{Config: gormmigrator.Config{DB: db, Dialector: db.Dialector}}.ReorderModels(values, addReferenced)
 }
 
-func (m migrator) DropTable(values ...any) error {
+func (m shardMigrator) DropTable(values ...any) error {
 	targets, err := m.inOrder(values, false)
 	for _, t := range slices.Backward(targets) {
 		if err == nil {
@@ -33,7 +33,7 @@ func (m migrator) DropTable(values ...any) error {
 	return err
 }
 
-func (m migrator) RenameTable(from, to any) error {
+func (m shardMigrator) RenameTable(from, to any) error {
 	t, err := m.target(from)
 	if err == nil && t.inShards {
 		err = fmt.Errorf("gormflake: %s is in the shards, and its placement record goes by its name, so it cannot be renamed", t.name)
@@ -44,7 +44,7 @@ func (m migrator) RenameTable(from, to any) error {
 	return m.each(from, "RenameTable", func(one gorm.Migrator) error { return one.RenameTable(from, to) })
 }
 
-func (m migrator) CreateConstraint(value any, name string) error {
+func (m shardMigrator) CreateConstraint(value any, name string) error {
 	t, err := m.target(value)
 	if err != nil {
 		return err
@@ -64,16 +64,16 @@ func (m migrator) CreateConstraint(value any, name string) error {
 	return m.each(value, "CreateConstraint "+name, func(one gorm.Migrator) error { return one.CreateConstraint(value, name) })
 }
 
-func (m migrator) DropConstraint(value any, name string) error {
+func (m shardMigrator) DropConstraint(value any, name string) error {
 	return m.each(value, "DropConstraint "+name, func(one gorm.Migrator) error { return one.DropConstraint(value, name) })
 }
 
-func (m migrator) AddColumn(value any, name string) error {
+func (m shardMigrator) AddColumn(value any, name string) error {
 	return m.each(value, "AddColumn "+name, func(one gorm.Migrator) error { return one.AddColumn(value, name) })
 }
 
 // keepKey refuses to take away a column by which rows are found.
-func (m migrator) keepKey(value any, column string) error {
+func (m shardMigrator) keepKey(value any, column string) error {
 	t, err := m.target(value)
 	if err != nil {
 		return err
@@ -87,46 +87,46 @@ func (m migrator) keepKey(value any, column string) error {
 	return nil
 }
 
-func (m migrator) DropColumn(value any, name string) error {
+func (m shardMigrator) DropColumn(value any, name string) error {
 	if err := m.keepKey(value, name); err != nil {
 		return err
 	}
 	return m.each(value, "DropColumn "+name, func(one gorm.Migrator) error { return one.DropColumn(value, name) })
 }
 
-func (m migrator) AlterColumn(value any, name string) error {
+func (m shardMigrator) AlterColumn(value any, name string) error {
 	return m.each(value, "AlterColumn "+name, func(one gorm.Migrator) error { return one.AlterColumn(value, name) })
 }
 
-func (m migrator) RenameColumn(value any, from, to string) error {
+func (m shardMigrator) RenameColumn(value any, from, to string) error {
 	if err := m.keepKey(value, from); err != nil {
 		return err
 	}
 	return m.each(value, "RenameColumn "+from+" "+to, func(one gorm.Migrator) error { return one.RenameColumn(value, from, to) })
 }
 
-func (m migrator) MigrateColumn(value any, f *schema.Field, column gorm.ColumnType) error {
+func (m shardMigrator) MigrateColumn(value any, f *schema.Field, column gorm.ColumnType) error {
 	return m.each(value, "MigrateColumn "+f.DBName, func(one gorm.Migrator) error { return one.MigrateColumn(value, f, column) })
 }
 
-func (m migrator) MigrateColumnUnique(value any, f *schema.Field, column gorm.ColumnType) error {
+func (m shardMigrator) MigrateColumnUnique(value any, f *schema.Field, column gorm.ColumnType) error {
 	return m.each(value, "MigrateColumnUnique "+f.DBName, func(one gorm.Migrator) error { return one.MigrateColumnUnique(value, f, column) })
 }
 
-func (m migrator) CreateIndex(value any, name string) error {
+func (m shardMigrator) CreateIndex(value any, name string) error {
 	return m.each(value, "CreateIndex "+name, func(one gorm.Migrator) error { return one.CreateIndex(value, name) })
 }
 
-func (m migrator) DropIndex(value any, name string) error {
+func (m shardMigrator) DropIndex(value any, name string) error {
 	return m.each(value, "DropIndex "+name, func(one gorm.Migrator) error { return one.DropIndex(value, name) })
 }
 
-func (m migrator) RenameIndex(value any, from, to string) error {
+func (m shardMigrator) RenameIndex(value any, from, to string) error {
 	return m.each(value, "RenameIndex "+from+" "+to, func(one gorm.Migrator) error { return one.RenameIndex(value, from, to) })
 }
 
 // CreateView refuses a view of a sharded table, which would see one database's rows.
-func (m migrator) CreateView(name string, option gorm.ViewOption) error {
+func (m shardMigrator) CreateView(name string, option gorm.ViewOption) error {
 	if option.Query != nil && m.view.Pinned == nil {
 		query := &gorm.Statement{DB: m.db, Context: m.db.Statement.Context}
 		query.AddVar(query, option.Query)
@@ -143,7 +143,7 @@ func (m migrator) CreateView(name string, option gorm.ViewOption) error {
 }
 
 // GetTables returns the home database's tables and the sharded ones.
-func (m migrator) GetTables() ([]string, error) {
+func (m shardMigrator) GetTables() ([]string, error) {
 	names, err := m.Migrator.GetTables()
 	if err != nil || m.view.Pinned != nil {
 		return names, err
@@ -156,35 +156,35 @@ func (m migrator) GetTables() ([]string, error) {
 	return names, nil
 }
 
-func (m migrator) HasTable(value any) bool {
+func (m shardMigrator) HasTable(value any) bool {
 	return m.everywhere(value, func(one gorm.Migrator) bool { return one.HasTable(value) })
 }
 
-func (m migrator) HasColumn(value any, name string) bool {
+func (m shardMigrator) HasColumn(value any, name string) bool {
 	return m.everywhere(value, func(one gorm.Migrator) bool { return one.HasColumn(value, name) })
 }
 
-func (m migrator) HasIndex(value any, name string) bool {
+func (m shardMigrator) HasIndex(value any, name string) bool {
 	return m.everywhere(value, func(one gorm.Migrator) bool { return one.HasIndex(value, name) })
 }
 
-func (m migrator) HasConstraint(value any, name string) bool {
+func (m shardMigrator) HasConstraint(value any, name string) bool {
 	return m.everywhere(value, func(one gorm.Migrator) bool { return one.HasConstraint(value, name) })
 }
 
-func (m migrator) ColumnTypes(value any) ([]gorm.ColumnType, error) {
+func (m shardMigrator) ColumnTypes(value any) ([]gorm.ColumnType, error) {
 	return ask(m, value, gorm.Migrator.ColumnTypes)
 }
 
-func (m migrator) GetIndexes(value any) ([]gorm.Index, error) {
+func (m shardMigrator) GetIndexes(value any) ([]gorm.Index, error) {
 	return ask(m, value, gorm.Migrator.GetIndexes)
 }
 
-func (m migrator) TableType(value any) (gorm.TableType, error) {
+func (m shardMigrator) TableType(value any) (gorm.TableType, error) {
 	return ask(m, value, gorm.Migrator.TableType)
 }
 
-func ask[T any](m migrator, value any, method func(gorm.Migrator, any) (T, error)) (description T, err error) {
+func ask[T any](m shardMigrator, value any, method func(gorm.Migrator, any) (T, error)) (description T, err error) {
 	t, err := m.target(value)
 	if err != nil {
 		return description, err
