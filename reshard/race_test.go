@@ -331,6 +331,11 @@ func raceThroughChanges(s *site, wins int) {
 	r.await(wins)
 	must.Equal(s, s.repair().Findings, []verify.Finding{})
 	r.await(wins)
+	must.Eventually(s, "a kill", func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return r.kills > 0
+	})
 	r.end()
 	r.running.Wait()
 	wrong, counts := r.judge()
