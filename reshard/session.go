@@ -299,7 +299,7 @@ func (s *session) say(format string, args ...any) {
 
 // patiently repeats an attempt for as long as it meets a lock.
 func (s *session) patiently(ctx context.Context, what string, attempt func(wait time.Duration) error) error {
-	patience := admin.Patience{Limit: s.config.patience, Report: func(_ string, failures int) {
+	patience := admin.Patience{Limit: s.config.patience, Advice: "Look for a long transaction, and run the step again", Report: func(_ string, failures int) {
 		if failures > 2 {
 			s.config.progress(Progress{Doing: "waiting for " + what, Waiting: true})
 		}

@@ -19,6 +19,8 @@ type Patience struct {
 	Limit time.Duration
 	// Pause is the time between two attempts, in which applications catch up. The default is three times the attempt's wait.
 	Pause time.Duration
+	// Advice is the sentence that says what to do once the limit has been reached. It may be left out.
+	Advice string
 	// Report is told of each obstacle that will be tried again, and of how many attempts have failed.
 	Report func(obstacle string, failures int)
 }
@@ -34,7 +36,7 @@ func (p Patience) Try(ctx context.Context, attempt func(wait time.Duration) (obs
 			return err
 		}
 		if time.Now().After(deadline) {
-			gaveUp := fmt.Errorf("gave up after %v of waiting for %s. Run the step again once that is over", p.Limit, obstacle)
+			gaveUp := fmt.Errorf("gave up after %v of waiting for %s. %s", p.Limit, obstacle, cmp.Or(p.Advice, "Run the step again once that is over"))
 			if err == nil {
 				return gaveUp
 			}
