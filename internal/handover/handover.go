@@ -17,8 +17,9 @@ const (
 	// Journal is the table in which a migration notes its keys.
 	Journal = "gormflake_journal"
 
-	// FencePrefix and GuardPrefix start the triggers' names.
+	// FencePrefix starts the fence's name.
 	FencePrefix = "gormflake_fence_"
+	// GuardPrefix starts the guard's name.
 	GuardPrefix = "gormflake_guard_"
 
 	// GuardNumber is MySQL's error for a SIGNAL.

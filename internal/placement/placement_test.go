@@ -108,7 +108,7 @@ func TestWhatANameStandsFor(t *testing.T) {
 }
 
 func TestIndexThatCannotHoldAcrossDatabases(t *testing.T) {
-	users := schema.Table{Columns: []schema.Column{{Name: "email", Type: "varchar(50)"}, {Name: "bio", Type: "text"}, {Name: "n", Type: "int", Counter: true}}}
+	users := schema.Table{Columns: []*schema.Column{{Name: "email", Type: "varchar(50)"}, {Name: "bio", Type: "text"}, {Name: "n", Type: "int", Counter: true}}}
 	for column, refusal := range map[string]string{"": "an expression", "bio": "the type text", "n": "only the database knows"} {
 		index := schema.Index{Name: "i", Unique: true, Columns: []string{column}}
 		must.Be(t, must.Err(placement.NewUnique(db.MySQL, "users", users, index)), placement.ErrCannotEnforce, refusal)

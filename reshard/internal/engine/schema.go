@@ -50,7 +50,7 @@ type Table struct {
 	Unique, Indexed bool
 }
 
-// ForeignKey and Program are short for the types of package schema.
+// Program is short for the type of package schema.
 type (
 	ForeignKey = schema.ForeignKey
 	Program    = schema.Program
