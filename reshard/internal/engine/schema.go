@@ -50,11 +50,11 @@ type Table struct {
 	Unique, Indexed bool
 }
 
+// ForeignKey is short for the type of package schema.
+type ForeignKey = schema.ForeignKey
+
 // Program is short for the type of package schema.
-type (
-	ForeignKey = schema.ForeignKey
-	Program    = schema.Program
-)
+type Program = schema.Program
 
 // The kinds of program.
 const (
