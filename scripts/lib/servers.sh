@@ -134,7 +134,7 @@ stop_servers() {
 }
 
 make_work_dir() {
-  work=$(mktemp -d)
+  work=$(TMPDIR=${GORMFLAKE_TEST_DATA:-${TMPDIR:-/tmp}} mktemp -d)
   trap stop_servers EXIT
   trap 'exit 130' INT TERM
 }
