@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -135,4 +137,11 @@ func (t *Table) Entry() string {
 		return broadcastPrefix + strings.ToLower(t.Name)
 	}
 	return TableEntry(t.Name)
+}
+
+// HighestCounted returns the highest ID that is taken for a counter's and not for a snowflake. It covers the layout's first
+// hour, which is more than any counter reaches: 15 trillion in the default layout.
+func HighestCounted(layout snowflake.Layout, now time.Time) sqltype.ID {
+	_, last := layout.Range(layout.Epoch, layout.Epoch.Add(min(time.Hour, now.Sub(layout.Epoch)/2)))
+	return last
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/source"
 	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -251,11 +252,9 @@ func (f tableFacts) mode(layout snowflake.Layout, now time.Time) Mode {
 	return BesideCounter
 }
 
-// isOrdinary reports whether a counter has issued IDs and has never seen a snowflake. The IDs of a layout's first hour, which
-// in the default layout reach 15 trillion, count as ordinary.
+// isOrdinary reports whether a counter has issued IDs and has never seen a snowflake.
 func isOrdinary(next uint64, layout snowflake.Layout, now time.Time) bool {
-	_, highest := layout.Range(layout.Epoch, layout.Epoch.Add(min(time.Hour, now.Sub(layout.Epoch)/2)))
-	return next > 1 && next <= uint64(highest)
+	return next > 1 && next <= uint64(placement.HighestCounted(layout, now))
 }
 
 // leaveToDatabase makes the database the table's assigner.

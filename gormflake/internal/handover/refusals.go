@@ -73,6 +73,5 @@ func mayStarve(part *gorm.DB) bool {
 	if err != nil || statement.InTransaction(part.Statement) || !part.DryRun && part.Statement.Dest != nil {
 		return false
 	}
-	stats := pool.Stats()
-	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
+	return db.IsFull(pool)
 }

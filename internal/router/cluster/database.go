@@ -62,10 +62,7 @@ func (d *Database) Number() int {
 }
 
 // IsFull reports whether a further connection would have to be waited for.
-func (d *Database) IsFull() bool {
-	stats := d.Pool.Stats()
-	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
-}
+func (d *Database) IsFull() bool { return db.IsFull(d.Pool) }
 
 // Compare orders databases as locks are taken in them, which is the same in every process.
 func Compare(a, b *Database) int {

@@ -13,7 +13,6 @@ import (
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
-	"github.com/gormflake/gormflake/sqltype"
 )
 
 // ErrMismatch says that the databases are not the ones, or not in the order, that their records describe.
@@ -65,7 +64,8 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 	opened.budget = c.Budget
 	opened.shareBudget(opened.Snapshot(), nil)
 	err = opened.change(ctx, func(s *Snapshot, tables *placement.Tables) error {
-		opened.floor = lowestFloor(c.Layout)
+		// Rows from before a migration are then found even if they are loaded after their table was adopted.
+		opened.floor = placement.HighestCounted(c.Layout, time.Now())
 		if err := listUnclaimed(ctx, s, tables); err != nil {
 			return fmt.Errorf("gormflake: listing the tables: %w", err)
 		}
@@ -106,13 +106,6 @@ func (p *opening) openListed(ctx context.Context) (*Cluster, error) {
 		return opened, nil
 	}
 	return opened, opened.followAll(ctx)
-}
-
-// lowestFloor covers the layout's first hour, which is more than any counter reaches. Rows from before a
-// migration are then found even if they are loaded after their table was adopted.
-func lowestFloor(layout snowflake.Layout) sqltype.ID {
-	_, last := layout.Range(layout.Epoch, layout.Epoch.Add(min(time.Hour, time.Since(layout.Epoch)/2)))
-	return last
 }
 
 func (p *opening) describe(ctx context.Context) error {
