@@ -95,7 +95,7 @@ func (c *conn) exec(ctx context.Context, prepared session.Preparer, text string,
 			return text, err
 		}
 		result, err = call.Exec(ctx)
-		return text, once(&call, err)
+		return text, withoutRetry(&call, err)
 	})
 	return result, err
 }
@@ -108,7 +108,7 @@ func (c *conn) query(ctx context.Context, prepared session.Preparer, text string
 			return text, err
 		}
 		inner, err = call.Query(ctx)
-		return text, once(&call, err)
+		return text, withoutRetry(&call, err)
 	})
 	if err != nil {
 		return nil, err
@@ -116,9 +116,9 @@ func (c *conn) query(ctx context.Context, prepared session.Preparer, text string
 	return &rows{inner: inner}, nil
 }
 
-// once keeps database/sql from sending a statement again that some databases may have committed, as it would for an error
+// withoutRetry keeps database/sql from sending a statement again that some databases may have committed, as it would for an error
 // that has driver.ErrBadConn in it.
-func once(call *router.Call, err error) error {
+func withoutRetry(call *router.Call, err error) error {
 	if call.IsSpread() && errors.Is(err, driver.ErrBadConn) {
 		return finalError{err}
 	}

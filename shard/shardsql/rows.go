@@ -6,16 +6,14 @@ import (
 	"database/sql/driver"
 	"io"
 	"reflect"
-
-	"github.com/gormflake/gormflake/internal/router/session"
+	"slices"
 )
 
 // rows hands on another pool's rows as they come.
 type rows struct {
 	inner   *sql.Rows
-	types   session.ColumnTypes
+	types   []*sql.ColumnType
 	names   []string
-	cells   []any
 	targets []any
 	next    bool // HasNextResultSet has moved on to one
 }
@@ -31,17 +29,11 @@ func (r *rows) Next(values []driver.Value) error {
 	if r.next || !r.inner.Next() {
 		return cmp.Or(r.inner.Err(), io.EOF)
 	}
-	if len(r.cells) != len(values) {
-		r.cells, r.targets = make([]any, len(values)), make([]any, len(values))
-		for i := range r.cells {
-			r.targets[i] = &r.cells[i]
-		}
+	r.targets = slices.Grow(r.targets[:0], len(values))
+	for i := range values {
+		r.targets = append(r.targets, (*any)(&values[i]))
 	}
-	err := r.inner.Scan(r.targets...)
-	for i, cell := range r.cells {
-		values[i] = cell
-	}
-	return err
+	return r.inner.Scan(r.targets...)
 }
 
 func (r *rows) Close() error { return r.inner.Close() }
@@ -61,24 +53,18 @@ func (r *rows) NextResultSet() error {
 }
 
 // column reads the types only when they are asked for, which most callers never do.
-func (r *rows) column(i int) session.ColumnTypes {
+func (r *rows) column(i int) *sql.ColumnType {
 	if r.types == nil {
 		r.types, _ = r.inner.ColumnTypes() // as above
 	}
 	if i >= len(r.types) {
-		return session.ColumnTypes{new(sql.ColumnType)}
+		return new(sql.ColumnType)
 	}
-	return r.types[i:]
+	return r.types[i]
 }
 
-func (r *rows) ColumnTypeScanType(i int) reflect.Type { return r.column(i).ColumnTypeScanType(0) }
-func (r *rows) ColumnTypeNullable(i int) (bool, bool) { return r.column(i).ColumnTypeNullable(0) }
-func (r *rows) ColumnTypeLength(i int) (int64, bool)  { return r.column(i).ColumnTypeLength(0) }
-
-func (r *rows) ColumnTypeDatabaseTypeName(i int) string {
-	return r.column(i).ColumnTypeDatabaseTypeName(0)
-}
-
-func (r *rows) ColumnTypePrecisionScale(i int) (int64, int64, bool) {
-	return r.column(i).ColumnTypePrecisionScale(0)
-}
+func (r *rows) ColumnTypeScanType(i int) reflect.Type               { return r.column(i).ScanType() }
+func (r *rows) ColumnTypeNullable(i int) (bool, bool)               { return r.column(i).Nullable() }
+func (r *rows) ColumnTypeLength(i int) (int64, bool)                { return r.column(i).Length() }
+func (r *rows) ColumnTypeDatabaseTypeName(i int) string             { return r.column(i).DatabaseTypeName() }
+func (r *rows) ColumnTypePrecisionScale(i int) (int64, int64, bool) { return r.column(i).DecimalSize() }
