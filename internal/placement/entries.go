@@ -47,20 +47,22 @@ func Decode[T Record | Table | Unique | Effect](body string) (entry T, err error
 // TableEntry returns the name of a sharded table's entry.
 func TableEntry(name string) string { return tablePrefix + strings.ToLower(name) }
 
-// Tables returns the sharded tables.
-func (e Entries) Tables() ([]Table, error) {
-	var tables []Table
-	for name, body := range e {
-		if strings.HasPrefix(name, tablePrefix) {
-			t, err := Decode[Table](body)
+// decodeAll reads the entries of one kind, in the order of their names.
+func decodeAll[T Table | Unique](e Entries, prefix string) (all []T, err error) {
+	for _, name := range slices.Sorted(maps.Keys(e)) {
+		if strings.HasPrefix(name, prefix) {
+			entry, err := Decode[T](e[name])
 			if err != nil {
 				return nil, err
 			}
-			tables = append(tables, t)
+			all = append(all, entry)
 		}
 	}
-	return tables, nil
+	return all, nil
 }
+
+// Tables returns the sharded tables.
+func (e Entries) Tables() ([]Table, error) { return decodeAll[Table](e, tablePrefix) }
 
 // MergeTables returns the tables that any of the records lists, each with the highest floor that one gives it.
 func MergeTables(records []Entries) ([]Table, error) {
@@ -91,24 +93,15 @@ func (e Entries) All(paths [][]string) (*Tables, error) {
 
 // Constraints returns the broadcast tables and the unique indexes, by their tables' entries, that a home database has on record.
 func (e Entries) Constraints() (broadcast []Table, unique map[string][]*Unique, err error) {
-	unique = map[string][]*Unique{}
-	for _, name := range slices.Sorted(maps.Keys(e)) { // which is the order in which their claims are taken
-		switch {
-		case strings.HasPrefix(name, broadcastPrefix):
-			t, err := Decode[Table](e[name])
-			broadcast = append(broadcast, t)
-			if err != nil {
-				return nil, nil, err
-			}
-		case strings.HasPrefix(name, uniquePrefix):
-			u, err := Decode[Unique](e[name])
-			unique[TableEntry(u.Table)] = append(unique[TableEntry(u.Table)], &u)
-			if err != nil {
-				return nil, nil, err
-			}
-		}
+	if broadcast, err = decodeAll[Table](e, broadcastPrefix); err != nil {
+		return nil, nil, err
 	}
-	return broadcast, unique, nil
+	indexes, err := decodeAll[Unique](e, uniquePrefix) // in the order in which their claims are taken
+	unique = map[string][]*Unique{}
+	for _, u := range indexes {
+		unique[TableEntry(u.Table)] = append(unique[TableEntry(u.Table)], &u)
+	}
+	return broadcast, unique, err
 }
 
 // Settled reports whether the database belongs to a cluster for good.

@@ -103,9 +103,9 @@ func (ts *Tables) All() []*Table { return ts.list(Sharded) }
 // Broadcast returns the broadcast tables, by name.
 func (ts *Tables) Broadcast() []*Table { return ts.list(Broadcast) }
 
-// Unique returns the indexes of a table that hold across databases.
+// Unique returns the indexes of a table that hold across databases. A nil table has none.
 func (ts *Tables) Unique(t *Table) []*Unique {
-	if len(ts.unique) == 0 {
+	if t == nil || len(ts.unique) == 0 {
 		return nil
 	}
 	return ts.unique[TableEntry(t.Name)]

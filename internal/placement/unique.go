@@ -134,13 +134,13 @@ var inexactKinds = regexp.MustCompile(`^(float|double|json|.*text|.*blob)$`)
 // CreateClaims returns the statement that makes the index's table. With asPrimary, MySQL's key does not have the index's name, which
 // an application may look for in the error.
 func (u *Unique) CreateClaims(d db.Dialect, asPrimary bool) string {
-	var columns, names []string
+	var columns []string
 	for _, c := range u.Columns {
 		column := d.Quote(c.Name) + " " + c.Declared() + " NOT NULL"
 		if d == db.MySQL && c.Kind() == "timestamp" { // one with no default may set itself
 			column += " DEFAULT '2000-01-01'"
 		}
-		columns, names = append(columns, column), append(names, d.Quote(c.Name))
+		columns = append(columns, column)
 	}
 	key := "PRIMARY KEY"
 	if d == db.SQLite { // where that can be the rowid
@@ -149,7 +149,7 @@ func (u *Unique) CreateClaims(d db.Dialect, asPrimary bool) string {
 		key = "UNIQUE KEY " + d.Quote(u.Index)
 	}
 	return fmt.Sprintf("CREATE TABLE %s (%s, %s SMALLINT NOT NULL, %s BIGINT NOT NULL, %s BIGINT NOT NULL, %s BIGINT NOT NULL DEFAULT 0, %s (%s))%s",
-		u.Claims, strings.Join(columns, ", "), SlotColumn, TokenColumn, MarkColumn, TurnColumn, key, strings.Join(names, ", "), transactional(d))
+		u.Claims, strings.Join(columns, ", "), SlotColumn, TokenColumn, MarkColumn, TurnColumn, key, d.QuoteAll("", u.Names()), transactional(d))
 }
 
 // CreateMarks returns the statement that makes a shard's table of marks.
