@@ -59,7 +59,7 @@ func (r surveyor) findOutdated(ctx context.Context, t *schema.Table) (found []ou
 
 // namesDatabase reports whether a fence or a guard qualifies a name by anything but NEW.
 func namesDatabase(trigger string) bool {
-	tokens := sqlparse.RunOf(db.MySQL, trigger)
+	tokens := sqlparse.Tokens(db.MySQL, trigger)
 	for i, t := range tokens {
 		if t.Is(".") && !tokens.At(i-1).Is("new") {
 			return true

@@ -62,4 +62,4 @@ func (r surveyor) loadTargets(ctx context.Context, body sqlparse.Run) error {
 	return nil
 }
 
-func bodyOf(p schema.Program) sqlparse.Run { return sqlparse.RunOf(db.MySQL, p.Body) }
+func bodyOf(p schema.Program) sqlparse.Run { return sqlparse.Tokens(db.MySQL, p.Body) }

@@ -53,7 +53,7 @@ func (v *survey) idsAhead(layout snowflake.Layout) (found []string) {
 func (v *survey) tableWarnings(c *schema.Column) (found []string) {
 	name, d := v.columnName(c), c.Table.Definition
 	for _, other := range c.Table.Columns {
-		if other.Narrow() && v.reasons[other] == "" && sqlparse.RunOf(db.MySQL, other.Expression).Names(c.Name) {
+		if other.Narrow() && v.reasons[other] == "" && sqlparse.Tokens(db.MySQL, other.Expression).Names(c.Name) {
 			found = append(found, fmt.Sprintf("the generated column %s is %s and computed from %s, so it may overflow", v.columnName(other), other.Type, name))
 		}
 	}

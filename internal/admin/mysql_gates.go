@@ -129,7 +129,7 @@ func (c *Conn) checkForLongQueries(ctx context.Context, tables []schema.Name) er
 // queriesOn reports whether another session runs a statement that names one of the tables, and whether one has for a second.
 func (c *Conn) queriesOn(ctx context.Context, tables []schema.Name) (running, long bool, err error) {
 	err = db.EachText(ctx, c, func(row []string) {
-		old, tokens, database := row[0] == "1", sqlparse.RunOf(db.MySQL, row[1]), row[2]
+		old, tokens, database := row[0] == "1", sqlparse.Tokens(db.MySQL, row[1]), row[2]
 		named := func(t schema.Name) bool {
 			return tokens.Names(t.Table) && (database == t.Schema || tokens.Names(t.Schema))
 		}

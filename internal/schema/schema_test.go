@@ -80,14 +80,14 @@ func TestReaders(t *testing.T) {
 		}), []string{"orders.buyer[user_id]users[id]CASCADEfalse"})
 
 		programs := lines(must.Get(schema.Programs(ctx, s.pool, s.dialect))(s), func(p schema.Program) string {
-			return fmt.Sprint(p.Kind, " ", p.Name, " ", p.Table, " ", sqlparse.RunOf(s.dialect, p.Body).Names("orders"))
+			return fmt.Sprint(p.Kind, " ", p.Name, " ", p.Table, " ", sqlparse.Tokens(s.dialect, p.Body).Names("orders"))
 		})
 		must.True(s, slices.Contains(programs, "trigger cleaner users true") && slices.Contains(programs, "view people  false"), "the programs are %q", programs)
 		looked := must.Get(schema.Lookup{Names: []string{"people", "nothing"}}.Programs(s.dialect, func(query string, args []any) ([][]string, error) {
 			return db.Texts(ctx, s.pool, query, args...)
 		}))(s)
 		view := looked[len(looked)-1]
-		must.True(s, view.Kind == schema.View && sqlparse.RunOf(s.dialect, view.Body).Names("users"), "the lookup found %v", looked)
+		must.True(s, view.Kind == schema.View && sqlparse.Tokens(s.dialect, view.Body).Names("users"), "the lookup found %v", looked)
 		must.Equal(s, must.Get(schema.ChangesItself(ctx, s.pool, s.dialect, "users"))(s), s.dialect != db.MySQL)
 		must.Equal(s, must.Get(schema.TableOf(ctx, s.pool, s.dialect, s.pick("cleaner", "by_mail", "by_mail")))(s), "users")
 

@@ -34,7 +34,7 @@ func (sqlite) indexes(ctx context.Context, h Handle) (found []Index, err error) 
 
 // conditionOf returns what follows the WHERE of a CREATE INDEX.
 func conditionOf(create string) string {
-	tokens := sqlparse.RunOf(db.SQLite, create)
+	tokens := sqlparse.Tokens(db.SQLite, create)
 	if at := tokens.Index("where"); at >= 0 {
 		return create[tokens[at].End:]
 	}

@@ -21,7 +21,7 @@ var triggerBodies = map[string]string{
 func TestTriggerCopies(t *testing.T) {
 	for body, want := range triggerBodies {
 		var copies []string
-		for _, w := range Writes(RunOf(db.MySQL, body)) {
+		for _, w := range Writes(Tokens(db.MySQL, body)) {
 			if w.Copies("ID") {
 				copies = append(copies, w.Table.Name+"."+w.Column)
 			}
@@ -39,12 +39,12 @@ func TestKeysThatATriggerHandsOn(t *testing.T) {
 		"IF NEW.id > 1 THEN UPDATE a SET x = NEW.id WHERE y = OLD.id; END IF":       false,
 		"BEGIN SET NEW.id = 5; SELECT n INTO @v FROM a JOIN b ON b.x = NEW.id; END": false,
 	} {
-		must.True(t, HandsOn(RunOf(db.MySQL, body), "id") == want, "%s: want %v", body, want)
+		must.True(t, HandsOn(Tokens(db.MySQL, body), "id") == want, "%s: want %v", body, want)
 	}
 }
 
 func TestWhatABodyNames(t *testing.T) {
-	body := RunOf(db.MySQL, "BEGIN SELECT orders INTO n FROM shop.users u, `Tags` JOIN c ON 1; CALL note; INSERT INTO log VALUES (f(NEW.id), 'g(') ON DUPLICATE KEY UPDATE users = 1; END")
+	body := Tokens(db.MySQL, "BEGIN SELECT orders INTO n FROM shop.users u, `Tags` JOIN c ON 1; CALL note; INSERT INTO log VALUES (f(NEW.id), 'g(') ON DUPLICATE KEY UPDATE users = 1; END")
 	must.Equal(t, TablesIn(body), []TableName{{Name: "n"}, {Schema: "shop", Name: "users"}, {Name: "tags"}, {Name: "c"}, {Name: "log"}})
 	must.Equal(t, []bool{Calls(body, "Note"), Calls(body, "f"), Calls(body, "g"), Calls(body, "orders")}, []bool{true, true, false, false})
 	must.Equal(t, []bool{NamesNew(body, "ID"), NamesNew(body, "orders")}, []bool{true, false})
@@ -52,7 +52,7 @@ func TestWhatABodyNames(t *testing.T) {
 
 func TestValuesLeftToTheServer(t *testing.T) {
 	var left []bool
-	for _, w := range Writes(RunOf(db.MySQL, "INSERT INTO a VALUES (0, NULL, DEFAULT, 1, '0', `null`)")) {
+	for _, w := range Writes(Tokens(db.MySQL, "INSERT INTO a VALUES (0, NULL, DEFAULT, 1, '0', `null`)")) {
 		left = append(left, w.LeftToTheServer())
 	}
 	must.Equal(t, left, []bool{true, true, true, false, false, false})
@@ -64,8 +64,8 @@ func FuzzBodies(f *testing.F) {
 	}
 	f.Add("CREATE TABLE `t` (\n  `id` int(11) NOT NULL AUTO_INCREMENT /*!80023 INVISIBLE */,\n  KEY (`id`)\n) AUTO_INCREMENT=5")
 	f.Fuzz(func(t *testing.T, text string) {
-		HandsOn(RunOf(db.MySQL, text), "id")
-		TablesIn(RunOf(db.MySQL, text))
+		HandsOn(Tokens(db.MySQL, text), "id")
+		TablesIn(Tokens(db.MySQL, text))
 		d := ParseCreateTable(text)
 		for _, item := range d.Items {
 			must.Equal(t, d.Retype(item, "", false), d.Text(item))

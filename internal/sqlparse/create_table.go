@@ -20,12 +20,12 @@ type CreateTable struct {
 
 // ParseCreateTable splits a CREATE TABLE statement.
 func ParseCreateTable(text string) *CreateTable {
-	d, tokens := &CreateTable{text: text}, RunOf(db.MySQL, text)
+	d, tokens := &CreateTable{text: text}, Tokens(db.MySQL, text)
 	open := tokens.Index("(")
 	items, rest := tokens[open+1:].List()
 	d.Items = slices.DeleteFunc(items, func(item Run) bool { return len(item) == 0 })
 	if len(rest) > 0 {
-		d.Options = RunOf(db.MySQL, strings.ReplaceAll(text[rest[0].Start:], "/*!", " "))
+		d.Options = Tokens(db.MySQL, strings.ReplaceAll(text[rest[0].Start:], "/*!", " "))
 	}
 	return d
 }

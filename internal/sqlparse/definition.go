@@ -1,8 +1,6 @@
 package sqlparse
 
 import (
-	"slices"
-
 	"github.com/gormflake/gormflake/internal/db"
 )
 
@@ -21,13 +19,12 @@ func (p *parser) definition() Body {
 		d.Object = "table"
 	}
 	for d.Object == "" && p.more() && !p.sees("(") {
-		if t := p.take(); t.Kind == WordToken {
-			if _, isObject := objects[t.Value]; isObject {
-				d.Object = t.Value
-			}
+		t := p.take()
+		if _, isObject := objects[t.Value]; isObject && t.Kind == WordToken {
+			d.Object = t.Value
 		}
 	}
-	returnsTrigger := slices.ContainsFunc(p.tokens, func(t Token) bool { return t.Is("trigger") })
+	returnsTrigger := p.tokens.Has("trigger")
 	if !objects[d.Object] || !p.more() || d.Object == "function" && (d.Verb == "create" && !returnsTrigger || !p.is(db.Postgres)) {
 		return p.other()
 	}
@@ -52,7 +49,7 @@ func (p *parser) definition() Body {
 	if d.Object == "trigger" && d.Verb == "create" && p.endsWithBody() {
 		p.guessRest()
 	}
-	if hasSemicolon(p.tokens[p.at:]) {
+	if p.tokens[p.at:].Has(";") {
 		p.fail("it is several statements")
 	}
 	p.restOfDefinition(d)

@@ -94,8 +94,8 @@ func (p *parser) combine(kind ExprKind, first Token, parts []*Expr) *Expr {
 	return &Expr{Span: p.from(first), Kind: kind, Args: parts}
 }
 
-// A run is the operands and operators of a term.
-type run struct {
+// termParts are the operands and operators of a term.
+type termParts struct {
 	operands    []*Expr
 	operators   int
 	first, last string // of the operators after an operand
@@ -108,7 +108,7 @@ type run struct {
 // term reads up to the next AND or OR. It reports MySQL's :=, which takes in those that follow it.
 func (p *parser) term(m mode) (e *Expr, assigns bool) {
 	first := p.peek(0)
-	var r run
+	var r termParts
 	for again := true; again; again = p.operators(&r, m) {
 		for p.prefix() {
 			r.operators++
@@ -158,7 +158,7 @@ func (p *parser) seesOperatorSign() bool {
 }
 
 // operators reads what follows an operand. It reports whether another operand is due, or else the term is over.
-func (p *parser) operators(r *run, m mode) bool {
+func (p *parser) operators(r *termParts, m mode) bool {
 	for {
 		t := p.peek(0)
 		due := true
@@ -204,7 +204,7 @@ func (p *parser) operators(r *run, m mode) bool {
 }
 
 // afterIn reads a list, or the table that SQLite allows in its place. It is true if something else follows.
-func (p *parser) afterIn(r *run) (due bool) {
+func (p *parser) afterIn(r *termParts) (due bool) {
 	switch first := p.peek(0); {
 	case first.Is("("):
 		list := &Expr{Kind: Row}

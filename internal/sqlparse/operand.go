@@ -45,9 +45,7 @@ func (p *parser) typeName() bool {
 func (p *parser) primary() *Expr {
 	switch t := p.peek(0); {
 	case t.Kind == MarkToken:
-		p.take()
-		at, _ := slices.BinarySearchFunc(p.statement.Marks, t.Start, func(m Mark, start int) int { return m.Start - start })
-		return &Expr{Kind: Argument, Mark: at}
+		return &Expr{Kind: Argument, Mark: p.statement.markAt(p.take().Start)}
 	case t.Kind == NumberToken:
 		return &Expr{Kind: Number, Name: p.take().Value}
 	case t.Kind == StringToken && !p.peek(1).Is("."):
@@ -248,10 +246,7 @@ func (p *parser) inside(closer string) (parts []*Expr, plain bool) {
 			q := p.subquery()
 			parts, plain, due = append(parts, &Expr{Span: p.from(t), Kind: Subquery, Query: q}), false, false
 		case t.isAny("union", "intersect", "except"):
-			q := new(Query)
-			p.nested++
-			p.continueQuery(q, new(Select))
-			p.nested--
+			q := p.restOfSubquery(new(Select))
 			parts, plain = append(parts, &Expr{Span: p.from(t), Kind: Subquery, Query: q}), false
 		case t.isAny("select", "table", "join"):
 			p.unexpected()

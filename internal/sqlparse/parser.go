@@ -3,7 +3,6 @@ package sqlparse
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -13,12 +12,12 @@ import (
 func Parse(d db.Dialect, text string) *Statement {
 	scanned := scan(d, text)
 	s := &Statement{Dialect: d, Text: text, Marks: scanned.marks, Arguments: scanned.arguments, Named: scanned.named}
-	if scanned.excess != "" {
-		s.Unreadable, s.Opaque = scanned.excess, true
+	if scanned.overLimit != "" {
+		s.Unreadable, s.Opaque = scanned.overLimit, true
 		return s
 	}
 	tokens := scanned.tokens
-	for len(tokens) > 0 && tokens[len(tokens)-1].Is(";") {
+	for tokens.At(len(tokens) - 1).Is(";") {
 		tokens = tokens[:len(tokens)-1]
 	}
 	p := &parser{statement: s, tokens: tokens, failure: scanned.doubt}
@@ -29,8 +28,9 @@ func Parse(d db.Dialect, text string) *Statement {
 		}
 	}
 	if p.failure != "" {
-		s.Body, s.Unreadable, s.Opaque = nil, p.failure, scanned.hidden || p.failure == tooDeep
-		if scanned.doubt == "" && !hasSemicolon(tokens) && d != db.SQLite {
+		s.Body, s.With = nil, nil
+		s.Unreadable, s.Opaque = p.failure, scanned.hidden || p.failure == tooDeep
+		if scanned.doubt == "" && !tokens.Has(";") && d != db.SQLite {
 			text = withoutStrings(text, tokens)
 		}
 		s.Tables = guessNames(text)
@@ -41,14 +41,10 @@ func Parse(d db.Dialect, text string) *Statement {
 	return s
 }
 
-func hasSemicolon(tokens []Token) bool {
-	return slices.ContainsFunc(tokens, func(t Token) bool { return t.Is(";") })
-}
-
 // A parser descends through the tokens. At its first fault it jumps to their end, which ends every loop.
 type parser struct {
 	statement *Statement
-	tokens    []Token
+	tokens    Run
 	at        int
 	depth     int
 	nested    int // how many subqueries deep it is
@@ -60,12 +56,7 @@ func (p *parser) is(d db.Dialect) bool { return p.statement.Dialect == d }
 func (p *parser) more() bool { return p.at < len(p.tokens) }
 
 // peek returns the token that is so many ahead, or the zero token.
-func (p *parser) peek(ahead int) Token {
-	if at := p.at + ahead; at >= 0 && at < len(p.tokens) {
-		return p.tokens[at]
-	}
-	return Token{}
-}
+func (p *parser) peek(ahead int) Token { return p.tokens.At(p.at + ahead) }
 
 func (p *parser) take() Token {
 	t := p.peek(0)
@@ -78,12 +69,7 @@ func (p *parser) take() Token {
 
 // sees reports whether these keywords or symbols come next, one after another.
 func (p *parser) sees(values ...string) bool {
-	for i, value := range values {
-		if !p.peek(i).Is(value) {
-			return false
-		}
-	}
-	return true
+	return p.tokens[min(p.at, len(p.tokens)):].startsWith(values...)
 }
 
 // accept takes these keywords or symbols if they come next.
@@ -97,7 +83,7 @@ func (p *parser) accept(values ...string) bool {
 
 // acceptAny takes the next token if it is one of these.
 func (p *parser) acceptAny(values ...string) bool {
-	return slices.ContainsFunc(values, func(value string) bool { return p.accept(value) })
+	return p.peek(0).isAny(values...) && p.accept(p.peek(0).Value)
 }
 
 // skipAny takes tokens for as long as they are among these, and reports whether there were any.
@@ -171,23 +157,23 @@ func (p *parser) body() Body {
 		if setting := p.setConfig(); setting != nil {
 			return setting
 		}
-		return p.dataStatement()
+		p.statement.With = p.with()
+		return p.dataStatement(p.statement.With)
 	case first.isAny("create", "alter", "drop", "truncate", "rename", "comment", "analyze", "optimize"):
 		return p.definition()
 	}
 	return p.sessionStatement()
 }
 
-// dataStatement reads a query, an INSERT, an UPDATE or a DELETE.
-func (p *parser) dataStatement() Body {
-	with := p.with()
+// dataStatement reads a query, an INSERT, an UPDATE or a DELETE, after its WITH.
+func (p *parser) dataStatement(with []With) Body {
 	switch first := p.peek(0); {
 	case first.isAny("insert", "replace"):
-		return p.insert(with)
+		return p.insert()
 	case first.Is("update"):
-		return p.update(with)
+		return p.update()
 	case first.Is("delete"):
-		return p.delete(with)
+		return p.delete()
 	}
 	return p.query(with)
 }
@@ -214,7 +200,7 @@ func (p *parser) guessRest() {
 }
 
 // withoutStrings blanks the strings in single quotes, which only SQLite takes for a table's name.
-func withoutStrings(text string, tokens []Token) string {
+func withoutStrings(text string, tokens Run) string {
 	blanked := []byte(text)
 	for _, t := range tokens {
 		if t.Kind == StringToken && text[t.Start] == '\'' {

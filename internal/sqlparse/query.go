@@ -1,6 +1,7 @@
 package sqlparse
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -19,6 +20,13 @@ func (p *parser) subquery() *Query {
 	return p.query(p.with())
 }
 
+// restOfSubquery reads a subquery whose first SELECT has turned out to be one only now.
+func (p *parser) restOfSubquery(first *Select) *Query {
+	p.nested++
+	defer func() { p.nested-- }()
+	return p.continueQuery(new(Query), first)
+}
+
 func (p *parser) with() (entries []With) {
 	if !p.accept("with") {
 		return nil
@@ -35,7 +43,7 @@ func (p *parser) with() (entries []With) {
 		p.skipAny("not", "materialized")
 		p.expect("(")
 		p.nested++
-		w.Body = p.dataStatement()
+		w.Body = p.dataStatement(p.with())
 		p.nested--
 		p.expect(")")
 		entries = append(entries, w)
@@ -71,16 +79,15 @@ func (p *parser) query(with []With) *Query {
 }
 
 // continueQuery reads what follows a query's first SELECT.
-func (p *parser) continueQuery(q *Query, first *Select) {
+func (p *parser) continueQuery(q *Query, first *Select) *Query {
 	q.Selects = append(q.Selects, first)
 	for p.peek(0).isAny("union", "intersect", "except") {
-		if operator := p.take().Value; q.Operator == "" {
-			q.Operator = operator
-		}
+		q.Operator = cmp.Or(q.Operator, p.take().Value)
 		p.acceptAny("all", "distinct")
 		q.Selects = append(q.Selects, p.selectOf(q))
 	}
 	p.tail(&q.Tail)
+	return q
 }
 
 var mysqlOptions = []string{
@@ -116,7 +123,6 @@ func (p *parser) selectOf(q *Query) *Select {
 		s.FromEnd = p.peek(-1).End
 	}
 	s.Where = p.where()
-	s.WhereEnd = p.peek(-1).End
 	if p.accept("group", "by") {
 		p.acceptAny("all", "distinct")
 		s.Group = p.orderTerms() // MariaDB lets a group be DESC

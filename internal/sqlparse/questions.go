@@ -42,7 +42,7 @@ var questions = map[db.Dialect]map[string]Facts{
 }
 
 // noteFacts fills in the statement's Asks and Changes.
-func (s *Statement) noteFacts(tokens []Token) {
+func (s *Statement) noteFacts(tokens Run) {
 	switch body := s.Body.(type) {
 	case *Query:
 		s.Changes = LastStatement | LastQuery
@@ -59,32 +59,33 @@ func (s *Statement) noteFacts(tokens []Token) {
 		s.Changes = AllFacts
 	}
 	// In a text of several statements, the later ones ask about those before them.
-	for p := range statements(tokens) {
-		switch first := p.peek(0); {
-		case first.Is("show") && p.peek(1).isAny("warnings", "errors", "count"), first.Is("get"):
+	for run := range tokens.statements {
+		switch first := run.At(0); {
+		case first.Is("show") && run.At(1).isAny("warnings", "errors", "count"), first.Is("get"):
 			s.Asks, s.Changes = LastStatement, LastStatement
 		case !inert[first.Value]:
-			s.noteQuestions(p)
+			asks, sets := questionsIn(run, s.Dialect)
+			s.Asks, s.Changes = asks, s.Changes|sets
 		}
 		return
 	}
 }
 
-func (s *Statement) noteQuestions(p *parser) {
-	var own Facts // which the statement has set by now
-	for i, t := range p.tokens {
-		isCall, hasArguments := t.IsName() && p.peek(i+1).Is("("), !p.peek(i+2).Is(")")
+// questionsIn returns the facts that one statement asks for before it has set them, and those that its calls set.
+func questionsIn(run Run, d db.Dialect) (asks, sets Facts) {
+	for i, t := range run {
+		isCall, hasArguments := t.IsName() && run.At(i+1).Is("("), !run.At(i+2).Is(")")
 		switch {
 		case t.Kind == VariableToken:
-			s.Asks |= questions[s.Dialect][sessionScope.Replace(t.Value)]
+			asks |= questions[d][sessionScope.Replace(t.Value)]
 		case !isCall:
 		case t.Value == "nextval", t.Value == "setval", t.Value == "last_insert_id" && hasArguments:
-			own = LastNumber
+			sets = LastNumber
 		case !hasArguments, t.Value == "currval", t.Value == "lastval": // otherwise it may be a table with its columns
-			s.Asks |= questions[s.Dialect][t.Value] &^ own
+			asks |= questions[d][t.Value] &^ sets
 		}
 	}
-	s.Changes |= own
+	return asks, sets
 }
 
 var sessionScope = strings.NewReplacer("@@session.", "@@", "@@local.", "@@")

@@ -1,8 +1,6 @@
 package sqlparse
 
 import (
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -30,8 +28,7 @@ func (w *Writer) Add(text string) { w.out.WriteString(text) }
 // Copy writes a part of the statement.
 func (w *Writer) Copy(part Span) {
 	s := w.statement
-	first, _ := slices.BinarySearchFunc(s.Marks, part.Start, func(m Mark, start int) int { return m.Start - start })
-	for _, mark := range s.Marks[first:] {
+	for _, mark := range s.Marks[s.markAt(part.Start):] {
 		if mark.Start >= part.End {
 			break
 		}
@@ -43,16 +40,14 @@ func (w *Writer) Copy(part Span) {
 }
 
 func (w *Writer) placeholder(argument int) {
-	if w.statement.Dialect != db.Postgres {
-		w.used = append(w.used, w.args[argument])
-		w.Add("?")
+	if number, isKnown := w.numbers[argument]; isKnown {
+		w.Add(w.statement.Dialect.Placeholder(number))
 		return
 	}
-	if w.numbers[argument] == 0 {
-		w.used = append(w.used, w.args[argument])
+	w.Value(w.args[argument])
+	if w.statement.Dialect == db.Postgres {
 		w.numbers[argument] = len(w.used)
 	}
-	w.Add("$" + strconv.Itoa(w.numbers[argument]))
 }
 
 // Result returns the new statement and its arguments.
@@ -61,9 +56,5 @@ func (w *Writer) Result() (string, []any) { return w.out.String(), w.used }
 // Value writes a placeholder for one more argument.
 func (w *Writer) Value(value any) {
 	w.used = append(w.used, value)
-	if w.statement.Dialect == db.Postgres {
-		w.Add("$" + strconv.Itoa(len(w.used)))
-	} else {
-		w.Add("?")
-	}
+	w.Add(w.statement.Dialect.Placeholder(len(w.used)))
 }

@@ -3,15 +3,11 @@ package sqlparse
 import (
 	"slices"
 	"strings"
-
-	"github.com/gormflake/gormflake/internal/db"
 )
 
-// A Run is some tokens in a row. It is for SQL that Parse gives no tree of: definitions, and the bodies of triggers and routines.
+// A Run is some tokens in a row. Its methods are for SQL that Parse gives no tree of, such as definitions and the bodies
+// of triggers and routines.
 type Run []Token
-
-// RunOf splits SQL that a server has written or accepted.
-func RunOf(d db.Dialect, text string) Run { return Tokens(d, text) }
 
 // Name returns the token as a name in lower case, or "" if it cannot be one.
 func (t Token) Name() string {
@@ -30,6 +26,30 @@ func (s Run) At(i int) Token {
 		return Token{}
 	}
 	return s[i]
+}
+
+// startsWith reports whether the first tokens are these keywords or symbols.
+func (s Run) startsWith(values ...string) bool {
+	for i, value := range values {
+		if i >= len(s) || !s[i].Is(value) {
+			return false
+		}
+	}
+	return true
+}
+
+// statements yields the parts between semicolons.
+func (s Run) statements(yield func(Run) bool) {
+	for len(s) > 0 {
+		end := s.Index(";")
+		if end < 0 {
+			end = len(s)
+		}
+		if !yield(s[:end]) {
+			return
+		}
+		s = s[min(end+1, len(s)):]
+	}
 }
 
 // Index returns the place of the first of these keywords or symbols, or -1.
@@ -62,7 +82,7 @@ func (s Run) List(stop ...string) (items []Run, rest Run) {
 		case depth > 0:
 		case t.Is(","):
 			items, start = append(items, s[start:i]), i+1
-		case t.Is(")") || slices.ContainsFunc(stop, t.Is):
+		case t.Is(")") || t.isAny(stop...):
 			return append(items, s[start:i]), s[i+1:]
 		}
 	}

@@ -16,8 +16,8 @@ const (
 	MaxTokens = 4_000_000
 	MaxDepth  = 2_000
 
-	// maxMark is above the number of arguments that any server takes.
-	maxMark = 1 << 20
+	// maxArguments is above the number of arguments that any server takes.
+	maxArguments = 1 << 20
 )
 
 const byteOrderMark = "\uFEFF"
@@ -29,20 +29,26 @@ type Mark struct {
 	Argument int
 }
 
+// markAt returns the place in Marks of the first placeholder at or after an offset.
+func (s *Statement) markAt(offset int) int {
+	at, _ := slices.BinarySearchFunc(s.Marks, offset, func(m Mark, offset int) int { return m.Start - offset })
+	return at
+}
+
 // A scanner splits one text. It goes on after a fault, so that Tokens can make the best of it.
 type scanner struct {
 	dialect     db.Dialect
 	text        string
 	backslashes bool // a backslash escapes the next character of a string
 
-	tokens    []Token
+	tokens    Run
 	marks     []Mark
 	arguments int
 	named     map[string]int // SQLite's named placeholders, without their sign
 	depth     int
 
 	doubt     string // why a server might split the text differently
-	excess    string // which limit the text is past
+	overLimit string // which limit the text is past
 	hidden    bool   // a name is spelt in escapes
 	broken    bool   // every server refuses the text before it runs any of it
 	semicolon bool
@@ -53,7 +59,7 @@ type scanner struct {
 // matters both ways are tried. If one of them leaves no valid SQL, the other is the only one that can run.
 func scan(d db.Dialect, text string) *scanner {
 	usual := scanWith(d, text, d == db.MySQL)
-	if !usual.escapes || usual.excess != "" {
+	if !usual.escapes || usual.overLimit != "" {
 		return usual
 	}
 	other := scanWith(d, text, !usual.backslashes)
@@ -70,9 +76,9 @@ func scan(d db.Dialect, text string) *scanner {
 func scanWith(d db.Dialect, text string, backslashes bool) *scanner {
 	s := &scanner{dialect: d, text: text, backslashes: backslashes}
 	if len(text) > MaxBytes {
-		s.excess = fmt.Sprintf("it is longer than the limit of %d MiB", MaxBytes>>20)
+		s.overLimit = fmt.Sprintf("it is longer than the limit of %d MiB", MaxBytes>>20)
 	}
-	for at := 0; at < len(text) && s.excess == ""; {
+	for at := 0; at < len(text) && s.overLimit == ""; {
 		at = s.next(at)
 	}
 	if s.depth != 0 {
@@ -91,7 +97,7 @@ func (s *scanner) invalid(why string) {
 func (s *scanner) emit(kind TokenKind, value string, start, end int) int {
 	s.tokens = append(s.tokens, Token{kind, value, Span{start, end}})
 	if len(s.tokens) > MaxTokens {
-		s.excess = fmt.Sprintf("it has more than the limit of %d tokens", MaxTokens)
+		s.overLimit = fmt.Sprintf("it has more than the limit of %d tokens", MaxTokens)
 	}
 	return end
 }
@@ -138,7 +144,7 @@ func (s *scanner) next(at int) int {
 	case c == '"', c == '`' && !postgres, c == '[' && sqlite:
 		return s.quoted(QuotedToken, at, at, false)
 	case c == '?' && !postgres, sqlite && (c == ':' || c == '@' || c == '$'), c == '$' && postgres && isDigit(following):
-		return s.mark(at)
+		return s.placeholder(at)
 	case c == '$' && postgres:
 		return s.dollarQuoted(at)
 	case c == '@' && mysql:
@@ -153,8 +159,8 @@ func (s *scanner) next(at int) int {
 }
 
 func (s *scanner) followsName(at int) bool {
-	last := len(s.tokens) - 1
-	return last >= 0 && s.tokens[last].End == at && s.tokens[last].IsName()
+	last := s.tokens.At(len(s.tokens) - 1)
+	return last.End == at && last.IsName()
 }
 
 func (s *scanner) symbol(at int) int {
@@ -166,7 +172,7 @@ func (s *scanner) symbol(at int) int {
 	case '(', '[', '{':
 		s.depth++
 		if s.depth > MaxDepth {
-			s.excess = tooDeep
+			s.overLimit = tooDeep
 		}
 	case ')', ']', '}':
 		s.depth--
@@ -298,15 +304,15 @@ func (s *scanner) dollarQuoted(at int) int {
 	return len(s.text)
 }
 
-// mark reads ?, ?1, $1 and SQLite's :name, @name and $name.
-func (s *scanner) mark(at int) int {
+// placeholder reads ?, ?1, $1 and SQLite's :name, @name and $name.
+func (s *scanner) placeholder(at int) int {
 	end, argument := at+1, s.arguments
 	if s.dialect != db.MySQL {
 		end = s.skip(end, isWordByte)
 	}
 	name := s.text[at+1 : end]
 	number, err := strconv.Atoi(name)
-	numbered := err == nil && number >= 1 && number <= maxMark
+	numbered := err == nil && number >= 1 && number <= maxArguments
 	switch {
 	case s.dialect == db.SQLite && s.text[at] != '?':
 		argument = s.namedArgument(name)

@@ -1,18 +1,16 @@
 package sqlparse
 
 import (
-	"slices"
-
 	"github.com/gormflake/gormflake/internal/db"
 )
 
 // sessionStatement reads a statement about the transaction or the session's settings, or passes over another.
 func (p *parser) sessionStatement() Body {
-	if setting := p.settings(); setting != nil {
+	if setting := p.settings(); setting != nil && p.more() {
 		p.at = len(p.tokens)
 		return setting
 	}
-	if hasSemicolon(p.tokens) {
+	if p.tokens.Has(";") {
 		return p.other()
 	}
 	first, last := p.peek(0), p.peek(len(p.tokens)-1)
@@ -33,40 +31,21 @@ func (p *parser) sessionStatement() Body {
 	return body
 }
 
-// statements yields a parser for each statement of a text.
-func statements(tokens []Token) func(yield func(*parser) bool) {
-	return func(yield func(*parser) bool) {
-		for len(tokens) > 0 {
-			end := slices.IndexFunc(tokens, func(t Token) bool { return t.Is(";") })
-			if end < 0 {
-				end = len(tokens)
-			}
-			if !yield(&parser{tokens: tokens[:end]}) {
-				return
-			}
-			tokens = tokens[min(end+1, len(tokens)):]
-		}
-	}
-}
-
 // settings returns what a text does if it has nothing but settings that can be repeated, or else nil.
 func (p *parser) settings() *Setting {
 	s, postgres := new(Setting), p.is(db.Postgres)
-	for one := range statements(p.tokens) {
+	for one := range p.tokens.statements {
 		switch {
-		case postgres && (one.sees("reset") || one.sees("discard")):
+		case postgres && (one.startsWith("reset") || one.startsWith("discard")):
 			s.Resets = true
-		case one.sees("pragma", "defer_foreign_keys", "="):
-		case !one.sees("set") || !one.setsConstants():
+		case one.startsWith("pragma", "defer_foreign_keys", "="):
+		case !one.startsWith("set") || !setsConstants(one):
 			return nil
-		case postgres && one.sees("set", "constraints") && !one.peek(2).Is("all") && !hasSemicolon(p.tokens):
+		case postgres && one.startsWith("set", "constraints") && !one.At(2).Is("all") && !p.tokens.Has(";"):
 			s.Constraints = p.statement.Text[p.tokens[0].Start:p.tokens[len(p.tokens)-1].End]
 		default:
-			s.Lasting = s.Lasting || !postgres || !one.peek(1).isAny("local", "transaction", "constraints")
+			s.Lasting = s.Lasting || !postgres || !one.At(1).isAny("local", "transaction", "constraints")
 		}
-	}
-	if len(p.tokens) == 0 {
-		return nil
 	}
 	return s
 }
@@ -80,12 +59,12 @@ var (
 )
 
 // setsConstants reports whether a SET gives the same values in any database: it calls and reads nothing.
-func (p *parser) setsConstants() bool {
-	for i, t := range p.tokens {
-		before := p.peek(i - 1)
+func setsConstants(run Run) bool {
+	for i, t := range run {
+		before := run.At(i - 1)
 		isValue := before.isAny("=", ":=", "to")
-		readsVariable := t.Kind == VariableToken && !p.peek(i+1).isAny("=", ":=")
-		names := t.Kind != StringToken && !isValue && !before.Is(".") && !p.peek(i+1).Is(".") && unrepeatable[t.Value]
+		readsVariable := t.Kind == VariableToken && !run.At(i+1).isAny("=", ":=")
+		names := t.Kind != StringToken && !isValue && !before.Is(".") && !run.At(i+1).Is(".") && unrepeatable[t.Value]
 		if t.Is("(") || readsVariable || names || isValue && t.Kind == WordToken && clocks[t.Value] {
 			return false
 		}
@@ -122,24 +101,24 @@ var harmlessPragmas = words("user_version", "application_id", "table_info", "tab
 	"index_xinfo", "foreign_key_list", "foreign_key_check", "integrity_check", "quick_check", "wal_checkpoint", "optimize")
 
 // noteEffects looks through every statement of a text, readable or not, for what reaches beyond its tables.
-func (s *Statement) noteEffects(tokens []Token) {
-	several := hasSemicolon(tokens) && !tokens[0].Is("create") // the body of a routine does nothing yet
-	for p := range statements(tokens) {
-		s.Sets = s.Sets || p.maySet(s.Dialect)
-		s.Locks = s.Locks || p.asksForLock()
-		s.Ends = s.Ends || several && p.peek(0).isAny("commit", "rollback") && !p.peek(1).Is("to")
+func (s *Statement) noteEffects(tokens Run) {
+	several := tokens.Has(";") && !tokens[0].Is("create") // the body of a routine does nothing yet
+	for run := range tokens.statements {
+		s.Sets = s.Sets || maySet(run, s.Dialect)
+		s.Locks = s.Locks || asksForLock(run)
+		s.Ends = s.Ends || several && run.At(0).isAny("commit", "rollback") && !run.At(1).Is("to")
 		if _, isRead := s.Body.(*Definition); !isRead {
-			s.HidesDefinition = s.HidesDefinition || hidesDefinition(s.Dialect, p.tokens)
+			s.HidesDefinition = s.HidesDefinition || hidesDefinition(s.Dialect, run)
 		}
 	}
 }
 
 var advisoryLocks = words("pg_advisory_xact_lock", "pg_advisory_xact_lock_shared", "pg_try_advisory_xact_lock", "pg_try_advisory_xact_lock_shared")
 
-func (p *parser) asksForLock() bool {
-	for i, t := range p.tokens {
-		next := p.peek(i + 1)
-		if t.Is("for") && next.isAny("update", "share", "no", "key") || t.Is("lock") && (i == 0 || next.Is("in") && p.peek(i+2).Is("share")) || next.Is("(") && advisoryLocks[t.Value] {
+func asksForLock(run Run) bool {
+	for i, t := range run {
+		next := run.At(i + 1)
+		if t.Is("for") && next.isAny("update", "share", "no", "key") || t.Is("lock") && (i == 0 || next.Is("in") && run.At(i+2).Is("share")) || next.Is("(") && advisoryLocks[t.Value] {
 			return true
 		}
 	}
@@ -147,22 +126,22 @@ func (p *parser) asksForLock() bool {
 }
 
 // maySet reports whether a statement changes its session, as far as its text shows.
-func (p *parser) maySet(d db.Dialect) bool {
-	switch first := p.peek(0); {
+func maySet(run Run, d db.Dialect) bool {
+	switch first := run.At(0); {
 	case first.Is("set"):
-		return !p.peek(1).isAny("global", "persist", "persist_only", "password", "statement")
+		return !run.At(1).isAny("global", "persist", "persist_only", "password", "statement")
 	case first.Is("pragma"):
-		return p.peek(2).isAny("=", "(") && !harmlessPragmas[p.peek(1).Value]
+		return run.At(2).isAny("=", "(") && !harmlessPragmas[run.At(1).Value]
 	case first.isAny("use", "attach"):
 		return true
 	}
-	return p.assigns(d)
+	return assigns(run, d)
 }
 
 // assigns reports whether a statement other than SET gives a variable or a setting a value.
-func (p *parser) assigns(d db.Dialect) bool {
-	for i, t := range p.tokens {
-		if t.Kind == VariableToken && (p.peek(i+1).Is(":=") || p.peek(i-1).Is("into")) || d == db.Postgres && t.Is("set_config") {
+func assigns(run Run, d db.Dialect) bool {
+	for i, t := range run {
+		if t.Kind == VariableToken && (run.At(i+1).Is(":=") || run.At(i-1).Is("into")) || d == db.Postgres && t.Is("set_config") {
 			return true
 		}
 	}
@@ -170,14 +149,14 @@ func (p *parser) assigns(d db.Dialect) bool {
 }
 
 // hidesDefinition reports whether some tokens have DDL that names no table, and may be meant for the shards.
-func hidesDefinition(d db.Dialect, tokens []Token) bool {
-	p := parser{tokens: tokens}
-	if p.sees("do") && p.peek(1).Kind == StringToken {
-		p.tokens = Tokens(d, p.peek(1).Value)
+func hidesDefinition(d db.Dialect, tokens Run) bool {
+	run := tokens
+	if run.startsWith("do") && run.At(1).Kind == StringToken {
+		run = Tokens(d, run.At(1).Value)
 	}
-	namesTable := slices.ContainsFunc(tokens, func(t Token) bool { return t.Is("on") || t.Is("table") })
-	for i, t := range p.tokens {
-		object := p.peek(i + 1)
+	namesTable := tokens.Has("on") || tokens.Has("table")
+	for i, t := range run {
+		object := run.At(i + 1)
 		if t.isAny("create", "alter", "drop") && object.isAny("type", "domain", "extension") && (i == 0 || tokens[0].Is("do")) ||
 			t.isAny("alter", "drop") && object.isAny("index", "trigger") && !namesTable {
 			return true

@@ -4,14 +4,11 @@ import "github.com/gormflake/gormflake/internal/db"
 
 // sources reads a FROM clause.
 func (p *parser) sources() []*Source {
-	return p.continueSources([]*Source{p.source(First)})
-}
-
-func (p *parser) continueSources(sources []*Source) []*Source {
+	sources := []*Source{p.source(First)}
 	for {
 		natural := p.accept("natural")
-		join, found := p.join()
-		if !found {
+		join := p.join()
+		if join == First {
 			return sources
 		}
 		source := p.source(join)
@@ -36,17 +33,18 @@ func (p *parser) acceptJoinCondition() bool {
 	return !isUpsert && p.accept("on")
 }
 
-func (p *parser) join() (Join, bool) {
+// join takes the words of a join. It returns First if there are none.
+func (p *parser) join() Join {
 	switch {
 	case p.accept(","), p.accept("join"), p.accept("inner", "join"), p.accept("cross", "join"), p.accept("straight_join"):
-		return InnerJoin, true
+		return InnerJoin
 	case p.peek(0).isAny("left", "right", "full"):
 		join := map[string]Join{"left": LeftJoin, "right": RightJoin, "full": FullJoin}[p.take().Value]
 		p.accept("outer")
 		p.expect("join")
-		return join, true
+		return join
 	}
-	return First, false
+	return First
 }
 
 func (p *parser) source(join Join) *Source {
@@ -105,16 +103,8 @@ func (p *parser) parenthesisedSource() (group []*Source, q *Query) {
 	p.expect("(")
 	if p.startsQuery(0) {
 		q = p.subquery()
-		p.expect(")")
-		return nil, q
-	}
-	group = p.sources()
-	if !p.sees(")") {
-		q = new(Query)
-		p.nested++
-		p.continueQuery(q, &Select{Items: []Item{{Expr: &Expr{Kind: Star}}}, From: group})
-		p.nested--
-		group = nil
+	} else if group = p.sources(); !p.sees(")") {
+		group, q = nil, p.restOfSubquery(&Select{Items: []Item{{Expr: &Expr{Kind: Star}}}, From: group})
 	}
 	p.expect(")")
 	return group, q

@@ -7,7 +7,7 @@
 package sqlparse
 
 import (
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -44,12 +44,7 @@ func (t Token) Is(value string) bool {
 }
 
 func (t Token) isAny(values ...string) bool {
-	for _, value := range values {
-		if t.Is(value) {
-			return true
-		}
-	}
-	return false
+	return (t.Kind == WordToken || t.Kind == SymbolToken) && slices.Contains(values, t.Value)
 }
 
 // IsName reports whether the token can name a table or a column.
@@ -71,7 +66,7 @@ func unquote(written string) string {
 
 // Tokens splits a text as a server with its default settings would, and drops the comments. It is for SQL that a
 // server has written or accepted, and makes the best of anything else.
-func Tokens(d db.Dialect, text string) []Token {
+func Tokens(d db.Dialect, text string) Run {
 	return scanWith(d, text, d == db.MySQL).tokens
 }
 
@@ -85,7 +80,7 @@ func Bind(d db.Dialect, query string) string {
 	for _, t := range Tokens(d, query) {
 		if t.Is("?") {
 			n++
-			out.WriteString(query[copied:t.Start] + "$" + strconv.Itoa(n))
+			out.WriteString(query[copied:t.Start] + d.Placeholder(n))
 			copied = t.End
 		}
 	}
@@ -95,11 +90,11 @@ func Bind(d db.Dialect, query string) string {
 // SplitName reads the name at the start of a text such as `shop`.`users` AS u, and returns its parts as they are
 // spelt, and where it ends. The table is "" if the text starts with no name.
 func SplitName(d db.Dialect, text string) (schema, table string, end int) {
-	tokens := append(Tokens(d, text), Token{}, Token{}, Token{})
+	tokens := Tokens(d, text)
 	switch {
-	case !tokens[0].IsName():
+	case !tokens.At(0).IsName():
 		return "", "", 0
-	case tokens[1].Is(".") && tokens[2].IsName():
+	case tokens.At(1).Is(".") && tokens.At(2).IsName():
 		return tokens[0].Spelling(text), tokens[2].Spelling(text), tokens[2].End
 	}
 	return "", tokens[0].Spelling(text), tokens[0].End

@@ -8,7 +8,9 @@ type Statement struct {
 	Text    string
 	// Body is nil if the statement is unreadable.
 	Body Body
-	// Unreadable says why it is.
+	// With is the clause before a query or a write.
+	With []With
+	// Unreadable says why the statement is unreadable.
 	Unreadable string
 	// Opaque is true if not even the names in an unreadable statement are known, as when it is past a limit.
 	Opaque bool
@@ -121,9 +123,8 @@ type Select struct {
 	From    []*Source
 	FromEnd int
 	Where   *Expr
-	// WhereEnd is the offset after that clause, or after the one before it. The same holds for GroupEnd.
-	WhereEnd int
-	Group    []OrderTerm
+	Group   []OrderTerm
+	// GroupEnd is the offset after that clause, or after the one before it.
 	GroupEnd int
 	Rollup   bool
 	Having   *Expr
@@ -196,7 +197,6 @@ type Assignment struct {
 
 // An Insert is an INSERT or a REPLACE.
 type Insert struct {
-	With    []With
 	Table   TableName
 	Columns []string
 	// Rows are those of VALUES, or the one of MySQL's SET, each with an argument for every column. They are nil for a query.
@@ -213,13 +213,11 @@ type Insert struct {
 	// Updates are what it does to a stored row.
 	Updates []Assignment
 	// NewRow is MySQL's name for the row that it tries to insert, or "".
-	NewRow    string
-	Returning bool
+	NewRow string
 }
 
 // An Update is an UPDATE.
 type Update struct {
-	With []With
 	// Sources start with the table that is updated, and include those of FROM.
 	Sources []*Source
 	// Modified is true with IGNORE, OR REPLACE and their kin.
@@ -232,13 +230,11 @@ type Update struct {
 
 // A Delete is a DELETE.
 type Delete struct {
-	With []With
 	// Sources include the tables of USING.
 	Sources []*Source
 	// Targets are the aliases of those that MySQL deletes from, if the statement names them.
-	Targets  []string
-	Modified bool
-	Where    *Expr
+	Targets []string
+	Where   *Expr
 	Tail
 }
 

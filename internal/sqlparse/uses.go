@@ -41,19 +41,19 @@ func (u Uses) InSchemas(schemas []string) Uses {
 }
 
 // guess takes each name of some tokens for a table, and for a routine if it may be called there.
-func (u *Uses) guess(p *parser) {
-	for i, t := range p.tokens {
+func (u *Uses) guess(run Run) {
+	for i, t := range run {
 		if !t.IsName() || t.Is("call") || t.Kind == WordToken && reserved[t.Value] {
 			continue
 		}
 		name, start := TableName{Name: t.Value}, i
-		if p.peek(i - 1).Is(".") {
-			name.Schema, start = p.peek(i-2).Value, i-2
+		if run.At(i - 1).Is(".") {
+			name.Schema, start = run.At(i-2).Value, i-2
 		}
-		if p.peek(i+1).Is("(") || p.peek(start-1).Is("call") {
+		if run.At(i+1).Is("(") || run.At(start-1).Is("call") {
 			u.Calls = append(u.Calls, name)
 		}
-		if !p.peek(start - 1).Is("call") {
+		if !run.At(start - 1).Is("call") {
 			u.Tables = append(u.Tables, name)
 		}
 	}
@@ -67,40 +67,39 @@ var snapshotFree = words("lock", "set", "reset", "show", "fetch", "move", "liste
 
 // DefersSnapshot reports whether a PostgreSQL text starts with such a statement.
 func (s *Statement) DefersSnapshot() bool {
-	tokens := Tokens(s.Dialect, s.Text)
-	return s.Dialect == db.Postgres && len(tokens) > 0 && snapshotFree[tokens[0].Value]
+	return s.Dialect == db.Postgres && snapshotFree[Tokens(s.Dialect, s.Text).At(0).Value]
 }
 
 // noteUses fills in the statement's Uses. The parser has listed the calls of one that it has read.
-func (s *Statement) noteUses(tokens []Token) {
+func (s *Statement) noteUses(tokens Run) {
 	switch body := s.Body.(type) {
 	case *Query, *Insert, *Update, *Delete:
 		s.Uses.Tables = s.Tables
 		return
 	case *Definition:
 		if body.Copies {
-			s.Uses.guess(&parser{tokens: tokens})
+			s.Uses.guess(tokens)
 		}
 		return
 	case *Setting:
 		s.Uses = Uses{}
 		return
 	}
-	for p := range statements(tokens) {
-		switch first := p.peek(0); {
-		case first.Is("create") && slices.ContainsFunc(p.tokens, func(t Token) bool { return t.Is("begin") }):
+	for run := range tokens.statements {
+		switch first := run.At(0); {
+		case first.Is("create") && run.Has("begin"):
 			return // what follows is the body of a routine
 		case first.Is("do") && s.Dialect == db.Postgres:
-			for _, t := range p.tokens {
+			for _, t := range run {
 				if t.Kind == StringToken {
 					s.Uses.add(BodyUses(s.Dialect, t.Value))
 				}
 			}
 		case s.Dialect == db.Postgres && snapshotFree[first.Value]:
 		case !inert[first.Value]:
-			s.Uses.guess(p)
-			isLiteral := p.peek(len(p.tokens)-1).Kind == StringToken && p.peek(len(p.tokens)-2).isAny("from", "immediate")
-			s.Uses.Builds = s.Uses.Builds || s.Dialect == db.MySQL && (first.Is("prepare") || p.sees("execute", "immediate")) && !isLiteral
+			s.Uses.guess(run)
+			isLiteral := run.At(len(run)-1).Kind == StringToken && run.At(len(run)-2).isAny("from", "immediate")
+			s.Uses.Builds = s.Uses.Builds || s.Dialect == db.MySQL && (first.Is("prepare") || run.startsWith("execute", "immediate")) && !isLiteral
 		}
 	}
 	s.Sets = s.Sets || s.Uses.Sets
@@ -109,35 +108,34 @@ func (s *Statement) noteUses(tokens []Token) {
 // BodyUses reads the query of a view, or the body of a routine. A MySQL routine's parameters have to be declared in it.
 func BodyUses(d db.Dialect, body string) (u Uses) {
 	declared := map[string]bool{}
-	for p := range statements(Tokens(d, body)) {
+	for run := range Tokens(d, body).statements {
 		declares := false
-		for _, t := range p.tokens {
+		for _, t := range run {
 			declares = declares || t.Is("declare")
 			declared[t.Value] = declared[t.Value] || declares && t.IsName()
 			u.Builds = u.Builds || t.Is("execute")
 		}
-		u.Sets = u.Sets || p.setsInBody(d, declared)
-		u.noteQuestions(d, p)
+		u.Sets = u.Sets || setsInBody(run, d, declared)
+		u.noteQuestions(d, run)
 
 		// Columns often have the names of tables, so as much as can be parsed is.
-		if at := slices.IndexFunc(p.tokens, func(t Token) bool { return t.isAny("select", "with", "insert", "update", "delete") }); at >= 0 {
-			if s := Parse(d, body[p.tokens[at].Start:p.tokens[len(p.tokens)-1].End]); s.Body != nil {
+		if at := run.Index("select", "with", "insert", "update", "delete"); at >= 0 {
+			if s := Parse(d, body[run[at].Start:run[len(run)-1].End]); s.Body != nil {
 				u.add(s.Uses)
-				p.tokens = p.tokens[:at]
+				run = run[:at]
 			}
 		}
-		u.guess(p)
+		u.guess(run)
 	}
 	return u
 }
 
 // noteQuestions adds what one statement of a body asks about, unless an earlier one has set it.
-func (u *Uses) noteQuestions(d db.Dialect, p *parser) {
-	s := Statement{Dialect: d}
-	s.noteQuestions(p)
-	u.Asks |= s.Asks &^ u.Changes
-	u.Changes |= s.Changes
-	for i, t := range p.tokens {
+func (u *Uses) noteQuestions(d db.Dialect, run Run) {
+	asks, sets := questionsIn(run, d)
+	u.Asks |= asks &^ u.Changes
+	u.Changes |= sets
+	for i, t := range run {
 		switch {
 		case t.Is("select"):
 			u.Changes |= LastStatement | LastQuery
@@ -145,7 +143,7 @@ func (u *Uses) noteQuestions(d db.Dialect, p *parser) {
 			u.Changes |= AllFacts
 		case t.isAny("update", "delete"):
 			u.Changes |= WriteFacts
-		case t.isAny("insert", "replace") && !p.peek(i+1).Is("("):
+		case t.isAny("insert", "replace") && !run.At(i+1).Is("("):
 			u.Changes |= InsertFacts
 		}
 	}
@@ -154,11 +152,11 @@ func (u *Uses) noteQuestions(d db.Dialect, p *parser) {
 // ViewNeeds returns the tables and stored functions that have to exist for a view's definition, as MySQL or MariaDB has written it.
 // They write each table with its schema, and a stored function in quotes or with its schema.
 func ViewNeeds(definition string) (u Uses) {
-	p := &parser{tokens: Tokens(db.MySQL, definition)}
+	run := Tokens(db.MySQL, definition)
 	var opened []Token // what stands before each open parenthesis
 	atTable := false
-	for i, t := range p.tokens {
-		before, next := p.peek(i-1), p.peek(i+1)
+	for i, t := range run {
+		before, next := run.At(i-1), run.At(i+1)
 		switch {
 		case t.Is("("):
 			opened = append(opened, before)
@@ -166,13 +164,13 @@ func ViewNeeds(definition string) (u Uses) {
 		case t.Is(")") && len(opened) > 0:
 			opened = opened[:len(opened)-1]
 		case atTable && next.Is("."):
-			u.Tables = append(u.Tables, TableName{Schema: t.Value, Name: p.peek(i + 2).Value})
+			u.Tables = append(u.Tables, TableName{Schema: t.Value, Name: run.At(i + 2).Value})
 		case !t.IsName() || !next.Is("("):
 		case before.Is("."):
-			if schema := p.peek(i - 2).Value; schema != "mariadb_schema" && schema != "oracle_schema" {
+			if schema := run.At(i - 2).Value; schema != "mariadb_schema" && schema != "oracle_schema" {
 				u.Calls = append(u.Calls, TableName{Schema: schema, Name: t.Value})
 			}
-		case t.Kind == QuotedToken && !p.namesColumns(i):
+		case t.Kind == QuotedToken && !namesColumns(run, i):
 			u.Calls = append(u.Calls, TableName{Name: t.Value})
 		}
 		inCall := len(opened) > 0 && opened[len(opened)-1].isAny("extract", "trim", "substr", "substring")
@@ -182,27 +180,27 @@ func ViewNeeds(definition string) (u Uses) {
 }
 
 // namesColumns reports whether a name before a parenthesis is that of a derived table or of a WITH entry, with its columns.
-func (p *parser) namesColumns(at int) bool {
+func namesColumns(run Run, at int) bool {
 	end := at + 2
-	for p.peek(end).IsName() || p.peek(end).Is(",") {
+	for run.At(end).IsName() || run.At(end).Is(",") {
 		end++
 	}
-	return p.peek(at-1).Is(")") || p.peek(end).Is(")") && p.peek(end+1).Is("as") && p.peek(end+2).Is("(")
+	return run.At(at-1).Is(")") || run.At(end).Is(")") && run.At(end+1).Is("as") && run.At(end+2).Is("(")
 }
 
 // setsInBody is maySet for a part of a routine's body, where a statement can follow a condition, and MySQL's SET also assigns
 // the routine's own variables.
-func (p *parser) setsInBody(d db.Dialect, declared map[string]bool) bool {
+func setsInBody(run Run, d db.Dialect, declared map[string]bool) bool {
 	hasOwnSet, inSet := false, false // as UPDATE has
-	for i, t := range p.tokens {
-		before := p.peek(i - 1)
+	for i, t := range run {
+		before := run.At(i - 1)
 		hasOwnSet = hasOwnSet || t.isAny("update", "insert", "replace", "create", "alter", "signal", "resignal")
-		starts := t.isAny("set", "reset") && !before.Is("character") && !p.peek(i+1).Is("(") && (!hasOwnSet || before.isAny("then", "else", "begin", "do", "loop"))
+		starts := t.isAny("set", "reset") && !before.Is("character") && !run.At(i+1).Is("(") && (!hasOwnSet || before.isAny("then", "else", "begin", "do", "loop"))
 		inSet = inSet || starts
-		assigns := starts || inSet && t.Is(",") && p.peek(i+2).isAny("=", ":=")
-		if assigns && (d == db.Postgres || !declared[p.peek(i+1).Value]) {
+		isAssignment := starts || inSet && t.Is(",") && run.At(i+2).isAny("=", ":=")
+		if isAssignment && (d == db.Postgres || !declared[run.At(i+1).Value]) {
 			return true
 		}
 	}
-	return p.assigns(d)
+	return assigns(run, d)
 }

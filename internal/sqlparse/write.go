@@ -19,8 +19,8 @@ func (p *parser) modifiers() bool {
 	return p.accept("ignore")
 }
 
-func (p *parser) insert(with []With) *Insert {
-	s := &Insert{With: with, Replaces: p.take().Is("replace") || p.sees("or") && !p.sees("or", "ignore")}
+func (p *parser) insert() *Insert {
+	s := &Insert{Replaces: p.take().Is("replace") || p.sees("or") && !p.sees("or", "ignore")}
 	s.Upsert = p.modifiers() || s.Replaces
 	p.accept("into")
 	s.Table = p.tableName()
@@ -49,7 +49,7 @@ func (p *parser) insert(with []With) *Insert {
 	if anyIndex {
 		s.Targets = nil
 	}
-	s.Returning = p.returning()
+	p.returning()
 	return s
 }
 
@@ -110,12 +110,10 @@ func (p *parser) conflictClause(s *Insert) (target []string) {
 	return target
 }
 
-func (p *parser) returning() bool {
-	found := p.accept("returning")
-	if found {
+func (p *parser) returning() {
+	if p.accept("returning") {
 		p.items()
 	}
-	return found
 }
 
 func (p *parser) assignments() (assignments []Assignment) {
@@ -149,9 +147,9 @@ func (p *parser) assignments() (assignments []Assignment) {
 	return assignments
 }
 
-func (p *parser) update(with []With) *Update {
+func (p *parser) update() *Update {
 	p.expect("update")
-	s := &Update{With: with, Modified: p.modifiers()}
+	s := &Update{Modified: p.modifiers()}
 	s.Sources = p.sources()
 	p.expect("set")
 	s.Set = p.assignments()
@@ -164,9 +162,10 @@ func (p *parser) update(with []With) *Update {
 	return s
 }
 
-func (p *parser) delete(with []With) *Delete {
+func (p *parser) delete() *Delete {
 	p.expect("delete")
-	s := &Delete{With: with, Modified: p.modifiers()}
+	p.modifiers()
+	s := new(Delete)
 	for again := !p.sees("from"); again; again = p.accept(",") { // MySQL's targets, which FROM names again
 		target := p.operand()
 		if target.Kind == Star {

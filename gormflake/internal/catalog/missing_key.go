@@ -93,7 +93,7 @@ func (w *write) checkKey(ctx context.Context, columns Columns) error {
 // mayAssign reports whether one of the application's triggers may give a new row its key. One that the account may not read may.
 func mayAssign(trigger schema.Program, key string) bool {
 	return trigger.On == "INSERT" && trigger.Timing == "BEFORE" && !strings.HasPrefix(trigger.Name, "gormflake_") &&
-		(trigger.Body == "" || sqlparse.NamesNew(sqlparse.RunOf(db.MySQL, trigger.Body), key))
+		(trigger.Body == "" || sqlparse.NamesNew(sqlparse.Tokens(db.MySQL, trigger.Body), key))
 }
 
 // checkKeyWasGiven notices a counter that has been dropped since the columns were read. The error undoes the row,

@@ -106,21 +106,19 @@ func Compare(a, b Value) int {
 			return bytes.Compare(x, y)
 		}
 	}
-	if order := cmp.Or(class(a)-class(b), beyond(a)-beyond(b)); order != 0 || beyond(a) != 0 {
+	if order := cmp.Or(class(a)-class(b), nonFinite(a)-nonFinite(b)); order != 0 || nonFinite(a) != 0 {
 		return order
 	}
 	return exact(a).Cmp(exact(b))
 }
 
-// beyond is 0 for a finite number. PostgreSQL puts NaN above infinity.
-func beyond(v Value) int {
+// nonFinite is 0 for a finite number. PostgreSQL puts NaN above infinity.
+func nonFinite(v Value) int {
 	switch f, _ := v.(float64); {
 	case math.IsNaN(f):
 		return 2
-	case math.IsInf(f, 1):
-		return 1
-	case math.IsInf(f, -1):
-		return -1
+	case math.IsInf(f, 0):
+		return cmp.Compare(f, 0)
 	}
 	return 0
 }

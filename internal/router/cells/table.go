@@ -15,7 +15,6 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // RowNumber is the column of a table that counts its rows from 1.
@@ -31,24 +30,15 @@ type Column struct {
 	Cells []Cell
 }
 
-// A Table is values as a database can select from them, with the types and collations that they had. They travel as one
-// argument, in JSON.
-type Table struct {
-	dialect db.Dialect
-	plan    *plan.Plan
-	columns []Column
-	// reads has the SQL that makes each column's values of their JSON.
-	reads []string
-	width []int
-	json  string
-}
-
 // maxWidth is the room that MySQL has for all the values of one row.
 const maxWidth = 60_000
 
-// NewTable returns a table of some rows, or why the values cannot be sent.
-func NewTable(p *plan.Plan, rows int, columns []Column) (*Table, error) {
-	t := &Table{dialect: p.Statement.Dialect, plan: p, columns: columns}
+// Table returns an entry for a FROM clause that has some values, with the types and collations that they had, or why they cannot
+// be sent. They travel as one argument, in JSON.
+func Table(p *plan.Plan, rows int, columns []Column) (plan.Fragment, error) {
+	d := p.Statement.Dialect
+	var list, declared string // the select list, and MySQL's columns of the JSON
+	likes := []plan.Fragment{plan.SQL("0 AS " + RowNumber)}
 	all, total := make([][]any, rows), 0
 	for i := range all {
 		all[i] = make([]any, len(columns))
@@ -59,37 +49,48 @@ func NewTable(p *plan.Plan, rows int, columns []Column) (*Table, error) {
 			if cell[0] == nil {
 				continue
 			}
-			value, err := t.encode(c.Type, cell)
+			value, err := encode(d, c.Type, cell)
 			if err != nil {
 				return nil, err
 			}
-			if written, _ := value.(string); example == nil || scale(written) > scale(text(code(example))) {
+			if written, _ := value.(string); example == nil || scale(written) > scale(text(exactColumn(example))) {
 				example = cell
 			}
 			all[i][at], width = value, max(width, len(fmt.Sprint(value)))
 		}
-		read, err := t.read(c, example, at)
+		value, err := read(d, c, example, at)
 		total += width
-		if err == nil && total > maxWidth && t.dialect == db.MySQL {
+		if err == nil && total > maxWidth && d == db.MySQL {
 			err = fmt.Errorf("the values that it groups or computes by are longer than %d bytes", maxWidth/2)
 		}
 		if err != nil {
 			return nil, err
 		}
-		t.reads, t.width = append(t.reads, read), append(t.width, width)
+		list += ", " + value + " AS " + c.Name
+		declared += fmt.Sprintf(", c%d VARCHAR(%d) CHARACTER SET ascii PATH '$[%[1]d]'", at, width)
+		likes = append(likes, c.Like.In("+({}) AS "+c.Name))
 	}
 	encoded, err := json.Marshal(all)
-	t.json = string(encoded)
-	return t, err
+	argument := plan.Argument(string(encoded))
+	switch numbered := plan.SQL("(SELECT n AS " + RowNumber + list); d {
+	case db.MySQL:
+		return append(numbered, argument.In(" FROM JSON_TABLE({}, '$[*]' COLUMNS (n FOR ORDINALITY"+declared+")) j) gormflake_values")...), err
+	case db.Postgres:
+		return append(numbered, argument.In(" FROM json_array_elements(CAST(CAST({} AS text) AS json)) WITH ORDINALITY j(r, n)) gormflake_values")...), err
+	}
+	// On SQLite, a branch with no rows gives the columns their collations.
+	empty := p.OverNoRows(plan.Join(likes)).In("(SELECT * FROM ({}) WHERE 0")
+	return slices.Concat(empty, plan.SQL(" UNION ALL SELECT key + 1"+list), argument.In(" FROM json_each({}))")), err
 }
 
-// code returns the column of a cell that says it exactly.
-func code(c Cell) any { return c[min(1, len(c)-1)] }
+// exactColumn returns the column of a cell that says it exactly.
+func exactColumn(c Cell) any { return c[min(1, len(c)-1)] }
 
-func (t *Table) encode(typ Type, c Cell) (any, error) {
-	switch v := code(c).(type) {
+// encode returns a cell as it stands in the JSON.
+func encode(d db.Dialect, typ Type, c Cell) (any, error) {
+	switch v := exactColumn(c).(type) {
 	case float64:
-		if t.dialect != db.SQLite {
+		if d != db.SQLite {
 			return strconv.FormatFloat(v, 'g', -1, 64), nil
 		}
 		if math.IsInf(v, 0) {
@@ -97,9 +98,9 @@ func (t *Table) encode(typ Type, c Cell) (any, error) {
 		}
 		return json.RawMessage(strconv.FormatFloat(v, 'e', -1, 64)), nil
 	case []byte:
-		if t.dialect == db.SQLite {
+		if d == db.SQLite {
 			return nil, errors.New("it computes with a BLOB")
-		} else if typ.Form == Bytes && t.dialect == db.MySQL {
+		} else if typ.Form == Bytes && d == db.MySQL {
 			return hex.EncodeToString(v), nil
 		}
 		return string(v), nil
@@ -109,7 +110,7 @@ func (t *Table) encode(typ Type, c Cell) (any, error) {
 		}
 		return v, nil
 	default:
-		if t.dialect == db.SQLite {
+		if d == db.SQLite {
 			return v, nil
 		}
 		return fmt.Sprint(v), nil
@@ -122,8 +123,8 @@ var (
 )
 
 // read returns the SQL for a column's values, of which there is an example unless all are NULL.
-func (t *Table) read(c Column, example Cell, at int) (string, error) {
-	switch t.dialect {
+func read(d db.Dialect, c Column, example Cell, at int) (string, error) {
+	switch d {
 	case db.SQLite:
 		return fmt.Sprintf("json_extract(value, '$[%d]')", at), nil
 	case db.Postgres:
@@ -147,7 +148,7 @@ func readMySQL(c Column, example Cell, column string) (string, error) {
 	if example == nil {
 		example = Cell{nil, nil, "utf8mb4 utf8mb4_bin 2"}
 	}
-	digits := scale(text(code(example)))
+	digits := scale(text(exactColumn(example)))
 	if typ.Name == "DECIMAL" {
 		digits = max(int(c.Scale), scale(text(example[0])))
 	}
@@ -186,30 +187,4 @@ func readMySQL(c Column, example Cell, column string) (string, error) {
 		return "CAST(" + column + " AS SIGNED)", nil
 	}
 	return "", fmt.Errorf("it computes with an aggregate and a value of the type %s", typ.Name)
-}
-
-// Write writes the table as an entry of a FROM clause.
-func (t *Table) Write(w *sqlparse.Writer, add func(plan.Fragment)) {
-	list, declared := "", ""
-	var likes []plan.Fragment
-	for i, c := range t.columns {
-		list += ", " + t.reads[i] + " AS " + c.Name
-		declared += fmt.Sprintf(", c%d VARCHAR(%d) CHARACTER SET ascii PATH '$[%[1]d]'", i, t.width[i])
-		likes = append(likes, c.Like.In("+({}) AS "+c.Name))
-	}
-	switch t.dialect {
-	case db.MySQL:
-		w.Add("(SELECT n AS " + RowNumber + list + " FROM JSON_TABLE(")
-		w.Value(t.json)
-		w.Add(", '$[*]' COLUMNS (n FOR ORDINALITY" + declared + ")) j) gormflake_values")
-	case db.Postgres:
-		w.Add("(SELECT n AS " + RowNumber + list + " FROM json_array_elements(CAST(CAST(")
-		w.Value(t.json)
-		w.Add(" AS text) AS json)) WITH ORDINALITY j(r, n)) gormflake_values")
-	default: // a branch with no rows gives the columns their collations
-		add(t.plan.OverNoRows(plan.Join(slices.Insert(likes, 0, plan.SQL("0 AS "+RowNumber)))).In("(SELECT * FROM ({}) WHERE 0"))
-		w.Add(" UNION ALL SELECT key + 1" + list + " FROM json_each(")
-		w.Value(t.json)
-		w.Add("))")
-	}
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cells"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/session"
-	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A group is one row of the answer, made of the parts that the databases have given.
@@ -31,14 +30,10 @@ type grouping struct {
 // grouped returns the answer's rows in their order.
 func (m *merger) grouped(ctx context.Context, rows [][]any) ([][]any, error) {
 	if len(rows) == 0 {
-		return m.overNothing(ctx)
+		return m.answerWithoutRows(ctx)
 	}
 	g := grouping{m, rows, map[int][]cells.Value{}}
-	all := make([]int, len(rows))
-	for i := range all {
-		all[i] = i
-	}
-	classes, err := g.classes(ctx, all, m.Groups.By)
+	classes, err := g.classes(ctx, firstIntegers(len(rows)), m.Groups.By)
 	if err != nil {
 		return nil, err
 	}
@@ -68,14 +63,12 @@ func (m *merger) grouped(ctx context.Context, rows [][]any) ([][]any, error) {
 	return answer, nil
 }
 
-// overNothing is for a query whose parts were grouped for a DISTINCT alone, and had no rows. Its answer is then any one database's.
-func (m *merger) overNothing(ctx context.Context) ([][]any, error) {
+// answerWithoutRows is for a query whose parts were grouped for a DISTINCT alone, and had no rows. Its answer is then any one database's.
+func (m *merger) answerWithoutRows(ctx context.Context) ([][]any, error) {
 	if m.Groups.By != nil {
 		return nil, nil
 	}
-	form := &plan.Form{Merge: new(plan.Merge), Limit: 1}
-	text, args := m.Plan.Split(m.Bound, form, nil).For(m.Snapshot.SlotsOf(m.Databases[0]))
-	a, err := m.askFirst(ctx, text, args)
+	a, err := m.askFirst(ctx, &plan.Form{Merge: new(plan.Merge), Limit: 1})
 	return a.Rows, err
 }
 
@@ -94,14 +87,8 @@ func (g grouping) classes(ctx context.Context, rows, keys []int) (classes [][]in
 			return nil, err
 		}
 	}
-	compare := func(a, b int) int {
-		for _, values := range terms {
-			if order := compareIn(plan.Order{}, values[a], values[b]); order != 0 {
-				return order
-			}
-		}
-		return 0
-	}
+	ascending := make([]plan.Order, len(keys))
+	compare := func(a, b int) int { return compareAt(ascending, terms, a, b) }
 	rows = slices.SortedStableFunc(slices.Values(rows), compare)
 	for start, end := 0, 1; end <= len(rows); end++ {
 		if end == len(rows) || compare(rows[start], rows[end]) != 0 {
@@ -200,25 +187,18 @@ func (m *merger) compute(ctx context.Context, groups []*group) (kept []*group, e
 			columns = append(columns, cells.Column{Name: plan.ValueName(i), Type: m.types[v.Key], Scale: m.scales[v.Key], Like: k.Like, Cells: valueColumn(groups, i)})
 		}
 	}
-	table, err := cells.NewTable(m.Plan, len(groups), columns)
-	if err != nil {
-		return nil, m.Plan.CannotMerge(err.Error())
+	var list, having plan.Fragment
+	for i, f := range g.Formulas {
+		template := ", {}, 0"
+		if slices.ContainsFunc(m.Order, func(o plan.Order) bool { return o.By == plan.Result{Index: i, Formula: true} }) {
+			template = ", {}, DENSE_RANK() OVER (ORDER BY {})"
+		}
+		list = append(list, f.In(template)...)
 	}
-	a, err := m.question(ctx, func(w *sqlparse.Writer, add func(plan.Fragment)) {
-		w.Add("SELECT " + cells.RowNumber)
-		for i, f := range g.Formulas {
-			template := ", {}, 0"
-			if slices.ContainsFunc(m.Order, func(o plan.Order) bool { return o.By == plan.Result{Index: i, Formula: true} }) {
-				template = ", {}, DENSE_RANK() OVER (ORDER BY {})"
-			}
-			add(f.In(template))
-		}
-		w.Add(" FROM ")
-		table.Write(w, add)
-		if g.Having != nil {
-			add(g.Having.In(" WHERE {}"))
-		}
-	})
+	if g.Having != nil {
+		having = g.Having.In(" WHERE {}")
+	}
+	a, err := m.askAbout(ctx, len(groups), columns, list, having)
 	if err != nil {
 		return nil, err
 	}
@@ -250,5 +230,5 @@ func (m *merger) sortGroups(ctx context.Context, groups []*group) (_ []*group, e
 			return nil, err
 		}
 	}
-	return arranged(groups, m.Order, terms), nil
+	return sortedBy(groups, m.Order, terms), nil
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/txn"
-	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // This file asks a database what a statement's text does not say.
@@ -30,34 +29,41 @@ const remembered = 4096
 // A Memory keeps what databases have said of the queries that were merged last. It is safe for concurrent use.
 type Memory struct {
 	// The keys are weak, so that a plan goes when the cache of plans drops it.
-	queries *lru.Cache[weak.Pointer[plan.Plan], learnt]
+	queries *lru.Cache[weak.Pointer[plan.Plan], knownQuery]
 }
 
-// NewMemory returns an empty one.
+// NewMemory returns a Memory that knows of no query.
 func NewMemory() *Memory {
-	queries, _ := lru.New[weak.Pointer[plan.Plan], learnt](remembered) // it fails only for a size below 1
+	queries, _ := lru.New[weak.Pointer[plan.Plan], knownQuery](remembered) // it fails only for a size below 1
 	return &Memory{queries}
 }
 
-// learnt is what is known of one query.
-type learnt struct {
+// knownQuery is what is known of one query.
+type knownQuery struct {
 	at time.Time
 	// types are the driver's names for the keys. Each answer is checked against them.
 	types []string
 }
 
 // question puts a query of the router's own to the statement's first database.
-func (m *merger) question(ctx context.Context, write func(w *sqlparse.Writer, add func(plan.Fragment))) (*session.Answer, error) {
-	text, args := m.Plan.Build(m.Bound, write)
-	return m.askFirst(ctx, text, args)
-}
-
-func (m *merger) askFirst(ctx context.Context, text string, args []any) (*session.Answer, error) {
+func (m *merger) question(ctx context.Context, parts ...plan.Fragment) (*session.Answer, error) {
+	text, args := m.Plan.Build(m.Bound, parts...)
 	return m.Session.Ask(ctx, txn.Looks, text, args, m.Databases[0])
 }
 
-func asking(f plan.Fragment) func(*sqlparse.Writer, func(plan.Fragment)) {
-	return func(_ *sqlparse.Writer, add func(plan.Fragment)) { add(f) }
+// askFirst puts a form of the statement to its first database alone.
+func (m *merger) askFirst(ctx context.Context, form *plan.Form) (*session.Answer, error) {
+	text, args := m.Plan.Split(m.Bound, form, nil).For(m.Snapshot.SlotsOf(m.Databases[0]))
+	return m.Session.Ask(ctx, txn.Looks, text, args, m.Databases[0])
+}
+
+// askAbout has a database work out a select list for some values that it is sent. Each row starts with its number, counted from 1.
+func (m *merger) askAbout(ctx context.Context, rows int, columns []cells.Column, list, where plan.Fragment) (*session.Answer, error) {
+	table, err := cells.Table(m.Plan, rows, columns)
+	if err != nil {
+		return nil, m.Plan.CannotMerge(err.Error())
+	}
+	return m.question(ctx, plan.SQL("SELECT "+cells.RowNumber), list, table.In(" FROM {}"), where)
 }
 
 // planned returns the plan's merge, once any name that may be a column's has been looked up.
@@ -65,14 +71,14 @@ func (m *merger) planned(ctx context.Context) (*plan.Merge, error) {
 	if !m.Plan.Merge.NeedsColumns {
 		return &m.Plan.Merge, nil
 	}
-	a, err := m.question(ctx, asking(m.Plan.ColumnsQuery()))
+	a, err := m.question(ctx, m.Plan.ColumnsQuery())
 	if err != nil {
 		return nil, err
 	}
 	columns, prefix := plan.Columns{}, ""
 	for _, column := range a.Columns {
 		columns[prefix+strings.ToLower(column.Name())] = true
-		if column.Name() == plan.ColumnsMark {
+		if column.Name() == plan.ColumnsSeparator {
 			prefix = "."
 		}
 	}
@@ -99,8 +105,7 @@ func (m *merger) learn(ctx context.Context) error {
 		for _, k := range m.Keys {
 			form.Columns = append(form.Columns, k.Expr)
 		}
-		text, args := m.Plan.Split(m.Bound, form, nil).For(m.Snapshot.SlotsOf(m.Databases[0]))
-		a, err := m.askFirst(ctx, text, args)
+		a, err := m.askFirst(ctx, form)
 		if err != nil {
 			return err
 		}
@@ -109,7 +114,7 @@ func (m *merger) learn(ctx context.Context) error {
 		}
 	}
 	m.setTypes(names)
-	m.memory.queries.Add(weak.Make(m.Plan), learnt{time.Now(), names})
+	m.memory.queries.Add(weak.Make(m.Plan), knownQuery{time.Now(), names})
 	return nil
 }
 
@@ -127,7 +132,7 @@ var errRetyped = errors.New("a key has another type")
 func (m *merger) checkTypes(parts []*session.Cursor) error {
 	expected := m.types
 	for _, p := range parts {
-		own := m.own(len(p.Columns))
+		own := m.ownColumns(len(p.Columns))
 		if own < 1 {
 			return m.Plan.CannotMerge("the database reads it otherwise than the router")
 		}
@@ -139,7 +144,7 @@ func (m *merger) checkTypes(parts []*session.Cursor) error {
 		}
 		m.setTypes(names)
 		if !slices.EqualFunc(m.types, expected, cells.Type.Fits) {
-			m.memory.queries.Add(weak.Make(m.Plan), learnt{time.Now(), names})
+			m.memory.queries.Add(weak.Make(m.Plan), knownQuery{time.Now(), names})
 			return errRetyped
 		}
 	}
@@ -168,7 +173,7 @@ func (m *merger) checkScalars(ctx context.Context) error {
 	if m.Calls == nil {
 		return nil
 	}
-	a, err := m.question(ctx, asking(m.Plan.OverNoRows(plan.Join(m.Calls))))
+	a, err := m.question(ctx, m.Plan.OverNoRows(plan.Join(m.Calls)))
 	refusal := func() error {
 		return m.Plan.CannotMerge("it calls an aggregate other than COUNT, SUM, MIN, MAX and AVG, over rows of several databases")
 	}

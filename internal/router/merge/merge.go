@@ -145,17 +145,17 @@ func (m *merger) form() *plan.Form {
 	return form
 }
 
-// own returns how many of an answer's columns the statement itself has asked for.
-func (m *merger) own(columns int) int { return columns - m.starts[len(m.Keys)] }
+// ownColumns returns how many of an answer's columns the statement itself has asked for.
+func (m *merger) ownColumns(columns int) int { return columns - m.starts[len(m.Keys)] }
 
 // cell returns a key's value in a row that still has the columns that it has gained.
 func (m *merger) cell(row []any, key int) cells.Cell {
-	first := m.own(len(row))
+	first := m.ownColumns(len(row))
 	return row[first+m.starts[key] : first+m.starts[key+1]]
 }
 
 // open sends the query, and reads the first rows of each database, or all if they cannot be streamed.
-func (m *merger) open(ctx context.Context, split *plan.Split) (parts []*session.Cursor, err error) {
+func (m *merger) openParts(ctx context.Context, split *plan.Split) (parts []*session.Cursor, err error) {
 	var held atomic.Int64
 	opened := make(chan *session.Cursor, len(m.Databases)+shard.Slots)
 	replies, err := m.Each(ctx, split, func(r *session.Reply, conn session.Conn, text string, args []any) error {
@@ -183,7 +183,7 @@ func (m *merger) open(ctx context.Context, split *plan.Split) (parts []*session.
 }
 
 func (m *merger) run(ctx context.Context) (*session.Answer, error) {
-	parts, err := m.open(ctx, m.Plan.Split(m.Bound, m.form(), m.Conditions))
+	parts, err := m.openParts(ctx, m.Plan.Split(m.Bound, m.form(), m.Conditions))
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +199,9 @@ func (m *merger) run(ctx context.Context) (*session.Answer, error) {
 // falls, outside the transaction and with no lock, and then locks only up to there. It returns nil if there is no such
 // point, if rows have gone in between, or if the look would wait for a pool that the transaction itself helps to fill.
 func (m merger) lockFirstRows(ctx context.Context) (*session.Answer, error) {
-	split := m.Plan.Split(m.Bound, m.form(), nil).WithoutLocks()
+	form := m.form()
+	form.Unlocked = true
+	split := m.Plan.Split(m.Bound, form, nil)
 	seen := m.Session.AskOutside(ctx, m.Databases, func(d *cluster.Database) (string, []any) { return split.For(m.Snapshot.SlotsOf(d)) })
 	if int64(len(seen)) <= m.limit || slices.ContainsFunc(seen, func(row []any) bool { return m.cell(row, 0)[0] == nil }) {
 		return nil, ctx.Err() // the query itself meets any lasting fault

@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,7 +9,6 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cells"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/session"
-	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // compare orders two rows by their values, one for each term.
@@ -45,23 +45,32 @@ func (m *merger) sorted(ctx context.Context, rows [][]any) ([][]any, error) {
 			return nil, err
 		}
 	}
-	return arranged(rows, m.Order, terms), nil
+	return sortedBy(rows, m.Order, terms), nil
 }
 
-// arranged sorts by some terms, each of which has a value for every item.
-func arranged[T any](items []T, order []plan.Order, terms [][]cells.Value) []T {
-	places := make([]int, len(items))
-	for i := range places {
-		places[i] = i
-	}
-	slices.SortFunc(places, func(a, b int) int {
-		for i, o := range order {
-			if result := compareIn(o, terms[i][a], terms[i][b]); result != 0 {
-				return result
-			}
+// compareAt orders two items by their places in some terms, each of which has a value for every item.
+func compareAt(order []plan.Order, terms [][]cells.Value, a, b int) int {
+	for i, o := range order {
+		if result := compareIn(o, terms[i][a], terms[i][b]); result != 0 {
+			return result
 		}
-		return a - b
-	})
+	}
+	return 0
+}
+
+// firstIntegers returns 0 to n-1.
+func firstIntegers(n int) []int {
+	all := make([]int, n)
+	for i := range all {
+		all[i] = i
+	}
+	return all
+}
+
+// sortedBy sorts items by compareAt. Those that tie stay in the order that they had.
+func sortedBy[T any](items []T, order []plan.Order, terms [][]cells.Value) []T {
+	places := firstIntegers(len(items))
+	slices.SortFunc(places, func(a, b int) int { return cmp.Or(compareAt(order, terms, a, b), a-b) })
 	sorted := make([]T, len(items))
 	for i, place := range places {
 		sorted[i] = items[place]
@@ -109,14 +118,8 @@ func (m *merger) values(ctx context.Context, key int, column []cells.Cell) ([]ce
 }
 
 func (m *merger) rank(ctx context.Context, key int, texts []cells.Cell) ([]cells.Rank, error) {
-	table, err := cells.NewTable(m.Plan, len(texts), []cells.Column{{Name: "gormflake_text", Type: m.types[key], Like: m.Keys[key].Like, Cells: texts}})
-	if err != nil {
-		return nil, m.Plan.CannotMerge(err.Error())
-	}
-	a, err := m.question(ctx, func(w *sqlparse.Writer, add func(plan.Fragment)) {
-		w.Add("SELECT " + cells.RowNumber + ", DENSE_RANK() OVER (ORDER BY gormflake_text) FROM ")
-		table.Write(w, add)
-	})
+	column := cells.Column{Name: "gormflake_text", Type: m.types[key], Like: m.Keys[key].Like, Cells: texts}
+	a, err := m.askAbout(ctx, len(texts), []cells.Column{column}, plan.SQL(", DENSE_RANK() OVER (ORDER BY gormflake_text)"), nil)
 	if err != nil {
 		return nil, err
 	}

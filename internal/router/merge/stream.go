@@ -20,8 +20,8 @@ type stream struct {
 	parts []*session.Cursor
 	// heads has the next rows of each part that has more, in the order of their first.
 	heads []head
-	// settled has all the rows that are left, once they have had to be sorted in memory.
-	settled    [][]any
+	// inMemory has all the rows that are left, once they have had to be sorted in memory.
+	inMemory   [][]any
 	skip, left int64 // left is -1 for no limit
 }
 
@@ -44,13 +44,13 @@ func (s *stream) start() (*session.Answer, error) {
 			return nil, s.blame(p, err)
 		}
 		if a.Columns == nil || s.heads == nil && rows != nil { // SQLite knows a column's type only where it has a row
-			a.Columns = p.Columns[:s.own(len(p.Columns))]
+			a.Columns = p.Columns[:s.ownColumns(len(p.Columns))]
 		}
 		if rows != nil {
 			s.heads = append(s.heads, head{part: p, rows: rows})
 		}
 	}
-	if isOpen && s.streams() && s.arrange() {
+	if isOpen && s.streams() && s.sortHeads() {
 		a.Stream = s
 		s.Session.BeforeNext(s.parts)
 		return a, nil
@@ -59,7 +59,7 @@ func (s *stream) start() (*session.Answer, error) {
 	if !isOpen && s.streams() { // a longer answer would have been streamed, so this one is not refused
 		most = math.MaxInt64
 	}
-	err := s.settle(most)
+	err := s.sortInMemory(most)
 	for err == nil {
 		var row []any
 		row, err = s.Next()
@@ -70,7 +70,7 @@ func (s *stream) start() (*session.Answer, error) {
 	switch {
 	case !errors.Is(err, io.EOF):
 		return nil, err
-	case s.holdsLocks && s.SkipsLocked && len(s.settled) > 0:
+	case s.holdsLocks && s.SkipsLocked && len(s.inMemory) > 0:
 		return nil, s.Plan.CannotMerge(lockObstacle)
 	}
 	return a, nil
@@ -81,10 +81,10 @@ func (s *stream) blame(p *session.Cursor, err error) error {
 	return p.Database.Blame(err)
 }
 
-// arrange puts the heads in order. It is false if one has text, which only a database can compare.
-func (s *stream) arrange() bool {
+// sortHeads puts the heads in order. It is false if one has text, which only a database can compare.
+func (s *stream) sortHeads() bool {
 	for i := range s.heads {
-		if !s.look(&s.heads[i]) {
+		if !s.readValues(&s.heads[i]) {
 			return false
 		}
 	}
@@ -92,7 +92,8 @@ func (s *stream) arrange() bool {
 	return true
 }
 
-func (s *stream) look(h *head) bool {
+// readValues reads the values by which a head's first row is sorted. It is false if one of them is text.
+func (s *stream) readValues(h *head) bool {
 	h.values = h.values[:0]
 	for _, o := range s.Order {
 		t, c := s.types[o.By.Index], s.cell(h.rows[0], o.By.Index)
@@ -104,8 +105,8 @@ func (s *stream) look(h *head) bool {
 	return true
 }
 
-// settle reads all that is left, and sorts or groups it in memory.
-func (s *stream) settle(most int64) (err error) {
+// sortInMemory reads all that is left, and sorts or groups it in memory.
+func (s *stream) sortInMemory(most int64) (err error) {
 	var rows [][]any
 	slices.SortStableFunc(s.heads, func(a, b head) int { return slices.Index(s.parts, a.part) - slices.Index(s.parts, b.part) })
 	for _, h := range s.heads {
@@ -121,9 +122,9 @@ func (s *stream) settle(most int64) (err error) {
 	}
 	s.heads = nil
 	if s.Groups != nil {
-		s.settled, err = s.grouped(s.ctx, rows)
+		s.inMemory, err = s.grouped(s.ctx, rows)
 	} else {
-		s.settled, err = s.sorted(s.ctx, rows)
+		s.inMemory, err = s.sorted(s.ctx, rows)
 	}
 	return err
 }
@@ -147,10 +148,10 @@ func (s *stream) Next() ([]any, error) {
 // first takes the row that comes first.
 func (s *stream) first() (row []any, err error) {
 	if len(s.heads) == 0 {
-		if len(s.settled) == 0 {
+		if len(s.inMemory) == 0 {
 			return nil, io.EOF
 		}
-		row, s.settled = s.settled[0], s.settled[1:]
+		row, s.inMemory = s.inMemory[0], s.inMemory[1:]
 		return row, nil
 	}
 	h := s.heads[0]
@@ -165,8 +166,8 @@ func (s *stream) first() (row []any, err error) {
 		return row, nil
 	}
 	s.heads[0] = h
-	if !s.look(&s.heads[0]) {
-		return row, s.settle(s.mayHold())
+	if !s.readValues(&s.heads[0]) {
+		return row, s.sortInMemory(s.mayHold())
 	}
 	// Rows that tie keep the order of their databases, as in memory, so that pages agree.
 	h = s.heads[0]

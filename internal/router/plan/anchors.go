@@ -26,12 +26,12 @@ func (p *Plan) query(q *sqlparse.Query) error {
 	if q.Into {
 		a.refuse(p.NoKey("it has an INTO"))
 	}
-	p.top.relation, p.top.scope = a.rows(s, q, a.withs(q.With, nil))
-	p.where, p.whereAt, p.top.nodes = s.Where, s.FromEnd, a.nodes
+	p.relation, p.scope = a.rows(s, q, a.withs(q.With, nil))
+	p.where, p.whereAt, p.nodes = s.Where, s.FromEnd, a.nodes
 	if err := a.conclude(); err != nil {
 		return err
 	}
-	p.top.relation = a.anchored(p.top.relation)
+	p.relation = a.anchored(p.relation)
 	p.Merge = p.MergeWith(nil)
 	return nil
 }

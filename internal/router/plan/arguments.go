@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/gormflake/gormflake/internal/db"
 )
 
 // Arguments are those of one call.
@@ -27,7 +25,7 @@ func (p *Plan) Bind(passed []any) (Arguments, error) {
 	if len(args.Values) != s.Arguments {
 		return args, p.unbound(fmt.Sprintf("it has %d placeholders and %d arguments", s.Arguments, len(args.Values)))
 	}
-	if s.Dialect != db.SQLite || !slices.ContainsFunc(passed, isNamed) {
+	if !p.server.bindsByName || !slices.ContainsFunc(passed, isNamed) {
 		return args, nil
 	}
 	args.Values = make([]any, len(passed))

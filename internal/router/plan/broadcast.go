@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -21,42 +20,37 @@ func (p *Plan) broadcast(name sqlparse.TableName) *placement.Table {
 	return nil
 }
 
-// written returns the sources that an UPDATE or a DELETE may change.
-func (p *Plan) written(body sqlparse.Body) []*sqlparse.Source {
+// written returns the tables that an INSERT, an UPDATE or a DELETE may change.
+func (p *Plan) written() (names []sqlparse.TableName) {
 	var sources []*sqlparse.Source
 	var aliases []string
-	switch s := body.(type) {
+	switch s := p.Statement.Body.(type) {
+	case *sqlparse.Insert:
+		return []sqlparse.TableName{s.Table}
 	case *sqlparse.Update:
-		sources = sqlparse.Flatten(s.Sources)
+		sources = s.Sources
 		for _, a := range s.Set {
 			aliases = append(aliases, a.Table)
 		}
 	case *sqlparse.Delete:
-		sources, aliases = sqlparse.Flatten(s.Sources), s.Targets
+		sources, aliases = s.Sources, s.Targets
 	}
-	if p.Statement.Dialect != db.MySQL || aliases == nil {
-		return sources[:min(1, len(sources))]
+	for _, s := range sqlparse.Flatten(sources) {
+		if !p.server.writesJoinedTables || aliases == nil {
+			return []sqlparse.TableName{s.Table}
+		}
+		if slices.Contains(aliases, s.Alias) || slices.Contains(aliases, "") {
+			names = append(names, s.Table)
+		}
 	}
-	return slices.DeleteFunc(sources, func(s *sqlparse.Source) bool {
-		return !slices.Contains(aliases, s.Alias) && !slices.Contains(aliases, "")
-	})
+	return names
 }
 
 // planCopies finds the broadcast tables that a statement writes.
 func (p *Plan) planCopies() error {
-	var names []sqlparse.TableName
-	switch body := p.Statement.Body.(type) {
-	case *sqlparse.Insert:
-		names = []sqlparse.TableName{body.Table}
-	case *sqlparse.Update, *sqlparse.Delete:
-		for _, s := range p.written(body) {
-			names = append(names, s.Table)
-		}
-	}
+	names := p.written()
 	for _, name := range names {
-		if t := p.broadcast(name); t != nil && !slices.Contains(p.Copies, t) {
-			p.Copies = append(p.Copies, t)
-		}
+		p.Copies = appendNew(p.Copies, p.broadcast(name))
 	}
 	if p.Copies != nil && p.Table != nil {
 		why := "it also uses the sharded table " + p.Table.Name + ": read what it needs from there first"
@@ -82,10 +76,10 @@ type Change struct {
 	Deletes, DeletesKeys bool
 }
 
-// ChangeTo returns that for a table whose primary key is this integer column, or "" if it has another.
+// ChangeTo returns the statement's Change to a table. The key is its integer primary key, or "" if it has another kind.
 func (p *Plan) ChangeTo(key string, args []any) (c Change) {
 	isKey := func(name string) bool {
-		return key != "" && (strings.EqualFold(name, key) || isRowID(p.Statement.Dialect, name))
+		return key != "" && (strings.EqualFold(name, key) || p.server.isRowID(name))
 	}
 	var values []*sqlparse.Expr
 	switch s := p.Statement.Body.(type) {

@@ -32,34 +32,31 @@ func StoredClaimSQL(d db.Dialect, t *placement.Table, u *placement.Unique) Claim
 
 func (c ClaimSQL) dialect() db.Dialect { return c.plan.Statement.Dialect }
 
-func (c ClaimSQL) build(parts ...Fragment) (string, []any) {
-	return c.plan.Build(c.args, func(_ *sqlparse.Writer, add func(Fragment)) { add(slices.Concat(parts...)) })
-}
-
 // SortKey returns text by which values are put in about the same order in every process, and in which equal ones mostly tie.
 func (c ClaimSQL) SortKey(t Tuple) string {
-	text, args := c.build(Join(t))
+	text, args := c.plan.Build(c.args, Join(t))
 	if len(args) > 0 {
 		text = ""
 	}
 	for _, arg := range args {
-		text += fmt.Sprint(sent(arg), " ")
+		text += fmt.Sprint(driverValue(arg), " ")
 	}
 	return strings.ToLower(text)
 }
 
 // equals returns the condition that a claim or a row has a value.
-func (c ClaimSQL) equals(t Tuple) (f Fragment) {
+func (c ClaimSQL) equals(t Tuple) Fragment {
+	terms := make([]Fragment, len(c.Index.Columns))
 	for i, column := range c.Index.Columns {
-		f = slices.Concat(f, SQL(" AND "), c.has(column, t[i]))
+		terms[i] = c.has(column, t[i])
 	}
-	return f[1:].In("({})")
+	return joinBy(" AND ", terms).In("({})")
 }
 
 func (c ClaimSQL) has(column schema.Column, value Fragment) Fragment {
 	d := c.dialect()
 	name := d.Quote(column.Name)
-	if d == db.SQLite { // where an index can have another collation than its column
+	if traitsOf[d].indexHasCollation {
 		name += " COLLATE " + column.Collation
 	}
 	return slices.Concat(SQL(name+" = "), value.In(column.AsStored(d, "{}")))
@@ -79,40 +76,38 @@ func (c ClaimSQL) AndHas(cells []Cell) (f Fragment) {
 	return f
 }
 
-func (c ClaimSQL) anyOf(tuples []Tuple) (f Fragment) {
-	for i, t := range tuples {
-		if i > 0 {
-			f = append(f, piece{text: " OR "})
-		}
-		f = append(f, c.equals(t)...)
+// eachEquals returns equals for each of some tuples.
+func (c ClaimSQL) eachEquals(tuples []Tuple) (conditions []Fragment) {
+	for _, t := range tuples {
+		conditions = append(conditions, c.equals(t))
 	}
-	return f
+	return conditions
 }
 
 // matching returns a query whose rows have some columns, and then for each tuple a 1 if they have that value.
 func (c ClaimSQL) matching(columns, table string, tuples []Tuple, end string) (string, []any) {
-	list := []Fragment{SQL(columns)}
-	for _, t := range tuples {
-		list = append(list, c.equals(t).In("CASE WHEN {} THEN 1 END"))
+	list, conditions := []Fragment{SQL(columns)}, c.eachEquals(tuples)
+	for _, condition := range conditions {
+		list = append(list, condition.In("CASE WHEN {} THEN 1 END"))
 	}
-	return c.build(Join(list).In("SELECT {}"), SQL(" FROM "+table+" WHERE "), c.anyOf(tuples).In("({})"), SQL(end+db.NoLimit))
+	return c.plan.Build(c.args, Join(list).In("SELECT {}"), SQL(" FROM "+table+" WHERE "), joinBy(" OR ", conditions).In("({})"), SQL(end+db.NoLimit))
 }
 
-// ReadClaims is matching for the claims, with their slot, token and mark.
+// ReadClaims returns the query for the claims on some values: their slot, token and mark, and a column for each tuple as in matching.
 func (c ClaimSQL) ReadClaims(tuples []Tuple, lock bool) (string, []any) {
 	text, args := c.matching(placement.SlotColumn+", "+placement.TokenColumn+", "+placement.MarkColumn, c.Index.Claims, tuples, "")
-	if lock && c.dialect() != db.SQLite {
-		text += " FOR UPDATE"
+	if lock {
+		text += c.dialect().ForUpdate()
 	}
 	return text, args
 }
 
-// ReadRows is matching for a shard's rows, with their slot. With latest, it sees past the snapshot of MySQL's transaction.
+// ReadRows returns the same query for a shard's rows, with their slot. With latest, it sees past the snapshot of MySQL's transaction.
 func (c ClaimSQL) ReadRows(tuples []Tuple, latest bool) (string, []any) {
 	d := c.dialect()
 	text, args := c.matching(c.Table.Slot(d), d.QuoteTable(c.Table.Name), tuples, c.Indexed())
-	if latest && d == db.MySQL {
-		text += " LOCK IN SHARE MODE"
+	if latest {
+		text += d.PastSnapshot()
 	}
 	return text, args
 }
@@ -128,49 +123,41 @@ func (c ClaimSQL) Indexed() (more string) {
 // A Stamp is what a claim has besides its value.
 type Stamp struct{ Slot, Token, Mark int64 }
 
-func number(n int64) Fragment { return Fragment{{value: &n}} }
-
 // Insert returns the statement that makes claims. With tolerant it passes over those that exist, and affects as many rows as it has
 // only if there are none.
 func (c ClaimSQL) Insert(tuples []Tuple, stamps []Stamp, tolerant bool) (string, []any) {
 	d := c.dialect()
 	rows := make([]Fragment, len(tuples))
 	for i, t := range tuples {
-		rows[i] = Join(append(slices.Clip(t), number(stamps[i].Slot), number(stamps[i].Token), number(stamps[i].Mark))).In("({})")
+		rows[i] = Join(append(slices.Clip(t), Argument(stamps[i].Slot), Argument(stamps[i].Token), Argument(stamps[i].Mark))).In("({})")
 	}
-	var start, end string
-	for _, column := range c.Index.Columns {
-		start += d.Quote(column.Name) + ", "
-	}
-	start = fmt.Sprintf("INSERT INTO %s (%s%s, %s, %s) VALUES ", c.Index.Claims, start, placement.SlotColumn, placement.TokenColumn, placement.MarkColumn)
+	start := fmt.Sprintf("INSERT INTO %s (%s, %s, %s, %s) VALUES ", c.Index.Claims, d.QuoteAll("", c.Index.Names()), placement.SlotColumn, placement.TokenColumn, placement.MarkColumn)
+	var end string
 	if tolerant && d == db.MySQL { // INSERT IGNORE would take a shared lock, and two writers that both had it would deadlock
 		end = fmt.Sprintf(" ON DUPLICATE KEY UPDATE %s = %[1]s + 1", placement.TurnColumn)
 	} else if tolerant {
 		end = " ON CONFLICT DO NOTHING"
 	}
-	return c.build(SQL(start), Join(rows), SQL(end))
+	return c.plan.Build(c.args, SQL(start), Join(rows), SQL(end))
 }
 
 // Restamp returns the statement that gives stored claims new slots and tokens.
 func (c ClaimSQL) Restamp(tuples []Tuple, stamps []Stamp) (string, []any) {
+	token := "{}"
+	if c.dialect() == db.Postgres { // which would take an argument in a CASE for text
+		token = "CAST({} AS bigint)"
+	}
 	var slots, tokens Fragment
 	for i, t := range tuples {
 		slots = slices.Concat(slots, c.equals(t).In(" WHEN {} THEN "), SQL(fmt.Sprint(stamps[i].Slot)))
-		tokens = slices.Concat(tokens, c.equals(t).In(" WHEN {} THEN "), number(stamps[i].Token).In(c.bigint()))
+		tokens = slices.Concat(tokens, c.equals(t).In(" WHEN {} THEN "), Argument(stamps[i].Token).In(token))
 	}
-	return c.build(SQL("UPDATE "+c.Index.Claims+" SET "), slots.In(placement.SlotColumn+" = CASE{} END, "), tokens.In(placement.TokenColumn+" = CASE{} END WHERE "), c.anyOf(tuples))
-}
-
-func (c ClaimSQL) bigint() string {
-	if c.dialect() == db.Postgres {
-		return "CAST({} AS bigint)"
-	}
-	return "{}"
+	return c.plan.Build(c.args, SQL("UPDATE "+c.Index.Claims+" SET "), slots.In(placement.SlotColumn+" = CASE{} END, "), tokens.In(placement.TokenColumn+" = CASE{} END WHERE "), joinBy(" OR ", c.eachEquals(tuples)))
 }
 
 // Delete returns the statement that removes claims.
 func (c ClaimSQL) Delete(tuples []Tuple) (string, []any) {
-	return c.build(SQL("DELETE FROM "+c.Index.Claims+" WHERE "), c.anyOf(tuples))
+	return c.plan.Build(c.args, SQL("DELETE FROM "+c.Index.Claims+" WHERE "), joinBy(" OR ", c.eachEquals(tuples)))
 }
 
 // LockMarks returns the statement that locks some marks until the end of its transaction.
@@ -179,7 +166,7 @@ func LockMarks(d db.Dialect, marks []int64) (text string, args []any) {
 	for _, mark := range slices.Compact(slices.Sorted(slices.Values(marks))) {
 		if d == db.Postgres { // whose driver prepares each text once. MySQL's prepares one with arguments every time
 			args = append(args, mark)
-			rows = append(rows, fmt.Sprintf("($%d)", len(args)))
+			rows = append(rows, "("+d.Placeholder(len(args))+")")
 		} else {
 			rows = append(rows, fmt.Sprintf("(%d)", mark))
 		}

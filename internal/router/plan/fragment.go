@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"database/sql/driver"
 	"slices"
 	"strings"
 
@@ -10,15 +11,18 @@ import (
 // A Fragment is SQL that is made of parts of the statement, which may have placeholders, and of other text.
 type Fragment []piece
 
-// A piece is one of the three.
+// A piece is some text, and after it a part of the statement or a new placeholder.
 type piece struct {
 	span  sqlparse.Span
 	text  string
-	value *int64 // for a new placeholder
+	value driver.Value // for a new placeholder
 }
 
 // SQL returns a fragment that is only text.
 func SQL(text string) Fragment { return Fragment{{text: text}} }
+
+// Argument returns a fragment that is the placeholder of one more argument.
+func Argument[T int64 | string](value T) Fragment { return Fragment{{value: value}} }
 
 func part(span sqlparse.Span) Fragment { return Fragment{{span: span}} }
 
@@ -34,10 +38,12 @@ func (f Fragment) In(template string) (filled Fragment) {
 }
 
 // Join returns fragments with commas between them.
-func Join(list []Fragment) (joined Fragment) {
+func Join(list []Fragment) Fragment { return joinBy(", ", list) }
+
+func joinBy(separator string, list []Fragment) (joined Fragment) {
 	for i, f := range list {
 		if i > 0 {
-			joined = append(joined, piece{text: ", "})
+			joined = append(joined, piece{text: separator})
 		}
 		joined = append(joined, f...)
 	}
@@ -48,14 +54,15 @@ func (f Fragment) write(w *sqlparse.Writer) {
 	for _, p := range f {
 		w.Add(p.text)
 		if p.value != nil {
-			w.Value(*p.value)
+			w.Value(p.value)
 		} else if p.span.End > 0 {
 			w.Copy(p.span)
 		}
 	}
 }
 
-// rewritten returns an expression in which replace has had its say on each part, from the outside in. It returns nil to go on inside.
+// rewritten returns an expression with some of its parts replaced. It asks replace about each part, from the outside in, and
+// goes on inside a part for which that returns nil.
 func rewritten(e *sqlparse.Expr, replace func(*sqlparse.Expr) Fragment) (f Fragment) {
 	f = replace(e)
 	if f != nil {
@@ -70,10 +77,12 @@ func rewritten(e *sqlparse.Expr, replace func(*sqlparse.Expr) Fragment) (f Fragm
 	return append(f, piece{span: sqlparse.Span{Start: at, End: e.End}})
 }
 
-// Build returns a statement of the router's own. Its text can go on after the fragment has used the application's arguments.
-func (p *Plan) Build(args Arguments, write func(w *sqlparse.Writer, add func(Fragment))) (string, []any) {
+// Build returns a statement of the router's own, with those of the application's arguments that its parts use.
+func (p *Plan) Build(args Arguments, parts ...Fragment) (string, []any) {
 	w := sqlparse.NewWriter(p.Statement, args.Values)
-	write(w, func(f Fragment) { f.write(w) })
+	for _, f := range parts {
+		f.write(w)
+	}
 	return p.finish(w, len(p.Statement.Text), args)
 }
 

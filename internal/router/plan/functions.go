@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -20,6 +19,8 @@ const (
 	Greatest
 	average // is planned as a sum and a count
 )
+
+func (f Aggregate) isExtreme() bool { return f == Least || f == Greatest }
 
 var aggregates = map[string]Aggregate{"count": Count, "sum": Sum, "total": Sum, "min": Least, "max": Greatest, "avg": average}
 
@@ -81,7 +82,7 @@ const rowNumberObstacle = "each database would count ROWNUM by itself"
 
 // countsRows finds MariaDB's ROWNUM.
 func (p *Plan) countsRows(e *sqlparse.Expr) bool {
-	return p.Statement.Dialect == db.MySQL && e.Has(func(e *sqlparse.Expr) bool {
+	return p.server.hasRowNum && e.Has(func(e *sqlparse.Expr) bool {
 		return e.Name == "rownum" && e.Table == "" && (e.Kind == sqlparse.Column || e.Kind == sqlparse.Call)
 	})
 }

@@ -68,7 +68,7 @@ func (b *builder) mergeGroups(order []sqlparse.OrderTerm, aggregated bool) {
 	for i, item := range b.Items {
 		if hasAggregate(item.Expr) {
 			g.Items[i] = b.result(item.Expr)
-			b.spareDivision(item)
+			b.avoidZeroDivisor(item)
 		} else {
 			b.mustBeScalar(item.Expr)
 		}
@@ -111,9 +111,9 @@ func (b *builder) groupByDistinct(own int) {
 	}
 }
 
-// spareDivision keeps PostgreSQL from working out an item for a part, where its divisor can be zero. The column keeps its type.
-func (b *builder) spareDivision(item sqlparse.Item) {
-	if e := item.Expr; b.dialect == db.Postgres && aggregateOf(e) == Any && strings.ContainsAny(b.plan.text(e.Span), "/%") {
+// avoidZeroDivisor keeps PostgreSQL from working out an item for a part, where its divisor can be zero. The column keeps its type.
+func (b *builder) avoidZeroDivisor(item sqlparse.Item) {
+	if e := item.Expr; b.server.failsOnZeroDivisor && aggregateOf(e) == Any && strings.ContainsAny(b.plan.text(e.Span), "/%") {
 		template := "CASE WHEN COUNT(*) < 0 THEN {} END"
 		if item.Alias == "" {
 			template += " AS " + b.dialect.Quote(cmp.Or(e.Name, "?column?"))
@@ -126,7 +126,7 @@ func (b *builder) spareDivision(item sqlparse.Item) {
 func (b *builder) result(e *sqlparse.Expr) Result {
 	switch f := aggregateOf(e); {
 	case !b.contains(e, hasAggregate):
-		return Result{Index: b.carried(e)}
+		return Result{Index: b.sharedValue(e)}
 	case f != Any && f != average:
 		return Result{Index: b.aggregate(e, f, b.call(e, e.Name))}
 	}
@@ -138,16 +138,16 @@ func (b *builder) byFormula(e *sqlparse.Expr) Result {
 	return Result{Index: len(b.Groups.Formulas) - 1, Formula: true}
 }
 
-// sortedBy is result for a term of the order. SQLite sorts a MIN or a MAX in another collation than it has chosen it in.
+// sortedBy is result for a term of the order.
 func (b *builder) sortedBy(e *sqlparse.Expr) Result {
-	if f := aggregateOf(e); b.dialect == db.SQLite && (f == Least || f == Greatest) {
+	if f := aggregateOf(e); b.server.extremesLoseCollation && f.isExtreme() {
 		return b.byFormula(e)
 	}
 	return b.result(e)
 }
 
-// carried returns a value that each database works out, and that is the same in all of a group's parts.
-func (b *builder) carried(e *sqlparse.Expr) int {
+// sharedValue returns a value that each database works out, and that is the same in all of a group's parts.
+func (b *builder) sharedValue(e *sqlparse.Expr) int {
 	b.mustBeScalar(e)
 	// A key of the groups serves again.
 	for _, key := range b.Groups.By {
@@ -173,7 +173,7 @@ func (b *builder) call(e *sqlparse.Expr, function string) Fragment {
 // aggregate adds the value of an aggregate that each database computes as partial.
 func (b *builder) aggregate(e *sqlparse.Expr, f Aggregate, partial Fragment) int {
 	v, k := GroupValue{Aggregate: f, Key: len(b.Keys)}, Key{Expr: partial, Like: SQL("NULL"), Integer: f == Count}
-	if f == Least || f == Greatest {
+	if f.isExtreme() {
 		k.Like, k.Extreme, k.Whole = b.expanded(e.Args[0]), true, true
 		b.Groups.Source = len(b.Groups.Values)
 	}
@@ -197,7 +197,7 @@ func (b *builder) aggregate(e *sqlparse.Expr, f Aggregate, partial Fragment) int
 func (b *builder) splitsParts(e *sqlparse.Expr) bool {
 	isKey := func(arg *sqlparse.Expr) bool { return b.scope.own(arg).locates() && b.isCarried(b.scope.own(arg)) }
 	f := aggregateOf(e)
-	return f != Any && f != Least && f != Greatest && e.Distinct && (e.Filtered || !slices.ContainsFunc(e.Args, isKey))
+	return f != Any && !f.isExtreme() && e.Distinct && (e.Filtered || !slices.ContainsFunc(e.Args, isKey))
 }
 
 // formula returns an expression over a group's values.
@@ -218,9 +218,9 @@ func (b *builder) formula(e *sqlparse.Expr) Fragment {
 			b.refuse("it has a subquery beside an aggregate")
 		case e.Kind == sqlparse.Row || b.contains(e, hasAggregate):
 		case b.contains(e, b.needsRows):
-			return SQL("(" + use(b.carried(e)) + ")")
+			return SQL("(" + use(b.sharedValue(e)) + ")")
 		default:
-			b.mustBeScalar(b.callIn(e))
+			b.mustBeScalar(callIn(e))
 			return part(e.Span)
 		}
 		return nil
@@ -228,7 +228,7 @@ func (b *builder) formula(e *sqlparse.Expr) Fragment {
 }
 
 // callIn returns a call that is an expression by itself. One such as the DECIMAL(9, 2) of a cast is none.
-func (*builder) callIn(e *sqlparse.Expr) *sqlparse.Expr {
+func callIn(e *sqlparse.Expr) *sqlparse.Expr {
 	if e.Kind != sqlparse.Call || slices.Contains([]string{"decimal", "numeric", "char", "varchar", "binary", "float", "datetime", "time"}, e.Name) {
 		return nil
 	}

@@ -13,8 +13,8 @@ import (
 // A pinned session may run a statement that the router does not read in full, but not if that could write a unique value without its
 // claim, or one copy of a broadcast table alone.
 
-// harmless are the first words of the statements that the parser passes over, and that write no rows.
-var harmless = []string{"show", "describe", "desc", "explain", "pragma", "create", "alter", "drop", "comment", "grant", "revoke", "lock", "vacuum", "reindex", "check", "checksum"}
+// verbsWithoutWrites are the first words of the statements that the parser passes over, and that write no rows.
+var verbsWithoutWrites = []string{"show", "describe", "desc", "explain", "pragma", "create", "alter", "drop", "comment", "grant", "revoke", "lock", "vacuum", "reindex", "check", "checksum"}
 
 // addingVerbs are the words by which a statement can add rows.
 var addingVerbs = []string{"insert", "merge", "replace", "copy", "load"}
@@ -56,25 +56,16 @@ func (p *Plan) hasName(name string) bool {
 
 // hiddenWrite says why a statement may write a table that is not its target, or returns "".
 func (p *Plan) hiddenWrite() string {
-	var with []sqlparse.With
-	switch body := p.Statement.Body.(type) {
+	switch p.Statement.Body.(type) {
 	case nil:
 		return p.Statement.Unreadable
 	case sqlparse.Other:
-		tokens := sqlparse.Tokens(p.Statement.Dialect, p.Statement.Text)
-		if !slices.ContainsFunc(harmless, tokens[0].Is) || tokens[0].Is("explain") && p.hasWord("analyze", "analyse") {
+		first := p.tokens().At(0)
+		if !slices.ContainsFunc(verbsWithoutWrites, first.Is) || first.Is("explain") && p.hasWord("analyze", "analyse") {
 			return "the router does not read this kind of statement"
 		}
-	case *sqlparse.Query:
-		with = body.With
-	case *sqlparse.Insert:
-		with = body.With
-	case *sqlparse.Update:
-		with = body.With
-	case *sqlparse.Delete:
-		with = body.With
 	}
-	if slices.ContainsFunc(with, writes) {
+	if slices.ContainsFunc(p.Statement.With, writes) {
 		return "it has a write inside a WITH"
 	}
 	return ""

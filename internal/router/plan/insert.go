@@ -19,14 +19,14 @@ func (p *Plan) insert(s *sqlparse.Insert) error {
 		return p.Apart("it fills "+s.Table.Name+", which is in the home database", "")
 	}
 	a := p.analyse()
-	p.Table, a.seen[s.Table.At], p.Involved = t, true, p.Involved || s.Query != nil || s.With != nil
+	p.Table, a.seen[s.Table.At], p.Involved = t, true, p.Involved || s.Query != nil || p.Statement.With != nil
 	key, id := slices.IndexFunc(s.Columns, t.Key.Is), slices.IndexFunc(s.Columns, t.ID.Is)
 	for i, column := range s.Columns {
-		if t.Key.Is(column) && i != key || t.ID.Is(column) && i != id || isRowID(p.Statement.Dialect, column) {
+		if t.Key.Is(column) && i != key || t.ID.Is(column) && i != id || p.server.isRowID(column) {
 			return p.NoKey("it names a key twice, or by another name")
 		}
 	}
-	sc := &scope{outer: a.withs(s.With, nil)}
+	sc := &scope{outer: a.withs(p.Statement.With, nil)}
 	var err error
 	if s.Query != nil {
 		err = p.insertSelected(a, s, sc, key, id)
@@ -39,11 +39,11 @@ func (p *Plan) insert(s *sqlparse.Insert) error {
 	return cmp.Or(err, a.conclude(), p.upsert(s))
 }
 
-const unplainInsert = "it does not name its columns, with one value or item for each"
+const columnsUnnamed = "it does not name its columns, with one value or item for each"
 
 func (p *Plan) insertValues(a *analysis, s *sqlparse.Insert, sc *scope, key, id int) error {
 	if slices.ContainsFunc(s.Rows, func(row *sqlparse.Expr) bool { return len(row.Args) != len(s.Columns) }) {
-		return p.NoKey(unplainInsert)
+		return p.NoKey(columnsUnnamed)
 	}
 	p.Rows = make([]Row, len(s.Rows))
 	for i, row := range s.Rows {
@@ -65,7 +65,7 @@ func (p *Plan) insertSelected(a *analysis, s *sqlparse.Insert, sc *scope, key, i
 	t, items := p.Table, s.Query.Selects[0].Items
 	r := a.query(s.Query, sc)
 	if r.starred || len(r.columns) != len(s.Columns) || len(items) != len(s.Columns) {
-		return p.NoKey(unplainInsert)
+		return p.NoKey(columnsUnnamed)
 	}
 	if key < 0 {
 		return lacksValue(t, t.Key, Operand{})
@@ -86,7 +86,7 @@ func (p *Plan) insertSelected(a *analysis, s *sqlparse.Insert, sc *scope, key, i
 		default:
 			copied = append(copied, from)
 			if from.mayBeDetached() {
-				p.Attached = withTables(p.Attached, []ref{from})
+				p.Attached = appendNew(p.Attached, from.node.table)
 			}
 		}
 	}

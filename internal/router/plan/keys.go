@@ -146,12 +146,12 @@ func (k conditions) equalAny(left, right *sqlparse.Expr) *Condition {
 		c.Values, c.Array = []Value{k.analysis.plan.valueOf(right)}, true
 		return c
 	}
-	elements, ok := parseArray(right.Name)
+	a, ok := parseArray(right.Name)
 	if right.Kind != sqlparse.Text || !ok {
 		return nil
 	}
-	for i := range elements.len() {
-		c.Values = append(c.Values, Value{constant: elements.at(i)})
+	for i := range a.elements.Len() {
+		c.Values = append(c.Values, Value{constant: a.at(i)})
 	}
 	return c
 }
@@ -167,13 +167,13 @@ func (c *Condition) operands(args []any) func(yield func(int, Operand) bool) {
 			}
 			return
 		}
-		elements, ok := arrayOf(args[c.Values[0].argument])
+		a, ok := arrayOf(args[c.Values[0].argument])
 		if !ok {
 			yield(0, Operand{})
 			return
 		}
-		for i := range elements.len() {
-			if !yield(i, elements.at(i)) {
+		for i := range a.elements.Len() {
+			if !yield(i, a.at(i)) {
 				return
 			}
 		}

@@ -19,13 +19,13 @@ type Lookup struct {
 }
 
 // findLookups returns some of which every row that matters meets one, or nil.
-func (p *Plan) findLookups(anchor []*node) []Lookup {
-	if p.top.scope == nil || p.where == nil || p.Others != nil {
+func (p *Plan) findLookups() []Lookup {
+	if p.scope == nil || p.where == nil || p.Others != nil {
 		return nil
 	}
-	for _, s := range p.top.scope.sources {
+	for _, s := range p.scope.sources {
 		t := p.sharded(s.Table)
-		if t == nil || s.Renamed || len(s.carriers) != 1 || !slices.Contains(anchor, s.carriers[0].node) || p.Tables.Unique(t) == nil {
+		if s.Renamed || len(s.carriers) != 1 || !slices.Contains(p.anchor, s.carriers[0].node) || p.Tables.Unique(t) == nil {
 			continue
 		}
 		if found := (finder{p, t, s}).in(p.where, nil); found != nil {
@@ -123,7 +123,7 @@ func (f finder) limited(e *sqlparse.Expr, column string) *sqlparse.Expr {
 		mention, values = e.Args[1], e.Args[:1]
 	}
 	if !f.is(mention, column) || slices.ContainsFunc(values, func(value *sqlparse.Expr) bool {
-		_, fixed := f.plan.fixed(value)
+		_, fixed := f.plan.constantCell(value)
 		return !fixed
 	}) {
 		return nil
@@ -133,14 +133,14 @@ func (f finder) limited(e *sqlparse.Expr, column string) *sqlparse.Expr {
 
 // is reports whether an expression is a column of the source. If another source has a bare name too, the database refuses the statement.
 func (f finder) is(e *sqlparse.Expr, column string) bool {
-	return e != nil && e.Kind == sqlparse.Column && strings.EqualFold(e.Name, column) && (e.Table == f.source.Alias || e.Table == "" && !f.plan.top.scope.merges)
+	return e != nil && e.Kind == sqlparse.Column && strings.EqualFold(e.Name, column) && (e.Table == f.source.Alias || e.Table == "" && !f.plan.scope.merges)
 }
 
 // ClaimsQuery returns the query for the slots that a lookup's claims name.
 func (p *Plan) ClaimsQuery(l Lookup, args Arguments, latest bool) (string, []any) {
 	end := ""
-	if latest && p.Statement.Dialect == db.MySQL {
-		end = " LOCK IN SHARE MODE"
+	if latest {
+		end = p.Statement.Dialect.PastSnapshot()
 	}
 	return p.slotsQuery(placement.SlotColumn, l.Index.Claims, l, args, end)
 }
@@ -152,9 +152,5 @@ func (p *Plan) RowsQuery(l Lookup, args Arguments) (string, []any) {
 }
 
 func (p *Plan) slotsQuery(slot, table string, l Lookup, args Arguments, end string) (string, []any) {
-	return p.Build(args, func(w *sqlparse.Writer, add func(Fragment)) {
-		w.Add("SELECT " + slot + " FROM " + table + " WHERE 1 = 1")
-		add(l.condition)
-		w.Add(db.NoLimit + end)
-	})
+	return p.Build(args, SQL("SELECT "+slot+" FROM "+table+" WHERE 1 = 1"), l.condition, SQL(db.NoLimit+end))
 }

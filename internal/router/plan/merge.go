@@ -39,8 +39,8 @@ type Merge struct {
 	// sortedPerKey is true if the only obstacle is the order of a subquery that numbers the rows of each shard key.
 	sortedPerKey bool
 	edits        []edit
-	// usualOrder is the ORDER BY that a statement with none needs before a limit.
-	usualOrder Fragment
+	// defaultOrderBy is the ORDER BY that a statement with none needs before a limit.
+	defaultOrderBy Fragment
 }
 
 // Hinders reports whether there is an obstacle. A preload needs no order between its parents.
@@ -76,6 +76,7 @@ type builder struct {
 	query   *sqlparse.Query
 	scope   *scope
 	dialect db.Dialect
+	server  traits
 	columns Columns
 
 	// aliases has the item for each name inside an expression that is an item's.
@@ -92,7 +93,7 @@ func (b *builder) refuse(why string) { b.Obstacle = cmp.Or(b.Obstacle, why) }
 func (p *Plan) MergeWith(columns Columns) Merge {
 	q := p.Statement.Body.(*sqlparse.Query)
 	b := &builder{
-		Select: q.Selects[0], plan: p, query: q, scope: p.top.scope, dialect: p.Statement.Dialect, columns: columns,
+		Select: q.Selects[0], plan: p, query: q, scope: p.scope, dialect: p.Statement.Dialect, server: p.server, columns: columns,
 		aliases: map[*sqlparse.Expr]*sqlparse.Expr{}, spelling: map[*sqlparse.Expr]Fragment{},
 	}
 	b.build()
@@ -103,7 +104,7 @@ func (p *Plan) MergeWith(columns Columns) Merge {
 }
 
 func (b *builder) build() {
-	q, s, r := b.query, b.Select, b.plan.top.relation
+	q, s, r := b.query, b.Select, b.plan.relation
 	switch {
 	case len(s.From) == 0:
 		b.refuse("only a subquery reads the table. Send the subquery by itself, and for EXISTS select COUNT(*) or a row with LIMIT 1")
@@ -203,7 +204,7 @@ func (b *builder) mergeRows(order []sqlparse.OrderTerm, sortedWithin bool) {
 		b.sortedPerKey = b.Obstacle == "" && b.query.Paging == nil && inner != nil && slices.ContainsFunc(computed(inner.Selects[0], inner), hasWindow)
 		b.refuse("its order comes from a subquery: give the query around that an ORDER BY")
 	} else if order == nil {
-		order = b.usual()
+		order = b.defaultOrder()
 	}
 	for i, term := range order {
 		if b.Group == nil {
@@ -220,31 +221,31 @@ func (b *builder) mergeRows(order []sqlparse.OrderTerm, sortedWithin bool) {
 }
 
 func (b *builder) isCarried(key ref) bool {
-	return slices.ContainsFunc(b.plan.top.relation.carriers, func(c carrier) bool { return c.node.reaches(key.node) })
+	return slices.ContainsFunc(b.plan.relation.carriers, func(c carrier) bool { return c.node.reaches(key.node) })
 }
 
-// usual returns the order of a query that asks for none: that of its groups, or else of its main table's IDs.
-func (b *builder) usual() (order []sqlparse.OrderTerm) {
+// defaultOrder returns the order of a query that asks for none: that of its groups, or else of its main table's IDs.
+func (b *builder) defaultOrder() (order []sqlparse.OrderTerm) {
 	main := b.scope.sources[0]
 	switch {
-	case b.Group != nil && b.dialect != db.Postgres && !isDistinct(b.Select):
+	case b.Group != nil && b.server.sortsGroups && !isDistinct(b.Select):
 		for _, term := range b.Group {
 			term.Expr = b.groupTerm(term.Expr)
 			order = append(order, term)
 		}
-		b.usualOrder = part(sqlparse.Span{Start: b.Group[0].Expr.Start, End: b.GroupEnd})
+		b.defaultOrderBy = part(sqlparse.Span{Start: b.Group[0].Expr.Start, End: b.GroupEnd})
 	case b.Group == nil && !isDistinct(b.Select) && main.Table.Name != "" && main.Query == nil && b.plan.sharded(main.Table) != nil && !main.optional:
 		t := b.plan.sharded(main.Table)
 		name := cmp.Or(t.ID, t.Key).Name
 		id := &sqlparse.Expr{Kind: sqlparse.Column, Table: main.Alias, Name: strings.ToLower(name)}
-		b.usualOrder = part(main.Label).In("{}." + b.dialect.Quote(name))
-		b.spelling[id], order = b.usualOrder, []sqlparse.OrderTerm{{Expr: id}}
+		b.defaultOrderBy = part(main.Label).In("{}." + b.dialect.Quote(name))
+		b.spelling[id], order = b.defaultOrderBy, []sqlparse.OrderTerm{{Expr: id}}
 	}
 	return order
 }
 
 func (b *builder) orderBy(term sqlparse.OrderTerm, by Result) Order {
-	o := Order{By: by, Descending: term.Descending, NullsFirst: term.Descending == (b.dialect == db.Postgres)}
+	o := Order{By: by, Descending: term.Descending, NullsFirst: term.Descending == b.server.sortsNullsLast}
 	if term.Nulls != "" {
 		o.NullsFirst = term.Nulls == "first"
 	}
@@ -253,10 +254,7 @@ func (b *builder) orderBy(term sqlparse.OrderTerm, by Result) Order {
 
 // key adds a key for an expression.
 func (b *builder) key(e *sqlparse.Expr) int {
-	k := Key{Expr: b.expanded(e), Integer: aggregateOf(e) == Count}
-	if f := aggregateOf(e); f == Least || f == Greatest {
-		k.Extreme = true
-	}
+	k := Key{Expr: b.expanded(e), Integer: aggregateOf(e) == Count, Extreme: aggregateOf(e).isExtreme()}
 	k.Like = k.Expr
 	if b.contains(e, hasWindow) {
 		k.Like = SQL("NULL")
@@ -268,7 +266,7 @@ func (b *builder) key(e *sqlparse.Expr) int {
 	hasGrouped := func(e *sqlparse.Expr) bool {
 		return e.Has(func(e *sqlparse.Expr) bool { return e.Kind != sqlparse.Column && b.isGrouped(e) })
 	}
-	if b.dialect == db.MySQL && b.contains(e, hasGrouped) && !b.contains(e, hasAggregate) && !b.contains(e, hasWindow) {
+	if b.server.groupsWholeTermsOnly && b.contains(e, hasGrouped) && !b.contains(e, hasAggregate) && !b.contains(e, hasWindow) {
 		k.Expr = k.Expr.In("MIN({})")
 	}
 	b.Keys = append(b.Keys, k)
@@ -294,7 +292,7 @@ func (b *builder) mustBeScalar(e *sqlparse.Expr) {
 	case e.Has(func(e *sqlparse.Expr) bool { return e.Kind == sqlparse.Call || e.Kind == sqlparse.Subquery }):
 		call := b.expanded(e)
 		// A function that returns a set would repeat a group's parts. PostgreSQL lets none into a COALESCE.
-		if b.dialect == db.Postgres && b.Groups != nil && !isDistinct(b.Select) && !b.isGrouped(e) {
+		if b.server.hasSetFunctions && b.Groups != nil && !isDistinct(b.Select) && !b.isGrouped(e) {
 			call = call.In("COALESCE({})")
 		}
 		b.Calls = append(b.Calls, call)
@@ -310,20 +308,18 @@ func (p *Plan) UpTo(m *Merge, id sqltype.ID) string {
 	if m.Keys[0].Digits {
 		value = "'" + value + "'"
 	}
-	column, _ := p.Build(Arguments{}, func(_ *sqlparse.Writer, add func(Fragment)) { add(m.Keys[0].Expr) })
+	column, _ := p.Build(Arguments{}, m.Keys[0].Expr)
 	return column + operator + value
 }
-
-func (p *Plan) text(part sqlparse.Span) string { return p.Statement.Text[part.Start:part.End] }
 
 // AsksByShardKey reports whether a query starts its WHERE clause with the shard key, as a preload of children does.
 // Each parent's rows then come from one database, in its order, and the order between parents does not matter. A table with no ID
 // beside its shard key may be a root, of which a many2many preload gives one parent several.
 func (p *Plan) AsksByShardKey(args []any) bool {
-	terms := []*sqlparse.Expr{p.where}
 	if p.where == nil || !p.Table.HasID() {
 		return false
 	}
+	terms := []*sqlparse.Expr{p.where}
 	if p.where.Kind == sqlparse.And {
 		terms = p.where.Args
 	}
@@ -331,6 +327,6 @@ func (p *Plan) AsksByShardKey(args []any) bool {
 	if first := terms[0]; len(terms) > 1 && first.Kind == sqlparse.Equal && p.valueOf(first.Args[1]).In(args).Text {
 		terms = terms[1:]
 	}
-	c := conditions{p.analyse(), p.top.scope, p.top.nodes}.of(terms[0])
+	c := conditions{p.analyse(), p.scope, p.nodes}.of(terms[0])
 	return c != nil && c.Table == p.Table && !c.ByID
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -16,12 +15,12 @@ import (
 // a dot before them too.
 type Columns map[string]bool
 
-// ColumnsMark is the name of the column that parts the two in the answer to ColumnsQuery.
-const ColumnsMark = "gormflake_mark"
+// ColumnsSeparator is the name of the column that stands between those two kinds in the answer to ColumnsQuery.
+const ColumnsSeparator = "gormflake_mark"
 
-// ColumnsQuery returns the query that has a column for each.
+// ColumnsQuery returns a query whose answer has no rows, and a column for each of the Columns.
 func (p *Plan) ColumnsQuery() Fragment {
-	list := SQL("*, 1 AS " + ColumnsMark)
+	list := SQL("*, 1 AS " + ColumnsSeparator)
 	if star := soleStar(p.Statement.Body.(*sqlparse.Query).Selects[0]); star != nil {
 		list = Join([]Fragment{list, part(star.Span)})
 	}
@@ -63,9 +62,9 @@ func (b *builder) output(name string) *sqlparse.Expr {
 	for _, item := range b.Items {
 		switch e := item.Expr; {
 		case item.Alias != "":
-		case isNamed(e), b.dialect == db.Postgres && e.Kind == sqlparse.Call && e.Name == name:
+		case isNamed(e), b.server.namesItemsByContent && e.Kind == sqlparse.Call && e.Name == name:
 			return e
-		case b.dialect == db.Postgres && e.Has(isNamed) && keepsName.MatchString(b.plan.text(item.Span)):
+		case b.server.namesItemsByContent && e.Has(isNamed) && keepsName.MatchString(b.plan.text(item.Span)):
 			b.refuse("it is sorted by " + name + ", which may be a column or an item of the list: give the item an alias")
 		}
 	}
@@ -73,19 +72,19 @@ func (b *builder) output(name string) *sqlparse.Expr {
 }
 
 var (
-	dressedPosition = regexp.MustCompile(`(?is)^[\s(+]*\d+[\s)]*(?:collate\b.*)?$`)
-	keepsCapitals   = regexp.MustCompile(`"[^"]*[A-Z][^"]*"$`)
+	disguisedPosition = regexp.MustCompile(`(?is)^[\s(+]*\d+[\s)]*(?:collate\b.*)?$`)
+	keepsCapitals     = regexp.MustCompile(`"[^"]*[A-Z][^"]*"$`)
 )
 
 // mustBePlain refuses a whole term of which only the server knows whether it means an item.
 func (b *builder) mustBePlain(e *sqlparse.Expr) {
 	text := b.plan.text(e.Span)
-	if e.Kind == sqlparse.Argument && b.dialect == db.MySQL || e.Kind != sqlparse.Number && dressedPosition.MatchString(text) {
+	if e.Kind == sqlparse.Argument && b.server.argumentMayBePosition || e.Kind != sqlparse.Number && disguisedPosition.MatchString(text) {
 		b.refuse("it sorts or groups by " + text + ", which may be a position: name the column")
 	}
 	for _, item := range b.Items {
 		written := b.plan.text(item.Span)
-		if b.dialect == db.Postgres && isBare(e) && item.Alias == e.Name && keepsCapitals.FindString(written) != keepsCapitals.FindString(text) {
+		if b.server.quotesKeepCase && isBare(e) && item.Alias == e.Name && keepsCapitals.FindString(written) != keepsCapitals.FindString(text) {
 			b.refuse("it sorts or groups by " + text + ", and an alias differs from that only in its capitals")
 		}
 	}
@@ -137,7 +136,7 @@ func (b *builder) groupTerm(e *sqlparse.Expr) *sqlparse.Expr {
 
 // mayUseAliases notes the aliases inside an expression. A column of the same name comes first, except in MySQL's HAVING.
 func (b *builder) mayUseAliases(e *sqlparse.Expr, inHaving bool) {
-	if b.dialect == db.Postgres || e == nil {
+	if !b.server.aliasesInExpressions || e == nil {
 		return
 	}
 	for _, arg := range e.Args {
@@ -153,7 +152,7 @@ func (b *builder) mayUseAliases(e *sqlparse.Expr, inHaving bool) {
 	isGrouped := slices.ContainsFunc(b.Group, func(term sqlparse.OrderTerm) bool {
 		return term.Expr.Kind == sqlparse.Column && term.Expr.Name == e.Name
 	})
-	if inHaving && b.dialect == db.MySQL && !isGrouped || !b.has(e.Name) {
+	if inHaving && b.server.havingPrefersAliases && !isGrouped || !b.has(e.Name) {
 		b.aliases[e] = item
 	}
 }

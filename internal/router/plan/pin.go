@@ -30,16 +30,16 @@ func (p *Plan) AsksByID(t *placement.Table, args []any, id sqltype.ID) bool {
 
 // ComparesKey reports whether a table's shard key stands beside = or before IN, anywhere in the text.
 func (p *Plan) ComparesKey(t *placement.Table) bool {
-	tokens := append(sqlparse.Tokens(p.Statement.Dialect, p.Statement.Text), sqlparse.Token{})
+	tokens := p.tokens()
 	for i, token := range tokens {
 		if !token.IsName() || !t.Key.Is(token.Value) {
 			continue
 		}
 		start := i
-		for start >= 2 && tokens[start-1].Is(".") {
+		for start >= 2 && tokens.At(start-1).Is(".") {
 			start -= 2
 		}
-		if tokens[i+1].Is("=") || tokens[i+1].Is("in") || start > 0 && tokens[start-1].Is("=") {
+		if tokens.At(i+1).Is("=") || tokens.At(i+1).Is("in") || tokens.At(start-1).Is("=") {
 			return true
 		}
 	}
@@ -49,5 +49,5 @@ func (p *Plan) ComparesKey(t *placement.Table) bool {
 // HasValue reports whether an ID is among the statement's arguments and literals.
 func (p *Plan) HasValue(args []any, id sqltype.ID) bool {
 	return slices.ContainsFunc(args, func(arg any) bool { o := OperandOf(arg); return o.Known && o.ID == id }) ||
-		slices.ContainsFunc(sqlparse.Tokens(p.Statement.Dialect, p.Statement.Text), func(t sqlparse.Token) bool { return t.Value == id.String() })
+		slices.ContainsFunc(p.tokens(), func(t sqlparse.Token) bool { return t.Value == id.String() })
 }

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,7 +45,7 @@ type Plan struct {
 	Keys *Condition
 	// Lookups lead to its rows if it has no key.
 	Lookups []Lookup
-	// Others is the same for each of its tables that is not tied to the main one. All then have to be in one database.
+	// Others is like Keys, for each of its tables that is not tied to the main one. All then have to be in one database.
 	Others []*Condition
 	// Attached are the tables of which no row may have NULL for its shard key, wherever the statement runs.
 	Attached []*placement.Table
@@ -64,24 +65,21 @@ type Plan struct {
 	Claims []Claim
 	Merge  Merge
 
-	top     top
-	anchor  []*node       // of Keys
-	target  sqlparse.Span // of an UPDATE
-	apart   error
+	server traits
+	// scope and where are those of the outermost SELECT, UPDATE or DELETE. If it has no WHERE clause, one would start at whereAt.
+	scope   *scope
 	where   *sqlparse.Expr
-	whereAt int // where a WHERE clause would start
-}
-
-// top is the outermost SELECT.
-type top struct {
+	whereAt int
+	// relation has the rows of a SELECT, and nodes every sharded table in it.
 	relation relation
-	scope    *scope
 	nodes    []*node
+	anchor   []*node // the nodes that Keys limits
+	apart    error   // see NotTogether
 }
 
 // Make plans a statement.
 func Make(s *sqlparse.Statement, tables *placement.Tables, advice *Advice) *Plan {
-	p := &Plan{Statement: s, Tables: tables, Advice: advice, Writes: true, Locks: true}
+	p := &Plan{Statement: s, Tables: tables, Advice: advice, server: traitsOf[s.Dialect], Writes: true, Locks: true}
 	defer func() { p.Step = p.step() }()
 	if s.Opaque {
 		p.Refusal, p.Final = fmt.Errorf("%w: the statement is not routed, because %s", ErrNoShardKey, s.Unreadable), true
@@ -128,7 +126,7 @@ func (p *Plan) planSharded() {
 	case *sqlparse.Update:
 		p.Refusal = p.update(body)
 	case *sqlparse.Delete:
-		p.Refusal = p.write(body.With, body.Sources, body.Where, nil, body.Tail)
+		p.Refusal = p.write(body.Sources, body.Where, nil, body.Tail)
 	case *sqlparse.Definition:
 		if obstacle := p.definition(body); obstacle != "" {
 			p.Refusal = p.NoKey(obstacle)
@@ -138,7 +136,7 @@ func (p *Plan) planSharded() {
 	default:
 		p.Refusal = p.NoKey("it is not a plain SELECT, INSERT, UPDATE or DELETE")
 	}
-	p.Lookups = p.findLookups(p.anchor)
+	p.Lookups = p.findLookups()
 }
 
 func writes(w sqlparse.With) bool {
@@ -165,27 +163,36 @@ func (p *Plan) findTables() {
 	_, guessing := p.Statement.Body.(sqlparse.Other)
 	for _, name := range p.Statement.Tables {
 		t, match := p.find(name)
-		switch {
-		case match == placement.Sharded && !slices.Contains(p.Sharded, t):
-			p.Sharded = append(p.Sharded, t)
-		case match == placement.Broadcast && !slices.Contains(p.Broadcast, t):
-			p.Broadcast = append(p.Broadcast, t)
-		case match == placement.Unsure:
+		switch match {
+		case placement.Sharded:
+			p.Sharded = appendNew(p.Sharded, t)
+			if !name.Nested {
+				p.Table = cmp.Or(p.Table, t)
+			}
+		case placement.Broadcast:
+			p.Broadcast = appendNew(p.Broadcast, t)
+		case placement.Unsure:
 			p.Refusal = p.Advice.Unsure(t, strings.TrimPrefix(name.Schema+"."+name.Name, "."))
-		case match == placement.Unclaimed:
+		case placement.Unclaimed:
 			p.Refusal = p.Advice.Unclaimed(name.Name)
 		}
 		if t == nil && !name.Guessed && !guessing && !slices.Contains(p.UnknownTables, name.Name) {
 			p.UnknownTables = append(p.UnknownTables, name.Name)
 		}
 	}
-	if len(p.Sharded) > 0 {
+	if p.Table == nil && p.Sharded != nil {
 		p.Table = p.Sharded[0]
 	}
-	for _, name := range p.Statement.Tables {
-		if t := p.sharded(name); t != nil && !name.Nested {
-			p.Table = t
-			break
-		}
+}
+
+func (p *Plan) text(part sqlparse.Span) string { return p.Statement.Text[part.Start:part.End] }
+
+func (p *Plan) tokens() sqlparse.Run { return sqlparse.Tokens(p.Statement.Dialect, p.Statement.Text) }
+
+// appendNew appends an item unless it is nil, or in the list already.
+func appendNew[T any](list []*T, item *T) []*T {
+	if item == nil || slices.Contains(list, item) {
+		return list
 	}
+	return append(list, item)
 }

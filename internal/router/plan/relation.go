@@ -19,7 +19,7 @@ func (a *analysis) query(q *sqlparse.Query, outer *scope) relation {
 	s := q.Selects[0]
 	if len(q.Selects) == 1 && s.Nested == nil {
 		r, sc := a.rows(s, q, outer)
-		return limited(a.shaped(r, s, q, sc), q)
+		return limited(a.combined(r, s, q, sc), q)
 	}
 	var r relation
 	for _, s := range q.Selects {
@@ -60,7 +60,7 @@ func (a *analysis) rows(s *sqlparse.Select, q *sqlparse.Query, outer *scope) (re
 		c := column{item.Alias, sc.own(item.Expr)}
 		if item.Expr.Kind == sqlparse.Column {
 			c.name = cmp.Or(c.name, item.Expr.Name)
-		} else if f := aggregateOf(item.Expr); f == Least || f == Greatest {
+		} else if aggregateOf(item.Expr).isExtreme() {
 			c.ref = sc.own(item.Expr.Args[0])
 			c.ref.nullable = c.ref.nullable || s.Group == nil || item.Expr.Filtered
 		}
@@ -123,8 +123,8 @@ const (
 	windowObstacle = "a window is not partitioned by the shard key, so it spans databases"
 )
 
-// shaped applies a subquery's groups, windows and DISTINCT to its rows.
-func (a *analysis) shaped(r relation, s *sqlparse.Select, q *sqlparse.Query, sc *scope) relation {
+// combined applies a subquery's groups, windows and DISTINCT to its rows.
+func (a *analysis) combined(r relation, s *sqlparse.Select, q *sqlparse.Query, sc *scope) relation {
 	if s.Group != nil || slices.ContainsFunc(computed(s, q), mayAggregate) {
 		r = r.narrowed(r.within(groupKeys(s, sc)), groupObstacle)
 	}

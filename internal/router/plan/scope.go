@@ -29,9 +29,7 @@ func (n *node) reach() []*node {
 	found := []*node{n}
 	for i := 0; i < len(found); i++ {
 		for _, next := range found[i].ties {
-			if !slices.Contains(found, next) {
-				found = append(found, next)
-			}
+			found = appendNew(found, next)
 		}
 	}
 	return found
@@ -89,13 +87,6 @@ type relation struct {
 	sorted bool
 }
 
-func (r relation) named(name string) (ref, bool) {
-	if at := slices.IndexFunc(r.columns, func(c column) bool { return c.name == name }); at >= 0 {
-		return r.columns[at].ref, true
-	}
-	return ref{}, false
-}
-
 // A source is an entry of a FROM clause.
 type source struct {
 	*sqlparse.Source
@@ -104,10 +95,14 @@ type source struct {
 	optional bool
 }
 
-func (s *source) named(name string) (ref, bool) {
-	r, found := s.relation.named(name)
+// named returns the source's column of a name.
+func (s *source) named(name string) (r ref, found bool) {
+	at := slices.IndexFunc(s.columns, func(c column) bool { return c.name == name })
+	if at >= 0 {
+		r = s.columns[at].ref
+	}
 	r.nullable = r.nullable || s.optional
-	return r, found
+	return r, at >= 0
 }
 
 // A scope has the names that one SELECT, or one WITH, can use.

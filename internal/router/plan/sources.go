@@ -53,7 +53,7 @@ func (a *analysis) from(list []*sqlparse.Source, sc *scope) (added []*source) {
 		on := *sc
 		on.merges = on.merges || len(sc.sources) > 2
 		a.filter(s.On, &on, filtered)
-		for _, n := range exposed(filtered) {
+		for _, n := range filteredNodes(filtered) {
 			n.limits = append(n.limits, conditions{a, &on, []*node{n}}.of(s.On))
 		}
 		for i := 0; i < len(s.Using) && len(left) == 1 && len(right) == 1; i++ {
@@ -148,21 +148,16 @@ func (a *analysis) withs(entries []sqlparse.With, sc *scope) *scope {
 	return sc
 }
 
-// exposed returns the nodes on which a condition over some sources has an effect.
-func exposed(sources []*source) (nodes []*node) {
-	add := func(n *node) {
-		if n != nil && !slices.Contains(nodes, n) {
-			nodes = append(nodes, n)
-		}
-	}
+// filteredNodes returns the nodes on which a condition over some sources has an effect.
+func filteredNodes(sources []*source) (nodes []*node) {
 	for _, s := range sources {
 		for _, c := range s.columns {
 			if !c.ref.sealed {
-				add(c.ref.node)
+				nodes = appendNew(nodes, c.ref.node)
 			}
 		}
 		for _, c := range s.carriers {
-			add(c.node)
+			nodes = appendNew(nodes, c.node)
 		}
 	}
 	return nodes
@@ -172,7 +167,7 @@ func exposed(sources []*source) (nodes []*node) {
 func (a *analysis) where(e *sqlparse.Expr, sc *scope) {
 	a.filter(e, sc, sc.sources)
 	var done []*node
-	for _, n := range exposed(sc.sources) {
+	for _, n := range filteredNodes(sc.sources) {
 		if !slices.ContainsFunc(done, func(twin *node) bool { return twin.reaches(n) && n.reaches(twin) }) {
 			done, n.limits = append(done, n), append(n.limits, conditions{a, sc, n.reach()}.of(e))
 		}
@@ -180,28 +175,21 @@ func (a *analysis) where(e *sqlparse.Expr, sc *scope) {
 }
 
 // filter reads a condition that every row of some sources has to meet.
-func (a *analysis) filter(e *sqlparse.Expr, sc *scope, filtered []*source) {
-	if e == nil {
-		return
-	}
-	if e.Kind == sqlparse.And {
-		for _, part := range e.Args {
-			a.filter(part, sc, filtered)
+func (a *analysis) filter(condition *sqlparse.Expr, sc *scope, filtered []*source) {
+	for _, e := range conjuncts(condition) {
+		if e.Kind == sqlparse.Equal || e.Kind == sqlparse.In || e.Kind == sqlparse.EqualAny || e.Kind == sqlparse.InQuery && !e.Negated {
+			x, xSource := sc.resolve(e.Args[0])
+			y, ySource := sc.resolve(e.Args[1])
+			if e.Kind != sqlparse.Equal {
+				y, ySource = ref{}, nil
+			}
+			a.equate(x, y, slices.Contains(filtered, xSource), slices.Contains(filtered, ySource))
 		}
-		return
-	}
-	if e.Kind == sqlparse.Equal || e.Kind == sqlparse.In || e.Kind == sqlparse.EqualAny || e.Kind == sqlparse.InQuery && !e.Negated {
-		x, xSource := sc.resolve(e.Args[0])
-		y, ySource := sc.resolve(e.Args[1])
-		if e.Kind != sqlparse.Equal {
-			y, ySource = ref{}, nil
+		if x, s := sc.resolve(a.plan.tested(e, isNotNull)); s != nil {
+			a.equate(x, ref{}, slices.Contains(filtered, s), false)
 		}
-		a.equate(x, y, slices.Contains(filtered, xSource), slices.Contains(filtered, ySource))
+		a.visit(e, sc, true)
 	}
-	if x, s := sc.resolve(a.plan.tested(e, isNotNull)); s != nil {
-		a.equate(x, ref{}, slices.Contains(filtered, s), false)
-	}
-	a.visit(e, sc, true)
 }
 
 var isNotNull = regexp.MustCompile(`(?i)^\s*is\s+not\s+null[\s)]*$`)
@@ -241,9 +229,7 @@ func (a *analysis) tie(to, tied ref) {
 
 func withTables(tables []*placement.Table, keys []ref) []*placement.Table {
 	for _, key := range keys {
-		if !slices.Contains(tables, key.node.table) {
-			tables = append(tables, key.node.table)
-		}
+		tables = appendNew(tables, key.node.table)
 	}
 	return tables
 }

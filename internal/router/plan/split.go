@@ -42,6 +42,8 @@ type Form struct {
 	Limit int64
 	// KeepsLimit is true if its own says the same, and so stays as it is written.
 	KeepsLimit bool
+	// Unlocked is true if it is to lock nothing.
+	Unlocked bool
 }
 
 // Split prepares a statement for its databases. The form is nil for a write. The conditions are added to those of the statement.
@@ -87,10 +89,13 @@ func (s *Split) reshape(form *Form) {
 		s.insert(items[len(items)-1].End, column.In(fmt.Sprintf(", {} AS gormflake_%d ", i)))
 	}
 	if m.Groups != nil && q.Order != nil {
-		s.edits = append(s.edits, edit{Span: q.OrderBy})
+		s.remove(q.OrderBy)
 	}
-	if m.usualOrder != nil && (m.Limit != nil || m.Offset != nil) {
-		s.insert(q.Start, m.usualOrder.In(" ORDER BY {} "))
+	if m.defaultOrderBy != nil && (m.Limit != nil || m.Offset != nil) {
+		s.insert(q.Start, m.defaultOrderBy.In(" ORDER BY {} "))
+	}
+	if form.Unlocked {
+		s.remove(q.Locks...)
 	}
 	if form.KeepsLimit {
 		return
@@ -98,23 +103,18 @@ func (s *Split) reshape(form *Form) {
 	// MySQL's driver reads a FLOAT in another way once a statement has arguments, so that must not change.
 	limit := SQL(fmt.Sprint(" LIMIT ", form.Limit, " "))
 	if s.plan.Statement.Arguments > 0 {
-		limit = Fragment{{text: " LIMIT ", value: &form.Limit}, {text: " "}}
+		limit = Fragment{{text: " LIMIT ", value: form.Limit}, {text: " "}}
 	}
 	if form.Limit >= 0 {
 		s.insert(max(q.Start, q.OrderBy.End), limit)
 	}
-	for _, clause := range q.Paging {
-		s.edits = append(s.edits, edit{Span: clause})
-	}
+	s.remove(q.Paging...)
 }
 
-// WithoutLocks makes the statement, which is a query, one that locks nothing.
-func (s *Split) WithoutLocks() *Split {
-	for _, clause := range s.plan.Statement.Body.(*sqlparse.Query).Locks {
+func (s *Split) remove(clauses ...sqlparse.Span) {
+	for _, clause := range clauses {
 		s.edits = append(s.edits, edit{Span: clause})
 	}
-	slices.SortStableFunc(s.edits, func(a, b edit) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
-	return s
 }
 
 func (p *Plan) usesOnce(argument int) bool {
@@ -203,14 +203,9 @@ func (p *Plan) WithRows(args Arguments, picked []int) (string, []any) {
 
 // Probe returns a query for the rows that an UPDATE matches and that also meet a condition. It ends with some text.
 func (p *Plan) Probe(args Arguments, list Fragment, condition, end string) (string, []any) {
-	w := sqlparse.NewWriter(p.Statement, args.Values)
-	list.In("SELECT {} FROM ").write(w)
-	w.Add(p.text(p.target) + " WHERE ")
+	var where Fragment
 	if p.where != nil {
-		w.Add("(")
-		w.Copy(p.where.Span)
-		w.Add(") AND ")
+		where = part(p.where.Span).In("({}) AND ")
 	}
-	w.Add(condition + end)
-	return p.finish(w, len(p.Statement.Text), args)
+	return p.Build(args, list.In("SELECT {} FROM "), SQL(p.text(p.scope.sources[0].Span)+" WHERE "), where, SQL(condition+end))
 }

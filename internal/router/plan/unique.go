@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -34,12 +33,12 @@ type Cell struct {
 	argument int
 }
 
-// IsNull reports whether the statement makes the cell NULL.
-func (c Cell) IsNull(args []any) bool {
+// isNull reports whether the statement makes the cell NULL.
+func (c Cell) isNull(args []any) bool {
 	if c.argument == 0 {
 		return c.null
 	}
-	v := sent(args[c.argument-1])
+	v := driverValue(args[c.argument-1])
 	return !v.IsValid() || v.Kind() == reflect.Slice && v.IsNil()
 }
 
@@ -53,7 +52,7 @@ type Tuple []Fragment
 func (c *Claim) Tuple(cells []Cell, args []any) (tuple Tuple, indexed bool) {
 	for i, cell := range cells {
 		isPart := i < len(c.Index.Columns)
-		if !cell.Kept && cell.IsNull(args) == isPart {
+		if !cell.Kept && cell.isNull(args) == isPart {
 			return nil, false
 		} else if isPart {
 			tuple = append(tuple, cell.Value)
@@ -69,27 +68,20 @@ func Unknowable(u *placement.Unique, why string) error {
 
 // planClaims finds what an INSERT or an UPDATE writes to such indexes.
 func (p *Plan) planClaims() (err error) {
-	switch body := p.Statement.Body.(type) {
-	case *sqlparse.Insert:
-		if t := p.sharded(body.Table); t != nil {
-			for _, u := range p.Tables.Unique(t) {
-				if err == nil {
-					err = p.claimInserted(u, body)
-				}
+	for _, name := range p.written() {
+		for _, u := range p.Tables.Unique(p.sharded(name)) {
+			switch body := p.Statement.Body.(type) {
+			case *sqlparse.Insert:
+				err = p.claimInserted(u, body)
+			case *sqlparse.Update:
+				err = p.claimUpdated(u, body)
 			}
-		}
-	case *sqlparse.Update:
-		for _, s := range p.written(body) {
-			if t := p.sharded(s.Table); t != nil {
-				for _, u := range p.Tables.Unique(t) {
-					if err == nil {
-						err = p.claimUpdated(u, body)
-					}
-				}
+			if err != nil {
+				return err
 			}
 		}
 	}
-	return err
+	return nil
 }
 
 func (p *Plan) claimInserted(u *placement.Unique, s *sqlparse.Insert) error {
@@ -102,7 +94,7 @@ func (p *Plan) claimInserted(u *placement.Unique, s *sqlparse.Insert) error {
 		at := slices.IndexFunc(s.Columns, func(name string) bool { return strings.EqualFold(name, column.Name) })
 		for n, row := range s.Rows {
 			if len(row.Args) != len(s.Columns) {
-				return Unknowable(u, unplainInsert)
+				return Unknowable(u, columnsUnnamed)
 			}
 			var value *sqlparse.Expr
 			if at >= 0 {
@@ -182,17 +174,16 @@ func (p *Plan) claimUpdated(u *placement.Unique, s *sqlparse.Update) error {
 		}
 	}
 	claim := Claim{Index: u, Rows: [][]Cell{cells}}
-	unconditional := func(c Cell) bool { return c.argument == 0 }
-	switch {
-	case !slices.ContainsFunc(cells, func(c Cell) bool { return !c.Kept }):
+	if !slices.ContainsFunc(cells, func(c Cell) bool { return !c.Kept }) {
 		return nil
-	case !slices.ContainsFunc(cells, func(c Cell) bool { return !unconditional(c) }):
+	}
+	if !slices.ContainsFunc(cells, func(c Cell) bool { return c.argument != 0 }) { // the text alone says whether the rows leave the index
 		if _, indexed := claim.Tuple(cells, nil); !indexed {
 			return nil
 		}
 	}
 	switch {
-	case len(sources) > 1 || s.With != nil:
+	case len(sources) > 1 || p.Statement.With != nil:
 		return Unknowable(u, "the statement sets it through a join or a WITH: select the IDs first, and then update by those")
 	case s.Modified:
 		return Unknowable(u, "the statement passes over a duplicate, or replaces it")
@@ -210,7 +201,7 @@ func (p *Plan) cellOf(u *placement.Unique, at int, e *sqlparse.Expr) (Cell, erro
 		}
 		return Cell{null: true}, nil
 	}
-	if cell, fixed := p.fixed(e); fixed {
+	if cell, fixed := p.constantCell(e); fixed {
 		return cell, nil
 	}
 	isClock := p.isWord(e, "current_timestamp") || e.Kind == sqlparse.Call && slices.Contains([]string{"now", "current_timestamp"}, e.Name)
@@ -224,11 +215,11 @@ func (p *Plan) isWord(e *sqlparse.Expr, word string) bool {
 	return e.Kind == sqlparse.Column && strings.EqualFold(p.text(e.Span), word)
 }
 
-// fixed reads an expression that has the same value in any database and at any time: an argument or a constant, perhaps with a cast or
+// constantCell reads an expression that has the same value in any database and at any time: an argument or a constant, perhaps with a cast or
 // a change of case around it.
-func (p *Plan) fixed(e *sqlparse.Expr) (cell Cell, ok bool) {
+func (p *Plan) constantCell(e *sqlparse.Expr) (cell Cell, ok bool) {
 	cell.Value = part(e.Span)
-	for p.wraps(e) {
+	for p.isWrapper(e) {
 		e = e.Args[0]
 	}
 	switch text := p.text(e.Span); {
@@ -236,7 +227,7 @@ func (p *Plan) fixed(e *sqlparse.Expr) (cell Cell, ok bool) {
 		cell.argument = p.Statement.Marks[e.Mark].Argument + 1
 	case e.Kind == sqlparse.Null:
 		return Cell{null: true}, true
-	case e.Kind == sqlparse.Text && (text[0] != '"' || p.Statement.Dialect != db.SQLite), e.Kind == sqlparse.Number, p.isWord(e, "true"), p.isWord(e, "false"):
+	case e.Kind == sqlparse.Text, e.Kind == sqlparse.Number, p.isWord(e, "true"), p.isWord(e, "false"):
 	case e.Kind == sqlparse.Opaque && e.Args == nil && strings.HasSuffix(text, "'") && text[0] != '@': // a string with its type before it
 	default:
 		return Cell{}, false
@@ -244,8 +235,8 @@ func (p *Plan) fixed(e *sqlparse.Expr) (cell Cell, ok bool) {
 	return cell, true
 }
 
-// wraps reports whether an expression depends on its one operand alone, and is NULL only if that is.
-func (p *Plan) wraps(e *sqlparse.Expr) bool {
+// isWrapper reports whether an expression depends on its one operand alone, and is NULL only if that is.
+func (p *Plan) isWrapper(e *sqlparse.Expr) bool {
 	if len(e.Args) != 1 {
 		return false
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
-// An Upsert is an INSERT that may meet stored rows. A plan reads it from the text, and a front from what it is about to build one of.
+// An Upsert is an INSERT that may meet stored rows. A plan reads it from the text, and a front from the clauses that it has yet to write.
 type Upsert struct {
 	Table   *placement.Table
 	Dialect db.Dialect
@@ -24,7 +24,7 @@ type Upsert struct {
 	Claims []Claim
 }
 
-// upsert fills in the plan's, and checks it.
+// upsert fills in the plan's Upsert, and checks it.
 func (p *Plan) upsert(s *sqlparse.Insert) error {
 	p.Upsert = Upsert{Table: p.Table, Dialect: p.Statement.Dialect, Targets: s.Targets, Claims: p.Claims}
 	for _, a := range s.Updates {
@@ -39,15 +39,17 @@ func (p *Plan) upsert(s *sqlparse.Insert) error {
 // Check refuses an upsert that could move a row, or whose target could miss a stored row in another database.
 func (u Upsert) Check() error {
 	for _, column := range u.Changed {
-		if u.Table.Key.Is(column) || u.Table.ID.Is(column) || isRowID(u.Dialect, column) {
+		if u.Table.Key.Is(column) || u.Table.ID.Is(column) || traitsOf[u.Dialect].isRowID(column) {
 			return WouldMove(u.Table, column)
 		}
 	}
 	return u.CheckIndexes(u.Targets)
 }
 
-// MeetsByAnyIndex reports whether all of the table's unique indexes have to pass CheckIndexes. MySQL takes no target.
-func (u Upsert) MeetsByAnyIndex() bool { return len(u.Targets) == 0 || u.Dialect == db.MySQL }
+// MeetsByAnyIndex reports whether all of the table's unique indexes have to pass CheckIndexes.
+func (u Upsert) MeetsByAnyIndex() bool {
+	return len(u.Targets) == 0 || traitsOf[u.Dialect].upsertsByAnyIndex
+}
 
 // CheckIndexes refuses an upsert that can meet a row by one of some indexes, if that row could be in another database.
 func (u Upsert) CheckIndexes(indexes [][]string) error {

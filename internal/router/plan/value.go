@@ -28,7 +28,7 @@ func OperandOf(value any) Operand {
 	case int64:
 		return Operand{ID: sqltype.ID(v), Known: true}
 	}
-	switch v := sent(value); {
+	switch v := driverValue(value); {
 	case !v.IsValid():
 		return Operand{Null: true}
 	case v.CanInt():
@@ -54,8 +54,8 @@ func OperandIn(field reflect.Value) Operand {
 
 var idType = reflect.TypeFor[sqltype.ID]()
 
-// sent returns what a driver gets for an argument, which is invalid for NULL.
-func sent(value any) reflect.Value {
+// driverValue returns what a driver gets for an argument, which is invalid for NULL.
+func driverValue(value any) reflect.Value {
 	if named, ok := value.(sql.NamedArg); ok {
 		value = named.Value
 	}
@@ -110,14 +110,14 @@ func (p *Plan) valueOf(e *sqlparse.Expr) Value {
 
 // An array is the argument of PostgreSQL's = ANY: a slice, or a text such as {1,2}.
 type array struct {
-	slice reflect.Value
-	texts []string
+	elements reflect.Value
+	isText   bool
 }
 
 func arrayOf(value any) (a array, ok bool) {
-	switch v := sent(value); {
+	switch v := driverValue(value); {
 	case !v.IsValid():
-		return a, true
+		return parseArray("{}") // NULL matches no row either
 	case v.Kind() == reflect.String:
 		return parseArray(v.String())
 	case v.Kind() != reflect.Slice:
@@ -125,7 +125,7 @@ func arrayOf(value any) (a array, ok bool) {
 	case v.Type().Elem().Kind() == reflect.Uint8:
 		return parseArray(string(v.Bytes()))
 	default:
-		return array{slice: v}, true
+		return array{elements: v}, true
 	}
 }
 
@@ -133,24 +133,18 @@ func arrayOf(value any) (a array, ok bool) {
 func parseArray(text string) (a array, ok bool) {
 	inner, opened := strings.CutPrefix(text, "{")
 	inner, closed := strings.CutSuffix(inner, "}")
+	var texts []string
 	if inner != "" {
-		a.texts = strings.Split(inner, ",")
+		texts = strings.Split(inner, ",")
 	}
-	return a, opened && closed
-}
-
-func (a array) len() int {
-	if a.slice.IsValid() {
-		return a.slice.Len()
-	}
-	return len(a.texts)
+	return array{reflect.ValueOf(texts), true}, opened && closed
 }
 
 func (a array) at(i int) Operand {
-	if a.slice.IsValid() {
-		return OperandOf(a.slice.Index(i).Interface())
+	if !a.isText {
+		return OperandOf(a.elements.Index(i).Interface())
 	}
-	text := strings.TrimSpace(a.texts[i])
+	text := strings.TrimSpace(a.elements.Index(i).String())
 	if strings.EqualFold(text, "null") {
 		return Operand{Null: true}
 	}
@@ -162,16 +156,12 @@ func (a array) at(i int) Operand {
 
 // pick returns some of the elements, as an argument of the same form.
 func (a array) pick(indexes []int) any {
-	if a.slice.IsValid() {
-		picked := reflect.MakeSlice(a.slice.Type(), len(indexes), len(indexes))
-		for i, index := range indexes {
-			picked.Index(i).Set(a.slice.Index(index))
-		}
-		return picked.Interface()
-	}
-	texts := make([]string, len(indexes))
+	picked := reflect.MakeSlice(a.elements.Type(), len(indexes), len(indexes))
 	for i, index := range indexes {
-		texts[i] = a.texts[index]
+		picked.Index(i).Set(a.elements.Index(index))
 	}
-	return "{" + strings.Join(texts, ",") + "}"
+	if a.isText {
+		return "{" + strings.Join(picked.Interface().([]string), ",") + "}"
+	}
+	return picked.Interface()
 }

@@ -3,18 +3,16 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/shard"
 )
 
 // write plans what an UPDATE and a DELETE have in common.
-func (p *Plan) write(with []sqlparse.With, sources []*sqlparse.Source, where *sqlparse.Expr, set []sqlparse.Assignment, tail sqlparse.Tail) error {
+func (p *Plan) write(sources []*sqlparse.Source, where *sqlparse.Expr, set []sqlparse.Assignment, tail sqlparse.Tail) error {
 	a := p.analyse()
-	sc := &scope{outer: a.withs(with, nil)}
+	sc := &scope{outer: a.withs(p.Statement.With, nil)}
 	a.from(sources, sc)
 	a.where(where, sc)
 	for _, assignment := range set {
@@ -23,7 +21,7 @@ func (p *Plan) write(with []sqlparse.With, sources []*sqlparse.Source, where *sq
 	for _, term := range tail.Order {
 		a.visit(term.Expr, sc, false)
 	}
-	p.where, p.top.scope, p.Involved = where, sc, p.Involved || with != nil || len(sc.sources) > 1
+	p.where, p.scope, p.Involved = where, sc, p.Involved || p.Statement.With != nil || len(sc.sources) > 1
 	switch r := a.anchored(sc.joined()); {
 	case len(r.carriers) == 0:
 		p.Merge.Obstacle = r.why
@@ -44,37 +42,31 @@ type Move struct {
 }
 
 func (p *Plan) update(u *sqlparse.Update) error {
-	if err := p.write(u.With, u.Sources, u.Where, u.Set, u.Tail); err != nil {
+	if err := p.write(u.Sources, u.Where, u.Set, u.Tail); err != nil {
 		return err
 	}
-	sources, d := p.top.scope.sources, p.Statement.Dialect
-	p.whereAt, p.target = u.SetEnd, sources[0].Span
+	sources := p.scope.sources
+	p.whereAt = u.SetEnd
 	targets := sources[:1]
-	if d == db.MySQL { // it can write to any
+	if p.server.writesJoinedTables {
 		targets = sources
 	}
 	for _, a := range u.Set {
-		isKey := isRowID(d, a.Column) || slices.ContainsFunc(targets, func(s *source) bool {
+		isKey := p.server.isRowID(a.Column) || slices.ContainsFunc(targets, func(s *source) bool {
 			r, _ := s.named(a.Column)
 			return r.node != nil
 		})
 		switch {
 		case !isKey:
-		case len(sources) > 1 || u.With != nil:
+		case len(sources) > 1 || p.Statement.With != nil:
 			return p.NoKey("it sets " + a.Column + ", by which rows are placed, through a join or a WITH, so the router cannot check that they stay in their slots")
-		case isRowID(d, a.Column):
+		case p.server.isRowID(a.Column):
 			p.Moves = append(p.Moves, Move{Column: a.Column})
 		default:
 			p.Moves = append(p.Moves, Move{a.Column, p.valueOf(a.Value)})
 		}
 	}
 	return nil
-}
-
-// isRowID reports whether a column may be another name for the primary key.
-func isRowID(d db.Dialect, column string) bool {
-	column = strings.ToLower(column)
-	return d == db.MySQL && column == "_rowid" || d == db.SQLite && (column == "rowid" || column == "_rowid_")
 }
 
 // Moved returns the SQL condition of the rows that an assignment would move, or "" if there can be none among these slots.

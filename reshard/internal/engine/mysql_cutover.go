@@ -129,7 +129,7 @@ func (e *mysql) outlastStatements(ctx context.Context, tables []string) error {
 	for first := true; first || len(old) > 0; first, pause = false, 20*time.Millisecond {
 		var running []string
 		err := e.link.read(ctx, reading{"SELECT id, info FROM information_schema.processlist WHERE db = DATABASE() AND info IS NOT NULL AND id <> CONNECTION_ID()", func(row []string) {
-			if id := row[0] + " " + row[1]; (first || slices.Contains(old, id)) && slices.ContainsFunc(tables, sqlparse.RunOf(db.MySQL, row[1]).Names) {
+			if id := row[0] + " " + row[1]; (first || slices.Contains(old, id)) && slices.ContainsFunc(tables, sqlparse.Tokens(db.MySQL, row[1]).Names) {
 				running = append(running, id)
 			}
 		}})

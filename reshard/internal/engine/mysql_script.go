@@ -63,7 +63,7 @@ func (e *mysql) addTrigger(ctx context.Context, steps []Step, p Program) ([]Step
 	if err != nil {
 		return nil, err
 	}
-	text, tokens := row[2], sqlparse.RunOf(db.MySQL, row[2])
+	text, tokens := row[2], sqlparse.Tokens(db.MySQL, row[2])
 	at := tokens.Index("each") + 1
 	if !tokens.At(at).Is("row") {
 		return nil, fmt.Errorf("the trigger %s cannot be read", p.Name)
@@ -90,7 +90,7 @@ func (e *mysql) addRoutine(ctx context.Context, steps []Step, name string) ([]St
 		if err != nil {
 			return nil, err
 		}
-		tokens := sqlparse.RunOf(db.MySQL, row[2])
+		tokens := sqlparse.Tokens(db.MySQL, row[2])
 		at := tokens.Index(strings.ToLower(kind))
 		if at < 0 {
 			return nil, fmt.Errorf("a trigger calls %s, whose text this account may not read: grant it SHOW_ROUTINE, or SELECT on all databases", name)

@@ -12,7 +12,7 @@ import (
 // routines. A name that is qualified with the database's own schema keeps that. It cannot see SQL that is built at run time.
 func (s *Schema) Reach(d db.Dialect, p Program) (tables []string, routines []Program) {
 	for queue := []Program{p}; len(queue) > 0; queue = queue[1:] {
-		body := sqlparse.RunOf(d, queue[0].Body)
+		body := sqlparse.Tokens(d, queue[0].Body)
 		tables = append(tables, s.tablesIn(body)...)
 		for _, r := range s.Programs {
 			if r.Kind == Routine && !slices.ContainsFunc(routines, func(known Program) bool { return known.Name == r.Name }) && sqlparse.Calls(body, r.Name) {
