@@ -65,14 +65,21 @@ func (r surveyor) confirmReferences(ctx context.Context) (err error) {
 		}
 		v.confirmed = append(v.confirmed, reference)
 	}
-	for _, text := range r.config.columns {
-		name, _ := parseColumn(text, v.database) // checked by the option
-		if name, err = r.resolve(ctx, name, "the column "+text); err != nil {
-			return err
+	columns, err := r.resolveColumns(ctx, r.config.columns, "the column ")
+	v.confirmedColumns = append(v.confirmedColumns, columns...)
+	return err
+}
+
+// resolveColumns is resolve for the texts of an option. An error puts what before the text.
+func (r surveyor) resolveColumns(ctx context.Context, texts []string, what string) (names []columnName, err error) {
+	for _, text := range texts {
+		name, _ := parseColumn(text, r.survey.database) // checked by the option
+		if name, err = r.resolve(ctx, name, what+text); err != nil {
+			return nil, err
 		}
-		v.confirmedColumns = append(v.confirmedColumns, name)
+		names = append(names, name)
 	}
-	return nil
+	return names, nil
 }
 
 // resolve returns a column's name in the server's spelling.
@@ -87,13 +94,13 @@ func (r surveyor) resolve(ctx context.Context, name columnName, given string) (c
 	return nameOf(c), nil
 }
 
-// strayReferences returns the given references that lead from none of the keys.
-func (v *survey) strayReferences(references []string) (stray []string) {
+// unusedReferences returns a blocker for each given reference that leads from none of the keys.
+func (v *survey) unusedReferences(references []string) (blockers []string) {
 	for _, text := range references {
 		_, parent, _ := parseReference(text, v.database)
 		if v.reasons[v.column(parent)] == "" {
-			stray = append(stray, "the reference "+text+" is to a column that is not being migrated: the key goes on the right")
+			blockers = append(blockers, "the reference "+text+" is to a column that is not being migrated: the key goes on the right")
 		}
 	}
-	return stray
+	return blockers
 }

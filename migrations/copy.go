@@ -158,24 +158,17 @@ func (s *session) copyBlocking(ctx context.Context, job copyJob) error {
 // has merely read the table would waste the whole copy, so each try first makes sure that there is none.
 func (s *session) copyTable(ctx context.Context, table schema.Name, alter string) error {
 	return s.patiently(ctx, func(ctx context.Context) error {
-		_, err := s.conn.ExecContext(ctx, "LOCK TABLES "+table.SQL()+" WRITE")
-		if err == nil {
-			_, err = s.conn.ExecContext(ctx, "UNLOCK TABLES")
+		if err := s.conn.Exec(ctx, underLock(table)...); err != nil && !db.IsDenied(err) {
+			return err
 		}
-		if err == nil || db.IsDenied(err) {
-			_, err = s.conn.ExecContext(ctx, alter)
-		}
-		return err
+		return s.conn.Exec(ctx, alter)
 	})
 }
 
 // dropCounter runs Finish's ALTER. Holding the table spares its writers a deadlock, but blocks its readers,
 // so MySQL's copy of a large table goes without.
 func (s *session) dropCounter(ctx context.Context, table schema.Name, parents []schema.Name, alter string) error {
-	rows := 0
-	err := s.patiently(ctx, func(ctx context.Context) error {
-		return s.conn.QueryRowContext(ctx, fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s LIMIT %d) t", table.SQL(), smallTable+1)).Scan(&rows)
-	})
+	rows, err := s.count(ctx, fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s LIMIT %d) t", table.SQL(), smallTable+1))
 	switch {
 	case err != nil:
 		return err

@@ -1,6 +1,7 @@
 package migrations
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -92,7 +93,7 @@ func (p planner) planRestore(keys []*foreignKey) {
 			action.SQL = []string{addForeignKey(*n)}
 		}
 		action.run = func(ctx context.Context, s *session) error {
-			if err := s.execAll(ctx, action.SQL); err != nil {
+			if err := s.exec(ctx, action.SQL...); err != nil {
 				return err
 			}
 			now, err := s.countOrphans(ctx, k.QualifiedKey)
@@ -124,26 +125,21 @@ func orphanQuery(k schema.QualifiedKey, list string) string {
 		list, k.Child.SQL(), k.Parent.SQL(), strings.Join(equal, " AND "), strings.Join(set, " AND "), db.MySQL.Quote(k.ParentColumns[0]))
 }
 
-func (s *session) countOrphans(ctx context.Context, k schema.QualifiedKey) (count int64, err error) {
-	err = s.patiently(ctx, func(ctx context.Context) error {
-		return s.conn.QueryRowContext(ctx, orphanQuery(k, "COUNT(*)")).Scan(&count)
-	})
-	return count, err
+func (s *session) countOrphans(ctx context.Context, k schema.QualifiedKey) (int64, error) {
+	return s.count(ctx, orphanQuery(k, "COUNT(*)"))
 }
 
-// salvage puts back, after a failure or a cancellation, the absent foreign keys whose two ends still match.
+// restoreAfterFailure puts back, after a failure or a cancellation, the absent foreign keys whose two ends still match.
 // It returns an error that names the rest.
-func (s *session) salvage(ctx context.Context) error {
+func (s *session) restoreAfterFailure(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	if err := s.exec(ctx, "UNLOCK TABLES"); err != nil {
-		return fmt.Errorf("foreign keys may be absent until the step is run again: %w", err)
+	// The failure may have come under a lock, or between a change of a setting and its undoing.
+	var v *survey
+	err := cmp.Or(s.exec(ctx, "UNLOCK TABLES"), s.conn.Pin(ctx))
+	if err == nil {
+		v, err = s.survey(ctx)
 	}
-	// The failure may have come between a change of a setting and its undoing.
-	if err := s.conn.Pin(ctx); err != nil {
-		return fmt.Errorf("foreign keys may be absent until the step is run again: %w", err)
-	}
-	v, err := s.survey(ctx)
 	if err != nil {
 		return fmt.Errorf("foreign keys may be absent until the step is run again: %w", err)
 	}

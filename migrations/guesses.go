@@ -41,18 +41,13 @@ func (r surveyor) guessReferences(ctx context.Context) error {
 	if err := r.gatherEvidence(ctx); err != nil {
 		return err
 	}
-	dismissed := map[columnName]bool{}
-	for _, text := range r.config.dismissed {
-		name, _ := parseColumn(text, v.database) // checked by the option
-		name, err := r.resolve(ctx, name, "the dismissal of "+text)
-		if err != nil {
-			return err
-		}
-		dismissed[name] = true
+	dismissed, err := r.resolveColumns(ctx, r.config.dismissed, "the dismissal of ")
+	if err != nil {
+		return err
 	}
 	// An accepted column may be a primary key, to which further columns refer.
 	for {
-		v.guesses = slices.DeleteFunc(guess.Find(v.facts(), v.evidence), func(g guess.Guess) bool { return dismissed[nameOf(g.Column)] })
+		v.guesses = slices.DeleteFunc(guess.Find(v.facts(), v.evidence), func(g guess.Guess) bool { return slices.Contains(dismissed, nameOf(g.Column)) })
 		if !r.config.acceptGuesses {
 			return nil
 		}

@@ -170,7 +170,7 @@ func (v *survey) journalAction(fences bool) Action {
 		create = []string{createJournal(v.database)}
 	}
 	return Action{Description: "write the journal", SQL: append([]string{}, create...), run: func(ctx context.Context, s *session) error {
-		if err := s.execAll(ctx, create); err != nil {
+		if err := s.exec(ctx, create...); err != nil {
 			return err
 		}
 		return s.write(ctx, notes...)

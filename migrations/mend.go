@@ -73,23 +73,13 @@ func (p planner) planMend() {
 	for _, k := range v.keys {
 		for _, trigger := range k.outdated {
 			// A step that needs no trigger of its own still runs for an account that cannot create one.
-			if !v.maySwapTriggers(k.Table) && !k.Table.HasTrigger(spareName(trigger.name)) {
+			if !p.maySwap(k.Table) && !k.Table.HasTrigger(spareName(trigger.name)) {
 				p.warn("the trigger %s names its database, so a dump does not restore under another name: run widen with an account that may create triggers, which mends it", readable(trigger.name))
 				continue
 			}
-			p.needSwap(k.Table)
-			sql, parents := mendStatements(k, trigger), v.parentsOf(k.Table)
-			p.add(Action{Description: "mend the trigger " + readable(trigger.name) + ", which names its database", SQL: swap(k.Table, sql...),
-				run: func(ctx context.Context, s *session) error {
-					return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error { return s.conn.Exec(ctx, sql...) })
-				}})
+			p.planSwap(k.Table, "mend the trigger "+readable(trigger.name)+", which names its database", mendStatements(k, trigger))
 		}
 	}
-}
-
-func (v *survey) maySwapTriggers(t *schema.Table) bool {
-	return v.grants.Allow("TRIGGER", t.Name) && v.grants.Allow("LOCK TABLES", schema.Name{Schema: t.Schema}) &&
-		(!v.server.triggersNeedSuper || v.grants.Allow("SUPER", schema.Name{}))
 }
 
 func mendStatements(k *key, trigger outdatedTrigger) []string {

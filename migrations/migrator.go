@@ -115,7 +115,7 @@ func (s *session) carryOut(ctx context.Context, p *Plan, planned *survey) error 
 		if err := action.run(ctx, s); err != nil {
 			return errors.Join(
 				fmt.Errorf("migrations: %s stopped at action %d of %d (%s), and continues from there when it is run again: %w", p.Step, i+1, len(p.Actions), action.Description, err),
-				s.salvage(ctx))
+				s.restoreAfterFailure(ctx))
 		}
 	}
 	s.config.progress(Progress{Done: len(p.Actions), Total: len(p.Actions)})

@@ -130,7 +130,7 @@ func (s *session) cleanUp(ctx context.Context, n note) error {
 	for _, table := range []string{originalTable, scratchTable} {
 		sql = append(sql, "DROP TABLE IF EXISTS "+schema.Name{Schema: live.Schema, Table: table}.SQL())
 	}
-	if err := s.execAll(ctx, sql); err != nil {
+	if err := s.exec(ctx, sql...); err != nil {
 		return err
 	}
 	return s.erase(ctx, n)

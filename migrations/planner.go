@@ -39,7 +39,7 @@ func planStep(v *survey, c *config, step Step) (*Plan, error) {
 	if step == Switch || step == All {
 		p.blockLikelyReferences()
 	}
-	plan.Blockers = append(plan.Blockers, v.strayReferences(c.references)...)
+	plan.Blockers = append(plan.Blockers, v.unusedReferences(c.references)...)
 	if len(plan.Actions) > 0 {
 		p.planJournal()
 	}
@@ -100,7 +100,12 @@ func servesAsPrimaryKey(t *schema.Table, index schema.Index) bool {
 
 func (p planner) needTriggers(t *schema.Table) {
 	p.need(t.Name, "TRIGGER", "SELECT")
-	if p.survey.server.triggersNeedSuper && !p.survey.grants.Allow("SUPER", schema.Name{}) {
+	if p.survey.lacksSuper() {
 		p.block("with the binary log on, a trigger needs the SUPER privilege or log_bin_trust_function_creators = ON")
 	}
+}
+
+// lacksSuper reports whether the server asks for a privilege to create triggers that the account does not have.
+func (v *survey) lacksSuper() bool {
+	return v.server.triggersNeedSuper && !v.grants.Allow("SUPER", schema.Name{})
 }

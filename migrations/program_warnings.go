@@ -70,6 +70,7 @@ func (v *survey) bodyWarnings(name string, own *schema.Table, body sqlparse.Run,
 	return found
 }
 
+// routineWarnings looks at the events too.
 func (v *survey) routineWarnings(names guess.Names) (found []string) {
 	for _, r := range v.routines {
 		name, body := "the routine "+readable(r.Name), bodyOf(r)
@@ -84,10 +85,6 @@ func (v *survey) routineWarnings(names guess.Names) (found []string) {
 			}
 		}
 	}
-	return found
-}
-
-func (v *survey) eventWarnings(names guess.Names) (found []string) {
 	for _, e := range v.events {
 		name := "the event " + v.tableName(schema.Name{Schema: e.Schema, Table: e.Name})
 		found = append(found, v.bodyWarnings(name, &schema.Table{Name: schema.Name{Schema: e.Schema}}, bodyOf(e), names)...)

@@ -41,6 +41,12 @@ func withSession[T any](ctx context.Context, m *Migrator, do func(*session) (T, 
 	return do(s)
 }
 
+// count runs a query that gives one number.
+func (s *session) count(ctx context.Context, query string) (n int64, err error) {
+	err = s.patiently(ctx, func(ctx context.Context) error { return s.conn.QueryRowContext(ctx, query).Scan(&n) })
+	return n, err
+}
+
 // lock makes this the database's only migration, and waits for the last statement of one that was killed.
 func (s *session) lock(ctx context.Context) error {
 	if locked, err := s.conn.LockRun(ctx, "client"); err != nil {
@@ -56,20 +62,17 @@ func (s *session) lock(ctx context.Context) error {
 			s.config.progress(Progress{Doing: "waiting for " + obstacle, Waiting: true})
 		}
 	}}
-	return patience.Try(ctx, func(time.Duration) (string, error) {
-		if locked, err := s.conn.TryLock(ctx, "statement"); locked || err != nil {
-			return "", err
-		}
-		return "a statement of an earlier run to end on the server", nil
-	})
+	return s.conn.AwaitLock(ctx, "statement", patience, "a statement of an earlier run to end on the server")
 }
 
-// exec runs a statement, trying again while it cannot get its locks.
-func (s *session) exec(ctx context.Context, statement string, args ...any) error {
-	return s.patiently(ctx, func(ctx context.Context) error {
-		_, err := s.conn.ExecContext(ctx, statement, args...)
-		return err
-	})
+// exec runs statements in order, and tries each again while it cannot get its locks.
+func (s *session) exec(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if err := s.patiently(ctx, func(ctx context.Context) error { return s.conn.Exec(ctx, statement) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *session) patiently(ctx context.Context, run func(context.Context) error) error {
@@ -114,14 +117,5 @@ func (s *session) causeOfWait(ctx context.Context, failure error) string {
 
 // statements returns an action that runs its SQL in order.
 func statements(description string, sql ...string) Action {
-	return Action{Description: description, SQL: sql, run: func(ctx context.Context, s *session) error { return s.execAll(ctx, sql) }}
-}
-
-func (s *session) execAll(ctx context.Context, statements []string) error {
-	for _, statement := range statements {
-		if err := s.exec(ctx, statement); err != nil {
-			return err
-		}
-	}
-	return nil
+	return Action{Description: description, SQL: sql, run: func(ctx context.Context, s *session) error { return s.exec(ctx, sql...) }}
 }

@@ -48,7 +48,7 @@ func (s *session) open(ctx context.Context, pool *sql.DB) error {
 	} else if err != nil {
 		return err
 	}
-	s.database, s.server.mariaDB = s.conn.Database, s.conn.MariaDB
+	s.database, s.server.mariaDB, s.server.triggersNeedSuper = s.conn.Database, s.conn.MariaDB, s.conn.TriggersNeedSuper
 	for _, name := range slices.Compact(given[2:]) {
 		z, err := readZone(ctx, s.conn, name)
 		if err != nil {
@@ -57,12 +57,11 @@ func (s *session) open(ctx context.Context, pool *sql.DB) error {
 		s.server.zones = append(s.server.zones, z)
 	}
 
-	row, err := db.LastRow(ctx, s.conn, "SELECT @@log_bin AND NOT @@log_bin_trust_function_creators, @@lower_case_table_names")
+	row, err := db.LastRow(ctx, s.conn, "SELECT @@lower_case_table_names")
 	if err != nil {
 		return err
 	}
-	s.server.triggersNeedSuper = row[0] == "1"
-	s.server.foldsNames = row[1] != "0"
+	s.server.foldsNames = row[0] != "0"
 	err = db.EachText(ctx, s.conn, func(row []string) { s.server.encrypted = row[1] != "" }, "SHOW SESSION STATUS LIKE 'Ssl_cipher'")
 	if err != nil {
 		return err

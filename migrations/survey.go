@@ -137,6 +137,13 @@ func (v *survey) addForeignKeys() {
 	}
 }
 
+// parentsOf returns the tables that a table refers to and the account may hold, each before those that refer to it.
+func (v *survey) parentsOf(t *schema.Table) []schema.Name {
+	return slices.DeleteFunc(schema.ParentsFirst(append([]schema.Name{t.Name}, v.parents[t.Name]...), v.parents), func(name schema.Name) bool {
+		return name == t.Name || !v.grants.Allow("RELOAD", schema.Name{}) || !v.grants.Allow("LOCK TABLES", schema.Name{Schema: name.Schema})
+	})
+}
+
 func (v *survey) keyColumns() []*schema.Column {
 	columns := make([]*schema.Column, len(v.keys))
 	for i, k := range v.keys {

@@ -83,8 +83,8 @@ func dropTrigger(t *schema.Table, name string) string {
 	return "DROP TRIGGER IF EXISTS " + schema.Name{Schema: t.Schema, Table: name}.SQL()
 }
 
-// swap returns statements under a lock. Its callers create before they drop, so that a kill in between
-// leaves both triggers, which refuse every insert, and never neither.
-func swap(t *schema.Table, statements ...string) []string {
-	return slices.Concat([]string{"LOCK TABLES " + t.SQL() + " WRITE"}, statements, []string{"UNLOCK TABLES"})
+// underLock returns statements that run while their table is locked. A trigger is always created before the one that it
+// replaces is dropped, so that a kill in between leaves both, which refuse every insert, and never neither.
+func underLock(table schema.Name, statements ...string) []string {
+	return slices.Concat([]string{"LOCK TABLES " + table.SQL() + " WRITE"}, statements, []string{"UNLOCK TABLES"})
 }

@@ -18,6 +18,20 @@ func (p planner) needSwap(t *schema.Table) {
 	p.need(schema.Name{Schema: t.Schema}, "LOCK TABLES")
 }
 
+// maySwap reports whether the account may replace a table's triggers.
+func (p planner) maySwap(t *schema.Table) bool {
+	return p.survey.grants.Allow("TRIGGER", t.Name) && p.survey.grants.Allow("LOCK TABLES", schema.Name{Schema: t.Schema}) && !p.survey.lacksSuper()
+}
+
+// planSwap adds an action that changes a table's triggers while it holds that table and its parents.
+func (p planner) planSwap(t *schema.Table, description string, sql []string) {
+	p.needSwap(t)
+	parents := p.survey.parentsOf(t)
+	p.add(Action{Description: description, SQL: underLock(t.Name, sql...), run: func(ctx context.Context, s *session) error {
+		return s.holding(ctx, t.Name, parents, func(ctx context.Context) error { return s.conn.Exec(ctx, sql...) })
+	}})
+}
+
 func (p planner) planSwitch() {
 	for _, k := range p.survey.keys {
 		var sql []string
@@ -31,11 +45,7 @@ func (p planner) planSwitch() {
 		default:
 			sql = createFence(k, fenceName(k.Table))
 		}
-		p.needSwap(k.Table)
-		parents := p.survey.parentsOf(k.Table)
-		p.add(Action{Description: "put up the fence on " + p.survey.tableName(k.Table.Name), SQL: swap(k.Table, sql...), run: func(ctx context.Context, s *session) error {
-			return s.holding(ctx, k.Table.Name, parents, func(ctx context.Context) error { return s.conn.Exec(ctx, sql...) })
-		}})
+		p.planSwap(k.Table, "put up the fence on "+p.survey.tableName(k.Table.Name), sql)
 	}
 }
 
@@ -50,7 +60,7 @@ func (p planner) planRollback() {
 		p.needSwap(k.Table)
 		p.needAlter(k.Table)
 		parents, z := p.survey.parentsOf(k.Table), p.counterZone(k.Table)
-		p.add(Action{Description: "put up the guard on " + p.survey.tableName(k.Table.Name), SQL: z.around(swap(k.Table, guardStatements(k, safeCounter(p.config.layout, k.counter, nil))...)...),
+		p.add(Action{Description: "put up the guard on " + p.survey.tableName(k.Table.Name), SQL: z.around(underLock(k.Table.Name, guardStatements(k, safeCounter(p.config.layout, k.counter, nil))...)...),
 			run: func(ctx context.Context, s *session) error {
 				return inZone(ctx, s.conn, z, func() error { return s.guard(ctx, k, parents) })
 			}})

@@ -22,7 +22,6 @@ func (v *survey) warnings(layout snowflake.Layout) []string {
 	names := guess.NamesOf(v.keyColumns())
 	found = append(found, v.triggerWarnings(names)...)
 	found = append(found, v.routineWarnings(names)...)
-	found = append(found, v.eventWarnings(names)...)
 	if !v.grants.Allow("SELECT", schema.Name{}) {
 		found = append(found, "this account cannot see every database, so a foreign key from another one would be missed, and would stop widen")
 	}

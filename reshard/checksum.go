@@ -24,8 +24,8 @@ func (g *group) verify(ctx context.Context) error {
 	return g.writeFloors(ctx)
 }
 
-// verifyAndMark notes first where the sources keep their rows, so that a TRUNCATE after the checksums can be seen.
-func (g *group) verifyAndMark(ctx context.Context) (err error) {
+// verifyAndNoteStorage notes first where the sources keep their rows, so that a TRUNCATE after the checksums can be seen.
+func (g *group) verifyAndNoteStorage(ctx context.Context) (err error) {
 	for _, src := range g.sources {
 		if src.storage, err = src.engine.Storage(ctx, src.schema); err != nil {
 			return src.blame(err)
@@ -34,7 +34,7 @@ func (g *group) verifyAndMark(ctx context.Context) (err error) {
 	return g.verify(ctx)
 }
 
-// isRebuilt reports whether a source's table has been truncated, or rewritten with the same rows, since it was marked.
+// isRebuilt reports whether a source's table has been truncated, or rewritten with the same rows, since its storage was noted.
 func (src *source) isRebuilt(ctx context.Context) (bool, error) {
 	now, err := src.engine.Storage(ctx, src.schema)
 	return err == nil && now != src.storage, src.blame(err)
@@ -94,7 +94,7 @@ func (g *group) firstMismatch(ctx context.Context, src *source, t *engine.Table,
 	if err := summing.Wait(); err != nil {
 		return nil, err
 	}
-	g.noteStray(t.Number, want.HighestID)
+	g.raiseFloor(t.Number, want.HighestID)
 	for slot := engine.NoSlot; slot < shard.Slots; slot++ {
 		for i, d := range g.targets {
 			m := mismatch{target: d, slot: slot, got: got[i].ByGroup[slot]}

@@ -21,7 +21,7 @@ func (m *Mover) Copy(ctx context.Context, from, to []string) (*Result, error) {
 		if err != nil || !underWay && s.isPast(from, to) {
 			return err
 		}
-		if err := s.checkReplicas(ctx); err != nil {
+		if _, err := s.laggingReplica(ctx); err != nil { // refuses a server that is no replica, before anything has changed
 			return err
 		}
 		var g *group
@@ -79,7 +79,7 @@ func (g *group) copy(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := g.eachTarget(func(d *database) error { return d.engine.Load(ctx) }); err != nil {
+	if err := g.startLoading(ctx); err != nil {
 		return err
 	}
 	err := g.copyBroadcast(ctx)
@@ -108,12 +108,17 @@ func (g *group) copy(ctx context.Context) error {
 	return g.advance(ctx, Copied)
 }
 
+// startLoading has the targets take rows as they are, unseen by triggers and foreign keys.
+func (g *group) startLoading(ctx context.Context) error {
+	return g.eachTarget(func(d *database) error { return d.engine.Load(ctx) })
+}
+
 // copyRows goes through the tables in the order of their keys, with plain reads. The log makes up for whatever changes meanwhile.
 func (g *group) copyRows(ctx context.Context) error {
 	at, pace := &g.move.Cursor, newPacer(g.config.rate)
 	for first := true; at.Source < len(g.sources); first = false {
 		src := g.sources[at.Source]
-		t, after := src.schema.Tables[at.Table], keyFrom(at.After)
+		t, after := src.schema.Tables[at.Table], convertAll[string](at.After)
 		if first { // a killed mover may have written part of this chunk
 			if err := g.deleteRows(ctx, src, t, t.Between(after, nil)); err != nil {
 				return err
@@ -126,7 +131,7 @@ func (g *group) copyRows(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("copying %s: %w", t.Name, err)
 		}
-		at.After, at.Rows = bytesOf(upTo), at.Rows+rows
+		at.After, at.Rows = convertAll[[]byte](upTo), at.Rows+rows
 		if upTo == nil {
 			pace.newTable()
 			at.Table++
@@ -160,16 +165,10 @@ func (g *group) copyChunk(ctx context.Context, src *source, t *engine.Table, aft
 	return upTo, rows, asClash(err)
 }
 
-func keyFrom(literals [][]byte) (key rowcopy.Key) {
+// convertAll turns a key's literals into those of a cursor, or back.
+func convertAll[To, From string | []byte](literals []From) (converted []To) {
 	for _, literal := range literals {
-		key = append(key, string(literal))
+		converted = append(converted, To(literal))
 	}
-	return key
-}
-
-func bytesOf(key rowcopy.Key) (literals [][]byte) {
-	for _, literal := range key {
-		literals = append(literals, []byte(literal))
-	}
-	return literals
+	return converted
 }

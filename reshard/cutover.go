@@ -11,12 +11,6 @@ import (
 	"github.com/gormflake/gormflake/internal/admin"
 )
 
-// beforeLock is what is known of a source just before it is locked.
-type beforeLock struct {
-	definitions string
-	sampleRows  sampleRows
-}
-
 // attempt is one try at the cut-over. It does all that it can before it locks anything, and returns how long it held the locks.
 func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Duration, err error) {
 	// The last try may have failed between two renames, or have been interrupted just after the last.
@@ -26,8 +20,7 @@ func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Dur
 	if err := g.unretire(ctx); err != nil {
 		return 0, err
 	}
-	seen, err := g.approach(ctx, wait)
-	if err != nil {
+	if err := g.prepareLocks(ctx, wait); err != nil {
 		return 0, err
 	}
 	if err := g.announce(ctx, &g.move.Move); err != nil {
@@ -48,7 +41,7 @@ func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Dur
 		}
 	}
 	start := time.Now()
-	err = g.cutOver(ctx, seen, wait)
+	err = g.cutOver(ctx, wait)
 	happened := err == nil
 	for _, src := range g.sources {
 		err = errors.Join(err, src.blame(src.engine.Unlock(ctx)))
@@ -60,54 +53,50 @@ func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Dur
 	return stall, err
 }
 
-func (g *group) approach(ctx context.Context, wait time.Duration) (seen map[*source]beforeLock, err error) {
+// prepareLocks does what can be done ahead of them, and notes what has to be the same once they are held.
+func (g *group) prepareLocks(ctx context.Context, wait time.Duration) (err error) {
 	// A key's cascades are logged until it is dropped, and the check of that needs it to be there.
 	if err := g.inspect(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	seen = map[*source]beforeLock{}
 	for _, src := range g.sources {
 		rebuilt, err := src.isRebuilt(ctx)
 		if rebuilt {
-			err = g.verifyAndMark(ctx)
+			err = g.verifyAndNoteStorage(ctx)
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if err := src.engine.DropForeignKeys(ctx, g.move.lost(src.database, atCopy, atSwitch), wait); err != nil {
-			return nil, src.blame(err)
+			return src.blame(err)
 		}
 		if err := src.engine.PrepareLock(ctx, src.schema, wait); err != nil {
-			return nil, src.blame(err)
+			return src.blame(err)
 		}
-		definitions, err := g.definitions(ctx, src.database)
-		if err != nil {
-			return nil, err
+		if src.definitions, err = g.definitions(ctx, src.database); err != nil {
+			return err
 		}
-		seen[src] = beforeLock{definitions: definitions}
 	}
 	// Any change is now either found here, or differs from those definitions.
 	if err := g.checkReady(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	for _, src := range g.sources {
-		sampleRows, err := g.chooseSamples(ctx, src, src.schema.Names())
-		if err != nil {
-			return nil, err
+		if src.samples, err = g.chooseSamples(ctx, src, src.schema.Names()); err != nil {
+			return err
 		}
-		seen[src] = beforeLock{seen[src].definitions, sampleRows}
 	}
-	return seen, nil
+	return nil
 }
 
-func (g *group) cutOver(ctx context.Context, seen map[*source]beforeLock, wait time.Duration) error {
+func (g *group) cutOver(ctx context.Context, wait time.Duration) error {
 	for _, src := range g.sources {
 		if err := src.engine.Lock(ctx, src.schema, wait); err != nil {
 			return src.blame(err)
 		}
 	}
 	for _, src := range g.sources {
-		if err := g.checkUnchanged(ctx, src, seen[src].definitions); err != nil {
+		if err := g.checkUnchanged(ctx, src); err != nil {
 			return err
 		}
 	}
@@ -115,7 +104,7 @@ func (g *group) cutOver(ctx context.Context, seen map[*source]beforeLock, wait t
 		return err
 	}
 	for _, src := range g.sources {
-		if err := g.checkComplete(ctx, src, seen[src].sampleRows); err != nil {
+		if err := g.checkComplete(ctx, src); err != nil {
 			return err
 		}
 	}
@@ -135,7 +124,7 @@ func (g *group) cutOver(ctx context.Context, seen map[*source]beforeLock, wait t
 }
 
 // checkUnchanged gives up the attempt if there has been DDL. The next one says what it was.
-func (g *group) checkUnchanged(ctx context.Context, src *source, definitions string) error {
+func (g *group) checkUnchanged(ctx context.Context, src *source) error {
 	now, err := g.definitions(ctx, src.database)
 	if err != nil {
 		return err
@@ -148,7 +137,7 @@ func (g *group) checkUnchanged(ctx context.Context, src *source, definitions str
 	if err != nil {
 		return err
 	}
-	if rebuilt || now != definitions || stored.Changing || len(stored.Tables) > len(g.tables) {
+	if rebuilt || now != src.definitions || stored.Changing || len(stored.Tables) > len(g.tables) {
 		return fmt.Errorf("%w: its schema is being changed", admin.ErrLocked)
 	}
 	return nil
@@ -176,9 +165,9 @@ func (g *group) applyLast(ctx context.Context) error {
 	return nil
 }
 
-func (g *group) checkComplete(ctx context.Context, src *source, chosen sampleRows) error {
+func (g *group) checkComplete(ctx context.Context, src *source) error {
 	if g.isLive() {
-		return g.checkSamples(ctx, src, chosen)
+		return g.checkSamples(ctx, src, src.samples)
 	}
 	for _, t := range src.schema.Tables {
 		if err := g.compare(ctx, src, t, "1 = 1"); err != nil {

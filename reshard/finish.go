@@ -33,7 +33,7 @@ func (m *Mover) Finish(ctx context.Context) (*Result, error) {
 		}
 		old, described := map[*database][]string{}, []string{}
 		for _, d := range retired {
-			if old[d], err = d.engine.Retired(ctx); err != nil {
+			if old[d], err = d.Retired(ctx); err != nil {
 				return d.blame(err)
 			}
 			described = append(described, fmt.Sprintf("in database %s: %s", d.Name, list(old[d])))

@@ -7,11 +7,12 @@ import (
 
 	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
 // crossing returns the finding on a foreign key that cannot hold after the move. Rows that one target gets stay together.
-func (g *group) crossing(s *engine.Schema, k engine.ForeignKey) (audit.Finding, bool) {
+func (g *group) crossing(s *engine.Schema, k schema.ForeignKey) (audit.Finding, bool) {
 	place := func(name string) *placement.Table {
 		if t := s.Table(name); t != nil {
 			return &g.tables[t.Number] // with the floor that the move has found
@@ -23,7 +24,7 @@ func (g *group) crossing(s *engine.Schema, k engine.ForeignKey) (audit.Finding, 
 }
 
 // accepts reports whether the operator has given a key up, now or when the move began.
-func (g *group) accepts(src *source, k engine.ForeignKey, used map[string]bool) bool {
+func (g *group) accepts(src *source, k schema.ForeignKey, used map[string]bool) bool {
 	if g.move.Shapes != nil {
 		return k.In(g.move.lost(src.database))
 	}
@@ -69,7 +70,7 @@ func (g *group) judgeForeignKeys(src *source, found *findings, used map[string]b
 	for _, cycle := range s.Cycles() {
 		if at := slices.IndexFunc(lost, func(k lostKey) bool { return k.In(cycle) }); at >= 0 {
 			lost[at].Drop = atCopy
-		} else if !slices.ContainsFunc(cycle, func(k engine.ForeignKey) bool { _, crosses := g.crossing(s, k); return crosses }) {
+		} else if !slices.ContainsFunc(cycle, func(k schema.ForeignKey) bool { _, crosses := g.crossing(s, k); return crosses }) {
 			found.add(Finding{"foreign key", cycle[0].ID(), "its cascade can go round in a circle, which fires no trigger and so cannot be logged",
 				"Make it ON DELETE RESTRICT for the time of the move", true})
 		}

@@ -22,9 +22,12 @@ type source struct {
 	slots  placement.Slots
 	schema *engine.Schema
 	script []engine.Step
-	// storage is its mark from before the last checksums.
+	// storage says where it kept its rows before the last checksums.
 	storage string
-	headway headway
+	// definitions and samples are from just before the last attempt to lock it.
+	definitions string
+	samples     sampleRows
+	headway     headway
 }
 
 // A group is the databases of a move.
@@ -165,8 +168,8 @@ func (g *group) definitions(ctx context.Context, d *database, more ...string) (s
 	return hash(all), nil
 }
 
-// noteStray raises a table's floor above an ID that is not in its row's slot.
-func (g *group) noteStray(number int, stray sqltype.NullID) {
+// raiseFloor raises a table's floor above an ID that is not in its row's slot.
+func (g *group) raiseFloor(number int, stray sqltype.NullID) {
 	if t := &g.tables[number]; stray.Valid && !t.Covers(stray.ID) {
 		t.Floor, t.Strays, g.raised[number] = max(t.Floor, stray.ID), true, true
 	}

@@ -9,7 +9,9 @@ import (
 	"github.com/jinzhu/inflection"
 
 	"github.com/gormflake/gormflake/internal/audit"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -73,7 +75,7 @@ func (g *group) judgeOldIDs(s *engine.Schema, t *engine.Table, found *findings) 
 	found.add(Finding{"old IDs", t.Name, fmt.Sprintf("some IDs are from before a migration, and not in the slot of their %s, so a statement by such an ID asks every shard, and joins by %s.%s are refused", place.Key.Name, t.Name, place.ID.Name),
 		"Add " + place.Key.Name + " to those statements and joins", false})
 	for _, child := range s.Tables {
-		declared := slices.ContainsFunc(s.ForeignKeys, func(k engine.ForeignKey) bool {
+		declared := slices.ContainsFunc(s.ForeignKeys, func(k schema.ForeignKey) bool {
 			return k.Child == child.Name && k.Parent == t.Name && child.Placement.Key.Is(k.Columns[0])
 		})
 		if child != t && (declared || child.Placement.Key.Is(inflection.Singular(t.Name)+"_id") && !place.Key.Is(child.Placement.Key.Name)) {
@@ -82,7 +84,7 @@ func (g *group) judgeOldIDs(s *engine.Schema, t *engine.Table, found *findings) 
 	}
 }
 
-func (g *group) judgeProgram(src *source, p engine.Program, found *findings) {
+func (g *group) judgeProgram(src *source, p schema.Program, found *findings) {
 	s := src.schema
 	reached, _ := s.Reach(src.Dialect, p)
 	var moving, staying, copied []string
@@ -97,7 +99,7 @@ func (g *group) judgeProgram(src *source, p engine.Program, found *findings) {
 			moving = append(moving, bare)
 		}
 	}
-	if p.Kind == engine.Trigger && src.Traits.SilentCascades {
+	if p.Kind == schema.Trigger && src.Traits.SilentCascades {
 		for _, name := range reached {
 			if name != p.Table && s.LocksOnDelete(name, p.Table) && strings.Contains(strings.ToLower(p.Body), "delete") {
 				found.add(Finding{p.Kind, p.Name, "it may delete from " + name + ", whose cascade goes through " + p.Table + ". While that is logged, such a delete fails with error 1442",
@@ -116,7 +118,7 @@ func (g *group) judgeProgram(src *source, p engine.Program, found *findings) {
 			found.add(Finding{p.Kind, p.Name, "it uses " + list(others) + ", and will see and write its own database only", "Make sure that it touches only rows with the same shard key, or it puts rows where they are not found", false})
 		}
 	case moving == nil:
-	case p.Kind == engine.Trigger:
+	case p.Kind == schema.Trigger:
 		found.add(Finding{p.Kind, p.Name, "it is on " + p.Table + ", which stays, and uses " + list(moving) + ", so writes to " + p.Table + " would fail", "Do its work in the application, and drop it", true})
 	case p.Bound != nil:
 		found.add(Finding{p.Kind, p.Name, "it would follow " + list(moving) + " through the rename, and go on reading the old rows", "Drop it. Afterwards you can make it in each shard, for pinned statements", true})
@@ -134,7 +136,7 @@ func (g *group) judgeLeftovers(ctx context.Context, src *source, found *findings
 		if src.schema.Placement(table) != nil {
 			continue
 		}
-		rows, err := src.Rows(ctx, "SELECT 1 FROM "+src.Dialect.Quote(table)+" LIMIT 1")
+		rows, err := db.Texts(ctx, src.Conn, "SELECT 1 FROM "+src.Dialect.Quote(table)+" LIMIT 1")
 		if err != nil {
 			return err
 		}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/reshard/internal/engine"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // The mover's entries in the placement records.
@@ -74,7 +74,7 @@ type move struct {
 
 // A lostKey is a foreign key that the targets do not get.
 type lostKey struct {
-	engine.ForeignKey
+	schema.ForeignKey
 	Drop dropTime `json:"drop,omitempty"`
 }
 
@@ -87,7 +87,7 @@ const (
 )
 
 // lost returns those of a source's lost keys that are dropped at one of some times.
-func (m *move) lost(source *database, times ...dropTime) (keys []engine.ForeignKey) {
+func (m *move) lost(source *database, times ...dropTime) (keys []schema.ForeignKey) {
 	for _, k := range m.Lost[source.Index] {
 		if len(times) == 0 || slices.Contains(times, k.Drop) {
 			keys = append(keys, k.ForeignKey)

@@ -75,12 +75,6 @@ func (p *pacer) progress(doing string, rows, total int64) Progress {
 	return at
 }
 
-// checkReplicas refuses a server that is no replica, before anything has been changed.
-func (s *session) checkReplicas(ctx context.Context) error {
-	_, err := s.laggingReplica(ctx)
-	return err
-}
-
 // laggingReplica describes a replica that is too far behind, or returns "".
 func (s *session) laggingReplica(ctx context.Context) (string, error) {
 	for i, replica := range s.config.replicas {

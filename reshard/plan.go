@@ -158,7 +158,7 @@ func (g *group) count(ctx context.Context, plan *Plan, found *findings) error {
 			if err != nil {
 				return src.blame(err)
 			}
-			g.noteStray(i, sums.HighestID)
+			g.raiseFloor(i, sums.HighestID)
 			t.Placement = g.tables[i]
 			var rows, misplaced int64
 			for _, sum := range sums.ByGroup {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -86,7 +87,7 @@ func needed(ctx context.Context, d *database, script []engine.Step, late bool) (
 	for _, step := range script {
 		var found [][]string
 		if step.Late == late && step.Unless != "" {
-			if found, err = d.Rows(ctx, step.Unless); err != nil {
+			if found, err = db.Texts(ctx, d.Conn, step.Unless); err != nil {
 				return nil, err
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/placement"
-	"github.com/gormflake/gormflake/reshard/internal/engine"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // Rejoin brings a home database up to date that a failover or a restore has taken back to a moment before a cut-over. To has the
@@ -74,11 +74,11 @@ func (s *session) rejoin(ctx context.Context, newest placement.Record) error {
 	}
 	// The home may not know of every table that has moved.
 	serving := g.targets[0]
-	schema, err := serving.engine.Describe(ctx, serving.stored.Tables)
+	described, err := serving.engine.Describe(ctx, serving.stored.Tables)
 	if err != nil {
 		return serving.blame(err)
 	}
-	g.tables, lost.Tables = serving.stored.Tables, schema.Names()
+	g.tables, lost.Tables = serving.stored.Tables, described.Names()
 	stale, err := s.unretired(ctx, lost.From)
 	if err != nil {
 		return err
@@ -120,29 +120,29 @@ func (g *group) retireAgain(ctx context.Context, src *source, wait time.Duration
 	if len(present) == 0 {
 		return nil
 	}
-	schema, err := src.engine.Describe(ctx, slices.Concat(present, g.home.stored.Broadcast))
+	moved, err := src.engine.Describe(ctx, slices.Concat(present, g.home.stored.Broadcast))
 	if err != nil {
 		return err
 	}
-	for _, p := range schema.Programs {
-		if slices.ContainsFunc(p.Bound, func(table string) bool { return schema.Table(table) != nil }) {
+	for _, p := range moved.Programs {
+		if slices.ContainsFunc(p.Bound, func(table string) bool { return moved.Table(table) != nil }) {
 			return refuse("the %s %s would follow its table through the rename, and go on reading the old rows. Drop it, and run rejoin again", p.Kind, p.Name)
 		}
 	}
-	crossing := slices.DeleteFunc(slices.Clone(schema.ForeignKeys), func(k engine.ForeignKey) bool {
-		return k.Outside || (schema.Table(k.Child) == nil) == (schema.Table(k.Parent) == nil)
+	crossing := slices.DeleteFunc(slices.Clone(moved.ForeignKeys), func(k schema.ForeignKey) bool {
+		return k.Outside || (moved.Table(k.Child) == nil) == (moved.Table(k.Parent) == nil)
 	})
 	if err := src.engine.DropForeignKeys(ctx, crossing, wait); err != nil {
 		return err
 	}
-	if err := src.engine.Capture(ctx, schema, wait); err != nil { // for the log, whose new name says that the source is retired
+	if err := src.engine.Capture(ctx, moved, wait); err != nil { // for the log, whose new name says that the source is retired
 		return err
 	}
-	if err := src.engine.PrepareLock(ctx, schema, wait); err != nil {
+	if err := src.engine.PrepareLock(ctx, moved, wait); err != nil {
 		return err
 	}
-	if err = src.engine.Lock(ctx, schema, wait); err == nil {
-		err = src.engine.Retire(ctx, schema.Names())
+	if err = src.engine.Lock(ctx, moved, wait); err == nil {
+		err = src.engine.Retire(ctx, moved.Names())
 	}
 	return errors.Join(err, src.engine.Unlock(ctx))
 }

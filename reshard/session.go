@@ -161,12 +161,7 @@ func (s *session) beOnlyMover(ctx context.Context) error {
 // take waits until no earlier mover can change a database any more, and reads its record.
 func (s *session) take(ctx context.Context, d *database) (err error) {
 	if s.exclusive && !d.Traits.Embedded {
-		err = s.patiently(ctx, "a statement of an earlier mover to end in database "+d.Name, func(time.Duration) error {
-			if locked, err := d.Conn.TryLock(ctx, workLock); locked || err != nil {
-				return err
-			}
-			return admin.ErrLocked
-		})
+		err = d.Conn.AwaitLock(ctx, workLock, s.patience(), "a statement of an earlier mover to end in database "+d.Name)
 	}
 	if err == nil {
 		d.stored, err = d.Stored(ctx, d.Conn)
@@ -297,14 +292,17 @@ func (s *session) say(format string, args ...any) {
 	s.config.progress(Progress{Doing: fmt.Sprintf(format, args...)})
 }
 
-// patiently repeats an attempt for as long as it meets a lock.
-func (s *session) patiently(ctx context.Context, what string, attempt func(wait time.Duration) error) error {
-	patience := admin.Patience{Limit: s.config.patience, Advice: "Look for a long transaction, and run the step again", Report: func(_ string, failures int) {
+func (s *session) patience() admin.Patience {
+	return admin.Patience{Limit: s.config.patience, Advice: "Look for a long transaction, and run the step again", Report: func(obstacle string, failures int) {
 		if failures > 2 {
-			s.config.progress(Progress{Doing: "waiting for " + what, Waiting: true})
+			s.config.progress(Progress{Doing: "waiting for " + obstacle, Waiting: true})
 		}
 	}}
-	return patience.Try(ctx, func(wait time.Duration) (obstacle string, err error) {
+}
+
+// patiently repeats an attempt for as long as it meets a lock.
+func (s *session) patiently(ctx context.Context, what string, attempt func(wait time.Duration) error) error {
+	return s.patience().Try(ctx, func(wait time.Duration) (obstacle string, err error) {
 		if err = attempt(wait); errors.Is(err, admin.ErrLocked) {
 			obstacle = what
 		}

@@ -61,10 +61,7 @@ func (g *group) switchOver(ctx context.Context) (stall time.Duration, err error)
 		return 0, err
 	}
 	for _, step := range []func(context.Context) error{
-		func(ctx context.Context) error {
-			return g.eachTarget(func(d *database) error { return d.engine.Load(ctx) })
-		},
-		g.verifyAndMark, g.checkReady, g.complete,
+		g.startLoading, g.verifyAndNoteStorage, g.checkReady, g.complete,
 		func(ctx context.Context) error { return share(ctx, records) },
 	} {
 		if err := step(ctx); err != nil {

@@ -62,7 +62,7 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 				return nil
 			}
 		}
-		g.noteStray(t.Number, row.ID)
+		g.raiseFloor(t.Number, row.ID)
 		f := feeds[g.move.Owners[row.Group]]
 		// A row that is near the server's limit on a statement goes alone.
 		if len(f.insert)+len(row.Values) > size {

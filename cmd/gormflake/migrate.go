@@ -1,14 +1,10 @@
 package main
 
 import (
-	"bufio"
-	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"net"
 	"strings"
-	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/spf13/cobra"
@@ -49,18 +45,18 @@ A step shows what it will do and asks first. Running it again continues it.`,
 	return cmd
 }
 
-type stepFlags struct {
+type migrateFlags struct {
 	dsn                         string
 	tables, references, columns []string
 	dismissed                   []string
 	acceptGuesses               bool
-	yes, online, dropFence      bool
-	patience                    time.Duration
+	online, dropFence           bool
+	step                        stepFlags
 	layout                      *layoutFlags
 }
 
 func newStep(name, short string) *cobra.Command {
-	f := new(stepFlags)
+	f := new(migrateFlags)
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: noArguments,
 		Example: "  gormflake migrate " + name + " --dsn 'admin@tcp(127.0.0.1:3306)/shop' --table users",
@@ -73,8 +69,7 @@ func newStep(name, short string) *cobra.Command {
 	flags.StringArrayVar(&f.columns, "column", nil, "a column that holds keys and has no single parent, as `table.col`")
 	flags.StringArrayVar(&f.dismissed, "dismiss", nil, "a likely reference that holds no key, as `table.col`")
 	flags.BoolVar(&f.acceptGuesses, "accept-guesses", false, "confirm every likely reference that the plan lists")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
-	flags.DurationVar(&f.patience, "lock-patience", 10*time.Minute, "how long to keep trying for a table that a transaction holds")
+	f.step.register(cmd)
 	if name == "widen" || name == "plan" {
 		flags.BoolVar(&f.online, "online", false, "copy with pt-online-schema-change, so that writes go on")
 	}
@@ -85,7 +80,7 @@ func newStep(name, short string) *cobra.Command {
 	return cmd
 }
 
-func (f *stepFlags) run(cmd *cobra.Command, name string) error {
+func (f *migrateFlags) run(cmd *cobra.Command, name string) error {
 	text := dsnOrDefault(f.dsn)
 	if text == "" {
 		return errNoDSN
@@ -135,17 +130,14 @@ func (f *stepFlags) run(cmd *cobra.Command, name string) error {
 	return report(cmd, result, printResult)
 }
 
-func (f *stepFlags) options(cmd *cobra.Command, config *mysql.Config, bar *progress) ([]migrations.Option, error) {
+func (f *migrateFlags) options(cmd *cobra.Command, config *mysql.Config, bar *progress) ([]migrations.Option, error) {
 	layout, err := f.layout.layout()
 	opts := []migrations.Option{
 		migrations.WithTables(f.tables...), migrations.WithReferences(f.references...), migrations.WithColumns(f.columns...),
-		migrations.WithDismissed(f.dismissed...), migrations.WithLayout(layout), migrations.WithLockPatience(f.patience), migrations.WithProgress(bar.show),
+		migrations.WithDismissed(f.dismissed...), migrations.WithLayout(layout), migrations.WithLockPatience(f.step.patience), migrations.WithProgress(bar.show),
 		migrations.WithConfirm(func(p *migrations.Plan) error {
 			printOverview(cmd.ErrOrStderr(), overviewOf([]*migrations.Plan{p}))
-			if f.yes {
-				return nil
-			}
-			return ask(cmd, "Run "+string(p.Step)+"?")
+			return f.step.ask(cmd, "Run "+string(p.Step)+"?")
 		}),
 	}
 	if f.acceptGuesses {
@@ -163,22 +155,4 @@ func (f *stepFlags) options(cmd *cobra.Command, config *mysql.Config, bar *progr
 		opts = append(opts, migrations.WithOnline(server))
 	}
 	return opts, err
-}
-
-func ask(cmd *cobra.Command, question string) error {
-	fmt.Fprintf(cmd.ErrOrStderr(), "\n%s [y/N] ", question)
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no input is a no
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-		return errors.New("not confirmed, so nothing was changed: answer y, or pass --yes")
-	case <-cmd.Context().Done():
-		return context.Canceled
-	}
 }

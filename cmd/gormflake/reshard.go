@@ -50,9 +50,10 @@ type moveFlags struct {
 	databases                 databaseFlags
 	from, to, dropKeys, leave []string
 	replicas, gone            []string
-	dropAllKeys, yes          bool
+	dropAllKeys               bool
+	step                      stepFlags
 	rate                      int
-	maxLag, patience          time.Duration
+	maxLag                    time.Duration
 }
 
 func newMoveStep(name, short string) *cobra.Command {
@@ -74,8 +75,7 @@ func newMoveStep(name, short string) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	f.databases.register(cmd)
-	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
-	flags.DurationVar(&f.patience, "lock-patience", 10*time.Minute, "how long to keep trying for a table that a transaction holds")
+	f.step.register(cmd)
 	if name == "plan" || name == "copy" {
 		cmd.Example += " --from home --to a,b"
 		flags.StringSliceVar(&f.from, "from", nil, "the shards to take the rows from, as `a[,b]`; an unsharded database is called home")
@@ -146,15 +146,12 @@ func (f *moveFlags) run(cmd *cobra.Command, name string) error {
 func (f *moveFlags) options(cmd *cobra.Command) ([]reshard.Option, error) {
 	opts := []reshard.Option{
 		reshard.WithDroppedForeignKeys(f.dropKeys...), reshard.WithTablesLeft(f.leave...), reshard.WithDatabasesGone(f.gone...), reshard.WithMaxRate(f.rate),
-		reshard.WithLockPatience(f.patience), reshard.WithProgress((&moveProgress{out: cmd.ErrOrStderr()}).show),
+		reshard.WithLockPatience(f.step.patience), reshard.WithProgress((&moveProgress{out: cmd.ErrOrStderr()}).show),
 		reshard.WithConfirm(func(question string, plan *reshard.Plan) error {
 			if plan != nil {
 				printMoveFacts(cmd.ErrOrStderr(), plan)
 			}
-			if f.yes {
-				return nil
-			}
-			return ask(cmd, question)
+			return f.step.ask(cmd, question)
 		}),
 	}
 	if f.dropAllKeys {

@@ -62,19 +62,7 @@ func tallyTable(ctx context.Context, tally *skew.Tally, address, table, column s
 	if err != nil {
 		return err
 	}
-	rows, err := pool.QueryContext(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IS NOT NULL", d.Quote(column), d.QuoteTable(table)))
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	var id sqltype.ID
-	for rows.Next() {
-		if err := rows.Scan(&id); err != nil {
-			return err
-		}
-		tally.Add(id)
-	}
-	return rows.Err()
+	return db.EachValue(ctx, pool, tally.Add, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IS NOT NULL", d.Quote(column), d.QuoteTable(table)))
 }
 
 func printSkew(out io.Writer, r skew.Report) {

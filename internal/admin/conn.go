@@ -36,6 +36,8 @@ type Conn struct {
 	// Database is the name of a MySQL database, the first schema of PostgreSQL's search path, or the path of SQLite's file.
 	Database string
 	MariaDB  bool
+	// TriggersNeedSuper is true with MySQL's binary log on, unless the server trusts their creators.
+	TriggersNeedSuper bool
 
 	pool    *sql.DB
 	dialect db.Dialect
@@ -131,6 +133,16 @@ func (c *Conn) Briefly(ctx context.Context, wait time.Duration, statements ...st
 // TryLock takes one of the database's named locks if it is free, and keeps it until Close.
 func (c *Conn) TryLock(ctx context.Context, name string) (bool, error) {
 	return c.server.tryLock(ctx, name)
+}
+
+// AwaitLock takes such a lock once its holder, which obstacle describes, has let go.
+func (c *Conn) AwaitLock(ctx context.Context, name string, patience Patience, obstacle string) error {
+	return patience.Try(ctx, func(time.Duration) (string, error) {
+		if locked, err := c.TryLock(ctx, name); locked || err != nil {
+			return "", err
+		}
+		return obstacle, nil
+	})
 }
 
 // IsLocked reports whether some session has such a lock. SQLite cannot tell, and says that none has.

@@ -78,7 +78,7 @@ func (m mysql) prepare(ctx context.Context, oldest Versions) error {
 	if err := c.Exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
 		return err
 	}
-	err = c.QueryRowContext(ctx, "SELECT CONNECTION_ID(), IFNULL(DATABASE(), '')").Scan(&c.id, &c.Database)
+	err = c.QueryRowContext(ctx, "SELECT CONNECTION_ID(), IFNULL(DATABASE(), ''), @@log_bin AND NOT @@log_bin_trust_function_creators").Scan(&c.id, &c.Database, &c.TriggersNeedSuper)
 	if err == nil && c.Database == "" {
 		err = errors.New("the DSN names no database")
 	}

@@ -49,6 +49,29 @@ func EachText(ctx context.Context, q Querier, do func(row []string), query strin
 	}, query, args...)
 }
 
+// EachValue calls do with each value of a query that has one column.
+func EachValue[Value any](ctx context.Context, q Querier, do func(Value), query string, args ...any) error {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var value Value
+		if err := rows.Scan(&value); err != nil {
+			return err
+		}
+		do(value)
+	}
+	return rows.Err()
+}
+
+// Values returns those of a query that has one column.
+func Values[Value any](ctx context.Context, q Querier, query string, args ...any) (values []Value, err error) {
+	err = EachValue(ctx, q, func(value Value) { values = append(values, value) }, query, args...)
+	return values, err
+}
+
 // Texts returns the rows of a query as text, with NULL as "".
 func Texts(ctx context.Context, q Querier, query string, args ...any) (table [][]string, err error) {
 	err = EachText(ctx, q, func(row []string) { table = append(table, row) }, query, args...)

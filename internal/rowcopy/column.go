@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -98,6 +99,15 @@ func selectList(d db.Dialect, columns []Column) string {
 	list := make([]string, len(columns))
 	for i, c := range columns {
 		list[i] = fmt.Sprintf(c.read, d.Quote(c.Name))
+	}
+	return strings.Join(list, ", ")
+}
+
+// literals returns the select list in which the database itself writes each value's literal, whatever the connection's settings.
+func literals(d db.Dialect, columns []schema.Column) string {
+	list := make([]string, len(columns))
+	for i, c := range columns {
+		list[i] = c.Literal(d) + " AS gormflake_" + strconv.Itoa(i)
 	}
 	return strings.Join(list, ", ")
 }

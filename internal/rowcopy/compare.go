@@ -4,15 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
-// MaxRows bounds what Read returns, since all of it may have to be held.
-const MaxRows = 100_000
+// maxRows bounds what Read returns, since all of it may have to be held.
+const maxRows = 100_000
 
 // Open describes a broadcast table, with its primary key. It returns nil if the home database has none of that name.
 func Open(ctx context.Context, home db.Querier, d db.Dialect, name string) (*Table, error) {
@@ -57,13 +56,10 @@ type Scope struct {
 	Latest bool
 }
 
-// A row has a literal for each column.
-type row []string
-
 // Rows are those of a scope in one database, in the order of their keys.
 type Rows struct {
 	scope Scope
-	rows  []row
+	rows  [][]string // each has a literal for each column
 }
 
 // Len returns how many there are.
@@ -80,34 +76,30 @@ func (t *Table) Keys(r Rows) map[string]bool {
 
 // Read returns the rows of a scope.
 func (t *Table) Read(ctx context.Context, q db.Querier, scope Scope) (Rows, error) {
-	var list []string
-	for i, c := range t.Columns {
-		list = append(list, c.Literal(t.Dialect)+" AS gormflake_"+strconv.Itoa(i))
+	var columns []schema.Column
+	for _, c := range t.Columns {
+		columns = append(columns, c.Column)
 	}
-	query := "SELECT " + strings.Join(list, ", ") + " FROM " + t.quoted()
+	query := "SELECT " + literals(t.Dialect, columns) + " FROM " + t.quoted()
 	if scope.Keys != nil {
 		query += " WHERE " + t.Dialect.Quote(t.Key[0].Name) + " IN (" + strings.ReplaceAll(strings.Trim(fmt.Sprint(scope.Keys), "[]"), " ", ",") + ")"
 	}
-	query += fmt.Sprintf(" ORDER BY %s LIMIT %d", t.Dialect.QuoteAll("", Names(t.Key)), MaxRows+1)
+	query += fmt.Sprintf(" ORDER BY %s LIMIT %d", t.Dialect.QuoteAll("", Names(t.Key)), maxRows+1)
 	if scope.Latest && t.Dialect == db.MySQL {
 		query += " LOCK IN SHARE MODE"
 	}
 	found, err := db.Texts(ctx, q, query)
-	if len(found) > MaxRows {
-		err = fmt.Errorf("%w: %s has more than %d rows, which is too many for a broadcast table", db.ErrCannotEnforce, t.Name, MaxRows)
+	if len(found) > maxRows {
+		err = fmt.Errorf("%w: %s has more than %d rows, which is too many for a broadcast table", db.ErrCannotEnforce, t.Name, maxRows)
 	}
-	read := Rows{scope: scope}
-	for _, cells := range found {
-		read.rows = append(read.rows, cells)
-	}
-	return read, err
+	return Rows{scope, found}, err
 }
 
 // A Difference is one row that a copy lacks, has in excess, or has with other values.
 type Difference struct {
 	// Key is the SQL condition that finds it.
 	Key        string
-	want, have row
+	want, have []string
 }
 
 // IsExtra reports whether the home database has no such row.
@@ -124,7 +116,7 @@ func (t *Table) Compare(ctx context.Context, shard db.Querier, truth Rows) (diff
 	if err != nil {
 		return nil, err
 	}
-	unmatched := make(map[string]row, len(copied.rows))
+	unmatched := make(map[string][]string, len(copied.rows))
 	for _, r := range copied.rows {
 		unmatched[t.condition(r)] = r
 	}
@@ -143,7 +135,7 @@ func (t *Table) Compare(ctx context.Context, shard db.Querier, truth Rows) (diff
 	return differences, nil
 }
 
-func (t *Table) condition(r row) string {
+func (t *Table) condition(r []string) string {
 	key := make(Key, len(t.Key))
 	for i, c := range t.Key {
 		key[i] = r[indexOf(t.Columns, c.Name)]

@@ -98,7 +98,7 @@ func withRow(steps []step, empty step, row string) []step {
 	return steps
 }
 
-func (t *Table) values(r row) string {
+func (t *Table) values(r []string) string {
 	var stored []string
 	for i, c := range t.Columns {
 		if !c.Generated {

@@ -24,12 +24,6 @@ type Sums struct {
 	HighestID sqltype.NullID
 }
 
-func (s *Sums) note(id sqltype.NullID) {
-	if id.Valid && (!s.HighestID.Valid || id.ID > s.HighestID.ID) {
-		s.HighestID = id
-	}
-}
-
 // Checksum returns an SQL aggregate that hashes some columns, which may be none. SQLite has no function for it, and gets "".
 func Checksum(d db.Dialect, columns []Column) string {
 	var parts []string
@@ -51,39 +45,37 @@ func Checksum(d db.Dialect, columns []Column) string {
 
 // Sum counts the rows that meet a condition, and hashes some of their columns, which may be none.
 func (t *Table) Sum(ctx context.Context, q db.Querier, labels Labels, columns []Column, condition string) (Sums, error) {
+	group, id := labels.orDefaults()
 	hash := Checksum(t.Dialect, columns)
-	if hash == "" {
-		return t.sumHere(ctx, q, labels, columns, condition)
+	query := fmt.Sprintf("SELECT %s, MAX(%s), COUNT(*), %s FROM %s WHERE %s GROUP BY 1", group, id, hash, t.quoted(), condition)
+	if hash == "" { // each row then comes by itself, and is hashed in this process
+		query = fmt.Sprintf("SELECT %s, %s, 1, %s FROM %s WHERE %s", group, id, selectList(t.Dialect, columns), t.quoted(), condition)
 	}
-	sums := Sums{ByGroup: map[int]Sum{}}
-	groupSQL, idSQL := labels.orDefaults()
+	sums, totals := Sums{ByGroup: map[int]Sum{}}, map[int]uint64{}
 	err := db.EachRow(ctx, q, func(cells []sql.RawBytes) error {
 		group, id, err := parseLabels(cells[0], cells[1])
 		if err != nil {
 			return err
 		}
+		if id.Valid && (!sums.HighestID.Valid || id.ID > sums.HighestID.ID) {
+			sums.HighestID = id
+		}
 		rows, err := strconv.ParseInt(string(cells[2]), 10, 64)
-		sums.ByGroup[group] = Sum{rows, string(cells[3])}
-		sums.note(id)
+		sum := Sum{sums.ByGroup[group].Rows + rows, string(cells[3])}
+		if hash == "" {
+			totals[group] += hashRow(cells[3:])
+			sum.Hash = strconv.FormatUint(totals[group], 16)
+		}
+		sums.ByGroup[group] = sum
 		return err
-	}, fmt.Sprintf("SELECT %s, MAX(%s), COUNT(*), %s FROM %s WHERE %s GROUP BY 1", groupSQL, idSQL, hash, t.quoted(), condition))
+	}, query)
 	return sums, err
 }
 
-// sumHere hashes the rows in this process.
-func (t *Table) sumHere(ctx context.Context, q db.Querier, labels Labels, columns []Column, condition string) (Sums, error) {
-	sums, totals := Sums{ByGroup: map[int]Sum{}}, map[int]uint64{}
-	groupSQL, idSQL := labels.orDefaults()
-	err := db.EachRow(ctx, q, func(cells []sql.RawBytes) error {
-		group, id, err := parseLabels(cells[0], cells[1])
-		hash := fnv.New64a()
-		for _, cell := range cells[2:] {
-			fmt.Fprintf(hash, "%s,", cell)
-		}
-		totals[group] += hash.Sum64()
-		sums.ByGroup[group] = Sum{sums.ByGroup[group].Rows + 1, strconv.FormatUint(totals[group], 16)}
-		sums.note(id)
-		return err
-	}, fmt.Sprintf("SELECT %s, %s, %s FROM %s WHERE %s", groupSQL, idSQL, selectList(t.Dialect, columns), t.quoted(), condition))
-	return sums, err
+func hashRow(cells []sql.RawBytes) uint64 {
+	hash := fnv.New64a()
+	for _, cell := range cells {
+		fmt.Fprintf(hash, "%s,", cell)
+	}
+	return hash.Sum64()
 }

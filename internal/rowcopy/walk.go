@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -36,14 +35,6 @@ func (w Walk) keys() (keys []string) {
 	return keys
 }
 
-func (w Walk) literals() string {
-	list := make([]string, len(w.Columns))
-	for i, c := range w.Columns {
-		list[i] = c.Literal(w.Dialect) + " AS gormflake_" + strconv.Itoa(i)
-	}
-	return strings.Join(list, ", ")
-}
-
 // notNull returns the condition that no column is NULL.
 func (w Walk) notNull() string {
 	terms := make([]string, len(w.Columns))
@@ -59,7 +50,7 @@ func (w Walk) Values(ctx context.Context, q db.Querier, label, condition string,
 	keys := w.keys()
 	for after := w.notNull(); ; {
 		found, err := db.Texts(ctx, q, fmt.Sprintf("SELECT %s, %s FROM %s WHERE %s AND %s ORDER BY %s LIMIT %d",
-			label, w.literals(), w.Dialect.QuoteTable(w.Table), condition, after, strings.Join(keys, ", "), w.Size))
+			label, literals(w.Dialect, w.Columns), w.Dialect.QuoteTable(w.Table), condition, after, strings.Join(keys, ", "), w.Size))
 		if err != nil || found == nil {
 			return err
 		}
@@ -77,7 +68,7 @@ func (w Walk) Ranges(ctx context.Context, q db.Querier, visit func(condition str
 	for after := w.notNull(); ; {
 		// The rows that are passed over need no literals.
 		found, err := db.Texts(ctx, q, fmt.Sprintf("SELECT %s FROM (SELECT %s FROM %s WHERE %s ORDER BY %s LIMIT 1 OFFSET %d) picked LIMIT 1",
-			w.literals(), column, w.Dialect.QuoteTable(w.Table), after, key, w.Size-1))
+			literals(w.Dialect, w.Columns), column, w.Dialect.QuoteTable(w.Table), after, key, w.Size-1))
 		if err != nil {
 			return err
 		} else if found == nil {

@@ -49,6 +49,38 @@ func ForeignKeys(ctx context.Context, q db.Querier, d db.Dialect) ([]ForeignKey,
 	return readers[d].foreignKeys(ctx, q)
 }
 
+// Exists reports whether the child has the key now, on MySQL or PostgreSQL.
+func (k ForeignKey) Exists(ctx context.Context, q db.Querier, d db.Dialect) (bool, error) {
+	if d == db.MySQL {
+		definition, err := Handle{Conn: q, Quoted: d.Quote(k.Child)}.ShowCreate(ctx)
+		return err == nil && definition.Constraint(k.Name) != nil, err
+	}
+	row, err := db.LastRow(ctx, q, "SELECT 1 FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2", d.Quote(k.Child), k.Name)
+	return row != nil, err
+}
+
+// ParentsFirst returns some tables, each after those that it refers to, directly or through others.
+func ParentsFirst[Table comparable](tables []Table, parents map[Table][]Table) (ordered []Table) {
+	seen := map[Table]bool{}
+	var visit func(Table)
+	visit = func(table Table) {
+		if seen[table] {
+			return
+		}
+		seen[table] = true
+		for _, parent := range parents[table] {
+			visit(parent)
+		}
+		if slices.Contains(tables, table) {
+			ordered = append(ordered, table)
+		}
+	}
+	for _, table := range tables {
+		visit(table)
+	}
+	return ordered
+}
+
 // withPart adds a pair of columns to the last key, or starts the next one with it.
 func withPart(keys []ForeignKey, key ForeignKey, column, parentColumn string) []ForeignKey {
 	if len(keys) == 0 || keys[len(keys)-1].ID() != key.ID() {

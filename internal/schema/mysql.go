@@ -71,10 +71,11 @@ func (mysql) indexes(ctx context.Context, h Handle) (found []Index, err error) {
 	return slices.DeleteFunc(found, func(index Index) bool { return index.unordered && !index.Unique }), err
 }
 
-func (m mysql) metColumns(ctx context.Context, h Handle) (found []*Column, err error) {
+// showColumns also knows temporary tables, and the counter under a view.
+func showColumns(ctx context.Context, h Handle) (found []*Column, err error) {
 	err = eachColumn(ctx, h.Conn, func(_ string, c *Column) { found = append(found, c) }, "SHOW FULL COLUMNS FROM "+h.Quoted)
 	if db.IsDenied(err) { // as it is to an account that may only insert
-		found, err = m.columns(ctx, h)
+		found, err = mysql{}.columns(ctx, h)
 	}
 	if db.IsMissingTable(err) {
 		return nil, nil
@@ -85,7 +86,8 @@ func (m mysql) metColumns(ctx context.Context, h Handle) (found []*Column, err e
 	return found, err
 }
 
-func (mysql) metIndexes(ctx context.Context, h Handle) (found []Index, err error) {
+// showIndexes also knows temporary tables, and the keys under a view.
+func showIndexes(ctx context.Context, h Handle) (found []Index, err error) {
 	err = db.EachText(ctx, h.Conn, func(row []string) { found = addMySQLPart(found, row) }, "SHOW INDEX FROM "+h.Quoted)
 	if err == nil && found == nil {
 		return h.keysOfView(ctx)
@@ -116,8 +118,6 @@ func (h Handle) ListedCounter(ctx context.Context) (next uint64, listed bool, er
 
 // changesItself is false, since MySQL allows no trigger to.
 func (mysql) changesItself(context.Context, Handle) (bool, error) { return false, nil }
-
-func (mysql) hidesRows(context.Context, Handle) (bool, error) { return false, nil }
 
 // ShowCreate reads a MySQL table's definition.
 func (h Handle) ShowCreate(ctx context.Context) (*sqlparse.CreateTable, error) {

@@ -52,21 +52,17 @@ func (postgres) indexes(ctx context.Context, h Handle) (found []Index, err error
 	return found, err
 }
 
-func (r postgres) metColumns(ctx context.Context, h Handle) ([]*Column, error) {
-	return r.columns(ctx, h)
-}
-
-func (r postgres) metIndexes(ctx context.Context, h Handle) ([]Index, error) {
-	return r.indexes(ctx, h)
-}
-
 func (postgres) changesItself(ctx context.Context, h Handle) (bool, error) {
 	row, err := db.LastRow(ctx, h.Conn, "SELECT 1 FROM pg_trigger WHERE tgrelid = to_regclass($1) AND NOT tgisinternal", h.Quoted)
 	return row != nil, err
 }
 
-func (postgres) hidesRows(ctx context.Context, h Handle) (bool, error) {
-	row, err := db.LastRow(ctx, h.Conn, "SELECT row_security_active(to_regclass($1)::oid)", h.Quoted)
+// HidesRows reports whether PostgreSQL's row security keeps some of a table's rows from this account.
+func HidesRows(ctx context.Context, q db.Querier, d db.Dialect, name string) (bool, error) {
+	if d != db.Postgres {
+		return false, nil
+	}
+	row, err := db.LastRow(ctx, q, "SELECT row_security_active(to_regclass($1)::oid)", d.QuoteTable(name))
 	return err == nil && isTrue(row[0]), err
 }
 
@@ -156,12 +152,6 @@ func (postgres) programs(ctx context.Context, q db.Querier) (found []Program, er
 		LEFT JOIN pg_policy y ON y.oid = objid AND classid = 'pg_policy'::regclass
 		WHERE t.relnamespace = `+here+` AND t.relkind = 'r' AND (ev_class <> t.oid OR f.oid IS NOT NULL OR polrelid <> t.oid) ORDER BY 1, 2, 3`)
 	return found, err
-}
-
-// HasConstraint reports whether a PostgreSQL table has a constraint of this name.
-func HasConstraint(ctx context.Context, q db.Querier, table, name string) (bool, error) {
-	row, err := db.LastRow(ctx, q, "SELECT 1 FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2", db.Postgres.Quote(table), name)
-	return row != nil, err
 }
 
 // Redirects reports whether PostgreSQL may store an INSERT's rows without counting them, as a rule does, or the trigger of a table

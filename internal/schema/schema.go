@@ -21,11 +21,7 @@ type reader interface {
 	// columns and indexes give none for a missing table.
 	columns(ctx context.Context, h Handle) ([]*Column, error)
 	indexes(ctx context.Context, h Handle) ([]Index, error)
-	// metColumns and metIndexes are those that a statement meets. See Handle.Columns.
-	metColumns(ctx context.Context, h Handle) ([]*Column, error)
-	metIndexes(ctx context.Context, h Handle) ([]Index, error)
 	changesItself(ctx context.Context, h Handle) (bool, error)
-	hidesRows(ctx context.Context, h Handle) (bool, error)
 	definition(ctx context.Context, h Handle) ([][]string, error)
 	fingerprint(ctx context.Context, h Handle) ([][]string, error)
 
@@ -60,8 +56,10 @@ func HandleOf(q db.Querier, d db.Dialect, table string) Handle {
 func (h Handle) Columns(ctx context.Context) ([]*Column, error) {
 	if !h.Dialect.Known() {
 		return nil, nil
+	} else if h.Dialect == db.MySQL {
+		return showColumns(ctx, h)
 	}
-	return readers[h.Dialect].metColumns(ctx, h)
+	return readers[h.Dialect].columns(ctx, h)
 }
 
 // UniqueKeys returns the primary key and the unique indexes that a statement on the table meets, in the server's own order.
@@ -70,7 +68,11 @@ func (h Handle) UniqueKeys(ctx context.Context) ([]Index, error) {
 	if !h.Dialect.Known() {
 		return nil, fmt.Errorf("the unique indexes of a %s table cannot be read", h.Dialect)
 	}
-	indexes, err := readers[h.Dialect].metIndexes(ctx, h)
+	read := readers[h.Dialect].indexes
+	if h.Dialect == db.MySQL {
+		read = showIndexes
+	}
+	indexes, err := read(ctx, h)
 	return slices.DeleteFunc(indexes, func(index Index) bool { return !index.Unique || index.exclusion }), err
 }
 
@@ -135,11 +137,6 @@ func ReadTable(ctx context.Context, q db.Querier, d db.Dialect, name string) (t 
 // ChangesItself reports whether a table has a trigger that could write other rows of it.
 func ChangesItself(ctx context.Context, q db.Querier, d db.Dialect, name string) (bool, error) {
 	return readers[d].changesItself(ctx, HandleOf(q, d, name))
-}
-
-// HidesRows reports whether PostgreSQL's row security keeps some of a table's rows from this account.
-func HidesRows(ctx context.Context, q db.Querier, d db.Dialect, name string) (bool, error) {
-	return readers[d].hidesRows(ctx, HandleOf(q, d, name))
 }
 
 // Column returns the column of this name, or nil. The table may be nil.

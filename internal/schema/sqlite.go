@@ -41,18 +41,10 @@ func conditionOf(create string) string {
 	return ""
 }
 
-func (r sqlite) metColumns(ctx context.Context, h Handle) ([]*Column, error) {
-	return r.columns(ctx, h)
-}
-
-func (r sqlite) metIndexes(ctx context.Context, h Handle) ([]Index, error) { return r.indexes(ctx, h) }
-
 func (sqlite) changesItself(ctx context.Context, h Handle) (bool, error) {
 	row, err := db.LastRow(ctx, h.Conn, "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE", h.Name)
 	return row != nil, err
 }
-
-func (sqlite) hidesRows(context.Context, Handle) (bool, error) { return false, nil }
 
 func (sqlite) definition(ctx context.Context, h Handle) ([][]string, error) {
 	return db.Texts(ctx, h.Conn, `SELECT 'column ' || name || ' ' || type || CASE WHEN "notnull" THEN ' NOT NULL' ELSE '' END || COALESCE(' DEFAULT ' || dflt_value, '')

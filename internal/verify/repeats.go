@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/sqltype"
@@ -18,7 +19,7 @@ const shownIDs = 10
 // an ID, at least one is a stray.
 func repeatedStrays(ctx context.Context, d *cluster.Database, databases []*cluster.Database, t *placement.Table, condition string) (repeated []sqltype.ID, err error) {
 	column, table := d.Dialect.Quote(t.ID.Name), d.Dialect.QuoteTable(t.Name)
-	strays, err := readIDs(ctx, d, fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %[1]s IS NOT NULL", t.StrayID(d.Dialect), table, condition))
+	strays, err := db.Values[sqltype.ID](ctx, d.Pool, fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %[1]s IS NOT NULL", t.StrayID(d.Dialect), table, condition))
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +35,7 @@ func repeatedStrays(ctx context.Context, d *cluster.Database, databases []*clust
 			if other == d || other.Number() == placement.Home {
 				continue
 			}
-			found, err := readIDs(ctx, other, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s)", column, table, strings.Join(list, ",")))
+			found, err := db.Values[sqltype.ID](ctx, other.Pool, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IN (%[3]s)", column, table, strings.Join(list, ",")))
 			if err != nil {
 				return nil, other.Blame(err)
 			}
@@ -43,20 +44,4 @@ func repeatedStrays(ctx context.Context, d *cluster.Database, databases []*clust
 	}
 	slices.Sort(repeated)
 	return slices.Compact(repeated), nil
-}
-
-func readIDs(ctx context.Context, d *cluster.Database, query string) (ids []sqltype.ID, err error) {
-	rows, err := d.Pool.QueryContext(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var id sqltype.ID
-		if err := rows.Scan(&id); err != nil {
-			return nil, err
-		}
-		ids = append(ids, id)
-	}
-	return ids, rows.Err()
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 const (
@@ -33,7 +35,7 @@ type Engine interface {
 	// MissingRights returns the rights that the account needs, and does not have, to take these tables from here or to put them here.
 	MissingRights(ctx context.Context, s *Schema, source bool) ([]string, error)
 	// Script returns the steps that make the tables in another database, without some of their foreign keys.
-	Script(ctx context.Context, s *Schema, omit []ForeignKey) ([]Step, error)
+	Script(ctx context.Context, s *Schema, omit []schema.ForeignKey) ([]Step, error)
 	// Load prepares the connection to write rows as they are, unseen by triggers and foreign keys.
 	Load(ctx context.Context) error
 
@@ -47,8 +49,8 @@ type Engine interface {
 	// StopCapture removes whatever Capture has made and is still there.
 	StopCapture(ctx context.Context, wait time.Duration) error
 	// DropForeignKeys drops those that are there, and RestoreForeignKeys adds those that are not.
-	DropForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error
-	RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error
+	DropForeignKeys(ctx context.Context, keys []schema.ForeignKey, wait time.Duration) error
+	RestoreForeignKeys(ctx context.Context, keys []schema.ForeignKey, wait time.Duration) error
 
 	// PrepareLock does what can be done ahead of Lock, once the foreign keys to other tables are gone.
 	PrepareLock(ctx context.Context, s *Schema, wait time.Duration) error
@@ -61,8 +63,7 @@ type Engine interface {
 	Unretire(ctx context.Context, tables []string, wait time.Duration) (bool, error)
 	// CreateTombstones puts a tombstone under each name that has none yet.
 	CreateTombstones(ctx context.Context, tables []string, wait time.Duration) error
-	// Retired lists the renamed tables, and DropRetired drops them.
-	Retired(ctx context.Context) ([]string, error)
+	// DropRetired drops renamed tables.
 	DropRetired(ctx context.Context, tables []string) error
 }
 
@@ -126,7 +127,7 @@ func Open(ctx context.Context, pool *sql.DB, name string) (link Link, e Engine, 
 	case db.MySQL:
 		e, err = openMySQL(ctx, link)
 	case db.Postgres:
-		e = &postgres{link: link, schema: link.Conn.Database}
+		e = &postgres{link: link}
 	default:
 		e = &sqlite{link}
 	}
@@ -136,43 +137,10 @@ func Open(ctx context.Context, pool *sql.DB, name string) (link Link, e Engine, 
 	return link, e, err
 }
 
-// Rows returns the rows of a query as text, with NULL as "".
-func (l Link) Rows(ctx context.Context, query string, args ...any) ([][]string, error) {
-	return db.Texts(ctx, l.Conn, query, args...)
-}
-
-// Column returns the first column of a query.
-func (l Link) Column(ctx context.Context, query string, args ...any) (values []string, err error) {
-	rows, err := l.Rows(ctx, query, args...)
-	for _, row := range rows {
-		values = append(values, row[0])
-	}
-	return values, err
-}
-
 // Backlog returns how many entries the log has.
 func (l Link) Backlog(ctx context.Context) (entries int64, err error) {
 	err = l.Conn.QueryRowContext(ctx, "SELECT COUNT(*) FROM "+LogTable).Scan(&entries)
 	return entries, err
-}
-
-// A reading is a query and what to do with each of its rows.
-type reading struct {
-	query string
-	each  func(row []string)
-}
-
-func (l Link) read(ctx context.Context, readings ...reading) error {
-	for _, r := range readings {
-		rows, err := l.Rows(ctx, r.query)
-		if err != nil {
-			return err
-		}
-		for _, row := range rows {
-			r.each(row)
-		}
-	}
-	return nil
 }
 
 // retiredName is short enough for the suffixes of the constraints that MySQL names after their table.
@@ -196,10 +164,12 @@ func renamings(tables []string) (steps []renaming) {
 	return append(steps, renaming{LogTable, cluster.RetiredTable})
 }
 
-func onlyRetired(tables []string) []string {
-	return slices.DeleteFunc(tables, func(name string) bool {
+// Retired lists the renamed tables.
+func (l Link) Retired(ctx context.Context) ([]string, error) {
+	kinds, err := schema.Kinds(ctx, l.Conn, l.Dialect)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(kinds)), func(name string) bool {
 		return !strings.HasPrefix(name, retiredPrefix) && name != cluster.RetiredTable
-	})
+	}), err
 }
 
 func errOccupied(table string) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/rowcopy"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 )
@@ -120,10 +121,10 @@ func TestRetiringCanBeTakenBack(t *testing.T) {
 		s.patiently(retire)
 		s.patiently(func(wait time.Duration) error { return s.engine.CreateTombstones(ctx, tables, wait) })
 		must.True(s, must.Err(application.Exec("SELECT * FROM users")) != nil, "the old table can be read")
-		retired := must.Get(s.engine.Retired(ctx))(s)
+		retired := must.Get(s.link.Retired(ctx))(s)
 		must.Equal(s, retired, []string{"gormflake_old_orders", "gormflake_old_users", "gormflake_retired"})
 		must.OK(s, s.engine.DropRetired(ctx, retired))
-		must.Equal(s, len(must.Get(s.engine.Retired(ctx))(s)), 0)
+		must.Equal(s, len(must.Get(s.link.Retired(ctx))(s)), 0)
 	})
 }
 
@@ -134,11 +135,11 @@ func TestLongNamesStayApartOnceRetired(t *testing.T) {
 }
 
 func TestCascadePaths(t *testing.T) {
-	key := func(child, parent, onDelete string) ForeignKey {
-		return ForeignKey{Name: child + "_" + parent, Child: child, Parent: parent, Columns: []string{"parent"}, ParentColumns: []string{"id"}, OnDelete: onDelete}
+	key := func(child, parent, onDelete string) schema.ForeignKey {
+		return schema.ForeignKey{Name: child + "_" + parent, Child: child, Parent: parent, Columns: []string{"parent"}, ParentColumns: []string{"id"}, OnDelete: onDelete}
 	}
 	s := newSchema("shop", []string{"countries", "cities", "users", "orders", "notes"}, append(recorded[:2:2], placement.Table{Name: "notes"}))
-	s.ForeignKeys = []ForeignKey{key("cities", "countries", "CASCADE"), key("users", "cities", "CASCADE"), key("orders", "users", "SET NULL"), key("notes", "orders", "CASCADE")}
+	s.ForeignKeys = []schema.ForeignKey{key("cities", "countries", "CASCADE"), key("users", "cities", "CASCADE"), key("orders", "users", "SET NULL"), key("notes", "orders", "CASCADE")}
 	must.Equal(t, s.parentsFirst(s.Names()), []string{"users", "orders", "notes"})
 
 	paths, _ := s.cascades("countries", nil, nil)
@@ -150,5 +151,5 @@ func TestCascadePaths(t *testing.T) {
 	must.Equal(t, len(s.Cycles()), 0)
 
 	s.ForeignKeys = append(s.ForeignKeys, key("notes", "notes", "CASCADE"))
-	must.Equal(t, s.Cycles(), [][]ForeignKey{s.ForeignKeys[4:]})
+	must.Equal(t, s.Cycles(), [][]schema.ForeignKey{s.ForeignKeys[4:]})
 }

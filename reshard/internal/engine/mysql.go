@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -15,51 +16,75 @@ const loadMode = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTI
 
 // mysql serves MySQL and MariaDB.
 type mysql struct {
-	link     Link
-	database string
-	account  string
-	mariaDB  bool
-	// triggersNeedSuper is true with the binary log on, unless the server trusts their creators.
-	triggersNeedSuper bool
-	grants            schema.Grants
+	link    Link
+	account string
+	grants  schema.Grants
 }
 
 var quote = db.MySQL.Quote
 
 func openMySQL(ctx context.Context, l Link) (e *mysql, err error) {
-	e = &mysql{link: l, database: l.Conn.Database, mariaDB: l.Conn.MariaDB}
+	e = &mysql{link: l}
 	// A source's rows are read no faster than the targets take them.
 	if err := l.Conn.Exec(ctx, "SET net_write_timeout = 3600, innodb_lock_wait_timeout = 50"); err != nil {
 		return nil, err
 	}
-	row, err := db.LastRow(ctx, l.Conn, "SELECT CURRENT_USER(), @@log_bin AND NOT @@log_bin_trust_function_creators")
+	if err := l.Conn.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&e.account); err != nil {
+		return nil, err
+	}
+	e.grants, err = schema.ReadGrants(ctx, l.Conn)
+	return e, err
+}
+
+func (e *mysql) Describe(ctx context.Context, recorded []placement.Table) (*Schema, error) {
+	s, err := e.link.describe(ctx, e.link.Conn.Database, recorded)
 	if err != nil {
 		return nil, err
 	}
-	e.account, e.triggersNeedSuper = row[0], row[1] == "1"
-	e.grants, err = schema.ReadGrants(ctx, l.Conn)
-	return e, err
+	for _, p := range s.Programs {
+		if p.Kind == schema.Trigger && s.Table(p.Table) != nil && p.Definer != e.account {
+			s.Cautions = append(s.Cautions, "in the targets the trigger "+p.Name+" will have the mover's account as its definer, and fails if that is dropped")
+		} else if p.Kind != schema.Trigger && p.Body == "" {
+			s.Cautions = append(s.Cautions, "the account may not read the "+p.Kind+" "+p.Name+", so check by hand whether it uses a sharded table")
+		}
+	}
+	for i, k := range s.ForeignKeys {
+		if k.Outside || s.Placement(k.Child) == nil && s.Table(k.Parent) == nil {
+			continue
+		}
+		definition, err := schema.Name{Schema: e.link.Conn.Database, Table: k.Child}.On(e.link.Conn).ShowCreate(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if item := definition.Constraint(k.Name); item != nil {
+			s.ForeignKeys[i].Definition = definition.Text(item)
+		}
+	}
+	if len(s.ForeignKeys) > 0 && !e.grants.Allow("RELOAD", schema.Name{}) {
+		s.Cautions = append(s.Cautions, "without the RELOAD privilege, a transaction that writes a parent and a child can meet a deadlock while the triggers are made")
+	}
+	return s, nil
 }
 
 func (e *mysql) MissingRights(_ context.Context, s *Schema, source bool) (missing []string, _ error) {
 	needed, triggers := []string{"SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP"}, source
 	if source {
 		needed = append(needed, "ALTER", "LOCK TABLES", "CREATE VIEW")
-	} else if !e.mariaDB && slices.ContainsFunc(s.ForeignKeys, func(k ForeignKey) bool { return s.Table(k.Child) != nil }) {
+	} else if !e.link.Conn.MariaDB && slices.ContainsFunc(s.ForeignKeys, func(k schema.ForeignKey) bool { return s.Table(k.Child) != nil }) {
 		needed = append(needed, "REFERENCES")
 	}
 	for _, p := range s.Programs {
-		triggers = triggers || p.Kind == Trigger && s.Table(p.Table) != nil
+		triggers = triggers || p.Kind == schema.Trigger && s.Table(p.Table) != nil
 	}
 	if triggers {
 		needed = append(needed, "TRIGGER")
 	}
 	for _, privilege := range needed {
-		if !e.grants.Allow(privilege, schema.Name{Schema: e.database}) {
-			missing = append(missing, privilege+" ON "+quote(e.database)+".*")
+		if !e.grants.Allow(privilege, schema.Name{Schema: e.link.Conn.Database}) {
+			missing = append(missing, privilege+" ON "+quote(e.link.Conn.Database)+".*")
 		}
 	}
-	if triggers && e.triggersNeedSuper && !e.grants.Allow("SUPER", schema.Name{}) {
+	if triggers && e.link.Conn.TriggersNeedSuper && !e.grants.Allow("SUPER", schema.Name{}) {
 		missing = append(missing, "SUPER ON *.*, or the setting log_bin_trust_function_creators, since the binary log is on")
 	}
 	return missing, nil
@@ -74,21 +99,14 @@ func (e *mysql) Storage(ctx context.Context, s *Schema) (string, error) {
 		return "", nil
 	}
 	view := "innodb_tables"
-	if e.mariaDB {
+	if e.link.Conn.MariaDB {
 		view = "innodb_sys_tables"
 	}
 	// A name with other than letters and digits is encoded there, and is left to the sample rows.
 	var names []string
 	for _, t := range s.Tables {
-		names = append(names, db.MySQLString(e.database+"/"+t.Name))
+		names = append(names, db.MySQLString(e.link.Conn.Database+"/"+t.Name))
 	}
-	ids, err := e.link.Column(ctx, "SELECT table_id FROM information_schema."+view+" WHERE name IN ("+strings.Join(names, ", ")+") ORDER BY 1")
+	ids, err := db.Values[string](ctx, e.link.Conn, "SELECT table_id FROM information_schema."+view+" WHERE name IN ("+strings.Join(names, ", ")+") ORDER BY 1")
 	return strings.Join(ids, " "), err
-}
-
-// kinds returns "BASE TABLE" or "VIEW" for each name in the database.
-func (e *mysql) kinds(ctx context.Context) (map[string]string, error) {
-	kinds := map[string]string{}
-	err := e.link.read(ctx, reading{"SHOW FULL TABLES", func(row []string) { kinds[row[0]] = row[1] }})
-	return kinds, err
 }

@@ -53,20 +53,9 @@ func (s *Schema) triggers(table string) (triggers []trigger) {
 	return triggers
 }
 
-// captured returns the move's triggers that exist, by their tables.
-func (e *mysql) captured(ctx context.Context) (map[string][]string, error) {
-	found := map[string][]string{}
-	err := e.link.read(ctx, reading{"SELECT event_object_table, trigger_name FROM information_schema.triggers WHERE event_object_schema = DATABASE()", func(row []string) {
-		if strings.HasPrefix(row[1], capturePrefix) {
-			found[row[0]] = append(found[row[0]], row[1])
-		}
-	}})
-	return found, err
-}
-
 // missingTriggers returns the statements that would complete the capture, by table.
 func (e *mysql) missingTriggers(ctx context.Context, s *Schema) (map[string][]string, error) {
-	present, err := e.captured(ctx)
+	present, err := schema.TriggerNames(ctx, e.link.Conn, e.link.Dialect, capturePrefix, false)
 	missing := map[string][]string{}
 	for _, table := range slices.Concat(s.Names(), s.Others) {
 		for _, t := range s.triggers(table) {
@@ -96,14 +85,14 @@ func (e *mysql) Capture(ctx context.Context, s *Schema, wait time.Duration) erro
 }
 
 func (e *mysql) StopCapture(ctx context.Context, wait time.Duration) error {
-	drops, err := e.captured(ctx)
+	drops, err := schema.TriggerNames(ctx, e.link.Conn, e.link.Dialect, capturePrefix, false)
 	if err != nil {
 		return err
 	}
 	if err := e.dropTriggers(ctx, drops, wait); err != nil {
 		return err
 	}
-	kinds, err := e.kinds(ctx)
+	kinds, err := schema.Kinds(ctx, e.link.Conn, e.link.Dialect)
 	if err != nil {
 		return err
 	}
@@ -145,7 +134,7 @@ func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[strin
 		var gates []schema.Name
 		for _, name := range s.parentsFirst(related) {
 			if name != table && e.grants.Allow("RELOAD", schema.Name{}) {
-				gates = append(gates, schema.Name{Schema: e.database, Table: name})
+				gates = append(gates, schema.Name{Schema: e.link.Conn.Database, Table: name})
 			}
 		}
 		err := e.link.Conn.BehindGates(ctx, gates, wait, func() error {
@@ -166,20 +155,15 @@ func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[strin
 // postdated runs DDL on a trigger. MariaDB prepares a statement again only if that is older than the trigger, which it dates
 // from when the DDL began to wait. One that is prepared during the wait would never find the log.
 func (e *mysql) postdated(ctx context.Context, wait time.Duration, statement string) error {
-	if !e.mariaDB || e.link.Conn.Exec(ctx, "SET timestamp = UNIX_TIMESTAMP() + 5") != nil { // secure_timestamp can forbid it
+	if !e.link.Conn.MariaDB || e.link.Conn.Exec(ctx, "SET timestamp = UNIX_TIMESTAMP() + 5") != nil { // secure_timestamp can forbid it
 		return e.link.Conn.Briefly(ctx, wait, statement)
 	}
 	return cmp.Or(e.link.Conn.Briefly(ctx, wait, statement), e.link.Conn.Exec(ctx, "SET timestamp = DEFAULT"))
 }
 
-func (e *mysql) hasForeignKey(ctx context.Context, k ForeignKey) (bool, error) {
-	definition, err := schema.Name{Schema: e.database, Table: k.Child}.On(e.link.Conn).ShowCreate(ctx)
-	return err == nil && definition.Constraint(k.Name) != nil, err
-}
-
-func (e *mysql) DropForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error {
+func (e *mysql) DropForeignKeys(ctx context.Context, keys []schema.ForeignKey, wait time.Duration) error {
 	for _, k := range keys {
-		has, err := e.hasForeignKey(ctx, k)
+		has, err := k.Exists(ctx, e.link.Conn, e.link.Dialect)
 		if has {
 			err = e.link.Conn.Briefly(ctx, wait, "ALTER TABLE "+quote(k.Child)+" DROP FOREIGN KEY "+quote(k.Name))
 		}
@@ -190,9 +174,9 @@ func (e *mysql) DropForeignKeys(ctx context.Context, keys []ForeignKey, wait tim
 	return nil
 }
 
-func (e *mysql) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error {
+func (e *mysql) RestoreForeignKeys(ctx context.Context, keys []schema.ForeignKey, wait time.Duration) error {
 	for _, k := range keys {
-		has, err := e.hasForeignKey(ctx, k)
+		has, err := k.Exists(ctx, e.link.Conn, e.link.Dialect)
 		if err == nil && !has {
 			err = e.link.Conn.Briefly(ctx, wait, "ALTER TABLE "+quote(k.Child)+" ADD "+k.Definition)
 		}

@@ -13,7 +13,7 @@ import (
 // A cascade of MySQL or MariaDB fires no trigger. So a trigger on the table where it starts logs the rows that it will reach.
 
 // A path is a chain of foreign keys, along which a change to one row changes others.
-type path []ForeignKey
+type path []schema.ForeignKey
 
 // cascades returns the paths from a table that end in a sharded one. The change is a delete if columns is nil, and otherwise
 // an update of those. A path that comes back to one of its keys stops there, and is returned as a cycle.
@@ -34,7 +34,7 @@ func (s *Schema) cascades(table string, columns []string, before path) (paths, c
 			continue
 		}
 		here := append(slices.Clip(before), k)
-		if at := slices.IndexFunc(before, func(other ForeignKey) bool { return other.ID() == k.ID() }); at >= 0 {
+		if at := slices.IndexFunc(before, func(other schema.ForeignKey) bool { return other.ID() == k.ID() }); at >= 0 {
 			// InnoDB refuses an update that comes back to its own table, so only deletes go round.
 			if columns == nil && s.leadsToShards(k.Child, nil) {
 				cycles = append(cycles, before[at:])
@@ -51,13 +51,13 @@ func (s *Schema) cascades(table string, columns []string, before path) (paths, c
 }
 
 func (s *Schema) leadsToShards(table string, seen []string) bool {
-	return s.Table(table) != nil || !slices.Contains(seen, table) && slices.ContainsFunc(s.ForeignKeys, func(k ForeignKey) bool {
+	return s.Table(table) != nil || !slices.Contains(seen, table) && slices.ContainsFunc(s.ForeignKeys, func(k schema.ForeignKey) bool {
 		return k.Parent == table && schema.Acts(k.OnDelete) && s.leadsToShards(k.Child, append(seen, table))
 	})
 }
 
 // CascadesToShards reports whether a foreign key's cascade can reach a sharded table.
-func (s *Schema) CascadesToShards(k ForeignKey) bool {
+func (s *Schema) CascadesToShards(k schema.ForeignKey) bool {
 	k.Outside = false
 	alone := *s
 	alone.ForeignKeys = append(slices.Clip(s.ForeignKeys), k)
@@ -70,17 +70,17 @@ func (s *Schema) CascadesToShards(k ForeignKey) bool {
 func (s *Schema) LocksOnDelete(table, other string) bool {
 	paths, _ := s.cascades(table, nil, nil)
 	return slices.ContainsFunc(paths, func(p path) bool {
-		return slices.ContainsFunc(p[:len(p)-1], func(k ForeignKey) bool { return k.Child == other })
+		return slices.ContainsFunc(p[:len(p)-1], func(k schema.ForeignKey) bool { return k.Child == other })
 	})
 }
 
 // Cycles returns the circles of cascading deletes that reach a sharded table. No trigger of MySQL's can follow those.
-func (s *Schema) Cycles() (cycles [][]ForeignKey) {
+func (s *Schema) Cycles() (cycles [][]schema.ForeignKey) {
 	for _, table := range slices.Concat(s.Names(), s.Others) {
 		_, found := s.cascades(table, nil, nil)
 		for _, cycle := range found {
-			known := func(other []ForeignKey) bool {
-				return len(other) == len(cycle) && !slices.ContainsFunc(cycle, func(k ForeignKey) bool { return !k.In(other) })
+			known := func(other []schema.ForeignKey) bool {
+				return len(other) == len(cycle) && !slices.ContainsFunc(cycle, func(k schema.ForeignKey) bool { return !k.In(other) })
 			}
 			if !slices.ContainsFunc(cycles, known) {
 				cycles = append(cycles, cycle)

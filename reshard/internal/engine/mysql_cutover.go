@@ -21,7 +21,7 @@ func lockView(t *Table) string { return fmt.Sprint(capturePrefix, "lock_", t.Num
 // PrepareLock drops the triggers that only foreign keys which are gone had needed, since they would fail once the log is
 // renamed. Nobody writes a broadcast table by then. It also makes the views through which Lock locks the tables.
 func (e *mysql) PrepareLock(ctx context.Context, s *Schema, wait time.Duration) error {
-	needless, err := e.captured(ctx)
+	needless, err := schema.TriggerNames(ctx, e.link.Conn, e.link.Dialect, capturePrefix, false)
 	if err != nil {
 		return err
 	}
@@ -29,7 +29,7 @@ func (e *mysql) PrepareLock(ctx context.Context, s *Schema, wait time.Duration) 
 	if err := e.dropTriggers(ctx, needless, wait); err != nil {
 		return err
 	}
-	kinds, err := e.kinds(ctx)
+	kinds, err := schema.Kinds(ctx, e.link.Conn, e.link.Dialect)
 	for _, t := range s.Tables {
 		if err == nil && kinds[lockView(t)] == "" {
 			err = e.link.Conn.Briefly(ctx, wait, "CREATE SQL SECURITY INVOKER VIEW "+lockView(t)+" AS SELECT 1 AS one FROM "+quote(t.Name))
@@ -62,14 +62,14 @@ func (e *mysql) Retire(ctx context.Context, tables []string) error {
 		alters = append(alters, "ALTER TABLE "+quote(r.from)+" RENAME TO "+quote(r.to)+";")
 	}
 	statement := "RENAME TABLE " + strings.Join(renames, ", ")
-	if e.mariaDB {
+	if e.link.Conn.MariaDB {
 		statement = "BEGIN NOT ATOMIC " + strings.Join(alters, " ") + " END"
 	}
 	return e.link.Conn.Briefly(ctx, time.Second, statement)
 }
 
 func (e *mysql) Unretire(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
-	kinds, err := e.kinds(ctx)
+	kinds, err := schema.Kinds(ctx, e.link.Conn, e.link.Dialect)
 	if err != nil {
 		return false, err
 	}
@@ -82,7 +82,7 @@ func (e *mysql) Unretire(ctx context.Context, tables []string, wait time.Duratio
 		default:
 			renames = append(renames, quote(r.to)+" TO "+quote(r.from))
 			// If InnoDB has not opened a table since its start, it keeps the parent's other name in the child's foreign key.
-			if _, err := e.link.Rows(ctx, "SELECT 1 FROM "+quote(r.to)+" LIMIT 1"); err != nil {
+			if _, err := db.Texts(ctx, e.link.Conn, "SELECT 1 FROM "+quote(r.to)+" LIMIT 1"); err != nil {
 				return false, err
 			}
 		}
@@ -98,7 +98,7 @@ func (e *mysql) CreateTombstones(ctx context.Context, tables []string, wait time
 	if err := e.outlastStatements(ctx, tables); err != nil {
 		return err
 	}
-	kinds, err := e.kinds(ctx)
+	kinds, err := schema.Kinds(ctx, e.link.Conn, e.link.Dialect)
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (e *mysql) CreateTombstones(ctx context.Context, tables []string, wait time
 		if kinds[table] == "" {
 			// The sum is out of range, and the error quotes the text.
 			err = e.link.Conn.Briefly(ctx, wait, fmt.Sprintf("CREATE SQL SECURITY INVOKER VIEW %s AS SELECT 1 AS %s FROM DUAL WHERE ~0 + LENGTH('%s')", quote(table), cluster.TombstoneColumn, movedMessage))
-		} else if kinds[table] != "VIEW" {
+		} else if kinds[table] != schema.View {
 			occupied = errOccupied(table)
 		}
 		if err != nil {
@@ -128,11 +128,11 @@ func (e *mysql) outlastStatements(ctx context.Context, tables []string) error {
 	deadline := time.Now().Add(10 * time.Second)
 	for first := true; first || len(old) > 0; first, pause = false, 20*time.Millisecond {
 		var running []string
-		err := e.link.read(ctx, reading{"SELECT id, info FROM information_schema.processlist WHERE db = DATABASE() AND info IS NOT NULL AND id <> CONNECTION_ID()", func(row []string) {
+		err := db.EachText(ctx, e.link.Conn, func(row []string) {
 			if id := row[0] + " " + row[1]; (first || slices.Contains(old, id)) && slices.ContainsFunc(tables, sqlparse.Tokens(db.MySQL, row[1]).Names) {
 				running = append(running, id)
 			}
-		}})
+		}, "SELECT id, info FROM information_schema.processlist WHERE db = DATABASE() AND info IS NOT NULL AND id <> CONNECTION_ID()")
 		if err != nil {
 			return err
 		}
@@ -145,11 +145,6 @@ func (e *mysql) outlastStatements(ctx context.Context, tables []string) error {
 		}
 	}
 	return nil
-}
-
-func (e *mysql) Retired(ctx context.Context) ([]string, error) {
-	kinds, err := e.kinds(ctx)
-	return onlyRetired(slices.Sorted(maps.Keys(kinds))), err
 }
 
 func (e *mysql) DropRetired(ctx context.Context, tables []string) error {

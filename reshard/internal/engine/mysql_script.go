@@ -17,10 +17,10 @@ const (
 	silenceStart  = "IF " + moverVariable + " IS NULL THEN\n"
 )
 
-func (e *mysql) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps []Step, err error) {
+func (e *mysql) Script(ctx context.Context, s *Schema, omit []schema.ForeignKey) (steps []Step, err error) {
 	steps = s.marks(db.MySQL)
 	for _, table := range s.Made() {
-		shown, err := schema.Name{Schema: e.database, Table: table}.On(e.link.Conn).ShowCreate(ctx)
+		shown, err := schema.Name{Schema: e.link.Conn.Database, Table: table}.On(e.link.Conn).ShowCreate(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -34,7 +34,7 @@ func (e *mysql) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps
 	}
 	made := map[string]bool{}
 	for _, p := range s.Programs {
-		if p.Kind != Trigger || s.Table(p.Table) == nil {
+		if p.Kind != schema.Trigger || s.Table(p.Table) == nil {
 			continue
 		}
 		_, routines := s.Reach(db.MySQL, p)
@@ -58,7 +58,7 @@ func inMode(mode, create string) []string {
 	return []string{"SET sql_mode = " + db.MySQLString(mode), create, "SET sql_mode = '" + admin.SQLMode + "'"}
 }
 
-func (e *mysql) addTrigger(ctx context.Context, steps []Step, p Program) ([]Step, error) {
+func (e *mysql) addTrigger(ctx context.Context, steps []Step, p schema.Program) ([]Step, error) {
 	row, err := db.LastRow(ctx, e.link.Conn, "SHOW CREATE TRIGGER "+quote(p.Name)) // the catalogue has lost the escapes
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (e *mysql) addTrigger(ctx context.Context, steps []Step, p Program) ([]Step
 
 func (e *mysql) addRoutine(ctx context.Context, steps []Step, name string) ([]Step, error) {
 	where := "FROM information_schema.routines WHERE routine_schema = DATABASE() AND routine_name = " + db.MySQLString(name)
-	kinds, err := e.link.Column(ctx, "SELECT routine_type "+where+" ORDER BY 1")
+	kinds, err := db.Values[string](ctx, e.link.Conn, "SELECT routine_type "+where+" ORDER BY 1")
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,6 @@ import (
 // postgres serves PostgreSQL. A database is the first schema of its connection's search path.
 type postgres struct {
 	link     Link
-	schema   string
 	attempts int // at Lock
 }
 
@@ -25,23 +24,30 @@ func standardString(text string) string { return "'" + strings.ReplaceAll(text, 
 // here is the OID of the database's schema.
 const here = "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
 
-func (e *postgres) isTrue(ctx context.Context, query string, args ...any) (answer bool, err error) {
-	err = e.link.Conn.QueryRowContext(ctx, query, args...).Scan(&answer)
-	return answer, err
+func (e *postgres) Describe(ctx context.Context, recorded []placement.Table) (*Schema, error) {
+	s, err := e.link.describe(ctx, e.link.Conn.Database, recorded)
+	if err != nil {
+		return nil, err
+	}
+	return s, db.EachText(ctx, e.link.Conn, func(row []string) {
+		if s.Table(row[1]) != nil {
+			s.Cautions = append(s.Cautions, "the publication "+row[0]+" has "+row[1]+", and its subscribers get no more of its rows after the switch")
+		}
+	}, `SELECT DISTINCT pubname, tablename FROM pg_publication_tables WHERE schemaname = current_schema()`)
 }
 
 func (e *postgres) MissingRights(ctx context.Context, s *Schema, source bool) (missing []string, err error) {
-	if may, err := e.isTrue(ctx, "SELECT has_schema_privilege(current_schema(), 'CREATE')"); err != nil {
+	if may, err := db.Values[bool](ctx, e.link.Conn, "SELECT has_schema_privilege(current_schema(), 'CREATE')"); err != nil {
 		return nil, err
-	} else if !may {
-		missing = append(missing, "CREATE ON SCHEMA "+pgQuote(e.schema))
+	} else if !may[0] {
+		missing = append(missing, "CREATE ON SCHEMA "+pgQuote(e.link.Conn.Database))
 	}
 	if source {
-		err = e.link.read(ctx, reading{`SELECT relname, relowner::regrole FROM pg_class WHERE relnamespace = ` + here + ` AND NOT pg_has_role(relowner, 'USAGE') ORDER BY 1`, func(row []string) {
+		err = db.EachText(ctx, e.link.Conn, func(row []string) {
 			if role := "the role " + row[1] + ", which owns the tables"; (s.Table(row[0]) != nil || row[0] == placement.TableName) && !slices.Contains(missing, role) {
 				missing = append(missing, role)
 			}
-		}})
+		}, `SELECT relname, relowner::regrole FROM pg_class WHERE relnamespace = `+here+` AND NOT pg_has_role(relowner, 'USAGE') ORDER BY 1`)
 		return missing, err
 	}
 	err = e.link.Conn.Transact(ctx, func() error { return e.link.Conn.Exec(ctx, "SET LOCAL session_replication_role = replica") })
@@ -60,7 +66,7 @@ func (e *postgres) Storage(ctx context.Context, s *Schema) (string, error) {
 	for _, t := range s.Tables {
 		files = append(files, "pg_relation_filenode("+standardString(pgQuote(t.Name))+")")
 	}
-	found, err := e.link.Column(ctx, "SELECT ARRAY["+strings.Join(files, ", ")+"]::text")
+	found, err := db.Values[string](ctx, e.link.Conn, "SELECT ARRAY["+strings.Join(files, ", ")+"]::text")
 	return strings.Join(found, ""), err
 }
 
@@ -68,11 +74,4 @@ func (e *postgres) Storage(ctx context.Context, s *Schema) (string, error) {
 // applications should have. This lock does not hold them up.
 func outwaitVacuum(tables string, wait time.Duration) string {
 	return admin.LocalTimeout("lock_timeout", admin.IdleLimit) + "; LOCK TABLE " + tables + " IN SHARE UPDATE EXCLUSIVE MODE; " + admin.LocalTimeout("lock_timeout", wait)
-}
-
-// kinds returns the relkind for each name in the database.
-func (e *postgres) kinds(ctx context.Context) (map[string]string, error) {
-	kinds := map[string]string{}
-	err := e.link.read(ctx, reading{"SELECT relname, relkind::text FROM pg_class WHERE relkind IN ('r', 'p', 'v') AND relnamespace = " + here, func(row []string) { kinds[row[0]] = row[1] }})
-	return kinds, err
 }

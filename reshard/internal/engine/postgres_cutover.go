@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -21,16 +20,8 @@ import (
 // triggersOfTable is how many a move needs on each.
 const triggersOfTable = 3
 
-// captured returns the move's triggers that exist and fire, by their tables.
-func (e *postgres) captured(ctx context.Context, condition string) (map[string][]string, error) {
-	found := map[string][]string{}
-	err := e.link.read(ctx, reading{"SELECT relname, tgname FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid WHERE relnamespace = " + here +
-		" AND starts_with(tgname, '" + capturePrefix + "') AND " + condition, func(row []string) { found[row[0]] = append(found[row[0]], row[1]) }})
-	return found, err
-}
-
 func (e *postgres) IsCapturing(ctx context.Context, s *Schema) (bool, error) {
-	present, err := e.captured(ctx, "tgenabled = 'A'")
+	present, err := schema.TriggerNames(ctx, e.link.Conn, e.link.Dialect, capturePrefix, true)
 	return !slices.ContainsFunc(s.Tables, func(t *Table) bool { return len(present[t.Name]) != triggersOfTable }), err
 }
 
@@ -40,12 +31,12 @@ func (e *postgres) Capture(ctx context.Context, s *Schema, wait time.Duration) e
 		return err
 	}
 	// The tables' owner may be the one who takes the backups.
-	grants, err := e.link.Column(ctx, "SELECT format('GRANT SELECT ON %s, %s TO %s', $1::text, pg_get_serial_sequence($1, 'seq'), relowner::regrole) FROM pg_class WHERE oid = $2::regclass",
+	grants, err := db.Values[string](ctx, e.link.Conn, "SELECT format('GRANT SELECT ON %s, %s TO %s', $1::text, pg_get_serial_sequence($1, 'seq'), relowner::regrole) FROM pg_class WHERE oid = $2::regclass",
 		LogTable, pgQuote(s.Tables[0].Name))
 	if err := cmp.Or(err, e.link.Conn.Exec(ctx, grants...)); err != nil {
 		return err
 	}
-	present, err := e.captured(ctx, "true")
+	present, err := schema.TriggerNames(ctx, e.link.Conn, e.link.Dialect, capturePrefix, false)
 	for _, t := range s.Tables {
 		if err == nil && present[t.Name] == nil {
 			err = e.link.Conn.Briefly(ctx, wait, e.triggers(s, t, wait)...)
@@ -63,7 +54,7 @@ func (e *postgres) triggers(s *Schema, t *Table, wait time.Duration) []string {
 	function := func(row string) string { return fmt.Sprintf("%s%d_%s()", capturePrefix, t.Number, row) }
 	for _, row := range []string{"old", "new"} {
 		into, first := s.Log.Insert(t.Number)
-		body := fmt.Sprintf("BEGIN INSERT INTO %s.%s VALUES (%s, %s); RETURN NULL; END", pgQuote(e.schema), into, first, d.QuoteAll(row+".", rowcopy.Names(t.Key)))
+		body := fmt.Sprintf("BEGIN INSERT INTO %s.%s VALUES (%s, %s); RETURN NULL; END", pgQuote(e.link.Conn.Database), into, first, d.QuoteAll(row+".", rowcopy.Names(t.Key)))
 		statements = append(statements, "CREATE OR REPLACE FUNCTION "+function(row)+" RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS "+standardString(body),
 			"REVOKE ALL ON FUNCTION "+function(row)+" FROM PUBLIC")
 	}
@@ -79,7 +70,7 @@ func (e *postgres) triggers(s *Schema, t *Table, wait time.Duration) []string {
 }
 
 func (e *postgres) StopCapture(ctx context.Context, wait time.Duration) error {
-	present, err := e.captured(ctx, "true")
+	present, err := schema.TriggerNames(ctx, e.link.Conn, e.link.Dialect, capturePrefix, false)
 	if err != nil {
 		return err
 	}
@@ -92,20 +83,16 @@ func (e *postgres) StopCapture(ctx context.Context, wait time.Duration) error {
 			return err
 		}
 	}
-	drops, err := e.link.Column(ctx, "SELECT 'DROP FUNCTION ' || oid::regprocedure FROM pg_proc WHERE pronamespace = "+here+" AND starts_with(proname, '"+capturePrefix+"')")
+	drops, err := db.Values[string](ctx, e.link.Conn, "SELECT 'DROP FUNCTION ' || oid::regprocedure FROM pg_proc WHERE pronamespace = "+here+" AND starts_with(proname, '"+capturePrefix+"')")
 	if err != nil {
 		return err
 	}
 	return e.link.Conn.Briefly(ctx, admin.IdleLimit, append(drops, "DROP TABLE IF EXISTS "+LogTable)...)
 }
 
-func (e *postgres) hasForeignKey(ctx context.Context, k ForeignKey) (bool, error) {
-	return schema.HasConstraint(ctx, e.link.Conn, k.Child, k.Name)
-}
-
-func (e *postgres) DropForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error {
+func (e *postgres) DropForeignKeys(ctx context.Context, keys []schema.ForeignKey, wait time.Duration) error {
 	for _, k := range keys {
-		has, err := e.hasForeignKey(ctx, k)
+		has, err := k.Exists(ctx, e.link.Conn, e.link.Dialect)
 		if has {
 			err = e.link.Conn.Briefly(ctx, wait, outwaitVacuum(pgQuote(k.Child), wait), "ALTER TABLE "+pgQuote(k.Child)+" DROP CONSTRAINT "+pgQuote(k.Name))
 		}
@@ -117,10 +104,10 @@ func (e *postgres) DropForeignKeys(ctx context.Context, keys []ForeignKey, wait 
 }
 
 // RestoreForeignKeys checks the rows without holding up writers. A key stays NOT VALID if orphans have come in meanwhile.
-func (e *postgres) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, wait time.Duration) error {
+func (e *postgres) RestoreForeignKeys(ctx context.Context, keys []schema.ForeignKey, wait time.Duration) error {
 	for _, k := range keys {
 		checked := !strings.HasSuffix(k.Definition, " NOT VALID")
-		has, err := e.hasForeignKey(ctx, k)
+		has, err := k.Exists(ctx, e.link.Conn, e.link.Dialect)
 		if err == nil && !has {
 			err = e.link.Conn.Briefly(ctx, wait, strings.TrimSuffix(addForeignKey(k), " NOT VALID")+" NOT VALID")
 		}
@@ -168,7 +155,7 @@ func (e *postgres) Retire(ctx context.Context, tables []string) error {
 }
 
 func (e *postgres) Unretire(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
-	kinds, err := e.kinds(ctx)
+	kinds, err := schema.Kinds(ctx, e.link.Conn, e.link.Dialect)
 	if err != nil || kinds[cluster.RetiredTable] == "" {
 		return false, err
 	}
@@ -180,11 +167,6 @@ func (e *postgres) Unretire(ctx context.Context, tables []string, wait time.Dura
 }
 
 func (*postgres) CreateTombstones(context.Context, []string, time.Duration) error { return nil }
-
-func (e *postgres) Retired(ctx context.Context) ([]string, error) {
-	kinds, err := e.kinds(ctx)
-	return onlyRetired(slices.Sorted(maps.Keys(kinds))), err
-}
 
 func (e *postgres) DropRetired(ctx context.Context, tables []string) error {
 	return e.link.Conn.Exec(ctx, "DROP TABLE IF EXISTS "+db.Postgres.QuoteAll("", tables))

@@ -14,7 +14,7 @@ import (
 
 // Script takes along all of the schema's types and routines, as the router keeps them in every shard. Those that the tables
 // need fail with the tables if they cannot be made.
-func (e *postgres) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps []Step, err error) {
+func (e *postgres) Script(ctx context.Context, s *Schema, omit []schema.ForeignKey) (steps []Step, err error) {
 	shared, err := schema.SharedObjects(ctx, e.link.Conn)
 	if err != nil {
 		return nil, err
@@ -76,6 +76,6 @@ func (e *postgres) rights(ctx context.Context, relations []string) (steps []Step
 	return steps, nil
 }
 
-func addForeignKey(k ForeignKey) string {
+func addForeignKey(k schema.ForeignKey) string {
 	return "ALTER TABLE " + pgQuote(k.Child) + " ADD CONSTRAINT " + pgQuote(k.Name) + " " + k.Definition
 }

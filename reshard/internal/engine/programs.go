@@ -5,17 +5,18 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // Reach returns the tables and views that a program names, by itself or through the routines that it calls, and those
 // routines. A name that is qualified with the database's own schema keeps that. It cannot see SQL that is built at run time.
-func (s *Schema) Reach(d db.Dialect, p Program) (tables []string, routines []Program) {
-	for queue := []Program{p}; len(queue) > 0; queue = queue[1:] {
+func (s *Schema) Reach(d db.Dialect, p schema.Program) (tables []string, routines []schema.Program) {
+	for queue := []schema.Program{p}; len(queue) > 0; queue = queue[1:] {
 		body := sqlparse.Tokens(d, queue[0].Body)
 		tables = append(tables, s.tablesIn(body)...)
 		for _, r := range s.Programs {
-			if r.Kind == Routine && !slices.ContainsFunc(routines, func(known Program) bool { return known.Name == r.Name }) && sqlparse.Calls(body, r.Name) {
+			if r.Kind == schema.Routine && !slices.ContainsFunc(routines, func(known schema.Program) bool { return known.Name == r.Name }) && sqlparse.Calls(body, r.Name) {
 				routines, queue = append(routines, r), append(queue, r)
 			}
 		}
@@ -27,7 +28,7 @@ func (s *Schema) Reach(d db.Dialect, p Program) (tables []string, routines []Pro
 func (s *Schema) tablesIn(body sqlparse.Run) (found []string) {
 	known := slices.Concat(s.Names(), s.Others)
 	for _, p := range s.Programs {
-		if p.Kind == View {
+		if p.Kind == schema.View {
 			known = append(known, p.Name)
 		}
 	}

@@ -23,8 +23,8 @@ type Schema struct {
 	// Copied are those of the Others that are broadcast, and Lacking the broadcast tables that it should have and has not.
 	Copied, Lacking []string
 	// ForeignKeys are those of all its tables, and those of other schemas that refer to them.
-	ForeignKeys []ForeignKey
-	Programs    []Program
+	ForeignKeys []schema.ForeignKey
+	Programs    []schema.Program
 	// Cautions are things to tell the operator that only this kind of database has.
 	Cautions []string
 
@@ -49,19 +49,6 @@ type Table struct {
 	// Unique and Indexed say what its key is.
 	Unique, Indexed bool
 }
-
-// ForeignKey is short for the type of package schema.
-type ForeignKey = schema.ForeignKey
-
-// Program is short for the type of package schema.
-type Program = schema.Program
-
-// The kinds of program.
-const (
-	View    = schema.View
-	Routine = schema.Routine
-	Trigger = schema.Trigger
-)
 
 // Table returns the sharded table of this name, or nil.
 func (s *Schema) Table(name string) *Table {
@@ -93,8 +80,8 @@ func (s *Schema) Placement(name string) *placement.Table {
 func (s *Schema) Made() []string { return slices.Concat(s.Copied, s.Names()) }
 
 // leftOut returns the foreign keys that a target does not get, which includes some of the copied tables' own.
-func (s *Schema) leftOut(omit []ForeignKey) []ForeignKey {
-	return slices.DeleteFunc(slices.Clone(s.ForeignKeys), func(k ForeignKey) bool {
+func (s *Schema) leftOut(omit []schema.ForeignKey) []schema.ForeignKey {
+	return slices.DeleteFunc(slices.Clone(s.ForeignKeys), func(k schema.ForeignKey) bool {
 		return !k.In(omit) && (!slices.Contains(s.Copied, k.Child) || slices.Contains(s.Copied, k.Parent))
 	})
 }
@@ -126,9 +113,9 @@ func newSchema(name string, present []string, recorded []placement.Table) *Schem
 			continue
 		}
 		t := &Table{Table: rowcopy.Table{Name: placement.Name}, Placement: placement, Number: len(s.Tables)}
-		if schema, bare, qualified := strings.Cut(t.Name, "."); qualified {
+		if prefix, bare, qualified := strings.Cut(t.Name, "."); qualified {
 			t.Name = bare
-			t.obstruct("it is on record with the schema %s, and a move takes only tables that are named without one", schema)
+			t.obstruct("it is on record with the schema %s, and a move takes only tables that are named without one", prefix)
 		}
 		if at := find(t.Name); at < 0 {
 			t.obstruct("it is on record, and the database has no such table. Create it, or drop it through the router")
@@ -191,7 +178,7 @@ func (l Link) describe(ctx context.Context, name string, recorded []placement.Ta
 		return nil, err
 	}
 	// The move's own are left out, and so is a migration's fence, which the router makes needless.
-	s.Programs = slices.DeleteFunc(s.Programs, func(p Program) bool { return isOwn(p.Name) && p.Bound == nil || isOwn(p.Table) })
+	s.Programs = slices.DeleteFunc(s.Programs, func(p schema.Program) bool { return isOwn(p.Name) && p.Bound == nil || isOwn(p.Table) })
 	return s, l.readTables(ctx, s)
 }
 
@@ -210,14 +197,14 @@ func (l Link) readTables(ctx context.Context, s *Schema) error {
 		s.Log.Add(&t.Table)
 	}
 	keys, err := schema.ForeignKeys(ctx, l.Conn, l.Dialect)
-	s.ForeignKeys = slices.DeleteFunc(keys, func(k ForeignKey) bool { return isOwn(k.Child) })
+	s.ForeignKeys = slices.DeleteFunc(keys, func(k schema.ForeignKey) bool { return isOwn(k.Child) })
 	return err
 }
 
 // RetiredKeys returns the foreign keys from renamed tables to others. The old rows would keep their parents from being deleted.
-func (l Link) RetiredKeys(ctx context.Context) ([]ForeignKey, error) {
+func (l Link) RetiredKeys(ctx context.Context) ([]schema.ForeignKey, error) {
 	keys, err := schema.ForeignKeys(ctx, l.Conn, l.Dialect)
-	return slices.DeleteFunc(keys, func(k ForeignKey) bool {
+	return slices.DeleteFunc(keys, func(k schema.ForeignKey) bool {
 		return !strings.HasPrefix(k.Child, retiredPrefix) || strings.HasPrefix(k.Parent, retiredPrefix)
 	}), err
 }
@@ -240,25 +227,27 @@ func (t *Table) chooseKey() {
 }
 
 // parentsFirst returns some tables, each after those that it refers to.
-func (s *Schema) parentsFirst(tables []string) (ordered []string) {
-	seen := map[string]bool{}
-	var visit func(string)
-	visit = func(table string) {
-		if seen[table] {
-			return
-		}
-		seen[table] = true
-		for _, k := range s.ForeignKeys {
-			if k.Child == table {
-				visit(k.Parent)
-			}
-		}
-		if slices.Contains(tables, table) {
-			ordered = append(ordered, table)
-		}
+func (s *Schema) parentsFirst(tables []string) []string {
+	parents := map[string][]string{}
+	for _, k := range s.ForeignKeys {
+		parents[k.Child] = append(parents[k.Child], k.Parent)
 	}
-	for _, table := range tables {
-		visit(table)
+	return schema.ParentsFirst(tables, parents)
+}
+
+// NoSlot is the slot of a row that has no valid key.
+const NoSlot = -1
+
+// Labels has a database group the rows by their slots, and report the IDs that are not in their rows' slots.
+func (t *Table) Labels() rowcopy.Labels {
+	labels := rowcopy.Labels{Group: t.Placement.IfMalformed(t.Dialect, "-1", "COALESCE("+t.Placement.Slot(t.Dialect)+", -1)")}
+	if t.Placement.HasID() {
+		labels.ID = t.Placement.StrayID(t.Dialect)
 	}
-	return ordered
+	return labels
+}
+
+// InSlots returns the condition that a row is in one of some slots.
+func (t *Table) InSlots(slots placement.Slots) string {
+	return t.Placement.Slot(t.Dialect) + " IN " + slots.List()
 }

@@ -46,7 +46,7 @@ func (e *sqlite) Retire(ctx context.Context, tables []string) error {
 }
 
 func (e *sqlite) Unretire(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
-	if retired, err := e.Retired(ctx); err != nil || len(retired) == 0 {
+	if retired, err := e.link.Retired(ctx); err != nil || len(retired) == 0 {
 		return false, err
 	}
 	statements := []string{"DROP TABLE " + cluster.RetiredTable}
@@ -54,15 +54,6 @@ func (e *sqlite) Unretire(ctx context.Context, tables []string, wait time.Durati
 		statements = append(statements, "DROP VIEW "+liteQuote(table), "ALTER TABLE "+liteQuote(retiredName(table))+" RENAME TO "+liteQuote(table))
 	}
 	return true, e.link.Conn.Briefly(ctx, wait, statements...)
-}
-
-func (e *sqlite) tables(ctx context.Context) ([]string, error) {
-	return e.link.Column(ctx, `SELECT name FROM main.sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY 1`)
-}
-
-func (e *sqlite) Retired(ctx context.Context) ([]string, error) {
-	tables, err := e.tables(ctx)
-	return onlyRetired(tables), err
 }
 
 func (e *sqlite) DropRetired(ctx context.Context, tables []string) error {

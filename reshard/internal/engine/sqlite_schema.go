@@ -24,7 +24,7 @@ func (e *sqlite) Describe(ctx context.Context, recorded []placement.Table) (*Sch
 		}
 	}
 	for i, p := range s.Programs {
-		if p.Kind == View {
+		if p.Kind == schema.View {
 			s.Programs[i].Bound, _ = s.Reach(db.SQLite, p)
 		}
 	}
@@ -40,17 +40,17 @@ func (e *sqlite) measure(ctx context.Context, t *Table) error {
 }
 
 // Script makes the triggers last, since nothing else can keep them from firing.
-func (e *sqlite) Script(ctx context.Context, s *Schema, omit []ForeignKey) (steps []Step, err error) {
+func (e *sqlite) Script(ctx context.Context, s *Schema, omit []schema.ForeignKey) (steps []Step, err error) {
 	steps = s.marks(db.SQLite)
 	objects, err := schema.SQLiteObjects(ctx, e.link.Conn)
 	for _, o := range objects {
 		step := Step{Name: o.Kind + " " + o.Name, Do: []string{o.Create}}
 		switch {
-		case s.Placement(o.Table) == nil, o.Kind == Trigger && s.Table(o.Table) == nil:
+		case s.Placement(o.Table) == nil, o.Kind == schema.Trigger && s.Table(o.Table) == nil:
 			continue
 		case o.Kind == "table":
 			step.Do, step.Undo = []string{schema.WithoutForeignKeys(o.Name, o.Create, s.leftOut(omit))}, "DROP TABLE IF EXISTS "+liteQuote(o.Name)
-		case o.Kind == Trigger:
+		case o.Kind == schema.Trigger:
 			step.Late, step.Unless = true, "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND name = "+standardString(o.Name)
 		}
 		steps = append(steps, step)
@@ -58,21 +58,21 @@ func (e *sqlite) Script(ctx context.Context, s *Schema, omit []ForeignKey) (step
 	return steps, err
 }
 
-func (e *sqlite) DropForeignKeys(ctx context.Context, keys []ForeignKey, _ time.Duration) error {
-	return e.rewrite(ctx, keys, func(k ForeignKey) (string, string) {
+func (e *sqlite) DropForeignKeys(ctx context.Context, keys []schema.ForeignKey, _ time.Duration) error {
+	return e.rewrite(ctx, keys, func(k schema.ForeignKey) (string, string) {
 		return k.Definition, schema.WithoutForeignKeys(k.Child, k.Definition, keys)
 	})
 }
 
-func (e *sqlite) RestoreForeignKeys(ctx context.Context, keys []ForeignKey, _ time.Duration) error {
-	return e.rewrite(ctx, keys, func(k ForeignKey) (string, string) {
+func (e *sqlite) RestoreForeignKeys(ctx context.Context, keys []schema.ForeignKey, _ time.Duration) error {
+	return e.rewrite(ctx, keys, func(k schema.ForeignKey) (string, string) {
 		return schema.WithoutForeignKeys(k.Child, k.Definition, keys), k.Definition
 	})
 }
 
 // rewrite edits the text of the keys' tables in place, which is SQLite's documented way to change a constraint that has no
 // effect on the stored rows.
-func (e *sqlite) rewrite(ctx context.Context, keys []ForeignKey, texts func(ForeignKey) (old, next string)) error {
+func (e *sqlite) rewrite(ctx context.Context, keys []schema.ForeignKey, texts func(schema.ForeignKey) (old, next string)) error {
 	if len(keys) == 0 {
 		return nil
 	}
