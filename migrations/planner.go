@@ -23,7 +23,7 @@ func planStep(v *survey, c *config, step Step) (*Plan, error) {
 	}
 	plan.Suspects, plan.Leftovers = v.describeGuesses()
 	p := planner{survey: v, config: c, plan: plan, drafts: map[*foreignKey]*note{}}
-	p.planMend()
+	p.planOutdatedTriggers()
 	switch step {
 	case Widen, All:
 		p.planWiden()

@@ -156,7 +156,7 @@ func (p planner) planLastTriggers(k *key) {
 	p.planDropTriggers(k.Table, guardName(k.Table))
 }
 
-// planDropTriggers relies on planMend, which has put the trigger in the place of any spare.
+// planDropTriggers relies on planOutdatedTriggers, which has put the trigger in the place of any spare.
 func (p planner) planDropTriggers(t *schema.Table, name string) {
 	if hasTriggerOrSpare(t, name) {
 		p.needTriggers(t)

@@ -33,7 +33,7 @@ func (c *Conn) BehindGates(ctx context.Context, tables []schema.Name, wait time.
 		return err
 	}
 	for i, gate := range gates {
-		if err := gate.Briefly(ctx, wait, shut(tables[i])); err != nil {
+		if err := gate.Briefly(ctx, wait, stopWriters(tables[i])); err != nil {
 			return err
 		}
 	}
@@ -56,7 +56,7 @@ func (c *Conn) HoldTable(ctx context.Context, table schema.Name, parents []schem
 	byName, lock := map[string]*Conn{}, "LOCK TABLES "+table.SQL()+" WRITE"
 	for i, gate := range gates {
 		byName[parents[i].Schema+"\x00"+parents[i].Table], lock = gate, lock+", "+parents[i].SQL()+" WRITE"
-		if err := gate.Exec(ctx, shut(parents[i])); err != nil {
+		if err := gate.Exec(ctx, stopWriters(parents[i])); err != nil {
 			return err
 		}
 	}
@@ -75,7 +75,7 @@ func (c *Conn) HoldTable(ctx context.Context, table schema.Name, parents []schem
 	return cmp.Or(work(), c.Exec(ctx, "UNLOCK TABLES"))
 }
 
-func shut(table schema.Name) string { return "FLUSH TABLES " + table.SQL() + " WITH READ LOCK" }
+func stopWriters(table schema.Name) string { return "FLUSH TABLES " + table.SQL() + " WITH READ LOCK" }
 
 // connectGates returns a connection for each table, or none if the pool has no room for them and for some spare ones. After an
 // error, it returns those that it has made.

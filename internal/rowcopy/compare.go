@@ -111,8 +111,8 @@ func (d Difference) Equal(other Difference) bool {
 }
 
 // Compare returns how a copy differs from some of the home's rows.
-func (t *Table) Compare(ctx context.Context, shard db.Querier, truth Rows) (differences []Difference, err error) {
-	copied, err := t.Read(ctx, shard, truth.scope)
+func (t *Table) Compare(ctx context.Context, shard db.Querier, original Rows) (differences []Difference, err error) {
+	copied, err := t.Read(ctx, shard, original.scope)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (t *Table) Compare(ctx context.Context, shard db.Querier, truth Rows) (diff
 	for _, r := range copied.rows {
 		unmatched[t.condition(r)] = r
 	}
-	for _, want := range truth.rows {
+	for _, want := range original.rows {
 		key := t.condition(want)
 		if have := unmatched[key]; !slices.Equal(want, have) {
 			differences = append(differences, Difference{key, want, have})

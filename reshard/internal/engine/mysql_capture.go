@@ -139,7 +139,7 @@ func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[strin
 		}
 		err := e.link.Conn.BehindGates(ctx, gates, wait, func() error {
 			for _, statement := range statements[table] {
-				if err := e.postdated(ctx, wait, statement); err != nil {
+				if err := e.runTriggerDDL(ctx, wait, statement); err != nil {
 					return err
 				}
 			}
@@ -152,9 +152,9 @@ func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[strin
 	return nil
 }
 
-// postdated runs DDL on a trigger. MariaDB prepares a statement again only if that is older than the trigger, which it dates
+// runTriggerDDL runs DDL on a trigger. MariaDB prepares a statement again only if that is older than the trigger, which it dates
 // from when the DDL began to wait. One that is prepared during the wait would never find the log.
-func (e *mysql) postdated(ctx context.Context, wait time.Duration, statement string) error {
+func (e *mysql) runTriggerDDL(ctx context.Context, wait time.Duration, statement string) error {
 	if !e.link.Conn.MariaDB || e.link.Conn.Exec(ctx, "SET timestamp = UNIX_TIMESTAMP() + 5") != nil { // secure_timestamp can forbid it
 		return e.link.Conn.Briefly(ctx, wait, statement)
 	}

@@ -95,7 +95,7 @@ func (e *mysql) Unretire(ctx context.Context, tables []string, wait time.Duratio
 
 // CreateTombstones makes views that are valid, since mysqldump stops at one that is not.
 func (e *mysql) CreateTombstones(ctx context.Context, tables []string, wait time.Duration) error {
-	if err := e.outlastStatements(ctx, tables); err != nil {
+	if err := e.waitForOldStatements(ctx, tables); err != nil {
 		return err
 	}
 	kinds, err := schema.Kinds(ctx, e.link.Conn, e.link.Dialect)
@@ -117,9 +117,9 @@ func (e *mysql) CreateTombstones(ctx context.Context, tables []string, wait time
 	return occupied
 }
 
-// outlastStatements waits for the statements that the cut-over has held up. MySQL can crash if such a statement finds a view
+// waitForOldStatements waits for the statements that the cut-over has held up. MySQL can crash if such a statement finds a view
 // where its table was. They fail at once, so the pause alone is enough for an account that may not see them.
-func (e *mysql) outlastStatements(ctx context.Context, tables []string) error {
+func (e *mysql) waitForOldStatements(ctx context.Context, tables []string) error {
 	pause := time.Second
 	if e.grants.Allow("PROCESS", schema.Name{}) {
 		pause = 20 * time.Millisecond

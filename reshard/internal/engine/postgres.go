@@ -70,8 +70,8 @@ func (e *postgres) Storage(ctx context.Context, s *Schema) (string, error) {
 	return strings.Join(found, ""), err
 }
 
-// outwaitVacuum returns the statements that take tables from autovacuum, which gives way only to a longer wait than
+// takeFromVacuum returns the statements that take tables from autovacuum, which gives way only to a longer wait than
 // applications should have. This lock does not hold them up.
-func outwaitVacuum(tables string, wait time.Duration) string {
+func takeFromVacuum(tables string, wait time.Duration) string {
 	return admin.LocalTimeout("lock_timeout", admin.IdleLimit) + "; LOCK TABLE " + tables + " IN SHARE UPDATE EXCLUSIVE MODE; " + admin.LocalTimeout("lock_timeout", wait)
 }

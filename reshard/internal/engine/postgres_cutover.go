@@ -50,7 +50,7 @@ func (e *postgres) Capture(ctx context.Context, s *Schema, wait time.Duration) e
 func (e *postgres) triggers(s *Schema, t *Table, wait time.Duration) []string {
 	const d = db.Postgres
 	table := pgQuote(t.Name)
-	statements := []string{outwaitVacuum(table, wait)}
+	statements := []string{takeFromVacuum(table, wait)}
 	function := func(row string) string { return fmt.Sprintf("%s%d_%s()", capturePrefix, t.Number, row) }
 	for _, row := range []string{"old", "new"} {
 		into, first := s.Log.Insert(t.Number)
@@ -75,7 +75,7 @@ func (e *postgres) StopCapture(ctx context.Context, wait time.Duration) error {
 		return err
 	}
 	for table, triggers := range present {
-		statements := []string{outwaitVacuum(pgQuote(table), wait)}
+		statements := []string{takeFromVacuum(pgQuote(table), wait)}
 		for _, name := range triggers {
 			statements = append(statements, "DROP TRIGGER "+name+" ON "+pgQuote(table))
 		}
@@ -94,7 +94,7 @@ func (e *postgres) DropForeignKeys(ctx context.Context, keys []schema.ForeignKey
 	for _, k := range keys {
 		has, err := k.Exists(ctx, e.link.Conn, e.link.Dialect)
 		if has {
-			err = e.link.Conn.Briefly(ctx, wait, outwaitVacuum(pgQuote(k.Child), wait), "ALTER TABLE "+pgQuote(k.Child)+" DROP CONSTRAINT "+pgQuote(k.Name))
+			err = e.link.Conn.Briefly(ctx, wait, takeFromVacuum(pgQuote(k.Child), wait), "ALTER TABLE "+pgQuote(k.Child)+" DROP CONSTRAINT "+pgQuote(k.Name))
 		}
 		if err != nil {
 			return err
@@ -135,7 +135,7 @@ func (e *postgres) Lock(ctx context.Context, s *Schema, wait time.Duration) erro
 		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	}
 	tables := db.Postgres.QuoteAll("", append(order, LogTable))
-	return admin.AsLocked(e.link.Conn.Exec(ctx, "BEGIN", outwaitVacuum(tables+", "+placement.TableName, wait), admin.LocalTimeout("statement_timeout", wait),
+	return admin.AsLocked(e.link.Conn.Exec(ctx, "BEGIN", takeFromVacuum(tables+", "+placement.TableName, wait), admin.LocalTimeout("statement_timeout", wait),
 		"LOCK TABLE "+placement.TableName+" IN SHARE MODE", "LOCK TABLE "+tables, admin.LocalTimeout("statement_timeout", 0)))
 }
 

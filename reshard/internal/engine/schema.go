@@ -115,10 +115,10 @@ func newSchema(name string, present []string, recorded []placement.Table) *Schem
 		t := &Table{Table: rowcopy.Table{Name: placement.Name}, Placement: placement, Number: len(s.Tables)}
 		if prefix, bare, qualified := strings.Cut(t.Name, "."); qualified {
 			t.Name = bare
-			t.obstruct("it is on record with the schema %s, and a move takes only tables that are named without one", prefix)
+			t.addObstacle("it is on record with the schema %s, and a move takes only tables that are named without one", prefix)
 		}
 		if at := find(t.Name); at < 0 {
-			t.obstruct("it is on record, and the database has no such table. Create it, or drop it through the router")
+			t.addObstacle("it is on record, and the database has no such table. Create it, or drop it through the router")
 		} else {
 			t.Name = present[at]
 		}
@@ -134,7 +134,7 @@ func newSchema(name string, present []string, recorded []placement.Table) *Schem
 
 func isOwn(name string) bool { return strings.HasPrefix(name, "gormflake_") }
 
-func (t *Table) obstruct(format string, args ...any) {
+func (t *Table) addObstacle(format string, args ...any) {
 	t.Obstacles = append(t.Obstacles, fmt.Sprintf(format, args...))
 }
 
@@ -152,7 +152,7 @@ func (t *Table) checkStorage(stored schema.Storage) {
 		{stored.Virtual, "it is a virtual table"},
 	} {
 		if obstacle.applies {
-			t.obstruct("%s", obstacle.text)
+			t.addObstacle("%s", obstacle.text)
 		}
 	}
 }
@@ -222,7 +222,7 @@ func (t *Table) chooseKey() {
 		t.Indexed = t.Indexed || !index.Partial && t.Placement.Key.Is(index.Columns[0])
 	}
 	if t.Key == nil {
-		t.obstruct("it lacks the column %s, by which the record places its rows", t.Placement.Key.Name)
+		t.addObstacle("it lacks the column %s, by which the record places its rows", t.Placement.Key.Name)
 	}
 }
 

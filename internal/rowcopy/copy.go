@@ -34,9 +34,9 @@ type Extras func(key string) Action
 func Always(action Action) Extras { return func(string) Action { return action } }
 
 // Copy makes a copy equal to some of the home's rows, in a transaction, and returns how it differed. Rows that it keeps do not count.
-func (t *Table) Copy(ctx context.Context, tx db.Querier, truth Rows, extras Extras) ([]Difference, error) {
+func (t *Table) Copy(ctx context.Context, tx db.Querier, original Rows, extras Extras) ([]Difference, error) {
 	compare := func() ([]Difference, error) {
-		differences, err := t.Compare(ctx, tx, truth)
+		differences, err := t.Compare(ctx, tx, original)
 		return slices.DeleteFunc(differences, func(d Difference) bool { return d.IsExtra() && extras(d.Key) == Keep }), err
 	}
 	differences, err := compare()

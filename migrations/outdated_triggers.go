@@ -68,7 +68,7 @@ func namesDatabase(trigger string) bool {
 	return false
 }
 
-func (p planner) planMend() {
+func (p planner) planOutdatedTriggers() {
 	v := p.survey
 	for _, k := range v.keys {
 		for _, trigger := range k.outdated {
@@ -77,12 +77,12 @@ func (p planner) planMend() {
 				p.warn("the trigger %s names its database, so a dump does not restore under another name: run widen with an account that may create triggers, which mends it", readable(trigger.name))
 				continue
 			}
-			p.planSwap(k.Table, "mend the trigger "+readable(trigger.name)+", which names its database", mendStatements(k, trigger))
+			p.planSwap(k.Table, "mend the trigger "+readable(trigger.name)+", which names its database", replaceStatements(k, trigger))
 		}
 	}
 }
 
-func mendStatements(k *key, trigger outdatedTrigger) []string {
+func replaceStatements(k *key, trigger outdatedTrigger) []string {
 	create := func(name string) []string {
 		if trigger.name == fenceName(k.Table) {
 			return createFence(k, name)
