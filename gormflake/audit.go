@@ -8,7 +8,6 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/auditor"
-	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/verify"
 )
 
@@ -22,7 +21,7 @@ type Finding struct {
 	Remedy  string
 }
 
-func (f Finding) String() string { return audit.Finding(f).String() }
+func (f Finding) String() string { return verify.Violation(f).String() }
 
 // Audit compares some models with their tables, and lists what does not hold or will not, each with its remedy: unique indexes that
 // hold within each database only, foreign keys that are not made or would cross databases, tables that differ between shards,

@@ -5,21 +5,21 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/verify"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
 // crossing returns the finding on a foreign key that cannot hold after the move. Rows that one target gets stay together.
-func (g *group) crossing(s *engine.Schema, k schema.ForeignKey) (audit.Finding, bool) {
+func (g *group) crossing(s *engine.Schema, k schema.ForeignKey) (verify.Violation, bool) {
 	place := func(name string) *placement.Table {
 		if t := s.Table(name); t != nil {
 			return &g.tables[t.Number] // with the floor that the move has found
 		}
 		return s.Placement(name)
 	}
-	f, crosses := audit.Reference{ForeignKey: k, From: place(k.Child), To: place(k.Parent)}.Crossing()
+	f, crosses := verify.Reference{ForeignKey: k, From: place(k.Child), To: place(k.Parent)}.Crossing()
 	return f, crosses && (len(g.targets) > 1 || s.Table(k.Child) == nil || s.Table(k.Parent) == nil)
 }
 

@@ -8,10 +8,10 @@ import (
 
 	"github.com/jinzhu/inflection"
 
-	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/verify"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -42,7 +42,7 @@ func (g *group) judgeIndexes(t *engine.Table, found *findings) {
 	place := g.tables[t.Number]
 	global := slices.DeleteFunc(slices.Clone(g.home.stored.Unique), func(u *placement.Unique) bool { return !strings.EqualFold(u.Table, place.Name) })
 	for _, index := range t.Indexes {
-		f, weak := audit.UniqueIndex(&place, global, index)
+		f, weak := verify.UniqueIndex(&place, global, index)
 		if !weak {
 			continue
 		}
@@ -58,7 +58,7 @@ func (g *group) judgeIndexes(t *engine.Table, found *findings) {
 	}
 	for _, c := range t.Columns {
 		isKey := place.Confines([]string{c.Name})
-		if f, counted := audit.Counter(&place, c.Column); counted && (!isKey || g.isLive()) {
+		if f, counted := verify.Counter(&place, c.Column); counted && (!isKey || g.isLive()) {
 			found.add(findingOf(f, !isKey))
 		}
 	}
@@ -79,7 +79,7 @@ func (g *group) judgeOldIDs(s *engine.Schema, t *engine.Table, found *findings) 
 			return k.Child == child.Name && k.Parent == t.Name && child.Placement.Key.Is(k.Columns[0])
 		})
 		if child != t && (declared || child.Placement.Key.Is(inflection.Singular(t.Name)+"_id") && !place.Key.Is(child.Placement.Key.Name)) {
-			found.add(Finding{"old IDs", child.Name, "it is placed by an ID of " + t.Name + ", so its old rows will be in other databases than their parents, and the two cannot be joined", audit.GrandchildRemedy(child.Name, &place), false})
+			found.add(Finding{"old IDs", child.Name, "it is placed by an ID of " + t.Name + ", so its old rows will be in other databases than their parents, and the two cannot be joined", verify.GrandchildRemedy(child.Name, &place), false})
 		}
 	}
 }

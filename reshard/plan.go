@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/audit"
+	"github.com/gormflake/gormflake/internal/verify"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
@@ -47,10 +47,10 @@ type Finding struct {
 }
 
 func (f Finding) String() string {
-	return audit.Finding{Kind: f.Kind, Name: f.Name, Problem: f.Problem, Remedy: f.Remedy}.String()
+	return verify.Violation{Kind: f.Kind, Name: f.Name, Problem: f.Problem, Remedy: f.Remedy}.String()
 }
 
-func findingOf(f audit.Finding, blocks bool) Finding {
+func findingOf(f verify.Violation, blocks bool) Finding {
 	return Finding{f.Kind, f.Name, f.Problem, f.Remedy, blocks}
 }
 

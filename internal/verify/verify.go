@@ -1,6 +1,8 @@
 // Package verify checks a whole cluster while applications use it: that the records agree, that every shard has the same
 // schema, that every row is in its place, that the floors let each be found, that unique values have their claims, and that the
 // copies of broadcast tables are equal.
+//
+// It also judges which constraints hold when rows are in several databases. AutoMigrate, gormflake.Audit and the plan of a move go by that.
 package verify
 
 import (
@@ -11,7 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/sqltype"
@@ -142,7 +143,7 @@ func (r *run) find(kind Kind, d *cluster.Database, table, format string, args ..
 
 // compareShapes returns the databases whose rows of a table can be read.
 func (r *run) compareShapes(ctx context.Context, t *placement.Table) ([]*cluster.Database, error) {
-	differences, readable, err := audit.CompareShapes(ctx, r.cluster.Snapshot(), r.trusted, t)
+	differences, readable, err := CompareShapes(ctx, r.cluster.Snapshot(), r.trusted, t)
 	for _, d := range differences {
 		r.find(Schema, d.Database, t.Name, "%s", d.Problem)
 	}

@@ -1,4 +1,4 @@
-// Package auditor compares GORM's models with their tables. Package audit judges what holds across databases.
+// Package auditor compares GORM's models with their tables. Package verify judges what holds across databases.
 package auditor
 
 import (
@@ -12,10 +12,10 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/pool"
-	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	dbschema "github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/verify"
 )
 
 // Config is the plugin's state for one database.
@@ -43,11 +43,11 @@ type auditor struct {
 	subjects []subject
 	// keys are the foreign keys of each database that a subject was read in.
 	keys     map[*cluster.Database][]dbschema.ForeignKey
-	findings []audit.Finding
+	findings []verify.Violation
 }
 
 // Run returns the findings on some models, in their order.
-func Run(db *gorm.DB, c Config, schemas []*schema.Schema) ([]audit.Finding, error) {
+func Run(db *gorm.DB, c Config, schemas []*schema.Schema) ([]verify.Violation, error) {
 	ctx := db.Statement.Context
 	a := &auditor{Config: c, db: db, keys: map[*cluster.Database][]dbschema.ForeignKey{}}
 	if err := a.findHome(ctx); err != nil {
@@ -85,14 +85,14 @@ func (a *auditor) findHome(ctx context.Context) error {
 	return err
 }
 
-func (a *auditor) add(f audit.Finding) {
+func (a *auditor) add(f verify.Violation) {
 	if !slices.Contains(a.findings, f) {
 		a.findings = append(a.findings, f)
 	}
 }
 
 func (a *auditor) find(kind, name, problem, remedy string) {
-	a.add(audit.Finding{Kind: kind, Name: name, Problem: problem, Remedy: remedy})
+	a.add(verify.Violation{Kind: kind, Name: name, Problem: problem, Remedy: remedy})
 }
 
 func (a *auditor) read(ctx context.Context, model *schema.Schema) (err error) {
@@ -129,7 +129,7 @@ func (a *auditor) compareShards(ctx context.Context, s subject) error {
 		return nil
 	}
 	snapshot := a.Router.Snapshot()
-	differences, _, err := audit.CompareShapes(ctx, snapshot, snapshot.Holders(s.placement), s.placement)
+	differences, _, err := verify.CompareShapes(ctx, snapshot, snapshot.Holders(s.placement), s.placement)
 	for _, d := range differences {
 		a.find("table", s.name, "in database "+d.Database.Name+" "+d.Problem, "Run AutoMigrate, or change that database through gormflake.OnShard")
 	}

@@ -8,10 +8,10 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/shell"
+	"github.com/gormflake/gormflake/internal/verify"
 )
 
 // judgeWidths looks at the columns that get snowflakes: by the models, by their fields' types, or by their names.
@@ -50,7 +50,7 @@ func (a *auditor) judgeCounters(s subject) {
 			a.find("counter", name, "it still has AUTO_INCREMENT, so the plugin has to leave its IDs to the database, or limit its inserts to stay clear of that",
 				"Take the counter off: gormflake migrate plan --dsn DSN --table "+shell.Word(s.name)+" shows how")
 		case c.Counter && s.placement != nil:
-			if found, counted := audit.Counter(s.placement, *c); counted {
+			if found, counted := verify.Counter(s.placement, *c); counted {
 				a.add(found)
 			}
 		case c.Counter, c.Defaulted, isRowID, f == nil, s.plan.Fills(f), a.Plans.ParentKey(schema, f) != nil:

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/gormflake/internal/pool"
-	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/verify"
 )
 
 // judgeIndexes looks at the unique indexes that a table has, and at those that only its model has.
@@ -36,7 +36,7 @@ func (a *auditor) judgeIndexes(s subject) {
 		global = a.Router.Snapshot().Tables.Unique(t)
 	}
 	for _, index := range indexes {
-		if f, weak := audit.UniqueIndex(t, global, index); weak {
+		if f, weak := verify.UniqueIndex(t, global, index); weak {
 			a.add(f)
 		} else if !t.Confines(index.Columns) && slices.ContainsFunc(s.table.Indexes, func(stored schema.Index) bool { return stored.Name == index.Name }) {
 			a.judgeGlobal(s, index, global)
@@ -97,7 +97,7 @@ func (a *auditor) judgeDeclaredKeys(s subject) {
 func (a *auditor) judgeStoredKeys() {
 	for _, d := range slices.SortedFunc(maps.Keys(a.keys), cluster.Compare) {
 		for _, k := range a.keys[d] {
-			if f, crosses := (audit.Reference{ForeignKey: k, From: a.placementOf(k.Child), To: a.placementOf(k.Parent)}).Crossing(); crosses && !strings.HasPrefix(k.Child, "gormflake_") {
+			if f, crosses := (verify.Reference{ForeignKey: k, From: a.placementOf(k.Child), To: a.placementOf(k.Parent)}).Crossing(); crosses && !strings.HasPrefix(k.Child, "gormflake_") {
 				f.Remedy += ". Then drop the key"
 				a.add(f)
 			}

@@ -51,7 +51,7 @@ type Router struct {
 	root   *view
 	caches statementCaches
 	models sync.Map // *schema.Schema to its modelPlace
-	logged sync.Map // of audit.Finding
+	logged sync.Map // of verify.Violation
 }
 
 // New checks the cluster's placement records, and returns its router.

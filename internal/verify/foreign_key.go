@@ -1,4 +1,4 @@
-package audit
+package verify
 
 import (
 	"fmt"
@@ -20,9 +20,9 @@ func (r Reference) IsForHome() bool {
 }
 
 // Crossing returns the finding on the key, if a row and its parent can be in different databases.
-func (r Reference) Crossing() (Finding, bool) {
+func (r Reference) Crossing() (Violation, bool) {
 	why, remedy := r.whyApart()
-	f := Finding{"foreign key", r.ID(), "it would cross databases, because " + why, remedy}
+	f := Violation{"foreign key", r.ID(), "it would cross databases, because " + why, remedy}
 	if r.Acts() && r.From != nil && r.From.Broadcast {
 		f.Problem, f.Remedy = f.Problem+", so its cascade cannot reach the copies", f.Remedy+", and do there what the cascade does"
 	} else if r.Acts() {

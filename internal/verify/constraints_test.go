@@ -1,12 +1,12 @@
-package audit_test
+package verify_test
 
 import (
 	"testing"
 
-	"github.com/gormflake/gormflake/internal/audit"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/verify"
 )
 
 var (
@@ -36,7 +36,7 @@ func TestWhichForeignKeysCrossDatabases(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			key := schema.ForeignKey{Columns: []string{c.column}, ParentColumns: []string{"id"}, OnDelete: c.onDelete}
-			finding, crosses := audit.Reference{ForeignKey: key, From: c.from, To: c.to}.Crossing()
+			finding, crosses := verify.Reference{ForeignKey: key, From: c.from, To: c.to}.Crossing()
 			must.Equal(t, crosses, c.problem != "")
 			must.Contain(t, finding.Problem, c.problem)
 		})
@@ -46,7 +46,7 @@ func TestWhichForeignKeysCrossDatabases(t *testing.T) {
 func TestWhichUniqueIndexesHoldInOneDatabaseOnly(t *testing.T) {
 	claimed := []*placement.Unique{{Columns: []schema.Column{{Name: "phone"}}}}
 	for column, want := range map[string]bool{"id": false, "email": false, "phone": false, "name": true} {
-		_, weak := audit.UniqueIndex(users, claimed, schema.Index{Unique: true, Columns: []string{column}})
+		_, weak := verify.UniqueIndex(users, claimed, schema.Index{Unique: true, Columns: []string{column}})
 		must.True(t, weak == want, "the index on %s: got %v", column, weak)
 	}
 }
