@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/internal/admin"
+	"github.com/gormflake/gormflake/internal/router/broadcast"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/rowcopy"
 )
@@ -15,7 +16,7 @@ import (
 
 // copyBroadcast makes the targets' copies equal to the home database's. No cascade fires there: those of the sources are logged.
 func (g *group) copyBroadcast(ctx context.Context) error {
-	stored, err := g.home.Stored(ctx, g.home.Conn)
+	stored, err := g.home.In(g.home.Conn).Stored(ctx)
 	if err != nil {
 		return g.home.blame(err)
 	} else if len(stored.Broadcast) != len(g.sources[0].schema.Copied) {
@@ -23,8 +24,8 @@ func (g *group) copyBroadcast(ctx context.Context) error {
 	}
 	for _, name := range g.sources[0].schema.Copied {
 		for _, src := range g.sources { // whose records were read before the home's
-			if src.stored.WriteCount(name) > stored.WriteCount(name) {
-				return refuse("database %s, table %s: %v. Run gormflake verify", src.Name, name, cluster.ErrHomeBehind)
+			if broadcast.StoredCount(src.stored, name) > broadcast.StoredCount(stored, name) {
+				return refuse("database %s, table %s: %v. Run gormflake verify", src.Name, name, broadcast.ErrHomeBehind)
 			}
 		}
 		t, err := rowcopy.Open(ctx, g.home.Conn, g.home.Dialect, name)
@@ -43,7 +44,7 @@ func (g *group) copyBroadcast(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			return d.SetEntry(ctx, cluster.WriteCountEntry(name), stored.Entry(cluster.WriteCountEntry(name)))
+			return d.SetEntry(ctx, broadcast.WriteCountEntry(name), stored.Entry(broadcast.WriteCountEntry(name)))
 		})
 		if err != nil {
 			return fmt.Errorf("copying %s: %w", name, err)

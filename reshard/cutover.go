@@ -129,7 +129,7 @@ func (g *group) checkUnchanged(ctx context.Context, src *source) error {
 	if err != nil {
 		return err
 	}
-	stored, err := src.Stored(ctx, src.Conn)
+	stored, err := src.In(src.Conn).Stored(ctx)
 	if err != nil {
 		return src.blame(err)
 	}

@@ -67,7 +67,7 @@ func (s *session) group(ctx context.Context) (*group, error) {
 func (g *group) describe(ctx context.Context) error {
 	var records []cluster.Stored
 	for _, d := range g.databases {
-		stored, err := d.Stored(ctx, d.Conn)
+		stored, err := d.In(d.Conn).Stored(ctx)
 		if err != nil {
 			return d.blame(err)
 		}
@@ -159,7 +159,7 @@ func (g *group) inspect(ctx context.Context) error {
 func (g *group) definitions(ctx context.Context, d *database, more ...string) (string, error) {
 	var all []string
 	for _, table := range slices.Concat(g.move.Tables, more) {
-		lines, err := d.Definition(ctx, d.Conn, table)
+		lines, err := d.In(d.Conn).Definition(ctx, table)
 		if err != nil {
 			return "", d.blame(err)
 		}
@@ -190,9 +190,9 @@ func (g *group) writeFloors(ctx context.Context) error {
 
 // share gives the databases each other's tables and floors.
 func share(ctx context.Context, databases []*database) error {
-	all := make([]*cluster.Database, len(databases))
+	all := make([]cluster.Access, len(databases))
 	for i, d := range databases {
-		all[i] = d.Database
+		all[i] = d.Access
 	}
 	return cluster.Share(ctx, all)
 }

@@ -22,7 +22,7 @@ func (s *session) checkHome(ctx context.Context) error {
 		return err
 	}
 	if !s.exclusive { // a mover may have cut over since the home was read
-		now, err := s.home.Stored(ctx, s.home.Conn)
+		now, err := s.home.In(s.home.Conn).Stored(ctx)
 		if before := s.home.stored; err != nil || now.Entry(moveEntry) != before.Entry(moveEntry) || now.Record != nil && now.Record.Generation != before.Record.Generation {
 			return s.home.blame(err)
 		}
@@ -114,7 +114,7 @@ func (s *session) unretired(ctx context.Context, indexes []int) (live []*databas
 		if d == nil || d.stored.Record == nil || d.stored.Record.SlotsOf(index).Len() == 0 {
 			continue
 		}
-		if retired, err := d.IsRetired(ctx, d.Conn); err != nil {
+		if retired, err := d.In(d.Conn).IsRetired(ctx); err != nil {
 			return nil, d.blame(err)
 		} else if !retired {
 			live = append(live, d)

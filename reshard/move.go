@@ -138,7 +138,7 @@ func (s *session) advance(ctx context.Context, stage Stage) error {
 
 // unfinished returns the retired databases that still have their old tables.
 func (s *session) unfinished(ctx context.Context) ([]int, error) {
-	stored, err := s.home.Stored(ctx, s.home.Conn)
+	stored, err := s.home.In(s.home.Conn).Stored(ctx)
 	if err != nil {
 		return nil, s.home.blame(err)
 	}
@@ -154,7 +154,7 @@ func (s *session) hasHappened(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	retired, err := last[0].IsRetired(ctx, last[0].Conn)
+	retired, err := last[0].In(last[0].Conn).IsRetired(ctx)
 	return retired, last[0].blame(err)
 }
 

@@ -213,7 +213,7 @@ func (g *group) checkTargets(ctx context.Context, found *findings) error {
 			return d.blame(refuse("it has the record of an earlier move. Use another database, or drop its tables if no application uses them"))
 		}
 		for _, table := range g.sources[0].schema.Made() {
-			if lines, err := d.Definition(ctx, d.Conn, table); err != nil {
+			if lines, err := d.In(d.Conn).Definition(ctx, table); err != nil {
 				return d.blame(err)
 			} else if len(lines) > 0 {
 				found.add(Finding{"table", table, "the target " + d.Name + " has such a table already", "Give the move empty databases: it makes the tables itself", true})

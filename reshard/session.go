@@ -63,8 +63,6 @@ func runUnchecked[T any](ctx context.Context, m *Mover, exclusive bool, step fun
 			conn.Close()
 		}
 	}()
-	// The records are written through the connections that hold the locks too.
-	ctx = cluster.Lend(ctx, s.connection)
 	err = s.openHome(ctx)
 	if err == nil {
 		result, err = step(ctx, s)
@@ -90,15 +88,6 @@ func (m *Mover) change(ctx context.Context, step func(context.Context, *session,
 		result.Status, err = s.status(ctx)
 		return result, err
 	})
-}
-
-func (s *session) connection(wanted *cluster.Database) *sql.Conn {
-	for _, d := range s.databases {
-		if d.Database == wanted {
-			return d.Conn.Conn
-		}
-	}
-	return nil
 }
 
 func (s *session) connect(ctx context.Context, pool *sql.DB, name string) (*database, error) {
@@ -164,7 +153,7 @@ func (s *session) take(ctx context.Context, d *database) (err error) {
 		err = d.Conn.AwaitLock(ctx, workLock, s.patience(), "a statement of an earlier mover to end in database "+d.Name)
 	}
 	if err == nil {
-		d.stored, err = d.Stored(ctx, d.Conn)
+		d.stored, err = d.In(d.Conn).Stored(ctx)
 	}
 	return err
 }

@@ -197,7 +197,7 @@ func (s *site) objects(name string) (lines []string) {
 	}
 	d := must.Get(cluster.Connect(s.Context(), s.pool(name), name))(s)
 	for _, table := range s.rows(name, queries[0]) {
-		lines = append(append(lines, table), must.Get(d.Definition(s.Context(), nil, table))(s)...)
+		lines = append(append(lines, table), must.Get(d.On(nil).Definition(s.Context(), table))(s)...)
 		if table == placement.TableName {
 			lines = append(lines, s.rows(name, "SELECT * FROM "+table)...)
 		}

@@ -40,8 +40,18 @@ func RetryConflicts(ctx context.Context, attempt func() error) error {
 
 // Transact runs work in a transaction, and again as RetryConflicts does.
 func Transact(ctx context.Context, db Beginner, work func(*sql.Tx) error) error {
+	return TransactAt(ctx, db, sql.LevelDefault, work)
+}
+
+// FreshLevel returns the isolation level at which a transaction's first read sees just what is committed by then.
+func (d Dialect) FreshLevel() sql.IsolationLevel {
+	return map[Dialect]sql.IsolationLevel{MySQL: sql.LevelRepeatableRead, Postgres: sql.LevelReadCommitted}[d]
+}
+
+// TransactAt is Transact at an isolation level.
+func TransactAt(ctx context.Context, db Beginner, level sql.IsolationLevel, work func(*sql.Tx) error) error {
 	return RetryConflicts(ctx, func() error {
-		tx, err := db.BeginTx(ctx, nil)
+		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: level})
 		if err != nil {
 			return err
 		}

@@ -36,7 +36,7 @@ func (c *Call) routeInsert(ctx context.Context) error {
 	if strays && t.HasID() && !t.Strays {
 		ctx, cancel := s.Aside(ctx)
 		defer cancel()
-		if err := s.Cluster.MarkStrays(ctx, *t); err != nil {
+		if err := s.Records().MarkStrays(ctx, *t); err != nil {
 			return err
 		}
 	}

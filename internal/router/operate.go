@@ -45,7 +45,7 @@ func (c *Call) operate(ctx context.Context, wantsRows bool) (outcome, error) {
 		}
 	case plan.Definition:
 		if c.ddl != nil {
-			return noRows(c.ddl.Run(ctx))
+			return noRows(c.define(ctx, step.Definition))
 		} else if wantsRows && s.Tx != nil {
 			_, err := c.Exec(ctx)
 			return noRows(err)

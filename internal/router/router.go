@@ -18,10 +18,10 @@ import (
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/broadcast"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/ddl"
 	"github.com/gormflake/gormflake/internal/router/merge"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/session"
+	"github.com/gormflake/gormflake/internal/router/unique"
 )
 
 const (
@@ -126,7 +126,7 @@ func (r *Router) update(ctx context.Context, s *session.Session, p *plan.Plan) e
 	for _, tables := range [][]*placement.Table{p.Sharded, p.Broadcast} {
 		for _, t := range tables {
 			// Only a write needs the unique index that the table has been declared with.
-			if _, err := r.Ready(ctx, s, t); err != nil && (p.Writes || !errors.As(err, new(cluster.NoIndexError))) {
+			if _, err := r.Ready(ctx, s, t); err != nil && (p.Writes || !errors.As(err, new(unique.NoIndexError))) {
 				return err
 			}
 		}
@@ -140,12 +140,10 @@ func (r *Router) Ready(ctx context.Context, s *session.Session, t *placement.Tab
 	if slices.ContainsFunc(tables.Unique(t), func(u *placement.Unique) bool { return !u.Ready }) {
 		_ = r.reread(ctx, s, readyAfter, "unique "+t.Name) // not knowing that an index is ready costs only time
 	}
-	if !t.Pending && !tables.IsUnmet(t) || ddl.Made(s, t) {
+	if !t.Pending && !tables.IsUnmet(t) || Made(s, t) {
 		return t, nil
 	}
-	ctx, cancel := s.Aside(ctx)
-	defer cancel()
-	return r.Claim(ctx, *t)
+	return Declare(ctx, s, *t)
 }
 
 // LookFor reads the home database's record if another process may have put one of these tables on it since this one

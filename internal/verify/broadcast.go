@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/broadcast"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/rowcopy"
 )
@@ -44,7 +45,7 @@ func (r *run) broadcast(ctx context.Context, t *placement.Table) error {
 	var failure error
 	left := found
 	if r.mayRepair() {
-		if failure = snapshot.Recopy(ctx, t.Name, r.OverwriteCopies); failure != nil {
+		if failure = broadcast.Recopy(ctx, r.cluster, t.Name, r.OverwriteCopies); failure != nil {
 			if left, err = r.differences(ctx, t); err != nil {
 				return errors.Join(failure, err)
 			}
@@ -52,7 +53,7 @@ func (r *run) broadcast(ctx context.Context, t *placement.Table) error {
 	}
 	const mend = "Put what the home database has lost back there, with a plain SQL client, and run verify with --repair. " +
 		"Or add --overwrite-copies, which gives the copy the home's rows and deletes its others, with their cascades"
-	refused := errors.Is(failure, rowcopy.ErrExtraRows) || errors.Is(failure, cluster.ErrHomeBehind)
+	refused := errors.Is(failure, rowcopy.ErrExtraRows) || errors.Is(failure, broadcast.ErrHomeBehind)
 	for _, d := range snapshot.Copies() {
 		switch what := describeDifferences(found[d]); {
 		case len(found[d]) == 0 && !ahead[d]:
@@ -61,7 +62,7 @@ func (r *run) broadcast(ctx context.Context, t *placement.Table) error {
 		case failure != nil && !refused:
 			r.find(Copy, d, t.Name, "its copy differs from the home database's. %s. It could not be repaired: %v", what, failure)
 		case ahead[d]:
-			r.find(Copy, d, t.Name, "%v, so the table cannot be written. %s. %s", cluster.ErrHomeBehind, what, mend)
+			r.find(Copy, d, t.Name, "%v, so the table cannot be written. %s. %s", broadcast.ErrHomeBehind, what, mend)
 		case slices.ContainsFunc(found[d], rowcopy.Difference.IsExtra):
 			r.find(Copy, d, t.Name, "its copy differs from the home database's. %s. The home database has lost the rows that are only here, "+
 				"or the copy has missed their deletion. %s", what, mend)
@@ -76,11 +77,11 @@ func (r *run) broadcast(ctx context.Context, t *placement.Table) error {
 func (r *run) aheadOfHome(ctx context.Context, t *placement.Table) (map[*cluster.Database]bool, error) {
 	home, ahead := r.cluster.Snapshot().Home, map[*cluster.Database]bool{}
 	for _, d := range r.trusted {
-		own, err := d.WriteCount(ctx, d.Pool, t.Name, false)
+		own, err := broadcast.WriteCount(ctx, d.In(d.Pool), t.Name, false)
 		if err != nil {
 			return nil, d.Blame(err)
 		}
-		if count, err := home.WriteCount(ctx, home.Pool, t.Name, false); err != nil {
+		if count, err := broadcast.WriteCount(ctx, home.In(home.Pool), t.Name, false); err != nil {
 			return nil, home.Blame(err)
 		} else if own > count {
 			ahead[d] = true

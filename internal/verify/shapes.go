@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/broadcast"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/schema"
 )
@@ -34,7 +35,7 @@ func readShape(ctx context.Context, d *cluster.Database, t *placement.Table) (s 
 	}
 	// The triggers of a broadcast table, and some of its foreign keys, are in the home database only.
 	if err == nil && s.columns != nil && !t.Broadcast {
-		s.lines, err = d.Definition(ctx, nil, t.Name)
+		s.lines, err = d.On(nil).Definition(ctx, t.Name)
 	}
 	return s, err
 }
@@ -47,10 +48,10 @@ type Difference struct {
 
 // CompareShapes returns how some databases differ from the most common shape of a table, and those whose rows can be read. That
 // includes a home database that is no shard, and has a sharded table too.
-func CompareShapes(ctx context.Context, snapshot *cluster.Snapshot, databases []*cluster.Database, t *placement.Table) (differences []Difference, readable []*cluster.Database, err error) {
+func CompareShapes(ctx context.Context, k cluster.Keeper, databases []*cluster.Database, t *placement.Table) (differences []Difference, readable []*cluster.Database, err error) {
 	var shapes []shape
 	for _, d := range databases {
-		if moved, err := snapshot.HasTombstone(ctx, d, t.Name); err != nil {
+		if moved, err := k.HasTombstone(ctx, d, t.Name); err != nil {
 			return nil, nil, d.Blame(err)
 		} else if moved {
 			continue
@@ -59,7 +60,7 @@ func CompareShapes(ctx context.Context, snapshot *cluster.Snapshot, databases []
 		switch {
 		case err != nil:
 			return nil, nil, d.Blame(err)
-		case !slices.Contains(snapshot.Holders(t), d):
+		case !slices.Contains(k.Snapshot().Holders(t), d):
 		case s.columns == nil:
 			differences = append(differences, Difference{d, "the table is missing"})
 		case !s.has(t.Key) || !s.has(t.ID):
@@ -80,10 +81,10 @@ func CompareShapes(ctx context.Context, snapshot *cluster.Snapshot, databases []
 	if !t.Broadcast || differences != nil {
 		return differences, readable, nil
 	}
-	var cascade cluster.CascadeError
-	err = snapshot.CheckCascades(ctx, t.Name)
+	var cascade broadcast.CascadeError
+	err = broadcast.CheckCascades(ctx, k, t.Name)
 	if errors.As(err, &cascade) {
-		return []Difference{{snapshot.Home, cascade.Error()}}, readable, nil
+		return []Difference{{k.Snapshot().Home, cascade.Error()}}, readable, nil
 	}
 	return nil, readable, err
 }

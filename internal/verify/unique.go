@@ -3,7 +3,6 @@ package verify
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"encoding/hex"
 	"fmt"
 	"regexp"
@@ -37,7 +36,7 @@ func (r *run) indexes(ctx context.Context, t *placement.Table) error {
 		return nil
 	}
 	if r.mayRepair() {
-		if err := r.cluster.Reconcile(ctx, t, true); err != nil {
+		if err := unique.Reconcile(ctx, r.cluster, t, true); err != nil {
 			return err
 		}
 	}
@@ -54,7 +53,7 @@ func (r *run) indexes(ctx context.Context, t *placement.Table) error {
 		case !u.Matches(snapshot.Home.Dialect, found):
 			r.find(Unique, snapshot.Home, t.Name, "the unique index on %s has been changed or dropped, and its claims have not. Run verify with --repair", u)
 		default:
-			c := indexCheck{run: r, Upkeep: unique.NewUpkeep(r.cluster, snapshot, t, u), snapshot: snapshot, table: t, index: u}
+			c := indexCheck{run: r, Upkeep: unique.NewUpkeep(r.cluster.Cluster, snapshot, t, u), snapshot: snapshot, table: t, index: u}
 			if err := c.check(ctx); err != nil {
 				return fmt.Errorf("the unique index on %s: %w", u, err)
 			}
@@ -91,7 +90,7 @@ func (c *indexCheck) check(ctx context.Context) error {
 	}
 	switch {
 	case !u.Ready && c.mayRepair() && c.duplicated == 0:
-		if err := c.snapshot.MarkReady(ctx, u); err != nil {
+		if err := unique.MarkReady(ctx, c.cluster, u); err != nil {
 			return err
 		}
 		result.Ready = true
@@ -226,7 +225,7 @@ func spelledOut(literals string) string {
 // clearMarks empties each shard's table of marks. A mark is only a row to lock, which a writer makes when it needs it.
 func (r *run) clearMarks(ctx context.Context) error {
 	snapshot := r.cluster.Snapshot()
-	if err := snapshot.MakeMarks(ctx); err != nil {
+	if err := unique.MakeMarks(ctx, r.cluster); err != nil {
 		return err
 	}
 	for _, d := range snapshot.Shards {
@@ -234,10 +233,7 @@ func (r *run) clearMarks(ctx context.Context) error {
 			rows, err := db.Texts(ctx, d.Pool, fmt.Sprintf("SELECT mark FROM %s WHERE mark > %s ORDER BY mark LIMIT %d", placement.MarksTable, last, marksAtOnce))
 			if marks := slices.Concat(rows...); err == nil && marks != nil {
 				last = marks[len(marks)-1]
-				err = d.Transact(ctx, func(tx *sql.Tx) error {
-					_, err := tx.ExecContext(ctx, "DELETE FROM "+placement.MarksTable+" WHERE mark IN ("+strings.Join(marks, ", ")+")")
-					return err
-				})
+				err = r.cluster.At(d).Exec(ctx, "DELETE FROM "+placement.MarksTable+" WHERE mark IN ("+strings.Join(marks, ", ")+")")
 			}
 			more = len(rows) == marksAtOnce
 			if err != nil {

@@ -88,7 +88,7 @@ type Options struct {
 // A run is one pass through a cluster.
 type run struct {
 	Options
-	cluster *cluster.Cluster
+	cluster cluster.Keeper
 	// trusted are the databases that are what their names say.
 	trusted []*cluster.Database
 	report  *Report
@@ -102,7 +102,7 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 	}
 	snapshot := c.Snapshot()
 	opts.Chunk = cmp.Or(opts.Chunk, 10_000)
-	r := run{opts, c, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Indexes: []Index{}, Broadcast: []string{}, Findings: []Finding{}}}
+	r := run{opts, cluster.Keeper{Cluster: c}, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Indexes: []Index{}, Broadcast: []string{}, Findings: []Finding{}}}
 	for _, d := range snapshot.Shards {
 		r.report.Databases = append(r.report.Databases, d.Name)
 	}
@@ -143,7 +143,7 @@ func (r *run) find(kind Kind, d *cluster.Database, table, format string, args ..
 
 // compareShapes returns the databases whose rows of a table can be read.
 func (r *run) compareShapes(ctx context.Context, t *placement.Table) ([]*cluster.Database, error) {
-	differences, readable, err := CompareShapes(ctx, r.cluster.Snapshot(), r.trusted, t)
+	differences, readable, err := CompareShapes(ctx, r.cluster, r.trusted, t)
 	for _, d := range differences {
 		r.find(Schema, d.Database, t.Name, "%s", d.Problem)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -135,7 +136,7 @@ func declare(ctx context.Context, engine *router.Router, t Table) error {
 	if t.Broadcast {
 		want = placement.Table{Name: t.Name, Broadcast: true}
 	}
-	recorded, err := engine.Claim(ctx, want)
+	recorded, err := router.Declare(ctx, &session.Session{Cluster: engine.Cluster}, want)
 	switch {
 	case errors.Is(err, cluster.ErrNoTable):
 		return nil

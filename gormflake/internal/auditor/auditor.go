@@ -129,7 +129,7 @@ func (a *auditor) compareShards(ctx context.Context, s subject) error {
 		return nil
 	}
 	snapshot := a.Router.Snapshot()
-	differences, _, err := verify.CompareShapes(ctx, snapshot, snapshot.Holders(s.placement), s.placement)
+	differences, _, err := verify.CompareShapes(ctx, a.Router.Records(), snapshot.Holders(s.placement), s.placement)
 	for _, d := range differences {
 		a.find("table", s.name, "in database "+d.Database.Name+" "+d.Problem, "Run AutoMigrate, or change that database through gormflake.OnShard")
 	}

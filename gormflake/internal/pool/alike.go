@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // GORM asks some twenty questions to learn that a table needs no change, and can ask only one database at a time. So AutoMigrate
@@ -17,7 +18,7 @@ func (m shardMigrator) outdated(t target, migrate func(target) error) ([]*cluste
 	}
 	ctx, prints := m.db.Statement.Context, make([]string, len(t.databases))
 	err := cluster.Each(t.databases, func(i int, d *cluster.Database) (err error) {
-		prints[i], err = d.Fingerprint(ctx, t.name)
+		prints[i], err = schema.Fingerprint(ctx, d.Pool, d.Dialect, t.name)
 		return err
 	})
 	if err != nil || prints[0] == "" {
@@ -28,7 +29,7 @@ func (m shardMigrator) outdated(t target, migrate func(target) error) ([]*cluste
 	if err := migrate(first); err != nil {
 		return nil, err
 	}
-	if after, _ := t.databases[0].Fingerprint(ctx, t.name); after != prints[0] {
+	if after, _ := schema.Fingerprint(ctx, t.databases[0].Pool, t.databases[0].Dialect, t.name); after != prints[0] {
 		return rest, nil
 	}
 	home := m.router.Snapshot().Home

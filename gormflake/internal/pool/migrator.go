@@ -148,7 +148,7 @@ func (m shardMigrator) each(value any, what string, do func(gorm.Migrator) error
 	if err := m.change(t, what, func(db *gorm.DB) error { return do(db.Migrator()) }); err != nil || !t.inShards || m.db.DryRun || m.view.Pinned != nil {
 		return err
 	}
-	return ddl.Altered(m.db.Statement.Context, &m.view.Session, t.name)
+	return router.Altered(m.db.Statement.Context, &m.view.Session, t.name)
 }
 
 var errNo = errors.New("no")
@@ -186,7 +186,7 @@ func (m shardMigrator) AutoMigrate(values ...any) error {
 	for {
 		before := m.router.Snapshot().Generation()
 		err := m.build(values, true)
-		if err == nil || m.view.Tx != nil || m.router.engine.Refresh(m.db.Statement.Context) != nil || m.router.Snapshot().Generation() == before {
+		if err == nil || m.view.Tx != nil || m.view.Refresh(m.db.Statement.Context) != nil || m.router.Snapshot().Generation() == before {
 			return err
 		}
 	}
@@ -233,15 +233,15 @@ func (m shardMigrator) adopt(ctx context.Context, t target) error {
 	}
 	want, err := m.router.declared(t.schema, t.name)
 	if err != nil || !t.inShards {
-		return errors.Join(err, m.router.disown(ctx, t.name))
+		return errors.Join(err, m.router.disown(ctx, m.view, t.name))
 	}
 	known, _ := m.router.Snapshot().Tables.Named(t.name)
 	if want != nil {
-		err = ddl.Created(ctx, &m.view.Session, *want)
+		err = router.Created(ctx, &m.view.Session, *want)
 		m.logWeakIndexes(t.schema, want)
 	}
 	if err == nil && known != nil && !known.Pending {
-		err = ddl.Altered(ctx, &m.view.Session, t.name)
+		err = router.Altered(ctx, &m.view.Session, t.name)
 	}
 	return err
 }

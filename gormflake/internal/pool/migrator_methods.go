@@ -9,7 +9,7 @@ import (
 	gormmigrator "gorm.io/gorm/migrator"
 	"gorm.io/gorm/schema"
 
-	"github.com/gormflake/gormflake/internal/router/ddl"
+	"github.com/gormflake/gormflake/internal/router"
 )
 
 // The rest of gorm.Migrator: changes reach each of the table's databases, a Has method is true if it is
@@ -26,7 +26,7 @@ func (m shardMigrator) DropTable(values ...any) error {
 			err = m.inEach(t, func(db *gorm.DB) error { return db.Migrator().DropTable(t.value) })
 		}
 		if err == nil && t.inShards && m.view.Pinned == nil && !m.db.DryRun {
-			err = ddl.Dropped(m.db.Statement.Context, &m.view.Session, t.name, false)
+			err = router.Dropped(m.db.Statement.Context, &m.view.Session, t.name, false)
 			m.router.models.Clear()
 		}
 	}

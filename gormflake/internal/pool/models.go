@@ -12,8 +12,8 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/ddl"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
@@ -152,7 +152,7 @@ func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*cluster.Databa
 		return []*cluster.Database{r.Snapshot().Home}, err
 	}
 	if err == nil {
-		err = r.engine.NoticeStrays(ctx, t)
+		err = r.Records().NoticeStrays(ctx, t)
 	}
 	return r.Snapshot().Holders(t), err
 }
@@ -174,24 +174,24 @@ func (r *Router) claim(ctx context.Context, v *view, s *schema.Schema, name stri
 	if err != nil {
 		return false, err
 	}
-	if known, _ := r.Snapshot().Tables.Named(name); want != nil && known != nil && known.Pending && ddl.Made(&v.Session, known) {
+	if known, _ := r.Snapshot().Tables.Named(name); want != nil && known != nil && known.Pending && router.Made(&v.Session, known) {
 		return true, nil
 	}
-	ctx, cancel := v.Aside(ctx)
-	defer cancel()
 	if want == nil {
-		return false, r.disown(ctx, name)
+		return false, r.disown(ctx, v, name)
 	}
-	_, err = r.engine.Claim(ctx, *want)
+	_, err = router.Declare(ctx, &v.Session, *want)
 	return true, err
 }
 
 // disown tells the engine that a model has no tag. The first time, that looks whether the shards have gained the table.
-func (r *Router) disown(ctx context.Context, name string) error {
+func (r *Router) disown(ctx context.Context, v *view, name string) error {
+	ctx, cancel := v.Aside(ctx)
+	defer cancel()
 	if _, checked := r.models.Load(checkedTable(name)); checked || name == "" { // an anonymous struct has no table
-		return r.engine.Disown(ctx, name)
+		return v.Records().Disown(ctx, name)
 	}
-	err := r.engine.CheckUntagged(ctx, name)
+	err := v.Records().CheckUntagged(ctx, name)
 	if err == nil {
 		r.models.Store(checkedTable(name), modelPlace{})
 	}

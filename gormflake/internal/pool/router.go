@@ -73,12 +73,15 @@ func New(ctx context.Context, db *gorm.DB, c Config) (*Router, error) {
 // Snapshot returns the cluster as it is now.
 func (r *Router) Snapshot() *cluster.Snapshot { return r.engine.Snapshot() }
 
+// Records returns the way to the records for a caller that holds no connection.
+func (r *Router) Records() cluster.Keeper { return r.root.Records() }
+
 // Refresh takes up whatever has been put on record since the router last looked.
 func (r *Router) Refresh(ctx context.Context) error {
-	if err := r.engine.Refresh(ctx); err != nil {
+	if err := r.root.Refresh(ctx); err != nil {
 		return err
 	}
-	return r.engine.Reread(ctx)
+	return r.Records().Reread(ctx)
 }
 
 // Ping asks every database.
@@ -86,7 +89,7 @@ func (r *Router) Ping(ctx context.Context) error { return r.root.Ping(ctx) }
 
 // Shards returns the shards as they are on record now, by their numbers.
 func (r *Router) Shards(db *gorm.DB) ([]*cluster.Database, error) {
-	err := r.engine.Refresh(db.Statement.Context)
+	err := r.root.Refresh(db.Statement.Context)
 	return slices.SortedFunc(slices.Values(r.Snapshot().Shards), func(a, b *cluster.Database) int { return a.Number() - b.Number() }), err
 }
 

@@ -17,8 +17,8 @@ import (
 // whileCopying gives a shard the record that it has while a move copies its rows. The handle that it returns gives up on a
 // statement that is sent for ever.
 func (c *cluster) whileCopying(n int) *gorm.DB {
-	d := must.Get(routed.Connect(c.Context(), c.direct[n], "source"))(c)
-	record := must.Get(d.Stored(c.Context(), nil))(c).Record.Named()
+	d := must.Get(routed.Connect(c.Context(), c.direct[n], "source"))(c).On(nil)
+	record := must.Get(d.Stored(c.Context()))(c).Record.Named()
 	record.Names = append(record.Names, "target")
 	must.OK(c, d.SetRecord(c.Context(), record))
 	ctx, cancel := context.WithTimeout(c.Context(), 20*time.Second)

@@ -90,7 +90,7 @@ func (b writer) copiesMissWrites(ctx context.Context, memory *Memory) (bool, err
 		return false, nil
 	}
 	name := b.plan.Copies[0].Name
-	count, err := b.home.WriteCount(ctx, b.Tx.In(b.home), name, false)
+	count, err := WriteCount(ctx, b.home.In(b.Tx.In(b.home)), name, false)
 	if err != nil {
 		return false, b.failed(b.home, err)
 	}
@@ -142,7 +142,7 @@ func (b writer) lock(ctx context.Context) error {
 		}
 		var record placement.Record
 		overdue, err := session.AwaitLock(ctx, late, func(ctx context.Context) (err error) {
-			record, err = b.home.LockCopies(ctx, tx)
+			record, err = lockCopies(ctx, b.home.In(tx))
 			return err
 		})
 		switch {

@@ -69,7 +69,7 @@ func (b writer) copyRows(ctx context.Context, w *copiedWrite) error {
 			return turn.End(err)
 		}
 		err = b.copyTo(ctx, d, tx, w)
-		if errors.Is(err, rowcopy.ErrExtraRows) || errors.Is(err, cluster.ErrHomeBehind) {
+		if errors.Is(err, rowcopy.ErrExtraRows) || errors.Is(err, ErrHomeBehind) {
 			advice := "Run gormflake verify, which says how to mend that"
 			if !w.change.Deletes && errors.Is(err, rowcopy.ErrExtraRows) {
 				advice = "If the statement changes or replaces a primary key, insert a new row and delete the old one instead. Otherwise run gormflake verify"
@@ -92,21 +92,21 @@ func (b writer) readHome(ctx context.Context, w *copiedWrite) (err error) {
 	if err != nil {
 		return err
 	}
-	if w.count, err = b.home.WriteCount(ctx, home, w.name, true); err != nil {
+	if w.count, err = WriteCount(ctx, b.home.In(home), w.name, true); err != nil {
 		return err
 	}
-	return b.home.SetWriteCount(ctx, home, w.name, w.count+1)
+	return setWriteCount(ctx, b.home.In(home), w.name, w.count+1)
 }
 
 func (b writer) copyTo(ctx context.Context, d *cluster.Database, tx db.Querier, w *copiedWrite) error {
-	if _, err := d.LockCopies(ctx, tx); err != nil {
+	if _, err := lockCopies(ctx, d.In(tx)); err != nil {
 		return err
 	}
-	count, err := d.WriteCount(ctx, tx, w.name, true)
+	count, err := WriteCount(ctx, d.In(tx), w.name, true)
 	if err != nil {
 		return err
 	} else if count > w.count {
-		return cluster.ErrHomeBehind
+		return ErrHomeBehind
 	}
 	missed := count < w.count
 	if _, err := w.table.Copy(ctx, tx, w.after, w.extras(missed)); err != nil {
@@ -117,7 +117,7 @@ func (b writer) copyTo(ctx context.Context, d *cluster.Database, tx db.Querier, 
 			return fmt.Errorf("its copy of %s has missed a write, and cannot catch up (see gormflake verify): %w", w.name, err)
 		}
 	}
-	return d.SetWriteCount(ctx, tx, w.name, w.count+1)
+	return setWriteCount(ctx, d.In(tx), w.name, w.count+1)
 }
 
 // catchUp gives a copy the rows of any write that it has missed. It deletes none.

@@ -20,7 +20,7 @@ func (m *Memory) hasMissedWrites(ctx context.Context, s *session.Session, table 
 	}
 	var missed atomic.Bool
 	all := s.AskIfFree(ctx, s.Cluster.Snapshot().Copies(), func(ctx context.Context, d *cluster.Database, conn session.Conn) error {
-		own, err := d.WriteCount(ctx, conn, table, false)
+		own, err := WriteCount(ctx, d.In(conn), table, false)
 		missed.CompareAndSwap(false, err == nil && own < count)
 		return err
 	})

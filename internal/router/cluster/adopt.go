@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -17,20 +16,17 @@ import (
 // ErrNoTable says that a table to adopt is missing from a database.
 var ErrNoTable = errors.New("the table does not exist there: AutoMigrate, or CREATE TABLE under AllShards, creates it in every database")
 
-// adopt records a table as sharded, once a scan of every database has found each row in its place. It returns the
+// adoptSharded records a table as sharded, once a scan of every database has found each row in its place. It returns the
 // table with its floor, which is at least the one given.
-func adopt(ctx context.Context, s *Snapshot, want placement.Table) (placement.Table, error) {
-	if want.Broadcast {
-		return adoptBroadcast(ctx, s, want)
-	}
+func (k Keeper) adoptSharded(ctx context.Context, s *Snapshot, want placement.Table) (placement.Table, error) {
 	var mu sync.Mutex
 	adopted := want
 	err := Each(s.Databases(), func(_ int, d *Database) error {
-		if buried, err := s.HasTombstone(ctx, d, want.Name); buried || err != nil {
+		if buried, err := k.HasTombstone(ctx, d, want.Name); buried || err != nil {
 			return err
 		}
 		var found placement.Table
-		err := d.Transact(ctx, func(tx *sql.Tx) (err error) {
+		err := k.At(d).Transact(ctx, func(tx *sql.Tx) (err error) {
 			found, err = scan(ctx, tx, s, d, want)
 			return err
 		})
@@ -51,11 +47,11 @@ func adopt(ctx context.Context, s *Snapshot, want placement.Table) (placement.Ta
 	}
 	adopted.Pending, adopted.Untyped, adopted.Adopted = false, false, true
 	return adopted, Each(s.Databases(), func(_ int, d *Database) error {
-		if err := d.complete(ctx, placement.TableEntry(want.Name), placement.Encode(adopted)); err != nil || !s.IsShard(d) {
+		if err := k.At(d).complete(ctx, placement.TableEntry(want.Name), placement.Encode(adopted)); err != nil || !s.IsShard(d) {
 			return err
 		}
 		// A cut-over reads the entries under its lock. It has either seen this one, or had been announced before it was written.
-		return d.CheckSteady(ctx, nil)
+		return k.At(d).CheckSteady(ctx)
 	})
 }
 
@@ -115,50 +111,4 @@ func checkRows(ctx context.Context, tx db.Conn, s *Snapshot, d *Database, table 
 		return fmt.Errorf("%w: it has a row with %s = %s, which belongs in another database", ErrMismatch, t.Key.Name, key.String)
 	}
 	return fmt.Errorf("%w: it has a row whose %s is NULL", ErrMismatch, t.Key.Name)
-}
-
-// isGone reports whether every database that should have a table lacks it.
-func isGone(ctx context.Context, s *Snapshot, t *placement.Table) (bool, error) {
-	var found atomic.Bool
-	err := Each(s.Holders(t), func(_ int, d *Database) error {
-		err := d.exec(ctx, nil, "SELECT 1 FROM "+d.Dialect.QuoteTable(t.Name)+" WHERE 1 = 0")
-		if db.IsMissingTable(err) {
-			return nil
-		}
-		found.Store(true)
-		return err
-	})
-	return !found.Load(), err
-}
-
-// listUnclaimed marks the tables of one shard that is not the home database. Where the two are on different servers,
-// that includes the shard's other schemas.
-func listUnclaimed(ctx context.Context, s *Snapshot, tables *placement.Tables) error {
-	other := s.Shards[0]
-	if other == s.Home {
-		other = s.Shards[len(s.Shards)-1]
-	}
-	if other == s.Home {
-		return nil
-	}
-	query := "SELECT 'main', name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite_%'"
-	if other.Dialect != db.SQLite {
-		query = "SELECT table_schema, table_name FROM information_schema.tables"
-		if other.server == s.Home.server {
-			query += " WHERE table_schema = " + map[db.Dialect]string{db.MySQL: "DATABASE()", db.Postgres: "current_schema()"}[other.Dialect]
-		}
-	}
-	return eachInTime(ctx, []*Database{other}, func(ctx context.Context, _ int, d *Database) error {
-		rows, err := db.Texts(ctx, d.Pool, query+db.NoLimit)
-		for _, row := range rows {
-			schema, name := strings.ToLower(row[0]), strings.ToLower(row[1])
-			if len(d.schemas) > 0 && schema == d.schemas[0] {
-				schema = ""
-			}
-			if !strings.HasPrefix(name, "gormflake_") {
-				tables.AddUnclaimed(schema, name)
-			}
-		}
-		return err
-	})
 }

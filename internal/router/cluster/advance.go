@@ -13,7 +13,7 @@ import (
 
 // advance opens the shards that are new in a record, checks that each is the one that its name says, and routes by it.
 func (c *Cluster) advance(ctx context.Context, r placement.Record) error {
-	return c.change(ctx, func(s *Snapshot, tables *placement.Tables) error {
+	return c.Change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		if r.Generation <= s.Generation() {
 			return nil
 		}
@@ -59,7 +59,7 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r placement.Record) (sh
 		if err := d.describe(ctx); err != nil {
 			return err
 		}
-		if found[i], err = d.read(ctx); err != nil {
+		if found[i], err = d.On(nil).Read(ctx); err != nil {
 			return err
 		}
 		own, err := found[i].Record()
@@ -93,4 +93,15 @@ func (c *Cluster) pool(ctx context.Context, name string) (*sql.DB, error) {
 		c.pools[name] = pool
 	}
 	return c.pools[name], nil
+}
+
+// GoBy takes up the slot table of the home database's record, if that is newer.
+func (c *Cluster) GoBy(ctx context.Context, r placement.Record) error {
+	if r.Generation <= c.Snapshot().Generation() {
+		return nil
+	}
+	if err := c.refuseUnlessFollowing(); err != nil {
+		return err
+	}
+	return c.advance(ctx, r)
 }

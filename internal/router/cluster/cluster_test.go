@@ -36,7 +36,7 @@ func open(t *testing.T, pools ...*sql.DB) (*cluster.Cluster, error) {
 func TestRecordIsWrittenInTheNewestFormatAndChecked(t *testing.T) {
 	pools := twoShards(t)
 	first := must.Get(open(t, pools...))(t)
-	must.Get(first.Claim(t.Context(), users))(t)
+	must.Get(cluster.Keeper{Cluster: first}.Adopt(t.Context(), users, nil))(t)
 	for _, pool := range pools {
 		must.Equal(t, testdb.Column[string](t, pool, "SELECT name || ' ' || format FROM gormflake_placement ORDER BY name"), []string{"cluster 2", "table:users 2"})
 	}
@@ -50,11 +50,11 @@ func TestAdoptionChecksEveryRowAndFindsTheFloor(t *testing.T) {
 	pools := twoShards(t)
 	testdb.Exec(t, pools[1], "INSERT INTO users VALUES (2)", "INSERT INTO orders VALUES (72057594037927936, 1)")
 	c := must.Get(open(t, pools...))(t)
-	must.Be(t, must.Err(c.Claim(t.Context(), users)), cluster.ErrMismatch, "database 1", "id = 2")
+	must.Be(t, must.Err(cluster.Keeper{Cluster: c}.Adopt(t.Context(), users, nil)), cluster.ErrMismatch, "database 1", "id = 2")
 	_, match := c.Snapshot().Tables.Named("users")
 	must.Equal(t, match, placement.Unclaimed)
 
-	adopted := must.Get(c.Claim(t.Context(), orders))(t)
+	adopted := must.Get(cluster.Keeper{Cluster: c}.Adopt(t.Context(), orders, nil))(t)
 	must.True(t, adopted.Covers(1<<56) && !adopted.Covers(1<<56+1), "the floor is %d", adopted.Floor)
 }
 
@@ -62,8 +62,8 @@ func TestOneTablesScanHoldsUpNoOtherTable(t *testing.T) {
 	pools := twoShards(t)
 	c := must.Get(open(t, pools...))(t)
 	adopted := make(chan error, 1)
-	_, err := c.ClaimIn(t.Context(), users, func(*cluster.Database) (db.Conn, error) {
-		adopted <- must.Err(c.Claim(t.Context(), orders)) // in the midst of the scan
+	_, err := c.AdoptIn(t.Context(), users, func(*cluster.Database) (db.Conn, error) {
+		adopted <- must.Err(cluster.Keeper{Cluster: c}.Adopt(t.Context(), orders, nil)) // in the midst of the scan
 		return nil, context.Canceled
 	})
 	must.Be(t, err, context.Canceled)

@@ -61,9 +61,6 @@ func (d *Database) Number() int {
 	return d.number
 }
 
-// IsFull reports whether a further connection would have to be waited for.
-func (d *Database) IsFull() bool { return db.IsFull(d.Pool) }
-
 // Compare orders databases as locks are taken in them, which is the same in every process.
 func Compare(a, b *Database) int {
 	return cmp.Compare(uint(a.Index), uint(b.Index)) // Home is -1, and so comes last
@@ -119,49 +116,6 @@ func eachInTime(ctx context.Context, databases []*Database, do func(ctx context.
 		})
 	}
 	return group.Wait()
-}
-
-type lenderKey struct{}
-
-// Lend returns a context under which work on the records uses the connections that a session holds, so that it needs no
-// second one. The function returns nil for any other database.
-func Lend(ctx context.Context, conn func(*Database) *sql.Conn) context.Context {
-	return context.WithValue(ctx, lenderKey{}, conn)
-}
-
-func (d *Database) beginner(ctx context.Context) db.Beginner {
-	if lend, ok := ctx.Value(lenderKey{}).(func(*Database) *sql.Conn); ok && lend(d) != nil {
-		return lend(d)
-	}
-	return d.Pool
-}
-
-// Transact runs work in a transaction of its own.
-func (d *Database) Transact(ctx context.Context, work func(*sql.Tx) error) error {
-	return db.Transact(ctx, d.beginner(ctx), work)
-}
-
-// Afresh is Transact for work whose first read has to see just what is committed by then, whatever level the server defaults to.
-func (d *Database) Afresh(ctx context.Context, work func(*sql.Tx) error) error {
-	level := map[db.Dialect]sql.IsolationLevel{db.MySQL: sql.LevelRepeatableRead, db.Postgres: sql.LevelReadCommitted}[d.Dialect]
-	return db.Transact(ctx, isolated{d.beginner(ctx), level}, work)
-}
-
-type isolated struct {
-	db.Beginner
-	level sql.IsolationLevel
-}
-
-func (i isolated) BeginTx(ctx context.Context, _ *sql.TxOptions) (*sql.Tx, error) {
-	return i.Beginner.BeginTx(ctx, &sql.TxOptions{Isolation: i.level})
-}
-
-// within runs work on what the application's session holds in the database, or if that is nil in a transaction of its own.
-func (d *Database) within(ctx context.Context, held db.Querier, work func(db.Querier) error) error {
-	if held != nil {
-		return work(held)
-	}
-	return d.Transact(ctx, func(tx *sql.Tx) error { return work(tx) })
 }
 
 // describe asks the database what it is, and how it resolves names.

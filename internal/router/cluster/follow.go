@@ -57,12 +57,12 @@ const (
 )
 
 // Follow finds out whether a shard still has its slots, and takes up the new slot table if not. It waits while a cut-over
-// is halfway. Held is the session's transaction there if no other connection is to be had, and otherwise nil.
-func (c *Cluster) Follow(ctx context.Context, d *Database, held db.Querier) (Verdict, error) {
+// is halfway. Held is the caller's transaction there if no other connection is to be had, and otherwise nil.
+func (k Keeper) Follow(ctx context.Context, d *Database, held db.Querier) (Verdict, error) {
 	limited, cancel := context.WithTimeout(ctx, moveWait)
 	defer cancel()
 	for waited := false; ; waited = true {
-		verdict, halfway, err := c.look(limited, d, held)
+		verdict, halfway, err := k.look(limited, k.At(d).In(held))
 		switch {
 		case waited && limited.Err() != nil:
 			return Steady, fmt.Errorf("%w, and the cut-over has stopped halfway. Try again, and see gormflake reshard status: %w", ErrMoving, limited.Err())
@@ -78,19 +78,20 @@ func (c *Cluster) Follow(ctx context.Context, d *Database, held db.Querier) (Ver
 }
 
 // look reads the records once. A database that does not answer has no verdict against it.
-func (c *Cluster) look(ctx context.Context, d *Database, held db.Querier) (verdict Verdict, halfway bool, err error) {
-	if c.hasLost(d) {
-		return Changed, false, c.refuseUnlessFollowing()
+func (k Keeper) look(ctx context.Context, a Access) (verdict Verdict, halfway bool, err error) {
+	d := a.Database
+	if k.hasLost(d) {
+		return Changed, false, k.refuseUnlessFollowing()
 	}
-	own, unreadable := d.record(ctx, held)
+	own, unreadable := a.record(ctx)
 	newest := own
-	if unreadable != nil || own.Generation > c.Snapshot().Generation() {
+	if unreadable != nil || own.Generation > k.Snapshot().Generation() {
 		// The databases that this one knows of may have been retired too, and be gone.
-		if home := c.homeRecord(ctx); unreadable != nil || home.Generation > own.Generation {
+		if home := k.homeRecord(ctx); unreadable != nil || home.Generation > own.Generation {
 			newest = home
 		}
 	}
-	if err := c.take(ctx, d, newest); err != nil || c.hasLost(d) {
+	if err := k.take(ctx, d, newest); err != nil || k.hasLost(d) {
 		return Changed, false, err
 	}
 	if db.IsUnreachable(unreadable) { // the server has gone since, so the statement's error may be out of date
@@ -103,20 +104,20 @@ func (c *Cluster) look(ctx context.Context, d *Database, held db.Querier) (verdi
 		return Steady, false, nil //nolint:nilerr // the statement's own error says more
 	}
 
-	s := c.Snapshot()
-	last, through := s.shard(own.Next.From[len(own.Next.From)-1]), held
-	if last != d {
-		through = nil
-	}
-	if last != nil {
-		if happened, _ := last.IsRetired(ctx, through); happened { // if it cannot say, the move's publication will
-			return Changed, false, c.take(ctx, d, own.After(own.Next))
+	s := k.Snapshot()
+	if last := s.shard(own.Next.From[len(own.Next.From)-1]); last != nil {
+		asked := a
+		if last != d {
+			asked = k.At(last)
+		}
+		if happened, _ := asked.IsRetired(ctx); happened { // if it cannot say, the move's publication will
+			return Changed, false, k.take(ctx, d, own.After(own.Next))
 		}
 	}
-	if c.hasLost(d) { // another statement has followed in the meantime
+	if k.hasLost(d) { // another statement has followed in the meantime
 		return Changed, false, nil
 	}
-	return Announced, d.lacksFirstTable(ctx, held, s), nil
+	return Announced, a.lacksFirstTable(ctx, s), nil
 }
 
 // hasLost reports whether this process knows that a database's slots have moved.
@@ -130,18 +131,18 @@ func (c *Cluster) refuseUnlessFollowing() error {
 }
 
 // FollowHome is Follow for a shard that cannot be reached, which may be because it was retired and then switched off.
-func (c *Cluster) FollowHome(ctx context.Context, d *Database) (Verdict, error) {
-	if err := c.take(ctx, d, c.homeRecord(ctx)); err != nil || !c.hasLost(d) {
+func (k Keeper) FollowHome(ctx context.Context, d *Database) (Verdict, error) {
+	if err := k.take(ctx, d, k.homeRecord(ctx)); err != nil || !k.hasLost(d) {
 		return Steady, err
 	}
 	return Changed, nil
 }
 
 // homeRecord returns the zero record if it cannot be had at once.
-func (c *Cluster) homeRecord(ctx context.Context) placement.Record {
+func (k Keeper) homeRecord(ctx context.Context) placement.Record {
 	ctx, cancel := context.WithTimeout(ctx, homeWait)
 	defer cancel()
-	if record, err := c.Snapshot().Home.record(ctx, nil); err == nil {
+	if record, err := k.Home().record(ctx); err == nil {
 		return record
 	}
 	return placement.Record{}
@@ -160,8 +161,8 @@ func (c *Cluster) take(ctx context.Context, d *Database, r placement.Record) err
 	return nil
 }
 
-func (d *Database) record(ctx context.Context, held db.Querier) (placement.Record, error) {
-	found, err := d.readIn(ctx, held)
+func (a Access) record(ctx context.Context) (placement.Record, error) {
+	found, err := a.Read(ctx)
 	if err != nil {
 		return placement.Record{}, err
 	}
@@ -169,53 +170,62 @@ func (d *Database) record(ctx context.Context, held db.Querier) (placement.Recor
 }
 
 // IsRetired reports whether a cut-over has renamed the database's tables and its log.
-func (d *Database) IsRetired(ctx context.Context, held db.Querier) (retired bool, err error) {
-	err = d.within(ctx, held, func(q db.Querier) error {
-		query := "SELECT COUNT(*) FROM " + RetiredTable + " WHERE 1 = 0"
-		if d.Dialect == db.Postgres { // where an application's role has no right to the table
-			query = "SELECT 1 FROM pg_class WHERE relname = '" + RetiredTable + "' AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = '" + placement.TableName + "'::regclass)"
-		}
-		rows, err := db.Texts(ctx, q, query)
-		retired = len(rows) > 0
-		return err
-	})
+func (a Access) IsRetired(ctx context.Context) (bool, error) {
+	query := "SELECT COUNT(*) FROM " + RetiredTable + " WHERE 1 = 0"
+	if a.Dialect == db.Postgres { // where an application's role has no right to the table
+		query = "SELECT 1 FROM pg_class WHERE relname = '" + RetiredTable + "' AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = '" + placement.TableName + "'::regclass)"
+	}
+	rows, err := a.Texts(ctx, query)
 	if db.IsMissingTable(err) {
 		return false, nil
 	}
-	return retired, err
+	return len(rows) > 0, err
 }
 
 // lacksFirstTable reports whether a cut-over has begun. It renames the tables in order, and back in the opposite one.
-func (d *Database) lacksFirstTable(ctx context.Context, held db.Querier, s *Snapshot) bool {
+func (a Access) lacksFirstTable(ctx context.Context, s *Snapshot) bool {
 	for _, t := range s.Tables.All() {
 		if !t.Pending {
-			err := d.exec(ctx, held, "SELECT "+d.Dialect.Quote(t.Key.Name)+" FROM "+d.Dialect.QuoteTable(t.Name)+" WHERE 1 = 0")
+			err := a.Exec(ctx, "SELECT "+a.Dialect.Quote(t.Key.Name)+" FROM "+a.Dialect.QuoteTable(t.Name)+" WHERE 1 = 0")
 			return db.IsRejection(err) && !db.IsDenied(err)
 		}
 	}
 	return false
 }
 
+// ErrSwitching refuses a write to a broadcast table during a cut-over.
+var ErrSwitching = fmt.Errorf("%w, and no broadcast table can be written until gormflake reshard switch has ended. Try again", ErrMoving)
+
+// AwaitSwitch returns once the home database's record announces no cut-over.
+func (k Keeper) AwaitSwitch(ctx context.Context) error {
+	for deadline := time.Now().Add(moveWait); k.homeRecord(ctx).Next != nil; time.Sleep(movePoll) {
+		if time.Now().After(deadline) {
+			return ErrSwitching
+		}
+	}
+	return ctx.Err()
+}
+
 // Refresh follows any move that has happened, for work that cannot be sent again once it has begun.
-func (c *Cluster) Refresh(ctx context.Context) error {
-	if !c.Follows() {
+func (k Keeper) Refresh(ctx context.Context) error {
+	if !k.Follows() {
 		return nil
 	}
-	return c.followAll(ctx)
+	return k.followAll(ctx)
 }
 
 // followAll asks the shards until none has moved.
-func (c *Cluster) followAll(ctx context.Context) error {
+func (k Keeper) followAll(ctx context.Context) error {
 	for {
-		s := c.Snapshot()
+		s := k.Snapshot()
 		err := Each(s.Shards, func(_ int, d *Database) error {
-			if d.IsFull() { // the caller may hold that connection itself
+			if k.mustWait(d) {
 				return nil
 			}
-			_, err := c.Follow(ctx, d, nil)
+			_, err := k.Follow(ctx, d, nil)
 			return err
 		})
-		if err != nil || c.Snapshot().Generation() == s.Generation() {
+		if err != nil || k.Snapshot().Generation() == s.Generation() {
 			return err
 		}
 	}
@@ -223,28 +233,28 @@ func (c *Cluster) followAll(ctx context.Context) error {
 
 // CheckSteady refuses a shard that has been retired, or is about to be. A table that was made there now would take rows that
 // nobody finds.
-func (d *Database) CheckSteady(ctx context.Context, held db.Querier) error {
-	own, err := d.record(ctx, held)
+func (a Access) CheckSteady(ctx context.Context) error {
+	own, err := a.record(ctx)
 	switch {
 	case err != nil:
 		return err
-	case own.SlotsOf(d.Index) == placement.Slots{}:
-		return cmp.Or(d.cluster.refuseUnlessFollowing(), fmt.Errorf("%w: try again", ErrMoved))
-	case own.Next != nil && slices.Contains(own.Next.From, d.Index):
+	case own.SlotsOf(a.Index) == placement.Slots{}:
+		return cmp.Or(a.cluster.refuseUnlessFollowing(), fmt.Errorf("%w: try again", ErrMoved))
+	case own.Next != nil && slices.Contains(own.Next.From, a.Index):
 		return fmt.Errorf("%w, and no sharded table can be added until gormflake reshard switch has ended", ErrMoving)
 	}
 	return nil
 }
 
 // HasTombstone reports whether a database is a home whose table of this name has been moved away.
-func (s *Snapshot) HasTombstone(ctx context.Context, d *Database, table string) (bool, error) {
-	if s.IsShard(d) || d.Index == placement.Home {
+func (k Keeper) HasTombstone(ctx context.Context, d *Database, table string) (bool, error) {
+	if k.Snapshot().IsShard(d) || d.Index == placement.Home {
 		return false, nil
 	}
 	if d.Dialect == db.MySQL { // where a view's definition takes a privilege of its own
-		found, err := schema.ReadTable(ctx, d.Pool, d.Dialect, table)
+		found, err := Ask(ctx, k.At(d), func(q db.Querier) (schema.Table, error) { return schema.ReadTable(ctx, q, d.Dialect, table) })
 		return found.Column(TombstoneColumn) != nil, err
 	}
-	lines, err := d.Definition(ctx, nil, table)
+	lines, err := k.At(d).Definition(ctx, table)
 	return slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(line, TombstoneColumn) }), err
 }

@@ -56,9 +56,9 @@ type Stored struct {
 // Entry returns the body of one of the mover's own entries, or "".
 func (s Stored) Entry(name string) string { return s.entries[name] }
 
-// Stored reads the record, through what is held in the database unless that is nil.
-func (d *Database) Stored(ctx context.Context, held db.Querier) (s Stored, err error) {
-	if s.entries, err = d.readIn(ctx, held); err != nil {
+// Stored reads the record.
+func (a Access) Stored(ctx context.Context) (s Stored, err error) {
+	if s.entries, err = a.Read(ctx); err != nil {
 		return s, err
 	}
 	if record, err := s.entries.Record(); err == nil {
@@ -79,30 +79,30 @@ func (d *Database) Stored(ctx context.Context, held db.Querier) (s Stored, err e
 }
 
 // SetRecord writes the cluster entry.
-func (d *Database) SetRecord(ctx context.Context, r placement.Record) error {
-	return d.set(ctx, placement.ClusterEntry, placement.Encode(r))
+func (a Access) SetRecord(ctx context.Context, r placement.Record) error {
+	return a.set(ctx, placement.ClusterEntry, placement.Encode(r))
 }
 
 // SetEntry writes one of the mover's own entries, or removes it if the body is "".
-func (d *Database) SetEntry(ctx context.Context, name, body string) error {
-	if len(body) > math.MaxUint16 && d.Dialect == db.MySQL {
+func (a Access) SetEntry(ctx context.Context, name, body string) error {
+	if len(body) > math.MaxUint16 && a.Dialect == db.MySQL {
 		return fmt.Errorf("the move needs %d bytes on record, and an entry holds %d: there are too many tables", len(body), math.MaxUint16)
 	}
-	return d.set(ctx, name, body)
+	return a.set(ctx, name, body)
 }
 
 // RaiseFloor records that a table has strays up to its floor. It never lowers one.
-func (d *Database) RaiseFloor(ctx context.Context, t placement.Table) error {
+func (a Access) RaiseFloor(ctx context.Context, t placement.Table) error {
 	t.Strays = true
-	return d.raise(ctx, t)
+	return a.raise(ctx, t)
 }
 
 // Share gives each of some databases the tables, the floors and the lease store that any of them has on record.
-func Share(ctx context.Context, databases []*Database) error {
+func Share(ctx context.Context, databases []Access) error {
 	found, store := make([]placement.Entries, len(databases)), ""
 	for i, d := range databases {
 		var err error
-		if found[i], err = d.read(ctx); err != nil {
+		if found[i], err = d.Read(ctx); err != nil {
 			return fmt.Errorf("database %s: %w", d.Name, err)
 		}
 		store = max(store, found[i][placement.StoreEntry])
@@ -112,14 +112,14 @@ func Share(ctx context.Context, databases []*Database) error {
 		return err
 	}
 	for i, d := range databases {
-		err := d.put(ctx, placement.StoreEntry, found[i][placement.StoreEntry], store)
+		err := d.Put(ctx, placement.StoreEntry, found[i][placement.StoreEntry], store)
 		for _, t := range tables {
 			switch name := placement.TableEntry(t.Name); {
 			case err != nil || found[i][name] == placement.Encode(t):
 			case t.Strays:
 				err = d.raise(ctx, t)
 			default:
-				err = d.put(ctx, name, found[i][name], placement.Encode(t))
+				err = d.Put(ctx, name, found[i][name], placement.Encode(t))
 			}
 		}
 		if err != nil {

@@ -63,7 +63,7 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 	}
 	opened.budget = c.Budget
 	opened.shareBudget(opened.Snapshot(), nil)
-	err = opened.change(ctx, func(s *Snapshot, tables *placement.Tables) error {
+	err = opened.Change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		// Rows from before a migration are then found even if they are loaded after their table was adopted.
 		opened.floor = placement.HighestCounted(c.Layout, time.Now())
 		if err := listUnclaimed(ctx, s, tables); err != nil {
@@ -78,7 +78,7 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 		return nil, err
 	}
 	for _, t := range opened.Snapshot().Tables.All() {
-		if err := opened.NoticeStrays(ctx, t); err != nil {
+		if err := (Keeper{Cluster: opened}).NoticeStrays(ctx, t); err != nil {
 			return nil, err
 		}
 	}
@@ -105,7 +105,7 @@ func (p *opening) openListed(ctx context.Context) (*Cluster, error) {
 	if record.Names == nil { // no move has begun
 		return opened, nil
 	}
-	return opened, opened.followAll(ctx)
+	return opened, Keeper{Cluster: opened}.followAll(ctx)
 }
 
 func (p *opening) describe(ctx context.Context) error {
@@ -196,7 +196,7 @@ func (p *opening) checkHome(record placement.Record) error {
 func (p *opening) readAll(ctx context.Context) ([]placement.Entries, error) {
 	found := make([]placement.Entries, len(p.Databases))
 	err := eachInTime(ctx, p.Databases, func(ctx context.Context, i int, d *Database) (err error) {
-		found[i], err = d.read(ctx)
+		found[i], err = d.On(nil).Read(ctx)
 		return err
 	})
 	if err != nil {
@@ -209,7 +209,7 @@ func (p *opening) readAll(ctx context.Context) ([]placement.Entries, error) {
 func (p *opening) propose(ctx context.Context, want placement.Record) error {
 	want.ID, want.State = rand.Text(), placement.Pending
 	write := func(ctx context.Context, _ int, d *Database) error {
-		found, err := d.read(ctx)
+		found, err := d.On(nil).Read(ctx)
 		if err != nil {
 			return err
 		}
@@ -223,7 +223,7 @@ func (p *opening) propose(ctx context.Context, want placement.Record) error {
 		}
 		next := want
 		next.Database = d.Index
-		return d.put(ctx, placement.ClusterEntry, found[placement.ClusterEntry], placement.Encode(next))
+		return d.On(nil).Put(ctx, placement.ClusterEntry, found[placement.ClusterEntry], placement.Encode(next))
 	}
 	// The second write to database 0 learns the name from whichever process won the first.
 	for _, group := range [][]*Database{p.Databases[:1], p.Databases[:1], p.Databases[1:p.shards], {p.home}} {
@@ -253,10 +253,10 @@ func (p *opening) activate(ctx context.Context, found []placement.Entries) error
 	err = eachInTime(ctx, p.Databases, func(ctx context.Context, i int, d *Database) error {
 		if record, _ := found[i].Record(); !found[i].Settled() { // it has been checked
 			record.State = placement.Active
-			if err := d.put(ctx, placement.ClusterEntry, found[i][placement.ClusterEntry], placement.Encode(record)); err != nil {
+			if err := d.On(nil).Put(ctx, placement.ClusterEntry, found[i][placement.ClusterEntry], placement.Encode(record)); err != nil {
 				return err
 			}
-			if now, err := d.read(ctx); err != nil || now[placement.ClusterEntry] != placement.Encode(record) {
+			if now, err := d.On(nil).Read(ctx); err != nil || now[placement.ClusterEntry] != placement.Encode(record) {
 				return errors.Join(err, errors.New("another process is setting it up differently"))
 			}
 		}
@@ -266,7 +266,7 @@ func (p *opening) activate(ctx context.Context, found []placement.Entries) error
 		}
 		for name, body := range missing {
 			if found[i][name] == "" {
-				if err := d.complete(ctx, name, body); err != nil {
+				if err := d.On(nil).complete(ctx, name, body); err != nil {
 					return err
 				}
 			}

@@ -47,7 +47,7 @@ func (p *opening) openNamed(ctx context.Context) (*Cluster, error) {
 	if err := opened.advance(ctx, record); err != nil {
 		return nil, err
 	}
-	if err := opened.followAll(ctx); err != nil {
+	if err := (Keeper{Cluster: opened}).followAll(ctx); err != nil {
 		return nil, err
 	}
 	p.Databases = opened.Snapshot().Databases()

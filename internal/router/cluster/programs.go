@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,15 +21,6 @@ func (d *Database) ForgetPrograms() { d.programs.Clear() }
 
 // An Asker runs a query in a database, and returns its rows as text.
 type Asker func(query string, args []any) ([][]string, error)
-
-// Texts runs a query on what the application's session holds in the database, or if that is nil on another connection.
-func (d *Database) Texts(ctx context.Context, held db.Querier, query string, args []any) (rows [][]string, err error) {
-	err = d.within(ctx, held, func(q db.Querier) error {
-		rows, err = db.Texts(ctx, q, query, args...)
-		return err
-	})
-	return rows, err
-}
 
 // Programs returns the views and routines that some names stand for, and after them all that those use in turn. It asks the
 // database only about names that it has not asked about lately.

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -19,77 +20,82 @@ const (
 // ErrNewer says that a later release has written the record.
 var ErrNewer = errors.New("upgrade gormflake")
 
-func (d *Database) read(ctx context.Context) (placement.Entries, error) { return d.readIn(ctx, nil) }
-
-// readIn reads through what a session holds in the database, unless that is nil.
-func (d *Database) readIn(ctx context.Context, held db.Querier) (placement.Entries, error) {
-	found, query := placement.Entries{}, "SELECT name, format, body FROM "+placement.TableName+db.NoLimit
-	if _, old := held.(*sql.Tx); old && d.Dialect == db.MySQL {
+// Read returns the database's record, which is empty if it has none.
+func (a Access) Read(ctx context.Context) (placement.Entries, error) {
+	query := "SELECT name, format, body FROM " + placement.TableName + db.NoLimit
+	if _, old := a.held.(interface{ Commit() error }); old && a.Dialect == db.MySQL {
 		query += " LOCK IN SHARE MODE" // or it would see the record as it was when the transaction began
 	}
-	err := d.within(ctx, held, func(q db.Querier) error {
-		rows, err := q.QueryContext(ctx, query)
-		if err != nil {
-			return err
+	rows, err := a.Texts(ctx, query)
+	found := placement.Entries{}
+	for _, row := range rows {
+		if format, _ := strconv.Atoi(row[1]); format > placement.Format { // the column is an integer
+			return found, fmt.Errorf("its placement record has format %d, and this release reads up to %d: %w", format, placement.Format, ErrNewer)
 		}
-		defer rows.Close()
-		for rows.Next() {
-			var name, body string
-			var version int
-			if err := rows.Scan(&name, &version, &body); err != nil {
-				return err
-			}
-			if version > placement.Format {
-				return fmt.Errorf("its placement record has format %d, and this release reads up to %d: %w", version, placement.Format, ErrNewer)
-			}
-			found[name] = body
-		}
-		return rows.Err()
-	})
+		found[row[0]] = row[2]
+	}
 	if db.IsMissingTable(err) {
 		return found, nil
 	}
 	return found, err
 }
 
-func (d *Database) bind(query string) string { return sqlparse.Bind(d.Dialect, query) }
-
-func (d *Database) exec(ctx context.Context, held db.Querier, query string, args ...any) error {
-	return d.within(ctx, held, func(q db.Querier) error {
-		_, err := q.ExecContext(ctx, d.bind(query), args...)
-		return err
-	})
+// ReadEntry returns an entry's body, or "" if there is none. With latest, it sees past the snapshot of MySQL's transaction.
+func (a Access) ReadEntry(ctx context.Context, name string, latest bool) (string, error) {
+	query := "SELECT body FROM " + placement.TableName + " WHERE name = ?"
+	if latest && a.Dialect == db.MySQL {
+		query += " FOR UPDATE"
+	}
+	rows, err := a.Texts(ctx, sqlparse.Bind(a.Dialect, query), name)
+	if len(rows) == 0 {
+		return "", err
+	}
+	return rows[0][0], err
 }
 
-// put writes an entry if its body is still old, where "" means that there is none. The caller reads the
+// WriteEntry adds an entry, or replaces its body.
+func (a Access) WriteEntry(ctx context.Context, name, body string) error {
+	upsert := " ON CONFLICT (name) DO UPDATE SET body = ?"
+	if a.Dialect == db.MySQL {
+		upsert = " ON DUPLICATE KEY UPDATE body = ?"
+	}
+	return a.Exec(ctx, insertEntry+upsert, name, placement.Format, body, body)
+}
+
+// DeleteEntry removes an entry, if there is one.
+func (a Access) DeleteEntry(ctx context.Context, name string) error {
+	return a.Exec(ctx, "DELETE FROM "+placement.TableName+" WHERE name = ?", name)
+}
+
+// Put writes an entry if its body is still old, where "" means that there is none. The caller reads the
 // record again to learn who won a race.
-func (d *Database) put(ctx context.Context, name, old, body string) error {
+func (a Access) Put(ctx context.Context, name, old, body string) error {
 	if old == body {
 		return nil
 	}
 	if old != "" {
-		return d.exec(ctx, nil, "UPDATE "+placement.TableName+" SET body = ? WHERE name = ? AND body = ?", body, name, old)
+		return a.Exec(ctx, "UPDATE "+placement.TableName+" SET body = ? WHERE name = ? AND body = ?", body, name, old)
 	}
-	err := d.insert(ctx, name, body)
+	err := a.Insert(ctx, name, body)
 	if db.IsDuplicate(err) {
 		return nil
 	}
 	return err
 }
 
-// insert adds an entry, and makes the table if it is missing.
-func (d *Database) insert(ctx context.Context, name, body string) error {
-	err := d.exec(ctx, nil, insertEntry, name, placement.Format, body)
+// Insert adds an entry, and makes the table if it is missing.
+func (a Access) Insert(ctx context.Context, name, body string) error {
+	err := a.Exec(ctx, insertEntry, name, placement.Format, body)
 	if !db.IsMissingTable(err) {
 		return err
 	}
 	create := createTable
-	if d.Dialect == db.MySQL {
+	if a.Dialect == db.MySQL {
 		create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
 	}
 	// PostgreSQL can fail the loser of a race to create the table, so the insert has the last word.
-	createErr := d.exec(ctx, nil, create)
-	err = d.exec(ctx, nil, insertEntry, name, placement.Format, body)
+	createErr := a.Exec(ctx, create)
+	err = a.Exec(ctx, insertEntry, name, placement.Format, body)
 	if db.IsMissingTable(err) && createErr != nil {
 		return fmt.Errorf("creating %s: %w", placement.TableName, createErr)
 	}
@@ -97,22 +103,22 @@ func (d *Database) insert(ctx context.Context, name, body string) error {
 }
 
 // set writes an entry that has only one writer.
-func (d *Database) set(ctx context.Context, name, body string) error {
-	found, err := d.read(ctx)
+func (a Access) set(ctx context.Context, name, body string) error {
+	found, err := a.Read(ctx)
 	switch {
 	case err != nil || found[name] == body:
 		return err
 	case body == "":
-		return d.exec(ctx, nil, "DELETE FROM "+placement.TableName+" WHERE name = ?", name)
+		return a.DeleteEntry(ctx, name)
 	case found[name] == "":
-		return d.insert(ctx, name, body)
+		return a.Insert(ctx, name, body)
 	}
-	return d.exec(ctx, nil, "UPDATE "+placement.TableName+" SET format = ?, body = ? WHERE name = ?", placement.Format, body, name)
+	return a.Exec(ctx, "UPDATE "+placement.TableName+" SET format = ?, body = ? WHERE name = ?", placement.Format, body, name)
 }
 
 // complete adds an entry that an account which may only read can do without.
-func (d *Database) complete(ctx context.Context, name, body string) error {
-	if err := d.put(ctx, name, "", body); !db.IsDenied(err) {
+func (a Access) complete(ctx context.Context, name, body string) error {
+	if err := a.Put(ctx, name, "", body); !db.IsDenied(err) {
 		return err
 	}
 	return nil
@@ -120,7 +126,7 @@ func (d *Database) complete(ctx context.Context, name, body string) error {
 
 // Recorded returns the tables that a database's record lists. Only the home's has the broadcast ones and the unique indexes.
 func Recorded(ctx context.Context, pool *sql.DB) (*placement.Tables, error) {
-	found, err := (&Database{Pool: pool}).read(ctx)
+	found, err := (&Database{Pool: pool}).On(nil).Read(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +147,7 @@ func Peek(ctx context.Context, pool *sql.DB, kind db.Dialect) (*Glimpse, error) 
 	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
 	d := &Database{Name: placement.HomeName, Index: placement.Home, Pool: pool, Dialect: kind}
-	found, err := d.read(ctx)
+	found, err := d.On(nil).Read(ctx)
 	switch {
 	case err != nil && (ctx.Err() != nil || errors.Is(err, ErrNewer) || db.IsUnreachable(err) || db.IsConflict(err)):
 		return nil, err

@@ -46,14 +46,14 @@ func sample(t *placement.Table, d db.Dialect) string {
 
 // NoticeStrays looks for rows that were loaded into a recorded table behind the router's back. It reads a few hundred
 // rows of each shard, and the whole table only if some of those are strays that the record does not allow for.
-func (c *Cluster) NoticeStrays(ctx context.Context, t *placement.Table) error {
+func (k Keeper) NoticeStrays(ctx context.Context, t *placement.Table) error {
 	if !t.HasID() || t.Pending {
 		return nil
 	}
 	var mu sync.Mutex
 	highest, uncovered := t.Floor, false
 	look := func(ctx context.Context, d *Database, rows string) error {
-		return d.Transact(ctx, func(tx *sql.Tx) error {
+		return k.At(d).Transact(ctx, func(tx *sql.Tx) error {
 			stray, err := highestStray(ctx, tx, d.Dialect, t, rows)
 			mu.Lock()
 			defer mu.Unlock()
@@ -61,7 +61,7 @@ func (c *Cluster) NoticeStrays(ctx context.Context, t *placement.Table) error {
 			return err
 		})
 	}
-	shards := c.Snapshot().Shards
+	shards := k.Snapshot().Shards
 	// A table that is locked by a schema change, or that this account cannot read, must not stop a start.
 	limited, cancel := context.WithTimeout(ctx, sampleWait)
 	defer cancel()
@@ -79,7 +79,7 @@ func (c *Cluster) NoticeStrays(ctx context.Context, t *placement.Table) error {
 		"This process now finds them, and others will once they are restarted. Drop any foreign key to those IDs, and run gormflake verify", "table", t.Name, "floor", highest)
 	raised := *t
 	raised.Floor = highest
-	if err := c.MarkStrays(ctx, raised); !db.IsDenied(err) {
+	if err := k.MarkStrays(ctx, raised); !db.IsDenied(err) {
 		return err
 	}
 	return nil // an account that may only read keeps the floor to itself
@@ -87,9 +87,9 @@ func (c *Cluster) NoticeStrays(ctx context.Context, t *placement.Table) error {
 
 // MarkStrays records that a table has strays up to its floor, which ends joins by its IDs. It never lowers a floor. This
 // process goes by the new one even if the record cannot be written.
-func (c *Cluster) MarkStrays(ctx context.Context, t placement.Table) error {
+func (k Keeper) MarkStrays(ctx context.Context, t placement.Table) error {
 	t.Strays = true
-	return c.change(ctx, func(s *Snapshot, tables *placement.Tables) error {
+	return k.Change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		if known, _ := tables.Named(t.Name); known != nil {
 			t.Floor = max(t.Floor, known.Floor)
 		}
@@ -97,7 +97,7 @@ func (c *Cluster) MarkStrays(ctx context.Context, t placement.Table) error {
 		if t.Pending {
 			return nil
 		}
-		if err := Each(s.Databases(), func(_ int, d *Database) error { return d.raise(ctx, t) }); err != nil {
+		if err := Each(s.Databases(), func(_ int, d *Database) error { return k.At(d).raise(ctx, t) }); err != nil {
 			return fmt.Errorf("gormflake: recording that %s has IDs from before a migration: %w", t.Name, err)
 		}
 		return nil
@@ -105,11 +105,11 @@ func (c *Cluster) MarkStrays(ctx context.Context, t placement.Table) error {
 }
 
 // raise writes a table's entry until the stored one covers its floor, whoever else is writing it.
-func (d *Database) raise(ctx context.Context, t placement.Table) error {
+func (a Access) raise(ctx context.Context, t placement.Table) error {
 	const tries = 100
 	name := placement.TableEntry(t.Name)
 	for range tries {
-		found, err := d.read(ctx)
+		found, err := a.Read(ctx)
 		if err != nil {
 			return err
 		}
@@ -118,7 +118,7 @@ func (d *Database) raise(ctx context.Context, t placement.Table) error {
 			return nil
 		}
 		t.Floor = max(t.Floor, stored.Floor)
-		if err := d.put(ctx, name, found[name], placement.Encode(t)); err != nil {
+		if err := a.Put(ctx, name, found[name], placement.Encode(t)); err != nil {
 			return err
 		}
 	}

@@ -3,9 +3,10 @@ package cluster
 import (
 	"context"
 	"slices"
-	"sync/atomic"
+	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -15,15 +16,15 @@ const untaggedPatience = 2 * time.Second
 
 // CheckUntagged is Disown for a table that may also have been made in the shards since the start. If one of them has rows in it,
 // it becomes unclaimed. A shard that cannot be asked does not hold up what was a table of the home database at the start.
-func (c *Cluster) CheckUntagged(ctx context.Context, name string) error {
-	s := c.Snapshot()
+func (k Keeper) CheckUntagged(ctx context.Context, name string) error {
+	s := k.Snapshot()
 	if _, match := s.Tables.Named(name); match != placement.AtHome {
-		return c.Disown(ctx, name)
+		return k.Disown(ctx, name)
 	}
-	if !s.shardsHaveRows(ctx, name) {
+	if !k.shardsHaveRows(ctx, s, name) {
 		return ctx.Err()
 	}
-	return c.change(ctx, func(_ *Snapshot, tables *placement.Tables) error {
+	return k.Change(ctx, func(_ *Snapshot, tables *placement.Tables) error {
 		if _, match := tables.Named(name); match == placement.AtHome {
 			tables.MarkUnclaimed(name)
 		}
@@ -32,28 +33,76 @@ func (c *Cluster) CheckUntagged(ctx context.Context, name string) error {
 }
 
 // shardsHaveRows reports whether a shard other than the home database is seen to have rows in a table of its own.
-func (s *Snapshot) shardsHaveRows(ctx context.Context, name string) bool {
+func (k Keeper) shardsHaveRows(ctx context.Context, s *Snapshot, name string) bool {
 	ctx, cancel := context.WithTimeout(ctx, untaggedPatience)
 	defer cancel()
 	// The list leaves out the tables that the shards share with the home database.
 	copies, listed := s.Copies(), s.Tables.Clone()
-	if len(copies) == 0 || slices.ContainsFunc(copies, (*Database).IsFull) || listUnclaimed(ctx, s, listed) != nil {
+	if len(copies) == 0 || slices.ContainsFunc(copies, k.mustWait) || listUnclaimed(ctx, s, listed) != nil {
 		return false
 	}
 	if _, match := listed.Named(name); match != placement.Unclaimed {
 		return false
 	}
 	schema, table := placement.SplitName(name)
-	ask := func(query string, args []any) ([][]string, error) { return copies[0].Texts(ctx, nil, query, args) }
+	ask := func(query string, args []any) ([][]string, error) { return k.At(copies[0]).Texts(ctx, query, args...) }
 	if views, _ := copies[0].Programs([]sqlparse.ProgramName{{Schema: schema, Name: table}}, ask); views != nil {
 		return false // a view is judged by its definition
 	}
-	var hasRows atomic.Bool
-	_ = Each(copies, func(_ int, d *Database) error {
-		if rows, _ := d.Texts(ctx, nil, "SELECT 1 FROM "+d.Dialect.QuoteTable(name)+" LIMIT 1", nil); len(rows) > 0 {
-			hasRows.Store(true)
+	hasRows, _ := k.Any(copies, func(a Access) (bool, error) { return a.HasRows(ctx, name) }) // a shard that fails is not seen to
+	return hasRows
+}
+
+// Disown says that a table which the shards have too is the home database's. That is not believed if another shard has rows in
+// it, since a struct without a tag may stand for a part of a sharded table. It then stays unclaimed.
+func (k Keeper) Disown(ctx context.Context, name string) error {
+	s := k.Snapshot()
+	if _, match := s.Tables.Named(name); match != placement.Unclaimed {
+		return nil
+	}
+	hasRows, err := k.Any(s.Copies(), func(a Access) (bool, error) {
+		if has, err := a.HasRows(ctx, name); !db.IsMissingTable(err) {
+			return has, err
 		}
+		return false, nil
+	})
+	if err != nil || hasRows {
+		return err
+	}
+	return k.Change(ctx, func(_ *Snapshot, tables *placement.Tables) error {
+		tables.Disown(name)
 		return nil
 	})
-	return hasRows.Load()
+}
+
+// listUnclaimed marks the tables of one shard that is not the home database. Where the two are on different servers,
+// that includes the shard's other schemas.
+func listUnclaimed(ctx context.Context, s *Snapshot, tables *placement.Tables) error {
+	other := s.Shards[0]
+	if other == s.Home {
+		other = s.Shards[len(s.Shards)-1]
+	}
+	if other == s.Home {
+		return nil
+	}
+	query := "SELECT 'main', name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite_%'"
+	if other.Dialect != db.SQLite {
+		query = "SELECT table_schema, table_name FROM information_schema.tables"
+		if other.server == s.Home.server {
+			query += " WHERE table_schema = " + map[db.Dialect]string{db.MySQL: "DATABASE()", db.Postgres: "current_schema()"}[other.Dialect]
+		}
+	}
+	return eachInTime(ctx, []*Database{other}, func(ctx context.Context, _ int, d *Database) error {
+		rows, err := db.Texts(ctx, d.Pool, query+db.NoLimit)
+		for _, row := range rows {
+			schema, name := strings.ToLower(row[0]), strings.ToLower(row[1])
+			if len(d.schemas) > 0 && schema == d.schemas[0] {
+				schema = ""
+			}
+			if !strings.HasPrefix(name, "gormflake_") {
+				tables.AddUnclaimed(schema, name)
+			}
+		}
+		return err
+	})
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/session"
@@ -38,11 +37,11 @@ func Apply(ctx context.Context, s *session.Session, databases []*cluster.Databas
 	}
 	// The entries outlast the commits, which can fail halfway too.
 	txn.Note(s.Tx, ranChange(change.Text))
-	s.Afterwards(func(ctx context.Context, committed bool) error {
+	s.Afterwards(func(ctx context.Context, ended *session.Session, committed bool) error {
 		if !committed {
 			return nil
 		}
-		return cluster.Each(databases, func(_ int, d *cluster.Database) error { return change.end(ctx, d, nil) })
+		return cluster.Each(databases, func(_ int, d *cluster.Database) error { return change.end(ctx, ended.Records().At(d)) })
 	})
 	return nil
 }
@@ -59,33 +58,33 @@ type changeRun struct {
 }
 
 // begin makes the change in a database, unless an earlier attempt has, or may have.
-func (r *changeRun) begin(ctx context.Context, d *cluster.Database, held db.Querier) error {
-	noted, err := r.change.noted(ctx, d, held)
+func (r *changeRun) begin(ctx context.Context, a cluster.Access) error {
+	noted, err := r.change.noted(ctx, a)
 	switch tx := r.session.Tx; {
 	case err != nil:
 		return err
 	case noted == nil || tx != nil && txn.Knows(tx, ranChange(r.change.Text)): // the entry is then this transaction's own
-		return r.ensure(ctx, d, held, placement.Effect{})
+		return r.ensure(ctx, a, placement.Effect{})
 	case noted.Empty():
-		r.undecided = append(r.undecided, d)
+		r.undecided = append(r.undecided, a.Database)
 		return nil
 	}
-	return r.ensure(ctx, d, held, *noted)
+	return r.ensure(ctx, a, *noted)
 }
 
 // decide judges an unknown outcome by what the change has done elsewhere.
-func (r *changeRun) decide(ctx context.Context, d *cluster.Database, held db.Querier) error {
-	return r.ensure(ctx, d, held, r.effect)
+func (r *changeRun) decide(ctx context.Context, a cluster.Access) error {
+	return r.ensure(ctx, a, r.effect)
 }
 
 // ensure runs the change, unless the database shows this effect already.
-func (r *changeRun) ensure(ctx context.Context, d *cluster.Database, held db.Querier, effect placement.Effect) (err error) {
+func (r *changeRun) ensure(ctx context.Context, a cluster.Access, effect placement.Effect) (err error) {
 	shown := false
 	if !effect.Empty() {
-		shown, err = r.change.shows(ctx, d, held, effect)
+		shown, err = r.change.shows(ctx, a, effect)
 	}
 	if err == nil && !shown {
-		effect, err = r.change.run(ctx, d, held, func() error { return r.run(d) })
+		effect, err = r.change.run(ctx, a, func() error { return r.run(a.Database) })
 	}
 	if err == nil {
 		r.made, r.effect = r.made+1, effect
@@ -94,11 +93,11 @@ func (r *changeRun) ensure(ctx context.Context, d *cluster.Database, held db.Que
 }
 
 // all calls step for one database after another, with what the session holds there.
-func (r *changeRun) all(ctx context.Context, databases []*cluster.Database, step func(context.Context, *cluster.Database, db.Querier) error) error {
+func (r *changeRun) all(ctx context.Context, databases []*cluster.Database, step func(context.Context, cluster.Access) error) error {
 	for _, d := range databases {
 		held, err := r.session.Held(ctx, d, txn.Writes)
 		if err == nil {
-			err = step(ctx, d, held)
+			err = step(ctx, d.In(held))
 		}
 		if err == nil {
 			continue

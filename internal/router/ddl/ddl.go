@@ -1,4 +1,4 @@
-// Package ddl changes a table in every database that has it, and keeps the placement record in step.
+// Package ddl changes a table in every database that has it.
 package ddl
 
 import (
@@ -13,6 +13,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -63,8 +64,8 @@ func (c *Spread) routeShared(ctx context.Context, d *sqlparse.Definition) error 
 		if d.Verb == "create" || d.Object == "extension" && !c.Session.All {
 			continue
 		}
-		err := c.askShard(ctx, func(ctx context.Context, shard *cluster.Database, held db.Querier) error {
-			has, err := shard.HasShared(ctx, held, name)
+		err := c.askShard(ctx, func(ctx context.Context, shard cluster.Access) error {
+			has, err := hasShared(ctx, shard, name)
 			everywhere = everywhere || has
 			if has && !c.Session.All {
 				return c.needsAll(name)
@@ -81,14 +82,23 @@ func (c *Spread) routeShared(ctx context.Context, d *sqlparse.Definition) error 
 	return nil
 }
 
+// hasShared reports whether a PostgreSQL database has a type, trigger function, collation or extension of this name.
+func hasShared(ctx context.Context, a cluster.Access, name string) (bool, error) {
+	lines, err := a.Definition(ctx, "")
+	return slices.ContainsFunc(lines, func(line string) bool {
+		_, rest, _ := strings.Cut(strings.ToLower(line), " ")
+		return rest == name || strings.HasPrefix(rest, name+" ")
+	}), a.Blame(err)
+}
+
 // ownerOf returns the sharded table that some indexes or triggers belong to, or nil.
 func (c *Spread) ownerOf(ctx context.Context, names []string) (owner *placement.Table, err error) {
-	err = c.askShard(ctx, func(ctx context.Context, shard *cluster.Database, held db.Querier) error {
+	err = c.askShard(ctx, func(ctx context.Context, shard cluster.Access) error {
 		for i, name := range names {
-			table, err := shard.TableOf(ctx, held, name)
+			table, err := cluster.Ask(ctx, shard, func(q db.Querier) (string, error) { return schema.TableOf(ctx, q, shard.Dialect, name) })
 			t, _ := c.Snapshot.Tables.Named(table)
 			if err != nil {
-				return err
+				return shard.Blame(err)
 			}
 			if i > 0 && t != owner {
 				return fmt.Errorf("%w: the statement is about %s and %s, of different tables: send one for each", plan.ErrNoShardKey, names[0], name)
@@ -102,7 +112,7 @@ func (c *Spread) ownerOf(ctx context.Context, names []string) (owner *placement.
 
 // askShard puts a question to the last shard that is not the home database, if there is one. It is the last to lose what
 // a failed run has dropped.
-func (c *Spread) askShard(ctx context.Context, ask func(context.Context, *cluster.Database, db.Querier) error) (err error) {
+func (c *Spread) askShard(ctx context.Context, ask func(context.Context, cluster.Access) error) (err error) {
 	s := c.Session
 	for _, d := range slices.Backward(c.Snapshot.Shards) {
 		if d == c.Snapshot.Home {
@@ -116,16 +126,16 @@ func (c *Spread) askShard(ctx context.Context, ask func(context.Context, *cluste
 		}
 		ctx, cancel := s.Aside(ctx)
 		defer cancel()
-		return ask(ctx, d, held)
+		return ask(ctx, s.Records().At(d).In(held))
 	}
 	return nil
 }
 
-// Run sends the DDL to one database after another, and then brings the record up to date.
-func (c *Spread) Run(ctx context.Context) error {
+// Run sends the DDL to one database after another, and returns the names of the tables that it was about.
+func (c *Spread) Run(ctx context.Context) (tables []string, err error) {
 	s, d := *c.Session, c.definition
 	s.Preparer = nil
-	err := Apply(ctx, &s, c.Databases, Change{Text: c.Text, Table: c.table}, func(database *cluster.Database) error {
+	err = Apply(ctx, &s, c.Databases, Change{Text: c.Text, Table: c.table}, func(database *cluster.Database) error {
 		if d.Verb == "create" && d.Object == "table" && c.Snapshot.IsShard(database) {
 			if err := s.CheckSteady(ctx, database); err != nil {
 				return err
@@ -139,21 +149,9 @@ func (c *Spread) Run(ctx context.Context) error {
 		}
 		return turn.End(err)
 	})
-	names := []string{c.table}
+	tables = []string{c.table}
 	for _, target := range d.Targets[min(1, len(d.Targets)):] {
-		names = append(names, strings.TrimPrefix(target.Schema+"."+target.Name, "."))
+		tables = append(tables, strings.TrimPrefix(target.Schema+"."+target.Name, "."))
 	}
-	for i := 0; err == nil && i < len(names); i++ {
-		switch t, _ := c.Snapshot.Tables.Named(names[i]); {
-		case t == nil:
-		case d.Verb == "drop" && d.Object == "table":
-			err = Dropped(ctx, &s, t.Name, true)
-		case d.Verb == "create" && d.Object == "table" && t.Pending:
-			err = Created(ctx, &s, *t)
-		default:
-			err = Altered(ctx, &s, t.Name)
-		}
-		err = unlessNoIndex(err)
-	}
-	return err
+	return tables, err
 }

@@ -25,8 +25,8 @@ func (c Change) entry() string {
 	return fmt.Sprintf("%s%.16x", placement.ChangePrefix, sha256.Sum256([]byte(c.Text)))
 }
 
-func (c Change) lines(ctx context.Context, d *cluster.Database, held db.Querier) ([]string, error) {
-	lines, err := d.Definition(ctx, held, c.Table)
+func (c Change) lines(ctx context.Context, a cluster.Access) ([]string, error) {
+	lines, err := a.Definition(ctx, c.Table)
 	for i, line := range lines {
 		lines[i] = fmt.Sprintf("%.5x", sha256.Sum256([]byte(line)))
 	}
@@ -38,37 +38,37 @@ func without(lines, others []string) []string {
 }
 
 // shows reports whether a database has an effect.
-func (c Change) shows(ctx context.Context, d *cluster.Database, held db.Querier, e placement.Effect) (bool, error) {
-	lines, err := c.lines(ctx, d, held)
+func (c Change) shows(ctx context.Context, a cluster.Access, e placement.Effect) (bool, error) {
+	lines, err := c.lines(ctx, a)
 	return err == nil && !e.Empty() && len(without(e.Added, lines)) == 0 && len(without(e.Removed, lines)) == len(e.Removed), err
 }
 
 // run makes the change in one database, and notes its effect.
-func (c Change) run(ctx context.Context, d *cluster.Database, held db.Querier, send func() error) (placement.Effect, error) {
-	before, err := c.lines(ctx, d, held)
+func (c Change) run(ctx context.Context, a cluster.Access, send func() error) (placement.Effect, error) {
+	before, err := c.lines(ctx, a)
 	if err == nil {
-		err = d.WriteEntry(ctx, held, c.entry(), placement.Encode(placement.Effect{}))
+		err = a.WriteEntry(ctx, c.entry(), placement.Encode(placement.Effect{}))
 	}
 	if err != nil {
 		return placement.Effect{}, err
 	}
 	if err := send(); err != nil {
 		if db.IsRejection(err) {
-			_ = c.end(ctx, d, held) // at worst the entry stays, and says that the outcome is not known
+			_ = c.end(ctx, a) // at worst the entry stays, and says that the outcome is not known
 		}
 		return placement.Effect{}, err
 	}
-	after, err := c.lines(ctx, d, held)
+	after, err := c.lines(ctx, a)
 	if err != nil {
 		return placement.Effect{}, err
 	}
 	effect := placement.Effect{Added: without(after, before), Removed: without(before, after)}
-	return effect, d.WriteEntry(ctx, held, c.entry(), placement.Encode(effect))
+	return effect, a.WriteEntry(ctx, c.entry(), placement.Encode(effect))
 }
 
-// noted returns the change's entry in a database, or nil. Held is the session's transaction or connection there, or nil.
-func (c Change) noted(ctx context.Context, d *cluster.Database, held db.Querier) (*placement.Effect, error) {
-	body, err := d.ReadEntry(ctx, held, c.entry(), false)
+// noted returns the change's entry in a database, or nil.
+func (c Change) noted(ctx context.Context, a cluster.Access) (*placement.Effect, error) {
+	body, err := a.ReadEntry(ctx, c.entry(), false)
 	if body == "" {
 		return nil, err
 	}
@@ -77,6 +77,6 @@ func (c Change) noted(ctx context.Context, d *cluster.Database, held db.Querier)
 }
 
 // end removes the entry.
-func (c Change) end(ctx context.Context, d *cluster.Database, held db.Querier) error {
-	return d.DeleteEntry(ctx, held, c.entry())
+func (c Change) end(ctx context.Context, a cluster.Access) error {
+	return a.DeleteEntry(ctx, c.entry())
 }

@@ -44,8 +44,8 @@ func (s *Session) Failed(ctx context.Context, d *cluster.Database, use txn.Use, 
 }
 
 func (s *Session) follow(ctx context.Context, d *cluster.Database, use txn.Use, cause error) error {
-	c, unreachable := s.Cluster, db.IsUnreachable(cause)
-	if !c.Follows() && (unreachable || d.IsFull()) {
+	c, unreachable := s.Records(), db.IsUnreachable(cause)
+	if !c.Follows() && (unreachable || db.IsFull(d.Pool)) {
 		return cause // a better message is not worth a wait
 	}
 	// At a cut-over every connection of a pool can be in a transaction that has just failed. Those must not all wait for another.
@@ -58,13 +58,12 @@ func (s *Session) follow(ctx context.Context, d *cluster.Database, use txn.Use, 
 		repeatable = s.Tx.In(d) == nil
 	case d.Dialect.AbortsOnError(): // the error has undone the transaction's other work there
 		repeatable = false
-		if d.IsFull() {
+		if db.IsFull(d.Pool) {
 			s.Tx.GiveUp(d)
 		}
 	case s.HoldsLast(d):
 		held = s.Tx.In(d)
 	}
-	ctx = s.lendIdle(ctx)
 
 	var verdict cluster.Verdict
 	var err error
@@ -96,14 +95,14 @@ func (s *Session) CheckSteady(ctx context.Context, d *cluster.Database) error {
 	if err != nil {
 		return err
 	}
-	return d.CheckSteady(ctx, held)
+	return s.Records().At(d).In(held).CheckSteady(ctx)
 }
 
 // Reach is Conn for a shard, which may have been retired and switched off.
 func (s *Session) Reach(ctx context.Context, d *cluster.Database, use txn.Use) (Conn, error) {
 	conn, err := s.Conn(ctx, d, use)
 	if err != nil && s.Foreign == nil && MayBeMove(err) && s.Cluster.Follows() && (s.Tx == nil || s.Tx.In(d) == nil) {
-		if verdict, failed := s.Cluster.FollowHome(s.lendIdle(ctx), d); failed == nil && verdict == cluster.Changed {
+		if verdict, failed := s.Records().FollowHome(ctx, d); failed == nil && verdict == cluster.Changed {
 			return nil, ErrAgain
 		}
 	}
@@ -111,12 +110,12 @@ func (s *Session) Reach(ctx context.Context, d *cluster.Database, use txn.Use) (
 }
 
 // Refresh follows any move that has happened, ahead of work that cannot be sent again.
-func (s *Session) Refresh(ctx context.Context) error { return s.Cluster.Refresh(s.lendIdle(ctx)) }
+func (s *Session) Refresh(ctx context.Context) error { return s.Records().Refresh(ctx) }
 
 // AwaitSwitch waits for a cut-over to end. It does not if the transaction holds the home database's last connection.
 func (s *Session) AwaitSwitch(ctx context.Context) error {
 	if s.HoldsLast(s.Cluster.Snapshot().Home) {
 		return nil
 	}
-	return s.Cluster.AwaitSwitch(s.lendIdle(ctx))
+	return s.Records().AwaitSwitch(ctx)
 }

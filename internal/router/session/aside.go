@@ -8,42 +8,63 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
 // This file chooses the connection for the router's own work, which is done aside from the application's statements.
 
-// outside returns a session that holds nothing, and so takes any connection of a pool.
-func (s *Session) outside() *Session { return &Session{Cluster: s.Cluster} }
+// holdings are the connections that a session has. They are a cluster.Way.
+type holdings struct {
+	tx    *txn.Tx
+	link  *txn.Link
+	trail *Trail
+}
 
-// idle returns the session's connection to a database if that is in no transaction, or else nil.
-func (s *Session) idle(d *cluster.Database) *sql.Conn {
-	if s.Link == nil || s.Tx != nil && s.Tx.In(d) != nil {
+func (s *Session) holdings() holdings {
+	if s.apartFrom != nil {
+		return *s.apartFrom
+	}
+	return holdings{s.Tx, s.Link, s.Trail}
+}
+
+// Idle implements cluster.Way.
+func (h holdings) Idle(d *cluster.Database) *sql.Conn {
+	if !h.hasIdle(d) {
 		return nil
 	}
-	return s.Link.Held(d)
+	(&Session{Trail: h.trail}).Looked(d)
+	return h.link.Held(d)
 }
 
-// lendIdle lets work on the records use the session's idle connections.
-func (s *Session) lendIdle(ctx context.Context) context.Context {
-	if s.Link == nil {
-		return ctx
-	}
-	lender := Session{Tx: s.Tx, Link: s.Link, Trail: s.Trail}
-	return cluster.Lend(ctx, func(d *cluster.Database) *sql.Conn {
-		conn := lender.idle(d)
-		if conn != nil {
-			lender.Looked(d)
-		}
-		return conn
-	})
+func (h holdings) hasIdle(d *cluster.Database) bool {
+	return h.link != nil && h.link.Holds(d) && (h.tx == nil || h.tx.In(d) == nil)
 }
 
-// Aside returns the context for work on the records, which takes connections of its own. The session may
-// be holding the last one, so the wait for those is then bounded.
+// MustWait implements cluster.Way.
+func (h holdings) MustWait(d *cluster.Database) bool { return !h.hasIdle(d) && db.IsFull(d.Pool) }
+
+// Records returns the session's way to the cluster's records, which uses its idle connections.
+func (s *Session) Records() cluster.Keeper {
+	return cluster.Keeper{Cluster: s.Cluster, Way: s.holdings()}
+}
+
+// WithoutTx returns the session for a question that is asked outside its transaction.
+func (s Session) WithoutTx() *Session {
+	held := s.holdings()
+	s.Tx, s.apartFrom = nil, &held
+	return &s
+}
+
+// outside returns a session whose statements take any connection of a pool.
+func (s *Session) outside() *Session {
+	return &Session{Cluster: s.Cluster, apartFrom: s.WithoutTx().apartFrom}
+}
+
+// Aside returns the context for work that takes connections of its own. The session may be holding the last one, so the
+// wait for those is then bounded.
 func (s *Session) Aside(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx = s.lendIdle(ctx)
 	if s.Foreign != nil || s.Tx != nil && s.Tx.Started() || s.Link != nil && !s.Link.Idle() {
 		return context.WithTimeout(ctx, txn.ConnectionWait)
 	}
@@ -52,17 +73,17 @@ func (s *Session) Aside(ctx context.Context) (context.Context, context.CancelFun
 
 // HoldsLast reports whether the transaction has a connection to a database whose pool has no other to give.
 func (s *Session) HoldsLast(d *cluster.Database) bool {
-	return s.Tx != nil && s.Tx.In(d) != nil && d.IsFull()
+	return s.Tx != nil && s.Tx.In(d) != nil && db.IsFull(d.Pool)
 }
 
 // RereadIfFree reads the home database's record, unless that would mean waiting for a connection. It reports whether it has.
 func (s *Session) RereadIfFree(ctx context.Context) (bool, error) {
-	if home := s.Cluster.Snapshot().Home; s.idle(home) == nil && home.IsFull() {
+	if s.holdings().MustWait(s.Cluster.Snapshot().Home) {
 		return false, nil
 	}
 	ctx, cancel := s.Aside(ctx)
 	defer cancel()
-	err := s.Cluster.Reread(ctx)
+	err := s.Records().Reread(ctx)
 	return err == nil, err
 }
 
@@ -91,8 +112,7 @@ func (s Session) Peek(ctx context.Context, databases []*cluster.Database, text s
 	}
 	ctx, cancel := s.Aside(ctx)
 	defer cancel()
-	s.Tx = nil
-	found, err := s.Ask(ctx, txn.Looks, text, args, others...)
+	found, err := s.WithoutTx().Ask(ctx, txn.Looks, text, args, others...)
 	return append(rows, found.Rows...), err
 }
 
@@ -120,10 +140,10 @@ var ErrNoAnswer = errors.New("no answer in time")
 
 // Afresh runs work in a shard, in a transaction of its own that sees just what is committed by its first read.
 func (s *Session) Afresh(ctx context.Context, d *cluster.Database, work func(context.Context, *sql.Tx) error) error {
-	limited, cancel := context.WithTimeout(s.lendIdle(ctx), txn.ConnectionWait)
+	limited, cancel := context.WithTimeout(ctx, txn.ConnectionWait)
 	defer cancel()
 	turn := s.Turn(ctx, d)
-	switch err := turn.End(d.Afresh(limited, func(tx *sql.Tx) error { return work(limited, tx) })); {
+	switch err := turn.End(s.Records().At(d).Afresh(limited, func(tx *sql.Tx) error { return work(limited, tx) })); {
 	case err == nil:
 		return nil
 	case limited.Err() != nil && ctx.Err() == nil:
@@ -134,14 +154,14 @@ func (s *Session) Afresh(ctx context.Context, d *cluster.Database, work func(con
 }
 
 // Afterwards does work on the records once the transaction has ended, whose result stands whatever happens there.
-func (s *Session) Afterwards(work func(ctx context.Context, committed bool) error) {
-	ended := Session{Cluster: s.Cluster, Link: s.Link}
+func (s *Session) Afterwards(work func(ctx context.Context, ended *Session, committed bool) error) {
+	ended := &Session{Cluster: s.Cluster, Link: s.Link}
 	s.Tx.AtEnd(func(ctx context.Context, committed bool) {
 		ctx, cancel := context.WithTimeout(ctx, recordWait)
 		defer cancel()
 		ctx, cancel = ended.Aside(ctx)
 		defer cancel()
-		if err := work(ctx, committed); err != nil && !errors.Is(err, cluster.ErrNoTable) {
+		if err := work(ctx, ended, committed); err != nil && !errors.Is(err, cluster.ErrNoTable) {
 			slog.Warn("gormflake: the placement record was not updated after a transaction with DDL", "error", err)
 		}
 	})
@@ -158,7 +178,7 @@ const optionalWait = 2 * time.Second
 func (s *Session) AskIfFree(ctx context.Context, databases []*cluster.Database, ask func(context.Context, *cluster.Database, Conn) error) bool {
 	ctx, cancel := context.WithTimeout(ctx, optionalWait)
 	defer cancel()
-	free := slices.DeleteFunc(slices.Clone(databases), (*cluster.Database).IsFull)
+	free := slices.DeleteFunc(slices.Clone(databases), func(d *cluster.Database) bool { return db.IsFull(d.Pool) })
 	err := cluster.Each(free, func(_ int, d *cluster.Database) error { return ask(ctx, d, d.Pool) })
 	return err == nil && len(free) == len(databases)
 }

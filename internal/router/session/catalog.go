@@ -13,13 +13,13 @@ import (
 func (c *Statement) AskCatalog(ctx context.Context, d *cluster.Database, query string, args []any) ([][]string, error) {
 	s := c.Session
 	switch {
-	case c.Reached != nil && d.IsFull():
+	case c.Reached != nil && db.IsFull(d.Pool):
 		s.Looked(d)
-		rows, err := d.Texts(ctx, c.Reached, query, args)
+		rows, err := d.In(c.Reached).Texts(ctx, query, args...)
 		return rows, d.Blame(err)
-	case s.Foreign != nil && d.IsFull(), s.Tx == nil && s.Link != nil && s.Link.Holds(d),
+	case s.Foreign != nil && db.IsFull(d.Pool), s.Tx == nil && s.Link != nil && s.Link.Holds(d),
 		// The question could take the transaction's snapshot too early: on MySQL always, and on PostgreSQL ahead of a text's LOCK.
-		s.Tx != nil && s.Tx.In(d) != nil && (d.Dialect != db.MySQL && !c.Plan.Statement.DefersSnapshot() || d.IsFull()):
+		s.Tx != nil && s.Tx.In(d) != nil && (d.Dialect != db.MySQL && !c.Plan.Statement.DefersSnapshot() || db.IsFull(d.Pool)):
 		own := *s
 		own.Preparer = nil
 		conn, err := own.Conn(ctx, d, txn.Aside)
@@ -31,13 +31,13 @@ func (c *Statement) AskCatalog(ctx context.Context, d *cluster.Database, query s
 				return nil, errLockInText
 			}
 		}
-		rows, err := d.Texts(ctx, conn, query, args)
+		rows, err := d.In(conn).Texts(ctx, query, args...)
 		s.Saw(d, err)
 		return rows, d.Blame(err)
 	}
 	aside, cancel := s.Aside(ctx)
 	defer cancel()
-	rows, err := d.Texts(aside, nil, query, args)
+	rows, err := s.Records().At(d).Texts(aside, query, args...)
 	if err != nil && c.Plan.Table != nil && s.Foreign == nil {
 		err = s.outside().Failed(ctx, d, txn.Looks, err)
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
@@ -62,7 +63,7 @@ func (c *Cursor) giveWay(waits int64) {
 		case <-ticker.C:
 		}
 		now := c.taken.Load()
-		if now == taken && c.Database.IsFull() && c.Database.Pool.Stats().WaitCount > waits {
+		if now == taken && db.IsFull(c.Database.Pool) && c.Database.Pool.Stats().WaitCount > waits {
 			c.spill()
 		}
 		taken = now

@@ -55,6 +55,9 @@ type Session struct {
 	SingleDatabase bool
 	// MergeLimit takes the place of the default limit of a merge, unless it is 0.
 	MergeLimit int
+
+	// apartFrom is what the application's session holds, if this one only asks a question beside that.
+	apartFrom *holdings
 }
 
 // Fallback returns the database for a statement that names no sharded table.

@@ -282,7 +282,7 @@ func claimsGone(ctx context.Context, s *session.Session, snapshot *cluster.Snaps
 	}
 	ctx, cancel := s.Aside(ctx)
 	defer cancel()
-	if err := s.Cluster.Reread(ctx); err != nil {
+	if err := s.Records().Reread(ctx); err != nil {
 		return errors.Join(home.Blame(cause), err)
 	}
 	stillThere := func(other *placement.Unique) bool { return other.Claims == u.Claims }

@@ -43,7 +43,7 @@ func readClaims(ctx context.Context, c *session.Statement, l plan.Lookup) ([][]a
 		var cancel context.CancelFunc
 		ctx, cancel = s.Aside(ctx)
 		defer cancel()
-		s.Tx = nil
+		s = *s.WithoutTx()
 	}
 	turn := s.Turn(ctx, home)
 	conn, err := s.Conn(ctx, home, txn.Aside)

@@ -102,7 +102,8 @@ var traits = map[db.Dialect]Traits{
 
 // A Link is a database with the mover's connection to it.
 type Link struct {
-	*cluster.Database
+	// Access writes the record through the connection that holds the locks.
+	cluster.Access
 	Conn   *admin.Conn
 	Traits Traits
 }
@@ -123,6 +124,7 @@ func Open(ctx context.Context, pool *sql.DB, name string) (link Link, e Engine, 
 	if link.Conn, err = admin.Open(ctx, pool, link.Dialect, oldest); err != nil {
 		return link, nil, err
 	}
+	link.Access = link.On(link.Conn.Conn)
 	switch link.Dialect {
 	case db.MySQL:
 		e, err = openMySQL(ctx, link)

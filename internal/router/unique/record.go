@@ -1,4 +1,4 @@
-package cluster
+package unique
 
 import (
 	"context"
@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -25,15 +25,15 @@ func (e NoIndexError) Error() string {
 }
 
 // Is makes it a kind of ErrNoTable: the table is not yet as it was declared.
-func (NoIndexError) Is(target error) bool { return errors.Is(ErrNoTable, target) }
+func (NoIndexError) Is(target error) bool { return errors.Is(cluster.ErrNoTable, target) }
 
-// declareUnique notes the columns that this process has declared unique.
-func (c *Cluster) declareUnique(ctx context.Context, want placement.Table) error {
+// Declare notes the columns that this process has declared unique.
+func Declare(ctx context.Context, c *cluster.Cluster, want placement.Table) error {
 	known, _ := c.Snapshot().Tables.DeclaredUnique(want.Name)
 	if !slices.ContainsFunc(want.Unique, func(column string) bool { return !schema.HasName(known, column) }) {
 		return nil
 	}
-	return c.change(ctx, func(_ *Snapshot, tables *placement.Tables) error {
+	return c.Change(ctx, func(_ *cluster.Snapshot, tables *placement.Tables) error {
 		known, _ := tables.DeclaredUnique(want.Name)
 		tables.DeclareUnique(want.Name, slices.Concat(known, want.Unique), false)
 		return nil
@@ -42,10 +42,10 @@ func (c *Cluster) declareUnique(ctx context.Context, want placement.Table) error
 
 // Reconcile records each unique index of a table that has a declared column, and follows any recorded one that has changed. After
 // DDL it also takes off the record those that are gone. At other times another process's DDL may be halfway.
-func (c *Cluster) Reconcile(ctx context.Context, t *placement.Table, afterDDL bool) error {
-	return c.change(ctx, func(s *Snapshot, tables *placement.Tables) error {
+func Reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterDDL bool) error {
+	return k.Change(ctx, func(s *cluster.Snapshot, tables *placement.Tables) error {
 		_, wasMet := tables.DeclaredUnique(t.Name)
-		if err := loadHome(ctx, tables, s.Home); err != nil {
+		if err := k.LoadHome(ctx, tables); err != nil {
 			return err
 		}
 		declared, _ := tables.DeclaredUnique(t.Name)
@@ -55,7 +55,7 @@ func (c *Cluster) Reconcile(ctx context.Context, t *placement.Table, afterDDL bo
 		}
 		var found schema.Table
 		var hides bool
-		err := s.Shards[0].Transact(ctx, func(tx *sql.Tx) (err error) {
+		err := k.At(s.Shards[0]).Transact(ctx, func(tx *sql.Tx) (err error) {
 			found, err = schema.ReadTable(ctx, tx, s.Home.Dialect, t.Name)
 			if err == nil {
 				hides, err = schema.HidesRows(ctx, tx, s.Home.Dialect, t.Name)
@@ -65,16 +65,16 @@ func (c *Cluster) Reconcile(ctx context.Context, t *placement.Table, afterDDL bo
 		if err != nil {
 			return s.Shards[0].Blame(err)
 		} else if found.Columns == nil {
-			return s.Shards[0].Blame(ErrNoTable)
+			return s.Shards[0].Blame(cluster.ErrNoTable)
 		}
 		wanted, unindexed, err := wantedUniques(s.Home.Dialect, t, found, declared, recorded)
 		if hides && wanted != nil {
 			return fmt.Errorf("%w: row security hides rows of %s, so a value that one of them has would be taken for free", placement.ErrCannotEnforce, t.Name)
 		}
 		if err == nil {
-			err = s.recordUniques(ctx, t, wanted, recorded, afterDDL)
+			err = recordUniques(ctx, k, t, wanted, recorded, afterDDL)
 		}
-		if err := errors.Join(err, loadHome(ctx, tables, s.Home)); err != nil {
+		if err := errors.Join(err, k.LoadHome(ctx, tables)); err != nil {
 			return err
 		}
 		// An index that this process has dropped is no longer asked for.
@@ -111,9 +111,9 @@ func wantedUniques(d db.Dialect, t *placement.Table, found schema.Table, declare
 	return wanted, unindexed, nil
 }
 
-func (s *Snapshot) recordUniques(ctx context.Context, t *placement.Table, wanted, recorded []*placement.Unique, removeRest bool) error {
+func recordUniques(ctx context.Context, k cluster.Keeper, t *placement.Table, wanted, recorded []*placement.Unique, removeRest bool) error {
 	for _, u := range wanted {
-		if err := s.addUnique(ctx, t, u); err != nil {
+		if err := addUnique(ctx, k, t, u); err != nil {
 			return fmt.Errorf("gormflake: recording the unique index on %s: %w", u, err)
 		}
 	}
@@ -121,7 +121,7 @@ func (s *Snapshot) recordUniques(ctx context.Context, t *placement.Table, wanted
 		kept := slices.ContainsFunc(wanted, func(u *placement.Unique) bool { return u.Entry() == old.Entry() })
 		replaced := slices.ContainsFunc(wanted, func(u *placement.Unique) bool { return u.Index == old.Index || u.IsOn(old.Names()) })
 		if !kept && (replaced || removeRest) {
-			if err := s.removeUnique(ctx, old); err != nil {
+			if err := removeUnique(ctx, k, old); err != nil {
 				return err
 			}
 		}
@@ -130,22 +130,22 @@ func (s *Snapshot) recordUniques(ctx context.Context, t *placement.Table, wanted
 }
 
 // addUnique puts an index on record, unless it is there. It is ready at once if nobody can have written a row without its claim.
-func (s *Snapshot) addUnique(ctx context.Context, t *placement.Table, u *placement.Unique) error {
-	stored, err := s.storedUnique(ctx, u)
-	if stored != nil && db.IsMissingTable(s.Home.exec(ctx, nil, "SELECT 1 FROM "+stored.Claims+" WHERE 1 = 0")) {
-		stored, err = nil, s.removeUnique(ctx, stored)
+func addUnique(ctx context.Context, k cluster.Keeper, t *placement.Table, u *placement.Unique) error {
+	stored, err := storedUnique(ctx, k, u)
+	if stored != nil && db.IsMissingTable(k.Home().Probe(ctx, stored.Claims)) {
+		stored, err = nil, removeUnique(ctx, k, stored)
 	}
 	if err == nil && stored == nil {
-		stored, err = s.makeUnique(ctx, u)
+		stored, err = makeUnique(ctx, k, u)
 	}
 	if err != nil || stored.Ready {
 		return err
 	}
 	if t.Adopted {
-		if empty, err := s.isEmpty(ctx, t); err != nil {
+		if hasRows, err := k.Any(k.Snapshot().Shards, func(a cluster.Access) (bool, error) { return a.HasRows(ctx, t.Name) }); err != nil {
 			return err
-		} else if empty {
-			return s.MarkReady(ctx, stored)
+		} else if !hasRows {
+			return MarkReady(ctx, k, stored)
 		}
 	}
 	slog.WarnContext(ctx, "gormflake: a unique index is being turned on, so each of its values is looked for in every shard. "+
@@ -153,36 +153,36 @@ func (s *Snapshot) addUnique(ctx context.Context, t *placement.Table, u *placeme
 	return nil
 }
 
-func (s *Snapshot) storedUnique(ctx context.Context, u *placement.Unique) (*placement.Unique, error) {
-	found, err := s.Home.read(ctx)
+func storedUnique(ctx context.Context, k cluster.Keeper, u *placement.Unique) (*placement.Unique, error) {
+	found, err := k.Home().Read(ctx)
 	if err != nil || found[u.Entry()] == "" {
-		return nil, s.Home.Blame(err)
+		return nil, k.Home().Blame(err)
 	}
 	stored, err := placement.Decode[placement.Unique](found[u.Entry()])
-	return &stored, s.Home.Blame(err)
+	return &stored, k.Home().Blame(err)
 }
 
 // makeUnique returns the index that is on record afterwards, which may be that of a process which was quicker.
-func (s *Snapshot) makeUnique(ctx context.Context, u *placement.Unique) (*placement.Unique, error) {
+func makeUnique(ctx context.Context, k cluster.Keeper, u *placement.Unique) (*placement.Unique, error) {
 	const primaryKeyRequired = 3750
-	if err := s.MakeMarks(ctx); err != nil {
+	if err := MakeMarks(ctx, k); err != nil {
 		return nil, err
 	}
-	home := s.Home
-	err := home.exec(ctx, nil, u.CreateClaims(home.Dialect, false))
+	home := k.Home()
+	err := home.Exec(ctx, u.CreateClaims(home.Dialect, false))
 	if db.MySQLNumber(err) == primaryKeyRequired {
-		err = home.exec(ctx, nil, u.CreateClaims(home.Dialect, true))
+		err = home.Exec(ctx, u.CreateClaims(home.Dialect, true))
 	}
 	if err == nil {
-		err = home.insert(ctx, u.Entry(), placement.Encode(*u))
+		err = home.Insert(ctx, u.Entry(), placement.Encode(*u))
 	}
 	if !db.IsDuplicate(err) {
 		return u, home.Blame(err)
 	}
-	if err := home.exec(ctx, nil, "DROP TABLE "+u.Claims); err != nil {
+	if err := home.Exec(ctx, "DROP TABLE "+u.Claims); err != nil {
 		return nil, home.Blame(err)
 	}
-	stored, err := s.storedUnique(ctx, u)
+	stored, err := storedUnique(ctx, k, u)
 	if stored == nil && err == nil {
 		err = errors.New("another process is changing it: try again")
 	}
@@ -190,13 +190,13 @@ func (s *Snapshot) makeUnique(ctx context.Context, u *placement.Unique) (*placem
 }
 
 // MakeMarks gives each shard its table of marks.
-func (s *Snapshot) MakeMarks(ctx context.Context) error {
-	return Each(s.Shards, func(_ int, d *Database) error {
-		has := func() error { return d.exec(ctx, nil, "SELECT 1 FROM "+placement.MarksTable+" WHERE 1 = 0") }
+func MakeMarks(ctx context.Context, k cluster.Keeper) error {
+	return cluster.Each(k.Snapshot().Shards, func(_ int, d *cluster.Database) error {
+		has := func() error { return k.At(d).Probe(ctx, placement.MarksTable) }
 		if err := has(); !db.IsMissingTable(err) {
 			return err
 		}
-		err := d.exec(ctx, nil, placement.CreateMarks(d.Dialect))
+		err := k.At(d).Exec(ctx, placement.CreateMarks(d.Dialect))
 		if err != nil && has() == nil { // another process was quicker
 			return nil
 		}
@@ -204,39 +204,23 @@ func (s *Snapshot) MakeMarks(ctx context.Context) error {
 	})
 }
 
-func (s *Snapshot) isEmpty(ctx context.Context, t *placement.Table) (bool, error) {
-	var found atomic.Bool
-	err := Each(s.Shards, func(_ int, d *Database) error {
-		return d.Transact(ctx, func(tx *sql.Tx) error {
-			rows, err := db.Texts(ctx, tx, "SELECT 1 FROM "+d.Dialect.QuoteTable(t.Name)+" LIMIT 1")
-			found.CompareAndSwap(false, len(rows) > 0)
-			return err
-		})
-	})
-	return !found.Load(), err
-}
-
 // MarkReady records that every row has its claim.
-func (s *Snapshot) MarkReady(ctx context.Context, u *placement.Unique) error {
+func MarkReady(ctx context.Context, k cluster.Keeper, u *placement.Unique) error {
 	ready := *u
 	ready.Ready = true
-	return s.Home.Blame(s.Home.put(ctx, u.Entry(), placement.Encode(*u), placement.Encode(ready)))
+	return k.Home().Blame(k.Home().Put(ctx, u.Entry(), placement.Encode(*u), placement.Encode(ready)))
+}
+
+// Remove takes some indexes off the record.
+func Remove(ctx context.Context, k cluster.Keeper, indexes []*placement.Unique) error {
+	return recordUniques(ctx, k, nil, nil, indexes, true)
 }
 
 // removeUnique drops the claims too, which makes every process that still knows the index read the record again.
-func (s *Snapshot) removeUnique(ctx context.Context, u *placement.Unique) error {
-	err := s.Home.exec(ctx, nil, "DROP TABLE IF EXISTS "+u.Claims)
+func removeUnique(ctx context.Context, k cluster.Keeper, u *placement.Unique) error {
+	err := k.Home().Exec(ctx, "DROP TABLE IF EXISTS "+u.Claims)
 	if err == nil {
-		err = s.Home.exec(ctx, nil, "DELETE FROM "+placement.TableName+" WHERE name = ?", u.Entry())
+		err = k.Home().DeleteEntry(ctx, u.Entry())
 	}
-	return s.Home.Blame(err)
-}
-
-// loadHome gives the tables what only the home database has on record.
-func loadHome(ctx context.Context, tables *placement.Tables, home *Database) error {
-	found, err := home.read(ctx)
-	if err == nil {
-		err = tables.Load(found)
-	}
-	return home.Blame(err)
+	return k.Home().Blame(err)
 }

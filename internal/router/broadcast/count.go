@@ -1,0 +1,40 @@
+package broadcast
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/router/cluster"
+)
+
+// Each database has an entry that counts the writes of a broadcast table that it has seen. It changes in the same transaction as the
+// rows, and the home commits first. So a copy with a lower count than the home's has missed a commit, and a copy with a higher one
+// shows that the home has lost one. The rows alone cannot tell those two apart.
+
+// ErrHomeBehind says that a copy has the higher count.
+var ErrHomeBehind = errors.New("the home database has lost writes that this copy has, as happens in a failover or a restore")
+
+// WriteCountEntry returns the name of a table's entry.
+func WriteCountEntry(table string) string { return "writes:" + strings.ToLower(table) }
+
+// StoredCount returns the count of a table in a record that has been read.
+func StoredCount(s cluster.Stored, table string) int64 {
+	count, _ := strconv.ParseInt(s.Entry(WriteCountEntry(table)), 10, 64) // there is no entry before the first write
+	return count
+}
+
+// WriteCount reads the count of a table. Latest is for the holder of the writers' lock, whose snapshot may be older than that.
+func WriteCount(ctx context.Context, a cluster.Access, table string, latest bool) (int64, error) {
+	body, err := a.ReadEntry(ctx, WriteCountEntry(table), latest)
+	if body == "" {
+		return 0, err
+	}
+	return strconv.ParseInt(body, 10, 64)
+}
+
+// setWriteCount writes it, in a transaction that holds that lock.
+func setWriteCount(ctx context.Context, a cluster.Access, table string, count int64) error {
+	return a.WriteEntry(ctx, WriteCountEntry(table), strconv.FormatInt(count, 10))
+}
