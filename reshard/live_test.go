@@ -15,7 +15,6 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake"
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/testkit/child"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -28,7 +27,7 @@ func TestMain(m *testing.M) {
 // A process is a running application.
 type process struct {
 	cmd    *exec.Cmd
-	input  io.Closer
+	input  io.WriteCloser
 	output *bufio.Reader
 }
 
@@ -93,39 +92,16 @@ func (l *liveSite) move(from, to, killAfter string) {
 	l.step(orders{Step: "switch", KillAfter: killAfter})
 }
 
-// asleep stops one application for the time of some work. It is stopped at a moment when it holds no transaction, which
-// would put the cut-over off for as long as it slept.
+// asleep stops one application for the time of some work. It first ends its transactions, which would put the cut-over off for
+// as long as it slept.
 func (l *liveSite) asleep(work func()) {
-	p := l.processes[0].cmd.Process
-	for free := false; !free; {
-		must.OK(l, p.Signal(syscall.SIGCONT))
-		time.Sleep(5 * time.Millisecond)
-		must.OK(l, p.Signal(syscall.SIGSTOP))
-		time.Sleep(50 * time.Millisecond)
-		free = l.holdsNothing()
-	}
+	p := l.processes[0]
+	must.Get(fmt.Fprintln(p.input, "rest"))(l)
+	must.Get(p.output.ReadString('\n'))(l)
+	must.OK(l, p.cmd.Process.Signal(syscall.SIGSTOP))
 	work()
-	must.OK(l, p.Signal(syscall.SIGCONT))
-}
-
-// holdsNothing reports whether each shard's tables can be locked.
-func (l *liveSite) holdsNothing() bool {
-	for _, d := range must.Get(l.mover().Status(l.Context()))(l).Shards {
-		conn := must.Get(l.pool(d.Name).Conn(l.Context()))(l)
-		lock := []string{"SET lock_wait_timeout = 1", "LOCK TABLES authors READ, posts READ, comments READ"}
-		if l.server == testdb.Postgres {
-			lock = []string{"BEGIN; SET LOCAL lock_timeout = 200; LOCK authors, posts, comments IN SHARE MODE"}
-		}
-		var err error
-		for _, statement := range lock {
-			_, err = conn.ExecContext(l.Context(), statement)
-		}
-		db.Discard(conn)
-		if err != nil {
-			return false
-		}
-	}
-	return true
+	must.OK(l, p.cmd.Process.Signal(syscall.SIGCONT))
+	must.Get(fmt.Fprintln(p.input, "go on"))(l)
 }
 
 // stop ends the applications, and returns what they have seen.

@@ -1,12 +1,12 @@
 package reshard_test
 
 import (
+	"bufio"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -68,7 +68,7 @@ type worker struct {
 	report report
 }
 
-// application runs workers on one front until its input ends. Its arguments are the front, a node and the addresses.
+// application runs workers on one front until its input ends. A line there makes them rest until the next. Its arguments are the front, a node and the addresses.
 func application(args []string) error {
 	var databases addresses
 	node, err := strconv.ParseInt(args[1], 10, 64)
@@ -85,13 +85,19 @@ func application(args []string) error {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
+	var working sync.RWMutex
 	workers := make([]worker, 2)
 	for i := range workers {
 		workers[i] = worker{db, ids, fmt.Sprint(node, "/", i), args[0] == "gorm", rand.New(rand.NewPCG(uint64(node), uint64(i))), map[sqltype.ID]state{}, report{Errors: map[string]int{}}}
-		running.Go(func() { workers[i].run(ctx) })
+		running.Go(func() { workers[i].run(ctx, &working) })
 	}
 	fmt.Println("started")
-	_, _ = io.Copy(io.Discard, os.Stdin) // either way it has ended
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		working.Lock()
+		fmt.Println("resting")
+		lines.Scan()
+		working.Unlock()
+	}
 	stop()
 	running.Wait()
 	total := report{Errors: map[string]int{}}
@@ -125,8 +131,9 @@ func connect(plugin bool, server testdb.Server, open func(context.Context, strin
 	return db, db.Use(gormflake.New(gormflake.WithGenerator(ids), gormflake.WithDatabases(open), gormflake.WithAllShards()))
 }
 
-func (w *worker) run(ctx context.Context) {
+func (w *worker) run(ctx context.Context, working *sync.RWMutex) {
 	for ctx.Err() == nil && w.report.Wrong == nil {
+		working.RLock()
 		some := slices.Sorted(maps.Keys(w.known))
 		w.random.Shuffle(len(some), func(i, j int) { some[i], some[j] = some[j], some[i] })
 		switch n := w.random.IntN(10); {
@@ -143,6 +150,7 @@ func (w *worker) run(ctx context.Context) {
 		default:
 			w.check(nil)
 		}
+		working.RUnlock()
 		time.Sleep(3 * time.Millisecond)
 	}
 	w.check(nil)
@@ -238,8 +246,11 @@ func (w *worker) saw(err error) (kind string) {
 // check reads all of the worker's rows from every shard, until that succeeds.
 func (w *worker) check(possible map[sqltype.ID]state) {
 	var found []Author
-	for w.saw(w.db.Preload("Posts.Comments").Find(&found, "name = ?", w.name).Error) != "" {
+	for start := time.Now(); w.saw(w.db.Preload("Posts.Comments").Find(&found, "name = ?", w.name).Error) != ""; {
 		time.Sleep(50 * time.Millisecond)
+		if time.Since(start) > 2*time.Minute {
+			w.report.Wrong = append(w.report.Wrong, fmt.Sprint("no read has succeeded for two minutes: ", w.report.Errors))
+		}
 		if w.report.Wrong != nil {
 			return
 		}

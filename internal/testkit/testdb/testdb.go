@@ -2,6 +2,7 @@
 package testdb
 
 import (
+	"context"
 	"crypto/rand"
 	"database/sql"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	_ "github.com/go-sql-driver/mysql" // the drivers of the servers below
 	_ "github.com/jackc/pgx/v5/stdlib"
@@ -107,7 +109,14 @@ func (s Server) NewAt(t testing.TB, address string) Database {
 		create, drop, dsn = "CREATE SCHEMA "+name, "DROP SCHEMA "+name+" CASCADE", address+"&search_path="+name
 	}
 	Exec(t, admin, create)
-	t.Cleanup(func() { Exec(t, admin, drop) })
+	t.Cleanup(func() {
+		// A test that has failed may have left a transaction open.
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+		defer cancel()
+		if _, err := admin.ExecContext(ctx, drop); err != nil {
+			t.Errorf("%s: %v", drop, err)
+		}
+	})
 	return Database{s, name, dsn}
 }
 
