@@ -11,17 +11,13 @@ import (
 	"github.com/gormflake/gormflake/internal/verify"
 )
 
-// A Finding is something that does not hold, or will not once the tagged models are in several databases.
-type Finding struct {
-	// Kind is "unique index", "foreign key", "table", "column", "counter" or "model".
-	Kind string
-	// Name is that of the table, or of a constraint or a column with its table before it.
-	Name    string
-	Problem string
-	Remedy  string
-}
-
-func (f Finding) String() string { return verify.Violation(f).String() }
+// A Finding is something that does not hold, or will not once the tagged models are in several databases. It has a String
+// method, and four fields of text:
+//
+//   - Kind is "unique index", "foreign key", "table", "column", "counter" or "model".
+//   - Name is that of the table, or of a constraint or a column with its table before it.
+//   - Problem says what is wrong, and Remedy what to do.
+type Finding = verify.Violation
 
 // Audit compares some models with their tables, and lists what does not hold or will not, each with its remedy: unique indexes that
 // hold within each database only, foreign keys that are not made or would cross databases, tables that differ between shards,
@@ -44,11 +40,7 @@ func Audit(db *gorm.DB, models ...any) ([]Finding, error) {
 	if err != nil {
 		return nil, fmt.Errorf("gormflake: auditing: %w", err)
 	}
-	var findings []Finding
-	for _, f := range found {
-		findings = append(findings, Finding(f))
-	}
-	return findings, nil
+	return found, nil
 }
 
 // Repair does what the command gormflake verify --repair does, while applications run. It turns on a unique field of a table that

@@ -82,7 +82,7 @@ func (in *installation) check(db *gorm.DB, s *schema.Schema) error {
 	}
 	return cluster.Each(databases, func(_ int, d *cluster.Database) error {
 		table := table
-		table.Pool = d.Pool
+		table.Conn = d.Pool
 		return in.tables.Check(stmt.Context, table, plan)
 	})
 }

@@ -112,7 +112,6 @@ func (in *installation) install(ctx context.Context, tx *gorm.DB, c *config) err
 func (in *installation) register(db *gorm.DB, c *config) error {
 	in.assigners = &handover.Assigners{Source: in.source, Tables: in.tables, Expected: c.handover, DryRun: db.DryRun}
 	callbacks := &fill.Callbacks{Plans: in.plans, Source: in.source, Tables: in.tables, Assigners: in.assigners}
-	callbacks.Assignable = vitess.Assignable(db, in.plans)
 	dialector := &migrator.Dialector{Plans: in.plans}
 	err := in.tables.CheckWrites(db)
 	if in.router != nil {
@@ -120,7 +119,9 @@ func (in *installation) register(db *gorm.DB, c *config) error {
 		callbacks.Router, dialector.Spread = in.router, in.router.Migrator
 		in.assigners.SoleDatabase = in.router.SoleDatabase
 	}
-	err = errors.Join(err, vitess.Install(db, in.plans))
+	if err == nil {
+		callbacks.Assignable, err = vitess.Install(db, in.plans)
+	}
 	if err == nil && !c.keepDialector {
 		err = migrator.Install(db, dialector)
 	}

@@ -150,9 +150,10 @@ func createAndRetry(ctx context.Context, pool *sql.DB, take func(*sql.Tx) error,
 	return nil
 }
 
-func poolError(db *sql.DB, err error) error {
-	if stats := db.Stats(); errors.Is(err, context.DeadlineExceeded) && stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
-		return fmt.Errorf("all %d connections of the pool are in use, perhaps by the transaction that needs the ID: give the counter a pool of its own: %w", stats.InUse, err)
+// poolError adds the likely cause to a timeout.
+func poolError(pool *sql.DB, err error) error {
+	if errors.Is(err, context.DeadlineExceeded) && db.IsFull(pool) {
+		return fmt.Errorf("all %d connections of the pool are in use, perhaps by the transaction that needs the ID: give the counter a pool of its own: %w", pool.Stats().MaxOpenConnections, err)
 	}
 	return err
 }

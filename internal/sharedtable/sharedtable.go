@@ -115,19 +115,12 @@ const schemasQuery = `SELECT current_user::text, n.nspname::text, COALESCE(array
 
 // readSchemas returns those of the search path, in its order, and then those in which another role has the table.
 func readSchemas(ctx context.Context, tx *sql.Tx, table string) (schemas []*schema, role string, err error) {
-	rows, err := tx.QueryContext(ctx, schemasQuery, table)
-	if err != nil {
-		return nil, "", err
-	}
-	defer rows.Close()
-	for rows.Next() {
+	err = db.ScanRows(ctx, tx, func(rows *sql.Rows) error {
 		s := new(schema)
-		if err := rows.Scan(&role, &s.name, &s.position, &s.personal, &s.own, &s.mayCreate, &s.hasTable, &s.usable, &s.rival); err != nil {
-			return nil, "", err
-		}
 		schemas = append(schemas, s)
-	}
-	return schemas, role, rows.Err()
+		return rows.Scan(&role, &s.name, &s.position, &s.personal, &s.own, &s.mayCreate, &s.hasTable, &s.usable, &s.rival)
+	}, schemasQuery, table)
+	return schemas, role, err
 }
 
 func first(schemas []*schema, matches func(*schema) bool) *schema {

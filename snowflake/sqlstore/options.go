@@ -39,8 +39,6 @@ func WithFreshNodes() Option {
 
 func configure(opts []Option) (config, error) {
 	c := config{table: "gormflake_nodes"}
-	if err := options.Apply("sqlstore", &c, opts); err != nil {
-		return c, err
-	}
-	return c, nil
+	err := options.Apply("sqlstore", &c, opts)
+	return c, err
 }

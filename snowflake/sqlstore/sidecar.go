@@ -43,7 +43,7 @@ func (s *Store) claimSidecar(ctx context.Context, quoted string, q *statements) 
 			return twoWaysError("through a server", quoted)
 		case err == nil, db.IsDenied(err): // a process that cannot write stores no IDs
 			return nil
-		case strings.Contains(err.Error(), "is locked"):
+		case db.IsLockTimeout(err):
 			locked = err
 		case locked == nil || ctx.Err() == nil:
 			return err

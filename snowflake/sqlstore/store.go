@@ -134,12 +134,7 @@ func (s *Store) Warnings(ctx context.Context) (warnings []string) {
 func (s *Store) query(ctx context.Context, pick func(*statements) string, args ...any) (records []snowflake.Record, err error) {
 	err = s.transact(ctx, func(tx *sql.Tx, q *statements) error {
 		records = nil
-		rows, err := tx.QueryContext(ctx, pick(q), args...)
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		for rows.Next() {
+		return db.ScanRows(ctx, tx, func(rows *sql.Rows) error {
 			var r snowflake.Record
 			var since int64
 			if err := rows.Scan(&r.Version, &r.Format, &r.Layout, &r.Until, &r.Holder, &r.Host, &r.Process, &since, &r.Node); err != nil {
@@ -150,8 +145,8 @@ func (s *Store) query(ctx context.Context, pick func(*statements) string, args .
 			}
 			r.Since = time.UnixMilli(since).UTC()
 			records = append(records, r)
-		}
-		return rows.Err()
+			return nil
+		}, pick(q), args...)
 	})
 	if err != nil {
 		return nil, err

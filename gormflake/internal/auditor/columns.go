@@ -16,15 +16,14 @@ import (
 
 // judgeWidths looks at the columns that get snowflakes: by the models, by their fields' types, or by their names.
 func (a *auditor) judgeWidths(s subject) {
-	d, layout := a.home.Dialect, a.Catalog.Source.Layout()
-	_, highest := layout.Range(layout.Epoch, layout.End())
+	d, highest := a.home.Dialect, a.Catalog.Source.Highest()
 	for _, c := range s.table.Columns {
 		if d.Capacity(strings.ToLower(c.Type)) >= highest.Int64() {
 			continue
 		}
 		name, problem := s.name+"."+c.Name, "it is "+c.Type+", which is too small for the IDs that it gets"
 		f := s.plan.Schema.FieldsByDBName[c.Name]
-		if remedy := a.Catalog.Widening(catalog.Table{Dialect: d, Name: s.name, Quoted: d.QuoteTable(s.name)}, s.plan, c.Name); remedy != "" {
+		if remedy := a.Catalog.Widening(catalog.Table{Handle: schema.Handle{Dialect: d, Name: s.name, Quoted: d.QuoteTable(s.name)}}, s.plan, c.Name); remedy != "" {
 			a.find("column", name, problem, strings.ToUpper(remedy[:1])+remedy[1:])
 		} else if f != nil && a.Plans.ParentKey(s.plan.Schema, f) != nil || c.Counter {
 			continue // it holds the numbers of a counter, or of another source

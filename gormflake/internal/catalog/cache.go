@@ -8,7 +8,6 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/source"
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -19,7 +18,7 @@ type Cache struct {
 	// Asks is false if the database is a mock, which expects no statement but the application's own.
 	Asks bool
 
-	keys    schema.Cache[string, []UniqueKey] // by the table's quoted name
+	keys    schema.Cache[string, schema.Table] // by the table's quoted name
 	columns schema.Cache[place, Columns]
 	warm    atomic.Bool // columns has had an entry
 	fit     sync.Map    // checked to struct{}
@@ -33,7 +32,7 @@ type place struct {
 }
 
 func (t Table) place() place {
-	if routed, ok := t.Pool.(interface{ Database() int }); ok {
+	if routed, ok := t.Conn.(interface{ Database() int }); ok {
 		return place{t.Quoted, routed.Database()}
 	}
 	return place{table: t.Quoted}
@@ -44,11 +43,8 @@ type checked struct {
 	plan *model.Plan
 }
 
-// Columns returns the table's columns, and remembers them.
-func (c *Cache) Columns(ctx context.Context, t Table, fresh bool) (Columns, error) {
-	if known := c.KnownColumns(t); known != nil && !fresh {
-		return known, nil
-	}
+// Columns reads the table's columns, and remembers them.
+func (c *Cache) Columns(ctx context.Context, t Table) (Columns, error) {
 	columns, err := t.Columns(ctx)
 	if err == nil && len(columns) > 0 {
 		c.columns.Put(t.place(), columns)
@@ -57,48 +53,31 @@ func (c *Cache) Columns(ctx context.Context, t Table, fresh bool) (Columns, erro
 	return columns, err
 }
 
-// InUse reports whether any table's columns are known, or the plugin may read them unasked.
-func (c *Cache) InUse() bool { return c.Asks || c.warm.Load() }
-
-// KnownColumns returns the table's columns if they have been read lately, or nil. It sends no SQL.
-func (c *Cache) KnownColumns(t Table) Columns {
-	if !c.warm.Load() {
-		return nil
-	}
-	columns, _ := c.columns.Get(t.place())
-	return columns
-}
-
-// ColumnsForWrite is Columns ahead of a write in the same transaction.
+// ColumnsForWrite returns the columns as they were read lately, or reads them ahead of a write in the same transaction.
 func (c *Cache) ColumnsForWrite(ctx context.Context, t Table) (Columns, error) {
-	if known := c.KnownColumns(t); known != nil || !t.LockForWrite(ctx) {
+	if known, ok := c.columns.Get(t.place()); ok || !t.LockForWrite(ctx) {
 		return known, nil
 	}
-	return c.Columns(ctx, t, true)
+	return c.Columns(ctx, t)
 }
 
-// UniqueKeys returns the table's primary key and unique indexes.
-func (c *Cache) UniqueKeys(ctx context.Context, t Table, fresh bool) ([]UniqueKey, error) {
-	if keys, ok := c.keys.Get(t.Quoted); ok && !fresh {
-		return keys, nil
+// UniqueKeys returns the table with its primary key and unique indexes only, and with its columns if it has any such key.
+func (c *Cache) UniqueKeys(ctx context.Context, t Table, fresh bool) (keyed schema.Table, err error) {
+	if known, ok := c.keys.Get(t.Quoted); ok && !fresh {
+		return known, nil
 	}
-	keys, err := t.UniqueKeys(ctx)
-	if err != nil || len(keys) == 0 {
-		return nil, err
+	if keyed.Indexes, err = t.UniqueKeys(ctx); err != nil || len(keyed.Indexes) == 0 {
+		return schema.Table{}, err
 	}
-	columns, err := t.handle().Columns(ctx)
-	if err != nil {
-		return nil, err
+	if keyed.Columns, err = t.Handle.Columns(ctx); err != nil {
+		return schema.Table{}, err
 	}
-	for _, key := range keys {
-		key.learnTypes(columns)
-	}
-	c.keys.Put(t.Quoted, keys)
-	return keys, nil
+	c.keys.Put(t.Quoted, keyed)
+	return keyed, nil
 }
 
 // CheckOnce is Check before a table's first INSERT. Only a pass is remembered, so a table that has been
-// mended is accepted without a restart.
+// corrected is accepted without a restart.
 func (c *Cache) CheckOnce(ctx context.Context, t Table, plan *model.Plan) error {
 	key := checked{t.place(), plan}
 	if _, ok := c.fit.Load(key); ok {
@@ -125,9 +104,9 @@ func (c *Cache) CheckOnce(ctx context.Context, t Table, plan *model.Plan) error 
 // gets "database is locked" at once if another has written in between. If this fails, so will the INSERT,
 // with its own message.
 func (t Table) LockForWrite(ctx context.Context) bool {
-	if t.Dialect != db.SQLite {
+	if !t.Dialect.HasOneWriter() {
 		return true
 	}
-	_, err := t.Pool.ExecContext(ctx, "DELETE FROM "+t.Quoted+" WHERE 0")
+	_, err := t.Conn.ExecContext(ctx, "DELETE FROM "+t.Quoted+" WHERE 0")
 	return err == nil
 }

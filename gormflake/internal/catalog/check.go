@@ -51,7 +51,7 @@ func (c *Cache) Check(ctx context.Context, t Table, plan *model.Plan) error {
 	if !t.Dialect.Known() {
 		return nil
 	}
-	columns, err := c.Columns(ctx, t, true)
+	columns, err := c.Columns(ctx, t)
 	if len(holders) == 0 {
 		return nil // the columns were read for CheckWrites
 	}
@@ -62,8 +62,7 @@ func (c *Cache) Check(ctx context.Context, t Table, plan *model.Plan) error {
 		return fmt.Errorf("gormflake: checking the table %s: %w", t.Name, err)
 	}
 
-	layout := c.Source.Layout()
-	_, highest := layout.Range(layout.Epoch, layout.End())
+	highest := c.Source.Highest()
 	var problems []error
 	for _, h := range holders {
 		if column := columns.Named(h.field.DBName); column.Type != "" && column.Capacity < highest.Int64() {
@@ -80,11 +79,9 @@ func (c *Cache) Check(ctx context.Context, t Table, plan *model.Plan) error {
 
 // Widening says how to widen a column that the models put snowflakes in. It is "" for any other.
 func (c *Cache) Widening(t Table, plan *model.Plan, column string) string {
-	layout := c.Source.Layout()
-	_, highest := layout.Range(layout.Epoch, layout.End())
 	for _, h := range c.holders(plan) {
 		if strings.EqualFold(h.field.DBName, column) {
-			return h.remedy(t, highest)
+			return h.remedy(t, c.Source.Highest())
 		}
 	}
 	return ""
@@ -96,7 +93,7 @@ func (t Table) Highest(ctx context.Context, column string) (string, error) {
 	if t.Dialect == db.Postgres {
 		highest += "::text" // a prepared statement fails if its result changes type, as after a widening
 	}
-	row, err := db.LastRow(ctx, t.Pool, "SELECT "+highest+" AS highest FROM "+t.Quoted)
+	row, err := db.LastRow(ctx, t.Conn, "SELECT "+highest+" AS highest FROM "+t.Quoted)
 	if err != nil || row == nil {
 		return "", err
 	}

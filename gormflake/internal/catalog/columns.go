@@ -5,7 +5,6 @@ import (
 	"context"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/schema"
 )
@@ -42,7 +41,7 @@ func (c Columns) soleKey() (key string) {
 
 // Columns returns the table's columns. It has none if the table does not exist.
 func (t Table) Columns(ctx context.Context) (Columns, error) {
-	found, err := t.handle().Columns(ctx)
+	found, err := t.Handle.Columns(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +50,7 @@ func (t Table) Columns(ctx context.Context) (Columns, error) {
 	}
 	columns := make(Columns, len(found))
 	for _, c := range found {
-		c.Type, c.Counter = strings.ToLower(c.Type), c.Counter && t.Dialect != db.Postgres // a sequence ignores the values given
+		c.Type, c.Counter = strings.ToLower(c.Type), c.Counter && t.Dialect.CountsFromHighest()
 		columns[strings.ToLower(c.Name)] = &Column{*c, t.Dialect.Capacity(c.Type)}
 	}
 	return columns, nil

@@ -34,7 +34,7 @@ var tableOptions = regexp.MustCompile(`(?m)^\).* ENGINE=\w+(?: AUTO_INCREMENT=(\
 
 // Counter describes the AUTO_INCREMENT of a MySQL table's column.
 func (t Table) Counter(ctx context.Context, column string) (Counter, error) {
-	owner, err := t.handle().Owner(ctx, column)
+	owner, err := t.Owner(ctx, column)
 	if err != nil {
 		return Counter{}, err
 	}

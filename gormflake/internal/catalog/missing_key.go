@@ -64,14 +64,14 @@ func (w *write) checkKey(ctx context.Context, columns Columns) error {
 	if key == "" {
 		return nil
 	}
-	session, err := db.LastRow(ctx, w.table.Pool, "SELECT VERSION() AS version, @@sql_mode AS mode")
+	session, err := db.LastRow(ctx, w.table.Conn, "SELECT VERSION() AS version, @@sql_mode AS mode")
 	if err != nil || session == nil {
 		return err
 	}
 	version, mode := session[0], session[1]
 	supplied := strings.Contains(version, "Vitess") || strings.Contains(version, "TiDB")
 	if !supplied {
-		triggers, err := w.table.handle().Triggers(ctx)
+		triggers, err := w.table.Triggers(ctx)
 		if err != nil {
 			return err
 		}
@@ -108,7 +108,7 @@ func (w *write) checkKeyWasGiven() error {
 	if rows.Len() == 0 || !key.Unset(rows.At(rows.Len()-1)) {
 		return nil
 	}
-	columns, err := w.cache.Columns(w.stmt.Context, w.table, true)
+	columns, err := w.cache.Columns(w.stmt.Context, w.table)
 	if err != nil || w.missingKey(columns) == "" {
 		return err
 	}

@@ -5,24 +5,17 @@
 package catalog
 
 import (
-	"context"
-	"database/sql"
-
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Table is a table, and a connection on which to ask about it.
-type Table struct {
-	Pool    gorm.ConnPool
-	Dialect db.Dialect
-	Name    string
-	Quoted  string // as the statement writes it, with its schema if it has one
-}
+type Table struct{ schema.Handle }
 
 // TableOf returns the table that a statement writes to.
 func TableOf(stmt *gorm.Statement) Table {
@@ -42,7 +35,7 @@ func Qualifier(stmt *gorm.Statement) string {
 
 // tableAndRest also returns what follows the name in the statement's table expression.
 func tableAndRest(stmt *gorm.Statement) (t Table, rest string) {
-	t = Table{Pool: stmt.ConnPool, Dialect: db.Dialect(stmt.Dialector.Name()), Name: stmt.Table}
+	t = Table{schema.Handle{Conn: stmt.ConnPool, Dialect: statement.Dialect(stmt), Name: stmt.Table}}
 	if insert, ok := stmt.Clauses["INSERT"].Expression.(clause.Insert); ok && insert.Table.Name != "" && insert.Table.Name != clause.CurrentTable {
 		t.Name = insert.Table.Name
 	} else if stmt.TableExpr != nil && t.Dialect != db.SQLite { // SQLite's driver ignores the expression
@@ -59,35 +52,4 @@ func tableAndRest(stmt *gorm.Statement) (t Table, rest string) {
 	}
 	t.Quoted = t.Dialect.QuoteTable(t.Name)
 	return t, ""
-}
-
-func (t Table) handle() schema.Handle {
-	return schema.Handle{Conn: t.Pool, Dialect: t.Dialect, Name: t.Name, Quoted: t.Quoted}
-}
-
-// Redirects reports whether PostgreSQL may store an INSERT's rows without counting them.
-func (t Table) Redirects(ctx context.Context) bool { return t.handle().Redirects(ctx) }
-
-// Transactional reports whether a statement that fails on the table leaves none of its rows behind.
-func (t Table) Transactional(ctx context.Context) bool { return t.handle().Transactional(ctx) }
-
-// Owner returns the name of the MySQL table that stores a column, or "" where the account cannot see which that is.
-func (t Table) Owner(ctx context.Context, column string) (string, error) {
-	owner, err := t.handle().Owner(ctx, column)
-	return owner.Name, err
-}
-
-// Query calls scan for each row of a query.
-func (t Table) Query(ctx context.Context, query string, args []any, scan func(*sql.Rows) error) error {
-	rows, err := t.Pool.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := scan(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
 }

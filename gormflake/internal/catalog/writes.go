@@ -2,8 +2,6 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -15,6 +13,7 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/internal/sqlparse"
@@ -27,28 +26,18 @@ const AskTimeout = 5 * time.Second
 // CheckWrites makes GORM's INSERT and UPDATE refuse what a server can accept and store wrongly: an ID that is too
 // large for its column, and a row that gets no key. It knows a table from its first write.
 func (c *Cache) CheckWrites(db *gorm.DB) error {
-	create, update := db.Callback().Create(), db.Callback().Update()
-	var err error
-	if insert := create.Get("gorm:create"); insert != nil {
-		err = create.Replace("gorm:create", c.checking(insert))
-	}
-	if next := update.Get("gorm:update"); next != nil {
-		err = errors.Join(err, update.Replace("gorm:update", c.checking(next)))
-	}
-	return err
+	return statement.Wrap(db, c.checking, "gorm:create", "gorm:update")
 }
 
 func (c *Cache) checking(next func(*gorm.DB)) func(*gorm.DB) {
 	return func(db *gorm.DB) {
-		if db.Error != nil || db.DryRun || !c.InUse() {
+		if db.Error != nil || db.DryRun || !c.Asks && !c.warm.Load() {
 			next(db)
 			return
 		}
-		stmt := db.Statement
-		w := &write{ConnPool: stmt.ConnPool, cache: c, stmt: stmt}
-		stmt.ConnPool = w
-		next(db)
-		stmt.ConnPool = w.ConnPool
+		w := &write{cache: c, stmt: db.Statement}
+		w.ConnPool, w.Check = db.Statement.ConnPool, w.check
+		statement.RunOn(db, w, next)
 		if w.counted != "" && db.Error == nil && db.RowsAffected > 0 {
 			db.AddError(w.checkKeyWasGiven())
 		}
@@ -58,7 +47,7 @@ func (c *Cache) checking(next func(*gorm.DB)) func(*gorm.DB) {
 // A write is the pool of one INSERT or UPDATE. It looks at the statement's values once GORM has gathered them, from
 // whatever kind of struct or map, and before they are sent.
 type write struct {
-	gorm.ConnPool
+	statement.CheckedPool
 	cache   *Cache
 	stmt    *gorm.Statement
 	table   Table
@@ -66,23 +55,9 @@ type write struct {
 	counted string // the key, if it is left to a counter
 }
 
-func (w *write) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	if err := w.check(ctx); err != nil {
-		return nil, err
-	}
-	return w.ConnPool.ExecContext(ctx, query, args...)
-}
-
-func (w *write) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	if err := w.check(ctx); err != nil {
-		return nil, err
-	}
-	return w.ConnPool.QueryContext(ctx, query, args...)
-}
-
-func (w *write) check(ctx context.Context) error {
+func (w *write) check(ctx context.Context, _ string, _ []any) error {
 	w.table = TableOf(w.stmt)
-	w.table.Pool = w.ConnPool
+	w.table.Conn = w.ConnPool
 	if !w.table.Dialect.Known() {
 		return nil
 	}
@@ -104,7 +79,7 @@ func (w *write) checkJoined(ctx context.Context) error {
 	}
 	for _, source := range sqlparse.Flatten(query.Selects[0].From) {
 		_, name, end := sqlparse.SplitName(w.table.Dialect, text[source.Start:source.End])
-		w.table = Table{w.ConnPool, w.table.Dialect, name, text[source.Start : source.Start+end]}
+		w.table.Conn, w.table.Name, w.table.Quoted = w.ConnPool, name, text[source.Start:source.Start+end]
 		w.alias = source.Alias
 		if err := w.checkTable(ctx); err != nil {
 			return err
@@ -114,23 +89,24 @@ func (w *write) checkJoined(ctx context.Context) error {
 }
 
 func (w *write) checkTable(ctx context.Context) error {
-	columns := w.cache.KnownColumns(w.table)
-	if w.table.Quoted == "" || columns != nil && !w.suspect(columns) || columns == nil && !w.worthAsking() {
+	columns, _ := w.cache.columns.Get(w.table.place())
+	passes := columns != nil && w.misfit(columns) == nil && w.missingKey(columns) == ""
+	if w.table.Quoted == "" || passes || columns == nil && !w.worthAsking() {
 		return nil
 	}
-	// What is remembered may be out of date, so only the database's present word refuses a write.
+	// What is remembered may be out of date, so the columns are read again before a write is refused.
 	if routed, ok := w.ConnPool.(interface {
 		CatalogPool(quoted string) gorm.ConnPool
 	}); ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, AskTimeout)
 		defer cancel()
-		w.table.Pool = routed.CatalogPool(w.table.Quoted)
+		w.table.Conn = routed.CatalogPool(w.table.Quoted)
 	}
 	if !w.table.LockForWrite(ctx) {
 		return nil
 	}
-	columns, err := w.cache.Columns(ctx, w.table, true)
+	columns, err := w.cache.Columns(ctx, w.table)
 	if err != nil {
 		return fmt.Errorf("gormflake: checking the table %s: %w", w.table.Name, err)
 	}
@@ -150,10 +126,6 @@ func (w *write) columnOf(written string) string {
 		return ""
 	}
 	return name
-}
-
-func (w *write) suspect(columns Columns) bool {
-	return w.misfit(columns) != nil || w.missingKey(columns) != ""
 }
 
 // worthAsking reports whether the columns of a table that is not known yet have to be read.

@@ -137,7 +137,7 @@ func (c *Callbacks) findShardKey(stmt *gorm.Statement, st *state) error {
 		}
 		key, st.placedBy = cmp.Or(key, recorded), recorded
 	}
-	if id := st.plan.SnowflakeKey(); key != nil && id != nil && id.Field != key.Field && c.Source.Shardable() {
+	if id := st.plan.SnowflakeKey(); key != nil && id != nil && id.Field != key.Field && c.Source.Layout().Shardable() {
 		st.shardKey = key
 	}
 	return nil
@@ -167,7 +167,6 @@ func (c *Callbacks) planOf(stmt *gorm.Statement) (*model.Plan, error) {
 
 func begin(stmt *gorm.Statement, plan *model.Plan) *state {
 	st := &state{stmt: stmt, plan: plan, config: stmt.Config}
-	st.listed = st.firstFill[:0]
 	if parent := latestState(stmt); parent != nil && parent.stmt != stmt {
 		st.parent = parent
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"gorm.io/gorm"
 
@@ -28,7 +27,7 @@ func (c *Callbacks) fill(db *gorm.DB, st *state) error {
 	}
 	// A shared row's ID would take a counter into the midst of the other batch's. It gets a later one, unless a hook has seen it.
 	if st.claimShared(rows) && (st.assigned() || st.needsSpace(stmt) && !statement.HasBeforeHook(stmt)) {
-		st.undoWhere(func(f fill) bool { return f.field == st.plan.Key() })
+		st.undoKeys()
 	}
 	st.claimEarly(rows)
 	for i := range st.plan.Auto {
@@ -71,34 +70,31 @@ func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model
 	}
 
 	// A statement that is only shown must not spend a counter's IDs.
-	if f.Source != nil && (!db.DryRun || f.Source.Text != nil) {
-		return st.fillFromSource(db.Statement.Context, f, rows)
-	}
-
-	if column, ok := f.BlankIn(rows); ok {
+	fromSource := f.Source != nil && (!db.DryRun || f.Source.Text != nil)
+	if column, ok := f.BlankIn(rows); ok && !fromSource {
 		return c.fillColumn(db, st, column)
 	}
-	missing := 0
+	var unset []model.Row
 	for _, row := range rows.All {
-		if !f.Unset(row) {
-			continue
+		if f.Unset(row) {
+			unset = append(unset, row)
 		}
-		if row.Identity() == 0 {
-			return errByValue
-		}
-		missing++
 	}
-	if missing == 0 {
+	if len(unset) == 0 {
 		return nil
 	}
-	var one [1]sqltype.ID
-	ids := slices.Grow(one[:0], missing)[:missing]
+	if unset[0].Identity() == 0 { // a statement's rows are all of one kind
+		return errByValue
+	}
+	if fromSource {
+		return st.fillFromSource(db.Statement.Context, f, unset)
+	}
+	ids := make([]sqltype.ID, len(unset))
 	if err := c.idsFor(db, st, f, ids); err != nil {
 		return err
 	}
-	st.expect(len(ids))
-	for _, row := range rows.All {
-		if f.Unset(row) {
+	for _, row := range unset {
+		if f.Unset(row) { // one struct can be in the batch twice
 			st.record(f, row)
 			f.Set(row, ids[0])
 			ids = ids[1:]
@@ -108,13 +104,10 @@ func (c *Callbacks) fillField(db *gorm.DB, st *state, f *model.Field, rows model
 	return nil
 }
 
-func (st *state) fillFromSource(ctx context.Context, f *model.Field, rows model.Rows) error {
-	for _, row := range rows.All {
+func (st *state) fillFromSource(ctx context.Context, f *model.Field, rows []model.Row) error {
+	for _, row := range rows {
 		if !f.Unset(row) {
 			continue
-		}
-		if row.Identity() == 0 {
-			return errByValue
 		}
 		st.record(f, row)
 		if err := f.SetFromSource(ctx, row); err != nil {
@@ -135,14 +128,10 @@ func (c *Callbacks) fillColumn(db *gorm.DB, st *state, column model.Column) erro
 	return nil
 }
 
-// places reports whether the router puts a row in the database of this field.
-func (st *state) places(f *model.Field) bool {
-	return st.placedBy != nil && st.placedBy.Field == f.Field
-}
-
 // idsFor sets ids to the new IDs of a field, in the order of the rows that are to get them.
 func (c *Callbacks) idsFor(db *gorm.DB, st *state, f *model.Field, ids []sqltype.ID) error {
-	err := c.newIDs(db, st.places(f), ids)
+	isShardKey := st.placedBy != nil && st.placedBy.Field == f.Field
+	err := c.newIDs(db, isShardKey, ids)
 	if last := len(ids) - 1; last > 0 && f == st.plan.Key() && st.ordered {
 		highest := ids[last]
 		copy(ids[1:], ids)

@@ -77,10 +77,8 @@ func (c *Callbacks) finishFilling(db *gorm.DB, st *state) error {
 		return nil
 	}
 	rows, err := model.RowsOf(db.Statement.ReflectValue, plan.Schema)
-	for _, row := range rows.All {
-		if plan.Borrowed.Unset(row) {
-			return fmt.Errorf(`gormflake: %s.%s is zero. It is also a foreign key, so it is not filled: set it, or tag it gormflake:"auto"`, plan.Schema.Name, plan.Borrowed.Name)
-		}
+	if plan.Borrowed.AnyUnset(rows) {
+		return fmt.Errorf(`gormflake: %s.%s is zero. It is also a foreign key, so it is not filled: set it, or tag it gormflake:"auto"`, plan.Schema.Name, plan.Borrowed.Name)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package fill
 
 import (
 	"context"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -28,16 +29,14 @@ type saved struct {
 // A ledger lists the IDs that a statement filled, so that they can be taken back. A leftover ID would
 // turn a later Save into an upsert, which on MySQL overwrites whichever row has the same unique key.
 type ledger struct {
-	listed    []fill       // reached through the methods, which list the column first
-	column    model.Column // filled in every row, and listed only when that is needed
-	firstFill [1]fill      // spares a single row an allocation
-	repeats   bool         // one struct is in the batch twice
-	nested    []fill       // those of the statement's associations
-	saved     []saved
+	listed  []fill       // reached through the methods, which list the column first
+	column  model.Column // filled in every row, and listed only when that is needed
+	repeats bool         // one struct is in the batch twice
+	nested  []fill       // those of the statement's associations
+	saved   []saved
 
-	mu           sync.Mutex
-	written      []reflect.Value // batches that the database has, or may have
-	firstWritten [1]reflect.Value
+	mu      sync.Mutex
+	written []reflect.Value // batches that the database has, or may have
 }
 
 // fills returns the IDs of the statement's own rows. The INSERTs of several shards may ask at once.
@@ -71,9 +70,6 @@ func (l *ledger) TakeBack(rows map[uintptr]bool) {
 	}
 }
 
-// expect makes room for more fills.
-func (l *ledger) expect(n int) { l.listed = slices.Grow(l.fills(), n) }
-
 func (l *ledger) add(f fill) { l.listed = append(l.fills(), f) }
 
 func (l *ledger) addColumn(column model.Column) { l.listed, l.column = l.fills(), column }
@@ -89,9 +85,6 @@ func (l *ledger) undoWhere(chosen func(fill) bool) {
 func (l *ledger) markWritten(rows reflect.Value) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.written == nil {
-		l.written = l.firstWritten[:0]
-	}
 	l.written = append(l.written, rows)
 }
 
@@ -112,9 +105,7 @@ func (l *ledger) undoUnwritten(s *schema.Schema) {
 	written := map[uintptr]bool{}
 	for _, batch := range l.written {
 		rows, _ := model.RowsOf(batch, s) // checked before the INSERT
-		for _, row := range rows.All {
-			written[row.Identity()] = true
-		}
+		maps.Copy(written, identities(rows))
 	}
 	l.undoWhere(func(f fill) bool { return !written[f.row.Identity()] })
 }

@@ -19,49 +19,39 @@ const maxFlips = 4
 func (c *Callbacks) withHandover(db *gorm.DB, st *state, send func()) {
 	stmt := db.Statement
 	conflict, returning := stmt.Clauses["ON CONFLICT"], stmt.Clauses["RETURNING"] // GORM adds to both
-	for range maxFlips {
+	for flips := 0; ; flips++ {
 		send()
-		if db.Error == nil {
+		if db.Error == nil || flips == maxFlips {
 			return
 		}
-		change := c.changeOfSides(db, st)
-		if change == nil {
+		ctx, table, key := stmt.Context, catalog.TableOf(stmt), st.plan.Key()
+		fenced := st.assigned() && handover.IsFenced(ctx, db.Error, table, key)
+		guarded := !fenced && st.filled(key) && handover.IsGuarded(ctx, db.Error, table, key)
+		if !fenced && !guarded && !errors.Is(db.Error, upsert.ErrTakenByCounter) {
 			return
 		}
 		statement.Rewind(db)
 		statement.RestoreClause(stmt, "ON CONFLICT", conflict)
 		statement.RestoreClause(stmt, "RETURNING", returning)
-		if db.AddError(change()) != nil {
+		var err error
+		switch {
+		case fenced:
+			st.assigner, err = c.Assigners.TakeOver(stmt, st.plan, st.assigner)
+		case guarded:
+			st.undoKeys()
+			st.assigner, err = c.Assigners.StepBack(stmt, st.plan, st.assigner)
+		default:
+			c.skipTick(db, st.highestKey())
+			st.undoKeys()
+		}
+		if err == nil && !guarded {
+			err = c.fill(db, st)
+		}
+		if db.AddError(err) != nil {
 			return
 		}
 	}
-	send()
 }
 
-// changeOfSides returns what has to be done before a failed INSERT is sent again, or nil if its error stands.
-func (c *Callbacks) changeOfSides(db *gorm.DB, st *state) func() error {
-	ctx, table, key := db.Statement.Context, catalog.TableOf(db.Statement), st.plan.Key()
-	undoKeys := func() { st.undoWhere(func(f fill) bool { return f.field == key }) }
-	switch {
-	case st.assigned() && handover.IsFenced(ctx, db.Error, table, key):
-		return func() (err error) {
-			if st.assigner, err = c.Assigners.TakeOver(db.Statement, st.plan, st.assigner); err != nil {
-				return err
-			}
-			return c.fill(db, st)
-		}
-	case st.filled(key) && handover.IsGuarded(ctx, db.Error, table, key):
-		return func() (err error) {
-			undoKeys()
-			st.assigner, err = c.Assigners.StepBack(db.Statement, st.plan, st.assigner)
-			return err
-		}
-	case errors.Is(db.Error, upsert.ErrTakenByCounter):
-		return func() error {
-			c.skipTick(db, st.highestKey())
-			undoKeys()
-			return c.fill(db, st)
-		}
-	}
-	return nil
-}
+// undoKeys takes back the primary keys that the plugin has filled.
+func (st *state) undoKeys() { st.undoWhere(func(f fill) bool { return f.field == st.plan.Key() }) }

@@ -27,7 +27,7 @@ func (c *Callbacks) settle(commit func(*gorm.DB)) func(*gorm.DB) {
 			return
 		}
 		// database/sql does not commit once the context has ended.
-		doomed, wasInTransaction := db.Error != nil || stmt.Context.Err() != nil, statement.InTransaction(stmt)
+		cannotCommit, wasInTransaction := db.Error != nil || stmt.Context.Err() != nil, statement.InTransaction(stmt)
 		commit(db)
 		ownTransaction := wasInTransaction && !statement.InTransaction(stmt)
 
@@ -42,7 +42,7 @@ func (c *Callbacks) settle(commit func(*gorm.DB)) func(*gorm.DB) {
 		case db.DryRun && st.parent == nil:
 			st.undoAll()
 		case db.Error == nil:
-		case ownTransaction && (doomed || rejected(db.Error)):
+		case ownTransaction && (cannotCommit || rejected(db.Error)):
 			st.undoAll()
 		default:
 			st.undoUnwritten(st.plan.Schema)

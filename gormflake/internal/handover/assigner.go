@@ -70,25 +70,18 @@ func (a Assigner) isCurrent() bool { return a.Mode == ByPlugin || time.Since(a.f
 
 // A keyedTable is a table whose primary key the plugin can fill.
 type keyedTable struct {
-	mu       sync.Mutex
-	assigner Assigner
-	known    bool
-
+	assigner atomic.Pointer[Assigner]
 	// tellsTime is what a reader has last found, if that is not ByDatabase. It has taken nothing over, as a writer must.
 	tellsTime atomic.Pointer[Assigner]
 	logged    sync.Once
 }
 
+// get returns the assigner by which writes go, and whether it was read lately enough.
 func (t *keyedTable) get() (a Assigner, current bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.assigner, t.known && t.assigner.isCurrent()
-}
-
-func (t *keyedTable) set(a Assigner) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.assigner, t.known = a, true
+	if known := t.assigner.Load(); known != nil {
+		return *known, known.isCurrent()
+	}
+	return a, false
 }
 
 func (as *Assigners) keyedTable(table catalog.Table) *keyedTable {
@@ -99,11 +92,9 @@ func (as *Assigners) keyedTable(table catalog.Table) *keyedTable {
 	return stored.(*keyedTable)
 }
 
-// mayHaveCounter reports whether the statement's key has to be looked into. PostgreSQL's sequences pay no heed to the IDs
-// that others insert.
+// mayHaveCounter reports whether the statement's key has to be looked into.
 func (as *Assigners) mayHaveCounter(tx *gorm.DB, plan *model.Plan) bool {
-	d := statement.Dialect(tx.Statement)
-	return plan.Key() != nil && (d == db.MySQL || d == db.SQLite) && (as.Tables.Asks || as.Expected)
+	return plan.Key() != nil && statement.Dialect(tx.Statement).CountsFromHighest() && (as.Tables.Asks || as.Expected)
 }
 
 // ForInsert returns the assigner by which a Create starts, or refuses it. Placed is true if the router places its rows.
@@ -116,10 +107,10 @@ func (as *Assigners) ForInsert(tx *gorm.DB, plan *model.Plan, placed bool) (Assi
 	a, current := keyed.get()
 	switch {
 	case a.Mode == ByDatabase && as.refusesHook(stmt, plan):
-		current = false // only the database's present word refuses a write
+		current = false // the table is read again before a write is refused
 	case a.Mode == BehindFence && !tx.DryRun && statement.Omits(stmt, plan.Key()):
 		// The plugin cannot send a statement that omits its key, so no guard would tell that one of a rollback.
-		keyed.set(Assigner{})
+		keyed.assigner.Store(&Assigner{})
 		current = false
 	}
 	if !current && !tx.DryRun {
@@ -157,7 +148,7 @@ func (as *Assigners) ForParent(outer *gorm.DB, plan *model.Plan) (Assigner, erro
 		a, err = as.readAssigner(tx, table, plan)
 	}
 	if stmt := outer.Statement; a.Mode == ByDatabase && !as.Expected && statement.HasBeforeHook(stmt) {
-		return a, hookError(table.Name, stmt.Schema.Name, a.counter)
+		return a, hookError(table.Name, stmt.Schema.Name, a)
 	}
 	return a, err
 }
@@ -175,7 +166,7 @@ func (as *Assigners) readAssigner(tx *gorm.DB, table catalog.Table, plan *model.
 	case a.Mode == ByDatabase:
 		return as.leaveToDatabase(ctx, table, a.counter)
 	case table.Dialect != db.MySQL:
-	case plan.SnowflakeKey() != nil && table.Pool != nil && (before.Mode == ByDatabase || as.Expected && before.Mode == ByPlugin):
+	case plan.SnowflakeKey() != nil && table.Conn != nil && (before.Mode == ByDatabase || as.Expected && before.Mode == ByPlugin):
 		err = as.passHighest(ctx, table, plan)
 	case a.Mode == BesideCounter:
 		effect := "To stay clear of it, this process sends the table at most one INSERT in each tick of the generator"
@@ -183,11 +174,11 @@ func (as *Assigners) readAssigner(tx *gorm.DB, table catalog.Table, plan *model.
 			effect = "It gives the same IDs as the key's source, so no writer may leave an ID to it"
 		}
 		keyed.logged.Do(func() {
-			slog.Warn("gormflake: the table still has AUTO_INCREMENT. "+effect, "table", table.Name, "advice", migrationAdvice(a.counter))
+			slog.Warn("gormflake: the table still has AUTO_INCREMENT. "+effect, "table", table.Name, "advice", a.Advice())
 		})
 	}
 	if err == nil {
-		keyed.set(a)
+		keyed.assigner.Store(&a)
 	}
 	return a, err
 }
@@ -206,19 +197,19 @@ func (as *Assigners) judge(ctx context.Context, tx *gorm.DB, table *catalog.Tabl
 	// dbresolver's callback may come after the plugin's.
 	if resolve := tx.Callback().Create().Get("gorm:db_resolver"); resolve != nil {
 		resolve(tx)
-		table.Pool = tx.Statement.ConnPool
+		table.Conn = tx.Statement.ConnPool
 	}
 	before, _ := as.keyedTable(*table).get()
 	facts := tableFacts{wasFenced: before.Mode == BehindFence, handover: as.Expected, canHandOver: plan.SnowflakeKey() != nil}
 	if as.SoleDatabase != nil {
 		var placed bool
-		table.Pool, placed = as.SoleDatabase(tx.Statement, *table)
+		table.Conn, placed = as.SoleDatabase(tx.Statement, *table)
 		facts.canHandOver = facts.canHandOver && !placed && plan.Shard == nil && !plan.Broadcast
 	}
-	if table.Pool == nil || !table.LockForWrite(ctx) {
-		return a, table.Pool == nil, nil
+	if table.Conn == nil || !table.LockForWrite(ctx) {
+		return a, table.Conn == nil, nil
 	}
-	columns, err := as.Tables.Columns(ctx, *table, true)
+	columns, err := as.Tables.Columns(ctx, *table)
 	key := plan.Key().DBName
 	switch a.found = time.Now(); {
 	case err != nil || !columns.Named(key).Counter:
@@ -260,24 +251,22 @@ func isOrdinary(next uint64, layout snowflake.Layout, now time.Time) bool {
 // leaveToDatabase makes the database the table's assigner.
 func (as *Assigners) leaveToDatabase(ctx context.Context, table catalog.Table, counter catalog.Counter) (Assigner, error) {
 	a, keyed := Assigner{Mode: ByDatabase, counter: counter, found: time.Now()}, as.keyedTable(table)
-	err := table.Query(ctx, "SELECT @@auto_increment_increment", nil, func(rows *sql.Rows) error { return rows.Scan(&a.step) })
+	err := db.ScanRows(ctx, table.Conn, func(rows *sql.Rows) error { return rows.Scan(&a.step) }, "SELECT @@auto_increment_increment")
 	if err != nil {
 		return Assigner{}, fmt.Errorf("gormflake: leaving the IDs of %s to the database: %w", table.Name, err)
 	}
-	keyed.set(a)
+	keyed.assigner.Store(&a)
 	if !as.Expected {
 		keyed.logged.Do(func() {
 			slog.Warn("gormflake: the table's AUTO_INCREMENT goes on assigning its IDs until you run gormflake migrate switch",
-				"table", table.Name, "advice", migrationAdvice(counter))
+				"table", table.Name, "advice", a.Advice())
 		})
 	}
 	return a, nil
 }
 
 // Advice says how to be rid of a MySQL table's counter.
-func (a Assigner) Advice() string { return migrationAdvice(a.counter) }
-
-func migrationAdvice(counter catalog.Counter) string {
+func (a Assigner) Advice() string {
 	return fmt.Sprintf("on a live database, start with: gormflake migrate plan --dsn DSN --table %s; "+
-		"or while nothing writes, run: gormflake migrate all --dsn DSN --table %[1]s", shell.Word(cmp.Or(counter.Table, "TABLE")))
+		"or while nothing writes, run: gormflake migrate all --dsn DSN --table %[1]s", shell.Word(cmp.Or(a.counter.Table, "TABLE")))
 }

@@ -28,13 +28,13 @@ func (as *Assigners) checkHook(stmt *gorm.Statement, plan *model.Plan, a Assigne
 	if a.Mode != ByDatabase || stmt.DryRun || !as.refusesHook(stmt, plan) {
 		return nil
 	}
-	return hookError(stmt.Table, plan.Schema.Name, a.counter)
+	return hookError(stmt.Table, plan.Schema.Name, a)
 }
 
-func hookError(table, hooked string, counter catalog.Counter) error {
+func hookError(table, hooked string, a Assigner) error {
 	return fmt.Errorf("%w yet: the IDs of %s still come from its AUTO_INCREMENT, so the BeforeCreate or BeforeSave hook of %s would see the ID zero. "+
 		"If the hook does not need the ID, use gormflake.New(gormflake.WithHandover()) until the migration is finished; %s"+hiddenSwitch,
-		catalog.ErrUnfit, table, hooked, migrationAdvice(counter))
+		catalog.ErrUnfit, table, hooked, a.Advice())
 }
 
 // CheckKeysTellTime returns an error while the database assigns the IDs of a model's table.
@@ -48,7 +48,7 @@ func (as *Assigners) CheckKeysTellTime(outer *gorm.DB, plan *model.Plan) error {
 	read := keyed.tellsTime.Load()
 	switch {
 	case current && (a.Mode != ByDatabase || a.counter.Guarded):
-	case as.DryRun || mayStarve(outer):
+	case as.DryRun || mayWaitForItself(outer):
 	case read != nil && read.isCurrent():
 		return nil
 	default:
@@ -63,12 +63,12 @@ func (as *Assigners) CheckKeysTellTime(outer *gorm.DB, plan *model.Plan) error {
 		return err
 	}
 	return fmt.Errorf("%w yet: the IDs of %s still come from its AUTO_INCREMENT, and say nothing of when their rows were made. "+
-		"Select by a time column until then; %s"+hiddenSwitch, catalog.ErrUnfit, plan.Schema.Table, migrationAdvice(a.counter))
+		"Select by a time column until then; %s"+hiddenSwitch, catalog.ErrUnfit, plan.Schema.Table, a.Advice())
 }
 
-// mayStarve reports whether a handle is only part of a statement, as a subquery or a group of conditions is, and its pool has no
+// mayWaitForItself reports whether a handle is only part of a statement, as a subquery or a group of conditions is, and its pool has no
 // connection free. That statement may be holding the last one.
-func mayStarve(part *gorm.DB) bool {
+func mayWaitForItself(part *gorm.DB) bool {
 	pool, err := part.DB()
 	if err != nil || statement.InTransaction(part.Statement) || !part.DryRun && part.Statement.Dest != nil {
 		return false

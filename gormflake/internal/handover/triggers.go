@@ -33,7 +33,7 @@ func (as *Assigners) TakeOver(stmt *gorm.Statement, plan *model.Plan, before Ass
 	a.counter.Guarded = false
 	err := as.passHighest(stmt.Context, table, plan)
 	if err == nil {
-		as.keyedTable(table).set(a)
+		as.keyedTable(table).assigner.Store(&a)
 	}
 	return a, err
 }
@@ -82,26 +82,32 @@ func (as *Assigners) passHighest(ctx context.Context, table catalog.Table, plan 
 
 // IsGuarded reports whether an error says that the database assigns the table's key again, after a rollback.
 func IsGuarded(ctx context.Context, refusal error, table catalog.Table, key *model.Field) bool {
-	return raisedBy(ctx, refusal, trigger.GuardText, trigger.IsGuard, table, key)
+	return db.MySQLNumber(refusal) == trigger.GuardNumber && raisedOn(ctx, refusal, trigger.GuardText, table, key)
 }
 
 // IsFenced reports whether an error proves that the database has stopped assigning the table's key.
 func IsFenced(ctx context.Context, refusal error, table catalog.Table, key *model.Field) bool {
-	if !trigger.LacksDefault(refusal, key.DBName) && db.MySQLNumber(refusal) != errViewLacksDefault {
-		return errors.Is(refusal, catalog.ErrNoCounter) || raisedBy(ctx, refusal, trigger.FenceText, trigger.IsFence, table, key)
+	number := db.MySQLNumber(refusal)
+	// MySQL's own message for a missing value names no table, so it may be about one that a trigger writes.
+	if number == errViewLacksDefault || number == trigger.FenceNumber && endsIn(refusal, "Field '"+key.DBName+"' doesn't have a default value") {
+		columns, err := table.Columns(ctx)
+		return err == nil && len(columns) > 0 && !columns.Named(key.DBName).Counter
 	}
-	columns, err := table.Columns(ctx)
-	return err == nil && len(columns) > 0 && !columns.Named(key.DBName).Counter
+	return errors.Is(refusal, catalog.ErrNoCounter) || number == trigger.FenceNumber && raisedOn(ctx, refusal, trigger.FenceText, table, key)
 }
 
-// raisedBy reports whether an error is that of a trigger on the table, or on the one under it if it is a view.
-func raisedBy(ctx context.Context, refusal error, text string, is func(error, string) bool, table catalog.Table, key *model.Field) bool {
+// raisedOn reports whether an error has a trigger's text, and names the table, or the one under it if it is a view.
+func raisedOn(ctx context.Context, refusal error, text string, table catalog.Table, key *model.Field) bool {
 	if !strings.Contains(refusal.Error(), text) {
 		return false
 	}
-	if is(refusal, table.Name) {
+	if endsIn(refusal, text+table.Name) {
 		return true
 	}
 	owner, err := table.Owner(ctx, key.DBName)
-	return err == nil && (owner == "" || is(refusal, owner))
+	return err == nil && (owner.Name == "" || endsIn(refusal, text+owner.Name))
+}
+
+func endsIn(err error, text string) bool {
+	return strings.HasSuffix(strings.ToLower(err.Error()), strings.ToLower(text))
 }

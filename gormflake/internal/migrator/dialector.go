@@ -77,8 +77,6 @@ func (d *Dialector) withoutCounter(dataType schema.DataType) schema.DataType {
 	return schema.DataType(text)
 }
 
-func (d *Dialector) isSQLite() bool { return db.Dialect(d.Name()) == db.SQLite }
-
 // SavePoint implements gorm.SavePointerDialectorInterface.
 func (d *Dialector) SavePoint(tx *gorm.DB, name string) error {
 	if inner, ok := d.Dialector.(gorm.SavePointerDialectorInterface); ok {

@@ -5,6 +5,8 @@ import (
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 )
 
 // Install wraps the database's dialector. Callbacks see the original, because other plugins and values such as those of
@@ -26,10 +28,9 @@ func Install(db *gorm.DB, d *Dialector) error {
 		c.Row().Before("*").Register(hide, d.hide), c.Row().After("*").Register(show, d.show),
 		c.Raw().Before("*").Register(hide, d.hide), c.Raw().After("*").Register(show, d.show),
 
-		d.showTo(create, saves, "gorm:before_create", "gorm:after_create"),
-		d.showTo(update, saves, "gorm:before_update", "gorm:after_update"),
-		d.showTo(remove, deletes, "gorm:before_delete", "gorm:after_delete"),
-		d.showTo(query, func(s *schema.Schema) bool { return s.AfterFind }, "gorm:after_query"),
+		d.showTo(db, saves, "gorm:before_create", "gorm:after_create", "gorm:before_update", "gorm:after_update"),
+		d.showTo(db, deletes, "gorm:before_delete", "gorm:after_delete"),
+		d.showTo(db, func(s *schema.Schema) bool { return s.AfterFind }, "gorm:after_query"),
 	)
 }
 
@@ -49,26 +50,15 @@ func (d *Dialector) show(db *gorm.DB) {
 	db.Dialector = d
 }
 
-// A chain is GORM's callbacks for one kind of statement.
-type chain interface {
-	Get(name string) func(*gorm.DB)
-	Replace(name string, callback func(*gorm.DB)) error
-}
-
 // showTo wraps the callbacks that call a model's hooks.
-func (d *Dialector) showTo(c chain, hasHooks func(*schema.Schema) bool, names ...string) (err error) {
-	for _, name := range names {
-		next := c.Get(name)
-		if next == nil {
-			continue
-		}
-		err = errors.Join(err, c.Replace(name, func(db *gorm.DB) {
+func (d *Dialector) showTo(db *gorm.DB, hasHooks func(*schema.Schema) bool, names ...string) error {
+	return statement.Wrap(db, func(next statement.Callback) statement.Callback {
+		return func(db *gorm.DB) {
 			if s := db.Statement.Schema; s != nil && hasHooks(s) {
 				db.Dialector = d
 				defer func() { db.Dialector = d.Dialector }()
 			}
 			next(db)
-		}))
-	}
-	return err
+		}
+	}, names...)
 }

@@ -7,6 +7,8 @@ import (
 	"gorm.io/gorm/clause"
 	"gorm.io/gorm/migrator"
 	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // creating marks a session that is making a table, which has no rows yet to hold NULL.
@@ -33,14 +35,14 @@ func (m Migrator) CreateTable(values ...any) error {
 	if err := m.checkTags(values); err != nil {
 		return err
 	}
-	db := m.db.Set(creating, true).Session(&gorm.Session{})
-	if m.dialector.isSQLite() {
+	tx := m.db.Set(creating, true).Session(&gorm.Session{})
+	if db.Dialect(m.dialector.Name()) == db.SQLite {
 		// The driver's own asks its own dialector whether a column declares the primary key, and would
 		// leave the table without one.
-		config := migrator.Config{DB: db, Dialector: m.dialector, CreateIndexAfterCreateTable: true}
+		config := migrator.Config{DB: tx, Dialector: m.dialector, CreateIndexAfterCreateTable: true}
 		return migrator.Migrator{Config: config}.CreateTable(values...)
 	}
-	return m.dialector.Dialector.Migrator(db).CreateTable(values...)
+	return m.dialector.Dialector.Migrator(tx).CreateTable(values...)
 }
 
 func (m Migrator) checkTags(values []any) error {

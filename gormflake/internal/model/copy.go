@@ -44,11 +44,11 @@ func withFields(s *schema.Schema, fields []*Field, change func(*schema.Field)) *
 }
 
 // sendAsInteger makes the copy of a sqltype.ID field hand GORM the int64 that its Value method would
-// return, which spares database/sql a conversion for each row.
+// return, which spares database/sql a conversion for each row. It leaves a field of an embedded struct alone.
 func sendAsInteger(f *schema.Field) {
-	if index, own := ownIndex(f); own && f.FieldType == idType && f.Serializer == nil {
+	if index := f.StructField.Index; len(index) == 1 && index[0] >= 0 && f.FieldType == idType && f.Serializer == nil {
 		f.ValueOf = func(_ context.Context, row reflect.Value) (any, bool) {
-			id := reflect.Indirect(row).Field(index).Int()
+			id := reflect.Indirect(row).Field(index[0]).Int()
 			return id, id == 0
 		}
 	}

@@ -24,8 +24,8 @@ type Field struct {
 	Source *Source
 }
 
-// NewField returns a field, or why it cannot hold an ID.
-func NewField(f *schema.Field) (*Field, error) {
+// newField returns a field, or why it cannot hold an ID.
+func newField(f *schema.Field) (*Field, error) {
 	t := indirect(f.FieldType)
 	switch t.Kind() {
 	case reflect.Int64, reflect.Uint64, reflect.Int, reflect.Uint:
@@ -41,13 +41,13 @@ func NewField(f *schema.Field) (*Field, error) {
 	return nil, fmt.Errorf("a %v cannot hold a 64-bit ID: use sqltype.ID, int64, uint64 or string", f.FieldType)
 }
 
-// shardKeyField is NewField for a key that is only read, which may also be a sql.NullInt64 or its like.
+// shardKeyField is newField for a key that is only read, which may also be a sql.NullInt64 or its like.
 func shardKeyField(f *schema.Field) (*Field, error) {
 	t := indirect(f.FieldType)
 	if t.Kind() == reflect.Struct && t.NumField() == 2 && t.Field(0).Type.Kind() == reflect.Int64 && t.Implements(reflect.TypeFor[driver.Valuer]()) {
 		return &Field{Field: f}, nil
 	}
-	return NewField(f)
+	return newField(f)
 }
 
 // IsID reports whether a field has one of package sqltype's types.
@@ -92,14 +92,6 @@ func (f *Field) In(row Row) reflect.Value {
 		}
 	}
 	return v
-}
-
-// ownIndex returns the index of a field of the model's own struct. It is false for one of an embedded struct.
-func ownIndex(f *schema.Field) (int, bool) {
-	if index := f.StructField.Index; len(index) == 1 && index[0] >= 0 {
-		return index[0], true
-	}
-	return 0, false
 }
 
 // Unset reports whether a row has no ID in the field: a zero value, nil, or a pointer to zero.
@@ -172,15 +164,6 @@ func (f *Field) Clear(row Row) {
 	} else if v := f.In(row); v.IsValid() {
 		v.SetZero()
 	}
-}
-
-// Wrap returns fields as Fields, without asking whether they can hold an ID.
-func Wrap(fields []*schema.Field) []*Field {
-	wrapped := make([]*Field, len(fields))
-	for i, f := range fields {
-		wrapped[i] = &Field{Field: f}
-	}
-	return wrapped
 }
 
 // Snapshot returns a copy of what a row has in a field, or nil if that is the field's zero value.

@@ -40,10 +40,10 @@ func newPlan(s *schema.Schema, sources map[string]*Source) (*Plan, error) {
 		Schema: s, Insert: s, relations: len(r.Relations),
 		HasAssociations: len(r.BelongsTo)+len(r.HasOne)+len(r.HasMany)+len(r.Many2Many) > 0,
 	}
-	if IsImplicitJoin(s) {
+	if s.ModelType.Name() == "" && s.Name != "" { // GORM made the schema up, for a many2many table
 		return p, nil // its fields have inherited the tags of the keys that they refer to
 	}
-	if err := checkStrayTags(s); err != nil {
+	if err := checkUnusedTags(s); err != nil {
 		return nil, err
 	}
 	for _, f := range s.Fields {
@@ -140,9 +140,6 @@ func (p *Plan) Fills(f *schema.Field) bool {
 func (p *Plan) FillsSnowflake(f *schema.Field) bool {
 	return slices.ContainsFunc(p.Auto, func(auto *Field) bool { return auto.Field == f && auto.Source == nil })
 }
-
-// IsImplicitJoin reports whether GORM made up the schema for a many2many table.
-func IsImplicitJoin(s *schema.Schema) bool { return s.ModelType.Name() == "" && s.Name != "" }
 
 func parentKey(s *schema.Schema, f *schema.Field) *schema.Field {
 	for _, relation := range s.Relationships.Relations {

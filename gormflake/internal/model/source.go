@@ -30,7 +30,7 @@ func fieldFor(f *schema.Field, t tag, sources map[string]*Source) (*Field, error
 		return shardKeyField(f)
 	}
 	if t.source == "" {
-		return NewField(f)
+		return newField(f)
 	}
 	source := sources[t.source]
 	switch {
@@ -47,7 +47,7 @@ func fieldFor(f *schema.Field, t tag, sources map[string]*Source) (*Field, error
 	if stepped, ok := source.Number.(interface{ Step() int64 }); ok && t.shard && stepped.Step()%2 == 0 {
 		return nil, fmt.Errorf("the source %s has the even step %d, so a server's IDs miss half of the slots or more, and it cannot be a shard key: use an odd step", t.source, stepped.Step())
 	}
-	field, err := NewField(f)
+	field, err := newField(f)
 	if err == nil {
 		field.Source = source
 	}

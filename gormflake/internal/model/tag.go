@@ -67,9 +67,9 @@ func tagOf(s *schema.Schema, f *schema.Field) (tag, error) {
 	return parseTag(text)
 }
 
-// checkStrayTags refuses a tag that could have no effect: on an unexported field, or on an embedded
+// checkUnusedTags refuses a tag that could have no effect: on an unexported field, or on an embedded
 // struct that has no primary key.
-func checkStrayTags(s *schema.Schema) error {
+func checkUnusedTags(s *schema.Schema) error {
 	for i := range s.ModelType.NumField() {
 		field := s.ModelType.Field(i)
 		text, ok := field.Tag.Lookup(tagName)

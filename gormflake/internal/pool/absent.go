@@ -3,8 +3,6 @@ package pool
 import (
 	"cmp"
 	"context"
-	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +11,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -46,15 +45,7 @@ func WatchAbsentShards(ctx context.Context, tx *gorm.DB, plans *model.Registry) 
 		return nil, nil
 	}
 	a := &AbsentShards{home: home, cache: plan.Cache{Dialect: kind, Advice: advice}, plans: plans}
-	c := tx.Callback()
-	return a, errors.Join(
-		c.Create().Replace("gorm:create", a.wrap(c.Create().Get("gorm:create"))),
-		c.Query().Replace("gorm:query", a.wrap(c.Query().Get("gorm:query"))),
-		c.Update().Replace("gorm:update", a.wrap(c.Update().Get("gorm:update"))),
-		c.Delete().Replace("gorm:delete", a.wrap(c.Delete().Get("gorm:delete"))),
-		c.Row().Replace("gorm:row", a.wrap(c.Row().Get("gorm:row"))),
-		c.Raw().Replace("gorm:raw", a.wrap(c.Raw().Get("gorm:raw"))),
-	)
+	return a, statement.Wrap(tx, a.wrap, "gorm:create", "gorm:query", "gorm:update", "gorm:delete", "gorm:row", "gorm:raw")
 }
 
 func (a *AbsentShards) wrap(next func(*gorm.DB)) func(*gorm.DB) {
@@ -63,7 +54,11 @@ func (a *AbsentShards) wrap(next func(*gorm.DB)) func(*gorm.DB) {
 			next(db)
 			return
 		}
-		runOn(db, homeOnlyPool{db.Statement.ConnPool, a, db.Statement}, next)
+		pool := db.Statement.ConnPool
+		check := func(ctx context.Context, text string, args []any) error {
+			return a.check(ctx, db.Statement, pool, text, args)
+		}
+		runOn(db, statement.CheckedPool{ConnPool: pool, Check: check}, next)
 	}
 }
 
@@ -71,7 +66,7 @@ func (a *AbsentShards) wrap(next func(*gorm.DB)) func(*gorm.DB) {
 func (a *AbsentShards) CheckModel(s *schema.Schema) error {
 	t, _ := a.home.Tables.Named(s.Table)
 	if t == nil {
-		t, _ = Describe(a.plans, s, s.Table)
+		t, _ = describe(a.plans, s, s.Table)
 	}
 	return a.checkRead(t)
 }
@@ -95,8 +90,8 @@ func (a *AbsentShards) hasRowsOf(p *plan.Plan, args []any) bool {
 // checkPrograms refuses a view or a routine that uses a sharded table.
 func (a *AbsentShards) checkPrograms(ctx context.Context, conn db.Conn, p *plan.Plan) error {
 	d := a.home.Database
-	statement := session.Statement{Session: &session.Session{Foreign: conn}, Plan: p}
-	programs, err := d.Programs(p.Programs, func(query string, args []any) ([][]string, error) { return statement.AskCatalog(ctx, d, query, args) })
+	asking := session.Statement{Session: &session.Session{Foreign: conn}, Plan: p}
+	programs, err := d.Programs(p.Programs, func(query string, args []any) ([][]string, error) { return asking.AskCatalog(ctx, d, query, args) })
 	if why := p.PartOf(programs, a.home.Own.Len() > 0); why != "" {
 		return fmt.Errorf("%w: %s, %s", cluster.ErrMismatch, why, startedWithout)
 	}
@@ -118,7 +113,7 @@ func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn db.
 	case p.Copies != nil:
 		t = p.Copies[0]
 	case s != nil && stmt.Table == s.Table && stmt.TableExpr == nil && (p.Writes && !other || slices.Contains(p.UnknownTables, strings.ToLower(s.Table))):
-		t, _ = Describe(a.plans, s, s.Table)
+		t, _ = describe(a.plans, s, s.Table)
 	}
 	if t == nil || !p.Writes {
 		return cmp.Or(a.checkRead(t), a.checkPrograms(ctx, conn, p))
@@ -128,32 +123,4 @@ func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn db.
 		kind = "copied to the shards"
 	}
 	return fmt.Errorf("%w (%w): %s is %s, %s", plan.ErrWrongShard, cluster.ErrMismatch, t.Name, kind, startedWithout)
-}
-
-// A homeOnlyPool lets no statement through that needs the other databases.
-type homeOnlyPool struct {
-	gorm.ConnPool
-	absent *AbsentShards
-	stmt   *gorm.Statement
-}
-
-func (p homeOnlyPool) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
-	if err := p.absent.check(ctx, p.stmt, p.ConnPool, text, args); err != nil {
-		return nil, err
-	}
-	return p.ConnPool.ExecContext(ctx, text, args...)
-}
-
-func (p homeOnlyPool) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
-	if err := p.absent.check(ctx, p.stmt, p.ConnPool, text, args); err != nil {
-		return nil, err
-	}
-	return p.ConnPool.QueryContext(ctx, text, args...)
-}
-
-func (p homeOnlyPool) QueryRowContext(ctx context.Context, text string, args ...any) *sql.Row {
-	if err := p.absent.check(ctx, p.stmt, p.ConnPool, text, args); err != nil {
-		return session.ErrorRow(err)
-	}
-	return p.ConnPool.QueryRowContext(ctx, text, args...)
 }

@@ -64,15 +64,13 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 		stmt.Clauses["WHERE"] = clause.Clause{Name: "WHERE", Expression: clause.Where{Exprs: rest}}
 		statement.Narrow(stmt, clause.IN{Column: target, Values: ids})
 		next(db)
-		stmt.Clauses["FROM"], stmt.Clauses["WHERE"] = fromClause, whereClause
-		if whereClause.Expression == nil {
-			delete(stmt.Clauses, "WHERE")
-		}
+		stmt.Clauses["FROM"] = fromClause
+		statement.RestoreClause(stmt, "WHERE", whereClause)
 		delete(stmt.Clauses, "soft_delete_enabled")
 	}
 }
 
-// isScattered is the function of that name for one of a model's many2many tables.
+// isScattered reports whether the links of one row can be in every shard, in one of a model's many2many tables.
 func (r *Router) isScattered(s *schema.Schema, table string) bool {
 	return slices.ContainsFunc(relationsOf(s), func(relation *schema.Relationship) bool {
 		if relation.JoinTable == nil || relation.JoinTable.Table != table {

@@ -2,12 +2,7 @@ package pool
 
 import (
 	"cmp"
-	"context"
-	"database/sql"
-	"database/sql/driver"
 	"slices"
-
-	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake/internal/fill"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -47,27 +42,7 @@ func (b *batch) pass(d *cluster.Database, rows []int, conn session.Conn) error {
 		return nil
 	}
 	db := b.partOf(rows)
-	db.Statement.ConnPool = &skippedInsert{&shardInsert{ConnPool: conn, view: b.view, database: d}, db.Statement}
+	db.Statement.ConnPool = &shardInsert{ConnPool: conn, view: b.view, database: d, skipped: db.Statement}
 	b.insert(db)
 	return db.Error
-}
-
-// A skippedInsert answers a statement's INSERT without sending it, and sends the look-ups around it.
-type skippedInsert struct {
-	*shardInsert
-	stmt *gorm.Statement
-}
-
-func (s *skippedInsert) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
-	if text == s.stmt.SQL.String() {
-		return driver.RowsAffected(0), nil
-	}
-	return s.shardInsert.ExecContext(ctx, text, args...)
-}
-
-func (s *skippedInsert) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
-	if text == s.stmt.SQL.String() {
-		return session.NoRows(ctx)
-	}
-	return s.shardInsert.QueryContext(ctx, text, args...)
 }

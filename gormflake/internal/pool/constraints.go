@@ -45,7 +45,7 @@ func (m shardMigrator) constraints(t target, d *cluster.Database) (local []strin
 	}
 	for _, k := range References(m.router, m.router.plans, t.schema) {
 		switch f, crosses := k.Crossing(); {
-		case crosses && !m.excusesCrossing(k):
+		case crosses && !m.rehearsalKeeps(k):
 			m.logOnce("gormflake: AutoMigrate leaves out a foreign key", f)
 			others = true
 		case k.IsForHome() && d != m.router.Snapshot().Home:
@@ -57,8 +57,8 @@ func (m shardMigrator) constraints(t target, d *cluster.Database) (local []strin
 	return local, others
 }
 
-// excusesCrossing reports whether a rehearsal keeps a foreign key that several databases could not have.
-func (m shardMigrator) excusesCrossing(k verify.Reference) bool {
+// rehearsalKeeps reports whether a rehearsal keeps a foreign key that several databases could not have.
+func (m shardMigrator) rehearsalKeeps(k verify.Reference) bool {
 	lost := fmt.Errorf("%w: the foreign key %s would cross databases, so they would have neither it nor its cascades", plan.ErrWrongShard, k.Name)
 	return m.router.engine.RehearsalAllows(m.db.Statement.Context, lost, "ALTER TABLE "+k.Child+" ADD CONSTRAINT "+k.Name)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/gormflake/gormflake/internal/router/plan"
 )
 
-// Describe returns where a model says that its table belongs. It is nil for one of the home database.
-func Describe(plans *model.Registry, s *schema.Schema, name string) (*placement.Table, error) {
+// describe returns where a model says that its table belongs. It is nil for one of the home database.
+func describe(plans *model.Registry, s *schema.Schema, name string) (*placement.Table, error) {
 	own, err := plans.Of(s)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"strings"
 
 	"gorm.io/gorm"
@@ -22,6 +23,8 @@ type shardInsert struct {
 	// suspect is the last error, if a move may be behind it. GORM can translate it beyond recognition.
 	suspect error
 	last    error
+	// skipped, if set, is a statement whose INSERT is answered without being sent. The look-ups around it are sent.
+	skipped *gorm.Statement
 }
 
 func (s *shardInsert) saw(err error) {
@@ -47,6 +50,9 @@ func (s *shardInsert) InTransaction() bool {
 }
 
 func (s *shardInsert) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
+	if s.skipped != nil && text == s.skipped.SQL.String() {
+		return driver.RowsAffected(0), nil
+	}
 	if err := s.check(ctx, text, args); err != nil {
 		return nil, err
 	}
@@ -57,6 +63,9 @@ func (s *shardInsert) ExecContext(ctx context.Context, text string, args ...any)
 }
 
 func (s *shardInsert) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
+	if s.skipped != nil && text == s.skipped.SQL.String() {
+		return session.NoRows(ctx)
+	}
 	if err := s.check(ctx, text, args); err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"gorm.io/gorm"
+	gormmigrator "gorm.io/gorm/migrator"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -85,7 +86,7 @@ func (m shardMigrator) target(value any) (t target, err error) {
 			return t, err
 		}
 		t.schema, t.name = stmt.Schema, stmt.Schema.Table
-		if declared, err = Describe(r.plans, t.schema, t.name); err != nil {
+		if declared, err = describe(r.plans, t.schema, t.name); err != nil {
 			return t, err
 		}
 		// GORM keeps the schema of Table("archive.users") apart from the name.
@@ -151,15 +152,13 @@ func (m shardMigrator) each(value any, what string, do func(gorm.Migrator) error
 	return router.Altered(m.db.Statement.Context, &m.view.Session, t.name)
 }
 
-var errNo = errors.New("no")
-
 func (m shardMigrator) everywhere(value any, has func(gorm.Migrator) bool) bool {
 	t, err := m.target(value)
 	return err == nil && m.inEach(t, func(db *gorm.DB) error {
 		if has(db.Migrator()) {
 			return nil
 		}
-		return errNo
+		return errors.New("missing")
 	}) == nil
 }
 
@@ -171,7 +170,8 @@ func (m shardMigrator) inOrder(values []any, addReferenced bool) ([]target, erro
 		}
 	}
 	var targets []target
-	for _, value := range reorder(m.db, values, addReferenced) {
+	sorter := gormmigrator.Migrator{Config: gormmigrator.Config{DB: m.db, Dialector: m.db.Dialector}}
+	for _, value := range sorter.ReorderModels(values, addReferenced) {
 		t, err := m.target(value)
 		if err != nil {
 			return nil, err

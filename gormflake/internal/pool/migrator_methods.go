@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"gorm.io/gorm"
-	gormmigrator "gorm.io/gorm/migrator"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/internal/router"
@@ -14,10 +13,6 @@ import (
 
 // The rest of gorm.Migrator: changes reach each of the table's databases, a Has method is true if it is
 // true in all of them, and descriptions come from the first.
-
-func reorder(db *gorm.DB, values []any, addReferenced bool) []any {
-	return gormmigrator.Migrator{Config: gormmigrator.Config{DB: db, Dialector: db.Dialector}}.ReorderModels(values, addReferenced)
-}
 
 func (m shardMigrator) DropTable(values ...any) error {
 	targets, err := m.inOrder(values, false)
@@ -72,8 +67,8 @@ func (m shardMigrator) AddColumn(value any, name string) error {
 	return m.each(value, "AddColumn "+name, func(one gorm.Migrator) error { return one.AddColumn(value, name) })
 }
 
-// keepKey refuses to take away a column by which rows are found.
-func (m shardMigrator) keepKey(value any, column string) error {
+// removeColumn is each for a change that takes a column's name away. It refuses a column by which rows are found.
+func (m shardMigrator) removeColumn(value any, column, what string, do func(gorm.Migrator) error) error {
 	t, err := m.target(value)
 	if err != nil {
 		return err
@@ -84,14 +79,11 @@ func (m shardMigrator) keepKey(value any, column string) error {
 	if known := m.router.table(t.name); known != nil && m.view.Pinned == nil && (known.Key.Is(column) || known.ID.Is(column)) {
 		return advice.NoKey(t.name, "it drops or renames "+column+", by which rows are found")
 	}
-	return nil
+	return m.each(value, what, do)
 }
 
 func (m shardMigrator) DropColumn(value any, name string) error {
-	if err := m.keepKey(value, name); err != nil {
-		return err
-	}
-	return m.each(value, "DropColumn "+name, func(one gorm.Migrator) error { return one.DropColumn(value, name) })
+	return m.removeColumn(value, name, "DropColumn "+name, func(one gorm.Migrator) error { return one.DropColumn(value, name) })
 }
 
 func (m shardMigrator) AlterColumn(value any, name string) error {
@@ -99,10 +91,7 @@ func (m shardMigrator) AlterColumn(value any, name string) error {
 }
 
 func (m shardMigrator) RenameColumn(value any, from, to string) error {
-	if err := m.keepKey(value, from); err != nil {
-		return err
-	}
-	return m.each(value, "RenameColumn "+from+" "+to, func(one gorm.Migrator) error { return one.RenameColumn(value, from, to) })
+	return m.removeColumn(value, from, "RenameColumn "+from+" "+to, func(one gorm.Migrator) error { return one.RenameColumn(value, from, to) })
 }
 
 func (m shardMigrator) MigrateColumn(value any, f *schema.Field, column gorm.ColumnType) error {

@@ -157,9 +157,9 @@ func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*cluster.Databa
 	return r.Snapshot().Holders(t), err
 }
 
-// declared is Describe, but lets a model ask for unique columns in a table that only the record says is sharded.
+// declared is describe, but lets a model ask for unique columns in a table that only the record says is sharded.
 func (r *Router) declared(s *schema.Schema, name string) (*placement.Table, error) {
-	want, err := Describe(r.plans, s, name)
+	want, err := describe(r.plans, s, name)
 	if own, _ := r.plans.Of(s); want == nil && err == nil && own.Unique != nil && r.table(name) != nil {
 		known := *r.table(name)
 		known.Unique = own.Unique
@@ -204,7 +204,7 @@ type checkedTable string
 // Placement returns where a model's table is, by its tags and by the records. It is nil for one of the home database. The router
 // may be nil.
 func Placement(r *Router, plans *model.Registry, s *schema.Schema) (*placement.Table, error) {
-	want, err := Describe(plans, s, s.Table)
+	want, err := describe(plans, s, s.Table)
 	if r == nil || err != nil {
 		return want, err
 	}

@@ -10,6 +10,7 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/session"
@@ -67,9 +68,16 @@ func (b *batch) send(d *cluster.Database, rows []int, conn session.Conn) error {
 	pool := &shardInsert{ConnPool: conn, view: b.view, database: d}
 	var err error
 	if len(rows) == b.rows.Len() {
-		err = b.sendWhole(pool)
+		db, shared := b.db, b.db.Config
+		db.Config = b.config()
+		statement.RunOn(db, pool, b.insert)
+		db.Config, db.Error, err = shared, nil, db.Error
 	} else {
-		err = b.sendPart(pool, rows)
+		db := b.partOf(rows)
+		statement.RunOn(db, pool, b.insert)
+		if err = db.Error; err == nil {
+			b.sent = append(b.sent, part{db, rows})
+		}
 	}
 	if err != nil {
 		return cmp.Or(pool.suspect, err)
@@ -77,24 +85,6 @@ func (b *batch) send(d *cluster.Database, rows []int, conn session.Conn) error {
 	b.view.Saw(d, pool.suspect)
 	b.done += len(rows)
 	return nil
-}
-
-func (b *batch) sendWhole(pool gorm.ConnPool) (err error) {
-	db, shared := b.db, b.db.Config
-	db.Config = b.config()
-	runOn(db, pool, b.insert)
-	db.Config, db.Error, err = shared, nil, db.Error
-	return err
-}
-
-func (b *batch) sendPart(pool gorm.ConnPool, rows []int) error {
-	db := b.partOf(rows)
-	db.Statement.ConnPool = pool
-	b.insert(db)
-	if db.Error == nil {
-		b.sent = append(b.sent, part{db, rows})
-	}
-	return db.Error
 }
 
 // config gives every part the same time, and leaves errors as the driver made them.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/migrator"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
@@ -106,13 +107,11 @@ func (r *Router) Serve(db *gorm.DB) {
 func (r *Router) Register(db *gorm.DB) error {
 	c := db.Callback()
 	return errors.Join(
-		c.Query().Replace("gorm:query", r.wrap(r.joinedAssociation(c.Query().Get("gorm:query")))),
+		statement.Wrap(db, func(next statement.Callback) statement.Callback { return r.wrap(r.joinedAssociation(next)) }, "gorm:query"),
 		c.Query().Before("gorm:preload").Register("gormflake:begin_preload", r.beginPreload),
 		c.Query().After("gorm:preload").Before("gorm:after_query").Register("gormflake:end_preload", r.endPreload),
-		c.Update().Replace("gorm:update", r.wrap(c.Update().Get("gorm:update"))),
-		c.Delete().Replace("gorm:delete", r.wrap(c.Delete().Get("gorm:delete"))),
-		c.Row().Replace("gorm:row", r.wrapRow(c.Row().Get("gorm:row"))),
-		c.Raw().Replace("gorm:raw", r.wrap(c.Raw().Get("gorm:raw"))),
+		statement.Wrap(db, r.wrap, "gorm:update", "gorm:delete", "gorm:raw"),
+		statement.Wrap(db, r.wrapRow, "gorm:row"),
 	)
 }
 
@@ -142,10 +141,7 @@ func (r *Router) wrapRow(next func(*gorm.DB)) func(*gorm.DB) {
 }
 
 func runOn(db *gorm.DB, pool gorm.ConnPool, next func(*gorm.DB)) {
-	before := db.Statement.ConnPool
-	db.Statement.ConnPool = pool
-	next(db)
-	db.Statement.ConnPool = before
+	statement.RunOn(db, pool, next)
 	db.Error = translated(db, db.Error)
 }
 

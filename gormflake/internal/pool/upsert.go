@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/fill"
+	"github.com/gormflake/gormflake/gormflake/internal/upsert"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
@@ -18,21 +19,22 @@ import (
 
 // checkUpsert has the planner judge the upsert of a Create, before any SQL exists.
 func (v *view) checkUpsert(stmt *gorm.Statement, t *placement.Table, database *cluster.Database, claims []plan.Claim) error {
-	upsert, ok := fill.UpsertOf(stmt)
-	if !ok {
+	conflict := upsert.ConflictOf(stmt)
+	if !conflict.Tolerated() && !conflict.Replaces() {
 		return nil
 	}
-	rules := plan.Upsert{Table: t, Dialect: database.Dialect, Generated: upsert.Generated, Claims: claims}
-	for _, a := range upsert.DoUpdates {
+	target, generated, byKey := fill.DescribeUpsert(stmt, conflict)
+	rules := plan.Upsert{Table: t, Dialect: database.Dialect, Generated: generated, Claims: claims}
+	for _, a := range conflict.DoUpdates {
 		_, name, _ := sqlparse.SplitName(database.Dialect, a.Column.Name) // MySQL lets it have its table before it
 		if from, _ := a.Value.(clause.Column); !strings.EqualFold(from.Name, name) {
 			rules.Changed = append(rules.Changed, name)
 		}
 	}
-	if len(upsert.Target) > 0 {
-		rules.Targets = [][]string{upsert.Target}
+	if len(target) > 0 {
+		rules.Targets = [][]string{target}
 	}
-	if err := rules.Check(); err != nil || upsert.ByKey || !rules.MeetsByAnyIndex() {
+	if err := rules.Check(); err != nil || byKey || !rules.MeetsByAnyIndex() {
 		return err
 	}
 
@@ -41,14 +43,14 @@ func (v *view) checkUpsert(stmt *gorm.Statement, t *placement.Table, database *c
 		return err
 	}
 	table := catalog.TableOf(stmt)
-	table.Pool = conn
+	table.Conn = conn
 	// They are read each time, since no database would tell of an index that has been added.
 	table.LockForWrite(stmt.Context)
 	keys, err := table.UniqueKeys(stmt.Context)
 	var indexes [][]string
 	for _, key := range keys {
-		if upsert.OnConstraint == "" || upsert.OnConstraint == key.Name {
-			indexes = append(indexes, key.Names())
+		if conflict.OnConstraint == "" || conflict.OnConstraint == cmp.Or(key.Written, key.Name) {
+			indexes = append(indexes, upsert.KeyColumns(key))
 		}
 	}
 	return cmp.Or(err, rules.CheckIndexes(indexes))

@@ -12,27 +12,15 @@ type fixedKey struct {
 }
 
 // fixed holds the process's generators on fixed nodes: two on one node would repeat IDs.
-var fixed struct {
-	sync.Mutex
-	generators map[fixedKey]*snowflake.Generator
-}
+var fixed sync.Map // fixedKey to *snowflake.Generator
 
 func sharedGenerator(layout snowflake.Layout, node int64) (*snowflake.Generator, error) {
-	fixed.Lock()
-	defer fixed.Unlock()
-	key := fixedKey{layout.String(), node}
-	if g := fixed.generators[key]; g != nil {
-		return g, nil
-	}
 	g, err := snowflake.New(node, snowflake.WithLayout(layout))
 	if err != nil {
 		return nil, err
 	}
-	if fixed.generators == nil {
-		fixed.generators = map[fixedKey]*snowflake.Generator{}
-	}
-	fixed.generators[key] = g
-	return g, nil
+	first, _ := fixed.LoadOrStore(fixedKey{layout.String(), node}, g)
+	return first.(*snowflake.Generator), nil
 }
 
 // layoutOf checks a generator's options, and returns the layout that they give.

@@ -29,10 +29,10 @@ type leaseKey struct {
 	settings string
 }
 
-var leases struct {
+var leases = struct {
 	sync.Mutex
 	shared map[leaseKey]*lease
-}
+}{shared: map[leaseKey]*lease{}}
 
 // joinLease returns the lease for a pool, which may not have been taken yet. The caller must leave it.
 func joinLease(pool *sql.DB, store snowflake.Store, opts []snowflake.Option) *lease {
@@ -48,9 +48,6 @@ func joinLease(pool *sql.DB, store snowflake.Store, opts []snowflake.Option) *le
 	if known := leases.shared[l.key]; known != nil {
 		known.users++
 		return known
-	}
-	if leases.shared == nil {
-		leases.shared = map[leaseKey]*lease{}
 	}
 	maps.DeleteFunc(leases.shared, func(key leaseKey, _ *lease) bool { return db.Closed(key.db) })
 	leases.shared[l.key] = l

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// StartTimeout is the longest wait for a free node.
-	StartTimeout = 10 * time.Second
+	// startTimeout is the longest wait for a free node.
+	startTimeout = 10 * time.Second
 
 	// A later attempt may come from inside a transaction that holds the pool's only connection.
 	retryTimeout = 2 * time.Second
@@ -58,8 +58,11 @@ func (s *Source) Leases() bool { return s.lease != nil }
 // Layout returns the layout of the IDs. It needs no lease.
 func (s *Source) Layout() snowflake.Layout { return s.layout }
 
-// Shardable reports whether the layout lets the generator choose a slot.
-func (s *Source) Shardable() bool { return s.layout.Shardable() }
+// Highest returns the last ID of the layout, which a column has to hold.
+func (s *Source) Highest() sqltype.ID {
+	_, highest := s.layout.Range(s.layout.Epoch, s.layout.End())
+	return highest
+}
 
 // Preview returns a generator for statements that are only shown. Its IDs are not unique.
 func (s *Source) Preview() *snowflake.Generator { return s.preview }
@@ -71,7 +74,7 @@ func (s *Source) Generator(ctx context.Context) (*snowflake.Generator, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	timeout := StartTimeout
+	timeout := startTimeout
 	switch g := s.generator.Load(); {
 	case g != nil:
 		return g, nil

@@ -122,7 +122,7 @@ func (n newColumn) isRepeated(stmt *gorm.Statement, table catalog.Table) clause.
 		return same
 	}
 	// A range takes two of the statement's limited parameters, however many rows there are.
-	if ids := n.ids(); len(ids) == len(n.values) && !n.IsText() {
+	if ids := asIDs(n.values); len(ids) == len(n.values) && !n.IsText() {
 		lowest, highest := slices.Min(ids), slices.Max(ids)
 		if !slices.ContainsFunc(asIDs(n.given), func(id int64) bool { return lowest <= id && id <= highest }) {
 			return gorm.Expr("? AND ? BETWEEN ? AND ?", same, stored, lowest, highest)
@@ -130,8 +130,6 @@ func (n newColumn) isRepeated(stmt *gorm.Statement, table catalog.Table) clause.
 	}
 	return gorm.Expr("? AND ? IN ?", same, stored, n.values)
 }
-
-func (n newColumn) ids() []int64 { return asIDs(n.values) }
 
 // asIDs returns those of the values that are integers.
 func asIDs(values []any) (ids []int64) {

@@ -8,12 +8,12 @@ import (
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
-	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
+	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
 // lookupChunk is how many rows one query looks for. SQLite allows 500 parts in a UNION.
@@ -33,39 +33,40 @@ type storedRow []any
 type matcher struct {
 	db       *gorm.DB
 	table    catalog.Table
+	keyed    dbschema.Table // its unique keys, and its columns
 	conflict Conflict
+	values   clause.Values // as GORM has sent them
 	fields   []*model.Field
-	defaults []*schema.Field // to be read in place of RETURNING
+	defaults []*model.Field // to be read in place of RETURNING
 	pending  []*sentRow
 	// counted is true if the database assigns the key. GORM then deals out IDs as if every row were new.
 	counted bool
 }
 
 // find tries the keys in the order in which the database would have met them.
-func (m *matcher) find(keys []catalog.UniqueKey) error {
-	values, _ := m.db.Statement.Clauses["VALUES"].Expression.(clause.Values)
-	rank := func(key catalog.UniqueKey) int {
+func (m *matcher) find() error {
+	rank := func(key dbschema.Index) int {
 		switch {
-		case m.table.Dialect != db.MySQL && sameSet(key.Names(), m.conflict.Target()): // MySQL has no target
+		case m.table.Dialect.HasConflictTarget() && sameSet(KeyColumns(key), m.conflict.Target()):
 			return 0
 		case key.Primary:
 			return 1
-		case slices.ContainsFunc(key.Names(), func(name string) bool { return position(values, name) < 0 }):
+		case slices.ContainsFunc(KeyColumns(key), func(name string) bool { return m.position(name) < 0 }):
 			return 3
 		}
 		return 2
 	}
-	keys = slices.Clone(keys)
-	slices.SortStableFunc(keys, func(a, b catalog.UniqueKey) int { return rank(a) - rank(b) })
+	keys := slices.Clone(m.keyed.Indexes)
+	slices.SortStableFunc(keys, func(a, b dbschema.Index) int { return rank(a) - rank(b) })
 
 	// In a MySQL transaction only a locking read sees past the snapshot. One that finds nothing locks a
 	// gap, and so blocks other inserts: a plain read first says which key is worth the lock.
 	snapshot := m.table.Dialect == db.MySQL && statement.InTransaction(m.db.Statement)
 	for _, key := range keys {
-		found, err := m.lookUp(key, values, m.pending, false)
+		found, err := m.lookUp(key, m.pending, false)
 		if snapshot && !key.Primary && err == nil {
 			seen := slices.DeleteFunc(slices.Clone(m.pending), func(r *sentRow) bool { return found[r] == nil })
-			found, err = m.lookUp(key, values, seen, true)
+			found, err = m.lookUp(key, seen, true)
 		}
 		m.adopt(found)
 		if err != nil {
@@ -74,7 +75,7 @@ func (m *matcher) find(keys []catalog.UniqueKey) error {
 	}
 	for _, key := range keys {
 		if snapshot && !key.Primary {
-			found, err := m.lookUp(key, values, m.pending, true)
+			found, err := m.lookUp(key, m.pending, true)
 			m.adopt(found)
 			if err != nil {
 				return err
@@ -84,22 +85,22 @@ func (m *matcher) find(keys []catalog.UniqueKey) error {
 	return nil
 }
 
-func position(values clause.Values, column string) int {
-	return slices.IndexFunc(values.Columns, func(c clause.Column) bool { return c.Name == column })
+func (m *matcher) position(column string) int {
+	return slices.IndexFunc(m.values.Columns, func(c clause.Column) bool { return c.Name == column })
 }
 
 // operands returns what a row sent for the key's columns. The database supplied the rest. With only some
 // known, a lone match is still the row that was met, unless the INSERT also skips rows for other faults.
-func (m *matcher) operands(key catalog.UniqueKey, values clause.Values, r *sentRow) map[string]any {
+func (m *matcher) operands(key dbschema.Index, r *sentRow) map[string]any {
 	known := map[string]any{}
-	for _, name := range key.Names() {
-		if i := position(values, name); i >= 0 {
-			if expression, ok := values.Values[r.index][i].(clause.Expr); !ok || expression.SQL != "DEFAULT" {
-				known[name] = values.Values[r.index][i]
+	for _, name := range KeyColumns(key) {
+		if i := m.position(name); i >= 0 {
+			if expression, ok := m.values.Values[r.index][i].(clause.Expr); !ok || expression.SQL != "DEFAULT" {
+				known[name] = m.values.Values[r.index][i]
 			}
 		}
 	}
-	if len(known) < len(key.Names()) && (key.Primary || m.conflict.ignores()) {
+	if len(known) < len(KeyColumns(key)) && (key.Primary || m.conflict.ignores()) {
 		return nil
 	}
 	return known
@@ -107,32 +108,26 @@ func (m *matcher) operands(key catalog.UniqueKey, values clause.Values, r *sentR
 
 // lookUp returns the stored row of each row that has exactly one. Every row has a SELECT of its own in a
 // UNION, so that the database decides what matches, by its own collation.
-func (m *matcher) lookUp(key catalog.UniqueKey, values clause.Values, rows []*sentRow, lock bool) (map[*sentRow]storedRow, error) {
+func (m *matcher) lookUp(key dbschema.Index, rows []*sentRow, lock bool) (map[*sentRow]storedRow, error) {
 	start, end := "SELECT ", ""
 	if lock {
 		start, end = "(SELECT ", " LOCK IN SHARE MODE)"
 	}
-	columns := ""
-	for _, f := range m.fields {
-		columns += ", " + m.table.Dialect.Quote(f.DBName)
-	}
-	for _, f := range m.defaults {
-		columns += ", " + m.table.Dialect.Quote(f.DBName)
-	}
+	columns := m.table.Dialect.QuoteAll("", columnNames(slices.Concat(m.fields, m.defaults)))
 
 	found := map[*sentRow]storedRow{}
 	for chunk := range slices.Chunk(rows, lookupChunk) {
 		query := &gorm.Statement{DB: m.db, Context: m.db.Statement.Context}
 		for i, r := range chunk {
-			known := m.operands(key, values, r)
+			known := m.operands(key, r)
 			if len(known) == 0 {
 				continue
 			}
 			if query.SQL.Len() > 0 {
 				query.SQL.WriteString(" UNION ALL ")
 			}
-			fmt.Fprintf(&query.SQL, "%s%d%s FROM %s WHERE ", start, i, columns, m.table.Quoted)
-			key.WriteMatch(query, known)
+			fmt.Fprintf(&query.SQL, "%s%d, %s FROM %s WHERE ", start, i, columns, m.table.Quoted)
+			m.writeMatch(query, key, known)
 			query.SQL.WriteString(end)
 		}
 		if err := m.read(query, chunk, found); err != nil {
@@ -146,7 +141,7 @@ func (m *matcher) read(query *gorm.Statement, chunk []*sentRow, found map[*sentR
 	if query.SQL.Len() == 0 {
 		return nil
 	}
-	return m.table.Query(query.Context, query.SQL.String(), query.Vars, func(rows *sql.Rows) error {
+	return db.ScanRows(query.Context, m.table.Conn, func(rows *sql.Rows) error {
 		var number int
 		var stored storedRow
 		for _, f := range m.fields {
@@ -163,7 +158,7 @@ func (m *matcher) read(query *gorm.Statement, chunk []*sentRow, found map[*sentR
 		}
 		found[chunk[number]] = stored
 		return nil
-	})
+	}, query.SQL.String(), query.Vars...)
 }
 
 func (m *matcher) adopt(found map[*sentRow]storedRow) {
@@ -187,7 +182,14 @@ func (m *matcher) copyInto(row model.Row, stored storedRow) {
 	ctx := m.db.Statement.Context
 	for i, f := range m.defaults {
 		if _, zero := f.ValueOf(ctx, row.Value); zero {
-			m.db.AddError(f.Set(ctx, row.Value, stored[len(m.fields)+i]))
+			m.db.AddError(f.Field.Set(ctx, row.Value, stored[len(m.fields)+i]))
 		}
 	}
+}
+
+func columnNames(fields []*model.Field) (names []string) {
+	for _, f := range fields {
+		names = append(names, f.DBName)
+	}
+	return names
 }

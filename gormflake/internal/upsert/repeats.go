@@ -102,7 +102,7 @@ func (in *Insert) stored(tx *gorm.DB, table catalog.Table, n newColumn) (count i
 	query := &gorm.Statement{DB: tx, Context: ctx}
 	fmt.Fprintf(&query.SQL, "SELECT COUNT(*) FROM %s WHERE %s IN ", table.Quoted, table.Dialect.Quote(n.DBName))
 	query.AddVar(query, n.values)
-	err := table.Query(ctx, query.SQL.String(), query.Vars, func(rows *sql.Rows) error { return rows.Scan(&count) })
+	err := db.ScanRows(ctx, table.Conn, func(rows *sql.Rows) error { return rows.Scan(&count) }, query.SQL.String(), query.Vars...)
 	if err != nil {
 		tx.AddError(fmt.Errorf("gormflake: looking for the new IDs in %s: %w", table.Name, err))
 	}
@@ -114,7 +114,7 @@ func (in *Insert) isCause(tx *gorm.DB, table catalog.Table, n newColumn, duplica
 	if table.Dialect != db.MySQL {
 		return in.stored(tx, table, n) > 0
 	}
-	return n.Source == nil && slices.ContainsFunc(n.ids(), func(id int64) bool { return strings.Contains(duplicate.Error(), fmt.Sprint(id)) })
+	return n.Source == nil && slices.ContainsFunc(asIDs(n.values), func(id int64) bool { return strings.Contains(duplicate.Error(), fmt.Sprint(id)) })
 }
 
 // reportRepeat makes a repeated ID the statement's error. Untouched is true if the server has undone the statement.

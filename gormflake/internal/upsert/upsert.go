@@ -16,6 +16,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
+	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
 // upsert runs an INSERT that may meet stored rows, and then gives each struct the IDs of the row that it
@@ -29,7 +30,7 @@ func (in *Insert) upsert(tx *gorm.DB, insert func(*gorm.DB)) {
 	table := catalog.TableOf(stmt)
 	fields := slices.DeleteFunc(in.filled(), func(f *model.Field) bool { return f.PrimaryKey })
 	// A row that can conflict only on its own key has that key either way.
-	keyIsRight := len(fields) == 0 && table.Dialect != db.MySQL && conflict.TargetsKey(in.Plan.Schema)
+	keyIsRight := len(fields) == 0 && table.Dialect.HasConflictTarget() && conflict.TargetsKey(in.Plan.Schema)
 	if key := in.Plan.Key(); key != nil {
 		fields = slices.Insert(fields, 0, key)
 	}
@@ -47,7 +48,7 @@ func (in *Insert) upsert(tx *gorm.DB, insert func(*gorm.DB)) {
 	}
 	original := stmt.Schema
 	if m.defaults != nil {
-		stmt.Schema = model.WithFields(original, model.Wrap(m.defaults), func(f *schema.Field) { f.Readable = false })
+		stmt.Schema = model.WithFields(original, m.defaults, func(f *schema.Field) { f.Readable = false })
 	}
 	returned := askForReturning(stmt, table, conflict, rows, fields)
 	metByKeyOnly := false
@@ -71,8 +72,8 @@ func (in *Insert) hasOnlyItsKey(stmt *gorm.Statement, table catalog.Table) bool 
 	if table.Dialect != db.MySQL || !in.Tables.Asks || in.Plan.Key() == nil || in.Conflict.ignores() || !in.guardsRepeats(table) {
 		return false
 	}
-	keys, _ := in.Tables.UniqueKeys(stmt.Context, table, false) // the look-up reports a failure
-	return len(keys) == 1 && sameSet(keys[0].Names(), in.Plan.Schema.PrimaryFieldDBNames)
+	keyed, _ := in.Tables.UniqueKeys(stmt.Context, table, false) // the look-up reports a failure
+	return len(keyed.Indexes) == 1 && sameSet(KeyColumns(keyed.Indexes[0]), in.Plan.Schema.PrimaryFieldDBNames)
 }
 
 // watchingForOtherKeys wraps such an upsert, whose rows need no look-up unless the table has gained an index. A guard tells of that,
@@ -99,16 +100,21 @@ func (in *Insert) watchingForOtherKeys(table catalog.Table, insert func(*gorm.DB
 
 // misplacedDefaults returns the fields that GORM would read from RETURNING into the wrong structs: it
 // takes the returned rows in order, and a skipped row returns none.
-func misplacedDefaults(stmt *gorm.Statement, table catalog.Table, plan *model.Plan, rows model.Rows) (fields []*schema.Field) {
+func misplacedDefaults(stmt *gorm.Statement, table catalog.Table, plan *model.Plan, rows model.Rows) []*model.Field {
 	conflict := ConflictOf(stmt)
 	_, own := stmt.Clauses["RETURNING"]
 	skips := conflict.ignores() || table.Dialect != db.MySQL && (!conflict.Updates() || len(conflict.Where.Exprs) > 0)
 	if own || !skips || rows.Len() < 2 || rows.At(0).IsMap() || plan.Key() == nil || !slices.Contains(stmt.BuildClauses, "RETURNING") {
 		return nil
 	}
-	for _, f := range stmt.Schema.FieldsWithDefaultDBValue {
+	return readableDefaults(stmt.Schema)
+}
+
+// readableDefaults returns the fields that GORM reads back after an INSERT.
+func readableDefaults(s *schema.Schema) (fields []*model.Field) {
+	for _, f := range s.FieldsWithDefaultDBValue {
 		if f.Readable {
-			fields = append(fields, f)
+			fields = append(fields, &model.Field{Field: f})
 		}
 	}
 	return fields
@@ -126,13 +132,8 @@ func askForReturning(stmt *gorm.Statement, table catalog.Table, conflict Conflic
 		return false
 	}
 	var returning clause.Returning
-	for _, f := range fields {
+	for _, f := range slices.Concat(fields, readableDefaults(stmt.Schema)) {
 		returning.Columns = append(returning.Columns, clause.Column{Name: f.DBName})
-	}
-	for _, f := range stmt.Schema.FieldsWithDefaultDBValue {
-		if f.Readable {
-			returning.Columns = append(returning.Columns, clause.Column{Name: f.DBName})
-		}
 	}
 	stmt.AddClause(returning)
 	return true
@@ -147,38 +148,40 @@ func (in *Insert) match(m *matcher) error {
 		return nil
 	}
 
-	keys, err := in.Tables.UniqueKeys(stmt.Context, m.table, false)
+	m.values, _ = stmt.Clauses["VALUES"].Expression.(clause.Values)
+	keyed, err := in.Tables.UniqueKeys(stmt.Context, m.table, false)
 	if err != nil && m.defaults == nil && (len(in.filled()) == 0 || counted && mysql) {
 		return nil // nothing says that a row met another, and the check is only a second opinion
 	}
 	if err != nil {
 		return err
 	}
-	if len(keys) == 0 {
-		keys = assumedKeys(m, in.Plan)
+	if len(keyed.Indexes) == 0 {
+		keyed.Indexes = assumedKeys(conflict, in.Plan)
 	}
-	if err := m.find(keys); err != nil || len(m.pending) == 0 {
+	m.keyed = keyed
+	if err := m.find(); err != nil || len(m.pending) == 0 {
 		return err
 	}
 	// The table may have gained an index since its keys were read.
 	present, err := in.Tables.UniqueKeys(stmt.Context, m.table, true)
-	if err == nil && !reflect.DeepEqual(present, keys) {
-		err = m.find(present)
+	if err == nil && !reflect.DeepEqual(present, keyed) {
+		m.keyed = present
+		err = m.find()
 	}
 	if err != nil || len(m.pending) == 0 {
 		return err
 	}
 	if m.counted { // GORM has read back the keys of the new rows
 		if conflict.Updates() && slices.ContainsFunc(m.pending, func(r *sentRow) bool { return r.row.Identity() != 0 && in.Plan.Key().Unset(r.row) }) {
-			return noTwin(in.Plan)
+			return unmatchedError(in.Plan)
 		}
 		return nil
 	}
 	// INSERT IGNORE may have passed over a row for a repeated ID that the transaction's snapshot does not show.
 	filled := in.Fills.Rows(in.Plan.Key())
-	if mysql && keys[0].Primary && statement.InTransaction(stmt) && len(filled) > 0 {
-		values, _ := stmt.Clauses["VALUES"].Expression.(clause.Values)
-		found, err := m.lookUp(keys[0], values, slices.DeleteFunc(slices.Clone(m.pending), func(r *sentRow) bool { return !filled[r.row.Identity()] }), true)
+	if primary := keyed.Indexes[0]; mysql && primary.Primary && statement.InTransaction(stmt) && len(filled) > 0 {
+		found, err := m.lookUp(primary, slices.DeleteFunc(slices.Clone(m.pending), func(r *sentRow) bool { return !filled[r.row.Identity()] }), true)
 		if len(found) > 0 {
 			in.Fills.TakeBack(identities(m.pending))
 			err = in.repeatError(m.table)
@@ -192,15 +195,15 @@ func (in *Insert) match(m *matcher) error {
 
 // assumedKeys stand in for those of a view that the database does not explain. They at least show whether a row
 // was inserted.
-func assumedKeys(m *matcher, plan *model.Plan) []catalog.UniqueKey {
-	keys := []catalog.UniqueKey{m.table.AssumedKey(plan.Schema.PrimaryFieldDBNames, true)}
-	if target := m.conflict.Target(); len(target) > 0 && !sameSet(target, plan.Schema.PrimaryFieldDBNames) {
-		keys = append(keys, m.table.AssumedKey(target, false))
+func assumedKeys(conflict Conflict, plan *model.Plan) []dbschema.Index {
+	keys := []dbschema.Index{assumedKey(plan.Schema.PrimaryFieldDBNames, true)}
+	if target := conflict.Target(); len(target) > 0 && !sameSet(target, plan.Schema.PrimaryFieldDBNames) {
+		keys = append(keys, assumedKey(target, false))
 	}
 	return keys
 }
 
-// dropUnmatched deals with rows that were not inserted and whose stored twin cannot be found. As with
+// dropUnmatched deals with rows that were not inserted and for which no stored row can be found. As with
 // AUTO_INCREMENT, a skipped row is left without an ID, unless other rows are about to refer to it.
 func (in *Insert) dropUnmatched(rows []*sentRow, conflict Conflict) error {
 	key := in.Plan.Key()
@@ -210,7 +213,7 @@ func (in *Insert) dropUnmatched(rows []*sentRow, conflict Conflict) error {
 	filled := in.Fills.Rows(key)
 	for _, r := range rows {
 		if filled[r.row.Identity()] && (conflict.Updates() || in.IsAssociation || in.hasChildren(r.row)) {
-			return noTwin(in.Plan)
+			return unmatchedError(in.Plan)
 		}
 	}
 	in.Fills.TakeBack(identities(rows))
@@ -225,19 +228,14 @@ func identities(rows []*sentRow) map[uintptr]bool {
 	return set
 }
 
-func noTwin(plan *model.Plan) error {
+func unmatchedError(plan *model.Plan) error {
 	return fmt.Errorf("a new %s was not inserted, and no unique index on plain columns leads to a stored row: look the row up first, and save it with its ID", plan.Schema.Name)
 }
 
 func (in *Insert) hasChildren(row model.Row) bool {
 	r := &in.Plan.Schema.Relationships
-	for _, relation := range slices.Concat(r.HasOne, r.HasMany, r.Many2Many) {
-		if row.IsMap() {
-			break
-		}
-		if _, empty := relation.Field.ValueOf(context.Background(), row.Value); !empty {
-			return true
-		}
-	}
-	return false
+	return !row.IsMap() && slices.ContainsFunc(slices.Concat(r.HasOne, r.HasMany, r.Many2Many), func(relation *schema.Relationship) bool {
+		_, empty := relation.Field.ValueOf(context.Background(), row.Value)
+		return !empty
+	})
 }

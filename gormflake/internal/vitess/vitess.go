@@ -14,20 +14,20 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 )
 
-// Install does nothing unless the dialector has found the server to be Vitess. It sends no SQL.
-func Install(db *gorm.DB, plans *model.Registry) error {
-	if !isVitess(db) {
-		return nil
+// Install does nothing unless the dialector has found the server to be Vitess. It sends no SQL. It returns how to find a
+// column that an upsert may assign, or nil for another server.
+func Install(db *gorm.DB, plans *model.Registry) (func(*schema.Schema) string, error) {
+	if !strings.Contains(serverVersion(db.Dialector), "Vitess") {
+		return nil, nil
 	}
 	if build := db.ClauseBuilders["ON CONFLICT"]; build != nil {
 		db.ClauseBuilders["ON CONFLICT"] = func(c clause.Clause, builder clause.Builder) {
 			build(harmlessUpdate(c, builder, plans), builder)
 		}
 	}
-	return db.Callback().Row().Before("gorm:row").Register("gormflake:vitess", askForKeyspace)
+	err := db.Callback().Row().Before("gorm:row").Register("gormflake:vitess", askForKeyspace)
+	return func(s *schema.Schema) string { return assignable(plans, s) }, err
 }
-
-func isVitess(db *gorm.DB) bool { return strings.Contains(serverVersion(db.Dialector), "Vitess") }
 
 // serverVersion reads the dialector's field by reflection, so that the plugin links no driver.
 func serverVersion(d gorm.Dialector) string {
@@ -46,7 +46,7 @@ func serverVersion(d gorm.Dialector) string {
 	return version.String()
 }
 
-// askForKeyspace mends the migrator's look-up of the current database. Vitess lists no keyspace in
+// askForKeyspace corrects the migrator's look-up of the current database. Vitess lists no keyspace in
 // information_schema, so every table would be taken for missing. The driver offers no hook, so this knows its SQL, and
 // TestDriverAsksForItsDatabaseAsKnown fails when that changes.
 func askForKeyspace(db *gorm.DB) {
@@ -73,14 +73,6 @@ func harmlessUpdate(c clause.Clause, builder clause.Builder, plans *model.Regist
 	}
 	c.Expression = conflict
 	return c
-}
-
-// Assignable returns how to find a column that an upsert may assign, or nil unless the server is Vitess.
-func Assignable(db *gorm.DB, plans *model.Registry) func(*schema.Schema) string {
-	if !isVitess(db) {
-		return nil
-	}
-	return func(s *schema.Schema) string { return assignable(plans, s) }
 }
 
 func assignable(plans *model.Registry, s *schema.Schema) string {
