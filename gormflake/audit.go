@@ -25,16 +25,12 @@ type Finding = verify.Violation
 //
 // It only reads, and reads no rows. Without shards it answers "what if I shard by these tags?".
 func Audit(db *gorm.DB, models ...any) ([]Finding, error) {
-	in, err := installationOf(db)
+	in, schemas, err := schemasOf(db, models)
 	if err != nil {
 		return nil, err
 	}
 	if len(models) == 0 {
 		return nil, errors.New("gormflake: Audit needs the models to audit")
-	}
-	schemas, err := in.schemasOf(db, models)
-	if err != nil {
-		return nil, err
 	}
 	found, err := auditor.Run(db, auditor.Config{Plans: in.plans, Catalog: in.tables, Router: in.router}, schemas)
 	if err != nil {

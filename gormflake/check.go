@@ -19,15 +19,14 @@ var ErrUnfitTable = catalog.ErrUnfit
 // or foreign key column that is too small, stored IDs from another epoch, or shards that the plugin was not given.
 // Call it at start-up. It only reads, except that it puts a new sharded table on the placement record.
 func Check(db *gorm.DB, models ...any) error {
-	in, err := installationOf(db)
+	in, schemas, err := schemasOf(db, models)
 	if err != nil {
 		return err
 	}
 	if len(models) == 0 {
 		return errors.New("gormflake: Check needs the models to check")
 	}
-	schemas, err := in.schemasOf(db, models)
-	problems := []error{err}
+	var problems []error
 	// The models with a shard tag come first, since they say where the rows are for any other struct of their table.
 	for _, tagged := range []bool{true, false} {
 		for _, s := range schemas {
@@ -39,21 +38,23 @@ func Check(db *gorm.DB, models ...any) error {
 	return errors.Join(problems...)
 }
 
-// schemasOf returns the models' schemas and those of their many2many tables. It parses them all first,
+// schemasOf returns the plugin's state, and the models' schemas with those of their many2many tables. It parses them all first,
 // since a child learns of its foreign key only from its parent.
-func (in *installation) schemasOf(db *gorm.DB, models []any) ([]*schema.Schema, error) {
-	var schemas []*schema.Schema
+func schemasOf(db *gorm.DB, models []any) (in *installation, schemas []*schema.Schema, err error) {
+	if in, err = installationOf(db); err != nil {
+		return nil, nil, err
+	}
 	for _, value := range models {
 		plan, err := in.plans.Parse(db, value)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		schemas = append(schemas, plan.Schema)
 		for _, relation := range plan.Schema.Relationships.Many2Many {
 			schemas = append(schemas, relation.JoinTable)
 		}
 	}
-	return schemas, nil
+	return in, schemas, nil
 }
 
 func (in *installation) check(db *gorm.DB, s *schema.Schema) error {

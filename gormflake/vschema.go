@@ -13,11 +13,7 @@ import (
 // A broadcast table becomes a reference table, and a unique field gets a consistent lookup vindex. The VSchema looks for their
 // source and lookup tables in the keyspace "home".
 func VSchema(db *gorm.DB, models ...any) ([]byte, error) {
-	in, err := installationOf(db)
-	if err != nil {
-		return nil, err
-	}
-	schemas, err := in.schemasOf(db, models)
+	in, schemas, err := schemasOf(db, models)
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/gormflake/internal/upsert"
-	"github.com/gormflake/gormflake/internal/db"
 )
 
 // prepare makes the statement one that inserts the IDs and leaves them alone afterwards.
@@ -178,7 +177,7 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 		conflict, insert := upsert.ConflictOf(stmt), insert
 		if st.assigned() {
 			insert = st.assigner.KeepingMapKeys(st.plan, insert)
-		} else if st.needsSpace(stmt) && !st.ordered && statement.Dialect(stmt) == db.MySQL {
+		} else if st.needsSpace(stmt) && !st.ordered && !statement.Dialect(stmt).HasOneWriter() {
 			defer handover.PutHighestFirst(stmt, st.plan, st.Rows(st.plan.Key()))()
 		}
 		if len(st.plan.Auto) > 0 && (conflict.Tolerated() || conflict.Replaces() || st.assigner.Mode == handover.BesideCounter) {

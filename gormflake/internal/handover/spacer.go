@@ -11,7 +11,6 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/gormflake/internal/statement"
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -49,7 +48,7 @@ func spacerOf(g *snowflake.Generator, table string) *spacer {
 // NeedsSpace reports whether a statement's snowflakes have to stay out of a counter's reach. SQLite has one writer at a time, so
 // only the plugin can come second to an ID. It then takes another, unless a hook has seen the first.
 func (a Assigner) NeedsSpace(stmt *gorm.Statement) bool {
-	return a.Mode == BesideCounter && !stmt.DryRun && (statement.Dialect(stmt) == db.MySQL || statement.HasBeforeHook(stmt))
+	return a.Mode == BesideCounter && !stmt.DryRun && (!statement.Dialect(stmt).HasOneWriter() || statement.HasBeforeHook(stmt))
 }
 
 // InOwnTick has fill take its IDs from a later tick of the generator than the table's last. Fill returns the highest of them.
@@ -75,7 +74,7 @@ func SkipTick(g *snowflake.Generator, last sqltype.ID) {
 func (a Assigner) KeepsRowOrder(stmt *gorm.Statement, upserts bool) bool {
 	_, returning := stmt.Clauses["RETURNING"]
 	mayUpsert := upserts || statement.HasBeforeHook(stmt) // a hook can add the clause
-	return statement.Dialect(stmt) == db.MySQL && (a.counter.RowsDepend || a.counter.Unique && mayUpsert || returning)
+	return !statement.Dialect(stmt).HasOneWriter() && (a.counter.RowsDepend || a.counter.Unique && mayUpsert || returning)
 }
 
 // PutHighestFirst sends the row with the highest new key ahead of the other new rows. It returns how to put the statement back.

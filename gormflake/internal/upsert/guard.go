@@ -25,7 +25,7 @@ const (
 
 // guardsRepeats reports whether the statement can be given a guard.
 func (in *Insert) guardsRepeats(table catalog.Table) bool {
-	if table.Dialect == db.MySQL {
+	if !table.Dialect.HasDoNothing() {
 		return in.Conflict.hasClause && in.GuardColumn != ""
 	}
 	return in.Conflict.Updates()

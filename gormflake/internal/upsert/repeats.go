@@ -37,7 +37,7 @@ func (in *Insert) refusingRepeats(insert func(*gorm.DB)) func(*gorm.DB) {
 		// A row that is passed over or replaced raises no error, so its ID is looked up. Where the server counts
 		// exactly the new rows, that can wait until one is missing.
 		guarded := in.guardsRepeats(table)
-		unguarded := conflict.Replaces() || conflict.skips() && (!guarded || table.Dialect != db.MySQL)
+		unguarded := conflict.Replaces() || conflict.skips() && (!guarded || table.Dialect.HasDoNothing())
 		_, returning := stmt.Clauses["RETURNING"] // GORM then miscounts skipped rows
 		if unguarded && (table.Dialect == db.SQLite || len(first.given) > 0 || returning) && in.stored(tx, table, first) > 0 {
 			in.reportRepeat(tx, true)
@@ -52,7 +52,7 @@ func (in *Insert) refusingRepeats(insert func(*gorm.DB)) func(*gorm.DB) {
 		refusal := statement.Untranslated(tx, insert)
 		switch {
 		case refusal == nil:
-			skipped := unguarded || table.Dialect != db.MySQL && ConflictOf(stmt).DoNothing // GORM's UpdateAll with nothing to update
+			skipped := unguarded || table.Dialect.HasDoNothing() && ConflictOf(stmt).DoNothing // GORM's UpdateAll with nothing to update
 			if skipped && tx.RowsAffected < int64(len(first.values)) && in.stored(tx, table, first) > tx.RowsAffected && !table.Redirects(stmt.Context) {
 				in.reportRepeat(tx, tx.RowsAffected == 0)
 			}

@@ -103,7 +103,7 @@ func (in *Insert) watchingForOtherKeys(table catalog.Table, insert func(*gorm.DB
 func misplacedDefaults(stmt *gorm.Statement, table catalog.Table, plan *model.Plan, rows model.Rows) []*model.Field {
 	conflict := ConflictOf(stmt)
 	_, own := stmt.Clauses["RETURNING"]
-	skips := conflict.ignores() || table.Dialect != db.MySQL && (!conflict.Updates() || len(conflict.Where.Exprs) > 0)
+	skips := conflict.ignores() || table.Dialect.HasDoNothing() && (!conflict.Updates() || len(conflict.Where.Exprs) > 0)
 	if own || !skips || rows.Len() < 2 || rows.At(0).IsMap() || plan.Key() == nil || !slices.Contains(stmt.BuildClauses, "RETURNING") {
 		return nil
 	}
