@@ -176,6 +176,9 @@ func Close(db *gorm.DB) error {
 	if err != nil {
 		return err
 	}
+	if in.router != nil {
+		in.router.Close()
+	}
 	return in.source.Close()
 }
 

@@ -30,6 +30,11 @@ var (
 	// ErrSecondDatabase is returned under WithSingleDatabaseTransactions, and where a transaction has a setting
 	// that cannot be repeated in another database.
 	ErrSecondDatabase = txn.ErrSecondDatabase
+	// ErrConflict is returned when a wait across databases was ended, as in a deadlock that no single one can see. The
+	// transaction is rolled back everywhere: run it again.
+	ErrConflict = txn.ErrConflict
+	// ErrOutcomeUnknown is returned for a commit whose answer was lost. All of the transaction is stored, or none of it.
+	ErrOutcomeUnknown = txn.ErrOutcomeUnknown
 	// ErrPlacementMismatch is returned when the databases, their order, the layout, the lease store or the
 	// stored rows are not what the placement record says.
 	ErrPlacementMismatch = cluster.ErrMismatch
@@ -41,8 +46,8 @@ var (
 	ErrMoved = cluster.ErrMoved
 )
 
-// A PartialCommitError says in which databases a transaction was committed, when it failed in another.
-// Its fields are Committed and RolledBack ([]int), Failed (int) and Err. Test for it with errors.As.
+// A PartialCommitError says in which databases a transaction was committed, when it failed in another. That takes
+// WithPartialCommits, or DDL in a transaction on MySQL. Its fields are Committed and RolledBack ([]int), Failed (int) and Err. Test for it with errors.As.
 type PartialCommitError = txn.PartialCommitError
 
 // WithShards puts each row of a model that has a shard tag in dbs[key % len(dbs)]. Their number must be a
@@ -65,8 +70,18 @@ func WithDatabases(open func(ctx context.Context, name string) (*sql.DB, error))
 	return func(c *config) error { return c.routing.SetDatabases(open) }
 }
 
+// WithPartialCommits never uses two-phase commit. A transaction that spans databases then commits in one after another, and a
+// crash can leave half of it. Without this or WithSingleDatabaseTransactions, several databases are refused where the server
+// cannot commit atomically: on SQLite, on MariaDB with a binary log, and on PostgreSQL without prepared transactions.
+func WithPartialCommits() Option {
+	return func(c *config) error {
+		c.routing.PartialCommits = true
+		return nil
+	}
+}
+
 // WithSingleDatabaseTransactions makes a transaction refuse a second database with ErrSecondDatabase, so
-// that every commit is atomic. That includes the transaction that GORM opens around a batch.
+// that every commit is atomic on any server. That includes the transaction that GORM opens around a batch.
 func WithSingleDatabaseTransactions() Option {
 	return func(c *config) error {
 		c.routing.SingleDatabase = true

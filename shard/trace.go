@@ -22,6 +22,24 @@ type ClusterTracer interface {
 	TraceCluster(generation int, pools map[string]*sql.DB)
 }
 
+// A CommitTracer is a Tracer that is also given, at the start, a function that returns the latest CommitStats.
+type CommitTracer interface {
+	Tracer
+	TraceCommits(stats func() CommitStats)
+}
+
+// CommitStats count one process's work on transactions that span databases.
+type CommitStats struct {
+	// Atomic is how many it has committed in two phases.
+	Atomic int64
+	// Resolved is how many parts of other writers' transactions it has finished.
+	Resolved int64
+	// InDoubt is how many transactions it has found unfinished, and could not finish. Their rows are locked. OldestInDoubt is how
+	// long ago the first of those began to span databases.
+	InDoubt       int
+	OldestInDoubt time.Duration
+}
+
 // A Trace is what has become of one statement.
 type Trace struct {
 	// SQL is as the application sent it, without its arguments. It is "" for a Create that was refused before GORM built it.

@@ -100,9 +100,12 @@ func IsViolation(err error) bool {
 	return IsDuplicate(err) || kind{[]int{1451, 1452}, []string{"23503", "23001"}, []string{"FOREIGN KEY constraint failed"}}.matches(err)
 }
 
-// IsConflict reports whether the server undid a transaction because of another.
+// ErrConflict is wrapped by the error of a wait across databases that the router has ended.
+var ErrConflict = errors.New("gormflake: the transaction was rolled back everywhere, and can be run again")
+
+// IsConflict reports whether a transaction was undone because of another.
 func IsConflict(err error) bool {
-	return kind{[]int{1213, 1020}, []string{"40001", "40P01"}, nil}.matches(err)
+	return errors.Is(err, ErrConflict) || kind{[]int{1213, 1020}, []string{"40001", "40P01"}, nil}.matches(err)
 }
 
 // ErrDenied is wrapped by an error about a missing privilege that was found without the server's refusal.

@@ -80,3 +80,13 @@ func Texts(ctx context.Context, q Querier, query string, args ...any) (table [][
 
 // NoLimit ends a query of which no row may be missed. It overrides a limit that a MySQL session sets on every query.
 const NoLimit = " LIMIT 2147483647"
+
+// ExecAll runs some statements, up to the first that fails.
+func ExecAll(ctx context.Context, q Querier, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := q.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}

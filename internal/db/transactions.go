@@ -36,14 +36,6 @@ func (d Dialect) RollsBackSettings() bool { return d == Postgres }
 // HasRolledBack reports whether an error has ended its transaction, savepoints and all.
 func (d Dialect) HasRolledBack(err error) bool { return d == MySQL && IsConflict(err) }
 
-// LimitLockWaits returns the statement that bounds a transaction's waits for locks, or "" where the server does so by itself.
-func (d Dialect) LimitLockWaits() string {
-	if d != Postgres {
-		return ""
-	}
-	return "SELECT set_config('lock_timeout', '10s', true) WHERE current_setting('lock_timeout') = '0'"
-}
-
 // CanSeeLatest reports whether a transaction has a way to read what has been committed since it began. On MySQL a locking read does.
 func (d Dialect) CanSeeLatest(ctx context.Context, tx Querier) (bool, error) {
 	if d != Postgres {

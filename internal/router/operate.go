@@ -59,6 +59,8 @@ func (c *Call) operate(ctx context.Context, wantsRows bool) (outcome, error) {
 			return c.merge(ctx)
 		} else if c.Databases != nil {
 			return c.collect(ctx, false, sendToEach)
+		} else if wantsRows && c.Plan.Locks && s.Tx != nil && s.Tx.IsLimited(c.Database) { // a wait that runs out has to be seen here
+			return c.readWhole(ctx)
 		}
 	case plan.Write:
 		if c.Databases != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/sqlparse"
@@ -25,6 +26,9 @@ func (c *Call) checkPrograms(ctx context.Context) error {
 	if err := c.checkQuestions(programs); err != nil {
 		return err
 	}
+	c.RoutineMayWrite = slices.ContainsFunc(programs, func(program sqlparse.Program) bool {
+		return program.Routine && (program.Writes || program.Builds || program.Hidden)
+	})
 	for _, program := range programs {
 		var why string
 		switch {

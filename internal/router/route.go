@@ -98,6 +98,7 @@ func (c *Call) choose(ctx context.Context) (err error) {
 	case p.Statement.HidesDefinition && s.All && s.Pinned == nil && s.Foreign == nil:
 		return fmt.Errorf("%w: the text changes an index, a type or a function that the shards may have too, and the router cannot read it: send one plain statement at a time. %s", plan.ErrNoShardKey, p.Advice.Pin)
 	case p.Table == nil:
+		c.chooseCopy()
 		return nil
 	}
 	if c.Bound, err = p.Bind(c.Args); err != nil {
@@ -134,6 +135,21 @@ func (c *Call) choose(ctx context.Context) (err error) {
 		return c.refuseMoves(ctx)
 	}
 	return nil
+}
+
+// chooseCopy lets a transaction that is in a shard, and not at home, read broadcast tables there.
+func (c *Call) chooseCopy() {
+	p, s := c.Plan, c.Session
+	_, reads := p.Step.(plan.Read)
+	// A lock on a copy would keep out only those who ask in the same shard.
+	if s.Tx == nil || s.Pinned != nil || !reads || p.Locks || p.Broadcast == nil || p.UnknownTables != nil || p.Programs != nil || p.Statement.Sets || s.Tx.In(c.Database) != nil {
+		return
+	}
+	if d := s.Tx.AnyShard(); d != nil {
+		c.Database = d
+	} else if s.SingleDatabase && !s.Tx.Started() { // its one database is not known yet
+		c.Session = s.WithoutTx()
+	}
 }
 
 // isInCharge reports whether the application has taken charge of a statement that is not a plain one, by pinning it. It cannot where

@@ -10,6 +10,7 @@ package router
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/merge"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/session"
+	"github.com/gormflake/gormflake/internal/router/twophase"
 	"github.com/gormflake/gormflake/internal/router/unique"
 )
 
@@ -36,6 +38,8 @@ const (
 // A Router routes the statements of one cluster. It is safe for concurrent use.
 type Router struct {
 	*cluster.Cluster
+	// Close ends its work in the background. Closing the home database does so too.
+	Close func()
 
 	plans     plan.Cache
 	merged    *merge.Memory
@@ -59,7 +63,24 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 			return nil, err
 		}
 	}
-	return r, nil
+	if !o.PartialCommits && !o.SingleDatabase {
+		if err := twophase.Start(ctx, cluster.Keeper{Cluster: c}); err != nil {
+			return nil, err
+		}
+	}
+	return r, r.startResolver(ctx)
+}
+
+// startResolver has the process finish what others leave, from the moment that there are several databases.
+func (r *Router) startResolver(ctx context.Context) error {
+	c := r.Cluster
+	running, stop := context.WithCancel(context.Background())
+	r.Close = stop
+	if twophase.Tables(c.Snapshot().Home.Dialect) == nil {
+		return nil
+	}
+	runtime.AddCleanup(r, func(stop context.CancelFunc) { stop() }, stop)
+	return c.WhenSeveral(ctx, func() { go twophase.Watch(running, c) })
 }
 
 // Plan returns a text's plan for the tables as they are known now.

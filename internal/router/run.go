@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -17,7 +19,7 @@ import (
 // Exec runs a routed statement that returns no rows.
 func (c *Call) Exec(ctx context.Context) (result sql.Result, err error) {
 	if done, err := c.operate(ctx, false); done.result != nil || err != nil {
-		return done.result, err
+		return done.result, c.Session.Explain(err)
 	}
 	err = c.send(ctx, 0, func(conn session.Conn) (err error) {
 		result, err = conn.ExecContext(ctx, c.Text, c.Args...)
@@ -26,13 +28,13 @@ func (c *Call) Exec(ctx context.Context) (result sql.Result, err error) {
 	if err == nil {
 		c.noteNumber(result)
 	}
-	return result, err
+	return result, c.Session.Explain(err)
 }
 
 // Query runs a routed statement that returns rows.
 func (c *Call) Query(ctx context.Context) (rows *sql.Rows, err error) {
 	if done, err := c.operate(ctx, true); err != nil {
-		return nil, err
+		return nil, c.Session.Explain(err)
 	} else if done.answer != nil {
 		return done.answer.Replay(ctx)
 	}
@@ -40,12 +42,19 @@ func (c *Call) Query(ctx context.Context) (rows *sql.Rows, err error) {
 		rows, err = conn.QueryContext(ctx, c.Text, c.Args...)
 		return err
 	})
-	return rows, err
+	if err == nil && c.Session.Tx != nil {
+		c.Session.Tx.HandOut(c.Database, rows)
+	}
+	return rows, c.Session.Explain(err)
 }
 
 // QueryRow is Query for one row.
 func (c *Call) QueryRow(ctx context.Context) (row *sql.Row) {
 	done, err := c.operate(ctx, true)
+	if err == nil && done.answer == nil && c.Session.Tx != nil { // which could not tell when a row has been scanned, nor with what error
+		done.answer = new(session.Answer)
+		err = c.send(ctx, 0, func(conn session.Conn) error { return done.answer.ReadFirst(conn.QueryContext(ctx, c.Text, c.Args...)) })
+	}
 	if err == nil && done.answer != nil {
 		return done.answer.Row(ctx)
 	}
@@ -56,7 +65,7 @@ func (c *Call) QueryRow(ctx context.Context) (row *sql.Row) {
 		})
 	}
 	if err != nil {
-		return session.ErrorRow(err)
+		return session.ErrorRow(c.Session.Explain(err))
 	}
 	return row
 }
@@ -70,6 +79,11 @@ func (c *Call) send(ctx context.Context, use txn.Use, run func(session.Conn) err
 	}
 	if statement.Ends && s.Tx != nil {
 		return errRawTransaction
+	}
+	if s.Tx != nil && !d.Dialect.RollsBackDDL() && c.commitsByItself() {
+		if err := s.BeforeDDL(); err != nil {
+			return err
+		}
 	}
 	switch step := c.Plan.Step.(type) {
 	case plan.Control:
@@ -90,6 +104,19 @@ func (c *Call) send(ctx context.Context, use txn.Use, run func(session.Conn) err
 		}
 	}
 	return c.sendTo(ctx, use, run)
+}
+
+// commitsByItself reports whether MySQL commits the open transaction ahead of the statement.
+func (c *Call) commitsByItself() bool {
+	switch c.Plan.Statement.Body.(type) {
+	case *sqlparse.Query, *sqlparse.Insert, *sqlparse.Update, *sqlparse.Delete:
+		return false
+	}
+	words := sqlparse.Tokens(db.MySQL, c.Text)
+	if len(words) < 2 || slices.ContainsFunc(words[:min(len(words), 4)], func(word sqlparse.Token) bool { return word.Is("temporary") }) {
+		return false
+	}
+	return slices.ContainsFunc(strings.Fields("create alter drop rename truncate lock grant revoke analyze optimize"), func(verb string) bool { return words[0].Is(verb) })
 }
 
 func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(session.Conn) error) error {

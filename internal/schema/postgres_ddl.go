@@ -2,6 +2,7 @@ package schema
 
 import (
 	"context"
+	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
 )
@@ -134,4 +135,12 @@ func Rights(ctx context.Context, q db.Querier, relation string) (found []Right, 
 	}
 	err = db.EachText(ctx, q, func(row []string) { found = append(found, Right{row[0], row[1]}) }, query, args...)
 	return found, err
+}
+
+// GrantsLike returns the statements that give every role the same rights to the rows of a table as it has to those of another.
+func GrantsLike(ctx context.Context, q db.Querier, table, model string) ([]string, error) {
+	rows, err := db.Texts(ctx, q, `SELECT format('GRANT %s ON %I TO %s', string_agg(privilege_type, ', '), $1::text, COALESCE(quote_ident(rolname), 'PUBLIC'))
+		FROM pg_class c CROSS JOIN aclexplode(COALESCE(relacl, acldefault('r', relowner))) LEFT JOIN pg_roles r ON r.oid = grantee
+		WHERE c.oid = to_regclass($2) AND privilege_type IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE') GROUP BY rolname`, table, model)
+	return slices.Concat(rows...), err
 }

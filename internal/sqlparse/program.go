@@ -17,6 +17,8 @@ func (n ProgramName) String() string {
 
 // A Program is a view or a stored routine.
 type Program struct {
+	// Writes is true if its own body may change rows.
+	Writes bool
 	ProgramName
 	Uses
 	// Hidden is true if the account may not read its definition, and Unseen if it may not even see that it exists.
@@ -39,4 +41,17 @@ func ProgramNames(d db.Dialect, u Uses) (names []ProgramName) {
 		}
 	}
 	return names
+}
+
+// MayWrite reports whether the body of a routine has a word that starts a write.
+func MayWrite(d db.Dialect, body string) bool {
+	words := Tokens(d, body)
+	for i, word := range words {
+		locks := i > 0 && words[i-1].Is("for") || i > 1 && words[i-2].Is("no") && words[i-1].Is("key")
+		isFunction := i+1 < len(words) && words[i+1].Is("(")
+		if word.isAny("insert", "update", "delete", "replace", "merge", "truncate", "call") && !locks && !isFunction {
+			return true
+		}
+	}
+	return false
 }

@@ -44,7 +44,7 @@ prepare() {
 }
 
 # The data is thrown away, so nothing waits for the disk. It still outlives a kill of its server.
-# The start_mysql and start_mariadb functions pass their arguments on to the server.
+# The start_mysql, start_mariadb and start_postgres functions pass their arguments on to the server.
 # Each has its own folder for temporary tables, because a server that starts deletes those that it finds there.
 mysql_flags() {
   mkdir "$work/$1.tmp"
@@ -90,7 +90,7 @@ start_postgres() {
   mkdir "$work/postgres"
   unprivileged "$work/postgres"
   prepare postgres "${run[@]}" "$bin/initdb" -D "$work/postgres" -U postgres -A trust -E UTF8 --no-locale --no-sync
-  launch postgres "${run[@]}" "$bin/postgres" -D "$work/postgres" -h 127.0.0.1 -p "$port" -k '' -F -N 300
+  launch postgres "${run[@]}" "$bin/postgres" -D "$work/postgres" -h 127.0.0.1 -p "$port" -k '' -F -N 300 -c max_prepared_transactions=300 "$@"
   await postgres "$bin/pg_isready" -h 127.0.0.1 -p "$port"
   export GORMFLAKE_TEST_POSTGRES="postgres://postgres@127.0.0.1:$port/postgres?sslmode=disable"
 }

@@ -23,6 +23,12 @@ type connector struct {
 func (c *connector) Connect(context.Context) (driver.Conn, error) { return &conn{connector: c}, nil }
 func (c *connector) Driver() driver.Driver                        { return c }
 
+// Close is called when the pool is closed.
+func (c *connector) Close() error {
+	c.router.Close()
+	return nil
+}
+
 func (*connector) Open(string) (driver.Conn, error) {
 	return nil, errors.New("shardsql: the driver takes no DSN: use shardsql.Open")
 }

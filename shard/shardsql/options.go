@@ -57,8 +57,18 @@ func WithLayout(l snowflake.Layout) Option {
 	}
 }
 
+// WithPartialCommits never uses two-phase commit. A transaction that spans databases then commits in one after another, and a
+// crash can leave half of it. Without this or WithSingleDatabaseTransactions, several databases are refused where the server
+// cannot commit atomically: on SQLite, on MariaDB with a binary log, and on PostgreSQL without prepared transactions.
+func WithPartialCommits() Option {
+	return func(c *config) error {
+		c.routing.PartialCommits = true
+		return nil
+	}
+}
+
 // WithSingleDatabaseTransactions makes a transaction refuse a second database with ErrSecondDatabase, so that every
-// commit is atomic. That includes a single write to several databases.
+// commit is atomic on any server. That includes a single write to several databases.
 func WithSingleDatabaseTransactions() Option {
 	return func(c *config) error {
 		c.routing.SingleDatabase = true

@@ -42,6 +42,11 @@ var (
 	// ErrSecondDatabase is returned under WithSingleDatabaseTransactions, and where a transaction or a connection has a
 	// setting that cannot be repeated in another database.
 	ErrSecondDatabase = txn.ErrSecondDatabase
+	// ErrConflict is returned when a wait across databases was ended, as in a deadlock that no single one can see. The
+	// transaction is rolled back everywhere: run it again.
+	ErrConflict = txn.ErrConflict
+	// ErrOutcomeUnknown is returned for a commit whose answer was lost. All of the transaction is stored, or none of it.
+	ErrOutcomeUnknown = txn.ErrOutcomeUnknown
 	// ErrPlacementMismatch is returned when the databases, their order, a table's keys or the stored rows are not what
 	// the placement record says.
 	ErrPlacementMismatch = cluster.ErrMismatch
@@ -53,8 +58,8 @@ var (
 	ErrMoved = cluster.ErrMoved
 )
 
-// A PartialCommitError says in which databases a transaction was committed, when it failed in another.
-// Its fields are Committed and RolledBack ([]int), Failed (int) and Err. Test for it with errors.As.
+// A PartialCommitError says in which databases a transaction was committed, when it failed in another. That takes
+// WithPartialCommits, or DDL in a transaction on MySQL. Its fields are Committed and RolledBack ([]int), Failed (int) and Err. Test for it with errors.As.
 type PartialCommitError = txn.PartialCommitError
 
 var advice = &plan.Advice{

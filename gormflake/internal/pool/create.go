@@ -99,6 +99,7 @@ func (r *Router) Spread(db *gorm.DB, insert func(*gorm.DB)) (undone bool) {
 	if db.AddError(err) != nil {
 		return false
 	}
+	defer func() { db.Error = v.Explain(db.Error) }()
 	t := r.table(r.insertedTable(stmt))
 	if t == nil {
 		runOn(db, &homeInsert{v}, insert)

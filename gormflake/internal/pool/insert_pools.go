@@ -69,10 +69,10 @@ func (s *shardInsert) QueryContext(ctx context.Context, text string, args ...any
 	if err := s.check(ctx, text, args); err != nil {
 		return nil, err
 	}
-	if s.view.Tx != nil {
-		s.view.Tx.Streamed(s.database)
-	}
 	rows, err := s.ConnPool.QueryContext(ctx, text, args...)
+	if s.view.Tx != nil && err == nil {
+		s.view.Tx.HandOut(s.database, rows)
+	}
 	s.ran(text)
 	s.saw(err)
 	return rows, err
@@ -97,7 +97,9 @@ func (s *shardInsert) check(ctx context.Context, text string, args []any) error 
 	}
 	engine, subquery := s.view.router.engine, hasSelect(text)
 	if subquery && s.view.Tx != nil {
-		s.view.Tx.ReadInWrite(s.database)
+		if err := s.view.Tx.ReadInWrite(ctx, s.database); err != nil {
+			return err
+		}
 	}
 	if subquery && s.view.Pinned == nil {
 		err := engine.Plan(text).CheckSubqueries(engine.Snapshot().SlotsOf(s.database), args)

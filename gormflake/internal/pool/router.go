@@ -85,6 +85,9 @@ func (r *Router) Refresh(ctx context.Context) error {
 	return r.Records().Reread(ctx)
 }
 
+// Close ends its work in the background.
+func (r *Router) Close() { r.engine.Close() }
+
 // Ping asks every database.
 func (r *Router) Ping(ctx context.Context) error { return r.root.Ping(ctx) }
 
@@ -125,6 +128,7 @@ func (r *Router) wrap(next func(*gorm.DB)) func(*gorm.DB) {
 		v, err := r.viewFor(db.Statement)
 		if db.AddError(err) == nil {
 			runOn(db, v, next)
+			db.Error = v.Explain(db.Error)
 		}
 	}
 }

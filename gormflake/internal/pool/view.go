@@ -108,8 +108,8 @@ func (v *view) CatalogPool(quoted string) gorm.ConnPool {
 		return v.with(func(v *view) { v.unread, v.Preparer = true, nil })
 	}
 	if v.Tx != nil {
-		if tx := v.Tx.AnyShard(); tx != nil {
-			return tx
+		if d := v.Tx.AnyShard(); d != nil {
+			return v.Tx.In(d)
 		}
 	}
 	return v.router.Snapshot().Shards[0].Pool

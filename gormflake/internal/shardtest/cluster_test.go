@@ -115,7 +115,11 @@ func (c *cluster) open(s setup, shards ...testdb.Database) error {
 	db := gormtest.Open(c, c.home, s.config)
 	c.db = db
 	c.Cleanup(func() { _ = gormflake.Close(db) })
-	return db.Use(gormflake.New(append([]gormflake.Option{gormflake.WithShards(pools...)}, s.options...)...))
+	options := append([]gormflake.Option{gormflake.WithShards(pools...)}, s.options...)
+	if c.home.Server.Driver() == "sqlite3" {
+		options = append(options, gormflake.WithPartialCommits())
+	}
+	return db.Use(gormflake.New(options...))
 }
 
 // inPlace checks by direct SQL that each database has only its own rows, and returns how many there are.
@@ -197,6 +201,9 @@ func (t *tap) take() (seen []string) {
 }
 
 func (t *tap) pass(statement string) error {
+	if strings.HasPrefix(statement, "/* gormflake resolver */") {
+		return nil
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.seen = append(t.seen, statement)

@@ -126,7 +126,10 @@ func (b writer) failed(d *cluster.Database, err error) error {
 
 // lock waits for the writers before it, and for a cut-over, and then goes by the shards that are on record.
 func (b writer) lock(ctx context.Context) error {
-	c, late := b.Cluster, b.Tx.IsUsed()
+	c, use := b.Cluster, txn.Looks
+	if b.Tx.IsUsed() {
+		use |= txn.Briefly
+	}
 	if err := b.CheckSingle(c.Snapshot(), placement.EverySlot); err != nil {
 		return err
 	}
@@ -136,20 +139,11 @@ func (b writer) lock(ctx context.Context) error {
 		}
 	}
 	for range session.MaxSends {
-		tx, err := b.Tx.Join(ctx, b.home, txn.Looks)
+		tx, err := b.Tx.Join(ctx, b.home, use)
 		if err != nil {
 			return err
 		}
-		var record placement.Record
-		overdue, err := session.AwaitLock(ctx, late, func(ctx context.Context) (err error) {
-			record, err = lockCopies(ctx, b.home.In(tx))
-			return err
-		})
-		switch {
-		case overdue:
-			err = session.HeldTooLong("the broadcast tables")
-			b.Tx.Fail(err)
-			return err
+		switch record, err := lockCopies(ctx, b.home.In(tx)); {
 		case err != nil:
 			return b.failed(b.home, err)
 		case record.Next == nil:

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 
 	"github.com/gormflake/gormflake/internal/placement"
 )
@@ -31,6 +32,7 @@ func (c *Cluster) advance(ctx context.Context, r placement.Record) error {
 			slog.InfoContext(ctx, "gormflake: following a move", "generation", r.Generation, "shards", len(shards))
 			c.shareBudget(s, before)
 			c.showTracers(s)
+			c.noteSeveral(s)
 		}
 		return nil
 	})
@@ -86,7 +88,7 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r placement.Record) (sh
 
 func (c *Cluster) pool(ctx context.Context, name string) (*sql.DB, error) {
 	if c.pools[name] == nil {
-		pool, err := c.open(ctx, name)
+		pool, err := c.find(ctx, name)
 		if err != nil || pool == nil {
 			return nil, fmt.Errorf("the function given to WithDatabases did not open it: %w", cmp.Or(err, errors.New("it returned nil")))
 		}
@@ -104,4 +106,58 @@ func (c *Cluster) GoBy(ctx context.Context, r placement.Record) error {
 		return err
 	}
 	return c.advance(ctx, r)
+}
+
+// CatchUp follows the moves that the home database has on record.
+func (k Keeper) CatchUp(ctx context.Context) error { return k.GoBy(ctx, k.homeRecord(ctx)) }
+
+// Find returns a database by its index, also one that a move has retired or that this process has not heard of yet.
+func (c *Cluster) Find(ctx context.Context, index int) (d *Database, err error) {
+	s := c.Snapshot()
+	if index == s.Home.Index {
+		return s.Home, nil
+	} else if d := s.shard(index); d != nil {
+		return d, nil
+	} else if known, found := c.retired.Load(index); found {
+		return known.(*Database), nil
+	}
+	r := Keeper{Cluster: c}.homeRecord(ctx)
+	if c.find == nil || index < 0 || index >= len(r.Names) {
+		return nil, fmt.Errorf("%w: %s", ErrNotGiven, r.NameOf(index))
+	}
+	err = c.Change(ctx, func(*Snapshot, *placement.Tables) error {
+		pool, err := c.pool(ctx, r.Names[index])
+		if err == nil {
+			d, err = Connect(ctx, pool, r.Names[index])
+		}
+		return err
+	})
+	var own placement.Record
+	if err == nil {
+		own, err = d.On(nil).record(ctx)
+	}
+	if err == nil && (own.ID != s.ID() || own.Database != index) {
+		err = ErrMismatch
+	}
+	if err != nil {
+		return nil, fmt.Errorf("database %s: %w", r.Names[index], err)
+	}
+	d.takePlace(r, index)
+	c.retired.Store(index, d)
+	return d, nil
+}
+
+// WhenSeveral has a function called as soon as the cluster has several databases.
+func (c *Cluster) WhenSeveral(ctx context.Context, do func()) error {
+	return c.Change(ctx, func(s *Snapshot, _ *placement.Tables) error {
+		c.whenSeveral = sync.OnceFunc(do)
+		c.noteSeveral(s)
+		return nil
+	})
+}
+
+func (c *Cluster) noteSeveral(s *Snapshot) {
+	if c.whenSeveral != nil && !s.IsOneDatabase() {
+		c.whenSeveral()
+	}
 }

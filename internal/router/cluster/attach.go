@@ -64,7 +64,9 @@ func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 	if err := s.Tables.Load(found[slices.Index(p.Databases, p.home)]); err != nil {
 		return nil, nil, fmt.Errorf("gormflake: %w", p.home.Blame(err))
 	}
-	return newCluster(s, 0), disagreements, nil
+	c := newCluster(s, 0)
+	c.find = func(_ context.Context, name string) (*sql.DB, error) { return open(name) }
+	return c, disagreements, nil
 }
 
 func (p *opening) findShards(want placement.Record, open func(name string) (*sql.DB, error)) error {

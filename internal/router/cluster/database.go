@@ -49,6 +49,8 @@ type Database struct {
 	retired atomic.Bool // its slots have moved, in a cluster that cannot follow them
 	cluster *Cluster
 
+	settings atomic.Pointer[db.Settings]
+	health   health
 	programs schema.Cache[sqlparse.ProgramName, programEntry]
 }
 
@@ -121,6 +123,9 @@ func eachInTime(ctx context.Context, databases []*Database, do func(ctx context.
 // describe asks the database what it is, and how it resolves names.
 func (d *Database) describe(ctx context.Context) (err error) {
 	if d.Dialect, err = db.Detect(ctx, d.Pool); err != nil {
+		return err
+	}
+	if err := d.readSettings(ctx, d.Pool); err != nil {
 		return err
 	}
 	query := map[db.Dialect]string{

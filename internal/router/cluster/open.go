@@ -30,6 +30,9 @@ type Config struct {
 	// Store is the identity of the lease store, or "" if this process takes no lease.
 	Store string
 
+	// PartialCommits turns two-phase commit off.
+	PartialCommits bool
+
 	Tracers []shard.Tracer
 	// Budget is the most connections that all pools may have together, or 0 to leave their limits alone.
 	Budget int
@@ -61,7 +64,7 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 	if err := checkBudget(c.Budget, opened.Snapshot()); err != nil {
 		return nil, err
 	}
-	opened.budget = c.Budget
+	opened.budget, opened.Commits.Partial = c.Budget, c.PartialCommits
 	opened.shareBudget(opened.Snapshot(), nil)
 	err = opened.Change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		// Rows from before a migration are then found even if they are loaded after their table was adopted.
@@ -84,6 +87,11 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 	}
 	opened.tracers = c.Tracers
 	opened.showTracers(opened.Snapshot())
+	for _, t := range c.Tracers {
+		if t, wants := t.(shard.CommitTracer); wants {
+			t.TraceCommits(opened.Commits.stats)
+		}
+	}
 	return opened, nil
 }
 

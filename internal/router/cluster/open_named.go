@@ -43,7 +43,7 @@ func (p *opening) openNamed(ctx context.Context) (*Cluster, error) {
 	record = record.Named()
 	p.home.takePlace(record, record.Database)
 	opened := newCluster(newSnapshot(placement.Record{}, nil, p.home), 0)
-	opened.open = p.Open
+	opened.open, opened.find = p.Open, p.Open
 	if err := opened.advance(ctx, record); err != nil {
 		return nil, err
 	}

@@ -121,6 +121,7 @@ func (d *Database) readPrograms(names []sqlparse.ProgramName, ask Asker) (map[sq
 		entry.listed = true
 		if stored.Kind != schema.BaseTable && slices.Contains(names, name) {
 			p := sqlparse.Program{ProgramName: name, Uses: sqlparse.BodyUses(d.Dialect, stored.Body), Hidden: stored.Body == "" && d.Dialect == db.MySQL}
+			p.Writes = sqlparse.MayWrite(d.Dialect, stored.Body)
 			for _, t := range sqlparse.Tokens(d.Dialect, stored.SearchPath) {
 				if t.IsName() {
 					p.Path = append(p.Path, t.Value)

@@ -39,6 +39,15 @@ func newSnapshot(r placement.Record, shards []*Database, home *Database) *Snapsh
 // Generation counts the slot tables that the cluster has had.
 func (s *Snapshot) Generation() int { return s.record.Generation }
 
+// ID returns the cluster's, which no move changes.
+func (s *Snapshot) ID() string { return s.record.ID }
+
+// HasRetired reports whether an index is that of a database which has left the cluster. A move's targets always get higher ones
+// than any shard has.
+func (s *Snapshot) HasRetired(index int) bool {
+	return index != s.Home.Index && s.shard(index) == nil && index >= 0 && index < slices.Max(s.record.Owners)
+}
+
 // IsShard reports whether a database owns slots.
 func (s *Snapshot) IsShard(d *Database) bool { return s.slots[d] != placement.Slots{} }
 

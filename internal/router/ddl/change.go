@@ -17,6 +17,9 @@ type ranChange string
 
 // Apply runs DDL in one database after another, so that after a failure halfway it can be run again.
 func Apply(ctx context.Context, s *session.Session, databases []*cluster.Database, change Change, run func(*cluster.Database) error) error {
+	if err := s.BeforeDDL(); err != nil {
+		return err
+	}
 	home := s.Cluster.Snapshot().Home
 	undoable := s.Tx != nil && home.Dialect.RollsBackDDL()
 	if s.Tx != nil {

@@ -1,11 +1,13 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"io"
+	"math"
 
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -28,7 +30,12 @@ type Stream interface {
 }
 
 // Read takes all the rows of a query.
-func (a *Answer) Read(rows *sql.Rows, err error) error {
+func (a *Answer) Read(rows *sql.Rows, err error) error { return a.read(rows, err, math.MaxInt) }
+
+// ReadFirst takes only the first.
+func (a *Answer) ReadFirst(rows *sql.Rows, err error) error { return a.read(rows, err, 1) }
+
+func (a *Answer) read(rows *sql.Rows, err error, limit int) error {
 	if err != nil {
 		return err
 	}
@@ -37,14 +44,14 @@ func (a *Answer) Read(rows *sql.Rows, err error) error {
 		return err
 	}
 	targets := make([]any, len(a.Columns))
-	for rows.Next() {
+	for ; limit > 0 && rows.Next(); limit-- {
 		row, err := scanRow(rows, targets)
 		if err != nil {
 			return err
 		}
 		a.Rows = append(a.Rows, row)
 	}
-	return rows.Err()
+	return cmp.Or(rows.Err(), rows.Close())
 }
 
 // scanRow returns the current row. Targets is room for one pointer to each column.

@@ -15,6 +15,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -70,7 +71,7 @@ func (s *Session) Fallback(snapshot *cluster.Snapshot) *cluster.Database {
 
 // TxOptions returns the options of a transaction in this session.
 func (s *Session) TxOptions(opts *sql.TxOptions) txn.Options {
-	return txn.Options{SQL: opts, SingleDatabase: s.SingleDatabase, Link: s.Link}
+	return txn.Options{Cluster: s.Cluster, SQL: opts, SingleDatabase: s.SingleDatabase, Link: s.Link}
 }
 
 // Conn returns the way to one database. The caller tells Saw of an error there.
@@ -109,6 +110,26 @@ func (s *Session) Saw(d *cluster.Database, err error) {
 	if err != nil && s.Tx != nil {
 		s.Tx.Saw(d, err)
 	}
+}
+
+// Explain returns the error of a statement as the application should get it.
+func (s *Session) Explain(err error) error {
+	if s.Tx == nil || errors.Is(err, ErrAgain) {
+		return err
+	}
+	return s.Tx.Explain(err)
+}
+
+// BeforeDDL is called ahead of a statement that commits its transaction on MySQL.
+func (s *Session) BeforeDDL() error {
+	if s.Tx == nil || s.Cluster.Snapshot().Home.Dialect.RollsBackDDL() {
+		return nil
+	}
+	committed, err := s.Tx.CommitForDDL()
+	if committed {
+		s.Ran(nil, sqlparse.AllFacts)
+	}
+	return err
 }
 
 // Held returns the transaction or the connection that the session has in a database, or nil if it has none.

@@ -29,6 +29,9 @@ type Statement struct {
 	// Conditions are added to its own, so that an UPDATE moves no row, or a query locks no more than it returns.
 	Conditions []string
 
+	// RoutineMayWrite is true if it uses a stored routine that may write.
+	RoutineMayWrite bool
+
 	// Database is where it goes, unless there are several. Databases is set in that case.
 	Database  *cluster.Database
 	Databases []*cluster.Database
@@ -80,7 +83,9 @@ func (c *Statement) Each(ctx context.Context, split *plan.Split, send Sender) ([
 	replies := make([]Reply, 0, len(c.Databases))
 	visit := func(d *cluster.Database, slots placement.Slots, conn Conn) error {
 		if s.Tx != nil && c.Use()&txn.Reads != 0 {
-			s.Tx.ReadInWrite(d)
+			if err := s.Tx.ReadInWrite(ctx, d); err != nil {
+				return err
+			}
 		}
 		r, err := ask(d, slots, conn)
 		if err != nil {
@@ -126,10 +131,13 @@ func (c *Statement) Use() (use txn.Use) {
 	if c.Plan.Statement.Locks {
 		use |= txn.Locks
 	}
+	if c.RoutineMayWrite {
+		use |= txn.Routine
+	}
 	switch tables := len(c.Plan.Statement.Tables); {
-	case tables > 1 && use == txn.Writes:
+	case tables > 1 && use&^txn.Routine == txn.Writes:
 		use |= txn.Reads
-	case tables == 0 && use == 0:
+	case tables == 0 && use&^txn.Routine == 0:
 		use |= txn.Calls
 	}
 	return use

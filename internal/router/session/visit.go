@@ -55,7 +55,7 @@ func (s Session) Atomically(ctx context.Context, work func(Session) error) error
 	s.Tx.Init(ctx, s.TxOptions(nil))
 	defer func() { _ = s.Tx.Rollback() }() // after a commit it does nothing
 	if err := work(s); err != nil {
-		return err
+		return s.Explain(err)
 	}
 	return s.Tx.Commit()
 }

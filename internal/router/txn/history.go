@@ -60,7 +60,15 @@ const lockWaitTimeout = 1205
 func (t *Tx) Saw(d *cluster.Database, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch {
+	t.saw(d, err)
+}
+
+func (t *Tx) saw(d *cluster.Database, err error) {
+	switch p := t.partIn(d); {
+	case p != nil && p.hasTimedOut(err): // MySQL has undone only the statement, and keeps the locks that the other side waits for
+		_ = t.Abort(Conflict(d.Blame(fmt.Errorf("it has waited too long for a lock, and may be in a deadlock across databases: %w", err))))
+	case len(t.parts) > 1 && d.Dialect.HasRolledBack(err):
+		_ = t.Abort(d.Blame(err))
 	case t.failure != nil && t.failure.aborted != nil:
 	case d.Dialect.AbortsOnError() && db.HasState(err):
 		if t.failure == nil {
@@ -69,7 +77,7 @@ func (t *Tx) Saw(d *cluster.Database, err error) {
 		t.failure.err, t.failure.aborted = d.Blame(err), d
 	case d.Dialect.HasRolledBack(err):
 		t.failure = &failure{err: d.Blame(err)}
-	case d == t.first && db.MySQLNumber(err) == lockWaitTimeout: // which rolls back too under innodb_rollback_on_timeout
+	case d.Settings().RollsBackOnTimeout && db.MySQLNumber(err) == lockWaitTimeout:
 		t.failure = &failure{err: d.Blame(err)}
 	}
 }
@@ -79,6 +87,7 @@ func (t *Tx) Savepoint(ctx context.Context, s *sqlparse.Savepoint, text string, 
 	t.settle()
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.checkAnswers(false)
 	at := len(t.history) - 1
 	for at >= 0 && t.history[at].savepoint != s.Name {
 		at--
@@ -87,6 +96,8 @@ func (t *Tx) Savepoint(ctx context.Context, s *sqlparse.Savepoint, text string, 
 	switch rollsBack := s.Action == sqlparse.RollBackToSavepoint; {
 	case t.done:
 		return sql.ErrTxDone
+	case t.guard.failure() != nil:
+		return t.guard.failure()
 	case !rollsBack && t.failure != nil && t.failure.aborted != nil:
 		return t.failure.abortedError()
 	case s.Action == sqlparse.SetSavepoint:
@@ -110,7 +121,7 @@ func (t *Tx) Savepoint(ctx context.Context, s *sqlparse.Savepoint, text string, 
 
 func (t *Tx) forgetLimits() {
 	for i := range t.parts {
-		t.parts[i].limited = false
+		t.parts[i].limited = t.parts[i].limited && !t.parts[i].database.Dialect.RollsBackSettings()
 	}
 }
 

@@ -39,8 +39,8 @@ func (t *Tx) GiveUp(d *cluster.Database) {
 
 func (t *Tx) drop(d *cluster.Database) {
 	if p := t.partIn(d); p != nil {
-		_ = p.tx.Rollback() // it is never committed, whatever the answer
-		p.end()
+		_ = p.rollback() // it is never committed, whatever the answer
+		t.guard.forget(p.member)
 		t.parts = slices.DeleteFunc(t.parts, func(p part) bool { return p.database == d })
 	}
 }

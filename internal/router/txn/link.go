@@ -95,10 +95,12 @@ func (l *Link) Keep(ctx context.Context, d *cluster.Database) (*sql.Conn, error)
 }
 
 func (l *Link) drop(d *cluster.Database) {
-	if at := l.find(d); at >= 0 {
-		db.Discard(l.held[at].conn)
-		l.held = slices.Delete(l.held, at, at+1)
-	}
+	db.Discard(l.Held(d))
+	l.forget(d)
+}
+
+func (l *Link) forget(d *cluster.Database) {
+	l.held = slices.DeleteFunc(l.held, func(h held) bool { return h.database == d })
 }
 
 // Set repeats a setting, which has been made in one database, in the others, now and later.

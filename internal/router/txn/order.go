@@ -12,6 +12,8 @@ import (
 // A commit lets go of the locks in its database. Whoever gets one of those next must find the transaction's writes in every other
 // database too, or it would read an old row and lose an update. Any statement may take a lock, so a database that was used before
 // another was read commits after that other. Where two would have to wait for each other, the one with the better reason does.
+//
+// That is for commits in turn. In two phases the decider always comes first, and it is the next holder that waits: see awaitPeers.
 
 // A moment is the number of one of the application's statements. Zero stands for never.
 type moment int
@@ -24,6 +26,8 @@ type timeline struct {
 	firstUse, firstWriteOrCall, firstLock moment
 	// The last read without a lock, the last such read that a write here has followed, and the last write.
 	lastRead, lastReadForWrite, lastWrite moment
+	// The last that has asked for a lock or called a function.
+	lastLock moment
 	// Whether a read without a lock, or a write, has followed in another database.
 	beforeRead, beforeWrite bool
 }
@@ -32,13 +36,16 @@ type timeline struct {
 func (t *Tx) noteStatement(p *part, use Use) {
 	t.statements++
 	now, own := t.statements, &p.timeline
-	writes, reads := use&Writes != 0, use&(Writes|Locks) == 0 || use&Reads != 0
+	writes, reads := use&Writes != 0, use.readsUnlocked()
 	own.firstUse = cmp.Or(own.firstUse, now)
 	if use&(Writes|Calls) != 0 {
 		own.firstWriteOrCall = cmp.Or(own.firstWriteOrCall, now)
 	}
 	if use&Locks != 0 {
 		own.firstLock = cmp.Or(own.firstLock, now)
+	}
+	if use&(Locks|Calls|Routine) != 0 {
+		own.lastLock = now
 	}
 	if reads {
 		own.lastRead = now
@@ -51,6 +58,11 @@ func (t *Tx) noteStatement(p *part, use Use) {
 			other.beforeRead, other.beforeWrite = other.beforeRead || reads, other.beforeWrite || writes
 		}
 	}
+}
+
+// mayProtectOthers reports whether the transaction shows any sign of relying on a database's locks for rows elsewhere.
+func (l *timeline) mayProtectOthers() bool {
+	return l.lastLock != 0 || l.lastWrite != 0 && l.beforeRead
 }
 
 // A reason is why one database should commit after another. Of two with the same weight, the earlier lock is the better reason.
@@ -100,9 +112,9 @@ func (t *Tx) turnOf(p part) int {
 	switch {
 	case p.database == t.first:
 		return turnFirst
-	case !p.wrote && (p.timeline.firstLock != 0 || p.timeline.beforeWrite):
+	case !p.changed && (p.timeline.firstLock != 0 || p.timeline.beforeWrite):
 		return turnReads
-	case !p.wrote:
+	case !p.changed:
 		return turnIdle
 	case p.database == t.last:
 		return turnLast

@@ -17,14 +17,14 @@ func after(statements string) *Tx {
 		kind, name, _ := strings.Cut(statement, ":")
 		if databases[name] == nil {
 			databases[name] = &cluster.Database{Name: name, Index: int(name[0])}
-			t.parts = append(t.parts, part{database: databases[name]})
+			t.parts = append(t.parts, part{member: &member{database: databases[name]}})
 		}
 		if kind == "claim" {
 			t.first = databases[name]
 			continue
 		}
 		p := t.partIn(databases[name])
-		p.wrote = p.wrote || uses[kind]&Writes != 0
+		p.changed = p.changed || uses[kind]&Writes != 0
 		t.noteStatement(p, uses[kind])
 	}
 	return t

@@ -1,20 +1,14 @@
 // Package txn runs a transaction over several databases.
 //
 // It begins in each database when it first touches it, and there repeats the savepoints and settings that came
-// before. Its commits follow one another, and are not atomic.
-//
-// No server can see a deadlock that spans two databases. A statement therefore goes through its databases in one
-// order, and so can never wait in a circle. A transaction of several statements can go back to an earlier database.
-// Every circle has such a step, so it is enough to bound the waits of those: for a connection here, and for a lock by
-// the server's own timeout, which PostgreSQL has to be given.
+// before. If it has changed several, it commits in two phases, unless the application has chosen otherwise.
 package txn
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,14 +17,13 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/twophase"
 )
-
-// ConnectionWait bounds the wait for a connection of a session that holds another.
-const ConnectionWait = 5 * time.Second
 
 // Options configure a transaction.
 type Options struct {
-	SQL *sql.TxOptions
+	Cluster *cluster.Cluster
+	SQL     *sql.TxOptions
 	// SingleDatabase refuses a second database.
 	SingleDatabase bool
 	// Link, if it is set, supplies the connections.
@@ -54,6 +47,9 @@ type Tx struct {
 	first      *cluster.Database // to commit, whatever last is
 	last       *cluster.Database
 	failure    *failure
+	id         twophase.ID // once it needs one
+	hasDDL     bool        // on MySQL
+	guard      guard
 	facts      sync.Map
 	atEnd      []func(ctx context.Context, committed bool)
 	done       bool
@@ -61,29 +57,30 @@ type Tx struct {
 	spill atomic.Pointer[func()]
 }
 
-// A Participant is the transaction in one database. It need not be a *sql.Tx: it can own a *sql.Conn, and end by statements of its own.
-type Participant interface {
-	db.Conn
-	Commit() error
-	Rollback() error
-}
-
-// A part is a participant, and what the transaction has done there.
+// A part is a member, and what the transaction has done there.
 type part struct {
-	database *cluster.Database
-	tx       Participant
-	uses     int // by the application's statements
-	wrote    bool
+	*member
+	uses     int  // by the application's statements
+	wrote    bool // rows of the application's
+	changed  bool // it has written, or has called a routine that may have
+	locks    bool // it may hold some on rows
 	unseen   bool // rows were handed out, and with them any error that came after the first
-	limited  bool // its waits for locks are bounded
 	aside    bool // all its uses have been Aside
 	kept     bool // it cannot be left
 	timeline timeline
 
-	// The part has a context of its own, which follows the transaction's until detach is called. Both are nil where
-	// that cannot end.
-	detach func() bool
-	cancel context.CancelFunc
+	// obstacle says why it cannot be prepared. It is known once there are several parts.
+	obstacle string
+	// limited is true if its waits for locks are bounded, and sent is then when its last statement began.
+	limited bool
+	sent    time.Time
+	// awaited is when it last waited for the commits of other transactions.
+	awaited moment
+}
+
+func (p part) isXA() bool {
+	_, is := p.tx.(*xa)
+	return is
 }
 
 // Init makes a zero Tx ready. It sends nothing.
@@ -113,21 +110,21 @@ func (t *Tx) Wrote(d *cluster.Database) bool {
 	return p != nil && p.wrote
 }
 
-// AnyShard returns the transaction in some shard that has joined, or nil.
-func (t *Tx) AnyShard() Participant {
+// AnyShard returns some shard that has joined, or nil.
+func (t *Tx) AnyShard() *cluster.Database {
 	t.settle()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range t.parts {
 		if p.database.Number() != placement.Home {
-			return p.tx
+			return p.database
 		}
 	}
 	return nil
 }
 
 // A Use says what a statement does in a database.
-type Use uint8
+type Use uint16
 
 // The uses.
 const (
@@ -147,7 +144,14 @@ const (
 	Reads
 	// Calls is for a query that names no table. It may be there to take a lock inside a function.
 	Calls
+	// Routine is for a query that calls a stored routine which may write.
+	Routine
+	// Briefly bounds the wait for one of the router's own locks, in a transaction that may hold rows. The lock's holder may be waiting for those.
+	Briefly
 )
+
+// readsUnlocked reports whether a statement reads rows that it does not lock.
+func (u Use) readsUnlocked() bool { return u&(Writes|Locks) == 0 || u&Reads != 0 }
 
 // Join returns the transaction in one database, beginning it if need be.
 func (t *Tx) Join(ctx context.Context, d *cluster.Database, use Use) (Participant, error) {
@@ -157,6 +161,13 @@ func (t *Tx) Join(ctx context.Context, d *cluster.Database, use Use) (Participan
 	if t.done {
 		return nil, sql.ErrTxDone
 	}
+	p := t.partIn(d)
+	if p != nil {
+		t.checkAnswer(p, false)
+	}
+	if err := t.guard.failure(); err != nil {
+		return nil, err
+	}
 	if f := t.failure; f != nil && f.aborted != nil && (f.aborted != d || t.partIn(d) == nil) {
 		return nil, f.abortedError()
 	}
@@ -164,23 +175,20 @@ func (t *Tx) Join(ctx context.Context, d *cluster.Database, use Use) (Participan
 	if at := slices.IndexFunc(t.parts, func(p part) bool { return p.database != d && !p.aside }); at >= 0 && t.opts.SingleDatabase && !aside {
 		return nil, SingleDatabaseError(t.parts[at].database.Name, d.Name)
 	}
-	p := t.partIn(d)
+	var err error
 	if p == nil {
-		if err := t.add(ctx, d); err != nil {
-			return nil, err
-		}
-		p = &t.parts[len(t.parts)-1]
-		p.aside = true
+		p, err = t.add(ctx, d, use)
+	} else {
+		err = d.Blame(t.awaitPeers(ctx, p, use, nil))
 	}
-	p.aside = p.aside && aside
-	goesBack := slices.ContainsFunc(t.parts, func(p part) bool { return d.Before(p.database) && !p.aside })
-	if limit := d.Dialect.LimitLockWaits(); goesBack && !p.limited && limit != "" && t.failure == nil {
-		if _, err := p.tx.ExecContext(ctx, limit); err != nil {
-			return nil, d.Blame(err)
-		}
-		p.limited = true
+	if err == nil {
+		err = t.limitWaits(ctx, p, use)
 	}
-	p.wrote, p.unseen = p.wrote || use&Writes != 0, p.unseen || use&Streams != 0
+	if err != nil {
+		return nil, t.notJoined(err)
+	}
+	p.aside, p.locks = p.aside && aside, p.locks || !aside && use&(Writes|Locks|Calls|Routine|Looks) != 0
+	p.wrote, p.changed, p.unseen = p.wrote || use&Writes != 0, p.changed || use&(Writes|Routine) != 0, p.unseen || use&Streams != 0
 	if use&Looks == 0 {
 		p.uses++
 		t.noteStatement(p, use)
@@ -188,27 +196,60 @@ func (t *Tx) Join(ctx context.Context, d *cluster.Database, use Use) (Participan
 	return p.tx, nil
 }
 
-// ReadInWrite notes that the write for which a database has just been joined also reads rows there.
-func (t *Tx) ReadInWrite(d *cluster.Database) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if p := t.partIn(d); p != nil {
-		t.noteStatement(p, Writes|Reads)
+// notJoined returns the error of a statement that could not be sent.
+func (t *Tx) notJoined(err error) error {
+	if errors.Is(err, ErrConflict) {
+		return t.Abort(err)
 	}
+	return cmp.Or(t.guard.failure(), err)
 }
 
-// Streamed notes that rows of a database have been handed to the application, which may be alone in seeing an error among them.
-func (t *Tx) Streamed(d *cluster.Database) {
+// ReadInWrite says that the write for which a database has just been joined also reads rows there.
+func (t *Tx) ReadInWrite(ctx context.Context, d *cluster.Database) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := t.partIn(d)
+	if p == nil {
+		return nil
+	}
+	if err := t.awaitPeers(ctx, p, Writes|Reads, nil); err != nil {
+		return t.notJoined(d.Blame(err))
+	}
+	t.noteStatement(p, Writes|Reads)
+	return nil
+}
+
+// HandOut notes that an answer goes to the application, which may be alone in seeing an error among its rows. The transaction looks
+// for that before it goes on there.
+func (t *Tx) HandOut(d *cluster.Database, rows *sql.Rows) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p := t.partIn(d); p != nil {
 		p.unseen = true
+		p.rows.Store(rows)
 	}
 }
 
-// Streaming is Streamed for a merge. Spill is called before the transaction's next statement.
+// checkAnswer sees to such an error, once the answer has been read. With closes, it is read no further.
+func (t *Tx) checkAnswer(p *part, closes bool) {
+	if !closes && p.isReading() {
+		return
+	}
+	if err := p.closeAnswer(); err != nil {
+		t.saw(p.database, err)
+	}
+}
+
+// checkAnswers does that in every database.
+func (t *Tx) checkAnswers(closes bool) {
+	for i := range t.parts {
+		t.checkAnswer(&t.parts[i], closes)
+	}
+}
+
+// Streaming is HandOut for a merge. Spill is called before the transaction's next statement.
 func (t *Tx) Streaming(d *cluster.Database, spill func()) {
-	t.Streamed(d)
+	t.HandOut(d, nil)
 	t.spill.Store(&spill)
 }
 
@@ -222,93 +263,114 @@ func (t *Tx) settle() {
 }
 
 func (t *Tx) partIn(d *cluster.Database) *part {
-	if i := slices.IndexFunc(t.parts, func(p part) bool { return p.database == d }); i >= 0 {
-		return &t.parts[i]
+	for i := range t.parts {
+		if t.parts[i].database == d {
+			return &t.parts[i]
+		}
 	}
 	return nil
 }
 
-func (t *Tx) add(ctx context.Context, d *cluster.Database) error {
-	if t.confined != nil && t.confined != d {
-		return confinedError(t.confined.Name, d.Name)
+// name returns the transaction's ID.
+func (t *Tx) name() twophase.ID {
+	if t.id == "" {
+		t.id = twophase.NewID()
 	}
-	goesBack := slices.ContainsFunc(t.parts, func(p part) bool { return d.Before(p.database) })
-	p, err := t.begin(ctx, d, goesBack)
-	for i := 0; err == nil && i < len(t.history); i++ {
-		if err = t.history[i].run(ctx, p.tx); err != nil {
-			_ = p.tx.Rollback() // err is the cause
+	return t.id
+}
+
+// add begins the transaction in a further database.
+func (t *Tx) add(ctx context.Context, d *cluster.Database, use Use) (*part, error) {
+	if t.confined != nil && t.confined != d {
+		return nil, confinedError(t.confined.Name, d.Name)
+	}
+	t.parts = append(t.parts, part{member: &member{database: d}, aside: true})
+	p := &t.parts[len(t.parts)-1]
+	err := t.span(ctx)
+	if err == nil {
+		err = t.begin(ctx, p, use)
+	}
+	if err == nil {
+		err = t.guard.admit(p.member)
+		for i := 0; err == nil && i < len(t.history); i++ {
+			err = t.history[i].run(ctx, p.tx)
+		}
+		if err != nil {
+			_ = p.rollback() // err is the cause
 		}
 	}
 	if err != nil {
-		p.end()
-		return d.Blame(err)
+		t.guard.forget(p.member)
+		t.parts = t.parts[:len(t.parts)-1]
+		return nil, d.Blame(err)
 	}
-	t.parts = append(t.parts, p)
+	return p, nil
+}
+
+// span readies a transaction whose last part is not its first.
+func (t *Tx) span(ctx context.Context) error {
+	if len(t.parts) == 1 {
+		return nil
+	}
+	newest := t.parts[len(t.parts)-1].database
+	if newest.WasSilent() {
+		return Conflict(errSilent)
+	}
+	for i := range t.parts {
+		if p := &t.parts[i]; i == 0 || p.database == newest {
+			t.guard.watch(p.database)
+			if t.mayPrepare() {
+				p.obstacle = p.database.CannotPrepare(ctx)
+			}
+		}
+	}
 	return nil
 }
 
-func (t *Tx) begin(ctx context.Context, d *cluster.Database, goesBack bool) (p part, err error) {
-	p.database = d
-	if t.ctx.Done() == nil && ctx.Done() == nil && !goesBack {
-		p.tx, err = t.beginOn(t.ctx, d)
-		return p, err
+// begin starts a part. It gets a context of its own, since the transaction's must not end it once the commits have begun.
+func (t *Tx) begin(ctx context.Context, p *part, use Use) error {
+	own := t.ctx
+	goesBack := slices.ContainsFunc(t.parts, func(other part) bool { return p.database.Before(other.database) })
+	if t.ctx.Done() != nil || ctx.Done() != nil || len(t.parts) > 1 {
+		own, p.cancel = context.WithCancel(context.WithoutCancel(t.ctx))
+		defer context.AfterFunc(t.ctx, p.cancel)()
+		if ctx.Done() != t.ctx.Done() {
+			defer context.AfterFunc(ctx, p.cancel)()
+		}
 	}
-	own, cancel := context.WithCancel(context.WithoutCancel(t.ctx))
-	p.cancel, p.detach = cancel, context.AfterFunc(t.ctx, cancel)
-	if ctx.Done() != t.ctx.Done() {
-		defer context.AfterFunc(ctx, cancel)()
-	}
-	if goesBack {
-		defer time.AfterFunc(ConnectionWait, cancel).Stop()
-	}
-	if err := firstError(ctx, t.ctx); err != nil {
-		return p, err
-	}
-	p.tx, err = t.beginOn(own, d)
-	if own.Err() == nil {
-		return p, err
-	}
-	if err := firstError(ctx, t.ctx); err != nil {
-		return p, err
-	}
-	return p, errNoConnection
-}
-
-var errNoConnection = fmt.Errorf("no connection within %v, while one to another database is held: transactions may be waiting for each other, so raise SetMaxOpenConns or retry", ConnectionWait)
-
-func firstError(a, b context.Context) error {
-	if err := a.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), t.ctx.Err()); err != nil {
 		return err
 	}
-	return b.Err()
-}
-
-func (t *Tx) beginOn(ctx context.Context, d *cluster.Database) (tx *sql.Tx, err error) {
-	link := t.opts.Link
-	if link == nil {
-		return d.Pool.BeginTx(ctx, t.opts.SQL)
+	stopWaiting := func() bool { return true }
+	if goesBack {
+		stopWaiting = time.AfterFunc(ConnectionWait, p.cancel).Stop
 	}
-	// A pool tries another connection if one turns out to be dead, and a link has to do that itself.
-	fresh := !link.Holds(d)
-	for range 3 {
-		var conn *sql.Conn
-		conn, err = link.Conn(ctx, d)
-		if err == nil {
-			tx, err = conn.BeginTx(ctx, t.opts.SQL)
+	defer stopWaiting()
+	err := p.connect(own, t.opts.Link, func() (err error) {
+		stopWaiting()
+		if err := t.awaitPeers(own, p, use, p.conn); err != nil {
+			db.Discard(p.conn)
+			return err
 		}
-		if !fresh || !errors.Is(err, driver.ErrBadConn) {
-			break
+		if len(t.parts) > 1 && t.mayPrepare() && p.obstacle == "" && p.database.Dialect == db.MySQL {
+			p.tx, err = startXA(own, p.member, twophase.Branch{ID: t.name(), Database: p.database}.XID(), t.opts.SQL)
+		} else {
+			p.tx, err = p.conn.BeginTx(own, t.opts.SQL)
 		}
-		link.drop(d)
+		return err
+	})
+	switch {
+	case own.Err() != nil && err == nil:
+		_ = p.rollback() // the context is the cause
+		fallthrough
+	case own.Err() != nil:
+		return cmp.Or(ctx.Err(), t.ctx.Err(), errNoConnection)
+	case err == nil && t.ctx.Done() != nil:
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.detach = context.AfterFunc(t.ctx, p.abort)
 	}
-	return tx, err
-}
-
-func (p *part) end() {
-	if p.cancel != nil {
-		p.detach()
-		p.cancel()
-	}
+	return err
 }
 
 // AtEnd has a function called once the transaction has given back its connections. Committed is true if it is so in all.

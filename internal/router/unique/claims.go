@@ -46,6 +46,8 @@ type claim struct {
 
 	outcome outcome
 	mark    int64
+	// reused is true if its mark is that of an earlier writer.
+	reused bool
 	// holders are the slots in which rows were found to have the value, if they were looked for.
 	holders placement.Slots
 }
@@ -179,6 +181,7 @@ func (c *claimant) contest(ctx context.Context, claims []*claim) error {
 }
 
 func (c *claimant) decide(one *claim, s *storedClaim) {
+	one.reused = s.Mark != one.mark
 	one.mark, one.holders = s.Mark, s.holders
 	switch {
 	case s.holders.Without(placement.Slots{}.With(one.slot)).Len() > 0:
@@ -253,16 +256,17 @@ func (c *claimant) exec(text string, args []any) func(context.Context) error {
 func (c *claimant) atHome(ctx context.Context, run func(context.Context, session.Conn) error) error {
 	home := c.snapshot.Home
 	turn := c.Turn(ctx, home)
-	conn, err := c.Conn(ctx, home, txn.Aside)
+	use := txn.Aside
+	if c.late {
+		use |= txn.Briefly
+	}
+	conn, err := c.Conn(ctx, home, use)
 	if err != nil {
 		return turn.End(err)
 	}
-	overdue, err := session.AwaitLock(ctx, c.late, func(ctx context.Context) error { return run(ctx, conn) })
-	switch {
+	switch err = run(ctx, conn); {
 	case turn.End(err) == nil:
 		return nil
-	case overdue:
-		err = session.HeldTooLong("a value of " + c.sql.Index.String())
 	case db.IsMissingTable(err):
 		return claimsGone(ctx, &c.Session, c.snapshot, c.sql.Index, err)
 	case db.IsRejection(err): // as a write's own, it keeps the driver's type

@@ -82,7 +82,8 @@ func (c *claimant) lookIn(ctx context.Context, d *cluster.Database, claims []*st
 	})
 	noteHolders(claims, found.Rows)
 	if errors.Is(err, session.ErrNoAnswer) {
-		return d.Blame(fmt.Errorf("a look for a value of %s, which needs a connection of its own, has had no answer within %v: raise SetMaxOpenConns, or roll back, and try again", c.sql.Index, txn.ConnectionWait))
+		return c.Tx.Abort(txn.Conflict(d.Blame(fmt.Errorf("a look for a value of %s, which needs a connection of its own, has had no answer within %v. "+
+			"If that happens often, raise SetMaxOpenConns", c.sql.Index, txn.ConnectionWait))))
 	}
 	return err
 }

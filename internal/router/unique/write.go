@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -83,7 +85,9 @@ func (w *claimedWrite) visit(ctx context.Context, slots placement.Slots, do sess
 			return err
 		}
 		if len(w.plan.Statement.Tables) > 1 {
-			w.Tx.ReadInWrite(d)
+			if err := w.Tx.ReadInWrite(ctx, d); err != nil {
+				return err
+			}
 		}
 		if err := do(d, own, conn); err != nil {
 			return err
@@ -109,15 +113,25 @@ func (w *claimedWrite) visit(ctx context.Context, slots placement.Slots, do sess
 
 func (w *claimedWrite) lockMarks(ctx context.Context, d *cluster.Database, slots placement.Slots) error {
 	var marks []int64
+	var reused []string
 	for _, one := range w.held {
-		if slots.Has(one.slot) && d != w.snapshot.Home {
-			marks = append(marks, one.mark)
+		if !slots.Has(one.slot) || d == w.snapshot.Home {
+			continue
+		}
+		if marks = append(marks, one.mark); one.reused && d.Dialect == db.MySQL {
+			reused = append(reused, strconv.FormatInt(one.mark, 10))
 		}
 	}
 	slices.Sort(marks)
 	for some := range slices.Chunk(marks, claimsAtOnce) {
 		text, args := plan.LockMarks(d.Dialect, some)
 		if _, err := w.Tx.In(d).ExecContext(ctx, text, args...); err != nil {
+			return err
+		}
+	}
+	// After a restart, InnoDB gives a prepared transaction back only the locks of the rows that it has changed.
+	for some := range slices.Chunk(reused, claimsAtOnce) {
+		if err := db.ExecAll(ctx, w.Tx.In(d), "DELETE m FROM "+placement.MarksTable+" m FORCE INDEX (PRIMARY) WHERE mark IN ("+strings.Join(some, ", ")+")"); err != nil {
 			return err
 		}
 	}

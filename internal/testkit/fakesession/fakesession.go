@@ -37,7 +37,7 @@ func New(t *testing.T, dialect db.Dialect) *Fake {
 	// Real databases hold the records for as long as it takes to open the cluster.
 	open := func() *sql.DB { return testdb.SQLite.New(t).With("_sync=0").Open(t) }
 	shards := must.Get(shard.NewCluster(must.Get(shard.Modulo(2))(t), open(), open()))(t)
-	c := must.Get(cluster.Open(t.Context(), cluster.Config{Cluster: shards, Home: open(), Layout: snowflake.Default()}))(t)
+	c := must.Get(cluster.Open(t.Context(), cluster.Config{Cluster: shards, Home: open(), Layout: snowflake.Default(), PartialCommits: true}))(t)
 	f, snapshot := &Fake{Session: &session.Session{Cluster: c, All: true}, t: t}, c.Snapshot()
 	for i, script := range []*sqlmock.Sqlmock{&f.Shards[0], &f.Shards[1], &f.Home} {
 		d := snapshot.Databases()[i]
