@@ -27,6 +27,7 @@ import (
 type Collector struct {
 	generator atomic.Pointer[snowflake.Generator]
 	cluster   atomic.Pointer[cluster]
+	commits   atomic.Pointer[func() shard.CommitStats]
 
 	statements, errors                 *prometheus.CounterVec
 	durations                          *prometheus.HistogramVec
@@ -98,6 +99,9 @@ func (c *Collector) TraceCluster(generation int, pools map[string]*sql.DB) {
 	c.cluster.Store(&cluster{generation, pools})
 }
 
+// TraceCommits implements shard.CommitTracer.
+func (c *Collector) TraceCommits(stats func() shard.CommitStats) { c.commits.Store(&stats) }
+
 func (c *Collector) ofStatements() []prometheus.Collector {
 	return []prometheus.Collector{c.statements, c.errors, c.durations, c.fanOuts, c.merges, c.refusals, c.resends}
 }
@@ -110,6 +114,7 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	describe(out, ofGenerator)
 	describe(out, ofLease)
 	describe(out, ofCluster)
+	describe(out, ofCommits)
 	describe(out, ofPool)
 }
 
@@ -121,6 +126,9 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		if stats.Store != "" {
 			collect(out, ofLease, stats)
 		}
+	}
+	if stats := c.commits.Load(); stats != nil {
+		collect(out, ofCommits, (*stats)())
 	}
 	cluster := c.cluster.Load()
 	if cluster == nil {

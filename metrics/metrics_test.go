@@ -54,7 +54,8 @@ func TestMetricsFollowAMove(t *testing.T) {
 	testdb.Exec(t, pools["home"], "CREATE TABLE users (id BIGINT PRIMARY KEY)")
 	collector := metrics.New()
 	must.Equal(t, scrape(collector), "")
-	db := must.Get(shardsql.Open(t.Context(), pools["home"], shardsql.WithDatabases(open), shardsql.WithTracer(collector), shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"})))(t)
+	db := must.Get(shardsql.Open(t.Context(), pools["home"], shardsql.WithDatabases(open), shardsql.WithSingleDatabaseTransactions(),
+		shardsql.WithTracer(collector), shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"})))(t)
 	defer db.Close()
 	generator := must.Get(snowflake.Lease(t.Context(), must.Get(sqlstore.New(pools["home"]))(t)))(t)
 	defer generator.Close()

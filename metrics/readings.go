@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -62,6 +63,13 @@ var ofLease = []reading[snowflake.Stats]{
 
 var ofCluster = []reading[*cluster]{
 	read("generation", "The slot table that this process routes by.", func(c *cluster) float64 { return float64(c.generation) }),
+}
+
+var ofCommits = []reading[shard.CommitStats]{
+	read("atomic_commits_total", "Transactions committed in two phases.", func(s shard.CommitStats) float64 { return float64(s.Atomic) }),
+	read("resolved_branches_total", "Prepared transactions finished after their writers had left them.", func(s shard.CommitStats) float64 { return float64(s.Resolved) }),
+	read("transactions_in_doubt", "Transactions that could not be finished yet, and whose rows are locked.", func(s shard.CommitStats) float64 { return float64(s.InDoubt) }),
+	read("oldest_in_doubt_seconds", "The age of the oldest transaction in doubt, or 0.", func(s shard.CommitStats) float64 { return s.OldestInDoubt.Seconds() }),
 }
 
 var ofPool = []reading[sql.DBStats]{
