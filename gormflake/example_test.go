@@ -84,7 +84,8 @@ func ExampleWithShards() {
 		Name   string
 		Orders []Order
 	}
-	db := start(gormflake.New(gormflake.WithShards(memory(), memory(), memory(), memory())), &User{}, &Order{})
+	// SQLite cannot commit in two databases at once, so each transaction is held to one. MySQL needs no such option.
+	db := start(gormflake.New(gormflake.WithShards(memory(), memory(), memory(), memory()), gormflake.WithSingleDatabaseTransactions()), &User{}, &Order{})
 
 	ada := User{Name: "Ada", Orders: []Order{{}}}
 	check(db.Create(&ada).Error)
@@ -111,7 +112,8 @@ func Example_constraints() {
 		PlanID sqltype.ID
 		Plan   Plan
 	}
-	db := start(gormflake.New(gormflake.WithShards(memory(), memory())), &Plan{}, &Member{})
+	// A plan is written to every database, and SQLite can only commit in one after another. Leave that option out on MySQL.
+	db := start(gormflake.New(gormflake.WithShards(memory(), memory()), gormflake.WithPartialCommits()), &Plan{}, &Member{})
 
 	check(db.Create(&Member{Email: "ada@example.com", Plan: Plan{Name: "gold"}}).Error)
 	fmt.Println(db.Create(&Member{Email: "ada@example.com"}).Error)
@@ -154,7 +156,7 @@ func ExampleScope() {
 
 func ExamplePing() {
 	second := memory()
-	db := start(gormflake.New(gormflake.WithShards(memory(), second)))
+	db := start(gormflake.New(gormflake.WithShards(memory(), second), gormflake.WithSingleDatabaseTransactions()))
 	fmt.Println(gormflake.Ping(context.Background(), db))
 	check(second.Close())
 	fmt.Println(gormflake.Ping(context.Background(), db))
@@ -178,7 +180,7 @@ func ExampleWithTracer() {
 	type User struct {
 		ID sqltype.ID `gormflake:"shard"`
 	}
-	db := start(gormflake.New(gormflake.WithShards(memory(), memory()), gormflake.WithTracer(printer{})), &User{})
+	db := start(gormflake.New(gormflake.WithShards(memory(), memory()), gormflake.WithSingleDatabaseTransactions(), gormflake.WithTracer(printer{})), &User{})
 
 	db.Find(&[]User{}, 42)
 	db.Find(&[]User{})

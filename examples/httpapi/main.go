@@ -70,7 +70,8 @@ func newHandler(home gorm.Dialector, shards []*sql.DB) (http.Handler, error) {
 		return nil, err
 	}
 	collector, registry := metrics.New(), prometheus.NewRegistry()
-	if err := db.Use(gormflake.New(gormflake.WithShards(shards...), gormflake.WithTracer(collector))); err != nil {
+	// SQLite cannot commit in two databases at once, and no request here needs that. MySQL needs no such option.
+	if err := db.Use(gormflake.New(gormflake.WithShards(shards...), gormflake.WithSingleDatabaseTransactions(), gormflake.WithTracer(collector))); err != nil {
 		return nil, err
 	}
 	generator, err := gormflake.Generator(db)

@@ -76,7 +76,8 @@ func run(ctx context.Context, f *files) error {
 		return err
 	}
 	// The home database is the only shard until a move says otherwise.
-	if err := db.Use(gormflake.New(gormflake.WithDatabases(f.open))); err != nil {
+	// SQLite cannot commit in two databases at once, so each transaction is held to one. MySQL needs no such option.
+	if err := db.Use(gormflake.New(gormflake.WithDatabases(f.open), gormflake.WithSingleDatabaseTransactions())); err != nil {
 		return err
 	}
 	customers := make([]Customer, 1024)

@@ -57,7 +57,9 @@ func run(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := db.Use(gormflake.New(gormflake.WithShards(shards...))); err != nil {
+	// SQLite cannot commit in two databases at once, so a crash could leave half of the batch below. Leave WithPartialCommits
+	// out on MySQL and PostgreSQL, where the batch is then all or nothing.
+	if err := db.Use(gormflake.New(gormflake.WithShards(shards...), gormflake.WithPartialCommits())); err != nil {
 		return err
 	}
 	if err := db.AutoMigrate(&User{}, &Order{}); err != nil {

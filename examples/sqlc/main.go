@@ -52,7 +52,8 @@ func run(ctx context.Context) error {
 	}
 	defer generator.Close()
 
-	db, err := shardsql.Open(ctx, shards[0], shardsql.WithShards(shards...), shardsql.WithTables(
+	// SQLite cannot commit in two databases at once, so each transaction is held to one. MySQL needs no such option.
+	db, err := shardsql.Open(ctx, shards[0], shardsql.WithShards(shards...), shardsql.WithSingleDatabaseTransactions(), shardsql.WithTables(
 		shardsql.Table{Name: "authors", Key: "id"},
 		shardsql.Table{Name: "books", Key: "author_id", ID: "id"},
 	))
@@ -89,7 +90,7 @@ func use(ctx context.Context, db *sql.DB, generator *snowflake.Generator) (err e
 	return err
 }
 
-// publish adds an author with a book. Both are in one shard, so the transaction is atomic.
+// publish adds an author with a book. Both are in one shard, so the transaction needs only that one.
 func publish(ctx context.Context, db *sql.DB, generator *snowflake.Generator, name, title string) (book store.Book, err error) {
 	book.Title = title
 	if book.AuthorID, err = generator.Next(); err != nil {

@@ -24,7 +24,9 @@ func Example() {
 		pool.SetMaxOpenConns(1) // each connection to :memory: is a database of its own
 		shards[n] = pool
 	}
-	db, err := shardsql.Open(ctx, shards[0], shardsql.WithShards(shards...), shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"}))
+	// SQLite cannot commit in two databases at once, so each transaction is held to one. MySQL needs no such option.
+	db, err := shardsql.Open(ctx, shards[0], shardsql.WithShards(shards...), shardsql.WithSingleDatabaseTransactions(),
+		shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"}))
 	check(err)
 	_, err = db.ExecContext(shardsql.AllShards(ctx), "CREATE TABLE users (id BIGINT PRIMARY KEY, name TEXT)")
 	check(err)

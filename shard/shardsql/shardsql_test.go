@@ -43,7 +43,14 @@ func pools(t *testing.T, server testdb.Server, options string) *cluster {
 	return c
 }
 
-func (c *cluster) open(opts ...shardsql.Option) (err error) {
+func (c *cluster) open(opts ...shardsql.Option) error {
+	if c.server == testdb.SQLite {
+		opts = append(opts, shardsql.WithPartialCommits())
+	}
+	return c.openWithOnly(opts...)
+}
+
+func (c *cluster) openWithOnly(opts ...shardsql.Option) (err error) {
 	c.db, err = shardsql.Open(c.Context(), c.shards[0], append(opts, shardsql.WithShards(c.shards...))...)
 	if err == nil {
 		db := c.db
@@ -52,9 +59,9 @@ func (c *cluster) open(opts ...shardsql.Option) (err error) {
 	return err
 }
 
-func newCluster(t *testing.T, server testdb.Server, options string, opts ...shardsql.Option) *cluster {
+func newCluster(t *testing.T, server testdb.Server, options string) *cluster {
 	c := pools(t, server, options)
-	must.OK(t, c.open(append(opts, users)...))
+	must.OK(t, c.open(users))
 	for _, text := range []string{"CREATE TABLE users (id BIGINT PRIMARY KEY, name VARCHAR(20), fee DECIMAL(6,2))", "CREATE TABLE plans (name VARCHAR(20))"} {
 		must.Get(c.db.ExecContext(c.all(), text))(t)
 	}
@@ -171,8 +178,16 @@ func TestTransactionsAndSavepoints(t *testing.T) {
 	})
 }
 
+func TestServerWithoutAtomicCommitsIsRefused(t *testing.T) {
+	c := pools(t, testdb.SQLite, "")
+	must.Fail(t, c.openWithOnly(users), "database 0", "Use MySQL or PostgreSQL", "WithSingleDatabaseTransactions", "WithPartialCommits")
+	must.OK(t, c.openWithOnly(users, shardsql.WithSingleDatabaseTransactions()))
+	must.OK(t, c.openWithOnly(users, shardsql.WithPartialCommits()))
+}
+
 func TestSingleDatabaseTransactions(t *testing.T) {
-	c := newCluster(t, testdb.SQLite, "", shardsql.WithSingleDatabaseTransactions())
+	c := newCluster(t, testdb.SQLite, "")
+	must.OK(t, c.openWithOnly(users, shardsql.WithSingleDatabaseTransactions()))
 	must.Be(t, must.Err(c.db.Exec("INSERT INTO users (id) VALUES (?), (?)", base, base+1)), shardsql.ErrSecondDatabase)
 	c.holds("[] []")
 }

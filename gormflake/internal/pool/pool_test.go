@@ -106,7 +106,7 @@ func TestViewsRouteByKeyScopeAndPin(t *testing.T) {
 	db := gormtest.Open(t, testdb.SQLite.New(t), gorm.Config{})
 	even, odd := testdb.SQLite.New(t).Open(t), testdb.SQLite.New(t).Open(t)
 	config := Config{Plans: new(model.Registry)}
-	config.Options.Layout = snowflake.Default()
+	config.Options.Layout, config.Options.PartialCommits = snowflake.Default(), true
 	must.OK(t, config.Options.SetShards([]*sql.DB{even, odd}))
 	for _, shard := range []*sql.DB{even, odd} {
 		testdb.Exec(t, shard, "CREATE TABLE teams (id BIGINT PRIMARY KEY)")
