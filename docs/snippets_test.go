@@ -20,7 +20,7 @@ import (
 const module = "github.com/gormflake/gormflake/"
 
 var imports = []string{
-	"context", "database/sql", "fmt", "os", "strings", "time", "gorm.io/gorm", "gorm.io/driver/mysql", "gorm.io/driver/sqlite",
+	"context", "database/sql", "errors", "fmt", "os", "strings", "time", "gorm.io/gorm", "gorm.io/driver/mysql", "gorm.io/driver/sqlite",
 	"github.com/DATA-DOG/go-sqlmock", "github.com/redis/go-redis/v9", "github.com/prometheus/client_golang/prometheus",
 	module + "gormflake", module + "keygen", module + "metrics", module + "reshard", module + "shard", module + "shard/shardsql", module + "sqltype",
 	module + "snowflake", module + "snowflake/redisstore", module + "snowflake/sqlstore",
@@ -43,6 +43,7 @@ var (
 	name string
 	yesterday, today time.Time
 	open func(context.Context, string) (*sql.DB, error)
+	transfer func(*gorm.DB) error
 	load func(context.Context, *sql.DB, []sqltype.ID) error
 )`
 
