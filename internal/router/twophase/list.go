@@ -17,8 +17,8 @@ import (
 // tag starts the statements that a process sends of its own accord, so that they can be told apart in a server's logs.
 const tag = "/* gormflake resolver */ "
 
-// A replica's branches are its source's to finish, and its list of them may be behind.
-var errReplica = errors.New("the server is read-only")
+// ErrReplica says that a server cannot list its branches. A replica's are its source's to finish, and its list of them may be behind.
+var ErrReplica = errors.New("the server is read-only")
 
 // A branchRow is one of BranchesTable.
 type branchRow struct {
@@ -51,7 +51,7 @@ func list(ctx context.Context, conn *sql.Conn, clusterID string, d *cluster.Data
 	}
 	for _, row := range all {
 		if row[1] == "" {
-			return nil, nil, errReplica
+			return nil, nil, ErrReplica
 		}
 		if decider, err := strconv.Atoi(row[2]); err == nil && row[0] == row[2] && !ended[row[1]] && idSyntax.MatchString(row[1]) {
 			open = append(open, Branch{Cluster: clusterID, ID: ID(row[1]), Database: d, Decider: decider})
@@ -78,7 +78,7 @@ func listPrepared(ctx context.Context, q db.Querier, clusterID string, d *cluste
 	rows, err := db.Texts(ctx, q, tag+"SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, $1) UNION ALL SELECT '' WHERE pg_is_in_recovery()", prefix)
 	for _, row := range rows {
 		if row[0] == "" {
-			return nil, errReplica
+			return nil, ErrReplica
 		}
 		fields := strings.Split(strings.TrimPrefix(row[0], prefix), ":")
 		if len(fields) != 3 || !idSyntax.MatchString(fields[0]) {
@@ -104,7 +104,7 @@ func AwaitPeers(ctx context.Context, q db.Querier, clusterID string, d *cluster.
 	for pause := time.Duration(0); ; pause = min(2*pause+200*time.Microsecond, 20*time.Millisecond) {
 		time.Sleep(pause)
 		open, err := listPrepared(ctx, q, clusterID, d)
-		if errors.Is(err, errReplica) {
+		if errors.Is(err, ErrReplica) {
 			return nil
 		}
 		awaited = slices.DeleteFunc(open, func(b Branch) bool {
