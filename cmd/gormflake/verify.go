@@ -22,7 +22,7 @@ func newVerify() *cobra.Command {
 	}
 	var databases databaseFlags
 	databases.register(cmd)
-	repair := cmd.Flags().Bool("repair", false, "raise floors, turn unique indexes on, mend and sweep their claims, and make the copies of broadcast tables equal; without it nothing is written")
+	repair := cmd.Flags().Bool("repair", false, "raise floors, turn unique indexes on, mend and sweep their claims, make the copies of broadcast tables equal, and create the tables of atomic commits; without it only the transactions of dead writers are finished")
 	overwrite := cmd.Flags().Bool("overwrite-copies", false, "with --repair, also delete the broadcast rows that the home database lacks, with their cascades, and undo the writes that it has lost")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *overwrite && !*repair {
@@ -71,6 +71,9 @@ func printVerified(out io.Writer, r *verify.Report) {
 	}
 	if len(r.Broadcast) > 0 {
 		fmt.Fprintf(out, "\nThe copies of these broadcast tables were compared: %s.\n", strings.Join(r.Broadcast, ", "))
+	}
+	if r.Finished > 0 {
+		fmt.Fprintf(out, "\nPrepared transactions that their writers had left, and that are now finished: %d.\n", r.Finished)
 	}
 	for _, f := range r.Findings {
 		fmt.Fprintf(out, "\n%s\n", f)

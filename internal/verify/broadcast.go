@@ -15,19 +15,22 @@ import (
 	"github.com/gormflake/gormflake/internal/rowcopy"
 )
 
-// commitGap is far longer than a writer takes from the home's commit to a shard's.
+// commitGap is far longer than a writer without two-phase commit takes from the home's commit to a shard's.
 const commitGap = 500 * time.Millisecond
 
 // broadcast compares the copies of a table with the home's.
 func (r *run) broadcast(ctx context.Context, t *placement.Table) error {
 	before := len(r.report.Findings)
-	if _, err := r.compareShapes(ctx, t); err != nil || len(r.report.Findings) > before {
+	if _, err := r.compareShapes(ctx, t); err != nil || len(r.report.Findings) > before || r.inDoubt {
 		return err
 	}
 	snapshot := r.cluster.Snapshot()
 	found, err := r.differences(ctx, t)
 	if err == nil && len(found) > 0 {
 		time.Sleep(commitGap)
+		if err := r.settle(ctx, r.trusted...); err != nil {
+			return err
+		}
 		earlier := found
 		found, err = r.differences(ctx, t)
 		for d := range found {
@@ -39,7 +42,7 @@ func (r *run) broadcast(ctx context.Context, t *placement.Table) error {
 		return err
 	}
 	ahead, err := r.aheadOfHome(ctx, t)
-	if err != nil || len(found)+len(ahead) == 0 {
+	if err != nil || len(found)+len(ahead) == 0 || r.inDoubt {
 		return err
 	}
 	var failure error
@@ -73,13 +76,17 @@ func (r *run) broadcast(ctx context.Context, t *placement.Table) error {
 	return nil
 }
 
-// aheadOfHome returns the shards that have seen more writes of a table than the home. It asks the home last, since that commits first.
+// aheadOfHome returns the shards that have seen more writes of a table than the home. It asks the home last. A write that a shard
+// has committed is by then committed at home too, or prepared there.
 func (r *run) aheadOfHome(ctx context.Context, t *placement.Table) (map[*cluster.Database]bool, error) {
 	home, ahead := r.cluster.Snapshot().Home, map[*cluster.Database]bool{}
 	for _, d := range r.trusted {
 		own, err := broadcast.WriteCount(ctx, d.In(d.Pool), t.Name, false)
 		if err != nil {
 			return nil, d.Blame(err)
+		}
+		if err := r.settle(ctx, home); err != nil {
+			return nil, err
 		}
 		if count, err := broadcast.WriteCount(ctx, home.In(home.Pool), t.Name, false); err != nil {
 			return nil, home.Blame(err)

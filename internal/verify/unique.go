@@ -161,7 +161,8 @@ func (c *indexCheck) checkRows(ctx context.Context, d *cluster.Database, values 
 	return err
 }
 
-// withoutClaims returns the rows that were there while their claim, unchanged, named another slot or none.
+// withoutClaims returns the rows that were there while their claim, unchanged, named another slot or none. A transaction that
+// has been committed in one of the two databases may still be prepared in the other, so each is settled before it is asked.
 func (c *indexCheck) withoutClaims(ctx context.Context, d *cluster.Database, values []unique.Value) (unclaimed []unique.Value, err error) {
 	stamps, err := c.Stamps(ctx, values)
 	var before []plan.Stamp
@@ -171,11 +172,17 @@ func (c *indexCheck) withoutClaims(ctx context.Context, d *cluster.Database, val
 			before, suspects = append(before, stamp), append(suspects, values[i])
 		}
 	}
-	if err != nil || !c.index.Ready && c.mayRepair() { // a needless claim does no harm
+	if err != nil || suspects == nil || !c.index.Ready && c.mayRepair() { // a needless claim does no harm
 		return suspects, err
 	}
+	if err := c.settle(ctx, d); err != nil {
+		return nil, err
+	}
 	holders, err := c.Holders(ctx, []*cluster.Database{d}, suspects)
-	if err != nil {
+	if err == nil {
+		err = c.settle(ctx, c.snapshot.Home)
+	}
+	if err != nil || c.inDoubt {
 		return nil, err
 	}
 	after, err := c.Stamps(ctx, suspects)

@@ -1,6 +1,6 @@
 // Package verify checks a whole cluster while applications use it: that the records agree, that every shard has the same
 // schema, that every row is in its place, that the floors let each be found, that unique values have their claims, and that the
-// copies of broadcast tables are equal.
+// copies of broadcast tables are equal. It first finishes the transactions that dead writers have left.
 //
 // It also judges which constraints hold when rows are in several databases. AutoMigrate, gormflake.Audit and the plan of a move go by that.
 package verify
@@ -15,6 +15,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/twophase"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -30,6 +31,7 @@ const (
 	Floor     Kind = "floor"
 	Unique    Kind = "unique"
 	Copy      Kind = "copy"
+	Commit    Kind = "commit"
 )
 
 // A Finding is one thing that is wrong.
@@ -61,8 +63,10 @@ type Report struct {
 	Tables    []Table  `json:"tables"`
 	Indexes   []Index  `json:"unique_indexes"`
 	// Broadcast names the broadcast tables whose copies were compared.
-	Broadcast []string  `json:"broadcast_tables"`
-	Findings  []Finding `json:"findings"`
+	Broadcast []string `json:"broadcast_tables"`
+	// Finished counts the prepared transactions that the run has committed or rolled back.
+	Finished int       `json:"finished_transactions"`
+	Findings []Finding `json:"findings"`
 }
 
 // Open returns how many findings have not been repaired.
@@ -77,7 +81,8 @@ func (r *Report) Open() (n int) {
 
 // Options configure a run.
 type Options struct {
-	// Repair raises the floors that are too low, makes missing claims, sweeps stale ones, and makes copies equal. Without it a run only reads.
+	// Repair raises the floors that are too low, makes missing claims, sweeps stale ones, and makes copies equal. It also
+	// creates the tables of atomic commits, and deletes their spent rows. Without it a run only finishes transactions, and reads.
 	Repair bool
 	// OverwriteCopies lets a repair delete the rows of a copy that the home lacks, and undo the writes that the home has lost.
 	OverwriteCopies bool
@@ -92,6 +97,8 @@ type run struct {
 	// trusted are the databases that are what their names say.
 	trusted []*cluster.Database
 	report  *Report
+	// inDoubt is true once a transaction could not be finished. Databases may then differ with no fault, and a repair would wait for it.
+	inDoubt bool
 }
 
 // Run checks the cluster of a home database. Open returns a shard's pool by its name, or nil if it has none.
@@ -102,7 +109,7 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 	}
 	snapshot := c.Snapshot()
 	opts.Chunk = cmp.Or(opts.Chunk, 10_000)
-	r := run{opts, cluster.Keeper{Cluster: c}, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Indexes: []Index{}, Broadcast: []string{}, Findings: []Finding{}}}
+	r := run{opts, cluster.Keeper{Cluster: c}, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Indexes: []Index{}, Broadcast: []string{}, Findings: []Finding{}}, false}
 	for _, d := range snapshot.Shards {
 		r.report.Databases = append(r.report.Databases, d.Name)
 	}
@@ -111,6 +118,12 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 		if d.Foreign {
 			r.trusted = slices.DeleteFunc(r.trusted, func(other *cluster.Database) bool { return other == d.Database })
 		}
+	}
+	if err := r.settle(ctx, r.trusted...); err != nil {
+		return nil, fmt.Errorf("finishing prepared transactions: %w", err)
+	}
+	if err := r.commitTables(ctx); err != nil {
+		return nil, err
 	}
 	for _, t := range slices.Concat(snapshot.Tables.Broadcast(), snapshot.Tables.All()) {
 		check := r.table
@@ -121,14 +134,17 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 			return nil, fmt.Errorf("verifying %s: %w", t.Name, err)
 		}
 	}
+	if r.mayRepair() {
+		twophase.For(c).Clean(ctx, snapshot)
+	}
 	if r.mayRepair() && len(r.report.Indexes) > 0 {
 		err = r.clearMarks(ctx)
 	}
 	return r.report, err
 }
 
-// mayRepair is false if a database is not surely the cluster's own.
-func (r *run) mayRepair() bool { return r.Repair && r.trustsAll() }
+// mayRepair is false if a database is not surely the cluster's own, or if a transaction is in doubt.
+func (r *run) mayRepair() bool { return r.Repair && r.trustsAll() && !r.inDoubt }
 
 func (r *run) trustsAll() bool { return len(r.trusted) == len(r.cluster.Snapshot().Databases()) }
 
@@ -157,7 +173,7 @@ func (r *run) table(ctx context.Context, t *placement.Table) error {
 	if err == nil {
 		err = r.rows(ctx, t, readable)
 	}
-	if err != nil || !alike {
+	if err != nil || !alike || r.inDoubt {
 		return err
 	}
 	return r.indexes(ctx, t)

@@ -23,12 +23,13 @@ const base = sqltype.ID(1 << 56)
 // A cluster has four shards and a home database that is none. Each shard has five users, with an order and two labels each.
 type cluster struct {
 	*testing.T
+	server   testdb.Server
 	db, home *sql.DB
 	shards   []*sql.DB
 }
 
 func newCluster(t *testing.T, server testdb.Server) *cluster {
-	c := &cluster{T: t, home: server.New(t).Open(t)}
+	c := &cluster{T: t, server: server, home: server.New(t).Open(t)}
 	for range 4 {
 		c.shards = append(c.shards, server.New(t).Open(t))
 	}
@@ -49,6 +50,9 @@ func newCluster(t *testing.T, server testdb.Server) *cluster {
 }
 
 func (c *cluster) start(opts ...shardsql.Option) {
+	if c.server == testdb.SQLite {
+		opts = append(opts, shardsql.WithPartialCommits())
+	}
 	db := must.Get(shardsql.Open(c.Context(), c.home, append(opts, shardsql.WithShards(c.shards...))...))(c)
 	c.Cleanup(func() { must.OK(c, db.Close()) })
 	c.db = db

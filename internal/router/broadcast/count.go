@@ -10,8 +10,9 @@ import (
 )
 
 // Each database has an entry that counts the writes of a broadcast table that it has seen. It changes in the same transaction as the
-// rows, and the home commits first. So a copy with a lower count than the home's has missed a commit, and a copy with a higher one
-// shows that the home has lost one. The rows alone cannot tell those two apart.
+// rows, and the home commits either first or atomically with the copies. So once no such transaction is prepared, a copy with a lower
+// count than the home's has missed a commit, and a copy with a higher one shows that the home has lost one. The rows alone cannot
+// tell those two apart.
 
 // ErrHomeBehind says that a copy has the higher count.
 var ErrHomeBehind = errors.New("the home database has lost writes that this copy has, as happens in a failover or a restore")
