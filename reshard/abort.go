@@ -86,6 +86,11 @@ func (s *session) abort(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if len(records) == 1 { // the home is the only database again, and has no use for them
+		if err := dropCommitTables(ctx, s.home); err != nil {
+			return err
+		}
+	}
 	record := s.record
 	record.Names = record.Names[:len(record.Names)-len(s.move.To)]
 	if record.Generation == 1 {
@@ -104,6 +109,9 @@ func (s *session) emptyTargets(ctx context.Context) error {
 		s.say("dropping the copies in database %s", d.Name)
 		if err := undo(ctx, d); err != nil {
 			return d.blame(err)
+		}
+		if err := dropCommitTables(ctx, d); err != nil {
+			return err
 		}
 		s.move.WithSchema = slices.DeleteFunc(s.move.WithSchema, func(other int) bool { return other == index })
 		if err := s.save(ctx); err != nil {

@@ -16,6 +16,11 @@ import (
 
 // copyBroadcast makes the targets' copies equal to the home database's. No cascade fires there: those of the sources are logged.
 func (g *group) copyBroadcast(ctx context.Context) error {
+	if g.sources[0].schema.Copied != nil { // the home's part of a write may be prepared, while a shard's has been committed
+		if err := g.settle(ctx, g.home); err != nil {
+			return err
+		}
+	}
 	stored, err := g.home.In(g.home.Conn).Stored(ctx)
 	if err != nil {
 		return g.home.blame(err)

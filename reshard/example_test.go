@@ -30,7 +30,7 @@ func Example() {
 	home, err := open(ctx, "home")
 	check(home, err)
 	check(home.Exec("CREATE TABLE users (id BIGINT PRIMARY KEY); INSERT INTO users VALUES (1), (2), (3)"))
-	app, err := shardsql.Open(ctx, home, shardsql.WithDatabases(open), shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"}))
+	app, err := shardsql.Open(ctx, home, shardsql.WithDatabases(open), shardsql.WithPartialCommits(), shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"}))
 	check(app, err)
 
 	mover, err := reshard.New(home, open)

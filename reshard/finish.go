@@ -3,11 +3,12 @@ package reshard
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 )
 
 // Finish drops the old tables of every database that a move has retired. Their tombstones stay, and so does all else in the
-// home database.
+// home database. It first finishes the transactions that dead writers have left, so that none needs a retired database any more.
 func (m *Mover) Finish(ctx context.Context) (*Result, error) {
 	return m.change(ctx, func(ctx context.Context, s *session, result *Result) error {
 		switch {
@@ -24,12 +25,17 @@ func (m *Mover) Finish(ctx context.Context) (*Result, error) {
 			return err
 		}
 		// The old tables are the only other copy, so the new ones have to be there.
-		if _, err := s.everyRecord(ctx); err != nil {
+		serving, err := s.everyRecord(ctx)
+		if err != nil {
 			return err
 		}
 		retired, err := s.members(ctx, s.withoutGone(indexes))
 		if err != nil {
 			return fmt.Errorf("%w. %s", err, goneAdvice)
+		}
+		// A retired database may have the outcome of a transaction that is still prepared in another.
+		if err := s.settle(ctx, slices.Concat(serving, retired)...); err != nil {
+			return fmt.Errorf("%w: no retired database can be dropped yet: %w", ErrRefused, err)
 		}
 		old, described := map[*database][]string{}, []string{}
 		for _, d := range retired {

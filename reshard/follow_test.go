@@ -52,6 +52,9 @@ func (s *site) blog(config gorm.Config, opts ...gormflake.Option) *gorm.DB {
 	s.Helper()
 	db := gormtest.Open(s, s.database("home"), config)
 	gormtest.Pool(s, db).SetMaxOpenConns(1)
+	if s.server == testdb.SQLite {
+		opts = append(opts, gormflake.WithPartialCommits())
+	}
 	must.OK(s, db.Use(gormflake.New(append(opts, gormflake.WithDatabases(func(_ context.Context, name string) (*sql.DB, error) {
 		pool := s.database(name).Open(s)
 		pool.SetMaxOpenConns(1)
@@ -180,7 +183,7 @@ func TestTransactionsAndPinsThatAMoveOvertakes(t *testing.T) {
 func TestNameThatCannotBeOpenedYet(t *testing.T) {
 	s := newSite(t, testdb.SQLite).shop(4)
 	leadsTo := map[string]string{}
-	s.app = must.Get(shardsql.Open(t.Context(), s.pool("home"), shardsql.WithDatabases(func(_ context.Context, name string) (*sql.DB, error) {
+	s.app = must.Get(shardsql.Open(t.Context(), s.pool("home"), shardsql.WithPartialCommits(), shardsql.WithDatabases(func(_ context.Context, name string) (*sql.DB, error) {
 		if leadsTo[name] == "" {
 			return nil, errors.New("no such name")
 		}

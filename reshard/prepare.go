@@ -32,6 +32,9 @@ func (g *group) prepare(ctx context.Context) error {
 	if err := g.writeFloors(ctx); err != nil {
 		return err
 	}
+	if err := g.settle(ctx, g.sourceDatabases()...); err != nil {
+		return err
+	}
 	for _, src := range g.sources {
 		if err := g.onTables(ctx, src.database, func(wait time.Duration) error {
 			return src.engine.DropForeignKeys(ctx, g.move.lost(src.database, atCopy), wait)
@@ -47,6 +50,10 @@ func (g *group) prepare(ctx context.Context) error {
 		if err := g.onTables(ctx, src.database, func(wait time.Duration) error { return src.engine.Capture(ctx, src.schema, wait) }); err != nil {
 			return err
 		}
+	}
+	// MariaDB makes a trigger without waiting for a prepared transaction whose writer has gone. The log would lack its changes.
+	if err := g.settle(ctx, g.sourceDatabases()...); err != nil {
+		return err
 	}
 	return g.advance(ctx, Copying)
 }

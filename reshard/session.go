@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/admin"
@@ -43,6 +44,12 @@ type session struct {
 	databases map[int]*database
 	failures  map[int]error // of the databases that could not be opened
 	conns     []*admin.Conn // to close
+
+	// running ends with the step, and so do the goroutines that resolving counts. Those use the pools too.
+	running   context.Context
+	resolving sync.WaitGroup
+	poolsMu   sync.Mutex
+	pools     map[string]*sql.DB
 }
 
 // run opens a session, and runs a step unless the other databases show the home to be out of date.
@@ -57,11 +64,14 @@ func run[T any](ctx context.Context, m *Mover, exclusive bool, step func(context
 
 // runUnchecked opens a session. A step that writes is the cluster's only one.
 func runUnchecked[T any](ctx context.Context, m *Mover, exclusive bool, step func(context.Context, *session) (T, error)) (result T, err error) {
-	s := &session{mover: m, config: &m.config, exclusive: exclusive, databases: map[int]*database{}, failures: map[int]error{}}
+	running, stop := context.WithCancel(ctx)
+	s := &session{mover: m, config: &m.config, exclusive: exclusive, databases: map[int]*database{}, failures: map[int]error{}, running: running, pools: map[string]*sql.DB{}}
 	defer func() {
+		stop()
 		for _, conn := range s.conns {
 			conn.Close()
 		}
+		s.resolving.Wait()
 	}()
 	err = s.openHome(ctx)
 	if err == nil {
@@ -127,6 +137,7 @@ func (s *session) openHome(ctx context.Context) (err error) {
 	if s.move != nil {
 		s.record.Names = s.move.Names
 	}
+	s.keepResolving(s.home)
 	return err
 }
 
@@ -179,10 +190,23 @@ func (s *session) reach(ctx context.Context, indexes []int) (found []*database, 
 	return found, nil
 }
 
+func (s *session) pool(ctx context.Context, name string) (*sql.DB, error) {
+	s.poolsMu.Lock()
+	defer s.poolsMu.Unlock()
+	if s.pools[name] == nil {
+		pool, err := s.mover.open(ctx, name)
+		if err != nil || pool == nil {
+			return nil, cmp.Or(err, cluster.ErrNotGiven)
+		}
+		s.pools[name] = pool
+	}
+	return s.pools[name], nil
+}
+
 func (s *session) add(ctx context.Context, name string, index int) error {
-	pool, err := s.mover.open(ctx, name)
-	if err != nil || pool == nil {
-		return cmp.Or(err, cluster.ErrNotGiven)
+	pool, err := s.pool(ctx, name)
+	if err != nil {
+		return err
 	}
 	d, err := s.connect(ctx, pool, name)
 	if err != nil {
@@ -212,6 +236,7 @@ func (s *session) add(ctx context.Context, name string, index int) error {
 		return refuse("an earlier move was given database %s as the home, and every move has to be given the same", own.NameOf(own.Home))
 	}
 	d.Index, s.databases[index] = index, d
+	s.keepResolving(d)
 	return nil
 }
 

@@ -54,6 +54,8 @@ func (s *site) database(name string) testdb.Database {
 	defer s.mu.Unlock()
 	if s.databases[name].DSN == "" {
 		s.databases[name] = s.server.New(s)
+		own := s.databases[name].Open(s)
+		s.Cleanup(func() { rollBackPrepared(own) })
 	}
 	if s.pools[name] == nil {
 		s.pools[name] = s.databases[name].Open(s)
@@ -78,6 +80,9 @@ func (s *site) exec(name string, statements ...string) {
 // start starts an application that follows moves.
 func (s *site) start(opts ...shardsql.Option) *sql.DB {
 	s.Helper()
+	if s.server == testdb.SQLite {
+		opts = append(opts, shardsql.WithPartialCommits())
+	}
 	db := must.Get(shardsql.Open(s.Context(), s.pool("home"), append(opts, shardsql.WithDatabases(s.open))...))(s)
 	s.Cleanup(func() { _ = db.Close() })
 	return db

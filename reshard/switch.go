@@ -60,8 +60,11 @@ func (g *group) switchOver(ctx context.Context) (stall time.Duration, err error)
 	if err := g.config.confirm(question, nil); err != nil {
 		return 0, err
 	}
+	if err := g.settle(ctx, g.sourceDatabases()...); err != nil {
+		return 0, err
+	}
 	for _, step := range []func(context.Context) error{
-		g.startLoading, g.verifyAndNoteStorage, g.checkReady, g.complete,
+		g.startLoading, g.verifyAndNoteStorage, g.checkReady, g.complete, g.makeCommitTables,
 		func(ctx context.Context) error { return share(ctx, records) },
 	} {
 		if err := step(ctx); err != nil {

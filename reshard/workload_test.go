@@ -117,9 +117,14 @@ func (r *report) add(other report) {
 
 func connect(plugin bool, server testdb.Server, open func(context.Context, string) (*sql.DB, error), ids *snowflake.Generator) (*gorm.DB, error) {
 	ctx := context.Background()
+	sqlOptions := []shardsql.Option{shardsql.WithDatabases(open)}
+	gormOptions := []gormflake.Option{gormflake.WithGenerator(ids), gormflake.WithDatabases(open), gormflake.WithAllShards()}
+	if server == testdb.SQLite {
+		sqlOptions, gormOptions = append(sqlOptions, shardsql.WithPartialCommits()), append(gormOptions, gormflake.WithPartialCommits())
+	}
 	pool, err := open(ctx, "home")
 	if err == nil && !plugin {
-		pool, err = shardsql.Open(ctx, pool, shardsql.WithDatabases(open))
+		pool, err = shardsql.Open(ctx, pool, sqlOptions...)
 	}
 	if err != nil {
 		return nil, err
@@ -128,7 +133,7 @@ func connect(plugin bool, server testdb.Server, open func(context.Context, strin
 	if err != nil || !plugin {
 		return db.WithContext(shardsql.AllShards(ctx)), err
 	}
-	return db, db.Use(gormflake.New(gormflake.WithGenerator(ids), gormflake.WithDatabases(open), gormflake.WithAllShards()))
+	return db, db.Use(gormflake.New(gormOptions...))
 }
 
 func (w *worker) run(ctx context.Context, working *sync.RWMutex) {

@@ -14,6 +14,9 @@ import (
 // again. The checksum finds any that is changed on the way.
 const loadMode = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
 
+// rowWait is how long the mover waits for a row.
+const rowWait = "innodb_lock_wait_timeout = 50"
+
 // mysql serves MySQL and MariaDB.
 type mysql struct {
 	link    Link
@@ -26,7 +29,7 @@ var quote = db.MySQL.Quote
 func openMySQL(ctx context.Context, l Link) (e *mysql, err error) {
 	e = &mysql{link: l}
 	// A source's rows are read no faster than the targets take them.
-	if err := l.Conn.Exec(ctx, "SET net_write_timeout = 3600, innodb_lock_wait_timeout = 50"); err != nil {
+	if err := l.Conn.Exec(ctx, "SET net_write_timeout = 3600, "+rowWait); err != nil {
 		return nil, err
 	}
 	if err := l.Conn.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&e.account); err != nil {

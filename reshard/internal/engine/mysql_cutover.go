@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -46,7 +47,16 @@ func (e *mysql) Lock(ctx context.Context, s *Schema, wait time.Duration) error {
 	for _, name := range s.parentsFirst(s.Names()) {
 		lock += ", " + lockView(s.Table(name)) + " WRITE"
 	}
-	return e.link.Conn.LockTables(ctx, wait, lock)
+	if !e.link.Conn.MariaDB {
+		return e.link.Conn.LockTables(ctx, wait, lock)
+	}
+	// There a prepared transaction whose writer has gone has only InnoDB's locks, which LOCK TABLES passes under autocommit. It
+	// could then commit after the log has been applied. Live transactions have ended by the time that those locks are asked for.
+	if err := e.link.Conn.Exec(ctx, "SET autocommit = 0, innodb_table_locks = 1, innodb_lock_wait_timeout = 0"); err != nil {
+		return err
+	}
+	err := e.link.Conn.LockTables(ctx, wait, lock)
+	return cmp.Or(e.link.Conn.Exec(ctx, "SET autocommit = 1, "+rowWait), err)
 }
 
 func (e *mysql) Unlock(ctx context.Context) error {
