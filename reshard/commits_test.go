@@ -106,8 +106,8 @@ func TestOrphansDuringAMove(t *testing.T) {
 				}
 			}
 		})
-		s.copy("a", "c,d", progress, reshard.WithLockPatience(time.Minute))
-		must.OK(s, s.trySwitch(progress, reshard.WithLockPatience(time.Minute)))
+		s.copy("a", "c,d", progress)
+		must.OK(s, s.trySwitch(progress))
 		must.Equal(s, s.updated("b,c,d"), split("0,1,2,3,4,5,6,7"))
 		must.Equal(s, s.check(verify.Options{}).Finished, 0)
 	})

@@ -2,6 +2,7 @@ package reshard_test
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -121,13 +122,13 @@ func TestBroadcastWritersGoOnThroughASplit(t *testing.T) {
 	})
 }
 
-// broadcaster runs a statement, and is killed once the home database has committed it.
+// broadcaster runs a statement, and is killed once the home database has committed it. Its last argument is "partial" or "atomic".
 func broadcaster(args []string) error {
 	t := &trap{}
 	if err := json.Unmarshal([]byte(args[0]), &t.Databases); err != nil {
 		return err
 	}
-	db, err := connect(false, t.Databases["home"].Server, t.open, nil)
+	db, err := connect(false, args[2] == "partial", t.Databases["home"].Server, t.open, nil)
 	if err != nil {
 		return err
 	}
@@ -143,7 +144,7 @@ func TestVerifyRepairsTheCopiesAfterAKill(t *testing.T) {
 		s.club().move("home", "a,b")
 		all := string(must.Get(json.Marshal(addresses{"home": s.database("home"), "a": s.database("a"), "b": s.database("b")}))(s))
 		for _, statement := range []string{"INSERT INTO plans (id) VALUES (4)", "UPDATE plans SET price = 9 WHERE id = 1", "DELETE FROM plans WHERE id = 2"} {
-			must.Fail(s, child.Command(s, "broadcaster", all, statement).Run(), "killed")
+			must.Fail(s, child.Command(s, "broadcaster", all, statement, "partial").Run(), "killed")
 		}
 		found := s.check(verify.Options{})
 		must.Equal(s, found.Open(), 2)
@@ -152,6 +153,53 @@ func TestVerifyRepairsTheCopiesAfterAKill(t *testing.T) {
 		must.Equal(s, s.check(verify.Options{Repair: true, OverwriteCopies: true}).Open(), 0)
 		s.hasEqualCopies("a,b")
 		must.Equal(s, s.verify()["members"], 4)
+	})
+}
+
+func TestVerifyFinishesAnAtomicBroadcastAfterAKill(t *testing.T) {
+	eachSite(t, testdb.Remote, func(s *site) {
+		must.OK(s, s.club().app.Close())
+		s.move("home", "a,b")
+		all := string(must.Get(json.Marshal(addresses{"home": s.database("home"), "a": s.database("a"), "b": s.database("b")}))(s))
+		must.Fail(s, child.Command(s, "broadcaster", all, "DELETE FROM plans WHERE id = 2", "atomic").Run(), "killed")
+		report := s.check(verify.Options{})
+		must.Equal(s, fmt.Sprint(report.Finished, report.Findings), "2 []")
+		s.hasEqualCopies("a,b")
+		must.Equal(s, s.verify()["members"], 4)
+	})
+}
+
+// On MySQL these transactions commit in a shard, and some time later at home.
+func TestVerifyBesideSlowAtomicWriters(t *testing.T) {
+	eachSite(t, testdb.Remote, func(s *site) {
+		must.OK(s, s.club().app.Close())
+		s.move("home", "a,b")
+		slow := &trap{orders: orders{Databases: addresses{"home": s.database("home"), "a": s.database("a"), "b": s.database("b")}}, slow: "^XA COMMIT|^COMMIT PREPARED"}
+		open := func(ctx context.Context, name string) (*sql.DB, error) {
+			pool, err := slow.open(ctx, name)
+			s.Cleanup(func() { _ = pool.Close() })
+			return pool, err
+		}
+		app := must.Get(shardsql.Open(s.Context(), must.Get(open(s.Context(), "home"))(s), shardsql.WithDatabases(open)))(s)
+		defer app.Close()
+		var writer errgroup.Group
+		var done atomic.Bool
+		defer writer.Wait()
+		writer.Go(func() (err error) {
+			defer done.Store(true)
+			for n := sqltype.ID(100); n < 124 && err == nil; n += 2 {
+				err = db.Transact(s.Context(), app, func(tx *sql.Tx) error {
+					return db.ExecAll(s.Context(), tx, fmt.Sprintf("UPDATE members SET plan_id = 3 - plan_id WHERE id = %d", base),
+						fmt.Sprintf("INSERT INTO members (id, email) VALUES (%d, 'w%d')", base+n, n), "UPDATE plans SET price = price + 1")
+				})
+			}
+			return err
+		})
+		for !done.Load() {
+			s.verify()
+		}
+		must.OK(s, writer.Wait())
+		must.Equal(s, s.verify()["members"], 8+12)
 	})
 }
 

@@ -3,9 +3,12 @@ package reshard_test
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -21,14 +24,21 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if os.Getenv("GORMFLAKE_TEST_CHILD") != "" && os.Getenv("GORMFLAKE_SOAK") == "" { // its test waits for it, with no bound of its own
+		time.AfterFunc(5*time.Minute, func() {
+			debug.SetTraceback("all")
+			panic("the process has not ended in time")
+		})
+	}
 	child.Main(m, map[string]child.Program{"application": application, "mover": moverProcess, "racer": racerProcess, "broadcaster": broadcaster})
 }
 
 // A process is a running application.
 type process struct {
-	cmd    *exec.Cmd
-	input  io.WriteCloser
-	output *bufio.Reader
+	cmd        *exec.Cmd
+	input      io.WriteCloser
+	output     *bufio.Reader
+	complaints *strings.Builder
 }
 
 // A liveSite has an application on each front at work.
@@ -55,7 +65,7 @@ func (s *site) goLive(names string) *liveSite {
 func (l *liveSite) run(cmd *exec.Cmd) {
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
-	p := process{cmd, must.Get(cmd.StdinPipe())(l), bufio.NewReader(must.Get(cmd.StdoutPipe())(l))}
+	p := process{cmd, must.Get(cmd.StdinPipe())(l), bufio.NewReader(must.Get(cmd.StdoutPipe())(l)), &complaints}
 	must.OK(l, cmd.Start())
 	if _, err := p.output.ReadString('\n'); err != nil {
 		l.Fatalf("the application has not started: %v\n%s", cmd.Wait(), &complaints)
@@ -111,8 +121,8 @@ func (l *liveSite) stop() report {
 	for _, p := range l.processes {
 		var r report
 		must.OK(l, p.input.Close())
-		must.OK(l, json.NewDecoder(p.output).Decode(&r))
-		must.OK(l, p.cmd.Wait())
+		err := errors.Join(json.NewDecoder(p.output).Decode(&r), p.cmd.Wait())
+		must.True(l, err == nil, "an application has failed: %v\n%s", err, p.complaints)
 		total.add(r)
 	}
 	return total

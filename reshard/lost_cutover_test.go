@@ -287,7 +287,7 @@ func TestHomeBackInAClusterFromAList(t *testing.T) {
 			eachSite(t, quickServers(), func(s *site) {
 				first, second, _ := strings.Cut(shards, ",")
 				s.databases["0"], s.databases["1"] = s.database(first), s.database(second)
-				s.app = must.Get(shardsql.Open(s.Context(), s.pool("home"), shardsql.WithShards(s.pool(first), s.pool(second)), shardsql.WithTables(shopTables[0])))(s)
+				s.app = must.Get(s.tryStart(shardsql.WithShards(s.pool(first), s.pool(second)), shardsql.WithTables(shopTables[0])))(s)
 				s.do("CREATE TABLE users (id BIGINT PRIMARY KEY, email VARCHAR(20), n INT)")
 				s.app = s.start()
 				s.copy("0,1", "c")

@@ -35,6 +35,7 @@ type orders struct {
 
 var (
 	particulars = regexp.MustCompile(`(?s)'.*'|\d+|_[0-9a-f]{12}_|test_\w+`)
+	entryMarks  = regexp.MustCompile(`^\w+$|"stage":"\w+"|"next"|filling`)
 	valueLists  = regexp.MustCompile(`(?s)(VALUES| IN) ?\(.*`)
 )
 
@@ -45,7 +46,7 @@ func kindOf(statement string, args []driver.NamedValue) string {
 		if text, ok := arg.Value.(string); ok && strings.Trim(text, "0123456789") == "" { // the number of an attempt
 			continue
 		}
-		kind += strings.Join(regexp.MustCompile(`^\w+$|"stage":"\w+"|"next"|filling`).FindAllString(fmt.Sprint(arg.Value), -1), "")
+		kind += strings.Join(entryMarks.FindAllString(fmt.Sprint(arg.Value), -1), "")
 	}
 	return strings.Join(strings.Fields(kind[:min(len(kind), 140)]), " ")
 }
@@ -61,7 +62,7 @@ func moverProcess(args []string) error {
 	if err != nil {
 		return err
 	}
-	m, err := reshard.New(home, t.open)
+	m, err := reshard.New(home, t.open, reshard.WithLockPatience(patience))
 	if err != nil {
 		return err
 	}
@@ -85,8 +86,10 @@ type trap struct {
 	orders
 	// afterHome is called when the home database has committed a transaction that wrote, unless it is nil.
 	afterHome func()
-	sprung    sync.Once
-	matched   atomic.Int32
+	// slow matches statements that it holds back for a moment.
+	slow    string
+	sprung  sync.Once
+	matched atomic.Int32
 }
 
 func (t *trap) open(ctx context.Context, name string) (*sql.DB, error) {
@@ -101,8 +104,17 @@ func (t *trap) open(ctx context.Context, name string) (*sql.DB, error) {
 	return sql.OpenDB(trapConnector{t, pool.Driver(), dsn, name == "home"}), pool.Close()
 }
 
+var patterns sync.Map
+
 func matches(pattern, statement string) bool {
-	return pattern != "" && regexp.MustCompile(pattern).MatchString(statement)
+	if pattern == "" {
+		return false
+	}
+	compiled, found := patterns.Load(pattern)
+	if !found {
+		compiled, _ = patterns.LoadOrStore(pattern, regexp.MustCompile(pattern))
+	}
+	return compiled.(*regexp.Regexp).MatchString(statement)
 }
 
 func (t *trap) after(kind string) {
@@ -159,6 +171,9 @@ func (c *trapConn) ExecContext(ctx context.Context, statement string, args []dri
 	}
 	if c.trap.Skip != "" && strings.Contains(statement, "RENAME") { // for the fault to have an effect
 		time.Sleep(500 * time.Millisecond)
+	}
+	if matches(c.trap.slow, statement) {
+		time.Sleep(200 * time.Millisecond)
 	}
 	result, err := c.fullConn.ExecContext(ctx, statement, args)
 	kind := kindOf(statement, args)

@@ -84,7 +84,7 @@ func racerProcess(args []string) (err error) {
 		return err
 	}
 	t := &trap{orders: r.orders, afterHome: r.betweenCommits}
-	if r.db, err = connect(r.Racer%2 == 0, r.Databases["home"].Server, t.open, r.ids); err != nil {
+	if r.db, err = connect(r.Racer%2 == 0, false, r.Databases["home"].Server, t.open, r.ids); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(context.Background())

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -80,12 +81,17 @@ func (s *site) exec(name string, statements ...string) {
 // start starts an application that follows moves.
 func (s *site) start(opts ...shardsql.Option) *sql.DB {
 	s.Helper()
+	db := must.Get(s.tryStart(append(opts, shardsql.WithDatabases(s.open))...))(s)
+	s.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+// tryStart has atomic commits wherever the server allows them.
+func (s *site) tryStart(opts ...shardsql.Option) (*sql.DB, error) {
 	if s.server == testdb.SQLite {
 		opts = append(opts, shardsql.WithPartialCommits())
 	}
-	db := must.Get(shardsql.Open(s.Context(), s.pool("home"), append(opts, shardsql.WithDatabases(s.open))...))(s)
-	s.Cleanup(func() { _ = db.Close() })
-	return db
+	return shardsql.Open(s.Context(), s.pool("home"), opts...)
 }
 
 var shopTables = []shardsql.Table{{Name: "users", Key: "id"}, {Name: "orders", Key: "user_id", ID: "id"}, {Name: "items", Key: "order_id", ID: "id"}}
@@ -127,8 +133,11 @@ func (s *site) count(table string) (n int) {
 	return n
 }
 
+// patience makes a mover that is held up say so, long before the tests run out of time.
+const patience = 90 * time.Second
+
 func (s *site) mover(opts ...reshard.Option) *reshard.Mover {
-	return must.Get(reshard.New(s.pool("home"), s.open, opts...))(s)
+	return must.Get(reshard.New(s.pool("home"), s.open, append([]reshard.Option{reshard.WithLockPatience(patience)}, opts...)...))(s)
 }
 
 func split(names string) []string { return strings.Split(names, ",") }
@@ -161,6 +170,7 @@ func (s *site) move(from, to string, opts ...reshard.Option) {
 
 func (s *site) check(opts verify.Options) *verify.Report {
 	s.Helper()
+	opts.RequireCommitTables = true
 	return must.Get(verify.Run(s.Context(), s.pool("home"), func(name string) (*sql.DB, error) { return s.pool(name), nil }, opts))(s)
 }
 

@@ -154,7 +154,7 @@ func TestClusterFromAListOfShards(t *testing.T) {
 			for _, name := range split(names) {
 				pools = append(pools, s.pool(name))
 			}
-			return shardsql.Open(s.Context(), s.pool("home"), shardsql.WithShards(pools...), shardsql.WithTables(shopTables[0]))
+			return s.tryStart(shardsql.WithShards(pools...), shardsql.WithTables(shopTables[0]))
 		}
 		s.app = must.Get(listed("0,1"))(s)
 		s.do("CREATE TABLE users (id BIGINT PRIMARY KEY)")

@@ -79,7 +79,7 @@ func application(args []string) error {
 	if err != nil {
 		return err
 	}
-	db, err := connect(args[0] == "gorm", databases["home"].Server, databases.open, ids)
+	db, err := connect(args[0] == "gorm", false, databases["home"].Server, databases.open, ids)
 	if err != nil {
 		return err
 	}
@@ -115,11 +115,12 @@ func (r *report) add(other report) {
 	}
 }
 
-func connect(plugin bool, server testdb.Server, open func(context.Context, string) (*sql.DB, error), ids *snowflake.Generator) (*gorm.DB, error) {
+// connect starts one front. Only partial commits go in a fixed order, and SQLite has no others.
+func connect(plugin, partial bool, server testdb.Server, open func(context.Context, string) (*sql.DB, error), ids *snowflake.Generator) (*gorm.DB, error) {
 	ctx := context.Background()
 	sqlOptions := []shardsql.Option{shardsql.WithDatabases(open)}
 	gormOptions := []gormflake.Option{gormflake.WithGenerator(ids), gormflake.WithDatabases(open), gormflake.WithAllShards()}
-	if server == testdb.SQLite {
+	if partial || server == testdb.SQLite {
 		sqlOptions, gormOptions = append(sqlOptions, shardsql.WithPartialCommits()), append(gormOptions, gormflake.WithPartialCommits())
 	}
 	pool, err := open(ctx, "home")

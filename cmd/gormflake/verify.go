@@ -33,7 +33,7 @@ func newVerify() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		found, err := verify.Run(cmd.Context(), home, databases.open, verify.Options{Repair: *repair, OverwriteCopies: *overwrite})
+		found, err := verify.Run(cmd.Context(), home, databases.open, verify.Options{Repair: *repair, OverwriteCopies: *overwrite, RequireCommitTables: true})
 		if err != nil {
 			return adviseDatabases(err)
 		}

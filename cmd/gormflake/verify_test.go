@@ -32,6 +32,12 @@ func TestVerify(t *testing.T) {
 		must.Contain(t, o.stdout, "database 1, table orders: id has IDs up to 8", "--repair")
 		must.Contain(t, succeed(t, "", "verify", "--repair"), "the floor was too low")
 
+		testdb.Exec(t, other, "DROP TABLE gormflake_decisions")
+		o = execute(t, "", "verify")
+		must.Fail(t, o.err, "findings: 1")
+		must.Contain(t, o.stdout, "database 1: it lacks gormflake_decisions", "--repair")
+		must.Contain(t, succeed(t, "", "verify", "--repair"), "it now has gormflake_decisions")
+
 		testdb.Exec(t, other, "INSERT INTO orders VALUES (2, 2)")
 		o = execute(t, "", "verify", "--json")
 		var report verify.Report

@@ -183,6 +183,9 @@ func moveCanBeFinished(t *testing.T, r release) {
 	mover := must.Get(reshard.New(gormtest.Pool(t, app), open))(t)
 	must.Get(mover.Switch(t.Context()))(t)
 	must.Get(mover.Finish(t.Context()))(t)
+	for _, name := range []string{"c", "d"} { // the release may have copied them without the tables of atomic commits
+		testdb.Exec(t, pools[name], "SELECT 1 FROM gormflake_decisions, gormflake_branches")
+	}
 	holds("after")
 	for name, members := range map[string]int{"b": 4, "c": 2, "d": 2} {
 		must.Equal(t, testdb.Value[int](t, pools[name], "SELECT COUNT(*) FROM members"), members)

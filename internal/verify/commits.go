@@ -81,7 +81,7 @@ func (r *run) commitTables(ctx context.Context) error {
 		case missing == nil:
 		case r.mayRepair() && err == nil:
 			r.repaired(Commit, d, "", "it now has %s, which atomic commits need", names)
-		default:
+		case r.RequireCommitTables:
 			r.find(Commit, d, "", "it lacks %s, which atomic commits need. Run verify with --repair, and with an account that may create tables", names)
 		}
 	}

@@ -86,6 +86,9 @@ type Options struct {
 	Repair bool
 	// OverwriteCopies lets a repair delete the rows of a copy that the home lacks, and undo the writes that the home has lost.
 	OverwriteCopies bool
+	// RequireCommitTables makes it a finding if the tables of atomic commits stay missing. An application that has started
+	// without them has chosen to, so its own repair must not fail for that.
+	RequireCommitTables bool
 	// Chunk is how many rows one statement reads. It is 10,000 if zero, which takes a server some milliseconds.
 	Chunk int
 }
