@@ -88,7 +88,7 @@ func TestBun(t *testing.T) {
 	db := bun.NewDB(c.db, pgdialect.New())
 	must.Get(db.NewDropTable().Model(new(Post)).Exec(shardsql.AllShards(ctx)))(t)
 	must.Get(db.NewCreateTable().Model(new(Post)).Exec(shardsql.AllShards(ctx)))(t)
-	must.Equal(t, testdb.Column[string](t, c.shards[1], "SELECT DISTINCT data_type FROM information_schema.columns WHERE table_schema = current_schema() AND column_name LIKE '%id'"), []string{"bigint"})
+	must.Equal(t, testdb.Column[string](t, c.shards[1], "SELECT DISTINCT data_type FROM information_schema.columns WHERE table_schema = current_schema() AND table_name IN ('users', 'posts') AND column_name LIKE '%id'"), []string{"bigint"})
 
 	users := []User{{c.idIn(1), "a"}, {c.idIn(2), "b"}}
 	must.Get(db.NewInsert().Model(&users).Exec(ctx))(t)
