@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -97,7 +98,7 @@ func TestOrphansDuringAMove(t *testing.T) {
 			}
 		}
 		orphans(0)()
-		moments := map[string]func(){"starting to log": orphans(2), "copying": orphans(4), "cutting over": orphans(6)}
+		moments := map[string]func(){"starting to log": orphans(2), "copying": orphans(4)}
 		progress := reshard.WithProgress(func(p reshard.Progress) {
 			for doing, leave := range moments {
 				if strings.HasPrefix(p.Doing, doing) {
@@ -107,7 +108,13 @@ func TestOrphansDuringAMove(t *testing.T) {
 			}
 		})
 		s.copy("a", "c,d", progress)
-		must.OK(s, s.trySwitch(progress))
+		last := sync.OnceFunc(orphans(6))
+		home, open := s.watched(func(statement string) {
+			if matches(`^SET wait_timeout=3$|gormflake_log.*SHARE UPDATE`, statement) { // the cut-over is about to lock the tables
+				last()
+			}
+		})
+		must.Get(must.Get(reshard.New(home, open, reshard.WithLockPatience(patience)))(s).Switch(s.Context()))(s)
 		must.Equal(s, s.updated("b,c,d"), split("0,1,2,3,4,5,6,7"))
 		must.Equal(s, s.check(verify.Options{}).Finished, 0)
 	})

@@ -174,13 +174,12 @@ func TestVerifyBesideSlowAtomicWriters(t *testing.T) {
 	eachSite(t, testdb.Remote, func(s *site) {
 		must.OK(s, s.club().app.Close())
 		s.move("home", "a,b")
-		slow := &trap{orders: orders{Databases: addresses{"home": s.database("home"), "a": s.database("a"), "b": s.database("b")}}, slow: "^XA COMMIT|^COMMIT PREPARED"}
-		open := func(ctx context.Context, name string) (*sql.DB, error) {
-			pool, err := slow.open(ctx, name)
-			s.Cleanup(func() { _ = pool.Close() })
-			return pool, err
-		}
-		app := must.Get(shardsql.Open(s.Context(), must.Get(open(s.Context(), "home"))(s), shardsql.WithDatabases(open)))(s)
+		home, open := s.watched(func(statement string) {
+			if matches("^XA COMMIT|^COMMIT PREPARED", statement) {
+				time.Sleep(200 * time.Millisecond)
+			}
+		})
+		app := must.Get(shardsql.Open(s.Context(), home, shardsql.WithDatabases(open)))(s)
 		defer app.Close()
 		var writer errgroup.Group
 		var done atomic.Bool

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/reshard"
 )
 
@@ -86,10 +87,21 @@ type trap struct {
 	orders
 	// afterHome is called when the home database has committed a transaction that wrote, unless it is nil.
 	afterHome func()
-	// slow matches statements that it holds back for a moment.
-	slow    string
+	// before is called ahead of each statement, unless it is nil.
+	before  func(statement string)
 	sprung  sync.Once
 	matched atomic.Int32
+}
+
+// watched returns the home and the opener of a process that calls before ahead of each statement.
+func (s *site) watched(before func(statement string)) (*sql.DB, func(context.Context, string) (*sql.DB, error)) {
+	open := func(ctx context.Context, name string) (*sql.DB, error) {
+		t := &trap{orders: orders{Databases: addresses{name: s.database(name)}}, before: before}
+		pool, err := t.open(ctx, name)
+		s.Cleanup(func() { _ = pool.Close() })
+		return pool, err
+	}
+	return must.Get(open(s.Context(), "home"))(s), open
 }
 
 func (t *trap) open(ctx context.Context, name string) (*sql.DB, error) {
@@ -172,8 +184,8 @@ func (c *trapConn) ExecContext(ctx context.Context, statement string, args []dri
 	if c.trap.Skip != "" && strings.Contains(statement, "RENAME") { // for the fault to have an effect
 		time.Sleep(500 * time.Millisecond)
 	}
-	if matches(c.trap.slow, statement) {
-		time.Sleep(200 * time.Millisecond)
+	if c.trap.before != nil {
+		c.trap.before(statement)
 	}
 	result, err := c.fullConn.ExecContext(ctx, statement, args)
 	kind := kindOf(statement, args)
