@@ -5,12 +5,13 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"io"
+	"strings"
 
 	"github.com/mattn/go-sqlite3"
 )
 
 // An idle database is SQLite in memory until it is muted. From then on it does nothing: every statement
-// succeeds, and every query has one row.
+// succeeds, and every query of the table has one row. Its catalogue still answers, also as MySQL's.
 type idle struct {
 	*sqlite3.SQLiteConn
 	muted *bool
@@ -40,8 +41,11 @@ func (c idle) ExecContext(ctx context.Context, query string, args []driver.Named
 }
 
 func (c idle) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	if *c.muted {
-		return new(oneRow), nil
+	switch {
+	case strings.HasPrefix(query, "SHOW FULL COLUMNS"):
+		return &oneRow{columns: make([]string, 9), values: []driver.Value{"id", "bigint", nil, "NO", "PRI", nil, "", "select,insert", ""}}, nil
+	case *c.muted && strings.HasPrefix(query, "SELECT * FROM `flakeds`"):
+		return &oneRow{columns: columns, values: ada}, nil
 	}
 	return c.SQLiteConn.QueryContext(ctx, query, args)
 }
@@ -53,15 +57,21 @@ func (nothing) Rollback() error              { return nil }
 func (nothing) LastInsertId() (int64, error) { return 1, nil }
 func (nothing) RowsAffected() (int64, error) { return 1, nil }
 
-type oneRow struct{ read bool }
+var columns, ada = []string{"id", "name", "age"}, []driver.Value{int64(1), "Ada", int64(36)}
 
-func (*oneRow) Columns() []string { return []string{"id", "name", "age"} }
-func (*oneRow) Close() error      { return nil }
+type oneRow struct {
+	columns []string
+	values  []driver.Value // nil once it has been read
+}
+
+func (r *oneRow) Columns() []string { return r.columns }
+func (*oneRow) Close() error        { return nil }
 
 func (r *oneRow) Next(values []driver.Value) error {
-	if r.read {
+	if r.values == nil {
 		return io.EOF
 	}
-	r.read, values[0], values[1], values[2] = true, int64(1), "Ada", int64(36)
+	copy(values, r.values)
+	r.values = nil
 	return nil
 }

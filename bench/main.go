@@ -28,7 +28,7 @@ func main() {
 		name string
 		run  func()
 	}{{"next", benchNext}, {"burst", benchBurst}, {"saturated", benchSaturated}, {"json", benchJSON}, {"create", benchCreate}, {"routed", benchRouted},
-		{"shards", benchShards}, {"merges", benchMerges}, {"shardsql", benchShardSQL}, {"constraints", benchConstraints}, {"many", benchMany},
+		{"shards", benchShards}, {"merges", benchMerges}, {"shardsql", benchShardSQL}, {"commits", benchCommits}, {"constraints", benchConstraints}, {"many", benchMany},
 		{"sources", benchSources}, {"serve", benchServe}, {"inserts", benchInserts}, {"plan", benchPlan}, {"widen", benchWiden},
 		{"copy", benchCopy}, {"capture", benchCapture}, {"stall", benchStall}} {
 		if get(regexp.MatchString(*only, group.name)) {

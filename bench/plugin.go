@@ -96,7 +96,7 @@ func benchRouted() {
 			shards[i] = openIdle(&muted)
 		}
 		if count > 0 {
-			options = append(options, gormflake.WithShards(shards...))
+			options = append(options, gormflake.WithShards(shards...), gormflake.WithPartialCommits())
 		}
 		db, name, id := open(sqlite.New(sqlite.Config{Conn: openIdle(&muted)}), gormflake.New(options...)), fmt.Sprint(count, " shards"), sqltype.ID(1<<56)
 		check(db.AutoMigrate(&flaked{}))

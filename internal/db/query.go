@@ -90,3 +90,6 @@ func ExecAll(ctx context.Context, q Querier, statements ...string) error {
 	}
 	return nil
 }
+
+// Background starts the statements that a process sends of its own accord, so that they can be told apart in a server's logs.
+const Background = "/* gormflake resolver */ "

@@ -56,9 +56,9 @@ mysql_flags() {
 
 start_mysql() {
   pick_port
-  mysql_flags mysql "$@"
+  mysql_flags mysql --sync-binlog=0 "$@"
   prepare mysql "$mysql_home/bin/mysqld" "${flags[@]}" --initialize-insecure
-  launch mysql "$mysql_home/bin/mysqld" "${flags[@]}" --mysqlx=0 --sync-binlog=0
+  launch mysql "$mysql_home/bin/mysqld" "${flags[@]}" --mysqlx=0
   await mysql "$mysql_home/bin/mysql" --no-defaults -h127.0.0.1 -P"$port" -uroot -e 'SELECT 1'
   export GORMFLAKE_TEST_MYSQL="root@tcp(127.0.0.1:$port)/"
 }

@@ -224,6 +224,6 @@ func TestADeadlockOverTheBroadcastTablesEnds(t *testing.T) {
 		<-reached
 		return tx.Create(&Topic{}).Error
 	})
-	must.Fail(t, err, "has held the broadcast tables", "try again")
+	must.Be(t, err, gormflake.ErrConflict, "waited too long")
 	must.OK(t, renamer.Wait())
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,9 +15,11 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/shard/shardsql"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -66,23 +69,25 @@ const base = sqltype.ID(1 << 56)
 // A cluster is a sharded database, and the ways to look behind it.
 type cluster struct {
 	*testing.T
-	db     *gorm.DB
-	home   testdb.Database
-	shards []testdb.Database
-	direct []*sql.DB // not through the router
-	taps   []*tap
+	db      *gorm.DB
+	home    testdb.Database
+	shards  []testdb.Database
+	direct  []*sql.DB // not through the router
+	taps    []*tap
+	partial bool
 }
 
 type setup struct {
 	shards       int  // 4 if zero
 	homeIsShard0 bool // through a pool of its own
+	partial      bool // commits in turn on any server
 	config       gorm.Config
 	options      []gormflake.Option
 }
 
 // databases makes a cluster's databases, and does not open it.
 func databases(t *testing.T, server testdb.Server, s setup) *cluster {
-	c := &cluster{T: t}
+	c := &cluster{T: t, partial: s.partial}
 	for range max(s.shards, 4) {
 		database := server.New(t)
 		c.shards, c.direct = append(c.shards, database), append(c.direct, database.Open(t))
@@ -115,12 +120,29 @@ func (c *cluster) open(s setup, shards ...testdb.Database) error {
 	db := gormtest.Open(c, c.home, s.config)
 	c.db = db
 	c.Cleanup(func() { _ = gormflake.Close(db) })
-	options := append([]gormflake.Option{gormflake.WithShards(pools...)}, s.options...)
-	if c.home.Server.Driver() == "sqlite3" {
+	return db.Use(c.plugin(append([]gormflake.Option{gormflake.WithShards(pools...)}, s.options...)...))
+}
+
+// plugin commits atomically where the cluster's servers can.
+func (c *cluster) plugin(options ...gormflake.Option) gorm.Plugin {
+	if c.commitsInTurn() {
 		options = append(options, gormflake.WithPartialCommits())
 	}
-	return db.Use(gormflake.New(options...))
+	return gormflake.New(options...)
 }
+
+// openSQL does the same for shardsql.
+func (c *cluster) openSQL(home *sql.DB, options ...shardsql.Option) *sql.DB {
+	c.Helper()
+	if c.commitsInTurn() {
+		options = append(options, shardsql.WithPartialCommits())
+	}
+	pool := must.Get(shardsql.Open(c.Context(), home, options...))(c)
+	c.Cleanup(func() { _ = pool.Close() })
+	return pool
+}
+
+func (c *cluster) commitsInTurn() bool { return c.partial || c.home.Server.Driver() == "sqlite3" }
 
 // inPlace checks by direct SQL that each database has only its own rows, and returns how many there are.
 func (c *cluster) inPlace(table, key string) (total int) {
@@ -178,6 +200,9 @@ type tap struct {
 	seen    []string
 	failing []string
 	hooks   map[string]func()
+	// delay is called once, ahead of a statement that delayed matches.
+	delayed *regexp.Regexp
+	delay   func()
 }
 
 // on has a function called ahead of a statement, once.
@@ -185,6 +210,12 @@ func (t *tap) on(statement string, hook func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.hooks = map[string]func(){statement: hook}
+}
+
+func (t *tap) slow(statement *regexp.Regexp, delay func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.delayed, t.delay = statement, delay
 }
 
 func (t *tap) fail(prefixes ...string) {
@@ -201,12 +232,18 @@ func (t *tap) take() (seen []string) {
 }
 
 func (t *tap) pass(statement string) error {
-	if strings.HasPrefix(statement, "/* gormflake resolver */") {
+	if strings.HasPrefix(statement, db.Background) {
 		return nil
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.seen = append(t.seen, statement)
+	if delay := t.delay; delay != nil && t.delayed.MatchString(statement) {
+		t.delay = nil
+		t.mu.Unlock()
+		delay()
+		t.mu.Lock()
+	}
 	if hook := t.hooks[statement]; hook != nil {
 		delete(t.hooks, statement)
 		hook()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -58,39 +57,18 @@ func TestEqualStatementsDoNotDeadlock(t *testing.T) {
 	})
 }
 
-// PostgreSQL has no lock timeout, so only the router can end this wait.
-func TestDeadlockAcrossDatabasesEnds(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, testdb.Postgres, setup{})
-	c.addUsers(2)
-	var holding sync.WaitGroup
-	var group errgroup.Group
-	holding.Add(2)
-	for i, db := range []*gorm.DB{c.db, c.throughSQL(gorm.Config{}).db} {
-		group.Go(func() error {
-			return db.Transaction(func(tx *gorm.DB) error {
-				err := tx.Exec("UPDATE users SET age = age + 1 WHERE id = ?", base+sqltype.ID(i)).Error
-				holding.Done()
-				holding.Wait()
-				return errors.Join(err, tx.Exec("UPDATE users SET age = age + 1 WHERE id = ?", base+sqltype.ID(1-i)).Error)
-			})
-		})
-	}
-	must.Fail(t, group.Wait(), "lock timeout")
-	must.Equal(t, testdb.Value[int](t, c.direct[0], "SELECT age FROM users")+testdb.Value[int](t, c.direct[1], "SELECT age FROM users"), 2)
-}
-
 func TestContextThatEndsBetweenCommits(t *testing.T) {
 	onBothFronts(t, testdb.Durable, setup{}, func(c *cluster) {
 		for i, db := range []*gorm.DB{c.db, c.db.Session(&gorm.Session{SkipDefaultTransaction: true})} {
 			ctx, cancel := context.WithCancel(c.Context())
-			c.taps[1].on("COMMIT", func() {
+			c.taps[0].on("COMMIT", func() {
 				cancel()
 				time.Sleep(20 * time.Millisecond) // for database/sql to roll back whatever still follows the context
 			})
 			first := base + sqltype.ID(4*i)
 			must.OK(c, db.WithContext(ctx).Create([]User{{ID: first}, {ID: first + 1}, {ID: first + 2}, {ID: first + 3}}).Error)
 			must.Equal(c, c.inPlace("users", "id"), 4+4*i)
+			must.Be(c, ctx.Err(), context.Canceled)
 		}
 
 		ctx, cancel := context.WithCancel(c.Context())
@@ -146,7 +124,7 @@ func TestUseThroughASession(t *testing.T) {
 	c := databases(t, testdb.SQLite, setup{})
 	db := gormtest.Open(t, c.home, gorm.Config{})
 	ctx, cancel := context.WithCancel(t.Context())
-	must.OK(t, db.WithContext(ctx).Use(gormflake.New(gormflake.WithShards(c.direct...))))
+	must.OK(t, db.WithContext(ctx).Use(c.plugin(gormflake.WithShards(c.direct...))))
 	cancel()
 	must.OK(t, db.AutoMigrate(models...))
 	must.OK(t, db.Create(make([]User, 9)).Error)

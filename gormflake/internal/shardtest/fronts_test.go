@@ -24,12 +24,14 @@ func (c *cluster) pools() (pools []*sql.DB) {
 
 // throughSQL returns the cluster as stock GORM sees it on a pool from shardsql, so that one test serves both fronts.
 func (c *cluster) throughSQL(config gorm.Config, opts ...shardsql.Option) *cluster {
-	pool := must.Get(shardsql.Open(c.Context(), c.home.Open(c), append(opts, shardsql.WithShards(c.pools()...))...))(c)
-	c.Cleanup(func() { _ = pool.Close() })
-	config.Logger = logger.Discard
 	other := *c
-	other.db = must.Get(gorm.Open(gormtest.Dialector(c.home.Server, pool), &config))(c)
+	other.db = c.gormOn(c.openSQL(c.home.Open(c), append(opts, shardsql.WithShards(c.pools()...))...), config)
 	return &other
+}
+
+func (c *cluster) gormOn(pool *sql.DB, config gorm.Config) *gorm.DB {
+	config.Logger = logger.Discard
+	return must.Get(gorm.Open(gormtest.Dialector(c.home.Server, pool), &config))(c)
 }
 
 // allShards is the scope for either front.

@@ -37,7 +37,7 @@ func (c *cluster) withCounters() (lastNumber string) {
 		}
 	}
 	plugin := gormtest.Open(c, c.home, gorm.Config{})
-	must.OK(c, plugin.Use(gormflake.New(gormflake.WithNode(900), gormflake.WithShards(c.direct...))))
+	must.OK(c, plugin.Use(c.plugin(gormflake.WithNode(900), gormflake.WithShards(c.direct...))))
 	must.OK(c, gormflake.Check(plugin, &Ticket{}))
 	return lastNumber
 }

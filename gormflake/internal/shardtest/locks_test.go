@@ -34,7 +34,7 @@ func execAll(tx *gorm.DB, statements []string) (err error) {
 
 func TestALockIsHeldUntilTheWritesHaveCommitted(t *testing.T) {
 	const rename = "UPDATE countries SET name = 'other' WHERE id = 1"
-	onBothFronts(t, testdb.Remote, setup{homeIsShard0: true}, func(c *cluster) {
+	onBothFronts(t, testdb.Remote, setup{homeIsShard0: true, partial: true}, func(c *cluster) {
 		ids := c.addUsers(4)
 		must.OK(c, c.db.Create(&Country{ID: 1}).Error)
 		ways := [][]string{ // to take a lock in database 0
@@ -67,7 +67,7 @@ func TestALockIsHeldUntilTheWritesHaveCommitted(t *testing.T) {
 
 // No statement here asks for a lock at home, and each transaction has one there all the same.
 func TestALockThatWasNotAskedForIsHeldToo(t *testing.T) {
-	onBothFronts(t, testdb.Remote, setup{homeIsShard0: true}, func(c *cluster) {
+	onBothFronts(t, testdb.Remote, setup{homeIsShard0: true, partial: true}, func(c *cluster) {
 		ids := c.addUsers(8)
 		must.OK(c, c.db.Create(&Country{ID: 1}).Error)
 		function := "CREATE FUNCTION take_lock() RETURNS int READS SQL DATA BEGIN DECLARE n int; SELECT 1 INTO n FROM countries WHERE id = 1 FOR UPDATE; RETURN n; END"
@@ -158,12 +158,12 @@ func TestNothingCommitsOnceTheLockHasGoneWithItsConnection(t *testing.T) {
 	})
 }
 
-// Claims and broadcast rows have to commit at home first, which lets go of every lock there.
+// In turn, claims and broadcast rows have to commit at home first, which lets go of every lock there.
 func TestALockAtHomeThatCannotBeHeldIsRefused(t *testing.T) {
 	t.Parallel()
 	testdb.Each(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
 		t.Parallel()
-		c := clusterOf(t, server, setup{}, append([]any{&Member{}, &Plan{}}, models...)...)
+		c := clusterOf(t, server, setup{partial: true}, append([]any{&Member{}, &Plan{}}, models...)...)
 		c.add(c.db, 1)
 		locks := []string{lockCountry, "SELECT COUNT(*) FROM (" + lockCountry + ") locked"}
 		if c.db.Name() == "postgres" {

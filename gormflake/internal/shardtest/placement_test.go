@@ -144,7 +144,7 @@ func TestAnyNumberOfDatabases(t *testing.T) {
 	c := databases(t, testdb.SQLite, setup{})
 	db := gormtest.Open(t, c.home, gorm.Config{})
 	three := must.Get(shard.NewCluster(must.Get(shard.Deal(3))(t), c.direct[:3]...))(t)
-	must.OK(t, db.Use(gormflake.New(gormflake.WithCluster(three))))
+	must.OK(t, db.Use(c.plugin(gormflake.WithCluster(three))))
 	must.OK(t, db.AutoMigrate(models...))
 	users := make([]User, 200)
 	must.OK(t, db.Create(&users).Error)
@@ -170,7 +170,7 @@ func TestWhatCannotBeSharded(t *testing.T) {
 	resolver := func() gorm.Plugin {
 		return dbresolver.Register(dbresolver.Config{Replicas: []gorm.Dialector{gormtest.Dialector(testdb.SQLite, c.direct[0])}})
 	}
-	for _, plugins := range [][]gorm.Plugin{{resolver(), gormflake.New(shards)}, {gormflake.New(shards), resolver()}} {
+	for _, plugins := range [][]gorm.Plugin{{resolver(), c.plugin(shards)}, {c.plugin(shards), resolver()}} {
 		db := gormtest.Open(t, c.home, gorm.Config{})
 		must.OK(t, db.Use(plugins[0]))
 		must.Fail(t, db.Use(plugins[1]), "dbresolver")

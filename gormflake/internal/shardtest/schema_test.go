@@ -65,14 +65,14 @@ func TestDDLRunsInEveryShardAndCanBeRunAgain(t *testing.T) {
 }
 
 func TestDDLWhoseCommitFailedHalfway(t *testing.T) {
-	onBothFronts(t, []testdb.Server{testdb.SQLite, testdb.Postgres}, setup{homeIsShard0: true}, func(c *cluster) {
+	onBothFronts(t, []testdb.Server{testdb.SQLite, testdb.Postgres}, setup{homeIsShard0: true, partial: true}, func(c *cluster) {
 		migrate := func() error {
 			return c.db.Transaction(func(tx *gorm.DB) error {
 				return errors.Join(allShards(tx).Exec("ALTER TABLE users ADD COLUMN bio TEXT").Error, allShards(tx).Exec("CREATE INDEX by_name ON users (bio)").Error)
 			})
 		}
 		c.taps[3].fail("COMMIT")
-		must.Be(c, migrate(), errInjected)
+		must.Fail(c, migrate(), errInjected.Error())
 		must.Equal(c, c.having(hasIndex), []int{1, 2}) // not the home, where a tool would count the migration as done
 		c.taps[3].fail()
 		must.OK(c, migrate())

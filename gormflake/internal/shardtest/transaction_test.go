@@ -105,7 +105,8 @@ func TestCommitThatFailsHalfway(t *testing.T) {
 		err := c.db.Create(&users).Error
 		must.True(t, errors.As(err, &partial), "got %v", err)
 		must.Equal(t, []any{partial.Committed, partial.Failed, partial.RolledBack}, []any{[]int{0, 1}, 2, []int{3}})
-		must.Be(t, err, errInjected, "committed in databases [0 1]")
+		must.Fail(t, err, "committed in databases [0 1]", errInjected.Error())
+		must.Be(t, partial.Err, errInjected)
 		must.Equal(t, c.inPlace("users", "id"), 2)
 		for _, u := range users {
 			must.True(t, u.ID != 0, "a retry would write a row twice")
@@ -148,6 +149,6 @@ func TestOneConnectionPools(t *testing.T) {
 			})
 		})
 	}
-	must.Fail(t, group.Wait(), "waiting for each other")
+	must.Be(t, group.Wait(), gormflake.ErrConflict, "waiting for each other")
 	must.Equal(t, c.inPlace("users", "id"), 162)
 }

@@ -352,8 +352,7 @@ func TestValuesCollideInTheirIndexesOwnWay(t *testing.T) {
 			for _, pool := range c.direct {
 				testdb.Exec(t, pool, "CREATE TABLE things (id BIGINT PRIMARY KEY, v "+test.column+")", "CREATE UNIQUE INDEX one_v ON things ("+test.index+")")
 			}
-			pool := must.Get(shardsql.Open(t.Context(), home, shardsql.WithShards(shards...), shardsql.WithTables(shardsql.Table{Name: "things", Key: "id", Unique: []string{"v"}})))(t)
-			defer pool.Close()
+			pool := c.openSQL(home, shardsql.WithShards(shards...), shardsql.WithTables(shardsql.Table{Name: "things", Key: "id", Unique: []string{"v"}}))
 			insert := func(n sqltype.ID, v any) error {
 				return must.Err(pool.ExecContext(t.Context(), sqlparse.Bind(db.Dialect(gormtest.Dialector(test.server, nil).Name()), "INSERT INTO things (id, v) VALUES (?, ?)"), base+n, v))
 			}

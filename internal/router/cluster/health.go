@@ -2,9 +2,11 @@ package cluster
 
 import (
 	"context"
+	"database/sql"
 	"sync"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/abandon"
 	"github.com/gormflake/gormflake/internal/db"
 )
 
@@ -56,11 +58,14 @@ func (d *Database) ping() (done <-chan struct{}) {
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), SilenceWait)
 		defer cancel()
-		conn, err := db.Spare(ctx, d.Pool)
-		if err == nil {
-			err = conn.PingContext(ctx)
-			_ = conn.Close() // a ping that has failed has closed it
-		}
+		_, err := abandon.Call(ctx, func() (sql.Result, error) { // some drivers connect whatever the context says
+			conn, err := db.Spare(ctx, d.Pool)
+			if err != nil {
+				return nil, err
+			}
+			defer conn.Close()
+			return conn.ExecContext(ctx, db.Background+"SELECT 1") // a proxy may answer the protocol's own ping itself
+		})
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		close(h.pinging)
