@@ -131,3 +131,14 @@ func (b Branch) Finish(ctx context.Context, conn db.Querier, commits bool) (fini
 	}
 	return err == nil, err
 }
+
+// Begin runs statements on MySQL of which the first needs a session that is in no transaction. One without autocommit can have been
+// left in a transaction, which is then committed, as BEGIN would do.
+func Begin(ctx context.Context, q db.Querier, statements ...string) error {
+	const inTransaction, levelInTransaction = 1400, 1568
+	err := db.ExecAll(ctx, q, statements...)
+	if number := db.MySQLNumber(err); number == inTransaction || number == levelInTransaction {
+		err = db.ExecAll(ctx, q, append([]string{"COMMIT"}, statements...)...)
+	}
+	return err
+}

@@ -60,17 +60,16 @@ func list(ctx context.Context, conn *sql.Conn, clusterID string, d *cluster.Data
 	return open, spent, nil
 }
 
-// readAt runs one query on MySQL at an isolation level. The COMMIT is for a session without autocommit.
+// readAt runs one query on MySQL at an isolation level, in a session with autocommit.
 func readAt(ctx context.Context, conn *sql.Conn, level, query string, args ...any) ([][]string, error) {
 	if err := db.ExecAll(ctx, conn, tag+"SET TRANSACTION ISOLATION LEVEL "+level); err != nil {
 		return nil, err
 	}
 	rows, err := db.Texts(ctx, conn, tag+query, args...)
-	if err != nil {
-		db.Discard(conn) // the level may still be waiting for a transaction
-		return nil, err
+	if err != nil && db.ExecAll(ctx, conn, tag+"COMMIT") != nil { // the level may still be waiting for a transaction
+		db.Discard(conn)
 	}
-	return rows, db.ExecAll(ctx, conn, tag+"COMMIT")
+	return rows, err
 }
 
 func listPrepared(ctx context.Context, q db.Querier, clusterID string, d *cluster.Database) (open []Branch, err error) {
@@ -120,9 +119,12 @@ func AwaitPeers(ctx context.Context, q db.Querier, clusterID string, d *cluster.
 // awaitRows locks each row for a moment. It goes from the newest to the oldest, so that it never meets a later branch.
 func awaitRows(ctx context.Context, q db.Querier, peers []int) error {
 	for _, peer := range peers {
-		err := db.ExecAll(ctx, q, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED", // which locks no gaps
+		err := Begin(ctx, q, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED", // which locks no gaps
 			fmt.Sprintf("SELECT 1 FROM %s FORCE INDEX (PRIMARY) WHERE peer = %d AND format = 0 ORDER BY id DESC LOCK IN SHARE MODE", BranchesTable, peer), "COMMIT")
 		if err != nil {
+			if conn, is := q.(*sql.Conn); is { // its next transaction could get the level
+				db.Discard(conn)
+			}
 			return err
 		}
 	}

@@ -53,7 +53,26 @@ func aside(ctx context.Context, d *cluster.Database, work func(context.Context, 
 		return err
 	}
 	defer conn.Close()
-	return work(ctx, conn)
+	if d.Dialect != db.MySQL {
+		return work(ctx, conn)
+	}
+	// Without autocommit the session may have been left in a transaction, a paused resolver would keep its locks, and MariaDB would
+	// finish no other session's branch.
+	return withSetting(ctx, conn, "SET @gormflake_autocommit = @@autocommit, autocommit = 1", "SET autocommit = @gormflake_autocommit",
+		func() error { return work(ctx, conn) })
+}
+
+// withSetting runs work between two statements, and closes the connection unless the second has undone the first.
+func withSetting(ctx context.Context, conn *sql.Conn, set, restore string, work func() error) error {
+	if err := db.ExecAll(ctx, conn, tag+set); err != nil {
+		db.Discard(conn)
+		return err
+	}
+	err := work()
+	if db.ExecAll(ctx, conn, tag+restore) != nil {
+		db.Discard(conn)
+	}
+	return err
 }
 
 // writeBriefly runs a statement that commits by itself, so that a paused resolver holds no lock, and that waits for none for long.
@@ -62,12 +81,7 @@ func writeBriefly(ctx context.Context, conn *sql.Conn, d db.Dialect, statement s
 	if d == db.Postgres { // where one text is one transaction
 		return db.ExecAll(ctx, conn, tag+limit+"; "+db.FlushCommit+"; "+statement)
 	}
-	err := db.ExecAll(ctx, conn, tag+limit, tag+statement)
-	if ending := db.ExecAll(ctx, conn, tag+"COMMIT", tag+restore); ending != nil {
-		db.Discard(conn)
-		return errors.Join(err, ending)
-	}
-	return err
+	return withSetting(ctx, conn, limit, restore, func() error { return db.ExecAll(ctx, conn, tag+statement) })
 }
 
 func readCommitted(ctx context.Context, conn *sql.Conn, d db.Dialect, query string, args ...any) ([][]string, error) {
@@ -125,12 +139,7 @@ func (r Resolver) Resolve(ctx context.Context, b Branch) (finished, commits bool
 // FinishAside is Finish on a connection of its own.
 func (b Branch) FinishAside(ctx context.Context, commits bool) (finished bool, err error) {
 	err = aside(ctx, b.Database, func(ctx context.Context, conn *sql.Conn) (err error) {
-		if b.Database.Dialect == db.MySQL { // a session without autocommit may have been left in a transaction
-			err = db.ExecAll(ctx, conn, tag+"COMMIT")
-		}
-		if err == nil {
-			finished, err = b.Finish(ctx, conn, commits)
-		}
+		finished, err = b.Finish(ctx, conn, commits)
 		return err
 	})
 	return finished, b.Database.Blame(err)

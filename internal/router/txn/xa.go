@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/router/twophase"
 )
 
 // An xa is a transaction on MySQL that can be prepared, which one from BEGIN cannot. Its connection is closed unless it ends
@@ -22,16 +23,11 @@ type xa struct {
 }
 
 func startXA(ctx context.Context, m *member, name string, opts *sql.TxOptions) (*xa, error) {
-	const inTransaction, levelInTransaction = 1400, 1568
 	statements := []string{"XA START " + name}
 	if opts != nil && opts.Isolation != sql.LevelDefault {
 		statements = []string{"SET TRANSACTION ISOLATION LEVEL " + strings.ToUpper(opts.Isolation.String()), statements[0]}
 	}
-	err := db.ExecAll(ctx, m.conn, statements...)
-	// A session without autocommit can have been left in a transaction, which BEGIN would commit too.
-	if number := db.MySQLNumber(err); number == inTransaction || number == levelInTransaction {
-		err = db.ExecAll(ctx, m.conn, append([]string{"COMMIT"}, statements...)...)
-	}
+	err := twophase.Begin(ctx, m.conn, statements...)
 	if err != nil {
 		db.Discard(m.conn)
 	}
