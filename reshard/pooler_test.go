@@ -3,12 +3,6 @@ package reshard_test
 import (
 	"context"
 	"database/sql"
-	"fmt"
-	"net"
-	"net/url"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"sync"
 	"testing"
 
@@ -16,44 +10,6 @@ import (
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/reshard"
 )
-
-const simpleProtocol = "default_query_exec_mode=simple_protocol"
-
-// pgBouncer starts a PgBouncer in front of one of the site's databases, and returns the way through it.
-func (s *site) pgBouncer(name, settings string) testdb.Database {
-	program, d := testdb.Program(s, "pgbouncer"), s.database(name)
-	server := must.Get(url.Parse(d.DSN))(s)
-	free := must.Get(net.Listen("tcp", "127.0.0.1:0"))(s)
-	must.OK(s, free.Close())
-	port := free.Addr().(*net.TCPAddr).Port
-
-	folder := must.Get(os.MkdirTemp("", "pgbouncer"))(s)
-	s.Cleanup(func() { _ = os.RemoveAll(folder) })
-	must.OK(s, os.Chmod(folder, 0o755))
-	config := filepath.Join(folder, "pgbouncer.ini")
-	must.OK(s, os.WriteFile(config, fmt.Appendf(nil, `[databases]
-pooled = host=%s port=%s dbname=postgres user=postgres connect_query='SET search_path = %s'
-[pgbouncer]
-listen_addr = 127.0.0.1
-listen_port = %d
-unix_socket_dir =
-auth_type = any
-%s
-`, server.Hostname(), server.Port(), d.Schema, port, settings), 0o644))
-	cmd := exec.Command(program, config)
-	if os.Getuid() == 0 { // which it refuses to run as
-		cmd.Args = append(cmd.Args, "--user=nobody")
-	}
-	must.OK(s, cmd.Start())
-	s.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	})
-	d.DSN = fmt.Sprintf("postgres://postgres@127.0.0.1:%d/pooled?sslmode=disable", port)
-	pool := d.With(simpleProtocol).Open(s)
-	must.Eventually(s, "PgBouncer to answer", func() bool { return pool.Ping() == nil })
-	return d
-}
 
 // moverThrough returns a mover that reaches one database by another way.
 func (s *site) moverThrough(name string, way testdb.Database) *reshard.Mover {
@@ -81,7 +37,7 @@ func (s *site) everyStep(m *reshard.Mover, from, to string) map[string]error {
 
 // pooledSettings returns two of the mover's settings as each of several server connections has them.
 func (s *site) pooledSettings(way testdb.Database) map[string]bool {
-	found, pool := map[string]bool{}, way.With(simpleProtocol).Open(s)
+	found, pool := map[string]bool{}, way.With(testdb.SimpleProtocol).Open(s)
 	for range 4 {
 		tx := must.Get(pool.Begin())(s)
 		defer func() { _ = tx.Rollback() }()
@@ -94,15 +50,15 @@ func (s *site) pooledSettings(way testdb.Database) map[string]bool {
 
 func TestPoolerThatKeepsNoSessionIsRefused(t *testing.T) {
 	for name, c := range map[string]struct{ database, settings, options string }{
-		"target":              {"b", "pool_mode = transaction", simpleProtocol},
-		"home":                {"home", "pool_mode = transaction", simpleProtocol},
-		"round robin":         {"b", "pool_mode = transaction\nserver_round_robin = 1", simpleProtocol},
+		"target":              {"b", "pool_mode = transaction", testdb.SimpleProtocol},
+		"home":                {"home", "pool_mode = transaction", testdb.SimpleProtocol},
+		"round robin":         {"b", "pool_mode = transaction\nserver_round_robin = 1", testdb.SimpleProtocol},
 		"prepared statements": {"b", "pool_mode = transaction", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachSite(t, []testdb.Server{testdb.Postgres}, func(s *site) {
 				s.shop(10)
-				way := s.pgBouncer(c.database, c.settings)
+				way := s.database(c.database).PgBouncer(s, c.settings)
 				untouched := map[string]bool{"origin on": true}
 				must.Equal(s, s.pooledSettings(way), untouched)
 				m, before := s.moverThrough(c.database, way.With(c.options)), s.objects("home")
@@ -126,7 +82,7 @@ func TestPoolerThatKeepsNoSessionIsRefused(t *testing.T) {
 func TestBusyPoolerIsRefused(t *testing.T) {
 	eachSite(t, []testdb.Server{testdb.Postgres}, func(s *site) {
 		s.shop(1)
-		way := s.pgBouncer("home", "pool_mode = statement").With(simpleProtocol)
+		way := s.database("home").PgBouncer(s, "pool_mode = statement").With(testdb.SimpleProtocol)
 		ctx, stop := context.WithCancel(s.Context())
 		var clients sync.WaitGroup
 		defer clients.Wait()
@@ -150,7 +106,7 @@ func TestPoolerThatKeepsSessionsWorks(t *testing.T) {
 	eachSite(t, []testdb.Server{testdb.Postgres}, func(s *site) {
 		s.shop(10)
 		// The schema that stands for a database here is a setting, which the reset after each session has to put back.
-		way := s.pgBouncer("b", "pool_mode = session\nserver_reset_query = RESET ALL; DEALLOCATE ALL; SELECT pg_advisory_unlock_all(); SET search_path = "+s.database("b").Schema)
+		way := s.database("b").PgBouncer(s, "pool_mode = session\nserver_reset_query = RESET ALL; DEALLOCATE ALL; SELECT pg_advisory_unlock_all(); SET search_path = "+s.database("b").Schema)
 		m := s.moverThrough("b", way)
 		must.Get(m.Copy(s.Context(), split("home"), split("a,b")))(s)
 		must.Get(m.Switch(s.Context()))(s)

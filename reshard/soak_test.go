@@ -120,14 +120,7 @@ func TestSoakPausedMoverFreesTheTables(t *testing.T) {
 
 func TestSoakReplicaHoldsTheCopyUp(t *testing.T) {
 	soak(t, testdb.MySQLs, func(s *site) {
-		primary, copied := s.server.StartInZone(s, "UTC", "--log-bin=log", "--server-id=1"), s.server.StartInZone(s, "UTC", "--server-id=2")
-		replica := testdb.Database{Server: s.server, DSN: copied.Address}.Open(s)
-		port := primary.Address[strings.LastIndex(primary.Address, ":")+1 : strings.Index(primary.Address, ")")]
-		change := "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_USER = 'root', MASTER_USE_GTID = no, MASTER_PORT = " + port
-		if s.server == testdb.MySQL {
-			change = strings.NewReplacer("CHANGE MASTER", "CHANGE REPLICATION SOURCE", "MASTER_USE_GTID = no", "GET_SOURCE_PUBLIC_KEY = 1", "MASTER_", "SOURCE_").Replace(change)
-		}
-		testdb.Exec(s, replica, change, "START REPLICA")
+		primary, replica := s.server.StartReplicated(s)
 		for _, name := range split("home,a,b") {
 			s.databases[name] = s.server.NewAt(s, primary.Address)
 		}

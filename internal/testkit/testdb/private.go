@@ -2,11 +2,13 @@ package testdb
 
 import (
 	"bufio"
+	"database/sql"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -29,6 +31,20 @@ func StartPrivate(t testing.TB, server string) *Private {
 func (s Server) StartInZone(t testing.TB, zone string, flags ...string) *Private {
 	t.Helper()
 	return start(t, string(s), []string{"TZ=" + zone}, flags)
+}
+
+// StartReplicated starts MySQL or MariaDB with a replica, which finds it again after a restart.
+func (s Server) StartReplicated(t testing.TB) (source *Private, replica *sql.DB) {
+	t.Helper()
+	source = s.StartInZone(t, "UTC", "--log-bin=log", "--server-id=1")
+	replica = Database{Server: s, DSN: s.StartInZone(t, "UTC", "--server-id=2").Address}.Open(t)
+	port := source.Address[strings.LastIndex(source.Address, ":")+1 : strings.Index(source.Address, ")")]
+	change := "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_USER = 'root', MASTER_USE_GTID = no, MASTER_CONNECT_RETRY = 1, MASTER_PORT = " + port
+	if s == MySQL {
+		change = strings.NewReplacer("CHANGE MASTER", "CHANGE REPLICATION SOURCE", "MASTER_USE_GTID = no", "GET_SOURCE_PUBLIC_KEY = 1, SOURCE_RETRY_COUNT = 600", "MASTER_", "SOURCE_").Replace(change)
+	}
+	Exec(t, replica, change, "START REPLICA")
+	return source, replica
 }
 
 func start(t testing.TB, server string, env, flags []string) *Private {
