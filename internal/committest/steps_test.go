@@ -27,6 +27,7 @@ func (s *site) rehearse(w *writer, kind workload) script {
 			done++
 		}
 	}
+	must.True(s, !s.hasPrepared(), "a writer that met no fault has left its branches to the resolvers")
 	// Only a slow commit has to keep its sessions alive.
 	return slices.DeleteFunc(r.Steps, func(one step) bool { return one.Statement == "SELECT " })
 }
