@@ -105,3 +105,12 @@ func TestQuestionsAboutEarlierStatements(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichRoutinesMayWrite(t *testing.T) {
+	for body, want := range map[string]bool{
+		"BEGIN INSERT INTO t VALUES (1); RETURN 1; END": true, "BEGIN CALL other(); END": true, "WITH gone AS (DELETE FROM t RETURNING 1) SELECT 1": true,
+		"SELECT 1 FROM t FOR UPDATE": false, "SELECT 1 FROM t FOR NO KEY UPDATE": false, "RETURN REPLACE(name, 'delete', '')": false,
+	} {
+		must.True(t, sqlparse.MayWrite(db.Postgres, body) == want, "%s", body)
+	}
+}
