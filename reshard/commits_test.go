@@ -62,7 +62,7 @@ func (s *site) orphan(deciderName string, decided sqltype.ID, branchName string,
 		begin = "XA START " + b.XID()
 	}
 	tx, conn := must.Get(decider.Pool.BeginTx(ctx, nil))(s), must.Get(d.Pool.Conn(ctx))(s)
-	defer tx.Rollback()
+	defer func() { _ = tx.Rollback() }()
 	defer db.Discard(conn)
 	must.OK(s, db.ExecAll(ctx, tx, fmt.Sprint(update, base+decided)))
 	must.OK(s, db.ExecAll(ctx, conn, begin, fmt.Sprint(update, base+prepared)))

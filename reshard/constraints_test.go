@@ -183,7 +183,7 @@ func TestVerifyBesideSlowAtomicWriters(t *testing.T) {
 		defer app.Close()
 		var writer errgroup.Group
 		var done atomic.Bool
-		defer writer.Wait()
+		defer func() { _ = writer.Wait() }() // before a failure drops the databases
 		writer.Go(func() (err error) {
 			defer done.Store(true)
 			for n := sqltype.ID(100); n < 124 && err == nil; n += 2 {
