@@ -41,8 +41,13 @@ func together(t *testing.T, group *sync.WaitGroup, name string, test func(*testi
 
 // eachServer runs a test on some servers at once.
 func eachServer(t *testing.T, servers []testdb.Server, test func(*testing.T, testdb.Server)) {
-	testdb.Long(t)
 	t.Parallel()
+	eachServerAlone(t, servers, test)
+}
+
+// eachServerAlone does that while no other test runs.
+func eachServerAlone(t *testing.T, servers []testdb.Server, test func(*testing.T, testdb.Server)) {
+	testdb.Long(t)
 	var group sync.WaitGroup
 	for _, server := range servers {
 		together(t, &group, string(server), func(t *testing.T) {

@@ -13,20 +13,20 @@ import (
 )
 
 func TestFullPoolsStillFreeTheRows(t *testing.T) {
-	eachServer(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
+	each, sizes, mishaps := eachServer, []int{1}, []mishap{kill}
+	if long { // which takes the time
+		each, sizes, mishaps = eachServerAlone, []int{1, 3}, []mishap{kill, pause}
+	}
+	each(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
 		s := newSite(t, server)
-		w, sizes := s.writer(gormFront), []int{1}
-		if long {
-			sizes = []int{1, 3}
-		}
+		w := s.writer(gormFront)
 		for _, size := range sizes {
 			s.config.PoolSize = size
 			survivor := s.survivor(sqlFront)
-			for _, after := range []bool{false, true} {
-				f := fault{Mishap: kill, Step: s.rehearse(w, transfer).decision(t), After: after}
+			for i := range 2 * len(mishaps) {
+				f := fault{Mishap: mishaps[i/2], Step: s.rehearse(w, transfer).decision(t), After: i%2 == 1}
 				struck := s.strike(w, transfer, f)
 				since := time.Now()
-				s.finish(w, struck, f)
 
 				// Each pool gets more statements than it has connections, and each of them wants a row of the dead writer's.
 				ctx, stop := context.WithTimeout(t.Context(), patience)
@@ -47,6 +47,7 @@ func TestFullPoolsStillFreeTheRows(t *testing.T) {
 				waiters.Wait()
 				stop()
 				freed(t, f, since)
+				s.finish(w, struck, f)
 				s.check(f, transfer)
 			}
 			for _, pool := range survivor.pools {

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -107,10 +106,9 @@ func (s *site) try(w *writer, survivor *app, kind workload, faults ...fault) {
 	s.Helper()
 	for _, f := range faults {
 		struck := s.strike(w, kind, f)
-		if since := time.Now(); f.Mishap == kill || f.Mishap == pause && f.Step.Phase == preparing {
+		if f.Mishap == kill || f.Mishap == pause && f.Step.Phase == preparing {
 			s.contend(survivor, struck)
 			s.settle()
-			freed(s.T, f, since)
 			s.finish(w, struck, f)
 		} else {
 			s.finish(w, struck, f)
