@@ -188,7 +188,7 @@ func TestKillsDuringMoves(t *testing.T) {
 	}
 	eachServer(t, servers, func(t *testing.T, server testdb.Server) {
 		c := config{FollowsMoves: true, Databases: map[string]testdb.Database{}}
-		for _, name := range []string{"home", "a", "b", "c", "d"} {
+		for _, name := range []string{"home", "a", "b", "c", "d", "e"} {
 			c.Databases[name] = server.New(t)
 		}
 		s, l := newSiteIn(t, c), faultyLoad()
@@ -216,8 +216,8 @@ func TestKillsDuringMoves(t *testing.T) {
 			l.progress(t, 5)
 			move("a", "c,d", func() { l.progress(t, 5) })
 			if s.shards = []string{"b", "c", "d"}; long {
-				move("b,c", "a", func() { l.progress(t, 30) })
-				s.shards = []string{"a", "d"}
+				move("b,c", "e", func() { l.progress(t, 30) })
+				s.shards = []string{"d", "e"}
 			}
 		})
 	})
