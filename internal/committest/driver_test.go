@@ -51,11 +51,11 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	if c.trap.isDown(c.name) {
 		return nil, errors.New("the database is down")
 	}
-	real, err := c.Driver().(driver.DriverContext).OpenConnector(c.database.DSN)
+	plain, err := c.Driver().(driver.DriverContext).OpenConnector(c.database.DSN)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := real.Connect(ctx)
+	conn, err := plain.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +165,8 @@ func (c *trapConn) IsValid() bool {
 func (c *trapConn) state() string {
 	ctx, stop := context.WithTimeout(context.Background(), patience)
 	defer stop()
-	query, transaction := "SELECT CONCAT_WS(' ', @@wait_timeout, @@innodb_lock_wait_timeout, @@autocommit)", ""
+	var transaction string
+	query := "SELECT CONCAT_WS(' ', @@wait_timeout, @@innodb_lock_wait_timeout, @@autocommit)"
 	if conn, isPostgres := c.fullConn.(*stdlib.Conn); isPostgres {
 		query = "SELECT concat_ws(' ', current_setting('idle_in_transaction_session_timeout'), current_setting('lock_timeout'), current_setting('synchronous_commit'))"
 		transaction = "status " + string(conn.Conn().PgConn().TxStatus())

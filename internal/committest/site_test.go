@@ -115,11 +115,9 @@ func (s *site) contend(a *app, earlier write) {
 	defer stop()
 	for {
 		w := s.newWrite(earlier.Workload)
-		w.Subject, w.Side = earlier.Subject, earlier.Side+2
+		w.Subject, w.Side = earlier.Subject, earlier.Side
 		if w.Workload == unique {
 			w.Side++ // so that each address goes to the other shard
-		} else if w.Workload == transfer {
-			w.Side = earlier.Side
 		}
 		err := a.do(ctx, w)
 		s.tell(w, outcomeOf(err))
