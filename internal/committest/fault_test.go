@@ -44,7 +44,7 @@ const (
 var (
 	startsCommit  = regexp.MustCompile(`\bwait_timeout|idle_in_transaction|INTO gormflake_decisions|^` + driverCommit)
 	startsPrepare = regexp.MustCompile(`INTO gormflake_branches|\bPREPARE\b`)
-	particulars   = regexp.MustCompile(`(?s)'.*'|\d+`)
+	particulars   = regexp.MustCompile(`'[^']*'|\d+`)
 )
 
 // A step is one statement of a write. Its name is the same in every run, though databases work in parallel.

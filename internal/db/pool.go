@@ -21,7 +21,14 @@ var raising sync.Mutex
 
 // Spare returns a connection for work that the pool's other connections may be waiting for. If the pool stays full, it goes
 // over the limit for a moment. The pool then closes the next connection that comes back.
-func Spare(ctx context.Context, pool *sql.DB) (*sql.Conn, error) {
+func Spare(ctx context.Context, pool *sql.DB) (*sql.Conn, error) { return spare(ctx, pool, spareWait) }
+
+// SpareAtOnce is Spare for a caller that holds one of the pool's connections itself, and locks that others wait for.
+func SpareAtOnce(ctx context.Context, pool *sql.DB) (*sql.Conn, error) {
+	return spare(ctx, pool, time.Millisecond)
+}
+
+func spare(ctx context.Context, pool *sql.DB, patience time.Duration) (*sql.Conn, error) {
 	if pool.Stats().MaxOpenConnections == 0 {
 		return pool.Conn(ctx)
 	}
@@ -49,8 +56,9 @@ func Spare(ctx context.Context, pool *sql.DB) (*sql.Conn, error) {
 			return r.conn, r.err
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-time.After(spareWait):
+		case <-time.After(patience):
 			askOverLimit(pool, ask)
+			patience = min(10*patience, spareWait) // a new connection takes a moment
 		}
 	}
 }

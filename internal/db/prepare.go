@@ -92,11 +92,10 @@ func (d Dialect) LimitLockWaits() (limit, restore string) {
 }
 
 // LimitCommit is like LimitLockWaits for the start of a two-phase commit. It has the server end the session of a client that
-// stops halfway, which frees its rows. On PostgreSQL it also bounds the waits of deferred constraints, and has the commit flushed.
+// stops halfway, which frees its rows. On PostgreSQL it also bounds the waits of deferred constraints.
 func (d Dialect) LimitCommit() (limit, restore string) {
 	if d == MySQL {
 		return "SET @gormflake_idle = @@wait_timeout, wait_timeout = 3", "SET wait_timeout = @gormflake_idle"
 	}
-	locks, _ := d.LimitLockWaits()
-	return "SET LOCAL idle_in_transaction_session_timeout = '3s'; " + locks + "; " + FlushCommit, ""
+	return "SET LOCAL idle_in_transaction_session_timeout = '3s'; SET LOCAL lock_timeout = '1s'", ""
 }

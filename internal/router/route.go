@@ -142,12 +142,12 @@ func (c *Call) chooseCopy() {
 	p, s := c.Plan, c.Session
 	_, reads := p.Step.(plan.Read)
 	// A lock on a copy would keep out only those who ask in the same shard.
-	if s.Tx == nil || s.Pinned != nil || !reads || p.Locks || p.Broadcast == nil || p.UnknownTables != nil || p.Programs != nil || p.Statement.Sets || s.Tx.In(c.Database) != nil {
+	if s.Tx == nil || s.Pinned != nil || !reads || p.Locks || p.Broadcast == nil || p.UnknownTables != nil || p.Programs != nil || p.Statement.Sets {
 		return
 	}
-	if d := s.Tx.AnyShard(); d != nil {
+	if d := s.Tx.Reader(c.Database); d != nil {
 		c.Database = d
-	} else if s.SingleDatabase && !s.Tx.Started() { // its one database is not known yet
+	} else if s.SingleDatabase && s.Tx.In(c.Database) == nil { // its one database is not known yet
 		c.Session = s.WithoutTx()
 	}
 }

@@ -80,7 +80,11 @@ func (r *Router) startResolver(ctx context.Context) error {
 		return nil
 	}
 	runtime.AddCleanup(r, func(stop context.CancelFunc) { stop() }, stop)
-	return c.WhenSeveral(ctx, func() { go twophase.Watch(running, c) })
+	w := twophase.NewWatcher(c)
+	if !c.Snapshot().IsOneDatabase() {
+		w.Once(ctx)
+	}
+	return c.WhenSeveral(ctx, func() { go w.Run(running) })
 }
 
 // Plan returns a text's plan for the tables as they are known now.

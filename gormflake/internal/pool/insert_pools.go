@@ -12,6 +12,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/session"
+	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -97,7 +98,7 @@ func (s *shardInsert) check(ctx context.Context, text string, args []any) error 
 	}
 	engine, subquery := s.view.router.engine, hasSelect(text)
 	if subquery && s.view.Tx != nil {
-		if err := s.view.Tx.ReadInWrite(ctx, s.database); err != nil {
+		if err := s.view.Tx.ReadInWrite(ctx, s.database, txn.Reads); err != nil {
 			return err
 		}
 	}

@@ -1,12 +1,15 @@
 package shardtest
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"gorm.io/gorm"
 
@@ -18,7 +21,7 @@ import (
 
 func TestATransactionInOneShardReadsBroadcastTablesThere(t *testing.T) {
 	single := setup{options: []gormflake.Option{gormflake.WithSingleDatabaseTransactions()}}
-	eachClusterOf(t, setup{}, append([]any{&Plan{}}, models...), func(c *cluster) {
+	eachClusterOf(t, setup{}, []any{&Plan{}, &Member{}, &User{}, &Country{}}, func(c *cluster) {
 		c.addUsers(2)
 		must.OK(c, c.db.Create(&Plan{Name: "gold", Price: 5}).Error)
 		must.OK(c, c.open(single, c.shards...))
@@ -32,6 +35,7 @@ func TestATransactionInOneShardReadsBroadcastTablesThere(t *testing.T) {
 		must.Equal(c, c.asked(func() {
 			must.OK(c, c.db.Transaction(func(tx *gorm.DB) error { return errors.Join(price(tx, ""), older(tx, 1), price(tx, "")) }))
 		}), []int{1})
+		must.OK(c, c.db.Transaction(func(tx *gorm.DB) error { return errors.Join(tx.Create(&Member{Email: "a"}).Error, price(tx, "")) }))
 		must.Be(c, c.db.Transaction(func(tx *gorm.DB) error { return errors.Join(older(tx, 1), tx.Find(new([]Country)).Error) }), gormflake.ErrSecondDatabase)
 		if c.home.Server != testdb.SQLite { // a lock on one copy would not keep out those who use another
 			must.Be(c, c.db.Transaction(func(tx *gorm.DB) error { return errors.Join(older(tx, 1), price(tx, " FOR UPDATE")) }), gormflake.ErrSecondDatabase)
@@ -47,7 +51,7 @@ func TestATransactionInOneShardReadsBroadcastTablesThere(t *testing.T) {
 }
 
 func TestWhatATransactionSends(t *testing.T) {
-	onServers(t, setup{}, models, func(c *cluster, fronts []*gorm.DB) {
+	onServers(t, setup{}, []any{&User{}, &Country{}}, func(c *cluster, fronts []*gorm.DB) {
 		c.addUsers(2)
 		sent := func(db *gorm.DB, statements ...string) (all []string) {
 			c.asked(func() {})
@@ -64,7 +68,7 @@ func TestWhatATransactionSends(t *testing.T) {
 }
 
 func TestARoutineThatWritesIsPartOfTheCommit(t *testing.T) {
-	onServers(t, setup{}, models, func(c *cluster, fronts []*gorm.DB) {
+	onServers(t, setup{}, []any{&User{}, &Country{}}, func(c *cluster, fronts []*gorm.DB) {
 		c.addUsers(2)
 		function := "CREATE FUNCTION add_country() RETURNS int READS SQL DATA BEGIN INSERT INTO countries (id) VALUES (7); RETURN 1; END"
 		if c.home.Server == testdb.Postgres {
@@ -82,7 +86,7 @@ func TestARoutineThatWritesIsPartOfTheCommit(t *testing.T) {
 
 // MySQL commits at DDL, and XA allows none.
 func TestDDLAfterWritesInSeveralDatabases(t *testing.T) {
-	onServers(t, setup{}, models, func(c *cluster, fronts []*gorm.DB) {
+	onServers(t, setup{}, []any{&User{}, &Country{}}, func(c *cluster, fronts []*gorm.DB) {
 		c.addUsers(2)
 		for i, db := range fronts {
 			must.OK(c, db.Transaction(func(tx *gorm.DB) error {
@@ -96,7 +100,7 @@ func TestDDLAfterWritesInSeveralDatabases(t *testing.T) {
 }
 
 func TestOpenRowsInAWrittenDatabase(t *testing.T) {
-	onServers(t, setup{}, models, func(c *cluster, _ []*gorm.DB) {
+	onServers(t, setup{}, []any{&User{}, &Country{}}, func(c *cluster, _ []*gorm.DB) {
 		c.addUsers(8)
 		open := func() (*gorm.DB, *sql.Rows) {
 			tx := c.db.Begin()
@@ -117,7 +121,7 @@ func TestOpenRowsInAWrittenDatabase(t *testing.T) {
 }
 
 func TestLostAnswerToACommit(t *testing.T) {
-	onServers(t, setup{}, models, func(c *cluster, fronts []*gorm.DB) {
+	onServers(t, setup{}, []any{&User{}, &Country{}}, func(c *cluster, fronts []*gorm.DB) {
 		c.addUsers(2)
 		inTurn := c.throughSQL(gorm.Config{}, shardsql.WithPartialCommits()).db
 		c.taps[0].loseCommits.Store(true)
@@ -131,4 +135,34 @@ func TestLostAnswerToACommit(t *testing.T) {
 		must.True(c, errors.As(err, &partial) && partial.Failed == 0, "got %v", err)
 		must.Equal(c, []int{c.ageOf(0), c.ageOf(1)}, []int{5, 2})
 	})
+}
+
+func TestCommitAfterAStatementHasLostItsConnection(t *testing.T) {
+	onServers(t, setup{}, []any{&User{}, &Country{}}, func(c *cluster, fronts []*gorm.DB) {
+		c.addUsers(1)
+		sleep := map[bool]string{true: "SLEEP", false: "pg_sleep"}[c.home.Server.IsMySQL()]
+		for _, db := range fronts {
+			err := db.Transaction(func(tx *gorm.DB) error {
+				must.OK(c, older(tx, 0))
+				ctx, cancel := context.WithCancel(c.Context())
+				slow := fmt.Sprintf("SELECT %s(1) FROM users WHERE id = %d", sleep, base)
+				c.taps[0].on(slow, func() { time.AfterFunc(200*time.Millisecond, cancel) })
+				must.Fail(c, tx.WithContext(ctx).Exec(slow).Error)
+				return nil
+			})
+			must.True(c, err != nil && !errors.Is(err, gormflake.ErrOutcomeUnknown), "got %v", err)
+		}
+		must.Equal(c, c.ageOf(0), 0)
+	})
+}
+
+func TestATemporaryTableInsideXAIsRefusedWithAdvice(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, testdb.MySQL, setup{})
+	if strings.Contains(testdb.Value[string](t, c.direct[0], "SELECT VERSION()"), "MariaDB") {
+		t.Skip("MariaDB allows it")
+	}
+	create := func(tx *gorm.DB) error { return tx.Exec("CREATE TEMPORARY TABLE scratch (n INT)").Error }
+	must.Fail(t, c.db.Transaction(func(tx *gorm.DB) error { return errors.Join(older(tx, 0), create(tx)) }), "do that work first")
+	must.OK(t, c.db.Transaction(func(tx *gorm.DB) error { return errors.Join(create(tx), older(tx, 0)) }))
 }

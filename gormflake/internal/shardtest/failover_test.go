@@ -91,12 +91,12 @@ func TestAHomeThatHasGoneBackOverwritesNoCopy(t *testing.T) {
 }
 
 func TestARetriedBroadcastWriteReachesTheCopies(t *testing.T) {
-	eachClusterOf(t, setup{homeIsShard0: true}, library, func(c *cluster) {
+	eachClusterOf(t, setup{homeIsShard0: true, partial: true}, library, func(c *cluster) {
 		// The first attempt commits at home, and in no other database.
 		retry := func(write func() *gorm.DB) error {
 			c.Helper()
 			c.taps[1].fail("COMMIT")
-			must.Be(c, write().Error, errInjected)
+			must.Fail(c, write().Error, errInjected.Error())
 			c.taps[1].fail()
 			return write().Error
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"gorm.io/gorm"
@@ -239,7 +240,7 @@ func TestClaimsFollowTheirTransaction(t *testing.T) {
 		must.OK(c, c.join(3, "one"))
 
 		// The home has committed a claim, and the shard fails to commit its row.
-		c.taps[1].fail("COMMIT")
+		c.taps[1].fail("COMMIT", "XA COMMIT")
 		must.Be(c, c.join(1, "two"), errInjected)
 		c.taps[1].fail()
 		must.Be(c, c.db.Take(&Member{}, "email = ?", "two").Error, gorm.ErrRecordNotFound)
@@ -300,7 +301,7 @@ func TestClaimsFollowTheirIndex(t *testing.T) {
 		must.OK(c, errors.Join(other.join(4, "one"), c.join(5, "one")))
 		must.OK(c, c.db.Migrator().DropTable(&Member{}))
 		for _, table := range must.Get(c.db.Migrator().GetTables())(c) {
-			must.True(c, table == "gormflake_placement" || table == "gormflake_nodes", "%s is left", table)
+			must.True(c, slices.Contains([]string{"gormflake_placement", "gormflake_nodes", "gormflake_decisions", "gormflake_branches"}, table), "%s is left", table)
 		}
 	})
 }

@@ -31,7 +31,7 @@ func onServers(t *testing.T, s setup, models []any, test func(c *cluster, fronts
 }
 
 func (c *cluster) ageOf(slot int) int {
-	return testdb.Value[int](c, c.direct[slot%4], fmt.Sprint("SELECT age FROM users WHERE id = ", int(base)+slot))
+	return testdb.Value[int](c, c.direct[slot%len(c.direct)], fmt.Sprint("SELECT age FROM users WHERE id = ", int(base)+slot))
 }
 
 func older(tx *gorm.DB, slot int) error {
@@ -62,7 +62,7 @@ func TestDeadlockAcrossDatabasesEnds(t *testing.T) {
 		var ids []int64
 		return errors.Join(tx.Raw("SELECT id FROM users WHERE id IN (?, ?) FOR UPDATE", int(base)+slot, int(base)+slot+4).Scan(&ids).Error, older(tx, slot))
 	}
-	onServers(t, setup{}, models, func(c *cluster, fronts []*gorm.DB) {
+	onServers(t, setup{}, []any{&User{}, &Country{}}, func(c *cluster, fronts []*gorm.DB) {
 		c.addUsers(8)
 		for round, second := range []func(*gorm.DB, int) error{older, lockRange} {
 			var holding, ended sync.WaitGroup
@@ -92,7 +92,7 @@ func TestDeadlockAcrossDatabasesEnds(t *testing.T) {
 }
 
 func TestOnlyAWaitThatCanBeADeadlockIsEnded(t *testing.T) {
-	onServers(t, setup{}, models, func(c *cluster, fronts []*gorm.DB) {
+	onServers(t, setup{}, []any{&User{}, &Country{}}, func(c *cluster, fronts []*gorm.DB) {
 		c.addUsers(2)
 		holder := must.Get(c.direct[0].Begin())(c)
 		must.Get(holder.Exec("UPDATE users SET age = 10"))(c)
@@ -103,14 +103,14 @@ func TestOnlyAWaitThatCanBeADeadlockIsEnded(t *testing.T) {
 
 		time.AfterFunc(1500*time.Millisecond, func() { _ = holder.Commit() })
 		must.OK(c, fronts[1].Transaction(func(tx *gorm.DB) error { // the home comes later, and has nothing to wait for
-			return errors.Join(tx.Find(new([]Country)).Error, older(tx, 0))
+			return errors.Join(tx.Find(new([]Country)).Error, tx.Exec("SELECT now()").Error, tx.Transaction(func(tx *gorm.DB) error { return older(tx, 0) }))
 		}))
 		must.Equal(c, []int{c.ageOf(0), c.ageOf(1)}, []int{11, 0})
 	})
 }
 
 func TestWaitForAClaimEnds(t *testing.T) {
-	onServers(t, setup{}, append([]any{&Member{}}, models...), func(c *cluster, fronts []*gorm.DB) {
+	onServers(t, setup{}, []any{&Member{}, &User{}, &Country{}}, func(c *cluster, fronts []*gorm.DB) {
 		c.addUsers(2)
 		join := func(tx *gorm.DB, slot sqltype.ID) error {
 			return tx.Exec("INSERT INTO members (id, email) VALUES (?, 'a')", base+slot).Error
@@ -127,7 +127,7 @@ func TestWaitForAClaimEnds(t *testing.T) {
 // The decider's commit frees its locks ahead of the branches' commits. Here the next holder comes just then.
 func TestTheNextHolderOfALockSeesTheWholeCommit(t *testing.T) {
 	const rename = "UPDATE countries SET name = CONCAT(name, '.') WHERE id = 1"
-	onServers(t, setup{}, append([]any{&Member{}}, models...), func(c *cluster, fronts []*gorm.DB) {
+	onServers(t, setup{}, []any{&Member{}, &User{}, &Country{}}, func(c *cluster, fronts []*gorm.DB) {
 		c.addUsers(4)
 		must.OK(c, c.db.Create(&Country{ID: 1}).Error)
 		inShard1 := fmt.Sprint("UPDATE users SET age = age + 1 WHERE id = ", base+1)
@@ -155,7 +155,7 @@ func TestTheNextHolderOfALockSeesTheWholeCommit(t *testing.T) {
 				})
 			}
 			second := make(chan error, 1)
-			c.taps[2].slow(regexp.MustCompile("^(XA COMMIT|COMMIT PREPARED|COMMIT$)"), func() {
+			c.taps[2].slow(branchCommit, func() {
 				go func() { second <- work(fronts[1]) }()
 				time.Sleep(150 * time.Millisecond)
 			})
@@ -164,6 +164,54 @@ func TestTheNextHolderOfALockSeesTheWholeCommit(t *testing.T) {
 		}
 		c.hasOwnSettings()
 	})
+}
+
+// The first writer shows no sign that its row in shard 1 is a lock, and shard 1 is not its decider.
+func TestAnyWriteCanBeTheNextHoldersLock(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
+		t.Parallel()
+		c := clusterOf(t, server, setup{shards: 16}, &User{})
+		other := c.throughSQL(gorm.Config{}).db
+		ids := c.addUsers(16)
+		for n, locked := range [][]sqltype.ID{ids[:2], ids[:2], ids, ids} {
+			slot := 18 + 16*n
+			second := make(chan error, 1)
+			c.taps[2].slow(branchCommit, func() {
+				go func() {
+					second <- other.Transaction(func(tx *gorm.DB) error {
+						if n%2 == 0 {
+							return errors.Join(older(tx, 1), addYear(tx, base+sqltype.ID(slot)))
+						}
+						return errors.Join(older(tx, 1), older(tx, slot))
+					})
+				}()
+				time.Sleep(150 * time.Millisecond)
+			})
+			must.OK(c, errors.Join(c.db.Transaction(func(tx *gorm.DB) error {
+				return errors.Join(tx.Exec("UPDATE users SET name = ? WHERE id IN ?", fmt.Sprint(n), locked).Error, tx.Create(&User{ID: base + sqltype.ID(slot), Age: 5}).Error)
+			}), <-second))
+			must.Equal(c, c.ageOf(slot), 6)
+		}
+	})
+}
+
+var branchCommit = regexp.MustCompile("^(XA COMMIT|COMMIT PREPARED|COMMIT$)")
+
+func TestADeadlockOfARowAndAConnectionEnds(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, testdb.Postgres, setup{})
+	c.addUsers(1)
+	must.OK(t, c.db.Find(new([]Country)).Error)
+	must.Get(c.db.DB())(t).SetMaxOpenConns(1)
+	holdsRow, holdsHome := c.db.Begin(), c.db.Begin()
+	defer holdsRow.Rollback()
+	must.OK(t, errors.Join(older(holdsRow, 0), holdsHome.Find(new([]Country)).Error))
+	other := make(chan error, 1)
+	go func() { other <- errors.Join(older(holdsHome, 0), holdsHome.Commit().Error) }()
+	must.Be(t, holdsRow.Find(new([]Country)).Error, gormflake.ErrConflict, "SetMaxOpenConns")
+	must.OK(t, <-other)
+	must.Equal(t, c.ageOf(0), 1)
 }
 
 // A gate is a way to a server that can fall silent.
@@ -205,11 +253,15 @@ func TestASilentShardHurtsOnlyItsOwnRows(t *testing.T) {
 		t.Parallel()
 		c, g := databases(t, server, setup{}), new(gate)
 		must.OK(t, c.open(setup{}, c.shards[0], c.shards[1], c.shards[2], g.before(t, c.shards[3])))
-		must.OK(t, c.db.AutoMigrate(&Member{}, &User{}))
+		must.OK(t, c.db.AutoMigrate(&Member{}, &User{}, &Country{}))
 		c.addUsers(4)
 		home := must.Get(c.db.DB())(t)
 		plain := c.gormOn(c.openSQL(home, shardsql.WithShards(c.pools()...)), gorm.Config{})
 		home.SetMaxOpenConns(4)
+		session := must.Get(must.Get(plain.DB())(t).Conn(t.Context()))(t)
+		defer session.Close()
+		onSession := plain.WithContext(t.Context())
+		onSession.Statement.ConnPool = session
 
 		g.open.Lock()
 		thaw := sync.OnceFunc(g.open.Unlock)
@@ -217,10 +269,12 @@ func TestASilentShardHurtsOnlyItsOwnRows(t *testing.T) {
 		var writers sync.WaitGroup
 		failures := make([]error, 6)
 		for i := range failures {
-			db := []*gorm.DB{c.db, plain}[i%2]
+			db := []*gorm.DB{c.db, plain, c.db, onSession, c.db, plain}[i]
 			writers.Go(func() {
 				failures[i] = db.Transaction(func(tx *gorm.DB) error {
-					if i == 5 { // this one holds a row of a sound shard
+					if i == 3 {
+						return errors.Join(tx.Exec("INSERT INTO countries (id) VALUES (1)").Error, older(tx, 3))
+					} else if i == 5 { // this one holds a row of a sound shard
 						return errors.Join(older(tx, 0), older(tx, 3))
 					}
 					return tx.Exec("INSERT INTO members (id, email) VALUES (?, ?)", int(base)+3+4*i, fmt.Sprint(i)).Error
@@ -239,6 +293,7 @@ func TestASilentShardHurtsOnlyItsOwnRows(t *testing.T) {
 			must.Be(t, err, gormflake.ErrConflict, "database 3", "has not answered")
 		}
 		must.Equal(t, []int{c.inPlace("members", "id"), c.ageOf(0), c.ageOf(3)}, []int{1, 1, 0})
+		must.OK(t, onSession.Exec("INSERT INTO countries (id) VALUES (1)").Error)
 		must.Eventually(t, "the shard to be used again", func() bool { return c.db.Create(&Member{ID: base + 3, Email: "0"}).Error == nil })
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Statement is one of the application's, on its way to its databases. The router fills it in, and an operator runs it.
@@ -82,8 +83,8 @@ func (c *Statement) Each(ctx context.Context, split *plan.Split, send Sender) ([
 	}
 	replies := make([]Reply, 0, len(c.Databases))
 	visit := func(d *cluster.Database, slots placement.Slots, conn Conn) error {
-		if s.Tx != nil && c.Use()&txn.Reads != 0 {
-			if err := s.Tx.ReadInWrite(ctx, d); err != nil {
+		if s.Tx != nil {
+			if err := s.Tx.ReadInWrite(ctx, d, c.Use()); err != nil {
 				return err
 			}
 		}
@@ -124,21 +125,30 @@ func (c *Statement) CompareColumns(first, other Reply) error {
 }
 
 // Use returns what the statement does in each of its databases.
-func (c *Statement) Use() (use txn.Use) {
-	if c.Plan.Writes {
+func (c *Statement) Use() txn.Use {
+	if c.RoutineMayWrite {
+		return UseOf(c.Plan) | txn.Routine
+	}
+	return UseOf(c.Plan)
+}
+
+// UseOf returns what a statement does by its text.
+func UseOf(p *plan.Plan) (use txn.Use) {
+	if p.Writes {
 		use |= txn.Writes
 	}
-	if c.Plan.Statement.Locks {
+	if p.Statement.Locks {
 		use |= txn.Locks
 	}
-	if c.RoutineMayWrite {
-		use |= txn.Routine
-	}
-	switch tables := len(c.Plan.Statement.Tables); {
-	case tables > 1 && use&^txn.Routine == txn.Writes:
+	switch tables := len(p.Statement.Tables); {
+	case tables > 1 && use == txn.Writes:
 		use |= txn.Reads
-	case tables == 0 && use&^txn.Routine == 0:
+	case tables == 0 && use == 0 && p.Programs != nil:
 		use |= txn.Calls
+	}
+	switch p.Statement.Body.(type) {
+	case *sqlparse.Update, *sqlparse.Delete:
+		use |= txn.Searches
 	}
 	return use
 }

@@ -28,6 +28,10 @@ const (
 	BranchesTable = "gormflake_branches"
 
 	format = 1
+
+	// anyPeer stands in BranchesTable for the peers of a branch that has more than maxPeers.
+	anyPeer  = -2
+	maxPeers = 8
 )
 
 // An ID names one transaction, and is never used again. It starts with the time, which keeps the tables' keys in order.
@@ -83,13 +87,18 @@ func (b Branch) quotedGID() string {
 }
 
 // Decide inserts the row that says "commit", inside the decider's transaction. No branch may be prepared until it has returned.
+// On PostgreSQL it also does what LimitCommit does, and has the decision flushed.
 func Decide(ctx context.Context, decider db.Querier, id ID, branches []Branch) error {
 	indexes := make([]string, len(branches))
 	for i, b := range branches {
 		indexes[i] = strconv.Itoa(b.Database.Index)
 	}
-	_, err := decider.ExecContext(ctx, insertDecision(id, committed, strings.Join(indexes, " ")))
-	return err
+	insert := insertDecision(id, committed, strings.Join(indexes, " "))
+	if d := branches[0].Database.Dialect; d == db.Postgres {
+		limit, _ := d.LimitCommit()
+		insert = limit + "; " + db.FlushCommit + "; " + insert
+	}
+	return db.ExecAll(ctx, decider, insert)
 }
 
 // The outcomes that a decision row can have.
@@ -108,8 +117,12 @@ func (b Branch) Prepare(ctx context.Context, tx db.Querier) error {
 		// In an aborted transaction PREPARE would report no error, so a query comes first. The BEGIN leaves the driver a transaction to end.
 		return db.ExecAll(ctx, tx, "SELECT 1; PREPARE TRANSACTION "+b.quotedGID()+"; BEGIN")
 	}
-	rows := make([]string, len(b.Peers))
-	for i, peer := range b.Peers {
+	peers := b.Peers
+	if len(peers) > maxPeers {
+		peers = []int{b.Decider, anyPeer}
+	}
+	rows := make([]string, len(peers))
+	for i, peer := range peers {
 		rows[i] = fmt.Sprintf("(%d, '%s', %d, %d)", peer, b.ID, format, b.Decider)
 	}
 	return db.ExecAll(ctx, tx, "INSERT INTO "+BranchesTable+" (peer, id, format, decider) VALUES "+strings.Join(rows, ", "), "XA END "+b.XID(), "XA PREPARE "+b.XID())

@@ -14,8 +14,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
-// tag starts the statements that a process sends of its own accord, so that they can be told apart in a server's logs.
-const tag = "/* gormflake resolver */ "
+const tag = db.Background
 
 // ErrReplica says that a server cannot list its branches. A replica's are its source's to finish, and its list of them may be behind.
 var ErrReplica = errors.New("the server is read-only")
@@ -118,15 +117,16 @@ func AwaitPeers(ctx context.Context, q db.Querier, clusterID string, d *cluster.
 
 // awaitRows locks each row for a moment. It goes from the newest to the oldest, so that it never meets a later branch.
 func awaitRows(ctx context.Context, q db.Querier, peers []int) error {
-	for _, peer := range peers {
-		err := Begin(ctx, q, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED", // which locks no gaps
-			fmt.Sprintf("SELECT 1 FROM %s FORCE INDEX (PRIMARY) WHERE peer = %d AND format = 0 ORDER BY id DESC LOCK IN SHARE MODE", BranchesTable, peer), "COMMIT")
-		if err != nil {
-			if conn, is := q.(*sql.Conn); is { // its next transaction could get the level
-				db.Discard(conn)
-			}
-			return err
-		}
+	var scans []string
+	for _, peer := range append(peers, anyPeer) { // no row has format 0, so none stays locked
+		scans = append(scans, fmt.Sprintf("(SELECT 1 FROM %s FORCE INDEX (PRIMARY) WHERE peer = %d AND format = 0 ORDER BY id DESC LIMIT 1 LOCK IN SHARE MODE)", BranchesTable, peer))
 	}
-	return nil
+	err := Begin(ctx, q, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED", strings.Join(scans, " UNION ALL "), "COMMIT") // that level locks no gaps
+	if conn, is := q.(*sql.Conn); is && err != nil && db.ExecAll(ctx, q, "COMMIT") != nil {                              // its next transaction could get the level
+		db.Discard(conn)
+	}
+	if db.IsMissingTable(err) { // then nothing has been prepared
+		return nil
+	}
+	return err
 }

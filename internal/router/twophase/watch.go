@@ -32,8 +32,8 @@ const (
 	warnEvery = time.Minute
 )
 
-// A watcher is the resolver of a running process.
-type watcher struct {
+// A Watcher is the resolver of a running process.
+type Watcher struct {
 	Resolver
 	cluster *cluster.Cluster
 
@@ -44,11 +44,24 @@ type watcher struct {
 	warned time.Time
 }
 
-// Watch finishes what dead writers have left in a cluster, until the context ends or the home database's pool is closed.
-func Watch(ctx context.Context, c *cluster.Cluster) {
+// NewWatcher returns the resolver of a process that has opened a cluster.
+func NewWatcher(c *cluster.Cluster) *Watcher {
+	return &Watcher{Resolver: For(c), cluster: c, seen: map[*cluster.Database][]Branch{}, busy: map[*cluster.Database]bool{}}
+}
+
+// Once does one round of Run's work, for a process that may not live until the first.
+func (w *Watcher) Once(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
+	defer cancel()
+	w.lookEverywhere(ctx).Wait()
+	w.Clean(ctx, w.cluster.Snapshot())
+}
+
+// Run finishes what dead writers have left, until the context ends or the home database's pool is closed.
+func (w *Watcher) Run(ctx context.Context) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	w := &watcher{Resolver: For(c), cluster: c, seen: map[*cluster.Database][]Branch{}, busy: map[*cluster.Database]bool{}}
+	c := w.cluster
 	go every(ctx, cleanEvery, func() {
 		w.followMoves(ctx)
 		w.Clean(ctx, c.Snapshot())
@@ -76,14 +89,15 @@ func every(ctx context.Context, period time.Duration, do func()) {
 }
 
 // followMoves keeps an idle process looking in the right databases.
-func (w *watcher) followMoves(ctx context.Context) {
+func (w *Watcher) followMoves(ctx context.Context) {
 	if k := (cluster.Keeper{Cluster: w.cluster}); k.Follows() {
 		_ = k.CatchUp(ctx) // the next statement meets the same fault
 	}
 }
 
 // lookEverywhere gives each database a goroutine, so that none waits for a silent one.
-func (w *watcher) lookEverywhere(ctx context.Context) {
+func (w *Watcher) lookEverywhere(ctx context.Context) *sync.WaitGroup {
+	looks := new(sync.WaitGroup)
 	databases := w.cluster.Snapshot().Databases()
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -95,12 +109,14 @@ func (w *watcher) lookEverywhere(ctx context.Context) {
 	for _, d := range databases {
 		if !w.busy[d] && d.MayHaveBranches() {
 			w.busy[d] = true
-			go w.look(ctx, d, w.seen[d])
+			before := w.seen[d]
+			looks.Go(func() { w.look(ctx, d, before) })
 		}
 	}
+	return looks
 }
 
-func (w *watcher) look(ctx context.Context, d *cluster.Database, before []Branch) {
+func (w *Watcher) look(ctx context.Context, d *cluster.Database, before []Branch) {
 	open, spent, err := w.list(ctx, d)
 	if err != nil {
 		w.note(d, before)
@@ -134,7 +150,7 @@ func (w *watcher) look(ctx context.Context, d *cluster.Database, before []Branch
 	w.note(d, left)
 }
 
-func (w *watcher) resolve(ctx context.Context, b Branch) bool {
+func (w *Watcher) resolve(ctx context.Context, b Branch) bool {
 	finished, commits, err := w.Resolve(ctx, b)
 	if finished {
 		w.cluster.Commits.Resolved.Add(1)
@@ -150,7 +166,7 @@ func (w *watcher) resolve(ctx context.Context, b Branch) bool {
 }
 
 // note ends a look, and publishes the transactions in doubt: those that have outlasted their writer's time.
-func (w *watcher) note(d *cluster.Database, open []Branch) {
+func (w *Watcher) note(d *cluster.Database, open []Branch) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.seen[d] = open

@@ -2,6 +2,7 @@ package txn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -84,14 +85,17 @@ func (g *guard) ping() {
 	pings.Wait()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.ended && g.cause == nil {
+	// A transaction that its context has rolled back may never be told to end.
+	if g.cause == nil && (g.interrupt != nil || slices.ContainsFunc(g.members, func(m *member) bool { return !m.ended.Load() })) {
 		g.timer.Reset(pingAfter)
+	} else {
+		g.timer, g.databases = nil, nil
 	}
 }
 
 var errSilent = fmt.Errorf("it has not answered for %v", cluster.SilenceWait)
 
-// abort does not wait for the rollbacks. Where the transaction itself may be stuck, it also takes a link's connections away.
+// abort does not wait for the rollbacks. Where the transaction itself may be stuck, it also closes the connections that a link has taken for it.
 func (g *guard) abort(cause error, stuck bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -104,8 +108,9 @@ func (g *guard) abort(cause error, stuck bool) {
 		return
 	}
 	for _, m := range g.members {
+		m.taken.Store(stuck && m.fresh && m.free != nil)
 		go func() {
-			if m.abort(); stuck && m.free != nil {
+			if m.abort(); m.taken.Load() {
 				db.Discard(m.conn)
 			}
 		}()
@@ -136,6 +141,8 @@ func (t *Tx) Abort(cause error) error {
 	return cause
 }
 
+var errInsideXA = errors.New("A transaction runs inside XA in each database but its first: do that work first, or in a transaction of its own") //nolint:staticcheck // it follows a full stop
+
 // Explain returns the error of a statement as the application should get it. That is why the transaction was rolled back, if it was.
 func (t *Tx) Explain(err error) error {
 	if err == nil {
@@ -148,6 +155,8 @@ func (t *Tx) Explain(err error) error {
 	}
 	if cause := t.guard.failure(); cause != nil {
 		return cause
+	} else if db.MySQLNumber(err) != 0 && db.CannotBePrepared(err) && !errors.Is(err, errInsideXA) {
+		return fmt.Errorf("%w. %w", err, errInsideXA)
 	}
 	return err
 }

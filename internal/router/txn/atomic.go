@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,8 @@ type atomicCommit struct {
 	prepared []part
 	branches []twophase.Branch
 	asked    []bool
+	// outside has for each its leaveTransaction, which runs once.
+	outside []func()
 	// early have claims or nothing, and commit ahead of the decision. Late have only locks, and keep them to the end.
 	early, late []part
 }
@@ -47,11 +50,11 @@ func (t *Tx) newAtomicCommit() *atomicCommit {
 	for _, p := range c.prepared {
 		b := twophase.Branch{Cluster: t.opts.Cluster.Snapshot().ID(), ID: c.id, Database: p.database, Decider: c.decider.database.Index}
 		for _, other := range t.parts {
-			if other.member == c.decider.member || other.member != p.member && other.timeline.mayProtectOthers() {
+			if other.member == c.decider.member || other.member != p.member && other.timeline.lastTaken() != 0 {
 				b.Peers = append(b.Peers, other.database.Index)
 			}
 		}
-		c.branches = append(c.branches, b)
+		c.branches, c.outside = append(c.branches, b), append(c.outside, sync.OnceFunc(p.leaveTransaction))
 	}
 	c.asked = make([]bool, len(c.branches))
 	return c
@@ -80,9 +83,10 @@ func (c *atomicCommit) prepare(ctx context.Context) error {
 		return err
 	}
 	err := each(slices.Concat([]part{c.decider}, c.prepared, c.late), func(i int, p part) error {
-		limit, restore := p.database.Dialect.LimitCommit()
-		if err := p.limit(ctx, limit, restore); err != nil || i > 0 {
-			return err
+		if limit, restore := p.database.Dialect.LimitCommit(); i > 0 || restore != "" {
+			if err := p.limit(ctx, limit, restore); err != nil || i > 0 {
+				return err
+			}
 		}
 		return twophase.Decide(ctx, p.tx, c.id, c.branches)
 	})
@@ -94,7 +98,7 @@ func (c *atomicCommit) prepare(ctx context.Context) error {
 		c.asked[i] = true
 		err := c.branches[i].Prepare(ctx, p.tx)
 		if err == nil && !p.isXA() {
-			err = p.tx.Rollback() // of the empty transaction that has taken its place
+			go c.outside[i]() // while the decider commits
 		}
 		return err
 	})
@@ -174,6 +178,7 @@ func (c *atomicCommit) outcome(ctx context.Context) (commits bool, err error) {
 		if !errors.Is(err, twophase.ErrUndecided) || time.Now().After(deadline) {
 			return commits, err
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
@@ -192,7 +197,7 @@ func (c *atomicCommit) finish(ctx context.Context, commits bool) (finishedOne bo
 		}
 		var finished bool
 		err := p.end(func() (err error) {
-			p.leaveTransaction()
+			c.outside[i]()
 			if finished, err = c.branches[i].Finish(ctx, p.conn, commits); err != nil || !finished && p.isXA() {
 				db.Discard(p.conn) // which rolls back one that was not prepared
 			}
@@ -209,9 +214,9 @@ func (c *atomicCommit) finish(ctx context.Context, commits bool) (finishedOne bo
 
 // leave gives the branches up to the resolvers. MariaDB lets no other session finish one while its own is there.
 func (c *atomicCommit) leave() {
-	_ = each(c.prepared, func(_ int, p part) error { // it returns no error
+	_ = each(c.prepared, func(i int, p part) error { // it returns no error
 		return p.end(func() error {
-			if p.leaveTransaction(); p.isXA() {
+			if c.outside[i](); p.isXA() {
 				db.Discard(p.conn)
 			}
 			return nil
@@ -224,7 +229,7 @@ func (p part) leaveTransaction() {
 	if x, isXA := p.tx.(*xa); isXA {
 		x.close()
 	} else {
-		_ = p.tx.Rollback() // which has been done already unless PREPARE has failed
+		_ = p.tx.Rollback() // of the empty transaction that has taken its place, or of its own if PREPARE has failed
 	}
 }
 

@@ -53,10 +53,10 @@ func (t *Tx) end(commits bool, how func() error) error {
 	return err
 }
 
-// freeLink takes those connections from the link that are still in use.
+// freeLink takes those connections from the link that are closed, or still in use.
 func (t *Tx) freeLink() {
 	for _, p := range t.parts {
-		if p.free != nil && !p.awaitFree() {
+		if p.free != nil && (p.taken.Load() || !p.awaitFree()) {
 			t.opts.Link.forget(p.database)
 			go func() {
 				<-p.free
@@ -112,6 +112,14 @@ func (t *Tx) commit() error {
 	if err := cmp.Or(t.ctx.Err(), t.guard.failure()); err != nil {
 		_ = rollBack(t.parts) // they have been ended, or are about to be
 		return err
+	}
+	for _, p := range t.parts {
+		// The error of a commit on a closed connection would not say that it was never sent.
+		if p.broken && !p.isReading() {
+			if err := db.ExecAll(t.ctx, p.tx, "SELECT 1"); err != nil {
+				return errors.Join(cannotCommit(p.database.Blame(err)), rollBack(t.parts))
+			}
+		}
 	}
 	// In one database, its own answer is the right one for whatever it has seen.
 	if len(t.parts) == 1 && (t.failure == nil || t.failure.aborted == t.parts[0].database || db.IsConflict(t.failure.err)) {

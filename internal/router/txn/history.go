@@ -64,7 +64,11 @@ func (t *Tx) Saw(d *cluster.Database, err error) {
 }
 
 func (t *Tx) saw(d *cluster.Database, err error) {
-	switch p := t.partIn(d); {
+	p := t.partIn(d)
+	if p != nil && !db.IsRejection(err) {
+		p.broken = true
+	}
+	switch {
 	case p != nil && p.hasTimedOut(err): // MySQL has undone only the statement, and keeps the locks that the other side waits for
 		_ = t.Abort(Conflict(d.Blame(fmt.Errorf("it has waited too long for a lock, and may be in a deadlock across databases: %w", err))))
 	case len(t.parts) > 1 && d.Dialect.HasRolledBack(err):

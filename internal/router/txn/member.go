@@ -31,6 +31,10 @@ type member struct {
 	detach func() bool
 
 	ended atomic.Bool
+	// fresh is true if the connection was taken for this transaction, and so has nothing of an earlier statement's.
+	fresh bool
+	// taken is true once the connection is no longer its link's.
+	taken atomic.Bool
 	// free is set if the connection is a link's, which gives it back. It is closed once the link may use that again.
 	free chan struct{}
 	// rows is the last answer that was handed out, until it is known to have been read.
@@ -46,7 +50,7 @@ const maxDead = 64
 
 // connect runs start on a connection, and on another if a new one turns out to be dead.
 func (m *member) connect(ctx context.Context, link *Link, start func() error) (err error) {
-	fresh := link == nil || !link.Holds(m.database)
+	m.fresh = link == nil || !link.Holds(m.database)
 	for range maxDead {
 		if link != nil {
 			m.conn, err = link.Conn(ctx, m.database)
@@ -62,7 +66,7 @@ func (m *member) connect(ctx context.Context, link *Link, start func() error) (e
 			}
 			return nil
 		}
-		dead := fresh && errors.Is(err, driver.ErrBadConn)
+		dead := m.fresh && errors.Is(err, driver.ErrBadConn)
 		if link == nil {
 			_ = m.conn.Close() // one that is dead is closed already
 		} else if dead {

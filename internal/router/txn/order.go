@@ -60,10 +60,8 @@ func (t *Tx) noteStatement(p *part, use Use) {
 	}
 }
 
-// mayProtectOthers reports whether the transaction shows any sign of relying on a database's locks for rows elsewhere.
-func (l *timeline) mayProtectOthers() bool {
-	return l.lastLock != 0 || l.lastWrite != 0 && l.beforeRead
-}
+// lastTaken returns the last statement that may have taken a lock, on which its next holder may rely for rows elsewhere.
+func (l *timeline) lastTaken() moment { return max(l.lastLock, l.lastWrite) }
 
 // A reason is why one database should commit after another. Of two with the same weight, the earlier lock is the better reason.
 type reason struct {

@@ -65,6 +65,7 @@ type part struct {
 	changed  bool // it has written, or has called a routine that may have
 	locks    bool // it may hold some on rows
 	unseen   bool // rows were handed out, and with them any error that came after the first
+	broken   bool // a statement has failed in a way that may have closed its connection
 	aside    bool // all its uses have been Aside
 	kept     bool // it cannot be left
 	timeline timeline
@@ -123,6 +124,19 @@ func (t *Tx) AnyShard() *cluster.Database {
 	return nil
 }
 
+// Reader returns where the transaction can read a table that every database has: at home if it is there, or else in one of its
+// shards. It returns nil if it has no database yet. One in which it has only claims does not count.
+func (t *Tx) Reader(home *cluster.Database) (d *cluster.Database) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.parts {
+		if !p.aside && (d == nil || p.database == home) {
+			d = p.database
+		}
+	}
+	return d
+}
+
 // A Use says what a statement does in a database.
 type Use uint16
 
@@ -142,8 +156,10 @@ const (
 	Copies
 	// Reads goes with Writes where the statement also reads rows that it does not lock, as in a subquery.
 	Reads
-	// Calls is for a query that names no table. It may be there to take a lock inside a function.
+	// Calls is for a query that names no table, and a function that is not built in. It may be there to take a lock inside a function.
 	Calls
+	// Searches goes with Writes where the statement finds its rows by a condition.
+	Searches
 	// Routine is for a query that calls a stored routine which may write.
 	Routine
 	// Briefly bounds the wait for one of the router's own locks, in a transaction that may hold rows. The lock's holder may be waiting for those.
@@ -204,18 +220,23 @@ func (t *Tx) notJoined(err error) error {
 	return cmp.Or(t.guard.failure(), err)
 }
 
-// ReadInWrite says that the write for which a database has just been joined also reads rows there.
-func (t *Tx) ReadInWrite(ctx context.Context, d *cluster.Database) error {
+// ReadInWrite says whether the write for which a database has just been joined also reads or searches rows there.
+func (t *Tx) ReadInWrite(ctx context.Context, d *cluster.Database, use Use) error {
+	if use&(Reads|Searches) == 0 {
+		return nil
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := t.partIn(d)
 	if p == nil {
 		return nil
 	}
-	if err := t.awaitPeers(ctx, p, Writes|Reads, nil); err != nil {
+	if err := t.awaitPeers(ctx, p, Writes|use, nil); err != nil {
 		return t.notJoined(d.Blame(err))
 	}
-	t.noteStatement(p, Writes|Reads)
+	if use&Reads != 0 {
+		t.noteStatement(p, Writes|Reads)
+	}
 	return nil
 }
 
@@ -330,7 +351,7 @@ func (t *Tx) span(ctx context.Context) error {
 // begin starts a part. It gets a context of its own, since the transaction's must not end it once the commits have begun.
 func (t *Tx) begin(ctx context.Context, p *part, use Use) error {
 	own := t.ctx
-	goesBack := slices.ContainsFunc(t.parts, func(other part) bool { return p.database.Before(other.database) })
+	mayCloseCircle := slices.ContainsFunc(t.parts, func(other part) bool { return p.database.Before(other.database) || t.mayHoldRows(other) })
 	if t.ctx.Done() != nil || ctx.Done() != nil || len(t.parts) > 1 {
 		own, p.cancel = context.WithCancel(context.WithoutCancel(t.ctx))
 		defer context.AfterFunc(t.ctx, p.cancel)()
@@ -342,7 +363,7 @@ func (t *Tx) begin(ctx context.Context, p *part, use Use) error {
 		return err
 	}
 	stopWaiting := func() bool { return true }
-	if goesBack {
+	if mayCloseCircle {
 		stopWaiting = time.AfterFunc(ConnectionWait, p.cancel).Stop
 	}
 	defer stopWaiting()

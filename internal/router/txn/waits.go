@@ -15,7 +15,8 @@ import (
 
 // No server can see a deadlock that spans two databases. A statement therefore goes through its databases in one order, and so can
 // never wait in a circle. A transaction of several statements can go back to an earlier database. Every circle has such a step, so
-// it is enough to bound the waits of those.
+// it is enough to bound the waits of those. A circle can also run through a full pool, so no transaction that holds rows waits for
+// a connection for long.
 
 // ConnectionWait bounds the wait for a connection of a session that holds another.
 const ConnectionWait = 5 * time.Second
@@ -25,7 +26,8 @@ var errNoConnection = Conflict(fmt.Errorf("it has had no connection within %v, w
 
 // mayHoldRows reports whether another transaction could be waiting for a part. Nobody waits long for claims while holding rows.
 func (t *Tx) mayHoldRows(p part) bool {
-	readsLock := p.database.Settings().ReadsLock || len(t.history) > 0 || t.opts.SQL != nil && t.opts.SQL.Isolation == sql.LevelSerializable
+	hasSettings := slices.ContainsFunc(t.history, func(s step) bool { return s.savepoint == "" })
+	readsLock := p.database.Settings().ReadsLock || hasSettings || t.opts.SQL != nil && t.opts.SQL.Isolation == sql.LevelSerializable
 	return p.locks || !p.aside && readsLock && p.database.Dialect != db.Postgres || !p.aside && p.database.Dialect.HasOneWriter()
 }
 
@@ -61,19 +63,15 @@ func (t *Tx) IsLimited(d *cluster.Database) bool {
 // peersToAwait returns the databases in which the transaction may have taken a lock since it last waited in a part's. The lock's
 // last holder may not have committed there yet.
 func (t *Tx) peersToAwait(p *part, use Use) (peers []int) {
-	if use&Looks != 0 || !t.mayPrepare() || p.obstacle != "" {
+	if len(t.parts) == 1 || use&Looks != 0 || t.opts.Cluster.Commits.Partial || t.opts.SingleDatabase || p.database.Settings().CannotPrepare != "" {
 		return nil
 	}
 	// On MySQL a statement that locks waits for such rows by itself. On PostgreSQL it does not see the new ones.
-	postgres := p.database.Dialect == db.Postgres
+	if !use.readsUnlocked() && (p.database.Dialect != db.Postgres || use&(Locks|Searches) == 0) {
+		return nil
+	}
 	for _, other := range t.parts {
-		last := other.timeline.lastLock
-		if use.readsUnlocked() || postgres && use&Writes == 0 {
-			last = max(last, other.timeline.lastWrite)
-		} else if !postgres {
-			continue
-		}
-		if other.database != p.database && last > p.awaited {
+		if other.database != p.database && other.timeline.lastTaken() > p.awaited {
 			peers = append(peers, other.database.Index)
 		}
 	}
@@ -93,7 +91,7 @@ func (t *Tx) awaitPeers(ctx context.Context, p *part, use Use, idle *sql.Conn) e
 	if idle == nil && p.database.Dialect == db.Postgres {
 		q = p.tx
 	} else if idle == nil {
-		if idle, err = db.Spare(limited, p.database.Pool); err == nil {
+		if idle, err = db.SpareAtOnce(limited, p.database.Pool); err == nil {
 			defer idle.Close()
 		}
 		q = idle

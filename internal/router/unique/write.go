@@ -84,10 +84,8 @@ func (w *claimedWrite) visit(ctx context.Context, slots placement.Slots, do sess
 		if err := w.lockMarks(ctx, d, own); err != nil {
 			return err
 		}
-		if len(w.plan.Statement.Tables) > 1 {
-			if err := w.Tx.ReadInWrite(ctx, d); err != nil {
-				return err
-			}
+		if err := w.Tx.ReadInWrite(ctx, d, session.UseOf(w.plan)); err != nil {
+			return err
 		}
 		if err := do(d, own, conn); err != nil {
 			return err
