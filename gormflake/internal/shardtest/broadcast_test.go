@@ -3,6 +3,8 @@ package shardtest
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -218,12 +220,16 @@ func TestADeadlockOverTheBroadcastTablesEnds(t *testing.T) {
 	var renamer errgroup.Group
 	err := c.db.Transaction(func(tx *gorm.DB) error {
 		must.OK(t, tx.Create(&Reader{ID: base + 1, PlanID: &plan.ID}).Error) // which locks that shard's copy of the plan
-		reached := make(chan struct{})
-		c.taps[1].on("BEGIN", func() { close(reached) })
+		var reached atomic.Bool
+		c.taps[1].slow(regexp.MustCompile("^XA START"), func() { reached.Store(true) })
 		renamer.Go(func() error { return c.db.Model(&plan).Update("name", "b").Error })
-		<-reached
+		must.Eventually(t, "the renamer to reach that shard", reached.Load)
 		return tx.Create(&Topic{}).Error
 	})
-	must.Be(t, err, gormflake.ErrConflict, "waited too long")
-	must.OK(t, renamer.Wait())
+	other := renamer.Wait()
+	must.True(t, err != nil || other != nil, "there was no deadlock")
+	for _, err := range []error{err, other} { // each has a limit, so either may give up, or both
+		must.True(t, err == nil || errors.Is(err, gormflake.ErrConflict), "got %v", err)
+	}
+	must.Equal(t, c.copiesOf("plans"), 1)
 }

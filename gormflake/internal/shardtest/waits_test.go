@@ -268,19 +268,17 @@ func TestASilentShardHurtsOnlyItsOwnRows(t *testing.T) {
 		defer thaw()
 		var writers sync.WaitGroup
 		failures := make([]error, 6)
-		for i := range failures {
-			db := []*gorm.DB{c.db, plain, c.db, onSession, c.db, plain}[i]
+		atHome := onSession.Begin()
+		must.OK(t, atHome.Exec("INSERT INTO countries (id) VALUES (1)").Error)
+		for i, db := range []*gorm.DB{c.db, plain, c.db, plain} {
 			writers.Go(func() {
-				failures[i] = db.Transaction(func(tx *gorm.DB) error {
-					if i == 3 {
-						return errors.Join(tx.Exec("INSERT INTO countries (id) VALUES (1)").Error, older(tx, 3))
-					} else if i == 5 { // this one holds a row of a sound shard
-						return errors.Join(older(tx, 0), older(tx, 3))
-					}
-					return tx.Exec("INSERT INTO members (id, email) VALUES (?, ?)", int(base)+3+4*i, fmt.Sprint(i)).Error
-				})
+				failures[i] = db.Exec("INSERT INTO members (id, email) VALUES (?, ?)", int(base)+3+4*i, fmt.Sprint(i)).Error
 			})
 		}
+		writers.Go(func() {
+			failures[4] = plain.Transaction(func(tx *gorm.DB) error { return errors.Join(older(tx, 0), older(tx, 3)) })
+		})
+		writers.Go(func() { failures[5] = errors.Join(older(atHome, 3), atHome.Rollback().Error) })
 		must.Eventually(t, "the writers to fill the home's pool", func() bool { return home.Stats().InUse >= 4 })
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()

@@ -351,7 +351,6 @@ func (t *Tx) span(ctx context.Context) error {
 // begin starts a part. It gets a context of its own, since the transaction's must not end it once the commits have begun.
 func (t *Tx) begin(ctx context.Context, p *part, use Use) error {
 	own := t.ctx
-	mayCloseCircle := slices.ContainsFunc(t.parts, func(other part) bool { return p.database.Before(other.database) || t.mayHoldRows(other) })
 	if t.ctx.Done() != nil || ctx.Done() != nil || len(t.parts) > 1 {
 		own, p.cancel = context.WithCancel(context.WithoutCancel(t.ctx))
 		defer context.AfterFunc(t.ctx, p.cancel)()
@@ -363,8 +362,8 @@ func (t *Tx) begin(ctx context.Context, p *part, use Use) error {
 		return err
 	}
 	stopWaiting := func() bool { return true }
-	if mayCloseCircle {
-		stopWaiting = time.AfterFunc(ConnectionWait, p.cancel).Stop
+	if limit := t.connectionLimit(p.database); limit != 0 {
+		stopWaiting = time.AfterFunc(limit, p.cancel).Stop
 	}
 	defer stopWaiting()
 	err := p.connect(own, t.opts.Link, func() (err error) {

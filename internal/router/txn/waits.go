@@ -21,8 +21,20 @@ import (
 // ConnectionWait bounds the wait for a connection of a session that holds another.
 const ConnectionWait = 5 * time.Second
 
-var errNoConnection = Conflict(fmt.Errorf("it has had no connection within %v, while it held one to another database. "+
+var errNoConnection = Conflict(fmt.Errorf("it has had no connection for %v or more, while it held one to another database. "+
 	"Transactions may be waiting for each other: if that happens often, raise SetMaxOpenConns", ConnectionWait))
+
+// connectionLimit returns how long the transaction may wait for a connection to a database, or 0 for as long as it likes. Of two that
+// wait for each other's, the one that goes back gives up first.
+func (t *Tx) connectionLimit(d *cluster.Database) time.Duration {
+	switch {
+	case slices.ContainsFunc(t.parts, func(p part) bool { return d.Before(p.database) }):
+		return ConnectionWait
+	case slices.ContainsFunc(t.parts, t.mayHoldRows):
+		return ConnectionWait + time.Second
+	}
+	return 0
+}
 
 // mayHoldRows reports whether another transaction could be waiting for a part. Nobody waits long for claims while holding rows.
 func (t *Tx) mayHoldRows(p part) bool {
