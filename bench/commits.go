@@ -15,7 +15,7 @@ import (
 
 // durableFlags make a server flush every commit, as one in production does.
 var durableFlags = map[string][]string{
-	"mysql":    {"--innodb-flush-log-at-trx-commit=1", "--sync-binlog=1"},
+	"mysql":    {"--innodb-flush-log-at-trx-commit=1", "--sync-binlog=1", "--innodb-log-writer-threads=ON"},
 	"mariadb":  {"--innodb-flush-log-at-trx-commit=1"},
 	"postgres": {"-c", "fsync=on"},
 }

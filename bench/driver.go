@@ -46,6 +46,8 @@ func (c idle) QueryContext(ctx context.Context, query string, args []driver.Name
 		return &oneRow{columns: make([]string, 9), values: []driver.Value{"id", "bigint", nil, "NO", "PRI", nil, "", "select,insert", ""}}, nil
 	case *c.muted && strings.HasPrefix(query, "SELECT * FROM `flakeds`"):
 		return &oneRow{columns: columns, values: ada}, nil
+	case *c.muted && !strings.Contains(query, "pragma_") && !strings.Contains(query, "sqlite_"):
+		return &oneRow{columns: columns}, nil
 	}
 	return c.SQLiteConn.QueryContext(ctx, query, args)
 }

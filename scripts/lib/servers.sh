@@ -54,9 +54,10 @@ mysql_flags() {
     --innodb-doublewrite=0 --performance-schema=OFF --character-set-server=utf8mb4 "${@:2}")
 }
 
+# MySQL's log threads spin, which costs a quarter of the tests' time on two cores.
 start_mysql() {
   pick_port
-  mysql_flags mysql --sync-binlog=0 "$@"
+  mysql_flags mysql --sync-binlog=0 --innodb-log-writer-threads=OFF "$@"
   prepare mysql "$mysql_home/bin/mysqld" "${flags[@]}" --initialize-insecure
   launch mysql "$mysql_home/bin/mysqld" "${flags[@]}" --mysqlx=0
   await mysql "$mysql_home/bin/mysql" --no-defaults -h127.0.0.1 -P"$port" -uroot -e 'SELECT 1'
