@@ -55,11 +55,12 @@ func (c *Call) operate(ctx context.Context, wantsRows bool) (outcome, error) {
 	case plan.UniqueWrite:
 		return c.collect(ctx, wantsRows, unique.Write)
 	case plan.Read:
-		if c.Databases != nil && wantsRows {
+		switch {
+		case c.Databases != nil && wantsRows:
 			return c.merge(ctx)
-		} else if c.Databases != nil {
+		case c.Databases != nil:
 			return c.collect(ctx, false, sendToEach)
-		} else if wantsRows && c.Plan.Locks && s.Tx != nil && s.Tx.IsLimited(c.Database) { // a wait that runs out has to be seen here
+		case wantsRows && c.Plan.Locks && s.Tx != nil && s.Tx.IsLimited(c.Database): // a wait that runs out has to be seen here
 			return c.readWhole(ctx)
 		}
 	case plan.Write:

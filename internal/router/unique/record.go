@@ -25,7 +25,7 @@ func (e NoIndexError) Error() string {
 }
 
 // Is makes it a kind of ErrNoTable: the table is not yet as it was declared.
-func (NoIndexError) Is(target error) bool { return errors.Is(cluster.ErrNoTable, target) }
+func (NoIndexError) Is(target error) bool { return errors.Is(target, cluster.ErrNoTable) }
 
 // Declare notes the columns that this process has declared unique.
 func Declare(ctx context.Context, c *cluster.Cluster, want placement.Table) error {
