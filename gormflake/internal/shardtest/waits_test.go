@@ -295,3 +295,16 @@ func TestASilentShardHurtsOnlyItsOwnRows(t *testing.T) {
 		must.Eventually(t, "the shard to be used again", func() bool { return c.db.Create(&Member{ID: base + 3, Email: "0"}).Error == nil })
 	})
 }
+
+func TestCommitsInTurnWaitForASilentShard(t *testing.T) {
+	t.Parallel()
+	c, g := databases(t, testdb.Postgres, setup{partial: true}), new(gate)
+	must.OK(t, c.open(setup{}, c.shards[0], g.before(t, c.shards[1]), c.shards[2], c.shards[3]))
+	must.OK(t, c.db.AutoMigrate(&User{}))
+	c.taps[0].on("COMMIT", func() {
+		g.open.Lock()
+		time.AfterFunc(3*time.Second, g.open.Unlock)
+	})
+	must.OK(t, c.db.Create(make([]User, 4)).Error)
+	must.Equal(t, c.inPlace("users", "id"), 4)
+}

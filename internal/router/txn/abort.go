@@ -125,7 +125,7 @@ func (g *guard) commit(ctx context.Context) (context.Context, context.CancelCaus
 	return ctx, g.interrupt, g.cause
 }
 
-// reset is for a transaction that has ended in all its databases. With goesOn, it may begin in them again.
+// reset lets go of the members. With goesOn, the transaction may begin in its databases again.
 func (g *guard) reset(goesOn bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -141,7 +141,7 @@ func (t *Tx) Abort(cause error) error {
 	return cause
 }
 
-var errInsideXA = errors.New("A transaction runs inside XA in each database but its first: do that work first, or in a transaction of its own") //nolint:staticcheck // it follows a full stop
+var errInsideXA = errors.New("a transaction runs inside XA in each database but its first: do that work first, or in a transaction of its own")
 
 // Explain returns the error of a statement as the application should get it. That is why the transaction was rolled back, if it was.
 func (t *Tx) Explain(err error) error {
@@ -156,7 +156,7 @@ func (t *Tx) Explain(err error) error {
 	if cause := t.guard.failure(); cause != nil {
 		return cause
 	} else if db.MySQLNumber(err) != 0 && db.CannotBePrepared(err) && !errors.Is(err, errInsideXA) {
-		return fmt.Errorf("%w. %w", err, errInsideXA)
+		return fmt.Errorf("%w (%w)", err, errInsideXA)
 	}
 	return err
 }

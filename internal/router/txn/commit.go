@@ -143,7 +143,14 @@ func (t *Tx) commit() error {
 	if atomically {
 		return t.commitAtomically(ctx)
 	}
+	if len(t.changedParts()) > 1 { // to give up on a slow database now would leave half of it
+		t.guard.reset(false)
+	}
 	return t.commitInTurn(ctx)
+}
+
+func (t *Tx) changedParts() []part {
+	return slices.DeleteFunc(slices.Clone(t.parts), func(p part) bool { return !p.changed })
 }
 
 func (t *Tx) commitAlone(p part) error {
@@ -278,7 +285,7 @@ func (t *Tx) needsTwoPhases() (bool, error) {
 	if first := t.partIn(t.first); first != nil && canAll && first.timeline.lastLock != 0 {
 		first.changed = true
 	}
-	changed := slices.DeleteFunc(slices.Clone(t.parts), func(p part) bool { return !p.changed })
+	changed := t.changedParts()
 	if len(changed) < 2 {
 		return false, nil
 	}
