@@ -94,7 +94,7 @@ func (g *group) checkCommits(ctx context.Context, found *findings) error {
 	}
 	for _, obstacle := range slices.Sorted(maps.Keys(byObstacle)) {
 		found.add(Finding{"commits", "in " + list(byObstacle[obstacle]), "a transaction that spans databases cannot be committed atomically. " +
-			"After the switch, running applications will refuse such a commit and new ones will not start, because " + obstacle, twophase.Ways, false})
+			"After the switch, an application with no option for that refuses such a commit, and no longer starts, because " + obstacle, twophase.Ways, false})
 	}
 	return nil
 }
