@@ -37,7 +37,7 @@ func TestTheTutorialWorks(t *testing.T) {
 
 	bin, shell := t.TempDir(), exec.CommandContext(t.Context(), "bash", "-ec", script)
 	shell.Dir = t.TempDir()
-	shell.Env = append(os.Environ(), "SERVER="+server, "CHECKOUT="+must.Get(filepath.Abs(".."))(t), "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "CGO_ENABLED=0")
+	shell.Env = append(os.Environ(), "SERVER="+server, "CHECKOUT="+must.Get(filepath.Abs(".."))(t), "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"))
 	// scripts/test-newest replaces go.mod, which must not reach the tutorial's own module.
 	shell.Env = append(shell.Env, "GOFLAGS="+regexp.MustCompile(`-modfile=\S+`).ReplaceAllString(os.Getenv("GOFLAGS"), ""))
 	out, err := shell.CombinedOutput()

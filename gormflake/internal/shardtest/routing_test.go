@@ -24,10 +24,10 @@ func eachCluster(t *testing.T, test func(c *cluster)) {
 }
 
 func TestEveryRowIsInItsOwnDatabase(t *testing.T) {
-	testdb.Each(t, []testdb.Server{testdb.SQLite, testdb.MySQL}, func(t *testing.T, server testdb.Server) {
+	testdb.Each(t, []testdb.Server{testdb.SQLite, testdb.MariaDB}, func(t *testing.T, server testdb.Server) {
 		for _, shards := range []int{4, 128} {
 			t.Run(fmt.Sprint(shards), func(t *testing.T) {
-				if shards > 4 && server == testdb.MySQL {
+				if shards > 4 && server != testdb.SQLite {
 					testdb.Long(t)
 				}
 				t.Parallel()

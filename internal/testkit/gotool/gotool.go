@@ -14,11 +14,11 @@ import (
 	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
-// Run runs the go command in a folder, without cgo, and returns its output.
+// Run runs the go command in a folder, and returns its output.
 func Run(t *testing.T, dir string, args ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "go", args...)
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	cmd.Dir, cmd.Stderr = dir, os.Stderr
 	return string(must.Get(cmd.Output())(t))
 }
 
