@@ -80,6 +80,9 @@ func (c *Call) merge(ctx context.Context) (done outcome, err error) {
 	if err := c.checkSpread(); err != nil {
 		return done, err
 	}
+	if err := c.FindOldIDs(ctx); err != nil {
+		return done, err
+	}
 	if done.answer, err = merge.Query(ctx, c.Statement, c.router.merged); err == nil {
 		c.router.Traced(ctx).Merged()
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 // A Condition is something that every matching row satisfies. It has All, or Any, or a key that is equal to one of
@@ -185,28 +186,49 @@ func (c *Condition) slotsOf(o Operand) placement.Slots {
 	switch {
 	case o.Null:
 		return placement.Slots{}
-	case !o.Known, c.ByID && o.ID <= c.Table.Floor:
+	case !o.Known, c.isOld(o):
 		return placement.EverySlot
 	}
 	return placement.SlotOf(o.ID)
 }
 
+// isOld reports whether an operand is a child's ID that says nothing of where its row is.
+func (c *Condition) isOld(o Operand) bool { return c.ByID && o.Known && o.ID <= c.Table.Floor }
+
+// OldIDs returns such IDs of the first table that the condition has any of, in order and each once.
+func (c *Condition) OldIDs(args []any) (t *placement.Table, ids []sqltype.ID) {
+	for leaf := range c.leaves {
+		for _, o := range leaf.operands(args) {
+			if leaf.isOld(o) && (t == nil || t == leaf.Table) {
+				t, ids = leaf.Table, append(ids, o.ID)
+			}
+		}
+	}
+	slices.Sort(ids)
+	return t, slices.Compact(ids)
+}
+
 // Slots returns the slots that can hold rows which meet the condition. It is false if no key says so.
 func (c *Condition) Slots(args []any) (slots placement.Slots, known bool) {
+	return c.SlotsGiven(args, nil, nil)
+}
+
+// SlotsGiven is Slots once the rows of some old IDs of a table have been found.
+func (c *Condition) SlotsGiven(args []any, t *placement.Table, found map[sqltype.ID]placement.Slots) (slots placement.Slots, known bool) {
 	switch {
 	case c == nil:
 		return placement.EverySlot, false
 	case c.All != nil:
 		slots = placement.EverySlot
 		for _, part := range c.All {
-			some, ok := part.Slots(args)
+			some, ok := part.SlotsGiven(args, t, found)
 			slots, known = slots.And(some), known || ok
 		}
 		return slots, known
 	case c.Any != nil:
 		known = true
 		for _, part := range c.Any {
-			some, ok := part.Slots(args)
+			some, ok := part.SlotsGiven(args, t, found)
 			slots, known = slots.Or(some), known && ok
 		}
 		return slots, known
@@ -215,7 +237,11 @@ func (c *Condition) Slots(args []any) (slots placement.Slots, known bool) {
 		if !o.Known && !o.Null {
 			return placement.EverySlot, false
 		}
-		slots = slots.Or(c.slotsOf(o))
+		if c.Table == t && c.isOld(o) && found[o.ID].Len() > 0 {
+			slots = slots.Or(found[o.ID])
+		} else {
+			slots = slots.Or(c.slotsOf(o))
+		}
 	}
 	return slots, true
 }

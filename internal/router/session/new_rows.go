@@ -114,6 +114,9 @@ func (p *NewRows) CheckOldIDs(ctx context.Context) error {
 	return nil
 }
 
+// idsAtOnce is how many IDs one question has.
+const idsAtOnce = 1000
+
 // SlotsBy returns the slot of each row that one of the databases has with one of these values in a key. Its query ends in some text.
 func (s Session) SlotsBy(ctx context.Context, databases []*cluster.Database, t *placement.Table, column placement.Column, ids []sqltype.ID, end string) (map[sqltype.ID]int, error) {
 	slots := map[sqltype.ID]int{}
@@ -121,7 +124,7 @@ func (s Session) SlotsBy(ctx context.Context, databases []*cluster.Database, t *
 		return slots, nil
 	}
 	d := databases[0].Dialect
-	for chunk := range slices.Chunk(ids, 1000) {
+	for chunk := range slices.Chunk(ids, idsAtOnce) {
 		list := make([]string, len(chunk))
 		for i, id := range chunk {
 			list[i] = id.String()
@@ -129,8 +132,12 @@ func (s Session) SlotsBy(ctx context.Context, databases []*cluster.Database, t *
 				list[i] = "'" + list[i] + "'"
 			}
 		}
-		text := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %[1]s IN (%[4]s)", d.Quote(column.Name), t.Slot(d), d.QuoteTable(t.Name), strings.Join(list, ",")) + db.NoLimit + end
-		found, err := s.Ask(ctx, txn.Looks, text, nil, databases...)
+		test, args := "IN ("+strings.Join(list, ",")+")", []any(nil)
+		if d == db.Postgres && !column.Text { // pgx prepares and keeps each new text
+			test, args = "= ANY($1::text::bigint[])", []any{"{" + strings.Join(list, ",") + "}"}
+		}
+		text := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %[1]s %[4]s", d.Quote(column.Name), t.Slot(d), d.QuoteTable(t.Name), test) + db.NoLimit + end
+		found, err := s.Ask(ctx, txn.Looks, text, args, databases...)
 		if err != nil {
 			return nil, err
 		}
