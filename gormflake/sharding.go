@@ -106,7 +106,7 @@ func WithMergeLimit(rows int) Option {
 
 // WithRehearsal is for an application that is still on one database, and has WithDatabases. A statement that
 // several databases would refuse then runs all the same, and is logged once through slog, with its caller and the reason.
-// It does nothing once there are several shards.
+// So is one that would ask every database because it has an old ID. It does nothing once there are several shards.
 func WithRehearsal() Option {
 	return func(c *config) error {
 		c.routing.Rehearsal = true

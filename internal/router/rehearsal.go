@@ -10,6 +10,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/caller"
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -24,7 +25,7 @@ const (
 // A rehearsal remembers what it has logged.
 type rehearsal struct {
 	mu     sync.Mutex
-	logged map[[2]string]bool // by caller and shape
+	logged map[[3]string]bool // by message, caller and shape
 }
 
 // beginRehearsal makes the router run what several databases would refuse, and log it. It does nothing once there are several shards.
@@ -34,7 +35,7 @@ func (r *Router) beginRehearsal() error {
 	case s.Shards[0] != s.Home:
 		return errors.New("gormflake: WithRehearsal needs every table in one database: use WithDatabases, or give WithShards the home database's pool")
 	default:
-		r.rehearsal = &rehearsal{logged: map[[2]string]bool{}}
+		r.rehearsal = &rehearsal{logged: map[[3]string]bool{}}
 	}
 	return nil
 }
@@ -49,21 +50,37 @@ func (r *Router) RehearsalAllows(ctx context.Context, err error, text string) bo
 	if !r.Rehearses() || !errors.Is(err, plan.ErrNoShardKey) && !errors.Is(err, plan.ErrCannotMerge) && !errors.Is(err, plan.ErrWrongShard) {
 		return false
 	}
-	from, shape := caller.Place(), shapeOf(r.plans.Dialect, text)
-	switch n := r.rehearsal.add(from, shape); {
-	case n > maxRehearsed:
-		slog.WarnContext(ctx, "gormflake: the rehearsal has reached its limit, and logs no more statements", "limit", maxRehearsed)
-	case n > 0:
-		slog.WarnContext(ctx, "gormflake: several databases would refuse this statement", "caller", from, "statement", shape, "reason", err.Error())
-	}
+	r.logRehearsed(ctx, "gormflake: several databases would refuse this statement", text, err.Error())
 	return true
 }
 
+// logRehearsed logs a statement once for each message and each place that sends it.
+func (r *Router) logRehearsed(ctx context.Context, message, text, reason string) {
+	from, shape := caller.Place(), shapeOf(r.plans.Dialect, text)
+	switch n := r.rehearsal.add(message, from, shape); {
+	case n > maxRehearsed:
+		slog.WarnContext(ctx, "gormflake: the rehearsal has reached its limit, and logs no more statements", "limit", maxRehearsed)
+	case n > 0:
+		slog.WarnContext(ctx, message, "caller", from, "statement", shape, "reason", reason)
+	}
+}
+
+// logOldIDs logs a routed call that would go to every database because it has an old ID.
+func (r *Router) logOldIDs(ctx context.Context, call *Call, text string) {
+	if !call.Keyed || call.Slots != placement.EverySlot || call.Session.Pinned != nil {
+		return
+	}
+	if t, _ := call.Plan.Keys.OldIDs(call.Bound.Values); t != nil {
+		r.logRehearsed(ctx, "gormflake: this statement would ask every database", text,
+			"it finds rows of "+t.Name+" by an old "+t.ID.Name+", which does not say where they are: add "+t.Key.Name+" to its conditions")
+	}
+}
+
 // add returns how many statements there are with this one, or 0 if it is not new or the limit was passed before.
-func (h *rehearsal) add(caller, shape string) int {
+func (h *rehearsal) add(message, caller, shape string) int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	key := [2]string{caller, shape}
+	key := [3]string{message, caller, shape}
 	if h.logged[key] || len(h.logged) > maxRehearsed {
 		return 0
 	}
@@ -78,6 +95,7 @@ func (r *Router) rehearse(ctx context.Context, unrouted Call) (Call, error) {
 	err := call.route(ctx)
 	if err == nil {
 		r.RehearsalAllows(ctx, call.refusalIfSpread(ctx), unrouted.Text)
+		r.logOldIDs(ctx, &call, unrouted.Text)
 		return call, nil
 	}
 	call = unrouted

@@ -111,6 +111,27 @@ func TestRehearsalLogsAStatementOnceWithoutItsValues(t *testing.T) {
 	must.True(t, !strings.Contains(log.String(), "secret"), "a value is logged: %s", log)
 }
 
+func TestRehearsalLogsLookUpsByOldIDs(t *testing.T) {
+	c := newRehearsal(t, testdb.SQLite)
+	testdb.Exec(t, c.direct[0], "INSERT INTO users (id) VALUES (1)", "INSERT INTO orders (id, user_id) VALUES (6, 1)")
+	for _, db := range []*gorm.DB{c.db, c.throughSQL(gorm.Config{}, shardsql.WithRehearsal()).db} {
+		log := must.CaptureLog(t)
+		must.OK(t, db.First(&User{}, 1).Error)
+		must.OK(t, db.First(&Order{}, "id = 6 AND user_id = 1").Error)
+		must.OK(t, db.Find(&[]Order{}, base).Error)
+		must.OK(t, allShards(db).Find(&[]Order{}, "id = 6 OR age = 1").Error)
+		must.OK(t, onShard(db, 1).First(&Order{}, 6).Error)
+		must.Equal(t, log.String(), "")
+		for range 2 {
+			must.OK(t, db.First(&Order{}, 6).Error)
+			must.OK(t, db.Exec("UPDATE orders SET age = 2 WHERE id IN (?, ?)", base, 6).Error)
+		}
+		must.Equal(t, strings.Count(log.String(), "would ask every database"), 2)
+		must.Contain(t, log.String(), "rehearsal_test.go:", "UPDATE orders SET age = ? WHERE id IN (?)", "add user_id")
+		must.True(t, !strings.Contains(log.String(), wouldRefuse), "the log has: %s", log)
+	}
+}
+
 func TestRehearsalCreatesAChildWithoutAParent(t *testing.T) {
 	c := databases(t, testdb.SQLite, rehearsing)
 	must.OK(t, c.open(rehearsing, c.home))
