@@ -135,6 +135,7 @@ func (c *Call) collect(ctx context.Context, wantsRows bool, operate operator) (o
 func (c *Call) returned(replies []session.Reply) *session.Answer {
 	var answers []session.Answer
 	var order []int
+	c.DropAddedColumns(replies)
 	for _, r := range replies {
 		answers, order = append(answers, r.Answer), append(order, r.Rows...)
 	}

@@ -39,7 +39,7 @@ func TestAdviceOfARefusedQueryWorks(t *testing.T) {
 	must.Be(t, query(all, exists), gormflake.ErrCannotMerge, "select COUNT(*)")
 	must.OK(t, query(all, "SELECT COUNT(*) FROM users WHERE age >= 0"))
 
-	testdb.Exec(t, c.direct[1], "ALTER TABLE users ADD COLUMN score INT")
+	testdb.Exec(t, c.direct[1], "ALTER TABLE users CHANGE age years BIGINT")
 	must.Be(t, query(all, "SELECT * FROM users"), gormflake.ErrCannotMerge, "different columns", "Name the columns")
 	must.OK(t, query(all, "SELECT id, name FROM users"))
 }

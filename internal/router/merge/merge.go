@@ -124,10 +124,23 @@ func (m *merger) streams() bool {
 // mayHold returns how many rows may be held.
 func (m *merger) mayHold() int64 { return int64(cmp.Or(m.Session.MergeLimit, defaultLimit)) }
 
+// endMark is a value that follows the statement's own columns.
+const endMark = "gormflake_end"
+
+// marksEnd reports whether the rows need that mark. A connection to SQLite learns of a new column only as it reads the first row, when its
+// driver has already listed the columns. A * then pushes the later values out of their places.
+func (m *merger) marksEnd() bool {
+	s := m.Plan.Statement
+	return s.Dialect == db.SQLite && slices.ContainsFunc(s.Body.(*sqlparse.Query).Selects[0].Items, func(item sqlparse.Item) bool { return item.Expr.Kind == sqlparse.Star })
+}
+
 // form returns what each database is asked.
 func (m *merger) form() *plan.Form {
 	form := &plan.Form{Merge: m.Merge, Limit: -1}
 	m.starts = m.starts[:0]
+	if m.marksEnd() {
+		form.Columns = append(form.Columns, plan.SQL("'"+endMark+"'"))
+	}
 	for i, k := range m.Keys {
 		m.starts = append(m.starts, len(form.Columns))
 		for _, template := range m.types[i].Columns {
@@ -178,8 +191,10 @@ func (m *merger) openParts(ctx context.Context, split *plan.Split) (parts []*ses
 		for p := range opened {
 			p.Close()
 		}
+		return nil, err
 	}
-	return parts, err
+	m.DropAddedColumns(replies)
+	return parts, nil
 }
 
 func (m *merger) run(ctx context.Context) (*session.Answer, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -42,6 +43,9 @@ func (s *stream) start() (*session.Answer, error) {
 		rows, err := p.Take()
 		if err != nil {
 			return nil, s.blame(p, err)
+		}
+		if len(rows) > 0 && s.marksEnd() && fmt.Sprintf("%s", rows[0][s.ownColumns(len(p.Columns))]) != endMark {
+			return nil, session.ErrAgain
 		}
 		if a.Columns == nil || s.heads == nil && rows != nil { // SQLite knows a column's type only where it has a row
 			a.Columns = p.Columns[:s.ownColumns(len(p.Columns))]

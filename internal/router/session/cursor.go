@@ -23,6 +23,10 @@ type Cursor struct {
 	Database *cluster.Database
 	Columns  []*sql.ColumnType
 
+	width int // of the rows as the database sends them
+	// narrow, if set, takes columns out of the rows that are taken.
+	narrow func([][]any) error
+
 	mu   sync.Mutex
 	rows *sql.Rows // nil once it has ended
 	read [][]any   // and not yet taken
@@ -42,6 +46,7 @@ func (s *Session) OpenCursor(ctx context.Context, d *cluster.Database, conn Conn
 	if c.Columns, err = rows.ColumnTypes(); err != nil {
 		return nil, errors.Join(err, rows.Close())
 	}
+	c.width = len(c.Columns)
 	if stats := d.Pool.Stats(); s.Tx == nil && stats.MaxOpenConnections > 0 {
 		go c.giveWay(stats.WaitCount)
 	}
@@ -78,7 +83,7 @@ func (c *Cursor) Fill(n int) {
 }
 
 func (c *Cursor) fillLocked(n int) {
-	targets := make([]any, len(c.Columns))
+	targets := make([]any, c.width)
 	for ; n > 0 && c.rows != nil; n-- {
 		if !c.rows.Next() {
 			c.end(c.rows.Err())
@@ -136,6 +141,9 @@ func (c *Cursor) Take() (rows [][]any, err error) {
 	}
 	rows, c.read = c.read, nil
 	c.taken.Add(int64(len(rows)))
+	if c.narrow != nil && c.err == nil {
+		c.err = c.narrow(rows)
+	}
 	return rows, c.err
 }
 

@@ -3,8 +3,6 @@ package session
 import (
 	"context"
 	"database/sql"
-	"fmt"
-	"slices"
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -93,7 +91,7 @@ func (c *Statement) Each(ctx context.Context, split *plan.Split, send Sender) ([
 			return err
 		}
 		replies = append(replies, r)
-		return c.CompareColumns(replies[0], r) // while a write can still be rolled back
+		return c.CompareColumns(replies) // while a write can still be rolled back
 	}
 	var err error
 	switch {
@@ -108,20 +106,10 @@ func (c *Statement) Each(ctx context.Context, split *plan.Split, send Sender) ([
 			return err
 		})
 		for i := 0; err == nil && i < len(replies); i++ {
-			err = c.CompareColumns(replies[0], replies[i])
+			err = c.CompareColumns(replies[:i+1])
 		}
 	}
 	return replies, err
-}
-
-// CompareColumns refuses replies whose rows cannot be put together.
-func (c *Statement) CompareColumns(first, other Reply) error {
-	if slices.EqualFunc(other.Answer.Columns, first.Answer.Columns, func(a, b *sql.ColumnType) bool { return a.Name() == b.Name() }) {
-		return nil
-	}
-	return fmt.Errorf("%w for the table %s: databases %s and %s have different columns, or have them in a different order. "+
-		"Name the columns in the statement, or make the tables the same: gormflake verify shows how they differ",
-		plan.ErrCannotMerge, c.Plan.Table.Name, first.Database.Name, other.Database.Name)
 }
 
 // Use returns what the statement does in each of its databases.

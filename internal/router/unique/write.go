@@ -143,7 +143,7 @@ func Write(ctx context.Context, c session.Statement, send session.Sender) (repli
 			return err
 		}
 		replies = append(replies, r)
-		return c.CompareColumns(replies[0], r)
+		return c.CompareColumns(replies)
 	}
 	if c.NewRows == nil {
 		err = claiming(ctx, c.Session, c.Snapshot, c.Plan, c.Bound, func(w *claimedWrite) error { return w.update(ctx, &c, ask) })
