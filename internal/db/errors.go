@@ -171,3 +171,12 @@ func IsMissingDatabase(err error) bool { return kind{[]int{1049}, []string{"3D00
 
 // IsOutdated reports whether MySQL has given up preparing a statement again, because its tables kept changing. It has not run.
 func IsOutdated(err error) bool { return MySQLNumber(err) == 1615 }
+
+// IsStalePlan reports whether PostgreSQL has refused a prepared statement because its columns have changed. It has not run. The state is that
+// of any missing feature and the message may be translated, so this goes by the server's function, which both pgx and lib/pq report.
+func IsStalePlan(err error) bool {
+	return sqlState(err) == "0A000" && find(err, func(err error) bool {
+		v := reflect.Indirect(reflect.ValueOf(err))
+		return v.Kind() == reflect.Struct && v.FieldByName("Routine").String() == "RevalidateCachedQuery"
+	}) != nil
+}

@@ -46,7 +46,11 @@ func (s *shardInsert) Database() int { return s.database.Index }
 
 // InTransaction tells an upsert whether it reads from a snapshot.
 func (s *shardInsert) InTransaction() bool {
-	_, ok := s.ConnPool.(gorm.TxCommitter)
+	var conn session.Conn = s.ConnPool
+	if renewed, is := conn.(session.Renewed); is {
+		conn = renewed.Conn
+	}
+	_, ok := conn.(gorm.TxCommitter)
 	return ok
 }
 

@@ -1,11 +1,13 @@
 package shardtest
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/testkit/must"
@@ -57,7 +59,7 @@ func answerLine(db *gorm.DB, query string, args ...any) (string, error) {
 }
 
 func TestColumnAddedShardByShardFailsNoStatement(t *testing.T) {
-	withLamps(t, []testdb.Server{testdb.SQLite, testdb.MySQL, testdb.MariaDB}, func(c *cluster, fronts []*gorm.DB) {
+	withLamps(t, testdb.Durable, func(c *cluster, fronts []*gorm.DB) {
 		for _, db := range fronts {
 			fronts = append(fronts, db.Session(&gorm.Session{PrepareStmt: true}))
 		}
@@ -92,6 +94,33 @@ func TestColumnAddedShardByShardFailsNoStatement(t *testing.T) {
 			testdb.Exec(c, c.direct[shard], "ALTER TABLE lamps ADD lumens INT DEFAULT 50")
 		}
 		check(" lumens", " 50")
+	})
+}
+
+func TestStalePreparedStatementsAreRenewed(t *testing.T) {
+	withLamps(t, postgres, func(c *cluster, fronts []*gorm.DB) {
+		for n, db := range fronts {
+			change := func(name string) { testdb.Exec(c, c.direct[1], fmt.Sprintf("ALTER TABLE lamps ADD %s%d INT", name, n)) }
+			create := func() {
+				must.OK(c, db.Clauses(clause.Returning{}).Create(&[]Lamp{{ID: 8}, {ID: 9}}).Error)
+				must.Equal(c, db.Delete(&Lamp{}, []int{8, 9}).RowsAffected, 2)
+			}
+			create()
+			change("a")
+			create()
+
+			// The shard's part has earlier work, which the error has undone.
+			dim := func(tx *gorm.DB) error {
+				return errors.Join(tx.Exec("UPDATE lamps SET watts = watts - 1 WHERE id = 1").Error, tx.First(&Lamp{}, 1).Error)
+			}
+			must.OK(c, db.Transaction(dim))
+			change("b")
+			if err := db.Transaction(dim); err != nil { // it may also get a connection that has prepared nothing
+				must.Fail(c, err, "cached plan")
+				must.OK(c, db.Transaction(dim))
+			}
+			must.Equal(c, c.number(db, "SELECT watts FROM lamps WHERE id = 1"), 7-2*n)
+		}
 	})
 }
 

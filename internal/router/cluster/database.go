@@ -41,6 +41,8 @@ type Database struct {
 	Pool    *sql.DB
 	Replica *sql.DB // nil if it has none
 	Dialect db.Dialect
+	// Renewal gets a new number whenever the database refuses a prepared statement because a table has changed. It is 0 until then.
+	Renewal atomic.Int64
 
 	schemas []string // where it looks for a table that is named without one, in lower case
 	server  string   // the same for databases that see each other's schemas

@@ -10,8 +10,8 @@ import (
 	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
-// ErrAgain says that a statement has met a move and has had no effect. The front routes and sends it again, so it never
-// reaches an application.
+// ErrAgain says that a statement has met a move or a changed table, and has had no effect. The front routes and sends it again,
+// so it never reaches an application.
 var ErrAgain = errors.New("gormflake: the statement has to be routed again")
 
 // MaxSends is how often one statement is sent. A move takes a few of those.
@@ -33,6 +33,12 @@ func MayBeMove(err error) bool {
 
 // Failed is told of a statement's error in a shard. It returns ErrAgain, or the error for the application.
 func (s *Session) Failed(ctx context.Context, d *cluster.Database, use txn.Use, err error) error {
+	if s.Foreign == nil && db.IsStalePlan(err) {
+		d.Renewal.Store(renewals.Add(1))
+		if s.Tx == nil || s.Tx.Leave(d, use) {
+			return fmt.Errorf("%w after %s", ErrAgain, err.Error())
+		}
+	}
 	reported := err
 	if s.Foreign == nil && MayBeMove(err) {
 		reported = s.follow(ctx, d, use, err)

@@ -11,6 +11,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
@@ -76,6 +77,14 @@ func (s *Session) TxOptions(opts *sql.TxOptions) txn.Options {
 
 // Conn returns the way to one database. The caller tells Saw of an error there.
 func (s *Session) Conn(ctx context.Context, d *cluster.Database, use txn.Use) (Conn, error) {
+	conn, err := s.choose(ctx, d, use)
+	if n := d.Renewal.Load(); n > 0 && err == nil && s.Foreign == nil {
+		return Renewed{conn, "\n/* " + strconv.FormatInt(n, 10) + " */"}, nil
+	}
+	return conn, err
+}
+
+func (s *Session) choose(ctx context.Context, d *cluster.Database, use txn.Use) (Conn, error) {
 	if use&txn.Looks != 0 {
 		s.Looked(d)
 	}
