@@ -73,6 +73,8 @@ type Key struct {
 	State  State  `json:"state"`
 	// Next is the step that comes next, or "" after Finish.
 	Next Step `json:"next"`
+	// DeployFirst is true if Next is Switch and no plugin is known to have run, so that the deploy has to come first.
+	DeployFirst bool `json:"deploy_first"`
 	// Highest is the highest ID that is stored or that the counter has passed.
 	Highest uint64 `json:"highest,string"`
 	// Full is how much of the type's range that is, from 0 to 1.

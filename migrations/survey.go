@@ -180,6 +180,14 @@ func (v *survey) interruption() string {
 	return ""
 }
 
+// awaitsPlugin reports whether a key has never been switched, in a database that shows no sign of the plugin. That makes its table of
+// leases when it starts, unless it has another way to get its node.
+func (v *survey) awaitsPlugin(k *key) bool {
+	return (k.state == Narrow || k.state == Widened) && v.catalog.Table(schema.Name{Schema: v.database, Table: leaseTable}) == nil
+}
+
+const leaseTable = "gormflake_nodes"
+
 func (v *survey) describeKeys() []Key {
 	keys, awaiting := []Key{}, v.awaitingWiden()
 	// A column with no single parent may hold any of the keys.
@@ -194,7 +202,7 @@ func (v *survey) describeKeys() []Key {
 			state = Narrow
 		}
 		keys = append(keys, Key{
-			Table: k.Table.Table, Column: k.Name, Type: k.Type, State: state, Next: next,
+			Table: k.Table.Table, Column: k.Name, Type: k.Type, State: state, Next: next, DeployFirst: next == Switch && v.awaitsPlugin(k),
 			Highest: k.highest, Full: min(float64(k.highest)/float64(db.MySQL.Capacity(k.Type)), 1),
 		})
 	}

@@ -33,6 +33,10 @@ func (p planner) planSwap(t *schema.Table, description string, sql []string) {
 }
 
 func (p planner) planSwitch() {
+	if slices.ContainsFunc(p.survey.keys, p.survey.awaitsPlugin) {
+		p.warn("no plugin seems to have ever run here, since this account sees no table %s. After switch, every insert without an ID fails: "+
+			"first deploy every writer with db.Use(gormflake.Plugin). A plugin with a fixed node, or with its leases elsewhere, makes no such table", leaseTable)
+	}
 	for _, k := range p.survey.keys {
 		var sql []string
 		switch k.state {
@@ -78,7 +82,7 @@ func (s *session) guard(ctx context.Context, k *key, parents []schema.Name) erro
 	err := db.EachText(ctx, s.conn, func(row []string) {
 		node, _ := strconv.ParseInt(row[0], 10, 64)
 		busy[node] = true
-	}, "SELECT node FROM gormflake_nodes WHERE holder <> ''")
+	}, "SELECT node FROM "+leaseTable+" WHERE holder <> ''")
 	if err != nil && !db.IsMissingTable(err) && !db.IsDenied(err) {
 		return err
 	}

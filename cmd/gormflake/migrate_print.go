@@ -58,7 +58,11 @@ func printKeys(out io.Writer, keys []migrations.Key) {
 		fmt.Fprintln(out, "There is no AUTO_INCREMENT table to migrate.")
 	}
 	section(out, "Keys", keys, func(k migrations.Key) string {
-		return fmt.Sprintf("%s.%s\t%s\thighest %d\t%.1f%% full\t%s\tnext: %s", k.Table, k.Column, k.Type, k.Highest, 100*k.Full, k.State, cmp.Or(k.Next, "nothing"))
+		next := cmp.Or(k.Next, "nothing")
+		if k.DeployFirst {
+			next = "deploy with the plugin, then " + next
+		}
+		return fmt.Sprintf("%s.%s\t%s\thighest %d\t%.1f%% full\t%s\tnext: %s", k.Table, k.Column, k.Type, k.Highest, 100*k.Full, k.State, next)
 	})
 }
 
@@ -95,7 +99,10 @@ func printStillNarrow(out io.Writer, o overview) {
 
 func printSteps(out io.Writer, steps []stepOverview) {
 	fmt.Fprintln(out, "\nThe SQL runs in UTC, with foreign_key_checks off and a sql_mode that keeps an ID of 0 and any stored date.")
-	for _, step := range steps {
+	for i, step := range steps {
+		if i > 0 && step.Step == migrations.Switch && len(step.Actions) > 0 {
+			fmt.Fprintln(out, "\nStep deploy (yours, before switch)\n  Release every program that writes to these tables with db.Use(gormflake.Plugin).")
+		}
 		section(out, fmt.Sprintf("Step %s cannot run", step.Step), step.Blockers, bullet)
 		if len(step.Actions) == 0 {
 			fmt.Fprintf(out, "\nStep %s has nothing to do.\n", step.Step)

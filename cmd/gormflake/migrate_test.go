@@ -9,7 +9,10 @@ import (
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
+	"gorm.io/gorm"
 
+	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/internal/testkit/gormtest"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 )
@@ -41,7 +44,7 @@ func TestMigrateShowsAndAsks(t *testing.T) {
 	database := testdb.MySQL.New(t)
 	testdb.Exec(t, database.Open(t), "CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE audit (user_id INT)")
 	t.Setenv(dsnVariable, database.DSN)
-	must.Contain(t, succeed(t, "", "migrate", "plan"), "users.id  int -> bigint", "--reference audit.user_id=users.id", "blocks writes", "MODIFY `id` bigint NOT NULL AUTO_INCREMENT;", "CREATE TRIGGER")
+	must.Contain(t, succeed(t, "", "migrate", "plan"), "users.id  int -> bigint", "--reference audit.user_id=users.id", "blocks writes", "MODIFY `id` bigint NOT NULL AUTO_INCREMENT;", "Step deploy", "CREATE TRIGGER")
 	var plan overview
 	must.OK(t, json.Unmarshal([]byte(succeed(t, "", "migrate", "plan", "--json")), &plan))
 	must.Equal(t, fmt.Sprint(len(plan.Steps), plan.Keys[0].State), "3narrow")
@@ -52,12 +55,29 @@ func TestMigrateShowsAndAsks(t *testing.T) {
 		must.Contain(t, o.stderr, "ALTER TABLE", "Run widen? [y/N]")
 	}
 	must.Fail(t, execute(t, "", "migrate", "switch", "--yes").err, "widen comes next")
-	must.Contain(t, succeed(t, "y\n", "migrate", "widen"), "widen is done", "next: switch")
+	must.Contain(t, succeed(t, "y\n", "migrate", "widen"), "widen is done", "next: deploy with the plugin, then switch")
 	must.Contain(t, succeed(t, "", "migrate", "widen"), "nothing to do")
 	must.Fail(t, execute(t, "", "migrate", "switch", "--yes").err, "--dismiss audit.user_id")
 	must.Contain(t, succeed(t, "", "migrate", "switch", "--yes", "--json", "--dismiss", "audit.user_id"), `"state": "switched"`)
 	must.Contain(t, succeed(t, "", "migrate", "status"), "next: finish")
 	must.Fail(t, execute(t, "", "migrate", "shrink").err, "needs one of the steps")
+}
+
+func TestSwitchSaysThatNoPluginHasRun(t *testing.T) {
+	const warning = "no plugin seems to have ever run"
+	database := testdb.MariaDB.New(t)
+	testdb.Exec(t, database.Open(t), "CREATE TABLE users (id BIGINT AUTO_INCREMENT PRIMARY KEY)")
+	t.Setenv(dsnVariable, database.DSN)
+	must.Contain(t, succeed(t, "", "migrate", "plan"), "next: deploy with the plugin, then switch")
+	must.Contain(t, succeed(t, "", "migrate", "plan", "--json"), `"deploy_first": true`)
+	must.Contain(t, execute(t, "n\n", "migrate", "switch").stderr, warning, "db.Use(gormflake.Plugin)", "Run switch?")
+
+	db := gormtest.Open(t, database, gorm.Config{})
+	must.OK(t, db.Use(gormflake.New()))
+	must.OK(t, gormflake.Close(db))
+	must.Contain(t, succeed(t, "", "migrate", "plan"), "next: switch")
+	o := execute(t, "y\n", "migrate", "switch")
+	must.True(t, o.err == nil && !strings.Contains(o.stderr, warning), "switch gave %v", o)
 }
 
 func TestPasswordIsNeverShown(t *testing.T) {
