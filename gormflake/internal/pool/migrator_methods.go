@@ -8,7 +8,9 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
 
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router"
+	"github.com/gormflake/gormflake/internal/router/plan"
 )
 
 // The rest of gorm.Migrator: changes reach each of the table's databases, a Has method is true if it is
@@ -31,7 +33,7 @@ func (m shardMigrator) DropTable(values ...any) error {
 func (m shardMigrator) RenameTable(from, to any) error {
 	t, err := m.target(from)
 	if err == nil && t.inShards {
-		err = fmt.Errorf("gormflake: %s is in the shards, and its placement record goes by its name, so it cannot be renamed", t.name)
+		err = plan.NameOnRecord(m.router.Snapshot().Tables, &placement.Table{Name: t.name, Broadcast: t.broadcast}, "")
 	}
 	if err != nil {
 		return err
@@ -77,7 +79,7 @@ func (m shardMigrator) removeColumn(value any, column, what string, do func(gorm
 		column = t.schema.LookUpField(column).DBName
 	}
 	if known := m.router.table(t.name); known != nil && m.view.Pinned == nil && (known.Key.Is(column) || known.ID.Is(column)) {
-		return advice.NoKey(t.name, "it drops or renames "+column+", by which rows are found")
+		return plan.NameOnRecord(m.router.Snapshot().Tables, known, column)
 	}
 	return m.each(value, what, do)
 }

@@ -1,24 +1,49 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // definition checks that DDL which names a sharded table means the same in every shard.
-func (p *Plan) definition(d *sqlparse.Definition) (obstacle string) {
+func (p *Plan) definition(d *sqlparse.Definition) error {
 	if len(d.Targets) == 0 || slices.ContainsFunc(d.Targets, func(name sqlparse.TableName) bool { return p.sharded(name) == nil }) {
-		return "it is DDL for the home database, which does not have all of that table's rows"
+		return p.NoKey("it is DDL for the home database, which does not have all of that table's rows")
 	}
 	p.Table = p.sharded(d.Targets[0])
 	p.Defines = p.Table
 	for _, column := range d.Dropped {
 		if p.Table.Key.Is(column) || p.Table.ID.Is(column) {
-			return "it drops or renames " + column + ", by which rows are found"
+			return NameOnRecord(p.Tables, p.Table, column)
 		}
 	}
-	return p.differsByShard(d)
+	if d.Renames {
+		return NameOnRecord(p.Tables, p.Table, "")
+	} else if obstacle := p.differsByShard(d); obstacle != "" {
+		return p.NoKey(obstacle)
+	}
+	return nil
+}
+
+// NameOnRecord returns the refusal of a change that takes away the name of a key column, or for "" that of the table.
+func NameOnRecord(tables *placement.Tables, t *placement.Table, column string) error {
+	kind, why := ErrNoShardKey, "the placement record goes by the table's name, so it cannot be renamed through the router"
+	if column != "" {
+		why = "it drops or renames " + column + ", by which rows are found"
+	} else if t.Broadcast {
+		kind = ErrCannotEnforce
+	}
+	entries := []string{strings.ReplaceAll(t.Entry(), "'", "''")}
+	for _, u := range tables.Unique(t) {
+		entries = append(entries, u.Entry())
+	}
+	return fmt.Errorf("%w for the table %s: %s. Stop the applications. With a plain SQL client, make the change in each database that has the table, "+
+		"and run this in every database, the home too: DELETE FROM %s WHERE name IN ('%s'). Then start the applications with the new names, and run gormflake verify --repair",
+		kind, t.Name, why, placement.TableName, strings.Join(entries, "', '"))
 }
 
 // copiedDefinition is definition for DDL that names a broadcast table, and no sharded one. Its triggers stay at home, where its
@@ -30,7 +55,9 @@ func (p *Plan) copiedDefinition(d *sqlparse.Definition) error {
 		return nil
 	}
 	p.Defines = p.broadcast(d.Targets[at])
-	if obstacle := p.differsByShard(d); obstacle != "" {
+	if d.Renames {
+		return NameOnRecord(p.Tables, p.Defines, "")
+	} else if obstacle := p.differsByShard(d); obstacle != "" {
 		return cannotCopy(p.Defines, obstacle)
 	}
 	return nil
@@ -42,8 +69,6 @@ func (p *Plan) differsByShard(d *sqlparse.Definition) (obstacle string) {
 	switch at := slices.IndexFunc(p.Statement.Tables, atHome); {
 	case d.Copies:
 		return "each database would fill the table from its own rows"
-	case d.Renames:
-		return "the placement record goes by the table's name, so it cannot be renamed"
 	case at >= 0 && d.Object != "trigger":
 		return "it refers to " + p.Statement.Tables[at].Name + ", which is in the home database"
 	}

@@ -128,9 +128,7 @@ func (p *Plan) planSharded() {
 	case *sqlparse.Delete:
 		p.Refusal = p.write(body.Sources, body.Where, nil, body.Tail)
 	case *sqlparse.Definition:
-		if obstacle := p.definition(body); obstacle != "" {
-			p.Refusal = p.NoKey(obstacle)
-		}
+		p.Refusal = p.definition(body)
 	case nil:
 		p.Refusal = p.NoKey(s.Unreadable)
 	default:
