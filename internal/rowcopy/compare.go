@@ -90,9 +90,27 @@ func (t *Table) Read(ctx context.Context, q db.Querier, scope Scope) (Rows, erro
 	}
 	found, err := db.Texts(ctx, q, query)
 	if len(found) > maxRows {
-		err = fmt.Errorf("%w: %s has more than %d rows, which is too many for a broadcast table", db.ErrCannotEnforce, t.Name, maxRows)
+		err = t.tooLarge()
 	}
 	return Rows{scope, found}, err
+}
+
+// CheckSize refuses a table that has more rows than Read can return. It is for a transaction that has inserted some.
+func (t *Table) CheckSize(ctx context.Context, tx db.Querier) error {
+	query := "SELECT COUNT(*) FROM " + t.quoted()
+	count, err := db.Values[int](ctx, tx, query)
+	// MySQL counts in the transaction's snapshot, which may be old. Seeing past that locks every row, so small tables are spared it.
+	if err == nil && t.Dialect == db.MySQL && count[0] > maxRows/2 {
+		count, err = db.Values[int](ctx, tx, query+" LOCK IN SHARE MODE")
+	}
+	if err == nil && count[0] > maxRows {
+		return t.tooLarge()
+	}
+	return err
+}
+
+func (t *Table) tooLarge() error {
+	return fmt.Errorf("%w: more than %d rows are too many for the broadcast table %s. Delete some by their keys, or use a sharded or a home table", db.ErrCannotEnforce, maxRows, t.Name)
 }
 
 // A Difference is one row that a copy lacks, has in excess, or has with other values.

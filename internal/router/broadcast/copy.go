@@ -88,6 +88,8 @@ func (b writer) readHome(ctx context.Context, w *copiedWrite) (err error) {
 	w.after, err = w.table.Read(ctx, home, rowcopy.Scope{Keys: w.change.Keys, Latest: true})
 	if err == nil && w.change.Inserts && w.after.Len() < len(w.change.Keys) { // the database has chosen another key, as for 0
 		w.after, err = w.table.Read(ctx, home, rowcopy.Scope{Latest: true})
+	} else if err == nil && w.change.Inserts && w.change.Keys != nil { // a read of the whole table sees for itself
+		err = w.table.CheckSize(ctx, home)
 	}
 	if err != nil {
 		return err
