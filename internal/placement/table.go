@@ -64,6 +64,8 @@ type Table struct {
 
 	// Unique has the columns that a declaration wants to be unique across databases.
 	Unique []string `json:"-"`
+	// Assigned is a primary key that a model gives its values. SQLite would count it otherwise, just for being an INTEGER.
+	Assigned string `json:"-"`
 	// Pending is true of a table that has been declared, and is on no record yet because some shard lacks it.
 	Pending bool `json:"-"`
 	// Untyped is true if the declaration does not know whether the columns are text.
@@ -77,6 +79,17 @@ func (t *Table) HasID() bool { return t.ID.Name != "" }
 
 // Locates reports whether a column's slot is always its row's.
 func (t *Table) Locates(column string) bool { return t.Key.Is(column) || t.ID.Is(column) && !t.Strays }
+
+// CheckCounters refuses a counter in any of these columns of a sharded table but its keys, for which the router demands values.
+func (t *Table) CheckCounters(columns ...string) error {
+	for _, column := range columns {
+		if !t.Broadcast && !t.Key.Is(column) && !t.ID.Is(column) {
+			return fmt.Errorf("%w: %s is sharded, and each database would count %s by itself, so its numbers would repeat. "+
+				"Take the counter off, and let the application fill the column, for example from package keygen", ErrCannotEnforce, t.Name, column)
+		}
+	}
+	return nil
+}
 
 func slotOf(number string) string { return fmt.Sprintf("(%s & %d)", number, shard.Slots-1) }
 

@@ -36,6 +36,7 @@ func (p *parser) definition() Body {
 	switch d.Object {
 	case "table":
 		p.tableDefinition(d)
+		d.Counted = countedColumns(p.tokens[p.at:])
 	case "index", "trigger", "policy":
 		p.attachedDefinition(d)
 	case "column": // COMMENT ON COLUMN table.column
@@ -65,6 +66,33 @@ func (p *parser) tableDefinition(d *Definition) {
 			p.tableName()
 		}
 	}
+}
+
+// countedColumns returns the columns that get a counter from the part of a CREATE or ALTER TABLE after the table's name.
+func countedColumns(rest Run) (columns []string) {
+	if rest.At(0).Is("(") {
+		rest = rest[1:]
+	}
+	items, _ := rest.List()
+	for _, item := range items {
+		renames := item.At(0).Is("change")
+		for item.At(0).isAny("add", "alter", "modify", "change", "column", "if", "not", "exists", "(") {
+			item = item[1:]
+		}
+		if renames && len(item) > 0 {
+			item = item[1:]
+		}
+		counted := item.At(1).isAny("serial", "bigserial", "smallserial", "serial2", "serial4", "serial8")
+		for i := 1; i < len(item); i++ {
+			t, next := item[i], item.At(i+1)
+			counted = counted || t.isAny("auto_increment", "autoincrement") && !next.Is("=") && next.Kind != NumberToken ||
+				t.Is("as") && next.Is("identity") || t.Is("nextval") && next.Is("(") || t.Is("next") && next.Is("value")
+		}
+		if counted && !item[0].isAny("drop", "rename", "index", "key", "constraint", "unique") {
+			columns = append(columns, item[0].Value)
+		}
+	}
+	return columns
 }
 
 // objectNames reads one name or several, each of which may have a function's arguments after it.

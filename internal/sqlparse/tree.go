@@ -249,6 +249,8 @@ type Definition struct {
 	Names []string
 	// Dropped are the columns that it drops or renames.
 	Dropped []string
+	// Counted are the columns that it gives a counter, such as AUTO_INCREMENT or a sequence.
+	Counted []string
 	// Renames is true if a table gets another name or schema.
 	Renames bool
 	// Copies is true of a new table that is filled from a query.

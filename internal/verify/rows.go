@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/rowcopy"
@@ -38,6 +39,12 @@ func (r *run) count(ctx context.Context, d *cluster.Database, readable []*cluste
 	found, err := schema.ReadTable(ctx, d.Pool, d.Dialect, t.Name)
 	if err != nil {
 		return total, err
+	}
+	for _, c := range found.Columns {
+		// SQLite's only counter is an INTEGER PRIMARY KEY, and the record does not say whether applications fill that.
+		if s := r.cluster.Snapshot(); c.Counter && d.Dialect != db.SQLite && len(s.Shards) > 1 && s.IsShard(d) && !t.Confines([]string{c.Name}) {
+			r.find(Schema, d, t.Name, "%v", t.CheckCounters(c.Name))
+		}
 	}
 	column := found.Column(cmp.Or(t.ID, t.Key).Name)
 	leads := func(index schema.Index) bool {

@@ -99,8 +99,11 @@ func TestLastInsertIDOfASplitInsert(t *testing.T) {
 		} {
 			c, single := pools(t, server, ""), server.New(t).Open(t)
 			must.OK(t, c.open(users))
+			must.Get(c.db.ExecContext(c.all(), "CREATE TABLE users (id BIGINT)"))(t)
+			for _, pool := range []*sql.DB{c.shards[0], c.shards[1], single} { // by hand, since the router refuses a counter in n
+				testdb.Exec(t, pool, "DROP TABLE IF EXISTS users", "CREATE TABLE users ("+columns+")")
+			}
 			lastID := func(db *sql.DB) (int64, error) {
-				must.Get(db.ExecContext(c.all(), "CREATE TABLE users ("+columns+")"))(t)
 				return must.Get(db.Exec("INSERT INTO users (id) VALUES (?), (?), (?)", base+1, base+5, base+2))(t).LastInsertId()
 			}
 			if got, err := lastID(c.db); answered {

@@ -3,6 +3,7 @@ package pool
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -36,8 +37,20 @@ func describe(plans *model.Registry, s *schema.Schema, name string) (*placement.
 	if id := own.ChildKey(); id != nil {
 		t.ID = placement.Column{Name: id.DBName, Text: id.IsText()}
 	}
+	if f := s.PrioritizedPrimaryField; f != nil {
+		t.Assigned = f.DBName
+	}
+	for _, f := range s.Fields {
+		isCounted := f.AutoIncrement || counterType.MatchString(f.TagSettings["TYPE"]) || strings.HasPrefix(f.DefaultValue, "nextval(")
+		if isCounted && !f.PrimaryKey && !own.Fills(f) && !t.Confines([]string{f.DBName}) {
+			return nil, t.CheckCounters(f.DBName)
+		}
+	}
 	return t, nil
 }
+
+// counterType matches the SQL types that bring a counter with them.
+var counterType = regexp.MustCompile(`(?i)^(big|small)?serial\d?\b|auto_?increment|as identity`)
 
 // sidesOf returns the relations from a many2many table to its models.
 func sidesOf(s *schema.Schema) []*schema.Relationship {

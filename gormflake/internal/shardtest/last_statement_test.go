@@ -26,19 +26,20 @@ func (c *cluster) withCounters() (lastNumber string) {
 	case testdb.SQLite:
 		counter, lastNumber = "INTEGER PRIMARY KEY", "last_insert_rowid()"
 	}
+	// Adoption refuses such a counter, so it is added by hand afterwards.
+	plugin := gormtest.Open(c, c.home, gorm.Config{})
+	must.OK(c, plugin.Use(c.plugin(gormflake.WithNode(900), gormflake.WithShards(c.direct...))))
+	must.OK(c, plugin.AutoMigrate(&Ticket{}))
 	testdb.Exec(c, c.direct[0], "CREATE TABLE invoices (number "+counter+", ticket BIGINT)")
 	for n, pool := range c.direct {
 		key := sqltype.ID(n)
-		testdb.Exec(c, pool, "CREATE TABLE tickets (number "+counter+", user_id BIGINT, copy BIGINT)")
+		testdb.Exec(c, pool, "DROP TABLE tickets", "CREATE TABLE tickets (number "+counter+", user_id BIGINT, copy BIGINT)")
 		if c.home.Server == testdb.Postgres && n > 0 {
 			testdb.Exec(c, pool, "SELECT setval('tickets_number_seq', "+(100*key).String()+")")
 		} else if n > 0 {
 			testdb.Exec(c, pool, "INSERT INTO tickets (number, user_id) VALUES ("+(100*key).String()+", "+key.String()+")")
 		}
 	}
-	plugin := gormtest.Open(c, c.home, gorm.Config{})
-	must.OK(c, plugin.Use(c.plugin(gormflake.WithNode(900), gormflake.WithShards(c.direct...))))
-	must.OK(c, gormflake.Check(plugin, &Ticket{}))
 	return lastNumber
 }
 

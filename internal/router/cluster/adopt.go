@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // ErrNoTable says that a table to adopt is missing from a database.
@@ -63,6 +64,9 @@ func scan(ctx context.Context, tx db.Conn, s *Snapshot, d *Database, t placement
 	if err == nil {
 		err = checkRows(ctx, tx, s, d, table, &t)
 	}
+	if err == nil && len(s.Shards) > 1 && s.IsShard(d) {
+		err = checkCounters(ctx, tx, d.Dialect, &t)
+	}
 	if db.IsMissingTable(err) {
 		return t, ErrNoTable
 	}
@@ -72,6 +76,16 @@ func scan(ctx context.Context, tx db.Conn, s *Snapshot, d *Database, t placement
 	highest, err := highestStray(ctx, tx, d.Dialect, &t, table)
 	t.Floor, t.Strays = max(t.Floor, highest.ID), t.Strays || highest.Valid
 	return t, err
+}
+
+func checkCounters(ctx context.Context, tx db.Conn, d db.Dialect, t *placement.Table) error {
+	columns, err := schema.HandleOf(tx, d, t.Name).Columns(ctx)
+	for _, c := range columns {
+		if err == nil && c.Counter && (d != db.SQLite || !strings.EqualFold(c.Name, t.Assigned)) {
+			err = t.CheckCounters(c.Name)
+		}
+	}
+	return err
 }
 
 // readTypes finds out which columns of an untyped table are text.

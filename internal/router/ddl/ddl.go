@@ -49,6 +49,9 @@ func (c *Spread) route(ctx context.Context) (err error) {
 	if !s.All {
 		return c.needsAll(t.Name)
 	}
+	if err := t.CheckCounters(d.Counted...); err != nil && len(c.Snapshot.Shards) > 1 {
+		return err
+	}
 	c.Databases, c.table = c.Snapshot.Holders(t), t.Name
 	return nil
 }
