@@ -2,6 +2,7 @@ package reshard
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/verify"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
@@ -87,13 +89,11 @@ func (g *group) judgeOldIDs(s *engine.Schema, t *engine.Table, found *findings) 
 func (g *group) judgeProgram(src *source, p schema.Program, found *findings) {
 	s := src.schema
 	reached, _ := s.Reach(src.Dialect, p)
-	var moving, staying, copied []string
+	var moving, staying []string
 	for _, name := range slices.Concat(reached, p.Bound) {
 		// A name with its schema would go on leading to this database.
-		if place := s.Placement(name); place == nil {
+		if s.Placement(name) == nil {
 			staying = append(staying, name)
-		} else if place.Broadcast {
-			copied = append(copied, name)
 		}
 		if bare := strings.TrimPrefix(name, s.Name+"."); s.Table(bare) != nil && !slices.Contains(moving, bare) {
 			moving = append(moving, bare)
@@ -107,13 +107,14 @@ func (g *group) judgeProgram(src *source, p schema.Program, found *findings) {
 			}
 		}
 	}
+	var writer cluster.TriggerError
+	if errors.As(cluster.CheckTrigger(src.Dialect, p, s.Programs, src.Knowing(g.home.stored.Broadcast...)), &writer) {
+		found.add(Finding{p.Kind, p.Name, "it writes the broadcast table " + writer.Writes + ", whose copies would then differ", "Do its work in the application, and drop it", true})
+	}
 	switch own := s.Table(p.Table); {
 	case own != nil && staying != nil:
 		found.add(Finding{p.Kind, p.Name, "it is on " + p.Table + ", which moves, and uses " + list(staying) + " of this database, so writes would fail or go astray", "Do its work in the application, and drop it", true})
 	case own != nil:
-		if copied != nil {
-			found.add(Finding{p.Kind, p.Name, "it uses " + list(copied) + ", of which each shard has a copy", "Make sure that it only reads that, or the copies will differ", false})
-		}
 		if others := slices.DeleteFunc(moving, func(name string) bool { return name == p.Table }); len(others) > 0 && len(g.targets) > 1 {
 			found.add(Finding{p.Kind, p.Name, "it uses " + list(others) + ", and will see and write its own database only", "Make sure that it touches only rows with the same shard key, or it puts rows where they are not found", false})
 		}

@@ -129,3 +129,13 @@ func TestServerThatIsNoReplicaIsRefused(t *testing.T) {
 		must.Equal(s, s.objects("a"), nil)
 	})
 }
+
+func TestTriggerThatWritesABroadcastTableBlocksAMove(t *testing.T) {
+	eachSite(t, []testdb.Server{testdb.SQLite}, func(s *site) {
+		s.club().exec("home", "CREATE TRIGGER reprices AFTER UPDATE ON currencies BEGIN UPDATE plans SET price = 0; END",
+			"CREATE TRIGGER looks AFTER UPDATE ON members BEGIN SELECT price FROM plans; END")
+		found := s.findings("home", "a,b")
+		must.Contain(s, found, "!trigger reprices: it writes the broadcast table plans")
+		must.True(s, !strings.Contains(found, "looks"), "%s", found)
+	})
+}

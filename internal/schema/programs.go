@@ -3,9 +3,11 @@ package schema
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // The kinds of program.
@@ -44,6 +46,20 @@ type Parameter struct{ Name, Type string }
 // read another table. Triggers are in the order in which they have to be created.
 func Programs(ctx context.Context, q db.Querier, d db.Dialect) ([]Program, error) {
 	return readers[d].programs(ctx, q)
+}
+
+// WithRoutines returns a program, and after it the routines among some others that it calls, directly or through each other.
+func (p Program) WithRoutines(d db.Dialect, others []Program) []Program {
+	all := []Program{p}
+	for i := 0; i < len(all); i++ {
+		body := sqlparse.Tokens(d, all[i].Body)
+		for _, r := range others {
+			if r.Kind == Routine && !slices.ContainsFunc(all[1:], func(known Program) bool { return known.Name == r.Name }) && sqlparse.Calls(body, r.Name) {
+				all = append(all, r)
+			}
+		}
+	}
+	return all
 }
 
 // A Lookup asks what some names of one schema stand for. All are in lower case.

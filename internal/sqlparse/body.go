@@ -158,3 +158,23 @@ func TablesIn(body Run) (found []TableName) {
 	}
 	return found
 }
+
+// WrittenTables returns the names that the writes in a body may change. It takes every table of a joined UPDATE or DELETE for one.
+func WrittenTables(body Run) (found []TableName) {
+	inTargets := false
+	for i, t := range body {
+		switch before := body.At(i - 1); {
+		case t.isAny("insert", "replace", "update", "delete", "merge", "truncate"):
+			// These words also name a trigger's event, a lock, and the second half of an upsert.
+			inTargets = inTargets || !before.isAny("before", "after", "of", "or", "for", "key")
+		case t.isAny("set", "where", "select", "values", "value", "returning", "(", ";", "then"):
+			inTargets = false
+		case !inTargets || !t.IsName() || body.At(i+1).Is("."):
+		case before.Is("."):
+			found = append(found, TableName{Schema: body.At(i - 2).Value, Name: t.Value})
+		default:
+			found = append(found, TableName{Name: t.Value})
+		}
+	}
+	return found
+}

@@ -1,6 +1,7 @@
 package sqlparse
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,4 +73,18 @@ func FuzzBodies(f *testing.F) {
 			d.Retype(item, "bigint", false)
 		}
 	})
+}
+
+func TestTablesThatABodyWrites(t *testing.T) {
+	for body, writes := range map[string]bool{
+		"UPDATE LOW_PRIORITY plans SET n = 1":                                       true,
+		"UPDATE OR ABORT `plans` SET n = 1":                                         true,
+		"IF NEW.n THEN DELETE p FROM plans p; END IF":                               true,
+		"AFTER INSERT ON t FOR EACH ROW REPLACE plans VALUES (1)":                   true,
+		"AFTER INSERT OR UPDATE OF plans ON t BEGIN SELECT 1 FROM plans FOR UPDATE": false,
+		"INSERT INTO t SELECT n FROM plans ON DUPLICATE KEY UPDATE plans = 1":       false,
+		"UPDATE t SET plans = REPLACE(plans, 'a', 'b'); DELETE FROM archive.plans":  false,
+	} {
+		must.True(t, slices.Contains(WrittenTables(Tokens(db.MySQL, body)), TableName{Name: "plans"}) == writes, "%s", body)
+	}
 }

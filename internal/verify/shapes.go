@@ -85,6 +85,11 @@ func CompareShapes(ctx context.Context, k cluster.Keeper, databases []*cluster.D
 	err = broadcast.CheckCascades(ctx, k, t.Name)
 	if errors.As(err, &cascade) {
 		return []Difference{{k.Snapshot().Home, cascade.Error()}}, readable, nil
+	} else if err == nil {
+		err = broadcast.CheckTriggers(ctx, k, t.Name)
+	}
+	if errors.As(err, new(cluster.TriggerError)) {
+		return []Difference{{k.Snapshot().Home, err.Error()}}, readable, nil
 	}
 	return nil, readable, err
 }

@@ -138,9 +138,25 @@ func (e CascadeError) Error() string {
 // Unwrap makes it a kind of ErrCannotEnforce.
 func (CascadeError) Unwrap() error { return placement.ErrCannotEnforce }
 
+// CheckTriggers refuses a broadcast table that a trigger of another table writes in the home database.
+func CheckTriggers(ctx context.Context, k cluster.Keeper, table string) error {
+	s := k.Snapshot()
+	if s.IsOneDatabase() {
+		return nil
+	}
+	programs, err := cluster.Ask(ctx, k.Home(), func(q db.Querier) ([]schema.Program, error) { return schema.Programs(ctx, q, s.Home.Dialect) })
+	if err != nil {
+		return s.Home.Blame(err)
+	}
+	return cluster.CheckTriggers(s.Home.Dialect, programs, s.Home.Knowing(placement.Table{Name: table, Broadcast: true}))
+}
+
 // FillCopies gives each shard the home database's rows of a table that is not on record yet.
 func FillCopies(ctx context.Context, k cluster.Keeper, table string) error {
 	err := CheckCascades(ctx, k, table)
+	if err == nil {
+		err = CheckTriggers(ctx, k, table)
+	}
 	if err == nil {
 		err = Recopy(ctx, k, table, false)
 	}

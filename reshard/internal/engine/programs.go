@@ -12,16 +12,11 @@ import (
 // Reach returns the tables and views that a program names, by itself or through the routines that it calls, and those
 // routines. A name that is qualified with the database's own schema keeps that. It cannot see SQL that is built at run time.
 func (s *Schema) Reach(d db.Dialect, p schema.Program) (tables []string, routines []schema.Program) {
-	for queue := []schema.Program{p}; len(queue) > 0; queue = queue[1:] {
-		body := sqlparse.Tokens(d, queue[0].Body)
-		tables = append(tables, s.tablesIn(body)...)
-		for _, r := range s.Programs {
-			if r.Kind == schema.Routine && !slices.ContainsFunc(routines, func(known schema.Program) bool { return known.Name == r.Name }) && sqlparse.Calls(body, r.Name) {
-				routines, queue = append(routines, r), append(queue, r)
-			}
-		}
+	all := p.WithRoutines(d, s.Programs)
+	for _, program := range all {
+		tables = append(tables, s.tablesIn(sqlparse.Tokens(d, program.Body))...)
 	}
-	return slices.Compact(slices.Sorted(slices.Values(tables))), routines
+	return slices.Compact(slices.Sorted(slices.Values(tables))), all[1:]
 }
 
 // tablesIn returns the database's tables and views among those that a body names.
