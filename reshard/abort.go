@@ -99,6 +99,9 @@ func (s *session) abort(ctx context.Context) error {
 	if err := s.write(ctx, records, record); err != nil {
 		return err
 	}
+	if err := s.home.SetEntry(ctx, placement.DroppedEntry(s.move.Generation), ""); err != nil {
+		return s.home.blame(err)
+	}
 	s.move = nil
 	return s.save(ctx)
 }

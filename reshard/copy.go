@@ -52,6 +52,9 @@ func (s *session) begin(ctx context.Context, from, to []string) (*group, error) 
 	if err := s.config.confirm(fmt.Sprintf("Copy the rows of %s to %s?", list(plan.From), list(to)), plan); err != nil {
 		return nil, err
 	}
+	if err := g.recordDroppedKeys(ctx); err != nil {
+		return nil, err
+	}
 	return g, s.save(ctx)
 }
 

@@ -93,3 +93,16 @@ func (g *group) decideForeignKeys(_ context.Context, found *findings) error {
 	}
 	return nil
 }
+
+// recordDroppedKeys tells applications and verify which keys the operator has given up. That outlasts the move.
+func (g *group) recordDroppedKeys(ctx context.Context) error {
+	var keys []placement.DroppedKey
+	for _, src := range g.sources {
+		for _, k := range g.move.lost(src.database) {
+			if !slices.ContainsFunc(keys, func(known placement.DroppedKey) bool { return known.Is(k) }) {
+				keys = append(keys, placement.DroppedKey{Name: k.Name, Child: k.Child, Columns: k.Columns, Parent: k.Parent, ParentColumns: k.ParentColumns})
+			}
+		}
+	}
+	return writeEntry(ctx, g.home, placement.DroppedEntry(g.move.Generation), keys)
+}

@@ -124,7 +124,7 @@ func readEntry[T any](stored cluster.Stored, name string) (value T, err error) {
 	return value, err
 }
 
-func writeEntry[T *move | []int | []string](ctx context.Context, d *database, name string, value T) error {
+func writeEntry[T *move | []int | []string | []placement.DroppedKey](ctx context.Context, d *database, name string, value T) error {
 	body, _ := json.Marshal(value) // these types cannot fail
 	return d.blame(d.SetEntry(ctx, name, strings.TrimPrefix(string(body), "null")))
 }

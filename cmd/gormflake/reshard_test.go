@@ -34,7 +34,7 @@ func TestReshard(t *testing.T) {
 		must.Contain(t, succeed(t, "", "reshard", "status"), "Next: give their addresses")
 		must.Fail(t, execute(t, "", "reshard", "abort", "--yes").err, "may hold the live rows", "not given: b")
 		must.Contain(t, succeed(t, "", step("switch --yes")...), "stalled the sharded tables for", "id % 2 = 1", "Next: gormflake reshard finish")
-		must.Contain(t, succeed(t, "", "verify", "--database", "b="+b.DSN), "every row is in its place")
+		must.Contain(t, succeed(t, "", "verify", "--database", "b="+b.DSN), "every row is in its place", "users.paid was given up", "no row of plans: 0")
 
 		var result reshard.Result
 		must.OK(t, json.Unmarshal([]byte(succeed(t, "", step("finish --yes --json")...)), &result))

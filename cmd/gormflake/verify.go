@@ -72,6 +72,9 @@ func printVerified(out io.Writer, r *verify.Report) {
 	if len(r.Broadcast) > 0 {
 		fmt.Fprintf(out, "\nThe copies of these broadcast tables were compared: %s.\n", strings.Join(r.Broadcast, ", "))
 	}
+	for _, o := range r.Orphans {
+		fmt.Fprintf(out, "\nThe foreign key %s was given up in a move. Orphans, which refer to no row of %s: %d.\n", o.Key, o.Parent, o.Rows)
+	}
 	if r.Finished > 0 {
 		fmt.Fprintf(out, "\nPrepared transactions that their writers had left, and that are now finished: %d.\n", r.Finished)
 	}

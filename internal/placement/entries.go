@@ -37,7 +37,7 @@ func Encode[T Record | Table | Unique | Effect](entry T) string {
 }
 
 // Decode reads the body of an entry.
-func Decode[T Record | Table | Unique | Effect](body string) (entry T, err error) {
+func Decode[T Record | Table | Unique | Effect | []DroppedKey](body string) (entry T, err error) {
 	if err = json.Unmarshal([]byte(body), &entry); err != nil {
 		err = fmt.Errorf("its placement record is damaged: %w", err)
 	}

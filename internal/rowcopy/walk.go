@@ -61,6 +61,17 @@ func (w Walk) Values(ctx context.Context, q db.Querier, label, condition string,
 	}
 }
 
+// Counts returns the values that the columns have among the rows that meet a condition, but for those with a NULL. Each comes
+// as its number of rows, and then the columns' literals.
+func (w Walk) Counts(ctx context.Context, q db.Querier, condition string) ([][]string, error) {
+	names := make([]string, len(w.Columns))
+	for i, c := range w.Columns {
+		names[i] = c.Name
+	}
+	return db.Texts(ctx, q, fmt.Sprintf("SELECT COUNT(*), %s FROM %s WHERE %s AND %s GROUP BY %s%s",
+		literals(w.Dialect, w.Columns), w.Dialect.QuoteTable(w.Table), condition, w.notNull(), w.Dialect.QuoteAll("", names), db.NoLimit))
+}
+
 // Ranges calls visit with conditions on the first column, of which every row meets exactly one. The last is that it is NULL.
 func (w Walk) Ranges(ctx context.Context, q db.Querier, visit func(condition string) error) error {
 	w.Columns = w.Columns[:1]

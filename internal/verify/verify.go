@@ -64,6 +64,8 @@ type Report struct {
 	Indexes   []Index  `json:"unique_indexes"`
 	// Broadcast names the broadcast tables whose copies were compared.
 	Broadcast []string `json:"broadcast_tables"`
+	// Orphans are no findings, since their keys were given up by choice.
+	Orphans []Orphans `json:"orphans"`
 	// Finished counts the prepared transactions that the run has committed or rolled back.
 	Finished int       `json:"finished_transactions"`
 	Findings []Finding `json:"findings"`
@@ -112,7 +114,7 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 	}
 	snapshot := c.Snapshot()
 	opts.Chunk = cmp.Or(opts.Chunk, 10_000)
-	r := run{opts, cluster.Keeper{Cluster: c}, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Indexes: []Index{}, Broadcast: []string{}, Findings: []Finding{}}, false}
+	r := run{opts, cluster.Keeper{Cluster: c}, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Indexes: []Index{}, Broadcast: []string{}, Orphans: []Orphans{}, Findings: []Finding{}}, false}
 	for _, d := range snapshot.Shards {
 		r.report.Databases = append(r.report.Databases, d.Name)
 	}
@@ -135,6 +137,11 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 		}
 		if err := check(ctx, t); err != nil {
 			return nil, fmt.Errorf("verifying %s: %w", t.Name, err)
+		}
+	}
+	if !slices.ContainsFunc(r.report.Findings, func(f Finding) bool { return f.Kind == Record || f.Kind == Schema }) {
+		if err := r.orphans(ctx); err != nil {
+			return nil, fmt.Errorf("counting orphans: %w", err)
 		}
 	}
 	if r.mayRepair() {

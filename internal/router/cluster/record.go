@@ -53,6 +53,19 @@ func (a Access) ReadEntry(ctx context.Context, name string, latest bool) (string
 	return rows[0][0], err
 }
 
+// DroppedKeys returns the foreign keys that moves were told to drop. Only the home database has them on record.
+func (a Access) DroppedKeys(ctx context.Context) (keys []placement.DroppedKey, err error) {
+	rows, err := a.Texts(ctx, "SELECT body FROM "+placement.TableName+" WHERE name LIKE '"+placement.DroppedPrefix+"%' ORDER BY name"+db.NoLimit)
+	for _, row := range rows {
+		more, err := placement.Decode[[]placement.DroppedKey](row[0])
+		if err != nil {
+			return nil, a.Blame(err)
+		}
+		keys = append(keys, more...)
+	}
+	return keys, a.Blame(err)
+}
+
 // WriteEntry adds an entry, or replaces its body.
 func (a Access) WriteEntry(ctx context.Context, name, body string) error {
 	upsert := " ON CONFLICT (name) DO UPDATE SET body = ?"
