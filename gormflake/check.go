@@ -16,7 +16,8 @@ import (
 var ErrUnfitTable = catalog.ErrUnfit
 
 // Check reports what would go wrong when the plugin fills these models: a bad tag, a missing table, a key
-// or foreign key column that is too small, stored IDs from another epoch, or shards that the plugin was not given.
+// or foreign key column that is too small, stored IDs from another epoch, shards that the plugin was not given, or a cascade
+// that would cross databases.
 // Call it at start-up. It only reads, except that it puts a new sharded table on the placement record.
 func Check(db *gorm.DB, models ...any) error {
 	in, schemas, err := schemasOf(db, models)
@@ -33,6 +34,11 @@ func Check(db *gorm.DB, models ...any) error {
 			if plan, err := in.plans.Of(s); tagged == (err == nil && plan.Shard != nil) {
 				problems = append(problems, in.check(db, s))
 			}
+		}
+	}
+	for _, s := range schemas {
+		if in.router != nil { // now that adoption has found the tables' old IDs
+			problems = append(problems, in.router.CheckForeignKeys(db, s))
 		}
 	}
 	return errors.Join(problems...)

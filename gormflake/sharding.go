@@ -25,7 +25,7 @@ var (
 	// ErrWrongShard is returned for a write that would put, or leave, a row where its key does not lead.
 	ErrWrongShard = plan.ErrWrongShard
 	// ErrCannotEnforce is returned for a statement after which a unique index might not hold across databases, or a broadcast
-	// table's copies might differ.
+	// table's copies might differ. It also refuses a foreign key or a counter that would not hold across them.
 	ErrCannotEnforce = plan.ErrCannotEnforce
 	// ErrSecondDatabase is returned under WithSingleDatabaseTransactions, and where a transaction has a setting
 	// that cannot be repeated in another database.

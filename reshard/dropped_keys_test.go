@@ -3,10 +3,14 @@ package reshard_test
 import (
 	"testing"
 
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/internal/verify"
 	"github.com/gormflake/gormflake/reshard"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 func TestVerifyCountsTheOrphansOfDroppedKeys(t *testing.T) {
@@ -30,5 +34,26 @@ func TestVerifyCountsTheOrphansOfDroppedKeys(t *testing.T) {
 		must.Equal(s, orphans(), map[string]int64{"awards.winner": 2, "items.sized": 3})
 		s.exec("home", "DROP TABLE awards")
 		must.Equal(s, orphans(), map[string]int64{"items.sized": 3})
+	})
+}
+
+func TestKeyThatAMoveHasDroppedIsGivenUp(t *testing.T) {
+	type Bookmark struct { // of the home database
+		ID       sqltype.ID
+		AuthorID sqltype.ID
+		Author   *Author `gorm:"constraint:OnDelete:CASCADE"`
+	}
+	type Ban Bookmark
+	eachSite(t, []testdb.Server{testdb.SQLite}, func(s *site) {
+		db := s.blog(gorm.Config{})
+		must.OK(s, db.AutoMigrate(&Bookmark{}))
+		must.Contain(s, s.findings("home", "a,b"), "!foreign key bookmarks.fk_bookmarks_author") // one database can have it
+		s.move("home", "a,b", reshard.WithDroppedForeignKeys("fk_bookmarks_author"))
+
+		for _, db := range []*gorm.DB{db, s.blog(gorm.Config{})} {
+			must.OK(s, gormflake.Check(db, &Bookmark{}))
+			must.OK(s, db.Transaction(func(tx *gorm.DB) error { return tx.AutoMigrate(&Bookmark{}) }))
+			must.Be(s, db.AutoMigrate(&Ban{}), gormflake.ErrCannotEnforce, "bans.fk_bans_author")
+		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/model"
@@ -38,29 +39,90 @@ func referenceOf(r *Router, plans *model.Registry, c *schema.Constraint) verify.
 	return verify.Reference{ForeignKey: k, From: child, To: parent}
 }
 
+// CheckForeignKeys refuses a model that declares a cascade which the databases cannot have.
+func (r *Router) CheckForeignKeys(db *gorm.DB, s *schema.Schema) error {
+	return shardMigrator{router: r, db: db}.checkKeys(s, func() bool { return false })
+}
+
+// checkKeys refuses the keys from and to a model's table that would cascade and cannot be made. If the table is new, it refuses all
+// of its own that cannot.
+func (m shardMigrator) checkKeys(s *schema.Schema, isNew func() bool) error {
+	if m.makesNoKeys() {
+		return nil
+	}
+	var refusals []string
+	for _, relation := range relationsOf(s) {
+		c := relation.ParseConstraint()
+		if c == nil || c.Schema == nil || relation.Field.IgnoreMigration {
+			continue
+		}
+		k := referenceOf(m.router, m.router.plans, c)
+		f, crosses := k.Crossing()
+		if !crosses || m.isTogether(k) || !k.Acts() && (c.Schema != s || !isNew()) {
+			continue
+		}
+		if dropped, err := m.wasDropped(k); err != nil {
+			return err
+		} else if !dropped {
+			refusals = append(refusals, fmt.Sprintf(`%s. To give the key up, tag %s.%s gorm:"constraint:-"`, f, relation.Field.Schema.Name, relation.Field.Name))
+		}
+	}
+	if refusals == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %s", plan.ErrCannotEnforce, strings.Join(slices.Compact(slices.Sorted(slices.Values(refusals))), "\n"))
+}
+
+func (m shardMigrator) makesNoKeys() bool {
+	return m.db.DisableForeignKeyConstraintWhenMigrating || m.db.IgnoreRelationshipsWhenMigrating
+}
+
+// isTogether reports whether one database has all the rows of a key's two tables, for as long as there is only one shard.
+func (m shardMigrator) isTogether(k verify.Reference) bool {
+	s := m.router.Snapshot()
+	return s.IsOneDatabase() || len(s.Shards) == 1 && k.From != nil && k.To != nil && !k.From.Broadcast
+}
+
+// wasDropped reports whether a move has been told to drop a key.
+func (m shardMigrator) wasDropped(k verify.Reference) (bool, error) {
+	home := m.router.Snapshot().Home
+	keys, err := home.In(m.on(home).Statement.ConnPool).DroppedKeys(m.db.Statement.Context)
+	return slices.ContainsFunc(keys, func(dropped placement.DroppedKey) bool { return dropped.Is(k.ForeignKey) }), err
+}
+
 // constraints returns the names of those foreign keys of a table that a database can have, and whether it has others.
-func (m shardMigrator) constraints(t target, d *cluster.Database) (local []string, others bool) {
-	if m.db.DisableForeignKeyConstraintWhenMigrating || m.db.IgnoreRelationshipsWhenMigrating {
-		return nil, false
+func (m shardMigrator) constraints(t target, d *cluster.Database) (local []string, others bool, err error) {
+	if m.makesNoKeys() {
+		return nil, false, nil
 	}
 	for _, k := range References(m.router, m.router.plans, t.schema) {
-		switch f, crosses := k.Crossing(); {
-		case crosses && !m.rehearsalKeeps(k):
+		f, crosses := k.Crossing()
+		dropped := false
+		if crosses {
+			if dropped, err = m.wasDropped(k); err != nil {
+				return nil, false, err
+			}
+		}
+		switch {
+		case dropped, k.IsForHome() && d != m.router.Snapshot().Home:
+			others = true
+		case crosses && !m.isTogether(k):
 			m.logOnce("gormflake: AutoMigrate leaves out a foreign key", f)
 			others = true
-		case k.IsForHome() && d != m.router.Snapshot().Home:
-			others = true
+		case crosses:
+			m.rehearse(k)
+			fallthrough
 		default:
 			local = append(local, k.Name)
 		}
 	}
-	return local, others
+	return local, others, nil
 }
 
-// rehearsalKeeps reports whether a rehearsal keeps a foreign key that several databases could not have.
-func (m shardMigrator) rehearsalKeeps(k verify.Reference) bool {
+// rehearse lets a rehearsal log a foreign key that several databases could not have.
+func (m shardMigrator) rehearse(k verify.Reference) {
 	lost := fmt.Errorf("%w: the foreign key %s would cross databases, so they would have neither it nor its cascades", plan.ErrWrongShard, k.Name)
-	return m.router.engine.RehearsalAllows(m.db.Statement.Context, lost, "ALTER TABLE "+k.Child+" ADD CONSTRAINT "+k.Name)
+	m.router.engine.RehearsalAllows(m.db.Statement.Context, lost, "ALTER TABLE "+k.Child+" ADD CONSTRAINT "+k.Name)
 }
 
 // logWeakIndexes logs those unique indexes of a sharded model that hold within each database only.

@@ -200,9 +200,21 @@ func (m shardMigrator) build(values []any, auto bool) error {
 	if err != nil {
 		return err
 	}
-	for _, t := range targets {
+	check := func(t target) error {
 		if t.schema == nil {
 			return fmt.Errorf("gormflake: the table %s needs a model", t.name)
+		}
+		return m.checkKeys(t.schema, func() bool { return !auto || !asking(m.on(t.databases[0])).HasTable(t.value) })
+	}
+	for _, t := range targets {
+		err = errors.Join(err, check(t))
+	}
+	if err != nil {
+		return err
+	}
+	for _, t := range targets {
+		if err := check(t); err != nil { // again, since its parents' adoption may have found old IDs
+			return err
 		}
 		build := func(db *gorm.DB) error {
 			m.router.change(db, func(v *view) { v.builds = t.inShards && (!t.broadcast || v.Pinned != m.router.Snapshot().Home) })
@@ -246,15 +258,22 @@ func (m shardMigrator) adopt(ctx context.Context, t target) error {
 	return err
 }
 
+// asking returns a migrator whose questions are sent in a dry run too.
+func asking(db *gorm.DB) gorm.Migrator {
+	db = db.Session(&gorm.Session{})
+	db.DryRun = false
+	return db.Migrator()
+}
+
 func (m shardMigrator) buildTable(tx *gorm.DB, t target, auto bool) error {
 	value := t.value
-	local, crossing := m.constraints(t, m.router.viewOf(tx.Statement.ConnPool).Pinned)
+	local, crossing, err := m.constraints(t, m.router.viewOf(tx.Statement.ConnPool).Pinned)
+	if err != nil {
+		return err
+	}
 	bare := tx.Session(&gorm.Session{})
 	bare.IgnoreRelationshipsWhenMigrating = true
-	asking := tx.Session(&gorm.Session{})
-	asking.DryRun = false
-	var err error
-	switch exists := auto && asking.Migrator().HasTable(value); {
+	switch exists := auto && asking(tx).HasTable(value); {
 	case exists:
 		err = bare.AutoMigrate(value)
 	case !crossing:
@@ -263,7 +282,7 @@ func (m shardMigrator) buildTable(tx *gorm.DB, t target, auto bool) error {
 		err = bare.Migrator().CreateTable(value)
 	}
 	for _, name := range local {
-		if err == nil && !asking.Migrator().HasConstraint(value, name) {
+		if err == nil && !asking(tx).HasConstraint(value, name) {
 			// SQLite adds a constraint by copying the table, which loses its indexes.
 			err = tx.Migrator().CreateConstraint(value, name)
 			if err == nil && m.view.fallback().Dialect == db.SQLite {

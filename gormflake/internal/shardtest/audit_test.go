@@ -52,12 +52,12 @@ func audited(t *testing.T, db *gorm.DB, models ...any) (names []string, text str
 func TestAuditAndAutoMigrateSayWhatIsLeftOut(t *testing.T) {
 	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
 		log := must.CaptureLog(t)
-		c := clusterOf(t, server, setup{}, forum...)
-		must.OK(t, c.db.AutoMigrate(forum...))
-		for _, name := range []string{"posters.idx_posters_email", "threads.fk_threads_board", "replies.fk_posters_replies"} {
-			must.Equal(t, strings.Count(log.String(), name), 1)
-		}
-		must.Equal(t, strings.Count(log.String(), "AutoMigrate"), 3)
+		c := clusterOf(t, server, keyless, forum...)
+		earlier := c.db
+		must.OK(t, c.open(setup{}, c.shards...))
+		must.OK(t, c.db.Migrator().CreateConstraint(&Poster{}, "Threads"))
+		must.OK(t, earlier.AutoMigrate(forum...))
+		must.Equal(t, []int{strings.Count(log.String(), "posters.idx_posters_email"), strings.Count(log.String(), "AutoMigrate")}, []int{1, 1})
 
 		audited(t, c.db, forum...) // pgx must not keep the tables' columns
 		testdb.Exec(t, c.direct[2], "ALTER TABLE replies ADD COLUMN extra INT")

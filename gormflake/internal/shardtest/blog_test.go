@@ -19,8 +19,8 @@ type Author struct {
 	ID        sqltype.ID `gormflake:"shard"`
 	Name      string     `gorm:"size:50"`
 	Posts     []Post
-	Follows   []Author `gorm:"many2many:follows"`
-	Favorites []Post   `gorm:"many2many:favorites"`
+	Follows   []Author `gorm:"many2many:follows;constraint:-"`
+	Favorites []Post   `gorm:"many2many:favorites;constraint:-"`
 }
 
 type Post struct {
@@ -33,14 +33,14 @@ type Post struct {
 	CreatedAt time.Time
 	DeletedAt gorm.DeletedAt
 	Remarks   []Remark
-	Fans      []Author `gorm:"many2many:favorites"`
+	Fans      []Author `gorm:"many2many:favorites;constraint:-"`
 }
 
 type Remark struct {
 	ID       sqltype.ID
 	PostID   sqltype.ID `gormflake:"shard"`
 	WriterID sqltype.ID
-	Writer   *Author
+	Writer   *Author `gorm:"constraint:-"`
 	Body     string
 }
 

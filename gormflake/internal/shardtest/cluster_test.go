@@ -28,9 +28,9 @@ type User struct {
 	Name      string     `gorm:"size:50"`
 	Age       int
 	CountryID *sqltype.ID
-	Country   *Country
+	Country   *Country `gorm:"constraint:-"`
 	Orders    []Order
-	Tags      []Tag `gorm:"many2many:user_tags"`
+	Tags      []Tag `gorm:"many2many:user_tags;constraint:-"`
 	DeletedAt gorm.DeletedAt
 }
 
@@ -52,13 +52,13 @@ type Item struct {
 type Country struct {
 	ID    sqltype.ID
 	Name  string
-	Users []User
+	Users []User `gorm:"constraint:-"`
 }
 
 type Tag struct {
 	ID    sqltype.ID
 	Name  string `gorm:"size:50;unique"`
-	Users []User `gorm:"many2many:user_tags"`
+	Users []User `gorm:"many2many:user_tags;constraint:-"`
 }
 
 var models = []any{&User{}, &Order{}, &Item{}, &Country{}, &Tag{}}

@@ -126,13 +126,13 @@ func TestAutoMigrateReachesTheRightDatabases(t *testing.T) {
 		}
 		must.Equal(c, has(c.home), []string{"countries", "tags"})
 		for _, database := range c.shards {
-			must.Equal(c, has(database), []string{"users", "orders", "user_tags", "fk_users_orders", "fk_orders_items", "fk_user_tags_user"})
+			must.Equal(c, has(database), []string{"users", "orders", "user_tags", "fk_users_orders", "fk_orders_items"})
 		}
 
 		m := c.db.Migrator()
 		must.OK(c, m.RenameColumn(&Item{}, "name", "title"))
 		must.Equal(c, []bool{m.HasColumn(&Item{}, "title"), m.HasIndex(&Order{}, "UserID")}, []bool{true, true})
-		must.Fail(c, m.CreateConstraint(&Country{}, "Users"), "cross databases")
+		must.Fail(c, m.CreateConstraint(&Thread{}, "Board"), "cross databases")
 		must.OK(c, m.DropTable(&Item{}))
 		must.Equal(c, m.HasTable(&Item{}), false)
 		must.OK(c, m.CreateTable(&Item{}))

@@ -148,9 +148,11 @@ func TestRehearsalKeepsForeignKeysAndJoins(t *testing.T) {
 	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
 		log := must.CaptureLog(t)
 		c := newRehearsal(t, server)
-		must.Contain(t, log.String(), "the foreign key fk_countries_users would cross databases")
-		missing := base
-		must.True(t, c.db.Create(&User{CountryID: &missing}).Error != nil, "a user has a country that does not exist")
+		must.OK(t, c.db.AutoMigrate(forum...))
+		must.Contain(t, log.String(), "the foreign key fk_threads_board would cross databases")
+		poster := Poster{Threads: []Thread{{}}}
+		must.OK(t, c.db.Create(&poster).Error)
+		must.True(t, c.db.Model(&poster.Threads[0]).Update("board_id", 7).Error != nil, "a thread has a board that does not exist")
 
 		user := User{Tags: []Tag{{Name: "a"}, {Name: "b"}}}
 		must.OK(t, c.db.Create(&user).Error)

@@ -310,7 +310,7 @@ func TestPolymorphicPreloadAndSoftDeletedLinks(t *testing.T) {
 	type Member struct {
 		ID      sqltype.ID `gormflake:"shard"`
 		Remarks []Remark   `gorm:"polymorphic:Owner"`
-		Roles   []Role     `gorm:"many2many:member_roles"`
+		Roles   []Role     `gorm:"many2many:member_roles;constraint:-"`
 	}
 	type MemberRole struct {
 		MemberID, RoleID sqltype.ID `gorm:"primaryKey"`
@@ -318,7 +318,7 @@ func TestPolymorphicPreloadAndSoftDeletedLinks(t *testing.T) {
 	}
 	c := newCluster(t, testdb.SQLite, setup{})
 	must.OK(t, c.db.SetupJoinTable(&Member{}, "Roles", &MemberRole{}))
-	must.OK(t, c.db.AutoMigrate(&Member{}, &Remark{}))
+	must.OK(t, c.db.AutoMigrate(&Member{}, &Remark{}, &Role{}))
 	members := []Member{{Roles: make([]Role, 3)}, {Remarks: []Remark{{Text: "b"}, {Text: "a"}}}}
 	must.OK(t, c.db.Create(&members).Error)
 	must.OK(t, c.db.Model(&members[0]).Association("Roles").Delete(&members[0].Roles[0]))
