@@ -64,11 +64,11 @@ func TestWhereAModelsTableBelongs(t *testing.T) {
 		scattered bool
 	}{
 		"no tag":    {schemaOf(t, &note{}), nil, false},
-		"sharded":   {schemaOf(t, &user{}), &placement.Table{Key: placement.Column{Name: "id"}}, false},
+		"sharded":   {schemaOf(t, &user{}), &placement.Table{Assigned: "id", Key: placement.Column{Name: "id"}}, false},
 		"broadcast": {schemaOf(t, &label{}), &placement.Table{Broadcast: true}, false},
 		"a child": {
 			schemaOf(t, &post{}),
-			&placement.Table{Key: placement.Column{Name: "user_id", Text: true}, ID: placement.Column{Name: "id"}, Unique: []string{"slug"}}, false,
+			&placement.Table{Assigned: "id", Key: placement.Column{Name: "user_id", Text: true}, ID: placement.Column{Name: "id"}, Unique: []string{"slug"}}, false,
 		},
 		"links to a home table":          {links(&user{}, "Notes"), byUser, false},
 		"links to a broadcast table":     {links(&user{}, "Labels"), byUser, true},
