@@ -70,3 +70,12 @@ func Discard(conn *sql.Conn) {
 
 // Known reports whether d is one of the supported dialects.
 func (d Dialect) Known() bool { return d == MySQL || d == Postgres || d == SQLite }
+
+// UnixMicros returns the SQL for the server's time, whatever the session's time zone.
+func (d Dialect) UnixMicros() string {
+	return map[Dialect]string{
+		MySQL:    "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))",
+		Postgres: "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)",
+		SQLite:   "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000",
+	}[d]
+}

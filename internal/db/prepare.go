@@ -16,12 +16,14 @@ type Settings struct {
 	ReadsLock bool
 	// RollsBackOnTimeout is true if MySQL undoes the whole transaction when a wait for a row runs out.
 	RollsBackOnTimeout bool
+	// NoAutocommit is true if a statement leaves its MySQL session in a transaction.
+	NoAutocommit bool
 }
 
 // ReadSettings asks a server.
 func (d Dialect) ReadSettings(ctx context.Context, q Querier) (Settings, error) {
 	query := map[Dialect]string{
-		MySQL:    "SHOW VARIABLES WHERE Variable_name IN ('version', 'version_comment', 'log_bin', 'binlog_format', 'wsrep_on', 'transaction_isolation', 'tx_isolation', 'innodb_rollback_on_timeout')",
+		MySQL:    "SHOW VARIABLES WHERE Variable_name IN ('version', 'version_comment', 'log_bin', 'binlog_format', 'wsrep_on', 'transaction_isolation', 'tx_isolation', 'innodb_rollback_on_timeout', 'autocommit')",
 		Postgres: "SELECT 'max_prepared_transactions', current_setting('max_prepared_transactions')",
 	}[d]
 	values := map[string]string{}
@@ -30,7 +32,12 @@ func (d Dialect) ReadSettings(ctx context.Context, q Querier) (Settings, error) 
 			return Settings{}, err
 		}
 	}
-	return Settings{d.cannotPrepare(values), values["transaction_isolation"] == "SERIALIZABLE" || values["tx_isolation"] == "SERIALIZABLE", values["innodb_rollback_on_timeout"] == "ON"}, nil
+	return Settings{
+		CannotPrepare:      d.cannotPrepare(values),
+		ReadsLock:          values["transaction_isolation"] == "SERIALIZABLE" || values["tx_isolation"] == "SERIALIZABLE",
+		RollsBackOnTimeout: values["innodb_rollback_on_timeout"] == "ON",
+		NoAutocommit:       values["autocommit"] == "OFF",
+	}, nil
 }
 
 func (d Dialect) cannotPrepare(values map[string]string) string {

@@ -60,18 +60,13 @@ func statementsFor(d db.Dialect, quoted string) statements {
 	insert := "INSERT INTO " + quoted + " (" + columns + ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 	var risk string
-	var unixMicros string // whatever the session's time zone
 	switch d {
 	case db.MySQL:
 		create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
 		risk = "SELECT IF(@@global.innodb_flush_log_at_trx_commit IN (0, 2), 'innodb_flush_log_at_trx_commit is not 1', '')"
-		unixMicros = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))"
 	case db.Postgres:
 		insert += " ON CONFLICT DO NOTHING" // keeps lost races out of the server's log
 		risk = "SELECT name || ' is off' FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"
-		unixMicros = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)"
-	case db.SQLite:
-		unixMicros = "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000"
 	}
 
 	assignments := strings.ReplaceAll(strings.TrimSuffix(columns, ", node"), ",", " = ?,") + " = ?"
@@ -79,7 +74,7 @@ func statementsFor(d db.Dialect, quoted string) statements {
 		risk:   risk,
 		create: create,
 		// Naming the table makes a proxy such as vtgate ask the database rather than its own clock.
-		now:    "SELECT " + unixMicros + ", COUNT(*) FROM " + quoted + " WHERE node = -1",
+		now:    "SELECT " + d.UnixMicros() + ", COUNT(*) FROM " + quoted + " WHERE node = -1",
 		get:    sqlparse.Bind(d, "SELECT "+columns+" FROM "+quoted+" WHERE node = ?"),
 		list:   "SELECT " + columns + " FROM " + quoted,
 		insert: sqlparse.Bind(d, insert),

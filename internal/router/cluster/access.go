@@ -3,9 +3,11 @@ package cluster
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -97,6 +99,43 @@ func (a Access) Exec(ctx context.Context, query string, args ...any) error {
 // Texts returns the rows of a query as text.
 func (a Access) Texts(ctx context.Context, query string, args ...any) ([][]string, error) {
 	return Ask(ctx, a, func(q db.Querier) ([][]string, error) { return db.Texts(ctx, q, query, args...) })
+}
+
+// Glance is Texts for a query of the background, or ahead of an application's statement. It sends no BEGIN or COMMIT where it can do
+// without, and does not wait for a full pool.
+func (a Access) Glance(ctx context.Context, query string) ([][]string, error) {
+	if a.held != nil {
+		return a.Texts(ctx, query)
+	}
+	if a.idle == nil {
+		conn, err := db.Spare(ctx, a.Pool)
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
+		a.idle = conn
+	}
+	if settings := a.Settings(); settings == nil || settings.NoAutocommit {
+		return a.Texts(ctx, query)
+	}
+	return db.Texts(ctx, a.idle, query)
+}
+
+// MakeTable creates one of the product's tables. On PostgreSQL, whoever has a right to the placement record gets it to this one too.
+func (a Access) MakeTable(ctx context.Context, table, create string) error {
+	_, err := Ask(ctx, a, func(q db.Querier) (none struct{}, err error) {
+		var grants []string
+		if a.Dialect == db.Postgres {
+			if grants, err = schema.GrantsLike(ctx, q, table, placement.TableName); err != nil {
+				return none, err
+			}
+		}
+		return none, db.ExecAll(ctx, q, append([]string{create}, grants...)...)
+	})
+	if err != nil && a.Probe(ctx, table) != nil { // or else another process was quicker
+		return fmt.Errorf("creating %s: %w", table, err)
+	}
+	return nil
 }
 
 // Probe returns the error that any query of a table would get, such as that of a missing one.

@@ -9,7 +9,6 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // Ways ends the refusal of a server that cannot commit atomically.
@@ -48,25 +47,13 @@ func Missing(ctx context.Context, a cluster.Access) (missing []string, err error
 	return missing, nil
 }
 
-// MakeTables gives a database the tables that it lacks. On PostgreSQL, whoever has a right to the placement record gets it to them too.
+// MakeTables gives a database the tables that it lacks.
 func MakeTables(ctx context.Context, a cluster.Access) error {
 	missing, err := Missing(ctx, a)
 	for _, table := range missing {
-		_, err = cluster.Ask(ctx, a, func(q db.Querier) (none struct{}, err error) {
-			statements := []string{createTable(a.Dialect, table)}
-			if a.Dialect == db.Postgres {
-				grants, err := schema.GrantsLike(ctx, q, table, placement.TableName)
-				if err != nil {
-					return none, err
-				}
-				statements = append(statements, grants...)
-			}
-			return none, db.ExecAll(ctx, q, statements...)
-		})
-		if err != nil && a.Probe(ctx, table) != nil { // or else another process was quicker
-			return fmt.Errorf("creating %s: %w", table, err)
+		if err := a.MakeTable(ctx, table, createTable(a.Dialect, table)); err != nil {
+			return err
 		}
-		err = nil
 	}
 	return err
 }
