@@ -34,8 +34,8 @@ type CommitStats struct {
 	Atomic int64
 	// Resolved is how many parts of other writers' transactions it has finished.
 	Resolved int64
-	// InDoubt is how many transactions it has found unfinished, and could not finish. Their rows are locked. OldestInDoubt is how
-	// long ago the first of those began to span databases.
+	// InDoubt is how many transactions it, or the process that looks in its place, could not finish. Their rows are locked.
+	// OldestInDoubt is how long ago the first of those began to span databases.
 	InDoubt       int
 	OldestInDoubt time.Duration
 }

@@ -10,7 +10,6 @@ package router
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"time"
 
@@ -68,23 +67,8 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 			return nil, err
 		}
 	}
-	return r, r.startResolver(ctx)
-}
-
-// startResolver has the process finish what others leave, from the moment that there are several databases.
-func (r *Router) startResolver(ctx context.Context) error {
-	c := r.Cluster
-	running, stop := context.WithCancel(context.Background())
-	r.Close = stop
-	if twophase.Tables(c.Snapshot().Home.Dialect) == nil {
-		return nil
-	}
-	runtime.AddCleanup(r, func(stop context.CancelFunc) { stop() }, stop)
-	w := twophase.NewWatcher(c)
-	if !c.Snapshot().IsOneDatabase() {
-		w.Once(ctx)
-	}
-	return c.WhenSeveral(ctx, func() { go w.Run(running) })
+	r.startUpkeep(ctx)
+	return r, nil
 }
 
 // Plan returns a text's plan for the tables as they are known now.

@@ -301,7 +301,7 @@ func TestClaimsFollowTheirIndex(t *testing.T) {
 		must.OK(c, errors.Join(other.join(4, "one"), c.join(5, "one")))
 		must.OK(c, c.db.Migrator().DropTable(&Member{}))
 		for _, table := range must.Get(c.db.Migrator().GetTables())(c) {
-			must.True(c, slices.Contains([]string{"gormflake_placement", "gormflake_nodes", "gormflake_decisions", "gormflake_branches"}, table), "%s is left", table)
+			must.True(c, slices.Contains([]string{"gormflake_placement", "gormflake_nodes", "gormflake_notes", "gormflake_decisions", "gormflake_branches"}, table), "%s is left", table)
 		}
 	})
 }

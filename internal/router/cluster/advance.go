@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 
 	"github.com/gormflake/gormflake/internal/placement"
 )
@@ -32,7 +31,6 @@ func (c *Cluster) advance(ctx context.Context, r placement.Record) error {
 			slog.InfoContext(ctx, "gormflake: following a move", "generation", r.Generation, "shards", len(shards))
 			c.shareBudget(s, before)
 			c.showTracers(s)
-			c.noteSeveral(s)
 		}
 		return nil
 	})
@@ -145,19 +143,4 @@ func (c *Cluster) Find(ctx context.Context, index int) (d *Database, err error) 
 	d.takePlace(r, index)
 	c.retired.Store(index, d)
 	return d, nil
-}
-
-// WhenSeveral has a function called as soon as the cluster has several databases.
-func (c *Cluster) WhenSeveral(ctx context.Context, do func()) error {
-	return c.Change(ctx, func(s *Snapshot, _ *placement.Tables) error {
-		c.whenSeveral = sync.OnceFunc(do)
-		c.noteSeveral(s)
-		return nil
-	})
-}
-
-func (c *Cluster) noteSeveral(s *Snapshot) {
-	if c.whenSeveral != nil && !s.IsOneDatabase() {
-		c.whenSeveral()
-	}
 }

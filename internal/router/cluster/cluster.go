@@ -21,10 +21,8 @@ type Cluster struct {
 	budget   int // of connections, or 0
 
 	Commits Commits
-	// whenSeveral is called once the cluster has several databases; guarded by changing.
-	whenSeveral func()
-	retired     sync.Map // an index to the *Database that Find has opened for it
-	find        Opener   // for Find, or nil
+	retired sync.Map // an index to the *Database that Find has opened for it
+	find    Opener   // for Find, or nil
 
 	open  Opener             // nil if the databases were given as a list
 	pools map[string]*sql.DB // that open has returned; guarded by changing

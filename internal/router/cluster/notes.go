@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -25,9 +26,26 @@ type Note struct {
 }
 
 // Notes returns those whose names start with a prefix, in one statement. A database without the table has none.
-func (a Access) Notes(ctx context.Context, prefix string) (notes []Note, err error) {
-	query := fmt.Sprintf("%sSELECT name, body, written, %s FROM %s WHERE name LIKE '%s%%' AND format = %d ORDER BY name%s",
-		db.Background, a.Dialect.UnixMicros(), NotesTable, prefix, notesFormat, db.NoLimit)
+func (a Access) Notes(ctx context.Context, prefix string) ([]Note, error) {
+	return a.notesWhere(ctx, "name LIKE '"+prefix+"%'")
+}
+
+// NotesNamed returns a note for each of some names, in one statement. One that is missing has only its name.
+func (a Access) NotesNamed(ctx context.Context, names ...string) (map[string]Note, error) {
+	found, err := a.notesWhere(ctx, "name IN ('"+strings.Join(names, "', '")+"')")
+	notes := map[string]Note{}
+	for _, name := range names {
+		notes[name] = Note{Name: name}
+	}
+	for _, note := range found {
+		notes[note.Name] = note
+	}
+	return notes, err
+}
+
+func (a Access) notesWhere(ctx context.Context, condition string) (notes []Note, err error) {
+	query := fmt.Sprintf("%sSELECT name, body, written, %s FROM %s WHERE %s AND format = %d ORDER BY name%s",
+		db.Background, a.Dialect.UnixMicros(), NotesTable, condition, notesFormat, db.NoLimit)
 	rows, err := a.Glance(ctx, query)
 	for _, row := range rows {
 		written, _ := strconv.ParseInt(row[2], 10, 64) // both are integers
@@ -43,27 +61,53 @@ func (a Access) Notes(ctx context.Context, prefix string) (notes []Note, err err
 // PutNote writes a note if it is still as it was read, and reports whether it was. One that was missing is given by its name alone.
 func (a Access) PutNote(ctx context.Context, old Note, body string) (written bool, err error) {
 	now := a.Dialect.UnixMicros()
-	if old.Written.IsZero() {
-		insert := fmt.Sprintf("%sINSERT INTO %s (name, format, body, written) VALUES (?, %d, ?, %s)", db.Background, NotesTable, notesFormat, now)
-		if err = a.Exec(ctx, insert, old.Name, body); db.IsMissingTable(err) {
-			if err = a.MakeNotes(ctx); err == nil {
-				err = a.Exec(ctx, insert, old.Name, body)
-			}
-		}
-		if db.IsDuplicate(err) {
-			return false, nil
-		}
-		return err == nil, err
+	if !old.Written.IsZero() {
+		update := fmt.Sprintf("UPDATE %s SET body = ?, written = %s WHERE name = ? AND written = ? AND body = ?", NotesTable, now)
+		return a.writeNotes(ctx, update, body, old.Name, old.Written.UnixMicro(), old.Body)
 	}
-	update := sqlparse.Bind(a.Dialect, db.Background+"UPDATE "+NotesTable+" SET body = ?, written = "+now+" WHERE name = ? AND written = ? AND body = ?")
+	insert := fmt.Sprintf("INSERT INTO %s (name, format, body, written) VALUES (?, %d, ?, %s)", NotesTable, notesFormat, now)
+	if written, err = a.writeNotes(ctx, insert, old.Name, body); db.IsMissingTable(err) {
+		if err = a.MakeNotes(ctx); err == nil {
+			written, err = a.writeNotes(ctx, insert, old.Name, body)
+		}
+	}
+	if db.IsDuplicate(err) {
+		return false, nil
+	}
+	return written, err
+}
+
+// writeNotes reports whether a statement has changed a row. It commits by itself where it can, so that a paused process holds no lock.
+func (a Access) writeNotes(ctx context.Context, statement string, args ...any) (changed bool, err error) {
+	if a.Dialect == db.MySQL { // whose driver would prepare a statement that has arguments
+		for _, arg := range args {
+			literal := fmt.Sprint(arg)
+			if text, is := arg.(string); is {
+				literal = fmt.Sprintf("_utf8mb4 X'%x'", text)
+			}
+			statement = strings.Replace(statement, "?", literal, 1)
+		}
+		args = nil
+	}
+	if a.held == nil && a.idle == nil {
+		if a.idle, err = db.Spare(ctx, a.Pool); err != nil {
+			return false, err
+		}
+		defer a.idle.Close()
+	}
+	if settings := a.Settings(); a.held == nil && settings != nil && !settings.NoAutocommit {
+		a.held = a.idle
+	}
 	result, err := Ask(ctx, a, func(q db.Querier) (sql.Result, error) {
-		return q.ExecContext(ctx, update, body, old.Name, old.Written.UnixMicro(), old.Body)
+		return q.ExecContext(ctx, db.Background+sqlparse.Bind(a.Dialect, statement), args...)
 	})
-	if err != nil {
+	if db.IsConflict(err) { // with another writer of the row
+		return false, nil
+	} else if err != nil {
 		return false, err
 	}
-	changed, err := result.RowsAffected()
-	return changed > 0, err
+	rows, err := result.RowsAffected()
+	return rows > 0, err
 }
 
 // MakeNotes gives the database its table of notes, unless it has one.

@@ -19,12 +19,10 @@ import (
 )
 
 const (
-	// lookEvery is how often a process looks for branches in each database.
-	lookEvery = 1500 * time.Millisecond
 	// A branch is left to its writer until it is this old, or has been seen twice.
 	writersTime = time.Second
-	// cleanEvery is how often it deletes the decision rows that no branch needs.
-	cleanEvery = 4 * lookEvery
+	// doubtAfter is the age from which an unfinished transaction counts as in doubt.
+	doubtAfter = 2500 * time.Millisecond
 	// rowsAtOnce is how many rows one statement deletes, and maxCleaned how many decisions one pass reads from a database.
 	rowsAtOnce = 500
 	maxCleaned = 100_000
@@ -32,71 +30,72 @@ const (
 	warnEvery = time.Minute
 )
 
-// A Watcher is the resolver of a running process.
+// A Watcher is the resolver of a running process. Package upkeep says when it works.
 type Watcher struct {
 	Resolver
 	cluster *cluster.Cluster
 
 	mu sync.Mutex
-	// seen has each database's branches at its last answer, and busy the databases whose look has not ended.
-	seen   map[*cluster.Database][]Branch
-	busy   map[*cluster.Database]bool
+	// seen has what each database's last look has left, and busy the start of each look that has not ended.
+	seen   map[*cluster.Database]sight
+	busy   map[*cluster.Database]time.Time
+	doubt  Doubt
 	warned time.Time
+}
+
+// A sight is the branches that a database had at its last answer, and whether the last look has met a fault.
+type sight struct {
+	open   []Branch
+	failed bool
+}
+
+// Doubt says how many transactions could not be finished, and when the first of them began.
+type Doubt struct {
+	Count  int       `json:"count"`
+	Oldest time.Time `json:"oldest"`
 }
 
 // NewWatcher returns the resolver of a process that has opened a cluster.
 func NewWatcher(c *cluster.Cluster) *Watcher {
-	return &Watcher{Resolver: For(c), cluster: c, seen: map[*cluster.Database][]Branch{}, busy: map[*cluster.Database]bool{}}
+	return &Watcher{Resolver: For(c), cluster: c, seen: map[*cluster.Database]sight{}, busy: map[*cluster.Database]time.Time{}}
 }
 
-// Once does one round of Run's work, for a process that may not live until the first.
+// Once looks and cleans, for a process that may not live until it has the turn.
 func (w *Watcher) Once(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
-	w.lookEverywhere(ctx).Wait()
+	w.Look(ctx).Wait()
 	w.Clean(ctx, w.cluster.Snapshot())
 }
 
-// Run finishes what dead writers have left, until the context ends or the home database's pool is closed.
-func (w *Watcher) Run(ctx context.Context) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	c := w.cluster
-	go every(ctx, cleanEvery, func() {
-		w.followMoves(ctx)
-		w.Clean(ctx, c.Snapshot())
-	})
-	every(ctx, lookEvery, func() {
-		if db.Closed(c.Snapshot().Home.Pool) {
-			stop()
-			return
-		}
-		w.lookEverywhere(ctx)
-	})
-}
-
-func every(ctx context.Context, period time.Duration, do func()) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			do()
-		}
+// State returns what is in doubt, and whether there is a database that this process cannot reach, or a branch that it cannot finish.
+func (w *Watcher) State() (doubt Doubt, failing bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, last := range w.seen {
+		failing = failing || last.failed
 	}
-}
-
-// followMoves keeps an idle process looking in the right databases.
-func (w *Watcher) followMoves(ctx context.Context) {
-	if k := (cluster.Keeper{Cluster: w.cluster}); k.Follows() {
-		_ = k.CatchUp(ctx) // the next statement meets the same fault
+	for _, began := range w.busy {
+		failing = failing || time.Since(began) > answerWait
 	}
+	return w.doubt, failing
 }
 
-// lookEverywhere gives each database a goroutine, so that none waits for a silent one.
-func (w *Watcher) lookEverywhere(ctx context.Context) *sync.WaitGroup {
+// Rest forgets what this process has seen, and publishes what the one that looks in its place has found.
+func (w *Watcher) Rest(doubt Doubt) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	clear(w.seen)
+	w.publish(doubt)
+}
+
+func (w *Watcher) publish(doubt Doubt) {
+	w.doubt = doubt
+	w.cluster.Commits.SetInDoubt(doubt.Count, doubt.Oldest)
+}
+
+// Look begins to finish what dead writers have left. Each database gets a goroutine, so that none waits for a silent one.
+func (w *Watcher) Look(ctx context.Context) *sync.WaitGroup {
 	looks := new(sync.WaitGroup)
 	databases := w.cluster.Snapshot().Databases()
 	w.mu.Lock()
@@ -107,33 +106,32 @@ func (w *Watcher) lookEverywhere(ctx context.Context) *sync.WaitGroup {
 		}
 	}
 	for _, d := range databases {
-		if !w.busy[d] && d.MayHaveBranches() {
-			w.busy[d] = true
-			before := w.seen[d]
-			looks.Go(func() { w.look(ctx, d, before) })
+		if w.busy[d].IsZero() && d.MayHaveBranches() {
+			w.busy[d] = time.Now()
+			before := w.seen[d].open
+			looks.Go(func() { w.note(d, w.look(ctx, d, before)) })
 		}
 	}
 	return looks
 }
 
-func (w *Watcher) look(ctx context.Context, d *cluster.Database, before []Branch) {
+func (w *Watcher) look(ctx context.Context, d *cluster.Database, before []Branch) sight {
 	open, spent, err := w.list(ctx, d)
 	if err != nil {
-		w.note(d, before)
-		return
+		return sight{before, true}
 	}
 	old, finished := among(open, before), make([]bool, len(open))
 	var group errgroup.Group
 	group.SetLimit(4)
 	for i, b := range open {
 		if time.Since(b.ID.Time()) > writersTime || len(among([]Branch{b}, old)) > 0 {
-			group.Go(func() error {
-				finished[i] = w.resolve(ctx, b)
-				return nil
+			group.Go(func() (err error) {
+				finished[i], err = w.resolve(ctx, b)
+				return err
 			})
 		}
 	}
-	_ = group.Wait() // the failures have been logged
+	failed := group.Wait() != nil
 	var left []Branch
 	for i, b := range open {
 		if !finished[i] {
@@ -147,42 +145,50 @@ func (w *Watcher) look(ctx context.Context, d *cluster.Database, before []Branch
 	for peer, ids := range byPeer {
 		deleteRows(ctx, d, BranchesTable, "peer = "+peer+" AND ", ids)
 	}
-	w.note(d, left)
+	return sight{left, failed}
 }
 
-func (w *Watcher) resolve(ctx context.Context, b Branch) bool {
+func (w *Watcher) resolve(ctx context.Context, b Branch) (bool, error) {
 	finished, commits, err := w.Resolve(ctx, b)
+	if errors.Is(err, ErrUndecided) {
+		return false, nil
+	}
 	if finished {
 		w.cluster.Commits.Resolved.Add(1)
 		slog.InfoContext(ctx, "gormflake: finished a transaction that its writer had left", "transaction", b.ID, "database", b.Database.Name, "committed", commits)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err != nil && !errors.Is(err, ErrUndecided) && ctx.Err() == nil && time.Since(w.warned) > warnEvery {
+	if err != nil && ctx.Err() == nil && time.Since(w.warned) > warnEvery {
 		w.warned = time.Now()
 		slog.WarnContext(ctx, "gormflake: a transaction cannot be finished yet, and its rows stay locked", "error", err)
 	}
-	return finished
+	return finished, err
 }
 
 // note ends a look, and publishes the transactions in doubt: those that have outlasted their writer's time.
-func (w *Watcher) note(d *cluster.Database, open []Branch) {
+func (w *Watcher) note(d *cluster.Database, last sight) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.seen[d] = open
+	w.seen[d] = last
 	delete(w.busy, d)
+	for other := range w.busy {
+		if _, known := w.seen[other]; !known { // until each has had its first look, the figures of the last holder are better
+			return
+		}
+	}
 	doubted := map[ID]bool{}
 	var oldest time.Time
-	for _, branches := range w.seen {
-		for _, b := range branches {
-			if began := b.ID.Time(); time.Since(began) > lookEvery+writersTime {
+	for _, each := range w.seen {
+		for _, b := range each.open {
+			if began := b.ID.Time(); time.Since(began) > doubtAfter {
 				if doubted[b.ID] = true; oldest.IsZero() || began.Before(oldest) {
 					oldest = began
 				}
 			}
 		}
 	}
-	w.cluster.Commits.SetInDoubt(len(doubted), oldest)
+	w.publish(Doubt{len(doubted), oldest})
 }
 
 // Clean deletes the decision rows that no branch needs. It reads them before it lists the branches, since a row that was committed

@@ -1,0 +1,160 @@
+// Package upkeep is the one timer of a process that has a router.
+//
+// Work that visits every database is done by one process of the cluster at a time: the one that has the turn, which is a note in
+// the home database. The others only read that note. The turn saves work and excludes nobody, so all that its holder does has to be
+// safe when two do it at once.
+package upkeep
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/twophase"
+)
+
+// Tick is the timer's period. Only tests change it, before they start a router.
+var Tick = 1300 * time.Millisecond
+
+const (
+	// A round is about 10 s. An idle process sends one statement for each of its ticks, and at most two more.
+	ticksPerRound = 8
+	// ticksPerCleaning is how often the decision rows are deleted that no branch needs.
+	ticksPerCleaning = 4
+	// workWait bounds a chore, and the following of a move.
+	workWait = time.Minute
+)
+
+// A Chore is done about every 10 s by the process that has the turn, while there are several databases. It never overlaps itself
+// in one process, and waits for no other. What it fails to do is left to the next time.
+type Chore func(context.Context, cluster.Keeper)
+
+type timer struct {
+	keeper cluster.Keeper
+	chores []Chore
+	// watcher is nil on SQLite. That has no branches, and no turn either, whose renewals would fail the application's transactions.
+	watcher *twophase.Watcher
+	turn    turn
+	// behind is true while the home database has a move on record that this process has not followed.
+	behind atomic.Bool
+
+	following, cleaning job
+	doing               []job // for each chore
+}
+
+// Start finishes what dead writers have left, and starts the timer. That runs until stop is called or the home database's pool is closed.
+func Start(ctx context.Context, c *cluster.Cluster, chores []Chore) (stop func()) {
+	t := newTimer(c, chores)
+	if s := c.Snapshot(); t.watcher != nil && !s.IsOneDatabase() {
+		t.watcher.Once(ctx)
+	} else if isPrivate(ctx, s.Home) {
+		return func() {}
+	}
+	running, cancel := context.WithCancel(context.Background())
+	var ended sync.WaitGroup
+	ticker := time.NewTicker(Tick)
+	ended.Go(func() {
+		defer t.turn.release(c.Snapshot().Home)
+		defer cancel()
+		defer ticker.Stop()
+		for n := 1; ; n++ {
+			select {
+			case <-running.Done():
+				return
+			case <-ticker.C:
+			}
+			if db.Closed(c.Snapshot().Home.Pool) {
+				return
+			}
+			t.tick(running, n)
+		}
+	})
+	return func() {
+		cancel()
+		ended.Wait()
+	}
+}
+
+func newTimer(c *cluster.Cluster, chores []Chore) *timer {
+	t := &timer{keeper: cluster.Keeper{Cluster: c}, chores: chores, doing: make([]job, len(chores)), turn: turn{self: rand.Text()}}
+	if twophase.Tables(c.Snapshot().Home.Dialect) != nil {
+		t.watcher = twophase.NewWatcher(c)
+	}
+	return t
+}
+
+// isPrivate reports whether a database is in memory. No other process sees it, and a further connection might not either.
+func isPrivate(ctx context.Context, d *cluster.Database) bool {
+	if d.Dialect != db.SQLite {
+		return false
+	}
+	place, err := db.LocateSQLite(ctx, d.Pool)
+	return err == nil && place.Memory
+}
+
+// tick does the nth tick's work. It waits for nothing but the turn.
+func (t *timer) tick(ctx context.Context, n int) {
+	s, role := t.keeper.Snapshot(), resting
+	switch {
+	case s.IsOneDatabase():
+	case t.watcher == nil:
+		role = holding
+	default:
+		doubt, failing := t.watcher.State()
+		role, doubt = t.turn.contend(ctx, s.Home, holder{Generation: s.Generation(), Failing: failing || t.behind.Load(), Doubt: doubt})
+		if role == resting {
+			t.watcher.Rest(doubt)
+		}
+	}
+	looks := role != resting && t.watcher != nil
+	if looks {
+		t.watcher.Look(ctx)
+		t.cleaning.start(ctx, n, ticksPerCleaning, func(ctx context.Context) { t.watcher.Clean(ctx, s) })
+	}
+	if looks || t.keeper.Follows() && n%ticksPerRound == 0 { // whoever looks for all has to know where
+		t.following.start(ctx, n, 1, t.follow)
+	}
+	for i, chore := range t.chores {
+		if role == holding {
+			t.doing[i].start(ctx, n, ticksPerRound, func(ctx context.Context) { chore(ctx, t.keeper) })
+		}
+	}
+}
+
+// follow takes up a move from the home database's record, since a retired server may never answer again.
+func (t *timer) follow(ctx context.Context) {
+	rows, err := t.keeper.Home().Glance(ctx, db.Background+"SELECT body FROM "+placement.TableName+" WHERE name = '"+placement.ClusterEntry+"'")
+	if err != nil || len(rows) == 0 {
+		return
+	}
+	record, err := placement.Decode[placement.Record](rows[0][0])
+	if err == nil && record.Generation > t.keeper.Snapshot().Generation() {
+		_ = t.keeper.CatchUp(ctx) // the next statement meets the same fault
+	}
+	t.behind.Store(record.Generation > t.keeper.Snapshot().Generation())
+}
+
+// A job is work that runs beside the timer.
+type job struct {
+	running atomic.Bool
+	next    int // the first tick at which it is due
+}
+
+// start begins the work at the nth tick, unless it is still running or was begun less than some ticks ago.
+func (j *job) start(ctx context.Context, n, every int, work func(context.Context)) {
+	if n < j.next || !j.running.CompareAndSwap(false, true) {
+		return
+	}
+	j.next = n + every
+	go func() {
+		defer j.running.Store(false)
+		ctx, cancel := context.WithTimeout(ctx, workWait)
+		defer cancel()
+		work(ctx)
+	}()
+}
