@@ -149,6 +149,9 @@ func IsAboutRows(err error) bool {
 	return kind{mysql, nil, []string{"constraint failed", "is locked"}}.matches(err)
 }
 
+// ErrUnconnected is the router's own error for a database to which it has no connection.
+var ErrUnconnected = errors.New("it has not been reached")
+
 // IsUnreachable reports whether a connection could not be made, or was lost.
 func IsUnreachable(err error) bool {
 	if err == nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
@@ -156,14 +159,14 @@ func IsUnreachable(err error) bool {
 	}
 	var failed *net.OpError
 	lostByMySQL := func(err error) bool { return err.Error() == "invalid connection" }
-	return errors.As(err, &failed) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) ||
+	return errors.As(err, &failed) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, ErrUnconnected) ||
 		find(err, lostByMySQL) != nil || strings.HasPrefix(sqlState(err), "57P")
 }
 
 // IsUnconnected reports whether a statement failed for want of a connection, and so was never sent.
 func IsUnconnected(err error) bool {
 	var failed *net.OpError
-	return errors.As(err, &failed) && failed.Op == "dial" || errors.Is(err, driver.ErrBadConn)
+	return errors.As(err, &failed) && failed.Op == "dial" || errors.Is(err, driver.ErrBadConn) || errors.Is(err, ErrUnconnected)
 }
 
 // IsMissingDatabase reports whether a connection was asked of a database that does not exist.

@@ -68,6 +68,8 @@ type Table struct {
 	Assigned string `json:"-"`
 	// Pending is true of a table that has been declared, and is on no record yet because some shard lacks it.
 	Pending bool `json:"-"`
+	// New is true if this process has just created it, so that no other can have taken it for a table of the home database.
+	New bool `json:"-"`
 	// Untyped is true if the declaration does not know whether the columns are text.
 	Untyped bool `json:"-"`
 	// Adopted is true if it was on no record when this process started.
@@ -144,7 +146,7 @@ func (t *Table) StrayID(d db.Dialect) string {
 // Covers reports whether the record allows for a stray.
 func (t *Table) Covers(stray sqltype.ID) bool { return t.Strays && stray <= t.Floor }
 
-// Entry returns the name of the table's entry. That of a broadcast table is in the home database only.
+// Entry returns the name of the table's entry.
 func (t *Table) Entry() string {
 	if t.Broadcast {
 		return broadcastPrefix + strings.ToLower(t.Name)

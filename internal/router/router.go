@@ -8,10 +8,10 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -25,14 +25,8 @@ import (
 	"github.com/gormflake/gormflake/internal/router/unique"
 )
 
-const (
-	// rereadAfter is how long the router trusts that a table is on no record.
-	rereadAfter = time.Minute
-	// readyAfter is how long it trusts that a unique index is not ready.
-	readyAfter = 2 * time.Second
-	// maxLooked is how many names it remembers having looked for.
-	maxLooked = 10_000
-)
+// maxLooked is how many names a router remembers having looked for.
+const maxLooked = 10_000
 
 // A Router routes the statements of one cluster. It is safe for concurrent use.
 type Router struct {
@@ -43,8 +37,8 @@ type Router struct {
 	plans     plan.Cache
 	merged    *merge.Memory
 	copied    broadcast.Memory
-	looked    *lru.Cache[string, time.Time] // when the record last had no table of a name
-	rehearsal *rehearsal                    // nil unless there is one
+	looked    *lru.Cache[string, struct{}] // the names of which the record has had no table
+	rehearsal *rehearsal                   // nil unless there is one
 }
 
 // Open checks the cluster's placement records, and returns its router.
@@ -54,7 +48,7 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 		return nil, err
 	}
 	r := &Router{Cluster: c, plans: plan.Cache{Dialect: c.Snapshot().Home.Dialect, Advice: advice}, merged: merge.NewMemory()}
-	if r.looked, err = lru.New[string, time.Time](maxLooked); err != nil {
+	if r.looked, err = lru.New[string, struct{}](maxLooked); err != nil {
 		return nil, err
 	}
 	if o.Rehearsal {
@@ -80,6 +74,24 @@ func (r *Router) newCall(s *session.Session, text string, args []any) Call {
 
 // Route returns a statement that is ready to be sent, or says why it cannot be.
 func (r *Router) Route(ctx context.Context, s *session.Session, text string, args []any) (Call, error) {
+	looks := s.IsLookDue()
+	call, err := r.route(ctx, s, text, args)
+	if !looks || call.Plan.Statement.Asks != 0 { // a look could overwrite the answer
+		return call, err
+	}
+	d := cmp.Or(call.Database, call.Snapshot.Home)
+	if call.Databases != nil {
+		d = call.Databases[0]
+	}
+	if changed, failure := s.Look(ctx, call.Snapshot, d); failure != nil {
+		return call, failure
+	} else if changed {
+		return r.route(ctx, s, text, args)
+	}
+	return call, err
+}
+
+func (r *Router) route(ctx context.Context, s *session.Session, text string, args []any) (Call, error) {
 	call := r.newCall(s, text, args)
 	call.Plan = r.plans.Plan(text, call.Snapshot.Tables)
 	if s.Pinned == nil || call.Plan.Writes && slices.ContainsFunc(call.Plan.Sharded, call.Snapshot.Tables.IsUnmet) {
@@ -123,9 +135,13 @@ func (r *Router) update(ctx context.Context, s *session.Session, p *plan.Plan) e
 		if err := s.Refresh(ctx); err != nil {
 			return err
 		}
+	} else if p.Copies != nil {
+		if err := r.AdmitAll(ctx); err != nil {
+			return err
+		}
 	}
 	if p.Table == nil || p.Refusal != nil { // a table that it cannot join may have become a broadcast one
-		if err := r.LookFor(ctx, s, p.UnknownTables...); err != nil {
+		if err := r.lookFor(ctx, s, p.UnknownTables); err != nil {
 			return err
 		}
 	}
@@ -145,36 +161,27 @@ func (r *Router) update(ctx context.Context, s *session.Session, p *plan.Plan) e
 
 // Ready returns a table as the session may use it. One that is pending has to be put on record first, and so have its unique indexes.
 func (r *Router) Ready(ctx context.Context, s *session.Session, t *placement.Table) (*placement.Table, error) {
-	tables := r.Snapshot().Tables
-	if slices.ContainsFunc(tables.Unique(t), func(u *placement.Unique) bool { return !u.Ready }) {
-		_ = r.reread(ctx, s, readyAfter, "unique "+t.Name) // not knowing that an index is ready costs only time
-	}
-	if !t.Pending && !tables.IsUnmet(t) || Made(s, t) {
+	if !t.Pending && !r.Snapshot().Tables.IsUnmet(t) || Made(s, t) {
 		return t, nil
 	}
 	return Declare(ctx, s, *t)
 }
 
-// LookFor reads the home database's record if another process may have put one of these tables on it since this one
-// last looked. The statement was about to go to that database anyway.
-func (r *Router) LookFor(ctx context.Context, s *session.Session, names ...string) error {
-	return r.reread(ctx, s, rereadAfter, names...)
-}
-
-func (r *Router) reread(ctx context.Context, s *session.Session, after time.Duration, names ...string) error {
-	due := false
-	for _, name := range names {
-		last, looked := r.looked.Get(name)
-		due = due || !looked || time.Since(last) > after && (s.Tx == nil || !s.Tx.Started())
+// lookFor reads the home database's record ahead of the first use of a name, whose table another process may have made just now. The
+// statement was about to go to that database anyway.
+func (r *Router) lookFor(ctx context.Context, s *session.Session, names []string) error {
+	isNew := func(name string) bool {
+		_, looked := r.looked.Get(name)
+		return !looked
 	}
-	if !due {
+	if !slices.ContainsFunc(names, isNew) {
 		return nil
 	}
 	if read, err := s.RereadIfFree(ctx); !read {
 		return err
 	}
 	for _, name := range names {
-		r.looked.Add(name, time.Now())
+		r.looked.Add(name, struct{}{})
 	}
 	return nil
 }

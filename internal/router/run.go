@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -19,7 +20,7 @@ import (
 // Exec runs a routed statement that returns no rows.
 func (c *Call) Exec(ctx context.Context) (result sql.Result, err error) {
 	if done, err := c.operate(ctx, false); done.result != nil || err != nil {
-		return done.result, c.Session.Explain(err)
+		return done.result, c.ended(ctx, err)
 	}
 	err = c.send(ctx, 0, func(conn session.Conn) (err error) {
 		result, err = conn.ExecContext(ctx, c.Text, c.Args...)
@@ -28,14 +29,15 @@ func (c *Call) Exec(ctx context.Context) (result sql.Result, err error) {
 	if err == nil {
 		c.noteNumber(result)
 	}
-	return result, c.Session.Explain(err)
+	return result, c.ended(ctx, err)
 }
 
 // Query runs a routed statement that returns rows.
 func (c *Call) Query(ctx context.Context) (rows *sql.Rows, err error) {
-	if done, err := c.operate(ctx, true); err != nil {
-		return nil, c.Session.Explain(err)
-	} else if done.answer != nil {
+	if done, err := c.operate(ctx, true); done.answer != nil || err != nil {
+		if err := c.ended(ctx, err); err != nil {
+			return nil, err
+		}
 		return done.answer.Replay(ctx)
 	}
 	err = c.send(ctx, txn.Streams, func(conn session.Conn) (err error) {
@@ -45,29 +47,54 @@ func (c *Call) Query(ctx context.Context) (rows *sql.Rows, err error) {
 	if err == nil && c.Session.Tx != nil {
 		c.Session.Tx.HandOut(c.Database, rows)
 	}
-	return rows, c.Session.Explain(err)
+	if err = c.ended(ctx, err); err != nil && rows != nil {
+		return nil, errors.Join(err, rows.Close())
+	}
+	return rows, err
 }
 
 // QueryRow is Query for one row.
 func (c *Call) QueryRow(ctx context.Context) (row *sql.Row) {
 	done, err := c.operate(ctx, true)
-	if err == nil && done.answer == nil && c.Session.Tx != nil { // which could not tell when a row has been scanned, nor with what error
+	// A transaction could not tell when a row has been scanned, nor with what error. And a write may yet be found to be late.
+	if err == nil && done.answer == nil && (c.Session.Tx != nil || c.Plan.Writes && c.Plan != unread) {
 		done.answer = new(session.Answer)
 		err = c.send(ctx, 0, func(conn session.Conn) error { return done.answer.ReadFirst(conn.QueryContext(ctx, c.Text, c.Args...)) })
 	}
-	if err == nil && done.answer != nil {
-		return done.answer.Row(ctx)
-	}
-	if err == nil {
+	if err == nil && done.answer == nil {
 		err = c.send(ctx, txn.Streams, func(conn session.Conn) error {
 			row = conn.QueryRowContext(ctx, c.Text, c.Args...)
 			return row.Err()
 		})
 	}
-	if err != nil {
-		return session.ErrorRow(c.Session.Explain(err))
+	if err = c.ended(ctx, err); err != nil {
+		return session.ErrorRow(err)
+	} else if done.answer != nil {
+		return done.answer.Row(ctx)
 	}
 	return row
+}
+
+// ended returns a statement's error as the application should get it. It sees to it that a write has gone by the true record.
+func (c *Call) ended(ctx context.Context, err error) error {
+	if err != nil {
+		if db.IsMissingTable(err) {
+			for _, name := range c.Plan.UnknownTables {
+				c.router.looked.Remove(name)
+			}
+		}
+		return c.Session.Explain(err)
+	}
+	if _, defines := c.Plan.Step.(plan.Definition); !c.Plan.Writes || defines || c.router.IsCurrent(c.Snapshot.Tables) {
+		return nil
+	}
+	d := cmp.Or(c.Database, c.Snapshot.Home)
+	for _, t := range c.Plan.Statement.Tables {
+		if err := c.Session.WroteLate(ctx, c.Snapshot.Tables, d, strings.TrimPrefix(t.Schema+"."+t.Name, ".")); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // send runs a statement in its one database, and keeps the rest of the session in step with what it changes there.

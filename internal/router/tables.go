@@ -25,7 +25,7 @@ func Declare(ctx context.Context, s *session.Session, want placement.Table) (*pl
 	if err := unique.Declare(ctx, k.Cluster, want); err != nil {
 		return nil, err
 	}
-	t, err := k.Adopt(ctx, want, func() error { return broadcast.FillCopies(ctx, k, want.Name) })
+	t, err := k.Adopt(ctx, want, func(again bool) error { return broadcast.FillCopies(ctx, k, want.Name, again) })
 	if err == nil && k.Snapshot().Tables.IsUnmet(t) {
 		err = unique.Reconcile(ctx, k, t, false)
 	}
@@ -66,7 +66,10 @@ func Created(ctx context.Context, s *session.Session, want placement.Table) erro
 // Dropped takes a table off the record that the session has dropped in every shard. With keepPending, DDL can make it again.
 func Dropped(ctx context.Context, s *session.Session, name string, keepPending bool) error {
 	return onceVisible(ctx, s, func(ctx context.Context, k cluster.Keeper) error {
-		return k.Forget(ctx, name, keepPending, func(indexes []*placement.Unique) error { return unique.Remove(ctx, k, indexes) })
+		if err := k.Forget(ctx, name, keepPending, func(indexes []*placement.Unique) error { return unique.Remove(ctx, k, indexes) }); err != nil {
+			return err
+		}
+		return k.Announce(ctx)
 	})
 }
 
@@ -94,7 +97,9 @@ func (c *Call) define(ctx context.Context, d *sqlparse.Definition) error {
 		case d.Verb == "drop" && d.Object == "table":
 			err = Dropped(ctx, &s, t.Name, true)
 		case d.Verb == "create" && d.Object == "table" && t.Pending:
-			err = unlessNoIndex(Created(ctx, &s, *t))
+			made := *t
+			made.New = !sqlparse.Tokens(c.Plan.Statement.Dialect, c.Text).Has("exists")
+			err = unlessNoIndex(Created(ctx, &s, made))
 		default:
 			err = Altered(ctx, &s, t.Name)
 		}

@@ -53,6 +53,11 @@ func (r *run) indexes(ctx context.Context, t *placement.Table) error {
 		case !u.Matches(snapshot.Home.Dialect, found):
 			r.find(Unique, snapshot.Home, t.Name, "the unique index on %s has been changed or dropped, and its claims have not. Run verify with --repair", u)
 		default:
+			if !u.Ready && r.mayRepair() { // from then on no row comes without its claim
+				if err := r.cluster.Publish(ctx, t.Name); err != nil {
+					return err
+				}
+			}
 			c := indexCheck{run: r, Upkeep: unique.NewUpkeep(r.cluster.Cluster, snapshot, t, u), snapshot: snapshot, table: t, index: u}
 			if err := c.check(ctx); err != nil {
 				return fmt.Errorf("the unique index on %s: %w", u, err)
@@ -93,10 +98,13 @@ func (c *indexCheck) check(ctx context.Context) error {
 		if err := unique.MarkReady(ctx, c.cluster, u); err != nil {
 			return err
 		}
+		if err := c.cluster.Announce(ctx); err != nil {
+			return err
+		}
 		result.Ready = true
 	case !u.Ready && !c.mayRepair():
 		c.find(Unique, home, u.Table, "the unique index on %s is being turned on, so its values are looked for in every shard. "+
-			"Once every process that writes the table has been restarted, run verify with --repair", u)
+			"Run verify with --repair", u)
 	case u.Ready && c.unclaimed > 0 && c.mayRepair():
 		c.repaired(Unique, home, u.Table, "rows had no claim on their %s (%d), and now have it. Find what wrote them past the router", strings.Join(u.Names(), ", "), c.unclaimed)
 	case u.Ready && c.unclaimed > 0:

@@ -210,7 +210,7 @@ func (r *run) rows(ctx context.Context, t *placement.Table, readable []*cluster.
 		}
 		if found.stray.Valid && !t.Covers(found.stray.ID) {
 			r.find(Floor, d, t.Name, "%s has IDs up to %d that are not in the slot of their %s, and the record does not allow for them, so look-ups and joins by %[1]s can miss those rows. "+
-				"Run verify with --repair, drop any foreign key to %[1]s, and restart the applications", t.ID.Name, found.stray.ID, t.Key.Name)
+				"Run verify with --repair, and drop any foreign key to %[1]s", t.ID.Name, found.stray.ID, t.Key.Name)
 			highest = sqltype.NullID{ID: max(highest.ID, found.stray.ID), Valid: true}
 		}
 	}
@@ -225,7 +225,7 @@ func (r *run) rows(ctx context.Context, t *placement.Table, readable []*cluster.
 	}
 	for i := first; i < len(r.report.Findings); i++ {
 		if f := &r.report.Findings[i]; f.Kind == Floor {
-			f.Problem, f.Repaired = fmt.Sprintf("the floor was too low, and is now %d. Drop any foreign key to %s, and restart the applications", raised.Floor, t.ID.Name), true
+			f.Problem, f.Repaired = fmt.Sprintf("the floor was too low, and is now %d. Drop any foreign key to %s", raised.Floor, t.ID.Name), true
 		}
 	}
 	return nil

@@ -140,7 +140,10 @@ func (v *view) insert(tx *gorm.DB, t *placement.Table, rows model.Rows, insert f
 	if t, err = r.engine.Ready(stmt.Context, &v.Session, t); err != nil {
 		return false, err
 	}
-	snapshot := r.Snapshot()
+	snapshot, looks := r.Snapshot(), v.IsLookDue()
+	if latest, _ := snapshot.Tables.Named(t.Name); latest != nil && !latest.Pending { // it may have changed since the caller asked
+		t = latest
+	}
 	placement := session.NewRows{Session: v.In(snapshot), Snapshot: snapshot, Table: t}
 	if err := placement.Session.CheckPin(snapshot); err != nil {
 		return false, err
@@ -149,6 +152,16 @@ func (v *view) insert(tx *gorm.DB, t *placement.Table, rows model.Rows, insert f
 		return &batch{view: v, db: tx, rows: rows, placement: placement, insert: insert, now: tx.NowFunc()}
 	}
 	err = place(stmt, &placement, rows)
+	if looks {
+		if changed, err := v.Look(stmt.Context, snapshot, cmp.Or(placement.First(), snapshot.Home)); changed || err != nil {
+			return false, cmp.Or(err, session.ErrAgain)
+		}
+	}
+	defer func() {
+		if err == nil && tx.Error == nil && !r.engine.IsCurrent(snapshot.Tables) {
+			err = v.WroteLate(stmt.Context, snapshot.Tables, cmp.Or(placement.First(), snapshot.Home), t.Name)
+		}
+	}()
 	switch unique := snapshot.Tables.Unique(t); {
 	case unique != nil && err != nil: // not even a rehearsal lets a row go without its claims
 		return false, err

@@ -66,6 +66,7 @@ type target struct {
 	name      string
 	inShards  bool // it is sharded, or broadcast
 	broadcast bool
+	isNew     bool // the home database has not had it
 	databases []*cluster.Database
 }
 
@@ -220,6 +221,7 @@ func (m shardMigrator) build(values []any, auto bool) error {
 			m.router.change(db, func(v *view) { v.builds = t.inShards && (!t.broadcast || v.Pinned != m.router.Snapshot().Home) })
 			return m.buildTable(db, t, auto)
 		}
+		t.isNew = !auto || m.isNowhere(t)
 		if auto {
 			t.databases, err = m.outdated(t, func(first target) error { return m.inEach(first, build) })
 			if err == nil {
@@ -239,6 +241,13 @@ func (m shardMigrator) build(values []any, auto bool) error {
 	return nil
 }
 
+// isNowhere reports whether a table that belongs in the shards is on no record, and not in the home database either.
+func (m shardMigrator) isNowhere(t target) bool {
+	snapshot := m.router.Snapshot()
+	known, _ := snapshot.Tables.Named(t.name)
+	return t.inShards && (known == nil || known.Pending) && (t.broadcast || snapshot.IsShard(snapshot.Home)) && !asking(m.on(snapshot.Home)).HasTable(t.value)
+}
+
 func (m shardMigrator) adopt(ctx context.Context, t target) error {
 	if m.db.DryRun || m.view.Pinned != nil {
 		return nil
@@ -249,6 +258,7 @@ func (m shardMigrator) adopt(ctx context.Context, t target) error {
 	}
 	known, _ := m.router.Snapshot().Tables.Named(t.name)
 	if want != nil {
+		want.New = t.isNew
 		err = router.Created(ctx, &m.view.Session, *want)
 		m.logWeakIndexes(t.schema, want)
 	}

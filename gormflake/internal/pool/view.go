@@ -112,7 +112,7 @@ func (v *view) CatalogPool(quoted string) gorm.ConnPool {
 			return v.Tx.In(d)
 		}
 	}
-	return v.router.Snapshot().Shards[0].Pool
+	return v.router.Snapshot().AnyShard().Pool
 }
 
 // PrepareContext implements gorm.ConnPool.

@@ -151,8 +151,12 @@ func CheckTriggers(ctx context.Context, k cluster.Keeper, table string) error {
 	return cluster.CheckTriggers(s.Home.Dialect, programs, s.Home.Knowing(placement.Table{Name: table, Broadcast: true}))
 }
 
-// FillCopies gives each shard the home database's rows of a table that is not on record yet.
-func FillCopies(ctx context.Context, k cluster.Keeper, table string) error {
+// FillCopies gives each shard the home database's rows of a table that is not on record yet. Again is for the second pass, which
+// also takes out the rows that have been deleted at home alone since the first.
+func FillCopies(ctx context.Context, k cluster.Keeper, table string, again bool) error {
+	if again {
+		return Recopy(ctx, k, table, true)
+	}
 	err := CheckCascades(ctx, k, table)
 	if err == nil {
 		err = CheckTriggers(ctx, k, table)

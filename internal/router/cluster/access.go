@@ -101,13 +101,9 @@ func (a Access) Texts(ctx context.Context, query string, args ...any) ([][]strin
 	return Ask(ctx, a, func(q db.Querier) ([][]string, error) { return db.Texts(ctx, q, query, args...) })
 }
 
-// Glance is Texts for a query of the background, or ahead of an application's statement. It sends no BEGIN or COMMIT where it can do
-// without, and does not wait for a full pool.
+// Glance is Texts for a query of the background. It is one statement where it can be, and does not wait for a full pool.
 func (a Access) Glance(ctx context.Context, query string) ([][]string, error) {
-	if a.held != nil {
-		return a.Texts(ctx, query)
-	}
-	if a.idle == nil {
+	if a.held == nil && a.idle == nil && a.Dialect != db.SQLite { // where a further connection can be another database
 		conn, err := db.Spare(ctx, a.Pool)
 		if err != nil {
 			return nil, err
@@ -115,10 +111,18 @@ func (a Access) Glance(ctx context.Context, query string) ([][]string, error) {
 		defer conn.Close()
 		a.idle = conn
 	}
-	if settings := a.Settings(); settings == nil || settings.NoAutocommit {
+	return a.once(ctx, query)
+}
+
+// once is Texts with no BEGIN or COMMIT where it can do without.
+func (a Access) once(ctx context.Context, query string) ([][]string, error) {
+	switch settings := a.Settings(); {
+	case a.held != nil || settings == nil || settings.NoAutocommit:
 		return a.Texts(ctx, query)
+	case a.idle != nil:
+		return db.Texts(ctx, a.idle, query)
 	}
-	return db.Texts(ctx, a.idle, query)
+	return db.Texts(ctx, a.Pool, query)
 }
 
 // MakeTable creates one of the product's tables. On PostgreSQL, whoever has a right to the placement record gets it to this one too.

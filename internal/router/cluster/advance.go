@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 )
 
@@ -25,8 +26,7 @@ func (c *Cluster) advance(ctx context.Context, r placement.Record) error {
 			return fmt.Errorf("%w, which this process cannot use yet: %w", ErrMoving, err)
 		}
 		before := s.Shards
-		*s = *newSnapshot(r, shards, s.Home)
-		s.Tables.Inherit(tables, recorded)
+		*s = *s.with(r, shards, tables, recorded)
 		if !starting {
 			slog.InfoContext(ctx, "gormflake: following a move", "generation", r.Generation, "shards", len(shards))
 			c.shareBudget(s, before)
@@ -36,8 +36,12 @@ func (c *Cluster) advance(ctx context.Context, r placement.Record) error {
 	})
 }
 
-// join returns the shards of a record, and the tables that the new ones among them list.
+// join returns the shards of a record, and the tables that the new ones among them list. A start does without those that are down.
 func (c *Cluster) join(ctx context.Context, s *Snapshot, r placement.Record) (shards []*Database, tables []placement.Table, err error) {
+	starting, wait := s.Generation() == 0, answerWait
+	if starting {
+		wait = startWait
+	}
 	var added []*Database
 	for _, index := range r.Shards() {
 		d := s.shard(index)
@@ -47,30 +51,29 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r placement.Record) (sh
 		if d == nil {
 			d = &Database{cluster: c}
 			d.takePlace(r, index)
-			if d.Pool, err = c.pool(ctx, d.Name); err != nil {
+			limited, cancel := context.WithTimeout(ctx, wait)
+			d.Pool, err = c.pool(limited, d.Name)
+			down := starting && isDown(limited, err)
+			cancel()
+			switch {
+			case down:
+				d.setAside(ctx, s.Home, err)
+			case err != nil:
 				return nil, nil, d.Blame(err)
+			default:
+				added = append(added, d)
 			}
-			added = append(added, d)
 		}
 		shards = append(shards, d)
 	}
 	found, foreign := make([]placement.Entries, len(added)), make([]bool, len(added))
-	err = eachInTime(ctx, added, func(ctx context.Context, i int, d *Database) (err error) {
-		if err := d.describe(ctx); err != nil {
-			return err
+	err = eachWithin(ctx, wait, added, func(ctx context.Context, i int, d *Database) (err error) {
+		found[i], err = d.check(ctx, r, s.Home)
+		if foreign[i] = errors.Is(err, ErrMismatch); starting && isDown(ctx, err) {
+			d.setAside(ctx, s.Home, err)
+			return nil
 		}
-		if found[i], err = d.On(nil).Read(ctx); err != nil {
-			return err
-		}
-		own, err := found[i].Record()
-		if err == nil {
-			err = r.CheckMember(own, d.Index)
-		}
-		foreign[i] = err != nil
-		if foreign[i] {
-			return fmt.Errorf("%w: %w", ErrMismatch, err)
-		}
-		return nil
+		return err
 	})
 	for i, d := range added {
 		if foreign[i] { // the name may lead elsewhere the next time
@@ -84,15 +87,26 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r placement.Record) (sh
 	return shards, tables, err
 }
 
+// pool returns the one that the application has given for a name. It is called inside Change.
 func (c *Cluster) pool(ctx context.Context, name string) (*sql.DB, error) {
 	if c.pools[name] == nil {
-		pool, err := c.find(ctx, name)
-		if err != nil || pool == nil {
-			return nil, fmt.Errorf("the function given to WithDatabases did not open it: %w", cmp.Or(err, errors.New("it returned nil")))
+		pool, err := c.openPool(ctx, name)
+		if err != nil {
+			return nil, err
 		}
 		c.pools[name] = pool
 	}
 	return c.pools[name], nil
+}
+
+func (c *Cluster) openPool(ctx context.Context, name string) (*sql.DB, error) {
+	c.opening.Lock()
+	defer c.opening.Unlock()
+	pool, err := c.find(ctx, name)
+	if err != nil || pool == nil {
+		return nil, fmt.Errorf("the function given to WithDatabases did not open it: %w", cmp.Or(err, errors.New("it returned nil")))
+	}
+	return pool, nil
 }
 
 // GoBy takes up the slot table of the home database's record, if that is newer.
@@ -106,8 +120,28 @@ func (c *Cluster) GoBy(ctx context.Context, r placement.Record) error {
 	return c.advance(ctx, r)
 }
 
-// CatchUp follows the moves that the home database has on record.
-func (k Keeper) CatchUp(ctx context.Context) error { return k.GoBy(ctx, k.homeRecord(ctx)) }
+// CatchUp takes up the moves and the changes that the home database has on record, and tries the shards that were down at the start.
+func (k Keeper) CatchUp(ctx context.Context) error {
+	for _, d := range k.Snapshot().Shards {
+		if d.unchecked {
+			d.Suspect()
+		}
+	}
+	limited, cancel := context.WithTimeout(ctx, homeWait)
+	defer cancel()
+	found, err := k.Home().read(limited, func(ctx context.Context, query string) ([][]string, error) {
+		return k.Home().Glance(ctx, db.Background+query)
+	})
+	if err != nil {
+		return err
+	}
+	if r, err := found.Record(); err == nil && k.Follows() && r.ID == k.Snapshot().ID() {
+		if err := k.GoBy(ctx, r); err != nil {
+			return err
+		}
+	}
+	return k.takeUp(limited, k.Home(), found)
+}
 
 // Find returns a database by its index, also one that a move has retired or that this process has not heard of yet.
 func (c *Cluster) Find(ctx context.Context, index int) (d *Database, err error) {

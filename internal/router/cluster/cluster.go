@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/shard"
@@ -21,11 +22,15 @@ type Cluster struct {
 	budget   int // of connections, or 0
 
 	Commits Commits
+	looks   looks
+	// founded is true if this process has set the cluster up.
+	founded bool
 	retired sync.Map // an index to the *Database that Find has opened for it
 	find    Opener   // for Find, or nil
 
-	open  Opener             // nil if the databases were given as a list
-	pools map[string]*sql.DB // that open has returned; guarded by changing
+	opening sync.Mutex         // the application's function need not be safe for concurrent use
+	open    Opener             // nil if the databases were given as a list
+	pools   map[string]*sql.DB // that open has returned; guarded by changing
 }
 
 func newCluster(s *Snapshot, floor sqltype.ID) *Cluster {
@@ -34,6 +39,7 @@ func newCluster(s *Snapshot, floor sqltype.ID) *Cluster {
 		d.cluster = c
 	}
 	c.current.Store(s)
+	c.looks.note(time.Now())
 	return c
 }
 
@@ -54,36 +60,7 @@ func (c *Cluster) Change(ctx context.Context, edit func(s *Snapshot, tables *pla
 	return edit(&next, next.Tables)
 }
 
-// Reread adds the tables and the unique indexes that other processes have recorded. It reads the home database's record.
-func (k Keeper) Reread(ctx context.Context) error {
-	home := k.Home()
-	found, err := home.Read(ctx)
-	if err != nil {
-		return home.Blame(err)
-	}
-	if !k.Snapshot().Tables.IsLoaded(found) {
-		// It is read again, since this process may have changed it in the meantime.
-		if err := k.Change(ctx, func(_ *Snapshot, tables *placement.Tables) error { return k.LoadHome(ctx, tables) }); err != nil {
-			return err
-		}
-	}
-	listed, err := found.Tables()
-	for _, t := range listed {
-		if known, _ := k.Snapshot().Tables.Named(t.Name); known != nil && !known.Pending && (!t.Strays || known.Covers(t.Floor)) {
-			continue
-		}
-		err := k.Change(ctx, func(_ *Snapshot, tables *placement.Tables) error {
-			tables.Put(t)
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return home.Blame(err)
-}
-
-// LoadHome gives the tables what only the home database has on record.
+// LoadHome gives the tables the broadcast tables and the unique indexes that the home database has on record.
 func (k Keeper) LoadHome(ctx context.Context, tables *placement.Tables) error {
 	found, err := k.Home().Read(ctx)
 	if err == nil {

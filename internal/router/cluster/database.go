@@ -32,7 +32,7 @@ const (
 	answerWait = 10 * time.Second
 )
 
-// A Database is one database of a cluster. It is the same value for the cluster's whole life.
+// A Database is one database of a cluster. It is the same value for as long as its pool is.
 type Database struct {
 	// Name is the one on record, or HomeName.
 	Name string
@@ -50,6 +50,10 @@ type Database struct {
 	number  int
 	retired atomic.Bool // its slots have moved, in a cluster that cannot follow them
 	cluster *Cluster
+
+	// unchecked is true of a stand-in for a shard that was down at the start.
+	unchecked bool
+	recovery  recovery
 
 	settings atomic.Pointer[db.Settings]
 	health   health
@@ -106,15 +110,19 @@ func Each(databases []*Database, do func(i int, d *Database) error) error {
 
 // eachInTime is Each for the quick questions of a start, which a frozen server must not hold up for ever.
 func eachInTime(ctx context.Context, databases []*Database, do func(ctx context.Context, i int, d *Database) error) error {
+	return eachWithin(ctx, answerWait, databases, do)
+}
+
+func eachWithin(ctx context.Context, wait time.Duration, databases []*Database, do func(ctx context.Context, i int, d *Database) error) error {
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(Parallel)
 	for i, d := range databases {
 		group.Go(func() error {
-			limited, cancel := context.WithTimeout(running, answerWait)
+			limited, cancel := context.WithTimeout(running, wait)
 			defer cancel()
 			err := do(limited, i, d)
 			if err != nil && limited.Err() != nil && running.Err() == nil {
-				err = fmt.Errorf("no answer within %v: %w", answerWait, err)
+				err = fmt.Errorf("no answer within %v: %w", wait, err)
 			}
 			return d.Blame(err)
 		})

@@ -32,7 +32,9 @@ func onRecord(tables *placement.Tables, want placement.Table) (*placement.Table,
 
 // Adopt puts a new table on record, once a scan of every database has found each row in its place, or fillCopies has given
 // the shards a broadcast table's. One that a shard lacks gives ErrNoTable, and stays pending.
-func (k Keeper) Adopt(ctx context.Context, want placement.Table, fillCopies func() error) (*placement.Table, error) {
+//
+// Other processes may have been writing it as a table of the home database. Once they have stopped, it is scanned or copied again.
+func (k Keeper) Adopt(ctx context.Context, want placement.Table, fillCopies func(again bool) error) (*placement.Table, error) {
 	if t, err := onRecord(k.Snapshot().Tables, want); t != nil || err != nil {
 		return t, err
 	}
@@ -40,15 +42,45 @@ func (k Keeper) Adopt(ctx context.Context, want placement.Table, fillCopies func
 		return nil, err
 	}
 	return k.declare(ctx, want, func(s *Snapshot, want placement.Table) (placement.Table, error) {
-		if !want.Broadcast {
-			return k.adoptSharded(ctx, s, want)
+		adopt := func(again bool) (err error) {
+			if !want.Broadcast {
+				want, err = k.adoptSharded(ctx, s, want)
+				return err
+			}
+			if err := fillCopies(again); err != nil {
+				return err
+			}
+			want.Pending = false
+			return s.Home.Blame(k.Home().Put(ctx, want.Entry(), "", placement.Encode(want)))
 		}
-		if err := fillCopies(); err != nil {
+		if err := adopt(false); err != nil {
 			return want, err
 		}
-		want.Pending = false
-		return want, s.Home.Blame(k.Home().Put(ctx, want.Entry(), "", placement.Encode(want)))
+		if !k.mayBeUsedAtHome(ctx, s, want) {
+			return want, unlessDenied(k.Announce(ctx))
+		}
+		if err := k.Publish(ctx, want.Name); err != nil {
+			return want, unlessDenied(err)
+		}
+		err := adopt(true)
+		return want, err
 	})
+}
+
+// mayBeUsedAtHome reports whether a process that takes a table for the home database's could do harm by that.
+func (k Keeper) mayBeUsedAtHome(ctx context.Context, s *Snapshot, t placement.Table) bool {
+	if t.New || s.IsOneDatabase() {
+		return false
+	}
+	return t.Broadcast || s.IsShard(s.Home) || k.Home().Probe(ctx, t.Name) == nil
+}
+
+// unlessDenied lets an account that may only read keep a table to itself.
+func unlessDenied(err error) error {
+	if db.IsDenied(err) {
+		return nil
+	}
+	return err
 }
 
 // AdoptIn is Adopt for a table that only a transaction can see so far. It scans the shards through that transaction,
@@ -113,6 +145,7 @@ func (c *Cluster) declare(ctx context.Context, want placement.Table, check func(
 	err = c.Change(context.WithoutCancel(ctx), func(_ *Snapshot, tables *placement.Tables) error {
 		switch known, _ := tables.Named(want.Name); {
 		case failure == nil:
+			checked.New = checked.New && checked.Pending
 			tables.Put(checked)
 			claimed = &checked
 			return nil

@@ -130,8 +130,16 @@ func (c *Cluster) refuseUnlessFollowing() error {
 	return errNotFollowing
 }
 
-// FollowHome is Follow for a shard that cannot be reached, which may be because it was retired and then switched off.
+// FollowHome is Follow for a shard that cannot be reached, which may be because it was retired and then switched off. A stand-in
+// is replaced if its shard answers now.
 func (k Keeper) FollowHome(ctx context.Context, d *Database) (Verdict, error) {
+	if d.unchecked {
+		if err := d.Admit(ctx); err != nil {
+			return Steady, err
+		}
+		return Changed, nil
+	}
+	d.Suspect()
 	if err := k.take(ctx, d, k.homeRecord(ctx)); err != nil || !k.hasLost(d) {
 		return Steady, err
 	}
@@ -206,10 +214,10 @@ func (k Keeper) AwaitSwitch(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// Refresh follows any move that has happened, for work that cannot be sent again once it has begun.
+// Refresh follows any move that has happened, for work that needs every shard and cannot be sent again once it has begun.
 func (k Keeper) Refresh(ctx context.Context) error {
-	if !k.Follows() {
-		return nil
+	if err := k.AdmitAll(ctx); err != nil || !k.Follows() {
+		return err
 	}
 	return k.followAll(ctx)
 }
@@ -218,7 +226,7 @@ func (k Keeper) Refresh(ctx context.Context) error {
 func (k Keeper) followAll(ctx context.Context) error {
 	for {
 		s := k.Snapshot()
-		err := Each(s.Shards, func(_ int, d *Database) error {
+		err := Each(s.Checked(), func(_ int, d *Database) error {
 			if k.mustWait(d) {
 				return nil
 			}
@@ -241,7 +249,7 @@ func (a Access) CheckSteady(ctx context.Context) error {
 	case own.SlotsOf(a.Index) == placement.Slots{}:
 		return cmp.Or(a.cluster.refuseUnlessFollowing(), fmt.Errorf("%w: try again", ErrMoved))
 	case own.Next != nil && slices.Contains(own.Next.From, a.Index):
-		return fmt.Errorf("%w, and no sharded table can be added until gormflake reshard switch has ended", ErrMoving)
+		return fmt.Errorf("%w, and no table or index can be put on record until gormflake reshard switch has ended", ErrMoving)
 	}
 	return nil
 }

@@ -22,6 +22,7 @@ type health struct {
 	mu      sync.Mutex
 	pinging chan struct{} // closed when the ping ends, and nil if there is none
 	silent  bool
+	down    bool // it was silent, or could not be reached
 	ended   time.Time
 }
 
@@ -33,6 +34,14 @@ func (d *Database) IsSilent() bool {
 	d.health.mu.Lock()
 	defer d.health.mu.Unlock()
 	return d.health.silent
+}
+
+// answers pings a database, and reports whether it is there.
+func (d *Database) answers() bool {
+	d.IsSilent()
+	d.health.mu.Lock()
+	defer d.health.mu.Unlock()
+	return !d.health.down
 }
 
 // WasSilent reports whether a ping has lately had no answer, and in that case starts the next.
@@ -51,7 +60,7 @@ func (d *Database) ping() (done <-chan struct{}) {
 	h := &d.health
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.pinging != nil || !h.silent && time.Since(h.ended) < answerLasts {
+	if h.pinging != nil || !h.down && time.Since(h.ended) < answerLasts {
 		return h.pinging
 	}
 	h.pinging = make(chan struct{})
@@ -70,6 +79,7 @@ func (d *Database) ping() (done <-chan struct{}) {
 		defer h.mu.Unlock()
 		close(h.pinging)
 		h.pinging, h.silent, h.ended = nil, err != nil && ctx.Err() != nil, time.Now()
+		h.down = h.silent || db.IsUnreachable(err)
 	}()
 	return h.pinging
 }

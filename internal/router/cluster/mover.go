@@ -97,7 +97,7 @@ func (a Access) RaiseFloor(ctx context.Context, t placement.Table) error {
 	return a.raise(ctx, t)
 }
 
-// Share gives each of some databases the tables, the floors and the lease store that any of them has on record.
+// Share gives each of some databases the tables, the floors, the lease store and the newest version that any of them has on record.
 func Share(ctx context.Context, databases []Access) error {
 	found, store := make([]placement.Entries, len(databases)), ""
 	for i, d := range databases {
@@ -126,7 +126,7 @@ func Share(ctx context.Context, databases []Access) error {
 			return fmt.Errorf("database %s: %w", d.Name, err)
 		}
 	}
-	return nil
+	return shareVersion(ctx, databases, found)
 }
 
 // MergeTables returns the tables that any of some records lists, by name, each with the highest floor that one gives it.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -48,12 +49,14 @@ type opening struct {
 	tables    []placement.Table
 	// atHome is the home database's record.
 	atHome placement.Entries
+	// proposed is the ID that this process has drawn for a new cluster.
+	proposed string
 }
 
 // Open checks the records against the configuration. If the cluster is new, it writes them.
 func Open(ctx context.Context, c Config) (*Cluster, error) {
 	p := &opening{Config: c, home: &Database{Name: placement.HomeName, Index: placement.Home, Pool: c.Home}}
-	start := p.openListed
+	start, began := p.openListed, time.Now()
 	if c.Cluster == nil {
 		start = p.openNamed
 	}
@@ -64,7 +67,8 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 	if err := checkBudget(c.Budget, opened.Snapshot()); err != nil {
 		return nil, err
 	}
-	opened.budget, opened.Commits.Partial = c.Budget, c.PartialCommits
+	opened.budget, opened.Commits.Partial, opened.founded = c.Budget, c.PartialCommits, p.proposed == opened.Snapshot().ID()
+	opened.looks.last.Store(&began)
 	opened.shareBudget(opened.Snapshot(), nil)
 	err = opened.Change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		// Rows from before a migration are then found even if they are loaded after their table was adopted.
@@ -75,15 +79,18 @@ func Open(ctx context.Context, c Config) (*Cluster, error) {
 		for _, t := range p.tables {
 			tables.Put(t)
 		}
+		s.version = p.atHome.Version()
 		return p.home.Blame(tables.Load(p.atHome))
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, t := range opened.Snapshot().Tables.All() {
-		if err := (Keeper{Cluster: opened}).NoticeStrays(ctx, t); err != nil {
-			return nil, err
-		}
+	k := Keeper{Cluster: opened}
+	if err := k.noteJoined(ctx, p.atHome); err != nil {
+		return nil, err
+	}
+	if err := k.noticeAllStrays(ctx, opened.Snapshot().Checked()...); err != nil {
+		return nil, err
 	}
 	opened.tracers = c.Tracers
 	opened.showTracers(opened.Snapshot())
@@ -102,7 +109,7 @@ func (p *opening) openListed(ctx context.Context) (*Cluster, error) {
 		p.Databases = append(p.Databases, &Database{Name: strconv.Itoa(n), Index: n, number: n, Pool: pool})
 	}
 	p.Databases = append(p.Databases, p.home)
-	if err := p.describe(ctx); err != nil {
+	if err := p.describeListed(ctx); err != nil {
 		return nil, fmt.Errorf("gormflake: %w", err)
 	}
 	record, err := p.settle(ctx)
@@ -120,9 +127,45 @@ func (p *opening) describe(ctx context.Context) error {
 	if err := eachInTime(ctx, p.Databases, func(ctx context.Context, _ int, d *Database) error { return d.describe(ctx) }); err != nil {
 		return err
 	}
+	return p.checkKinds()
+}
+
+// describeListed does without the shards that are down, if the cluster has been set up.
+func (p *opening) describeListed(ctx context.Context) error {
+	var settled bool
+	err := eachInTime(ctx, []*Database{p.home}, func(ctx context.Context, _ int, d *Database) error {
+		err := d.describe(ctx)
+		if err == nil {
+			found, _ := d.On(nil).Read(ctx) // it is read again, and any failure is reported then
+			settled = found.Settled()
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	wait := answerWait
+	if settled {
+		wait = startWait
+	}
+	err = eachWithin(ctx, wait, p.Databases[:p.shards], func(ctx context.Context, _ int, d *Database) error {
+		err := d.describe(ctx)
+		if settled && isDown(ctx, err) {
+			d.setAside(ctx, p.home, err)
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return p.checkKinds()
+}
+
+func (p *opening) checkKinds() error {
 	for _, d := range p.Databases {
-		if d.Dialect != p.home.Dialect {
-			return d.Blame(fmt.Errorf("it is %s, and the home database is %s: all must be of one kind", d.Dialect, p.home.Dialect))
+		if err := d.checkKind(p.home); err != nil {
+			return d.Blame(err)
 		}
 	}
 	return nil
@@ -160,6 +203,9 @@ func (p *opening) matchList(found []placement.Entries) (newest placement.Record,
 	}
 	records := make([]placement.Record, len(found))
 	for i, d := range p.Databases {
+		if d.unchecked {
+			continue
+		}
 		if records[i], err = found[i].Record(); errors.Is(err, placement.ErrNoRecord) {
 			err = errors.New("it has no record, and others do: it is not one of the cluster's databases")
 		}
@@ -173,6 +219,13 @@ func (p *opening) matchList(found []placement.Entries) (newest placement.Record,
 	}
 	newest = placement.Newest(home, records[:p.shards])
 	for i, d := range p.Databases[:p.shards] {
+		if d.unchecked { // it is taken for the owner of the slots that the list gives it, until it can be asked
+			records[i] = newest
+			records[i].Database = newest.Owners[max(slices.Index(p.Cluster.Map().Owners(), i), 0)]
+			if records[i].Database == home.Database {
+				return newest, fmt.Errorf("gormflake: %w", d.Blame(d.recovery.failure))
+			}
+		}
 		if err := newest.CheckListed(records[i], p.Cluster.Map(), i); errors.Is(err, placement.ErrRetired) {
 			return mismatch(d, errNotFollowing)
 		} else if err != nil {
@@ -204,7 +257,9 @@ func (p *opening) checkHome(record placement.Record) error {
 func (p *opening) readAll(ctx context.Context) ([]placement.Entries, error) {
 	found := make([]placement.Entries, len(p.Databases))
 	err := eachInTime(ctx, p.Databases, func(ctx context.Context, i int, d *Database) (err error) {
-		found[i], err = d.On(nil).Read(ctx)
+		if !d.unchecked {
+			found[i], err = d.On(nil).Read(ctx)
+		}
 		return err
 	})
 	if err != nil {
@@ -215,7 +270,8 @@ func (p *opening) readAll(ctx context.Context) ([]placement.Entries, error) {
 
 // propose writes pending records. No row depends on those yet, so a corrected configuration replaces them.
 func (p *opening) propose(ctx context.Context, want placement.Record) error {
-	want.ID, want.State = rand.Text(), placement.Pending
+	p.proposed = cmp.Or(p.proposed, rand.Text())
+	want.ID, want.State = p.proposed, placement.Pending
 	write := func(ctx context.Context, _ int, d *Database) error {
 		found, err := d.On(nil).Read(ctx)
 		if err != nil {
@@ -259,6 +315,9 @@ func (p *opening) activate(ctx context.Context, found []placement.Entries) error
 	}
 
 	err = eachInTime(ctx, p.Databases, func(ctx context.Context, i int, d *Database) error {
+		if d.unchecked {
+			return nil
+		}
 		if record, _ := found[i].Record(); !found[i].Settled() { // it has been checked
 			record.State = placement.Active
 			if err := d.On(nil).Put(ctx, placement.ClusterEntry, found[i][placement.ClusterEntry], placement.Encode(record)); err != nil {

@@ -22,11 +22,15 @@ var ErrNewer = errors.New("upgrade gormflake")
 
 // Read returns the database's record, which is empty if it has none.
 func (a Access) Read(ctx context.Context) (placement.Entries, error) {
+	return a.read(ctx, func(ctx context.Context, query string) ([][]string, error) { return a.Texts(ctx, query) })
+}
+
+func (a Access) read(ctx context.Context, ask func(context.Context, string) ([][]string, error)) (placement.Entries, error) {
 	query := "SELECT name, format, body FROM " + placement.TableName + db.NoLimit
 	if _, old := a.held.(interface{ Commit() error }); old && a.Dialect == db.MySQL {
 		query += " LOCK IN SHARE MODE" // or it would see the record as it was when the transaction began
 	}
-	rows, err := a.Texts(ctx, query)
+	rows, err := ask(ctx, query)
 	found := placement.Entries{}
 	for _, row := range rows {
 		if format, _ := strconv.Atoi(row[1]); format > placement.Format { // the column is an integer
@@ -131,10 +135,7 @@ func (a Access) set(ctx context.Context, name, body string) error {
 
 // complete adds an entry that an account which may only read can do without.
 func (a Access) complete(ctx context.Context, name, body string) error {
-	if err := a.Put(ctx, name, "", body); !db.IsDenied(err) {
-		return err
-	}
-	return nil
+	return unlessDenied(a.Put(ctx, name, "", body))
 }
 
 // Recorded returns the tables that a database's record lists. Only the home's has the broadcast ones and the unique indexes.

@@ -16,9 +16,10 @@ type Snapshot struct {
 	Home   *Database
 	Tables *placement.Tables
 
-	record placement.Record // with its names
-	owners [shard.Slots]*Database
-	slots  map[*Database]placement.Slots
+	record  placement.Record // with its names
+	version int64
+	owners  [shard.Slots]*Database
+	slots   map[*Database]placement.Slots
 }
 
 // newSnapshot returns the shards of a record, with no tables yet.
@@ -26,7 +27,9 @@ func newSnapshot(r placement.Record, shards []*Database, home *Database) *Snapsh
 	s := &Snapshot{Shards: slices.SortedFunc(slices.Values(shards), Compare), Home: home, record: r, slots: map[*Database]placement.Slots{}}
 	var paths [][]string
 	for _, d := range s.Shards {
-		s.slots[d], paths = r.SlotsOf(d.Index), append(paths, d.schemas)
+		if s.slots[d] = r.SlotsOf(d.Index); !d.unchecked {
+			paths = append(paths, d.schemas)
+		}
 		for slot := range s.slots[d].All {
 			s.owners[slot] = d
 		}
@@ -34,6 +37,14 @@ func newSnapshot(r placement.Record, shards []*Database, home *Database) *Snapsh
 	s.Tables = placement.NewTables(paths)
 	s.Tables.AddSearched(home.schemas)
 	return s
+}
+
+// with returns a snapshot with other shards, and what was known of the tables, and what the new shards have recorded of them.
+func (s *Snapshot) with(r placement.Record, shards []*Database, known *placement.Tables, recorded []placement.Table) *Snapshot {
+	next := newSnapshot(r, shards, s.Home)
+	next.Tables.Inherit(known, recorded)
+	next.version = s.version
+	return next
 }
 
 // Generation counts the slot tables that the cluster has had.
@@ -68,6 +79,19 @@ func (s *Snapshot) Databases() []*Database {
 		return s.Shards
 	}
 	return append(slices.Clip(s.Shards), s.Home)
+}
+
+// Checked returns the shards that are no stand-ins.
+func (s *Snapshot) Checked() []*Database {
+	return slices.DeleteFunc(slices.Clone(s.Shards), (*Database).IsUnchecked)
+}
+
+// otherShard returns one that is checked and is not the home database, or nil.
+func (s *Snapshot) otherShard() *Database {
+	if at := slices.IndexFunc(s.Shards, func(d *Database) bool { return d != s.Home && !d.unchecked }); at >= 0 {
+		return s.Shards[at]
+	}
+	return nil
 }
 
 // Copies returns the databases that have a copy of a broadcast table.

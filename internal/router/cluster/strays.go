@@ -47,6 +47,19 @@ func sample(t *placement.Table, d db.Dialect) string {
 // NoticeStrays looks for rows that were loaded into a recorded table behind the router's back. It reads a few hundred
 // rows of each shard, and the whole table only if some of those are strays that the record does not allow for.
 func (k Keeper) NoticeStrays(ctx context.Context, t *placement.Table) error {
+	return k.noticeStrays(ctx, t, k.Snapshot().Checked())
+}
+
+func (k Keeper) noticeAllStrays(ctx context.Context, shards ...*Database) error {
+	for _, t := range k.Snapshot().Tables.All() {
+		if err := k.noticeStrays(ctx, t, shards); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (k Keeper) noticeStrays(ctx context.Context, t *placement.Table, shards []*Database) error {
 	if !t.HasID() || t.Pending {
 		return nil
 	}
@@ -61,7 +74,6 @@ func (k Keeper) NoticeStrays(ctx context.Context, t *placement.Table) error {
 			return err
 		})
 	}
-	shards := k.Snapshot().Shards
 	// A table that is locked by a schema change, or that this account cannot read, must not stop a start.
 	limited, cancel := context.WithTimeout(ctx, sampleWait)
 	defer cancel()
@@ -76,20 +88,20 @@ func (k Keeper) NoticeStrays(ctx context.Context, t *placement.Table) error {
 		return fmt.Errorf("gormflake: looking for old IDs in %s: %w", t.Name, err)
 	}
 	slog.Warn("gormflake: a sharded table has gained IDs outside the slot of their shard key, such as those from before a migration. "+
-		"This process now finds them, and others will once they are restarted. Drop any foreign key to those IDs, and run gormflake verify", "table", t.Name, "floor", highest)
+		"They are found from now on. Drop any foreign key to those IDs, and run gormflake verify", "table", t.Name, "floor", highest)
 	raised := *t
 	raised.Floor = highest
-	if err := k.MarkStrays(ctx, raised); !db.IsDenied(err) {
+	if err := k.MarkStrays(ctx, raised); !db.IsDenied(err) && !db.IsUnreachable(err) {
 		return err
 	}
-	return nil // an account that may only read keeps the floor to itself
+	return nil // a process that cannot write every record keeps the floor to itself
 }
 
 // MarkStrays records that a table has strays up to its floor, which ends joins by its IDs. It never lowers a floor. This
 // process goes by the new one even if the record cannot be written.
 func (k Keeper) MarkStrays(ctx context.Context, t placement.Table) error {
 	t.Strays = true
-	return k.Change(ctx, func(s *Snapshot, tables *placement.Tables) error {
+	err := k.Change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		if known, _ := tables.Named(t.Name); known != nil {
 			t.Floor = max(t.Floor, known.Floor)
 		}
@@ -102,6 +114,12 @@ func (k Keeper) MarkStrays(ctx context.Context, t placement.Table) error {
 		}
 		return nil
 	})
+	if err != nil || t.Pending {
+		return err
+	} else if k.Snapshot().IsOneDatabase() { // where every row is found
+		return k.Announce(ctx)
+	}
+	return k.Publish(ctx)
 }
 
 // raise writes a table's entry until the stored one covers its floor, whoever else is writing it.

@@ -78,11 +78,8 @@ func (k Keeper) Disown(ctx context.Context, name string) error {
 // listUnclaimed marks the tables of one shard that is not the home database. Where the two are on different servers,
 // that includes the shard's other schemas.
 func listUnclaimed(ctx context.Context, s *Snapshot, tables *placement.Tables) error {
-	other := s.Shards[0]
-	if other == s.Home {
-		other = s.Shards[len(s.Shards)-1]
-	}
-	if other == s.Home {
+	other := s.otherShard()
+	if other == nil {
 		return nil
 	}
 	query := "SELECT 'main', name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite_%'"

@@ -39,6 +39,7 @@ func (s *Session) Failed(ctx context.Context, d *cluster.Database, use txn.Use, 
 			return fmt.Errorf("%w after %s", ErrAgain, err.Error())
 		}
 	}
+	suspect(d, err)
 	reported := err
 	if s.Foreign == nil && MayBeMove(err) {
 		reported = s.follow(ctx, d, use, err)
@@ -51,7 +52,7 @@ func (s *Session) Failed(ctx context.Context, d *cluster.Database, use txn.Use, 
 
 func (s *Session) follow(ctx context.Context, d *cluster.Database, use txn.Use, cause error) error {
 	c, unreachable := s.Records(), db.IsUnreachable(cause)
-	if !c.Follows() && (unreachable || db.IsFull(d.Pool)) {
+	if !c.Follows() && !d.IsUnchecked() && (unreachable || db.IsFull(d.Pool)) {
 		return cause // a better message is not worth a wait
 	}
 	// At a cut-over every connection of a pool can be in a transaction that has just failed. Those must not all wait for another.
@@ -107,12 +108,22 @@ func (s *Session) CheckSteady(ctx context.Context, d *cluster.Database) error {
 // Reach is Conn for a shard, which may have been retired and switched off.
 func (s *Session) Reach(ctx context.Context, d *cluster.Database, use txn.Use) (Conn, error) {
 	conn, err := s.Conn(ctx, d, use)
-	if err != nil && s.Foreign == nil && MayBeMove(err) && s.Cluster.Follows() && (s.Tx == nil || s.Tx.In(d) == nil) {
+	if err != nil && s.Foreign == nil && MayBeMove(err) && (s.Cluster.Follows() || d.IsUnchecked()) && (s.Tx == nil || s.Tx.In(d) == nil) {
 		if verdict, failed := s.Records().FollowHome(ctx, d); failed == nil && verdict == cluster.Changed {
 			return nil, ErrAgain
+		} else if failed != nil && d.IsUnchecked() {
+			return nil, d.Blame(failed)
 		}
 	}
+	suspect(d, err)
 	return conn, err
+}
+
+// suspect is told of an error that may be a server's silence.
+func suspect(d *cluster.Database, err error) {
+	if errors.Is(err, context.DeadlineExceeded) {
+		d.Suspect()
+	}
 }
 
 // Refresh follows any move that has happened, ahead of work that cannot be sent again.

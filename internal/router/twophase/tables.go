@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -64,6 +65,7 @@ func Start(ctx context.Context, k cluster.Keeper) error {
 	if len(databases) == 1 {
 		return nil
 	}
+	databases = slices.DeleteFunc(slices.Clone(databases), (*cluster.Database).IsUnchecked) // there the commit refuses
 	for _, d := range databases {
 		if obstacle := d.CannotPrepare(ctx); obstacle != "" {
 			return Refusal(d, obstacle)

@@ -102,7 +102,7 @@ func rollBackWithin(ctx context.Context, parts []part) {
 
 // closeAnswers is for a transaction that ends with statements of its own, which an answer that is still open would hold up.
 func (t *Tx) closeAnswers() {
-	if len(t.parts) > 1 || len(t.parts) == 1 && t.parts[0].isXA() {
+	if len(t.parts) > 1 || t.checks != nil || len(t.parts) == 1 && t.parts[0].isXA() {
 		t.checkAnswers(true)
 	}
 }
@@ -120,6 +120,9 @@ func (t *Tx) commit() error {
 				return errors.Join(cannotCommit(p.database.Blame(err)), rollBack(t.parts))
 			}
 		}
+	}
+	if err := t.runChecks(); err != nil {
+		return errors.Join(Conflict(err), rollBack(t.parts))
 	}
 	// In one database, its own answer is the right one for whatever it has seen.
 	if len(t.parts) == 1 && (t.failure == nil || t.failure.aborted == t.parts[0].database || db.IsConflict(t.failure.err)) {
@@ -147,6 +150,21 @@ func (t *Tx) commit() error {
 		t.guard.reset(false)
 	}
 	return t.commitInTurn(ctx)
+}
+
+// runChecks passes a transaction that has failed, since that commits nothing.
+func (t *Tx) runChecks() error {
+	if t.checks == nil || t.failure != nil && (t.failure.aborted != nil || db.IsConflict(t.failure.err)) {
+		return nil
+	}
+	if at := slices.IndexFunc(t.parts, func(p part) bool { return p.wrote }); at >= 0 {
+		for _, check := range t.checks {
+			if err := check(t.ctx, t.parts[at].database, t.parts[at].tx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (t *Tx) changedParts() []part {

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/twophase"
@@ -50,6 +51,7 @@ type Tx struct {
 	hasDDL     bool        // on MySQL
 	guard      guard
 	facts      sync.Map
+	checks     []func(context.Context, *cluster.Database, db.Querier) error
 	atEnd      []func(ctx context.Context, committed bool)
 	done       bool
 	// spill frees the connections of a merge whose rows are still being read.
@@ -297,6 +299,13 @@ func (t *Tx) name() twophase.ID {
 		t.id = twophase.NewID()
 	}
 	return t.id
+}
+
+// BeforeCommit has a check called ahead of the commit, with the transaction in some database that it has written. An error rolls back.
+func (t *Tx) BeforeCommit(check func(context.Context, *cluster.Database, db.Querier) error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.checks = append(t.checks, check)
 }
 
 // AtEnd has a function called once the transaction has given back its connections. Committed is true if it is so in all.

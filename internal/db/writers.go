@@ -1,0 +1,32 @@
+package db
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// AwaitWriters returns once the transactions have ended that had written a table at its call, prepared ones too. It holds up no
+// later writer, and needs no right but to read the table. Tx is a new transaction at FreshLevel.
+func (d Dialect) AwaitWriters(ctx context.Context, tx Querier, table string) error {
+	switch d {
+	case SQLite:
+		return ExecAll(ctx, tx, "DELETE FROM "+d.QuoteTable(table)+" WHERE 0")
+	case MySQL:
+		// The scan waits at each row that is not committed. No row matches, so at this level none stays locked.
+		_, err := Texts(ctx, tx, "SELECT 1 FROM "+d.QuoteTable(table)+" USE INDEX () WHERE RAND() < 0 LOCK IN SHARE MODE")
+		return err
+	}
+	// A transaction that is prepared keeps its virtual ID. A row of a partition can be written without a lock on its parent.
+	const query = `SELECT virtualtransaction FROM pg_locks WHERE locktype = 'relation' AND mode = 'RowExclusiveLock'
+		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+		AND (relation = to_regclass($1) OR relation IN (SELECT relid FROM pg_partition_tree(to_regclass($1))))`
+	writers, err := Values[string](ctx, tx, query, d.QuoteTable(table))
+	for err == nil && len(writers) > 0 {
+		time.Sleep(20 * time.Millisecond)
+		var now []string
+		now, err = Values[string](ctx, tx, query, d.QuoteTable(table))
+		writers = slices.DeleteFunc(writers, func(writer string) bool { return !slices.Contains(now, writer) })
+	}
+	return err
+}

@@ -1,0 +1,177 @@
+package cluster
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
+)
+
+const (
+	// publishWait outlasts every look that was sent before a new version was written.
+	publishWait = lookLasts + 200*time.Millisecond
+	// writersWait is how long a change waits for a transaction that has written its table.
+	writersWait = time.Minute
+)
+
+// Publish makes a change of the home database's record count. Once it has returned, every process goes by the new record, and no
+// write of these tables that went by the old one can still commit. It needs every database, and must not be called inside Change.
+func (k Keeper) Publish(ctx context.Context, tables ...string) error {
+	alone, err := k.announce(ctx)
+	if err != nil {
+		return err
+	}
+	if !alone {
+		select {
+		case <-time.After(publishWait):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, writersWait)
+	defer cancel()
+	return Each(k.Snapshot().Databases(), func(_ int, d *Database) error {
+		for _, table := range tables {
+			if buried, err := k.HasTombstone(ctx, d, table); buried {
+				continue
+			} else if err != nil {
+				return err
+			}
+			err := k.At(d).Afresh(ctx, func(tx *sql.Tx) error { return d.Dialect.AwaitWriters(ctx, tx, table) })
+			if err != nil && !db.IsMissingTable(err) {
+				return fmt.Errorf("waiting for the open transactions that have written %s. Try again once they have ended: %w", table, err)
+			}
+		}
+		return nil
+	})
+}
+
+// Announce is Publish without its waits, for a change that a process may safely learn of a second later.
+func (k Keeper) Announce(ctx context.Context) error {
+	_, err := k.announce(ctx)
+	return err
+}
+
+// announce gives every database the home's record under a new version. It sends none if no other process can be running.
+func (k Keeper) announce(ctx context.Context) (alone bool, err error) {
+	if k.founded {
+		found, err := k.Home().Read(ctx)
+		if err != nil {
+			return false, k.Home().Blame(err)
+		} else if found[placement.JoinedEntry] == "" && found.Version() == 0 {
+			return true, k.takeUp(ctx, k.Home(), found)
+		}
+	}
+	if err := k.Refresh(ctx); err != nil {
+		return false, err
+	}
+	s := k.Snapshot()
+	var mu sync.Mutex
+	// The time keeps a version rising after a restore, too.
+	version := max(time.Now().UnixMilli(), s.version+1)
+	err = Each(s.Databases(), func(_ int, d *Database) error {
+		found, err := k.At(d).Read(ctx)
+		mu.Lock()
+		defer mu.Unlock()
+		version = max(version, found.Version()+1)
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	// The entries are read under the version's lock, so that a higher version never has older ones.
+	var published placement.Entries
+	err = k.Home().underVersion(ctx, func(a Access, found placement.Entries) error {
+		published = found
+		published[placement.VersionEntry] = strconv.FormatInt(max(version, found.Version()+1), 10)
+		return a.WriteEntry(ctx, placement.VersionEntry, published[placement.VersionEntry])
+	})
+	if err != nil {
+		return false, s.Home.Blame(err)
+	}
+	err = Each(s.Shards, func(_ int, d *Database) error {
+		if d != s.Home {
+			if err := k.At(d).receive(ctx, published); err != nil {
+				return err
+			}
+		}
+		// A move reads the records after it has announced its cut-over, and so gives its targets this version.
+		return k.At(d).CheckSteady(ctx)
+	})
+	if err != nil {
+		return false, err
+	}
+	return false, k.Reread(ctx)
+}
+
+// underVersion runs work in a transaction that holds the lock on the version, with the record as it is then.
+func (a Access) underVersion(ctx context.Context, work func(Access, placement.Entries) error) error {
+	if err := a.Put(ctx, placement.VersionEntry, "", "0"); err != nil {
+		return err
+	}
+	return a.Afresh(ctx, func(tx *sql.Tx) error {
+		// Without its Commit, it is read with no lock.
+		held := a.In(struct{ db.Querier }{tx})
+		if err := held.Exec(ctx, "UPDATE "+placement.TableName+" SET format = format WHERE name = '"+placement.VersionEntry+"'"); err != nil {
+			return err
+		}
+		found, err := held.Read(ctx)
+		if err != nil {
+			return err
+		}
+		return work(held, found)
+	})
+}
+
+// receive takes the broadcast tables, the unique indexes and the version of another record, unless its own is as new.
+func (a Access) receive(ctx context.Context, published placement.Entries) error {
+	return a.underVersion(ctx, func(a Access, own placement.Entries) (err error) {
+		if own.Version() >= published.Version() {
+			return nil
+		}
+		for name, body := range own.ChangesTo(published) {
+			switch {
+			case err != nil:
+			case body == "":
+				err = a.DeleteEntry(ctx, name)
+			default:
+				err = a.WriteEntry(ctx, name, body)
+			}
+		}
+		return err
+	})
+}
+
+// shareVersion gives some databases the newest of their records.
+func shareVersion(ctx context.Context, databases []Access, found []placement.Entries) error {
+	var newest placement.Entries
+	for _, entries := range found {
+		if entries.Version() > newest.Version() {
+			newest = entries
+		}
+	}
+	for i, a := range databases {
+		if found[i].Version() < newest.Version() {
+			if err := a.receive(ctx, newest); err != nil {
+				return fmt.Errorf("database %s: %w", a.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// noteJoined tells the process that has set the cluster up that it is no longer alone.
+func (k Keeper) noteJoined(ctx context.Context, atHome placement.Entries) error {
+	if k.founded || atHome[placement.JoinedEntry] != "" {
+		return nil
+	}
+	if err := k.Home().complete(ctx, placement.JoinedEntry, "true"); err != nil {
+		return fmt.Errorf("gormflake: writing the placement record: %w", k.Home().Blame(err))
+	}
+	return k.Reread(ctx)
+}
