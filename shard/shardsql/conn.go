@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/session"
@@ -18,6 +19,7 @@ type connector struct {
 	singleDatabase bool
 	mergeLimit     int
 	statements     statements
+	opened         time.Time
 }
 
 func (c *connector) Connect(context.Context) (driver.Conn, error) { return &conn{connector: c}, nil }
@@ -140,8 +142,14 @@ func (e finalError) Is(target error) bool {
 	return !errors.Is(target, driver.ErrBadConn) && errors.Is(e.cause, target)
 }
 
-// Ping asks every database.
+// starting is how long after Open a ping counts as a part of the start, as those of gorm.Open and sqlx.Connect are.
+const starting = 10 * time.Second
+
+// Ping asks every database. A start that has gone ahead without a shard is not failed for it now.
 func (c *conn) Ping(ctx context.Context) error {
+	if s := c.router.Snapshot(); time.Since(c.opened) < starting && len(s.Checked()) < len(s.Shards) {
+		return s.Home.Pool.PingContext(ctx)
+	}
 	return c.sessionFor(ctx, nil).Ping(ctx)
 }
 

@@ -36,8 +36,8 @@ func WithCluster(cluster *shard.Cluster) Option {
 // WithDatabases takes the shards from the placement record, and follows them through moves with no restart. With no record
 // yet, the home database is the only shard, and is called "home".
 //
-// Open returns the pool of another database by its name. It is called when the name is first needed, and again only if that
-// has failed. The pools stay yours to close.
+// Open returns the pool of another database by its name. It is called when the name is first needed, and again if that
+// has failed or the database stays unreachable. The pools stay yours to close.
 func WithDatabases(open func(ctx context.Context, name string) (*sql.DB, error)) Option {
 	return func(c *config) error { return c.routing.SetDatabases(open) }
 }

@@ -17,6 +17,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/options"
 	"github.com/gormflake/gormflake/internal/router"
@@ -94,7 +95,7 @@ func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 			return nil, err
 		}
 	}
-	db := sql.OpenDB(&connector{router: engine, singleDatabase: c.routing.SingleDatabase, mergeLimit: c.routing.MergeLimit})
+	db := sql.OpenDB(&connector{router: engine, opened: time.Now(), singleDatabase: c.routing.SingleDatabase, mergeLimit: c.routing.MergeLimit})
 	db.SetMaxIdleConns(idleConns)
 	return db, nil
 }

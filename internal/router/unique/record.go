@@ -55,7 +55,8 @@ func Reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterD
 		}
 		var found schema.Table
 		var hides bool
-		err := k.At(s.Shards[0]).Transact(ctx, func(tx *sql.Tx) (err error) {
+		asked := s.AnyShard()
+		err := k.At(asked).Transact(ctx, func(tx *sql.Tx) (err error) {
 			found, err = schema.ReadTable(ctx, tx, s.Home.Dialect, t.Name)
 			if err == nil {
 				hides, err = schema.HidesRows(ctx, tx, s.Home.Dialect, t.Name)
@@ -63,9 +64,9 @@ func Reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterD
 			return err
 		})
 		if err != nil {
-			return s.Shards[0].Blame(err)
+			return asked.Blame(err)
 		} else if found.Columns == nil {
-			return s.Shards[0].Blame(cluster.ErrNoTable)
+			return asked.Blame(cluster.ErrNoTable)
 		}
 		wanted, unindexed, err := wantedUniques(s.Home.Dialect, t, found, declared, recorded)
 		if hides && wanted != nil {

@@ -1,0 +1,133 @@
+package shardtest
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"testing"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/internal/testkit/gormtest"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/shard/shardsql"
+	"github.com/gormflake/gormflake/sqltype"
+)
+
+// An address leads to a database, or nowhere while that is nil.
+type address struct {
+	driver driver.Driver
+	to     atomic.Pointer[testdb.Database]
+}
+
+var errRefused = &net.OpError{Op: "dial", Net: "tcp", Err: errors.New("connection refused")}
+
+func (a *address) Driver() driver.Driver { return a.driver }
+
+func (a *address) Connect(context.Context) (driver.Conn, error) {
+	if to := a.to.Load(); to != nil {
+		return a.driver.Open(to.DSN)
+	}
+	return nil, errRefused
+}
+
+// newAddress returns one with its pool, which keeps no connection.
+func (c *cluster) newAddress(to *testdb.Database) (*address, *sql.DB) {
+	a := &address{driver: c.direct[0].Driver()}
+	a.to.Store(to)
+	pool := sql.OpenDB(a)
+	pool.SetMaxIdleConns(0)
+	c.Cleanup(func() { _ = pool.Close() })
+	return a, pool
+}
+
+type Badge struct {
+	ID   sqltype.ID `gormflake:"shard"`
+	Code string     `gorm:"size:20;uniqueIndex" gormflake:"unique"`
+}
+
+func TestAProcessStartsWithAShardDown(t *testing.T) {
+	atOnce(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		c := databases(t, server, setup{})
+		must.OK(t, c.open(setup{}, c.shards...))
+		must.OK(t, c.db.AutoMigrate(&Badge{}, &Token{}))
+		a, pool := c.newAddress(nil)
+		pools := []*sql.DB{pool, c.direct[1], c.direct[2], c.direct[3]}
+		open := func(_ context.Context, name string) (*sql.DB, error) {
+			n, err := strconv.Atoi(name)
+			return pools[n], err
+		}
+		var started []*gorm.DB
+		for _, option := range []gormflake.Option{gormflake.WithShards(pools...), gormflake.WithDatabases(open)} {
+			db := gormtest.Open(t, c.home, gorm.Config{})
+			must.OK(t, db.Use(c.plugin(option)))
+			t.Cleanup(func() { _ = gormflake.Close(db) })
+			started = append(started, db)
+		}
+		for _, option := range []shardsql.Option{shardsql.WithShards(pools...), shardsql.WithDatabases(open)} {
+			tables := shardsql.WithTables(shardsql.Table{Name: "badges", Key: "id", Unique: []string{"code"}})
+			started = append(started, c.gormOn(c.openSQL(c.home.Open(t), option, tables), gorm.Config{}))
+		}
+		var next sqltype.ID
+		add := func(db *gorm.DB, slot sqltype.ID) error {
+			next += 128
+			return db.Create(&Badge{base + next + slot, next.String()}).Error
+		}
+		for _, db := range started {
+			must.OK(t, add(db, 1))
+			var blamed *shard.DatabaseError
+			for _, err := range []error{db.First(&Badge{}, base).Error, db.Scopes(allShards).Find(&[]Badge{}).Error} {
+				must.True(t, errors.As(err, &blamed) && blamed.Database == 0, "got %v", err)
+				must.Fail(t, err, "connection refused")
+			}
+			must.Fail(t, add(db, 0), "connection refused")
+		}
+
+		a.to.Store(&c.shards[2])
+		for _, db := range started {
+			must.Be(t, db.First(&Badge{}, base).Error, gormflake.ErrPlacementMismatch, "recorded as database 2")
+			must.Fail(t, add(db, 0), "recorded as database 2")
+		}
+		must.Equal(t, testdb.Value[int](t, c.direct[2], "SELECT COUNT(*) FROM badges"), 0)
+
+		a.to.Store(&c.shards[0])
+		for _, db := range started {
+			must.OK(t, add(db, 0))
+		}
+		must.Equal(t, testdb.Value[int](t, c.direct[0], "SELECT COUNT(*) FROM badges"), len(started))
+	})
+}
+
+func TestOpenIsCalledAgainForAShardThatStaysUnreachable(t *testing.T) {
+	atOnce(t, []testdb.Server{testdb.Postgres, testdb.MariaDB}, func(t *testing.T, server testdb.Server) {
+		c := databases(t, server, setup{})
+		must.OK(t, c.open(setup{}, c.shards[:2]...))
+		must.OK(t, c.db.AutoMigrate(&Token{}))
+		old, oldPool := c.newAddress(&c.shards[1])
+		var given atomic.Pointer[sql.DB] // nil at first, as from a function that pings
+		open := func(_ context.Context, name string) (*sql.DB, error) {
+			if name == "0" {
+				return c.direct[0], nil
+			} else if pool := given.Load(); pool != nil {
+				return pool, nil
+			}
+			return nil, errRefused
+		}
+		db := c.gormOn(c.openSQL(c.home.Open(t), shardsql.WithDatabases(open)), gorm.Config{})
+		works := func() bool { return errors.Is(db.First(&Token{}, "user_id = 1").Error, gorm.ErrRecordNotFound) }
+		must.True(t, !works(), "a shard with no pool has answered")
+		given.Store(oldPool)
+		must.Eventually(t, "the first pool", works)
+
+		old.to.Store(nil)
+		given.Store(c.direct[1])
+		must.Eventually(t, "the second pool", works)
+	})
+}

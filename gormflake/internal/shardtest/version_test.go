@@ -1,0 +1,128 @@
+package shardtest
+
+import (
+	"database/sql"
+	"fmt"
+	"regexp"
+	"sync"
+	"testing"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/shard/shardsql"
+)
+
+// atOnce runs a test on all its servers together, for one that spends its time waiting.
+func atOnce(t *testing.T, servers []testdb.Server, test func(*testing.T, testdb.Server)) {
+	t.Parallel()
+	var tests sync.WaitGroup
+	for _, server := range servers {
+		tests.Go(func() { testdb.Each(t, []testdb.Server{server}, test) })
+	}
+	tests.Wait()
+}
+
+// process starts a further one on two shards, with taps of its own. Odd ones use shardsql.
+func (c *cluster) process(n int) *cluster {
+	other := *c
+	must.OK(c, other.open(setup{}, c.shards[:2]...))
+	if n%2 == 1 {
+		return other.throughSQL(gorm.Config{})
+	}
+	return &other
+}
+
+// declare starts a process that puts a table on record.
+func (c *cluster) declare(t shardsql.Table) *sql.DB {
+	return c.openSQL(c.home.Open(c), shardsql.WithShards(c.direct[:2]...), shardsql.WithTables(t))
+}
+
+const createLabels = "CREATE TABLE labels (id BIGINT NOT NULL PRIMARY KEY)"
+
+func (c *cluster) labelsIn(n int) []int {
+	return testdb.Column[int](c, c.direct[n], "SELECT id FROM labels ORDER BY id")
+}
+
+func TestAWriteByAnOldRecordNeverPassesInSilence(t *testing.T) {
+	atOnce(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
+		c := databases(t, server, setup{homeIsShard0: true})
+		testdb.Exec(t, c.direct[0], createLabels)
+		insert := func(db *gorm.DB, id int) error { return db.Exec(fmt.Sprintf("INSERT INTO labels VALUES (%d)", id)).Error }
+
+		// Each of these writes is routed now, and reaches the server after the change.
+		var routed, writers sync.WaitGroup
+		changed, failures := make(chan struct{}), make([]error, 6)
+		for n := range failures {
+			p := c.process(n)
+			routed.Add(1)
+			p.taps[0].slow(regexp.MustCompile("INSERT INTO labels"), func() {
+				routed.Done()
+				<-changed
+			})
+			writers.Go(func() {
+				if level := []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatableRead}; n < 4 {
+					failures[n] = p.db.Transaction(func(tx *gorm.DB) error { return insert(tx, n) }, &sql.TxOptions{Isolation: level[n/2]})
+				} else {
+					failures[n] = insert(p.db, n)
+				}
+			})
+		}
+		routed.Wait()
+		running := []*cluster{c.process(0), c.process(1)}
+		for n, p := range running {
+			must.OK(t, insert(p.db, 10+n))
+		}
+
+		testdb.Exec(t, c.direct[1], createLabels)
+		c.declare(shardsql.Table{Name: "labels", Broadcast: true})
+		for n, p := range running {
+			must.OK(t, insert(p.db, 20+n))
+		}
+		must.Equal(t, c.labelsIn(1), []int{10, 11, 20, 21})
+
+		close(changed)
+		writers.Wait()
+		for _, err := range failures[:4] {
+			must.Be(t, err, gormflake.ErrConflict, "labels has changed")
+		}
+		for _, err := range failures[4:] {
+			must.Be(t, err, gormflake.ErrPlacementMismatch, "the write is stored", "verify --repair")
+		}
+		must.Equal(t, c.labelsIn(0), []int{4, 5, 10, 11, 20, 21})
+		must.OK(t, gormflake.Repair(running[0].db))
+		must.Equal(t, c.labelsIn(1), c.labelsIn(0))
+	})
+}
+
+func TestRunningProcessesLearnOfANewShardedTable(t *testing.T) {
+	atOnce(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
+		c := databases(t, server, setup{homeIsShard0: true})
+		create := func(table string, in ...*sql.DB) {
+			for _, pool := range in {
+				testdb.Exec(t, pool, "CREATE TABLE "+table+" (id BIGINT NOT NULL PRIMARY KEY)")
+			}
+		}
+		create("was_at_home", c.direct[0])
+		running := []*cluster{c.process(0), c.process(1)}
+		for _, p := range running {
+			must.Equal(t, c.number(p.db, "SELECT COUNT(*) FROM was_at_home"), 0)
+			must.Fail(t, p.db.Exec("INSERT INTO was_missing (id) VALUES (1)").Error, "was_missing")
+		}
+		isRouted := func(table string) {
+			for n, p := range running {
+				must.OK(t, p.db.Exec("INSERT INTO "+table+" (id) VALUES (?)", int64(base)+1+2*int64(n)).Error)
+			}
+			must.Equal(t, testdb.Value[int](t, c.direct[1], "SELECT COUNT(*) FROM "+table), 2)
+		}
+
+		maker := c.declare(shardsql.Table{Name: "was_missing", Key: "id"})
+		must.Get(maker.ExecContext(shardsql.AllShards(t.Context()), "CREATE TABLE was_missing (id BIGINT NOT NULL PRIMARY KEY)"))(t)
+		isRouted("was_missing")
+		create("was_at_home", c.direct[1])
+		c.declare(shardsql.Table{Name: "was_at_home", Key: "id"})
+		isRouted("was_at_home")
+	})
+}
