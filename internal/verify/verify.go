@@ -130,6 +130,9 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 	if err := r.commitTables(ctx); err != nil {
 		return nil, err
 	}
+	if err := r.versions(ctx); err != nil {
+		return nil, err
+	}
 	for _, t := range slices.Concat(snapshot.Tables.Broadcast(), snapshot.Tables.All()) {
 		check := r.table
 		if t.Broadcast {

@@ -12,6 +12,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/internal/verify"
 	"github.com/gormflake/gormflake/shard/shardsql"
 )
 
@@ -50,7 +51,9 @@ func TestAWriteByAnOldRecordNeverPassesInSilence(t *testing.T) {
 	atOnce(t, testdb.Remote, func(t *testing.T, server testdb.Server) {
 		c := databases(t, server, setup{homeIsShard0: true})
 		testdb.Exec(t, c.direct[0], createLabels)
-		insert := func(db *gorm.DB, id int) error { return db.Exec(fmt.Sprintf("INSERT INTO labels VALUES (%d)", id)).Error }
+		insert := func(db *gorm.DB, id int) error {
+			return db.Exec(fmt.Sprintf("INSERT INTO labels VALUES (%d)", id)).Error
+		}
 
 		// Each of these writes is routed now, and reaches the server after the change.
 		var routed, writers sync.WaitGroup
@@ -124,5 +127,17 @@ func TestRunningProcessesLearnOfANewShardedTable(t *testing.T) {
 		create("was_at_home", c.direct[1])
 		c.declare(shardsql.Table{Name: "was_at_home", Key: "id"})
 		isRouted("was_at_home")
+
+		// A change that has stopped halfway.
+		version := func(n int) string {
+			return testdb.Value[string](t, c.direct[n], "SELECT body FROM gormflake_placement WHERE name = 'version'")
+		}
+		if server == testdb.SQLite {
+			testdb.Exec(t, c.direct[1], "UPDATE gormflake_placement SET body = '1' WHERE name = 'version'")
+			report := must.Get(verify.Run(t.Context(), c.direct[0], func(name string) (*sql.DB, error) { return map[string]*sql.DB{"1": c.direct[1]}[name], nil }, verify.Options{}))(t)
+			must.Contain(t, fmt.Sprint(report.Findings), "had not reached it")
+			must.OK(t, gormflake.Repair(running[0].db))
+		}
+		must.Equal(t, version(1), version(0))
 	})
 }
