@@ -119,13 +119,11 @@ func TestNoRowIsLateWhileTagsAreAddedAndFloorsRaised(t *testing.T) {
 			must.OK(t, tx.Exec(insert).Error)
 			must.OK(t, writers[stopped].Process.Signal(syscall.SIGSTOP))
 			ended := make(chan error, 1)
-			time.AfterFunc(3*time.Second, func() { ended <- errors.Join(writers[stopped].Process.Signal(syscall.SIGCONT), tx.Commit().Error) })
+			time.AfterFunc(4*time.Second, func() { ended <- errors.Join(writers[stopped].Process.Signal(syscall.SIGCONT), tx.Commit().Error) })
 			change()
 			must.OK(t, <-ended)
 		}
 
-		testdb.Exec(t, c.direct[1], createLabels)
-		during(0, "INSERT INTO labels (id) VALUES (1)", func() { c.declare(shardsql.Table{Name: "labels", Broadcast: true}) })
 		for _, pool := range c.direct[:2] {
 			testdb.Exec(t, pool, "CREATE UNIQUE INDEX logins_email ON logins (email)")
 		}
@@ -133,6 +131,8 @@ func TestNoRowIsLateWhileTagsAreAddedAndFloorsRaised(t *testing.T) {
 			c.declare(shardsql.Table{Name: "logins", Key: "id", Unique: []string{"email"}})
 			must.OK(t, gormflake.Repair(admin.db))
 		})
+		testdb.Exec(t, c.direct[1], createLabels) // after the repair, which would mend the copies
+		during(0, "INSERT INTO labels (id) VALUES (1)", func() { c.declare(shardsql.Table{Name: "labels", Broadcast: true}) })
 		testdb.Exec(t, c.direct[1], fmt.Sprintf("INSERT INTO tokens VALUES (%d, 1, 0)", strayToken))
 		must.OK(t, gormflake.Check(admin.db, &Token{}))
 		for _, input := range inputs {
