@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // Abort takes back a move whose cut-over has not happened. It removes the log, its triggers and all that it has made in the
@@ -120,7 +121,7 @@ func (s *session) emptyTargets(ctx context.Context) error {
 		if err := s.save(ctx); err != nil {
 			return err
 		}
-		if err := d.Conn.Exec(ctx, "DROP TABLE IF EXISTS "+placement.TableName); err != nil {
+		if err := d.Conn.Exec(ctx, "DROP TABLE IF EXISTS "+placement.TableName, "DROP TABLE IF EXISTS "+cluster.NotesTable); err != nil {
 			return d.blame(err)
 		}
 	}

@@ -38,6 +38,8 @@ func (s *session) resolver() twophase.Resolver {
 		}
 		if own := stored.Record; err == nil && (own == nil || own.ID != record.ID || own.Database != index) {
 			err = errors.New("its DSN leads to another database")
+		} else if err == nil {
+			err = cluster.CheckOriginal(ctx, home.On(nil), d.On(nil))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("its outcome is in database %s: %w", name, err)

@@ -127,6 +127,9 @@ func (g *group) copyRows(ctx context.Context) error {
 				return err
 			}
 		}
+		if err := g.keepMarking(ctx); err != nil {
+			return err
+		}
 		if err := g.waitForReplicas(ctx); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -39,6 +40,8 @@ type group struct {
 	tables []placement.Table
 	// raised has the numbers of those whose floor has risen since it was last written.
 	raised map[int]bool
+	// marked is when the databases last got a beat.
+	marked time.Time
 }
 
 // group opens the databases of the session's move. Targets have no record until they have been prepared.

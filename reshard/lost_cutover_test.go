@@ -1,13 +1,10 @@
 package reshard_test
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -21,30 +18,10 @@ import (
 func (s *site) backUp(name string) (restore func()) {
 	s.Helper()
 	d := s.database(name)
-	var load func()
-	switch s.server {
-	case testdb.SQLite:
-		file, _, _ := strings.Cut(d.DSN, "?")
-		content := must.Get(os.ReadFile(file))(s)
-		load = func() { must.OK(s, os.WriteFile(file, content, 0o600)) }
-	case testdb.Postgres:
-		address := testdb.Address(s, string(s.server))
-		dump := must.Get(exec.Command(testdb.Program(s, "pg_dump"), "--schema", d.Schema, address).Output())(s)
-		load = func() {
-			psql := exec.Command(testdb.Program(s, "psql"), "-qX", "-v", "ON_ERROR_STOP=1", "-c", "DROP SCHEMA "+d.Schema+" CASCADE", "-f", "-", address)
-			psql.Stdin = bytes.NewReader(dump)
-			out, err := psql.CombinedOutput()
-			must.True(s, err == nil, "%v: %s", err, out)
-		}
-	default:
-		dump := must.Get(d.Dumper(s).Output())(s)
-		load = func() {
-			d.Load(s, fmt.Appendf(nil, "DROP DATABASE %[1]s; CREATE DATABASE %[1]s; USE %[1]s;\n%s", d.Schema, dump))
-		}
-	}
+	dump := d.Dump(s)
 	return func() {
 		s.pool(name).SetMaxIdleConns(0) // a failover ends the connections
-		load()
+		d.Restore(s, dump)
 		s.pool(name).SetMaxIdleConns(2)
 	}
 }

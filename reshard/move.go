@@ -18,13 +18,13 @@ import (
 // The mover's entries in the placement records.
 const (
 	// moveEntry is the home database's, for as long as a move is under way.
-	moveEntry = "move"
+	moveEntry = cluster.MoveEntry
 	// retiredEntry is the home database's too. It lists the databases whose old tables have not been dropped.
 	retiredEntry = "retired"
 	// madeEntry is a target's. It has the statements that remove what the mover has made there.
 	madeEntry = "made"
 	// cutOverEntry is a target's too. It has the number of the last attempt that has come as far as renaming the home's tables.
-	cutOverEntry = "cut_over"
+	cutOverEntry = cluster.CutOverEntry
 )
 
 // A Stage is how far a move has come.

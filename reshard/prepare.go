@@ -21,11 +21,21 @@ func (g *group) prepare(ctx context.Context) error {
 	if err := g.write(ctx, records, g.record); err != nil {
 		return err
 	}
+	for _, d := range g.targets {
+		if d.stored.Record == nil {
+			if err := g.forgetBeats(ctx, d); err != nil {
+				return d.blame(err)
+			}
+		}
+	}
 	g.say("making the tables in %s", list(g.names(g.move.To)))
 	if err := g.eachTarget(func(d *database) error { return g.createSchema(ctx, d) }); err != nil {
 		return err
 	}
 	g.move.WithSchema = slices.Clone(g.move.To)
+	if err := g.markOriginals(ctx); err != nil {
+		return err
+	}
 	if err := share(ctx, slices.Concat(records, g.targets)); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -20,6 +21,7 @@ import (
 // written to them since.
 func (m *Mover) Rejoin(ctx context.Context, to []string) (*Result, error) {
 	return runUnchecked(ctx, m, true, func(ctx context.Context, s *session) (result *Result, err error) {
+		s.rejoining = true
 		newest, err := s.findNewest(ctx, to)
 		if err == nil {
 			err = s.rejoin(ctx, newest)
@@ -41,7 +43,7 @@ func (s *session) findNewest(ctx context.Context, to []string) (newest placement
 	s.record.Names = slices.Concat(s.record.Names[:usedNames(s.record)], to)
 	wanted := slices.Concat(s.record.Shards(), s.indexesOf(to))
 	for {
-		if _, err := s.members(ctx, s.withoutGone(wanted)); errors.Is(err, errTargetOrder) {
+		if _, err := s.members(ctx, s.withoutGone(wanted)); errors.Is(err, errTargetOrder) || errors.Is(err, cluster.ErrInUse) {
 			return newest, err
 		} else if err != nil {
 			return newest, fmt.Errorf("%w. %s", err, goneAdvice)
@@ -90,6 +92,13 @@ func (s *session) rejoin(ctx context.Context, newest placement.Record) error {
 	}
 	if err := s.config.confirm(question, nil); err != nil {
 		return err
+	}
+	for _, d := range s.databases {
+		if d.accept != nil {
+			if err := d.accept(ctx); err != nil {
+				return d.blame(err)
+			}
+		}
 	}
 	for _, src := range g.sources {
 		if slices.Contains(stale, src.database) {

@@ -22,6 +22,8 @@ type database struct {
 	engine.Link
 	engine engine.Engine
 	stored cluster.Stored // as it was when the database was opened
+	// accept makes it belong with a home that is being rejoined. It is nil in any other step.
+	accept func(context.Context) error
 }
 
 func (d *database) blame(err error) error {
@@ -37,6 +39,7 @@ type session struct {
 	config *config
 	// exclusive is true for a step that writes.
 	exclusive bool
+	rejoining bool
 
 	home      *database
 	record    placement.Record // the home database's, with its names
@@ -131,6 +134,9 @@ func (s *session) openHome(ctx context.Context) (err error) {
 	s.home.Index = s.record.Database
 	if s.home.Index != placement.Home {
 		s.home.Name = s.record.Names[s.home.Index]
+	}
+	if err := s.checkOriginal(ctx, s.home); err != nil {
+		return s.home.blame(err)
 	}
 	s.databases[s.home.Index] = s.home
 	s.move, err = readEntry[*move](s.home.stored, moveEntry)
@@ -234,6 +240,9 @@ func (s *session) add(ctx context.Context, name string, index int) error {
 		return refuse("its DSN leads to the cluster's database %s. Check the DSNs, and give a move only new databases as its targets", own.NameOf(own.Database))
 	case own.Names != nil && own.Home != s.home.Index:
 		return refuse("an earlier move was given database %s as the home, and every move has to be given the same", own.NameOf(own.Home))
+	}
+	if err := s.checkOriginal(ctx, d); err != nil {
+		return err
 	}
 	d.Index, s.databases[index] = index, d
 	s.keepResolving(d)

@@ -20,6 +20,7 @@ func (r *run) settle(ctx context.Context, databases ...*cluster.Database) error 
 		return nil
 	}
 	resolver := twophase.For(r.cluster.Cluster)
+	resolver.Find = r.findTrusted
 	finished, problems := make([]int, len(databases)), make([][]string, len(databases))
 	err := cluster.Each(databases, func(i int, d *cluster.Database) (err error) {
 		if finished[i], err = resolver.Settle(ctx, d); err == nil || errors.Is(err, twophase.ErrReplica) {
@@ -51,6 +52,15 @@ func (r *run) settle(ctx context.Context, databases ...*cluster.Database) error 
 		}
 	}
 	return err
+}
+
+// findTrusted keeps another cluster's database from being asked for an outcome. It would say that the transaction has failed.
+func (r *run) findTrusted(ctx context.Context, index int) (*cluster.Database, error) {
+	d, err := r.cluster.Find(ctx, index)
+	if err == nil && slices.Contains(r.cluster.Snapshot().Databases(), d) && !slices.Contains(r.trusted, d) {
+		return nil, d.Blame(cluster.ErrMismatch)
+	}
+	return d, err
 }
 
 func describeDoubt(ctx context.Context, resolver twophase.Resolver, b twophase.Branch, cause error) string {
@@ -86,4 +96,17 @@ func (r *run) commitTables(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// makeNotes lets applications whose accounts may not create tables keep the beats. An account that may not either does without.
+func (r *run) makeNotes(ctx context.Context) error {
+	if !r.mayRepair() || len(r.trusted) < 2 {
+		return nil
+	}
+	return cluster.Each(r.trusted, func(_ int, d *cluster.Database) error {
+		if err := r.cluster.At(d).MakeNotes(ctx); !db.IsDenied(err) {
+			return err
+		}
+		return nil
+	})
 }

@@ -127,7 +127,7 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 	if err := r.settle(ctx, r.trusted...); err != nil {
 		return nil, fmt.Errorf("finishing prepared transactions: %w", err)
 	}
-	if err := r.commitTables(ctx); err != nil {
+	if err := cmp.Or(r.commitTables(ctx), r.makeNotes(ctx)); err != nil {
 		return nil, err
 	}
 	if err := r.versions(ctx); err != nil {

@@ -24,7 +24,7 @@ type Disagreement struct {
 }
 
 // Attach returns the cluster that the home database's record describes, with what the other records say against it. It
-// writes nothing. It asks for the pool of each shard by name, and open returns nil for one that it does not have.
+// writes nothing. It refuses a copy among them. It asks for the pool of each shard by name, and open returns nil for one that it does not have.
 func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, error)) (*Cluster, []Disagreement, error) {
 	p := &opening{home: &Database{Name: placement.HomeName, Index: placement.Home, Pool: home}}
 	p.Databases = []*Database{p.home}
@@ -57,6 +57,9 @@ func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 	if err != nil {
 		return nil, nil, fmt.Errorf("gormflake: %w", err)
 	}
+	if err := p.refuseCopies(ctx, disagreements); err != nil {
+		return nil, nil, err
+	}
 	s := newSnapshot(want.Named(), p.Databases[:p.shards], p.home)
 	for _, t := range p.tables {
 		s.Tables.Put(t)
@@ -66,7 +69,20 @@ func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 	}
 	c := newCluster(s, 0)
 	c.find = func(_ context.Context, name string) (*sql.DB, error) { return open(name) }
-	return c, disagreements, nil
+	return c, disagreements, c.checkTargets(ctx)
+}
+
+// refuseCopies checks the databases that have this cluster's records, the home first.
+func (p *opening) refuseCopies(ctx context.Context, found []Disagreement) error {
+	if err := CheckOriginal(ctx, p.home.On(nil), p.home.On(nil)); err != nil {
+		return p.home.Blame(err)
+	}
+	return eachInTime(ctx, p.Databases, func(ctx context.Context, _ int, d *Database) error {
+		if d == p.home || slices.ContainsFunc(found, func(other Disagreement) bool { return other.Foreign && other.Database == d }) {
+			return nil
+		}
+		return CheckOriginal(ctx, p.home.On(nil), d.On(nil))
+	})
 }
 
 func (p *opening) findShards(want placement.Record, open func(name string) (*sql.DB, error)) error {

@@ -140,7 +140,14 @@ func (a Access) complete(ctx context.Context, name, body string) error {
 
 // Recorded returns the tables that a database's record lists. Only the home's has the broadcast ones and the unique indexes.
 func Recorded(ctx context.Context, pool *sql.DB) (*placement.Tables, error) {
-	found, err := (&Database{Pool: pool}).On(nil).Read(ctx)
+	d, err := Connect(ctx, pool, placement.HomeName)
+	if err != nil {
+		return nil, err
+	}
+	found, err := d.On(nil).Read(ctx)
+	if err == nil && found.Settled() {
+		err = CheckOriginal(ctx, d.On(nil), d.On(nil))
+	}
 	if err != nil {
 		return nil, err
 	}

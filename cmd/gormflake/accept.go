@@ -1,0 +1,69 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gormflake/gormflake/internal/router/cluster"
+)
+
+func newAccept() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "accept", Short: "Say that restored or renamed databases belong together", Args: noArguments,
+		Example: "  gormflake accept --dsn mysql://app@db0/staging0 --database 1=mysql://app@db1/staging1",
+	}
+	var databases databaseFlags
+	databases.register(cmd)
+	var step stepFlags
+	cmd.Flags().BoolVarP(&step.yes, "yes", "y", false, "do not ask")
+	keepID := cmd.Flags().Bool("keep-id", false, "the renamed databases replace their originals for good, so the cluster stays the one that it was")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		defer databases.close()
+		home, err := databases.openHome()
+		if err != nil {
+			return err
+		}
+		result, err := cluster.Accept(cmd.Context(), home, databases.open, *keepID, func(found *cluster.Acceptance) error {
+			question := "Do these databases belong together? The ones that they replace will be refused from then on."
+			if found.NewID {
+				question = "Make these databases a cluster of their own, with a new ID?"
+			}
+			return step.ask(cmd, describeCandidates(found)+"\n"+question)
+		})
+		if err != nil {
+			return adviseDatabases(err)
+		}
+		return report(cmd, result, printAccepted)
+	}
+	return cmd
+}
+
+func describeCandidates(found *cluster.Acceptance) string {
+	var text strings.Builder
+	for _, c := range found.Databases {
+		fmt.Fprintf(&text, "Database %s is %q", c.Name, c.Called)
+		if c.WasCalled != "" {
+			fmt.Fprintf(&text, ", and was %q", c.WasCalled)
+		}
+		if c.Apart {
+			text.WriteString(". It is from another moment than the home database, or from another copy")
+		}
+		text.WriteString(".\n")
+	}
+	return text.String()
+}
+
+func printAccepted(out io.Writer, result *cluster.Acceptance) {
+	const next = "Next: gormflake verify, which finds what differs between them."
+	switch fmt.Fprintln(out, describeCandidates(result)); {
+	case !result.Changed:
+		fmt.Fprintln(out, "They belong together already, so there is nothing to do.")
+	case result.NewID:
+		fmt.Fprintln(out, "They are now a cluster of their own. Restart any application that is running on them.\n"+next)
+	default:
+		fmt.Fprintln(out, "They now belong together.\n"+next)
+	}
+}

@@ -1,0 +1,75 @@
+package cluster
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/gormflake/gormflake/internal/placement"
+)
+
+// The mover's entries that show a cut-over to be lost.
+const (
+	MoveEntry    = "move"
+	CutOverEntry = "cut_over"
+)
+
+// checkTargets refuses a home that a failover or a restore has taken back to before its own rows were moved away. It has its old
+// tables again, and only the move's targets know better. One that does not answer is passed over, or it would keep processes from starting.
+func (c *Cluster) checkTargets(ctx context.Context) error {
+	s := c.Snapshot()
+	if c.find == nil || !s.IsShard(s.Home) {
+		return nil
+	}
+	var targets []*Database
+	for index := slices.Max(s.record.Owners) + 1; index < len(s.record.Names); index++ {
+		targets = append(targets, &Database{Name: s.record.Names[index], Index: index, Dialect: s.Home.Dialect})
+	}
+	asking, cancel := context.WithTimeout(ctx, homeWait)
+	defer cancel()
+	found := make([]placement.Entries, len(targets))
+	_ = Each(targets, func(i int, d *Database) (err error) {
+		if d.Pool, err = c.targetPool(asking, d.Name); err == nil {
+			found[i], err = d.On(nil).Read(asking)
+		}
+		return err
+	})
+	for i, entries := range found {
+		own, err := entries.Record()
+		if err != nil || own.ID != s.ID() || own.SlotsOf(s.Home.Index).Len() > 0 || own.IsFilling() && entries[CutOverEntry] == "" {
+			continue
+		}
+		attempt, _ := strconv.Atoi(entries[CutOverEntry]) // it is gone once the move has been published
+		if lost, err := s.Home.On(nil).hasLostCutOver(ctx, own, attempt); err != nil {
+			return s.Home.Blame(err)
+		} else if lost {
+			return fmt.Errorf("%w: the home database is back at a moment before a cut-over, as after a failover or a restore, and database %s has newer rows. "+
+				"Restore the home to a later moment, or run gormflake reshard status, which says how to bring it up to date", ErrMismatch, targets[i].Name)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) targetPool(ctx context.Context, name string) (pool *sql.DB, err error) {
+	err = c.Change(ctx, func(*Snapshot, *placement.Tables) error {
+		pool, err = c.pool(ctx, name)
+		return err
+	})
+	return pool, err
+}
+
+// hasLostCutOver reads the home after a target, which therefore cannot be ahead of it.
+func (a Access) hasLostCutOver(ctx context.Context, target placement.Record, attempt int) (bool, error) {
+	if retired, err := a.IsRetired(ctx); retired || err != nil {
+		return false, err
+	}
+	stored, err := a.Stored(ctx)
+	if err != nil || stored.Record == nil || stored.Record.Generation >= target.Generation {
+		return false, err
+	}
+	var move struct{ Attempts int }
+	return !target.IsFilling() || json.Unmarshal([]byte(stored.Entry(MoveEntry)), &move) == nil && move.Attempts < attempt, nil
+}

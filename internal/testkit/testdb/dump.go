@@ -1,0 +1,61 @@
+package testdb
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// A Dump is a database as it was at one moment.
+type Dump struct {
+	schema  string
+	content []byte
+}
+
+// Dump dumps the database with its server's own program, or reads SQLite's file.
+func (d Database) Dump(t testing.TB) Dump {
+	t.Helper()
+	var content []byte
+	var err error
+	switch d.Server {
+	case SQLite:
+		content, err = os.ReadFile(d.file())
+	case Postgres:
+		content, err = exec.Command(Program(t, "pg_dump"), "--schema", d.Schema, Address(t, string(d.Server))).Output()
+	default:
+		content, err = d.Dumper(t).Output()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Dump{d.Schema, content}
+}
+
+func (d Database) file() string {
+	file, _, _ := strings.Cut(d.DSN, "?")
+	return file
+}
+
+// Restore replaces all that the database has with a dump, which may be another one's.
+func (d Database) Restore(t testing.TB, dump Dump) {
+	t.Helper()
+	switch d.Server {
+	case SQLite:
+		if err := os.WriteFile(d.file(), dump.content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	case Postgres:
+		psql := exec.Command(Program(t, "psql"), "-qX", "-v", "ON_ERROR_STOP=1", "-c", "DROP SCHEMA "+d.Schema+" CASCADE", "-f", "-", Address(t, string(d.Server)))
+		// After a dot, the schema's name is part of a value.
+		psql.Stdin = bytes.NewReader(regexp.MustCompile(`([^.])`+dump.schema).ReplaceAll(dump.content, []byte("${1}"+d.Schema)))
+		if out, err := psql.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+	default:
+		d.Load(t, fmt.Appendf(nil, "DROP DATABASE %[1]s; CREATE DATABASE %[1]s; USE %[1]s;\n%s", d.Schema, dump.content))
+	}
+}
