@@ -58,6 +58,10 @@ func Accept(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 		return nil, fmt.Errorf("some databases have been renamed (%s) and others have not (%s), so an original may be mixed with a copy. Check the addresses. "+
 			"Only if the renamed ones replace their originals for good, pass --keep-id", strings.Join(renamed, ", "), strings.Join(others, ", "))
 	}
+	isAhead := func(c Candidate) bool { return c.own.Generation > first.own.Generation && !c.own.IsFilling() }
+	if (result.NewID || !result.Changed) && slices.ContainsFunc(given, isAhead) {
+		return nil, errors.New("the home database is from before a cut-over that another one knows of. Restore it to a later moment, or see gormflake reshard status")
+	}
 	if !result.Changed {
 		return result, nil
 	}

@@ -170,6 +170,8 @@ func (c *Cluster) Find(ctx context.Context, index int) (d *Database, err error) 
 	}
 	if err == nil && (own.ID != s.ID() || own.Database != index) {
 		err = ErrMismatch
+	} else if err == nil {
+		err = CheckOriginal(ctx, s.Home.On(nil), d.On(nil))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("database %s: %w", r.Names[index], err)

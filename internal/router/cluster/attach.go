@@ -57,7 +57,10 @@ func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 	if err != nil {
 		return nil, nil, fmt.Errorf("gormflake: %w", err)
 	}
-	if err := p.refuseCopies(ctx, disagreements); err != nil {
+	isForeign := func(d *Database) bool {
+		return slices.ContainsFunc(disagreements, func(found Disagreement) bool { return found.Foreign && found.Database == d })
+	}
+	if err := p.eachOriginal(ctx, CheckOriginal, isForeign); err != nil {
 		return nil, nil, err
 	}
 	s := newSnapshot(want.Named(), p.Databases[:p.shards], p.home)
@@ -70,19 +73,6 @@ func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 	c := newCluster(s, 0)
 	c.find = func(_ context.Context, name string) (*sql.DB, error) { return open(name) }
 	return c, disagreements, c.checkTargets(ctx)
-}
-
-// refuseCopies checks the databases that have this cluster's records, the home first.
-func (p *opening) refuseCopies(ctx context.Context, found []Disagreement) error {
-	if err := CheckOriginal(ctx, p.home.On(nil), p.home.On(nil)); err != nil {
-		return p.home.Blame(err)
-	}
-	return eachInTime(ctx, p.Databases, func(ctx context.Context, _ int, d *Database) error {
-		if d == p.home || slices.ContainsFunc(found, func(other Disagreement) bool { return other.Foreign && other.Database == d }) {
-			return nil
-		}
-		return CheckOriginal(ctx, p.home.On(nil), d.On(nil))
-	})
 }
 
 func (p *opening) findShards(want placement.Record, open func(name string) (*sql.DB, error)) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -168,6 +169,20 @@ func useOriginal(ctx context.Context, home, shard Access) error {
 		_ = o.mark(ctx) // the next Beat or start makes up for it
 	}
 	return err
+}
+
+// useOriginals is useOriginal for the databases that have answered.
+func (p *opening) useOriginals(ctx context.Context) error {
+	return p.eachOriginal(ctx, useOriginal, func(d *Database) bool { return d.unchecked })
+}
+
+// eachOriginal checks the home, and then the other databases but those to skip.
+func (p *opening) eachOriginal(ctx context.Context, check func(ctx context.Context, home, shard Access) error, skip func(*Database) bool) error {
+	one := func(ctx context.Context, _ int, d *Database) error { return check(ctx, p.home.On(nil), d.On(nil)) }
+	if err := eachInTime(ctx, []*Database{p.home}, one); err != nil {
+		return err
+	}
+	return eachInTime(ctx, slices.DeleteFunc(slices.Clone(p.Databases), func(d *Database) bool { return d == p.home || skip(d) }), one)
 }
 
 // ForgetBeats removes the home's copy of the beats of a move's target, whose index another database may get.

@@ -190,6 +190,9 @@ func (p *opening) settle(ctx context.Context) (record placement.Record, err erro
 			}
 		}
 		if record, err = p.matchList(found); err == nil {
+			if err := p.useOriginals(ctx); err != nil {
+				return record, err
+			}
 			return record, p.activate(ctx, found)
 		}
 	}

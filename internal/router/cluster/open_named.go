@@ -31,6 +31,7 @@ func (p *opening) openNamed(ctx context.Context) (*Cluster, error) {
 		if record, err = p.setUpAlone(ctx); err != nil {
 			return nil, err
 		}
+		p.Databases = []*Database{p.home}
 	case pending:
 		err = errors.New("a process with a list of shards has not finished setting it up")
 	case err == nil:
@@ -42,12 +43,18 @@ func (p *opening) openNamed(ctx context.Context) (*Cluster, error) {
 
 	record = record.Named()
 	p.home.takePlace(record, record.Database)
+	if err := p.useOriginals(ctx); err != nil {
+		return nil, err
+	}
 	opened := newCluster(newSnapshot(placement.Record{}, nil, p.home), 0)
 	opened.open, opened.find = p.Open, p.Open
 	if err := opened.advance(ctx, record); err != nil {
 		return nil, err
 	}
 	if err := (Keeper{Cluster: opened}).followAll(ctx); err != nil {
+		return nil, err
+	}
+	if err := opened.checkTargets(ctx); err != nil {
 		return nil, err
 	}
 	p.Databases = opened.Snapshot().Databases()

@@ -222,7 +222,7 @@ func (d *Database) check(ctx context.Context, r placement.Record, home *Database
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMismatch, err)
 	}
-	return found, nil
+	return found, useOriginal(ctx, home.On(nil), d.On(nil))
 }
 
 func (d *Database) checkKind(home *Database) error {
