@@ -14,6 +14,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/twophase"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/shard/shardsql"
@@ -42,7 +43,7 @@ func newSite(t *testing.T, databases ...testdb.Database) site {
 	for i, d := range databases {
 		s.at[[]string{"home", "1"}[i]], pools = d, append(pools, d.Open(t))
 	}
-	app := must.Get(shardsql.Open(t.Context(), pools[0], shardsql.WithShards(pools...), shardsql.WithPartialCommits(), shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"})))(t)
+	app := must.Get(shardsql.Open(t.Context(), pools[0], s.options(shardsql.WithShards(pools...), shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"}))...))(t)
 	must.Get(app.ExecContext(shardsql.AllShards(t.Context()), "CREATE TABLE users (id BIGINT PRIMARY KEY)"))(t)
 	for id := range 4 {
 		testdb.Exec(t, app, fmt.Sprintf("INSERT INTO users (id) VALUES (%d)", 1<<56+id))
@@ -52,6 +53,13 @@ func newSite(t *testing.T, databases ...testdb.Database) site {
 		must.OK(t, pool.Close())
 	}
 	return s
+}
+
+func (s site) options(opts ...shardsql.Option) []shardsql.Option {
+	if s.at["home"].Server == testdb.SQLite {
+		return append(opts, shardsql.WithPartialCommits())
+	}
+	return opts
 }
 
 // with returns the site with one more address, or with one replaced.
@@ -78,7 +86,7 @@ func (s site) start() error {
 		defer pools[name].Close()
 	}
 	open := func(_ context.Context, name string) (*sql.DB, error) { return pools[name], nil }
-	app, err := shardsql.Open(s.Context(), pools["home"], shardsql.WithDatabases(open), shardsql.WithPartialCommits())
+	app, err := shardsql.Open(s.Context(), pools["home"], s.options(shardsql.WithDatabases(open))...)
 	if err != nil {
 		return err
 	}
@@ -154,6 +162,8 @@ func (s site) isRefused(why ...string) {
 	s.Helper()
 	before := s.records()
 	must.Be(s, s.start(), shardsql.ErrPlacementMismatch, why...)
+	home := s.at["home"].Open(s)
+	must.Be(s, must.Err(shardsql.Open(s.Context(), home, shardsql.WithShards(home, s.at["1"].Open(s)))), shardsql.ErrPlacementMismatch, why...)
 	for _, command := range []string{
 		"verify", "verify --repair", "reshard status", "reshard plan --from 1 --to x", "reshard copy --from 1 --to x --yes",
 		"reshard switch --yes", "reshard abort --yes", "reshard finish --yes",
@@ -166,7 +176,8 @@ func (s site) isRefused(why ...string) {
 func (s site) works() {
 	s.Helper()
 	must.OK(s, s.start())
-	s.run("verify")
+	o := execute(s.T, "", s.args("verify")...)
+	must.True(s, o.err == nil, "%v\n%s", o.err, o.stdout)
 }
 
 const apart = "from different moments"
@@ -320,6 +331,22 @@ func TestShardIsNotTakenForTheHome(t *testing.T) {
 	must.OK(t, s.rest(time.Hour).start())
 	swapped := site{t, map[string]testdb.Database{"home": s.at["1"], "0": s.at["home"]}}
 	must.Fail(t, swapped.try("accept --yes"), "given as the home is the shard 1")
+}
+
+func TestVerifyAsksNoOtherClusterForAnOutcome(t *testing.T) {
+	testdb.Long(t)
+	t.Parallel()
+	production := newSite(t, testdb.Postgres.New(t), testdb.Postgres.New(t))
+	staging := production.renamed()
+	staging.run("accept --yes")
+	id, home := twophase.NewID(), production.at["home"].Open(t)
+	gid := testdb.Value[string](t, home, "SELECT 'gormflake:1:' || (body::json->>'id') || ':0:"+string(id)+":1:2' FROM gormflake_placement WHERE name = 'cluster'")
+	production.exec("home", "BEGIN; CREATE TABLE committed (); PREPARE TRANSACTION '"+gid+"'")
+	production.exec("1", "INSERT INTO gormflake_decisions VALUES ('"+string(id)+"', 1, 'commit', '0')")
+
+	must.Fail(t, production.with("1", staging.at["1"]).try("verify --repair"), "findings: 2")
+	production.run("verify")
+	production.exec("home", "SELECT FROM committed")
 }
 
 func TestCopiedSQLiteFilesStart(t *testing.T) {

@@ -1,10 +1,15 @@
 package cluster
 
 import (
+	"database/sql"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/snowflake"
 )
 
 func TestListsAgreeForThirtySeconds(t *testing.T) {
@@ -26,4 +31,59 @@ func TestListsThatHaveGoneTheirOwnWaysDisagree(t *testing.T) {
 	rested := first.next(24 * time.Hour)
 	must.True(t, rested.agree(first) && !rested.next(0).agree(first) && !rested.next(0).agree(none), "it does not take two beats to leave a dump behind")
 	must.True(t, !beatsIn(Note{Body: "damaged"}).agree(first) && !beatsIn(Note{Body: "[]"}).agree(none), "a damaged note passes")
+}
+
+// withShards opens a cluster whose home is no shard.
+func withShards(t *testing.T, n int) Keeper {
+	pools := make([]*sql.DB, n)
+	for i := range pools {
+		pools[i] = testdb.Postgres.New(t).Open(t)
+	}
+	listed := must.Get(shard.NewCluster(must.Get(shard.Modulo(n))(t), pools...))(t)
+	return Keeper{Cluster: must.Get(Open(t.Context(), Config{Cluster: listed, Home: testdb.Postgres.New(t).Open(t), Layout: snowflake.Default()}))(t)}
+}
+
+const anHourPasses = "UPDATE gormflake_notes SET written = written - 3600000000"
+
+func TestRivalBeatsNeverPartAShardFromItsHome(t *testing.T) {
+	t.Parallel()
+	k := withShards(t, 1)
+	d := k.Snapshot().Shards[0]
+	var rivals sync.WaitGroup
+	var seen sync.Map
+	for range 4 {
+		rivals.Go(func() {
+			for range 15 {
+				testdb.Exec(t, d.Pool, anHourPasses)
+				k.Beat(t.Context())
+				seen.Store(testdb.Value[string](t, d.Pool, "SELECT body FROM gormflake_notes"), true)
+				if err := CheckOriginal(t.Context(), k.Home(), k.At(d)); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	rivals.Wait()
+	lists := 0
+	for range seen.Range {
+		lists++
+	}
+	must.True(t, lists > 2, "there were only %d beats", lists)
+}
+
+func TestSilentShardsHoldUpNoBeat(t *testing.T) {
+	t.Parallel()
+	k := withShards(t, Parallel/4+1)
+	shards := k.Snapshot().Shards
+	last := shards[len(shards)-1]
+	for _, d := range shards[:len(shards)-1] {
+		tx := must.Get(d.Pool.Begin())(t)
+		defer func() { must.OK(t, tx.Rollback()) }()
+		must.Get(tx.Exec("LOCK TABLE gormflake_notes"))(t)
+	}
+	testdb.Exec(t, last.Pool, anHourPasses)
+	const query = "SELECT body FROM gormflake_notes WHERE name LIKE '%:4:'"
+	before := testdb.Value[string](t, k.Home().Pool, query)
+	k.Beat(t.Context())
+	must.True(t, testdb.Value[string](t, k.Home().Pool, query) != before, "the shard that answers has had no beat")
 }
