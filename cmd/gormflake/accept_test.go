@@ -325,6 +325,18 @@ func TestRehearsedMoveReachesNoOriginal(t *testing.T) {
 	})
 }
 
+func TestRunningProcessBeats(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testdb.Postgres.New(t), testdb.Postgres.New(t))
+	home := s.at["home"].Open(t)
+	app := must.Get(shardsql.Open(t.Context(), home, shardsql.WithShards(home, s.at["1"].Open(t))))(t)
+	defer app.Close()
+	const query = "SELECT body FROM gormflake_notes WHERE name LIKE 'beats%'"
+	before := testdb.Value[string](t, home, query)
+	s.rest(10 * time.Second)
+	must.Eventually(t, "a beat", func() bool { return testdb.Value[string](t, home, query) != before })
+}
+
 func TestShardIsNotTakenForTheHome(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, testdb.MariaDB.New(t), testdb.MariaDB.New(t))
@@ -357,7 +369,8 @@ func TestCopiedSQLiteFilesStart(t *testing.T) {
 func TestFailoverToALaggingReplica(t *testing.T) {
 	testdb.Long(t)
 	t.Parallel()
-	server := testdb.MariaDB
+	testdb.NoStandIn(t) // MariaDB cannot commit atomically with a binary log
+	server := testdb.MySQL
 	source, replica := server.StartReplicated(t)
 	port := testdb.Value[string](t, replica, "SELECT @@port")
 	for _, name := range []string{"1", "home"} {
@@ -370,8 +383,8 @@ func TestFailoverToALaggingReplica(t *testing.T) {
 			s.live(4)
 			promoted := s.at[name]
 			promoted.DSN = regexp.MustCompile(`:\d+\)`).ReplaceAllString(promoted.DSN, ":"+port+")")
-			position := must.Get(db.Texts(t.Context(), s.at[name].Open(t), "SHOW MASTER STATUS"))(t)[0]
-			must.True(t, testdb.Value[int](t, replica, "SELECT MASTER_POS_WAIT(?, ?, 60)", position[0], position[1]) >= 0, "the replica has not caught up")
+			position := must.Get(db.Texts(t.Context(), s.at[name].Open(t), "SHOW BINARY LOG STATUS"))(t)[0]
+			must.True(t, testdb.Value[int](t, replica, "SELECT SOURCE_POS_WAIT(?, ?, 60)", position[0], position[1]) >= 0, "the replica has not caught up")
 			testdb.Exec(t, replica, "STOP REPLICA")
 			s.live(lost)
 			if s = s.with(name, promoted); refused {
@@ -380,7 +393,7 @@ func TestFailoverToALaggingReplica(t *testing.T) {
 			}
 			s.live(4)
 			s.works()
-			testdb.Exec(t, replica, "SET GLOBAL slave_exec_mode = IDEMPOTENT", "START REPLICA")
+			testdb.Exec(t, replica, "SET GLOBAL replica_exec_mode = IDEMPOTENT", "START REPLICA")
 		}
 	}
 }

@@ -39,7 +39,7 @@ func withShards(t *testing.T, n int) Keeper {
 	for i := range pools {
 		pools[i] = testdb.Postgres.New(t).Open(t)
 	}
-	listed := must.Get(shard.NewCluster(must.Get(shard.Modulo(n))(t), pools...))(t)
+	listed := must.Get(shard.NewCluster(must.Get(shard.Deal(n))(t), pools...))(t)
 	return Keeper{Cluster: must.Get(Open(t.Context(), Config{Cluster: listed, Home: testdb.Postgres.New(t).Open(t), Layout: snowflake.Default()}))(t)}
 }
 
@@ -84,6 +84,7 @@ func TestSilentShardsHoldUpNoBeat(t *testing.T) {
 	testdb.Exec(t, last.Pool, anHourPasses)
 	const query = "SELECT body FROM gormflake_notes WHERE name LIKE '%:4:'"
 	before := testdb.Value[string](t, k.Home().Pool, query)
-	k.Beat(t.Context())
-	must.True(t, testdb.Value[string](t, k.Home().Pool, query) != before, "the shard that answers has had no beat")
+	go k.Beat(t.Context())
+	must.Eventually(t, "a beat of the shard that answers", func() bool { return testdb.Value[string](t, k.Home().Pool, query) != before })
+	must.True(t, shards[0].Pool.Stats().InUse == 2, "the beat has waited until a silent shard was given up")
 }
