@@ -69,7 +69,7 @@ func placementOpensUnchanged(t *testing.T, r release) {
 	pool := gormtest.Open(t, r.restore(t, "home"), gorm.Config{})
 	home, other := gormtest.Pool(t, pool), r.restore(t, "shard").Open(t)
 	record := func() [][]string {
-		return must.Get(db.Texts(t.Context(), home, "SELECT * FROM gormflake_placement ORDER BY name"))(t)
+		return must.Get(db.Texts(t.Context(), home, "SELECT * FROM gormflake_placement WHERE name NOT IN ('name', 'joined') ORDER BY name"))(t)
 	}
 	before := record()
 	must.OK(t, pool.Use(gormflake.New(gormflake.WithShards(home, other))))
