@@ -23,6 +23,14 @@ func (s *site) backUp(name string) (restore func()) {
 		s.pool(name).SetMaxIdleConns(0) // a failover ends the connections
 		d.Restore(s, dump)
 		s.pool(name).SetMaxIdleConns(2)
+		// On a slow machine the beats would be first to show the loss. These tests are about the records.
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for _, pool := range s.pools {
+			if pool != nil {
+				_, _ = pool.Exec("DELETE FROM gormflake_notes WHERE name LIKE 'beats:%'") // some have no such table
+			}
+		}
 	}
 }
 
