@@ -212,12 +212,15 @@ func (s *site) objects(name string) (lines []string) {
 	}
 	d := must.Get(cluster.Connect(s.Context(), s.pool(name), name))(s)
 	for _, table := range s.rows(name, queries[0]) {
+		if name == "home" && strings.Contains(table, cluster.NotesTable) { // it stays, since processes write it too
+			continue
+		}
 		lines = append(append(lines, table), must.Get(d.On(nil).Definition(s.Context(), table))(s)...)
 		if table == placement.TableName {
 			lines = append(lines, s.rows(name, "SELECT * FROM "+table)...)
 		}
 	}
-	return append(lines, s.rows(name, queries[1])...)
+	return append(lines, slices.DeleteFunc(s.rows(name, queries[1]), func(line string) bool { return strings.Contains(line, cluster.NotesTable) })...)
 }
 
 // findings returns those of a plan as text, with a "!" before each that blocks.
