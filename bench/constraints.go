@@ -15,11 +15,11 @@ type (
 	// local has a unique index that holds within each database only.
 	local struct {
 		ID    sqltype.ID `gormflake:"shard"`
-		Email string     `gorm:"size:50;uniqueIndex"`
+		Email string     `gorm:"size:50;uniqueIndex" gormflake:"unique=shard"`
 	}
 	global struct {
 		ID    sqltype.ID `gormflake:"shard"`
-		Email string     `gorm:"size:50;uniqueIndex" gormflake:"unique"`
+		Email string     `gorm:"size:50;uniqueIndex"`
 	}
 	homely struct {
 		ID    sqltype.ID

@@ -108,7 +108,7 @@ func Example_constraints() {
 	}
 	type Member struct {
 		ID     sqltype.ID `gormflake:"shard"`
-		Email  string     `gorm:"uniqueIndex" gormflake:"unique"`
+		Email  string     `gorm:"uniqueIndex"`
 		PlanID sqltype.ID
 		Plan   Plan
 	}
@@ -129,7 +129,7 @@ func Example_constraints() {
 func ExampleAudit() {
 	type User struct {
 		ID    sqltype.ID `gormflake:"shard"`
-		Email string     `gorm:"uniqueIndex"`
+		Email string     `gorm:"uniqueIndex:,where:email <> ''"`
 	}
 	db := start(gormflake.Plugin, &User{}) // still one database
 
@@ -138,7 +138,7 @@ func ExampleAudit() {
 	for _, f := range findings {
 		fmt.Println(f.Name+":", f.Problem)
 	}
-	// Output: users.idx_users_email: (email) is unique within each database only
+	// Output: users.idx_users_email: it cannot hold across databases, because it leaves rows out by another condition than that some columns are NULL
 }
 
 func ExampleScope() {

@@ -86,6 +86,9 @@ func (s *session) abort(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := s.dropClaims(ctx); err != nil {
+		return err
+	}
 	if len(records) == 1 { // the home is the only database again, and has no use for them
 		if err := dropCommitTables(ctx, s.home); err != nil {
 			return err

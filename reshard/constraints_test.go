@@ -30,7 +30,7 @@ func (s *site) club() *site {
 		"CREATE TABLE members (id BIGINT PRIMARY KEY, email VARCHAR(20), plan_id INT, CONSTRAINT one_email UNIQUE (email), CONSTRAINT booked FOREIGN KEY (plan_id) REFERENCES plans (id) ON DELETE CASCADE)",
 		"CREATE TABLE offers (member_id BIGINT PRIMARY KEY, plan_id INT, CONSTRAINT offered FOREIGN KEY (plan_id) REFERENCES plans (id))")
 	s.app = s.start(shardsql.WithTables(shardsql.Table{Name: "plans", Broadcast: true},
-		shardsql.Table{Name: "members", Key: "id", Unique: []string{"email"}}, shardsql.Table{Name: "offers", Key: "member_id"}))
+		shardsql.Table{Name: "members", Key: "id"}, shardsql.Table{Name: "offers", Key: "member_id"}))
 	s.do("INSERT INTO plans (id, price, currency_id) VALUES (1, 0, 1), (2, 0, 1), (3, 0, 1)")
 	for n := range sqltype.ID(8) {
 		s.do("INSERT INTO members (id, email, plan_id) VALUES (%d, 'm%d', %d)", base+n, n, 1+n%2)

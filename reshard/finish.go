@@ -54,6 +54,9 @@ func (m *Mover) Finish(ctx context.Context) (*Result, error) {
 				}
 			}
 		}
+		if err := s.dropClaims(ctx); err != nil {
+			return err
+		}
 		result.Changed = true
 		return writeEntry(ctx, s.home, retiredEntry, []int(nil))
 	})

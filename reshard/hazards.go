@@ -24,7 +24,10 @@ func (g *group) findHazards(ctx context.Context, found *findings) error {
 	}
 	for _, src := range g.sources {
 		for _, t := range src.schema.Tables {
-			g.judgeIndexes(t, found)
+			if err := g.judgeUnique(ctx, src, t, found); err != nil {
+				return src.blame(err)
+			}
+			g.judgeColumns(t, found)
 			g.judgeOldIDs(src.schema, t, found)
 		}
 		for _, p := range src.schema.Programs {
@@ -40,24 +43,8 @@ func (g *group) findHazards(ctx context.Context, found *findings) error {
 	return nil
 }
 
-func (g *group) judgeIndexes(t *engine.Table, found *findings) {
+func (g *group) judgeColumns(t *engine.Table, found *findings) {
 	place := g.tables[t.Number]
-	global := slices.DeleteFunc(slices.Clone(g.home.stored.Unique), func(u *placement.Unique) bool { return !strings.EqualFold(u.Table, place.Name) })
-	for _, index := range t.Indexes {
-		f, weak := verify.UniqueIndex(&place, global, index)
-		if !weak {
-			continue
-		}
-		name, columns := f.Name, "("+list(index.Columns)+")"
-		if len(g.targets) > 1 {
-			found.add(findingOf(f, false))
-		}
-		if len(g.sources) > 1 && index.Deferred {
-			found.add(Finding{"unique index", name, "it is deferrable, so the copy could not tell if two sources have the same " + columns, "Make it NOT DEFERRABLE for the time of the move", true})
-		} else if len(g.sources) > 1 {
-			found.add(Finding{"unique index", name, "the move stops if two sources have the same " + columns + " for one target", "Change or delete one of the two rows, and run the step again", false})
-		}
-	}
 	for _, c := range t.Columns {
 		isKey := place.Confines([]string{c.Name})
 		if f, counted := verify.Counter(&place, c.Column); counted && (!isKey || g.isLive()) {

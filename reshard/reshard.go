@@ -32,7 +32,7 @@ type Mover struct {
 // New returns the mover of the cluster that has this home database. It does no I/O.
 //
 // Open returns the pool of another database by its name, as for WithDatabases, or nil if it has none. A step calls it once for
-// each database that it needs, and leaves the pools open. Those of servers must allow three connections.
+// each database that it needs, and leaves the pools open. Those of servers must allow three connections, and those of SQLite two.
 func New(home *sql.DB, open func(ctx context.Context, name string) (*sql.DB, error), opts ...Option) (*Mover, error) {
 	if home == nil || open == nil {
 		return nil, errors.New("reshard: New needs the home database, and a function that opens the others")

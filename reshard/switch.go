@@ -64,7 +64,7 @@ func (g *group) switchOver(ctx context.Context) (stall time.Duration, err error)
 		return 0, err
 	}
 	for _, step := range []func(context.Context) error{
-		g.startLoading, g.verifyAndNoteStorage, g.checkReady, g.complete, g.makeCommitTables,
+		g.startLoading, g.verifyAndNoteStorage, g.makeClaims, g.checkReady, g.complete, g.makeCommitTables,
 		func(ctx context.Context) error { return share(ctx, records) },
 	} {
 		if err := step(ctx); err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/unique"
 	"github.com/gormflake/gormflake/internal/vschema"
 )
 
@@ -18,7 +20,7 @@ func newVSchema() *cobra.Command {
 		Use: "vschema", Short: "Print the Vitess VSchema that places rows as id % 2^k does", Args: noArguments,
 		Example: "  gormflake vschema --dsn mysql://app@127.0.0.1/app\n  gormflake vschema --table users --table orders=user_id",
 	}
-	address := cmd.Flags().String("dsn", "", "the home database; a shard will do if there is no broadcast table or unique field (default $"+dsnVariable+")")
+	address := cmd.Flags().String("dsn", "", "the home database; a shard will do if there is no broadcast table or unique index (default $"+dsnVariable+")")
 	tables := cmd.Flags().StringArray("table", nil, "a table, as `NAME[=COLUMN]`, in place of the record; the column is id by default")
 	home := cmd.Flags().String("home-keyspace", vschema.Home, "the unsharded keyspace, which has the lookup tables and the sources of reference tables")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -32,6 +34,13 @@ func newVSchema() *cobra.Command {
 			recorded, err := cluster.Recorded(cmd.Context(), db)
 			if err != nil || len(recorded.All()) == 0 {
 				return cmp.Or(err, errors.New("the database has no sharded table on its placement record"))
+			}
+			// The record of a cluster that is one database lists no unique index.
+			if c, _, err := cluster.Attach(cmd.Context(), db, func(string) (*sql.DB, error) { return nil, nil }); err == nil {
+				if err := unique.Survey(cmd.Context(), cluster.Keeper{Cluster: c}); err != nil {
+					return err
+				}
+				recorded = c.Snapshot().Tables
 			}
 			for _, t := range slices.Concat(recorded.All(), recorded.Broadcast()) {
 				described = append(described, recorded.ForVitess(t))

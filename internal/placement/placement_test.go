@@ -111,9 +111,39 @@ func TestIndexThatCannotHoldAcrossDatabases(t *testing.T) {
 	users := schema.Table{Columns: []*schema.Column{{Name: "email", Type: "varchar(50)"}, {Name: "bio", Type: "text"}, {Name: "n", Type: "int", Counter: true}}}
 	for column, refusal := range map[string]string{"": "an expression", "bio": "the type text", "n": "only the database knows"} {
 		index := schema.Index{Name: "i", Unique: true, Columns: []string{column}}
-		must.Be(t, must.Err(placement.NewUnique(db.MySQL, "users", users, index)), placement.ErrCannotEnforce, refusal)
+		_, why := placement.NewUnique(db.MySQL, "users", users, index)
+		must.Contain(t, why, refusal)
 	}
-	u := must.Get(placement.NewUnique(db.MySQL, "users", users, schema.Index{Name: "by`email", Unique: true, Columns: []string{"email"}}))(t)
+	u, _ := placement.NewUnique(db.MySQL, "users", users, schema.Index{Name: "by`email", Unique: true, Columns: []string{"email"}})
 	must.Contain(t, u.Claims, placement.ClaimsPrefix+"byemail_")
 	must.Equal(t, u.String(), "users (email)")
+}
+
+func TestWhichIndexesNeedClaims(t *testing.T) {
+	type rules = placement.UniqueRules
+	table := &placement.Table{Key: placement.Column{Name: "owner"}}
+	found := schema.Table{Columns: []*schema.Column{{Name: "id", Type: "bigint unsigned"}}, Indexes: []schema.Index{{Primary: true, Columns: []string{"id"}}}}
+	a, b, id := []string{"a"}, []string{"B"}, []string{"id"}
+	for _, c := range []struct {
+		columns string
+		rules   rules
+		want    bool
+	}{
+		{"a b", rules{}, true},
+		{"a owner", rules{Required: a}, false},
+		{"a id", rules{}, false},
+		{"id", rules{Chosen: id}, true},
+		{"id", rules{Chosen: id, Generated: id}, false},
+		{"id", rules{Required: id}, true},
+		{"a b", rules{Generated: b}, false},
+		{"a b", rules{PerShard: b}, false},
+		{"a b", rules{PerShard: []string{"the_index"}}, false},
+		{"a b", rules{PerShard: b, Required: a}, true},
+		{"a", rules{PerShard: a}.With(rules{}), false},
+		{"a", rules{PerShard: a}.With(rules{Required: a}), true},
+		{"a", rules{Required: a}.With(rules{PerShard: a}), false},
+	} {
+		got := c.rules.NeedsClaims(db.MySQL, table, found, schema.Index{Name: "the_index", Unique: true, Columns: strings.Fields(c.columns)})
+		must.True(t, got == c.want, "(%s) under %+v: got %v", c.columns, c.rules, got)
+	}
 }

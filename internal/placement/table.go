@@ -62,8 +62,8 @@ type Table struct {
 	// Broadcast is true of a table that the home database has, and every shard a copy of. It has no keys.
 	Broadcast bool `json:"broadcast,omitempty"`
 
-	// Unique has the columns that a declaration wants to be unique across databases.
-	Unique []string `json:"-"`
+	// Rules are what a declaration says about unique indexes.
+	Rules UniqueRules `json:"-"`
 	// Assigned is a primary key that a model gives its values. SQLite would count it otherwise, just for being an INTEGER.
 	Assigned string `json:"-"`
 	// Pending is true of a table that has been declared, and is on no record yet because some shard lacks it.

@@ -13,9 +13,11 @@ import (
 type Tables struct {
 	// declared has the sharded and the broadcast ones, by their names without a schema.
 	declared map[string][]*Table
-	// unique and wanted go by the name of a table's entry.
-	unique map[string][]*Unique
-	wanted map[string]declaration
+	// unique and reviews go by the name of a table's entry.
+	unique  map[string][]*Unique
+	reviews map[string]Review
+	// oneShard is true if one database has every slot.
+	oneShard bool
 	// unclaimed tables are in the shards but on no record, and nothing has said where their rows belong.
 	unclaimed map[[2]string]bool
 	// common is the schema in which every shard first looks for a table, if they have the same.
@@ -24,15 +26,9 @@ type Tables struct {
 	searched map[string]bool
 }
 
-// A declaration has the columns of a table that this process has declared unique. It is met once their indexes are on record.
-type declaration struct {
-	columns []string
-	met     bool
-}
-
 // NewTables returns the tables of databases that look for a bare name in these schemas, one list for each.
 func NewTables(paths [][]string, declared ...Table) *Tables {
-	ts := &Tables{declared: map[string][]*Table{}, wanted: map[string]declaration{}, unclaimed: map[[2]string]bool{}, searched: map[string]bool{}}
+	ts := &Tables{declared: map[string][]*Table{}, reviews: map[string]Review{}, oneShard: len(paths) == 1, unclaimed: map[[2]string]bool{}, searched: map[string]bool{}}
 	for _, path := range paths {
 		ts.AddSearched(path)
 	}
@@ -121,19 +117,32 @@ func (ts *Tables) WithUnique(indexes ...*Unique) *Tables {
 	return next
 }
 
-// DeclaredUnique returns what DeclareUnique was told.
-func (ts *Tables) DeclaredUnique(table string) (columns []string, met bool) {
-	declared := ts.wanted[TableEntry(table)]
-	return declared.columns, declared.met
+// Global returns the indexes of a table that are unique over all its rows. While there is one shard, that includes some without claims.
+func (ts *Tables) Global(t *Table) []*Unique {
+	claimed := ts.Unique(t)
+	if t == nil || !ts.oneShard {
+		return claimed
+	}
+	all := slices.Clip(claimed)
+	for _, u := range ts.reviews[TableEntry(t.Name)].Local {
+		if !slices.ContainsFunc(claimed, u.Replaces) {
+			all = append(all, u)
+		}
+	}
+	return all
 }
 
-// IsUnmet reports whether a table has been declared with unique columns whose indexes are not on record yet.
+// Review returns what SetReview was told.
+func (ts *Tables) Review(table string) (r Review, found bool) {
+	r, found = ts.reviews[TableEntry(table)]
+	return r, found
+}
+
+// IsUnmet reports whether a table's unique indexes have to be reviewed before it is written. Without a review the record is
+// trusted, but that has no indexes while there is one shard.
 func (ts *Tables) IsUnmet(t *Table) bool {
-	if len(ts.wanted) == 0 {
-		return false
-	}
-	w := ts.wanted[TableEntry(t.Name)]
-	return w.columns != nil && !w.met
+	r, found := ts.Review(t.Name)
+	return !t.Broadcast && !r.Met && (found || ts.oneShard)
 }
 
 func (ts *Tables) list(match Match) []*Table {
@@ -153,7 +162,7 @@ func (ts *Tables) key(schema, name string) [2]string {
 
 // Clone returns a copy that may be changed.
 func (ts *Tables) Clone() *Tables {
-	return &Tables{maps.Clone(ts.declared), ts.unique, maps.Clone(ts.wanted), maps.Clone(ts.unclaimed), ts.common, ts.searched}
+	return &Tables{maps.Clone(ts.declared), ts.unique, maps.Clone(ts.reviews), ts.oneShard, maps.Clone(ts.unclaimed), ts.common, ts.searched}
 }
 
 // Put adds a table, or replaces the one of its name.
@@ -191,10 +200,8 @@ func (ts *Tables) AddSearched(schemas []string) {
 	}
 }
 
-// DeclareUnique notes the columns of a table that this process wants unique, and whether their indexes are on record.
-func (ts *Tables) DeclareUnique(table string, columns []string, met bool) {
-	ts.wanted[TableEntry(table)] = declaration{columns, met}
-}
+// SetReview notes what this process has found out about a table's unique indexes.
+func (ts *Tables) SetReview(table string, r Review) { ts.reviews[TableEntry(table)] = r }
 
 // Forget drops a table that no database has any more. It stays pending if it is to be made again.
 func (ts *Tables) Forget(t *Table, keepPending bool) {
@@ -202,17 +209,17 @@ func (ts *Tables) Forget(t *Table, keepPending bool) {
 	delete(ts.unique, t.Entry())
 	ts.MarkUnclaimed(t.Name)
 	if !keepPending {
-		delete(ts.wanted, t.Entry())
+		delete(ts.reviews, t.Entry())
 		return
 	}
-	ts.wanted[t.Entry()] = declaration{columns: ts.wanted[t.Entry()].columns}
+	ts.reviews[t.Entry()] = Review{Declared: ts.reviews[t.Entry()].Declared}
 	ts.Put(Table{Name: t.Name, Key: t.Key, ID: t.ID, Broadcast: t.Broadcast, Pending: true, Untyped: true})
 }
 
 // Inherit takes over what was known before a move, with any floor that the new databases' records have raised.
 func (ts *Tables) Inherit(old *Tables, recorded []Table) {
 	maps.Copy(ts.searched, old.searched)
-	ts.declared, ts.unique, ts.wanted, ts.unclaimed = old.declared, old.unique, old.wanted, old.unclaimed
+	ts.declared, ts.unique, ts.reviews, ts.unclaimed = old.declared, old.unique, old.reviews, old.unclaimed
 	for _, t := range recorded {
 		if known, _ := ts.Named(t.Name); known != nil {
 			t.Floor, t.Strays = max(t.Floor, known.Floor), t.Strays || known.Strays
@@ -234,7 +241,7 @@ func (ts *Tables) MayBeStray(id sqltype.ID) bool {
 // ForVitess returns a table with its unique indexes, as a VSchema needs it.
 func (ts *Tables) ForVitess(t *Table) vschema.Table {
 	described := vschema.Table{Name: t.Name, Column: t.VindexColumn(), Reference: t.Broadcast}
-	for _, u := range ts.Unique(t) {
+	for _, u := range ts.Global(t) {
 		described.Unique = append(described.Unique, u.Names())
 	}
 	return described
@@ -246,9 +253,12 @@ func (ts *Tables) Load(home Entries) error {
 	if err != nil {
 		return err
 	}
-	for name, w := range ts.wanted { // another process may have dropped an index, to make it again
-		w.met = w.met && slices.EqualFunc(unique[name], ts.unique[name], func(a, b *Unique) bool { return a.Claims == b.Claims })
-		ts.wanted[name] = w
+	for name, r := range ts.reviews {
+		isGone := func(old *Unique) bool { return !slices.ContainsFunc(unique[name], old.Replaces) }
+		if r.Declared.Required != nil && slices.ContainsFunc(ts.unique[name], isGone) { // another process may be about to make it again
+			r.Met = false
+			ts.reviews[name] = r
+		}
 	}
 	ts.unique = unique
 	for _, t := range broadcast {

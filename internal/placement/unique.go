@@ -32,7 +32,7 @@ const (
 type Unique struct {
 	Table string `json:"table"`
 	Index string `json:"index"`
-	// Claims is the name of its table.
+	// Claims is the name of its table. It is "" for an index that is on no record, since one database has every slot.
 	Claims  string          `json:"claims"`
 	Columns []schema.Column `json:"columns"`
 	// Nulls are the columns that have to be NULL for a row to be in a partial index.
@@ -60,6 +60,9 @@ func (u *Unique) IsOn(columns []string) bool {
 	return len(columns) == len(u.Columns) && !slices.ContainsFunc(u.Columns, func(c schema.Column) bool { return !schema.HasName(columns, c.Name) })
 }
 
+// Replaces reports whether another index has the same name or the same columns, and so is a form of this one.
+func (u *Unique) Replaces(other *Unique) bool { return u.Index == other.Index || u.IsOn(other.Names()) }
+
 // Entry is the same for two indexes that compare the same values in the same way.
 func (u *Unique) Entry() string {
 	definition := Encode(Unique{Table: strings.ToLower(u.Table), Columns: u.Columns, Nulls: u.Nulls})
@@ -69,8 +72,8 @@ func (u *Unique) Entry() string {
 // Matches reports whether a table still has the index, as it was recorded.
 func (u *Unique) Matches(d db.Dialect, found schema.Table) bool {
 	return slices.ContainsFunc(found.Indexes, func(index schema.Index) bool {
-		now, err := NewUnique(d, u.Table, found, index)
-		return index.Unique && err == nil && now.Entry() == u.Entry()
+		now, _ := NewUnique(d, u.Table, found, index)
+		return index.Unique && now != nil && now.Entry() == u.Entry()
 	})
 }
 
@@ -79,53 +82,53 @@ func (t *Table) Confines(columns []string) bool {
 	return slices.ContainsFunc(columns, func(name string) bool { return t.Key.Is(name) || t.ID.Is(name) })
 }
 
-// Declares reports whether one of some columns has been declared unique.
-func (t *Table) Declares(columns []string) bool {
-	return slices.ContainsFunc(t.Unique, func(column string) bool { return schema.HasName(columns, column) })
-}
-
 var notInName = regexp.MustCompile(`[^a-z0-9_]`)
 
 // An UnfitIndexError says why an index cannot hold across databases, in words that follow its name.
-type UnfitIndexError struct{ Why string }
+type UnfitIndexError struct{ Table, Index, Why string }
 
-func (e UnfitIndexError) Error() string { return e.Why }
+// UnfitRemedy says what to do about such an index.
+const UnfitRemedy = `Change or drop it. Or let it hold within each database only: tag one of its fields gormflake:"unique=shard", or name it in the UniquePerShard of its shardsql.Table`
+
+func (e UnfitIndexError) Error() string {
+	return fmt.Sprintf("%v: the unique index %s of %s %s. %s", ErrCannotEnforce, e.Index, e.Table, e.Why, UnfitRemedy)
+}
+
+// Unwrap makes it a kind of ErrCannotEnforce.
+func (UnfitIndexError) Unwrap() error { return ErrCannotEnforce }
 
 // NewUnique returns an index as it would be recorded, or why it cannot hold across databases.
-func NewUnique(d db.Dialect, table string, found schema.Table, index schema.Index) (*Unique, error) {
-	refuse := func(why string) (*Unique, error) {
-		return nil, fmt.Errorf("%w: the unique index %s of %s %w", ErrCannotEnforce, index.Name, table, UnfitIndexError{why})
-	}
+func NewUnique(d db.Dialect, table string, found schema.Table, index schema.Index) (u *Unique, why string) {
 	nulls, plain := index.NullColumns(d)
 	switch {
 	case !plain:
-		return refuse("leaves rows out by another condition than that some columns are NULL")
+		return nil, "leaves rows out by another condition than that some columns are NULL"
 	case index.NullsCollide:
-		return refuse("is NULLS NOT DISTINCT")
+		return nil, "is NULLS NOT DISTINCT"
 	}
 	// The name is new each time, so that a process which knows an earlier form of the index finds that one's table gone.
 	label := notInName.ReplaceAllString(strings.ToLower(index.Name), "")
-	u := &Unique{Table: table, Index: index.Name, Claims: ClaimsPrefix + label[:min(len(label), 32)] + "_" + strings.ToLower(rand.Text()[:6])}
+	u = &Unique{Table: table, Index: index.Name, Claims: ClaimsPrefix + label[:min(len(label), 32)] + "_" + strings.ToLower(rand.Text()[:6])}
 	for i, name := range slices.Concat(index.Columns, nulls) {
 		c := found.Column(name)
 		switch {
 		case c == nil:
-			return refuse("has an expression or a prefix: index whole columns, in a collation that ignores what should be ignored")
-		case c.Generated || c.Counter || c.Stamped:
-			return refuse("has the column " + name + ", whose value only the database knows")
+			return nil, "has an expression or a prefix: index whole columns, in a collation that ignores what should be ignored"
+		case c.Generated || c.Stamped || c.Counter && d != db.SQLite: // which counts any INTEGER key, but only if it is given no value
+			return nil, "has the column " + name + ", whose value only the database knows"
 		case i >= len(index.Columns):
 			u.Nulls = append(u.Nulls, *c)
 			continue
 		case d == db.Postgres && index.Collations[i] != "":
-			return refuse("compares " + name + " in another collation than the column's")
+			return nil, "compares " + name + " in another collation than the column's"
 		case d == db.MySQL && inexactKinds.MatchString(c.Kind()):
-			return refuse("has the column " + name + " of the type " + c.Type + ": use a VARCHAR, VARBINARY or DECIMAL")
+			return nil, "has the column " + name + " of the type " + c.Type + ": use a VARCHAR, VARBINARY or DECIMAL"
 		case d == db.SQLite:
 			c.Collation = d.Quote(index.Collations[i])
 		}
 		u.Columns = append(u.Columns, *c)
 	}
-	return u, nil
+	return u, ""
 }
 
 // inexactKinds are MySQL's types whose values cannot be looked up as they were written, or be a clustered key.

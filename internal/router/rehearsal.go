@@ -50,8 +50,12 @@ func (r *Router) RehearsalAllows(ctx context.Context, err error, text string) bo
 	if !r.Rehearses() || !errors.Is(err, plan.ErrNoShardKey) && !errors.Is(err, plan.ErrCannotMerge) && !errors.Is(err, plan.ErrWrongShard) {
 		return false
 	}
-	r.logRehearsed(ctx, "gormflake: several databases would refuse this statement", text, err.Error())
+	r.logRefusal(ctx, text, err)
 	return true
+}
+
+func (r *Router) logRefusal(ctx context.Context, text string, err error) {
+	r.logRehearsed(ctx, "gormflake: several databases would refuse this statement", text, err.Error())
 }
 
 // logRehearsed logs a statement once for each message and each place that sends it.

@@ -62,6 +62,9 @@ func (c *Call) checkBeyondTables(ctx context.Context) error {
 			return err
 		}
 	}
+	if c.rehearsed && c.Plan.Unclaimable != nil {
+		c.router.logRefusal(ctx, c.Text, c.Plan.Unclaimable)
+	}
 	if c.Plan.Statement.Asks != 0 {
 		return c.followTrail()
 	}

@@ -51,6 +51,10 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 	if r.looked, err = lru.New[string, struct{}](maxLooked); err != nil {
 		return nil, err
 	}
+	// With several shards, a table that this has missed is reviewed when it is declared.
+	if err := unique.Survey(ctx, cluster.Keeper{Cluster: c}); err != nil && len(c.Snapshot().Shards) == 1 {
+		return nil, err
+	}
 	if o.Rehearsal {
 		if err := r.beginRehearsal(); err != nil {
 			return nil, err
@@ -150,7 +154,10 @@ func (r *Router) update(ctx context.Context, s *session.Session, p *plan.Plan) e
 	}
 	for _, tables := range [][]*placement.Table{p.Sharded, p.Broadcast} {
 		for _, t := range tables {
-			// Only a write needs the unique index that the table has been declared with.
+			// A read can do without the unique indexes that are missing from the record.
+			if _, reviewed := r.Snapshot().Tables.Review(t.Name); reviewed && !p.Writes && !t.Pending && r.Snapshot().Tables.IsUnmet(t) {
+				continue
+			}
 			if _, err := r.Ready(ctx, s, t); err != nil && (p.Writes || !errors.As(err, new(unique.NoIndexError))) {
 				return err
 			}

@@ -33,6 +33,8 @@ type Index struct {
 	// exclusion is true of PostgreSQL's EXCLUDE constraints, and invalid of its indexes that are not fully built.
 	exclusion, invalid bool
 	unordered          bool
+	// reads has the columns in its definition, once ReadExpressions has looked.
+	reads []string
 }
 
 // A Part is one column or expression of an index.
@@ -66,6 +68,49 @@ func Indexes(ctx context.Context, q db.Querier, d db.Dialect, table string) ([]I
 		slices.SortFunc(found, func(a, b Index) int { return strings.Compare(a.Name, b.Name) })
 	}
 	return found, err
+}
+
+// Uses returns the columns that it has, whole or in part, and those that ReadExpressions has found.
+func (i Index) Uses() []string {
+	names := slices.Concat(i.Columns, i.reads)
+	for _, part := range i.Parts {
+		if part.Prefix > 0 {
+			names = append(names, part.Column)
+		}
+	}
+	return names
+}
+
+// ReadExpressions finds the columns that the expressions of a table's unique indexes use.
+func (t *Table) ReadExpressions(ctx context.Context, q db.Querier, d db.Dialect, table string) error {
+	for at := range t.Indexes {
+		index := &t.Indexes[at]
+		if !index.Unique || !slices.Contains(index.Parts, Part{}) {
+			continue
+		}
+		lines, err := Definition(ctx, q, d, table)
+		if err != nil {
+			return err
+		}
+		for _, line := range lines {
+			inList, isOwn := false, false
+			tokens := sqlparse.Tokens(d, line)
+			for i, token := range tokens {
+				inList = inList || token.Is("(")
+				switch {
+				case !token.IsName():
+				case i > 0 && (tokens[i-1].Is("index") || tokens[i-1].Is("key")):
+					isOwn = strings.EqualFold(token.Spelling(line), index.Name)
+				case isOwn && inList && t.Column(token.Spelling(line)) != nil:
+					index.reads = append(index.reads, token.Spelling(line))
+				}
+				if token.Is("where") {
+					break
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // NullColumns returns the columns of a condition such as "deleted_at IS NULL", of which AND may join several. It is false for

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/placement"
@@ -21,15 +20,9 @@ func (f Violation) String() string {
 	return strings.TrimSpace(fmt.Sprintf("%s %s: %s. %s", f.Kind, f.Name, f.Problem, f.Remedy))
 }
 
-// UniqueIndex returns the finding on a sharded table's index, if that is unique within each database only. Global are the table's
-// indexes that have claims.
-func UniqueIndex(t *placement.Table, global []*placement.Unique, index schema.Index) (Violation, bool) {
-	if !index.Unique || t.Broadcast || t.Confines(index.Columns) || t.Declares(index.Columns) ||
-		slices.ContainsFunc(global, func(u *placement.Unique) bool { return u.IsOn(index.Columns) }) {
-		return Violation{}, false
-	}
-	return Violation{"unique index", t.Name + "." + index.Name, "(" + strings.Join(index.Columns, ", ") + ") is unique within each database only",
-		`To make it hold across them, tag one of its fields gormflake:"unique", or name the column in the Unique of its shardsql.Table`}, true
+// UnfitIndex returns the finding on a unique index that cannot have the claims that it needs.
+func UnfitIndex(e placement.UnfitIndexError) Violation {
+	return Violation{"unique index", e.Table + "." + e.Index, "it cannot hold across databases, because it " + e.Why, placement.UnfitRemedy}
 }
 
 // Counter returns the finding on a sharded table's column, if the database counts it.

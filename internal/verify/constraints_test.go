@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	users     = &placement.Table{Name: "users", Key: placement.Column{Name: "id"}, Unique: []string{"email"}}
+	users     = &placement.Table{Name: "users", Key: placement.Column{Name: "id"}}
 	orders    = &placement.Table{Name: "orders", Key: placement.Column{Name: "user_id"}, ID: placement.Column{Name: "id"}}
 	oldOrders = &placement.Table{Name: "orders", Key: orders.Key, ID: orders.ID, Strays: true}
 	items     = &placement.Table{Name: "items", Key: placement.Column{Name: "order_id"}}
@@ -40,13 +40,5 @@ func TestWhichForeignKeysCrossDatabases(t *testing.T) {
 			must.Equal(t, crosses, c.problem != "")
 			must.Contain(t, finding.Problem, c.problem)
 		})
-	}
-}
-
-func TestWhichUniqueIndexesHoldInOneDatabaseOnly(t *testing.T) {
-	claimed := []*placement.Unique{{Columns: []schema.Column{{Name: "phone"}}}}
-	for column, want := range map[string]bool{"id": false, "email": false, "phone": false, "name": true} {
-		_, weak := verify.UniqueIndex(users, claimed, schema.Index{Unique: true, Columns: []string{column}})
-		must.True(t, weak == want, "the index on %s: got %v", column, weak)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -16,7 +17,6 @@ import (
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/unique"
 	"github.com/gormflake/gormflake/internal/rowcopy"
-	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -32,25 +32,25 @@ type Index struct {
 
 // indexes checks those of a table that every shard has alike.
 func (r *run) indexes(ctx context.Context, t *placement.Table) error {
-	if r.cluster.Snapshot().Tables.Unique(t) == nil {
-		return nil
-	}
-	if r.mayRepair() {
-		if err := unique.Reconcile(ctx, r.cluster, t, true); err != nil {
-			return err
-		}
-	}
 	snapshot := r.cluster.Snapshot()
-	found, err := schema.ReadTable(ctx, snapshot.Shards[0].Pool, snapshot.Home.Dialect, t.Name)
+	found, err := unique.ReadShape(ctx, snapshot.Shards[0].Pool, snapshot.Home.Dialect, t)
 	if err != nil {
 		return snapshot.Shards[0].Blame(err)
 	}
+	held, err := r.recordIndexes(ctx, t, found)
+	if err != nil {
+		return err
+	}
+	snapshot = r.cluster.Snapshot()
 	for _, u := range snapshot.Tables.Unique(t) {
 		_, err := snapshot.Home.Pool.ExecContext(ctx, "SELECT 1 FROM "+u.Claims+" WHERE 1 = 0")
 		switch {
 		case db.IsMissingTable(err):
 			r.find(Unique, snapshot.Home, t.Name, "the claims of %s are gone, so its values cannot be written. Run verify with --repair", u)
-		case !u.Matches(snapshot.Home.Dialect, found):
+		case slices.ContainsFunc(held, u.Replaces):
+			r.find(Unique, snapshot.Home, t.Name, "the unique index on %s is on record now, and is being turned on. The table was adopted by an earlier release, "+
+				"whose processes would write it without claims. Once none of those runs, run verify with --repair again", u)
+		case !u.Matches(snapshot.Home.Dialect, found.Table):
 			r.find(Unique, snapshot.Home, t.Name, "the unique index on %s has been changed or dropped, and its claims have not. Run verify with --repair", u)
 		default:
 			if !u.Ready && r.mayRepair() { // from then on no row comes without its claim
@@ -67,6 +67,84 @@ func (r *run) indexes(ctx context.Context, t *placement.Table) error {
 	return nil
 }
 
+// recordIndexes sees to the indexes that need claims and are on no record. It returns those that a repair has recorded, and that must
+// not be turned on yet: only this release writes a table's rules, so without them all of its writers may be older.
+func (r *run) recordIndexes(ctx context.Context, t *placement.Table, found unique.Shape) (held []*placement.Unique, err error) {
+	s := r.cluster.Snapshot()
+	home, err := r.cluster.Home().Read(ctx)
+	if err != nil {
+		return nil, s.Home.Blame(err)
+	}
+	rules, err := home.Rules(t.Name)
+	if err != nil {
+		return nil, s.Home.Blame(err)
+	}
+	recorded := s.Tables.Unique(t)
+	wanted, unfit := found.Judge(rules, recorded)
+	missing := unique.Unrecorded(wanted, recorded)
+	if len(s.Shards) == 1 {
+		missing, unfit = nil, nil
+	}
+	for _, e := range unfit {
+		r.find(Unique, s.Home, t.Name, "%s", UnfitIndex(e))
+	}
+	if !r.mayRepair() {
+		for _, u := range missing {
+			r.find(Unique, s.Home, t.Name, "the unique index on %s is not on record, so it holds within each database only. Run verify with --repair", u)
+		}
+		return nil, nil
+	}
+	if len(recorded)+len(missing) == 0 {
+		return nil, nil
+	}
+	if err := unique.Reconcile(ctx, r.cluster, t, true); err != nil && !errors.As(err, new(placement.UnfitIndexError)) {
+		return nil, err
+	}
+	if home[placement.RulesEntry(t.Name)] != "" {
+		return nil, nil
+	}
+	return missing, nil
+}
+
+// ClaimRows turns on every unique index of a cluster whose one shard is about to be split. Step is told of each chunk of rows.
+func ClaimRows(ctx context.Context, k cluster.Keeper, step func(u *placement.Unique) error) error {
+	var names []string
+	for _, t := range k.Snapshot().Tables.All() {
+		if err := unique.Prepare(ctx, k, t); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(k.Snapshot().Tables.Unique(t), func(u *placement.Unique) bool { return !u.Ready }) {
+			names = append(names, t.Name)
+		}
+	}
+	if names != nil {
+		if err := k.Publish(ctx, names...); err != nil {
+			return err
+		}
+	}
+	s := k.Snapshot()
+	r := &run{Options: Options{Repair: true, Chunk: defaultChunk}, cluster: k, trusted: s.Databases(), report: new(Report)}
+	for _, t := range s.Tables.All() {
+		for _, u := range s.Tables.Unique(t) {
+			c := indexCheck{run: r, Upkeep: unique.NewUpkeep(k.Cluster, s, t, u), snapshot: s, table: t, index: u}
+			err := c.walkRows(ctx, func() error { return step(u) })
+			if err == nil && r.inDoubt {
+				err = errors.New("a prepared transaction could not be finished: run gormflake verify")
+			}
+			if err == nil {
+				err = unique.MarkReady(ctx, k, u)
+			}
+			if err != nil {
+				return fmt.Errorf("claiming the values of %s: %w", u, err)
+			}
+		}
+	}
+	if names == nil {
+		return nil
+	}
+	return k.Publish(ctx, names...)
+}
+
 // An indexCheck is one pass through an index's rows, and one through its claims.
 type indexCheck struct {
 	*run
@@ -80,13 +158,27 @@ type indexCheck struct {
 	duplicated int
 }
 
-func (c *indexCheck) check(ctx context.Context) error {
-	u, home := c.index, c.snapshot.Home
+// walkRows checks the claim of every row, and calls before ahead of each chunk.
+func (c *indexCheck) walkRows(ctx context.Context, before func() error) error {
 	for _, d := range c.snapshot.Shards {
-		rows := "NOT (" + c.misplaced(d, c.table) + ")" + plan.StoredClaimSQL(d.Dialect, c.table, u).Indexed()
-		if err := c.walk(ctx, d, c.table.Name, c.table.Slot(d.Dialect), rows, func(values []unique.Value) error { return c.checkRows(ctx, d, values) }); err != nil {
+		rows := "NOT (" + c.misplaced(d, c.table) + ")" + plan.StoredClaimSQL(d.Dialect, c.table, c.index).Indexed()
+		err := c.walk(ctx, d, c.table.Name, c.table.Slot(d.Dialect), rows, func(values []unique.Value) error {
+			if err := before(); err != nil {
+				return err
+			}
+			return c.checkRows(ctx, d, values)
+		})
+		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (c *indexCheck) check(ctx context.Context) error {
+	u, home := c.index, c.snapshot.Home
+	if err := c.walkRows(ctx, ctx.Err); err != nil {
+		return err
 	}
 	result := Index{Name: u.String(), Ready: u.Ready}
 	if c.duplicated > 0 {
@@ -103,8 +195,7 @@ func (c *indexCheck) check(ctx context.Context) error {
 		}
 		result.Ready = true
 	case !u.Ready && !c.mayRepair():
-		c.find(Unique, home, u.Table, "the unique index on %s is being turned on, so its values are looked for in every shard. "+
-			"Run verify with --repair", u)
+		c.find(Unique, home, u.Table, "the unique index on %s is being turned on, so its values are looked for in every shard. Run verify with --repair", u)
 	case u.Ready && c.unclaimed > 0 && c.mayRepair():
 		c.repaired(Unique, home, u.Table, "rows had no claim on their %s (%d), and now have it. Find what wrote them past the router", strings.Join(u.Names(), ", "), c.unclaimed)
 	case u.Ready && c.unclaimed > 0:

@@ -95,6 +95,8 @@ type Options struct {
 	Chunk int
 }
 
+const defaultChunk = 10_000
+
 // A run is one pass through a cluster.
 type run struct {
 	Options
@@ -113,7 +115,7 @@ func Run(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, err
 		return nil, err
 	}
 	snapshot := c.Snapshot()
-	opts.Chunk = cmp.Or(opts.Chunk, 10_000)
+	opts.Chunk = cmp.Or(opts.Chunk, defaultChunk)
 	r := run{opts, cluster.Keeper{Cluster: c}, slices.Clone(snapshot.Databases()), &Report{Home: snapshot.Home.Name, Tables: []Table{}, Indexes: []Index{}, Broadcast: []string{}, Orphans: []Orphans{}, Findings: []Finding{}}, false}
 	for _, d := range snapshot.Shards {
 		r.report.Databases = append(r.report.Databases, d.Name)

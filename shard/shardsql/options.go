@@ -5,12 +5,14 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/session"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -113,7 +115,11 @@ type Table struct {
 	// ID is a child's own ID, if it has one, by which its rows can then be found too. Each must be generated in the slot
 	// of its Key, by Generator.NextIn.
 	ID string
-	// Unique names the columns whose unique indexes have to hold across databases.
+	// UniquePerShard names the columns whose unique indexes hold within each database only, or such indexes themselves. Any other
+	// holds across databases. A sole BIGINT primary key is taken for a generated ID, which needs no check.
+	UniquePerShard []string
+	// Unique names columns that have to be in a unique index that holds across databases. It takes back an earlier UniquePerShard,
+	// and has a BIGINT primary key checked.
 	Unique []string
 	// Broadcast keeps a small table in the home database, and a copy of it in every shard. It then needs only its Name.
 	Broadcast bool
@@ -126,6 +132,9 @@ func WithTables(tables ...Table) Option {
 		for _, t := range tables {
 			if t.Name == "" || (t.Key == "") != t.Broadcast || t.Broadcast && t.ID != "" {
 				return fmt.Errorf("shardsql: the table %+v needs a Name, and either a Key or Broadcast", t)
+			}
+			if at := slices.IndexFunc(t.Unique, func(column string) bool { return schema.HasName(t.UniquePerShard, column) }); at >= 0 {
+				return fmt.Errorf("shardsql: %s.%s is in both Unique and UniquePerShard", t.Name, t.Unique[at])
 			}
 			for _, earlier := range c.tables {
 				if strings.EqualFold(earlier.Name, t.Name) {
@@ -142,7 +151,8 @@ func WithTables(tables ...Table) Option {
 }
 
 func declare(ctx context.Context, engine *router.Router, t Table) error {
-	want := placement.Table{Name: t.Name, Key: placement.Column{Name: t.Key}, ID: placement.Column{Name: t.ID}, Unique: t.Unique, Untyped: true}
+	want := placement.Table{Name: t.Name, Key: placement.Column{Name: t.Key}, ID: placement.Column{Name: t.ID}, Untyped: true}
+	want.Rules = placement.UniqueRules{Required: t.Unique, PerShard: t.UniquePerShard}
 	if t.Broadcast {
 		want = placement.Table{Name: t.Name, Broadcast: true}
 	}

@@ -62,7 +62,9 @@ func Run(db *gorm.DB, c Config, schemas []*schema.Schema) ([]verify.Violation, e
 		if err := a.compareShards(ctx, s); err != nil {
 			return nil, err
 		}
-		a.judgeIndexes(s)
+		if err := a.judgeIndexes(ctx, s); err != nil {
+			return nil, err
+		}
 		a.judgeDeclaredKeys(s)
 		if s.table.Columns != nil {
 			a.judgeWidths(s)

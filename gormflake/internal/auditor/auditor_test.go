@@ -47,8 +47,8 @@ func TestFindings(t *testing.T) {
 		"a narrow key":    {&plan{}, []string{"CREATE TABLE plans (id REAL PRIMARY KEY, code TEXT)", byCode}, "plans.id", "too small"},
 		"a lost counter":  {&tally{}, []string{"CREATE TABLE tallies (id BIGINT PRIMARY KEY)"}, "tallies.id", "a counter that the table does not have"},
 		"an index of a sharded table": {
-			&user{}, []string{"CREATE TABLE users (id BIGINT PRIMARY KEY, email TEXT)", "CREATE UNIQUE INDEX by_email ON users (email)"},
-			"users.by_email", "within each database only",
+			&user{}, []string{"CREATE TABLE users (id BIGINT PRIMARY KEY, email TEXT)", "CREATE UNIQUE INDEX by_email ON users (lower(email))"},
+			"users.by_email", "cannot hold across databases",
 		},
 		"a key from the home to a shard": {
 			&receipt{}, []string{"CREATE TABLE receipts (id BIGINT PRIMARY KEY, user_id BIGINT)"}, "receipts.fk_receipts_user", "it is not made",

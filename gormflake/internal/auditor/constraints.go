@@ -1,7 +1,7 @@
 package auditor
 
 import (
-	"errors"
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -9,68 +9,56 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/pool"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/unique"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/verify"
 )
 
 // judgeIndexes looks at the unique indexes that a table has, and at those that only its model has.
-func (a *auditor) judgeIndexes(s subject) {
-	indexes := slices.DeleteFunc(slices.Clone(s.table.Indexes), func(index schema.Index) bool { return !index.Unique || s.hasFilled(index.Columns) })
-	for _, declared := range a.Plans.UniqueIndexes(s.plan.Schema) {
-		if slices.ContainsFunc(s.table.Indexes, func(index schema.Index) bool {
-			return index.Unique && (index.Name == declared.Name || sameColumns(index.Columns, declared.Columns))
+func (a *auditor) judgeIndexes(ctx context.Context, s subject) error {
+	declared := a.Plans.UniqueIndexes(s.plan.Schema)
+	for _, want := range declared {
+		if s.table.Columns != nil && want.Name != "PRIMARY" && !slices.ContainsFunc(s.table.Indexes, func(index schema.Index) bool {
+			return index.Unique && (index.Name == want.Name || sameColumns(index.Columns, want.Columns))
 		}) {
-			continue
-		}
-		indexes = append(indexes, declared)
-		if s.table.Columns != nil && declared.Name != "PRIMARY" {
-			a.find("unique index", s.name+"."+declared.Name, "the model declares it, and the table does not have it", "Run AutoMigrate")
+			a.find("unique index", s.name+"."+want.Name, "the model declares it, and the table does not have it", "Run AutoMigrate")
 		}
 	}
 	t := s.placement
 	if t == nil || t.Broadcast {
-		return
+		return nil
 	}
-	var global []*placement.Unique
-	if a.Router != nil {
-		global = a.Router.Snapshot().Tables.Unique(t)
-	}
-	for _, index := range indexes {
-		if f, weak := verify.UniqueIndex(t, global, index); weak {
-			a.add(f)
-		} else if !t.Confines(index.Columns) && slices.ContainsFunc(s.table.Indexes, func(stored schema.Index) bool { return stored.Name == index.Name }) {
-			a.judgeGlobal(s, index, global)
-		}
-	}
-	for _, column := range t.Unique {
-		if !slices.ContainsFunc(slices.Concat(indexes, s.table.Indexes), func(index schema.Index) bool { return index.Unique && schema.HasName(index.Columns, column) }) {
+	for _, column := range s.plan.Rules.Required {
+		if !slices.ContainsFunc(slices.Concat(declared, s.table.Indexes), func(index schema.Index) bool { return index.Unique && schema.HasName(index.Columns, column) }) {
 			a.find("unique index", s.name+"."+column, `it is tagged "unique", and no unique index has that whole column`, `Add gorm:"uniqueIndex", and run AutoMigrate`)
 		}
 	}
-}
-
-func (s subject) hasFilled(columns []string) bool {
-	return slices.ContainsFunc(columns, func(name string) bool { return s.plan.Fills(s.plan.Schema.FieldsByDBName[name]) })
-}
-
-// judgeGlobal looks at a stored index that is meant to hold across databases.
-func (a *auditor) judgeGlobal(s subject, index schema.Index, global []*placement.Unique) {
-	name := s.name + "." + index.Name
-	at := slices.IndexFunc(global, func(u *placement.Unique) bool { return u.IsOn(index.Columns) })
-	_, err := placement.NewUnique(a.home.Dialect, s.name, s.table, index)
-	var unfit placement.UnfitIndexError
-	switch {
-	case errors.As(err, &unfit):
-		a.find("unique index", name, "it cannot hold across databases, because it "+unfit.Why, "Change the index")
-	case a.Router == nil:
-	case at < 0:
-		a.find("unique index", name, "it is not on record yet, so other processes write it without claims", "Pass the model to AutoMigrate or gormflake.Check")
-	case !global[at].Matches(a.home.Dialect, s.table):
-		a.find("unique index", name, "it has been changed, and its claims have not", "Run gormflake verify --repair")
-	case !global[at].Ready:
-		a.find("unique index", name, "it is being turned on, so its values are looked for in every shard, and older rows may have duplicates",
-			"Once every process that writes the table has been restarted, run gormflake verify --repair, or call gormflake.Repair")
+	shape, err := unique.ReadShape(ctx, s.database.Pool, a.home.Dialect, t)
+	if err != nil {
+		return s.database.Blame(err)
 	}
+	var recorded []*placement.Unique
+	several := false
+	if a.Router != nil {
+		recorded, several = a.Router.Snapshot().Tables.Unique(t), len(a.Router.Snapshot().Shards) > 1
+	}
+	wanted, unfit := shape.Judge(t.Rules, recorded)
+	for _, e := range unfit {
+		a.add(verify.UnfitIndex(e))
+	}
+	for _, u := range wanted {
+		switch name, at := s.name+"."+u.Index, slices.IndexFunc(recorded, u.Replaces); {
+		case at < 0 && several:
+			a.find("unique index", name, "it is not on record yet, so other processes write it without claims", "Pass the model to AutoMigrate or gormflake.Check")
+		case at < 0:
+		case !recorded[at].Matches(a.home.Dialect, s.table):
+			a.find("unique index", name, "it has been changed, and its claims have not", "Run gormflake verify --repair")
+		case !recorded[at].Ready && several:
+			a.find("unique index", name, "it is being turned on, so its values are looked for in every shard, and older rows may have duplicates",
+				"Run gormflake verify --repair, or call gormflake.Repair")
+		}
+	}
+	return nil
 }
 
 // judgeDeclaredKeys looks for a model's foreign keys in its table.

@@ -9,21 +9,23 @@ import (
 	dbschema "github.com/gormflake/gormflake/internal/schema"
 )
 
-// UniqueIndexes returns those that a model declares, apart from any with a column whose values the plugin generates.
+// UniqueIndexes returns those that a model declares, apart from any with a generated column that is not tagged "unique". One with
+// an expression or a prefix counts as partial.
 func (r *Registry) UniqueIndexes(s *schema.Schema) (found []dbschema.Index) {
 	own, err := r.Of(s)
-	add := func(name string, fields ...*schema.Field) {
-		index := dbschema.Index{Name: name, Unique: true}
+	add := func(name string, partial bool, fields ...*schema.Field) {
+		index := dbschema.Index{Name: name, Unique: true, Partial: partial}
 		for _, f := range fields {
 			index.Columns = append(index.Columns, f.DBName)
 		}
-		if err == nil && len(fields) > 0 && !slices.ContainsFunc(fields, own.Fills) {
+		if err == nil && len(fields) > 0 && (!slices.ContainsFunc(fields, own.Fills) ||
+			slices.ContainsFunc(index.Columns, func(name string) bool { return slices.Contains(own.Rules.Required, name) })) {
 			found = append(found, index)
 		}
 	}
-	add("PRIMARY", s.PrimaryFields...)
+	add("PRIMARY", false, s.PrimaryFields...)
 	for name, c := range s.ParseUniqueConstraints() {
-		add(name, c.Field)
+		add(name, false, c.Field)
 	}
 	for _, index := range s.ParseIndexes() {
 		var fields []*schema.Field
@@ -31,7 +33,7 @@ func (r *Registry) UniqueIndexes(s *schema.Schema) (found []dbschema.Index) {
 			fields = append(fields, part.Field)
 		}
 		if index.Class == "UNIQUE" {
-			add(index.Name, fields...)
+			add(index.Name, slices.ContainsFunc(index.Fields, func(part schema.IndexOption) bool { return part.Expression != "" || part.Length > 0 }), fields...)
 		}
 	}
 	slices.SortFunc(found, func(a, b dbschema.Index) int { return strings.Compare(a.Name, b.Name) })

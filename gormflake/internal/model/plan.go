@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // A Plan is what the plugin does for one model. It never changes.
@@ -17,8 +19,8 @@ type Plan struct {
 	Auto []*Field
 	// Shard is the field by which rows are placed.
 	Shard *Field
-	// Unique are the columns whose unique indexes have to hold across databases.
-	Unique []string
+	// Rules say which of its unique indexes need claims.
+	Rules placement.UniqueRules
 	// Broadcast is true if every shard has a copy of the table.
 	Broadcast bool
 	// Borrowed is a sqltype.ID primary key that is not filled because it is also a foreign key.
@@ -57,6 +59,14 @@ func newPlan(s *schema.Schema, sources map[string]*Source) (*Plan, error) {
 	if p.Broadcast && p.Shard != nil {
 		return nil, fmt.Errorf(`gormflake: %s has both the tags "shard" and "broadcast": its rows are either spread over the shards, or copied to each`, s.Name)
 	}
+	for _, f := range p.Auto {
+		if p.Shard != nil && f != p.Shard && f != p.ChildKey() {
+			p.Rules.Generated = append(p.Rules.Generated, f.DBName)
+		}
+	}
+	if key := s.PrimaryFields; p.Shard != nil && len(key) == 1 && key[0] != p.Shard.Field && !p.Fills(key[0]) {
+		p.Rules.Chosen = []string{key[0].DBName}
+	}
 	if slices.ContainsFunc(p.Auto, func(f *Field) bool { return f.HasDefaultValue || f.FieldType == idType }) {
 		p.Insert = withFields(s, p.Auto, func(f *schema.Field) {
 			f.HasDefaultValue, f.AutoIncrement, f.DefaultValue, f.DefaultValueInterface = false, false, "", nil
@@ -74,10 +84,12 @@ func (p *Plan) add(f *schema.Field, sources map[string]*Source) error {
 	switch {
 	case t.broadcast && !f.PrimaryKey:
 		return errors.New(`the tag "broadcast" belongs on the primary key`)
-	case t.unique && f.DBName == "":
+	case (t.unique || t.perShard) && f.DBName == "":
 		return errors.New(`it is tagged "unique", and has no column`)
 	case t.unique:
-		p.Unique = append(p.Unique, f.DBName)
+		p.Rules.Required = append(p.Rules.Required, f.DBName)
+	case t.perShard:
+		p.Rules.PerShard = append(p.Rules.PerShard, f.DBName)
 	}
 	p.Broadcast = p.Broadcast || t.broadcast
 	byType := f.PrimaryKey && len(p.Schema.PrimaryFields) == 1 && f.IndirectFieldType == idType && f.Creatable

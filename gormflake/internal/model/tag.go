@@ -13,7 +13,8 @@ const tagName = "gormflake"
 // A tag is a parsed gormflake:"..." struct tag.
 type tag struct {
 	skip, auto, shard bool
-	unique, broadcast bool
+	unique, perShard  bool
+	broadcast         bool
 	source            string
 }
 
@@ -31,6 +32,8 @@ func parseTag(text string) (tag, error) {
 			t.shard = true
 		case "unique":
 			t.unique = true
+		case "unique=shard":
+			t.perShard = true
 		case "broadcast":
 			t.broadcast = true
 		default:
@@ -38,8 +41,11 @@ func parseTag(text string) (tag, error) {
 				t.source = name
 				continue
 			}
-			return tag{}, fmt.Errorf(`unknown option %q in the tag gormflake:%q: use "auto", "shard", "unique", "broadcast" and one "source=NAME", or "-" alone`, option, text)
+			return tag{}, fmt.Errorf(`unknown option %q in the tag gormflake:%q: use "auto", "shard", "unique", "unique=shard", "broadcast" and one "source=NAME", or "-" alone`, option, text)
 		}
+	}
+	if t.unique && t.perShard {
+		return tag{}, fmt.Errorf(`the tag gormflake:%q has both "unique" and "unique=shard", which gives that up`, text)
 	}
 	if t.source != "" && !t.auto {
 		return tag{}, fmt.Errorf(`the tag gormflake:%q has a source, and needs "auto" too`, text)

@@ -125,15 +125,6 @@ func (m shardMigrator) rehearse(k verify.Reference) {
 	m.router.engine.RehearsalAllows(m.db.Statement.Context, lost, "ALTER TABLE "+k.Child+" ADD CONSTRAINT "+k.Name)
 }
 
-// logWeakIndexes logs those unique indexes of a sharded model that hold within each database only.
-func (m shardMigrator) logWeakIndexes(s *schema.Schema, t *placement.Table) {
-	for _, index := range m.router.plans.UniqueIndexes(s) {
-		if f, weak := verify.UniqueIndex(t, m.router.Snapshot().Tables.Unique(t), index); weak {
-			m.logOnce("gormflake: AutoMigrate makes a unique index that does not hold across databases", f)
-		}
-	}
-}
-
 func (m shardMigrator) logOnce(message string, f verify.Violation) {
 	if _, again := m.router.logged.LoadOrStore(f, struct{}{}); !again {
 		slog.WarnContext(m.db.Statement.Context, message, "name", f.Name, "problem", f.Problem, "remedy", f.Remedy)

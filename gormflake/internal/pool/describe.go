@@ -33,7 +33,7 @@ func describe(plans *model.Registry, s *schema.Schema, name string) (*placement.
 	if f := s.PrioritizedPrimaryField; f != nil && f.AutoIncrement && !own.Fills(f) && (f != key.Field || plans.ParentKey(s, f) == nil && len(s.PrimaryFields) == 1) {
 		return nil, fmt.Errorf(`gormflake: %s is sharded, and each database would count %s by itself: make it a sqltype.ID, tag it gormflake:"auto", or set gorm:"autoIncrement:false"`, s.Name, f.Name)
 	}
-	t := &placement.Table{Name: name, Key: placement.Column{Name: key.DBName, Text: key.IsText()}, Unique: own.Unique}
+	t := &placement.Table{Name: name, Key: placement.Column{Name: key.DBName, Text: key.IsText()}, Rules: own.Rules}
 	if id := own.ChildKey(); id != nil {
 		t.ID = placement.Column{Name: id.DBName, Text: id.IsText()}
 	}

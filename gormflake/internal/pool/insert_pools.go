@@ -112,7 +112,7 @@ func (s *shardInsert) check(ctx context.Context, text string, args []any) error 
 			return err
 		}
 	}
-	if !subquery && !hasCall(text) {
+	if !subquery && !hasCall(text) && !engine.Rehearses() {
 		return nil
 	}
 	return engine.CheckInsert(ctx, &s.view.Session, s.database, s.ConnPool, text)

@@ -260,7 +260,6 @@ func (m shardMigrator) adopt(ctx context.Context, t target) error {
 	if want != nil {
 		want.New = t.isNew
 		err = router.Created(ctx, &m.view.Session, *want)
-		m.logWeakIndexes(t.schema, want)
 	}
 	if err == nil && known != nil && !known.Pending {
 		err = router.Altered(ctx, &m.view.Session, t.name)

@@ -157,12 +157,12 @@ func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*cluster.Databa
 	return r.Snapshot().Holders(t), err
 }
 
-// declared is describe, but lets a model ask for unique columns in a table that only the record says is sharded.
+// declared is describe, but lets a model tag unique columns in a table that only the record says is sharded.
 func (r *Router) declared(s *schema.Schema, name string) (*placement.Table, error) {
 	want, err := describe(r.plans, s, name)
-	if own, _ := r.plans.Of(s); want == nil && err == nil && own.Unique != nil && r.table(name) != nil {
+	if own, _ := r.plans.Of(s); want == nil && err == nil && len(own.Rules.Required)+len(own.Rules.PerShard) > 0 && r.table(name) != nil {
 		known := *r.table(name)
-		known.Unique = own.Unique
+		known.Rules = own.Rules
 		return &known, nil
 	}
 	return want, err
@@ -217,6 +217,7 @@ func Placement(r *Router, plans *model.Registry, s *schema.Schema) (*placement.T
 		return nil, err
 	}
 	t := *known
-	t.Unique = own.Unique
+	review, _ := r.Snapshot().Tables.Review(t.Name)
+	t.Rules = review.Stored.With(own.Rules)
 	return &t, nil
 }

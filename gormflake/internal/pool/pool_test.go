@@ -68,7 +68,7 @@ func TestWhereAModelsTableBelongs(t *testing.T) {
 		"broadcast": {schemaOf(t, &label{}), &placement.Table{Broadcast: true}, false},
 		"a child": {
 			schemaOf(t, &post{}),
-			&placement.Table{Assigned: "id", Key: placement.Column{Name: "user_id", Text: true}, ID: placement.Column{Name: "id"}, Unique: []string{"slug"}}, false,
+			&placement.Table{Assigned: "id", Key: placement.Column{Name: "user_id", Text: true}, ID: placement.Column{Name: "id"}, Rules: placement.UniqueRules{Required: []string{"slug"}}}, false,
 		},
 		"links to a home table":          {links(&user{}, "Notes"), byUser, false},
 		"links to a broadcast table":     {links(&user{}, "Labels"), byUser, true},

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"gorm.io/gorm"
@@ -29,6 +30,11 @@ func (v *view) checkUpsert(stmt *gorm.Statement, t *placement.Table, database *c
 		_, name, _ := sqlparse.SplitName(database.Dialect, a.Column.Name) // MySQL lets it have its table before it
 		if from, _ := a.Value.(clause.Column); !strings.EqualFold(from.Name, name) {
 			rules.Changed = append(rules.Changed, name)
+		}
+	}
+	for _, u := range v.router.Snapshot().Tables.Global(t) {
+		if u.Claims == "" && !conflict.Updates() && !conflict.Replaces() { // the one shard passes over the row, as a claim would
+			rules.Claims = append(slices.Clip(rules.Claims), plan.Claim{Index: u, Skips: true})
 		}
 	}
 	if len(target) > 0 {

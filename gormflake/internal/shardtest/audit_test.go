@@ -57,7 +57,7 @@ func TestAuditAndAutoMigrateSayWhatIsLeftOut(t *testing.T) {
 		must.OK(t, c.open(setup{}, c.shards...))
 		must.OK(t, c.db.Migrator().CreateConstraint(&Poster{}, "Threads"))
 		must.OK(t, earlier.AutoMigrate(forum...))
-		must.Equal(t, []int{strings.Count(log.String(), "posters.idx_posters_email"), strings.Count(log.String(), "AutoMigrate")}, []int{1, 1})
+		must.Equal(t, strings.Count(log.String(), "AutoMigrate"), 0)
 
 		audited(t, c.db, forum...) // pgx must not keep the tables' columns
 		testdb.Exec(t, c.direct[2], "ALTER TABLE replies ADD COLUMN extra INT")
@@ -65,8 +65,8 @@ func TestAuditAndAutoMigrateSayWhatIsLeftOut(t *testing.T) {
 			tap.fail("INSERT", "UPDATE", "DELETE", "CREATE", "ALTER")
 		}
 		names, text := audited(t, c.db, forum...)
-		must.Equal(t, names, []string{"unique index posters.idx_posters_email", "foreign key threads.fk_threads_board", "table replies", "foreign key replies.fk_posters_replies"})
-		must.Contain(t, text, `gormflake:"unique"`, `If boards is small, tag its key gormflake:"broadcast"`, "it is not made", "its cascade stops too", "in database 2", "extra")
+		must.Equal(t, names, []string{"foreign key threads.fk_threads_board", "table replies", "foreign key replies.fk_posters_replies"})
+		must.Contain(t, text, `If boards is small, tag its key gormflake:"broadcast"`, "it is not made", "its cascade stops too", "in database 2", "extra")
 	})
 }
 
@@ -76,10 +76,10 @@ func TestAuditOfOneDatabase(t *testing.T) {
 		db := gormtest.Open(t, server.New(t), gorm.Config{})
 		must.OK(t, db.Use(gormflake.New(gormflake.WithNode(1))))
 		_, text := audited(t, db, forum...)
-		must.Contain(t, text, "table boards: the table is missing", "posters.idx_posters_email")
+		must.Contain(t, text, "table boards: the table is missing")
 		must.OK(t, db.AutoMigrate(forum...))
 		names, text := audited(t, db, forum...)
-		must.Equal(t, len(names), 3)
+		must.Equal(t, len(names), 2)
 		must.Contain(t, text, "replies.fk_posters_replies: it would cross databases", "threads.fk_threads_board: it would cross", "Then drop the key")
 		must.OK(t, db.AutoMigrate(append(library, &Member{})...))
 		names, _ = audited(t, db, append(library, &Member{})...)
@@ -102,7 +102,7 @@ func TestAuditOfColumnsAndCounters(t *testing.T) {
 		"CREATE TABLE visits (id INT PRIMARY KEY, poster_id INT, referrer INT, seconds INT)",
 		"CREATE TABLE boards (id BIGINT UNSIGNED PRIMARY KEY)")
 	names, text := audited(t, db, &Poster{}, &Thread{}, &Visit{}, &Board{})
-	must.Equal(t, fmt.Sprint(names), "[unique index posters.idx_posters_email unique index posters.idx_posters_email counter posters.id "+
+	must.Equal(t, fmt.Sprint(names), "[unique index posters.idx_posters_email counter posters.id "+
 		"foreign key threads.fk_posters_threads foreign key threads.fk_threads_board column threads.poster_id "+
 		"column visits.id column visits.poster_id column visits.referrer model boards.id]")
 	must.Contain(t, text, "--reference threads.poster_id=posters.id", "still has AUTO_INCREMENT", "the table does not have it", "gets the ID 0")

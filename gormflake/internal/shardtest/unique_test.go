@@ -29,7 +29,7 @@ type Member struct {
 	DeletedAt gorm.DeletedAt
 }
 
-// UntaggedMember is the same model before it got its tags.
+// UntaggedMember is the same model without its tags.
 type UntaggedMember struct {
 	ID    sqltype.ID `gormflake:"shard"`
 	Email string     `gorm:"size:50;uniqueIndex:idx_members_email"`
@@ -254,8 +254,9 @@ func TestClaimsFollowTheirTransaction(t *testing.T) {
 
 func TestAUniqueFieldIsTurnedOnForStoredRows(t *testing.T) {
 	eachClusterOf(t, setup{}, []any{&UntaggedMember{}}, func(c *cluster) {
+		loose := c.throughSQL(gorm.Config{}, shardsql.WithTables(shardsql.Table{Name: "members", Key: "id", UniquePerShard: []string{"email"}}))
 		for n, email := range []string{"one", "two", "twin", "twin"} {
-			must.OK(c, c.db.Create(&UntaggedMember{ID: base + sqltype.ID(n), Email: email}).Error)
+			must.OK(c, loose.db.Create(&UntaggedMember{ID: base + sqltype.ID(n), Email: email}).Error)
 		}
 		must.OK(c, c.open(setup{config: translating}, c.shards...))
 		must.OK(c, gormflake.Check(c.db, &Member{}))
@@ -371,7 +372,7 @@ func TestIndexesThatCannotHoldAreRefusedAtTheStart(t *testing.T) {
 	}
 	type Conditional struct {
 		ID   sqltype.ID `gormflake:"shard"`
-		Name string     `gorm:"uniqueIndex:,where:name <> ''" gormflake:"unique"`
+		Name string     `gorm:"uniqueIndex:,where:name <> ''"`
 	}
 	c := clusterOf(t, testdb.SQLite, setup{})
 	must.Fail(t, c.db.AutoMigrate(&Unindexed{}), "unindexeds.name is declared unique", `gorm:"uniqueIndex"`)

@@ -100,7 +100,7 @@ func vindexColumns(plans *model.Registry, s *schema.Schema) (columns []string) {
 		return nil
 	}
 	for _, index := range plans.UniqueIndexes(plan.Schema) {
-		if slices.ContainsFunc(index.Columns, func(name string) bool { return slices.Contains(plan.Unique, name) }) {
+		if !plan.Rules.GivesUp(index) && !slices.Contains(index.Columns, plan.Shard.DBName) {
 			columns = append(columns, index.Columns...)
 		}
 	}

@@ -38,6 +38,9 @@ func NameOnRecord(tables *placement.Tables, t *placement.Table, column string) e
 		kind = ErrCannotEnforce
 	}
 	entries := []string{strings.ReplaceAll(t.Entry(), "'", "''")}
+	if !t.Broadcast {
+		entries = append(entries, strings.ReplaceAll(placement.RulesEntry(t.Name), "'", "''"))
+	}
 	for _, u := range tables.Unique(t) {
 		entries = append(entries, u.Entry())
 	}

@@ -23,7 +23,7 @@ var addingVerbs = []string{"insert", "merge", "replace", "copy", "load"}
 func (p *Plan) refuseHiddenWrites() {
 	var indexes []*placement.Unique
 	for _, t := range p.Sharded {
-		indexes = append(indexes, p.Tables.Unique(t)...)
+		indexes = append(indexes, p.Tables.Global(t)...)
 	}
 	if p.Final || indexes == nil && p.Broadcast == nil {
 		return
@@ -37,7 +37,10 @@ func (p *Plan) refuseHiddenWrites() {
 		p.Refusal, p.Final = cannotCopy(p.Broadcast[0], why), true
 	}
 	for _, u := range indexes {
-		if p.hasWord(addingVerbs...) || p.hasWord("update") && slices.ContainsFunc(u.Parts(), func(c schema.Column) bool { return p.hasName(c.Name) }) {
+		writes := p.hasWord(addingVerbs...) || p.hasWord("update") && slices.ContainsFunc(u.Parts(), func(c schema.Column) bool { return p.hasName(c.Name) })
+		if writes && u.Claims == "" {
+			p.Unclaimable = Unknowable(u, why)
+		} else if writes {
 			p.Refusal, p.Final = Unknowable(u, why), true
 		}
 	}

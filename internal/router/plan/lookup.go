@@ -25,7 +25,7 @@ func (p *Plan) findLookups() []Lookup {
 	}
 	for _, s := range p.scope.sources {
 		t := p.sharded(s.Table)
-		if s.Renamed || len(s.carriers) != 1 || !slices.Contains(p.anchor, s.carriers[0].node) || p.Tables.Unique(t) == nil {
+		if s.Renamed || len(s.carriers) != 1 || !slices.Contains(p.anchor, s.carriers[0].node) || p.Tables.Global(t) == nil {
 			continue
 		}
 		if found := (finder{p, t, s}).in(p.where, nil); found != nil {
@@ -59,7 +59,7 @@ func conjuncts(e *sqlparse.Expr) (all []*sqlparse.Expr) {
 func (f finder) in(e *sqlparse.Expr, outer []*sqlparse.Expr) []Lookup {
 	own := conjuncts(e)
 	all := slices.Concat(own, outer)
-	for _, u := range f.plan.Tables.Unique(f.table) {
+	for _, u := range f.plan.Tables.Global(f.table) {
 		if condition := f.onIndex(u, all); condition != nil {
 			return []Lookup{{u, f.table, condition}}
 		}

@@ -63,9 +63,13 @@ type Plan struct {
 	Moves []Move
 	// Claims are what it writes to unique indexes that hold across databases.
 	Claims []Claim
-	Merge  Merge
+	// Unclaimable is the refusal that it would get if the indexes that have no claims yet had them.
+	Unclaimable error
+	Merge       Merge
 
 	server traits
+	// local is like Claims, for the indexes that have none while one database has every slot.
+	local []Claim
 	// scope and where are those of the outermost SELECT, UPDATE or DELETE. If it has no WHERE clause, one would start at whereAt.
 	scope   *scope
 	where   *sqlparse.Expr

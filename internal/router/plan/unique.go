@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -69,14 +70,20 @@ func Unknowable(u *placement.Unique, why string) error {
 // planClaims finds what an INSERT or an UPDATE writes to such indexes.
 func (p *Plan) planClaims() (err error) {
 	for _, name := range p.written() {
-		for _, u := range p.Tables.Unique(p.sharded(name)) {
+		for _, u := range p.Tables.Global(p.sharded(name)) {
+			before := len(p.Claims)
 			switch body := p.Statement.Body.(type) {
 			case *sqlparse.Insert:
 				err = p.claimInserted(u, body)
+				if u.Claims == "" {
+					p.local = append(p.local, Claim{Index: u, Skips: skipsOn(u, body)})
+				}
 			case *sqlparse.Update:
 				err = p.claimUpdated(u, body)
 			}
-			if err != nil {
+			if u.Claims == "" {
+				p.Claims, p.Unclaimable = append([]Claim(nil), p.Claims[:before]...), cmp.Or(p.Unclaimable, err)
+			} else if err != nil {
 				return err
 			}
 		}

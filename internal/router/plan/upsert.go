@@ -26,7 +26,7 @@ type Upsert struct {
 
 // upsert fills in the plan's Upsert, and checks it.
 func (p *Plan) upsert(s *sqlparse.Insert) error {
-	p.Upsert = Upsert{Table: p.Table, Dialect: p.Statement.Dialect, Targets: s.Targets, Claims: p.Claims}
+	p.Upsert = Upsert{Table: p.Table, Dialect: p.Statement.Dialect, Targets: s.Targets, Claims: slices.Concat(p.Claims, p.local)}
 	for _, a := range s.Updates {
 		if !keepsValue(a, s) {
 			p.Upsert.Changed = append(p.Upsert.Changed, a.Column)

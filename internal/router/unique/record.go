@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -27,101 +28,137 @@ func (e NoIndexError) Error() string {
 // Is makes it a kind of ErrNoTable: the table is not yet as it was declared.
 func (NoIndexError) Is(target error) bool { return errors.Is(target, cluster.ErrNoTable) }
 
-// Declare notes the columns that this process has declared unique.
+// A deniedError says that the account may not put an index on record. It is a kind of ErrNoTable too, so the table can be read.
+type deniedError struct{ error }
+
+func (e deniedError) Error() string {
+	return e.error.Error() + ". Run gormflake verify --repair with an account that may create tables"
+}
+
+func (e deniedError) Unwrap() []error { return []error{e.error, cluster.ErrNoTable} }
+
+// Declare notes the rules that this process has for a table.
 func Declare(ctx context.Context, c *cluster.Cluster, want placement.Table) error {
-	known, _ := c.Snapshot().Tables.DeclaredUnique(want.Name)
-	if !slices.ContainsFunc(want.Unique, func(column string) bool { return !schema.HasName(known, column) }) {
+	if known, found := c.Snapshot().Tables.Review(want.Name); want.Broadcast || found && known.Declared.Includes(want.Rules) {
 		return nil
 	}
 	return c.Change(ctx, func(_ *cluster.Snapshot, tables *placement.Tables) error {
-		known, _ := tables.DeclaredUnique(want.Name)
-		tables.DeclareUnique(want.Name, slices.Concat(known, want.Unique), false)
+		r, _ := tables.Review(want.Name)
+		r.Declared = r.Declared.With(want.Rules)
+		r.Met = r.Met && want.Rules.Required == nil && r.Stored.Includes(r.Declared)
+		tables.SetReview(want.Name, r)
 		return nil
 	})
 }
 
-// Reconcile records each unique index of a table that has a declared column, and follows any recorded one that has changed. After
-// DDL it also takes off the record those that are gone. At other times another process's DDL may be halfway.
+// Reconcile records each unique index of a table that needs claims, and follows any recorded one that has changed or been given up.
+// After DDL it also takes off the record those that are gone. At other times another process's DDL may be halfway.
 func Reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterDDL bool) error {
-	return k.Change(ctx, func(s *cluster.Snapshot, tables *placement.Tables) error {
-		_, wasMet := tables.DeclaredUnique(t.Name)
+	return reconcile(ctx, k, t, afterDDL, false)
+}
+
+// Prepare is Reconcile for a cluster of one shard that is about to have several.
+func Prepare(ctx context.Context, k cluster.Keeper, t *placement.Table) error {
+	return reconcile(ctx, k, t, true, true)
+}
+
+func reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterDDL, splitting bool) error {
+	shape, err := currentShape(ctx, k, t)
+	if err != nil {
+		return err
+	}
+	var before, after []*placement.Unique
+	err = k.Change(ctx, func(s *cluster.Snapshot, tables *placement.Tables) (err error) {
+		r, _ := tables.Review(t.Name)
+		if r.Stored, err = storeRules(ctx, k.Home(), t.Name, r.Declared); err != nil {
+			return s.Home.Blame(err)
+		}
 		if err := k.LoadHome(ctx, tables); err != nil {
 			return err
 		}
-		declared, _ := tables.DeclaredUnique(t.Name)
-		recorded := tables.Unique(t)
-		if declared == nil && recorded == nil {
-			return nil
+		before = tables.Unique(t)
+		wanted, unfit := shape.Judge(r.Stored, before)
+		r.Local = withoutClaims(wanted)
+		if len(s.Shards) == 1 && !splitting { // its own indexes are enough
+			wanted, unfit = slices.DeleteFunc(wanted, func(u *placement.Unique) bool { return !slices.ContainsFunc(before, u.Replaces) }), nil
 		}
-		var found schema.Table
-		var hides bool
-		asked := s.AnyShard()
-		err := k.At(asked).Transact(ctx, func(tx *sql.Tx) (err error) {
-			found, err = schema.ReadTable(ctx, tx, s.Home.Dialect, t.Name)
-			if err == nil {
-				hides, err = schema.HidesRows(ctx, tx, s.Home.Dialect, t.Name)
+		err = recordUniques(ctx, k, wanted, before, func(old *placement.Unique) bool {
+			return afterDDL || r.Stored.GivesUp(schema.Index{Name: old.Index, Columns: old.Names()})
+		})
+		err = errors.Join(err, k.LoadHome(ctx, tables))
+		after = tables.Unique(t)
+		missing := slices.IndexFunc(r.Declared.Required, func(column string) bool {
+			return !slices.ContainsFunc(shape.Indexes, func(index schema.Index) bool { return index.Unique && schema.HasName(index.Columns, column) })
+		})
+		switch {
+		case err != nil:
+		case unfit != nil:
+			err = unfit[0]
+		case missing >= 0 && (!afterDDL || !r.Met): // an index that this process has dropped is no longer asked for
+			err = NoIndexError{t.Name, r.Declared.Required[missing]}
+		}
+		r.Met = err == nil
+		tables.SetReview(t.Name, r)
+		return err
+	})
+	if slices.EqualFunc(before, after, func(a, b *placement.Unique) bool { return a.Claims == b.Claims }) || splitting {
+		return err
+	}
+	return errors.Join(err, announce(ctx, k, t, after))
+}
+
+// currentShape reads a table, and follows a move if that has left only its tombstone.
+func currentShape(ctx context.Context, k cluster.Keeper, t *placement.Table) (shape Shape, err error) {
+	for {
+		s := k.Snapshot()
+		err = inAnyShard(ctx, k, shardWait, func(ctx context.Context, tx *sql.Tx) (err error) {
+			shape, err = ReadShape(ctx, tx, s.Home.Dialect, t)
+			if err == nil && (shape.Columns == nil || shape.Column(cluster.TombstoneColumn) != nil) {
+				return cluster.ErrNoTable
 			}
 			return err
 		})
-		if err != nil {
-			return asked.Blame(err)
-		} else if found.Columns == nil {
-			return asked.Blame(cluster.ErrNoTable)
+		if err == nil || k.Refresh(ctx) != nil || k.Snapshot().Generation() == s.Generation() {
+			return shape, err
 		}
-		wanted, unindexed, err := wantedUniques(s.Home.Dialect, t, found, declared, recorded)
-		if hides && wanted != nil {
-			return fmt.Errorf("%w: row security hides rows of %s, so a value that one of them has would be taken for free", placement.ErrCannotEnforce, t.Name)
-		}
-		if err == nil {
-			err = recordUniques(ctx, k, t, wanted, recorded, afterDDL)
-		}
-		if err := errors.Join(err, k.LoadHome(ctx, tables)); err != nil {
-			return err
-		}
-		// An index that this process has dropped is no longer asked for.
-		if unindexed != nil && (!afterDDL || !wasMet) {
-			return NoIndexError{t.Name, unindexed[0]}
-		}
-		tables.DeclareUnique(t.Name, declared, true)
-		return nil
-	})
+	}
 }
 
-// wantedUniques returns the indexes that should be on record, and the declared columns that are in no index.
-func wantedUniques(d db.Dialect, t *placement.Table, found schema.Table, declared []string, recorded []*placement.Unique) (wanted []*placement.Unique, unindexed []string, err error) {
-	unindexed = slices.Clone(declared)
-	for _, index := range found.Indexes {
-		isDeclared := slices.ContainsFunc(declared, func(column string) bool { return schema.HasName(index.Columns, column) })
-		known := slices.ContainsFunc(recorded, func(u *placement.Unique) bool { return u.Index == index.Name || u.IsOn(index.Columns) })
-		if !index.Unique || !isDeclared && !known {
-			continue
-		}
-		unindexed = slices.DeleteFunc(unindexed, func(column string) bool { return schema.HasName(index.Columns, column) })
-		if t.Confines(index.Columns) {
-			continue
-		}
-		u, err := placement.NewUnique(d, t.Name, found, index)
+// storeRules adds a declaration to the rules on record, and returns them. An account that may only read keeps it to itself.
+func storeRules(ctx context.Context, home cluster.Access, table string, declared placement.UniqueRules) (placement.UniqueRules, error) {
+	name := placement.RulesEntry(table)
+	for range 10 {
+		found, err := home.Read(ctx)
 		if err != nil {
-			return nil, nil, err
+			return declared, err
 		}
-		wanted = append(wanted, u)
+		stored, err := found.Rules(table)
+		if err != nil || found[name] != "" && stored.Includes(declared) {
+			return stored, err
+		}
+		rules := stored.With(declared)
+		if err := home.Put(ctx, name, found[name], placement.Encode(rules)); db.IsDenied(err) {
+			return rules, nil
+		} else if err != nil {
+			return rules, err
+		}
 	}
-	if len(unindexed) == 0 {
-		unindexed = nil
-	}
-	return wanted, unindexed, nil
+	return declared, fmt.Errorf("other processes keep changing the entry %s of %s: give all programs the same tags", name, placement.TableName)
 }
 
-func recordUniques(ctx context.Context, k cluster.Keeper, t *placement.Table, wanted, recorded []*placement.Unique, removeRest bool) error {
+func recordUniques(ctx context.Context, k cluster.Keeper, wanted, recorded []*placement.Unique, mayRemove func(*placement.Unique) bool) error {
 	for _, u := range wanted {
-		if err := addUnique(ctx, k, t, u); err != nil {
-			return fmt.Errorf("gormflake: recording the unique index on %s: %w", u, err)
+		if err := addUnique(ctx, k, u); err != nil {
+			failure := fmt.Errorf("gormflake: recording the unique index on %s: %w", u, err)
+			if db.IsDenied(err) {
+				return deniedError{failure}
+			}
+			return failure
 		}
 	}
 	for _, old := range recorded {
 		kept := slices.ContainsFunc(wanted, func(u *placement.Unique) bool { return u.Entry() == old.Entry() })
-		replaced := slices.ContainsFunc(wanted, func(u *placement.Unique) bool { return u.Index == old.Index || u.IsOn(old.Names()) })
-		if !kept && (replaced || removeRest) {
+		if !kept && (slices.ContainsFunc(wanted, old.Replaces) || mayRemove(old)) {
 			if err := removeUnique(ctx, k, old); err != nil {
 				return err
 			}
@@ -130,28 +167,41 @@ func recordUniques(ctx context.Context, k cluster.Keeper, t *placement.Table, wa
 	return nil
 }
 
-// addUnique puts an index on record, unless it is there. It is ready at once if nobody can have written a row without its claim.
-func addUnique(ctx context.Context, k cluster.Keeper, t *placement.Table, u *placement.Unique) error {
+// announce has every process go by a table's changed indexes. They are ready at once if the table is new, and still empty by then.
+func announce(ctx context.Context, k cluster.Keeper, t *placement.Table, indexes []*placement.Unique) error {
+	if err := k.Publish(ctx, t.Name); err != nil {
+		return err
+	}
+	indexes = slices.DeleteFunc(slices.Clone(indexes), func(u *placement.Unique) bool { return u.Ready })
+	isEmpty := false
+	if t.Adopted && len(indexes) > 0 {
+		hasRows, err := k.Any(k.Snapshot().Shards, func(a cluster.Access) (bool, error) { return a.HasRows(ctx, t.Name) })
+		if err != nil {
+			return err
+		}
+		isEmpty = !hasRows
+	}
+	for _, u := range indexes {
+		if !isEmpty {
+			slog.WarnContext(ctx, "gormflake: a unique index is being turned on, so each of its values is looked for in every shard. "+
+				"To complete that, run gormflake verify --repair, or call gormflake.Repair", "index", u.String())
+		} else if err := MarkReady(ctx, k, u); err != nil {
+			return err
+		}
+	}
+	return k.Reread(ctx)
+}
+
+// addUnique puts an index on record, unless it is there.
+func addUnique(ctx context.Context, k cluster.Keeper, u *placement.Unique) error {
 	stored, err := storedUnique(ctx, k, u)
 	if stored != nil && db.IsMissingTable(k.Home().Probe(ctx, stored.Claims)) {
 		stored, err = nil, removeUnique(ctx, k, stored)
 	}
-	if err == nil && stored == nil {
-		stored, err = makeUnique(ctx, k, u)
-	}
-	if err != nil || stored.Ready {
+	if err != nil || stored != nil {
 		return err
 	}
-	if t.Adopted {
-		if hasRows, err := k.Any(k.Snapshot().Shards, func(a cluster.Access) (bool, error) { return a.HasRows(ctx, t.Name) }); err != nil {
-			return err
-		} else if !hasRows {
-			return MarkReady(ctx, k, stored)
-		}
-	}
-	slog.WarnContext(ctx, "gormflake: a unique index is being turned on, so each of its values is looked for in every shard. "+
-		"Once every process that writes the table has been restarted, run gormflake verify --repair, or call gormflake.Repair", "index", u.String())
-	return nil
+	return makeUnique(ctx, k, u)
 }
 
 func storedUnique(ctx context.Context, k cluster.Keeper, u *placement.Unique) (*placement.Unique, error) {
@@ -163,45 +213,33 @@ func storedUnique(ctx context.Context, k cluster.Keeper, u *placement.Unique) (*
 	return &stored, k.Home().Blame(err)
 }
 
-// makeUnique returns the index that is on record afterwards, which may be that of a process which was quicker.
-func makeUnique(ctx context.Context, k cluster.Keeper, u *placement.Unique) (*placement.Unique, error) {
+// makeUnique makes an index's tables and its entry, unless another process is quicker.
+func makeUnique(ctx context.Context, k cluster.Keeper, u *placement.Unique) error {
 	const primaryKeyRequired = 3750
 	if err := MakeMarks(ctx, k); err != nil {
-		return nil, err
+		return err
 	}
 	home := k.Home()
-	err := home.Exec(ctx, u.CreateClaims(home.Dialect, false))
+	err := home.MakeTable(ctx, u.Claims, u.CreateClaims(home.Dialect, false))
 	if db.MySQLNumber(err) == primaryKeyRequired {
-		err = home.Exec(ctx, u.CreateClaims(home.Dialect, true))
+		err = home.MakeTable(ctx, u.Claims, u.CreateClaims(home.Dialect, true))
 	}
 	if err == nil {
 		err = home.Insert(ctx, u.Entry(), placement.Encode(*u))
 	}
-	if !db.IsDuplicate(err) {
-		return u, home.Blame(err)
+	if db.IsDuplicate(err) {
+		err = home.Exec(ctx, "DROP TABLE "+u.Claims)
 	}
-	if err := home.Exec(ctx, "DROP TABLE "+u.Claims); err != nil {
-		return nil, home.Blame(err)
-	}
-	stored, err := storedUnique(ctx, k, u)
-	if stored == nil && err == nil {
-		err = errors.New("another process is changing it: try again")
-	}
-	return stored, err
+	return home.Blame(err)
 }
 
 // MakeMarks gives each shard its table of marks.
 func MakeMarks(ctx context.Context, k cluster.Keeper) error {
 	return cluster.Each(k.Snapshot().Shards, func(_ int, d *cluster.Database) error {
-		has := func() error { return k.At(d).Probe(ctx, placement.MarksTable) }
-		if err := has(); !db.IsMissingTable(err) {
+		if err := k.At(d).Probe(ctx, placement.MarksTable); !db.IsMissingTable(err) {
 			return err
 		}
-		err := k.At(d).Exec(ctx, placement.CreateMarks(d.Dialect))
-		if err != nil && has() == nil { // another process was quicker
-			return nil
-		}
-		return err
+		return k.At(d).MakeTable(ctx, placement.MarksTable, placement.CreateMarks(d.Dialect))
 	})
 }
 
@@ -212,9 +250,41 @@ func MarkReady(ctx context.Context, k cluster.Keeper, u *placement.Unique) error
 	return k.Home().Blame(k.Home().Put(ctx, u.Entry(), placement.Encode(*u), placement.Encode(ready)))
 }
 
-// Remove takes some indexes off the record.
-func Remove(ctx context.Context, k cluster.Keeper, indexes []*placement.Unique) error {
-	return recordUniques(ctx, k, nil, nil, indexes, true)
+// Forget takes the indexes and the rules of a dropped table off the record.
+func Forget(ctx context.Context, k cluster.Keeper, table string, indexes []*placement.Unique) error {
+	for _, u := range indexes {
+		if err := removeUnique(ctx, k, u); err != nil {
+			return err
+		}
+	}
+	return k.Home().Blame(k.Home().DeleteEntry(ctx, placement.RulesEntry(table)))
+}
+
+// Release takes every index off the record of a cluster that has one shard. It drops their tables once no process uses those.
+func Release(ctx context.Context, k cluster.Keeper) error {
+	s := k.Snapshot()
+	var names []string
+	for _, t := range s.Tables.All() {
+		names = append(names, t.Name)
+		for _, u := range s.Tables.Unique(t) {
+			if err := k.Home().DeleteEntry(ctx, u.Entry()); err != nil {
+				return s.Home.Blame(err)
+			}
+		}
+	}
+	// They are found by their names, since an earlier attempt may have deleted the entries.
+	tables, err := cluster.Ask(ctx, k.Home(), func(q db.Querier) ([]*schema.Table, error) { return schema.Tables(ctx, q, s.Home.Dialect) })
+	tables = slices.DeleteFunc(tables, func(t *schema.Table) bool { return !strings.HasPrefix(t.Table, placement.ClaimsPrefix) })
+	if err == nil && len(tables) > 0 {
+		err = k.Publish(ctx, names...)
+	}
+	for i := 0; err == nil && i < len(tables); i++ {
+		err = s.Home.Blame(k.Home().Exec(ctx, "DROP TABLE IF EXISTS "+s.Home.Dialect.Quote(tables[i].Table)))
+	}
+	if err != nil {
+		return err
+	}
+	return s.Shards[0].Blame(k.At(s.Shards[0]).Exec(ctx, "DROP TABLE IF EXISTS "+placement.MarksTable))
 }
 
 // removeUnique drops the claims too, which makes every process that still knows the index read the record again.

@@ -1,0 +1,96 @@
+package reshard
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/unique"
+	"github.com/gormflake/gormflake/internal/verify"
+	"github.com/gormflake/gormflake/reshard/internal/engine"
+)
+
+// A unique index has no claims while one database has every slot. The move that splits that database makes them.
+
+func (s *session) hasOneShard() bool { return len(s.record.Shards()) == 1 }
+
+// judgeUnique lists the unique indexes of a table that will not hold across databases, or that may stop a merge.
+func (g *group) judgeUnique(ctx context.Context, src *source, t *engine.Table, found *findings) error {
+	place := g.tables[t.Number]
+	entry := placement.RulesEntry(place.Name)
+	rules, err := placement.Entries{entry: g.home.stored.Entry(entry)}.Rules(place.Name)
+	if err != nil {
+		return err
+	}
+	shape, err := unique.ReadShape(ctx, src.Conn, src.Dialect, &place)
+	if err != nil {
+		return err
+	}
+	recorded := slices.DeleteFunc(slices.Clone(g.home.stored.Unique), func(u *placement.Unique) bool { return !strings.EqualFold(u.Table, place.Name) })
+	wanted, unfit := shape.Judge(rules, recorded)
+	if len(g.targets) > 1 {
+		for _, e := range unfit {
+			found.add(findingOf(verify.UnfitIndex(e), true))
+		}
+	}
+	if len(g.targets) > 1 && !g.hasOneShard() {
+		for _, u := range unique.Unrecorded(wanted, recorded) {
+			found.add(Finding{"unique index", place.Name + "." + u.Index, "it is not on record, so it holds within each database only", "Run gormflake verify --repair", false})
+		}
+	}
+	for _, index := range shape.Indexes {
+		isOn := slices.ContainsFunc(recorded, func(u *placement.Unique) bool { return u.Ready && u.IsOn(index.Columns) })
+		if len(g.sources) == 1 || !index.Unique || place.Confines(index.Columns) || isOn {
+			continue
+		}
+		name, columns := place.Name+"."+index.Name, "("+list(index.Columns)+")"
+		if index.Deferred {
+			found.add(Finding{"unique index", name, "it is deferrable, so the copy could not tell if two sources have the same " + columns, "Make it NOT DEFERRABLE for the time of the move", true})
+		} else {
+			found.add(Finding{"unique index", name, "the move stops if two sources have the same " + columns + " for one target", "Change or delete one of the two rows, and run the step again", false})
+		}
+	}
+	return nil
+}
+
+// makeClaims turns the indexes on before the only shard is split. Each further call claims the values that have been written past
+// the router since.
+func (g *group) makeClaims(ctx context.Context) error {
+	if !g.hasOneShard() || len(g.targets) == 1 {
+		return nil
+	}
+	k, err := g.keeper(ctx)
+	if err != nil {
+		return err
+	}
+	return verify.ClaimRows(ctx, k, func(u *placement.Unique) error {
+		g.say("claiming the unique values of %s", u)
+		return g.waitForReplicas(ctx)
+	})
+}
+
+// dropClaims turns them off if there is one shard again.
+func (s *session) dropClaims(ctx context.Context) error {
+	if !s.hasOneShard() {
+		return nil
+	}
+	k, err := s.keeper(ctx)
+	if err != nil {
+		return err
+	}
+	return unique.Release(ctx, k)
+}
+
+// keeper returns the cluster as an application sees it, on the pools of the step.
+func (s *session) keeper(ctx context.Context) (cluster.Keeper, error) {
+	c, _, err := cluster.Attach(ctx, s.mover.home, func(name string) (*sql.DB, error) { // the step has compared the records
+		if s.indexOf(name) == s.home.Index {
+			return s.mover.home, nil
+		}
+		return s.pool(ctx, name)
+	})
+	return cluster.Keeper{Cluster: c}, err
+}
