@@ -20,7 +20,7 @@ type copiedWrite struct {
 	name   string
 	table  *rowcopy.Table
 	change plan.Change
-	// before has the rows that a DELETE may remove, unless its keys say which those are.
+	// before has the rows that a DELETE may remove.
 	before rowcopy.Rows
 
 	// after has the home's rows in the statement's reach, and all has the whole table once a copy has needed it.
@@ -46,7 +46,7 @@ func (b writer) prepare(ctx context.Context) (writes []*copiedWrite, err error) 
 		if triggered {
 			w.change.Keys, w.change.DeletesKeys = nil, false
 		}
-		if err == nil && w.change.Deletes && !w.change.DeletesKeys {
+		if err == nil && w.change.Deletes {
 			w.before, err = t.Read(ctx, home, rowcopy.Scope{Keys: w.change.Keys, Latest: true})
 		}
 		if err != nil {
@@ -97,6 +97,11 @@ func (b writer) readHome(ctx context.Context, w *copiedWrite) (err error) {
 	if w.count, err = WriteCount(ctx, b.home.In(home), w.name, true); err != nil {
 		return err
 	}
+	if w.change.Deletes {
+		if err := noteDeletions(ctx, b.home.In(home), w); err != nil {
+			return err
+		}
+	}
 	return setWriteCount(ctx, b.home.In(home), w.name, w.count+1)
 }
 
@@ -111,19 +116,19 @@ func (b writer) copyTo(ctx context.Context, d *cluster.Database, tx db.Querier, 
 		return ErrHomeBehind
 	}
 	missed := count < w.count
-	if _, err := w.table.Copy(ctx, tx, w.after, w.extras(missed)); err != nil {
-		return err
-	}
-	if missed && w.change.Keys != nil {
-		if err := b.catchUp(ctx, tx, w); err != nil {
+	if missed {
+		if err := b.catchUp(ctx, tx, w, count); err != nil {
 			return fmt.Errorf("its copy of %s has missed a write, and cannot catch up (see gormflake verify): %w", w.name, err)
 		}
+	}
+	if _, err := w.table.Copy(ctx, tx, w.after, w.extras(missed)); err != nil {
+		return err
 	}
 	return setWriteCount(ctx, d.In(tx), w.name, w.count+1)
 }
 
-// catchUp gives a copy the rows of any write that it has missed. It deletes none.
-func (b writer) catchUp(ctx context.Context, tx db.Querier, w *copiedWrite) error {
+// catchUp gives a copy the writes that it has missed since it had some count.
+func (b writer) catchUp(ctx context.Context, tx db.Querier, w *copiedWrite, since int64) error {
 	if w.all == nil {
 		all, err := w.table.Read(ctx, b.Tx.In(b.home), rowcopy.Scope{Latest: true})
 		if err != nil {
@@ -131,13 +136,17 @@ func (b writer) catchUp(ctx context.Context, tx db.Querier, w *copiedWrite) erro
 		}
 		w.all = &all
 	}
-	_, err := w.table.Copy(ctx, tx, *w.all, rowcopy.Always(rowcopy.Keep))
+	extras, err := missedDeletions(ctx, b.home.In(b.Tx.In(b.home)), w.name, since, rowcopy.Always(rowcopy.Keep))
+	if err != nil {
+		return b.failed(b.home, err)
+	}
+	_, err = w.table.Copy(ctx, tx, *w.all, extras)
 	return err
 }
 
 // extras decides on a copy's rows that the home lacks. Only those that this statement removes are deleted, since the home may have
-// lost the others. But those may also be what an earlier attempt at the statement has removed at home alone. A DELETE that may be
-// such a retry is refused, as it would leave them behind.
+// lost the others. But those may also be what an earlier attempt at the statement has removed at home alone, if the home's list of
+// deletions was too short for them. A DELETE that may be such a retry is refused, as it would leave them behind.
 func (w *copiedWrite) extras(missedWrite bool) rowcopy.Extras {
 	if !w.change.Deletes {
 		return rowcopy.Always(rowcopy.Refuse)

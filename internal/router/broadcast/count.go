@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
@@ -17,8 +19,10 @@ import (
 // ErrHomeBehind says that a copy has the higher count.
 var ErrHomeBehind = errors.New("the home database has lost writes that this copy has, as happens in a failover or a restore")
 
+const countPrefix = "writes:"
+
 // WriteCountEntry returns the name of a table's entry.
-func WriteCountEntry(table string) string { return "writes:" + strings.ToLower(table) }
+func WriteCountEntry(table string) string { return countPrefix + strings.ToLower(table) }
 
 // StoredCount returns the count of a table in a record that has been read.
 func StoredCount(s cluster.Stored, table string) int64 {
@@ -33,6 +37,16 @@ func WriteCount(ctx context.Context, a cluster.Access, table string, latest bool
 		return 0, err
 	}
 	return strconv.ParseInt(body, 10, 64)
+}
+
+// writeCounts reads the counts of all tables, by their entries.
+func writeCounts(ctx context.Context, a cluster.Access) (map[string]int64, error) {
+	rows, err := a.Glance(ctx, db.Background+"SELECT name, body FROM "+placement.TableName+" WHERE name LIKE '"+countPrefix+"%'"+db.NoLimit)
+	counts := map[string]int64{}
+	for _, row := range rows {
+		counts[row[0]], _ = strconv.ParseInt(row[1], 10, 64) // a damaged one is reported by whoever copies the table
+	}
+	return counts, err
 }
 
 // setWriteCount writes it, in a transaction that holds that lock.

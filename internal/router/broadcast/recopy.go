@@ -38,8 +38,17 @@ func lockCopies(ctx context.Context, a cluster.Access) (placement.Record, error)
 }
 
 // Recopy makes every copy of a broadcast table equal to the home's, and returns the first failure. Unless it is told to overwrite
-// them, it leaves the copies alone that may have what the home has lost: those with extra rows, or with a higher count of writes.
+// them, it leaves the copies alone that may have what the home has lost: those with a higher count of writes, or with extra
+// rows that the home is not known to have deleted.
 func Recopy(ctx context.Context, k cluster.Keeper, name string, overwrite bool) error {
+	if overwrite {
+		return recopy(ctx, k, name, k.Snapshot().Copies(), rowcopy.Delete)
+	}
+	return recopy(ctx, k, name, k.Snapshot().Copies(), rowcopy.Refuse)
+}
+
+// recopy is Recopy for some copies, with an action for such extra rows. With Keep it touches only a copy that is behind.
+func recopy(ctx context.Context, k cluster.Keeper, name string, copies []*cluster.Database, action rowcopy.Action) error {
 	var failures []error
 	s := k.Snapshot()
 	err := k.Home().Transact(ctx, func(home *sql.Tx) error {
@@ -63,7 +72,7 @@ func Recopy(ctx context.Context, k cluster.Keeper, name string, overwrite bool) 
 		if err != nil {
 			return err
 		}
-		recopy := func(d *cluster.Database, tx *sql.Tx) error {
+		copyTo := func(d *cluster.Database, tx *sql.Tx) error {
 			if _, err := lockCopies(ctx, d.In(tx)); err != nil {
 				return err
 			}
@@ -71,22 +80,27 @@ func Recopy(ctx context.Context, k cluster.Keeper, name string, overwrite bool) 
 			if err != nil {
 				return err
 			}
-			extras := rowcopy.Refuse
-			if overwrite {
-				extras = rowcopy.Delete
-			} else if own > count {
+			extras := rowcopy.Always(action)
+			switch {
+			case own < count:
+				if extras, err = missedDeletions(ctx, s.Home.In(home), name, own, extras); err != nil {
+					return err
+				}
+			case action == rowcopy.Keep:
+				return nil
+			case own > count && action != rowcopy.Delete:
 				if differences, err := t.Compare(ctx, tx, truth); err != nil || differences != nil {
 					return cmp.Or(err, ErrHomeBehind)
 				}
 			}
-			if _, err := t.Copy(ctx, tx, truth, rowcopy.Always(extras)); err != nil || own == count {
+			if _, err := t.Copy(ctx, tx, truth, extras); err != nil || own == count {
 				return err
 			}
 			return setWriteCount(ctx, d.In(tx), name, count)
 		}
 		failures = nil
-		for _, d := range s.Copies() {
-			err := k.At(d).Transact(ctx, func(tx *sql.Tx) error { return recopy(d, tx) })
+		for _, d := range copies {
+			err := k.At(d).Transact(ctx, func(tx *sql.Tx) error { return copyTo(d, tx) })
 			if db.IsMissingTable(err) {
 				err = cluster.ErrNoTable
 			}
