@@ -64,7 +64,8 @@ func newPlan(s *schema.Schema, sources map[string]*Source) (*Plan, error) {
 			p.Rules.Generated = append(p.Rules.Generated, f.DBName)
 		}
 	}
-	if key := s.PrimaryFields; p.Shard != nil && len(key) == 1 && key[0] != p.Shard.Field && !p.Fills(key[0]) {
+	// In the copy that an INSERT is built from, a filled key is shadowed.
+	if key := s.PrimaryFields; p.Shard != nil && len(key) == 1 && key[0] != p.Shard.Field && !p.Fills(key[0]) && s.FieldsByDBName[key[0].DBName] == key[0] {
 		p.Rules.Chosen = []string{key[0].DBName}
 	}
 	if slices.ContainsFunc(p.Auto, func(f *Field) bool { return f.HasDefaultValue || f.FieldType == idType }) {
