@@ -20,7 +20,7 @@ import (
 type Finding = verify.Violation
 
 // Audit compares some models with their tables, and lists what does not hold or will not, each with its remedy: unique indexes that
-// hold within each database only, foreign keys that are not made or would cross databases, tables that differ between shards,
+// cannot hold across databases, foreign keys that are not made or would cross databases, tables that differ between shards,
 // columns that are too narrow for their IDs, and counters that are there or are missing when they should not be.
 //
 // It only reads, and reads no rows. Without shards it answers "what if I shard by these tags?".
@@ -39,11 +39,11 @@ func Audit(db *gorm.DB, models ...any) ([]Finding, error) {
 	return found, nil
 }
 
-// Repair does what the command gormflake verify --repair does, while applications run. It turns on a unique field of a table that
+// Repair does what the command gormflake verify --repair does, while applications run. It turns on a unique index of a table that
 // has rows, sweeps stale claims, and makes the copies of broadcast tables equal to the home database's. Its error lists what is still
 // wrong, such as the values that several rows have. It deletes no row of yours, and lists a copy that may have what the home has lost.
 //
-// It reads every sharded row. Call it only once every process that writes has the new tags. It does nothing without shards.
+// It reads every sharded row. It does nothing without shards.
 func Repair(db *gorm.DB) error { return repair(db, verify.Options{Repair: true}) }
 
 // RepairOverwritingCopies is Repair with --overwrite-copies, which gives up whatever only the copies of a broadcast table have. It

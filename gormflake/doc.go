@@ -15,8 +15,8 @@
 // scopes that use the order of the keys.
 //
 // With [WithShards] or [WithDatabases], a model whose key is tagged gormflake:"shard" is spread over databases by
-// id % 128. [AllShards], [OnShard] and [EachShard] serve the statements that have no key. The tag
-// gormflake:"unique" makes a unique index hold across them, gormflake:"broadcast" gives each a copy of a small table, and [Audit]
+// id % 128. [AllShards], [OnShard] and [EachShard] serve the statements that have no key. A unique index holds
+// across the databases unless it is tagged gormflake:"unique=shard". The tag gormflake:"broadcast" gives each a copy of a small table, and [Audit]
 // lists what else would not hold.
 //
 // [Ping] and [WithTracer] let an operator see it work.

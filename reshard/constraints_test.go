@@ -141,16 +141,17 @@ func broadcaster(args []string) error {
 
 func TestVerifyRepairsTheCopiesAfterAKill(t *testing.T) {
 	eachSite(t, testdb.Durable, func(s *site) {
-		s.club().move("home", "a,b")
+		must.OK(s, s.club().app.Close())
+		s.move("home", "a,b")
 		all := string(must.Get(json.Marshal(addresses{"home": s.database("home"), "a": s.database("a"), "b": s.database("b")}))(s))
+		// Each start mends what the process before it has left.
 		for _, statement := range []string{"INSERT INTO plans (id) VALUES (4)", "UPDATE plans SET price = 9 WHERE id = 1", "DELETE FROM plans WHERE id = 2"} {
 			must.Fail(s, child.Command(s, "broadcaster", all, statement, "partial").Run(), "killed")
 		}
 		found := s.check(verify.Options{})
 		must.Equal(s, found.Open(), 2)
-		must.Contain(s, found.Findings[0].String(), "database a, table plans: its copy differs", "(3)", "(only here)", "with their cascades")
-		must.Equal(s, s.repair().Open(), 2)
-		must.Equal(s, s.check(verify.Options{Repair: true, OverwriteCopies: true}).Open(), 0)
+		must.Contain(s, found.Findings[0].String(), "database a, table plans: its copy differs", "(1)", "(only here)")
+		must.Equal(s, s.repair().Open(), 0)
 		s.hasEqualCopies("a,b")
 		must.Equal(s, s.verify()["members"], 4)
 	})

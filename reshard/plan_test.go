@@ -37,7 +37,7 @@ func TestPlanCountsAndWarns(t *testing.T) {
 		must.True(s, plan.Targets[0].Bytes > plan.Targets[3].Bytes && plan.Stall > 0, "%+v", plan)
 
 		found := s.findings("home", "a,b")
-		must.Contain(s, found, "!foreign key users.citizen", "its cascade stops", "--drop-foreign-key users.citizen", "unique index users.", "(email) is unique within each database only",
+		must.Contain(s, found, "!foreign key users.citizen", "its cascade stops", "--drop-foreign-key users.citizen",
 			"!trigger audits: it is on users, which moves, and uses audit", "!trigger purges: it is on countries, which stays, and uses orders",
 			map[bool]string{true: "\nview buyers: it uses users", false: "!view buyers: it would follow users"}[s.server.IsMySQL()])
 		if s.server != testdb.SQLite {

@@ -142,7 +142,7 @@ func ClaimRows(ctx context.Context, k cluster.Keeper, step func(u *placement.Uni
 	if names == nil {
 		return nil
 	}
-	return k.Publish(ctx, names...)
+	return k.Announce(ctx)
 }
 
 // An indexCheck is one pass through an index's rows, and one through its claims.

@@ -111,7 +111,8 @@ func reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterD
 func currentShape(ctx context.Context, k cluster.Keeper, t *placement.Table) (shape Shape, err error) {
 	for {
 		s := k.Snapshot()
-		err = inAnyShard(ctx, k, shardWait, func(ctx context.Context, tx *sql.Tx) (err error) {
+		asked := s.AnyShard()
+		err = k.At(asked).Transact(ctx, func(tx *sql.Tx) (err error) {
 			shape, err = ReadShape(ctx, tx, s.Home.Dialect, t)
 			if err == nil && (shape.Columns == nil || shape.Column(cluster.TombstoneColumn) != nil) {
 				return cluster.ErrNoTable
@@ -119,7 +120,7 @@ func currentShape(ctx context.Context, k cluster.Keeper, t *placement.Table) (sh
 			return err
 		})
 		if err == nil || k.Refresh(ctx) != nil || k.Snapshot().Generation() == s.Generation() {
-			return shape, err
+			return shape, asked.Blame(err)
 		}
 	}
 }
@@ -169,27 +170,26 @@ func recordUniques(ctx context.Context, k cluster.Keeper, wanted, recorded []*pl
 
 // announce has every process go by a table's changed indexes. They are ready at once if the table is new, and still empty by then.
 func announce(ctx context.Context, k cluster.Keeper, t *placement.Table, indexes []*placement.Unique) error {
-	if err := k.Publish(ctx, t.Name); err != nil {
+	indexes = slices.DeleteFunc(slices.Clone(indexes), func(u *placement.Unique) bool { return u.Ready })
+	if len(indexes) == 0 {
+		return k.Announce(ctx)
+	}
+	hasRows, err := true, k.Publish(ctx, t.Name)
+	if err == nil && t.Adopted {
+		hasRows, err = k.Any(k.Snapshot().Shards, func(a cluster.Access) (bool, error) { return a.HasRows(ctx, t.Name) })
+	}
+	if err != nil {
 		return err
 	}
-	indexes = slices.DeleteFunc(slices.Clone(indexes), func(u *placement.Unique) bool { return u.Ready })
-	isEmpty := false
-	if t.Adopted && len(indexes) > 0 {
-		hasRows, err := k.Any(k.Snapshot().Shards, func(a cluster.Access) (bool, error) { return a.HasRows(ctx, t.Name) })
-		if err != nil {
-			return err
-		}
-		isEmpty = !hasRows
-	}
 	for _, u := range indexes {
-		if !isEmpty {
+		if hasRows {
 			slog.WarnContext(ctx, "gormflake: a unique index is being turned on, so each of its values is looked for in every shard. "+
 				"To complete that, run gormflake verify --repair, or call gormflake.Repair", "index", u.String())
 		} else if err := MarkReady(ctx, k, u); err != nil {
 			return err
 		}
 	}
-	return k.Reread(ctx)
+	return k.Announce(ctx)
 }
 
 // addUnique puts an index on record, unless it is there.

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -14,9 +13,6 @@ import (
 )
 
 // This file finds out which of a table's unique indexes need claims. It writes to no database.
-
-// shardWait is how long a shard may take to describe a table while another could be asked.
-const shardWait = 2 * time.Second
 
 // A Shape is a sharded table as one database has it.
 type Shape struct {
@@ -78,23 +74,6 @@ func withoutClaims(indexes []*placement.Unique) (local []*placement.Unique) {
 	return local
 }
 
-// inAnyShard reads from the first shard that answers.
-func inAnyShard(ctx context.Context, k cluster.Keeper, patience time.Duration, read func(context.Context, *sql.Tx) error) (err error) {
-	shards := k.Snapshot().Shards
-	for i, d := range shards {
-		limited, cancel := ctx, func() {}
-		if i < len(shards)-1 {
-			limited, cancel = context.WithTimeout(ctx, patience)
-		}
-		err = d.Blame(k.At(d).Transact(limited, func(tx *sql.Tx) error { return read(limited, tx) }))
-		cancel()
-		if err == nil || ctx.Err() != nil {
-			break
-		}
-	}
-	return err
-}
-
 // Survey reviews every table on record as a process starts. A table's first use then needs no connection of its own, unless there is
 // something to record.
 func Survey(ctx context.Context, k cluster.Keeper) error {
@@ -108,8 +87,10 @@ func Survey(ctx context.Context, k cluster.Keeper) error {
 		return s.Home.Blame(err)
 	}
 	var shapes []Shape
-	err = inAnyShard(ctx, k, shardWait, func(ctx context.Context, tx *sql.Tx) error {
-		for _, t := range all[len(shapes):] {
+	asked := s.AnyShard()
+	err = k.At(asked).Transact(ctx, func(tx *sql.Tx) error {
+		shapes = nil
+		for _, t := range all {
 			shape := Shape{place: t}
 			indexes, err := schema.Indexes(ctx, tx, s.Home.Dialect, t.Name)
 			if err == nil && hasCandidate(t, indexes) {
@@ -123,7 +104,7 @@ func Survey(ctx context.Context, k cluster.Keeper) error {
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("gormflake: reading the unique indexes: %w", err)
+		return fmt.Errorf("gormflake: reading the unique indexes: %w", asked.Blame(err))
 	}
 	return k.Change(ctx, func(s *cluster.Snapshot, tables *placement.Tables) error {
 		for _, shape := range shapes {
