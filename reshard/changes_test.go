@@ -19,7 +19,7 @@ func TestCascadesAreLogged(t *testing.T) {
 			`CREATE TABLE uses (user_id BIGINT NOT NULL, name VARCHAR(9) NOT NULL, n INT NOT NULL, reply_to INT, PRIMARY KEY (user_id, name, n), UNIQUE (n),
 				FOREIGN KEY (user_id, name) REFERENCES tags (user_id, name) ON UPDATE CASCADE, CONSTRAINT thread FOREIGN KEY (reply_to) REFERENCES uses (n) ON DELETE SET NULL)`,
 			"INSERT INTO tags VALUES (1, 'old')", "INSERT INTO uses VALUES (1, 'old', 1, NULL), (1, 'old', 2, 1)")
-		s.start(shardsql.WithTables(shardsql.Table{Name: "tags", Key: "user_id"}, shardsql.Table{Name: "uses", Key: "user_id"}))
+		s.start(shardsql.WithTables(shardsql.Table{Name: "tags", Key: "user_id"}, shardsql.Table{Name: "uses", Key: "user_id", UniquePerShard: []string{"n"}}))
 		s.copy("home", "a,b", reshard.WithDroppedForeignKeys("users.citizen", "thread"))
 		s.exec("home", "DELETE FROM countries WHERE id = 2", fmt.Sprint("DELETE FROM users WHERE id = ", base+9), "UPDATE tags SET name = 'new'")
 		s.copy("home", "a,b")

@@ -13,7 +13,7 @@ import (
 )
 
 func (s *site) hasClaims() bool {
-	return strings.Contains(strings.Join(s.objects("home"), " "), "gormflake_unique")
+	return matches("gormflake_unique|gormflake_marks", strings.Join(s.objects("home"), " "))
 }
 
 func TestASplitMakesTheClaims(t *testing.T) {
@@ -42,11 +42,11 @@ func TestASplitMakesTheClaims(t *testing.T) {
 func TestClaimsGoWhenOneDatabaseHasEverySlotAgain(t *testing.T) {
 	testdb.Long(t)
 	eachSite(t, testdb.Durable, func(s *site) {
-		before := s.club().objects("home")
+		s.club()
 		s.copy("home", "a,b")
 		must.True(s, s.hasClaims(), "the copy has made no claims")
 		s.abort()
-		must.Equal(s, s.objects("home"), before)
+		must.True(s, !s.hasClaims(), "the abort has left claims")
 		s.do("UPDATE members SET email = 'new' WHERE email = 'm1'")
 
 		s.move("home", "a,b")

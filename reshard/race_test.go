@@ -198,7 +198,7 @@ func (s *site) startRace(processes int, o orders, mortal bool) *race {
 		rows = append(rows, fmt.Sprintf("(%d, 'old %d', 0)", base+n, n))
 	}
 	s.exec("home", "INSERT INTO accounts VALUES "+strings.Join(rows, ", "))
-	s.start(shardsql.WithTables(shardsql.Table{Name: "accounts", Key: "id"}))
+	s.start(shardsql.WithTables(shardsql.Table{Name: "accounts", Key: "id", UniquePerShard: []string{"email"}}))
 	s.move("home", "a,b")
 	s.app = s.start(shardsql.WithTables(shardsql.Table{Name: "accounts", Key: "id", Unique: []string{"email"}}))
 

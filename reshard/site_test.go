@@ -94,7 +94,7 @@ func (s *site) tryStart(opts ...shardsql.Option) (*sql.DB, error) {
 	return shardsql.Open(s.Context(), s.pool("home"), opts...)
 }
 
-var shopTables = []shardsql.Table{{Name: "users", Key: "id"}, {Name: "orders", Key: "user_id", ID: "id"}, {Name: "items", Key: "order_id", ID: "id"}}
+var shopTables = []shardsql.Table{{Name: "users", Key: "id", UniquePerShard: []string{"email"}}, {Name: "orders", Key: "user_id", ID: "id"}, {Name: "items", Key: "order_id", ID: "id"}}
 
 // shop gives the home database some users, each with an order and its item, and starts the application.
 func (s *site) shop(users int, more ...string) *site {

@@ -188,11 +188,11 @@ func TestKindsOfKey(t *testing.T) {
 		}
 		for name, columns := range tables {
 			s.exec("home", "CREATE TABLE "+quote(name)+" "+columns, "INSERT INTO "+quote(name)+" VALUES "+strings.Join(rows, ", "))
-			declared = append(declared, shardsql.Table{Name: name, Key: "owner"})
+			declared = append(declared, shardsql.Table{Name: name, Key: "owner", UniquePerShard: []string{"word"}})
 		}
 		s.exec("home", "CREATE INDEX by_owner ON repeats (owner)", "INSERT INTO repeats SELECT * FROM repeats")
 		s.start(shardsql.WithTables(declared...))
-		must.Contain(s, s.findings("home", "a,b"), "table heap: it has no primary key and no index on owner", "unique index words.")
+		must.Contain(s, s.findings("home", "a,b"), "table heap: it has no primary key and no index on owner")
 
 		changes := 0
 		change := func() {

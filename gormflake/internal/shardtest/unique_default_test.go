@@ -164,3 +164,18 @@ func TestOneDatabasePaysNothingForItsIndexes(t *testing.T) {
 		must.Equal(t, c.claimed(), nil)
 	})
 }
+
+func TestARehearsalLogsTheWritesThatClaimsWouldRefuse(t *testing.T) {
+	c := databases(t, testdb.SQLite, rehearsing)
+	must.OK(t, c.open(rehearsing, c.home))
+	must.OK(t, c.db.AutoMigrate(&UntaggedMember{}))
+	log := must.CaptureLog(t)
+	for n, front := range []*gorm.DB{c.db, c.throughSQL(gorm.Config{}, shardsql.WithRehearsal()).db} {
+		id, email := base+2*sqltype.ID(n), fmt.Sprint("m", n)
+		must.OK(t, front.Create(&UntaggedMember{ID: id, Email: email}).Error)
+		must.OK(t, front.Take(&UntaggedMember{}, "email = ?", email).Error)
+		must.OK(t, front.Exec("UPDATE members SET email = email || '!' WHERE id = ?", id).Error)
+		must.OK(t, front.Model(&UntaggedMember{}).Create(map[string]any{"id": id + 1, "email": gorm.Expr("? || '+'", email)}).Error)
+		must.Equal(t, []int{strings.Count(log.String(), wouldRefuse), strings.Count(log.String(), "would compute email")}, []int{2*n + 2, 2*n + 2})
+	}
+}
