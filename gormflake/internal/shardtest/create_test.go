@@ -73,7 +73,7 @@ func TestFailedBatchLeavesNoRowAndNoID(t *testing.T) {
 
 type Account struct {
 	ID     string `gormflake:"auto,shard" gorm:"size:20"`
-	Email  string `gorm:"size:50;unique"`
+	Email  string `gorm:"size:50;unique" gormflake:"unique=shard"`
 	Visits []Visit
 }
 

@@ -127,9 +127,10 @@ func TestARetriedBroadcastWriteReachesTheCopies(t *testing.T) {
 				}
 			}
 
-			// Nothing says which rows the first attempt has removed.
+			// The home knows which rows the first attempt has removed. It has never had the other one.
 			byName := func() *gorm.DB { return db.Exec("DELETE FROM plans WHERE name LIKE 'plan%'") }
-			must.Be(c, retry(byName), gormflake.ErrCannotEnforce, "gormflake verify")
+			must.OK(c, retry(byName))
+			must.Equal(c, c.copiesOf("plans"), 0)
 			testdb.Exec(c, c.direct[0], "INSERT INTO plans (id, name) VALUES (2, 'plan 2')")
 			must.Be(c, byName().Error, gormflake.ErrCannotEnforce, "gormflake verify")
 			must.OK(c, db.Exec("DELETE FROM plans WHERE id IN (1, 2)").Error)

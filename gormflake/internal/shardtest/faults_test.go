@@ -176,7 +176,7 @@ func TestErrorsNameTheirDatabaseAndAreTranslated(t *testing.T) {
 		c := newCluster(t, server, setup{config: gorm.Config{TranslateError: true}})
 		ids := c.addUsers(8)
 		must.OK(t, c.all().Exec("UPDATE users SET name = id").Error)
-		must.OK(t, c.all().Exec("CREATE UNIQUE INDEX by_name ON users (name)").Error)
+		c.inEveryShard("CREATE UNIQUE INDEX by_name ON users (name)") // unseen by the router, so that the shards report the duplicates
 		for _, err := range []error{
 			c.db.Model(&User{}).Where("id IN ?", ids).Update("name", "same").Error,
 			c.db.Exec("UPDATE users SET name = 'same' WHERE id IN ?", ids).Error,
