@@ -131,7 +131,7 @@ func TestARetriedBroadcastWriteReachesTheCopies(t *testing.T) {
 			byName := func() *gorm.DB { return db.Exec("DELETE FROM plans WHERE name LIKE 'plan%'") }
 			must.OK(c, retry(byName))
 			must.Equal(c, c.copiesOf("plans"), 0)
-			testdb.Exec(c, c.direct[0], "INSERT INTO plans (id, name) VALUES (2, 'plan 2')")
+			testdb.Exec(c, c.direct[1], "INSERT INTO plans (id, name) VALUES (2, 'plan 2')")
 			must.Be(c, byName().Error, gormflake.ErrCannotEnforce, "gormflake verify")
 			must.OK(c, db.Exec("DELETE FROM plans WHERE id IN (1, 2)").Error)
 			must.Equal(c, c.copiesOf("plans"), 0)
