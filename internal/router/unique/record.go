@@ -284,7 +284,9 @@ func Release(ctx context.Context, k cluster.Keeper) error {
 	if err != nil {
 		return err
 	}
-	return s.Shards[0].Blame(k.At(s.Shards[0]).Exec(ctx, "DROP TABLE IF EXISTS "+placement.MarksTable))
+	return cluster.Each(s.Databases(), func(_ int, d *cluster.Database) error {
+		return k.At(d).Exec(ctx, "DROP TABLE IF EXISTS "+placement.MarksTable)
+	})
 }
 
 // removeUnique drops the claims too, which makes every process that still knows the index read the record again.
