@@ -13,6 +13,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/shard/shardsql"
 )
 
 func TestDecode(t *testing.T) {
@@ -133,6 +134,15 @@ func TestVSchema(t *testing.T) {
 	database := testdb.MySQL.New(t)
 	testdb.Exec(t, database.Open(t), `CREATE TABLE gormflake_placement AS SELECT 'table:a' AS name, 1 AS format, '{"name":"a","key":{"name":"x"}}' AS body`)
 	must.Contain(t, succeed(t, "", "vschema", "--dsn", database.DSN, "--table", "b=y"), `"column": "x"`, `"column": "y"`, "reverse_bits")
+}
+
+func TestVSchemaOfOneDatabaseHasItsUniqueIndexes(t *testing.T) {
+	database := testdb.MySQL.New(t)
+	pool := database.Open(t)
+	testdb.Exec(t, pool, "CREATE TABLE users (id BIGINT PRIMARY KEY, email VARCHAR(9) UNIQUE)")
+	app := must.Get(shardsql.Open(t.Context(), pool, shardsql.WithShards(pool), shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"})))(t)
+	defer app.Close()
+	must.Contain(t, succeed(t, "", "vschema", "--dsn", database.DSN), "users_email_lookup")
 }
 
 func TestServe(t *testing.T) {
