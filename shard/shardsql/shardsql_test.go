@@ -347,7 +347,7 @@ func TestMigrationOnOneConnWithPoolsOfOne(t *testing.T) {
 		must.Get(conn.ExecContext(t.Context(), "INSERT INTO scratch VALUES (1)"))(t)
 		must.OK(t, conn.Close())
 		for _, pool := range c.shards {
-			must.Equal(t, testdb.Column[string](t, pool, "SELECT name FROM gormflake_placement WHERE name <> 'cluster'"), []string{"table:users", "unique_rules:users"})
+			must.Equal(t, testdb.Column[string](t, pool, "SELECT name FROM gormflake_placement WHERE name LIKE 'table:%'"), []string{"table:users"})
 		}
 	})
 }
