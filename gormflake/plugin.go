@@ -17,6 +17,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/source"
 	"github.com/gormflake/gormflake/gormflake/internal/vitess"
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -101,6 +102,9 @@ func (in *installation) install(ctx context.Context, tx *gorm.DB, c *config) err
 		in.router, err = pool.New(ctx, tx, pool.Config{Options: routing, Plans: in.plans, AllShards: c.allShards})
 	case in.tables.Asks:
 		in.absent, err = pool.WatchAbsentShards(ctx, tx, in.plans)
+		if home, unknown := tx.DB(); err == nil && unknown == nil && c.handover && tx.Name() == "mysql" {
+			in.stopReporting, err = presence.ReportHandover(ctx, home)
+		}
 	}
 	if err != nil {
 		return err
@@ -139,6 +143,8 @@ type installation struct {
 	assigners *handover.Assigners
 	router    *pool.Router       // nil without shards
 	absent    *pool.AbsentShards // nil unless the database has shards that the plugin was not given
+	// stopReporting is nil without a handover.
+	stopReporting func()
 }
 
 func (in *installation) Name() string           { return in.name }
@@ -178,6 +184,8 @@ func Close(db *gorm.DB) error {
 	}
 	if in.router != nil {
 		in.router.Close()
+	} else if in.stopReporting != nil {
+		in.stopReporting()
 	}
 	return in.source.Close()
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/metrics"
@@ -21,6 +22,8 @@ import (
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/snowflake/sqlstore"
 )
+
+func init() { presence.Chance = 0 } // no switch waits for processes here
 
 func scrape(c prometheus.Collector) string {
 	registry, response := prometheus.NewPedanticRegistry(), httptest.NewRecorder()

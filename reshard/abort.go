@@ -65,7 +65,7 @@ func (s *session) abort(ctx context.Context) error {
 	if err := g.withdraw(ctx); err != nil {
 		return err
 	}
-	if err := s.advance(ctx, Aborting); err != nil {
+	if err := cmp.Or(s.stopAsking(ctx), s.advance(ctx, Aborting)); err != nil {
 		return err
 	}
 	for _, d := range sources {

@@ -175,6 +175,8 @@ func TestSplitOntoServersWithoutTwoPhaseCommit(t *testing.T) {
 	undecided := must.Get(shardsql.Open(t.Context(), s.pool("home"), shardsql.WithDatabases(s.open)))(t)
 	defer undecided.Close()
 	must.Contain(t, s.findings("home", "a,b"), "commits in home, a, b", "Use MySQL or PostgreSQL", "WithSingleDatabaseTransactions", "WithPartialCommits")
+	must.Be(t, s.tryCopy("home", "a,b"), reshard.ErrRefused, "it commits atomically")
+	s.unready = true
 	s.move("home", "a,b")
 	must.Fail(t, transfer(undecided), "cannot be committed atomically", "WithPartialCommits")
 	must.Equal(t, s.updated("a,b"), nil)

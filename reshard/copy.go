@@ -111,6 +111,7 @@ func (g *group) copy(ctx context.Context) error {
 			return err
 		}
 	}
+	_, _ = g.askToTry(ctx) // the switch asks again, and reports a failure
 	return g.advance(ctx, Copied)
 }
 

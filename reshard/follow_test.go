@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -182,8 +183,17 @@ func TestTransactionsAndPinsThatAMoveOvertakes(t *testing.T) {
 
 func TestNameThatCannotBeOpenedYet(t *testing.T) {
 	s := newSite(t, testdb.SQLite).shop(4)
+	s.unready = true
+	var mu sync.Mutex
 	leadsTo := map[string]string{}
+	lead := func(a, b string) {
+		mu.Lock()
+		defer mu.Unlock()
+		leadsTo["a"], leadsTo["b"] = a, b
+	}
 	s.app = must.Get(shardsql.Open(t.Context(), s.pool("home"), shardsql.WithPartialCommits(), shardsql.WithDatabases(func(_ context.Context, name string) (*sql.DB, error) {
+		mu.Lock()
+		defer mu.Unlock()
 		if leadsTo[name] == "" {
 			return nil, errors.New("no such name")
 		}
@@ -192,9 +202,9 @@ func TestNameThatCannotBeOpenedYet(t *testing.T) {
 	s.move("home", "a,b")
 	remove := func() error { return must.Err(s.app.Exec("DELETE FROM users WHERE id = ?", base)) }
 	must.Be(t, remove(), shardsql.ErrMoving, "database a", "no such name")
-	leadsTo = map[string]string{"a": "b", "b": "a"}
+	lead("b", "a")
 	must.Be(t, remove(), shardsql.ErrPlacementMismatch, "it is recorded as database")
-	leadsTo = map[string]string{"a": "a", "b": "b"}
+	lead("a", "b")
 	must.Eventually(t, "both names to be opened again", func() bool { return remove() == nil })
 	must.Equal(t, s.count("users"), 3)
 }
@@ -220,6 +230,7 @@ func TestRehearsalEndsWithTheFirstMove(t *testing.T) {
 	unkeyed := func() error { return db.Model(&Author{}).Where("name = 'a'").Update("version", 1).Error }
 	must.OK(t, unkeyed())
 	must.Contain(t, logged.String(), "would refuse", "follow_test.go")
+	s.unready = true
 	s.move("home", "a,b")
 	must.Be(t, unkeyed(), gormflake.ErrNoShardKey)
 }

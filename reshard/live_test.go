@@ -18,6 +18,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/gormflake"
+	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/testkit/child"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -30,6 +31,7 @@ func TestMain(m *testing.M) {
 			panic("the process has not ended in time")
 		})
 	}
+	presence.Chance = 0 // package presence tests the wait
 	child.Main(m, map[string]child.Program{"application": application, "mover": moverProcess, "racer": racerProcess, "broadcaster": broadcaster})
 }
 

@@ -289,6 +289,8 @@ func TestHomeBackInAClusterFromAList(t *testing.T) {
 				s.databases["0"], s.databases["1"] = s.database(first), s.database(second)
 				s.app = must.Get(s.tryStart(shardsql.WithShards(s.pool(first), s.pool(second)), shardsql.WithTables(shopTables[0])))(s)
 				s.do("CREATE TABLE users (id BIGINT PRIMARY KEY, email VARCHAR(20), n INT)")
+				must.OK(s, s.app.Close())
+				s.exec("home", "DELETE FROM gormflake_notes") // as if that was long ago
 				s.app = s.start()
 				s.copy("0,1", "c")
 				restore := s.backUp("home")

@@ -102,7 +102,7 @@ func TestRights(t *testing.T) {
 			must.Contain(s, s.findings("home", "a,b"), "!rights in database home", "the role postgres", "CREATE ON SCHEMA", "session_replication_role")
 			grant("CREATE ON SCHEMA %s", "home", "a", "b")
 			grant("SET ON PARAMETER session_replication_role", "home")
-			for _, table := range split("users,orders,items,gormflake_placement") {
+			for _, table := range split("users,orders,items,gormflake_placement,gormflake_notes") {
 				testdb.Exec(s, admin["home"], "ALTER TABLE "+table+" OWNER TO "+user)
 			}
 		} else {

@@ -62,6 +62,8 @@ type config struct {
 	patience    time.Duration
 	progress    func(Progress)
 	confirm     func(question string, plan *Plan) error
+
+	ignoreProcesses bool
 }
 
 // WithDroppedForeignKeys accepts the loss of foreign keys that would cross databases, each as "table.name" or "name".

@@ -30,6 +30,8 @@ type site struct {
 	server testdb.Server
 	// app is an application on the database/sql front.
 	app *sql.DB
+	// unready is true where an application is meant to be caught out by a move.
+	unready bool
 
 	mu        sync.Mutex
 	databases map[string]testdb.Database
@@ -137,6 +139,9 @@ func (s *site) count(table string) (n int) {
 const patience = 90 * time.Second
 
 func (s *site) mover(opts ...reshard.Option) *reshard.Mover {
+	if s.unready {
+		opts = append(opts, reshard.WithProcessesIgnored())
+	}
 	return must.Get(reshard.New(s.pool("home"), s.open, append([]reshard.Option{reshard.WithLockPatience(patience)}, opts...)...))(s)
 }
 

@@ -156,7 +156,7 @@ func TestClusterFromAListOfShards(t *testing.T) {
 			}
 			return s.tryStart(shardsql.WithShards(pools...), shardsql.WithTables(shopTables[0]))
 		}
-		s.app = must.Get(listed("0,1"))(s)
+		s.app, s.unready = must.Get(listed("0,1"))(s), true
 		s.do("CREATE TABLE users (id BIGINT PRIMARY KEY)")
 		s.do("INSERT INTO users (id) VALUES (%d), (%d), (%d), (%d)", base, base+1, base+2, base+3)
 		s.exec("1", "CREATE TABLE notes (id INT)", "INSERT INTO notes VALUES (1)")

@@ -13,7 +13,7 @@ import (
 )
 
 // Switch compares the checksums once more, and cuts over to the targets. Statements on sharded tables wait for that moment, and
-// are then sent to the new databases, which every application must be able to open by then. There is no abort afterwards.
+// are then sent to the new databases. There is no abort afterwards, so it refuses while a running process says that it is not ready.
 func (m *Mover) Switch(ctx context.Context) (*Result, error) {
 	return m.change(ctx, func(ctx context.Context, s *session, result *Result) error {
 		switch {
@@ -56,6 +56,9 @@ func (g *group) switchOver(ctx context.Context) (stall time.Duration, err error)
 	if err := g.checkReady(ctx); err != nil {
 		return 0, err
 	}
+	if err := g.hearProcesses(ctx); err != nil {
+		return 0, err
+	}
 	question := fmt.Sprintf("Every application must have WithDatabases, and be able to open %s. Cut over?", list(g.names(g.move.To)))
 	if err := g.config.confirm(question, nil); err != nil {
 		return 0, err
@@ -66,6 +69,7 @@ func (g *group) switchOver(ctx context.Context) (stall time.Duration, err error)
 	for _, step := range []func(context.Context) error{
 		g.startLoading, g.verifyAndNoteStorage, g.makeClaims, g.checkReady, g.complete, g.makeCommitTables,
 		func(ctx context.Context) error { return share(ctx, records) },
+		g.checkProcessesAgain,
 	} {
 		if err := step(ctx); err != nil {
 			return 0, err

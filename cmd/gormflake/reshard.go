@@ -51,6 +51,7 @@ type moveFlags struct {
 	from, to, dropKeys, leave []string
 	replicas, gone            []string
 	dropAllKeys               bool
+	ignoreProcesses           bool
 	step                      stepFlags
 	rate                      int
 	maxLag                    time.Duration
@@ -83,6 +84,9 @@ func newMoveStep(name, short string) *cobra.Command {
 		flags.StringArrayVar(&f.dropKeys, "drop-foreign-key", nil, "give up a foreign key that would cross databases, as `table.name`; repeat it for more")
 		flags.BoolVar(&f.dropAllKeys, "drop-crossing-foreign-keys", false, "give up every foreign key that the plan lists")
 		flags.StringArrayVar(&f.leave, "leave", nil, "let a shard's `table` that is not sharded stay behind; repeat it for more")
+	}
+	if name == "plan" || name == "copy" || name == "switch" {
+		flags.BoolVar(&f.ignoreProcesses, "ignore-processes", false, "go on although a running process is not ready, and accept that its statements fail after the switch")
 	}
 	if name == "rejoin" {
 		cmd.Example += " --to a,b"
@@ -156,6 +160,9 @@ func (f *moveFlags) options(cmd *cobra.Command) ([]reshard.Option, error) {
 	}
 	if f.dropAllKeys {
 		opts = append(opts, reshard.WithCrossingForeignKeysDropped())
+	}
+	if f.ignoreProcesses {
+		opts = append(opts, reshard.WithProcessesIgnored())
 	}
 	var replicas []*sql.DB
 	for i, text := range f.replicas {

@@ -5,11 +5,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/reshard"
 	"github.com/gormflake/gormflake/shard/shardsql"
 )
+
+func init() { presence.Chance = 0 } // no switch waits for processes here
 
 func TestReshard(t *testing.T) {
 	testdb.Each(t, []testdb.Server{testdb.MariaDB, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
@@ -24,15 +27,18 @@ func TestReshard(t *testing.T) {
 		step := func(args string) []string { return append(strings.Fields("reshard "+args), "--database", "b="+b.DSN) }
 
 		must.Fail(t, execute(t, "", "reshard", "plan", "--from=home", "--to=a,b").err, "not given: b", "--database NAME=DSN")
-		must.Contain(t, succeed(t, "", step("plan --from home --to a,b")...), "1.33 times the mean", "What stands in the way", "--drop-foreign-key users.paid")
+		must.Contain(t, succeed(t, "", step("plan --from home --to a,b")...), "a list of shards, and so cannot follow", "--ignore-processes", "1.33 times the mean", "What stands in the way", "--drop-foreign-key users.paid")
 		must.Fail(t, execute(t, "", step("copy --from home --to a,b --yes")...).err, "foreign key users.paid")
-		must.Fail(t, execute(t, "n\n", step("copy --from home --to a,b --drop-foreign-key users.paid")...).err, "not confirmed")
-		copied := execute(t, "y\n", step("copy --from home --to a,b --drop-foreign-key users.paid --max-rate 1000")...)
+		must.Fail(t, execute(t, "n\n", step("copy --from home --to a,b --drop-foreign-key users.paid --ignore-processes")...).err, "not confirmed")
+		copied := execute(t, "y\n", step("copy --from home --to a,b --drop-foreign-key users.paid --max-rate 1000 --ignore-processes")...)
 		must.OK(t, copied.err)
 		must.Contain(t, copied.stderr, "3 of 3 rows (100%)", "rows/s", "left")
 		must.Contain(t, succeed(t, "", step("status")...), `stage "copied"`, "0 changes are in the log", "Next: gormflake reshard switch")
 		must.Contain(t, succeed(t, "", "reshard", "status"), "Next: give their addresses")
 		must.Fail(t, execute(t, "", "reshard", "abort", "--yes").err, "may hold the live rows", "not given: b")
+		must.Fail(t, execute(t, "", step("switch --yes")...).err, "cannot follow a move", "--ignore-processes")
+		testdb.Exec(t, pool, "UPDATE gormflake_notes SET written = written - 3600000000")
+		must.Contain(t, execute(t, "n\n", step("switch")...).stderr, "no process has reported", "last reported 1h0m", "Cut over?")
 		must.Contain(t, succeed(t, "", step("switch --yes")...), "stalled the sharded tables for", "id % 2 = 1", "Next: gormflake reshard finish")
 		must.Contain(t, succeed(t, "", "verify", "--database", "b="+b.DSN), "every row is in its place", "users.paid was given up", "no row of plans: 0")
 

@@ -174,6 +174,9 @@ func TestReplicaStaysEqual(t *testing.T) {
 		must.Equal(t, len(must.Get(db.Texts(t.Context(), replica, "XA RECOVER"))(t)), 0)
 		for name, d := range s.config.Databases {
 			for _, table := range column[string](s, "SHOW TABLES", name) {
+				if table == "gormflake_notes" { // which running processes go on writing
+					continue
+				}
 				query := "SELECT * FROM " + d.Schema + "." + table + " ORDER BY 1"
 				must.Equal(t, must.Get(db.Texts(t.Context(), replica, query))(t), must.Get(db.Texts(t.Context(), s.direct[name], query))(t))
 			}

@@ -10,12 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/testkit/child"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 )
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
+	presence.Chance = 0
 	child.Main(m, map[string]child.Program{"writer": writerProcess})
 	if long {
 		fmt.Printf("Faults: %v\nWrites: %v\nLongest time to free the rows: %v\n", figures.faults, figures.outcomes, figures.longest)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
@@ -28,6 +29,8 @@ import (
 	"github.com/gormflake/gormflake/snowflake/sqlstore"
 	"github.com/gormflake/gormflake/sqltype"
 )
+
+func init() { presence.Chance = 0 } // no switch waits for processes here
 
 // A release is the commit whose code has written a folder of records.
 type release string

@@ -10,13 +10,15 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/broadcast"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/router/upkeep"
 )
 
 // startUpkeep starts the timer. Nothing that it is given may refer to the router, or one that is dropped would never be stopped.
-func (r *Router) startUpkeep(ctx context.Context) {
+func (r *Router) startUpkeep(ctx context.Context, o Options) {
+	r.reporter = presence.NewReporter(r.Cluster, presence.Process{Rehearsal: r.Rehearses(), PartialCommits: o.PartialCommits, SingleDatabase: o.SingleDatabase})
 	chores := []upkeep.Chore{catchUpCopies}
-	r.Close = upkeep.Start(ctx, r.Cluster, chores)
+	r.Close = upkeep.Start(ctx, r.Cluster, r.reporter, chores)
 	runtime.AddCleanup(r, func(stop func()) { go stop() }, r.Close)
 
 	ctx, cancel := context.WithTimeout(ctx, catchUpWait)

@@ -20,6 +20,8 @@ const (
 	maxRehearsed = 10_000
 	// maxShape is how many bytes of a statement are logged.
 	maxShape = 2_000
+
+	wouldRefuse = "gormflake: several databases would refuse this statement"
 )
 
 // A rehearsal remembers what it has logged.
@@ -45,7 +47,7 @@ func (r *Router) Rehearses() bool {
 	return r.rehearsal != nil && r.Snapshot().IsOneDatabase()
 }
 
-// RehearsalAllows reports whether an error is a refusal that a rehearsal lets pass, and then logs it.
+// RehearsalAllows reports whether an error is a refusal that a rehearsal lets pass, and then logs it and notes it in the home.
 func (r *Router) RehearsalAllows(ctx context.Context, err error, text string) bool {
 	if !r.Rehearses() || !errors.Is(err, plan.ErrNoShardKey) && !errors.Is(err, plan.ErrCannotMerge) && !errors.Is(err, plan.ErrWrongShard) {
 		return false
@@ -55,18 +57,29 @@ func (r *Router) RehearsalAllows(ctx context.Context, err error, text string) bo
 }
 
 func (r *Router) logRefusal(ctx context.Context, text string, err error) {
-	r.logRehearsed(ctx, "gormflake: several databases would refuse this statement", text, err.Error())
+	if from, shape, isNew := r.logRehearsed(ctx, wouldRefuse, text, err.Error()); isNew {
+		r.reporter.Refused(ctx, from, shape) // without the reason, which may name IDs
+	}
+}
+
+// RehearsalLogs logs a statement that does not have to be mended before a move, because the move's plan decides on it.
+func (r *Router) RehearsalLogs(ctx context.Context, text, reason string) {
+	if r.Rehearses() {
+		r.logRehearsed(ctx, wouldRefuse, text, reason)
+	}
 }
 
 // logRehearsed logs a statement once for each message and each place that sends it.
-func (r *Router) logRehearsed(ctx context.Context, message, text, reason string) {
-	from, shape := caller.Place(), shapeOf(r.plans.Dialect, text)
-	switch n := r.rehearsal.add(message, from, shape); {
+func (r *Router) logRehearsed(ctx context.Context, message, text, reason string) (from, shape string, isNew bool) {
+	from, shape = caller.Place(), shapeOf(r.plans.Dialect, text)
+	n := r.rehearsal.add(message, from, shape)
+	switch {
 	case n > maxRehearsed:
 		slog.WarnContext(ctx, "gormflake: the rehearsal has reached its limit, and logs no more statements", "limit", maxRehearsed)
 	case n > 0:
 		slog.WarnContext(ctx, message, "caller", from, "statement", shape, "reason", reason)
 	}
+	return from, shape, n > 0
 }
 
 // logOldIDs logs a routed call that would go to every database because it has an old ID.

@@ -20,6 +20,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/merge"
 	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/twophase"
 	"github.com/gormflake/gormflake/internal/router/unique"
@@ -39,6 +40,7 @@ type Router struct {
 	copied    broadcast.Memory
 	looked    *lru.Cache[string, struct{}] // the names of which the record has had no table
 	rehearsal *rehearsal                   // nil unless there is one
+	reporter  *presence.Reporter
 }
 
 // Open checks the cluster's placement records, and returns its router.
@@ -65,7 +67,7 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 			return nil, err
 		}
 	}
-	r.startUpkeep(ctx)
+	r.startUpkeep(ctx, o)
 	return r, nil
 }
 

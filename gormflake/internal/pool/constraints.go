@@ -121,8 +121,8 @@ func (m shardMigrator) constraints(t target, d *cluster.Database) (local []strin
 
 // rehearse lets a rehearsal log a foreign key that several databases could not have.
 func (m shardMigrator) rehearse(k verify.Reference) {
-	lost := fmt.Errorf("%w: the foreign key %s would cross databases, so they would have neither it nor its cascades", plan.ErrWrongShard, k.Name)
-	m.router.engine.RehearsalAllows(m.db.Statement.Context, lost, "ALTER TABLE "+k.Child+" ADD CONSTRAINT "+k.Name)
+	lost := "the foreign key " + k.Name + " would cross databases, so they would have neither it nor its cascades"
+	m.router.engine.RehearsalLogs(m.db.Statement.Context, "ALTER TABLE "+k.Child+" ADD CONSTRAINT "+k.Name, lost)
 }
 
 func (m shardMigrator) logOnce(message string, f verify.Violation) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -60,21 +61,46 @@ func (a Access) notesWhere(ctx context.Context, condition string) (notes []Note,
 
 // PutNote writes a note if it is still as it was read, and reports whether it was. One that was missing is given by its name alone.
 func (a Access) PutNote(ctx context.Context, old Note, body string) (written bool, err error) {
-	now := a.Dialect.UnixMicros()
 	if !old.Written.IsZero() {
-		update := fmt.Sprintf("UPDATE %s SET body = ?, written = %s WHERE name = ? AND written = ? AND body = ?", NotesTable, now)
+		update := fmt.Sprintf("UPDATE %s SET body = ?, written = %s WHERE name = ? AND written = ? AND body = ?", NotesTable, a.Dialect.UnixMicros())
 		return a.writeNotes(ctx, update, body, old.Name, old.Written.UnixMicro(), old.Body)
 	}
-	insert := fmt.Sprintf("INSERT INTO %s (name, format, body, written) VALUES (?, %d, ?, %s)", NotesTable, notesFormat, now)
-	if written, err = a.writeNotes(ctx, insert, old.Name, body); db.IsMissingTable(err) {
-		if err = a.MakeNotes(ctx); err == nil {
-			written, err = a.writeNotes(ctx, insert, old.Name, body)
-		}
-	}
-	if db.IsDuplicate(err) {
+	if written, err = a.insertNote(ctx, old.Name, body, ""); db.IsDuplicate(err) {
 		return false, nil
 	}
 	return written, err
+}
+
+// SetNote writes a note, whatever it was.
+func (a Access) SetNote(ctx context.Context, name, body string) error {
+	upsert := " ON CONFLICT (name) DO UPDATE SET body = excluded.body, written = excluded.written"
+	if a.Dialect == db.MySQL {
+		upsert = " ON DUPLICATE KEY UPDATE body = VALUES(body), written = VALUES(written)"
+	}
+	_, err := a.insertNote(ctx, name, body, upsert)
+	return err
+}
+
+func (a Access) insertNote(ctx context.Context, name, body, upsert string) (written bool, err error) {
+	insert := fmt.Sprintf("INSERT INTO %s (name, format, body, written) VALUES (?, %d, ?, %s)%s", NotesTable, notesFormat, a.Dialect.UnixMicros(), upsert)
+	if written, err = a.writeNotes(ctx, insert, name, body); db.IsMissingTable(err) {
+		if err = a.MakeNotes(ctx); err == nil {
+			written, err = a.writeNotes(ctx, insert, name, body)
+		}
+	}
+	return written, err
+}
+
+// DeleteNotes removes those whose names start with a prefix, and that have at least an age.
+func (a Access) DeleteNotes(ctx context.Context, prefix string, age time.Duration) error {
+	statement := "DELETE FROM " + NotesTable + " WHERE name LIKE '" + prefix + "%'"
+	if age > 0 {
+		statement += fmt.Sprintf(" AND written <= %s - %d", a.Dialect.UnixMicros(), age.Microseconds())
+	}
+	if _, err := a.writeNotes(ctx, statement); !db.IsMissingTable(err) {
+		return err
+	}
+	return nil
 }
 
 // writeNotes reports whether a statement has changed a row. It commits by itself where it can, so that a paused process holds no lock.
@@ -112,6 +138,11 @@ func (a Access) writeNotes(ctx context.Context, statement string, args ...any) (
 
 // MakeNotes gives the database its table of notes, unless it has one.
 func (a Access) MakeNotes(ctx context.Context) error {
+	if a.cluster != nil { // one that has lost its record may be being restored, which the table would get in the way of
+		if err := a.Probe(ctx, placement.TableName); err != nil {
+			return err
+		}
+	}
 	create := "CREATE TABLE IF NOT EXISTS " + NotesTable + " (name VARCHAR(191) NOT NULL PRIMARY KEY, format INT NOT NULL, body TEXT NOT NULL, written BIGINT NOT NULL)"
 	if a.Dialect == db.MySQL {
 		create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"

@@ -16,9 +16,11 @@ import (
 
 const (
 	turnNote = "turn"
-	// lapse is the age from which anyone takes the turn. With the tick that finds it so, and one more for a branch that has to be seen
-	// twice, a dead holder's own transaction is finished within 5 s.
+	// lapse is the age from which anyone takes the turn. That leaves time to finish a dead holder's own transaction within 5 s, also
+	// where a branch has to be seen twice, or the pools are full.
 	lapse = 2 * time.Second
+	// maxDelay spreads the processes that wake for that moment.
+	maxDelay = 300 * time.Millisecond
 	// turnWait is how long a tick waits for the home database, and homeWait how long the question itself may take.
 	turnWait = time.Second
 	homeWait = 5 * time.Second
@@ -46,6 +48,8 @@ type holder struct {
 	Failing bool `json:"failing,omitempty"`
 	// Doubt is for the metrics of the others.
 	Doubt twophase.Doubt `json:"doubt,omitzero"`
+
+	lapses time.Time // by the reader's clock
 }
 
 // yieldsTo reports whether a process should write the turn that a holder has written some time ago.
@@ -57,6 +61,7 @@ func (h holder) yieldsTo(self holder, age time.Duration, hasFailed bool) bool {
 // A turn is one process's side of the note.
 type turn struct {
 	self string
+	read func(ctx context.Context, names ...string) (map[string]cluster.Note, error)
 	held atomic.Bool
 
 	asking         sync.Mutex // held for as long as the home database has not answered
@@ -65,19 +70,19 @@ type turn struct {
 
 var errNoTurn = errors.New("the turn can be neither had nor left to another")
 
-// contend takes or renews the turn if that is due. For a process that rests it returns what the holder has in doubt.
-func (t *turn) contend(ctx context.Context, home *cluster.Database, self holder) (role, twophase.Doubt) {
+// contend takes or renews the turn if that is due. For a process that rests it returns the holder.
+func (t *turn) contend(ctx context.Context, home *cluster.Database, self holder) (role, holder) {
 	self.ID = t.self
 	waiting, cancel := context.WithTimeout(ctx, turnWait)
 	defer cancel()
 	current, err := abandon.Call(waiting, func() (holder, error) { return t.ask(ctx, home.On(nil), self) })
 	switch {
 	case err != nil:
-		return alone, self.Doubt
+		return alone, self
 	case current.ID == t.self:
-		return holding, self.Doubt
+		return holding, self
 	}
-	return resting, current.Doubt
+	return resting, current
 }
 
 // ask returns the holder. One that has just lost a race is returned as it was read.
@@ -91,7 +96,7 @@ func (t *turn) ask(ctx context.Context, home cluster.Access, self holder) (curre
 	if self.Failing {
 		t.failed = time.Now()
 	}
-	note, current, err := readTurn(ctx, home)
+	note, current, err := t.look(ctx)
 	if err != nil {
 		return current, err
 	}
@@ -114,9 +119,10 @@ func (t *turn) ask(ctx context.Context, home cluster.Access, self holder) (curre
 	return current, err
 }
 
-func readTurn(ctx context.Context, home cluster.Access) (note cluster.Note, current holder, err error) {
-	notes, err := home.NotesNamed(ctx, turnNote)
+func (t *turn) look(ctx context.Context) (note cluster.Note, current holder, err error) {
+	notes, err := t.read(ctx, turnNote)
 	_ = json.Unmarshal([]byte(notes[turnNote].Body), &current) // one that is missing or damaged has no holder
+	current.lapses = time.Now().Add(lapse - notes[turnNote].Age)
 	return notes[turnNote], current, err
 }
 
@@ -128,7 +134,7 @@ func (t *turn) release(home *cluster.Database) {
 	ctx, cancel := context.WithTimeout(context.Background(), turnWait)
 	defer cancel()
 	_, _ = abandon.Call(ctx, func() (bool, error) {
-		note, current, err := readTurn(ctx, home.On(nil))
+		note, current, err := t.look(ctx)
 		if err != nil || current.ID != t.self {
 			return false, err
 		}

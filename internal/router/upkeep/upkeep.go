@@ -2,19 +2,20 @@
 //
 // Work that visits every database is done by one process of the cluster at a time: the one that has the turn, which is a note in
 // the home database. The others only read that note. The turn saves work and excludes nobody, so all that its holder does has to be
-// safe when two do it at once.
+// safe when two do it at once. Every process also follows moves, and reports through package presence.
 package upkeep
 
 import (
 	"context"
 	"crypto/rand"
+	mathrand "math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/router/twophase"
 )
 
@@ -35,53 +36,57 @@ const (
 type Chore func(context.Context, cluster.Keeper)
 
 type timer struct {
-	keeper cluster.Keeper
-	chores []Chore
+	keeper   cluster.Keeper
+	chores   []Chore
+	reporter *presence.Reporter
 	// watcher is nil on SQLite. That has no branches, and no turn either, whose renewals would fail the application's transactions.
 	watcher *twophase.Watcher
 	turn    turn
-	// behind is true while the home database has a move on record that this process has not followed.
+	delay   time.Duration // after a lapse, until it looks
+	// behind is true if this process has failed to take up the home database's record.
 	behind atomic.Bool
 
-	following, cleaning job
-	doing               []job // for each chore
+	following, cleaning, reporting job
+	doing                          []job // for each chore
 }
 
-// Start finishes what dead writers have left, and starts the timer. That runs until stop is called or the home database's pool is closed.
-func Start(ctx context.Context, c *cluster.Cluster, chores []Chore) (stop func()) {
-	t := newTimer(c, chores)
+// Start finishes what dead writers have left, makes the first report, and starts the timer. That runs until stop is called or the home
+// database's pool is closed.
+func Start(ctx context.Context, c *cluster.Cluster, reporter *presence.Reporter, chores []Chore) (stop func()) {
+	t := newTimer(c, reporter, chores)
 	if s := c.Snapshot(); t.watcher != nil && !s.IsOneDatabase() {
 		t.watcher.Once(ctx)
 	} else if isPrivate(ctx, s.Home) {
 		return func() {}
 	}
+	reporter.Begin(ctx)
 	running, cancel := context.WithCancel(context.Background())
 	var ended sync.WaitGroup
-	ticker := time.NewTicker(Tick)
 	ended.Go(func() {
 		defer t.turn.release(c.Snapshot().Home)
 		defer cancel()
-		defer ticker.Stop()
-		for n := 1; ; n++ {
+		for n, next := 1, time.Now().Add(Tick); ; n++ {
 			select {
 			case <-running.Done():
 				return
-			case <-ticker.C:
+			case <-time.After(time.Until(next)):
 			}
 			if db.Closed(c.Snapshot().Home.Pool) {
 				return
 			}
-			t.tick(running, n)
+			next = t.tick(running, n)
 		}
 	})
 	return func() {
 		cancel()
 		ended.Wait()
+		reporter.Flush(context.Background())
 	}
 }
 
-func newTimer(c *cluster.Cluster, chores []Chore) *timer {
-	t := &timer{keeper: cluster.Keeper{Cluster: c}, chores: chores, doing: make([]job, len(chores)), turn: turn{self: rand.Text()}}
+func newTimer(c *cluster.Cluster, reporter *presence.Reporter, chores []Chore) *timer {
+	t := &timer{keeper: cluster.Keeper{Cluster: c}, reporter: reporter, chores: chores, doing: make([]job, len(chores)), turn: turn{self: rand.Text(), read: reporter.Read}}
+	t.delay = mathrand.N(maxDelay)
 	if twophase.Tables(c.Snapshot().Home.Dialect) != nil {
 		t.watcher = twophase.NewWatcher(c)
 	}
@@ -97,46 +102,43 @@ func isPrivate(ctx context.Context, d *cluster.Database) bool {
 	return err == nil && place.Memory
 }
 
-// tick does the nth tick's work. It waits for nothing but the turn.
-func (t *timer) tick(ctx context.Context, n int) {
-	s, role := t.keeper.Snapshot(), resting
+// tick does the nth tick's work, and returns when the next is due. It waits for nothing but the turn.
+func (t *timer) tick(ctx context.Context, n int) (next time.Time) {
+	next = time.Now().Add(Tick)
+	s, role, report := t.keeper.Snapshot(), resting, t.reporter.ReadAndReport
 	switch {
 	case s.IsOneDatabase():
 	case t.watcher == nil:
 		role = holding
 	default:
 		doubt, failing := t.watcher.State()
-		role, doubt = t.turn.contend(ctx, s.Home, holder{Generation: s.Generation(), Failing: failing || t.behind.Load(), Doubt: doubt})
+		var current holder
+		role, current = t.turn.contend(ctx, s.Home, holder{Generation: s.Generation(), Failing: failing || t.behind.Load(), Doubt: doubt})
 		if role == resting {
-			t.watcher.Rest(doubt)
+			t.watcher.Rest(current.Doubt)
+			// While the holder lives, this shifts the ticks once, and adds none.
+			if lapsed := current.lapses.Add(t.delay); lapsed.Before(next) && time.Until(current.lapses) > 0 {
+				next = lapsed
+			}
 		}
+		report = t.reporter.Report // its notes have been read with the turn
 	}
+	t.reporting.start(ctx, n, 1, report)
 	looks := role != resting && t.watcher != nil
 	if looks {
 		t.watcher.Look(ctx)
 		t.cleaning.start(ctx, n, ticksPerCleaning, func(ctx context.Context) { t.watcher.Clean(ctx, s) })
 	}
-	if looks || t.keeper.Follows() && n%ticksPerRound == 0 { // whoever looks for all has to know where
-		t.following.start(ctx, n, 1, t.follow)
+	// A retired server may never answer again, so moves are followed from the home. Whoever looks for all has to know of one at once.
+	if looks || n%ticksPerRound == 0 {
+		t.following.start(ctx, n, 1, func(ctx context.Context) { t.behind.Store(t.keeper.CatchUp(ctx) != nil) })
 	}
 	for i, chore := range t.chores {
 		if role == holding {
 			t.doing[i].start(ctx, n, ticksPerRound, func(ctx context.Context) { chore(ctx, t.keeper) })
 		}
 	}
-}
-
-// follow takes up a move from the home database's record, since a retired server may never answer again.
-func (t *timer) follow(ctx context.Context) {
-	rows, err := t.keeper.Home().Glance(ctx, db.Background+"SELECT body FROM "+placement.TableName+" WHERE name = '"+placement.ClusterEntry+"'")
-	if err != nil || len(rows) == 0 {
-		return
-	}
-	record, err := placement.Decode[placement.Record](rows[0][0])
-	if err == nil && record.Generation > t.keeper.Snapshot().Generation() {
-		_ = t.keeper.CatchUp(ctx) // the next statement meets the same fault
-	}
-	t.behind.Store(record.Generation > t.keeper.Snapshot().Generation())
+	return next
 }
 
 // A job is work that runs beside the timer.

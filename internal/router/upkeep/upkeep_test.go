@@ -15,6 +15,7 @@ import (
 
 	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/router/twophase"
 	"github.com/gormflake/gormflake/internal/router/upkeep"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
@@ -30,6 +31,7 @@ import (
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	upkeep.Tick = 25 * time.Millisecond
+	presence.Chance = 0
 	m.Run()
 }
 
@@ -48,7 +50,7 @@ func start(t *testing.T, databases ...testdb.Database) *process {
 	}
 	shards := must.Get(shard.NewCluster(must.Get(shard.Modulo(len(pools)))(t), pools...))(t)
 	p := &process{Cluster: must.Get(cluster.Open(t.Context(), cluster.Config{Cluster: shards, Home: pools[0], Layout: snowflake.Default()}))(t)}
-	p.stop = upkeep.Start(t.Context(), p.Cluster, []upkeep.Chore{func(context.Context, cluster.Keeper) { p.chores.Add(1) }})
+	p.stop = upkeep.Start(t.Context(), p.Cluster, presence.NewReporter(p.Cluster, presence.Process{}), []upkeep.Chore{func(context.Context, cluster.Keeper) { p.chores.Add(1) }})
 	t.Cleanup(p.stop)
 	return p
 }
