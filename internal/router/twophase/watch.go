@@ -33,7 +33,8 @@ const (
 // A Watcher is the resolver of a running process. Package upkeep says when it works.
 type Watcher struct {
 	Resolver
-	cluster *cluster.Cluster
+	cluster  *cluster.Cluster
+	sweeping sync.Map // of *cluster.Database
 
 	mu sync.Mutex
 	// seen has what each database's last look has left, and busy the start of each look that has not ended.
@@ -109,16 +110,20 @@ func (w *Watcher) Look(ctx context.Context) *sync.WaitGroup {
 		if w.busy[d].IsZero() && d.MayHaveBranches() {
 			w.busy[d] = time.Now()
 			before := w.seen[d].open
-			looks.Go(func() { w.note(d, w.look(ctx, d, before)) })
+			looks.Go(func() {
+				last, spent := w.look(ctx, d, before)
+				w.note(d, last)
+				w.sweep(ctx, d, spent)
+			})
 		}
 	}
 	return looks
 }
 
-func (w *Watcher) look(ctx context.Context, d *cluster.Database, before []Branch) sight {
+func (w *Watcher) look(ctx context.Context, d *cluster.Database, before []Branch) (sight, []branchRow) {
 	open, spent, err := w.list(ctx, d)
 	if err != nil {
-		return sight{before, true}
+		return sight{before, true}, nil
 	}
 	old, finished := among(open, before), make([]bool, len(open))
 	var group errgroup.Group
@@ -138,6 +143,15 @@ func (w *Watcher) look(ctx context.Context, d *cluster.Database, before []Branch
 			left = append(left, b)
 		}
 	}
+	return sight{left, failed}, spent
+}
+
+// sweep deletes the rows of branches that have ended. The next look does not wait for it, since MariaDB can make it wait for an open one.
+func (w *Watcher) sweep(ctx context.Context, d *cluster.Database, spent []branchRow) {
+	if _, running := w.sweeping.LoadOrStore(d, true); running {
+		return
+	}
+	defer w.sweeping.Delete(d)
 	byPeer := map[string][]ID{}
 	for _, row := range spent {
 		byPeer[row.peer] = append(byPeer[row.peer], row.id)
@@ -145,7 +159,6 @@ func (w *Watcher) look(ctx context.Context, d *cluster.Database, before []Branch
 	for peer, ids := range byPeer {
 		deleteRows(ctx, d, BranchesTable, "peer = "+peer+" AND ", ids)
 	}
-	return sight{left, failed}
 }
 
 func (w *Watcher) resolve(ctx context.Context, b Branch) (bool, error) {
