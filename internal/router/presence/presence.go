@@ -23,9 +23,10 @@ const (
 	processPrefix = "process:"
 	refusalPrefix = "refusal:"
 
-	// renewAfter is the age at which a process writes its note again, and Recent the age up to which a note stands for a running process.
+	// renewAfter is the age at which a process writes its note again.
 	renewAfter = 10 * time.Second
-	Recent     = 30 * time.Second
+	// Recent is the age up to which a note stands for a running process.
+	Recent = 30 * time.Second
 	// keptFor is long enough for a monthly job to show.
 	keptFor = 35 * 24 * time.Hour
 )

@@ -137,6 +137,8 @@ func TestTurnGoesToAProcessThatCanDoTheWork(t *testing.T) {
 	testdb.Each(t, []testdb.Server{testdb.MySQL, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
 		t.Parallel()
 		home, other := server.New(t), server.New(t)
+		dead := must.Get(cluster.Connect(t.Context(), home.Open(t), "home"))(t).On(nil)
+		must.OK(t, dead.SetNote(t.Context(), "turn", `{"id":"dead","generation":1}`))
 		first := start(t, home, other)
 		first.awaitTurn(t)
 		second := start(t, home, other)
