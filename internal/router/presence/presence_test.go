@@ -59,7 +59,10 @@ func onBothFronts(t *testing.T, test func(*site)) {
 	t.Parallel()
 	testdb.Each(t, []testdb.Server{testdb.SQLite, testdb.MySQL, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
 		t.Parallel()
-		test(newSite(t, server, server.IsMySQL()))
+		if server.IsMySQL() {
+			testdb.Long(t)
+		}
+		test(newSite(t, server, server != testdb.Postgres))
 	})
 }
 
