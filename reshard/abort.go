@@ -66,7 +66,7 @@ func (s *session) abort(ctx context.Context) error {
 	if err := g.withdraw(ctx); err != nil {
 		return err
 	}
-	if err := s.advance(ctx, Aborting); err != nil {
+	if err := cmp.Or(s.stopAsking(ctx), s.advance(ctx, Aborting)); err != nil {
 		return err
 	}
 	for _, d := range sources {
@@ -85,6 +85,9 @@ func (s *session) abort(ctx context.Context) error {
 	}
 	records, err := s.everyRecord(ctx)
 	if err != nil {
+		return err
+	}
+	if err := s.dropClaims(ctx); err != nil {
 		return err
 	}
 	if len(records) == 1 { // the home is the only database again, and has no use for them

@@ -20,6 +20,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/merge"
 	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/twophase"
 	"github.com/gormflake/gormflake/internal/router/unique"
@@ -39,6 +40,7 @@ type Router struct {
 	copied    broadcast.Memory
 	looked    *lru.Cache[string, struct{}] // the names of which the record has had no table
 	rehearsal *rehearsal                   // nil unless there is one
+	reporter  *presence.Reporter
 }
 
 // Open checks the cluster's placement records, and returns its router.
@@ -51,6 +53,10 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 	if r.looked, err = lru.New[string, struct{}](maxLooked); err != nil {
 		return nil, err
 	}
+	// With several shards, a table that this has missed is reviewed when it is declared.
+	if err := unique.Survey(ctx, cluster.Keeper{Cluster: c}); err != nil && len(c.Snapshot().Shards) == 1 {
+		return nil, err
+	}
 	if o.Rehearsal {
 		if err := r.beginRehearsal(); err != nil {
 			return nil, err
@@ -61,7 +67,7 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 			return nil, err
 		}
 	}
-	r.startUpkeep(ctx)
+	r.startUpkeep(ctx, o)
 	return r, nil
 }
 
@@ -150,7 +156,10 @@ func (r *Router) update(ctx context.Context, s *session.Session, p *plan.Plan) e
 	}
 	for _, tables := range [][]*placement.Table{p.Sharded, p.Broadcast} {
 		for _, t := range tables {
-			// Only a write needs the unique index that the table has been declared with.
+			// A read can do without the unique indexes that are missing from the record.
+			if _, reviewed := r.Snapshot().Tables.Review(t.Name); reviewed && !p.Writes && !t.Pending && r.Snapshot().Tables.IsUnmet(t) {
+				continue
+			}
 			if _, err := r.Ready(ctx, s, t); err != nil && (p.Writes || !errors.As(err, new(unique.NoIndexError))) {
 				return err
 			}
