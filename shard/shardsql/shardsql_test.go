@@ -343,7 +343,7 @@ func TestMigrationOnOneConnWithPoolsOfOne(t *testing.T) {
 		must.Get(tx.Exec("CREATE TEMPORARY TABLE scratch (n INT)"))(t)
 		must.Get(tx.Exec("CREATE TABLE users (id BIGINT)"))(t)
 		must.OK(t, tx.Commit())
-		must.Equal(t, c.shards[0].Stats().InUse, 1) // the session has kept its connection
+		must.Eventually(t, "only the session to have a connection", func() bool { return c.shards[0].Stats().InUse == 1 })
 		must.Get(conn.ExecContext(t.Context(), "INSERT INTO scratch VALUES (1)"))(t)
 		must.OK(t, conn.Close())
 		for _, pool := range c.shards {

@@ -25,11 +25,16 @@ func (c *cluster) seedCrowd() {
 	must.OK(c, c.all().CreateInBatches(&users, 800).Error)
 }
 
-func (c *cluster) inUse() (n int) {
-	for _, pool := range c.pools() {
-		n += pool.Stats().InUse
-	}
-	return n
+// holds waits until so many connections are in use, since the timer takes some for a moment.
+func (c *cluster) holds(connections int) {
+	c.Helper()
+	must.Eventually(c, fmt.Sprint(connections, " connections in use"), func() bool {
+		n := 0
+		for _, pool := range c.pools() {
+			n += pool.Stats().InUse
+		}
+		return n == connections
+	})
 }
 
 // readAges goes through all users by age, and has something done at the tenth.
@@ -54,7 +59,7 @@ func TestRowsStream(t *testing.T) {
 		for _, pool := range c.pools() {
 			pool.SetMaxOpenConns(1)
 		}
-		c.readAges(c.db, func() { must.Equal(c, c.inUse(), 4) })
+		c.readAges(c.db, func() { c.holds(4) })
 		c.readAges(c.db, func() { must.OK(c, c.db.Take(&User{}, base+1).Error) }) // which needs a connection that the rows have
 		must.OK(c, c.db.Transaction(func(tx *gorm.DB) error {
 			c.readAges(tx, func() {})
@@ -63,9 +68,10 @@ func TestRowsStream(t *testing.T) {
 		}))
 
 		rows := must.Get(c.all().Model(&User{}).Rows())(c)
-		must.True(c, rows.Next() && c.inUse() == 4, "%d connections are in use", c.inUse())
+		must.Equal(c, rows.Next(), true)
+		c.holds(4)
 		must.OK(c, rows.Close())
-		must.Equal(c, c.inUse(), 0)
+		c.holds(0)
 	})
 }
 
@@ -87,7 +93,7 @@ func TestAShardThatFailsMidwayShowsInErr(t *testing.T) {
 		}
 		must.True(c, n > 0 && n < crowd, "%d rows came", n)
 		must.Fail(c, rows.Err(), "database 3")
-		must.Equal(c, c.inUse(), 0)
+		c.holds(0)
 	})
 }
 
@@ -102,7 +108,8 @@ func TestMergeLimit(t *testing.T) {
 			must.Be(t, front.all().Model(&User{}).Group("age").Pluck("MIN(name)", &names).Error, gormflake.ErrCannotMerge, "1000 rows", "WithMergeLimit")
 			must.OK(t, front.all().Model(&User{}).Order("name").Offset(200).Limit(20).Pluck("name", &names).Error)
 			must.OK(t, front.all().Model(&User{}).Order("id").Pluck("name", &names).Error)
-			must.Equal(t, []int{len(names), c.inUse()}, []int{crowd, 0})
+			must.Equal(t, len(names), crowd)
+			c.holds(0)
 		}
 	})
 }
