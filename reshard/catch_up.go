@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
@@ -17,8 +17,6 @@ const (
 	pageEntries = 5_000
 	// clashRounds is how often a duplicate has to come back before it is taken for a real one. Each round rules out stale rows.
 	clashRounds = 4
-	// headwayTime is the time within which a long log has to shrink.
-	headwayTime = 10 * time.Minute
 )
 
 // isLive reports whether the sources have a log. SQLite has none.
@@ -28,7 +26,7 @@ func (g *group) isLive() bool { return !g.home.Traits.Embedded }
 // rows of that moment, and then, unless it is nil, runs in a transaction that still sees those.
 func (g *group) catchUp(ctx context.Context, src *source, then func() error) error {
 	for _, each := range g.sources {
-		each.headway = headway{counted: time.Now(), backlog: math.MaxInt64}
+		each.backlog = admin.NewBacklog()
 	}
 	for stuck, stuckAt := 0, ""; ; {
 		p, err := g.pass(ctx, src, then)
@@ -52,27 +50,6 @@ func (g *group) catchUp(ctx context.Context, src *source, then func() error) err
 	}
 }
 
-// A headway ends a catching up that would never end by itself.
-type headway struct {
-	// backlog is how many entries the log had when they were last counted.
-	counted time.Time
-	backlog int64
-}
-
-// check counts the log's entries if it is time to, and fails unless they have become fewer.
-func (h *headway) check(now time.Time, count func() (int64, error)) error {
-	if now.Sub(h.counted) < headwayTime {
-		return nil
-	}
-	backlog, err := count()
-	if err == nil && backlog >= h.backlog {
-		err = fmt.Errorf("its log has %d changes, and has not shrunk in %v. Applications write faster than the mover and any replicas can follow. "+
-			"Run the step again at a quieter time", backlog, headwayTime)
-	}
-	h.counted, h.backlog = now, backlog
-	return err
-}
-
 // An outcome is that of one pass through a log.
 type outcome struct {
 	// exact is true if the whole log was one page, and has been applied.
@@ -85,7 +62,7 @@ type outcome struct {
 
 func (g *group) pass(ctx context.Context, src *source, then func() error) (p outcome, err error) {
 	for after := "0"; ; {
-		if err := src.headway.check(time.Now(), func() (int64, error) { return src.Backlog(ctx) }); err != nil {
+		if err := src.backlog.Check(time.Now(), func() (int64, error) { return src.Backlog(ctx) }); err != nil {
 			return p, src.blame(err)
 		}
 		var page rowcopy.Page

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
@@ -21,7 +22,7 @@ func (m *Mover) Copy(ctx context.Context, from, to []string) (*Result, error) {
 		if err != nil || !underWay && s.isPast(from, to) {
 			return err
 		}
-		if _, err := s.laggingReplica(ctx); err != nil { // refuses a server that is no replica, before anything has changed
+		if _, err := s.config.limits.LaggingReplica(ctx, s.home.Dialect); err != nil { // refuses a server that is no replica, before anything has changed
 			return err
 		}
 		var g *group
@@ -122,7 +123,7 @@ func (g *group) startLoading(ctx context.Context) error {
 
 // copyRows goes through the tables in the order of their keys, with plain reads. The log makes up for whatever changes meanwhile.
 func (g *group) copyRows(ctx context.Context) error {
-	at, pace := &g.move.Cursor, newPacer(g.config.rate)
+	at, pace := &g.move.Cursor, admin.NewPacer(g.config.limits.Rate)
 	for first := true; at.Source < len(g.sources); first = false {
 		src := g.sources[at.Source]
 		t, after := src.schema.Tables[at.Table], convertAll[string](at.After)
@@ -143,7 +144,7 @@ func (g *group) copyRows(ctx context.Context) error {
 		}
 		at.After, at.Rows = convertAll[[]byte](upTo), at.Rows+rows
 		if upTo == nil {
-			pace.newTable()
+			pace.NewTable()
 			at.Table++
 			if at.Table == len(g.tables) {
 				at.Source, at.Table = at.Source+1, 0
@@ -152,16 +153,17 @@ func (g *group) copyRows(ctx context.Context) error {
 		if err := g.save(ctx); err != nil {
 			return err
 		}
-		g.config.progress(pace.progress("copying "+t.Name+" from database "+src.Name, at.Rows, g.move.Rows))
+		headway := pace.Headway(at.Rows, g.move.Rows)
+		g.config.progress(Progress{Doing: "copying " + t.Name + " from database " + src.Name, Rows: headway.Rows, Total: headway.Total, Rate: headway.Rate, Left: headway.Left})
 	}
 	return nil
 }
 
 // copyChunk returns the last key of the chunk, or nil at the end of the table.
-func (g *group) copyChunk(ctx context.Context, src *source, t *engine.Table, after rowcopy.Key, pace *pacer) (upTo rowcopy.Key, rows int64, err error) {
+func (g *group) copyChunk(ctx context.Context, src *source, t *engine.Table, after rowcopy.Key, pace *admin.Pacer) (upTo rowcopy.Key, rows int64, err error) {
 	start := time.Now()
 	if t.Indexed {
-		if upTo, err = t.KeyAt(ctx, src.Conn, t.Between(after, nil), pace.chunk-1); err != nil {
+		if upTo, err = t.KeyAt(ctx, src.Conn, t.Between(after, nil), pace.Chunk()-1); err != nil {
 			return nil, 0, src.blame(err)
 		}
 	}
@@ -171,7 +173,7 @@ func (g *group) copyChunk(ctx context.Context, src *source, t *engine.Table, aft
 	if rowcopy.IsClash(err) && g.isLive() {
 		err = src.blame(src.schema.Log.Write(ctx, src.Conn, t.Number, chunk))
 	}
-	pace.adapt(time.Since(start))
+	pace.Adapt(time.Since(start))
 	return upTo, rows, asClash(err)
 }
 
@@ -181,4 +183,8 @@ func convertAll[To, From string | []byte](literals []From) (converted []To) {
 		converted = append(converted, To(literal))
 	}
 	return converted
+}
+
+func (s *session) waitForReplicas(ctx context.Context) error {
+	return s.config.limits.AwaitReplicas(ctx, s.home.Dialect, func(behind string) { s.config.progress(Progress{Doing: "waiting for " + behind, Waiting: true}) })
 }

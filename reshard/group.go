@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
@@ -28,7 +29,7 @@ type source struct {
 	// definitions and samples are from just before the last attempt to lock it.
 	definitions string
 	samples     sampleRows
-	headway     headway
+	backlog     admin.Backlog
 }
 
 // A group is the databases of a move.

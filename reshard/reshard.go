@@ -5,9 +5,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/options"
 )
 
@@ -56,9 +56,7 @@ type config struct {
 	dropAllKeys bool
 	leave       []string
 	gone        []string
-	rate        int
-	replicas    []*sql.DB
-	maxLag      time.Duration
+	limits      admin.Limits
 	patience    time.Duration
 	progress    func(Progress)
 	confirm     func(question string, plan *Plan) error
@@ -100,24 +98,12 @@ func WithDatabasesGone(names ...string) Option {
 
 // WithMaxRate keeps the copy to a number of rows a second, where 0 is no limit. Catching up with writers is not limited.
 func WithMaxRate(rows int) Option {
-	return func(c *config) error {
-		if rows < 0 {
-			return fmt.Errorf("reshard: a rate of %d rows a second: it cannot be negative", rows)
-		}
-		c.rate = rows
-		return nil
-	}
+	return func(c *config) error { return c.limits.SetRate(rows) }
 }
 
 // WithReplicas makes the copy pause while one of these replicas is further behind than maxLag, or is not replicating.
 func WithReplicas(maxLag time.Duration, replicas ...*sql.DB) Option {
-	return func(c *config) error {
-		if maxLag <= 0 || slices.Contains(replicas, nil) {
-			return errors.New("reshard: the lag that a replica may have must be above zero, and no replica may be nil")
-		}
-		c.maxLag, c.replicas = maxLag, replicas
-		return nil
-	}
+	return func(c *config) error { return c.limits.SetReplicas(maxLag, replicas) }
 }
 
 // WithLockPatience sets how long a step keeps trying for tables that a transaction holds. The default is ten minutes.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
@@ -42,7 +43,7 @@ func (f *feed) send(ctx context.Context) error {
 }
 
 // transfer inserts the rows that meet some conditions into their targets, and returns how many there are. A pacer may slow it.
-func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, conditions []string, pace *pacer) (rows int64, err error) {
+func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, conditions []string, pace *admin.Pacer) (rows int64, err error) {
 	feeds := map[int]*feed{}
 	for _, d := range g.targets {
 		feeds[d.Index] = &feed{target: d}
@@ -76,7 +77,7 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 			f.insert = append(f.insert, ',')
 		}
 		f.insert, rows = append(f.insert, row.Values...), rows+1
-		return pace.count(ctx)
+		return pace.Count(ctx, 1)
 	}
 	for _, condition := range conditions {
 		var failed error

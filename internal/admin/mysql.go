@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -22,12 +23,10 @@ const neverIdle = "wait_timeout=2147483"
 
 var soonIdle = fmt.Sprint("wait_timeout=", IdleLimit.Seconds())
 
-// commonSettings are pinned in every connection of a migration or a move, and in pt-online-schema-change's, so that neither
-// the server's defaults nor the DSN's options change what a statement does. The tool takes them only without
-// spaces and commas.
+// commonSettings are pinned in every connection of a migration or a move, so that neither the server's defaults nor the DSN's options
+// change what a statement does.
 var commonSettings = []string{
-	// In hexadecimal, since the tool's way to escape a comma fails under NO_BACKSLASH_ESCAPES.
-	fmt.Sprintf("sql_mode=x'%x'", SQLMode),
+	"sql_mode='" + SQLMode + "'",
 	"time_zone='+00:00'",
 	"autocommit=1", "completion_type=0", "foreign_key_checks=0", "unique_checks=1",
 	"lock_wait_timeout=1", "innodb_lock_wait_timeout=1",
@@ -40,10 +39,10 @@ var commonSettings = []string{
 
 // optionalSettings exist in only one of the two servers, or in some of its versions, or need a privilege.
 var optionalSettings = []string{
-	"max_execution_time=0", "max_statement_time=0",
+	"max_execution_time=0", "max_statement_time=0", "information_schema_stats_expiry=0",
 	"old_alter_table=0", "alter_algorithm='DEFAULT'", "system_versioning_alter_history=KEEP",
 	"restrict_fk_on_non_standard_key=0", "sql_require_primary_key=0",
-	"show_gipk_in_create_table_and_information_schema=1",
+	"show_gipk_in_create_table_and_information_schema=1", "sql_generate_invisible_primary_key=0",
 	// Otherwise a table that is made from another's definition gets ON UPDATE CURRENT_TIMESTAMP.
 	"explicit_defaults_for_timestamp=1",
 }
@@ -85,10 +84,7 @@ func (m mysql) prepare(ctx context.Context, oldest Versions) error {
 	return err
 }
 
-// Settings returns the assignments that a MySQL session has pinned.
-func (c *Conn) Settings() []string { return c.settings }
-
-// Pin applies those, which also undoes any later change to them.
+// Pin applies the settings of a MySQL session, which also undoes any later change to them.
 func (c *Conn) Pin(ctx context.Context) error {
 	return c.Exec(ctx, "SET NAMES utf8mb4, "+strings.Join(c.settings, ", "))
 }
@@ -111,7 +107,17 @@ func (m mysql) isLocked(ctx context.Context, name string) (bool, error) {
 
 // briefly watches the statements from another connection, since the server's own timeout cannot be set below a second.
 func (m mysql) briefly(ctx context.Context, wait time.Duration, statements []string) error {
-	c, finished := m.conn, make(chan struct{})
+	return m.conn.interrupting(ctx, wait, "Waiting for table", statements)
+}
+
+// Within is Briefly for a statement that waits for a row.
+func (c *Conn) Within(ctx context.Context, wait time.Duration, statement string) error {
+	return AsLocked(c.interrupting(ctx, wait, "", []string{statement}))
+}
+
+// interrupting runs statements, and after a while ends any whose state starts with some words.
+func (c *Conn) interrupting(ctx context.Context, wait time.Duration, waiting string, statements []string) error {
+	finished := make(chan struct{})
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	defer close(finished)
@@ -124,12 +130,29 @@ func (m mysql) briefly(ctx context.Context, wait time.Duration, statements []str
 			}
 			// If either of these fails, the server's timeout is left.
 			state, _ := db.Texts(ctx, c.pool, "SELECT state FROM information_schema.processlist WHERE id = "+c.id+" LIMIT 1")
-			if state != nil && strings.HasPrefix(state[0][0], "Waiting for table") {
+			if state != nil && strings.HasPrefix(state[0][0], waiting) {
 				_, _ = c.pool.ExecContext(ctx, "KILL QUERY "+c.id)
 			}
 		}
 	})
 	return c.Exec(ctx, statements...)
+}
+
+// BrieflyOnTrigger is Briefly for DDL on a trigger. MariaDB prepares a statement again only if that is older than the trigger, which it dates
+// from when the DDL began to wait. One that is prepared during the wait would never find the trigger's tables.
+func (c *Conn) BrieflyOnTrigger(ctx context.Context, wait time.Duration, statement string) error {
+	if !c.MariaDB || c.Exec(ctx, "SET timestamp = UNIX_TIMESTAMP() + 5") != nil { // secure_timestamp can forbid it
+		return c.Briefly(ctx, wait, statement)
+	}
+	return cmp.Or(c.Briefly(ctx, wait, statement), c.Exec(ctx, "SET timestamp = DEFAULT"))
+}
+
+// Hurrying runs work that holds locks, during which a MySQL session ends if it is silent for IdleLimit.
+func (c *Conn) Hurrying(ctx context.Context, work func() error) error {
+	if err := c.Exec(ctx, "SET "+soonIdle); err != nil {
+		return err
+	}
+	return cmp.Or(work(), c.Exec(ctx, "SET "+neverIdle))
 }
 
 // LockTables briefly runs MySQL's LOCK TABLES on a list. Until UnlockTables, the session ends if it is silent for IdleLimit.

@@ -1,6 +1,7 @@
 package rowcopy
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -92,7 +93,7 @@ func (l *Log) Read(ctx context.Context, q db.Querier, after string, limit int) (
 		}
 		page.Numbers = append(page.Numbers, string(cells[0]))
 		return nil
-	}, fmt.Sprintf("SELECT seq, tbl, %s FROM %s WHERE seq > %s ORDER BY seq LIMIT %d", selectList(l.Dialect, l.columns), l.Name, after, limit))
+	}, fmt.Sprintf("SELECT seq, tbl, %s FROM %s WHERE seq > %s ORDER BY seq LIMIT %d", cmp.Or(selectList(l.Dialect, l.columns), "1"), l.Name, after, limit))
 	return page, err
 }
 

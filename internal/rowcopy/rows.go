@@ -121,3 +121,12 @@ func Missing(ctx context.Context, q db.Querier, keys map[*Table]Key) (missing []
 func IsClash(err error) bool {
 	return db.IsDuplicate(err) || db.IsExcluded(err)
 }
+
+// KeysFrom returns the values of some columns, which may be none, in the rows that are given as what follows FROM.
+func KeysFrom(ctx context.Context, q db.Querier, d db.Dialect, columns []Column, rows string) (keys []Key, err error) {
+	err = db.EachRow(ctx, q, func(cells []sql.RawBytes) error {
+		keys = append(keys, keyOf(columns, cells))
+		return nil
+	}, "SELECT "+cmp.Or(selectList(d, columns), "1")+" FROM "+rows)
+	return keys, err
+}

@@ -116,6 +116,16 @@ func (h Handle) ListedCounter(ctx context.Context) (next uint64, listed bool, er
 	return next, row != nil, err
 }
 
+// Size returns the server's estimates for a MySQL table.
+func (h Handle) Size(ctx context.Context) (rows, bytes int64, err error) {
+	where, args := h.where("table_schema", "table_name")
+	row, err := db.LastRow(ctx, h.Conn, "SELECT table_rows, data_length + index_length FROM information_schema.tables WHERE "+where, args...)
+	if row == nil {
+		return 0, 0, err
+	}
+	return number(row[0]), number(row[1]), err
+}
+
 // changesItself is false, since MySQL allows no trigger to.
 func (mysql) changesItself(context.Context, Handle) (bool, error) { return false, nil }
 

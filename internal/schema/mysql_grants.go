@@ -62,3 +62,13 @@ func (g Grants) Allow(privilege string, on Name) bool {
 			(one.database == nil || on.Schema != "" && one.database.MatchString(on.Schema)) && (one.table == "" || one.table == on.Table)
 	})
 }
+
+// AllowAnyDefiner reports whether the account may create a trigger for another.
+func (g Grants) AllowAnyDefiner() bool {
+	return slices.ContainsFunc([]string{"SUPER", "SET_USER_ID", "SET_ANY_DEFINER", "SET USER"}, func(privilege string) bool { return g.Allow(privilege, Name{}) })
+}
+
+// AllowLoggedTriggers reports whether it may create one while the binary log is on, and the server does not trust their creators.
+func (g Grants) AllowLoggedTriggers(mariaDB bool) bool {
+	return g.Allow("SUPER", Name{}) || !mariaDB && g.Allow("SET_USER_ID", Name{})
+}

@@ -75,6 +75,11 @@ func (d *CreateTable) Retype(column Run, newType string, dropCounter bool) strin
 	return text[:column[1].Start-base] + newType + text[end-base:]
 }
 
+// HasCounter reports whether a column has AUTO_INCREMENT.
+func (d *CreateTable) HasCounter() bool {
+	return slices.ContainsFunc(d.Items, func(item Run) bool { return item.Has("auto_increment") })
+}
+
 // Counter returns the table's next AUTO_INCREMENT value. information_schema can be a day behind.
 func (d *CreateTable) Counter() uint64 {
 	for i, t := range d.Options {

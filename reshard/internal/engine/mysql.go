@@ -87,7 +87,7 @@ func (e *mysql) MissingRights(_ context.Context, s *Schema, source bool) (missin
 			missing = append(missing, privilege+" ON "+quote(e.link.Conn.Database)+".*")
 		}
 	}
-	if triggers && e.link.Conn.TriggersNeedSuper && !e.grants.Allow("SUPER", schema.Name{}) {
+	if triggers && e.link.Conn.TriggersNeedSuper && !e.grants.AllowLoggedTriggers(e.link.Conn.MariaDB) {
 		missing = append(missing, "SUPER ON *.*, or the setting log_bin_trust_function_creators, since the binary log is on")
 	}
 	return missing, nil

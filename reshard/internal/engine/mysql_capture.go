@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -139,7 +138,7 @@ func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[strin
 		}
 		err := e.link.Conn.BehindGates(ctx, gates, wait, func() error {
 			for _, statement := range statements[table] {
-				if err := e.runTriggerDDL(ctx, wait, statement); err != nil {
+				if err := e.link.Conn.BrieflyOnTrigger(ctx, wait, statement); err != nil {
 					return err
 				}
 			}
@@ -150,15 +149,6 @@ func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[strin
 		}
 	}
 	return nil
-}
-
-// runTriggerDDL runs DDL on a trigger. MariaDB prepares a statement again only if that is older than the trigger, which it dates
-// from when the DDL began to wait. One that is prepared during the wait would never find the log.
-func (e *mysql) runTriggerDDL(ctx context.Context, wait time.Duration, statement string) error {
-	if !e.link.Conn.MariaDB || e.link.Conn.Exec(ctx, "SET timestamp = UNIX_TIMESTAMP() + 5") != nil { // secure_timestamp can forbid it
-		return e.link.Conn.Briefly(ctx, wait, statement)
-	}
-	return cmp.Or(e.link.Conn.Briefly(ctx, wait, statement), e.link.Conn.Exec(ctx, "SET timestamp = DEFAULT"))
 }
 
 func (e *mysql) DropForeignKeys(ctx context.Context, keys []schema.ForeignKey, wait time.Duration) error {

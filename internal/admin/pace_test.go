@@ -1,4 +1,4 @@
-package reshard
+package admin
 
 import (
 	"context"
@@ -14,11 +14,11 @@ import (
 func TestPacerKeepsToItsRate(t *testing.T) {
 	for _, rate := range []int{1, 3, 180, 20_000} {
 		synctest.Test(t, func(t *testing.T) {
-			p := newPacer(rate)
+			p := NewPacer(rate)
 			timeOf := func(rows int) time.Duration {
 				start := time.Now()
 				for range rows {
-					must.OK(t, p.count(t.Context()))
+					must.OK(t, p.Count(t.Context(), 1))
 				}
 				return time.Since(start).Round(50 * time.Millisecond)
 			}
@@ -30,7 +30,7 @@ func TestPacerKeepsToItsRate(t *testing.T) {
 			defer cancel()
 			var err error
 			for i := 0; err == nil && i < rate; i++ {
-				err = p.count(ended)
+				err = p.Count(ended, 1)
 			}
 			must.Be(t, err, context.DeadlineExceeded)
 		})
@@ -39,9 +39,9 @@ func TestPacerKeepsToItsRate(t *testing.T) {
 
 func TestCatchingUpEndsUnlessTheLogShrinks(t *testing.T) {
 	start := time.Now()
-	h := headway{counted: start, backlog: math.MaxInt64}
+	h := Backlog{start, math.MaxInt64}
 	check := func(minutes int, backlog int64) error {
-		return h.check(start.Add(time.Duration(minutes)*time.Minute), func() (int64, error) { return backlog, nil })
+		return h.Check(start.Add(time.Duration(minutes)*time.Minute), func() (int64, error) { return backlog, nil })
 	}
 	must.OK(t, check(10, 900))
 	must.OK(t, check(19, 5000))
