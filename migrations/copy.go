@@ -45,15 +45,10 @@ func (p planner) planCopy(c *change) {
 		p.need(schema.Name{Schema: t.Schema}, "LOCK TABLES")
 		description += ", with its readers blocked too"
 	}
-	p.add(Action{Description: description, SQL: choice.zone.around(job.alter), BlocksWrites: !c.online && !instant,
+	p.add(Action{Description: description, SQL: choice.zone.around(job.alter), BlocksWrites: !instant,
 		run: func(ctx context.Context, s *session) error {
 			return inZone(ctx, s.conn, choice.zone, func() error {
-				return s.keepingCounter(ctx, c, func(counter uint64) error {
-					if c.online {
-						return s.copyOnline(ctx, t, clauses, counter)
-					}
-					return s.copyBlocking(ctx, job)
-				})
+				return s.keepingCounter(ctx, c, func() error { return s.copyBlocking(ctx, job) })
 			})
 		}})
 }
@@ -75,6 +70,16 @@ func (c *change) clauses() string {
 	return strings.Join(clauses, ", ")
 }
 
+// columnNames returns those that its clauses are about.
+func (c *change) columnNames() (names []string) {
+	for _, column := range c.table.Columns {
+		if slices.Contains(c.widen, column) || c.dropCounter && column == c.table.Counter {
+			names = append(names, column.Name)
+		}
+	}
+	return names
+}
+
 func (c *change) describe(table string) string {
 	var names []string
 	for _, column := range c.table.Columns {
@@ -86,11 +91,8 @@ func (c *change) describe(table string) string {
 		return "drop AUTO_INCREMENT from " + table
 	}
 	description := fmt.Sprintf("widen %s (%s)", table, strings.Join(names, ", "))
-	switch {
-	case c.dropCounter:
+	if c.dropCounter {
 		description += " and drop its AUTO_INCREMENT"
-	case c.online:
-		description += " with " + onlineTool
 	}
 	return description
 }
@@ -179,7 +181,7 @@ func (s *session) dropCounter(ctx context.Context, table schema.Name, parents []
 }
 
 // keepingCounter sets the counter again if the copy lowered it, which would reuse the IDs of deleted rows.
-func (s *session) keepingCounter(ctx context.Context, c *change, copyTable func(counter uint64) error) error {
+func (s *session) keepingCounter(ctx context.Context, c *change, copyTable func() error) error {
 	read := func() (counter uint64, err error) {
 		if c.table.Counter == nil || c.dropCounter {
 			return 0, nil
@@ -195,7 +197,7 @@ func (s *session) keepingCounter(ctx context.Context, c *change, copyTable func(
 	}
 	before, err := read()
 	if err == nil {
-		err = copyTable(before)
+		err = copyTable()
 	}
 	if err != nil {
 		return err

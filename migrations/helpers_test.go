@@ -57,6 +57,8 @@ func (s *site) migrator(opts ...migrations.Option) *migrations.Migrator {
 	return must.Get(migrations.New(s.db, opts...))(s)
 }
 
+func (s *site) online() migrations.Option { return migrations.WithMaxRate(0) }
+
 func (s *site) try(step migrations.Step, opts ...migrations.Option) error {
 	return must.Err(s.migrator(opts...).Run(s.Context(), step))
 }

@@ -11,15 +11,16 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/handover"
 	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/migrations/internal/online"
 )
 
 const (
 	journalTable = handover.Journal
 	// journalFormat is the version that this release writes, and the newest that it reads.
-	journalFormat = 1
+	journalFormat = 2
 )
 
-// A note is one row of the journal. Each has one of the first five fields.
+// A note is one row of the journal. Each has one of the first six fields.
 type note struct {
 	// Key is a column that has, or had, AUTO_INCREMENT.
 	Key *columnName `json:"key,omitempty"`
@@ -29,10 +30,14 @@ type note struct {
 	Column *columnName `json:"column,omitempty"`
 	// ForeignKey is one that is, or was, taken away.
 	ForeignKey *schema.QualifiedKey `json:"foreign_key,omitempty"`
-	// Copied is a table that pt-online-schema-change is working on.
+	// Group is an online copy that is unfinished.
+	Group *online.Group `json:"group,omitempty"`
+	// Copied is a table that pt-online-schema-change was working on. Only format 1 has it.
 	Copied *schema.Name `json:"copied,omitempty"`
 
-	// Journal is where a Column's note was written. A journal with no key has nothing else to tell a copy by.
+	// Step is the one that has begun a Group's copy.
+	Step Step `json:"step,omitempty"`
+	// Journal is where the note of a Column or a Group was written. A journal with no key has nothing else to tell a copy by.
 	Journal *schema.Name `json:"journal,omitempty"`
 	// Definition is the key's column or the foreign key's clause, as SHOW CREATE TABLE had it.
 	Definition string `json:"definition,omitempty"`
@@ -62,6 +67,8 @@ func (n note) name() string {
 		return "reference " + n.Reference[0].sql() + "=" + n.Reference[1].sql()
 	case n.Column != nil:
 		return "column " + n.Column.sql()
+	case n.Group != nil:
+		return "online copy"
 	case n.ForeignKey != nil:
 		return "foreign key " + n.ForeignKey.ID()
 	}
@@ -135,7 +142,7 @@ func (s *session) write(ctx context.Context, notes ...note) error {
 		}
 		rows[i] = fmt.Sprintf("(%s, %d, %s)", db.MySQLString(n.name()), journalFormat, db.MySQLString(string(body)))
 	}
-	return s.exec(ctx, "INSERT INTO "+journalOf(s.database).SQL()+" (name, format, body) VALUES "+strings.Join(rows, ", ")+" ON DUPLICATE KEY UPDATE body = VALUES(body)")
+	return s.exec(ctx, "INSERT INTO "+journalOf(s.database).SQL()+" (name, format, body) VALUES "+strings.Join(rows, ", ")+" ON DUPLICATE KEY UPDATE format = VALUES(format), body = VALUES(body)")
 }
 
 func (s *session) erase(ctx context.Context, n note) error {

@@ -19,7 +19,7 @@ type Migrator struct {
 	config config
 }
 
-// New returns a migrator. It sends no SQL. Run needs two connections of the pool, which must have no read
+// New returns a migrator. It sends no SQL. Run needs three connections of the pool, which must have no read
 // timeout.
 func New(db *sql.DB, opts ...Option) (*Migrator, error) {
 	if db == nil {
@@ -57,33 +57,44 @@ func (m *Migrator) Status(ctx context.Context) (*Status, error) {
 // Run carries out a step, or what is left of it. When ctx ends, the running statement is cancelled on the
 // server. After an error or a crash, running the step again continues it.
 func (m *Migrator) Run(ctx context.Context, step Step) (*Result, error) {
-	if m.db.Stats().MaxOpenConnections == 1 {
-		return nil, errors.New("migrations: Run needs a second connection to cancel a statement, and the pool allows one")
+	if limit := m.db.Stats().MaxOpenConnections; limit == 1 || limit == 2 && !m.config.blocking {
+		return nil, fmt.Errorf("migrations: Run needs further connections to watch and cancel a statement, and the pool allows %d: allow 3", limit)
 	}
 	return withSession(ctx, m, func(s *session) (*Result, error) {
 		if err := s.lock(ctx); err != nil {
 			return nil, err
 		}
-		v, err := s.surveyFor(ctx, []Step{step}, nil)
-		if err == nil {
-			err = v.checkOrder(step)
-		}
-		if err != nil {
-			return nil, err
-		}
-		p, err := planStep(v, s.config, step)
-		if err == nil && len(p.Actions)+len(p.Blockers) > 0 {
-			err = s.carryOut(ctx, p, v)
-		}
-		if err != nil {
-			return nil, err
+		result := &Result{Step: step, Actions: []Action{}}
+		for goesOn := true; goesOn; {
+			p, err := s.planAndCarryOut(ctx, step)
+			if err != nil {
+				return nil, err
+			}
+			result.Actions, goesOn = append(result.Actions, p.Actions...), p.goesOn
+			result.Warnings, result.Suspects, result.Leftovers = p.Warnings, p.Suspects, p.Leftovers
 		}
 		status, err := s.status(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return &Result{Step: step, Actions: p.Actions, Warnings: p.Warnings, Suspects: p.Suspects, Leftovers: p.Leftovers, Status: *status}, nil
+		result.Status = *status
+		return result, nil
 	})
+}
+
+func (s *session) planAndCarryOut(ctx context.Context, step Step) (*Plan, error) {
+	v, err := s.surveyFor(ctx, []Step{step}, nil)
+	if err == nil {
+		err = v.checkOrder(step)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p, err := planStep(v, s.config, step)
+	if err == nil && len(p.Actions)+len(p.Blockers) > 0 {
+		err = s.carryOut(ctx, p, v)
+	}
+	return p, err
 }
 
 func (s *session) carryOut(ctx context.Context, p *Plan, planned *survey) error {
@@ -141,7 +152,10 @@ func (s *session) status(ctx context.Context) (*Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	status := &Status{Keys: v.describeKeys(), AbsentForeignKeys: []string{}, Orphans: []Orphans{}, OutdatedTriggers: []string{}}
+	status := &Status{Keys: v.describeKeys(), Copying: []string{}, AbsentForeignKeys: []string{}, Orphans: []Orphans{}, OutdatedTriggers: []string{}}
+	if n := v.unfinishedCopy(); n != nil {
+		status.Copying = v.tablesOf(n.Group)
+	}
 	for _, k := range v.keys {
 		for _, trigger := range k.outdated {
 			status.OutdatedTriggers = append(status.OutdatedTriggers, trigger.name)

@@ -1,10 +1,12 @@
 package migrations
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -16,7 +18,8 @@ type config struct {
 	columns, dismissed []string
 	acceptGuesses      bool
 	layout             snowflake.Layout
-	online             *Online
+	blocking           bool
+	limits             admin.Limits
 	dropFence          bool
 	lockPatience       time.Duration
 	confirm            func(*Plan) error
@@ -92,21 +95,23 @@ func WithLayout(l snowflake.Layout) Option {
 	}
 }
 
-// Online says how pt-online-schema-change reaches the server.
-type Online struct {
-	// Host and Port, or else Socket.
-	Host, Port, Socket string
-	// User and Password go to it in its environment, never on its command line.
-	User, Password string
-}
-
-// WithOnline hands Widen's table copies to pt-online-schema-change, so that writes go on. The tool does not use
-// TLS, so a plan is blocked if the pool does, unless the tool is given a Socket.
-func WithOnline(server Online) Option {
+// WithBlockingCopy has Widen and Finish copy each table with ALTER TABLE, which blocks its writes meanwhile. Writes that a foreign key
+// would have acted on are refused while that key is away. All always copies that way.
+func WithBlockingCopy() Option {
 	return func(c *config) error {
-		c.online = &server
+		c.blocking = true
 		return nil
 	}
+}
+
+// WithMaxRate keeps an online copy to a number of rows a second, where 0 is no limit. Catching up with writers is not limited.
+func WithMaxRate(rows int) Option {
+	return func(c *config) error { return c.limits.SetRate(rows) }
+}
+
+// WithReplicas makes an online copy pause while one of these replicas is further behind than maxLag, or is not replicating.
+func WithReplicas(maxLag time.Duration, replicas ...*sql.DB) Option {
+	return func(c *config) error { return c.limits.SetReplicas(maxLag, replicas) }
 }
 
 // WithDropFence makes Finish and All leave no fence. An INSERT IGNORE without an ID then stores ID 0, and under a lax
@@ -149,6 +154,10 @@ type Progress struct {
 	// Doing describes the action that is starting, or what it is waiting for.
 	Doing   string
 	Waiting bool
+	// Rows of about TotalRows have been copied, at Rate a second, which leaves the time Left. All are 0 outside an online copy of rows.
+	Rows, TotalRows int64
+	Rate            float64
+	Left            time.Duration
 }
 
 // WithProgress has Run call report as it goes.

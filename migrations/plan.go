@@ -3,6 +3,7 @@ package migrations
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // A Step is one stage of a migration.
@@ -20,6 +21,8 @@ const (
 	Finish Step = "finish"
 	// All is Widen and Finish in one copy of each table, for when nothing is writing. It leaves the fence up.
 	All Step = "all"
+	// Abort takes back an online copy that is unfinished, unless it has swapped a table already.
+	Abort Step = "abort"
 )
 
 // A State is how far a key has come.
@@ -62,7 +65,22 @@ type Plan struct {
 	Warnings []string `json:"warnings"`
 	// Blockers, such as missing privileges, keep the step from running.
 	Blockers []string `json:"blockers"`
-	Actions  []Action `json:"actions"`
+	// Copies are the online ones, with what each costs.
+	Copies  []Copy   `json:"copies"`
+	Actions []Action `json:"actions"`
+
+	// goesOn is true if the step has to be planned again once these actions are done.
+	goesOn bool
+}
+
+// A Copy is the online copy of a group of tables that foreign keys tie together. Its figures are estimates.
+type Copy struct {
+	Tables []string `json:"tables"`
+	Rows   int64    `json:"rows"`
+	// Bytes is the size of the tables. The copy needs as much disk again, and a little more for the wider columns.
+	Bytes int64 `json:"bytes"`
+	// Stall is the longest that a write should have to wait.
+	Stall time.Duration `json:"stall_ns"`
 }
 
 // A Key is an AUTO_INCREMENT column, or one that was.
@@ -112,7 +130,7 @@ type Leftover struct {
 type Action struct {
 	Description string `json:"description"`
 	// SQL are its statements, in a session with foreign_key_checks off, time_zone = '+00:00' and
-	// sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'.
+	// sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'. An online copy has the ALTERs whose effect it has.
 	SQL []string `json:"sql"`
 	// BlocksWrites is true if the table takes no writes for as long as it is being copied.
 	BlocksWrites bool `json:"blocks_writes"`
@@ -132,6 +150,8 @@ type Orphans struct {
 // A Status is how far a migration has come.
 type Status struct {
 	Keys []Key `json:"keys"`
+	// Copying are the tables of an online copy that is unfinished.
+	Copying []string `json:"copying"`
 	// AbsentForeignKeys were dropped by a Widen that has not finished. Running it again adds them back.
 	AbsentForeignKeys []string  `json:"absent_foreign_keys"`
 	Orphans           []Orphans `json:"orphans"`

@@ -18,23 +18,32 @@ type planner struct {
 
 func planStep(v *survey, c *config, step Step) (*Plan, error) {
 	plan := &Plan{
-		Step: step, Keys: v.describeKeys(), Columns: []Column{},
+		Step: step, Keys: v.describeKeys(), Columns: []Column{}, Copies: []Copy{},
 		Warnings: v.warnings(c.layout), Blockers: []string{}, Actions: []Action{},
 	}
 	plan.Suspects, plan.Leftovers = v.describeGuesses()
 	p := planner{survey: v, config: c, plan: plan, drafts: map[*foreignKey]*note{}}
-	p.planOutdatedTriggers()
+	if !slices.Contains([]Step{Widen, Switch, Rollback, Finish, All, Abort}, step) {
+		return nil, fmt.Errorf("migrations: %q is not a step", step)
+	}
+	if n := v.unfinishedCopy(); n != nil {
+		p.planUnfinished(n)
+		return plan, nil
+	}
 	switch step {
+	case Abort:
+		p.planCleanUp()
+		return plan, nil
 	case Widen, All:
 		p.planWiden()
 	case Switch:
+		p.planOutdatedTriggers()
 		p.planSwitch()
 	case Rollback:
+		p.planOutdatedTriggers()
 		p.planRollback()
 	case Finish:
 		p.planFinish()
-	default:
-		return nil, fmt.Errorf("migrations: %q is not a step", step)
 	}
 	if step == Switch || step == All {
 		p.blockLikelyReferences()
@@ -101,11 +110,11 @@ func servesAsPrimaryKey(t *schema.Table, index schema.Index) bool {
 func (p planner) needTriggers(t *schema.Table) {
 	p.need(t.Name, "TRIGGER", "SELECT")
 	if p.survey.lacksSuper() {
-		p.block("with the binary log on, a trigger needs the SUPER privilege or log_bin_trust_function_creators = ON")
+		p.block("with the binary log on, a trigger needs log_bin_trust_function_creators = ON, or the privilege SUPER (on MySQL 8.0, SET_USER_ID will do)")
 	}
 }
 
 // lacksSuper reports whether the server asks for a privilege to create triggers that the account does not have.
 func (v *survey) lacksSuper() bool {
-	return v.server.triggersNeedSuper && !v.grants.Allow("SUPER", schema.Name{})
+	return v.server.triggersNeedSuper && !v.grants.AllowLoggedTriggers(v.server.mariaDB)
 }

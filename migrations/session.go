@@ -101,7 +101,7 @@ func (s *session) causeOfWait(ctx context.Context, failure error) string {
 		return "a long query on a parent table"
 	case db.IsConflict(failure):
 		return "writers that it met in a deadlock"
-	case !db.IsLockTimeout(failure):
+	case !db.IsLockTimeout(failure) && !errors.Is(failure, admin.ErrLocked):
 		return ""
 	}
 	// trx_started is in the system's time zone, whatever the session's. A writer that was merely stalled by the

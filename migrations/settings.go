@@ -24,8 +24,10 @@ type server struct {
 	// primaryKeyRule names a setting that could not be turned off, and that keeps a table with no primary key
 	// from being altered.
 	primaryKeyRule string
-	// encrypted is true if the connection uses TLS.
-	encrypted bool
+	// logsStatements is true if the binary log has no rows.
+	logsStatements bool
+	// account is the session's, as a trigger's definer is written.
+	account string
 	// zones are those in which applications are likely to write: the DSN's, and then the server's if it is another.
 	zones []zone
 }
@@ -57,15 +59,11 @@ func (s *session) open(ctx context.Context, pool *sql.DB) error {
 		s.server.zones = append(s.server.zones, z)
 	}
 
-	row, err := db.LastRow(ctx, s.conn, "SELECT @@lower_case_table_names")
+	row, err := db.LastRow(ctx, s.conn, "SELECT @@lower_case_table_names, @@log_bin AND 'STATEMENT' IN (@@global.binlog_format, @@session.binlog_format), CURRENT_USER()")
 	if err != nil {
 		return err
 	}
-	s.server.foldsNames = row[0] != "0"
-	err = db.EachText(ctx, s.conn, func(row []string) { s.server.encrypted = row[1] != "" }, "SHOW SESSION STATUS LIKE 'Ssl_cipher'")
-	if err != nil {
-		return err
-	}
+	s.server.foldsNames, s.server.logsStatements, s.server.account = row[0] != "0", row[1] == "1", row[2]
 	return db.EachText(ctx, s.conn, func(row []string) { s.server.primaryKeyRule = row[0] },
 		"SHOW SESSION VARIABLES WHERE variable_name IN ('sql_require_primary_key', 'innodb_force_primary_key') AND value = 'ON'")
 }

@@ -2,8 +2,6 @@ package migrations_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -126,23 +124,6 @@ func primaryKeyRuleIsFoundInThePlan(s *site) {
 	s.same(s.describe(), before)
 	s.exec("ALTER TABLE keyless ADD PRIMARY KEY (a)")
 	must.Get(limited.Run(s.Context(), migrations.Widen))(s)
-}
-
-func TestOnlineIgnoresAnOptionFile(t *testing.T) {
-	s, home := newSite(t, testdb.MariaDB), t.TempDir()
-	s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY)")
-	must.OK(t, os.WriteFile(filepath.Join(home, ".my.cnf"), []byte("[client]\npassword=of-another-server\n"), 0o600))
-	t.Setenv("HOME", home)
-	must.Contain(t, s.run(migrations.Widen, s.online()).Actions[2].Description, "with pt-online-schema-change")
-}
-
-func TestOnlineDoesNotDropTLS(t *testing.T) {
-	testdb.NoStandIn(t)
-	s := newSite(t, testdb.MySQL).with("tls=skip-verify")
-	s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY)")
-	must.Be(t, s.try(migrations.Widen, s.online()), migrations.ErrBlocked, "uses TLS", "socket")
-	s.run(migrations.Widen, migrations.WithOnline(migrations.Online{User: "root", Socket: s.rows("SELECT @@socket")[0]}))
-	must.Equal(t, s.columnType("t", "id"), "bigint")
 }
 
 func laxServerKeepsItsFence(s *site) {

@@ -10,6 +10,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/migrations/internal/guess"
+	"github.com/gormflake/gormflake/migrations/internal/online"
 )
 
 // A survey is the live schema and the journal at one moment, and what follows from them. It holds no
@@ -25,8 +26,8 @@ type survey struct {
 	notes      []note
 	routines   []schema.Program
 	events     []schema.Program
-	zones      map[schema.Name]zoneChoice // of the tables that are to be copied
-	hasTool    bool                       // pt-online-schema-change is installed
+	zones      map[schema.Name]zoneChoice   // of the tables that are to be copied
+	examined   map[schema.Name]online.Facts // of those that are to be copied online
 
 	keys             []*key
 	foreignKeys      []*foreignKey
@@ -120,6 +121,9 @@ func stateOf(k *key) State {
 func (v *survey) addForeignKeys() {
 	byID := map[string]*foreignKey{}
 	for _, k := range v.catalog.ForeignKeys {
+		if online.IsWorkingTable(k.Child.Table) || online.IsWorkingTable(k.Parent.Table) {
+			continue
+		}
 		byID[k.ID()] = &foreignKey{QualifiedKey: k, present: true}
 		v.foreignKeys = append(v.foreignKeys, byID[k.ID()])
 	}
@@ -198,6 +202,9 @@ func (v *survey) describeKeys() []Key {
 		if awaiting[k.Column] || allAwait {
 			next = Widen
 		}
+		if n := v.unfinishedCopy(); n != nil {
+			next = n.Step
+		}
 		if state == Widened && next == Widen {
 			state = Narrow
 		}
@@ -216,7 +223,10 @@ func (v *survey) checkOrder(step Step) error {
 	in := func(states ...State) int {
 		return slices.IndexFunc(v.keys, func(k *key) bool { return slices.Contains(states, k.state) })
 	}
-	switch why := v.unwidened(); {
+	switch why, n := v.unwidened(), v.unfinishedCopy(); {
+	case n != nil && step != n.Step && step != Abort:
+		return fmt.Errorf("%w: %s", ErrOutOfOrder, v.unfinishedAdvice(n))
+	case n != nil:
 	case step != Switch && step != Rollback && step != Finish:
 	case step == Rollback && in(Switched, Interrupted, RolledBack) >= 0:
 	case step == Rollback && in(Finished) >= 0:

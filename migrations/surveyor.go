@@ -3,7 +3,7 @@ package migrations
 import (
 	"context"
 	"fmt"
-	"os/exec"
+	"slices"
 	"strconv"
 	"time"
 
@@ -46,13 +46,11 @@ func (r surveyor) read(ctx context.Context) error {
 	if err := r.readKeys(ctx); err != nil || len(r.steps) == 0 {
 		return err
 	}
-	for _, read := range []func(context.Context) error{r.guessReferences, r.readDefinitions, r.readPrograms, r.chooseZones} {
+	for _, read := range []func(context.Context) error{r.guessReferences, r.readDefinitions, r.readPrograms, r.chooseZones, r.examineGroups} {
 		if err := read(ctx); err != nil {
 			return err
 		}
 	}
-	_, err := exec.LookPath(onlineTool)
-	r.survey.hasTool = err == nil
 	return nil
 }
 
@@ -100,6 +98,9 @@ func (r surveyor) readCatalog(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := r.loadCopied(ctx); err != nil {
+		return err
+	}
 	v.addForeignKeys()
 	for _, k := range v.foreignKeys {
 		if k.note == nil {
@@ -107,6 +108,25 @@ func (r surveyor) readCatalog(ctx context.Context) (err error) {
 		}
 		if err := r.load(ctx, k.Child, k.Parent); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// loadCopied reads the tables of an unfinished copy. It leaves out the triggers that are dropped ahead of anything else.
+func (r surveyor) loadCopied(ctx context.Context) error {
+	for _, n := range r.survey.notes {
+		if n.Copied != nil {
+			if err := r.load(ctx, *n.Copied); err != nil {
+				return err
+			} else if t := r.survey.catalog.Table(*n.Copied); t != nil {
+				t.Triggers = slices.DeleteFunc(t.Triggers, isToolTrigger)
+			}
+		}
+		for i := 0; n.Group != nil && i < len(n.Group.Members); i++ {
+			if err := r.load(ctx, n.Group.Members[i].Table); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -41,6 +41,6 @@ func (v *survey) triggerCopies(c *schema.Column) (edges []edge) {
 // ownTriggers leaves out the triggers of a migration.
 func ownTriggers(t *schema.Table) []schema.Program {
 	return slices.DeleteFunc(slices.Clone(t.Triggers), func(trigger schema.Program) bool {
-		return strings.HasPrefix(trigger.Name, "gormflake_") || isCopyTrigger(trigger)
+		return strings.HasPrefix(trigger.Name, "gormflake_")
 	})
 }

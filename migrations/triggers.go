@@ -126,10 +126,21 @@ func safeCounter(l snowflake.Layout, counter uint64, busy map[int64]bool) uint64
 }
 
 func (p planner) planFinish() {
+	var changes []*change
 	for _, k := range p.survey.keys {
 		if k.Table.Counter != nil {
-			p.planCopy(&change{table: k.Table, dropCounter: true})
+			changes = append(changes, &change{table: k.Table, dropCounter: true})
 		}
+	}
+	if p.config.copiesOnline(Finish, p.survey.server) {
+		p.planOnline(changes)
+		changes = nil
+	}
+	p.planOutdatedTriggers()
+	for _, c := range changes {
+		p.planCopy(c)
+	}
+	for _, k := range p.survey.keys {
 		if p.config.dropFence {
 			p.planDropFence(k)
 		}

@@ -12,7 +12,6 @@ type change struct {
 	table       *schema.Table
 	widen       []*schema.Column
 	dropCounter bool
-	online      bool
 }
 
 func (p planner) changes() (changes []*change, byTable map[schema.Name]*change) {
@@ -43,20 +42,34 @@ func (p planner) changes() (changes []*change, byTable map[schema.Name]*change) 
 	return changes, byTable
 }
 
-// planWiden copies one table after another. A foreign key is absent from just before the first of its two
-// tables is copied until just after the second.
 func (p planner) planWiden() {
 	for _, table := range p.survey.unseen {
 		p.block("%s holds a key, and this account cannot see it", table)
 	}
 	p.planCleanUp()
 	changes, byTable := p.changes()
-	for _, c := range changes {
-		c.online = p.canCopyOnline(c.table)
+	if p.config.copiesOnline(p.plan.Step, p.survey.server) {
+		p.planOnline(changes)
+		p.planRestore(slices.DeleteFunc(slices.Clone(p.survey.foreignKeys), func(k *foreignKey) bool { return !k.pending() }))
+		p.planOutdatedTriggers()
+	} else {
+		p.planOutdatedTriggers()
+		p.planBlocking(changes, byTable)
 	}
-	if slices.ContainsFunc(changes, func(c *change) bool { return c.online }) {
-		p.add(Action{Description: "check that " + onlineTool + " can connect", SQL: []string{}, run: tryTool})
+	for _, k := range p.survey.keys {
+		// A run may have been killed between a copy and the check of its counter.
+		if byTable[k.Table.Name] == nil && k.Table.Counter != nil && k.note != nil && k.state == Widened && k.counter < k.note.Counter {
+			p.add(statements("restore the counter of "+p.survey.tableName(k.Table.Name), p.counterZone(k.Table).around(setCounter(k.Table.Name, k.note.Counter))...))
+		}
+		if p.plan.Step == All && k.Table.Counter == nil {
+			p.planLastTriggers(k)
+		}
 	}
+}
+
+// planBlocking copies one table after another. A foreign key is absent from just before the first of its two
+// tables is copied until just after the second.
+func (p planner) planBlocking(changes []*change, byTable map[schema.Name]*change) {
 	// waiting holds, for each foreign key that must go, the copies that it waits for.
 	waiting, touching := map[*foreignKey]int{}, map[*change][]*foreignKey{}
 	var ready []*foreignKey
@@ -93,15 +106,6 @@ func (p planner) planWiden() {
 			p.planLastTriggers(p.survey.keys[slices.IndexFunc(p.survey.keys, func(k *key) bool { return k.Table == c.table })])
 		}
 	}
-	for _, k := range p.survey.keys {
-		// A run may have been killed between a copy and the check of its counter.
-		if byTable[k.Table.Name] == nil && k.Table.Counter != nil && k.note != nil && k.state == Widened && k.counter < k.note.Counter {
-			p.add(statements("restore the counter of "+p.survey.tableName(k.Table.Name), p.counterZone(k.Table).around(setCounter(k.Table.Name, k.note.Counter))...))
-		}
-		if p.plan.Step == All && k.Table.Counter == nil {
-			p.planLastTriggers(k)
-		}
-	}
 }
 
 // disturbs reports whether a foreign key has to be absent during the copy.
@@ -109,7 +113,7 @@ func (c *change) disturbs(k schema.QualifiedKey) bool {
 	named := func(table schema.Name, columns []string) bool {
 		return table == c.table.Name && slices.ContainsFunc(columns, func(name string) bool { return slices.Contains(c.widen, c.table.Column(name)) })
 	}
-	return c.online || named(k.Child, k.Columns) || named(k.Parent, k.ParentColumns)
+	return named(k.Child, k.Columns) || named(k.Parent, k.ParentColumns)
 }
 
 func setCounter(table schema.Name, counter uint64) string {

@@ -74,8 +74,6 @@ type zoneChoice struct {
 	index string
 	// refusal is set if no zone will do.
 	refusal string
-	// onlineObstacle is set if only a copy that blocks writes will do.
-	onlineObstacle string
 }
 
 // movesTimestamps reports whether a copy in this zone may move a TIMESTAMP.
@@ -89,7 +87,7 @@ func (r surveyor) chooseZones(ctx context.Context) error {
 	if r.earlier != nil {
 		maps.Copy(v.zones, r.earlier.zones)
 	}
-	for _, t := range v.copiedBy(r.steps) {
+	for _, t := range v.copiedBy(slices.DeleteFunc(slices.Clone(r.steps), func(step Step) bool { return r.config.copiesOnline(step, v.server) })) {
 		if _, done := v.zones[t.Name]; done {
 			continue
 		}
@@ -122,8 +120,7 @@ func (r surveyor) chooseZone(ctx context.Context, t *schema.Table) (zoneChoice, 
 	server := r.survey.server
 	derived, index := derivedFromLocalTime(t)
 	if len(derived) == 0 && index == "" {
-		obstacle, err := r.timestampsAtRiskOnline(ctx, t)
-		return zoneChoice{zone: utcZone, onlineObstacle: obstacle}, err
+		return zoneChoice{zone: utcZone}, nil
 	}
 	candidates := server.zones[:1] // an index cannot be compared with its rows, so it stays in the writers' zone
 	var failures []string
@@ -137,7 +134,7 @@ func (r surveyor) chooseZone(ctx context.Context, t *schema.Table) (zoneChoice, 
 		}
 		harm, err := r.findHarmIn(ctx, z, t.Name, hazards)
 		if harm == "" {
-			return zoneChoice{zone: z, hazards: hazards, index: index, onlineObstacle: "derives values from local time, which an online copy would compute in two time zones"}, err
+			return zoneChoice{zone: z, hazards: hazards, index: index}, err
 		}
 		failures = append(failures, "in the time zone "+z.name+" "+harm)
 	}
@@ -145,26 +142,6 @@ func (r surveyor) chooseZone(ctx context.Context, t *schema.Table) (zoneChoice, 
 		failures = append(failures, "in any other the index "+readable(index)+" might no longer match its rows")
 	}
 	return zoneChoice{zone: utcZone, refusal: strings.Join(failures, ", and ")}, nil
-}
-
-// timestampsAtRiskOnline says why an online copy might move a TIMESTAMP, or returns "". The tool works in UTC, but
-// its triggers copy each row that is written in the zone of that row's writer.
-func (r surveyor) timestampsAtRiskOnline(ctx context.Context, t *schema.Table) (string, error) {
-	hazards := repeatedHours(t)
-	for _, z := range r.survey.server.zones {
-		if r.config.online == nil || len(hazards) == 0 || !r.survey.server.movesTimestamps(z) {
-			continue
-		}
-		obstacle := "has a TIMESTAMP, which an online copy could move by an hour when clocks go back in the time zone " + z.name
-		if z.seasonal {
-			return obstacle, nil
-		}
-		harm, err := r.findHarmIn(ctx, z, t.Name, hazards)
-		if harm != "" || err != nil {
-			return obstacle, err
-		}
-	}
-	return "", nil
 }
 
 func (r surveyor) findHarmIn(ctx context.Context, z zone, table schema.Name, hazards []hazard) (harm string, err error) {
@@ -219,7 +196,7 @@ func (p planner) counterZone(t *schema.Table) zone {
 	if t.InnoDB {
 		return utcZone
 	}
-	return p.zoneFor(t).zone
+	return cmp.Or(p.zoneFor(t).zone, utcZone)
 }
 
 // recheck makes sure that no row that has been written since the plan would be harmed by the copy. The

@@ -3,13 +3,12 @@ package main
 import (
 	"database/sql"
 	"errors"
-	"net"
-	"strings"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/spf13/cobra"
 
 	"github.com/gormflake/gormflake/cmd/gormflake/internal/dsn"
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/migrations"
 )
 
@@ -28,7 +27,7 @@ A step shows what it will do and asks first. Running it again continues it.`,
   gormflake migrate widen --accept-guesses --column notes.target
   gormflake migrate widen --table users --reference audit.user_id=users.id`,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("migrate needs one of the steps plan, widen, switch, rollback, finish, all and status (see gormflake migrate --help)")
+			return errors.New("migrate needs one of the steps plan, widen, switch, rollback, finish, abort, all and status (see gormflake migrate --help)")
 		},
 	}
 	for _, step := range [][2]string{
@@ -38,6 +37,7 @@ A step shows what it will do and asks first. Running it again continues it.`,
 		{"switch", "Refuse inserts without an ID, so that the plugin takes over"},
 		{"rollback", "Undo switch: the database assigns IDs again"},
 		{"finish", "Drop AUTO_INCREMENT"},
+		{"abort", "Take back an online copy that is unfinished"},
 		{"all", "Widen and finish at once, while nothing is writing"},
 	} {
 		cmd.AddCommand(newStep(step[0], step[1]))
@@ -51,12 +51,13 @@ type migrateFlags struct {
 	dismissed                   []string
 	acceptGuesses               bool
 	online, dropFence           bool
+	pace                        paceFlags
 	step                        stepFlags
 	layout                      *layoutFlags
 }
 
 func newStep(name, short string) *cobra.Command {
-	f := new(migrateFlags)
+	f := &migrateFlags{online: true}
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: noArguments,
 		Example: "  gormflake migrate " + name + " --dsn 'admin@tcp(127.0.0.1:3306)/shop' --table users",
@@ -70,8 +71,11 @@ func newStep(name, short string) *cobra.Command {
 	flags.StringArrayVar(&f.dismissed, "dismiss", nil, "a likely reference that holds no key, as `table.col`")
 	flags.BoolVar(&f.acceptGuesses, "accept-guesses", false, "confirm every likely reference that the plan lists")
 	f.step.register(cmd)
-	if name == "widen" || name == "plan" {
-		flags.BoolVar(&f.online, "online", false, "copy with pt-online-schema-change, so that writes go on")
+	if name == "widen" || name == "finish" || name == "plan" {
+		flags.BoolVar(&f.online, "online", true, "copy tables while writes go on; with --online=false, each is copied by ALTER TABLE with its writes blocked")
+	}
+	if name == "widen" || name == "finish" {
+		f.pace.register(cmd)
 	}
 	if name == "finish" || name == "all" {
 		flags.BoolVar(&f.dropFence, "drop-fence", false, "leave no fence, so that an INSERT IGNORE without an ID stores ID 0")
@@ -90,11 +94,17 @@ func (f *migrateFlags) run(cmd *cobra.Command, name string) error {
 		return err
 	}
 	config.ReadTimeout = 0 // a copy is silent for as long as it takes
-	bar := &progress{out: cmd.ErrOrStderr()}
-	defer bar.stop()
-	opts, err := f.options(cmd, config, bar)
+	opts, err := f.options(cmd)
 	if err != nil {
 		return err
+	}
+	others := new(databaseFlags)
+	defer others.close()
+	replicas, err := f.pace.openReplicas(others)
+	if err != nil {
+		return err
+	} else if replicas != nil {
+		opts = append(opts, migrations.WithReplicas(f.pace.maxLag, replicas...))
 	}
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
@@ -123,18 +133,22 @@ func (f *migrateFlags) run(cmd *cobra.Command, name string) error {
 		return report(cmd, status, printStatus)
 	}
 	result, err := m.Run(ctx, migrations.Step(name))
-	bar.stop()
 	if err != nil {
 		return err
 	}
 	return report(cmd, result, printResult)
 }
 
-func (f *migrateFlags) options(cmd *cobra.Command, config *mysql.Config, bar *progress) ([]migrations.Option, error) {
+func (f *migrateFlags) options(cmd *cobra.Command) ([]migrations.Option, error) {
 	layout, err := f.layout.layout()
+	lines := progressLines{out: cmd.ErrOrStderr()}
 	opts := []migrations.Option{
 		migrations.WithTables(f.tables...), migrations.WithReferences(f.references...), migrations.WithColumns(f.columns...),
-		migrations.WithDismissed(f.dismissed...), migrations.WithLayout(layout), migrations.WithLockPatience(f.step.patience), migrations.WithProgress(bar.show),
+		migrations.WithDismissed(f.dismissed...), migrations.WithLayout(layout), migrations.WithLockPatience(f.step.patience),
+		migrations.WithProgress(func(at migrations.Progress) {
+			lines.show(at.Doing, admin.Headway{Rows: at.Rows, Total: at.TotalRows, Rate: at.Rate, Left: at.Left})
+		}),
+		migrations.WithMaxRate(f.pace.rate),
 		migrations.WithConfirm(func(p *migrations.Plan) error {
 			printOverview(cmd.ErrOrStderr(), overviewOf([]*migrations.Plan{p}))
 			return f.step.ask(cmd, "Run "+string(p.Step)+"?")
@@ -146,13 +160,8 @@ func (f *migrateFlags) options(cmd *cobra.Command, config *mysql.Config, bar *pr
 	if f.dropFence {
 		opts = append(opts, migrations.WithDropFence())
 	}
-	if f.online {
-		server := migrations.Online{User: config.User, Password: config.Passwd, Socket: config.Addr}
-		if host, port, err := net.SplitHostPort(config.Addr); err == nil && config.Net != "unix" {
-			// To the MySQL client library, "localhost" means its default socket.
-			server.Host, server.Port, server.Socket = strings.Replace(host, "localhost", "127.0.0.1", 1), port, ""
-		}
-		opts = append(opts, migrations.WithOnline(server))
+	if !f.online {
+		opts = append(opts, migrations.WithBlockingCopy())
 	}
 	return opts, err
 }

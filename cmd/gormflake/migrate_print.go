@@ -8,8 +8,6 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/schollz/progressbar/v3"
-
 	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/migrations"
 )
@@ -27,13 +25,14 @@ type overview struct {
 type stepOverview struct {
 	Step     migrations.Step     `json:"step"`
 	Blockers []string            `json:"blockers"`
+	Copies   []migrations.Copy   `json:"copies"`
 	Actions  []migrations.Action `json:"actions"`
 }
 
 func overviewOf(plans []*migrations.Plan) overview {
 	o := overview{Keys: plans[0].Keys, Columns: plans[0].Columns, Suspects: plans[0].Suspects, Leftovers: plans[0].Leftovers, Warnings: plans[0].Warnings}
 	for _, p := range plans {
-		o.Steps = append(o.Steps, stepOverview{p.Step, p.Blockers, p.Actions})
+		o.Steps = append(o.Steps, stepOverview{p.Step, p.Blockers, p.Copies, p.Actions})
 	}
 	return o
 }
@@ -111,6 +110,8 @@ func printSteps(out io.Writer, steps []stepOverview) {
 		effect := "holds each table for a moment"
 		if slices.ContainsFunc(step.Actions, func(a migrations.Action) bool { return a.BlocksWrites }) {
 			effect = "blocks writes while it copies a table"
+		} else if len(step.Copies) > 0 {
+			effect = "copies tables while writes go on, to the effect of this SQL"
 		}
 		fmt.Fprintf(out, "\nStep %s (%s)\n", step.Step, effect)
 		for _, action := range step.Actions {
@@ -123,11 +124,15 @@ func printSteps(out io.Writer, steps []stepOverview) {
 				fmt.Fprintf(out, "  %s;\n", statement)
 			}
 		}
+		section(out, fmt.Sprintf("What %s costs, for each group of tables that foreign keys tie together", step.Step), step.Copies, func(c migrations.Copy) string {
+			return fmt.Sprintf("about %d rows\t%.1f MB of further disk\twrites wait up to %v\t%s", c.Rows, float64(c.Bytes)/1e6, c.Stall, strings.Join(c.Tables, ", "))
+		})
 	}
 }
 
 func printStatus(out io.Writer, s *migrations.Status) {
 	printKeys(out, s.Keys)
+	section(out, "Tables whose online copy is unfinished. Run its step again, or abort", s.Copying, bullet)
 	section(out, "Foreign keys that are absent until widen is run again", s.AbsentForeignKeys, bullet)
 	section(out, "Triggers that name their database, so that a dump does not restore under another name. Running widen mends them", s.OutdatedTriggers, bullet)
 	section(out, "Orphans that slipped in while a foreign key was absent. None was deleted", s.Orphans, func(o migrations.Orphans) string {
@@ -142,34 +147,4 @@ func printResult(out io.Writer, r *migrations.Result) {
 		fmt.Fprintf(out, "Step %s is done.\n", r.Step)
 	}
 	printStatus(out, &r.Status)
-}
-
-// progress is a bar on a terminal. Elsewhere it says only when the run is waiting.
-type progress struct {
-	out  io.Writer
-	bar  *progressbar.ProgressBar
-	last string
-}
-
-func (p *progress) show(at migrations.Progress) {
-	if !isTerminal(p.out) || at.Total == 0 {
-		if at.Waiting && at.Doing != p.last {
-			fmt.Fprintln(p.out, at.Doing)
-		}
-		p.last = at.Doing
-		return
-	}
-	if p.bar == nil {
-		p.bar = progressbar.NewOptions(at.Total, progressbar.OptionSetWriter(p.out), progressbar.OptionShowCount(), progressbar.OptionSetWidth(20),
-			progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionSetPredictTime(false), progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
-	}
-	p.bar.Describe(fmt.Sprintf("%.40s", at.Doing))
-	_ = p.bar.Set(at.Done) // a bar that cannot be drawn must not stop a migration
-}
-
-func (p *progress) stop() {
-	if p.bar != nil {
-		_ = p.bar.Clear() // as above
-		p.bar = nil
-	}
 }

@@ -1,16 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/reshard"
 )
@@ -49,12 +48,11 @@ A step asks first. It can be killed, and running it again continues it.`,
 type moveFlags struct {
 	databases                 databaseFlags
 	from, to, dropKeys, leave []string
-	replicas, gone            []string
+	gone                      []string
 	dropAllKeys               bool
 	ignoreProcesses           bool
 	step                      stepFlags
-	rate                      int
-	maxLag                    time.Duration
+	pace                      paceFlags
 }
 
 func newMoveStep(name, short string) *cobra.Command {
@@ -96,9 +94,7 @@ func newMoveStep(name, short string) *cobra.Command {
 		flags.StringSliceVar(&f.gone, "gone", nil, "do without the targets or retired databases that no longer exist, as `a[,b]`")
 	}
 	if name == "copy" {
-		flags.IntVar(&f.rate, "max-rate", 0, "copy no more than this many `rows` a second (default no limit)")
-		flags.StringArrayVar(&f.replicas, "replica", nil, "pause while this replica lags: a DSN, or a NAME for $"+dsnVariable+"_NAME; repeat it for more")
-		flags.DurationVar(&f.maxLag, "max-lag", time.Second, "how far a replica may lag")
+		f.pace.register(cmd)
 	}
 	return cmd
 }
@@ -148,9 +144,13 @@ func (f *moveFlags) run(cmd *cobra.Command, name string) error {
 }
 
 func (f *moveFlags) options(cmd *cobra.Command) ([]reshard.Option, error) {
+	lines := progressLines{out: cmd.ErrOrStderr()}
 	opts := []reshard.Option{
-		reshard.WithDroppedForeignKeys(f.dropKeys...), reshard.WithTablesLeft(f.leave...), reshard.WithDatabasesGone(f.gone...), reshard.WithMaxRate(f.rate),
-		reshard.WithLockPatience(f.step.patience), reshard.WithProgress((&moveProgress{out: cmd.ErrOrStderr()}).show),
+		reshard.WithDroppedForeignKeys(f.dropKeys...), reshard.WithTablesLeft(f.leave...), reshard.WithDatabasesGone(f.gone...), reshard.WithMaxRate(f.pace.rate),
+		reshard.WithLockPatience(f.step.patience),
+		reshard.WithProgress(func(at reshard.Progress) {
+			lines.show(at.Doing, admin.Headway{Rows: at.Rows, Total: at.Total, Rate: at.Rate, Left: at.Left})
+		}),
 		reshard.WithConfirm(func(question string, plan *reshard.Plan) error {
 			if plan != nil {
 				printMoveFacts(cmd.ErrOrStderr(), plan)
@@ -164,20 +164,9 @@ func (f *moveFlags) options(cmd *cobra.Command) ([]reshard.Option, error) {
 	if f.ignoreProcesses {
 		opts = append(opts, reshard.WithProcessesIgnored())
 	}
-	var replicas []*sql.DB
-	for i, text := range f.replicas {
-		open := f.databases.connect
-		if databaseName.MatchString(text) {
-			open = f.databases.open
-		}
-		replica, err := open(text)
-		if replica == nil {
-			return nil, fmt.Errorf("--replica number %d: %w", i+1, cmp.Or(err, errors.New("no --database or variable has that name")))
-		}
-		replicas = append(replicas, replica)
-	}
+	replicas, err := f.pace.openReplicas(&f.databases)
 	if replicas != nil {
-		opts = append(opts, reshard.WithReplicas(f.maxLag, replicas...))
+		opts = append(opts, reshard.WithReplicas(f.pace.maxLag, replicas...))
 	}
-	return opts, nil
+	return opts, err
 }

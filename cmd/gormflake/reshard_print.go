@@ -113,26 +113,3 @@ func describeSlots(slots []int) string {
 	}
 	return fmt.Sprintf("id %% %d = %d", step, slots[0])
 }
-
-// progressEvery is how often a stage that goes on gets a line.
-const progressEvery = 2 * time.Second
-
-// moveProgress prints lines, which suit a log as well as a terminal: a copy can take hours.
-type moveProgress struct {
-	out  io.Writer
-	last string
-	at   time.Time
-}
-
-func (p *moveProgress) show(at reshard.Progress) {
-	stage, _, _ := strings.Cut(strings.ReplaceAll(at.Doing, ",", ":"), ":") // without its figures
-	if stage == p.last && time.Since(p.at) < progressEvery {
-		return
-	}
-	p.last, p.at = stage, time.Now()
-	if at.Total == 0 {
-		fmt.Fprintln(p.out, at.Doing)
-		return
-	}
-	fmt.Fprintf(p.out, "%s: %d of %d rows (%d%%), %.0f rows/s, %v left\n", at.Doing, at.Rows, at.Total, 100*at.Rows/at.Total, at.Rate, at.Left.Round(time.Second))
-}

@@ -65,7 +65,6 @@ find_missing() {
   have mariadb-dump || packages+=(mariadb-client)
   have redis-server || packages+=(redis-server)
   have_zookeeper || packages+=(zookeeper)
-  have pt-online-schema-change || packages+=(percona-toolkit)
   have_postgres || packages+=(postgresql)
   have pgbouncer || packages+=(pgbouncer)
 }

@@ -1,0 +1,187 @@
+package online
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/admin"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/schema"
+)
+
+// swap gives each shadow its table's name, children first. A swapped child refers to its parent's shadow, which the mirror keeps equal to the
+// parent, so its key holds throughout. Keys follow a rename, and are all as they were once the parents have been swapped too.
+func (c *copier) swap(ctx context.Context) error {
+	for i, unit := range c.group.units() {
+		c.begin("swapping " + unit[0].Table.Table)
+		swapped, err := ask(ctx, c, func(ctx context.Context) (bool, error) { return c.exists(ctx, retiredOf(unit[0].Table)) })
+		if err == nil && !swapped && i == 0 { // the last moment at which the whole copy can be taken back
+			err = c.try(ctx, func(ctx context.Context, _ time.Duration) error { return c.checkAll(ctx) })
+		}
+		if err == nil && !swapped {
+			err = c.swapUnit(ctx, unit)
+		}
+		for _, m := range unit {
+			if err == nil {
+				err = c.raiseCounter(ctx, m.Table, retiredOf(m.Table))
+			}
+			if err == nil {
+				err = c.restoreTriggers(ctx, c.tables[m])
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *copier) swapUnit(ctx context.Context, unit []*Member) error {
+	var renames []string
+	for _, m := range unit {
+		t := c.tables[m]
+		if err := c.loosenKeys(ctx, t, unit); err != nil {
+			return err
+		}
+		if err := c.raiseCounter(ctx, t.shadow, t.live); err != nil {
+			return err
+		}
+		if err := c.putTriggers(ctx, t.shadow, t.standIns()); err != nil {
+			return err
+		}
+		renames = append(renames, fmt.Sprintf("%s TO %s, %s TO %[1]s", t.live.SQL(), retiredOf(t.live).SQL(), t.shadow.SQL()))
+	}
+	err := c.try(ctx, func(ctx context.Context, wait time.Duration) error {
+		if swapped, err := c.exists(ctx, retiredOf(unit[0].Table)); swapped || err != nil {
+			return err
+		}
+		if err := c.checkUnchanged(ctx, unit); err != nil {
+			return err
+		}
+		const syntaxError = 1064 // as MariaDB calls a rename that was interrupted and undone
+		err := c.briefly(ctx, wait, "RENAME TABLE "+strings.Join(renames, ", "))
+		if db.MySQLNumber(err) == syntaxError && c.Conn.MariaDB {
+			return fmt.Errorf("%w: %w", admin.ErrLocked, err)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return c.noteLosses(ctx, unit)
+}
+
+// noteLosses looks whether the rename has waited behind somebody else's DDL.
+func (c *copier) noteLosses(ctx context.Context, unit []*Member) error {
+	lost, err := ask(ctx, c, func(ctx context.Context) (lost []string, err error) {
+		storage, err := c.readStorage(ctx)
+		for _, m := range unit {
+			same := true
+			if err == nil {
+				same, err = c.hasOutline(ctx, m, retiredOf(m.Table))
+			}
+			if !same || storage(retiredOf(m.Table)) != m.Storage {
+				lost = append(lost, m.Table.SQL())
+			}
+		}
+		return lost, err
+	})
+	if lost == nil || err != nil {
+		return err
+	}
+	c.group.Lost = append(c.group.Lost, lost...)
+	return c.Save(ctx, c.group)
+}
+
+// refuses reports whether a key can refuse a change of its parent.
+func (k ForeignKey) refuses() bool { return !schema.Acts(k.OnDelete) || !schema.Acts(k.OnUpdate) }
+
+// loosenKeys has a table's keys cascade where they refused, since its rows go stale once it has retired, and must not hold up a parent
+// that is still in use. Until then the shadow's keys do the refusing, through the mirror.
+func (c *copier) loosenKeys(ctx context.Context, t *table, unit []*Member) error {
+	leadsOut := func(m *Member) bool {
+		return slices.ContainsFunc(m.Keys, func(k ForeignKey) bool { return !slices.Contains(unit, c.table(k.Parent).member) })
+	}
+	if !slices.ContainsFunc(unit, leadsOut) {
+		return nil
+	}
+	loosened := func(updatesToo bool) (keys []ForeignKey) {
+		for _, k := range t.member.Keys {
+			if !k.acts() {
+				continue
+			}
+			if !schema.Acts(k.OnDelete) {
+				k.Name, k.OnDelete = hashed(loosePrefix, t.live.Table, k.Name), "CASCADE"
+			} else if !schema.Acts(k.OnUpdate) && updatesToo {
+				k.Name, k.OnUpdate = hashed(loosePrefix, t.live.Table, k.Name), "CASCADE"
+			}
+			keys = append(keys, k)
+		}
+		return keys
+	}
+	err := c.setKeys(ctx, t, t.live, loosened(true))
+	// A column of a CHECK, or one that another is generated from, cannot cascade. A parent's key is seldom changed, and would only be refused.
+	if db.IsRejection(err) && !errors.Is(admin.AsLocked(err), admin.ErrLocked) {
+		err = c.setKeys(ctx, t, t.live, loosened(false))
+	}
+	return err
+}
+
+// raiseCounter gives a table's counter the value of another's, if it has a lower one. It does so under a lock, as ALTER can also lower it.
+func (c *copier) raiseCounter(ctx context.Context, table, model schema.Name) error {
+	return c.try(ctx, func(ctx context.Context, wait time.Duration) error {
+		wanted, err := model.On(c.Conn).ShowCreate(ctx)
+		if err != nil {
+			return err
+		}
+		isLower := func() (bool, error) {
+			own, err := table.On(c.Conn).ShowCreate(ctx)
+			return err == nil && own.HasCounter() && own.Counter() < wanted.Counter(), err
+		}
+		if lower, err := isLower(); !lower {
+			return err
+		}
+		lower := false
+		if err = c.Conn.LockTables(ctx, wait, table.SQL()+" WRITE"); err == nil {
+			lower, err = isLower()
+		}
+		if lower {
+			err = c.briefly(ctx, wait, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d, ALGORITHM=INPLACE", table.SQL(), wanted.Counter()))
+		}
+		return cmp.Or(c.Conn.UnlockTables(ctx), err)
+	})
+}
+
+// tidy drops the retired tables, which frees the names of their foreign keys.
+func (c *copier) tidy(ctx context.Context) error {
+	err := c.try(ctx, func(ctx context.Context, _ time.Duration) error {
+		return c.checkReferrers(ctx, c.group.Members, func(m *Member) schema.Name { return retiredOf(m.Table) })
+	})
+	if errors.Is(err, ErrChanged) {
+		return fmt.Errorf("%s. It has followed the old table, so drop that key and add it again", err.Error())
+	} else if err != nil {
+		return err
+	}
+	for _, unit := range c.group.units() {
+		for _, m := range unit {
+			c.begin("dropping the old " + m.Table.Table)
+			if err := c.ddl(ctx, "DROP TABLE IF EXISTS "+retiredOf(m.Table).SQL()); err != nil {
+				return err
+			}
+		}
+	}
+	if err := c.each(ctx, "naming the foreign keys of", c.restoreKeys); err != nil {
+		return err
+	}
+	return c.ddl(ctx, "DROP TABLE IF EXISTS "+logTable+", "+modeTable)
+}
+
+// restoreKeys passes over a table that somebody has dropped.
+func (c *copier) restoreKeys(ctx context.Context, t *table) error {
+	return unlessMissing(c.setKeys(ctx, t, t.live, t.member.Keys))
+}
