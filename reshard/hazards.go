@@ -47,7 +47,7 @@ func (g *group) judgeColumns(t *engine.Table, found *findings) {
 	place := g.tables[t.Number]
 	for _, c := range t.Columns {
 		isKey := place.Confines([]string{c.Name})
-		if f, counted := verify.Counter(&place, c.Column); counted && (!isKey || g.isLive()) {
+		if f, counted := verify.Counter(&place, c.Column); counted && !t.Switched && (!isKey || g.isLive()) {
 			found.add(findingOf(f, !isKey))
 		}
 	}

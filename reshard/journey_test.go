@@ -17,8 +17,8 @@ func TestSakilaFromAutoIncrementToFourDatabases(t *testing.T) {
 	eachSite(t, testdb.MySQLs, func(s *site) {
 		s.database("home").LoadSample(s, "sakila", "sakila-schema.sql", "sakila-data.sql")
 		tables := []shardsql.Table{{Name: "customer", Key: "customer_id"}, {Name: "rental", Key: "customer_id", ID: "rental_id"}, {Name: "payment", Key: "customer_id", ID: "payment_id"}}
-		migrator := must.Get(migrations.New(s.pool("home"), migrations.WithTables("customer", "rental", "payment")))(s)
-		for _, step := range []migrations.Step{migrations.Widen, migrations.Switch, migrations.Finish} {
+		migrator := must.Get(migrations.New(s.pool("home"), migrations.WithTables("customer", "rental", "payment"), migrations.WithBlockingCopy()))(s)
+		for _, step := range []migrations.Step{migrations.Widen, migrations.Switch} {
 			must.Get(migrator.Run(s.Context(), step))(s)
 		}
 		s.app = s.start(shardsql.WithTables(tables...))
@@ -48,6 +48,7 @@ func TestSakilaFromAutoIncrementToFourDatabases(t *testing.T) {
 		must.OK(s, s.trySwitch())
 		must.Get(s.mover().Finish(s.Context()))(s)
 		must.Equal(s, checksums("a,b,c,d"), before)
+		must.Equal(s, testdb.Value[int](s, s.pool("a"), "SELECT COUNT(*) FROM information_schema.columns WHERE table_schema = DATABASE() AND extra LIKE '%auto_increment%'"), 0)
 		must.Equal(s, s.verify(), map[string]int64{"customer": 599 + 3, "rental": 16044 + 3, "payment": int64(s.count("payment"))})
 
 		rent()

@@ -31,6 +31,11 @@ func (e *mysql) Script(ctx context.Context, s *Schema, omit []schema.ForeignKey)
 			}
 		}
 		steps = append(steps, Step{Name: "table " + table, Do: []string{create}, Undo: "DROP TABLE IF EXISTS " + quote(table)})
+		for _, item := range shown.Items {
+			if t := s.Table(table); t != nil && t.Switched && item.Has("auto_increment") { // which spares the source the copy of migrate finish
+				steps = append(steps, Step{Name: "key of " + table, Do: []string{"ALTER TABLE " + quote(table) + " MODIFY " + shown.Retype(item, "", true)}, Varies: true})
+			}
+		}
 	}
 	made := map[string]bool{}
 	for _, p := range s.Programs {

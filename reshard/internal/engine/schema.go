@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/handover"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
@@ -36,6 +37,8 @@ type Schema struct {
 
 // A Table is a sharded table.
 type Table struct {
+	// Switched is true if a migration has put up its fence, so that its counter is no longer in use.
+	Switched bool
 	// Its name is as the database spells it. Its key is a unique one if there is any, or else the shard key.
 	rowcopy.Table
 	Placement placement.Table
@@ -176,6 +179,11 @@ func (l Link) describe(ctx context.Context, name string, recorded []placement.Ta
 	}
 	if s.Programs, err = schema.Programs(ctx, l.Conn, l.Dialect); err != nil {
 		return nil, err
+	}
+	for _, p := range s.Programs {
+		if t := s.Table(p.Table); t != nil && strings.HasPrefix(p.Name, handover.FencePrefix) {
+			t.Switched = true
+		}
 	}
 	// The move's own are left out, and so is a migration's fence, which the router makes needless.
 	s.Programs = slices.DeleteFunc(s.Programs, func(p schema.Program) bool { return isOwn(p.Name) && p.Bound == nil || isOwn(p.Table) })
