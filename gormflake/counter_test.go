@@ -62,7 +62,7 @@ func usedDatabase(t *testing.T, server testdb.Server) testdb.Database {
 
 func runStep(t *testing.T, database testdb.Database, step migrations.Step) {
 	t.Helper()
-	must.Get(must.Get(migrations.New(database.Open(t)))(t).Run(t.Context(), step))(t)
+	must.Get(must.Get(migrations.New(database.Open(t), migrations.WithBlockingCopy()))(t).Run(t.Context(), step))(t)
 }
 
 func isOwnID(t *testing.T, db *gorm.DB, id int64) bool {

@@ -53,7 +53,7 @@ func legacyDatabase(t *testing.T, server testdb.Server) (testdb.Database, func(m
 		"CREATE TABLE articles (id INT AUTO_INCREMENT PRIMARY KEY, author_id INT, name VARCHAR(50), FOREIGN KEY (author_id) REFERENCES authors (id))")
 	return database, func(step migrations.Step) {
 		t.Helper()
-		must.Get(must.Get(migrations.New(pool))(t).Run(t.Context(), step))(t)
+		must.Get(must.Get(migrations.New(pool, migrations.WithBlockingCopy()))(t).Run(t.Context(), step))(t)
 	}
 }
 

@@ -55,13 +55,10 @@ func TestDumpRestoresDuringAnOnlineCopy(t *testing.T) {
 	eachServer(t, func(s *site) {
 		s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY) COLLATE utf8mb4_bin", "INSERT INTO t VALUES (1)")
 		dumps := 0
-		db := s.tappedPool(func(query string) {
-			if strings.Contains(query, "rows with checksum") {
-				dumps++
-				s.restoredElsewhere().exec("INSERT INTO t VALUES (2)")
-			}
-		})
-		must.Get(must.Get(migrations.New(db, s.online()))(s).Run(s.Context(), migrations.Widen))(s)
+		s.online().run(migrations.Widen, once("comparing", func() {
+			dumps++
+			s.restoredElsewhere().exec("INSERT INTO t VALUES (2)")
+		}))
 		must.Equal(s, fmt.Sprint(dumps, s.rows("SELECT id FROM t")), "1 [1]")
 	})
 }

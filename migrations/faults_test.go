@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -30,12 +31,14 @@ func migrateUntilKilled(args []string) error {
 	if err != nil {
 		return err
 	}
-	m, err := migrations.New(sql.OpenDB(&fuse{connector, left}))
+	m, err := migrations.New(sql.OpenDB(&fuse{connector, left}), migrations.WithBlockingCopy())
 	if err == nil {
 		_, err = m.Run(context.Background(), migrations.Step(args[1]))
 	}
 	return err
 }
+
+var laterGuard = regexp.MustCompile(`gormflake_away_\w+_[1-9]`)
 
 type fuse struct {
 	driver.Connector
@@ -54,7 +57,8 @@ type fusedConn struct {
 
 func (c fusedConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	result, err := c.Conn.(driver.ExecerContext).ExecContext(ctx, query, args)
-	if !strings.HasPrefix(query, "SET ") {
+	// A key's guards are all alike, so only the first counts.
+	if !strings.HasPrefix(query, "SET ") && !strings.HasPrefix(query, "USE ") && !laterGuard.MatchString(query) {
 		c.fuse.left--
 		if c.fuse.left == 0 {
 			self, _ := os.FindProcess(os.Getpid())
@@ -113,13 +117,12 @@ func TestLongTransactionDoesNotStallWriters(t *testing.T) {
 		s.exec(small...)
 		long := must.Get(s.db.Begin())(s)
 		must.Get(long.Exec("SELECT * FROM b"))(s)
-		time.AfterFunc(10*time.Second, func() { _ = long.Commit() })
 		done := make(chan error)
 		var waits atomic.Int64
 		go func() {
-			done <- s.try(migrations.Widen, migrations.WithProgress(func(p migrations.Progress) {
-				if p.Waiting {
-					waits.Add(1)
+			done <- s.online().try(migrations.Widen, migrations.WithProgress(func(p migrations.Progress) {
+				if p.Waiting && waits.Add(1) == 3 {
+					_ = long.Commit()
 				}
 			}))
 		}()
@@ -170,12 +173,32 @@ func TestCancelEndsTheStatementOnTheServer(t *testing.T) {
 	})
 }
 
+func TestWritesThatAnAbsentKeyWouldActOnAreRefused(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE g (id BIGINT PRIMARY KEY)", "INSERT INTO g VALUES (1), (2)",
+			"CREATE TABLE p (id INT AUTO_INCREMENT PRIMARY KEY, g_id BIGINT, FOREIGN KEY (g_id) REFERENCES g (id) ON DELETE CASCADE)", "INSERT INTO p VALUES (1, 1), (2, 1)",
+			"CREATE TABLE c (id INT PRIMARY KEY, p_id INT, FOREIGN KEY (p_id) REFERENCES p (id) ON DELETE CASCADE ON UPDATE CASCADE)", "INSERT INTO c VALUES (1, 1)")
+		ctx, cancel := context.WithCancel(s.Context())
+		defer cancel()
+		must.Fail(s, must.Err(s.migrator(once("widen c", cancel)).Run(ctx, migrations.Widen)), "are absent")
+		for _, write := range []string{"DELETE FROM p WHERE id = 1", "UPDATE p SET id = 9 WHERE id = 1", "DELETE FROM g WHERE id = 1", "INSERT INTO c VALUES (2, 404)", "UPDATE c SET p_id = 404"} {
+			must.Fail(s, must.Err(s.db.Exec(write)), "c_ibfk_1 is away")
+		}
+		s.exec("INSERT INTO c VALUES (2, 1), (3, NULL)", "UPDATE c SET id = 4 WHERE id = 2", "DELETE FROM p WHERE id = 2", "DELETE FROM g WHERE id = 2")
+
+		must.Equal(s, s.online().run(migrations.Widen).Orphans, []migrations.Orphans{})
+		s.exec("DELETE FROM g")
+		must.Equal(s, s.rows("SELECT id FROM c"), []string{"3"})
+		must.True(s, !strings.Contains(s.describe(), "gormflake_"), "something is left: %s", s.describe())
+	})
+}
+
 func TestOrphansAreReportedAndKept(t *testing.T) {
 	eachServer(t, func(s *site) {
 		s.exec(small...)
 		result := must.Get(s.migrator(migrations.WithProgress(func(p migrations.Progress) {
 			if strings.HasPrefix(p.Doing, "widen b") {
-				s.exec("INSERT INTO b VALUES (2, 404)")
+				s.with("foreign_key_checks=0").exec("INSERT INTO b VALUES (2, 404)")
 			}
 		})).Run(s.Context(), migrations.Widen))(s)
 		must.Equal(s, fmt.Sprint(len(result.Orphans), result.Orphans[0].Table, result.Orphans[0].Rows), "1b1")

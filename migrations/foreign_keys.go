@@ -63,8 +63,11 @@ func (p planner) planDrop(keys []*foreignKey) {
 				alter += fmt.Sprintf(", RENAME INDEX %s TO %[1]s", db.MySQL.Quote(index.Name))
 			}
 		}
-		counted := k.note != nil
-		p.add(Action{Description: fmt.Sprintf("note and drop the foreign key %s of %s", readable(k.Name), p.survey.tableName(k.Child)), SQL: []string{alter},
+		counted, guards := k.note != nil, p.survey.keyGuards(k)
+		for _, g := range guards {
+			p.needTriggers(g.table)
+		}
+		p.add(Action{Description: fmt.Sprintf("note and drop the foreign key %s of %s, and refuse the writes that it would act on", readable(k.Name), p.survey.tableName(k.Child)), SQL: []string{alter},
 			run: func(ctx context.Context, s *session) (err error) {
 				n.Slipped = 0
 				if !counted {
@@ -72,6 +75,9 @@ func (p planner) planDrop(keys []*foreignKey) {
 				}
 				if err == nil {
 					err = s.write(ctx, *n)
+				}
+				for i := 0; err == nil && i < len(guards); i++ {
+					err = s.putKeyGuard(ctx, guards[i])
 				}
 				if err == nil {
 					err = s.exec(ctx, alter)
@@ -94,6 +100,9 @@ func (p planner) planRestore(keys []*foreignKey) {
 		}
 		action.run = func(ctx context.Context, s *session) error {
 			if err := s.exec(ctx, action.SQL...); err != nil {
+				return err
+			}
+			if err := s.dropKeyGuards(ctx, k.QualifiedKey, p.survey.keyGuards(k)); err != nil {
 				return err
 			}
 			now, err := s.countOrphans(ctx, k.QualifiedKey)
@@ -145,7 +154,7 @@ func (s *session) restoreAfterFailure(ctx context.Context) error {
 	}
 	var absent []string
 	for _, k := range v.foreignKeys {
-		if k.present {
+		if !k.pending() {
 			continue
 		}
 		// With its checks off, MariaDB would accept unequal ends.
@@ -153,12 +162,14 @@ func (s *session) restoreAfterFailure(ctx context.Context) error {
 		for i := range k.Columns {
 			unequal = unequal || v.halfWidened(k, i)
 		}
-		if unequal || s.exec(ctx, addForeignKey(*k.note)) != nil {
+		if !k.present && (unequal || s.exec(ctx, addForeignKey(*k.note)) != nil) {
 			absent = append(absent, v.tableName(k.Child)+"."+readable(k.Name))
+		} else {
+			_ = s.dropKeyGuards(ctx, k.QualifiedKey, v.keyGuards(k)) // the next run does so too
 		}
 	}
 	if absent == nil {
 		return nil
 	}
-	return fmt.Errorf("these foreign keys are absent until the step is run again: %s. The table %s has their definitions", strings.Join(absent, ", "), journalTable)
+	return fmt.Errorf("these foreign keys are absent until the step is run again, and the writes that they would act on are refused: %s. The table %s has their definitions", strings.Join(absent, ", "), journalTable)
 }

@@ -25,6 +25,8 @@ type site struct {
 	testdb.Database
 	db    *sql.DB
 	other string // a second database, if it has one
+
+	copiesOnline bool
 }
 
 func eachServer(t *testing.T, test func(s *site)) {
@@ -54,10 +56,18 @@ func (s *site) loadAwkward() *site {
 }
 
 func (s *site) migrator(opts ...migrations.Option) *migrations.Migrator {
+	if !s.copiesOnline {
+		opts = append(opts, migrations.WithBlockingCopy())
+	}
 	return must.Get(migrations.New(s.db, opts...))(s)
 }
 
-func (s *site) online() migrations.Option { return migrations.WithMaxRate(0) }
+// online returns the site with the default way to copy. Most tests are about something else, and take the quicker one.
+func (s *site) online() *site {
+	other := *s
+	other.copiesOnline = true
+	return &other
+}
 
 func (s *site) try(step migrations.Step, opts ...migrations.Option) error {
 	return must.Err(s.migrator(opts...).Run(s.Context(), step))

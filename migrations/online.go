@@ -124,7 +124,7 @@ func (p planner) checkOnline(t *schema.Table) {
 		p.block("an online copy cannot be replicated with binlog_format = STATEMENT: set it to ROW, or pass --online=false")
 	}
 	p.needAlter(t)
-	p.needTriggers(t)
+	p.needTriggers(t.Name)
 	p.need(schema.Name{Schema: t.Schema}, "CREATE", "DROP", "ALTER", "SELECT", "INSERT", "UPDATE", "DELETE", "TRIGGER", "LOCK TABLES")
 	p.need(schema.Name{Schema: v.database}, "CREATE", "DROP", "SELECT", "INSERT", "UPDATE", "DELETE")
 	if !v.server.mariaDB {

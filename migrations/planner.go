@@ -107,8 +107,8 @@ func servesAsPrimaryKey(t *schema.Table, index schema.Index) bool {
 	return index.Unique && !slices.ContainsFunc(index.Columns, func(name string) bool { return t.Column(name) == nil || t.Column(name).Nullable })
 }
 
-func (p planner) needTriggers(t *schema.Table) {
-	p.need(t.Name, "TRIGGER", "SELECT")
+func (p planner) needTriggers(table schema.Name) {
+	p.need(table, "TRIGGER", "SELECT")
 	if p.survey.lacksSuper() {
 		p.block("with the binary log on, a trigger needs log_bin_trust_function_creators = ON, or the privilege SUPER (on MySQL 8.0, SET_USER_ID will do)")
 	}

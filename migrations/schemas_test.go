@@ -29,7 +29,7 @@ func (s *site) wholeWay(opts ...migrations.Option) []migrations.Key {
 
 func TestAwkwardSchema(t *testing.T) {
 	eachServer(t, func(s *site) {
-		keys := s.loadAwkward().wholeWay(migrations.WithDismissed("audit.user_id"))
+		keys := s.loadAwkward().online().wholeWay(migrations.WithDismissed("audit.user_id"))
 		must.Equal(s, len(keys), 4)
 		for _, column := range [][2]string{{"teams", "owner_id"}, {"passports", "holder"}, {"audit", "who"}, {"línea.`x`; --", "a`b"}} {
 			must.Equal(s, s.columnType(column[0], column[1]), "bigint")

@@ -89,7 +89,7 @@ func globalSettingsChangeNothing(s *site) {
 		s.setGlobal(setting[0], setting[1])
 	}
 	hostile := s.with("timeout=10s")
-	hostile.run(migrations.Widen, s.online())
+	hostile.online().run(migrations.Widen)
 	must.Equal(s, []string{s.columnType("late", "id"), s.columnType("late", "p_id"), s.columnType("keyless", "p_id")}, []string{"bigint", "bigint", "bigint"})
 	s.same(anyWidth(s.describe()), anyWidth(before))
 	for _, step := range []migrations.Step{migrations.Switch, migrations.Rollback, migrations.Switch, migrations.Finish} {
@@ -102,7 +102,7 @@ func idleConnectionsOutlastWaitTimeout(s *site) {
 	s.with("sql_mode=''").exec(family...)
 	before := s.describe()
 	s.setGlobal("wait_timeout", "1")
-	// A slow online copy leaves both of the migration's connections idle, as this pause does.
+	// A wait for a replica leaves both of the migration's connections idle, as this pause does.
 	s.with("timeout=10s").run(migrations.Widen, migrations.WithProgress(func(p migrations.Progress) {
 		if strings.HasPrefix(p.Doing, "widen keyless") {
 			time.Sleep(2 * time.Second)
@@ -119,7 +119,7 @@ func primaryKeyRuleIsFoundInThePlan(s *site) {
 		rule = "sql_require_primary_key"
 	}
 	s.setGlobal(rule, "1")
-	limited := must.Get(migrations.New(s.Account(s, "ALL").Open(s)))(s)
+	limited := must.Get(migrations.New(s.Account(s, "ALL").Open(s), migrations.WithBlockingCopy()))(s)
 	must.Be(s, must.Err(limited.Run(s.Context(), migrations.Widen)), migrations.ErrBlocked, "keyless has no primary key", rule)
 	s.same(s.describe(), before)
 	s.exec("ALTER TABLE keyless ADD PRIMARY KEY (a)")

@@ -14,7 +14,7 @@ import (
 )
 
 func (p planner) needSwap(t *schema.Table) {
-	p.needTriggers(t)
+	p.needTriggers(t.Name)
 	p.need(schema.Name{Schema: t.Schema}, "LOCK TABLES")
 }
 
@@ -165,7 +165,7 @@ func (p planner) planLastTriggers(k *key) {
 	case p.config.dropFence:
 		p.planDropFence(k)
 	case !hasTriggerOrSpare(k.Table, name):
-		p.needTriggers(k.Table)
+		p.needTriggers(k.Table.Name)
 		p.add(statements("put up the fence on "+p.survey.tableName(k.Table.Name), createFence(k, name)...))
 	}
 	p.planDropTriggers(k.Table, guardName(k.Table))
@@ -174,7 +174,7 @@ func (p planner) planLastTriggers(k *key) {
 // planDropTriggers relies on planOutdatedTriggers, which has put the trigger in the place of any spare.
 func (p planner) planDropTriggers(t *schema.Table, name string) {
 	if hasTriggerOrSpare(t, name) {
-		p.needTriggers(t)
+		p.needTriggers(t.Name)
 		p.add(statements("drop the trigger "+readable(name), dropTrigger(t, name)))
 	}
 }

@@ -2,7 +2,6 @@ package migrations_test
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -81,12 +80,7 @@ func everyTypeSurvivesEveryCopy(s *site) {
 		before := read()
 		copyTable()
 		s.Log(way)
-		// The tool spells out character sets that the original left implied.
-		spelling := regexp.MustCompile(` CHARACTER SET \w+| COLLATE \w+`)
-		s.same(spelling.ReplaceAllString(read(), ""), spelling.ReplaceAllString(before, ""))
-	}
-	online := func(s *site) bool {
-		return strings.HasSuffix(s.run(migrations.Widen, s.online()).Actions[1].Description, "can connect")
+		s.same(read(), before)
 	}
 	check("widen, switch, rollback and finish", func() {
 		for _, step := range []migrations.Step{"widen", "switch", "rollback", "switch", "finish"} {
@@ -94,12 +88,14 @@ func everyTypeSurvivesEveryCopy(s *site) {
 		}
 	})
 	check("all", func() { s.run(migrations.All) })
-	check("online, which MySQL's writers would spoil in this zone", func() { must.Equal(s, online(s), s.Server == testdb.MariaDB) })
 	if s.Server == testdb.MySQL {
-		s.setGlobal("time_zone", "'-05:00'")
 		s.setGlobal("explicit_defaults_for_timestamp", "0")
-		check("online, in a zone whose clocks stay", func() { must.Equal(s, online(s.with("timeout=10s")), true) })
 	}
+	check("online", func() {
+		for _, step := range []migrations.Step{"widen", "switch", "finish"} {
+			s.with("timeout=10s").online().run(step)
+		}
+	})
 }
 
 func generatedColumnsKeepTheirValues(s *site) {
@@ -119,7 +115,7 @@ func generatedColumnsKeepTheirValues(s *site) {
 		UNION ALL SELECT UNIX_TIMESTAMP(at), day FROM old UNION ALL SELECT UNIX_TIMESTAMP(at), day FROM universal`
 	before := s.rows(stored)
 	for _, step := range []migrations.Step{"widen", "switch", "rollback", "switch", "finish"} {
-		s.run(step, s.online())
+		s.run(step)
 		must.Equal(s, s.rows(stored), before)
 		must.Equal(s, s.rows("SELECT id FROM indexed FORCE INDEX (by_day) WHERE day = '2024-06-01'"), []string{"1"})
 	}
@@ -176,20 +172,15 @@ func rowNewerThanThePlanIsKept(s *site) {
 	must.Equal(s, s.rows("SELECT day FROM t"), []string{"2024-06-02"})
 }
 
-// The copy is changed as a writer's trigger in another zone would change it, or a fault in the tool.
+// A shadow is changed behind the copy's back, in ways that plain text does not show.
 func checksumSeesAMovedTimestamp(s *site) {
-	s.inUTC().exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, at TIMESTAMP NULL, n FLOAT, e ENUM('', 'x'))", "INSERT INTO t VALUES (1, "+firstHalfPastOne+", 1.0000001, '')")
-	if s.Server == testdb.MySQL {
-		s.setGlobal("time_zone", "'-05:00'")
-	}
-	for _, damage := range []string{"at = " + secondHalfPastOne, "n = 1", "e = 'no member'"} {
-		db := s.tappedPool(func(query string) {
-			if strings.Contains(query, "rows with checksum") {
-				s.inUTC().exec("UPDATE gormflake_copy SET " + damage)
-			}
-		})
-		m := must.Get(migrations.New(db, s.online()))(s)
-		must.Fail(s, must.Err(m.Run(s.Context(), migrations.Widen)), "checksum", "left as it was")
+	for i, damage := range []string{"at = " + secondHalfPastOne, "n = 1", "e = 'no member'"} {
+		table := fmt.Sprint("t", i)
+		s.inUTC().exec("CREATE TABLE "+table+" (id INT AUTO_INCREMENT PRIMARY KEY, at TIMESTAMP NULL, n FLOAT, e ENUM('', 'x'))", "INSERT INTO "+table+" VALUES (1, "+firstHalfPastOne+", 1.0000001, '')")
+		read := func() []string { return s.rows("SELECT UNIX_TIMESTAMP(at), n * 1e0, e + 0 FROM " + table) }
+		before := read()
+		s.online().run(migrations.Widen, once("comparing", func() { s.inUTC().exec("UPDATE " + s.rows("SHOW TABLES LIKE 'gormflake_new%'")[0] + " SET " + damage) }))
+		must.Equal(s, read(), before)
 	}
 }
 

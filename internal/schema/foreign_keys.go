@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A ForeignKey is a constraint between two tables. A table of another schema has that before its name.
@@ -102,3 +103,19 @@ type QualifiedKey struct {
 
 // ID is unique among a server's foreign keys.
 func (k QualifiedKey) ID() string { return k.Child.SQL() + "." + db.MySQL.Quote(k.Name) }
+
+// Rules returns what follows ON DELETE and ON UPDATE in the definition of a MySQL key, or "" where it does not say.
+func Rules(definition sqlparse.Run) (onDelete, onUpdate string) {
+	rule := func(event string) string {
+		at := definition.Index(event)
+		if at < 0 {
+			return ""
+		}
+		words := definition.At(at + 1).Value
+		if words == "set" || words == "no" {
+			words += " " + definition.At(at+2).Value
+		}
+		return strings.ToUpper(words)
+	}
+	return rule("delete"), rule("update")
+}

@@ -194,8 +194,8 @@ func NewMember(t *schema.Table, keys []schema.QualifiedKey, mariaDB bool) *Membe
 	}
 	for _, k := range keys {
 		if k.Child == t.Name {
-			item := d.Constraint(k.Name)
-			m.Keys = append(m.Keys, ForeignKey{k, rule(item, "delete"), rule(item, "update")})
+			onDelete, onUpdate := schema.Rules(d.Constraint(k.Name))
+			m.Keys = append(m.Keys, ForeignKey{k, onDelete, onUpdate})
 		}
 	}
 	for _, item := range d.Items {
@@ -204,19 +204,6 @@ func NewMember(t *schema.Table, keys []schema.QualifiedKey, mariaDB bool) *Membe
 		}
 	}
 	return m
-}
-
-// rule returns what follows ON DELETE or ON UPDATE in a key's definition, or "".
-func rule(item sqlparse.Run, event string) string {
-	at := item.Index(event)
-	if at < 0 {
-		return ""
-	}
-	words := item.At(at + 1).Value
-	if words == "set" || words == "no" {
-		words += " " + item.At(at+2).Value
-	}
-	return strings.ToUpper(words)
 }
 
 // keyIndex returns the best index whose whole columns are stored and never NULL, or nil. Of one that is not unique, the first few will do.

@@ -31,7 +31,8 @@ func outline(d *sqlparse.CreateTable, table string, triggers []schema.Program) (
 		default:
 			name, text := item[1].Spelling(d.String()), d.Text(item[2:])
 			if item.At(2).Is("foreign") {
-				text = fmt.Sprint(d.Text(item[2:item.Index("references")]), " ", rule(item, "delete"), ", ", rule(item, "update"))
+				onDelete, onUpdate := schema.Rules(item)
+				text = d.Text(item[2:item.Index("references")]) + " " + onDelete + ", " + onUpdate
 			}
 			lines = append(lines, Line{constraintLine(name, table), text})
 		}
