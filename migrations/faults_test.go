@@ -92,8 +92,12 @@ func TestKillAfterEachStatement(t *testing.T) {
 				s.run(step)
 				want = append(want, s.describe())
 			}
-			// Round n kills every step after its nth statement.
-			for n, killed := 1, true; killed; n++ {
+			// Round n kills every step after its nth statement. Only a soak has every round.
+			stride := 5
+			if os.Getenv("GORMFLAKE_SOAK") != "" {
+				stride = 1
+			}
+			for n, killed := (stride+1)/2, true; killed; n += stride {
 				t.Run(fmt.Sprint(steps[0], n), func(t *testing.T) {
 					s := newSite(t, server)
 					s.exec(small...)
