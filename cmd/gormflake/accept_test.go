@@ -298,7 +298,7 @@ func TestRehearsedMoveReachesNoOriginal(t *testing.T) {
 		staging.works() // one database alone leads to no other
 
 		production = production.with("a", server.New(t))
-		production.run("reshard copy --from home --to a --yes")
+		production.run("reshard copy --from home --to a --yes --ignore-processes")
 		midway := production.at["home"].Dump(t)
 		production.run("reshard switch --yes")
 		before := production.records()
