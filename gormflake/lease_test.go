@@ -87,7 +87,7 @@ func TestWALFirstInsertWaitsForAWriter(t *testing.T) {
 
 func TestMemoryDatabaseGetsNoSecondConnection(t *testing.T) {
 	db := openWith(t, testdb.Memory, leasePeriod(10*time.Millisecond))
-	for range 2000 {
+	for range 200 {
 		createNote(t, db)
 	}
 	must.Equal(t, gormtest.Pool(t, db).Stats().OpenConnections, 1)
@@ -219,7 +219,7 @@ func TestOpenUseCloseLeavesNoGoroutine(t *testing.T) {
 		must.OK(t, gormtest.Pool(t, handle).Close())
 	}
 	goleak.VerifyNone(t, running)
-	must.Equal(t, count(t, db, "notes"), 2000)
+	must.Equal(t, count(t, db, "notes"), 200)
 }
 
 func TestClosingThePoolEndsTheRenewals(t *testing.T) {

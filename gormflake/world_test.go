@@ -59,6 +59,9 @@ func TestCreateScenarios(t *testing.T) {
 		for familyName, f := range families {
 			for _, mode := range []string{"plain", "prepared", "no transaction", "generics"} {
 				t.Run(familyName+"/"+mode, func(t *testing.T) {
+					if server == testdb.Memory && mode != "plain" || server == testdb.MariaDB && (mode == "prepared" || mode == "generics") {
+						testdb.Soak(t)
+					}
 					config := gorm.Config{PrepareStmt: mode == "prepared", SkipDefaultTransaction: mode == "no transaction"}
 					db := use(t, gormtest.Open(t, server.New(t), config), gormflake.Plugin, f.models...)
 					for name, scenario := range scenarios {

@@ -37,7 +37,9 @@ func TestFourShardsAnswerAsOneDatabaseDoes(t *testing.T) {
 		for i, config := range []gorm.Config{{}, {PrepareStmt: true}, {SkipDefaultTransaction: true}, {PrepareStmt: server == testdb.MySQL}} {
 			mode := []string{"plain", "prepared", "no transaction", "shardsql"}[i]
 			t.Run(mode, func(t *testing.T) {
-				if server != testdb.Postgres || i%2 == 0 {
+				if usual := map[testdb.Server][]int{testdb.SQLite: {2}, testdb.MySQL: {0, 3}, testdb.Postgres: {1, 3}}; !slices.Contains(usual[server], i) {
+					testdb.Soak(t)
+				} else if server != testdb.Postgres {
 					testdb.Long(t)
 				}
 				t.Parallel()

@@ -216,6 +216,13 @@ func Long(t testing.TB) {
 	}
 }
 
+// Soak skips a case unless GORMFLAKE_SOAK is set. It is for the corners of a matrix whose other cases cover each row and each column.
+func Soak(t testing.TB) {
+	if os.Getenv("GORMFLAKE_SOAK") == "" {
+		t.Skip("it runs with GORMFLAKE_SOAK=1")
+	}
+}
+
 // NoStandIn skips a test that needs MySQL itself, where that is not running.
 func NoStandIn(t testing.TB) {
 	t.Helper()
