@@ -6,17 +6,26 @@ import (
 	"time"
 )
 
-// AwaitWriters returns once the transactions have ended that had written a table at its call, prepared ones too. It holds up no
-// later writer, and needs no right but to read the table. Tx is a new transaction at FreshLevel.
-func (d Dialect) AwaitWriters(ctx context.Context, tx Querier, table string) error {
+// writersWait is how long AwaitWriters waits on PostgreSQL. The others have limits of their own for a lock.
+const writersWait = time.Minute
+
+// AwaitWriters returns once the transactions have ended that had written a table at its call, prepared ones too. It needs no right but
+// to read the table. Tx is a new transaction at FreshLevel. On MySQL, a condition on the primary key may limit it to some rows.
+func (d Dialect) AwaitWriters(ctx context.Context, tx Querier, table, keys string) error {
 	switch d {
 	case SQLite:
 		return ExecAll(ctx, tx, "DELETE FROM "+d.QuoteTable(table)+" WHERE 0")
 	case MySQL:
-		// The scan waits at each row that is not committed. No row matches, so at this level none stays locked.
-		_, err := Texts(ctx, tx, "SELECT 1 FROM "+d.QuoteTable(table)+" USE INDEX () WHERE RAND() < 0 LOCK IN SHARE MODE")
+		// The scan waits at each row that is not committed. No row matches, so at this level only those stay locked.
+		rows := " USE INDEX () WHERE "
+		if keys != "" {
+			rows = " FORCE INDEX (PRIMARY) WHERE " + keys + " AND "
+		}
+		_, err := Texts(ctx, tx, "SELECT 1 FROM "+d.QuoteTable(table)+rows+"RAND() < 0 LOCK IN SHARE MODE")
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, writersWait)
+	defer cancel()
 	// A transaction that is prepared keeps its virtual ID. A row of a partition can be written without a lock on its parent.
 	const query = `SELECT virtualtransaction FROM pg_locks WHERE locktype = 'relation' AND mode = 'RowExclusiveLock'
 		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())

@@ -4,19 +4,21 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 const (
 	// publishWait outlasts every look that was sent before a new version was written.
 	publishWait = lookLasts + 200*time.Millisecond
-	// writersWait is how long a change waits for a transaction that has written its table.
-	writersWait = time.Minute
+	// rangeRows is how many rows one wait for writers reads on MySQL.
+	rangeRows = 10_000
 )
 
 // Publish makes a change of the home database's record count. Once it has returned, every process goes by the new record, and no
@@ -33,8 +35,6 @@ func (k Keeper) Publish(ctx context.Context, tables ...string) error {
 			return ctx.Err()
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, writersWait)
-	defer cancel()
 	return Each(k.Snapshot().Databases(), func(_ int, d *Database) error {
 		for _, table := range tables {
 			if buried, err := k.HasTombstone(ctx, d, table); buried {
@@ -42,13 +42,46 @@ func (k Keeper) Publish(ctx context.Context, tables ...string) error {
 			} else if err != nil {
 				return err
 			}
-			err := k.At(d).Afresh(ctx, func(tx *sql.Tx) error { return d.Dialect.AwaitWriters(ctx, tx, table) })
-			if err != nil && !db.IsMissingTable(err) {
+			if err := k.At(d).awaitWriters(ctx, table, rangeRows); err != nil && !db.IsMissingTable(err) {
 				return fmt.Errorf("waiting for the open transactions that have written %s. Try again once they have ended: %w", table, err)
 			}
 		}
 		return nil
 	})
+}
+
+// awaitWriters goes through a table of MySQL in ranges if it can, since a row that has been waited for stays locked until the scan ends.
+func (a Access) awaitWriters(ctx context.Context, table string, rows int) error {
+	await := func(keys string) error {
+		return a.Afresh(ctx, func(tx *sql.Tx) error { return a.Dialect.AwaitWriters(ctx, tx, table, keys) })
+	}
+	if a.Dialect != db.MySQL {
+		return await("")
+	}
+	shape, err := Ask(ctx, a, func(q db.Querier) (schema.Table, error) { return schema.ReadTable(ctx, q, a.Dialect, table) })
+	if err != nil {
+		return err
+	}
+	at := slices.IndexFunc(shape.Indexes, func(index schema.Index) bool {
+		first := shape.Column(index.Columns[0])
+		return index.Primary && first != nil && first.IsInteger()
+	})
+	if at < 0 {
+		return await("")
+	}
+	key := a.Dialect.Quote(shape.Indexes[at].Columns[0])
+	for rest := "TRUE"; ; {
+		ends, err := a.Texts(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %[1]s LIMIT 1 OFFSET %[4]d", key, a.Dialect.QuoteTable(table), rest, rows-1))
+		if err != nil {
+			return err
+		} else if len(ends) == 0 {
+			return await(rest)
+		}
+		if err := await(rest + " AND " + key + " <= " + ends[0][0]); err != nil {
+			return err
+		}
+		rest = key + " > " + ends[0][0]
+	}
 }
 
 // Announce is Publish without its waits, for a change that a process may safely learn of a second later.
