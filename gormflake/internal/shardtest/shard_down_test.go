@@ -126,8 +126,12 @@ func TestOpenIsCalledAgainForAShardThatStaysUnreachable(t *testing.T) {
 		given.Store(oldPool)
 		must.Eventually(t, "the first pool", works)
 
+		tx := db.Begin()
+		defer tx.Rollback()
+		must.OK(t, tx.Create(&Token{ID: base + 1, UserID: 1}).Error)
 		old.to.Store(nil)
 		given.Store(c.direct[1])
 		must.Eventually(t, "the second pool", works)
+		must.Be(t, tx.First(&Token{}, "user_id = 1").Error, gormflake.ErrConflict, "new pool")
 	})
 }

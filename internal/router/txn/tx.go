@@ -188,6 +188,9 @@ func (t *Tx) Join(ctx context.Context, d *cluster.Database, use Use) (Participan
 	if f := t.failure; f != nil && f.aborted != nil && (f.aborted != d || t.partIn(d) == nil) {
 		return nil, f.abortedError()
 	}
+	if p == nil && slices.ContainsFunc(t.parts, func(p part) bool { return p.database.Index == d.Index }) { // it would not see its own writes
+		return nil, t.Abort(Conflict(d.Blame(errors.New("it has been given a new pool since the transaction began there"))))
+	}
 	aside := use&Aside == Aside
 	if at := slices.IndexFunc(t.parts, func(p part) bool { return p.database != d && !p.aside }); at >= 0 && t.opts.SingleDatabase && !aside {
 		return nil, SingleDatabaseError(t.parts[at].database.Name, d.Name)
