@@ -77,7 +77,7 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r placement.Record) (sh
 	})
 	for i, d := range added {
 		if foreign[i] { // the name may lead elsewhere the next time
-			delete(c.pools, d.Name)
+			c.pools.Delete(d.Name)
 		}
 	}
 	if err != nil {
@@ -87,21 +87,25 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r placement.Record) (sh
 	return shards, tables, err
 }
 
-// pool returns the one that the application has given for a name. It is called inside Change.
+// pool returns the one that the application has given for a name.
 func (c *Cluster) pool(ctx context.Context, name string) (*sql.DB, error) {
-	if c.pools[name] == nil {
-		pool, err := c.openPool(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		c.pools[name] = pool
+	if known, found := c.pools.Load(name); found {
+		return known.(*sql.DB), nil
 	}
-	return c.pools[name], nil
-}
-
-func (c *Cluster) openPool(ctx context.Context, name string) (*sql.DB, error) {
 	c.opening.Lock()
 	defer c.opening.Unlock()
+	if known, found := c.pools.Load(name); found {
+		return known.(*sql.DB), nil
+	}
+	pool, err := c.openPool(ctx, name)
+	if err == nil {
+		c.pools.Store(name, pool)
+	}
+	return pool, err
+}
+
+// openPool is called with opening locked.
+func (c *Cluster) openPool(ctx context.Context, name string) (*sql.DB, error) {
 	pool, err := c.find(ctx, name)
 	if err != nil || pool == nil {
 		return nil, fmt.Errorf("the function given to WithDatabases did not open it: %w", cmp.Or(err, errors.New("it returned nil")))
@@ -157,13 +161,10 @@ func (c *Cluster) Find(ctx context.Context, index int) (d *Database, err error) 
 	if c.find == nil || index < 0 || index >= len(r.Names) {
 		return nil, fmt.Errorf("%w: %s", ErrNotGiven, r.NameOf(index))
 	}
-	err = c.Change(ctx, func(*Snapshot, *placement.Tables) error {
-		pool, err := c.pool(ctx, r.Names[index])
-		if err == nil {
-			d, err = Connect(ctx, pool, r.Names[index])
-		}
-		return err
-	})
+	pool, err := c.pool(ctx, r.Names[index])
+	if err == nil {
+		d, err = Connect(ctx, pool, r.Names[index])
+	}
 	var own placement.Record
 	if err == nil {
 		own, err = d.On(nil).record(ctx)

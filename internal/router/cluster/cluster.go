@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"database/sql"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,13 +27,13 @@ type Cluster struct {
 	retired sync.Map // an index to the *Database that Find has opened for it
 	find    Opener   // for Find, or nil
 
-	opening sync.Mutex         // the application's function need not be safe for concurrent use
-	open    Opener             // nil if the databases were given as a list
-	pools   map[string]*sql.DB // that open has returned; guarded by changing
+	opening sync.Mutex // the application's function need not be safe for concurrent use
+	open    Opener     // nil if the databases were given as a list
+	pools   sync.Map   // a name to the *sql.DB that open has returned
 }
 
 func newCluster(s *Snapshot, floor sqltype.ID) *Cluster {
-	c := &Cluster{changing: make(chan struct{}, 1), floor: floor, pools: map[string]*sql.DB{}}
+	c := &Cluster{changing: make(chan struct{}, 1), floor: floor}
 	for _, d := range s.Databases() {
 		d.cluster = c
 	}

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -32,7 +31,7 @@ func (c *Cluster) checkTargets(ctx context.Context) error {
 	defer cancel()
 	found := make([]placement.Entries, len(targets))
 	_ = Each(targets, func(i int, d *Database) (err error) {
-		if d.Pool, err = c.targetPool(asking, d.Name); err == nil {
+		if d.Pool, err = c.pool(asking, d.Name); err == nil {
 			found[i], err = d.On(nil).Read(asking)
 		}
 		return err
@@ -51,14 +50,6 @@ func (c *Cluster) checkTargets(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (c *Cluster) targetPool(ctx context.Context, name string) (pool *sql.DB, err error) {
-	err = c.Change(ctx, func(*Snapshot, *placement.Tables) error {
-		pool, err = c.pool(ctx, name)
-		return err
-	})
-	return pool, err
 }
 
 // hasLostCutOver reads the home after a target, which therefore cannot be ahead of it.

@@ -147,7 +147,9 @@ func (c *Cluster) reopen(d *Database) (err error) {
 	}
 	limited, cancel := context.WithTimeout(ctx, startWait)
 	defer cancel()
+	c.opening.Lock()
 	pool, failure := c.openPool(limited, d.Name)
+	c.opening.Unlock()
 	if failure != nil {
 		r.openAt = time.Now().Add(firstPause)
 		return failure
@@ -187,7 +189,8 @@ func (c *Cluster) replace(ctx context.Context, old *Database, pool *sql.DB) erro
 				return err
 			}
 		}
-		*s, c.pools[d.Name] = *next, pool
+		*s = *next
+		c.pools.Store(d.Name, pool)
 		c.shareBudget(s, before)
 		c.showTracers(s)
 		return nil

@@ -13,18 +13,11 @@ var ErrNotOpened = errors.New("the function given to WithDatabases did not open 
 // TryTarget does for one target of a move what following the move will do, given the record as it will be. The pool is kept for
 // then. With reopen, one that has been opened before is given up.
 func (c *Cluster) TryTarget(ctx context.Context, next placement.Record, index int, reopen bool) (err error) {
-	select { // Change would publish a snapshot, and so have every plan made again
-	case c.changing <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 	d := &Database{Name: next.Names[index], Index: index, cluster: c}
 	if reopen {
-		delete(c.pools, d.Name)
+		c.pools.Delete(d.Name)
 	}
-	d.Pool, err = c.pool(ctx, d.Name)
-	<-c.changing
-	if err != nil {
+	if d.Pool, err = c.pool(ctx, d.Name); err != nil {
 		return ErrNotOpened
 	}
 	_, err = d.check(ctx, next, c.Snapshot().Home)
