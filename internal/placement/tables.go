@@ -200,6 +200,9 @@ func (ts *Tables) AddSearched(schemas []string) {
 	}
 }
 
+// SetShards is for a cluster in which not every shard has told its schemas.
+func (ts *Tables) SetShards(n int) { ts.oneShard = n == 1 }
+
 // SetReview notes what this process has found out about a table's unique indexes.
 func (ts *Tables) SetReview(table string, r Review) { ts.reviews[TableEntry(table)] = r }
 

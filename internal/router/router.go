@@ -53,8 +53,9 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 	if r.looked, err = lru.New[string, struct{}](maxLooked); err != nil {
 		return nil, err
 	}
-	// With several shards, a table that this has missed is reviewed when it is declared.
-	if err := unique.Survey(ctx, cluster.Keeper{Cluster: c}); err != nil && len(c.Snapshot().Shards) == 1 {
+	// With several shards, or one that is down, a table that this has missed is reviewed when it is declared.
+	s := c.Snapshot()
+	if err := unique.Survey(ctx, cluster.Keeper{Cluster: c}); err != nil && len(s.Shards) == 1 && !s.Shards[0].IsUnchecked() {
 		return nil, err
 	}
 	if o.Rehearsal {

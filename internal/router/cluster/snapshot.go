@@ -35,6 +35,7 @@ func newSnapshot(r placement.Record, shards []*Database, home *Database) *Snapsh
 		}
 	}
 	s.Tables = placement.NewTables(paths)
+	s.Tables.SetShards(len(shards))
 	s.Tables.AddSearched(home.schemas)
 	return s
 }
