@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -169,8 +170,11 @@ func (k Keeper) Beat(ctx context.Context) {
 			defer time.AfterFunc(beatWait/20, leave).Stop()
 			ctx, cancel := context.WithTimeout(ctx, beatWait)
 			defer cancel()
-			if p := newPair(s.Home.On(nil), d.On(nil), s.ID(), d.Index); p.read(ctx) == nil {
+			p := newPair(s.Home.On(nil), d.On(nil), s.ID(), d.Index)
+			if err := p.read(ctx); err == nil {
 				_ = p.beat(ctx) // the next round makes up for it
+			} else if errors.Is(err, errApart) {
+				slog.ErrorContext(ctx, "gormflake: a shard that is in use will be refused at the next start", "database", d.Name, "error", refuseCopy(err))
 			}
 		})
 	}
