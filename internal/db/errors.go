@@ -159,14 +159,15 @@ func IsUnreachable(err error) bool {
 	}
 	var failed *net.OpError
 	lostByMySQL := func(err error) bool { return err.Error() == "invalid connection" }
-	return errors.As(err, &failed) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, ErrUnconnected) ||
+	return errors.As(err, &failed) || IsUnconnected(err) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		find(err, lostByMySQL) != nil || strings.HasPrefix(sqlState(err), "57P")
 }
 
 // IsUnconnected reports whether a statement failed for want of a connection, and so was never sent.
 func IsUnconnected(err error) bool {
 	var failed *net.OpError
-	return errors.As(err, &failed) && failed.Op == "dial" || errors.Is(err, driver.ErrBadConn) || errors.Is(err, ErrUnconnected)
+	var unresolved *net.DNSError // pgx looks a name up before it dials
+	return errors.As(err, &failed) && failed.Op == "dial" || errors.As(err, &unresolved) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, ErrUnconnected)
 }
 
 // IsMissingDatabase reports whether a connection was asked of a database that does not exist.

@@ -3,6 +3,7 @@ package db
 import (
 	"errors"
 	"fmt"
+	"net"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
@@ -41,5 +42,6 @@ func TestAValueInAMessageIsNoKindOfError(t *testing.T) {
 		must.True(t, !is(fmt.Errorf("JSON path error near '%s'", text)), "a path passes for %q", text)
 	}
 	must.True(t, IsUnreachable(fmt.Errorf("database 1: %w", mysql.ErrInvalidConn)), "a lost connection is missed")
+	must.True(t, IsUnreachable(fmt.Errorf("hostname resolving error: %w", &net.DNSError{IsNotFound: true})), "a name that is gone is missed")
 	must.True(t, !IsUnreachable(&mysql.MySQLError{Number: 1644, Message: "invalid connection"}), "a trigger's message passes for a lost connection")
 }
