@@ -130,7 +130,7 @@ func (k Keeper) takeUp(ctx context.Context, a Access, found placement.Entries) e
 	}
 	return k.Change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		// It is read again, since this process may have changed it in the meantime. Whoever has the pool's last connection may be waiting for Change.
-		found, err := a.read(ctx, func(ctx context.Context, query string) ([][]string, error) { return a.Glance(ctx, query) })
+		found, err := a.read(ctx, a.Glance)
 		if err != nil || a.Database != s.Home && found.Version() <= s.version {
 			return a.Blame(err)
 		}
