@@ -138,9 +138,12 @@ func (r *Router) learn(ctx context.Context, v *view, s *schema.Schema) (modelPla
 }
 
 // Claim checks a model against the records, and adopts its table if the shards have it and it is new. It returns
-// the databases that have the table.
+// the databases that have the table, but for any that has been down since the start.
 func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*cluster.Database, error) {
-	if err := r.Refresh(ctx); err != nil {
+	if err := r.Records().FollowMoves(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.Records().Reread(ctx); err != nil {
 		return nil, err
 	}
 	_, err := r.claim(ctx, r.root, s, s.Table)
@@ -154,7 +157,7 @@ func (r *Router) Claim(ctx context.Context, s *schema.Schema) ([]*cluster.Databa
 	if err == nil {
 		err = r.Records().NoticeStrays(ctx, t)
 	}
-	return r.Snapshot().Holders(t), err
+	return slices.DeleteFunc(slices.Clone(r.Snapshot().Holders(t)), (*cluster.Database).IsUnchecked), err
 }
 
 // declared is describe, but lets a model tag unique columns in a table that only the record says is sharded.

@@ -69,6 +69,7 @@ func TestAProcessStartsWithAShardDown(t *testing.T) {
 			db := gormtest.Open(t, c.home, gorm.Config{})
 			must.OK(t, db.Use(c.plugin(option)))
 			t.Cleanup(func() { _ = gormflake.Close(db) })
+			must.OK(t, gormflake.Check(db, &Badge{}, &Token{}))
 			started = append(started, db)
 		}
 		for _, option := range []shardsql.Option{shardsql.WithShards(pools...), shardsql.WithDatabases(open)} {

@@ -216,8 +216,16 @@ func (k Keeper) AwaitSwitch(ctx context.Context) error {
 
 // Refresh follows any move that has happened, for work that needs every shard and cannot be sent again once it has begun.
 func (k Keeper) Refresh(ctx context.Context) error {
-	if err := k.AdmitAll(ctx); err != nil || !k.Follows() {
+	if err := k.AdmitAll(ctx); err != nil {
 		return err
+	}
+	return k.FollowMoves(ctx)
+}
+
+// FollowMoves is Refresh without the shards that have been down since the start.
+func (k Keeper) FollowMoves(ctx context.Context) error {
+	if !k.Follows() {
+		return nil
 	}
 	return k.followAll(ctx)
 }
