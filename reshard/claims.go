@@ -56,18 +56,61 @@ func (g *group) judgeUnique(ctx context.Context, src *source, t *engine.Table, f
 	return nil
 }
 
-// makeClaims turns the indexes on before the only shard is split. Each further call claims the values that have been written past
-// the router since.
+// splitsOnlyShard is true both before the cut-over and after it.
+func (g *group) splitsOnlyShard() bool {
+	isOther := func(index int) bool { return index != g.move.From[0] && !slices.Contains(g.move.To, index) }
+	return len(g.move.From) == 1 && len(g.move.To) > 1 && !slices.ContainsFunc(g.record.Shards(), isOther)
+}
+
+// makeClaims turns the indexes on while there is still one shard.
 func (g *group) makeClaims(ctx context.Context) error {
-	if !g.hasOneShard() || len(g.targets) == 1 {
+	k, tables, err := g.prepareClaims(ctx)
+	if tables == nil {
+		return err
+	}
+	if err := k.Publish(ctx, tables...); err != nil {
+		return err
+	}
+	return g.claimRows(ctx, newPacer(g.config.rate))
+}
+
+// doubtClaims has the processes look for each value in every shard, until claimRows has run after the cut-over. Up to that moment a
+// writer can go past the router, as a process does that was started without shards. Its rows have no claims.
+func (g *group) doubtClaims(ctx context.Context) error {
+	k, tables, err := g.prepareClaims(ctx)
+	if tables == nil {
+		return err
+	}
+	return k.Publish(ctx) // the cut-over itself waits for the open transactions
+}
+
+func (g *group) prepareClaims(ctx context.Context) (k cluster.Keeper, tables []string, err error) {
+	if !g.splitsOnlyShard() {
+		return k, nil, nil
+	}
+	if k, err = g.keeper(ctx); err == nil {
+		tables, err = unique.Prepare(ctx, k)
+	}
+	return k, tables, err
+}
+
+// claimRows gives the stored rows their claims.
+func (g *group) claimRows(ctx context.Context, pace *pacer) error {
+	if !g.splitsOnlyShard() {
 		return nil
 	}
 	k, err := g.keeper(ctx)
 	if err != nil {
 		return err
 	}
-	return verify.ClaimRows(ctx, k, func(u *placement.Unique) error {
+	pace.resize(maxChunk)
+	return verify.ClaimRows(ctx, k, pace.chunk, func(u *placement.Unique, rows int) error {
 		g.say("claiming the unique values of %s", u)
+		for range rows {
+			if err := pace.count(ctx); err != nil {
+				return err
+			}
+		}
 		return g.waitForReplicas(ctx)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/reshard"
 	"github.com/gormflake/gormflake/shard/shardsql"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -28,12 +29,21 @@ func TestASplitMakesTheClaims(t *testing.T) {
 
 		s.copy("home", "a,b")
 		s.do(join, base+2, "during")
-		s.exec("home", fmt.Sprintf(join, base+4, "past the router"))
-		must.OK(s, s.trySwitch())
-		for n, email := range []string{"before", "during", "past the router"} {
-			must.Equal(s, testdb.Value[sqltype.ID](s, s.app, "SELECT id FROM members WHERE email = '"+email+"'"), base+2*sqltype.ID(n))
-			must.True(s, db.IsDuplicate(must.Err(s.app.Exec(fmt.Sprintf(join, base+1, email)))), "%s was stored twice", email)
+		holds := func() {
+			for n, email := range []string{"before", "during", "past the router"} {
+				must.Equal(s, testdb.Value[sqltype.ID](s, s.app, "SELECT id FROM members WHERE email = '"+email+"'"), base+2*sqltype.ID(n))
+				must.True(s, db.IsDuplicate(must.Err(s.app.Exec(fmt.Sprintf(join, base+1, email)))), "%s was stored twice", email)
+			}
 		}
+		must.OK(s, s.trySwitch(reshard.WithProgress(func(p reshard.Progress) {
+			switch {
+			case p.Doing == "cutting over":
+				s.exec("home", fmt.Sprintf(join, base+4, "past the router"))
+			case strings.HasPrefix(p.Doing, "leaving tombstones"): // that row has no claim yet
+				holds()
+			}
+		})))
+		holds()
 		s.do(join, base+1, "after")
 		must.Equal(s, s.verify()["members"], 4)
 	})

@@ -77,10 +77,10 @@ func (s *session) resume(ctx context.Context) (*group, error) {
 var errAborting = refuse("an abort has begun and not ended: run abort again")
 
 func (g *group) copy(ctx context.Context) error {
-	if err := g.makeClaims(ctx); err != nil {
-		return err
-	}
 	if g.move.Stage == Preparing {
+		if err := g.makeClaims(ctx); err != nil {
+			return err
+		}
 		if err := g.prepare(ctx); err != nil {
 			return err
 		}

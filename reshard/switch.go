@@ -38,7 +38,7 @@ func (m *Mover) Switch(ctx context.Context) (*Result, error) {
 			return err
 		}
 		result.Changed = true
-		if err := g.publish(ctx); err != nil {
+		if err := g.publish(ctx, func() error { return g.claimRows(ctx, newPacer(0)) }); err != nil {
 			return fmt.Errorf("the cut-over has happened, and applications follow it. Run switch again to complete it: %w", err)
 		}
 		return nil
@@ -67,7 +67,7 @@ func (g *group) switchOver(ctx context.Context) (stall time.Duration, err error)
 		return 0, err
 	}
 	for _, step := range []func(context.Context) error{
-		g.startLoading, g.verifyAndNoteStorage, g.makeClaims, g.checkReady, g.complete, g.makeCommitTables, g.grantNotes, g.markOriginals,
+		g.startLoading, g.verifyAndNoteStorage, g.doubtClaims, g.checkReady, g.complete, g.makeCommitTables, g.grantNotes, g.markOriginals,
 		func(ctx context.Context) error { return share(ctx, records) },
 		g.checkProcessesAgain,
 	} {
@@ -167,7 +167,8 @@ func (g *group) unretire(ctx context.Context) error {
 }
 
 // publish follows the cut-over. Applications need none of it, so a database that is down keeps nothing else from being done.
-func (g *group) publish(ctx context.Context) error {
+// The move ends only once any last steps have succeeded.
+func (g *group) publish(ctx context.Context, last ...func() error) error {
 	g.say("leaving tombstones, and publishing the new slot table")
 	var failures []error
 	for _, src := range g.sources {
@@ -183,6 +184,11 @@ func (g *group) publish(ctx context.Context) error {
 	}
 	if err := errors.Join(append(failures, g.writeRecords(ctx))...); err != nil {
 		return err
+	}
+	for _, step := range last {
+		if err := step(); err != nil {
+			return err
+		}
 	}
 	retired, err := g.unfinished(ctx)
 	if err != nil {

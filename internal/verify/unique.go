@@ -106,40 +106,30 @@ func (r *run) recordIndexes(ctx context.Context, t *placement.Table, found uniqu
 	return missing, nil
 }
 
-// ClaimRows turns on every unique index of a cluster whose one shard is about to be split. Step is told of each chunk of rows.
-func ClaimRows(ctx context.Context, k cluster.Keeper, step func(u *placement.Unique) error) error {
-	var names []string
-	for _, t := range k.Snapshot().Tables.All() {
-		if err := unique.Prepare(ctx, k, t); err != nil {
-			return err
-		}
-		if slices.ContainsFunc(k.Snapshot().Tables.Unique(t), func(u *placement.Unique) bool { return !u.Ready }) {
-			names = append(names, t.Name)
-		}
-	}
-	if names != nil {
-		if err := k.Publish(ctx, names...); err != nil {
-			return err
-		}
-	}
+// ClaimRows claims the values of the stored rows, and turns every index on. Step is called ahead of each chunk of rows.
+func ClaimRows(ctx context.Context, k cluster.Keeper, chunk int, step func(u *placement.Unique, rows int) error) error {
 	s := k.Snapshot()
-	r := &run{Options: Options{Repair: true, Chunk: defaultChunk}, cluster: k, trusted: s.Databases(), report: new(Report)}
+	r := &run{Options: Options{Repair: true, Chunk: min(chunk, defaultChunk)}, cluster: k, trusted: s.Databases(), report: new(Report)}
+	changed := false
 	for _, t := range s.Tables.All() {
 		for _, u := range s.Tables.Unique(t) {
 			c := indexCheck{run: r, Upkeep: unique.NewUpkeep(k.Cluster, s, t, u), snapshot: s, table: t, index: u}
-			err := c.walkRows(ctx, func() error { return step(u) })
-			if err == nil && r.inDoubt {
+			err := c.walkRows(ctx, func(rows int) error { return step(u, rows) })
+			switch {
+			case err != nil:
+			case r.inDoubt:
 				err = errors.New("a prepared transaction could not be finished: run gormflake verify")
-			}
-			if err == nil {
-				err = unique.MarkReady(ctx, k, u)
+			case c.duplicated > 0:
+				err = errors.New("rows in several databases have the same value: run gormflake verify --repair, which lists them")
+			default:
+				err, changed = unique.MarkReady(ctx, k, u), true
 			}
 			if err != nil {
 				return fmt.Errorf("claiming the values of %s: %w", u, err)
 			}
 		}
 	}
-	if names == nil {
+	if !changed {
 		return nil
 	}
 	return k.Announce(ctx)
@@ -159,11 +149,11 @@ type indexCheck struct {
 }
 
 // walkRows checks the claim of every row, and calls before ahead of each chunk.
-func (c *indexCheck) walkRows(ctx context.Context, before func() error) error {
+func (c *indexCheck) walkRows(ctx context.Context, before func(rows int) error) error {
 	for _, d := range c.snapshot.Shards {
 		rows := "NOT (" + c.misplaced(d, c.table) + ")" + plan.StoredClaimSQL(d.Dialect, c.table, c.index).Indexed()
 		err := c.walk(ctx, d, c.table.Name, c.table.Slot(d.Dialect), rows, func(values []unique.Value) error {
-			if err := before(); err != nil {
+			if err := before(len(values)); err != nil {
 				return err
 			}
 			return c.checkRows(ctx, d, values)
@@ -177,7 +167,7 @@ func (c *indexCheck) walkRows(ctx context.Context, before func() error) error {
 
 func (c *indexCheck) check(ctx context.Context) error {
 	u, home := c.index, c.snapshot.Home
-	if err := c.walkRows(ctx, ctx.Err); err != nil {
+	if err := c.walkRows(ctx, func(int) error { return ctx.Err() }); err != nil {
 		return err
 	}
 	result := Index{Name: u.String(), Ready: u.Ready}

@@ -57,9 +57,20 @@ func Reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterD
 	return reconcile(ctx, k, t, afterDDL, false)
 }
 
-// Prepare is Reconcile for a cluster of one shard that is about to have several.
-func Prepare(ctx context.Context, k cluster.Keeper, t *placement.Table) error {
-	return reconcile(ctx, k, t, true, true)
+// Prepare records the indexes of a cluster whose one shard is about to be split, all as being turned on. It returns the tables that have any.
+func Prepare(ctx context.Context, k cluster.Keeper) (tables []string, err error) {
+	for _, t := range k.Snapshot().Tables.All() {
+		if err := reconcile(ctx, k, t, true, true); err != nil {
+			return nil, err
+		}
+		for _, u := range k.Snapshot().Tables.Unique(t) {
+			if err := setReady(ctx, k, u, false); err != nil {
+				return nil, err
+			}
+			tables = append(tables, t.Name)
+		}
+	}
+	return slices.Compact(tables), nil
 }
 
 func reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterDDL, splitting bool) error {
@@ -245,9 +256,13 @@ func MakeMarks(ctx context.Context, k cluster.Keeper) error {
 
 // MarkReady records that every row has its claim.
 func MarkReady(ctx context.Context, k cluster.Keeper, u *placement.Unique) error {
-	ready := *u
-	ready.Ready = true
-	return k.Home().Blame(k.Home().Put(ctx, u.Entry(), placement.Encode(*u), placement.Encode(ready)))
+	return setReady(ctx, k, u, true)
+}
+
+func setReady(ctx context.Context, k cluster.Keeper, u *placement.Unique, ready bool) error {
+	next := *u
+	next.Ready = ready
+	return k.Home().Blame(k.Home().Put(ctx, u.Entry(), placement.Encode(*u), placement.Encode(next)))
 }
 
 // Forget takes the indexes and the rules of a dropped table off the record.
