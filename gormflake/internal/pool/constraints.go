@@ -53,7 +53,7 @@ func (m shardMigrator) checkKeys(s *schema.Schema, isNew func() bool) error {
 	var refusals []string
 	for _, relation := range relationsOf(s) {
 		c := relation.ParseConstraint()
-		if c == nil || c.Schema == nil || relation.Field.IgnoreMigration {
+		if c == nil || c.Schema == nil || relation.Field.IgnoreMigration || relation.Polymorphic != nil { // GORM makes no key for those
 			continue
 		}
 		k := referenceOf(m.router, m.router.plans, c)

@@ -59,3 +59,18 @@ func TestKeyThatCannotBeMadeIsRefusedOnANewTable(t *testing.T) {
 	must.OK(t, gormflake.Check(c.db, &Book{}))
 	must.Equal(t, strings.Count(log.String(), "books.fk_books_shelf"), 1)
 }
+
+func TestPolymorphicRelationHasNoKeyToRefuse(t *testing.T) {
+	type Sticker struct {
+		ID        sqltype.ID
+		OwnerID   sqltype.ID
+		OwnerType string
+	}
+	type Laptop struct {
+		ID       sqltype.ID `gormflake:"shard"`
+		Stickers []Sticker  `gorm:"polymorphic:Owner;constraint:OnDelete:CASCADE"`
+	}
+	t.Parallel()
+	c := clusterOf(t, testdb.SQLite, setup{}, &Laptop{}, &Sticker{})
+	must.OK(t, gormflake.Check(c.db, &Laptop{}, &Sticker{}))
+}
