@@ -57,12 +57,12 @@ func benchUnique(db *gorm.DB, shards int) {
 		repeat("by key", 200, func() { check(db.Take(new(global), "id = ?", some().ID).Error) }),
 		repeat("by a unique field", 200, func() { check(db.Take(new(global), "email = ?", some().Email).Error) }))
 	compare(fmt.Sprint("Create on ", shards, " shards"), 41,
-		repeat("no tag", 100, func() { check(db.Create(&local{Email: newEmail()}).Error) }),
+		repeat("unique=shard", 100, func() { check(db.Create(&local{Email: newEmail()}).Error) }),
 		repeat("one unique field", 100, func() { check(db.Create(&global{Email: newEmail()}).Error) }))
 	plain := local{Email: newEmail()}
 	check(db.Create(&plain).Error)
 	compare(fmt.Sprint("Save of an unchanged value on ", shards, " shards"), 11,
-		repeat("no tag", 100, func() { check(db.Select("*").Updates(&plain).Error) }),
+		repeat("unique=shard", 100, func() { check(db.Select("*").Updates(&plain).Error) }),
 		repeat("one unique field", 100, func() { check(db.Select("*").Updates(some()).Error) }))
 }
 
