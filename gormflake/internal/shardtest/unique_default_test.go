@@ -1,8 +1,10 @@
 package shardtest
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/testkit/gormtest"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/shard/shardsql"
@@ -140,6 +143,44 @@ func TestAnEarlierReleasesIndexesAreTurnedOn(t *testing.T) {
 	tool = c.throughSQL(translating)
 	must.OK(t, tool.db.Take(&UntaggedMember{}, base).Error)
 	must.Be(t, tool.join(2, "two"), gormflake.ErrCannotEnforce, "unique=shard")
+}
+
+func TestAnAccountThatCannotCreateTablesWaitsForARepair(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, []testdb.Server{testdb.MySQL, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
+		t.Parallel()
+		c := clusterOf(t, server, setup{config: translating}, &UntaggedMember{})
+		must.OK(t, c.db.Create(&UntaggedMember{ID: base, Email: "one"}).Error)
+		c.asEarlierRelease()
+		const rights = "SELECT, INSERT, UPDATE, DELETE"
+		var shards []*sql.DB
+		for _, d := range c.shards {
+			shards = append(shards, d.Account(t, rights).Open(t))
+		}
+		app := gormtest.Open(t, c.home.Account(t, rights), translating)
+		must.OK(t, app.Use(c.plugin(gormflake.WithShards(shards...))))
+		t.Cleanup(func() { _ = gormflake.Close(app) })
+		must.OK(t, app.Take(&UntaggedMember{}, base).Error)
+		must.Fail(t, app.Create(&UntaggedMember{ID: base + 1, Email: "one"}).Error, "verify --repair with an account that may create tables")
+
+		must.OK(t, gormflake.Repair(c.db))
+		must.Be(t, app.Create(&UntaggedMember{ID: base + 1, Email: "one"}).Error, gorm.ErrDuplicatedKey)
+		must.OK(t, app.Create(&UntaggedMember{ID: base + 1, Email: "two"}).Error)
+	})
+}
+
+func TestASlowProcessKeepsAnothersNewIndexOnRecord(t *testing.T) {
+	t.Parallel()
+	c := clusterOf(t, testdb.Postgres, setup{}, &UntaggedMember{})
+	other := c.openSQL(c.home.Open(t), shardsql.WithShards(c.direct...))
+	// The index comes just after the first process has read the table's indexes.
+	c.taps[0].slow(regexp.MustCompile("row_security_active"), func() {
+		c.taps[0].slow(regexp.MustCompile("^COMMIT"), func() {
+			must.OK(t, must.Err(other.ExecContext(shardsql.AllShards(t.Context()), "CREATE UNIQUE INDEX one_note ON members (note)")))
+		})
+	})
+	must.OK(t, c.all().Exec("ALTER TABLE members ADD age INT").Error)
+	must.Equal(t, c.claimed(), []string{"members (email)", "members (note) not ready", "members (team, seat)"})
 }
 
 func TestOneDatabasePaysNothingForItsIndexes(t *testing.T) {

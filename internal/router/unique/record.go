@@ -74,6 +74,7 @@ func Prepare(ctx context.Context, k cluster.Keeper) (tables []string, err error)
 }
 
 func reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterDDL, splitting bool) error {
+	known := k.Snapshot().Tables.Unique(t)
 	shape, err := currentShape(ctx, k, t)
 	if err != nil {
 		return err
@@ -87,7 +88,9 @@ func reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterD
 		if err := k.LoadHome(ctx, tables); err != nil {
 			return err
 		}
-		before = tables.Unique(t)
+		if before = tables.Unique(t); !sameClaims(before, known) {
+			return errOldShape
+		}
 		wanted, unfit := shape.Judge(r.Stored, before)
 		r.Local = withoutClaims(wanted)
 		if len(s.Shards) == 1 && !splitting { // its own indexes are enough
@@ -112,10 +115,20 @@ func reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterD
 		tables.SetReview(t.Name, r)
 		return err
 	})
-	if slices.EqualFunc(before, after, func(a, b *placement.Unique) bool { return a.Claims == b.Claims }) || splitting {
+	switch {
+	case errors.Is(err, errOldShape):
+		return reconcile(ctx, k, t, afterDDL, splitting)
+	case sameClaims(before, after) || splitting:
 		return err
 	}
 	return errors.Join(err, announce(ctx, k, t, after))
+}
+
+// errOldShape keeps an index that another process has just made from being taken for one that has been dropped.
+var errOldShape = errors.New("the record has changed since the table was read")
+
+func sameClaims(a, b []*placement.Unique) bool {
+	return slices.EqualFunc(a, b, func(a, b *placement.Unique) bool { return a.Claims == b.Claims })
 }
 
 // currentShape reads a table, and follows a move if that has left only its tombstone.
