@@ -57,12 +57,24 @@ func Reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterD
 	return reconcile(ctx, k, t, afterDDL, false)
 }
 
-// Prepare is Reconcile for a cluster of one shard that is about to have several.
-func Prepare(ctx context.Context, k cluster.Keeper, t *placement.Table) error {
-	return reconcile(ctx, k, t, true, true)
+// Prepare records the indexes of a cluster whose one shard is about to be split, all as being turned on. It returns the tables that have any.
+func Prepare(ctx context.Context, k cluster.Keeper) (tables []string, err error) {
+	for _, t := range k.Snapshot().Tables.All() {
+		if err := reconcile(ctx, k, t, true, true); err != nil {
+			return nil, err
+		}
+		for _, u := range k.Snapshot().Tables.Unique(t) {
+			if err := setReady(ctx, k, u, false); err != nil {
+				return nil, err
+			}
+			tables = append(tables, t.Name)
+		}
+	}
+	return slices.Compact(tables), nil
 }
 
 func reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterDDL, splitting bool) error {
+	known := k.Snapshot().Tables.Unique(t)
 	shape, err := currentShape(ctx, k, t)
 	if err != nil {
 		return err
@@ -76,7 +88,9 @@ func reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterD
 		if err := k.LoadHome(ctx, tables); err != nil {
 			return err
 		}
-		before = tables.Unique(t)
+		if before = tables.Unique(t); !sameClaims(before, known) {
+			return errOldShape
+		}
 		wanted, unfit := shape.Judge(r.Stored, before)
 		r.Local = withoutClaims(wanted)
 		if len(s.Shards) == 1 && !splitting { // its own indexes are enough
@@ -101,10 +115,20 @@ func reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterD
 		tables.SetReview(t.Name, r)
 		return err
 	})
-	if slices.EqualFunc(before, after, func(a, b *placement.Unique) bool { return a.Claims == b.Claims }) || splitting {
+	switch {
+	case errors.Is(err, errOldShape):
+		return reconcile(ctx, k, t, afterDDL, splitting)
+	case sameClaims(before, after) || splitting:
 		return err
 	}
 	return errors.Join(err, announce(ctx, k, t, after))
+}
+
+// errOldShape keeps an index that another process has just made from being taken for one that has been dropped.
+var errOldShape = errors.New("the record has changed since the table was read")
+
+func sameClaims(a, b []*placement.Unique) bool {
+	return slices.EqualFunc(a, b, func(a, b *placement.Unique) bool { return a.Claims == b.Claims })
 }
 
 // currentShape reads a table, and follows a move if that has left only its tombstone.
@@ -245,9 +269,13 @@ func MakeMarks(ctx context.Context, k cluster.Keeper) error {
 
 // MarkReady records that every row has its claim.
 func MarkReady(ctx context.Context, k cluster.Keeper, u *placement.Unique) error {
-	ready := *u
-	ready.Ready = true
-	return k.Home().Blame(k.Home().Put(ctx, u.Entry(), placement.Encode(*u), placement.Encode(ready)))
+	return setReady(ctx, k, u, true)
+}
+
+func setReady(ctx context.Context, k cluster.Keeper, u *placement.Unique, ready bool) error {
+	next := *u
+	next.Ready = ready
+	return k.Home().Blame(k.Home().Put(ctx, u.Entry(), placement.Encode(*u), placement.Encode(next)))
 }
 
 // Forget takes the indexes and the rules of a dropped table off the record.
