@@ -69,6 +69,7 @@ func TestAProcessStartsWithAShardDown(t *testing.T) {
 			db := gormtest.Open(t, c.home, gorm.Config{})
 			must.OK(t, db.Use(c.plugin(option)))
 			t.Cleanup(func() { _ = gormflake.Close(db) })
+			must.OK(t, gormflake.Check(db, &Badge{}, &Token{}))
 			started = append(started, db)
 		}
 		for _, option := range []shardsql.Option{shardsql.WithShards(pools...), shardsql.WithDatabases(open)} {
@@ -126,8 +127,12 @@ func TestOpenIsCalledAgainForAShardThatStaysUnreachable(t *testing.T) {
 		given.Store(oldPool)
 		must.Eventually(t, "the first pool", works)
 
+		tx := db.Begin()
+		defer tx.Rollback()
+		must.OK(t, tx.Create(&Token{ID: base + 1, UserID: 1}).Error)
 		old.to.Store(nil)
 		given.Store(c.direct[1])
 		must.Eventually(t, "the second pool", works)
+		must.Be(t, tx.First(&Token{}, "user_id = 1").Error, gormflake.ErrConflict, "new pool")
 	})
 }
