@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/unique"
@@ -71,7 +72,7 @@ func (g *group) makeClaims(ctx context.Context) error {
 	if err := k.Publish(ctx, tables...); err != nil {
 		return err
 	}
-	return g.claimRows(ctx, newPacer(g.config.rate))
+	return g.claimRows(ctx, admin.NewPacer(g.config.limits.Rate))
 }
 
 // doubtClaims has the processes look for each value in every shard, until claimRows has run after the cut-over. Up to that moment a
@@ -95,7 +96,7 @@ func (g *group) prepareClaims(ctx context.Context) (k cluster.Keeper, tables []s
 }
 
 // claimRows gives the stored rows their claims.
-func (g *group) claimRows(ctx context.Context, pace *pacer) error {
+func (g *group) claimRows(ctx context.Context, pace *admin.Pacer) error {
 	if !g.splitsOnlyShard() {
 		return nil
 	}
@@ -103,13 +104,10 @@ func (g *group) claimRows(ctx context.Context, pace *pacer) error {
 	if err != nil {
 		return err
 	}
-	pace.resize(maxChunk)
-	return verify.ClaimRows(ctx, k, pace.chunk, func(u *placement.Unique, rows int) error {
+	return verify.ClaimRows(ctx, k, pace.LargestChunk(), func(u *placement.Unique, rows int) error {
 		g.say("claiming the unique values of %s", u)
-		for range rows {
-			if err := pace.count(ctx); err != nil {
-				return err
-			}
+		if err := pace.Count(ctx, rows); err != nil {
+			return err
 		}
 		return g.waitForReplicas(ctx)
 	})

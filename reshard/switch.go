@@ -38,7 +38,7 @@ func (m *Mover) Switch(ctx context.Context) (*Result, error) {
 			return err
 		}
 		result.Changed = true
-		if err := g.publish(ctx, func() error { return g.claimRows(ctx, newPacer(0)) }); err != nil {
+		if err := g.publish(ctx, func() error { return g.claimRows(ctx, admin.NewPacer(0)) }); err != nil {
 			return fmt.Errorf("the cut-over has happened, and applications follow it. Run switch again to complete it: %w", err)
 		}
 		return nil

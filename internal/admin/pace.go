@@ -102,11 +102,14 @@ func (p *Pacer) Adapt(took time.Duration) {
 	p.resize(int(float64(p.chunk) * min(4, float64(chunkTime)/float64(took+1))))
 }
 
-func (p *Pacer) resize(rows int) {
+func (p *Pacer) resize(rows int) { p.chunk = max(1, min(rows, p.LargestChunk())) }
+
+// LargestChunk returns the most rows that one may have.
+func (p *Pacer) LargestChunk() int {
 	if p.limiter != nil {
-		rows = min(rows, p.limiter.Burst())
+		return min(maxChunk, p.limiter.Burst())
 	}
-	p.chunk = max(1, min(rows, maxChunk))
+	return maxChunk
 }
 
 // Count notes some more rows, and waits if that is ahead of the rate. Shorter waits add up, to spare a timer for each row.
