@@ -17,7 +17,8 @@ import (
 func main() {
 	only := flag.String("only", "", "run the groups that match this expression")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
-	flag.IntVar(&copyRows, "rows", 1_000_000, "how many rows the group copy moves")
+	flag.IntVar(&copyRows, "rows", 1_000_000, "how many rows the groups copy, online and parent have")
+	flag.StringVar(&onlineServers, "servers", "mysql,mariadb", "where the groups online and parent run")
 	flag.Parse()
 	if *profile != "" {
 		check(pprof.StartCPUProfile(get(os.Create(*profile))))
@@ -30,6 +31,7 @@ func main() {
 	}{{"next", benchNext}, {"burst", benchBurst}, {"saturated", benchSaturated}, {"json", benchJSON}, {"create", benchCreate}, {"routed", benchRouted},
 		{"shards", benchShards}, {"merges", benchMerges}, {"shardsql", benchShardSQL}, {"commits", benchCommits}, {"constraints", benchConstraints}, {"many", benchMany},
 		{"sources", benchSources}, {"serve", benchServe}, {"inserts", benchInserts}, {"plan", benchPlan}, {"widen", benchWiden},
+		{"online", benchOnline}, {"parent", benchParent},
 		{"copy", benchCopy}, {"capture", benchCapture}, {"stall", benchStall}} {
 		if get(regexp.MatchString(*only, group.name)) {
 			group.run()

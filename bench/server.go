@@ -138,7 +138,7 @@ func benchWiden() {
 	withCommand(func(program string) {
 		var peak int64
 		tool := func(_ *sql.DB, dsn string) {
-			cmd := exec.Command(program, "migrate", "widen", "--yes", "--dsn", dsn)
+			cmd := exec.Command(program, "migrate", "widen", "--online=false", "--yes", "--dsn", dsn)
 			check(cmd.Run())
 			peak = max(peak, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 		}
