@@ -6,6 +6,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"regexp"
 	"sync"
@@ -37,7 +39,7 @@ const (
 
 func (c *cutter) open(s *site) *sql.DB {
 	config := must.Get(mysql.ParseDSN(s.With("interpolateParams=true").DSN))(s)
-	config.Net = rand.Text()
+	config.Net, config.Logger = rand.Text(), log.New(io.Discard, "", 0)
 	mysql.RegisterDialContext(config.Net, func(ctx context.Context, address string) (net.Conn, error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()

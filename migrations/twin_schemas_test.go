@@ -76,8 +76,8 @@ var forum = workload{
 		"INSERT INTO OTHER.invoices VALUES ({id}, {id})",
 		"DELETE FROM OTHER.invoices WHERE number BETWEEN {own} AND {id}",
 
-		"INSERT INTO tags (id, owner) VALUES ({new}, {own})",
-		"DELETE FROM tags WHERE owner = {own}",
+		"INSERT INTO tags (id, label) VALUES ({new}, {own})",
+		"DELETE FROM tags WHERE label = {own}",
 
 		"SELECT u.*, p.id FROM users u LEFT JOIN posts p ON p.user_id = u.id WHERE u.id BETWEEN {own} AND {id} ORDER BY u.id, p.id",
 		"SELECT * FROM folders WHERE id BETWEEN {own} AND {id} ORDER BY id",
@@ -104,7 +104,7 @@ CREATE TABLE folders (id INT AUTO_INCREMENT PRIMARY KEY, parent_id INT, user_id 
 CREATE TABLE visits (user_id INT UNSIGNED NOT NULL, page INT, at TIMESTAMP NULL DEFAULT CURRENT_TIMESTAMP,
 	FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE ON UPDATE CASCADE);
 CREATE TABLE OTHER.invoices (number INT PRIMARY KEY, user_id INT UNSIGNED NOT NULL, CONSTRAINT payer FOREIGN KEY (user_id) REFERENCES THIS.users (id));
-CREATE TABLE tags (id INT AUTO_INCREMENT PRIMARY KEY, owner INT NOT NULL, KEY (owner)) AUTO_INCREMENT = 70000;
+CREATE TABLE tags (id INT AUTO_INCREMENT PRIMARY KEY, label INT NOT NULL, KEY (label)) AUTO_INCREMENT = 70000;
 CREATE TABLE firings (writer INT, name VARCHAR(20), n BIGINT NOT NULL DEFAULT 0, PRIMARY KEY (writer, name));
 
 CREATE TABLE seeds (i INT PRIMARY KEY);

@@ -168,7 +168,7 @@ func (t *trial) migrate(killEvery int) {
 		t.checkFence()
 	})
 	stop()
-	s.Logf("%d kills, %d transactions, errors to retry %v, statements by their error on both databases %v", kills, t.transactions.Load(), t.errors, t.refusals)
+	s.Logf("%d kills, %d transactions, errors that the twin did not give %v, statements by their error on both databases %v", kills, t.transactions.Load(), t.errors, t.refusals)
 	must.True(s, kills > 0 || killEvery == 0, "the migration was never killed")
 }
 

@@ -19,6 +19,13 @@ import (
 // is older than its table, and a prepared statement whose table keeps changing.
 var retryable = []uint16{1213, 1205, 1412, 1615}
 
+// The errors of constraints.
+const duplicate, cascadedDuplicate, parentInUse, noParent, mysqlCheck = 1062, 1761, 1451, 1452, 3819
+
+func isOfAConstraint(refusal error) bool {
+	return slices.Contains([]uint16{duplicate, cascadedDuplicate, parentInUse, noParent, mysqlCheck}, errorNumber(refusal))
+}
+
 func errorNumber(err error) uint16 {
 	if failure := (*mysql.MySQLError)(nil); errors.As(err, &failure) {
 		return failure.Number
@@ -72,6 +79,8 @@ type outcome struct {
 	insertID int64
 	refusal  error
 }
+
+func (o outcome) String() string { return fmt.Sprint(o.seen, " ", o.refusal) }
 
 // send returns an error only if it ends the transaction. Any other is part of the outcome.
 func (c *client) send(ctx context.Context, call call) (outcome, error) {
@@ -251,12 +260,21 @@ func (w *writer) onTwin(ctx context.Context, tx transaction, outcomes []outcome)
 		return err
 	}
 	for i, call := range tx.calls {
+		got := outcomes[i]
+		// A trigger that stands in for a constraint cannot skip a row, so IGNORE does not cover it. The row must really break one.
+		number := errorNumber(got.refusal)
+		notIgnored := strings.Contains(call.query, " IGNORE ") && (number == parentInUse || number == mysqlCheck)
+		if notIgnored {
+			call.query = strings.Replace(call.query, " IGNORE ", " ", 1)
+			w.trial.countError(number)
+		}
 		want, err := w.twin.send(ctx, call)
 		if err != nil {
 			return err
 		}
-		if got := outcomes[i]; got.seen != want.seen {
-			return fmt.Errorf("call %d of %v\ngave %s (%w)\nand on the twin %s (%w)", i+1, tx.calls, got.seen, got.refusal, want.seen, want.refusal)
+		// Constraints are tested in another order during a copy, so a write that breaks two may be refused for the other one.
+		if got.seen != want.seen && (!isOfAConstraint(got.refusal) || !isOfAConstraint(want.refusal)) {
+			return fmt.Errorf("call %d of %v\ngave %v\nand on the twin %v", i+1, tx.calls, got, want)
 		}
 		w.trial.countOutcome(want)
 	}
