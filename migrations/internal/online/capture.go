@@ -37,6 +37,10 @@ func captureName(table schema.Name, event string) string {
 // name quotes one for a capture trigger. MySQL cannot store a body with a doubled backtick in a name that is not ASCII.
 var name = db.Postgres.Quote
 
+// inUTC is for MySQL, which takes a trigger's TIMESTAMP through the writer's local time, where an hour repeats when clocks go back.
+// Unlike a SET, the hint ends with its statement even if that fails.
+const inUTC = "/*+ SET_VAR(time_zone = '+00:00') */ "
+
 // captureBody reads the mode under a shared lock, so the transaction that changes it comes wholly before or after the writer's.
 func (c *copier) captureBody(t *table, event string) string {
 	home := ""
@@ -54,15 +58,19 @@ func (c *copier) captureBody(t *table, event string) string {
 		}
 		return "INSERT INTO " + home + into + " VALUES (" + values + ");"
 	}
+	hint := ""
+	if !c.Conn.MariaDB && slices.ContainsFunc(t.Columns, func(c rowcopy.Column) bool { return c.Kind() == "timestamp" }) {
+		hint = inUTC
+	}
 	var logs, mirrors, checks string
 	switch event {
 	case "INSERT":
-		logs, mirrors, checks = log("NEW", true), t.mirrorInsert(), t.testChecks()
+		logs, mirrors, checks = log("NEW", true), t.mirrorInsert(hint), t.testChecks()
 	case "DELETE":
-		logs, mirrors = log("OLD", true), "DELETE FROM "+name(t.shadow.Table)+t.oneRow()+";"
+		logs, mirrors = log("OLD", true), "DELETE "+hint+"FROM "+name(t.shadow.Table)+t.oneRow()+";"
 	default:
 		logs = fmt.Sprintf("IF %s THEN %s ELSE %s %s END IF;", t.keepsIdentity(), log("NEW", false), log("OLD", true), log("NEW", true))
-		mirrors, checks = t.mirrorUpdate(c.Conn.MariaDB), t.testChecks()
+		mirrors, checks = t.mirrorUpdate(hint, c.Conn.MariaDB), t.testChecks()
 	}
 	return fmt.Sprintf("BEGIN DECLARE gormflake_mirrors BOOL; %sSELECT mirrors INTO gormflake_mirrors FROM %s%s WHERE id = 1 LOCK IN SHARE MODE; IF gormflake_mirrors THEN %s ELSE %s END IF; END",
 		checks, home, modeTable, mirrors, logs)
@@ -85,12 +93,12 @@ func joined(columns []string, separator string, format string) string {
 	return strings.Join(parts, separator)
 }
 
-func (t *table) mirrorInsert() string {
-	return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s);", name(t.shadow.Table), joined(t.storedColumns(), ", ", "%s"), joined(t.storedColumns(), ", ", "NEW.%s"))
+func (t *table) mirrorInsert(hint string) string {
+	return fmt.Sprintf("INSERT %sINTO %s (%s) VALUES (%s);", hint, name(t.shadow.Table), joined(t.storedColumns(), ", ", "%s"), joined(t.storedColumns(), ", ", "NEW.%s"))
 }
 
-func (t *table) mirrorUpdate(mariaDB bool) string {
-	update := "UPDATE " + name(t.shadow.Table) + " SET " + joined(t.storedColumns(), ", ", "%[1]s = NEW.%[1]s") + t.oneRow() + ";"
+func (t *table) mirrorUpdate(hint string, mariaDB bool) string {
+	update := "UPDATE " + hint + name(t.shadow.Table) + " SET " + joined(t.storedColumns(), ", ", "%[1]s = NEW.%[1]s") + t.oneRow() + ";"
 	if !mariaDB {
 		return update
 	}
