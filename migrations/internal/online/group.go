@@ -90,6 +90,7 @@ const (
 	retiredPrefix = "gormflake_was_"
 	capturePrefix = "gormflake_copy_"
 	standInPrefix = "gormflake_for_"
+	markPrefix    = "gormflake_now_"
 	sparePrefix   = "gormflake_key_"
 	loosePrefix   = "gormflake_lax_"
 )
@@ -104,6 +105,11 @@ func shadowOf(table schema.Name) schema.Name {
 
 func retiredOf(table schema.Name) schema.Name {
 	return schema.Name{Schema: table.Schema, Table: hashed(retiredPrefix, table.Table)}
+}
+
+// markOf returns the table that tells a table's stand-ins on MySQL which trigger is being restored.
+func markOf(table schema.Name) schema.Name {
+	return schema.Name{Schema: table.Schema, Table: hashed(markPrefix, table.Table)}
 }
 
 // IsWorkingTable reports whether a table is a shadow, or one that its shadow has replaced.

@@ -172,7 +172,7 @@ func (c *copier) moveChecks(ctx context.Context, t *table, from, to schema.Name)
 func (c *copier) dropWorkingTables(ctx context.Context) error {
 	for _, unit := range c.group.units() {
 		for _, m := range unit {
-			if err := c.ddl(ctx, "DROP TABLE IF EXISTS "+shadowOf(m.Table).SQL()); err != nil {
+			if err := c.ddl(ctx, "DROP TABLE IF EXISTS "+shadowOf(m.Table).SQL()+", "+markOf(m.Table).SQL()); err != nil {
 				return err
 			}
 		}

@@ -51,7 +51,7 @@ func (c *copier) swapUnit(ctx context.Context, unit []*Member) error {
 		if err := c.raiseCounter(ctx, t.shadow, t.live); err != nil {
 			return err
 		}
-		if err := c.putTriggers(ctx, t.shadow, t.standIns()); err != nil {
+		if err := c.putTriggers(ctx, t.shadow, c.standIns(t)); err != nil {
 			return err
 		}
 		renames = append(renames, fmt.Sprintf("%s TO %s, %s TO %[1]s", t.live.SQL(), retiredOf(t.live).SQL(), t.shadow.SQL()))
@@ -170,7 +170,7 @@ func (c *copier) tidy(ctx context.Context) error {
 	for _, unit := range c.group.units() {
 		for _, m := range unit {
 			c.begin("dropping the old " + m.Table.Table)
-			if err := c.ddl(ctx, "DROP TABLE IF EXISTS "+retiredOf(m.Table).SQL()); err != nil {
+			if err := c.ddl(ctx, "DROP TABLE IF EXISTS "+retiredOf(m.Table).SQL()+", "+markOf(m.Table).SQL()); err != nil {
 				return err
 			}
 		}

@@ -3,7 +3,6 @@ package online
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,10 +13,6 @@ import (
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
-
-// A trigger's name belongs to its whole database, so a shadow cannot have its table's triggers. Just before the swap it gets a stand-in
-// for each, with the same body, definer and settings. A stand-in runs that body only while it is on the table in use and the original is
-// not. So the rename wakes it, and making the original there puts it back to sleep: each write fires exactly one of the two.
 
 // A Trigger is one of the user's, or a fence or a guard.
 type Trigger struct {
@@ -84,23 +79,6 @@ func (t Trigger) create(table, ahead string) string {
 	return fmt.Sprintf("CREATE %sTRIGGER %s %s %s ON %s FOR EACH ROW %s%s", definer, quote(t.Name), t.Timing, t.On, quote(table), ahead, t.Body)
 }
 
-// standIn returns that of a trigger of a table.
-func (t Trigger) standIn(table string) Trigger {
-	original := t.Name
-	t.Name = hashed(standInPrefix, original)
-	t.Body = fmt.Appendf(nil, "IF (SELECT MAX(trigger_name = %s) FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = %s "+
-		"AND trigger_name IN (%[1]s, '%[3]s')) = 0 THEN\n%s\n; END IF", literal(original), literal(table), t.Name, strings.TrimRight(string(t.Body), "; \t\r\n"))
-	return t
-}
-
-// literal returns a name as a string that means the same in any character set and sql_mode.
-func literal(name string) string {
-	if plain.MatchString(name) {
-		return "'" + name + "'"
-	}
-	return "_utf8mb4 X'" + hex.EncodeToString([]byte(name)) + "'"
-}
-
 // putTriggers gives a table those of some triggers that it lacks, ahead of any that it has. Each is the first of its kind when it is made,
 // since only then does MariaDB prepare statements again.
 func (c *copier) putTriggers(ctx context.Context, table schema.Name, triggers []Trigger) error {
@@ -118,86 +96,38 @@ func (c *copier) putTriggers(ctx context.Context, table schema.Name, triggers []
 	return nil
 }
 
-// putTrigger makes one unless it is there. It names no database, so that a dump can be restored under another name.
+// putTrigger makes one unless it is there.
 func (c *copier) putTrigger(ctx context.Context, table schema.Name, t Trigger, ahead func(present []schema.Program) string) error {
 	return c.try(ctx, func(ctx context.Context, wait time.Duration) error {
 		present, err := table.On(c.Conn).Triggers(ctx)
-		if err != nil || slices.ContainsFunc(present, func(p schema.Program) bool { return p.Name == t.Name }) {
+		if err != nil || hasTrigger(present, t.Name) {
 			return err
 		}
-		err = c.Conn.Exec(ctx, "USE "+quote(table.Schema),
-			fmt.Sprintf("SET character_set_client = %s, collation_connection = %s, sql_mode = %s", db.MySQLString(t.Charset), db.MySQLString(t.Collation), db.MySQLString(t.Mode)))
-		if err == nil {
-			err = c.Conn.BrieflyOnTrigger(ctx, wait, t.create(table.Table, ahead(present)))
-		}
-		return cmp.Or(c.Conn.Exec(ctx, "SET NAMES utf8mb4, sql_mode = '"+copyMode+"'", "USE "+quote(c.Conn.Database)), err)
+		return c.createTrigger(ctx, wait, table, t, ahead(present))
 	})
+}
+
+func hasTrigger(triggers []schema.Program, name string) bool {
+	return slices.ContainsFunc(triggers, func(p schema.Program) bool { return p.Name == name })
+}
+
+// createTrigger names no database, so that a dump can be restored under another name.
+func (c *copier) createTrigger(ctx context.Context, wait time.Duration, table schema.Name, t Trigger, ahead string) error {
+	err := c.Conn.Exec(ctx, "USE "+quote(table.Schema),
+		fmt.Sprintf("SET character_set_client = %s, collation_connection = %s, sql_mode = %s", db.MySQLString(t.Charset), db.MySQLString(t.Collation), db.MySQLString(t.Mode)))
+	if err == nil {
+		err = c.Conn.BrieflyOnTrigger(ctx, wait, t.create(table.Table, ahead))
+	}
+	return cmp.Or(c.Conn.Exec(ctx, "SET NAMES utf8mb4, sql_mode = '"+copyMode+"'", "USE "+quote(c.Conn.Database)), err)
 }
 
 // dropTrigger leaves a trigger of that name alone if it is on another table.
 func (c *copier) dropTrigger(ctx context.Context, table schema.Name, name string) error {
 	return c.try(ctx, func(ctx context.Context, wait time.Duration) error {
 		present, err := table.On(c.Conn).Triggers(ctx)
-		if err != nil || !slices.ContainsFunc(present, func(p schema.Program) bool { return p.Name == name }) {
+		if err != nil || !hasTrigger(present, name) {
 			return err
 		}
 		return c.Conn.Briefly(ctx, wait, "DROP TRIGGER "+schema.Name{Schema: table.Schema, Table: name}.SQL())
 	})
-}
-
-func (t *table) standIns() (standIns []Trigger) {
-	for _, trigger := range t.member.Triggers {
-		standIns = append(standIns, trigger.standIn(t.live.Table))
-	}
-	return standIns
-}
-
-// tryTriggers notes a table's triggers, and shows on its empty shadow that their stand-ins can be made and may run there.
-func (c *copier) tryTriggers(ctx context.Context, t *table) (err error) {
-	described := c.Catalog.Table(t.live)
-	t.member.Triggers, err = ask(ctx, c, func(ctx context.Context) ([]Trigger, error) { return readTriggers(ctx, c.Conn, described) })
-	if err != nil || t.member.Triggers == nil {
-		return err
-	}
-	if err := c.putTriggers(ctx, t.shadow, t.standIns()); err != nil {
-		return fmt.Errorf("its triggers cannot be made again, so it needs --online=false: %w", err)
-	}
-	err = c.try(ctx, func(ctx context.Context, _ time.Duration) error {
-		made, err := t.shadow.On(c.Conn).Triggers(ctx)
-		for i, p := range made {
-			if !strings.Contains(p.Body, strings.TrimRight(described.Triggers[i].Body, "; \t\r\n")) {
-				return fmt.Errorf("the server does not give the text of the trigger %s exactly, so the table needs --online=false", quote(described.Triggers[i].Name))
-			}
-		}
-		if err != nil {
-			return err
-		}
-		column := quote(t.storedColumns()[0])
-		err = c.Conn.Exec(ctx, "BEGIN", t.insert("INSERT", "TRUE")+" LIMIT 1", "UPDATE "+t.shadow.SQL()+" SET "+column+" = "+column, "DELETE FROM "+t.shadow.SQL())
-		if db.IsDenied(err) {
-			err = fmt.Errorf("the definer of each of its triggers needs TRIGGER on the whole database for as long as the copy takes: %w", err)
-		}
-		return cmp.Or(err, c.Conn.Exec(ctx, "ROLLBACK"))
-	})
-	for _, standIn := range t.standIns() {
-		err = cmp.Or(err, c.dropTrigger(ctx, t.shadow, standIn.Name))
-	}
-	return err
-}
-
-// restoreTriggers puts the originals in the place of the stand-ins, once the table has been swapped.
-func (c *copier) restoreTriggers(ctx context.Context, t *table) error {
-	for _, trigger := range t.member.Triggers {
-		standIn := trigger.standIn(t.live.Table).Name
-		if err := c.dropTrigger(ctx, retiredOf(t.live), trigger.Name); err != nil {
-			return err
-		}
-		if err := c.putTrigger(ctx, t.live, trigger, func([]schema.Program) string { return standIn }); err != nil {
-			return err
-		}
-		if err := c.dropTrigger(ctx, t.live, standIn); err != nil {
-			return err
-		}
-	}
-	return nil
 }
