@@ -30,7 +30,9 @@ var forum = workload{
 		"UPDATE teams SET captain_id = {id} WHERE id = {id}",
 		"UPDATE teams SET id = {id} WHERE id = {id}",
 		"UPDATE IGNORE teams SET code = {id} WHERE id = {id}",
+		"UPDATE IGNORE teams SET id = {id} WHERE id = {id}",
 		"DELETE FROM teams WHERE id = {id}",
+		"DELETE IGNORE FROM teams WHERE id = {id}",
 
 		"INSERT INTO users (id, team_id, email, score) VALUES ({id}, {id}, {id}, {0-11})",
 		"INSERT INTO users (id, email) VALUES ({id}, {id}), ({id}, NULL)",
@@ -40,7 +42,7 @@ var forum = workload{
 		"UPDATE users SET score = {0-11}, team_id = {id} WHERE id = {id}",
 		"UPDATE users SET id = {id} WHERE id = {id}",
 		"UPDATE users SET email = {id}, seen = seen WHERE id = {id}",
-		"UPDATE IGNORE users SET id = {id} WHERE id = {id}",
+		"UPDATE users SET score = {0-9} WHERE id BETWEEN {own} AND {id}",
 		"UPDATE IGNORE users SET email = {id}, score = {0-11} WHERE id = {id}",
 		"DELETE FROM users WHERE id = {id}",
 
@@ -65,6 +67,7 @@ var forum = workload{
 		"INSERT IGNORE INTO folders (id, parent_id) VALUES ({id}, {id}), ({id}, {id})",
 		"UPDATE folders SET parent_id = {id}, user_id = {id} WHERE id = {id}",
 		"UPDATE folders SET id = {id} WHERE id = {id}",
+		"UPDATE IGNORE folders SET id = {id} WHERE id = {id}",
 		"DELETE FROM folders WHERE id = {id}",
 
 		"INSERT INTO visits (user_id, page) VALUES ({id}, NULLIF({0-2}, 0))",
