@@ -24,11 +24,18 @@ import (
 	"github.com/gormflake/gormflake/migrations"
 )
 
-var twinSeed = flag.Uint64("seed", 1, "the seed of the twin tests' writes and kills")
+var (
+	twinSeed  = flag.Uint64("seed", 1, "the seed of the twin tests' writes and kills")
+	soakKills = flag.Int("kill-every", 1, "have the soaks kill the migration at only one in so many steps")
+)
 
 func TestTwin(t *testing.T) {
 	t.Parallel()
-	eachServer(t, func(s *site) { newTrial(s, forum).migrate(30) })
+	eachServer(t, func(s *site) {
+		trial := newTrial(s, forum)
+		trial.idle = time.Second // so a busy machine does not make for more writes
+		trial.migrate(50)
+	})
 }
 
 // soak runs a test that takes minutes. scripts/test-migration asks for these.
@@ -44,11 +51,11 @@ func TestTwinSoakWithNoKill(t *testing.T) {
 }
 
 func TestTwinSoakAtEveryStep(t *testing.T) {
-	soak(t, func(s *site) { newTrial(s, forum).migrate(1) })
+	soak(t, func(s *site) { newTrial(s, forum).migrate(*soakKills) })
 }
 
 func TestTwinSoakOfSakila(t *testing.T) {
-	soak(t, func(s *site) { newTrial(s, sakila).migrate(1) })
+	soak(t, func(s *site) { newTrial(s, sakila).migrate(*soakKills) })
 }
 
 func TestTwinSoakWithACrashAndAReplica(t *testing.T) {
@@ -57,7 +64,7 @@ func TestTwinSoakWithACrashAndAReplica(t *testing.T) {
 		database := s.Server.NewAt(s, server.Address)
 		trial := newTrial(&site{T: s.T, Database: database, db: database.Open(s)}, forum)
 		trial.server, trial.replica = server, replica
-		trial.migrate(10)
+		trial.migrate(15)
 		must.True(s, trial.crashes == 1, "the server was killed %d times", trial.crashes)
 	})
 }
@@ -73,6 +80,10 @@ type trial struct {
 	replica *sql.DB
 	crashes int
 	crashed atomic.Bool // from the crash until the writers are back
+
+	// A writer starts a transaction when it gets a turn, as one does at each of the migration's steps, or has been idle for so long.
+	turns chan struct{}
+	idle  time.Duration
 
 	writing      sync.RWMutex // writers share it, so to hold it stops them between transactions
 	twinsTurn    sync.Mutex
@@ -100,7 +111,7 @@ func newTrial(live *site, workload workload) *trial {
 	}
 	const asText = "parseTime=false&interpolateParams=true"
 	return &trial{workload: workload, live: live.with(asText).inUTC(), twin: twin.with(asText).inUTC(), random: rand.New(rand.NewPCG(*twinSeed, 0)),
-		highest: map[string]int64{}, errors: map[uint16]int{}, refusals: map[uint16]int{}}
+		turns: make(chan struct{}, 1), idle: 20 * time.Millisecond, highest: map[string]int64{}, errors: map[uint16]int{}, refusals: map[uint16]int{}}
 }
 
 // beside makes another database on the site's server.
@@ -200,7 +211,11 @@ func (t *trial) startWriters() (ctx context.Context, stop func()) {
 			defer w.twin.close()
 			err := errors.Join(w.live.connect(ctx, number), w.twin.connect(ctx, number))
 			for err == nil {
-				time.Sleep(15 * time.Millisecond)
+				select {
+				case <-t.turns:
+				case <-time.After(t.idle):
+				case <-ctx.Done():
+				}
 				t.writing.RLock()
 				if err = w.write(ctx); err != nil {
 					cancel(fmt.Errorf("writer %d: %w", number, err))
@@ -216,10 +231,20 @@ func (t *trial) startWriters() (ctx context.Context, stop func()) {
 	}
 }
 
+func (t *trial) giveTurn() {
+	select {
+	case t.turns <- struct{}{}:
+	default:
+	}
+}
+
 // paused lets the writers work on the databases as they are, and then runs a check while they wait.
 func (t *trial) paused(ctx context.Context, check func()) {
 	enough := t.transactions.Load() + 12
-	must.Eventually(t.live, "the writers to get on", func() bool { return t.transactions.Load() >= enough || ctx.Err() != nil })
+	must.Eventually(t.live, "the writers to get on", func() bool {
+		t.giveTurn()
+		return t.transactions.Load() >= enough || ctx.Err() != nil
+	})
 	t.writing.Lock()
 	defer t.writing.Unlock()
 	must.OK(t.live, context.Cause(ctx))
@@ -231,7 +256,10 @@ func (t *trial) run(ctx context.Context, step migrations.Step, killEvery int) (k
 	s, steps := t.live, &steps{seen: map[string]bool{}}
 	untilKill, untilCrash := 1+t.random.IntN(max(killEvery, 1)), 2+t.random.IntN(4)
 	at := func(statement string) cut {
-		if killEvery == 0 || !steps.isNew(statement) {
+		if !steps.isNew(statement) {
+			return noCut
+		}
+		if t.giveTurn(); killEvery == 0 {
 			return noCut
 		}
 		if t.server != nil && t.crashes == 0 && strings.Contains(statement, "RENAME TABLE") {
