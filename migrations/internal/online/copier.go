@@ -199,11 +199,16 @@ func (c *copier) patience() admin.Patience {
 func (c *copier) try(ctx context.Context, attempt func(ctx context.Context, wait time.Duration) error) error {
 	return c.patience().Try(ctx, func(wait time.Duration) (string, error) {
 		err := c.Conn.Cancellable(ctx, func(ctx context.Context) error { return attempt(ctx, wait) })
-		if !errors.Is(admin.AsLocked(err), admin.ErrLocked) {
-			return "", err
-		}
-		return cmp.Or(c.CauseOfWait(ctx, err), "another session's lock"), err
+		return c.obstacle(ctx, err), err
 	})
+}
+
+// obstacle returns "" unless an attempt has failed for want of a lock.
+func (c *copier) obstacle(ctx context.Context, err error) string {
+	if !errors.Is(admin.AsLocked(err), admin.ErrLocked) {
+		return ""
+	}
+	return cmp.Or(c.CauseOfWait(ctx, err), "another session's lock")
 }
 
 // exec runs statements that hold up no writer.

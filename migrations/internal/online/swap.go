@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/admin"
@@ -33,6 +32,9 @@ func (c *copier) swap(ctx context.Context) error {
 			if err == nil {
 				err = c.restoreTriggers(ctx, c.tables[m])
 			}
+			if err == nil && c.Conn.MariaDB {
+				err = c.detach(ctx, retiredOf(m.Table))
+			}
 		}
 		if err != nil {
 			return err
@@ -42,7 +44,6 @@ func (c *copier) swap(ctx context.Context) error {
 }
 
 func (c *copier) swapUnit(ctx context.Context, unit []*Member) error {
-	var renames []string
 	for _, m := range unit {
 		t := c.tables[m]
 		if err := c.loosenKeys(ctx, t, unit); err != nil {
@@ -54,21 +55,19 @@ func (c *copier) swapUnit(ctx context.Context, unit []*Member) error {
 		if err := c.putTriggers(ctx, t.shadow, c.standIns(t)); err != nil {
 			return err
 		}
-		renames = append(renames, fmt.Sprintf("%s TO %s, %s TO %[1]s", t.live.SQL(), retiredOf(t.live).SQL(), t.shadow.SQL()))
 	}
-	err := c.try(ctx, func(ctx context.Context, wait time.Duration) error {
-		if swapped, err := c.exists(ctx, retiredOf(unit[0].Table)); swapped || err != nil {
-			return err
+	err := c.patience().Try(ctx, func(wait time.Duration) (string, error) {
+		swapped := false
+		err := c.Conn.Cancellable(ctx, func(ctx context.Context) (err error) {
+			if swapped, err = c.exists(ctx, retiredOf(unit[0].Table)); swapped || err != nil {
+				return err
+			}
+			return c.checkUnchanged(ctx, unit)
+		})
+		if err == nil && !swapped {
+			err = c.rename(ctx, wait, unit)
 		}
-		if err := c.checkUnchanged(ctx, unit); err != nil {
-			return err
-		}
-		const syntaxError = 1064 // as MariaDB calls a rename that was interrupted and undone
-		err := c.briefly(ctx, wait, "RENAME TABLE "+strings.Join(renames, ", "))
-		if db.MySQLNumber(err) == syntaxError && c.Conn.MariaDB {
-			return fmt.Errorf("%w: %w", admin.ErrLocked, err)
-		}
-		return err
+		return c.obstacle(ctx, err), err
 	})
 	if err != nil {
 		return err
