@@ -155,7 +155,7 @@ var sakila = workload{
 	load:    func(s *site) { s.LoadSample(s, "sakila", "sakila-schema.sql", "sakila-data.sql") },
 	writers: 1,
 	fenced:  "INSERT INTO actor (first_name, last_name) VALUES ('a', 'b')",
-	watched: []string{"store", "staff", "category"},
+	watched: []string{"store", "staff", "rental", "payment"},
 	statements: []string{
 		"INSERT INTO rental (rental_id, rental_date, inventory_id, customer_id, staff_id) VALUES ({new}, NOW(), {1-5000}, {1-650}, {1-2})",
 		"INSERT INTO payment (payment_id, customer_id, staff_id, rental_id, amount, payment_date) VALUES ({new}, {1-650}, {1-2}, {1-17000}, 1.5, NOW())",
@@ -175,6 +175,7 @@ var sakila = workload{
 		"UPDATE staff SET store_id = {1-3} WHERE staff_id = {1-2}",
 		"UPDATE address SET phone = {1-99} WHERE address_id = {1-605}",
 		"DELETE FROM rental WHERE rental_id = {1-16049}",
+		"DELETE FROM rental WHERE rental_id IN ({1-16049}, {1-16049})",
 		"DELETE FROM payment WHERE payment_id = {1-16049}",
 		"DELETE FROM inventory WHERE inventory_id = {1-4581}",
 		"DELETE FROM film WHERE film_id = {900-1100}",

@@ -163,7 +163,7 @@ func (t *trial) migrate(killEvery int) {
 	counters := s.counters()
 	kills := t.run(ctx, migrations.Widen, killEvery)
 	t.paused(ctx, func() {
-		t.compare(func(text string) string { return counterValue.ReplaceAllString(anyWidth(text), "") })
+		t.compare(migrations.Widen, func(text string) string { return counterValue.ReplaceAllString(anyWidth(text), "") })
 		for table, now := range s.counters() {
 			must.True(s, now >= counters[table], "the counter of %s went from %d to %d", table, counters[table], now)
 		}
@@ -174,7 +174,7 @@ func (t *trial) migrate(killEvery int) {
 	})
 	kills += t.run(ctx, migrations.Finish, killEvery)
 	t.paused(ctx, func() {
-		t.compare(anyCounter)
+		t.compare(migrations.Finish, anyCounter)
 		must.Equal(s, s.counters(), map[string]int64{})
 		t.checkFence()
 	})
@@ -336,12 +336,12 @@ func (t *trial) sameLines(what string, got, want []string) {
 }
 
 // compare checks every definition and row, and so also the counts of firings, and that no working table or trigger is left.
-func (t *trial) compare(ignoring func(string) string) {
+func (t *trial) compare(after migrations.Step, ignoring func(string) string) {
 	s := t.live
 	lines := func(s *site, ignoring func(string) string) []string {
 		return strings.Split(ignoring(s.describe()+"\n"+s.describeTriggers()), "\n")
 	}
-	t.sameLines("the database and its twin", lines(s, ignoring), lines(t.twin, ignoring))
+	t.sameLines("after "+string(after)+", the database and its twin", lines(s, ignoring), lines(t.twin, ignoring))
 	s.hasNoOrphans()
 	if t.replica == nil {
 		return
