@@ -226,12 +226,17 @@ func (c *copier) ddl(ctx context.Context, statement string) error {
 	return c.try(ctx, func(ctx context.Context, wait time.Duration) error { return c.briefly(ctx, wait, statement) })
 }
 
-// briefly is one attempt at that. MariaDB would also wait for InnoDB's lock on a related table, in a deadlock that nothing detects.
+// briefly is one attempt at that.
 func (c *copier) briefly(ctx context.Context, wait time.Duration, statement string) error {
+	return c.Conn.Briefly(ctx, wait, c.impatient(statement))
+}
+
+// impatient keeps DDL on MariaDB from waiting for InnoDB's lock on a related table, in a deadlock that nothing detects.
+func (c *copier) impatient(statement string) string {
 	if c.Conn.MariaDB {
-		statement = "SET STATEMENT innodb_lock_wait_timeout = 0 FOR " + statement
+		return "SET STATEMENT innodb_lock_wait_timeout = 0 FOR " + statement
 	}
-	return c.Conn.Briefly(ctx, wait, statement)
+	return statement
 }
 
 // ask returns an answer that may have to wait for a lock.

@@ -1,7 +1,6 @@
 package online
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,32 +14,26 @@ import (
 // one, it undoes the earlier renames, which takes such locks again. If that fails too, the table is left with no data under its name.
 // So a rename there is never interrupted, may wait for the dictionary, and keeps out every writer that could hold one of the other locks.
 
-// rename exchanges a unit's tables with their shadows.
+// rename exchanges a unit's tables with their shadows. Its context must not end.
 func (c *copier) rename(ctx context.Context, wait time.Duration, unit []*Member) error {
-	var renames, locks []string
+	var renames []string
+	statement, below := "RENAME TABLE ", c.group.below(unit)
+	needed := slices.Clone(below)
 	for _, m := range unit {
 		renames = append(renames, fmt.Sprintf("%s TO %s, %s TO %[1]s", m.Table.SQL(), retiredOf(m.Table).SQL(), shadowOf(m.Table).SQL()))
-		locks = append(locks, m.Table.SQL()+" WRITE")
+		needed = append(needed, m.withParents()...)
 	}
-	if !c.Conn.MariaDB {
-		return c.Conn.Cancellable(ctx, func(ctx context.Context) error {
-			return c.briefly(ctx, wait, "RENAME TABLE "+strings.Join(renames, ", "))
-		})
+	if c.Conn.MariaDB {
+		statement = "SET STATEMENT innodb_lock_wait_timeout = 5 FOR " + statement
+		// It waits for the writers of all the tables that it names before it renames any. So it renames these, and renames them back.
+		for _, table := range below {
+			renames = append(renames, fmt.Sprintf("%s TO %s, %[2]s TO %[1]s", table.SQL(), shadowOf(table).SQL()))
+		}
 	}
-	// The statement waits for the writers of all the tables that it names before it renames any. So it renames these, and renames them back.
-	for _, table := range c.group.below(unit) {
-		renames = append(renames, fmt.Sprintf("%s TO %s, %[2]s TO %[1]s", table.SQL(), shadowOf(table).SQL()))
-		locks = append(locks, table.SQL()+" WRITE")
-	}
-	// This meets a long transaction in the rename's place, since it can be interrupted.
-	err := c.Conn.Cancellable(ctx, func(ctx context.Context) error {
-		err := c.Conn.LockTables(ctx, wait, strings.Join(locks, ", "))
-		return cmp.Or(c.Conn.UnlockTables(ctx), err)
-	})
-	if err != nil {
+	if err := c.probe(ctx, wait, needed); err != nil {
 		return err
 	}
-	return c.Conn.Exec(context.WithoutCancel(ctx), "SET STATEMENT innodb_lock_wait_timeout = 5 FOR RENAME TABLE "+strings.Join(renames, ", "))
+	return c.Conn.Exec(ctx, statement+strings.Join(renames, ", "))
 }
 
 // below returns the other tables from which a chain of foreign keys leads to a unit.

@@ -95,7 +95,7 @@ func (c *copier) checkShadow(ctx context.Context, t *table) error {
 
 // setKeys gives a table these foreign keys in place of the member's others, in one statement that changes no row.
 func (c *copier) setKeys(ctx context.Context, t *table, table schema.Name, keys []ForeignKey) error {
-	return c.try(ctx, func(ctx context.Context, wait time.Duration) error {
+	return c.tryUnbroken(ctx, func(ctx context.Context, wait time.Duration) error {
 		d, err := table.On(c.Conn).ShowCreate(ctx)
 		if err != nil {
 			return err
@@ -123,7 +123,7 @@ func (c *copier) setKeys(ctx context.Context, t *table, table schema.Name, keys 
 				clauses = append(clauses, fmt.Sprintf("RENAME INDEX %s TO %[1]s", quote(index.Name)))
 			}
 		}
-		return c.briefly(ctx, wait, "ALTER TABLE "+table.SQL()+" "+strings.Join(clauses, ", ")+", ALGORITHM=INPLACE")
+		return c.alter(ctx, wait, t, table, strings.Join(clauses, ", ")+", ALGORITHM=INPLACE")
 	})
 }
 
@@ -145,6 +145,9 @@ func hasConstraint(d *sqlparse.CreateTable, name string) bool {
 // moveChecks takes a table's named CHECKs from one of its two tables, and gives them to the other. The capture triggers test them meanwhile.
 // Adding one copies the table, with its writes blocked.
 func (c *copier) moveChecks(ctx context.Context, t *table, from, to schema.Name) error {
+	alter := func(table schema.Name, clauses string) error {
+		return c.tryUnbroken(ctx, func(ctx context.Context, wait time.Duration) error { return c.alter(ctx, wait, t, table, clauses) })
+	}
 	for _, check := range t.member.namedChecks() {
 		has, err := c.showCreate(ctx, to)
 		if err != nil {
@@ -157,9 +160,11 @@ func (c *copier) moveChecks(ctx context.Context, t *table, from, to schema.Name)
 			add = "DROP CHECK " + quote(numbered) + ", " + add
 		}
 		if has, err = c.showCreate(ctx, from); err == nil && hasConstraint(has, check.Name) {
-			err = c.ddl(ctx, "ALTER TABLE "+from.SQL()+" DROP CHECK "+quote(check.Name)+", ALGORITHM=INPLACE")
+			err = alter(from, "DROP CHECK "+quote(check.Name)+", ALGORITHM=INPLACE")
 		}
-		if err == nil {
+		if err == nil && to == t.shadow { // which is empty
+			err = alter(to, add)
+		} else if err == nil {
 			err = c.ddl(ctx, "ALTER TABLE "+to.SQL()+" "+add)
 		}
 		if err != nil {

@@ -57,15 +57,9 @@ func (c *copier) swapUnit(ctx context.Context, unit []*Member) error {
 		}
 	}
 	err := c.patience().Try(ctx, func(wait time.Duration) (string, error) {
-		swapped := false
-		err := c.Conn.Cancellable(ctx, func(ctx context.Context) (err error) {
-			if swapped, err = c.exists(ctx, retiredOf(unit[0].Table)); swapped || err != nil {
-				return err
-			}
-			return c.checkUnchanged(ctx, unit)
-		})
-		if err == nil && !swapped {
-			err = c.rename(ctx, wait, unit)
+		err := c.Conn.Cancellable(ctx, func(ctx context.Context) error { return c.checkUnchanged(ctx, unit) })
+		if err == nil {
+			err = c.rename(context.WithoutCancel(ctx), wait, unit)
 		}
 		return c.obstacle(ctx, err), err
 	})
@@ -133,7 +127,7 @@ func (c *copier) loosenKeys(ctx context.Context, t *table, unit []*Member) error
 
 // raiseCounter gives a table's counter the value of another's, if it has a lower one. It does so under a lock, as ALTER can also lower it.
 func (c *copier) raiseCounter(ctx context.Context, table, model schema.Name) error {
-	return c.try(ctx, func(ctx context.Context, wait time.Duration) error {
+	return c.tryUnbroken(ctx, func(ctx context.Context, wait time.Duration) error {
 		wanted, err := model.On(c.Conn).ShowCreate(ctx)
 		if err != nil {
 			return err
@@ -150,7 +144,7 @@ func (c *copier) raiseCounter(ctx context.Context, table, model schema.Name) err
 			lower, err = isLower()
 		}
 		if lower {
-			err = c.briefly(ctx, wait, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d, ALGORITHM=INPLACE", table.SQL(), wanted.Counter()))
+			err = c.Conn.Exec(ctx, c.impatient(fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d, ALGORITHM=INPLACE", table.SQL(), wanted.Counter())))
 		}
 		return cmp.Or(c.Conn.UnlockTables(ctx), err)
 	})
