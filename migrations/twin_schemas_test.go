@@ -14,7 +14,8 @@ type workload struct {
 	load       func(*site)
 	writers    int
 	statements []string
-	// fenced inserts a row with no ID, which is refused from Switch on.
+	// fenced inserts a row with the ID 0, which is refused from Switch on. If it left the ID out, MySQL would go on to fail
+	// an UPDATE of that column with 1048, as it does after any such refusal by a trigger.
 	fenced string
 	// watched are the tables that are compared after every kill. All are compared after every step.
 	watched []string
@@ -23,7 +24,7 @@ type workload struct {
 var forum = workload{
 	load:    loadForum,
 	writers: 3,
-	fenced:  "INSERT INTO posts (user_id, slug) VALUES (1001, 77)",
+	fenced:  "INSERT INTO posts (id, user_id, slug) VALUES (0, 1001, 77)",
 	watched: []string{"teams", "users", "posts", "versions", "remarks", "folders", "visits", "tags", "OTHER.invoices", "firings"},
 	statements: []string{
 		"INSERT INTO teams (id, code) VALUES ({id}, {id})",
@@ -154,7 +155,7 @@ func loadForum(s *site) {
 var sakila = workload{
 	load:    func(s *site) { s.LoadSample(s, "sakila", "sakila-schema.sql", "sakila-data.sql") },
 	writers: 1,
-	fenced:  "INSERT INTO actor (first_name, last_name) VALUES ('a', 'b')",
+	fenced:  "INSERT INTO actor (actor_id, first_name, last_name) VALUES (0, 'a', 'b')",
 	watched: []string{"store", "staff", "rental", "payment"},
 	statements: []string{
 		"INSERT INTO rental (rental_id, rental_date, inventory_id, customer_id, staff_id) VALUES ({new}, NOW(), {1-5000}, {1-650}, {1-2})",
