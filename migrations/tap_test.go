@@ -12,11 +12,6 @@ import (
 	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
-// tappedPool returns a pool that calls before ahead of each query that returns rows.
-func (s *site) tappedPool(before func(query string)) *sql.DB {
-	return s.poolWith(func(_ mysqlConn, query string) { before(query) })
-}
-
 // meteredPool returns a pool that tells how many rows the server read for a query, once the next one is sent.
 func (s *site) meteredPool(report func(query string, rows int)) *sql.DB {
 	previous, readBefore := "", 0
