@@ -80,7 +80,7 @@ func (p planner) planDrop(keys []*foreignKey) {
 					err = s.putKeyGuard(ctx, guards[i])
 				}
 				if err == nil {
-					err = s.exec(ctx, alter)
+					err = s.alterKeys(ctx, alter)
 				}
 				return err
 			}})
@@ -99,7 +99,7 @@ func (p planner) planRestore(keys []*foreignKey) {
 			action.SQL = []string{addForeignKey(*n)}
 		}
 		action.run = func(ctx context.Context, s *session) error {
-			if err := s.exec(ctx, action.SQL...); err != nil {
+			if err := s.alterKeys(ctx, action.SQL...); err != nil {
 				return err
 			}
 			if err := s.dropKeyGuards(ctx, k.QualifiedKey, p.survey.keyGuards(k)); err != nil {
@@ -117,6 +117,11 @@ func (p planner) planRestore(keys []*foreignKey) {
 		}
 		p.add(action)
 	}
+}
+
+// alterKeys is exec for ALTERs of foreign keys, which are short and must not be interrupted: MySQL could stop following the table's other keys.
+func (s *session) alterKeys(ctx context.Context, statements ...string) error {
+	return s.retrying(ctx, func() error { return s.conn.Exec(context.WithoutCancel(ctx), statements...) })
 }
 
 func addForeignKey(n note) string {
@@ -162,7 +167,7 @@ func (s *session) restoreAfterFailure(ctx context.Context) error {
 		for i := range k.Columns {
 			unequal = unequal || v.halfWidened(k, i)
 		}
-		if !k.present && (unequal || s.exec(ctx, addForeignKey(*k.note)) != nil) {
+		if !k.present && (unequal || s.alterKeys(ctx, addForeignKey(*k.note)) != nil) {
 			absent = append(absent, v.tableName(k.Child)+"."+readable(k.Name))
 		} else {
 			_ = s.dropKeyGuards(ctx, k.QualifiedKey, v.keyGuards(k)) // the next run does so too

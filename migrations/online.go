@@ -123,6 +123,9 @@ func (p planner) checkOnline(t *schema.Table) {
 	if v.server.logsStatements {
 		p.block("an online copy cannot be replicated with binlog_format = STATEMENT: set it to ROW, or pass --online=false")
 	}
+	if v.server.lacksZoneHint {
+		p.block("before MySQL 8.0.17 an online copy could move a TIMESTAMP: upgrade the server, or pass --online=false")
+	}
 	p.needAlter(t)
 	p.needTriggers(t.Name)
 	p.need(schema.Name{Schema: t.Schema}, "CREATE", "DROP", "ALTER", "SELECT", "INSERT", "UPDATE", "DELETE", "TRIGGER", "LOCK TABLES")

@@ -76,12 +76,17 @@ func (s *session) exec(ctx context.Context, statements ...string) error {
 }
 
 func (s *session) patiently(ctx context.Context, run func(context.Context) error) error {
+	return s.retrying(ctx, func() error { return s.conn.Cancellable(ctx, run) })
+}
+
+// retrying is patiently for work that the end of the context does not interrupt.
+func (s *session) retrying(ctx context.Context, attempt func() error) error {
 	patience := admin.Patience{Limit: s.config.lockPatience, Pause: lockPause, Report: func(cause string, _ int) {
 		doing := "waiting for " + cause + ": " + cmp.Or(s.at.Doing, "read the schema")
 		s.config.progress(Progress{Done: s.at.Done, Total: s.at.Total, Doing: doing, Waiting: true})
 	}}
 	return patience.Try(ctx, func(time.Duration) (string, error) {
-		err := s.conn.Cancellable(ctx, run)
+		err := attempt()
 		return s.causeOfWait(ctx, err), err
 	})
 }

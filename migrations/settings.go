@@ -26,6 +26,8 @@ type server struct {
 	primaryKeyRule string
 	// logsStatements is true if the binary log has no rows.
 	logsStatements bool
+	// lacksZoneHint is true of a MySQL on which one statement cannot have a time zone of its own.
+	lacksZoneHint bool
 	// account is the session's, as a trigger's definer is written.
 	account string
 	// zones are those in which applications are likely to write: the DSN's, and then the server's if it is another.
@@ -59,11 +61,12 @@ func (s *session) open(ctx context.Context, pool *sql.DB) error {
 		s.server.zones = append(s.server.zones, z)
 	}
 
-	row, err := db.LastRow(ctx, s.conn, "SELECT @@lower_case_table_names, @@log_bin AND 'STATEMENT' IN (@@global.binlog_format, @@session.binlog_format), CURRENT_USER()")
+	row, err := db.LastRow(ctx, s.conn, "SELECT @@lower_case_table_names, @@log_bin AND 'STATEMENT' IN (@@global.binlog_format, @@session.binlog_format), CURRENT_USER(), /*!80017 1 OR */ 0")
 	if err != nil {
 		return err
 	}
 	s.server.foldsNames, s.server.logsStatements, s.server.account = row[0] != "0", row[1] == "1", row[2]
+	s.server.lacksZoneHint = !s.server.mariaDB && row[3] != "1"
 	return db.EachText(ctx, s.conn, func(row []string) { s.server.primaryKeyRule = row[0] },
 		"SHOW SESSION VARIABLES WHERE variable_name IN ('sql_require_primary_key', 'innodb_force_primary_key') AND value = 'ON'")
 }

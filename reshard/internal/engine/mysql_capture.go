@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
@@ -151,11 +152,19 @@ func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[strin
 	return nil
 }
 
+// alterKeys leaves it to MySQL to give up, after a second. If the statement were interrupted, that server could stop following the table's other keys.
+func (e *mysql) alterKeys(ctx context.Context, wait time.Duration, statement string) error {
+	if e.link.Conn.MariaDB {
+		return e.link.Conn.Briefly(ctx, wait, statement)
+	}
+	return admin.AsLocked(e.link.Conn.Exec(ctx, statement))
+}
+
 func (e *mysql) DropForeignKeys(ctx context.Context, keys []schema.ForeignKey, wait time.Duration) error {
 	for _, k := range keys {
 		has, err := k.Exists(ctx, e.link.Conn, e.link.Dialect)
 		if has {
-			err = e.link.Conn.Briefly(ctx, wait, "ALTER TABLE "+quote(k.Child)+" DROP FOREIGN KEY "+quote(k.Name))
+			err = e.alterKeys(ctx, wait, "ALTER TABLE "+quote(k.Child)+" DROP FOREIGN KEY "+quote(k.Name))
 		}
 		if err != nil {
 			return err
@@ -168,7 +177,7 @@ func (e *mysql) RestoreForeignKeys(ctx context.Context, keys []schema.ForeignKey
 	for _, k := range keys {
 		has, err := k.Exists(ctx, e.link.Conn, e.link.Dialect)
 		if err == nil && !has {
-			err = e.link.Conn.Briefly(ctx, wait, "ALTER TABLE "+quote(k.Child)+" ADD "+k.Definition)
+			err = e.alterKeys(ctx, wait, "ALTER TABLE "+quote(k.Child)+" ADD "+k.Definition)
 		}
 		if err != nil && !db.IsMissingTable(err) {
 			return err
