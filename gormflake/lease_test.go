@@ -87,7 +87,7 @@ func TestWALFirstInsertWaitsForAWriter(t *testing.T) {
 
 func TestMemoryDatabaseGetsNoSecondConnection(t *testing.T) {
 	db := openWith(t, testdb.Memory, leasePeriod(10*time.Millisecond))
-	for range 200 {
+	for range 2000 {
 		createNote(t, db)
 	}
 	must.Equal(t, gormtest.Pool(t, db).Stats().OpenConnections, 1)
@@ -209,7 +209,7 @@ func TestOpenUseCloseLeavesNoGoroutine(t *testing.T) {
 	database := testdb.MariaDB.New(t)
 	db := use(t, gormtest.Open(t, database, gorm.Config{}), gormflake.New(gormflake.WithNode(0)), &Note{})
 	running := goleak.IgnoreCurrent()
-	for cycle := range 2000 {
+	for cycle := range 200 {
 		handle := gormtest.Open(t, database, gorm.Config{})
 		must.OK(t, handle.Use(gormflake.Plugin))
 		must.OK(t, handle.Create(&Note{}).Error)

@@ -300,7 +300,7 @@ func TestRehearsedMoveReachesNoOriginal(t *testing.T) {
 		production = production.with("a", server.New(t))
 		production.run("reshard copy --from home --to a --yes --ignore-processes")
 		midway := production.at["home"].Dump(t)
-		production.run("reshard switch --yes")
+		production.run("reshard switch --yes --ignore-processes")
 		before := production.records()
 		staging = staging.with("a", production.at["a"])
 		for _, command := range []string{"reshard copy --from home --to a --yes", "reshard rejoin --to a --yes"} {

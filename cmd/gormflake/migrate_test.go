@@ -42,7 +42,8 @@ func TestMigrateShowsAndAsks(t *testing.T) {
 	database := testdb.MySQL.New(t)
 	testdb.Exec(t, database.Open(t), "CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE audit (user_id INT)")
 	t.Setenv(dsnVariable, database.DSN)
-	must.Contain(t, succeed(t, "", "migrate", "plan"), "users.id  int -> bigint", "--reference audit.user_id=users.id", "blocks writes", "MODIFY `id` bigint NOT NULL AUTO_INCREMENT;", "Step deploy", "CREATE TRIGGER")
+	must.Contain(t, succeed(t, "", "migrate", "plan"), "users.id  int -> bigint", "--reference audit.user_id=users.id", "while writes go on", "of further disk", "MODIFY `id` bigint NOT NULL AUTO_INCREMENT;", "Step deploy", "CREATE TRIGGER")
+	must.Contain(t, succeed(t, "", "migrate", "plan", "--online=false"), "blocks writes")
 	var plan overview
 	must.OK(t, json.Unmarshal([]byte(succeed(t, "", "migrate", "plan", "--json")), &plan))
 	must.Equal(t, fmt.Sprint(len(plan.Steps), plan.Keys[0].State), "3narrow")
