@@ -95,7 +95,7 @@ func TestProblemsAreFoundBeforeAnythingChanges(t *testing.T) {
 		s.same(s.describe(), before)
 		must.Equal(s, len(s.rows("SHOW TABLES")), 3)
 
-		limited = must.Get(migrations.New(s.Account(s, "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER").Open(s)))(s)
+		limited = must.Get(migrations.New(s.Account(s, "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER").Open(s), migrations.WithBlockingCopy()))(s)
 		must.Get(limited.Run(s.Context(), migrations.Widen))(s)
 		must.Be(s, must.Err(limited.Run(s.Context(), migrations.Switch)), migrations.ErrBlocked, "TRIGGER privilege", "LOCK TABLES privilege")
 		s.run(migrations.Switch, migrations.WithDismissed("scores.user_id", "tags.user_id"))
@@ -148,8 +148,8 @@ func TestStoredFormats(t *testing.T) {
 	s.exec(fmt.Sprint("INSERT IGNORE INTO p VALUES (", aSnowflake, "), (NULL)"))
 	must.Fail(t, must.Err(s.db.Exec("INSERT INTO p VALUES (?)", aSnowflake+1)), "Error 1644", "gormflake guard v1: the database must assign the ID of p")
 
-	s.exec("UPDATE gormflake_journal SET format = 2")
-	must.Fail(t, s.try(migrations.Switch), "format 2", "upgrade")
+	s.exec("UPDATE gormflake_journal SET format = 3")
+	must.Fail(t, s.try(migrations.Switch), "format 3", "upgrade")
 }
 
 // With a short sequence, the IDs that the guard lets through above the counter span several nodes.

@@ -119,6 +119,7 @@ func primaryKeyRuleIsFoundInThePlan(s *site) {
 		rule = "sql_require_primary_key"
 	}
 	s.setGlobal(rule, "1")
+	s.setGlobal("log_bin_trust_function_creators", "1")
 	limited := must.Get(migrations.New(s.Account(s, "ALL").Open(s), migrations.WithBlockingCopy()))(s)
 	must.Be(s, must.Err(limited.Run(s.Context(), migrations.Widen)), migrations.ErrBlocked, "keyless has no primary key", rule)
 	s.same(s.describe(), before)

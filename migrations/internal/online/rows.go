@@ -35,14 +35,17 @@ func (c *copier) copy(ctx context.Context) error {
 				return err
 			}
 		}
-		err = c.walk(ctx, t, last, pace, func(ctx context.Context, chunk string) (rows int64, err error) {
-			err = c.Conn.Transact(ctx, func() (err error) {
+		err = c.walk(ctx, t, last, pace, func(ctx context.Context, chunk string) error {
+			var rows int64
+			err := c.Conn.Transact(ctx, func() (err error) {
 				rows, err = c.copyRows(ctx, t, chunk)
 				return err
 			})
-			done += rows
-			c.Report(Progress{Doing: c.doing, Headway: pace.Headway(done, total)})
-			return rows, err
+			if err == nil {
+				done, err = done+rows, pace.Count(ctx, int(rows))
+				c.Report(Progress{Doing: c.doing, Headway: pace.Headway(done, total)})
+			}
+			return err
 		})
 		total += done - before - t.member.Rows
 		return err
@@ -80,8 +83,8 @@ func (c *copier) keyFrom(ctx context.Context, t *table, rows string) (rowcopy.Ke
 	return keys[0], err
 }
 
-// walk calls visit with conditions that cover a table's rows after a key, which may be nil. Visit returns how many count towards the rate.
-func (c *copier) walk(ctx context.Context, t *table, after rowcopy.Key, pace *admin.Pacer, visit func(ctx context.Context, chunk string) (int64, error)) error {
+// walk calls visit with conditions that cover a table's rows after a key, which may be nil.
+func (c *copier) walk(ctx context.Context, t *table, after rowcopy.Key, pace *admin.Pacer, visit func(ctx context.Context, chunk string) error) error {
 	pace.NewTable()
 	for {
 		if err := c.awaitReplicas(ctx); err != nil {
@@ -97,11 +100,8 @@ func (c *copier) walk(ctx context.Context, t *table, after rowcopy.Key, pace *ad
 			}
 			chunk = t.Between(after, upTo)
 		}
-		rows, err := ask(ctx, c, func(ctx context.Context) (int64, error) { return visit(ctx, chunk) })
+		err := c.try(ctx, func(ctx context.Context, _ time.Duration) error { return visit(ctx, chunk) })
 		pace.Adapt(time.Since(start))
-		if err == nil {
-			err = pace.Count(ctx, int(rows))
-		}
 		if upTo == nil || err != nil {
 			return err
 		}
@@ -167,10 +167,10 @@ func (c *copier) verify(ctx context.Context) (equal bool, err error) {
 func (c *copier) verifyTable(ctx context.Context, t *table) (equal bool, err error) {
 	equal = true
 	sum := "(SELECT CONCAT(COUNT(*), ' ', IFNULL(" + rowcopy.Checksum(db.MySQL, t.Columns) + ", 0)) FROM "
-	err = c.walk(ctx, t, nil, admin.NewPacer(0), func(ctx context.Context, chunk string) (int64, error) {
+	err = c.walk(ctx, t, nil, admin.NewPacer(0), func(ctx context.Context, chunk string) error {
 		sums, err := db.LastRow(ctx, c.Conn, "SELECT "+sum+t.from(t.live)+" WHERE "+chunk+"), "+sum+t.from(t.shadow)+" WHERE "+chunk+")")
 		if err != nil || sums[0] == sums[1] {
-			return 0, err
+			return err
 		}
 		equal = false
 		for _, table := range []schema.Name{t.live, t.shadow} {
@@ -178,7 +178,7 @@ func (c *copier) verifyTable(ctx context.Context, t *table) (equal bool, err err
 				err = c.logRows(ctx, t, true, table.SQL()+" l WHERE "+chunk)
 			}
 		}
-		return 0, err
+		return err
 	})
 	return equal, err
 }
