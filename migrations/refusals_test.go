@@ -2,9 +2,13 @@ package migrations_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/migrations"
 )
 
@@ -85,4 +89,22 @@ func TestFenceIsNotDroppedUnderALaxMode(t *testing.T) {
 		strict.run(migrations.All, drop)
 		must.Equal(lax, len(lax.rows("SHOW TRIGGERS")), 0)
 	})
+}
+
+// MySQL 8.0 takes SET_USER_ID in place of SUPER. Later versions have no such privilege.
+func TestSetUserIDIsEnoughForATrigger(t *testing.T) {
+	t.Parallel()
+	testdb.NoStandIn(t)
+	s := newSite(t, testdb.MySQL)
+	if !strings.HasPrefix(s.rows("SELECT VERSION()")[0], "8.0.") {
+		t.Skip("it needs MySQL 8.0")
+	}
+	s.exec("CREATE TABLE t (id BIGINT AUTO_INCREMENT PRIMARY KEY)")
+	account := s.Account(s, "ALL")
+	try := func() error {
+		return must.Err(must.Get(migrations.New(account.Open(s)))(s).Run(s.Context(), migrations.Switch))
+	}
+	must.Be(t, try(), migrations.ErrBlocked, "SET_USER_ID")
+	s.exec("GRANT SET_USER_ID ON *.* TO " + must.Get(mysql.ParseDSN(account.DSN))(s).User + "@'127.0.0.1'")
+	must.OK(t, try())
 }

@@ -16,6 +16,13 @@ func TestGrants(t *testing.T) {
 	must.Equal(t, []bool{allow("SELECT", "shopx1", "t"), allow("ALTER", "axb", "t"), allow("ALTER", "a_b", ""), allow("SELECT", "", "")}, make([]bool, 4))
 }
 
+func TestWhoMayMakeATriggerWithTheBinaryLogOn(t *testing.T) {
+	for privileges, want := range map[string][]bool{"SUPER": {true, true}, "PROCESS,SET_USER_ID": {true, false}, "SET USER": {false, false}} {
+		g := schema.Grants{}.With("GRANT " + privileges + " ON *.* TO `u`@`%`")
+		must.Equal(t, []bool{g.AllowLoggedTriggers(false), g.AllowLoggedTriggers(true)}, want)
+	}
+}
+
 func FuzzGrants(f *testing.F) {
 	f.Add("GRANT SELECT ON `a(\\_%`.* TO `u`@`%`")
 	f.Fuzz(func(t *testing.T, line string) {
