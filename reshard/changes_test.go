@@ -158,7 +158,7 @@ func TestUsersTriggersFireOnce(t *testing.T) {
 				"CREATE TRIGGER counts AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION bump()"}
 		}
 		s.shop(2, trigger...)
-		must.Contain(s, s.findings("home", "a,b"), "\ntrigger counts: it uses users, and will see and write its own database only")
+		must.Contain(s, "\n"+s.findings("home", "a,b"), "\ntrigger counts: it uses users, and will see and write its own database only")
 		s.copy("home", "a,b")
 		s.abort()
 		must.Equal(s, s.objects("a"), nil)
