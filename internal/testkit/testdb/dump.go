@@ -43,19 +43,31 @@ func (d Database) file() string {
 // Restore replaces all that the database has with a dump, which may be another one's.
 func (d Database) Restore(t testing.TB, dump Dump) {
 	t.Helper()
-	switch d.Server {
-	case SQLite:
+	if d.Server == SQLite {
 		if err := os.WriteFile(d.file(), dump.content, 0o600); err != nil {
 			t.Fatal(err)
 		}
-	case Postgres:
-		psql := exec.Command(Program(t, "psql"), "-qX", "-v", "ON_ERROR_STOP=1", "-c", "DROP SCHEMA "+d.Schema+" CASCADE", "-f", "-", Address(t, string(d.Server)))
-		// After a dot, the schema's name is part of a value.
-		psql.Stdin = bytes.NewReader(regexp.MustCompile(`([^.])`+dump.schema).ReplaceAll(dump.content, []byte("${1}"+d.Schema)))
-		if out, err := psql.CombinedOutput(); err != nil {
+		return
+	}
+	// A running process may write its notes into a table that has just been made.
+	for tries := 1; ; tries++ {
+		out, err := d.restorer(t, dump).CombinedOutput()
+		if err == nil {
+			return
+		} else if tries == 4 {
 			t.Fatalf("%v: %s", err, out)
 		}
-	default:
-		d.Load(t, fmt.Appendf(nil, "DROP DATABASE %[1]s; CREATE DATABASE %[1]s; USE %[1]s;\n%s", d.Schema, dump.content))
 	}
+}
+
+func (d Database) restorer(t testing.TB, dump Dump) *exec.Cmd {
+	if d.Server != Postgres {
+		client := d.Client(t, "mariadb")
+		client.Stdin = bytes.NewReader(fmt.Appendf(nil, "DROP DATABASE %[1]s; CREATE DATABASE %[1]s; USE %[1]s;\n%s", d.Schema, dump.content))
+		return client
+	}
+	psql := exec.Command(Program(t, "psql"), "-qX1", "-v", "ON_ERROR_STOP=1", "-c", "DROP SCHEMA "+d.Schema+" CASCADE", "-f", "-", Address(t, string(d.Server)))
+	// After a dot, the schema's name is part of a value.
+	psql.Stdin = bytes.NewReader(regexp.MustCompile(`([^.])`+dump.schema).ReplaceAll(dump.content, []byte("${1}"+d.Schema)))
+	return psql
 }
