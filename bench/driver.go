@@ -11,7 +11,7 @@ import (
 )
 
 // An idle database is SQLite in memory until it is muted. From then on it does nothing: every statement
-// succeeds, and every query of the table has one row. Its catalogue still answers, also as MySQL's.
+// succeeds, and every query of the table has one row. Its placement record still answers, and its catalogue, also as MySQL's.
 type idle struct {
 	*sqlite3.SQLiteConn
 	muted *bool
@@ -46,7 +46,7 @@ func (c idle) QueryContext(ctx context.Context, query string, args []driver.Name
 		return &oneRow{columns: make([]string, 9), values: []driver.Value{"id", "bigint", nil, "NO", "PRI", nil, "", "select,insert", ""}}, nil
 	case *c.muted && strings.HasPrefix(query, "SELECT * FROM `flakeds`"):
 		return &oneRow{columns: columns, values: ada}, nil
-	case *c.muted && !strings.Contains(query, "pragma_") && !strings.Contains(query, "sqlite_"):
+	case *c.muted && !strings.Contains(query, "pragma_") && !strings.Contains(query, "sqlite_") && !strings.Contains(query, "gormflake_placement"):
 		return &oneRow{columns: columns}, nil
 	}
 	return c.SQLiteConn.QueryContext(ctx, query, args)
