@@ -1,6 +1,7 @@
 package reshard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,8 +34,9 @@ func (g *group) findHazards(ctx context.Context, found *findings) error {
 		for _, p := range src.schema.Programs {
 			g.judgeProgram(src, p, found)
 		}
-		for _, caution := range src.schema.Cautions {
-			found.add(Finding{Kind: "caution", Name: "in database " + src.Name, Problem: caution})
+		for _, c := range src.schema.Concerns {
+			c.Name = cmp.Or(c.Name, "in database "+src.Name)
+			found.add(g.weigh(c))
 		}
 		if err := g.judgeLeftovers(ctx, src, found); err != nil {
 			return src.blame(err)

@@ -54,6 +54,15 @@ func findingOf(f verify.Violation, blocks bool) Finding {
 	return Finding{f.Kind, f.Name, f.Problem, f.Remedy, blocks}
 }
 
+// weigh makes a finding of a concern, which the operator may have accepted.
+func (s *session) weigh(c engine.Concern) Finding {
+	f := Finding{c.Kind, c.Name, c.Problem, c.Remedy, c.Weight == engine.Blocks}
+	if c.Weight == engine.BlocksUnlessAccepted && !slices.Contains(s.config.accepted, c.Name) {
+		f.Remedy, f.Blocks = c.Remedy+". To move all the same, pass --accept "+c.Name, true
+	}
+	return f
+}
+
 // findings has each only once, since the sources mostly say the same.
 type findings []Finding
 

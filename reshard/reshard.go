@@ -55,6 +55,7 @@ type config struct {
 	dropKeys    []string
 	dropAllKeys bool
 	leave       []string
+	accepted    []string
 	gone        []string
 	limits      admin.Limits
 	patience    time.Duration
@@ -84,6 +85,14 @@ func WithCrossingForeignKeysDropped() Option {
 func WithTablesLeft(tables ...string) Option {
 	return func(c *config) error {
 		c.leave = append(c.leave, tables...)
+		return nil
+	}
+}
+
+// WithAccepted accepts, by their names, findings of the plan whose remedy offers that.
+func WithAccepted(names ...string) Option {
+	return func(c *config) error {
+		c.accepted = append(c.accepted, names...)
 		return nil
 	}
 }

@@ -48,6 +48,7 @@ A step asks first. It can be killed, and running it again continues it.`,
 type moveFlags struct {
 	databases                 databaseFlags
 	from, to, dropKeys, leave []string
+	accepted                  []string
 	gone                      []string
 	dropAllKeys               bool
 	ignoreProcesses           bool
@@ -81,6 +82,7 @@ func newMoveStep(name, short string) *cobra.Command {
 		flags.StringSliceVar(&f.to, "to", nil, "the new, empty databases, as `c[,d]`")
 		flags.StringArrayVar(&f.dropKeys, "drop-foreign-key", nil, "give up a foreign key that would cross databases, as `table.name`; repeat it for more")
 		flags.BoolVar(&f.dropAllKeys, "drop-crossing-foreign-keys", false, "give up every foreign key that the plan lists")
+		flags.StringArrayVar(&f.accepted, "accept", nil, "accept the finding of this `name`, where the plan offers that; repeat it for more")
 		flags.StringArrayVar(&f.leave, "leave", nil, "let a shard's `table` that is not sharded stay behind; repeat it for more")
 	}
 	if name == "plan" || name == "copy" || name == "switch" {
@@ -146,7 +148,8 @@ func (f *moveFlags) run(cmd *cobra.Command, name string) error {
 func (f *moveFlags) options(cmd *cobra.Command) ([]reshard.Option, error) {
 	lines := progressLines{out: cmd.ErrOrStderr()}
 	opts := []reshard.Option{
-		reshard.WithDroppedForeignKeys(f.dropKeys...), reshard.WithTablesLeft(f.leave...), reshard.WithDatabasesGone(f.gone...), reshard.WithMaxRate(f.pace.rate),
+		reshard.WithDroppedForeignKeys(f.dropKeys...), reshard.WithTablesLeft(f.leave...), reshard.WithAccepted(f.accepted...),
+		reshard.WithDatabasesGone(f.gone...), reshard.WithMaxRate(f.pace.rate),
 		reshard.WithLockPatience(f.step.patience),
 		reshard.WithProgress(func(at reshard.Progress) {
 			lines.show(at.Doing, admin.Headway{Rows: at.Rows, Total: at.Total, Rate: at.Rate, Left: at.Left})

@@ -46,9 +46,9 @@ func (e *mysql) Describe(ctx context.Context, recorded []placement.Table) (*Sche
 	}
 	for _, p := range s.Programs {
 		if p.Kind == schema.Trigger && s.Table(p.Table) != nil && p.Definer != e.account {
-			s.Cautions = append(s.Cautions, "in the targets the trigger "+p.Name+" will have the mover's account as its definer, and fails if that is dropped")
+			s.caution("in the targets the trigger " + p.Name + " will have the mover's account as its definer, and fails if that is dropped")
 		} else if p.Kind != schema.Trigger && p.Body == "" {
-			s.Cautions = append(s.Cautions, "the account may not read the "+p.Kind+" "+p.Name+", so check by hand whether it uses a sharded table")
+			s.caution("the account may not read the " + p.Kind + " " + p.Name + ", so check by hand whether it uses a sharded table")
 		}
 	}
 	for i, k := range s.ForeignKeys {
@@ -64,7 +64,7 @@ func (e *mysql) Describe(ctx context.Context, recorded []placement.Table) (*Sche
 		}
 	}
 	if len(s.ForeignKeys) > 0 && !e.grants.Allow("RELOAD", schema.Name{}) {
-		s.Cautions = append(s.Cautions, "without the RELOAD privilege, a transaction that writes a parent and a child can meet a deadlock while the triggers are made")
+		s.caution("without the RELOAD privilege, a transaction that writes a parent and a child can meet a deadlock while the triggers are made")
 	}
 	return s, nil
 }

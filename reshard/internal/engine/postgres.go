@@ -31,7 +31,7 @@ func (e *postgres) Describe(ctx context.Context, recorded []placement.Table) (*S
 	}
 	return s, db.EachText(ctx, e.link.Conn, func(row []string) {
 		if s.Table(row[1]) != nil {
-			s.Cautions = append(s.Cautions, "the publication "+row[0]+" has "+row[1]+", and its subscribers get no more of its rows after the switch")
+			s.caution("the publication " + row[0] + " has " + row[1] + ", and its subscribers get no more of its rows after the switch")
 		}
 	}, `SELECT DISTINCT pubname, tablename FROM pg_publication_tables WHERE schemaname = current_schema()`)
 }

@@ -26,13 +26,36 @@ type Schema struct {
 	// ForeignKeys are those of all its tables, and those of other schemas that refer to them.
 	ForeignKeys []schema.ForeignKey
 	Programs    []schema.Program
-	// Cautions are things to tell the operator that only this kind of database has.
-	Cautions []string
+	// Concerns are what only this kind of database has to tell the operator.
+	Concerns []Concern
 
 	// Log is where the keys of the sharded tables' changed rows go.
 	Log rowcopy.Log
 
 	hasMarks bool
+}
+
+// A Concern is something that a move cannot carry, or that it changes. Its texts are those of a finding of the plan.
+type Concern struct {
+	Kind, Name, Problem, Remedy string
+	Weight                      Weight
+}
+
+// A Weight says what a concern does to a move.
+type Weight int
+
+const (
+	// Blocks stops the move.
+	Blocks Weight = iota
+	// BlocksUnlessAccepted stops it until the operator accepts the concern by its name.
+	BlocksUnlessAccepted
+	// Informs is for what changes no answer, and loses nothing.
+	Informs
+)
+
+// caution notes something about the whole database that does not stop a move.
+func (s *Schema) caution(problem string) {
+	s.Concerns = append(s.Concerns, Concern{Kind: "caution", Problem: problem, Weight: Informs})
 }
 
 // A Table is a sharded table.
