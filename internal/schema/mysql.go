@@ -53,8 +53,14 @@ func mysqlColumns(where string) string {
 
 func (mysql) columns(ctx context.Context, h Handle) (found []*Column, err error) {
 	where, args := h.where("table_schema", "table_name")
-	err = eachColumn(ctx, h.Conn, func(_ string, c *Column) { found = append(found, c) }, mysqlColumns(where), args...)
-	return found, err
+	return h.readColumns(ctx, mysqlColumns(where), args...)
+}
+
+func (h Handle) readColumns(ctx context.Context, query string, args ...any) ([]*Column, error) {
+	return untilShown(ctx, h, func() (found []*Column, err error) {
+		err = eachColumn(ctx, h.Conn, func(_ string, c *Column) { found = append(found, c) }, query, args...)
+		return found, err
+	})
 }
 
 const mysqlIndexes = "SELECT table_name, non_unique, index_name, seq_in_index, column_name, '', '', sub_part, '', '', index_type FROM information_schema.statistics WHERE "
@@ -67,13 +73,20 @@ func addMySQLPart(indexes []Index, row []string) []Index {
 
 func (mysql) indexes(ctx context.Context, h Handle) (found []Index, err error) {
 	where, args := h.where("table_schema", "table_name")
-	err = db.EachText(ctx, h.Conn, func(row []string) { found = addMySQLPart(found, row) }, mysqlIndexes+where+" ORDER BY index_name, seq_in_index"+db.NoLimit, args...)
+	found, err = h.readIndexes(ctx, mysqlIndexes+where+" ORDER BY index_name, seq_in_index"+db.NoLimit, args...)
 	return slices.DeleteFunc(found, func(index Index) bool { return index.unordered && !index.Unique }), err
+}
+
+func (h Handle) readIndexes(ctx context.Context, query string, args ...any) ([]Index, error) {
+	return untilShown(ctx, h, func() (found []Index, err error) {
+		err = db.EachText(ctx, h.Conn, func(row []string) { found = addMySQLPart(found, row) }, query, args...)
+		return found, err
+	})
 }
 
 // showColumns also knows temporary tables, and the counter under a view.
 func showColumns(ctx context.Context, h Handle) (found []*Column, err error) {
-	err = eachColumn(ctx, h.Conn, func(_ string, c *Column) { found = append(found, c) }, "SHOW FULL COLUMNS FROM "+h.Quoted)
+	found, err = h.readColumns(ctx, "SHOW FULL COLUMNS FROM "+h.Quoted)
 	if db.IsDenied(err) { // as it is to an account that may only insert
 		found, err = mysql{}.columns(ctx, h)
 	}
@@ -88,7 +101,7 @@ func showColumns(ctx context.Context, h Handle) (found []*Column, err error) {
 
 // showIndexes also knows temporary tables, and the keys under a view.
 func showIndexes(ctx context.Context, h Handle) (found []Index, err error) {
-	err = db.EachText(ctx, h.Conn, func(row []string) { found = addMySQLPart(found, row) }, "SHOW INDEX FROM "+h.Quoted)
+	found, err = h.readIndexes(ctx, "SHOW INDEX FROM "+h.Quoted)
 	if err == nil && found == nil {
 		return h.keysOfView(ctx)
 	}
@@ -240,7 +253,7 @@ func (mysql) programs(ctx context.Context, q db.Querier) (all []Program, err err
 // Triggers returns those of a MySQL table. The server shows them only to an account with TRIGGER.
 func (h Handle) Triggers(ctx context.Context) ([]Program, error) {
 	where, args := h.where("event_object_schema", "event_object_table")
-	return readMySQLPrograms(ctx, h.Conn, Trigger, where, args...)
+	return untilShown(ctx, h, func() ([]Program, error) { return readMySQLPrograms(ctx, h.Conn, Trigger, where, args...) })
 }
 
 // Events returns those of every database of a MySQL server.

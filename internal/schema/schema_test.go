@@ -2,10 +2,13 @@ package schema_test
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/schema"
@@ -181,3 +184,46 @@ func TestWhatAStatementMeets(t *testing.T) {
 		}
 	})
 }
+
+// MariaDB does not wait for DDL in a session that holds a lock. SHOW fails there, and information_schema leaves the table out.
+func TestATransactionWaitsForATableThatIsBeingChanged(t *testing.T) {
+	eachShop(t, []testdb.Server{testdb.MariaDB}, func(s shop) {
+		ctx := s.Context()
+		reads := map[string]func(schema.Handle) (int, error){
+			"columns": func(h schema.Handle) (int, error) { return count(h.Columns(ctx)) },
+			"keys":    func(h schema.Handle) (int, error) { return count(h.UniqueKeys(ctx)) },
+			"indexes": func(h schema.Handle) (int, error) { return count(schema.Indexes(ctx, h.Conn, h.Dialect, h.Name)) },
+			"table": func(h schema.Handle) (int, error) {
+				found, err := schema.ReadTable(ctx, h.Conn, h.Dialect, h.Name)
+				return len(found.Columns), err
+			},
+		}
+		// The statement keeps the table locked until the test lets it end.
+		holder, name := must.Get(s.pool.Conn(ctx))(s), db.MySQLString(s.Schema)
+		defer holder.Close()
+		must.OK(s, db.ExecAll(ctx, holder, "DO GET_LOCK("+name+", 0)"))
+		var all sync.WaitGroup
+		defer all.Wait()
+		all.Go(func() {
+			if err := db.ExecAll(ctx, s.pool, "CREATE TABLE busy (id INT PRIMARY KEY) SELECT GET_LOCK("+name+", 60) id"); err != nil {
+				s.Error(err)
+			}
+		})
+		must.Eventually(s, "the DDL", func() bool {
+			return testdb.Value[int](s, s.pool, "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND state = 'User lock'") == 1
+		})
+		for what, read := range reads {
+			tx := must.Get(s.pool.Begin())(s)
+			must.OK(s, db.ExecAll(ctx, tx, "SELECT 1 FROM orders"))
+			all.Go(func() {
+				if n, err := read(schema.HandleOf(tx, s.dialect, "busy")); errors.Join(err, tx.Rollback()) != nil || n != 1 {
+					s.Errorf("%s: got %d and %v, want 1", what, n, err)
+				}
+			})
+		}
+		time.Sleep(100 * time.Millisecond) // for them to meet it
+		must.OK(s, db.ExecAll(ctx, holder, "DO RELEASE_LOCK("+name+")"))
+	})
+}
+
+func count[T any](found []T, err error) (int, error) { return len(found), err }
