@@ -111,8 +111,8 @@ func (s *session) putKeyGuard(ctx context.Context, g keyGuard) error {
 			return err
 		}
 		ahead := ""
-		if at := slices.IndexFunc(present, func(p schema.Program) bool { return p.Timing == g.timing && p.On == g.on }); at >= 0 && s.server.mariaDB {
-			ahead = "PRECEDES " + db.MySQL.Quote(present[at].Name) + " "
+		if first := schema.FirstTrigger(present, g.timing, g.on); first != "" && s.server.mariaDB {
+			ahead = "PRECEDES " + db.MySQL.Quote(first) + " "
 		}
 		if err = s.conn.Exec(ctx, "USE "+db.MySQL.Quote(g.table.Schema), "SET sql_mode = '"+admin.SQLMode+",ANSI_QUOTES'"); err == nil {
 			err = s.conn.BrieflyOnTrigger(ctx, time.Second, fmt.Sprintf("CREATE TRIGGER %s %s %s ON %s FOR EACH ROW %s%s", g.name, g.timing, g.on, db.MySQL.Quote(g.table.Table), ahead, g.body))

@@ -93,3 +93,11 @@ func (l Lookup) condition(inSchema string) (named func(schema, name string) stri
 		return fmt.Sprintf(inSchema+" AND LOWER(%s) IN (?%s)", schema, name, strings.Repeat(", ?", len(l.Names)-1))
 	}, args
 }
+
+// FirstTrigger returns the name of the one of a table's triggers that fires first at some point, such as BEFORE and INSERT, or "".
+func FirstTrigger(triggers []Program, timing, on string) string {
+	if at := slices.IndexFunc(triggers, func(p Program) bool { return p.Timing == timing && p.On == on }); at >= 0 {
+		return triggers[at].Name
+	}
+	return ""
+}

@@ -83,12 +83,7 @@ func (t Trigger) create(table, ahead string) string {
 // since only then does MariaDB prepare statements again.
 func (c *copier) putTriggers(ctx context.Context, table schema.Name, triggers []Trigger) error {
 	for _, t := range slices.Backward(triggers) {
-		err := c.putTrigger(ctx, table, t, func(present []schema.Program) string {
-			if at := slices.IndexFunc(present, func(p schema.Program) bool { return p.Timing == t.Timing && p.On == t.On }); at >= 0 {
-				return present[at].Name
-			}
-			return ""
-		})
+		err := c.putTrigger(ctx, table, t, func(present []schema.Program) string { return schema.FirstTrigger(present, t.Timing, t.On) })
 		if err != nil {
 			return err
 		}

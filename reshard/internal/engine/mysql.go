@@ -22,6 +22,8 @@ type mysql struct {
 	link    Link
 	account string
 	grants  schema.Grants
+	// failedBehindGates is the table on which the last attempt at DDL has failed, if that had gates.
+	failedBehindGates string
 }
 
 var quote = db.MySQL.Quote

@@ -16,7 +16,7 @@ import (
 )
 
 // A trigger is one that a move needs on a table.
-type trigger struct{ name, create string }
+type trigger struct{ name, timing, on, body string }
 
 // triggers returns those of a table, which need not be a sharded one: a cascade can start anywhere.
 func (s *Schema) triggers(table string) (triggers []trigger) {
@@ -47,20 +47,33 @@ func (s *Schema) triggers(table string) (triggers []trigger) {
 				body = "DECLARE " + lockVariable + " BIGINT; " + body
 			}
 			name := fmt.Sprintf("%s%.6x_%s", capturePrefix, sha256.Sum256([]byte(table)), strings.ToLower(strings.ReplaceAll(when, " ", "_")))
-			triggers = append(triggers, trigger{name, fmt.Sprintf("CREATE TRIGGER %s %s ON %s FOR EACH ROW BEGIN %s; END", name, when, quote(table), body)})
+			timing, on, _ := strings.Cut(when, " ")
+			triggers = append(triggers, trigger{name, timing, on, "BEGIN " + body + "; END"})
 		}
 	}
 	return triggers
 }
 
-// missingTriggers returns the statements that would complete the capture, by table.
-func (e *mysql) missingTriggers(ctx context.Context, s *Schema) (map[string][]string, error) {
+// createTrigger returns the statement that makes one. MariaDB prepares a statement again only if a new trigger is the first of its kind, and
+// otherwise fails it for want of the log. The one before an update has to see the row as the table's own triggers leave it, so it stays
+// last. The one after an update is made earlier, and names the same tables.
+func (e *mysql) createTrigger(present []schema.Program, table string, t trigger) string {
+	order := ""
+	first := schema.FirstTrigger(present, t.timing, t.on)
+	if e.link.Conn.MariaDB && first != "" && t.timing+" "+t.on != "BEFORE UPDATE" {
+		order = "PRECEDES " + quote(first) + " "
+	}
+	return fmt.Sprintf("CREATE TRIGGER %s %s %s ON %s FOR EACH ROW %s%s", t.name, t.timing, t.on, quote(table), order, t.body)
+}
+
+// missingTriggers returns those that would complete the capture, by table.
+func (e *mysql) missingTriggers(ctx context.Context, s *Schema) (map[string][]trigger, error) {
 	present, err := schema.TriggerNames(ctx, e.link.Conn, e.link.Dialect, capturePrefix, false)
-	missing := map[string][]string{}
+	missing := map[string][]trigger{}
 	for _, table := range slices.Concat(s.Names(), s.Others) {
 		for _, t := range s.triggers(table) {
 			if !slices.Contains(present[table], t.name) {
-				missing[table] = append(missing[table], t.create)
+				missing[table] = append(missing[table], t)
 			}
 		}
 	}
@@ -81,7 +94,17 @@ func (e *mysql) Capture(ctx context.Context, s *Schema, wait time.Duration) erro
 	if err != nil {
 		return err
 	}
-	return e.behindGates(ctx, s, missing, wait)
+	statements := map[string][]string{}
+	for table, triggers := range missing {
+		present, err := schema.Name{Schema: e.link.Conn.Database, Table: table}.On(e.link.Conn).Triggers(ctx)
+		if err != nil {
+			return err
+		}
+		for _, t := range triggers {
+			statements[table] = append(statements[table], e.createTrigger(present, table, t))
+		}
+	}
+	return e.behindGates(ctx, s, statements, wait)
 }
 
 func (e *mysql) StopCapture(ctx context.Context, wait time.Duration) error {
@@ -122,21 +145,15 @@ func (e *mysql) dropTriggers(ctx context.Context, triggers map[string][]string, 
 	return e.behindGates(ctx, s, triggers, wait)
 }
 
-// behindGates runs DDL, table by table, while the writers of the tables that are related to each by a foreign key are stopped.
+// behindGates runs DDL, table by table, while the writers of each one's parents are stopped. Most transactions begin at a parent, and so
+// meet no deadlock. Those that begin at the child hold it while they wait at the gate, so after a failure the next attempt has no gates.
 func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[string][]string, wait time.Duration) error {
 	for _, table := range slices.Sorted(maps.Keys(statements)) {
-		related := []string{}
-		for _, k := range s.ForeignKeys {
-			if !k.Outside && k.Child != k.Parent && (k.Child == table || k.Parent == table) {
-				related = append(related, k.Child, k.Parent)
-			}
-		}
 		var gates []schema.Name
-		for _, name := range s.parentsFirst(related) {
-			if name != table && e.grants.Allow("RELOAD", schema.Name{}) {
-				gates = append(gates, schema.Name{Schema: e.link.Conn.Database, Table: name})
-			}
+		if e.grants.Allow("RELOAD", schema.Name{}) && e.failedBehindGates != table {
+			gates = e.parentsOf(s, table)
 		}
+		e.failedBehindGates = ""
 		err := e.link.Conn.BehindGates(ctx, gates, wait, func() error {
 			for _, statement := range statements[table] {
 				if err := e.link.Conn.BrieflyOnTrigger(ctx, wait, statement); err != nil {
@@ -146,10 +163,27 @@ func (e *mysql) behindGates(ctx context.Context, s *Schema, statements map[strin
 			return nil
 		})
 		if err != nil {
+			if gates != nil {
+				e.failedBehindGates = table
+			}
 			return err
 		}
 	}
 	return nil
+}
+
+// parentsOf returns the other tables that one refers to, each after its own parents.
+func (e *mysql) parentsOf(s *Schema, table string) (parents []schema.Name) {
+	var names []string
+	for _, k := range s.ForeignKeys {
+		if !k.Outside && k.Child == table && k.Parent != table {
+			names = append(names, k.Parent)
+		}
+	}
+	for _, name := range s.parentsFirst(names) {
+		parents = append(parents, schema.Name{Schema: e.link.Conn.Database, Table: name})
+	}
+	return parents
 }
 
 // alterKeys leaves it to MySQL to give up, after a second. If the statement were interrupted, that server could stop following the table's other keys.
