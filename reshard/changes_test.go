@@ -158,12 +158,13 @@ func TestUsersTriggersFireOnce(t *testing.T) {
 				"CREATE TRIGGER counts AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION bump()"}
 		}
 		s.shop(2, trigger...)
-		must.Contain(s, "\n"+s.findings("home", "a,b"), "\ntrigger counts: it uses users, and will see and write its own database only")
-		s.copy("home", "a,b")
+		must.Contain(s, "\n"+s.findings("home", "a,b"), "\n!trigger counts: it uses users, and will see and write its own database only")
+		accepted := reshard.WithAccepted("counts", "marks", "bump")
+		s.copy("home", "a,b", accepted)
 		s.abort()
 		must.Equal(s, s.objects("a"), nil)
 		for i, names := range [][2]string{{"home", "a,b"}, {"a,b", "c"}} {
-			s.move(names[0], names[1])
+			s.move(names[0], names[1], accepted)
 			s.do("INSERT INTO orders (id, user_id) VALUES (%d, %d)", orderOf(128)+sqltype.ID(128*i), base)
 		}
 		must.Equal(s, s.rows("c", "SELECT email, n FROM users"), []string{"u0''|2", "u1|0"})

@@ -34,7 +34,10 @@ func (g *group) verifyAndNoteStorage(ctx context.Context) (err error) {
 	return g.verify(ctx)
 }
 
-// isRebuilt reports whether a source's table has been truncated, or rewritten with the same rows, since its storage was noted.
+// fewRows is how many rows of a move can be compared again under the lock, in a few milliseconds.
+const fewRows = 10_000
+
+// isRebuilt reports whether a source's rows may have changed past the triggers, as by a TRUNCATE, since its storage was noted.
 func (src *source) isRebuilt(ctx context.Context) (bool, error) {
 	now, err := src.engine.Storage(ctx, src.schema)
 	return err == nil && now != src.storage, src.blame(err)
@@ -107,43 +110,4 @@ func (g *group) firstMismatch(ctx context.Context, src *source, t *engine.Table,
 		}
 	}
 	return nil, nil
-}
-
-// sampleRows are one row of each table that the targets have. A TRUNCATE since the checksums fires no trigger, but takes those
-// from the source. They serve where the account may not see a table's storage.
-type sampleRows map[*rowcopy.Table]rowcopy.Key
-
-func (g *group) chooseSamples(ctx context.Context, src *source, tables []string) (found sampleRows, err error) {
-	found = sampleRows{}
-	for _, name := range tables {
-		t := src.schema.Table(name)
-		for _, d := range g.targets {
-			key, err := t.KeyAt(ctx, d.Conn, g.from(src, t), 0)
-			if err != nil {
-				return nil, d.blame(err)
-			}
-			if key != nil {
-				found[&t.Table] = key
-				break
-			}
-		}
-	}
-	return found, nil
-}
-
-// checkSamples asks a locked source, whose log has been applied, for the sample rows. One may have been deleted since it was chosen, so
-// those that are missing are chosen again.
-func (g *group) checkSamples(ctx context.Context, src *source, chosen sampleRows) error {
-	missing, err := rowcopy.Missing(ctx, src.Conn, chosen)
-	if err != nil || missing == nil {
-		return src.blame(err)
-	}
-	if chosen, err = g.chooseSamples(ctx, src, missing); err != nil {
-		return err
-	}
-	missing, err = rowcopy.Missing(ctx, src.Conn, chosen)
-	if err != nil || missing == nil {
-		return src.blame(err)
-	}
-	return diverged("the targets have rows of %s that database %s no longer has. %s", missing[0], src.Name, g.unlogged())
 }

@@ -78,15 +78,7 @@ func (g *group) prepareLocks(ctx context.Context, wait time.Duration) (err error
 		}
 	}
 	// Any change is now either found here, or differs from those definitions.
-	if err := g.checkReady(ctx); err != nil {
-		return err
-	}
-	for _, src := range g.sources {
-		if src.samples, err = g.chooseSamples(ctx, src, src.schema.Names()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return g.checkReady(ctx)
 }
 
 func (g *group) cutOver(ctx context.Context, wait time.Duration) error {
@@ -133,11 +125,14 @@ func (g *group) checkUnchanged(ctx context.Context, src *source) error {
 	if err != nil {
 		return src.blame(err)
 	}
-	rebuilt, err := src.isRebuilt(ctx)
-	if err != nil {
+	if src.rebuilt, err = src.isRebuilt(ctx); err != nil {
 		return err
 	}
-	if rebuilt || now != src.definitions || stored.Changing || len(stored.Tables) > len(g.tables) {
+	if src.rebuilt && g.move.Rows > fewRows {
+		return fmt.Errorf("%w: a table may have been truncated or altered since the checksums. "+
+			"On MySQL and MariaDB, an account without the PROCESS privilege has to count that of any table of the server", admin.ErrLocked)
+	}
+	if now != src.definitions || stored.Changing || len(stored.Tables) > len(g.tables) {
 		return fmt.Errorf("%w: its schema is being changed", admin.ErrLocked)
 	}
 	return nil
@@ -166,8 +161,8 @@ func (g *group) applyLast(ctx context.Context) error {
 }
 
 func (g *group) checkComplete(ctx context.Context, src *source) error {
-	if g.isLive() {
-		return g.checkSamples(ctx, src, src.samples)
+	if g.isLive() && !src.rebuilt {
+		return nil
 	}
 	for _, t := range src.schema.Tables {
 		if err := g.compare(ctx, src, t, "1 = 1"); err != nil {

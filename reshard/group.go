@@ -26,9 +26,10 @@ type source struct {
 	script []engine.Step
 	// storage says where it kept its rows before the last checksums.
 	storage string
-	// definitions and samples are from just before the last attempt to lock it.
+	// rebuilt is true if that was no longer so under the last lock.
+	rebuilt bool
+	// definitions are from just before the last attempt to lock it.
 	definitions string
-	samples     sampleRows
 	backlog     admin.Backlog
 }
 

@@ -104,8 +104,9 @@ func (g *group) judgeProgram(src *source, p schema.Program, found *findings) {
 	case own != nil && staying != nil:
 		found.add(Finding{p.Kind, p.Name, "it is on " + p.Table + ", which moves, and uses " + list(staying) + " of this database, so writes would fail or go astray", "Do its work in the application, and drop it", true})
 	case own != nil:
-		if others := slices.DeleteFunc(moving, func(name string) bool { return name == p.Table }); len(others) > 0 && len(g.targets) > 1 {
-			found.add(Finding{p.Kind, p.Name, "it uses " + list(others) + ", and will see and write its own database only", "Make sure that it touches only rows with the same shard key, or it puts rows where they are not found", false})
+		if moving != nil && len(g.targets) > 1 {
+			found.add(g.weigh(engine.Concern{Kind: p.Kind, Name: p.Name, Problem: "it uses " + list(moving) + ", and will see and write its own database only",
+				Remedy: "Do its work in the application, unless it touches only rows with the same shard key", Weight: engine.BlocksUnlessAccepted}))
 		}
 	case moving == nil:
 	case p.Kind == schema.Trigger:

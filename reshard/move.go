@@ -67,6 +67,8 @@ type move struct {
 	Lost map[int][]lostKey `json:"lost,omitempty"`
 	// Left are the tables that the operator lets stay behind.
 	Left []string `json:"left,omitempty"`
+	// Accepted are the findings that the operator has accepted. It is nil in a move of a release that asked for none.
+	Accepted []string `json:"accepted"`
 
 	Rows   int64  `json:"rows"`
 	Cursor cursor `json:"cursor"`
@@ -200,7 +202,7 @@ func (s *session) propose(from, to []string) (*move, error) {
 	if len(from) == 0 || len(to) == 0 {
 		return nil, refuse("a move needs databases to take the rows from, and new ones to take them to. The shards are %s", list(s.names(s.record.Shards())))
 	}
-	m := &move{Generation: s.record.Generation, Names: slices.Clone(s.record.Names), Stage: Preparing, Left: s.config.leave}
+	m := &move{Generation: s.record.Generation, Names: slices.Clone(s.record.Names), Stage: Preparing, Left: s.config.leave, Accepted: append([]string{}, s.config.accepted...)}
 	for i, index := range s.indexesOf(from) {
 		if !slices.Contains(s.record.Shards(), index) {
 			return nil, refuse("no shard is called %q. The shards are %s", from[i], list(s.names(s.record.Shards())))

@@ -82,10 +82,10 @@ func newMoveStep(name, short string) *cobra.Command {
 		flags.StringSliceVar(&f.to, "to", nil, "the new, empty databases, as `c[,d]`")
 		flags.StringArrayVar(&f.dropKeys, "drop-foreign-key", nil, "give up a foreign key that would cross databases, as `table.name`; repeat it for more")
 		flags.BoolVar(&f.dropAllKeys, "drop-crossing-foreign-keys", false, "give up every foreign key that the plan lists")
-		flags.StringArrayVar(&f.accepted, "accept", nil, "accept the finding of this `name`, where the plan offers that; repeat it for more")
 		flags.StringArrayVar(&f.leave, "leave", nil, "let a shard's `table` that is not sharded stay behind; repeat it for more")
 	}
 	if name == "plan" || name == "copy" || name == "switch" {
+		flags.StringArrayVar(&f.accepted, "accept", nil, "accept the finding of this `name`, where the plan offers that; repeat it for more")
 		flags.BoolVar(&f.ignoreProcesses, "ignore-processes", false, "go on although a running process is not ready, and accept that its statements fail after the switch")
 	}
 	if name == "rejoin" {

@@ -85,10 +85,6 @@ func TestChunksCarryEveryRowOnceAndExactly(t *testing.T) {
 
 		must.OK(p, p.target.Exec(p.Context(), "DELETE FROM things WHERE "+p.table.Matching(keys[1:])))
 		must.Equal(p, len(p.shown(p.target)), 1)
-		missing := func(key rowcopy.Key) []string {
-			return must.Get(rowcopy.Missing(p.Context(), p.target, map[*rowcopy.Table]rowcopy.Key{p.table: key}))(p)
-		}
-		must.Equal(p, [][]string{missing(keys[0]), missing(keys[1])}, [][]string{nil, {"things"}})
 	})
 }
 

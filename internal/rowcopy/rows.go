@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/sqltype"
@@ -96,25 +95,6 @@ func (t *Table) KeyAt(ctx context.Context, q db.Querier, condition string, posit
 		return nil
 	}, "SELECT "+selectList(d, t.Key)+" FROM ("+query+") picked")
 	return key, err
-}
-
-// Missing returns the names of the tables that have no row with the key that is given for them. It asks in one statement.
-func Missing(ctx context.Context, q db.Querier, keys map[*Table]Key) (missing []string, err error) {
-	var names []string
-	tests := []string{"1"}
-	for t, key := range keys {
-		names = append(names, t.Name)
-		tests = append(tests, fmt.Sprintf("(SELECT 1 FROM %s WHERE %s LIMIT 1)", t.quoted(), t.equalTo(key)))
-	}
-	err = db.EachRow(ctx, q, func(cells []sql.RawBytes) error {
-		for i, name := range names {
-			if cells[i+1] == nil {
-				missing = append(missing, name)
-			}
-		}
-		return nil
-	}, "SELECT "+strings.Join(tests, ", "))
-	return missing, err
 }
 
 // IsClash reports whether a write has met a row that it cannot stand beside.

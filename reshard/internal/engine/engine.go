@@ -39,7 +39,7 @@ type Engine interface {
 	// Load prepares the connection to write rows as they are, unseen by triggers and foreign keys.
 	Load(ctx context.Context) error
 
-	// Storage returns something that changes when a table is truncated, or "" if the account may not see that.
+	// Storage returns something that changes whenever a table's rows change past its triggers, as by a TRUNCATE. It may change for less.
 	Storage(ctx context.Context, s *Schema) (string, error)
 
 	// Capture makes the log and whichever of its triggers are missing.

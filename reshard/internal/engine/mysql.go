@@ -99,19 +99,32 @@ func (e *mysql) Load(ctx context.Context) error {
 	return e.link.Conn.Exec(ctx, "SET sql_mode = '"+loadMode+"', "+moverVariable+" = 1")
 }
 
+// Storage has the IDs under which InnoDB keeps the tables, which TRUNCATE and IMPORT TABLESPACE renew. Where those cannot tell,
+// it has how often the server has run such statements on any table, which every account may see.
 func (e *mysql) Storage(ctx context.Context, s *Schema) (string, error) {
-	if !e.grants.Allow("PROCESS", schema.Name{}) {
-		return "", nil
+	var ids []string
+	counters := "'Com_truncate', 'Com_alter_table', 'Com_rename_table'"
+	if e.grants.Allow("PROCESS", schema.Name{}) {
+		view := "innodb_tables"
+		if e.link.Conn.MariaDB {
+			view = "innodb_sys_tables"
+		}
+		seen, partitioned := map[string]bool{}, false
+		err := db.EachText(ctx, e.link.Conn, func(row []string) {
+			if table, _, isPartition := strings.Cut(row[0], "#"); s.Table(table) != nil {
+				ids, seen[table], partitioned = append(ids, row[0]+" "+row[1]), true, partitioned || isPartition
+			}
+		}, "SELECT SUBSTRING_INDEX(name, '/', -1), table_id FROM information_schema."+view+" WHERE SUBSTRING_INDEX(name, '/', 1) = DATABASE() ORDER BY 2")
+		switch {
+		case err != nil:
+			return "", err
+		case len(seen) < len(s.Tables): // a name with other than letters and digits is encoded there
+		case partitioned: // a partition that is exchanged, written to and exchanged again has its old ID
+			counters = "'Com_alter_table'"
+		default:
+			return strings.Join(ids, " "), nil
+		}
 	}
-	view := "innodb_tables"
-	if e.link.Conn.MariaDB {
-		view = "innodb_sys_tables"
-	}
-	// A name with other than letters and digits is encoded there, and is left to the sample rows.
-	var names []string
-	for _, t := range s.Tables {
-		names = append(names, db.MySQLString(e.link.Conn.Database+"/"+t.Name))
-	}
-	ids, err := db.Values[string](ctx, e.link.Conn, "SELECT table_id FROM information_schema."+view+" WHERE name IN ("+strings.Join(names, ", ")+") ORDER BY 1")
-	return strings.Join(ids, " "), err
+	counts, err := db.Texts(ctx, e.link.Conn, "SHOW GLOBAL STATUS WHERE variable_name IN ("+counters+")")
+	return strings.Join(append(ids, slices.Concat(counts...)...), " "), err
 }
