@@ -33,12 +33,8 @@ func (g *group) attempt(ctx context.Context, wait time.Duration) (stall time.Dur
 	if err := g.copyBroadcast(ctx); err != nil {
 		return 0, err
 	}
-	for range 2 { // the second has only what came in during the first
-		for _, src := range g.sources {
-			if err := g.catchUp(ctx, src, nil); err != nil {
-				return 0, err
-			}
-		}
+	if err := g.closeIn(ctx); err != nil {
+		return 0, err
 	}
 	start := time.Now()
 	err = g.cutOver(ctx, wait)
@@ -73,7 +69,7 @@ func (g *group) prepareLocks(ctx context.Context, wait time.Duration) (err error
 		if err := src.engine.PrepareLock(ctx, src.schema, wait); err != nil {
 			return src.blame(err)
 		}
-		if src.definitions, err = g.definitions(ctx, src.database); err != nil {
+		if src.definitions, err = g.definitionsAtOnce(ctx, src); err != nil {
 			return err
 		}
 	}
@@ -87,10 +83,8 @@ func (g *group) cutOver(ctx context.Context, wait time.Duration) error {
 			return src.blame(err)
 		}
 	}
-	for _, src := range g.sources {
-		if err := g.checkUnchanged(ctx, src); err != nil {
-			return err
-		}
+	if err := g.eachSource(func(src *source) error { return g.checkUnchanged(ctx, src) }); err != nil {
+		return err
 	}
 	if err := g.applyLast(ctx); err != nil {
 		return err
@@ -117,7 +111,7 @@ func (g *group) cutOver(ctx context.Context, wait time.Duration) error {
 
 // checkUnchanged gives up the attempt if there has been DDL. The next one says what it was.
 func (g *group) checkUnchanged(ctx context.Context, src *source) error {
-	now, err := g.definitions(ctx, src.database)
+	now, err := g.definitionsAtOnce(ctx, src)
 	if err != nil {
 		return err
 	}
