@@ -86,6 +86,9 @@ func (g *group) describe(ctx context.Context) error {
 		if src.schema, err = src.engine.Describe(ctx, slices.Concat(g.tables, g.home.stored.Broadcast)); err != nil {
 			return src.blame(err)
 		}
+		if g.move.Hints {
+			src.schema.AddHints()
+		}
 	}
 	return nil
 }
@@ -160,7 +163,7 @@ func (g *group) inspect(ctx context.Context) error {
 	return nil
 }
 
-// definitions returns a hash of the sharded tables of a database and of any more, which is quicker to get than a script.
+// definitions returns a hash of the sharded tables of a database and of any more, which can go on record.
 func (g *group) definitions(ctx context.Context, d *database, more ...string) (string, error) {
 	var all []string
 	for _, table := range slices.Concat(g.move.Tables, more) {

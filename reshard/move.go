@@ -60,6 +60,8 @@ type move struct {
 	Attempts int `json:"attempts,omitempty"`
 
 	Tables []string `json:"tables"`
+	// Hints is true if the log has more than the shard key of a table that has no unique key.
+	Hints bool `json:"hints,omitempty"`
 	// Shapes has a hash for each thing of each source that the targets get, and Filled one for all the tables of each target.
 	Shapes map[int]shape  `json:"shapes"`
 	Filled map[int]string `json:"filled,omitempty"`
@@ -202,7 +204,7 @@ func (s *session) propose(from, to []string) (*move, error) {
 	if len(from) == 0 || len(to) == 0 {
 		return nil, refuse("a move needs databases to take the rows from, and new ones to take them to. The shards are %s", list(s.names(s.record.Shards())))
 	}
-	m := &move{Generation: s.record.Generation, Names: slices.Clone(s.record.Names), Stage: Preparing, Left: s.config.leave, Accepted: append([]string{}, s.config.accepted...)}
+	m := &move{Generation: s.record.Generation, Names: slices.Clone(s.record.Names), Stage: Preparing, Left: s.config.leave, Accepted: append([]string{}, s.config.accepted...), Hints: true}
 	for i, index := range s.indexesOf(from) {
 		if !slices.Contains(s.record.Shards(), index) {
 			return nil, refuse("no shard is called %q. The shards are %s", from[i], list(s.names(s.record.Shards())))

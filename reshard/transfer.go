@@ -49,15 +49,15 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 		feeds[d.Index] = &feed{target: d}
 	}
 	start, size := t.InsertInto(), min(statementBytes, bufferBytes/len(feeds))
-	// Two conditions can name one row, by keys that differ only in their case.
-	earlier, current := map[string]bool{}, map[string]bool{}
+	// Two conditions can name one row, by their hints or by keys that differ only in their case.
+	earlier, current := map[rowcopy.Identity]bool{}, map[rowcopy.Identity]bool{}
 	add := func(row *rowcopy.Row) error {
 		if !src.owns(row.Group) {
 			return fmt.Errorf("the row of %s with the key (%s) has no valid %s, or belongs in another database than %s. Correct or delete it, and run the step again",
 				t.Name, list(row.Key()), t.Placement.Key.Name, src.Name)
 		}
-		if len(conditions) > 1 && t.Unique {
-			key := list(row.Key())
+		if len(conditions) > 1 {
+			key := row.Identity()
 			current[key] = true
 			if earlier[key] {
 				return nil

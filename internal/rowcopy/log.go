@@ -30,17 +30,22 @@ type Log struct {
 func (l *Log) Add(t *Table) {
 	var places []int
 	for _, c := range t.Key {
-		at := 0
-		for at < len(l.columns) && (l.columns[at].Declared() != c.Declared() || slices.Contains(places, at)) {
-			at++
-		}
-		if at == len(l.columns) {
-			c.Name = fmt.Sprint("k", at+1)
-			l.columns = append(l.columns, c)
-		}
-		places = append(places, at)
+		places = append(places, l.place(c, places))
 	}
 	l.tables, l.places = append(l.tables, t), append(l.places, places)
+}
+
+// place returns a column of the log that has another's type and is not taken, and adds one if need be.
+func (l *Log) place(c Column, taken []int) int {
+	at := 0
+	for at < len(l.columns) && (l.columns[at].Declared() != c.Declared() || slices.Contains(taken, at)) {
+		at++
+	}
+	if at == len(l.columns) {
+		c.Name = fmt.Sprint("k", at+1)
+		l.columns = append(l.columns, c)
+	}
+	return at
 }
 
 // Create returns the statement that makes the log if it is not there.
@@ -87,7 +92,7 @@ func (l *Log) Read(ctx context.Context, q db.Querier, after string, limit int) (
 		for _, at := range l.places[number] {
 			values = append(values, cells[2+at])
 		}
-		key := keyOf(l.tables[number].Key, values)
+		key := keyOf(l.tables[number].logged(), values)
 		if identity := fmt.Sprint(number, key); !seen[identity] {
 			seen[identity], page.Keys[number] = true, append(page.Keys[number], key)
 		}
@@ -116,10 +121,14 @@ func (l *Log) Write(ctx context.Context, q db.Querier, number int, condition str
 	t := l.tables[number]
 	into, first := l.Insert(number)
 	var entries []string
+	columns, read := t.logged(), t.loggedValues("")
+	for i, c := range columns {
+		read[i] = fmt.Sprintf(c.read, read[i])
+	}
 	err := db.EachRow(ctx, q, func(cells []sql.RawBytes) error {
-		entries = append(entries, "("+first+", "+strings.Join(keyOf(t.Key, cells), ", ")+")")
+		entries = append(entries, "("+first+", "+strings.Join(keyOf(columns, cells), ", ")+")")
 		return nil
-	}, fmt.Sprintf("SELECT %s FROM %s WHERE %s", selectList(l.Dialect, t.Key), t.quoted(), condition))
+	}, fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(read, ", "), t.quoted(), condition))
 	for some := range slices.Chunk(entries, KeysAtOnce) {
 		if err == nil {
 			_, err = q.ExecContext(ctx, "INSERT INTO "+into+" VALUES "+strings.Join(some, ","))

@@ -3,6 +3,7 @@ package rowcopy
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"database/sql"
 	"fmt"
 	"strconv"
@@ -52,6 +53,12 @@ type Row struct {
 
 // Key returns the row's key.
 func (r *Row) Key() Key { return keyOf(r.table.Key, r.key) }
+
+// An Identity is the same for two rows only if every Matching that names one names the other.
+type Identity [sha256.Size]byte
+
+// Identity returns the row's.
+func (r *Row) Identity() Identity { return sha256.Sum256(r.Values) }
 
 // ReadRows calls each for the rows that meet a condition.
 func (t *Table) ReadRows(ctx context.Context, q db.Querier, labels Labels, condition string, each func(*Row) error) error {

@@ -25,6 +25,8 @@ type Table struct {
 	Columns []Column
 	// Key has the columns by which rows are found and put in order.
 	Key []Column
+
+	hints []hint
 }
 
 // A Key is the literals of one row's key.
@@ -66,8 +68,11 @@ func (t *Table) insertInto(verb string) string {
 	return start + "VALUES "
 }
 
-// Matching returns the condition that a row has one of some keys.
+// Matching returns the condition that a row has one of some keys, which are a log's if the table has hints.
 func (t *Table) Matching(keys []Key) string {
+	if t.hints != nil {
+		return t.matchingHints(keys)
+	}
 	terms := make([]string, len(keys))
 	if len(t.Key) == 1 && !slices.ContainsFunc(keys, func(key Key) bool { return key[0] == "NULL" }) {
 		for i, key := range keys {

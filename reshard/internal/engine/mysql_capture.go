@@ -11,7 +11,6 @@ import (
 
 	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -36,10 +35,10 @@ func (s *Schema) triggers(table string) (triggers []trigger) {
 	if t := s.Table(table); t != nil {
 		into, first := s.Log.Insert(t.Number)
 		log := func(row string) string {
-			return "INSERT INTO " + into + " VALUES (" + first + ", " + db.MySQL.QuoteAll(row+".", rowcopy.Names(t.Key)) + ")"
+			return "INSERT INTO " + into + " VALUES (" + first + ", " + t.LoggedValues(row+".") + ")"
 		}
 		bodies["AFTER INSERT"], bodies["AFTER DELETE"] = []string{log("NEW")}, []string{log("OLD")}
-		bodies["AFTER UPDATE"] = append(bodies["AFTER UPDATE"], log("NEW"), "IF "+differs(rowcopy.Names(t.Key))+" THEN "+log("OLD")+"; END IF")
+		bodies["AFTER UPDATE"] = append(bodies["AFTER UPDATE"], log("NEW"), "IF "+differs(t.LoggedNames())+" THEN "+log("OLD")+"; END IF")
 	}
 	for _, when := range slices.Sorted(maps.Keys(bodies)) {
 		if body := strings.Join(bodies[when], "; "); body != "" {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -104,7 +102,7 @@ func (s *Schema) logCascades(paths []path, row string, updates bool) (statements
 		t := s.Table(p[len(p)-1].Child)
 		into, first := s.Log.Insert(t.Number)
 		into = "INSERT INTO " + into
-		these = append(these, fmt.Sprintf("%s SELECT %s, %s %s LOCK IN SHARE MODE", into, first, db.MySQL.QuoteAll(fmt.Sprint("t", len(p)-1, "."), rowcopy.Names(t.Key)), p.rows(row)))
+		these = append(these, fmt.Sprintf("%s SELECT %s, %s %s LOCK IN SHARE MODE", into, first, t.LoggedValues(fmt.Sprint("t", len(p)-1, ".")), p.rows(row)))
 		if updates {
 			these = []string{"IF " + differs(p[0].ParentColumns) + " THEN " + strings.Join(these, "; ") + "; END IF"}
 		}

@@ -13,7 +13,6 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -54,11 +53,11 @@ func (e *postgres) triggers(s *Schema, t *Table, wait time.Duration) []string {
 	function := func(row string) string { return fmt.Sprintf("%s%d_%s()", capturePrefix, t.Number, row) }
 	for _, row := range []string{"old", "new"} {
 		into, first := s.Log.Insert(t.Number)
-		body := fmt.Sprintf("BEGIN INSERT INTO %s.%s VALUES (%s, %s); RETURN NULL; END", pgQuote(e.link.Conn.Database), into, first, d.QuoteAll(row+".", rowcopy.Names(t.Key)))
+		body := fmt.Sprintf("BEGIN INSERT INTO %s.%s VALUES (%s, %s); RETURN NULL; END", pgQuote(e.link.Conn.Database), into, first, t.LoggedValues(row+"."))
 		statements = append(statements, "CREATE OR REPLACE FUNCTION "+function(row)+" RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS "+standardString(body),
 			"REVOKE ALL ON FUNCTION "+function(row)+" FROM PUBLIC")
 	}
-	rekeyed := "WHEN (ROW(" + d.QuoteAll("old.", rowcopy.Names(t.Key)) + ") IS DISTINCT FROM ROW(" + d.QuoteAll("new.", rowcopy.Names(t.Key)) + "))"
+	rekeyed := "WHEN (ROW(" + d.QuoteAll("old.", t.LoggedNames()) + ") IS DISTINCT FROM ROW(" + d.QuoteAll("new.", t.LoggedNames()) + "))"
 	for _, trigger := range [triggersOfTable]struct{ name, event, when, row string }{
 		{"write", "INSERT OR UPDATE", "", "new"}, {"delete", "DELETE", "", "old"}, {"rekey", "UPDATE", rekeyed, "old"},
 	} {
