@@ -38,7 +38,8 @@ func withSession[T any](ctx context.Context, m *Migrator, do func(*session) (T, 
 	if err := s.open(ctx, m.db); err != nil {
 		return result, fmt.Errorf("migrations: %w", err)
 	}
-	return do(s)
+	result, err = do(s)
+	return result, admin.AdviseOnLoss(err)
 }
 
 // count runs a query that gives one number.
@@ -52,7 +53,7 @@ func (s *session) lock(ctx context.Context) error {
 	if locked, err := s.conn.LockRun(ctx, "client"); err != nil {
 		return fmt.Errorf("migrations: %w", err)
 	} else if !locked {
-		return fmt.Errorf("%w on %s", ErrBusy, s.database)
+		return fmt.Errorf("%w on %s. %s", ErrBusy, s.database, admin.BusyAdvice)
 	}
 	// A connection that has just been closed can keep its lock for a moment, which is worth neither a report nor a failure.
 	const moment = 2 * time.Second

@@ -36,13 +36,15 @@ type server struct {
 
 // open connects, and learns the settings that applications have and those that could not be pinned.
 func (s *session) open(ctx context.Context, pool *sql.DB) error {
-	if d, err := db.Detect(ctx, pool); err != nil {
+	if d, err := admin.Promptly(ctx, func(ctx context.Context) (db.Dialect, error) { return db.Detect(ctx, pool) }); err != nil {
 		return err
 	} else if d != db.MySQL {
 		return fmt.Errorf("the database is %s, and only MySQL and MariaDB can be migrated", d)
 	}
 	// LIMIT overrides sql_select_limit, which is not pinned here.
-	given, err := db.LastRow(ctx, pool, "SELECT @@session.sql_mode, @@global.sql_mode, @@session.time_zone, @@global.time_zone LIMIT 1")
+	given, err := admin.Promptly(ctx, func(ctx context.Context) ([]string, error) {
+		return db.LastRow(ctx, pool, "SELECT @@session.sql_mode, @@global.sql_mode, @@session.time_zone, @@global.time_zone LIMIT 1")
+	})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
@@ -62,6 +63,9 @@ type tappedConn struct {
 }
 
 func (c tappedConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	if query == admin.Heartbeat {
+		return c.mysqlConn.QueryContext(ctx, query, args)
+	}
 	// A failed assertion ends its goroutine, and this one holds the connection's lock.
 	var called sync.WaitGroup
 	called.Go(func() { c.before(c.mysqlConn, query) })

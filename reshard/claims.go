@@ -127,11 +127,16 @@ func (s *session) dropClaims(ctx context.Context) error {
 
 // keeper returns the cluster as an application sees it, on the pools of the step.
 func (s *session) keeper(ctx context.Context) (cluster.Keeper, error) {
-	c, _, err := cluster.Attach(ctx, s.mover.home, func(name string) (*sql.DB, error) { // the step has compared the records
+	home := s.home.Conn.Beside(s.mover.home)
+	c, _, err := cluster.Attach(ctx, home, func(name string) (*sql.DB, error) { // the step has compared the records
 		if s.indexOf(name) == s.home.Index {
-			return s.mover.home, nil
+			return home, nil
 		}
-		return s.pool(ctx, name)
+		pool, err := s.pool(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		return s.home.Conn.Beside(pool), nil
 	})
 	return cluster.Keeper{Cluster: c}, err
 }

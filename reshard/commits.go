@@ -66,6 +66,9 @@ func (s *session) keepResolving(d *database) {
 func (s *session) settle(ctx context.Context, databases ...*database) error {
 	for _, d := range databases {
 		err := s.patience().Try(ctx, func(time.Duration) (obstacle string, err error) {
+			if err := d.Conn.Confirm(); err != nil { // or a server that does not answer would be taken for a slow application
+				return "", d.blame(err)
+			}
 			if _, err = s.resolver().Settle(ctx, d.Database); db.IsDenied(err) || errors.Is(err, context.DeadlineExceeded) {
 				obstacle = "an application to finish a prepared transaction in database " + d.Name
 			}

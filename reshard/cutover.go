@@ -78,6 +78,29 @@ func (g *group) prepareLocks(ctx context.Context, wait time.Duration) (err error
 }
 
 func (g *group) cutOver(ctx context.Context, wait time.Duration) error {
+	// A live mover keeps its locks, so applications would wait for as long as some database is stuck.
+	limit := 10*time.Second + 20*g.home.Traits.StallPerTable*time.Duration(len(g.move.Tables)*len(g.sources))
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if !g.isLive() {
+		limited = ctx
+	}
+	if err := g.lockAndComplete(limited, wait); err != nil && limited.Err() != nil {
+		return fmt.Errorf("the cut-over has held the tables for %v without coming to the renames, and has let them go. "+
+			"Look for a lock, a heavy load or a bad network at this database, and run switch again: %w", limit, err)
+	} else if err != nil {
+		return err
+	}
+	for _, src := range g.sources {
+		if err := src.engine.Retire(ctx, g.move.Tables); err != nil {
+			return src.blame(err)
+		}
+	}
+	return nil
+}
+
+// lockAndComplete does all that comes before the renames.
+func (g *group) lockAndComplete(ctx context.Context, wait time.Duration) error {
 	for _, src := range g.sources {
 		if err := src.engine.Lock(ctx, src.schema, wait); err != nil {
 			return src.blame(err)
@@ -97,14 +120,7 @@ func (g *group) cutOver(ctx context.Context, wait time.Duration) error {
 	// The home's own rename makes this cut-over final. Should the home lose that, nothing else would show it until it is published.
 	if g.sources[len(g.sources)-1].database == g.home {
 		note := func(d *database) error { return d.SetEntry(ctx, cutOverEntry, strconv.Itoa(g.move.Attempts)) }
-		if err := g.eachTarget(note); err != nil {
-			return err
-		}
-	}
-	for _, src := range g.sources {
-		if err := src.engine.Retire(ctx, g.move.Tables); err != nil {
-			return src.blame(err)
-		}
+		return g.eachTarget(note)
 	}
 	return nil
 }

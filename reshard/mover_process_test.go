@@ -32,6 +32,8 @@ type orders struct {
 	Pause bool
 	// Skip matches statements that it only pretends to send, to plant a fault.
 	Skip string
+	// Slow matches statements that take five seconds longer on the server.
+	Slow string
 }
 
 var (
@@ -183,6 +185,12 @@ func (c *trapConn) ExecContext(ctx context.Context, statement string, args []dri
 	}
 	if c.trap.Skip != "" && strings.Contains(statement, "RENAME") { // for the fault to have an effect
 		time.Sleep(500 * time.Millisecond)
+	}
+	if matches(c.trap.Slow, statement) {
+		sleep := map[bool]string{true: "DO SLEEP(5)", false: "SELECT pg_sleep(5)"}[c.trap.Databases["home"].Server.IsMySQL()]
+		if _, err := c.fullConn.ExecContext(ctx, sleep, nil); err != nil {
+			return nil, err
+		}
 	}
 	if c.trap.before != nil {
 		c.trap.before(statement)

@@ -83,7 +83,7 @@ func runUnchecked[T any](ctx context.Context, m *Mover, exclusive bool, step fun
 	if err != nil && ctx.Err() != nil {
 		return result, ctx.Err()
 	}
-	return result, err
+	return result, admin.AdviseOnLoss(err)
 }
 
 // change is run for a step that writes, and reports whether it has.
@@ -161,13 +161,16 @@ func (s *session) beOnlyMover(ctx context.Context) error {
 	if locked, err := s.home.Conn.LockRun(ctx, moverLock); locked || err != nil {
 		return s.home.blame(err)
 	}
-	return ErrBusy
+	return fmt.Errorf("%w. %s", ErrBusy, admin.BusyAdvice)
 }
 
 // take waits until no earlier mover can change a database any more, and reads its record.
 func (s *session) take(ctx context.Context, d *database) (err error) {
 	if s.exclusive && !d.Traits.Embedded {
 		err = d.Conn.AwaitLock(ctx, workLock, s.patience(), "a statement of an earlier mover to end in database "+d.Name)
+		if err == nil && d != s.home { // a mover that has lost the home may have been overtaken, and must get no further database
+			err = s.home.blame(s.home.Conn.Confirm())
+		}
 	}
 	if err == nil {
 		d.stored, err = d.In(d.Conn).Stored(ctx)

@@ -32,6 +32,8 @@ type site struct {
 	app *sql.DB
 	// unready is true where an application is meant to be caught out by a move.
 	unready bool
+	// moverUser is the MySQL account of a mover behind a proxy, unless it is "".
+	moverUser string
 
 	mu        sync.Mutex
 	databases map[string]testdb.Database

@@ -110,10 +110,9 @@ func TestSoakPausedMoverFreesTheTables(t *testing.T) {
 		l.step(orders{Step: "copy", From: "home", To: "a,b"})
 		err := l.interrupt(orders{Step: "switch", KillAfter: lockStatement}, func() {
 			s.exec("home", "DELETE FROM comments WHERE id = 0") // it returns once the server has ended the mover's session
-			must.Be(s, s.trySwitch(), reshard.ErrBusy)
+			s.switchWhenFree()
 		})
 		must.True(s, err != nil, "the mover has gone on without its lock")
-		l.step(orders{Step: "switch"})
 		l.end("deadlock")
 	})
 }

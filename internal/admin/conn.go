@@ -4,6 +4,7 @@
 // Its settings are pinned, so that neither the server's defaults nor the DSN's options change what a statement does. It takes
 // named locks, by which only one run is at work. It waits for a table only briefly, since every application then waits behind
 // it, and Patience tries again. It refuses a server, or a way to it, on which those things would not hold.
+// A session ends within seconds if either end falls silent, and never while both are alive.
 package admin
 
 import (
@@ -42,8 +43,10 @@ type Conn struct {
 	pool    *sql.DB
 	dialect db.Dialect
 	server  server
-	// id and settings are those of a MySQL session.
-	id       string
+	session *watchedSession // nil for SQLite
+	pools   []*sql.DB       // to close
+	id      string
+	// settings are those of a MySQL session.
 	settings []string
 	// control is idle, except to cancel a statement. It is nil until LockRun.
 	control *Conn
@@ -64,18 +67,18 @@ type server interface {
 // Open takes a connection from a pool, to which its settings never go back. It gives an UnsupportedError for a server that is
 // older than the caller supports, for one that has other writable nodes, and for a pooler that shares sessions.
 func Open(ctx context.Context, pool *sql.DB, dialect db.Dialect, oldest Versions) (*Conn, error) {
-	if err := checkSessions(ctx, pool, dialect); err != nil {
+	check := func(ctx context.Context) (struct{}, error) { return struct{}{}, checkSessions(ctx, pool, dialect) }
+	if _, err := Promptly(ctx, check); err != nil {
 		return nil, err
 	}
 	return connect(ctx, pool, dialect, oldest)
 }
 
 func connect(ctx context.Context, pool *sql.DB, dialect db.Dialect, oldest Versions) (*Conn, error) {
-	conn, err := pool.Conn(ctx)
-	if err != nil {
+	c := &Conn{pool: pool, dialect: dialect}
+	if err := c.take(ctx); err != nil {
 		return nil, err
 	}
-	c := &Conn{Conn: conn, pool: pool, dialect: dialect}
 	switch dialect {
 	case db.MySQL:
 		c.server = mysql{c}
@@ -85,7 +88,7 @@ func connect(ctx context.Context, pool *sql.DB, dialect db.Dialect, oldest Versi
 		c.server = &sqlite{conn: c}
 	}
 	if err := c.server.prepare(ctx, oldest); err != nil {
-		db.Discard(conn)
+		c.discard()
 		return nil, err
 	}
 	return c, nil
@@ -152,7 +155,7 @@ func (c *Conn) IsLocked(ctx context.Context, name string) (bool, error) {
 
 // LockRun takes the named lock which says that a run is alive, or reports after two seconds that another run has it.
 //
-// A second, idle connection holds that lock, and so loses it as soon as the process has gone. A killed process's last
+// A second, idle connection holds that lock, and so loses it as soon as the process has gone or the server ends a silent session. A killed process's last
 // statement runs on, so the caller then waits for another lock, with TryLock, on each connection that works.
 func (c *Conn) LockRun(ctx context.Context, name string) (locked bool, err error) {
 	holder := c
@@ -168,6 +171,14 @@ func (c *Conn) LockRun(ctx context.Context, name string) (locked bool, err error
 		}
 	}
 	return false, err
+}
+
+// Confirm returns ErrLost unless the session, and so each of its named locks, is still there.
+func (c *Conn) Confirm() error {
+	if c.session == nil {
+		return nil
+	}
+	return c.session.confirm()
 }
 
 func (c *Conn) isTrue(ctx context.Context, query string) (answer bool, err error) {

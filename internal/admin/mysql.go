@@ -18,8 +18,7 @@ import (
 // zero date as a default, or a stored 30 February, fails it.
 const SQLMode = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
 
-// neverIdle is the longest that every platform allows: 24 days.
-const neverIdle = "wait_timeout=2147483"
+func usualIdle() string { return fmt.Sprint("wait_timeout=", silenceLimit.Seconds()) }
 
 var soonIdle = fmt.Sprint("wait_timeout=", IdleLimit.Seconds())
 
@@ -30,8 +29,6 @@ var commonSettings = []string{
 	"time_zone='+00:00'",
 	"autocommit=1", "completion_type=0", "foreign_key_checks=0", "unique_checks=1",
 	"lock_wait_timeout=1", "innodb_lock_wait_timeout=1",
-	// One connection is idle for as long as another copies.
-	neverIdle,
 	// DEFAULT would mean the global value, not "no limit".
 	"sql_select_limit=18446744073709551615",
 	"sql_big_selects=1", "sql_safe_updates=0", "sql_auto_is_null=0", "sql_quote_show_create=1",
@@ -53,7 +50,7 @@ type mysql struct{ conn *Conn }
 func (m mysql) prepare(ctx context.Context, oldest Versions) error {
 	const unknownVariable, needsPrivilege, readOnly = 1193, 1227, 1238
 	c := m.conn
-	c.settings = slices.Clone(commonSettings)
+	c.settings = append(slices.Clone(commonSettings), usualIdle())
 	if err := c.Pin(ctx); err != nil {
 		return err
 	}
@@ -77,7 +74,7 @@ func (m mysql) prepare(ctx context.Context, oldest Versions) error {
 	if err := c.Exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
 		return err
 	}
-	err = c.QueryRowContext(ctx, "SELECT CONNECTION_ID(), IFNULL(DATABASE(), ''), @@log_bin AND NOT @@log_bin_trust_function_creators").Scan(&c.id, &c.Database, &c.TriggersNeedSuper)
+	err = c.QueryRowContext(ctx, "SELECT IFNULL(DATABASE(), ''), @@log_bin AND NOT @@log_bin_trust_function_creators").Scan(&c.Database, &c.TriggersNeedSuper)
 	if err == nil && c.Database == "" {
 		err = errors.New("the DSN names no database")
 	}
@@ -89,7 +86,7 @@ func (c *Conn) Pin(ctx context.Context) error {
 	return c.Exec(ctx, "SET NAMES utf8mb4, "+strings.Join(c.settings, ", "))
 }
 
-func (m mysql) close() { db.Discard(m.conn.Conn) }
+func (m mysql) close() { m.conn.discard() }
 
 func (mysql) snapshot() string { return "START TRANSACTION WITH CONSISTENT SNAPSHOT" }
 
@@ -117,25 +114,29 @@ func (c *Conn) Within(ctx context.Context, wait time.Duration, statement string)
 
 // interrupting runs statements, and after a while ends any whose state starts with some words.
 func (c *Conn) interrupting(ctx context.Context, wait time.Duration, waiting string, statements []string) error {
-	finished := make(chan struct{})
+	running, finish := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
-	defer close(finished)
+	defer finish()
 	watcher.Go(func() {
-		for pause := wait; ; pause = 10 * time.Millisecond {
-			select {
-			case <-finished:
-				return
-			case <-time.After(pause):
-			}
-			// If either of these fails, the server's timeout is left.
-			state, _ := db.Texts(ctx, c.pool, "SELECT state FROM information_schema.processlist WHERE id = "+c.id+" LIMIT 1")
+		for pause := wait; Sleep(running, pause) == nil; pause = 10 * time.Millisecond {
+			// If this fails, the server's timeout is left.
+			state, _ := db.Texts(running, c.pool, "SELECT state FROM information_schema.processlist WHERE id = "+c.id+" LIMIT 1")
 			if state != nil && strings.HasPrefix(state[0][0], waiting) {
-				_, _ = c.pool.ExecContext(ctx, "KILL QUERY "+c.id)
+				c.interrupt(ctx)
 			}
 		}
 	})
 	return c.Exec(ctx, statements...)
+}
+
+// interrupt ends the session's statement. If that is not answered it gives the session up, since it could yet hit a later statement.
+func (c *Conn) interrupt(ctx context.Context) {
+	limited, cancel := context.WithTimeout(ctx, silenceLimit)
+	defer cancel()
+	if _, err := c.pool.ExecContext(limited, "KILL QUERY "+c.id); err != nil && !db.IsRejection(err) && !db.IsUnconnected(err) && ctx.Err() == nil {
+		c.session.lose("the server has not answered a request to interrupt a statement")
+	}
 }
 
 // BrieflyOnTrigger is Briefly for DDL on a trigger. MariaDB prepares a statement again only if that is older than the trigger, which it dates
@@ -152,7 +153,7 @@ func (c *Conn) Hurrying(ctx context.Context, work func() error) error {
 	if err := c.Exec(ctx, "SET "+soonIdle); err != nil {
 		return err
 	}
-	return cmp.Or(work(), c.Exec(ctx, "SET "+neverIdle))
+	return cmp.Or(work(), c.Exec(ctx, "SET "+usualIdle()))
 }
 
 // LockTables briefly runs MySQL's LOCK TABLES on a list. Until UnlockTables, the session ends if it is silent for IdleLimit.
@@ -165,7 +166,7 @@ func (c *Conn) LockTables(ctx context.Context, wait time.Duration, list string) 
 
 // UnlockTables follows LockTables, even one that has failed.
 func (c *Conn) UnlockTables(ctx context.Context) error {
-	return c.Exec(ctx, "UNLOCK TABLES", "SET "+neverIdle)
+	return c.Exec(ctx, "UNLOCK TABLES", "SET "+usualIdle())
 }
 
 // Cancellable runs statements that a MySQL server ends when ctx does, which closing the connection would not do. That takes

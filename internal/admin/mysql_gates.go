@@ -48,7 +48,7 @@ const gatePause = 50 * time.Millisecond
 // The server locks tables in the order of their names, while applications write a parent before its children. So each parent
 // gets a gate, which opens once LOCK TABLES is waiting at it, ahead of the writers.
 func (c *Conn) HoldTable(ctx context.Context, table schema.Name, parents []schema.Name, work func() error) error {
-	gates, err := c.connectGates(ctx, parents, 0, neverIdle)
+	gates, err := c.connectGates(ctx, parents, 0, usualIdle())
 	defer closeAll(gates)
 	if err != nil {
 		return err
@@ -89,11 +89,11 @@ func (c *Conn) connectGates(ctx context.Context, tables []schema.Name, spare int
 	}
 	for range tables {
 		gate := &Conn{pool: c.pool, dialect: c.dialect, settings: append(slices.Clip(c.settings), idle)}
-		if gate.Conn, err = c.pool.Conn(ctx); err != nil {
+		if err := gate.take(ctx); err != nil {
 			return gates, err
 		}
 		gate.server, gates = mysql{gate}, append(gates, gate)
-		if err := cmp.Or(gate.Pin(ctx), gate.QueryRowContext(ctx, "SELECT CONNECTION_ID()").Scan(&gate.id)); err != nil {
+		if err := gate.Pin(ctx); err != nil {
 			return gates, err
 		}
 	}

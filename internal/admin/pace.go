@@ -57,7 +57,7 @@ func (l *Limits) AwaitReplicas(ctx context.Context, d db.Dialect, report func(be
 // LaggingReplica describes one that is too far behind, or returns "".
 func (l *Limits) LaggingReplica(ctx context.Context, d db.Dialect) (string, error) {
 	for i, replica := range l.replicas {
-		lag, err := Lag(ctx, d, replica)
+		lag, err := Promptly(ctx, func(ctx context.Context) (time.Duration, error) { return Lag(ctx, d, replica) })
 		switch {
 		case errors.Is(err, ErrStopped):
 			return fmt.Sprintf("replica %d, which is not replicating", i+1), nil

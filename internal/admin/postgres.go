@@ -7,8 +7,6 @@ import (
 	"hash/crc32"
 	"strings"
 	"time"
-
-	"github.com/gormflake/gormflake/internal/db"
 )
 
 // postgres serves PostgreSQL.
@@ -26,8 +24,8 @@ func (p postgres) prepare(ctx context.Context, oldest Versions) error {
 	err := c.Exec(ctx, `SET extra_float_digits = 3; SET DateStyle = 'ISO, MDY'; SET IntervalStyle = postgres; SET TimeZone = 'UTC'; SET bytea_output = hex;
 		SET lc_monetary = 'C'; SET xmloption = content; SET array_nulls = on; SET standard_conforming_strings = on; SET client_encoding = 'UTF8';
 		SET row_security = off; SET check_function_bodies = off; SET default_transaction_isolation = 'read committed'; SET quote_all_identifiers = off;
-		SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET jit = off;
-		SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('idle_session_timeout', 'transaction_timeout')`)
+		SET statement_timeout = 0; SET lock_timeout = 0; SET jit = off;
+		SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'transaction_timeout'`)
 	if err == nil {
 		err = c.QueryRowContext(ctx, "SELECT COALESCE(current_schema(), '')").Scan(&c.Database)
 	}
@@ -37,7 +35,7 @@ func (p postgres) prepare(ctx context.Context, oldest Versions) error {
 	return err
 }
 
-func (p postgres) close() { db.Discard(p.conn.Conn) }
+func (p postgres) close() { p.conn.discard() }
 
 func (postgres) snapshot() string { return "BEGIN ISOLATION LEVEL REPEATABLE READ" }
 

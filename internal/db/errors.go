@@ -163,6 +163,11 @@ func IsUnreachable(err error) bool {
 		find(err, lostByMySQL) != nil || strings.HasPrefix(sqlState(err), "57P")
 }
 
+// IsSessionEnd reports whether a statement's error shows that its session is over, be it by the server's own decision.
+func IsSessionEnd(err error) bool {
+	return IsUnreachable(err) || errors.Is(err, io.EOF) || kind{[]int{1053, 1927, 4031}, []string{"25P03"}, nil}.matches(err)
+}
+
 // IsUnconnected reports whether a statement failed for want of a connection, and so was never sent.
 func IsUnconnected(err error) bool {
 	var failed *net.OpError

@@ -13,6 +13,11 @@ import (
 type Proxy struct {
 	// Swallows makes it drop all that it gets, and close nothing.
 	Swallows atomic.Bool
+	// Meddle is called before each packet is passed on, and with "" before a connection's end is. For as long as it takes, nothing
+	// more goes that way. If it returns false, the connection is cut. It is set before the proxy's first use, or never.
+	Meddle func(connection int64, fromClient bool, packet string) bool
+
+	connections atomic.Int64
 
 	mu   sync.Mutex
 	sent []string
@@ -32,8 +37,9 @@ func (p *Proxy) Before(t testing.TB, d Database) Database {
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			if server, err := net.Dial("tcp", address); err == nil {
-				go p.pass(client, server, true)
-				go p.pass(server, client, false)
+				number := p.connections.Add(1)
+				go p.pass(client, server, number, true)
+				go p.pass(server, client, number, false)
 			}
 		}
 	}()
@@ -41,10 +47,14 @@ func (p *Proxy) Before(t testing.TB, d Database) Database {
 	return d
 }
 
-func (p *Proxy) pass(from, to net.Conn, fromClient bool) {
+func (p *Proxy) pass(from, to net.Conn, number int64, fromClient bool) {
 	defer to.Close()
 	for buffer := make([]byte, 1<<14); ; {
 		n, err := from.Read(buffer)
+		if p.Meddle != nil && !p.Meddle(number, fromClient, string(buffer[:n])) {
+			_ = from.Close()
+			return
+		}
 		if err != nil {
 			return
 		}

@@ -30,8 +30,7 @@ var quote = db.MySQL.Quote
 
 func openMySQL(ctx context.Context, l Link) (e *mysql, err error) {
 	e = &mysql{link: l}
-	// A source's rows are read no faster than the targets take them.
-	if err := l.Conn.Exec(ctx, "SET net_write_timeout = 3600, "+rowWait); err != nil {
+	if err := l.Conn.Exec(ctx, "SET "+rowWait); err != nil {
 		return nil, err
 	}
 	if err := l.Conn.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&e.account); err != nil {

@@ -1,0 +1,4 @@
+package admin
+
+// The tests wait for silent sessions to end.
+func init() { silenceLimit = IdleLimit }

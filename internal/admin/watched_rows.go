@@ -1,0 +1,150 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"database/sql/driver"
+	"io"
+	"time"
+)
+
+// No heartbeat can be sent before an answer has been read to its end, and a server that has put the last row into the network's
+// buffers counts the session as silent. So the rest of an answer that is being used slowly is read into memory.
+const (
+	// aheadBytes bounds that. It is more than those buffers hold.
+	aheadBytes = 16 << 20
+	// A row of more than largeRow bytes is not copied, so nothing can be read while it is in use.
+	largeRow = 1 << 20
+)
+
+type watchedRows struct {
+	session *watchedSession
+	ctx     context.Context
+	release func()
+	columns []string
+	opened  time.Time
+
+	// These need the session's mu.
+	inner     driver.Rows
+	ahead     [][]driver.Value
+	aheadSize int
+	err       error  // what follows the last row, once that is known
+	current   []byte // the bytes of the row that is in use
+	borrowed  bool   // they are the driver's instead
+}
+
+func (s *watchedSession) query(ctx context.Context, send func(context.Context) (driver.Rows, error)) (_ driver.Rows, err error) {
+	r := &watchedRows{session: s, ctx: ctx}
+	r.release, err = s.start(ctx, func(ctx context.Context) (err error) {
+		if r.inner, err = send(ctx); err == nil {
+			r.columns, r.opened, s.rows = r.inner.Columns(), time.Now(), r
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *watchedRows) Columns() []string { return r.columns }
+
+// ColumnTypeDatabaseTypeName is all that is ever asked of a column.
+func (r *watchedRows) ColumnTypeDatabaseTypeName(index int) string {
+	r.session.mu.Lock()
+	defer r.session.mu.Unlock()
+	if typed, ok := r.inner.(driver.RowsColumnTypeDatabaseTypeName); ok {
+		return typed.ColumnTypeDatabaseTypeName(index)
+	}
+	return ""
+}
+
+func (r *watchedRows) Next(row []driver.Value) error {
+	r.session.mu.Lock()
+	defer r.session.mu.Unlock()
+	r.borrowed = false
+	if len(r.ahead) > 0 {
+		copy(row, r.ahead[0])
+		r.ahead[0], r.ahead, r.aheadSize = nil, r.ahead[1:], r.aheadSize-sizeOf(row)
+		return nil
+	}
+	if !r.read(row) {
+		return r.err
+	}
+	if r.borrowed = sizeOf(row) > largeRow; r.borrowed {
+		return nil
+	}
+	r.current = r.current[:0]
+	for i, value := range row {
+		if b, ok := value.([]byte); ok && len(b) > 0 {
+			r.current = append(r.current, b...)
+			row[i] = r.current[len(r.current)-len(b) : len(r.current) : len(r.current)]
+		}
+	}
+	return nil
+}
+
+// read gets the driver's next row, or ends the answer.
+func (r *watchedRows) read(row []driver.Value) bool {
+	if r.err != nil {
+		return false
+	}
+	err := r.inner.Next(row)
+	if err == nil {
+		r.session.heard.Store(true)
+		return true
+	}
+	complete := err == io.EOF //nolint:errorlint // a wrapped one is that of a broken connection
+	if !complete {
+		err = r.session.note(r.ctx, err)
+	}
+	r.err = err
+	if failed := r.finish(); failed != nil && complete {
+		r.err = failed
+	}
+	return false
+}
+
+func (r *watchedRows) readAhead() {
+	for !r.borrowed && r.aheadSize < aheadBytes && time.Since(r.opened) >= beatEvery {
+		row := make([]driver.Value, len(r.columns))
+		if !r.read(row) {
+			return
+		}
+		for i, value := range row {
+			if b, ok := value.([]byte); ok {
+				row[i] = bytes.Clone(b)
+			}
+		}
+		r.ahead, r.aheadSize = append(r.ahead, row), r.aheadSize+sizeOf(row)
+	}
+}
+
+func sizeOf(row []driver.Value) (size int) {
+	const overhead = 40
+	for _, value := range row {
+		switch v := value.(type) {
+		case []byte:
+			size += len(v)
+		case string:
+			size += len(v)
+		}
+	}
+	return size + overhead*len(row)
+}
+
+// finish frees the session for other statements.
+func (r *watchedRows) finish() error {
+	if r.session.rows != r {
+		return nil
+	}
+	r.session.rows = nil
+	return r.session.note(r.ctx, r.session.unlessLost(r.inner.Close))
+}
+
+func (r *watchedRows) Close() error {
+	defer r.release()
+	r.session.mu.Lock()
+	defer r.session.mu.Unlock()
+	return r.finish()
+}
