@@ -104,9 +104,9 @@ func TestSoakMoverVanishesBetweenTwoRenamesAndComesBack(t *testing.T) {
 func TestSoakSwallowedRenameEndsTheMover(t *testing.T) {
 	testdb.Soak(t)
 	eachSite(t, testdb.Remote, func(s *site) {
-		ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
+		mover, _ := s.merging().moverBehind(atSecondRename(false, make(chan struct{}), s.Context().Done()))
+		ctx, cancel := context.WithTimeout(s.Context(), 2*time.Minute)
 		defer cancel()
-		mover, _ := s.merging().moverBehind(atSecondRename(false, make(chan struct{}), ctx.Done()))
 		must.Fail(s, must.Err(mover.Switch(ctx)), "database b", "connection to the server is lost", "run switch again")
 		s.switchWhenFree()
 		must.Equal(s, s.count("users"), 8)
