@@ -69,7 +69,7 @@ func (g *group) compare(ctx context.Context, src *source, t *engine.Table, condi
 		}
 	}
 	return diverged("in slot %d of %s, database %s has other values than %s (in: %s). %s. So does a value that cannot be copied exactly, "+
-		"such as MySQL's JSON with an SQL decimal or date in it, or a generated column that depends on the time zone", m.slot, t.Name, m.target.Name, src.Name, list(columns), g.unlogged())
+		"such as MySQL's JSON with a value of a BIT or BLOB column in it, or a generated column that depends on the time zone", m.slot, t.Name, m.target.Name, src.Name, list(columns), g.unlogged())
 }
 
 func (g *group) unlogged() string {

@@ -86,6 +86,14 @@ func samples(server testdb.Server) []sample {
 	}
 	if server == testdb.MariaDB {
 		list = append(list, sample{"UUID", "%s", []string{"'123e4567-e89b-12d3-a456-426655440000'"}}, sample{"INET6", "%s", []string{"'2001:db8::1'"}})
+	} else {
+		list = append(list, sample{"JSON", "CONCAT_WS(' ', %[1]s, JSON_TYPE(%[1]s), JSON_TYPE(%[1]s->'$[0]'), JSON_TYPE(%[1]s->'$[1].a[0]'), JSON_TYPE(%[1]s->'$[2]'), JSON_STORAGE_SIZE(%[1]s->'$[1].a'))", []string{
+			"CAST(9.99 AS JSON)", "CAST(DATE '0000-00-00' AS JSON)", "CAST(REPEAT(x'ff', 99) AS JSON)", "CAST(CAST(0.11111111111111112e0 AS DOUBLE) AS JSON)",
+			`JSON_ARRAY(1.10, JSON_OBJECT('a', JSON_ARRAY(NOW(6), NULL, TRUE, 'it''s \\ "😀"'), 'b''\\"', JSON_OBJECT('', 12345678901234567890.123456)), CAST(5 AS DECIMAL), 1.5e0)`,
+			"JSON_ARRAY(CAST(5 AS UNSIGNED), JSON_OBJECT('a', JSON_ARRAY(TIME '-30:00:00.5')), 5000000000, -0e0, 5e-324)",
+			"(SELECT JSON_ARRAY(v) FROM JSON_TABLE('[\"2024-01-02 03:04:05.5\"]', '$[*]' COLUMNS (v TIMESTAMP(1) PATH '$')) t)",
+			"(WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 600) SELECT JSON_ARRAYAGG(SIN(n) * POW(10, n % 40 - 20)) FROM r)",
+		}})
 	}
 	return list
 }
@@ -144,28 +152,12 @@ func TestValuesArriveExactly(t *testing.T) {
 	})
 }
 
-func TestValuesThatCannotArriveAreRefused(t *testing.T) {
-	testdb.NoStandIn(t)
-	for name, c := range map[string][2]string{
-		"decimal in JSON": {"JSON", "JSON_ARRAY(CAST(1.10 AS DECIMAL(4,2)))"},
-		"date in JSON":    {"JSON", "JSON_ARRAY(DATE '2024-01-01')"},
-		"emoji in ENUM":   {"ENUM('😀','x')", "1"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := newSite(t, testdb.MySQL).shop(2, "ALTER TABLE users ADD odd "+c[0], "UPDATE users SET odd = "+c[1])
-			must.Be(s, s.tryCopy("home", "a,b"), reshard.ErrDiverged, "users", "(in: odd)", "cannot be copied exactly")
-			must.Be(s, s.trySwitch(), reshard.ErrRefused, "the copy has not ended")
-		})
-	}
-}
-
 func TestValueThatCannotArriveAfterTheChecksums(t *testing.T) {
 	testdb.NoStandIn(t)
 	t.Parallel()
-	s := newSite(t, testdb.MySQL).shop(2, "ALTER TABLE users ADD odd JSON")
+	s := newSite(t, testdb.MySQL).shop(2, "ALTER TABLE users ADD odd JSON, ADD flag BIT DEFAULT 1")
 	s.copy("home", "a,b")
-	must.Be(t, s.trySwitch(at("cutting over", func() { s.exec("home", "UPDATE users SET odd = JSON_ARRAY(12345678901234567890.123456)") })), reshard.ErrDiverged, "(in: odd)")
+	must.Be(t, s.trySwitch(at("cutting over", func() { s.exec("home", "UPDATE users SET odd = JSON_ARRAY(flag, NOW())") })), reshard.ErrDiverged, "(in: odd)", "cannot be copied exactly")
 }
 
 // Each table has enough rows for several chunks, and every row changes while it is copied.

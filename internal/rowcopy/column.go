@@ -23,6 +23,8 @@ type Column struct {
 	// quoted is true if those bytes go between quotes, after the prefix. Otherwise they are a literal already.
 	quoted bool
 	prefix string
+	// typed is true of MySQL's JSON, whose bytes start with the types of its values.
+	typed bool
 }
 
 // NewColumns chooses how the values of some columns are read and hashed.
@@ -66,6 +68,7 @@ func (c *Column) chooseForMySQL() {
 	case "date", "time", "datetime", "timestamp":
 	case "json": // the comparison fails for a document with a value that JSON text cannot say, such as a date
 		c.prefix, c.hash = "_utf8mb4", "IFNULL(CONCAT(CRC32(%[1]s), %[1]s = CAST(CAST(%[1]s AS CHAR) AS JSON)), 'N')"
+		c.read, c.typed = readJSON, true
 	default:
 		c.prefix, c.hash = "_"+cmp.Or(c.Charset, "binary"), "IFNULL(CRC32("+asBytes+"), 'N')"
 		if strings.HasSuffix(kind, "char") || strings.HasSuffix(kind, "text") || strings.HasSuffix(kind, "blob") {
@@ -84,6 +87,11 @@ func (c Column) appendLiteral(out, value []byte) []byte {
 		return append(out, "NULL"...)
 	case !c.quoted:
 		return append(out, value...)
+	case c.typed:
+		var expression string
+		if expression, value = jsonExpression(value); expression != "" {
+			return append(out, expression...)
+		}
 	}
 	out = append(append(out, c.prefix...), '\'')
 	for _, b := range value {
