@@ -45,6 +45,26 @@ func (g *group) findHazards(ctx context.Context, found *findings) error {
 	return nil
 }
 
+// foresee lists what would be otherwise in the targets, or would not arrive there.
+func (g *group) foresee(ctx context.Context, found *findings) error {
+	var targets []engine.Target
+	for _, d := range g.targets {
+		targets = append(targets, engine.Target{Name: d.Name, Engine: d.engine})
+	}
+	for _, src := range g.sources {
+		if e, ok := src.engine.(engine.Foreseer); ok {
+			concerns, err := e.Foresee(ctx, src.schema, targets)
+			if err != nil {
+				return src.blame(err)
+			}
+			for _, c := range concerns {
+				found.add(g.weigh(c))
+			}
+		}
+	}
+	return nil
+}
+
 func (g *group) judgeColumns(t *engine.Table, found *findings) {
 	place := g.tables[t.Number]
 	for _, c := range t.Columns {
@@ -103,7 +123,7 @@ func (g *group) judgeProgram(src *source, p schema.Program, found *findings) {
 	switch own := s.Table(p.Table); {
 	case own != nil && staying != nil:
 		found.add(Finding{p.Kind, p.Name, "it is on " + p.Table + ", which moves, and uses " + list(staying) + " of this database, so writes would fail or go astray", "Do its work in the application, and drop it", true})
-	case own != nil:
+	case own != nil, s.IsCalledByTrigger(src.Dialect, p):
 		if moving != nil && len(g.targets) > 1 {
 			found.add(g.weigh(engine.Concern{Kind: p.Kind, Name: p.Name, Problem: "it uses " + list(moving) + ", and will see and write its own database only",
 				Remedy: "Do its work in the application, unless it touches only rows with the same shard key", Weight: engine.BlocksUnlessAccepted}))

@@ -36,7 +36,7 @@ type Share struct {
 // A Finding is something that will stop holding, or that stands in the way.
 type Finding struct {
 	// Kind is "foreign key", "unique index", "old IDs", "counter", "view", "routine", "trigger", "event", "policy", "table", "rows",
-	// "rights", "commits", "process" or "caution".
+	// "rights", "setting", "commits", "process" or "caution".
 	Kind string `json:"kind"`
 	// Name is that of the constraint, program, process or table.
 	Name    string `json:"name"`
@@ -121,7 +121,7 @@ func (s *session) plan(ctx context.Context, from, to []string) (g *group, plan *
 		s.move.Tables = g.sources[0].schema.Names()
 		for _, survey := range []func(context.Context, *findings) error{
 			func(ctx context.Context, found *findings) error { return g.count(ctx, plan, found) },
-			g.decideForeignKeys, g.findHazards, g.compareSources, g.checkTargets, g.checkRights, g.checkCommits, g.checkProcesses,
+			g.decideForeignKeys, g.findHazards, g.compareSources, g.checkTargets, g.foresee, g.checkRights, g.checkCommits, g.checkProcesses,
 		} {
 			if err := survey(ctx, &found); err != nil {
 				return nil, nil, err

@@ -108,9 +108,15 @@ func needed(ctx context.Context, d *database, script []engine.Step, late bool) (
 				return nil, err
 			}
 		}
-		if step.Late == late && len(found) == 0 {
-			steps = append(steps, step)
+		if step.Late != late || len(found) > 0 {
+			continue
 		}
+		if step.Fit != nil {
+			if step, err = step.Fit(ctx, d.engine); err != nil {
+				return nil, err
+			}
+		}
+		steps = append(steps, step)
 	}
 	return steps, nil
 }
@@ -144,7 +150,7 @@ func undo(ctx context.Context, d *database) error {
 	if err != nil {
 		return err
 	}
-	made = slices.DeleteFunc(made, func(statement string) bool { return d.Conn.Exec(ctx, statement) == nil })
+	made = slices.DeleteFunc(made, func(statement string) bool { return engine.IsUndone(d.Conn.Exec(ctx, statement)) })
 	return d.Conn.Exec(ctx, made...)
 }
 

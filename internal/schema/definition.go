@@ -41,11 +41,11 @@ func TableOf(ctx context.Context, q db.Querier, d db.Dialect, name string) (stri
 
 var (
 	counterOption  = regexp.MustCompile(`(?m)^(\) ENGINE=\w+) AUTO_INCREMENT=\d+`)
-	impliedCharset = regexp.MustCompile(` CHARACTER SET \w+( COLLATE )`)
+	impliedCharset = regexp.MustCompile("(`[^`]*`|" + `'(?:[^'\\]|\\.)*')| CHARACTER SET \w+( COLLATE )`) // the first group passes over quotes
 )
 
 // PlainDefinition returns MySQL's SHOW CREATE TABLE without what differs between equal tables: the counter, and a character
 // set that a collation implies, which is shown only if it was once written.
 func PlainDefinition(shown string) string {
-	return impliedCharset.ReplaceAllString(counterOption.ReplaceAllString(shown, "$1"), "$1")
+	return impliedCharset.ReplaceAllString(counterOption.ReplaceAllString(shown, "$1"), "$1$2")
 }

@@ -66,11 +66,14 @@ func (sqlite) tables(ctx context.Context, q db.Querier) (found []*Table, err err
 	return found, err
 }
 
+// itsTable is the table of a row m of sqlite_master. A trigger has that name in whatever case it was written.
+const itsTable = "(SELECT name FROM main.sqlite_master WHERE type IN ('table', 'view') AND name = m.tbl_name COLLATE NOCASE)"
+
 func (sqlite) programs(ctx context.Context, q db.Querier) (found []Program, err error) {
 	err = db.EachText(ctx, q, func(row []string) {
 		found = append(found, Program{Kind: row[0], Name: row[1], Table: row[2], Body: row[3]})
 	},
-		"SELECT type, name, CASE type WHEN 'trigger' THEN tbl_name END, sql FROM main.sqlite_master WHERE type IN ('trigger', 'view') ORDER BY rowid")
+		"SELECT type, name, CASE type WHEN 'trigger' THEN "+itsTable+" END, sql FROM main.sqlite_master m WHERE type IN ('trigger', 'view') ORDER BY rowid")
 	return found, err
 }
 
@@ -80,7 +83,7 @@ type SQLiteObject struct{ Kind, Name, Table, Create string }
 // SQLiteObjects returns the tables first, and the triggers in the order in which they were made.
 func SQLiteObjects(ctx context.Context, q db.Querier) (found []SQLiteObject, err error) {
 	err = db.EachText(ctx, q, func(row []string) { found = append(found, SQLiteObject{row[0], row[1], row[2], row[3]}) },
-		"SELECT type, name, tbl_name, sql FROM main.sqlite_master WHERE sql IS NOT NULL ORDER BY type <> 'table', IIF(type = 'trigger', rowid, name)")
+		"SELECT type, name, "+itsTable+", sql FROM main.sqlite_master m WHERE sql IS NOT NULL ORDER BY type <> 'table', IIF(type = 'trigger', rowid, name)")
 	return found, err
 }
 

@@ -82,6 +82,8 @@ type Step struct {
 	Late bool
 	// Varies is true if it may change during a move, as the rights to the tables can.
 	Varies bool
+	// Fit, unless it is nil, returns the step as one target needs it. It may run for several targets at once.
+	Fit func(ctx context.Context, target Engine) (Step, error)
 }
 
 // Traits are what the order of the steps has to know of a kind of database.

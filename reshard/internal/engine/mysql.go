@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ type mysql struct {
 	link    Link
 	account string
 	grants  schema.Grants
+	rights  []schema.AccountRight
 	// failedBehindGates is the table on which the last attempt at DDL has failed, if that had gates.
 	failedBehindGates string
 }
@@ -45,10 +47,13 @@ func (e *mysql) Describe(ctx context.Context, recorded []placement.Table) (*Sche
 	if err != nil {
 		return nil, err
 	}
+	if recorded != nil {
+		if err := cmp.Or(e.readBodies(ctx, s), e.findDependencies(ctx, s)); err != nil {
+			return nil, err
+		}
+	}
 	for _, p := range s.Programs {
-		if p.Kind == schema.Trigger && s.Table(p.Table) != nil && p.Definer != e.account {
-			s.caution("in the targets the trigger " + p.Name + " will have the mover's account as its definer, and fails if that is dropped")
-		} else if p.Kind != schema.Trigger && p.Body == "" {
+		if p.Kind != schema.Trigger && p.Body == "" {
 			s.caution("the account may not read the " + p.Kind + " " + p.Name + ", so check by hand whether it uses a sharded table")
 		}
 	}
@@ -77,13 +82,18 @@ func (e *mysql) MissingRights(_ context.Context, s *Schema, source bool) (missin
 	} else if !e.link.Conn.MariaDB && slices.ContainsFunc(s.ForeignKeys, func(k schema.ForeignKey) bool { return s.Table(k.Child) != nil }) {
 		needed = append(needed, "REFERENCES")
 	}
-	for _, p := range s.Programs {
-		triggers = triggers || p.Kind == schema.Trigger && s.Table(p.Table) != nil
+	for _, p := range s.carried() {
+		triggers = true
+		if source && !e.grants.Allow("SELECT", schema.Name{}) { // or the routines that it calls are not even listed
+			needed = append(needed, "EXECUTE")
+		} else if !source && p.Kind == schema.Routine {
+			needed = append(needed, "CREATE ROUTINE")
+		}
 	}
 	if triggers {
 		needed = append(needed, "TRIGGER")
 	}
-	for _, privilege := range needed {
+	for _, privilege := range slices.Compact(needed) {
 		if !e.grants.Allow(privilege, schema.Name{Schema: e.link.Conn.Database}) {
 			missing = append(missing, privilege+" ON "+quote(e.link.Conn.Database)+".*")
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -85,7 +86,7 @@ func (e *mysql) IsCapturing(ctx context.Context, s *Schema) (bool, error) {
 }
 
 func (e *mysql) Capture(ctx context.Context, s *Schema, wait time.Duration) error {
-	err := e.link.Conn.Exec(ctx, s.Log.Create())
+	err := cmp.Or(e.createLastView(ctx, s), e.link.Conn.Exec(ctx, s.Log.Create()))
 	if err != nil {
 		return err
 	}
@@ -124,7 +125,7 @@ func (e *mysql) StopCapture(ctx context.Context, wait time.Duration) error {
 			return err
 		}
 	}
-	return e.link.Conn.Briefly(ctx, wait, "DROP TABLE IF EXISTS "+LogTable)
+	return cmp.Or(e.dropLastView(ctx), e.link.Conn.Briefly(ctx, wait, "DROP TABLE IF EXISTS "+LogTable))
 }
 
 // dropTriggers takes the names of triggers by their tables.

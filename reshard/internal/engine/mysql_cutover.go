@@ -22,6 +22,9 @@ func lockView(t *Table) string { return fmt.Sprint(capturePrefix, "lock_", t.Num
 // PrepareLock drops the triggers that only foreign keys which are gone had needed, since they would fail once the log is
 // renamed. Nobody writes a broadcast table by then. It also makes the views through which Lock locks the tables.
 func (e *mysql) PrepareLock(ctx context.Context, s *Schema, wait time.Duration) error {
+	if err := e.checkOlderDumps(ctx); err != nil {
+		return err
+	}
 	needless, err := schema.TriggerNames(ctx, e.link.Conn, e.link.Dialect, capturePrefix, false)
 	if err != nil {
 		return err
@@ -105,7 +108,7 @@ func (e *mysql) Unretire(ctx context.Context, tables []string, wait time.Duratio
 
 // CreateTombstones makes views that are valid, since mysqldump stops at one that is not.
 func (e *mysql) CreateTombstones(ctx context.Context, tables []string, wait time.Duration) error {
-	if err := e.waitForOldStatements(ctx, tables); err != nil {
+	if err := cmp.Or(e.dropLastView(ctx), e.waitForOldStatements(ctx, tables)); err != nil {
 		return err
 	}
 	kinds, err := schema.Kinds(ctx, e.link.Conn, e.link.Dialect)

@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
@@ -24,7 +27,17 @@ func (e *mysql) Script(ctx context.Context, s *Schema, omit []schema.ForeignKey)
 		if err != nil {
 			return nil, err
 		}
-		create := schema.PlainDefinition(shown.String())
+		create, err := e.verbatim(ctx, shown.String(), func() (string, error) {
+			exact, err := schema.Name{Schema: s.Name, Table: table}.On(e.link.Conn).ShowCreate(ctx)
+			if err != nil {
+				return "", err
+			}
+			return exact.String(), nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		create = schema.PlainDefinition(create)
 		for _, k := range s.leftOut(omit) {
 			if k.Child == table {
 				create = strings.Replace(create, ",\n  "+k.Definition, "", 1)
@@ -37,25 +50,32 @@ func (e *mysql) Script(ctx context.Context, s *Schema, omit []schema.ForeignKey)
 			}
 		}
 	}
-	made := map[string]bool{}
-	for _, p := range s.Programs {
-		if p.Kind != schema.Trigger || s.Table(p.Table) == nil {
-			continue
-		}
-		_, routines := s.Reach(db.MySQL, p)
-		for _, r := range routines {
-			if !made[r.Name] {
-				if steps, err = e.addRoutine(ctx, steps, r.Name); err != nil {
-					return nil, err
-				}
-			}
-			made[r.Name] = true
-		}
-		if steps, err = e.addTrigger(ctx, steps, p); err != nil {
+	rights, err := schema.AccountRights(ctx, e.link.Conn)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range s.carried() {
+		step, err := e.programStep(ctx, p, rights)
+		if err != nil {
 			return nil, err
 		}
+		steps = append(steps, step)
 	}
-	return steps, nil
+	statistics, err := e.statisticsSteps(ctx, s)
+	return slices.Concat(steps, s.grantSteps(rights), statistics), err
+}
+
+// verbatim reads a definition again as the server has it, unless it is plain ASCII. On the way to the connection's character set,
+// an emoji in it becomes question marks.
+func (e *mysql) verbatim(ctx context.Context, shown string, read func() (string, error)) (string, error) {
+	if !strings.ContainsFunc(shown, func(r rune) bool { return r == '?' || r > unicode.MaxASCII }) {
+		return shown, nil
+	}
+	if err := e.link.Conn.Exec(ctx, "SET character_set_results = binary"); err != nil {
+		return "", err
+	}
+	text, err := read()
+	return text, cmp.Or(e.link.Conn.Exec(ctx, "SET character_set_results = utf8mb4"), err)
 }
 
 // inMode returns the statements that create a program as it was once created.
@@ -63,47 +83,92 @@ func inMode(mode, create string) []string {
 	return []string{"SET sql_mode = " + db.MySQLString(mode), create, "SET sql_mode = '" + admin.SQLMode + "'"}
 }
 
-func (e *mysql) addTrigger(ctx context.Context, steps []Step, p schema.Program) ([]Step, error) {
-	row, err := db.LastRow(ctx, e.link.Conn, "SHOW CREATE TRIGGER "+quote(p.Name)) // the catalogue has lost the escapes
-	if err != nil {
-		return nil, err
+// splitProgram returns what follows a program's definer: the part with its names, and the rest. A trigger is silent for the mover.
+func splitProgram(p schema.Program, text string) (head, rest string, ok bool) {
+	tokens := sqlparse.Tokens(db.MySQL, text)
+	if p.Kind == schema.Routine {
+		kind := tokens.Index(strings.ToLower(p.Form))
+		if kind < 0 || kind+1 >= len(tokens) {
+			return "", "", false
+		}
+		return text[tokens[kind].Start:tokens[kind+1].End], text[tokens[kind+1].End:], true
 	}
-	text, tokens := row[2], sqlparse.Tokens(db.MySQL, row[2])
 	at := tokens.Index("each") + 1
-	if !tokens.At(at).Is("row") {
-		return nil, fmt.Errorf("the trigger %s cannot be read", p.Name)
+	if !tokens.At(at).Is("row") || !tokens.At(tokens.Index("on")-2).Is(strings.ToLower(p.Timing)) { // it has several events, or a list of columns
+		return "", "", false
 	}
 	if tokens.At(at+1).Is("follows") || tokens.At(at+1).Is("precedes") { // they are made in their order
 		at += 2
 	}
-	body := strings.Trim(text[tokens[at].End:], " \t\r\n;")
-	if !strings.HasPrefix(body, silenceStart) {
-		body = silenceStart + body + "\n; END IF"
+	if rest = strings.Trim(text[tokens[at].End:], " \t\r\n;"); !strings.HasPrefix(rest, silenceStart) {
+		rest = silenceStart + rest + "\n; END IF"
 	}
-	create := fmt.Sprintf("CREATE TRIGGER %s %s %s ON %s FOR EACH ROW %s", quote(p.Name), p.Timing, p.On, quote(p.Table), body)
-	return append(steps, Step{Name: "trigger " + p.Name, Do: inMode(row[1], create)}), nil
+	return fmt.Sprintf("TRIGGER %s %s %s ON %s FOR EACH ROW ", quote(p.Name), p.Timing, p.On, quote(p.Table)), rest, true
 }
 
-func (e *mysql) addRoutine(ctx context.Context, steps []Step, name string) ([]Step, error) {
-	where := "FROM information_schema.routines WHERE routine_schema = DATABASE() AND routine_name = " + db.MySQLString(name)
-	kinds, err := db.Values[string](ctx, e.link.Conn, "SELECT routine_type "+where+" ORDER BY 1")
+// programStep makes a trigger or routine in its own character set, and with its own definer where the target allows that.
+func (e *mysql) programStep(ctx context.Context, p schema.Program, rights []schema.AccountRight) (Step, error) {
+	shown, err := e.show(ctx, p)
 	if err != nil {
+		return Step{}, err
+	}
+	exact, err := e.verbatim(ctx, shown.text, func() (string, error) {
+		again, err := e.show(ctx, p)
+		return again.text, err
+	})
+	if err != nil {
+		return Step{}, err
+	}
+	head, rest, ok := splitProgram(p, shown.text)
+	if !ok && p.Body != "" { // the plan names one that the account may not read
+		return Step{}, fmt.Errorf("the %s %s is of a form that a move cannot make again. Write it with one event and no list of columns, and outside any package", p.Kind, p.Name)
+	}
+	step := Step{Name: p.Kind + " " + p.Name, Do: inMode(shown.mode, "CREATE "+head+rest)}
+	if p.Kind == schema.Routine {
+		step.Undo = "DROP " + p.Form + " IF EXISTS " + quote(p.Name)
+		step.Unless = "SELECT 1 FROM information_schema.routines WHERE routine_schema = DATABASE() AND routine_name = " + db.MySQLString(p.Name) + " AND routine_type = '" + p.Form + "'"
+	}
+	_, rest, _ = splitProgram(p, exact)
+	step.Fit = func(ctx context.Context, target Engine) (Step, error) {
+		to, fitted, start := target.(*mysql), step, "CREATE "
+		has, err := to.rightsBefore(ctx)
+		if err != nil {
+			return step, err
+		}
+		if to.canKeepDefiner(p, rights, has) {
+			start += "DEFINER = " + quoteAccount(p.Definer) + " "
+		}
+		err = to.link.Conn.QueryRowContext(ctx, "SELECT CAST(CONVERT("+db.MySQLString(start+head)+" USING "+quote(shown.charset)+") AS BINARY)").Scan(&start)
+		session := "SET character_set_client = " + quote(shown.charset) + ", collation_connection = " + quote(shown.collation)
+		fitted.Do = slices.Concat([]string{session}, inMode(shown.mode, start+rest), []string{"SET NAMES utf8mb4"})
+		return fitted, err
+	}
+	return step, nil
+}
+
+// statisticsSteps give the optimizer its statistics, with the histograms that the source has.
+func (e *mysql) statisticsSteps(ctx context.Context, s *Schema) (steps []Step, err error) {
+	query := `SELECT table_name, column_name, histogram->>'$."number-of-buckets-specified"', histogram->>'$."auto-update"' FROM information_schema.column_statistics WHERE schema_name = DATABASE()`
+	if e.link.Conn.MariaDB {
+		query = "SELECT table_name FROM mysql.table_stats WHERE db_name = DATABASE()"
+	}
+	histograms, err := db.Texts(ctx, e.link.Conn, query)
+	if err != nil && !db.IsDenied(err) {
 		return nil, err
 	}
-	for _, kind := range kinds {
-		row, err := db.LastRow(ctx, e.link.Conn, "SHOW CREATE "+kind+" "+quote(name))
-		if err != nil {
-			return nil, err
+	for _, table := range s.Made() {
+		analyze := "ANALYZE TABLE " + quote(table)
+		step := Step{Name: "statistics of " + table, Do: []string{analyze}, Late: true, Varies: true}
+		for _, row := range histograms {
+			switch {
+			case row[0] != table:
+			case e.link.Conn.MariaDB:
+				step.Do = []string{analyze + " PERSISTENT FOR ALL"}
+			default:
+				step.Do = append(step.Do, analyze+" UPDATE HISTOGRAM ON "+quote(row[1])+" WITH "+row[2]+" BUCKETS"+map[string]string{"true": " /*!80400 AUTO UPDATE */"}[row[3]])
+			}
 		}
-		tokens := sqlparse.Tokens(db.MySQL, row[2])
-		at := tokens.Index(strings.ToLower(kind))
-		if at < 0 {
-			return nil, fmt.Errorf("a trigger calls %s, whose text this account may not read: grant it SHOW_ROUTINE, or SELECT on all databases", name)
-		}
-		steps = append(steps, Step{
-			Name: "routine " + name, Do: inMode(row[1], "CREATE "+row[2][tokens[at].Start:]),
-			Undo: "DROP " + kind + " IF EXISTS " + quote(name), Unless: "SELECT 1 " + where + " AND routine_type = '" + kind + "'",
-		})
+		steps = append(steps, step)
 	}
 	return steps, nil
 }

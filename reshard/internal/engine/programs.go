@@ -38,3 +38,8 @@ func (s *Schema) tablesIn(body sqlparse.Run) (found []string) {
 	}
 	return found
 }
+
+// IsCalledByTrigger reports whether a MySQL routine goes to the targets, as one that a sharded table's trigger needs.
+func (s *Schema) IsCalledByTrigger(d db.Dialect, p schema.Program) bool {
+	return d == db.MySQL && p.Kind == schema.Routine && slices.ContainsFunc(s.carried(), func(r schema.Program) bool { return r.Kind == p.Kind && r.Name == p.Name })
+}

@@ -46,6 +46,8 @@ func (e *sqlite) Script(ctx context.Context, s *Schema, omit []schema.ForeignKey
 	for _, o := range objects {
 		step := Step{Name: o.Kind + " " + o.Name, Do: []string{o.Create}}
 		switch {
+		case o.Name == "sqlite_stat1": // the source has statistics
+			step = Step{Name: "statistics", Do: []string{"ANALYZE main"}, Late: true, Varies: true}
 		case s.Placement(o.Table) == nil, o.Kind == schema.Trigger && s.Table(o.Table) == nil:
 			continue
 		case o.Kind == "table":
