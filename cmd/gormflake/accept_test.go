@@ -402,8 +402,9 @@ func TestCopyUnderTheSameNamesOnAnotherServer(t *testing.T) {
 	testdb.Long(t)
 	t.Parallel()
 	server := testdb.MariaDB
+	address := testdb.StartPrivate(t, string(server)).Address // first, since the time that it takes would age the beats
 	production := newSite(t, server.New(t), server.New(t))
-	staging, address := production, testdb.StartPrivate(t, string(server)).Address
+	staging := production
 	for name, d := range production.at {
 		copied := testdb.Database{Server: server, Schema: d.Schema, DSN: address + d.Schema + "?parseTime=true"}
 		copied.Load(t, []byte("CREATE DATABASE "+d.Schema))
@@ -411,9 +412,8 @@ func TestCopyUnderTheSameNamesOnAnotherServer(t *testing.T) {
 		staging = staging.with(name, copied)
 	}
 	mixes := []site{staging.with("1", production.at["1"]), production.with("1", staging.at["1"])}
-	production.live(2)
 	must.OK(t, mixes[0].try("verify")) // the limit that the manual states
-	production.live(2)
+	production.live(4)
 	for _, mix := range mixes {
 		mix.isRefused(apart)
 		must.Be(t, mix.try("accept --yes"), cluster.ErrInUse)

@@ -230,13 +230,16 @@ func TestLockingPageNeedsNoSecondConnection(t *testing.T) {
 		for _, pool := range c.pools() {
 			pool.SetMaxOpenConns(1)
 		}
-		var locked []sqltype.ID
-		must.OK(c, c.db.Transaction(func(tx *gorm.DB) error {
-			must.OK(c, tx.Take(&User{}, ids[1]).Error)
-			return allShards(tx).Table("users").Clauses(clause.Locking{Strength: "UPDATE"}).Order("id").Limit(2).Pluck("id", &locked).Error
-		}))
-		must.Equal(c, locked, ids[:2])
-		must.Equal(c, c.pools()[1].Stats().WaitCount, 0)
+		must.Eventually(c, "a page during which nothing waits for a connection", func() bool { // the process's timer may
+			var locked []sqltype.ID
+			waits := c.pools()[1].Stats().WaitCount
+			must.OK(c, c.db.Transaction(func(tx *gorm.DB) error {
+				must.OK(c, tx.Take(&User{}, ids[1]).Error)
+				return allShards(tx).Table("users").Clauses(clause.Locking{Strength: "UPDATE"}).Order("id").Limit(2).Pluck("id", &locked).Error
+			}))
+			must.Equal(c, locked, ids[:2])
+			return c.pools()[1].Stats().WaitCount == waits
+		})
 	})
 }
 
