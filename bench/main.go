@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"log"
@@ -11,6 +12,7 @@ import (
 	"regexp"
 	"runtime/pprof"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -18,8 +20,13 @@ func main() {
 	only := flag.String("only", "", "run the groups that match this expression")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	flag.IntVar(&copyRows, "rows", 1_000_000, "how many rows the groups copy, online and parent have")
-	flag.StringVar(&onlineServers, "servers", "mysql,mariadb", "where the groups online and parent run")
+	chosen := flag.String("servers", "", "where the groups from online on run, as mysql,mariadb,postgres; all that they support by default")
+	flag.IntVar(&stallRounds, "moves", 5, "how many moves of each size the group stall makes")
 	flag.Parse()
+	onlineServers = cmp.Or(*chosen, "mysql,mariadb")
+	if *chosen != "" {
+		servers = strings.Split(strings.ToUpper(*chosen), ",")
+	}
 	if *profile != "" {
 		check(pprof.StartCPUProfile(get(os.Create(*profile))))
 		defer pprof.StopCPUProfile()
@@ -32,7 +39,7 @@ func main() {
 		{"shards", benchShards}, {"merges", benchMerges}, {"shardsql", benchShardSQL}, {"commits", benchCommits}, {"constraints", benchConstraints}, {"many", benchMany},
 		{"sources", benchSources}, {"serve", benchServe}, {"inserts", benchInserts}, {"plan", benchPlan}, {"widen", benchWiden},
 		{"online", benchOnline}, {"parent", benchParent},
-		{"copy", benchCopy}, {"capture", benchCapture}, {"stall", benchStall}} {
+		{"copy", benchCopy}, {"capture", benchCapture}, {"stall", benchStall}, {"large", benchLarge}} {
 		if get(regexp.MatchString(*only, group.name)) {
 			group.run()
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"maps"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -20,8 +21,8 @@ import (
 )
 
 var (
-	copyRows int
-	servers  = []string{"MYSQL", "MARIADB", "POSTGRES"}
+	copyRows, stallRounds int
+	servers               = []string{"MYSQL", "MARIADB", "POSTGRES"}
 )
 
 // A cluster is a home database with some tables, and the two empty ones that it can move to.
@@ -89,6 +90,36 @@ func (c *cluster) dumpAndLoad(server string) string {
 	return fmt.Sprintf("%s %s --single-transaction %s t0 | %s %[2]s %[5]s", dump, where, from.DBName, client, to.DBName)
 }
 
+// command runs a step of a move, and returns its peak memory in MB.
+func (c *cluster) command(program string, step ...string) int64 {
+	cmd := exec.Command(program, slices.Concat([]string{"reshard"}, step, []string{"--yes", "--dsn", c.dsns["home"], "--database", "a=" + c.dsns["a"], "--database", "b=" + c.dsns["b"]})...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		check(fmt.Errorf("%w: %s", err, out))
+	}
+	return cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * 1024 / 1e6
+}
+
+func benchLarge() {
+	fmt.Println("\nThe mover's peak memory with eight large rows")
+	withCommand(func(program string) {
+		for _, server := range servers {
+			megabytes, kinds := 30, map[string]string{"LONGTEXT": "%s", "LONGBLOB": "%s"}
+			if server == "POSTGRES" {
+				kinds = map[string]string{"text": "%s", "bytea": "convert_to(%s, 'UTF8')"}
+			} else if server == "MARIADB" { // whose max_allowed_packet is 16 MB
+				megabytes = 15
+			}
+			for _, kind := range slices.Sorted(maps.Keys(kinds)) {
+				c := newCluster(server, 1, 1000)
+				run(c.pools["home"], "ALTER TABLE t0 ADD body "+kind,
+					fmt.Sprintf("UPDATE t0 SET body = "+kinds[kind]+" WHERE id < 8", fmt.Sprintf("REPEAT('0123456789', %d)", megabytes*100_000)))
+				fmt.Printf("  %-8s %-8s of %d MB: %d MB, against a target of %d\n", server, kind, megabytes, c.command(program, "copy", "--from=home", "--to=a,b"), 100+2*megabytes)
+				c.drop()
+			}
+		}
+	})
+}
+
 func benchCopy() {
 	withCommand(func(program string) {
 		for _, server := range servers {
@@ -99,13 +130,10 @@ func benchCopy() {
 			}}
 			ours := contender{"reshard copy, with checksums", func() float64 {
 				defer func() { get(c.mover().Abort(ctx)) }()
-				cmd := exec.Command(program, "reshard", "copy", "--yes", "--from=home", "--to=a,b", "--dsn", c.dsns["home"], "--database", "a="+c.dsns["a"], "--database", "b="+c.dsns["b"])
-				took := per(copyRows, func() { check(cmd.Run()) })
-				peak = max(peak, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
-				return took
+				return per(copyRows, func() { peak = max(peak, c.command(program, "copy", "--from=home", "--to=a,b")) })
 			}}
 			compare(fmt.Sprintf("Copying %d rows on %s, per row", copyRows, server), max(1, 3_000_000/copyRows), byHand, ours)
-			fmt.Printf("  peak memory: %d MB\n", peak/1024)
+			fmt.Printf("  peak memory: %d MB\n", peak)
 			c.drop()
 		}
 	})
@@ -161,17 +189,20 @@ func longestWait(c *cluster, tables int) time.Duration {
 }
 
 func benchStall() {
-	fmt.Println("\nThe slowest statement at a cut-over, in five moves")
+	fmt.Println("\nThe slowest statement at each cut-over, and what its plan had estimated")
 	for _, server := range servers {
-		for _, tables := range []int{4, 48} {
-			var waits []time.Duration
-			for range 5 {
+		for _, tables := range []int{4, 48, 100} {
+			var waits, estimates []time.Duration
+			for range stallRounds {
 				c := newCluster(server, tables, 1000)
-				c.copy()
+				get(c.mover(reshard.WithConfirm(func(_ string, plan *reshard.Plan) error {
+					estimates = append(estimates, plan.Stall)
+					return nil
+				})).Copy(ctx, []string{"home"}, []string{"a", "b"}))
 				waits = append(waits, longestWait(c, tables).Round(time.Millisecond))
 				c.drop()
 			}
-			fmt.Printf("  %-8s %2d tables: %v\n", server, tables, slices.Sorted(slices.Values(waits)))
+			fmt.Printf("  %-8s %3d tables: %v, estimated %v\n", server, tables, waits, estimates)
 		}
 	}
 }

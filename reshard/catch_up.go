@@ -87,7 +87,7 @@ func (g *group) pass(ctx context.Context, src *source, then func() error) (p out
 			return p, err
 		}
 		after = page.Numbers[len(page.Numbers)-1]
-		g.say("catching up with database %s: %d changes so far", src.Name, p.applied)
+		g.say("catching up with database %s: %d changes so far%s", src.Name, p.applied, src.backlog.Trend())
 		if err := g.waitForReplicas(ctx); err != nil {
 			return p, err
 		}
@@ -113,20 +113,15 @@ func (g *group) applyPage(ctx context.Context, src *source, after string) (page 
 		return page, nil, src.blame(err)
 	}
 	conditions := map[*engine.Table][]string{}
+	var deletions []string
 	for number, keys := range page.Keys {
 		t := src.schema.Tables[number]
 		for some := range slices.Chunk(keys, rowcopy.KeysAtOnce) {
-			conditions[t] = append(conditions[t], t.Matching(some))
+			condition := t.Matching(some)
+			conditions[t], deletions = append(conditions[t], condition), append(deletions, g.deletion(src, t, condition))
 		}
 	}
-	remove := func() error {
-		for t, some := range conditions {
-			if err := g.deleteRows(ctx, src, t, some...); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
+	remove := func() error { return g.inEachTarget(ctx, deletions...) }
 	err = g.inTargets(ctx, func() error {
 		err := remove()
 		for t, some := range conditions {
@@ -151,16 +146,13 @@ func (g *group) applyPage(ctx context.Context, src *source, after string) (page 
 
 // inTargets runs work in a transaction of each target.
 func (g *group) inTargets(ctx context.Context, work func() error) error {
-	all := func(statement string) error {
-		return g.eachTarget(func(d *database) error { return d.Conn.Exec(ctx, statement) })
-	}
-	if err := all("BEGIN"); err != nil {
+	if err := g.inEachTarget(ctx, "BEGIN"); err != nil {
 		return err
 	}
 	if err := work(); err != nil {
-		return cmp.Or(all("ROLLBACK"), err)
+		return cmp.Or(g.inEachTarget(ctx, "ROLLBACK"), err)
 	}
-	return all("COMMIT")
+	return g.inEachTarget(ctx, "COMMIT")
 }
 
 // asClash explains a duplicate that is a real one.

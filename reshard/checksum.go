@@ -2,9 +2,11 @@ package reshard
 
 import (
 	"context"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
@@ -13,8 +15,13 @@ import (
 
 // verify compares every table with its copies, each as of a moment of its own, and takes no lock.
 func (g *group) verify(ctx context.Context) error {
+	native, err := g.hashAlike(ctx)
+	if err != nil {
+		return err
+	}
 	for _, src := range g.sources {
 		for _, t := range src.schema.Tables {
+			t.NativeHashes = native
 			g.say("comparing the checksums of %s in database %s", t.Name, src.Name)
 			if err := g.catchUp(ctx, src, func() error { return g.compare(ctx, src, t, "1 = 1") }); err != nil {
 				return err
@@ -22,6 +29,22 @@ func (g *group) verify(ctx context.Context) error {
 		}
 	}
 	return g.writeFloors(ctx)
+}
+
+// hashAlike reports whether all the move's databases are PostgreSQL's, and have the same native hashes.
+func (g *group) hashAlike(ctx context.Context) (bool, error) {
+	if g.home.Dialect != db.Postgres {
+		return false, nil
+	}
+	var answers []string
+	for _, d := range slices.Concat(g.sourceDatabases(), g.targets) {
+		answer, err := db.Values[string](ctx, d.Conn, rowcopy.NativeHashQuery)
+		if err != nil {
+			return false, d.blame(err)
+		}
+		answers = append(answers, answer...)
+	}
+	return len(slices.Compact(answers)) == 1, nil
 }
 
 // verifyAndNoteStorage notes first where the sources keep their rows, so that a TRUNCATE after the checksums can be seen.

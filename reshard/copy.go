@@ -128,7 +128,7 @@ func (g *group) copyRows(ctx context.Context) error {
 		src := g.sources[at.Source]
 		t, after := src.schema.Tables[at.Table], convertAll[string](at.After)
 		if first { // a killed mover may have written part of this chunk
-			if err := g.deleteRows(ctx, src, t, t.Between(after, nil)); err != nil {
+			if err := g.inEachTarget(ctx, g.deletion(src, t, t.Between(after, nil))); err != nil {
 				return err
 			}
 		}

@@ -5,22 +5,26 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/admin"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
 
 const (
-	// statementBytes is the size at which an INSERT is sent, and bufferBytes bounds those of all targets together.
+	// statementBytes is the size at which an INSERT is sent, and copyBytes that for a COPY.
 	statementBytes = 256 << 10
-	bufferBytes    = 8 << 20
+	copyBytes      = 1 << 20
+	// bufferBytes bounds those of all targets together.
+	bufferBytes = 8 << 20
 )
 
 // A feed gathers one target's rows into statements, and sends one while it gathers the next.
 type feed struct {
 	target  *database
-	insert  []byte
+	batch   rowcopy.Batch
 	sending chan error // nil while no statement is on its way
 }
 
@@ -33,22 +37,44 @@ func (f *feed) wait() (err error) {
 }
 
 func (f *feed) send(ctx context.Context) error {
-	if err := f.wait(); err != nil || len(f.insert) == 0 {
+	if err := f.wait(); err != nil || f.batch.Size() == 0 {
 		return err
 	}
-	statement, done := string(f.insert), make(chan error, 1)
-	f.insert, f.sending = f.insert[:0], done
-	go func() { done <- f.target.Conn.Exec(ctx, statement) }()
+	batch, done := f.batch, make(chan error, 1)
+	f.batch, f.sending = rowcopy.Batch{}, done
+	go func() { done <- batch.Insert(ctx, f.target.Conn.Conn) }()
+	return nil
+}
+
+// add sends a row that is larger than a statement should be by itself, and waits for it. It may be near the server's limit on a
+// statement, and no two such rows are in memory at once.
+func (f *feed) add(ctx context.Context, row *rowcopy.Row, limit int) error {
+	size := row.Size()
+	if size > limit {
+		if err := f.wait(); err != nil {
+			return err
+		}
+		return f.target.blame(row.Insert(ctx, f.target.Conn.Conn))
+	}
+	if f.batch.Size()+size > limit {
+		if err := f.send(ctx); err != nil {
+			return err
+		}
+	}
+	f.batch.Add(row)
 	return nil
 }
 
 // transfer inserts the rows that meet some conditions into their targets, and returns how many there are. A pacer may slow it.
 func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, conditions []string, pace *admin.Pacer) (rows int64, err error) {
-	feeds := map[int]*feed{}
+	feeds, byCopy := map[int]*feed{}, rowcopy.HasCopy(src.Conn.Conn)
 	for _, d := range g.targets {
-		feeds[d.Index] = &feed{target: d}
+		feeds[d.Index], byCopy = &feed{target: d}, byCopy && rowcopy.HasCopy(d.Conn.Conn)
 	}
-	start, size := t.InsertInto(), min(statementBytes, bufferBytes/len(feeds))
+	limit := min(statementBytes, bufferBytes/len(feeds))
+	if byCopy {
+		limit = min(copyBytes, bufferBytes/len(feeds))
+	}
 	// Two conditions can name one row, by their hints or by keys that differ only in their case.
 	earlier, current := map[rowcopy.Identity]bool{}, map[rowcopy.Identity]bool{}
 	add := func(row *rowcopy.Row) error {
@@ -64,27 +90,23 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 			}
 		}
 		g.raiseFloor(t.Number, row.ID)
-		f := feeds[g.move.Owners[row.Group]]
-		// A row that is near the server's limit on a statement goes alone.
-		if len(f.insert)+len(row.Values) > size {
-			if err := f.send(ctx); err != nil {
-				return err
-			}
+		if err := feeds[g.move.Owners[row.Group]].add(ctx, row, limit); err != nil {
+			return err
 		}
-		if len(f.insert) == 0 {
-			f.insert = append(f.insert, start...)
-		} else {
-			f.insert = append(f.insert, ',')
-		}
-		f.insert, rows = append(f.insert, row.Values...), rows+1
+		rows++
 		return pace.Count(ctx, 1)
 	}
 	for _, condition := range conditions {
 		var failed error
-		err = t.ReadRows(ctx, src.Conn, t.Labels(), condition, func(row *rowcopy.Row) error {
+		each := func(row *rowcopy.Row) error {
 			failed = add(row)
 			return failed
-		})
+		}
+		if byCopy {
+			err = t.CopyRows(ctx, src.Conn.Conn, t.Labels(), condition, each)
+		} else {
+			err = t.ReadRows(ctx, src.Conn, t.Labels(), condition, each)
+		}
 		if err = cmp.Or(failed, src.blame(err)); err != nil {
 			break
 		}
@@ -101,16 +123,17 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 	return rows, err
 }
 
-// deleteRows removes a source's rows from the targets. In a merge, another source may have rows with the same keys.
-func (g *group) deleteRows(ctx context.Context, src *source, t *engine.Table, conditions ...string) error {
-	return g.eachTarget(func(d *database) error {
-		for _, condition := range conditions {
-			if err := d.Conn.Exec(ctx, "DELETE FROM "+d.Dialect.Quote(t.Name)+" WHERE "+condition+" AND "+g.from(src, t)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+// deletion returns the statement that removes a source's rows from a target. In a merge, another source may have rows with the same keys.
+func (g *group) deletion(src *source, t *engine.Table, condition string) string {
+	return "DELETE FROM " + src.Dialect.Quote(t.Name) + " WHERE " + condition + " AND " + g.from(src, t)
+}
+
+// inEachTarget runs statements there, in one request if the server takes that.
+func (g *group) inEachTarget(ctx context.Context, statements ...string) error {
+	if g.home.Dialect == db.Postgres {
+		statements = []string{strings.Join(statements, "; ")}
+	}
+	return g.eachTarget(func(d *database) error { return d.Conn.Exec(ctx, statements...) })
 }
 
 // from returns the condition that a target's row has come from a source.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -102,6 +104,10 @@ func newMoveStep(name, short string) *cobra.Command {
 }
 
 func (f *moveFlags) run(cmd *cobra.Command, name string) error {
+	// The collector would let the garbage of a few large rows grow to twice what is in use. This limit is a soft one.
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(64 << 20)
+	}
 	home, err := f.databases.openHome()
 	if err != nil {
 		return err

@@ -144,29 +144,50 @@ func (p *Pacer) Headway(rows, total int64) Headway {
 	return at
 }
 
-// backlogTime is how long a log may go without shrinking.
-const backlogTime = 10 * time.Minute
+const (
+	// countEvery is how often a log's entries are counted.
+	countEvery = 15 * time.Second
+	// backlogTime is how long a log may go without becoming shorter than it has been.
+	backlogTime = 10 * time.Minute
+)
 
-// A Backlog ends a catching up that would never end by itself.
+// A Backlog follows a catching up, and ends one that would never end by itself.
 type Backlog struct {
-	// entries is how many the log had when they were last counted.
-	counted time.Time
-	entries int64
+	// counted is when the log had entries, and shrunk when it had the fewest.
+	counted, shrunk time.Time
+	entries, fewest int64
 }
 
 // NewBacklog returns that of a catching up which begins now.
-func NewBacklog() Backlog { return Backlog{time.Now(), math.MaxInt64} }
+func NewBacklog() Backlog { return Backlog{counted: time.Now(), fewest: math.MaxInt64} }
 
-// Check counts the log's entries if it is time to, and fails unless they have become fewer.
+// Check counts the log's entries if it is time to, and fails if they have not become fewer for long.
 func (b *Backlog) Check(now time.Time, count func() (int64, error)) error {
-	if now.Sub(b.counted) < backlogTime {
+	if now.Sub(b.counted) < countEvery {
 		return nil
 	}
 	entries, err := count()
-	if err == nil && entries >= b.entries {
-		err = fmt.Errorf("its log has %d changes, and has not shrunk in %v. Applications write faster than the copy and any replicas can follow. "+
-			"Run the step again at a quieter time", entries, backlogTime)
+	if err != nil {
+		return err
 	}
 	b.counted, b.entries = now, entries
-	return err
+	if entries < b.fewest {
+		b.shrunk, b.fewest = now, entries
+	} else if now.Sub(b.shrunk) >= backlogTime {
+		return fmt.Errorf("its log has %d changes, and has not shrunk in %v. Applications write faster than the copy and any replicas can follow. "+
+			"Run the step again at a quieter time", entries, backlogTime)
+	}
+	return nil
+}
+
+// Trend returns the end of a sentence about the progress, which is "" before the first count.
+func (b *Backlog) Trend() string {
+	switch {
+	case b.shrunk.IsZero():
+		return ""
+	case b.shrunk.Equal(b.counted):
+		return fmt.Sprintf(", and about %d to go", b.entries)
+	}
+	return fmt.Sprintf(", and losing ground. The log has gone from %d changes to %d, and the step gives up in %v unless it shrinks",
+		b.fewest, b.entries, (backlogTime - b.counted.Sub(b.shrunk)).Round(time.Second))
 }

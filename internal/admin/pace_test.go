@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,13 +37,18 @@ func TestPacerKeepsToItsRate(t *testing.T) {
 }
 
 func TestCatchingUpEndsUnlessTheLogShrinks(t *testing.T) {
-	start := time.Now()
-	h := Backlog{start, math.MaxInt64}
+	h := NewBacklog()
+	start := h.counted
 	check := func(minutes int, backlog int64) error {
 		return h.Check(start.Add(time.Duration(minutes)*time.Minute), func() (int64, error) { return backlog, nil })
 	}
+	must.Equal(t, h.Trend(), "")
 	must.OK(t, check(10, 900))
 	must.OK(t, check(19, 5000))
+	must.Contain(t, h.Trend(), "losing ground. The log has gone from 900 changes to 5000, and the step gives up in 1m0s")
 	must.OK(t, check(20, 899))
+	must.Equal(t, h.Trend(), ", and about 899 to go")
+	must.OK(t, check(25, 7000))
+	must.OK(t, check(26, 6000)) // up and down is no progress
 	must.Fail(t, check(30, 899), "899 changes", "has not shrunk in 10m")
 }

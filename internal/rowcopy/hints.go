@@ -12,6 +12,7 @@ import (
 // A key that is not unique can name very many rows, all of which are copied again when one changes. Hints are further columns
 // that a log notes beside such a key, to narrow those rows down.
 const (
+	// maxHints is how many texts are noted, and how many other values.
 	maxHints = 6
 	// hintLength is how many characters of a text are noted.
 	hintLength = 100
@@ -31,11 +32,9 @@ func hintOf(d db.Dialect, c Column) (h hint, ok bool) {
 	case c.Generated:
 		return h, false
 	case d == db.Postgres:
-		// These are whole names, so that no array and no type of the user's is taken for one of them.
-		name, _, _ := strings.Cut(strings.Replace(c.Type, "(6)", "", 1), "(")
+		name := plainType(c)
 		h.isText = name == "text" || name == "character varying"
-		ok = !strings.HasSuffix(c.Type, "]") && (h.isText || slices.Contains([]string{
-			"smallint", "integer", "bigint", "boolean", "uuid", "date", "timestamp", "timestamp with time zone", "timestamp without time zone"}, name))
+		ok = h.isText || slices.Contains([]string{"smallint", "integer", "bigint", "boolean", "uuid", "date", "timestamp with time zone", "timestamp without time zone"}, name)
 	case kind == "date" || kind == "datetime": // as text, since the server refuses to compare with some dates that it stores
 		logged.Charset, h.isText, ok = "ascii", true, true
 	case strings.HasSuffix(kind, "char") || strings.HasSuffix(kind, "text"):
@@ -60,7 +59,6 @@ func (l *Log) AddHints(number int, except []string) {
 			t.hints = append(t.hints, h)
 		}
 	}
-	// A text's start often says less than a number or a time, and is slower to compare.
 	texts := slices.DeleteFunc(slices.Clone(t.hints), func(h hint) bool { return !h.isText })
 	t.hints = slices.DeleteFunc(t.hints, func(h hint) bool { return h.isText })
 	t.hints = append(t.hints[:min(len(t.hints), maxHints)], texts[:min(len(texts), maxHints)]...)

@@ -60,13 +60,14 @@ func (p pair) shown(conn *admin.Conn) [][]string {
 
 // transfer copies the rows that meet a condition, and returns their keys.
 func (p pair) transfer(condition string) (keys []rowcopy.Key) {
-	var values []string
+	var batch rowcopy.Batch
 	must.OK(p, p.table.ReadRows(p.Context(), p.source, rowcopy.Labels{}, condition, func(row *rowcopy.Row) error {
-		keys, values = append(keys, row.Key()), append(values, string(row.Values))
+		keys = append(keys, row.Key())
+		batch.Add(row)
 		return nil
 	}))
-	if values != nil {
-		must.OK(p, p.target.Exec(p.Context(), p.table.InsertInto()+strings.Join(values, ",")))
+	if keys != nil {
+		must.OK(p, batch.Insert(p.Context(), p.target.Conn))
 	}
 	return keys
 }

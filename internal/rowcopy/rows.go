@@ -1,24 +1,18 @@
 package rowcopy
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/sqltype"
 )
-
-// InsertInto returns the start of a statement that takes the Values of rows, with commas between them.
-func (t *Table) InsertInto() string {
-	if t.Dialect == db.SQLite { // a table can ask for conflicts to be resolved by losing a row
-		return t.insertInto("INSERT OR ABORT")
-	}
-	return t.insertInto("INSERT")
-}
 
 // Labels are two SQL expressions that the database computes for each row on the caller's behalf. Either may be left out.
 type Labels struct {
@@ -44,50 +38,82 @@ type Row struct {
 	// Group and ID are its labels.
 	Group int
 	ID    sqltype.NullID
-	// Values has its literals, in parentheses.
-	Values []byte
 
 	table *Table
-	key   []sql.RawBytes
+	// cells end with the values of columns, which are the stored ones. Before those come any generated columns of the key.
+	cells   []sql.RawBytes
+	columns []Column
+	// loggedAt says where among the cells the key and the hints are.
+	loggedAt []int
+	// line has the stored values as COPY has sent them, and is nil for a row that has come otherwise.
+	line []byte
 }
 
-// Key returns the row's key.
-func (r *Row) Key() Key { return keyOf(r.table.Key, r.key) }
+// newRow returns one to read into, and the columns to read.
+func (t *Table) newRow() (row *Row, read []Column) {
+	row = &Row{table: t, columns: t.stored()}
+	read = append(slices.DeleteFunc(slices.Clone(t.Key), func(c Column) bool { return !c.Generated }), row.columns...)
+	for _, name := range t.LoggedNames() {
+		row.loggedAt = append(row.loggedAt, indexOf(read, name))
+	}
+	return row, read
+}
+
+// set takes the two labels, and then the cells.
+func (r *Row) set(cells []sql.RawBytes) (err error) {
+	r.cells = cells[2:]
+	r.Group, r.ID, err = parseLabels(cells[0], cells[1])
+	return err
+}
+
+func (r *Row) values() []sql.RawBytes { return r.cells[len(r.cells)-len(r.columns):] }
+
+// Size returns how many bytes the row adds to a batch, or a few more.
+func (r *Row) Size() (size int) {
+	if r.line != nil {
+		return len(r.line)
+	}
+	for i, value := range r.values() {
+		size += len(value) + len(r.columns[i].prefix) + len("(NULL)")
+		if r.columns[i].quoted {
+			size += bytes.Count(value, []byte{'\''}) + bytes.Count(value, []byte{'\\'})
+		}
+	}
+	return size
+}
+
+// Key returns the row's key. That of a row from CopyRows is only fit to be shown.
+func (r *Row) Key() Key {
+	values := make([]sql.RawBytes, len(r.table.Key))
+	for i := range values {
+		values[i] = r.cells[r.loggedAt[i]]
+	}
+	return keyOf(r.table.Key, values)
+}
 
 // An Identity is the same for two rows only if every Matching that names one names the other.
 type Identity [sha256.Size]byte
 
 // Identity returns the row's.
-func (r *Row) Identity() Identity { return sha256.Sum256(r.Values) }
+func (r *Row) Identity() (identity Identity) {
+	hash := sha256.New()
+	for _, at := range r.loggedAt {
+		fmt.Fprint(hash, r.cells[at] == nil, len(r.cells[at]), ":")
+		hash.Write(r.cells[at])
+	}
+	return Identity(hash.Sum(identity[:0]))
+}
 
 // ReadRows calls each for the rows that meet a condition.
 func (t *Table) ReadRows(ctx context.Context, q db.Querier, labels Labels, condition string, each func(*Row) error) error {
-	columns, read := t.stored(), t.stored()
-	row := Row{table: t, key: make([]sql.RawBytes, len(t.Key))}
-	keyAt := make([]int, len(t.Key))
-	for i, c := range t.Key {
-		keyAt[i] = indexOf(read, c.Name)
-		if keyAt[i] < 0 { // it is generated
-			keyAt[i], read = len(read), append(read, c)
-		}
-	}
+	row, read := t.newRow()
 	group, id := labels.orDefaults()
-	query := fmt.Sprintf("SELECT %s, %s, %s FROM %s WHERE %s", group, id, selectList(t.Dialect, read), t.quoted(), condition)
-	return db.EachRow(ctx, q, func(cells []sql.RawBytes) (err error) {
-		if row.Group, row.ID, err = parseLabels(cells[0], cells[1]); err != nil {
+	return db.EachRow(ctx, q, func(cells []sql.RawBytes) error {
+		if err := row.set(cells); err != nil {
 			return err
 		}
-		cells, row.Values = cells[2:], row.Values[:0]
-		for i, c := range columns {
-			row.Values = c.appendLiteral(append(row.Values, ','), cells[i])
-		}
-		row.Values[0] = '('
-		row.Values = append(row.Values, ')')
-		for i, at := range keyAt {
-			row.key[i] = cells[at]
-		}
-		return each(&row)
-	}, query)
+		return each(row)
+	}, fmt.Sprintf("SELECT %s, %s, %s FROM %s WHERE %s", group, id, selectList(t.Dialect, read), t.quoted(), condition))
 }
 
 // KeyAt returns the key of a row by its position among those that meet a condition, or nil if there are not so many. With

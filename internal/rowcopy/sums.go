@@ -47,6 +47,9 @@ func Checksum(d db.Dialect, columns []Column) string {
 func (t *Table) Sum(ctx context.Context, q db.Querier, labels Labels, columns []Column, condition string) (Sums, error) {
 	group, id := labels.orDefaults()
 	hash := Checksum(t.Dialect, columns)
+	if t.NativeHashes {
+		hash = nativeChecksum(columns)
+	}
 	query := fmt.Sprintf("SELECT %s, MAX(%s), COUNT(*), %s FROM %s WHERE %s GROUP BY 1", group, id, hash, t.quoted(), condition)
 	if hash == "" { // each row then comes by itself, and is hashed in this process
 		query = fmt.Sprintf("SELECT %s, %s, 1, %s FROM %s WHERE %s", group, id, selectList(t.Dialect, columns), t.quoted(), condition)
@@ -70,6 +73,27 @@ func (t *Table) Sum(ctx context.Context, q db.Querier, labels Labels, columns []
 		return err
 	}, query)
 	return sums, err
+}
+
+// Sizes returns how many bytes the rows' values have, by the rows' groups.
+func (t *Table) Sizes(ctx context.Context, q db.Querier, labels Labels) (map[int]int64, error) {
+	size := map[db.Dialect]string{db.MySQL: "LENGTH(%s)", db.Postgres: "pg_column_size(%s)::bigint", db.SQLite: "length(CAST(%s AS BLOB))"}[t.Dialect]
+	terms := []string{"0"}
+	for _, c := range t.Columns {
+		if !c.Virtual {
+			terms = append(terms, fmt.Sprintf("COALESCE("+size+", 0)", t.Dialect.Quote(c.Name)))
+		}
+	}
+	group, _ := labels.orDefaults()
+	sizes := map[int]int64{}
+	err := db.EachRow(ctx, q, func(cells []sql.RawBytes) error {
+		group, _, err := parseLabels(cells[0], nil)
+		if err == nil {
+			sizes[group], err = strconv.ParseInt(string(cells[1]), 10, 64)
+		}
+		return err
+	}, fmt.Sprintf("SELECT %s, SUM(%s) FROM %s GROUP BY 1", group, strings.Join(terms, " + "), t.quoted()))
+	return sizes, err
 }
 
 func hashRow(cells []sql.RawBytes) uint64 {

@@ -6,7 +6,7 @@
 //   - Read, Compare and Copy hold a small table in memory, and make a copy equal to it. They work on an application's
 //     connection, whatever its settings, and so does a Walk. They never repeat a statement, whose NOW() would give each
 //     database another value.
-//   - ReadRows, Sum and Log stream a table of any size, in chunks. They need the pinned settings of package admin, under which
+//   - ReadRows, CopyRows, Sum and Log stream a table of any size, in chunks. They need the pinned settings of package admin, under which
 //     a value's bytes mean the same on every server.
 package rowcopy
 
@@ -25,6 +25,8 @@ type Table struct {
 	Columns []Column
 	// Key has the columns by which rows are found and put in order.
 	Key []Column
+	// NativeHashes lets Sum use PostgreSQL's own hash functions. See NativeHashQuery.
+	NativeHashes bool
 
 	hints []hint
 }
