@@ -100,7 +100,7 @@ func (c *cluster) command(program string, step ...string) int64 {
 }
 
 func benchLarge() {
-	fmt.Println("\nThe mover's peak memory with eight large rows")
+	fmt.Println("\nThe mover's peak memory with six large rows")
 	withCommand(func(program string) {
 		for _, server := range servers {
 			megabytes, kinds := 30, map[string]string{"LONGTEXT": "%s", "LONGBLOB": "%s"}
@@ -112,7 +112,7 @@ func benchLarge() {
 			for _, kind := range slices.Sorted(maps.Keys(kinds)) {
 				c := newCluster(server, 1, 1000)
 				run(c.pools["home"], "ALTER TABLE t0 ADD body "+kind,
-					fmt.Sprintf("UPDATE t0 SET body = "+kinds[kind]+" WHERE id < 8", fmt.Sprintf("REPEAT('0123456789', %d)", megabytes*100_000)))
+					fmt.Sprintf("UPDATE t0 SET body = "+kinds[kind]+" WHERE id < 6", fmt.Sprintf("REPEAT('0123456789', %d)", megabytes*100_000)))
 				fmt.Printf("  %-8s %-8s of %d MB: %d MB, against a target of %d\n", server, kind, megabytes, c.command(program, "copy", "--from=home", "--to=a,b"), 100+2*megabytes)
 				c.drop()
 			}

@@ -1,12 +1,14 @@
 package reshard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/admin"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 )
@@ -14,8 +16,8 @@ import (
 // Copy begins a move, or continues it from its last chunk. It makes the tables in the targets, copies the rows, catches up
 // with the writers and compares checksums. Applications notice nothing but slower writes.
 //
-// The sources' slots are dealt to the targets in turn, in ascending order. Once the copy is complete, running it again only
-// catches up and compares again.
+// The sources' slots are dealt to the targets in turn, in ascending order, unless WithBalance or WithSlots says otherwise. A move
+// keeps the deal that it began with. Once the copy is complete, running it again only catches up and compares again.
 func (m *Mover) Copy(ctx context.Context, from, to []string) (*Result, error) {
 	return m.change(ctx, func(ctx context.Context, s *session, result *Result) error {
 		underWay, err := s.isUnderWay(from, to)
@@ -67,6 +69,9 @@ func (s *session) resume(ctx context.Context) (*group, error) {
 		return nil, errAborting
 	case happened || s.record.Next != nil:
 		return nil, refuse("a switch has begun and not ended: run switch again")
+	}
+	if err := s.checkDeal(); err != nil {
+		return nil, err
 	}
 	g, err := s.group(ctx)
 	if err != nil {
@@ -168,13 +173,27 @@ func (g *group) copyChunk(ctx context.Context, src *source, t *engine.Table, aft
 		}
 	}
 	chunk := t.Between(after, upTo)
-	rows, err = g.transfer(ctx, src, t, []string{chunk}, pace)
+	err = src.readSlowly(ctx, func() (err error) {
+		rows, err = g.transfer(ctx, src, t, []string{chunk}, pace)
+		return err
+	})
 	// Two rows that were read at different moments can have the same unique value.
 	if rowcopy.IsClash(err) && g.isLive() {
 		err = src.blame(src.schema.Log.Write(ctx, src.Conn, t.Number, chunk))
 	}
 	pace.Adapt(time.Since(start))
 	return upTo, rows, asClash(err)
+}
+
+// readSlowly has PostgreSQL wait a minute for the mover, which can send nothing while a target keeps it from the last rows of a COPY.
+func (src *source) readSlowly(ctx context.Context, read func() error) error {
+	if src.Dialect != db.Postgres {
+		return read()
+	}
+	if err := src.Conn.Exec(ctx, "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '1min'"); err != nil {
+		return src.blame(err)
+	}
+	return cmp.Or(read(), src.blame(src.Conn.Exec(ctx, "ROLLBACK")))
 }
 
 // convertAll turns a key's literals into those of a cursor, or back.

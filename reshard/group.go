@@ -86,7 +86,7 @@ func (g *group) describe(ctx context.Context) error {
 		if src.schema, err = src.engine.Describe(ctx, slices.Concat(g.tables, g.home.stored.Broadcast)); err != nil {
 			return src.blame(err)
 		}
-		if g.move.Hints {
+		if g.move.Hints && g.isLive() {
 			src.schema.AddHints()
 		}
 	}

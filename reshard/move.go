@@ -60,6 +60,8 @@ type move struct {
 	Attempts int `json:"attempts,omitempty"`
 
 	Tables []string `json:"tables"`
+	// Balance is that by which the slots were dealt.
+	Balance Balance `json:"balance,omitempty"`
 	// Hints is true if the log has more than the shard key of a table that has no unique key.
 	Hints bool `json:"hints,omitempty"`
 	// Shapes has a hash for each thing of each source that the targets get, and Filled one for all the tables of each target.
@@ -204,7 +206,8 @@ func (s *session) propose(from, to []string) (*move, error) {
 	if len(from) == 0 || len(to) == 0 {
 		return nil, refuse("a move needs databases to take the rows from, and new ones to take them to. The shards are %s", list(s.names(s.record.Shards())))
 	}
-	m := &move{Generation: s.record.Generation, Names: slices.Clone(s.record.Names), Stage: Preparing, Left: s.config.leave, Accepted: append([]string{}, s.config.accepted...), Hints: true}
+	m := &move{Generation: s.record.Generation, Names: slices.Clone(s.record.Names), Stage: Preparing, Left: s.config.leave, Accepted: append([]string{}, s.config.accepted...)}
+	m.Hints, m.Balance = true, s.config.balance
 	for i, index := range s.indexesOf(from) {
 		if !slices.Contains(s.record.Shards(), index) {
 			return nil, refuse("no shard is called %q. The shards are %s", from[i], list(s.names(s.record.Shards())))
@@ -225,23 +228,12 @@ func (s *session) propose(from, to []string) (*move, error) {
 		}
 		m.To, m.Names = append(m.To, len(m.Names)), append(m.Names, name)
 	}
-	var dealt int
-	m.Owners, dealt = deal(s.record.Owners, m.From, m.To)
-	if dealt < len(m.To) {
-		return nil, refuse("the sources have %d slots, which are too few for %d targets", dealt, len(m.To))
+	rest, err := s.giveSlots(m)
+	if err != nil {
+		return nil, err
 	}
+	rest.inTurn(m.Owners) // a balance has to wait until the slots have been measured
 	return m, nil
-}
-
-// deal gives the sources' slots to the targets in turn, so that powers of two stay id % N.
-func deal(owners, from, to []int) (next []int, dealt int) {
-	next = slices.Clone(owners)
-	for slot, owner := range owners {
-		if slices.Contains(from, owner) {
-			next[slot], dealt = to[dealt%len(to)], dealt+1
-		}
-	}
-	return next, dealt
 }
 
 func list(names []string) string { return strings.Join(names, ", ") }

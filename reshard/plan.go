@@ -2,7 +2,6 @@ package reshard
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +15,10 @@ type Plan struct {
 	From    []string `json:"from"`
 	Targets []Share  `json:"targets"`
 	Tables  []Share  `json:"tables"`
-	// Skew is the rows of the fullest target, divided by the mean.
+	// Slots are those that move, in the order of Vitess's key ranges.
+	Slots   []Slot  `json:"slots"`
+	Balance Balance `json:"balance,omitempty"`
+	// Skew is the rows of the fullest target divided by the mean, or its bytes if those are balanced.
 	Skew float64 `json:"skew"`
 	// Stall is about how long the cut-over holds up every statement on a sharded table.
 	Stall    time.Duration `json:"stall_ns"`
@@ -31,6 +33,16 @@ type Share struct {
 	Slots int    `json:"slots,omitempty"`
 	Rows  int64  `json:"rows"`
 	Bytes int64  `json:"bytes"`
+	// Ranges are a target's slots as key ranges of Vitess, such as "40-80".
+	Ranges []string `json:"ranges,omitempty"`
+}
+
+// A Slot is one that moves, with its size and its target.
+type Slot struct {
+	Slot   int    `json:"slot"`
+	Target string `json:"target"`
+	Rows   int64  `json:"rows"`
+	Bytes  int64  `json:"bytes"`
 }
 
 // A Finding is something that will stop holding, or that stands in the way.
@@ -85,7 +97,8 @@ func (list findings) refusal() error {
 	return refuse("this stands in the way:%s", strings.Join(lines, ""))
 }
 
-// Plan says what a move from some shards to some new databases would do. It only reads, and scans each sharded table once.
+// Plan says what a move from some shards to some new databases would do. It only reads. It scans each sharded table
+// once, and again for a balance of bytes or if the table has no unique key.
 func (m *Mover) Plan(ctx context.Context, from, to []string) (*Plan, error) {
 	return run(ctx, m, false, func(ctx context.Context, s *session) (*Plan, error) {
 		if s.move != nil {
@@ -114,13 +127,14 @@ func (s *session) plan(ctx context.Context, from, to []string) (g *group, plan *
 	if len(g.tables) == 0 {
 		return nil, nil, refuse("no table is on record as sharded. Pass the tagged models to AutoMigrate or gormflake.Check, or name the tables in shardsql.WithTables")
 	}
-	plan = &Plan{From: s.names(s.move.From), Stall: g.expectedStall()}
+	plan = &Plan{From: s.names(s.move.From)}
 	found := findings{}
 	g.findObstacles(&found)
 	if found.refusal() == nil {
 		s.move.Tables = g.sources[0].schema.Names()
 		for _, survey := range []func(context.Context, *findings) error{
 			func(ctx context.Context, found *findings) error { return g.count(ctx, plan, found) },
+			func(ctx context.Context, _ *findings) error { return g.estimateStall(ctx, plan) },
 			g.decideForeignKeys, g.findHazards, g.compareSources, g.checkTargets, g.foresee, g.checkRights, g.checkCommits, g.checkProcesses,
 		} {
 			if err := survey(ctx, &found); err != nil {
@@ -130,10 +144,6 @@ func (s *session) plan(ctx context.Context, from, to []string) (g *group, plan *
 	}
 	plan.Findings, plan.Ready = found, found.refusal() == nil
 	return g, plan, nil
-}
-
-func (g *group) expectedStall() time.Duration {
-	return (g.home.Traits.Stall + g.home.Traits.StallPerTable*time.Duration(len(g.tables))) * time.Duration(len(g.sources))
 }
 
 func (g *group) findObstacles(found *findings) {
@@ -151,51 +161,6 @@ func (g *group) findObstacles(found *findings) {
 			found.add(Finding{"table", "", "a schema change is running, or has failed halfway", "Let it end, or run it again", true})
 		}
 	}
-}
-
-// count also finds the IDs from before a migration that the record does not know of.
-func (g *group) count(ctx context.Context, plan *Plan, found *findings) error {
-	next := g.record.After(&g.move.Move)
-	for _, d := range g.targets {
-		plan.Targets = append(plan.Targets, Share{Name: d.Name, Slots: next.SlotsOf(d.Index).Len()})
-	}
-	plan.Tables = make([]Share, len(g.tables))
-	for _, src := range g.sources {
-		for i, t := range src.schema.Tables {
-			g.say("counting the rows of %s in database %s", t.Name, src.Name)
-			sums, err := t.Sum(ctx, src.Conn, t.Labels(), nil, "1 = 1")
-			if err != nil {
-				return src.blame(err)
-			}
-			g.raiseFloor(i, sums.HighestID)
-			t.Placement = g.tables[i]
-			var rows, misplaced int64
-			for _, sum := range sums.ByGroup {
-				rows += sum.Rows
-			}
-			for slot, sum := range sums.ByGroup {
-				if !src.owns(slot) {
-					misplaced += sum.Rows
-					continue
-				}
-				target := &plan.Targets[slices.Index(g.move.To, g.move.Owners[slot])]
-				target.Rows, target.Bytes = target.Rows+sum.Rows, target.Bytes+int64(float64(t.Bytes)*float64(sum.Rows)/float64(rows))
-			}
-			if misplaced > 0 {
-				found.add(Finding{"rows", t.Name, fmt.Sprintf("database %s has rows whose %s is no ID, or belongs in another database (%d)", src.Name, t.Placement.Key.Name, misplaced),
-					"Run gormflake verify, which gives the query that lists them, and correct or delete them", true})
-			}
-			plan.Tables[i] = Share{Name: t.Name, Rows: plan.Tables[i].Rows + rows, Bytes: plan.Tables[i].Bytes + t.Bytes}
-			g.move.Rows += rows
-		}
-	}
-	plan.Skew = 1
-	for _, target := range plan.Targets {
-		if g.move.Rows > 0 {
-			plan.Skew = max(plan.Skew, float64(target.Rows)*float64(len(plan.Targets))/float64(g.move.Rows))
-		}
-	}
-	return nil
 }
 
 func (src *source) owns(slot int) bool { return slot != engine.NoSlot && src.slots.Has(slot) }

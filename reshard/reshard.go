@@ -38,6 +38,7 @@ func New(home *sql.DB, open func(ctx context.Context, name string) (*sql.DB, err
 		return nil, errors.New("reshard: New needs the home database, and a function that opens the others")
 	}
 	m := &Mover{home: home, open: open, config: config{
+		slots:    map[int]string{},
 		patience: 10 * time.Minute,
 		progress: func(Progress) {},
 		confirm:  func(string, *Plan) error { return nil },
@@ -57,6 +58,8 @@ type config struct {
 	leave       []string
 	accepted    []string
 	gone        []string
+	balance     Balance
+	slots       map[int]string // the targets that the operator has chosen
 	limits      admin.Limits
 	patience    time.Duration
 	progress    func(Progress)

@@ -3,10 +3,12 @@ package reshard
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
@@ -41,4 +43,81 @@ func (g *group) eachSource(do func(src *source) error) error {
 		running.Go(func() error { return do(src) })
 	}
 	return running.Wait()
+}
+
+// estimateStall times what the cut-over will read under its lock, and a request to each server. A plan cannot try the renames,
+// so they count as a multiple of reading the definitions, which is work on the same catalogue.
+func (g *group) estimateStall(ctx context.Context, plan *Plan) error {
+	traits, tables := g.home.Traits, time.Duration(len(g.tables))
+	var farthest, slowestCheck time.Duration
+	for _, d := range g.targets {
+		trip, err := roundTrip(ctx, d)
+		if err != nil {
+			return err
+		}
+		farthest = max(farthest, trip)
+	}
+	for _, src := range g.sources {
+		trip, err := roundTrip(ctx, src.database)
+		if err != nil {
+			return err
+		}
+		reading, err := typicalTime(func() error {
+			_, err := g.definitionsAtOnce(ctx, src)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		lookUps, err := g.timeLookUps(ctx, src)
+		if err != nil {
+			return src.blame(err)
+		}
+		slowestCheck = max(slowestCheck, reading)
+		renaming := time.Duration(traits.RenameCost * float64(max(0, reading-trip)))
+		plan.Stall += renaming + tables*traits.StallPerTable + requestsUnderLock*(trip+farthest) + lookUps
+	}
+	plan.Stall = (traits.Stall + plan.Stall + slowestCheck).Round(time.Millisecond)
+	return nil
+}
+
+// requestsUnderLock is about how many a cut-over sends to a source, and to its targets, if a few tables have changes left.
+const requestsUnderLock = 12
+
+// timeLookUps returns how long it takes to find a changed row of each table that has no unique key, in the source and again in a
+// target. The server may have to go through all the rows of an owner, so the one with the most is tried.
+func (g *group) timeLookUps(ctx context.Context, src *source) (total time.Duration, err error) {
+	for _, t := range src.schema.Tables {
+		if t.Unique {
+			continue
+		}
+		condition, err := t.MatchingCommonest(ctx, src.Conn)
+		if err != nil {
+			return 0, err
+		}
+		start := time.Now()
+		if _, err := t.Sum(ctx, src.Conn, rowcopy.Labels{}, nil, condition); err != nil {
+			return 0, err
+		}
+		total += 2 * time.Since(start)
+	}
+	return total, nil
+}
+
+func roundTrip(ctx context.Context, d *database) (time.Duration, error) {
+	return typicalTime(func() error { return d.blame(d.Conn.Exec(ctx, "SELECT 1")) })
+}
+
+// typicalTime returns the median of several runs.
+func typicalTime(work func() error) (time.Duration, error) {
+	var times [5]time.Duration
+	for i := range times {
+		start := time.Now()
+		if err := work(); err != nil {
+			return 0, err
+		}
+		times[i] = time.Since(start)
+	}
+	slices.Sort(times[:])
+	return times[len(times)/2], nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/admin"
@@ -42,7 +43,7 @@ func (f *feed) send(ctx context.Context) error {
 	}
 	batch, done := f.batch, make(chan error, 1)
 	f.batch, f.sending = rowcopy.Batch{}, done
-	go func() { done <- batch.Insert(ctx, f.target.Conn.Conn) }()
+	go func() { done <- batch.Insert(ctx, f.target.Conn) }()
 	return nil
 }
 
@@ -50,11 +51,15 @@ func (f *feed) send(ctx context.Context) error {
 // statement, and no two such rows are in memory at once.
 func (f *feed) add(ctx context.Context, row *rowcopy.Row, limit int) error {
 	size := row.Size()
+	if size > bufferBytes { // the collector would wait until the copies of earlier rows took as much again as this one's
+		debug.FreeOSMemory()
+		defer debug.FreeOSMemory()
+	}
 	if size > limit {
 		if err := f.wait(); err != nil {
 			return err
 		}
-		return f.target.blame(row.Insert(ctx, f.target.Conn.Conn))
+		return f.target.blame(row.Insert(ctx, f.target.Conn))
 	}
 	if f.batch.Size()+size > limit {
 		if err := f.send(ctx); err != nil {
@@ -67,9 +72,10 @@ func (f *feed) add(ctx context.Context, row *rowcopy.Row, limit int) error {
 
 // transfer inserts the rows that meet some conditions into their targets, and returns how many there are. A pacer may slow it.
 func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, conditions []string, pace *admin.Pacer) (rows int64, err error) {
-	feeds, byCopy := map[int]*feed{}, rowcopy.HasCopy(src.Conn.Conn)
+	// A server takes a session for silent while its COPY is being read, which at a rate is long if a chunk has all of an owner's rows.
+	feeds, byCopy := map[int]*feed{}, (pace == nil || g.config.limits.Rate == 0 || t.Unique) && rowcopy.HasCopy(ctx, src.Conn)
 	for _, d := range g.targets {
-		feeds[d.Index], byCopy = &feed{target: d}, byCopy && rowcopy.HasCopy(d.Conn.Conn)
+		feeds[d.Index], byCopy = &feed{target: d}, byCopy && rowcopy.HasCopy(ctx, d.Conn)
 	}
 	limit := min(statementBytes, bufferBytes/len(feeds))
 	if byCopy {
@@ -103,7 +109,7 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 			return failed
 		}
 		if byCopy {
-			err = t.CopyRows(ctx, src.Conn.Conn, t.Labels(), condition, each)
+			err = t.CopyRows(ctx, src.Conn, t.Labels(), condition, each)
 		} else {
 			err = t.ReadRows(ctx, src.Conn, t.Labels(), condition, each)
 		}

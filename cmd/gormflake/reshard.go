@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -56,6 +54,7 @@ type moveFlags struct {
 	ignoreProcesses           bool
 	step                      stepFlags
 	pace                      paceFlags
+	deal                      dealFlags
 }
 
 func newMoveStep(name, short string) *cobra.Command {
@@ -82,6 +81,7 @@ func newMoveStep(name, short string) *cobra.Command {
 		cmd.Example += " --from home --to a,b"
 		flags.StringSliceVar(&f.from, "from", nil, "the shards to take the rows from, as `a[,b]`; an unsharded database is called home")
 		flags.StringSliceVar(&f.to, "to", nil, "the new, empty databases, as `c[,d]`")
+		f.deal.register(cmd)
 		flags.StringArrayVar(&f.dropKeys, "drop-foreign-key", nil, "give up a foreign key that would cross databases, as `table.name`; repeat it for more")
 		flags.BoolVar(&f.dropAllKeys, "drop-crossing-foreign-keys", false, "give up every foreign key that the plan lists")
 		flags.StringArrayVar(&f.leave, "leave", nil, "let a shard's `table` that is not sharded stay behind; repeat it for more")
@@ -104,10 +104,6 @@ func newMoveStep(name, short string) *cobra.Command {
 }
 
 func (f *moveFlags) run(cmd *cobra.Command, name string) error {
-	// The collector would let the garbage of a few large rows grow to twice what is in use. This limit is a soft one.
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(64 << 20)
-	}
 	home, err := f.databases.openHome()
 	if err != nil {
 		return err
@@ -173,6 +169,11 @@ func (f *moveFlags) options(cmd *cobra.Command) ([]reshard.Option, error) {
 	if f.ignoreProcesses {
 		opts = append(opts, reshard.WithProcessesIgnored())
 	}
+	deal, err := f.deal.options(cmd)
+	if err != nil {
+		return nil, err
+	}
+	opts = append(opts, deal...)
 	replicas, err := f.pace.openReplicas(&f.databases)
 	if replicas != nil {
 		opts = append(opts, reshard.WithReplicas(f.pace.maxLag, replicas...))

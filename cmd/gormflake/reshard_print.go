@@ -27,12 +27,9 @@ func printMoveFacts(out io.Writer, p *reshard.Plan) {
 		for _, t := range p.Tables {
 			fmt.Fprintf(table, "%s\t%d\t%s\n", t.Name, t.Rows, megabytes(t.Bytes))
 		}
-		fmt.Fprintln(table, "\nTARGET\tROWS\tSIZE\tSLOTS")
-		for _, t := range p.Targets {
-			fmt.Fprintf(table, "%s\t%d\t%s\t%d\n", t.Name, t.Rows, megabytes(t.Bytes), t.Slots)
-		}
 		_ = table.Flush() // the caller's writer keeps its error
-		fmt.Fprintf(out, "\nSkew: the fullest target has %.2f times the mean.\nThe cut-over stalls the sharded tables (%d) for about %v.\n", p.Skew, len(p.Tables), p.Stall)
+		printDeal(out, p)
+		fmt.Fprintf(out, "The cut-over stalls the sharded tables (%d) for about %v.\n", len(p.Tables), p.Stall)
 	}
 	var notes, obstacles []reshard.Finding
 	for _, f := range p.Findings {

@@ -3,7 +3,6 @@ package rowcopy
 import (
 	"bytes"
 	"context"
-	"database/sql"
 	"slices"
 	"unsafe"
 
@@ -45,7 +44,7 @@ func (b *Batch) Add(r *Row) {
 }
 
 // Insert writes the rows. No more may be added afterwards, since the driver is given the batch's own bytes as a string.
-func (b *Batch) Insert(ctx context.Context, conn *sql.Conn) error {
+func (b *Batch) Insert(ctx context.Context, conn Conn) error {
 	if b.copy != "" {
 		return runCopy(ctx, conn, b.copy, nil, bytes.NewReader(b.data))
 	}
@@ -53,8 +52,18 @@ func (b *Batch) Insert(ctx context.Context, conn *sql.Conn) error {
 	return err
 }
 
+// InsertSize returns the size of the statement that writes a row from ReadRows by itself, or a few bytes more.
+func (r *Row) InsertSize() int {
+	if !slices.ContainsFunc(r.columns, func(c Column) bool { return c.typed }) {
+		return len(r.table.insertInto("INSERT")) + r.Size()
+	}
+	var b Batch
+	b.Add(r)
+	return b.Size()
+}
+
 // Insert writes a row by itself, with as few copies of it as can be.
-func (r *Row) Insert(ctx context.Context, conn *sql.Conn) error {
+func (r *Row) Insert(ctx context.Context, conn Conn) error {
 	var b Batch
 	if r.line != nil {
 		b = Batch{r.line, r.table.copyInto()}

@@ -4,17 +4,26 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
+
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // PostgreSQL's COPY is several times as fast as SELECT and INSERT, and database/sql has no way to it. pgx has one. Its methods
 // are looked up by their names, so that a program with another driver does not link it.
 
+// A Conn is a session that lends its driver's connection, as those of package admin do.
+type Conn interface {
+	db.Querier
+	WithDriver(ctx context.Context, work func(context.Context, driver.Conn) error) error
+}
+
 // copyMethods returns CopyTo and CopyFrom of the pgconn.PgConn behind a driver's connection, if it has one.
-func copyMethods(driverConn reflect.Value) (to, from reflect.Value, ok bool) {
+func copyMethods(own driver.Conn) (to, from reflect.Value, ok bool) {
 	call := func(getter reflect.Value) reflect.Value {
 		if !getter.IsValid() || getter.Type().NumIn() != 0 || getter.Type().NumOut() != 1 || getter.Type().Out(0).Kind() != reflect.Pointer {
 			return reflect.ValueOf(struct{}{}) // which has no methods
@@ -28,24 +37,24 @@ func copyMethods(driverConn reflect.Value) (to, from reflect.Value, ok bool) {
 		in := []reflect.Type{reflect.TypeFor[context.Context](), stream, reflect.TypeFor[string]()}
 		return method.Type() == reflect.FuncOf(in, []reflect.Type{method.Type().Out(0), reflect.TypeFor[error]()}, false)
 	}
-	conn := call(call(driverConn.MethodByName("Conn")).MethodByName("PgConn"))
+	conn := call(call(reflect.ValueOf(own).MethodByName("Conn")).MethodByName("PgConn"))
 	to, from = conn.MethodByName("CopyTo"), conn.MethodByName("CopyFrom")
 	return to, from, takes(to, reflect.TypeFor[io.Writer]()) && takes(from, reflect.TypeFor[io.Reader]())
 }
 
 // HasCopy reports whether a connection's driver offers COPY. One that wraps pgx does not.
-func HasCopy(conn *sql.Conn) (has bool) {
-	_ = conn.Raw(func(driverConn any) error { // a connection that has gone has none, and its next statement says why
-		_, _, has = copyMethods(reflect.ValueOf(driverConn))
+func HasCopy(ctx context.Context, conn Conn) (has bool) {
+	_ = conn.WithDriver(ctx, func(_ context.Context, own driver.Conn) error { // a connection that has gone has none, and its next statement says why
+		_, _, has = copyMethods(own)
 		return nil
 	})
 	return has
 }
 
 // runCopy runs a COPY that writes to out, or else one that reads from in.
-func runCopy(ctx context.Context, conn *sql.Conn, statement string, out io.Writer, in io.Reader) error {
-	return conn.Raw(func(driverConn any) error {
-		method, from, ok := copyMethods(reflect.ValueOf(driverConn))
+func runCopy(ctx context.Context, conn Conn, statement string, out io.Writer, in io.Reader) error {
+	return conn.WithDriver(ctx, func(ctx context.Context, own driver.Conn) error {
+		method, from, ok := copyMethods(own)
 		if !ok {
 			return errors.New("the driver has no COPY")
 		}
@@ -74,7 +83,7 @@ func (l *lines) Write(line []byte) (int, error) {
 }
 
 // CopyRows is ReadRows by COPY. Its rows can go only to connections that have COPY too.
-func (t *Table) CopyRows(ctx context.Context, conn *sql.Conn, labels Labels, condition string, each func(*Row) error) error {
+func (t *Table) CopyRows(ctx context.Context, conn Conn, labels Labels, condition string, each func(*Row) error) error {
 	row, read := t.newRow()
 	cells := make([]sql.RawBytes, 2+len(read))
 	out := &lines{each: func(line []byte) (err error) {

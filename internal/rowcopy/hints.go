@@ -1,6 +1,8 @@
 package rowcopy
 
 import (
+	"context"
+	"database/sql"
 	"fmt"
 	"slices"
 	"strings"
@@ -115,4 +117,30 @@ func (t *Table) matchingHints(keys []Key) string {
 		}
 	}
 	return strings.Join(terms, " AND ")
+}
+
+// MatchingCommonest returns the condition by which a change to a row would be found, for a row with the key that most rows have.
+func (t *Table) MatchingCommonest(ctx context.Context, q db.Querier) (string, error) {
+	key := t.Dialect.QuoteAll("", Names(t.Key))
+	keys, err := KeysFrom(ctx, q, t.Dialect, t.Key, fmt.Sprintf("(SELECT %s FROM %s GROUP BY %[1]s ORDER BY COUNT(*) DESC LIMIT 1) commonest", key, t.quoted()))
+	if err == nil && keys != nil {
+		keys, err = t.loggedKeys(ctx, q, t.equalTo(keys[0])+" LIMIT 1")
+	}
+	if err != nil || keys == nil {
+		return "1 = 0", err
+	}
+	return t.Matching(keys), nil
+}
+
+// loggedKeys returns what a log would have of the rows that meet a condition.
+func (t *Table) loggedKeys(ctx context.Context, q db.Querier, condition string) (keys []Key, err error) {
+	columns, read := t.logged(), t.loggedValues("")
+	for i, c := range columns {
+		read[i] = fmt.Sprintf(c.read, read[i])
+	}
+	err = db.EachRow(ctx, q, func(cells []sql.RawBytes) error {
+		keys = append(keys, keyOf(columns, cells))
+		return nil
+	}, fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(read, ", "), t.quoted(), condition))
+	return keys, err
 }

@@ -118,20 +118,15 @@ func (l *Log) Trim(ctx context.Context, q db.Querier, page Page) error {
 
 // Write logs the keys of a table's rows that meet a condition. INSERT ... SELECT would lock those rows.
 func (l *Log) Write(ctx context.Context, q db.Querier, number int, condition string) error {
-	t := l.tables[number]
 	into, first := l.Insert(number)
-	var entries []string
-	columns, read := t.logged(), t.loggedValues("")
-	for i, c := range columns {
-		read[i] = fmt.Sprintf(c.read, read[i])
-	}
-	err := db.EachRow(ctx, q, func(cells []sql.RawBytes) error {
-		entries = append(entries, "("+first+", "+strings.Join(keyOf(columns, cells), ", ")+")")
-		return nil
-	}, fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(read, ", "), t.quoted(), condition))
-	for some := range slices.Chunk(entries, KeysAtOnce) {
+	keys, err := l.tables[number].loggedKeys(ctx, q, condition)
+	for some := range slices.Chunk(keys, KeysAtOnce) {
+		entries := make([]string, len(some))
+		for i, key := range some {
+			entries[i] = "(" + first + ", " + strings.Join(key, ", ") + ")"
+		}
 		if err == nil {
-			_, err = q.ExecContext(ctx, "INSERT INTO "+into+" VALUES "+strings.Join(some, ","))
+			_, err = q.ExecContext(ctx, "INSERT INTO "+into+" VALUES "+strings.Join(entries, ","))
 		}
 	}
 	return err

@@ -67,7 +67,7 @@ func (p pair) transfer(condition string) (keys []rowcopy.Key) {
 		return nil
 	}))
 	if keys != nil {
-		must.OK(p, batch.Insert(p.Context(), p.target.Conn))
+		must.OK(p, batch.Insert(p.Context(), p.target))
 	}
 	return keys
 }

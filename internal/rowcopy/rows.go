@@ -68,7 +68,7 @@ func (r *Row) set(cells []sql.RawBytes) (err error) {
 
 func (r *Row) values() []sql.RawBytes { return r.cells[len(r.cells)-len(r.columns):] }
 
-// Size returns how many bytes the row adds to a batch, or a few more.
+// Size returns how many bytes the row adds to a batch, or a few more. The types of values in JSON can add to that.
 func (r *Row) Size() (size int) {
 	if r.line != nil {
 		return len(r.line)

@@ -92,13 +92,15 @@ type Traits struct {
 	Embedded bool
 	// SilentCascades is true if a foreign key's cascade fires no trigger.
 	SilentCascades bool
-	// A source's cut-over takes about Stall, and StallPerTable for each table: a line through the figures in docs/benchmarks.md.
+	// Beyond what a plan can time, a cut-over takes about Stall, StallPerTable for each table, and RenameCost times as long as
+	// reading the tables' definitions. They are fitted to the figures in docs/benchmarks.md.
 	Stall, StallPerTable time.Duration
+	RenameCost           float64
 }
 
 var traits = map[db.Dialect]Traits{
-	db.MySQL:    {SilentCascades: true, Stall: 10 * time.Millisecond, StallPerTable: 6 * time.Millisecond},
-	db.Postgres: {Stall: 20 * time.Millisecond, StallPerTable: time.Millisecond},
+	db.MySQL:    {SilentCascades: true, StallPerTable: 3 * time.Millisecond, RenameCost: 3},
+	db.Postgres: {Stall: 15 * time.Millisecond, StallPerTable: 500 * time.Microsecond, RenameCost: 3},
 	db.SQLite:   {Embedded: true, Stall: 10 * time.Millisecond, StallPerTable: 6 * time.Millisecond},
 }
 

@@ -81,7 +81,7 @@ func (e *mysql) largestRow(ctx context.Context, t *Table, limit int) (size int, 
 	}
 	err = t.ReadRows(ctx, e.link.Conn, rowcopy.Labels{}, fmt.Sprint(length, " >= ", longest/4), func(row *rowcopy.Row) error {
 		const framing = 16
-		if n := len(t.InsertInto()) + len(row.Values) + framing; n > size {
+		if n := row.InsertSize() + framing; n > size {
 			size, key = n, row.Key()
 		}
 		if size > limit {
