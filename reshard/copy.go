@@ -99,6 +99,9 @@ func (g *group) copy(ctx context.Context) error {
 		err = g.copyRows(ctx)
 	}
 	if err == nil {
+		err = g.buildIndexes(ctx)
+	}
+	if err == nil {
 		err = g.verify(ctx)
 	}
 	// A changed schema is the better explanation of most errors.

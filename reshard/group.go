@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormflake/gormflake/internal/admin"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
@@ -148,7 +150,9 @@ func (g *group) inspect(ctx context.Context) error {
 		return err
 	}
 	for _, src := range g.sources {
-		if changed := shapeOf(src.script, true).differences(g.move.Shapes[src.Index]); changed != nil {
+		if changed, err := g.changes(ctx, src); err != nil {
+			return err
+		} else if changed != nil {
 			return diverged("the schema of database %s has changed since the move began (%s)", src.Name, list(changed))
 		}
 		if g.move.Stage == Preparing {
@@ -161,6 +165,34 @@ func (g *group) inspect(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// mayDiffer matches the lines of a PostgreSQL table's definition that a target lacks, or gets late or under another name.
+var mayDiffer = regexp.MustCompile(`^trigger gormflake_|^constraint .* (NOT NULL |CHECK .* NOT VALID$)| INVALID$`)
+
+// changes names what has changed in a source since the move began. The last release wrote other scripts for PostgreSQL, so the
+// shapes of a move that it began say nothing. The tables that it has made in a target stand in for them.
+func (g *group) changes(ctx context.Context, src *source) (names []string, err error) {
+	if g.move.Accepted != nil || src.Dialect != db.Postgres {
+		return shapeOf(src.script, true).differences(g.move.Shapes[src.Index]), nil
+	} else if g.move.Stage == Preparing {
+		return nil, nil
+	}
+	for _, table := range g.move.Tables {
+		var lines [2][]string
+		for i, d := range []*database{src.database, g.targets[0]} {
+			if lines[i], err = d.In(d.Conn).Definition(ctx, table); err != nil {
+				return nil, d.blame(err)
+			}
+			lines[i] = slices.DeleteFunc(lines[i], func(line string) bool {
+				return mayDiffer.MatchString(line) || slices.ContainsFunc(g.move.Lost[src.Index], func(k lostKey) bool { return strings.HasPrefix(line, "constraint "+k.Name+" FOREIGN") })
+			})
+		}
+		if !slices.Equal(lines[0], lines[1]) {
+			names = append(names, "table "+table)
+		}
+	}
+	return names, nil
 }
 
 // definitions returns a hash of the sharded tables of a database and of any more, which can go on record.

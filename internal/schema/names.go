@@ -28,12 +28,13 @@ func Kinds(ctx context.Context, q db.Querier, d db.Dialect) (map[string]string, 
 }
 
 var triggerQueries = map[db.Dialect]string{
-	db.MySQL:    "SELECT event_object_table, trigger_name, 1 FROM information_schema.triggers WHERE event_object_schema = DATABASE()",
-	db.Postgres: "SELECT relname, tgname, tgenabled = 'A' FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid WHERE relnamespace = " + here,
+	db.MySQL: "SELECT event_object_table, trigger_name, 1 FROM information_schema.triggers WHERE event_object_schema = DATABASE()",
+	db.Postgres: `SELECT relname, tgname, NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = g.tgname AND tgenabled <> 'A' AND tgrelid IN (WITH RECURSIVE tree(id) AS (SELECT c.oid UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = id) TABLE tree))
+		FROM pg_trigger g JOIN pg_class c ON c.oid = tgrelid WHERE tgparentid = 0 AND NOT tgisinternal AND relnamespace = ` + here,
 }
 
 // TriggerNames returns the triggers of MySQL or PostgreSQL whose names have a prefix, by their tables. OnlyAlways leaves out
-// those of PostgreSQL that are disabled in some sessions.
+// those of PostgreSQL that are disabled in some sessions or partitions.
 func TriggerNames(ctx context.Context, q db.Querier, d db.Dialect, prefix string, onlyAlways bool) (map[string][]string, error) {
 	found := map[string][]string{}
 	err := db.EachText(ctx, q, func(row []string) {

@@ -101,10 +101,13 @@ func (postgres) tableOf(ctx context.Context, q db.Querier, name string) ([][]str
 
 func (postgres) tables(ctx context.Context, q db.Querier) (found []*Table, err error) {
 	err = db.EachText(ctx, q, func(row []string) {
-		storage := Storage{Bytes: number(row[2]), Inherited: isTrue(row[3]), HasRule: isTrue(row[4]), HasReplicaTrigger: isTrue(row[5])}
+		storage := Storage{Bytes: number(row[2]), Inherited: isTrue(row[3]), HasRule: isTrue(row[4]), HasReplicaTrigger: isTrue(row[5]), PartitionOf: row[6]}
 		found = append(found, &Table{Name: Name{row[0], row[1]}, Storage: storage})
-	}, `SELECT current_schema(), relname, pg_total_relation_size(oid), relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE c.oid IN (inhrelid, inhparent)), relhasrules,
-			EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled IN ('A', 'R') AND tgname NOT LIKE 'gormflake\_%')
+	}, `SELECT current_schema(), relname, pg_total_relation_size(oid),
+			EXISTS (SELECT FROM pg_inherits JOIN pg_class k ON k.oid = inhrelid JOIN pg_class p ON p.oid = inhparent
+				WHERE c.oid IN (inhrelid, inhparent) AND (NOT k.relispartition OR k.relkind = 'f' OR k.relnamespace <> p.relnamespace)),
+			EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid), EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled IN ('A', 'R') AND tgname NOT LIKE 'gormflake\_%'),
+			(SELECT p.relname FROM pg_inherits JOIN pg_class p ON p.oid = inhparent WHERE inhrelid = c.oid AND c.relispartition AND p.relnamespace = c.relnamespace)
 		FROM pg_class c WHERE relkind IN ('r', 'p') AND relnamespace = `+here+` AND `+notOfExtension("c.oid")+` ORDER BY 2`)
 	return found, err
 }
@@ -127,8 +130,8 @@ func (postgres) foreignKeys(ctx context.Context, q db.Querier) (keys []ForeignKe
 
 func (postgres) programs(ctx context.Context, q db.Querier) (found []Program, err error) {
 	for _, query := range []string{
-		`SELECT 'trigger', tgname, relname, quote_ident(proname) || '() ' || prosrc FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_proc p ON p.oid = tgfoid
-			WHERE NOT tgisinternal AND relnamespace = ` + here + ` ORDER BY 3, 2`,
+		`SELECT 'trigger', tgname, relname, quote_ident(proname) || '() ' || prosrc FROM pg_trigger g JOIN pg_class c ON c.oid = tgrelid JOIN pg_proc p ON p.oid = tgfoid
+			WHERE NOT tgisinternal AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = g.tableoid AND objid = g.oid AND deptype = 'P') AND relnamespace = ` + here + ` ORDER BY 3, 2`,
 		`SELECT 'routine', proname, '', string_agg(prosrc, '; ') FROM pg_proc p WHERE pronamespace = ` + here + ` AND ` + notOfExtension("p.oid") + ` GROUP BY 2 ORDER BY 2`,
 	} {
 		add := func(row []string) {
@@ -140,17 +143,17 @@ func (postgres) programs(ctx context.Context, q db.Querier) (found []Program, er
 	}
 	// What has a table's OID, and not its name: views, functions with a standard body, and the policies of other tables.
 	err = db.EachText(ctx, q, func(row []string) {
-		if last := len(found) - 1; last < 0 || found[last].Bound == nil || found[last].Name != row[1] {
-			found = append(found, Program{Kind: row[0], Name: row[1]})
+		if last := len(found) - 1; last < 0 || found[last].Bound == nil || found[last].Name != row[1] || found[last].Table != row[3] {
+			found = append(found, Program{Kind: row[0], Name: row[1], Table: row[3]})
 		}
 		last := &found[len(found)-1]
 		last.Bound = append(last.Bound, row[2])
 	}, `SELECT DISTINCT CASE classid WHEN 'pg_rewrite'::regclass THEN 'view' WHEN 'pg_proc'::regclass THEN 'routine' ELSE 'policy' END,
-			COALESCE(ev_class::regclass::text, proname, polname), t.relname
+			COALESCE(ev_class::regclass::text, proname, polname), t.relname, (SELECT relname FROM pg_class WHERE oid = polrelid AND relnamespace = t.relnamespace)
 		FROM pg_depend JOIN pg_class t ON t.oid = refobjid AND refclassid = 'pg_class'::regclass
 		LEFT JOIN pg_rewrite r ON r.oid = objid AND classid = 'pg_rewrite'::regclass LEFT JOIN pg_proc f ON f.oid = objid AND classid = 'pg_proc'::regclass
 		LEFT JOIN pg_policy y ON y.oid = objid AND classid = 'pg_policy'::regclass
-		WHERE t.relnamespace = `+here+` AND t.relkind = 'r' AND (ev_class <> t.oid OR f.oid IS NOT NULL OR polrelid <> t.oid) ORDER BY 1, 2, 3`)
+		WHERE t.relnamespace = `+here+` AND t.relkind IN ('r', 'p') AND (ev_class <> t.oid OR f.oid IS NOT NULL OR polrelid <> t.oid) ORDER BY 1, 2, 4, 3`)
 	return found, err
 }
 

@@ -2,139 +2,154 @@ package schema
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
 )
 
-// PostgreSQL has no SHOW CREATE TABLE, so this file writes the statements that make its objects again.
+// PostgreSQL has no SHOW CREATE TABLE, so this file and postgres_objects.go write the statements that make its objects again.
+//
+// They do not run pg_dump. A mover is a library with pools, which has no address or password to give a program, and pg_dump has to be
+// as new as the server. Its output also names the schema everywhere, and has nothing of what a table needs. The price is a list of
+// known kinds, so Dependencies finds whatever is not on it, and scripts/test-schemas compares the outcome with pg_dump's.
 
-// Each of these queries gives an object's name, its statement, what undoes it, and the query by which a database has it already.
+// chosen starts a query with the relations of the connection's schema that the JSON array $1 names.
+const chosen = `WITH RECURSIVE chosen AS (SELECT * FROM pg_class WHERE relnamespace = ` + here + ` AND relname = ANY (ARRAY(SELECT json_array_elements_text($1::text::json))::name[]))`
+
+// queryJSON reads each row of a query into a struct that has its columns as fields. The lists of names go into the text, as JSON for $1
+// and $2: planning takes most of the time, and the server plans a prepared statement only once if it has no parameters.
+func queryJSON[Row any](ctx context.Context, q db.Querier, query string, lists ...[]string) (rows []Row, err error) {
+	var literals []string
+	for i, names := range lists {
+		text, _ := json.Marshal(append([]string{}, names...)) // strings cannot fail
+		literals = append(literals, fmt.Sprintf("$%d::text", i+1), fmt.Sprintf("convert_from(decode('%x', 'hex'), 'UTF8')", text))
+	}
+	row, err := db.LastRow(ctx, q, "SELECT COALESCE(json_agg(r), '[]')::text FROM ("+strings.NewReplacer(literals...).Replace(query)+") r")
+	if err != nil {
+		return nil, err
+	}
+	return rows, json.Unmarshal([]byte(row[0]), &rows)
+}
+
+// comment is the SQL for what follows an object's statement to give it its comment.
+func comment(catalog, oid, object string) string {
+	return "COALESCE('; COMMENT ON ' || " + object + " || ' IS ' || quote_literal(obj_description(" + oid + ", '" + catalog + "')), '')"
+}
+
+// options is the SQL for the text within the brackets of WITH or SET, or NULL. A value can have any character.
+func options(prefix, array string) string {
+	return "(SELECT string_agg(format('" + prefix + "%I = %L', option_name, option_value), ', ') FROM pg_options_to_table(" + array + "))"
+}
+
+// inTablespace is the SQL for what precedes a relation's statement to put it into its tablespace, if the server has that.
+func inTablespace(relation string) string {
+	return `COALESCE((SELECT format('SELECT set_config(''default_tablespace'', spcname, true) FROM pg_tablespace WHERE spcname = %L; ', spcname)
+		FROM pg_tablespace WHERE oid = ` + relation + ".reltablespace), '')"
+}
+
+const sequenceOptions = `format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s %sCYCLE', seqincrement, seqmin, seqmax, seqstart, seqcache, CASE WHEN NOT seqcycle THEN 'NO ' END)`
+
+// pgColumn is the column a of the table c. Since PostgreSQL 18 a NOT NULL has a name, and can be NOT VALID. Older servers pass over the name.
+const pgColumn = `concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod), CASE WHEN attcollation <> typcollation THEN 'COLLATE ' || attcollation::regcollation END,
+	CASE WHEN attgenerated <> '' THEN format('GENERATED ALWAYS AS (%s)%s', pg_get_expr(adbin, adrelid), CASE attgenerated WHEN 's' THEN ' STORED' END)
+		WHEN attidentity <> '' THEN (SELECT format('GENERATED %s AS IDENTITY (SEQUENCE NAME %s %s)', CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END, seqrelid::regclass, ` + sequenceOptions + `)
+			FROM pg_depend JOIN pg_sequence ON seqrelid = objid AND classid = 'pg_class'::regclass WHERE refclassid = classid AND refobjid = c.oid AND refobjsubid = attnum AND deptype = 'i')
+		ELSE 'DEFAULT ' || pg_get_expr(adbin, adrelid) END,
+	CASE WHEN attnotnull THEN COALESCE((SELECT CASE WHEN convalidated THEN concat(CASE WHEN conname <> format('%s_%s_not_null', c.relname, attname) THEN format('CONSTRAINT %I ', conname) END,
+		'NOT NULL', CASE WHEN connoinherit THEN ' NO INHERIT' END) ELSE '' END FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n' AND conkey[1] = attnum), 'NOT NULL') END)`
+
+// pgColumnSettings has a row for each setting of a column of the table or index c.
+var pgColumnSettings = `SELECT attnum, attname, setting FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid, unnest(ARRAY[
+		CASE WHEN attstattarget >= 0 THEN 'STATISTICS ' || attstattarget END,
+		CASE WHEN c.relkind IN ('r', 'p') AND attstorage <> typstorage THEN 'STORAGE ' || CASE attstorage WHEN 'p' THEN 'PLAIN' WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' ELSE 'EXTENDED' END END,
+		CASE WHEN c.relkind IN ('r', 'p') THEN 'COMPRESSION ' || CASE to_jsonb(a) ->> 'attcompression' WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END END,
+		CASE WHEN c.relkind IN ('r', 'p') THEN '(' || ` + options("", "attoptions") + ` || ')' END]) setting
+	WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND setting IS NOT NULL`
+
+// pgTable makes the table c with nothing but its columns.
+var pgTable = `concat(` + inTablespace("c") + `, format('CREATE %sTABLE %I (%s)', CASE relpersistence WHEN 'u' THEN 'UNLOGGED ' END, relname,
+		(SELECT string_agg(` + pgColumn + `, ', ' ORDER BY attnum) FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+		LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)),
+	' PARTITION BY ' || pg_get_partkeydef(c.oid), (SELECT ' USING ' || quote_ident(amname) FROM pg_am WHERE oid = relam),
+	' WITH (' || NULLIF(concat_ws(', ', ` + options("", "c.reloptions") + `, (SELECT ` + options("toast.", "reloptions") + ` FROM pg_class WHERE oid = c.reltoastrelid)), '') || ')',
+	CASE WHEN reloftype <> 0 THEN format('; ALTER TABLE %I OF %s', relname, reloftype::regtype) END,
+	(SELECT string_agg(format('; ALTER TABLE %I ALTER %I SET %s', relname, attname, setting), '' ORDER BY attnum, setting) FROM (` + pgColumnSettings + `) s))`
+
+// pgIndexSettings follows the statement of the index c, whose row of pg_index is i.
+var pgIndexSettings = `concat(CASE WHEN indisclustered THEN format('; ALTER TABLE %s CLUSTER ON %I', indrelid::regclass, c.relname) END,
+	CASE WHEN indisreplident THEN format('; ALTER TABLE ONLY %s REPLICA IDENTITY USING INDEX %I', indrelid::regclass, c.relname) END,
+	(SELECT string_agg(format('; ALTER INDEX %I ALTER %s SET %s', c.relname, attnum, setting), '' ORDER BY attnum) FROM (` + pgColumnSettings + `) s),
+	` + comment("pg_class", "c.oid", "'INDEX ' || quote_ident(c.relname)") + `)`
+
+var constraintComment = comment("pg_constraint", "k.oid", "format('CONSTRAINT %I ON %s', conname, conrelid::regclass)")
+
+// pgParts gives a table, a stage and a statement. Each partition is made as a table of its own, so that all its parts keep their names.
+// Attaching it then pairs them with its parent's.
+var pgParts = chosen + ` SELECT t.relname AS table, part.* FROM chosen t, LATERAL (
+	SELECT CASE WHEN NOT convalidated THEN 'unchecked' ELSE 'constraint' END AS stage, concat(` + inTablespace("c") + `,
+			format('ALTER TABLE %I ADD CONSTRAINT %I %s', t.relname, conname, pg_get_constraintdef(k.oid)),
+			CASE WHEN contype <> 'x' AND c.relkind = 'i' THEN '; ALTER INDEX ' || quote_ident(c.relname) || ' SET (' || ` + options("", "c.reloptions") + ` || ')' END,
+			` + pgIndexSettings + `, ` + constraintComment + `) AS statement,
+			format('SELECT FROM pg_constraint WHERE conrelid = %L::regclass AND conname = %L', quote_ident(t.relname), conname) AS exists
+		FROM pg_constraint k LEFT JOIN pg_class c ON c.oid = conindid LEFT JOIN pg_index i ON indexrelid = c.oid
+		WHERE conrelid = t.oid AND (contype IN ('p', 'u', 'x', 'c') OR contype = 'n' AND NOT convalidated) AND (convalidated OR coninhcount = 0)
+	UNION ALL SELECT CASE WHEN indisunique THEN 'constraint' ELSE 'index' END, concat(` + inTablespace("c") + `, pg_get_indexdef(c.oid, 0, true), ` + pgIndexSettings + `,
+			(SELECT string_agg(format('; ALTER INDEX %I ATTACH PARTITION %s', c.relname, inhrelid::regclass), '' ORDER BY inhrelid::regclass::text) FROM pg_inherits WHERE inhparent = c.oid AND NOT indisunique)),
+			format('SELECT FROM pg_index WHERE indrelid = %L::regclass AND indexrelid = to_regclass(%L)', quote_ident(t.relname), quote_ident(c.relname))
+		FROM pg_index i JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = t.oid AND indisvalid
+		AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid AND conrelid = indrelid AND contype IN ('p', 'u', 'x'))
+	UNION ALL SELECT 'attach', format('ALTER TABLE %s ATTACH PARTITION %I %s', inhparent::regclass, t.relname, pg_get_expr(t.relpartbound, t.oid)), '' FROM pg_inherits WHERE inhrelid = t.oid AND t.relispartition
+	UNION ALL SELECT 'trigger', pg_get_triggerdef(g.oid, true), '' FROM pg_trigger g WHERE tgrelid = t.oid AND NOT tgisinternal AND tgparentid = 0 AND tgname NOT LIKE 'gormflake\_%'
+	UNION ALL SELECT 'trigger setting', concat(CASE tgenabled WHEN 'D' THEN format('ALTER TABLE ONLY %I DISABLE TRIGGER %I', t.relname, tgname) END,
+			` + comment("pg_trigger", "g.oid", "format('TRIGGER %I ON %I', tgname, t.relname)") + `), ''
+		FROM pg_trigger g WHERE tgrelid = t.oid AND (NOT tgisinternal OR tgparentid <> 0 AND tgconstrrelid = 0 AND tgconstrindid = 0) AND tgname NOT LIKE 'gormflake\_%'
+	UNION ALL SELECT 'setting', concat(format('CREATE POLICY %I ON %I AS %s FOR %s TO %s', policyname, tablename, permissive, cmd,
+				(SELECT string_agg(CASE r WHEN 'public' THEN r ELSE quote_ident(r) END, ', ') FROM unnest(roles) r)), ' USING (' || qual || ')', ' WITH CHECK (' || with_check || ')',
+			` + comment("pg_policy", "y.oid", "format('POLICY %I ON %I', polname, t.relname)") + `), ''
+		FROM pg_policy y JOIN pg_policies ON schemaname = current_schema() AND tablename = t.relname AND policyname = polname WHERE polrelid = t.oid
+	UNION ALL SELECT 'setting', format('ALTER TABLE ONLY %I %s', t.relname, setting), '' FROM unnest(ARRAY[CASE WHEN t.relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
+		CASE WHEN t.relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END, 'REPLICA IDENTITY ' || CASE t.relreplident WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' END]) setting WHERE setting IS NOT NULL
+	UNION ALL SELECT 'setting', format('ALTER SEQUENCE %s OWNED BY %I.%I', objid::regclass, t.relname, attname), '' FROM pg_depend JOIN pg_sequence ON seqrelid = objid AND classid = 'pg_class'::regclass
+		JOIN pg_attribute ON attrelid = t.oid AND attnum = refobjsubid WHERE refclassid = classid AND refobjid = t.oid AND deptype = 'a'
+	UNION ALL SELECT 'comment', ` + constraintComment + `, format('SELECT WHERE NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = %L::regclass AND conname = %L)', quote_ident(t.relname), conname)
+		FROM pg_constraint k WHERE conrelid = t.oid AND contype IN ('f', 'n')
+	) part WHERE statement <> '' ORDER BY 1, statement COLLATE "C"`
+
+// A Stage says when a part of a PostgreSQL table can be made.
+type Stage string
+
+// The stages, in their order.
 const (
-	pgExtensions = `SELECT 'extension ' || extname, format('CREATE EXTENSION IF NOT EXISTS %I CASCADE', extname), format('DROP EXTENSION IF EXISTS %I', extname),
-		format('SELECT 1 FROM pg_extension WHERE extname = %L', extname) FROM pg_extension WHERE extname <> 'plpgsql' ORDER BY oid`
-
-	pgCollations = `SELECT 'collation ' || collname, format('CREATE COLLATION %I (provider = %s, locale = %L, deterministic = %s)', collname,
-			CASE collprovider WHEN 'i' THEN 'icu' WHEN 'b' THEN 'builtin' ELSE 'libc' END,
-			COALESCE(to_jsonb(c) ->> 'colllocale', to_jsonb(c) ->> 'colliculocale', collcollate::text), collisdeterministic::text),
-		format('DROP COLLATION IF EXISTS %I', collname), format('SELECT 1 WHERE to_regcollation(%L) IS NOT NULL', quote_ident(collname)), oid
-		FROM pg_collation c WHERE collnamespace = ` + here
-
-	pgTypes = `SELECT 'type ' || typname, CASE typtype
-			WHEN 'e' THEN format('CREATE TYPE %I AS ENUM (%s)', typname, (SELECT string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid))
-			WHEN 'c' THEN format('CREATE TYPE %I AS (%s)', typname, (SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)
-				FROM pg_attribute WHERE attrelid = typrelid AND NOT attisdropped))
-			WHEN 'r' THEN format('CREATE TYPE %I AS RANGE (subtype = %s)', typname, (SELECT rngsubtype::regtype FROM pg_range WHERE rngtypid = t.oid))
-			ELSE concat_ws(' ', format('CREATE DOMAIN %I AS %s', typname, format_type(typbasetype, typtypmod)),
-				(SELECT 'COLLATE ' || t.typcollation::regcollation FROM pg_type b WHERE b.oid = t.typbasetype AND b.typcollation <> t.typcollation),
-				'DEFAULT ' || pg_get_expr(typdefaultbin, 0), CASE WHEN typnotnull THEN 'NOT NULL' END,
-				(SELECT string_agg(format('CONSTRAINT %I %s', conname, pg_get_constraintdef(oid)), ' ' ORDER BY conname) FROM pg_constraint WHERE contypid = t.oid AND contype = 'c')) END,
-		format('DROP TYPE IF EXISTS %I', typname), format('SELECT 1 WHERE to_regtype(%L) IS NOT NULL', quote_ident(typname)), oid
-		FROM pg_type t WHERE typnamespace = ` + here + ` AND (typtype IN ('e', 'd', 'r') OR (SELECT relkind FROM pg_class WHERE oid = typrelid) = 'c')`
-
-	pgFunctions = `SELECT 'routine ' || proname, regexp_replace(pg_get_functiondef(oid), '^(CREATE OR REPLACE \w+ )("([^"]|"")*"|[^.]*)\.', '\1'),
-		format('DROP ROUTINE IF EXISTS %s', oid::regprocedure), format('SELECT 1 FROM pg_proc WHERE oid::regprocedure::text = %L', oid::regprocedure), oid
-		FROM pg_proc WHERE pronamespace = ` + here + ` AND prokind IN ('f', 'p') AND proname NOT LIKE 'gormflake\_%'
-		AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = pg_proc.oid AND deptype = 'i')`
+	// Constraints include the unique indexes.
+	Constraints     Stage = "constraint"
+	Attachment      Stage = "attach"
+	Triggers        Stage = "trigger"
+	TriggerSettings Stage = "trigger setting"
+	// Settings include the policies.
+	Settings Stage = "setting"
+	// SecondaryIndexes are those that are not unique. A partition's come before its parent's.
+	SecondaryIndexes Stage = "index"
+	// Unchecked are the constraints that old rows may break.
+	Unchecked Stage = "unchecked"
+	// KeyComments are those on foreign keys and NOT NULL constraints.
+	KeyComments Stage = "comment"
 )
 
-// Each of these gives the statements of one part of the table $1.
-const (
-	pgCreate = `SELECT format('CREATE %sTABLE %I (%s)%s', CASE relpersistence WHEN 'u' THEN 'UNLOGGED ' ELSE '' END, relname,
-			(SELECT string_agg(concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod), CASE WHEN attcollation <> typcollation THEN 'COLLATE ' || attcollation::regcollation END,
-				CASE WHEN attgenerated = 's' THEN format('GENERATED ALWAYS AS (%s) STORED', pg_get_expr(adbin, adrelid))
-					WHEN attgenerated <> '' THEN format('GENERATED ALWAYS AS (%s)', pg_get_expr(adbin, adrelid))
-					WHEN attidentity = 'a' THEN 'GENERATED ALWAYS AS IDENTITY' WHEN attidentity = 'd' THEN 'GENERATED BY DEFAULT AS IDENTITY'
-					ELSE 'DEFAULT ' || pg_get_expr(adbin, adrelid) END, CASE WHEN attnotnull THEN 'NOT NULL' END), ', ' ORDER BY attnum)
-			FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
-			' WITH (' || array_to_string(reloptions, ', ') || ')') FROM pg_class c WHERE oid = $1::regclass`
-
-	pgSequences = `SELECT DISTINCT s.relname FROM pg_attrdef a JOIN pg_depend ON objid = a.oid AND classid = 'pg_attrdef'::regclass
-		JOIN pg_class s ON s.oid = refobjid AND relkind = 'S' WHERE adrelid = $1::regclass AND s.relnamespace = ` + here + ` ORDER BY 1`
-
-	pgIndexes = `SELECT format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
-		FROM pg_constraint WHERE conrelid = $1::regclass AND contype IN ('p', 'u', 'x', 'c') AND convalidated
-		UNION ALL SELECT pg_get_indexdef(indexrelid, 0, true) FROM pg_index WHERE indrelid = $1::regclass AND indisvalid
-			AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid AND conrelid = indrelid AND contype IN ('p', 'u', 'x')) ORDER BY 1`
-
-	// Old rows may break these.
-	pgUnchecked = `SELECT format('ALTER TABLE %s DROP CONSTRAINT IF EXISTS %I, ADD CONSTRAINT %2$I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
-		FROM pg_constraint WHERE conrelid = $1::regclass AND contype = 'c' AND NOT convalidated ORDER BY 1`
-
-	pgRest = `SELECT statement FROM (
-		SELECT 1 AS step, pg_get_triggerdef(oid, true) || CASE tgenabled WHEN 'D' THEN format('; ALTER TABLE %s DISABLE TRIGGER %I', tgrelid::regclass, tgname) ELSE '' END AS statement
-			FROM pg_trigger WHERE tgrelid = $1::regclass AND NOT tgisinternal AND tgname NOT LIKE 'gormflake\_%'
-		UNION ALL SELECT 2, concat_ws(' ', format('CREATE POLICY %I ON %I AS %s FOR %s TO %s', policyname, tablename, permissive, cmd,
-				(SELECT string_agg(CASE r WHEN 'public' THEN r ELSE quote_ident(r) END, ', ') FROM unnest(roles) r)), 'USING (' || qual || ')', 'WITH CHECK (' || with_check || ')')
-			FROM pg_policies WHERE schemaname = current_schema() AND tablename = (SELECT relname FROM pg_class WHERE oid = $1::regclass)
-		UNION ALL SELECT 3, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', oid::regclass) FROM pg_class WHERE oid = $1::regclass AND relrowsecurity
-		UNION ALL SELECT 3, format('ALTER TABLE %s FORCE ROW LEVEL SECURITY', oid::regclass) FROM pg_class WHERE oid = $1::regclass AND relforcerowsecurity
-		UNION ALL SELECT 3, format('ALTER TABLE %s REPLICA IDENTITY FULL', oid::regclass) FROM pg_class WHERE oid = $1::regclass AND relreplident = 'f'
-		UNION ALL SELECT 4, format('COMMENT ON %s IS %L', CASE objsubid WHEN 0 THEN 'TABLE ' || objoid::regclass ELSE format('COLUMN %s.%I', objoid::regclass, attname) END, description)
-			FROM pg_description LEFT JOIN pg_attribute ON attrelid = objoid AND attnum = objsubid WHERE objoid = $1::regclass AND classoid = 'pg_class'::regclass) s ORDER BY step, 1`
-
-	// The role, and what gives it its rights. The owner comes last, since the account may then no longer grant.
-	pgRights = `SELECT role, statement FROM (
-		SELECT 1 AS step, COALESCE(rolname, 'public') AS role, format('GRANT %s ON %s TO %s', privilege_type, c.oid::regclass, COALESCE(quote_ident(rolname), 'PUBLIC')) AS statement
-			FROM pg_class c CROSS JOIN aclexplode(relacl) LEFT JOIN pg_roles r ON r.oid = grantee WHERE c.oid = $1::regclass AND grantee <> relowner
-		UNION ALL SELECT 1, COALESCE(rolname, 'public'), format('GRANT %s (%I) ON %s TO %s', privilege_type, attname, attrelid::regclass, COALESCE(quote_ident(rolname), 'PUBLIC'))
-			FROM pg_attribute CROSS JOIN aclexplode(attacl) LEFT JOIN pg_roles r ON r.oid = grantee WHERE attrelid = $1::regclass AND NOT attisdropped
-		UNION ALL SELECT 2, rolname, format('ALTER TABLE %s OWNER TO %I', c.oid::regclass, rolname) FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = $1::regclass) s ORDER BY step, 2`
-
-	// The same for all of the schema's types and routines.
-	pgOwners = `SELECT rolname, format('ALTER TYPE %I OWNER TO %I', typname, rolname) FROM pg_type t JOIN pg_roles r ON r.oid = typowner
-			WHERE typnamespace = ` + here + ` AND (typtype IN ('e', 'd', 'r') OR (SELECT relkind FROM pg_class WHERE oid = typrelid) = 'c')
-		UNION ALL SELECT rolname, format('ALTER ROUTINE %s OWNER TO %I', p.oid::regprocedure, rolname) FROM pg_proc p JOIN pg_roles r ON r.oid = proowner
-			WHERE pronamespace = ` + here + ` AND proname NOT LIKE 'gormflake\_%' AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = p.oid AND deptype IN ('e', 'i'))`
-)
-
-// A SharedObject is an extension, a collation, a type or a routine, which any table of a PostgreSQL schema may need.
-type SharedObject struct {
-	Name, Create, Drop string
-	// Exists is a query that has a row in a database that has it.
+// A TablePart is something that a PostgreSQL table has besides its columns and foreign keys.
+type TablePart struct {
+	Table     string
+	Stage     Stage
+	Statement string
+	// Exists is a query that has a row if the statement is needless. The parts that wait for the rows have one.
 	Exists string
 }
 
-// SharedObjects returns those of the connection's schema, in an order in which they can be made.
-func SharedObjects(ctx context.Context, q db.Querier) (found []SharedObject, err error) {
-	add := func(row []string) { found = append(found, SharedObject{row[0], row[1], row[2], row[3]}) }
-	if err := db.EachText(ctx, q, add, pgExtensions); err != nil {
-		return nil, err
-	}
-	err = db.EachText(ctx, q, add, "SELECT * FROM ("+pgCollations+" UNION ALL "+pgTypes+" UNION ALL "+pgFunctions+") made WHERE "+notOfExtension("made.oid")+" ORDER BY oid")
-	return found, err
-}
-
-// A Script has the statements that make a PostgreSQL table, but for its foreign keys.
-type Script struct {
-	// Sequences are the names of those that its defaults use.
-	Sequences       []string
-	Create, Indexes []string
-	// Unchecked adds the constraints that old rows may break, and Rest the triggers, policies and comments.
-	Unchecked, Rest []string
-}
-
-// ReadScript returns that of a table of the connection's schema.
-func ReadScript(ctx context.Context, q db.Querier, table string) (s Script, err error) {
-	for query, part := range map[string]*[]string{pgSequences: &s.Sequences, pgCreate: &s.Create, pgIndexes: &s.Indexes, pgUnchecked: &s.Unchecked, pgRest: &s.Rest} {
-		if err := db.EachText(ctx, q, func(row []string) { *part = append(*part, row[0]) }, query, db.Postgres.Quote(table)); err != nil {
-			return s, err
-		}
-	}
-	return s, nil
-}
-
-// A Right is a statement that gives a PostgreSQL role a privilege or an object.
-type Right struct{ Role, Statement string }
-
-// Rights returns those to a table or a sequence, or with "" those to the schema's types and routines.
-func Rights(ctx context.Context, q db.Querier, relation string) (found []Right, err error) {
-	query, args := pgOwners, []any(nil)
-	if relation != "" {
-		query, args = pgRights, []any{db.Postgres.Quote(relation)}
-	}
-	err = db.EachText(ctx, q, func(row []string) { found = append(found, Right{row[0], row[1]}) }, query, args...)
-	return found, err
+// TableParts returns those of some tables of the connection's schema.
+func TableParts(ctx context.Context, q db.Querier, tables []string) ([]TablePart, error) {
+	return queryJSON[TablePart](ctx, q, pgParts, tables)
 }
 
 // GrantsLike returns the statements that give every role the same rights to the rows of a table as it has to those of another.

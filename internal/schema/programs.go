@@ -16,6 +16,7 @@ const (
 	Routine = "routine"
 	Trigger = "trigger"
 	Event   = "event"
+	Policy  = "policy"
 	// BaseTable is no program. Only a Lookup gives it.
 	BaseTable = "table"
 )
@@ -23,7 +24,7 @@ const (
 // A Program is SQL that the database keeps.
 type Program struct {
 	Kind, Name string
-	// Table is that of a trigger.
+	// Table is that of a trigger or a policy.
 	Table string
 	// Body is "" if the account may not read it.
 	Body string

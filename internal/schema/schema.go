@@ -112,8 +112,10 @@ type Storage struct {
 	Engine                   string
 	InnoDB, Merge, Versioned bool
 
-	// These are PostgreSQL's. Inherited is also true of a partitioned table, and of the parent of one that inherits.
+	// These are PostgreSQL's. Inherited is true of both sides of an inheritance, and of a partitioning whose partition is a foreign
+	// table or in another schema. PartitionOf is the parent of any other partition.
 	Inherited, HasRule, HasReplicaTrigger bool
+	PartitionOf                           string
 
 	// Virtual is SQLite's.
 	Virtual bool

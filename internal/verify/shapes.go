@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -27,6 +28,9 @@ func (s shape) has(column placement.Column) bool {
 	return column.Name == "" || slices.ContainsFunc(s.columns, column.Is)
 }
 
+// namedNotNull matches the line that PostgreSQL 18 has for a NOT NULL. Its name depends on the table's history, and the column's line says the rest.
+var namedNotNull = regexp.MustCompile(`^constraint .* NOT NULL ("([^"]|"")*"|[^ "()]+)$`)
+
 func readShape(ctx context.Context, d *cluster.Database, t *placement.Table) (s shape, err error) {
 	s.database = d
 	found, err := schema.ReadTable(ctx, d.Pool, d.Dialect, t.Name)
@@ -36,6 +40,7 @@ func readShape(ctx context.Context, d *cluster.Database, t *placement.Table) (s 
 	// The triggers of a broadcast table, and some of its foreign keys, are in the home database only.
 	if err == nil && s.columns != nil && !t.Broadcast {
 		s.lines, err = d.On(nil).Definition(ctx, t.Name)
+		s.lines = slices.DeleteFunc(s.lines, namedNotNull.MatchString)
 	}
 	return s, err
 }

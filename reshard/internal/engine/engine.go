@@ -80,6 +80,8 @@ type Step struct {
 	Optional bool
 	// Late is true if it has to wait until the rows are there. It can then be done again.
 	Late bool
+	// Index is true of a late step that builds an index, which the catch-up may need.
+	Index bool
 	// Varies is true if it may change during a move, as the rights to the tables can.
 	Varies bool
 	// Fit, unless it is nil, returns the step as one target needs it. It may run for several targets at once.

@@ -9,12 +9,15 @@ import (
 	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/schema"
 )
 
 // postgres serves PostgreSQL. A database is the first schema of its connection's search path.
 type postgres struct {
 	link     Link
 	attempts int // at Lock
+	// locked has the tables of the last Lock, with their partitions.
+	locked []string
 }
 
 var pgQuote = db.Postgres.Quote
@@ -29,11 +32,21 @@ func (e *postgres) Describe(ctx context.Context, recorded []placement.Table) (*S
 	if err != nil {
 		return nil, err
 	}
-	return s, db.EachText(ctx, e.link.Conn, func(row []string) {
-		if s.Table(row[1]) != nil {
-			s.caution("the publication " + row[0] + " has " + row[1] + ", and its subscribers get no more of its rows after the switch")
-		}
-	}, `SELECT DISTINCT pubname, tablename FROM pg_publication_tables WHERE schemaname = current_schema()`)
+	// The policies of the moved tables go with them, and are judged by the inventory.
+	s.Programs = slices.DeleteFunc(s.Programs, func(p schema.Program) bool { return p.Kind == schema.Policy && s.Placement(p.Table) != nil })
+	tables, own := s.withPartitions(s.Made()), []string{placement.TableName, placement.MarksTable}
+	objects, err := schema.Objects(ctx, e.link.Conn, slices.Concat(tables, own))
+	if err != nil {
+		return nil, err
+	}
+	dependencies, err := schema.Dependencies(ctx, e.link.Conn, tables, s.withPartitions(s.Names()))
+	if err != nil {
+		return nil, err
+	}
+	s.inventory = takeInventory(s, objects, dependencies)
+	s.inventory.neighbours, err = schema.Neighbours(ctx, e.link.Conn, tables)
+	s.judgeNeighbours(s.inventory.neighbours)
+	return s, err
 }
 
 func (e *postgres) MissingRights(ctx context.Context, s *Schema, source bool) (missing []string, err error) {
@@ -62,12 +75,7 @@ func (e *postgres) Load(ctx context.Context) error {
 }
 
 func (e *postgres) Storage(ctx context.Context, s *Schema) (string, error) {
-	var files []string
-	for _, t := range s.Tables {
-		files = append(files, "pg_relation_filenode("+standardString(pgQuote(t.Name))+")")
-	}
-	found, err := db.Values[string](ctx, e.link.Conn, "SELECT ARRAY["+strings.Join(files, ", ")+"]::text")
-	return strings.Join(found, ""), err
+	return schema.Versions(ctx, e.link.Conn, s.withPartitions(s.Names()))
 }
 
 // takeFromVacuum returns the statements that take tables from autovacuum, which gives way only to a longer wait than

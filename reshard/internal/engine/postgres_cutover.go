@@ -3,7 +3,9 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -102,25 +104,52 @@ func (e *postgres) DropForeignKeys(ctx context.Context, keys []schema.ForeignKey
 	return nil
 }
 
-// RestoreForeignKeys checks the rows without holding up writers. A key stays NOT VALID if orphans have come in meanwhile.
 func (e *postgres) RestoreForeignKeys(ctx context.Context, keys []schema.ForeignKey, wait time.Duration) error {
 	for _, k := range keys {
-		checked := !strings.HasSuffix(k.Definition, " NOT VALID")
-		has, err := k.Exists(ctx, e.link.Conn, e.link.Dialect)
-		if err == nil && !has {
-			err = e.link.Conn.Briefly(ctx, wait, strings.TrimSuffix(addForeignKey(k), " NOT VALID")+" NOT VALID")
-		}
-		if err == nil && checked {
-			err = e.link.Conn.Exec(ctx, "ALTER TABLE "+pgQuote(k.Child)+" VALIDATE CONSTRAINT "+pgQuote(k.Name))
-			if db.IsAboutRows(err) {
-				err = nil
-			}
-		}
-		if err != nil && !db.IsMissingTable(err) {
+		if err := e.restoreForeignKey(ctx, k, wait); err != nil && !db.IsMissingTable(err) && !errors.Is(err, errOrphans) {
 			return err
 		}
 	}
 	return nil
+}
+
+var errOrphans = errors.New("some rows have no parent")
+
+// restoreForeignKey checks the rows without holding up writers. The key stays NOT VALID if orphans have come in meanwhile. That of a
+// partitioned table cannot be so before PostgreSQL 18. So its partitions get it first, and the table adopts theirs if all are valid.
+func (e *postgres) restoreForeignKey(ctx context.Context, k schema.ForeignKey, wait time.Duration) error {
+	has, err := k.Exists(ctx, e.link.Conn, e.link.Dialect)
+	if err != nil {
+		return err
+	}
+	leaves, err := db.Values[string](ctx, e.link.Conn, "SELECT relname::text FROM pg_partition_tree(to_regclass($1)) JOIN pg_class ON oid = relid WHERE isleaf AND level > 0", pgQuote(k.Child))
+	if err != nil || has && leaves != nil {
+		return err
+	}
+	var orphans error
+	for _, leaf := range leaves {
+		own := k
+		own.Child = leaf
+		if err := e.restoreForeignKey(ctx, own, wait); errors.Is(err, errOrphans) {
+			orphans = err
+		} else if err != nil {
+			return err
+		}
+	}
+	switch {
+	case orphans != nil:
+		return orphans
+	case leaves != nil:
+		return e.link.Conn.Briefly(ctx, wait, addForeignKey(k))
+	case !has:
+		err = e.link.Conn.Briefly(ctx, wait, strings.TrimSuffix(addForeignKey(k), " NOT VALID")+" NOT VALID")
+	}
+	if err == nil && !strings.HasSuffix(k.Definition, " NOT VALID") {
+		if err = e.link.Conn.Exec(ctx, "ALTER TABLE "+pgQuote(k.Child)+" VALIDATE CONSTRAINT "+pgQuote(k.Name)); db.IsAboutRows(err) {
+			return errOrphans
+		}
+	}
+	return err
 }
 
 func (*postgres) PrepareLock(context.Context, *Schema, time.Duration) error { return nil }
@@ -129,7 +158,7 @@ func (*postgres) PrepareLock(context.Context, *Schema, time.Duration) error { re
 // other attempt tries some other order.
 func (e *postgres) Lock(ctx context.Context, s *Schema, wait time.Duration) error {
 	order := s.parentsFirst(s.Names())
-	e.attempts++
+	e.attempts, e.locked = e.attempts+1, s.withPartitions(s.Names())
 	if e.attempts%2 == 0 {
 		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	}
@@ -140,8 +169,10 @@ func (e *postgres) Lock(ctx context.Context, s *Schema, wait time.Duration) erro
 
 func (e *postgres) Unlock(ctx context.Context) error { return e.link.Conn.Exec(ctx, "ROLLBACK") }
 
-// Retire leaves the tombstones too. Their text is no integer, and the error quotes it.
-func (e *postgres) Retire(ctx context.Context, tables []string) error {
+// Retire leaves the tombstones too. Their text is no integer, and the error quotes it. A partition goes the way of its table,
+// since statements can name it.
+func (e *postgres) Retire(ctx context.Context, _ []string) error {
+	tables := e.locked
 	var statements []string
 	for _, r := range renamings(tables) {
 		statements = append(statements, "ALTER TABLE "+pgQuote(r.from)+" RENAME TO "+pgQuote(r.to))
@@ -153,11 +184,12 @@ func (e *postgres) Retire(ctx context.Context, tables []string) error {
 	return admin.AsLocked(e.link.Conn.Exec(ctx, strings.Join(statements, "; "), "COMMIT"))
 }
 
-func (e *postgres) Unretire(ctx context.Context, tables []string, wait time.Duration) (bool, error) {
+func (e *postgres) Unretire(ctx context.Context, _ []string, wait time.Duration) (bool, error) {
 	kinds, err := schema.Kinds(ctx, e.link.Conn, e.link.Dialect)
 	if err != nil || kinds[cluster.RetiredTable] == "" {
 		return false, err
 	}
+	tables := slices.DeleteFunc(slices.Sorted(maps.Keys(kinds)), func(name string) bool { return kinds[retiredName(name)] != schema.BaseTable })
 	statements := []string{"DROP VIEW " + db.Postgres.QuoteAll("", tables)}
 	for _, r := range renamings(tables) {
 		statements = append(statements, "ALTER TABLE "+pgQuote(r.to)+" RENAME TO "+pgQuote(r.from))
@@ -168,5 +200,11 @@ func (e *postgres) Unretire(ctx context.Context, tables []string, wait time.Dura
 func (*postgres) CreateTombstones(context.Context, []string, time.Duration) error { return nil }
 
 func (e *postgres) DropRetired(ctx context.Context, tables []string) error {
+	dependents, err := schema.Dependents(ctx, e.link.Conn, tables)
+	if err != nil {
+		return err
+	} else if dependents != nil {
+		return fmt.Errorf("the old tables are still in use by the %s. Drop or change that in this database, and run finish again", strings.Join(dependents, ", the "))
+	}
 	return e.link.Conn.Exec(ctx, "DROP TABLE IF EXISTS "+db.Postgres.QuoteAll("", tables))
 }

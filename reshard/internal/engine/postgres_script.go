@@ -4,76 +4,88 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
-	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
 )
 
-// Script takes along all of the schema's types and routines, as the router keeps them in every shard. Those that the tables
-// need fail with the tables if they cannot be made.
+// Script makes the inventory's objects, and then the tables' parts stage by stage.
 func (e *postgres) Script(ctx context.Context, s *Schema, omit []schema.ForeignKey) (steps []Step, err error) {
-	shared, err := schema.SharedObjects(ctx, e.link.Conn)
+	parts, err := schema.TableParts(ctx, e.link.Conn, s.withPartitions(s.Made()))
 	if err != nil {
 		return nil, err
 	}
-	for _, object := range shared {
-		steps = append(steps, Step{Name: object.Name, Do: []string{object.Create}, Undo: object.Drop, Unless: object.Exists, Optional: true})
+	slices.SortStableFunc(parts, func(a, b schema.TablePart) int { return cmp.Compare(s.depth(b.Table), s.depth(a.Table)) })
+	for _, o := range s.inventory.carried {
+		step := Step{Name: o.Kind + " " + o.Name, Do: []string{o.Create}, Undo: o.Drop, Unless: o.Exists, Optional: !o.needed}
+		if o.Kind == "table" {
+			step.Undo, step.Unless = o.Drop+" CASCADE", ""
+		}
+		if o.Create != "" {
+			steps = append(steps, step)
+		}
+		if o.Kind == "sequence" {
+			position, err := db.Values[string](ctx, e.link.Conn, "SELECT format('SELECT setval(to_regclass(%L), %s, %L)', $1::text, last_value, is_called) FROM "+o.Written, o.Written)
+			if err != nil {
+				return nil, err
+			}
+			steps = append(steps, Step{Name: step.Name, Do: position, Late: true, Varies: true})
+		}
 	}
-	var rest []Step
-	var sequences []string
-	omit = s.leftOut(omit)
-	for _, table := range s.Made() {
-		script, err := schema.ReadScript(ctx, e.link.Conn, table)
-		if err != nil {
-			return nil, err
-		}
-		if s.Table(table) == nil { // a broadcast table's triggers fire at home
-			script.Rest = slices.DeleteFunc(script.Rest, pgTrigger.MatchString)
-		}
-		for _, name := range script.Sequences {
-			sequences = append(sequences, name)
-			steps = append(steps, Step{
-				Name: "sequence " + name, Do: []string{"CREATE SEQUENCE IF NOT EXISTS " + pgQuote(name)},
-				Undo: "DROP SEQUENCE IF EXISTS " + pgQuote(name), Unless: "SELECT 1 WHERE to_regclass(" + standardString(pgQuote(name)) + ") IS NOT NULL",
-			})
-		}
-		name := "table " + table
-		steps = append(steps, Step{Name: name, Do: slices.Concat(script.Create, script.Indexes), Undo: "DROP TABLE IF EXISTS " + pgQuote(table) + " CASCADE"})
-		for _, k := range s.ForeignKeys {
-			if k.Child == table && !k.In(omit) {
-				script.Rest = append(script.Rest, addForeignKey(k))
+	add := func(stage schema.Stage, step Step) {
+		for _, part := range parts {
+			// A broadcast table's triggers fire at home.
+			if part.Stage == stage && (s.Table(part.Table) != nil || stage != schema.Triggers && stage != schema.TriggerSettings) {
+				step.Name, step.Do = "table "+part.Table, []string{part.Statement}
+				if step.Late {
+					step.Unless = part.Exists
+				}
+				steps = append(steps, step)
 			}
 		}
-		rest = append(rest, Step{Name: name, Do: script.Rest}, Step{Name: name, Do: script.Unchecked, Late: true})
 	}
-	relations := slices.Concat(s.Made(), sequences, []string{placement.TableName})
-	if s.hasMarks {
-		relations = append(relations, placement.MarksTable)
+	for _, stage := range []schema.Stage{schema.Constraints, schema.Attachment, schema.Triggers, schema.TriggerSettings, schema.Settings} {
+		add(stage, Step{})
 	}
-	rights, err := e.rights(ctx, relations)
-	return slices.Concat(steps, rest, s.marks(db.Postgres), rights), err
+	// A parent's key comes first, or it would adopt a partition's own.
+	keys, omit := slices.Clone(s.ForeignKeys), s.leftOut(omit)
+	slices.SortStableFunc(keys, func(a, b schema.ForeignKey) int { return cmp.Compare(s.depth(a.Child), s.depth(b.Child)) })
+	for _, k := range keys {
+		if s.Placement(k.Child) != nil && !k.In(omit) {
+			steps = append(steps, Step{Name: "table " + k.Child, Do: []string{addForeignKey(k)}})
+		}
+	}
+	add(schema.SecondaryIndexes, Step{Late: true, Index: true})
+	add(schema.Unchecked, Step{Late: true})
+	add(schema.KeyComments, Step{Late: true, Varies: true})
+	steps = append(steps, Step{Name: "planner's statistics", Do: []string{"ANALYZE " + db.Postgres.QuoteAll("", s.Made())}, Late: true, Varies: true})
+	return slices.Concat(steps, s.marks(db.Postgres), s.inventory.finishingSteps()), nil
 }
 
-var pgTrigger = regexp.MustCompile(`^CREATE (CONSTRAINT )?TRIGGER `)
-
-// rights returns the steps that give some tables and sequences, and the schema's types and routines, their owners and grants.
-func (e *postgres) rights(ctx context.Context, relations []string) (steps []Step, err error) {
-	for _, name := range append([]string{""}, relations...) {
-		rights, err := schema.Rights(ctx, e.link.Conn, name)
-		if err != nil {
-			return nil, err
+// finishingSteps give each object its comments, grants and owner. A role that a target lacks is passed over,
+// which the operator has accepted.
+func (v *inventory) finishingSteps() (steps []Step) {
+	objects := slices.Clone(v.carried)
+	for _, o := range v.own {
+		objects = append(objects, carried{Object: schema.Object{Kind: o.Kind, Name: o.Name, Rights: o.Rights}})
+	}
+	for _, o := range objects {
+		name, isAbsent := o.Kind+" "+o.Name, "NOT EXISTS ("+o.Exists+")"
+		if o.Kind == "table" {
+			isAbsent = "false"
 		}
-		for _, right := range rights {
-			lacksRole := fmt.Sprintf("SELECT 1 WHERE %[1]s <> 'public' AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = %[1]s)", standardString(right.Role))
-			steps = append(steps, Step{
-				Name: "rights to " + cmp.Or(name, "the types and routines"), Do: []string{right.Statement}, Unless: lacksRole, Late: true, Varies: true, Optional: name == "",
-			})
+		// The account may not own what a target had already. Only tables, and routines that lend their owner's rights, cannot do without.
+		optional := o.Kind != "table" && !o.Definer
+		if o.Comments != "" {
+			steps = append(steps, Step{Name: "comments on the " + name, Do: []string{o.Comments}, Unless: "SELECT WHERE " + isAbsent, Late: true, Varies: true, Optional: optional})
+		}
+		for _, right := range o.Rights {
+			needless := fmt.Sprintf("SELECT WHERE %s OR %[2]s <> 'public' AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = %[2]s)", isAbsent, standardString(right.Role))
+			steps = append(steps, Step{Name: "rights to the " + name, Do: []string{right.Statement}, Unless: needless, Late: true, Varies: true, Optional: optional})
 		}
 	}
-	return steps, nil
+	return steps
 }
 
 func addForeignKey(k schema.ForeignKey) string {

@@ -33,6 +33,9 @@ type Schema struct {
 	Log rowcopy.Log
 
 	hasMarks bool
+	// parents has that of each partition. It and the inventory are PostgreSQL's.
+	parents   map[string]string
+	inventory *inventory
 }
 
 // A Concern is something that a move cannot carry, or that it changes. Its texts are those of a finding of the plan.
@@ -76,8 +79,9 @@ type Table struct {
 	Unique, Indexed bool
 }
 
-// Table returns the sharded table of this name, or nil.
+// Table returns the sharded table of this name or with this partition, or nil.
 func (s *Schema) Table(name string) *Table {
+	name = s.root(name)
 	if at := slices.IndexFunc(s.Tables, func(t *Table) bool { return t.Name == name }); at >= 0 {
 		return s.Tables[at]
 	}
@@ -96,8 +100,8 @@ func (s *Schema) Names() (names []string) {
 func (s *Schema) Placement(name string) *placement.Table {
 	if t := s.Table(name); t != nil {
 		return &t.Placement
-	} else if slices.Contains(s.Copied, name) {
-		return &placement.Table{Name: name, Broadcast: true}
+	} else if slices.Contains(s.Copied, s.root(name)) {
+		return &placement.Table{Name: s.root(name), Broadcast: true}
 	}
 	return nil
 }
@@ -108,7 +112,7 @@ func (s *Schema) Made() []string { return slices.Concat(s.Copied, s.Names()) }
 // leftOut returns the foreign keys that a target does not get, which includes some of the copied tables' own.
 func (s *Schema) leftOut(omit []schema.ForeignKey) []schema.ForeignKey {
 	return slices.DeleteFunc(slices.Clone(s.ForeignKeys), func(k schema.ForeignKey) bool {
-		return !k.In(omit) && (!slices.Contains(s.Copied, k.Child) || slices.Contains(s.Copied, k.Parent))
+		return !k.In(omit) && (!slices.Contains(s.Copied, s.root(k.Child)) || slices.Contains(s.Copied, s.root(k.Parent)))
 	})
 }
 
@@ -164,6 +168,8 @@ func (t *Table) addObstacle(format string, args ...any) {
 	t.Obstacles = append(t.Obstacles, fmt.Sprintf(format, args...))
 }
 
+const inherits = "it has inheritance, or a partition that is a foreign table or in another schema, which a move cannot reproduce"
+
 // checkStorage notes why a table that is stored so cannot be moved.
 func (t *Table) checkStorage(stored schema.Storage) {
 	for _, obstacle := range []struct {
@@ -172,7 +178,7 @@ func (t *Table) checkStorage(stored schema.Storage) {
 	}{
 		{stored.Versioned, "it is system-versioned, and its history cannot be copied"},
 		{!stored.Versioned && stored.Engine != "" && !stored.InnoDB, "its engine is " + stored.Engine + ", and only InnoDB commits a write and its log entry together"},
-		{stored.Inherited, "it is partitioned or inherited, which a move cannot reproduce"},
+		{stored.Inherited, inherits},
 		{stored.HasRule, "it has a rule, which a move cannot reproduce"},
 		{stored.HasReplicaTrigger, "it has a trigger that is enabled for replicas, which would fire again for each copied row"},
 		{stored.Virtual, "it is a virtual table"},
@@ -194,10 +200,13 @@ func (l Link) describe(ctx context.Context, name string, recorded []placement.Ta
 		present = append(present, found.Table)
 	}
 	s := newSchema(name, present, recorded)
+	s.notePartitions(tables)
 	for _, found := range tables {
 		if t := s.Table(found.Table); t != nil {
-			t.Bytes = found.Bytes
+			t.Bytes += found.Bytes
 			t.checkStorage(found.Storage)
+		} else if s.Placement(found.Table) != nil && found.Inherited {
+			s.concern(Blocks, "table", found.Table, inherits, "Change that first")
 		}
 	}
 	if s.Programs, err = schema.Programs(ctx, l.Conn, l.Dialect); err != nil {
