@@ -110,3 +110,13 @@ func TestPostgresMoveOfTheLastReleaseFinishes(t *testing.T) {
 	s.exec("home", "ALTER TABLE orders DROP late")
 	must.OK(t, s.trySwitch())
 }
+
+// PostgreSQL 18 names a NOT NULL after its column, and keeps that name when the column is renamed.
+func TestVerifyPassesOverTheNamesOfNotNull(t *testing.T) {
+	testdb.Soak(t)
+	s := newSite(t, testdb.Postgres).shop(2)
+	s.move("home", "a,b")
+	s.exec("a", "ALTER TABLE users ALTER email DROP NOT NULL", "ALTER TABLE users RENAME email TO mail", "ALTER TABLE users ALTER mail SET NOT NULL", "ALTER TABLE users RENAME mail TO email")
+	s.verify()
+	s.move("a,b", "c")
+}

@@ -52,14 +52,14 @@ func inTablespace(relation string) string {
 
 const sequenceOptions = `format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s %sCYCLE', seqincrement, seqmin, seqmax, seqstart, seqcache, CASE WHEN NOT seqcycle THEN 'NO ' END)`
 
-// pgColumn is the column a of the table c. Since PostgreSQL 18 a NOT NULL has a name, and can be NOT VALID. Older servers pass over the name.
+// pgColumn is the column a of the table c. Since PostgreSQL 18 a NOT NULL is a constraint, which can be NOT VALID.
 const pgColumn = `concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod), CASE WHEN attcollation <> typcollation THEN 'COLLATE ' || attcollation::regcollation END,
 	CASE WHEN attgenerated <> '' THEN format('GENERATED ALWAYS AS (%s)%s', pg_get_expr(adbin, adrelid), CASE attgenerated WHEN 's' THEN ' STORED' END)
 		WHEN attidentity <> '' THEN (SELECT format('GENERATED %s AS IDENTITY (SEQUENCE NAME %s %s)', CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END, seqrelid::regclass, ` + sequenceOptions + `)
 			FROM pg_depend JOIN pg_sequence ON seqrelid = objid AND classid = 'pg_class'::regclass WHERE refclassid = classid AND refobjid = c.oid AND refobjsubid = attnum AND deptype = 'i')
 		ELSE 'DEFAULT ' || pg_get_expr(adbin, adrelid) END,
-	CASE WHEN attnotnull THEN COALESCE((SELECT CASE WHEN convalidated THEN concat(CASE WHEN conname <> format('%s_%s_not_null', c.relname, attname) THEN format('CONSTRAINT %I ', conname) END,
-		'NOT NULL', CASE WHEN connoinherit THEN ' NO INHERIT' END) ELSE '' END FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n' AND conkey[1] = attnum), 'NOT NULL') END)`
+	CASE WHEN attnotnull THEN COALESCE((SELECT CASE WHEN convalidated THEN concat('NOT NULL', CASE WHEN connoinherit THEN ' NO INHERIT' END) ELSE '' END
+		FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n' AND conkey[1] = attnum), 'NOT NULL') END)`
 
 // pgColumnSettings has a row for each setting of a column of the table or index c.
 var pgColumnSettings = `SELECT attnum, attname, setting FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid, unnest(ARRAY[
@@ -101,6 +101,10 @@ var pgParts = chosen + ` SELECT t.relname AS table, part.* FROM chosen t, LATERA
 			format('SELECT FROM pg_index WHERE indrelid = %L::regclass AND indexrelid = to_regclass(%L)', quote_ident(t.relname), quote_ident(c.relname))
 		FROM pg_index i JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = t.oid AND indisvalid
 		AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid AND conrelid = indrelid AND contype IN ('p', 'u', 'x'))
+	UNION ALL SELECT 'name', format('DO %L', format('DECLARE given name; BEGIN FOR given IN SELECT conname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
+			WHERE conrelid = %L::regclass AND contype = ''n'' AND attname = %L AND conname <> %L LOOP EXECUTE format(''ALTER TABLE %%s RENAME CONSTRAINT %%I TO %%I'', %1$L, given, %3$L); END LOOP; END',
+			quote_ident(t.relname), attname, conname)), '' FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
+		WHERE conrelid = t.oid AND contype = 'n' AND convalidated AND conname <> format('%s_%s_not_null', t.relname, attname)
 	UNION ALL SELECT 'attach', format('ALTER TABLE %s ATTACH PARTITION %I %s', inhparent::regclass, t.relname, pg_get_expr(t.relpartbound, t.oid)), '' FROM pg_inherits WHERE inhrelid = t.oid AND t.relispartition
 	UNION ALL SELECT 'trigger', pg_get_triggerdef(g.oid, true), '' FROM pg_trigger g WHERE tgrelid = t.oid AND NOT tgisinternal AND tgparentid = 0 AND tgname NOT LIKE 'gormflake\_%'
 	UNION ALL SELECT 'trigger setting', concat(CASE tgenabled WHEN 'D' THEN format('ALTER TABLE ONLY %I DISABLE TRIGGER %I', t.relname, tgname) END,
@@ -123,6 +127,8 @@ type Stage string
 
 // The stages, in their order.
 const (
+	// NotNullNames are PostgreSQL 18's. They depend on a table's history, and so differ between equal tables.
+	NotNullNames Stage = "name"
 	// Constraints include the unique indexes.
 	Constraints     Stage = "constraint"
 	Attachment      Stage = "attach"

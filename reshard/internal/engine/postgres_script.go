@@ -45,6 +45,7 @@ func (e *postgres) Script(ctx context.Context, s *Schema, omit []schema.ForeignK
 			}
 		}
 	}
+	add(schema.NotNullNames, Step{Varies: true})
 	for _, stage := range []schema.Stage{schema.Constraints, schema.Attachment, schema.Triggers, schema.TriggerSettings, schema.Settings} {
 		add(stage, Step{})
 	}
