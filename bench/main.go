@@ -21,6 +21,8 @@ func main() {
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	flag.IntVar(&copyRows, "rows", 1_000_000, "how many rows the groups copy, online and parent have")
 	chosen := flag.String("servers", "", "where the groups from online on run, as mysql,mariadb,postgres; all that they support by default")
+	flag.StringVar(&stallTables, "tables", "4,48,100", "how many tables the moves of the group stall have")
+	flag.BoolVar(&stallMerges, "merge", false, "have the group stall merge two shards, instead of splitting one")
 	flag.IntVar(&stallRounds, "moves", 5, "how many moves of each size the group stall makes")
 	flag.Parse()
 	onlineServers = cmp.Or(*chosen, "mysql,mariadb")

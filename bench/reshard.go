@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,11 +23,14 @@ import (
 
 var (
 	copyRows, stallRounds int
+	stallMerges           bool
+	stallTables           string
 	servers               = []string{"MYSQL", "MARIADB", "POSTGRES"}
 )
 
 // A cluster is a home database with some tables, and the two empty ones that it can move to.
 type cluster struct {
+	mu    sync.Mutex // the application opens databases in the background
 	pools map[string]*sql.DB
 	dsns  map[string]string
 	drops []func()
@@ -37,8 +41,7 @@ type cluster struct {
 func newCluster(server string, tables, rows int) *cluster {
 	c := &cluster{pools: map[string]*sql.DB{}, dsns: map[string]string{}}
 	for _, name := range []string{"home", "a", "b"} {
-		pool, dsn, drop := scratchOn(server)
-		c.pools[name], c.dsns[name], c.drops = pool, dsn, append(c.drops, drop)
+		c.add(server, name)
 	}
 	home := c.pools["home"]
 	run(home, "CREATE TABLE numbers (i INT)", "INSERT INTO numbers WITH RECURSIVE n AS (SELECT 0 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 999) SELECT i FROM n")
@@ -57,7 +60,18 @@ func newCluster(server string, tables, rows int) *cluster {
 	return c
 }
 
-func (c *cluster) open(_ context.Context, name string) (*sql.DB, error) { return c.pools[name], nil }
+func (c *cluster) add(server, name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pool, dsn, drop := scratchOn(server)
+	c.pools[name], c.dsns[name], c.drops = pool, dsn, append(c.drops, drop)
+}
+
+func (c *cluster) open(_ context.Context, name string) (*sql.DB, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pools[name], nil
+}
 
 func (c *cluster) drop() {
 	check(c.app.Close())
@@ -191,14 +205,22 @@ func longestWait(c *cluster, tables int) time.Duration {
 func benchStall() {
 	fmt.Println("\nThe slowest statement at each cut-over, and what its plan had estimated")
 	for _, server := range servers {
-		for _, tables := range []int{4, 48, 100} {
+		for count := range strings.SplitSeq(stallTables, ",") {
+			tables := get(strconv.Atoi(count))
 			var waits, estimates []time.Duration
 			for range stallRounds {
 				c := newCluster(server, tables, 1000)
+				from, to := []string{"home"}, []string{"a", "b"}
+				if stallMerges {
+					c.copy()
+					get(c.mover().Switch(ctx))
+					c.add(server, "c")
+					from, to = to, []string{"c"}
+				}
 				get(c.mover(reshard.WithConfirm(func(_ string, plan *reshard.Plan) error {
 					estimates = append(estimates, plan.Stall)
 					return nil
-				})).Copy(ctx, []string{"home"}, []string{"a", "b"}))
+				})).Copy(ctx, from, to))
 				waits = append(waits, longestWait(c, tables).Round(time.Millisecond))
 				c.drop()
 			}

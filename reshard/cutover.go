@@ -79,7 +79,7 @@ func (g *group) prepareLocks(ctx context.Context, wait time.Duration) (err error
 
 func (g *group) cutOver(ctx context.Context, wait time.Duration) error {
 	// A live mover keeps its locks, so applications would wait for as long as some database is stuck.
-	limit := 10*time.Second + 20*g.home.Traits.StallPerTable*time.Duration(len(g.move.Tables)*len(g.sources))
+	limit := 10*time.Second + 20*g.home.Traits.Stall.Of(len(g.move.Tables)*len(g.sources))
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if !g.isLive() {

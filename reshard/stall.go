@@ -46,9 +46,8 @@ func (g *group) eachSource(do func(src *source) error) error {
 }
 
 // estimateStall times what the cut-over will read under its lock, and a request to each server. A plan cannot try the renames,
-// so they count as a multiple of reading the definitions, which is work on the same catalogue.
+// so it takes them to be as much slower than usual as reading the definitions is, which is work on the same catalogue.
 func (g *group) estimateStall(ctx context.Context, plan *Plan) error {
-	traits, tables := g.home.Traits, time.Duration(len(g.tables))
 	var farthest, slowestCheck time.Duration
 	for _, d := range g.targets {
 		trip, err := roundTrip(ctx, d)
@@ -74,10 +73,11 @@ func (g *group) estimateStall(ctx context.Context, plan *Plan) error {
 			return src.blame(err)
 		}
 		slowestCheck = max(slowestCheck, reading)
-		renaming := time.Duration(traits.RenameCost * float64(max(0, reading-trip)))
-		plan.Stall += renaming + tables*traits.StallPerTable + requestsUnderLock*(trip+farthest) + lookUps
+		const fastest = 0.7 // a quick processor does not make a disk quick
+		slowness := max(fastest, float64(reading-trip)/float64(src.Traits.Reading.Of(len(g.tables))))
+		plan.Stall += time.Duration(slowness*float64(src.Traits.Stall.Of(len(g.tables)))) + requestsUnderLock*(trip+farthest) + lookUps
 	}
-	plan.Stall = (traits.Stall + plan.Stall + slowestCheck).Round(time.Millisecond)
+	plan.Stall = (plan.Stall + slowestCheck).Round(time.Millisecond)
 	return nil
 }
 
@@ -108,9 +108,9 @@ func roundTrip(ctx context.Context, d *database) (time.Duration, error) {
 	return typicalTime(func() error { return d.blame(d.Conn.Exec(ctx, "SELECT 1")) })
 }
 
-// typicalTime returns the median of several runs.
+// typicalTime returns the mean of several runs, without the quickest and the slowest. The first has caches to fill.
 func typicalTime(work func() error) (time.Duration, error) {
-	var times [5]time.Duration
+	var times [7]time.Duration
 	for i := range times {
 		start := time.Now()
 		if err := work(); err != nil {
@@ -119,5 +119,9 @@ func typicalTime(work func() error) (time.Duration, error) {
 		times[i] = time.Since(start)
 	}
 	slices.Sort(times[:])
-	return times[len(times)/2], nil
+	var sum time.Duration
+	for _, took := range times[1 : len(times)-1] {
+		sum += took
+	}
+	return sum / time.Duration(len(times)-2), nil
 }

@@ -94,17 +94,26 @@ type Traits struct {
 	Embedded bool
 	// SilentCascades is true if a foreign key's cascade fires no trigger.
 	SilentCascades bool
-	// Beyond what a plan can time, a cut-over takes about Stall, StallPerTable for each table, and RenameCost times as long as
-	// reading the tables' definitions. They are fitted to the figures in docs/benchmarks.md.
-	Stall, StallPerTable time.Duration
-	RenameCost           float64
+	// On a quiet server nearby, reading the tables' definitions takes about Reading, and the rest of a source's cut-over about
+	// Stall. Those are lines through the figures in docs/benchmarks.md.
+	Reading, Stall Cost
+}
+
+// A Cost is a time in milliseconds that grows with the number of tables.
+type Cost struct{ Fixed, PerTable float64 }
+
+// Of returns it for some tables.
+func (c Cost) Of(tables int) time.Duration {
+	return time.Duration((c.Fixed + c.PerTable*float64(tables)) * float64(time.Millisecond))
 }
 
 var traits = map[db.Dialect]Traits{
-	db.MySQL:    {SilentCascades: true, StallPerTable: 3 * time.Millisecond, RenameCost: 3},
-	db.Postgres: {Stall: 15 * time.Millisecond, StallPerTable: 500 * time.Microsecond, RenameCost: 3},
-	db.SQLite:   {Embedded: true, Stall: 10 * time.Millisecond, StallPerTable: 6 * time.Millisecond},
+	db.MySQL:    {SilentCascades: true, Reading: Cost{8, 0.2}, Stall: Cost{10, 4.7}},
+	db.Postgres: {Reading: Cost{0.6, 0.15}, Stall: Cost{18, 1.2}},
+	db.SQLite:   {Embedded: true, Reading: Cost{0.2, 0.02}, Stall: Cost{10, 6}},
 }
+
+var mariaDBReading = Cost{2, 0.3}
 
 // A Link is a database with the mover's connection to it.
 type Link struct {
@@ -129,6 +138,9 @@ func Open(ctx context.Context, pool *sql.DB, name string) (link Link, e Engine, 
 	}
 	if link.Conn, err = admin.Open(ctx, pool, link.Dialect, oldest); err != nil {
 		return link, nil, err
+	}
+	if link.Conn.MariaDB {
+		link.Traits.Reading = mariaDBReading
 	}
 	link.Access = link.On(link.Conn.Conn)
 	switch link.Dialect {
