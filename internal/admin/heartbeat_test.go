@@ -81,6 +81,11 @@ var networkCases = map[string]func(*testing.T, testdb.Database){
 		sleep := map[bool]string{true: "DO SLEEP(%v)", false: "SELECT pg_sleep(%v)"}[d.Server.IsMySQL()]
 		must.OK(t, open(t, d.Open(t)).Exec(t.Context(), fmt.Sprintf(sleep, 2*outlast.Seconds())))
 	},
+	"a slow reader of one large row keeps its session": func(t *testing.T, d testdb.Database) {
+		conn := open(t, d.Open(t))
+		must.OK(t, db.EachText(t.Context(), conn, func([]string) { time.Sleep(outlast) }, "SELECT REPEAT('x', 2000000)"))
+		must.OK(t, conn.Confirm())
+	},
 	"a slow reader keeps its session and its row": func(t *testing.T, d testdb.Database) {
 		conn, rows := open(t, d.Open(t)), 0
 		must.OK(t, db.EachRow(t.Context(), conn, func(cells []sql.RawBytes) error {

@@ -5,17 +5,15 @@ import (
 	"context"
 	"database/sql/driver"
 	"io"
+	"slices"
 	"time"
 )
 
 // No heartbeat can be sent before an answer has been read to its end, and a server that has put the last row into the network's
 // buffers counts the session as silent. So the rest of an answer that is being used slowly is read into memory.
-const (
-	// aheadBytes bounds that. It is more than those buffers hold.
-	aheadBytes = 16 << 20
-	// A row of more than largeRow bytes is not copied, so nothing can be read while it is in use.
-	largeRow = 1 << 20
-)
+//
+// aheadBytes bounds that. It is more than those buffers hold.
+const aheadBytes = 16 << 20
 
 type watchedRows struct {
 	session *watchedSession
@@ -29,8 +27,7 @@ type watchedRows struct {
 	ahead     [][]driver.Value
 	aheadSize int
 	err       error  // what follows the last row, once that is known
-	current   []byte // the bytes of the row that is in use
-	borrowed  bool   // they are the driver's instead
+	current   []byte // the bytes of the row that is in use, since reading ahead overwrites the driver's
 }
 
 func (s *watchedSession) query(ctx context.Context, send func(context.Context) (driver.Rows, error)) (_ driver.Rows, err error) {
@@ -62,7 +59,6 @@ func (r *watchedRows) ColumnTypeDatabaseTypeName(index int) string {
 func (r *watchedRows) Next(row []driver.Value) error {
 	r.session.mu.Lock()
 	defer r.session.mu.Unlock()
-	r.borrowed = false
 	if len(r.ahead) > 0 {
 		copy(row, r.ahead[0])
 		r.ahead[0], r.ahead, r.aheadSize = nil, r.ahead[1:], r.aheadSize-sizeOf(row)
@@ -71,10 +67,7 @@ func (r *watchedRows) Next(row []driver.Value) error {
 	if !r.read(row) {
 		return r.err
 	}
-	if r.borrowed = sizeOf(row) > largeRow; r.borrowed {
-		return nil
-	}
-	r.current = r.current[:0]
+	r.current = slices.Grow(r.current[:0], bytesOf(row))
 	for i, value := range row {
 		if b, ok := value.([]byte); ok && len(b) > 0 {
 			r.current = append(r.current, b...)
@@ -106,7 +99,7 @@ func (r *watchedRows) read(row []driver.Value) bool {
 }
 
 func (r *watchedRows) readAhead() {
-	for !r.borrowed && r.aheadSize < aheadBytes && time.Since(r.opened) >= beatEvery {
+	for r.aheadSize < aheadBytes && time.Since(r.opened) >= beatEvery {
 		row := make([]driver.Value, len(r.columns))
 		if !r.read(row) {
 			return
@@ -120,17 +113,22 @@ func (r *watchedRows) readAhead() {
 	}
 }
 
-func sizeOf(row []driver.Value) (size int) {
-	const overhead = 40
+func bytesOf(row []driver.Value) (size int) {
 	for _, value := range row {
-		switch v := value.(type) {
-		case []byte:
-			size += len(v)
-		case string:
-			size += len(v)
-		}
+		b, _ := value.([]byte)
+		size += len(b)
 	}
-	return size + overhead*len(row)
+	return size
+}
+
+func sizeOf(row []driver.Value) int {
+	const overhead = 40
+	size := bytesOf(row)
+	for _, value := range row {
+		text, _ := value.(string)
+		size += overhead + len(text)
+	}
+	return size
 }
 
 // finish frees the session for other statements.
