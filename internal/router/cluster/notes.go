@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -73,6 +74,10 @@ func (a Access) PutNote(ctx context.Context, old Note, body string) (written boo
 
 // SetNote writes a note, whatever it was.
 func (a Access) SetNote(ctx context.Context, name, body string) error {
+	update := fmt.Sprintf("UPDATE %s SET body = ?, written = %s WHERE name = ?", NotesTable, a.Dialect.UnixMicros())
+	if written, err := a.writeNotes(ctx, update, body, name); written || err != nil && !db.IsMissingTable(err) {
+		return err
+	}
 	upsert := " ON CONFLICT (name) DO UPDATE SET body = excluded.body, written = excluded.written"
 	if a.Dialect == db.MySQL {
 		upsert = " ON DUPLICATE KEY UPDATE body = VALUES(body), written = VALUES(written)"
@@ -82,6 +87,12 @@ func (a Access) SetNote(ctx context.Context, name, body string) error {
 }
 
 func (a Access) insertNote(ctx context.Context, name, body, upsert string) (written bool, err error) {
+	// A restore loads the notes before the record. Until then a new note would clash with the dump's.
+	if a.cluster != nil && a.Dialect != db.SQLite {
+		if rows, err := a.Glance(ctx, db.Background+"SELECT 1 FROM "+placement.TableName+" LIMIT 1"); len(rows) == 0 {
+			return false, cmp.Or(err, placement.ErrNoRecord)
+		}
+	}
 	insert := fmt.Sprintf("INSERT INTO %s (name, format, body, written) VALUES (?, %d, ?, %s)%s", NotesTable, notesFormat, a.Dialect.UnixMicros(), upsert)
 	if written, err = a.writeNotes(ctx, insert, name, body); db.IsMissingTable(err) {
 		if err = a.MakeNotes(ctx); err == nil {
