@@ -61,6 +61,8 @@ type Table struct {
 	Strays bool `json:"strays,omitempty"`
 	// Broadcast is true of a table that the home database has, and every shard a copy of. It has no keys.
 	Broadcast bool `json:"broadcast,omitempty"`
+	// Unfinished is true of a broadcast table until it has been copied again, once every process knows of it.
+	Unfinished bool `json:"unfinished,omitempty"`
 
 	// Rules are what a declaration says about unique indexes.
 	Rules UniqueRules `json:"-"`

@@ -69,3 +69,42 @@ func TestOneTablesScanHoldsUpNoOtherTable(t *testing.T) {
 	must.Be(t, err, context.Canceled)
 	must.OK(t, <-adopted)
 }
+
+func TestInterruptedAdoptionOfABroadcastTableGetsItsSecondPass(t *testing.T) {
+	t.Parallel()
+	pools, passes, failure := twoShards(t), []bool{}, context.Canceled
+	adopt := func(c *cluster.Cluster) error {
+		return must.Err(cluster.Keeper{Cluster: c}.Adopt(t.Context(), placement.Table{Name: "users", Broadcast: true}, func(again bool) error {
+			if passes = append(passes, again); again {
+				return failure
+			}
+			return nil
+		}))
+	}
+	first := must.Get(open(t, pools...))(t)
+	must.Be(t, adopt(first), failure)
+	must.Be(t, adopt(first), failure)
+	failure = nil
+	second := must.Get(open(t, pools...))(t)
+	must.OK(t, adopt(second))
+	must.OK(t, adopt(second))
+	must.OK(t, adopt(must.Get(open(t, pools...))(t)))
+	must.Equal(t, passes, []bool{false, true, true, true})
+}
+
+func TestNoNoteIsAddedBeforeARestoreHasLoadedTheRecord(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, []testdb.Server{testdb.MySQL, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
+		pool := server.New(t).Open(t)
+		home := cluster.Keeper{Cluster: must.Get(open(t, pool))(t)}.Home()
+		must.OK(t, home.SetNote(t.Context(), "mine", "1"))
+		must.OK(t, home.SetNote(t.Context(), "mine", "2"))
+		must.Equal(t, testdb.Column[string](t, pool, "SELECT body FROM gormflake_notes WHERE name = 'mine'"), []string{"2"})
+		for _, step := range []string{"DELETE FROM gormflake_placement", "DROP TABLE gormflake_placement"} {
+			testdb.Exec(t, pool, "DELETE FROM gormflake_notes", step)
+			must.Fail(t, home.SetNote(t.Context(), "mine", "3"))
+			must.Fail(t, must.Err(home.PutNote(t.Context(), cluster.Note{Name: "turn"}, "3")))
+			must.Equal(t, testdb.Value[int](t, pool, "SELECT COUNT(*) FROM gormflake_notes"), 0)
+		}
+	})
+}

@@ -35,6 +35,38 @@ func onRecord(tables *placement.Tables, want placement.Table) (*placement.Table,
 //
 // Other processes may have been writing it as a table of the home database. Once they have stopped, it is scanned or copied again.
 func (k Keeper) Adopt(ctx context.Context, want placement.Table, fillCopies func(again bool) error) (*placement.Table, error) {
+	t, err := k.adopt(ctx, want, fillCopies)
+	if err != nil || !t.Unfinished {
+		return t, err
+	}
+	if t, err = k.copyAgain(ctx, t, fillCopies); err != nil {
+		return nil, fmt.Errorf("gormflake: adopting the table %s: %w", want.Name, err)
+	}
+	return t, nil
+}
+
+// copyAgain is a broadcast table's second pass. It is due for as long as the record says so, whichever process has made the first.
+func (k Keeper) copyAgain(ctx context.Context, t *placement.Table, fillCopies func(again bool) error) (*placement.Table, error) {
+	if err := k.Publish(ctx, t.Name); err != nil {
+		return t, unlessDenied(err)
+	}
+	if err := fillCopies(true); err != nil {
+		return nil, err
+	}
+	finished := *t
+	finished.Unfinished = false
+	if err := k.Home().Put(ctx, t.Entry(), placement.Encode(*t), placement.Encode(finished)); err != nil {
+		return nil, k.Home().Blame(err)
+	}
+	return &finished, k.Change(ctx, func(_ *Snapshot, tables *placement.Tables) error {
+		if known, _ := tables.Named(t.Name); known != nil && known.Unfinished {
+			tables.Put(finished)
+		}
+		return nil
+	})
+}
+
+func (k Keeper) adopt(ctx context.Context, want placement.Table, fillCopies func(again bool) error) (*placement.Table, error) {
 	if t, err := onRecord(k.Snapshot().Tables, want); t != nil || err != nil {
 		return t, err
 	}
@@ -42,18 +74,14 @@ func (k Keeper) Adopt(ctx context.Context, want placement.Table, fillCopies func
 		return nil, err
 	}
 	return k.declare(ctx, want, func(s *Snapshot, want placement.Table) (placement.Table, error) {
-		adopt := func(again bool) (err error) {
-			if !want.Broadcast {
-				want, err = k.adoptSharded(ctx, s, want)
-				return err
-			}
-			if err := fillCopies(again); err != nil {
-				return err
-			}
-			want.Pending = false
-			return s.Home.Blame(k.Home().Put(ctx, want.Entry(), "", placement.Encode(want)))
+		var err error
+		if !want.Broadcast {
+			want, err = k.adoptSharded(ctx, s, want)
+		} else if err = fillCopies(false); err == nil {
+			want.Pending, want.Unfinished = false, k.mayBeUsedAtHome(ctx, s, want)
+			err = s.Home.Blame(k.Home().Put(ctx, want.Entry(), "", placement.Encode(want)))
 		}
-		if err := adopt(false); err != nil {
+		if err != nil || want.Unfinished {
 			return want, err
 		}
 		if !k.mayBeUsedAtHome(ctx, s, want) {
@@ -62,8 +90,7 @@ func (k Keeper) Adopt(ctx context.Context, want placement.Table, fillCopies func
 		if err := k.Publish(ctx, want.Name); err != nil {
 			return want, unlessDenied(err)
 		}
-		err := adopt(true)
-		return want, err
+		return k.adoptSharded(ctx, s, want)
 	})
 }
 
