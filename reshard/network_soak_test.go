@@ -114,14 +114,14 @@ func (n *badNetwork) complete(do step, patterns ...string) {
 	must.OK(n, n.run(do, none))
 }
 
-// useAccountWithReload has the movers do without a superuser.
+// useAccountWithReload gives the movers an account with just what a move needs, and RELOAD.
 func (s *site) useAccountWithReload(names string) {
 	const privileges = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, INDEX, REFERENCES, LOCK TABLES, CREATE VIEW, TRIGGER"
 	s.moverUser, _, _ = strings.Cut(s.database("home").Account(s, privileges).DSN, "@")
 	account := " TO " + s.moverUser + "@'127.0.0.1'"
 	s.exec("home", "GRANT RELOAD ON *.*"+account)
 	if s.server == testdb.MySQL {
-		s.exec("home", "GRANT XA_RECOVER_ADMIN ON *.*"+account)
+		s.exec("home", "GRANT XA_RECOVER_ADMIN, SUPER ON *.*"+account) // triggers need SUPER while the binary log is on
 	}
 	for _, name := range split(names) {
 		s.exec("home", "GRANT "+privileges+" ON "+s.database(name).Schema+".*"+account)

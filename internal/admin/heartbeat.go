@@ -193,11 +193,11 @@ func (s *watchedSession) isGone() (bool, error) {
 		return false, err
 	}
 	defer conn.Close()
-	sessions := "information_schema.processlist WHERE id = "
+	session := "information_schema.processlist WHERE id = " + s.id
 	if s.dialect == db.Postgres {
-		sessions = "pg_stat_activity WHERE pid = "
+		session = "pg_stat_activity WHERE pid = " + s.id + " AND " + awaitsClient(6*silenceLimit) + " IS NOT TRUE"
 	}
-	found, err := db.Texts(ctx, conn, "SELECT 1 FROM "+sessions+s.id+" LIMIT 1")
+	found, err := db.Texts(ctx, conn, "SELECT 1 FROM "+session+" LIMIT 1")
 	return err == nil && found == nil, err
 }
 

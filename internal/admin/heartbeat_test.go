@@ -1,13 +1,17 @@
 package admin_test
 
 import (
+	"context"
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
@@ -68,6 +72,21 @@ var networkCases = map[string]func(*testing.T, testdb.Database){
 	"a swallowed part of an answer ends": func(t *testing.T, d testdb.Database) {
 		conn := open(t, swallowing(t, d, "xx999", false))
 		must.Be(t, must.Err(db.Texts(t.Context(), conn, manyRows(30))), admin.ErrLost)
+	},
+	"a successor ends a run that has vanished in a COPY": func(t *testing.T, d testdb.Database) {
+		if d.Server != testdb.Postgres {
+			return
+		}
+		conn, successor, ended := open(t, swallowing(t, d, "31415926", false)), open(t, d.Open(t)), make(chan error, 1)
+		lockRow(t, conn)
+		go func() {
+			ended <- conn.WithDriver(t.Context(), func(ctx context.Context, own driver.Conn) error {
+				rows := strings.NewReader(strings.Repeat(" ", 100_000) + "31415926\n")
+				return must.Err(own.(*stdlib.Conn).Conn().PgConn().CopyFrom(ctx, rows, "COPY t FROM STDIN"))
+			})
+		}()
+		must.Eventually(t, "the lock to be free", func() bool { return must.Get(successor.TryLock(t.Context(), "work"))(t) })
+		must.Be(t, <-ended, admin.ErrLost)
 	},
 	"an idle run keeps everything": func(t *testing.T, d testdb.Database) {
 		conn := open(t, d.Open(t))

@@ -7,6 +7,8 @@ import (
 	"hash/crc32"
 	"strings"
 	"time"
+
+	"github.com/gormflake/gormflake/internal/db"
 )
 
 // postgres serves PostgreSQL.
@@ -47,12 +49,36 @@ func (p postgres) lockNumber(name string) uint32 {
 }
 
 func (p postgres) tryLock(ctx context.Context, name string) (bool, error) {
-	return p.conn.isTrue(ctx, fmt.Sprintf("SELECT pg_try_advisory_lock(%d, %d)", lockClass, p.lockNumber(name)))
+	locked, err := p.conn.isTrue(ctx, fmt.Sprintf("SELECT pg_try_advisory_lock(%d, %d)", lockClass, p.lockNumber(name)))
+	if locked || err != nil {
+		return locked, err
+	}
+	return false, p.endSilentHolder(ctx, name)
+}
+
+// holders is the rows of pg_locks for a named lock.
+func (p postgres) holders(name string) string {
+	return fmt.Sprintf("pg_locks WHERE locktype = 'advisory' AND classid = %d AND objid = %d AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
+		lockClass, p.lockNumber(name))
 }
 
 func (p postgres) isLocked(ctx context.Context, name string) (bool, error) {
-	return p.conn.isTrue(ctx, fmt.Sprintf(`SELECT COUNT(*) > 0 FROM pg_locks WHERE locktype = 'advisory' AND classid = %d AND objid = %d
-		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`, lockClass, p.lockNumber(name)))
+	return p.conn.isTrue(ctx, "SELECT COUNT(*) > 0 FROM "+p.holders(name))
+}
+
+// awaitsClient is the condition in pg_stat_activity that a session waits for its client, in a state that has lasted for some time.
+// The server has no limit on that in the middle of a COPY, nor before version 14 outside a transaction.
+func awaitsClient(since time.Duration) string {
+	return fmt.Sprintf("(wait_event = 'ClientRead' AND state_change < clock_timestamp() - interval '%d ms')", since.Milliseconds())
+}
+
+// endSilentHolder ends such a session if it has a named lock, and the account may.
+func (p postgres) endSilentHolder(ctx context.Context, name string) error {
+	err := p.conn.Exec(ctx, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE "+awaitsClient(silenceLimit)+" AND pid IN (SELECT pid FROM "+p.holders(name)+")")
+	if db.IsDenied(err) {
+		return nil
+	}
+	return err
 }
 
 // briefly makes no application a deadlock's victim, as long as the wait is shorter than deadlock_timeout.
