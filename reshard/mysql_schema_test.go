@@ -75,13 +75,14 @@ func TestPlanNamesWhatMySQLsTargetsWouldLack(t *testing.T) {
 			want = append(want, "!counter orders.ticket", "!trigger draws: it uses the sequence tickets", "!table orders.sign: its default",
 				fmt.Sprintf("!rows users: its row with the key (%d) takes a statement", base))
 		} else {
-			s.exec("home", "ALTER TABLE orders ADD odd JSON, ADD flag BIT DEFAULT 1", "UPDATE orders SET odd = JSON_OBJECT('a', flag)")
-			want = append(want, "!rows orders.odd: its JSON has a value from a BIT")
+			s.exec("home", "ALTER TABLE orders ADD odd JSON, ADD flag BIT DEFAULT 1", "UPDATE orders SET odd = JSON_OBJECT('a', flag)",
+				"ALTER TABLE items ADD span JSON DEFAULT (JSON_ARRAY(TIME '100:00:00'))")
+			want = append(want, "!rows orders.odd: its JSON has a value from a BIT", "!rows items.span")
 		}
 		found := s.findings("home", "a,b")
 		must.Contain(s, found, want...)
 		must.True(s, !strings.Contains(found, "harmless"), "%s", found)
-		if _, remedy, has := strings.Cut(found, "sees them: "); has {
+		if _, remedy, has := strings.Cut(found[max(0, strings.Index(found, "orders.odd")):], "sees them: "); has {
 			s.exec("home", strings.TrimSuffix(remedy[:strings.Index(remedy, "\n")], "."))
 			found = s.findings("home", "a,b", reshard.WithAccepted("ranks"))
 			must.True(s, !strings.Contains(found, "orders.odd") && strings.Contains(found, "\ntrigger ranks"), "%s", found)
@@ -255,6 +256,8 @@ func TestWholeSchemaMySQL(t *testing.T) {
 			for i, line := range lines { // MySQL shows a character set that a collation implies only if the collation was written
 				if strings.HasPrefix(line, "  `") {
 					lines[i] = schema.PlainDefinition(line)
+				} else if strings.Contains(line, "GTID_PURGED") { // which is the server's position, and no part of a schema
+					lines[i] = ""
 				}
 			}
 			rights := must.Get(schema.AccountRights(s.Context(), s.pool(name)))(s)

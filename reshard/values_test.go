@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -77,7 +78,7 @@ func samples(server testdb.Server) []sample {
 		{"VARCHAR(9) CHARACTER SET sjis", hex, []string{"x'955c'"}},
 		{"CHAR(4) CHARACTER SET utf16", hex, []string{"x'0027005c'"}},
 		{"BINARY(3)", hex, []string{"x'00'"}},
-		{"LONGBLOB", "MD5(%s)", []string{"REPEAT(x'275cff00', 100000)", "''", "x'e0'", "x'e027'"}},
+		{"LONGBLOB", "SHA2(%s, 256)", []string{"REPEAT(x'275cff00', 100000)", "''", "x'e0'", "x'e027'"}},
 		{"JSON", "CONCAT(%s)", []string{`'{"a": [1.5, "😀", null, 18446744073709551615, "\\\\"]}'`, "'null'"}},
 		{"GEOMETRY", hex, []string{"ST_GeomFromText('POINT(0.1 2)', 4326)"}},
 		{"INT INVISIBLE", "%s", []string{"3"}},
@@ -158,6 +159,48 @@ func TestValueThatCannotArriveAfterTheChecksums(t *testing.T) {
 	s := newSite(t, testdb.MySQL).shop(2, "ALTER TABLE users ADD odd JSON, ADD flag BIT DEFAULT 1")
 	s.copy("home", "a,b")
 	must.Be(t, s.trySwitch(at("cutting over", func() { s.exec("home", "UPDATE users SET odd = JSON_ARRAY(flag, NOW())") })), reshard.ErrDiverged, "(in: odd)", "cannot be copied exactly")
+}
+
+// The types of a document's values are matched with its text by their order, which random nesting puts to the test.
+func TestValuesInRandomJSON(t *testing.T) {
+	testdb.Soak(t)
+	testdb.NoStandIn(t)
+	t.Parallel()
+	random := rand.New(rand.NewPCG(1, 2))
+	leaves := []string{"1.5", "1.5e0", "'1.5'", "1", "CAST(1 AS UNSIGNED)", "CAST(1 AS DECIMAL)", "DATE '2020-01-01'", "'2020-01-01'", "NULL", "TRUE", "RAND(7)", "x'00'", "x''",
+		"-9223372036854775808", "18446744073709551615", "4294967295", "CAST(4294967295 AS UNSIGNED)", `'a\0\n\\'`, "TIME '-31:59:59'", "-0.000000000000000000000000000001"}
+	var document func(depth int) string
+	document = func(depth int) string {
+		kind := random.IntN(3)
+		if depth == 0 || kind == 0 {
+			return leaves[random.IntN(len(leaves))]
+		}
+		parts := make([]string, random.IntN(5))
+		for i := range parts {
+			parts[i] = map[int]string{2: []string{"'bb', ", "'c', ", `'é\0"', `, "'', "}[i]}[kind] + document(depth-1)
+		}
+		return map[int]string{1: "JSON_ARRAY(", 2: "JSON_OBJECT("}[kind] + strings.Join(parts, ", ") + ")"
+	}
+	rows := []string{"(0, " + strings.Repeat("JSON_ARRAY(", 99) + "1.50" + strings.Repeat(")", 99) + ")"}
+	for id := 1; id < 400; id++ {
+		rows = append(rows, fmt.Sprintf("(%d, JSON_EXTRACT(JSON_ARRAY(%s), '$[0]'))", id, document(5)))
+	}
+	s := newSite(t, testdb.MySQL)
+	s.exec("home", "CREATE TABLE things (id BIGINT PRIMARY KEY, j JSON)", "INSERT INTO things VALUES "+strings.Join(rows, ", "))
+	s.start(shardsql.WithTables(shardsql.Table{Name: "things", Key: "id"}))
+	describe := func(names string) (lines []string) {
+		for _, path := range []string{"$", "$**[*]", "$**.*"} {
+			lines = append(lines, s.rows(names, "SELECT id, n, v, JSON_TYPE(v) FROM things, JSON_TABLE(j, '"+path+"' COLUMNS (n FOR ORDINALITY, v JSON PATH '$')) t")...)
+		}
+		return lines
+	}
+	want := describe("home")
+	s.move("home", "a,b")
+	got := describe("a,b")
+	must.Equal(t, len(got), len(want))
+	for i := range want {
+		must.Equal(t, got[i], want[i])
+	}
 }
 
 // Each table has enough rows for several chunks, and every row changes while it is copied.

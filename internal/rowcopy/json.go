@@ -14,27 +14,25 @@ import (
 
 // readJSON has %[1]s for the column. It gives the types, a line break, and the text. The types are an array of three: the
 // document's own, and those of all cells and of all members by their numbers, where the text may not say them.
-var readJSON = "CAST(CONCAT(JSON_ARRAY(IF(" + isTyped("%[1]s") + ", " + typeOf("%[1]s") + ", ''), " + typesAt("$**[*]") + ", " + typesAt("$**.*") + "), '\\n', %[1]s) AS BINARY)"
+var readJSON = "CAST(CONCAT(JSON_ARRAY(IF(" + isTyped("%[1]s") + ", JSON_TYPE(%[1]s), ''), " + typesAt("$**[*]") + ", " + typesAt("$**.*") + "), '\\n', %[1]s) AS BINARY)"
 
 func isTyped(value string) string {
 	return "JSON_TYPE(" + value + ") NOT IN ('OBJECT', 'ARRAY', 'STRING', 'BOOLEAN', 'NULL') AND (JSON_TYPE(" + value + ") <> 'INTEGER' OR LENGTH(" + value + ") > 9)"
 }
 
-// typeOf gives a TIME with its value, since the text of a long one is wrong.
-func typeOf(value string) string {
-	return "IF(JSON_TYPE(" + value + ") = 'TIME', CONCAT('TIME ', CAST(" + value + " AS TIME(6))), JSON_TYPE(" + value + "))"
-}
-
 func typesAt(path string) string {
-	return "(SELECT JSON_OBJECTAGG(gormflake_n, " + typeOf("gormflake_v") + ") FROM JSON_TABLE(%[1]s, '" + path +
+	return "(SELECT JSON_OBJECTAGG(gormflake_n, JSON_TYPE(gormflake_v)) FROM JSON_TABLE(%[1]s, '" + path +
 		"' COLUMNS (gormflake_n FOR ORDINALITY, gormflake_v JSON PATH '$')) gormflake_values WHERE " + isTyped("gormflake_v") + ")"
 }
 
-// LosesJSON returns the condition that a MySQL document has a value for which SQL has no literal: one from a BIT, BINARY or BLOB column.
+// LosesJSON returns the condition that a MySQL document has a value which SQL cannot write: one from a BIT, BINARY or BLOB
+// column, or a TIME of 32 hours or more, which the server stores as another. The tests of the text only save time.
+// With EXISTS, the server can miss rows.
 func LosesJSON(column string) string {
-	column = db.MySQL.Quote(column)
-	return "CAST(" + column + ` AS CHAR) LIKE '%"base64:type%' AND EXISTS (SELECT 1 FROM JSON_TABLE(JSON_EXTRACT(JSON_ARRAY(` + column + `), '$**[*]', '$**.*'), '$[*]'
-		COLUMNS (gormflake_v JSON PATH '$')) gormflake_values WHERE JSON_TYPE(gormflake_v) IN ('BLOB', 'BIT', 'OPAQUE') AND JSON_UNQUOTE(gormflake_v) NOT LIKE 'base64:type15:%')`
+	return strings.ReplaceAll(`(CAST($c AS CHAR) LIKE '%"base64:type%' OR CAST($c AS CHAR) LIKE '%:__.______"%') AND 0 < (SELECT COUNT(*) FROM `+
+		`JSON_TABLE(JSON_EXTRACT(JSON_ARRAY($c), '$**[*]', '$**.*'), '$[*]' COLUMNS (gormflake_v JSON PATH '$')) gormflake_values WHERE `+
+		`JSON_TYPE(gormflake_v) IN ('BLOB', 'BIT', 'OPAQUE') AND JSON_UNQUOTE(gormflake_v) NOT LIKE 'base64:type15:%' OR `+
+		`JSON_TYPE(gormflake_v) = 'TIME' AND HOUR(JSON_UNQUOTE(gormflake_v)) >= 32)`, "$c", db.MySQL.Quote(column))
 }
 
 // A document has the types of the cells and of the members, and counts how many of each have been passed.
@@ -130,17 +128,14 @@ func scalarExpression(text, kind string) string {
 		return "CAST(" + text + " AS DECIMAL(65))"
 	case "DATE":
 		return "CAST(" + quoted + " AS DATE)"
-	case "DATETIME":
-		return "CAST(" + quoted + " AS DATETIME(6))"
+	case "DATETIME", "TIME":
+		return "CAST(" + quoted + " AS " + kind + "(6))"
 	case "TIMESTAMP": // only a column has this type
 		return "(SELECT v FROM JSON_TABLE(JSON_QUOTE(" + quoted + "), '$' COLUMNS (v TIMESTAMP(6) PATH '$')) stamp)"
 	case "BLOB":
 		if encoded, ok := strings.CutPrefix(strings.Trim(text, `"`), "base64:type15:"); ok {
 			return "FROM_BASE64(" + db.MySQLString(strings.ReplaceAll(encoded, `\n`, "")) + ")"
 		}
-	}
-	if strings.HasPrefix(kind, "TIME ") {
-		return "CAST(" + db.MySQLString(kind[len("TIME "):]) + " AS TIME(6))"
 	}
 	return "NULL" // SQL cannot write it, and the checksum must not take a string for it
 }

@@ -140,14 +140,21 @@ func Calls(body Run, routine string) bool {
 // statement that cannot be parsed.
 func TablesIn(body Run) (found []TableName) {
 	expected, inList := false, false
+	var outer []bool // inList, outside each open parenthesis
 	for i, t := range body {
 		switch {
-		case t.isAny("from", "join", "straight_join", "into", "update", "table", "using", "insert", "replace", "ignore", "only", "truncate"):
-			inList = t.Is("from") || t.Is("update") && !body.At(i-1).Is("key") || inList && t.Is("join")
+		case expected && t.isAny("low_priority", "high_priority", "delayed", "ignore", "only"):
+		case t.isAny("from", "join", "straight_join", "into", "update", "table", "using", "insert", "replace", "truncate"), t.Is("of") && body.At(i-1).Is("type"):
+			inList = t.Is("from") || t.Is("update") && !body.At(i-1).Is("key") || inList && t.isAny("join", "straight_join", "using")
 			expected = !t.Is("update") || inList
 		case t.isAny("where", "set", "select", "values", "group", "order", "limit", "returning", ";"):
 			expected, inList = false, false
 		case t.Is("("):
+			outer = append(outer, inList)
+			expected = expected && !body.At(i-1).Is("using")
+			inList = inList && expected
+		case t.Is(")") && len(outer) > 0:
+			expected, inList, outer = false, outer[len(outer)-1], outer[:len(outer)-1]
 		case expected && t.IsName() && body.At(i+1).Is("."):
 			found, expected = append(found, TableName{Schema: t.Value, Name: body.At(i + 2).Value}), false
 		case expected && t.IsName():

@@ -88,3 +88,17 @@ func TestTablesThatABodyWrites(t *testing.T) {
 		must.True(t, slices.Contains(WrittenTables(Tokens(db.MySQL, body)), TableName{Name: "plans"}) == writes, "%s", body)
 	}
 }
+
+func TestTablesInUnusualPlaces(t *testing.T) {
+	for _, text := range []string{
+		"UPDATE LOW_PRIORITY IGNORE a, diary SET n = 1",
+		"SELECT 1 FROM (SELECT 1 FROM a WHERE n) x, diary",
+		"SELECT 1 FROM a JOIN a USING (id, n), diary",
+		"SELECT 1 FROM a IGNORE INDEX (i, j), diary",
+		"SELECT 1 FROM (a, diary)",
+		"SELECT EXTRACT(DAY FROM a), n FROM diary",
+		"DECLARE r ROW TYPE OF a; INSERT DELAYED diary VALUES (1)",
+	} {
+		must.Equal(t, slices.Compact(TablesIn(Tokens(db.MySQL, text))), []TableName{{Name: "a"}, {Name: "diary"}})
+	}
+}

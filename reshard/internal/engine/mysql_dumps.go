@@ -23,7 +23,7 @@ func (e *mysql) createLastView(ctx context.Context, s *Schema) error {
 	if slices.ContainsFunc(s.Names(), func(table string) bool { return table > name }) {
 		name = lastViews[1]
 	}
-	return e.link.Conn.Exec(ctx, "CREATE OR REPLACE SQL SECURITY INVOKER VIEW "+quote(name)+" AS SELECT 1 AS one")
+	return admin.AsLocked(e.link.Conn.Exec(ctx, "CREATE OR REPLACE SQL SECURITY INVOKER VIEW "+quote(name)+" AS SELECT 1 AS one"))
 }
 
 func (e *mysql) dropLastView(ctx context.Context) error {

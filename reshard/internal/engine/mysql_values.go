@@ -47,8 +47,8 @@ func (e *mysql) findUnmovableRows(ctx context.Context, s *Schema, targets []Targ
 			if err != nil {
 				return nil, err
 			} else if key != nil {
-				concerns = append(concerns, Concern{"rows", t.Name + "." + c.Name, "its JSON has a value from a BIT, BINARY or BLOB column, which SQL cannot write, as in the row with the key (" + strings.Join(key, ", ") + ")",
-					fmt.Sprintf(`Make strings of such values, as the application sees them: UPDATE %s SET %s = CAST(%[2]s AS CHAR) WHERE CAST(%[2]s AS CHAR) LIKE '%%"base64:type%%'`, quote(t.Name), quote(c.Name)), Blocks})
+				concerns = append(concerns, Concern{"rows", t.Name + "." + c.Name, "its JSON has a value from a BIT, BINARY or BLOB column, or a TIME of 32 hours or more, which SQL cannot write, as in the row with the key (" + strings.Join(key, ", ") + ")",
+					fmt.Sprintf(`Make strings of such values, as the application sees them: UPDATE %s SET %s = CAST(%[2]s AS CHAR) WHERE %[3]s`, quote(t.Name), quote(c.Name), rowcopy.LosesJSON(c.Name)), Blocks})
 			}
 		}
 	}
