@@ -36,6 +36,8 @@ func TestUnsupportedServersAreRefused(t *testing.T) {
 			for turn := range 20 {
 				session(7 + turn/2%2)
 			}
+			mock.ExpectExec("SET wait_timeout").WillReturnResult(sqlmock.NewResult(0, 0))
+			session(9)
 			mock.ExpectExec("SET NAMES").WillReturnResult(sqlmock.NewResult(0, 0))
 			mock.ExpectQuery("SHOW GLOBAL VARIABLES").WillReturnRows(sqlmock.NewRows([]string{"name", "value"}).AddRow("version", c.version).AddRow(c.variable, c.value))
 		}
