@@ -52,14 +52,12 @@ func (g *group) foresee(ctx context.Context, found *findings) error {
 		targets = append(targets, engine.Target{Name: d.Name, Engine: d.engine})
 	}
 	for _, src := range g.sources {
-		if e, ok := src.engine.(engine.Foreseer); ok {
-			concerns, err := e.Foresee(ctx, src.schema, targets)
-			if err != nil {
-				return src.blame(err)
-			}
-			for _, c := range concerns {
-				found.add(g.weigh(c))
-			}
+		concerns, err := src.engine.Foresee(ctx, src.schema, targets)
+		if err != nil {
+			return src.blame(err)
+		}
+		for _, c := range concerns {
+			found.add(g.weigh(c))
 		}
 	}
 	return nil

@@ -77,7 +77,9 @@ func TestPlanNamesWhatMySQLsTargetsWouldLack(t *testing.T) {
 		} else {
 			s.exec("home", "ALTER TABLE orders ADD odd JSON, ADD flag BIT DEFAULT 1", "UPDATE orders SET odd = JSON_OBJECT('a', flag)",
 				"ALTER TABLE items ADD span JSON DEFAULT (JSON_ARRAY(TIME '100:00:00'))")
-			want = append(want, "!rows orders.odd: its JSON has a value from a BIT", "!rows items.span")
+			s.exec("home", "UPDATE users SET photo = REPEAT('x', 500000)")
+			s.pools["b"] = s.database("b").With("maxAllowedPacket=400000").Open(s)
+			want = append(want, "!rows orders.odd: its JSON has a value from a BIT", "!rows items.span", "which the driver does not send to the target b")
 		}
 		found := s.findings("home", "a,b")
 		must.Contain(s, found, want...)
@@ -145,6 +147,22 @@ func TestChangesPastMySQLsTriggersStopTheMove(t *testing.T) {
 				s.abort()
 			}
 		}
+	})
+}
+
+// With many rows, the checksums are compared again outside the lock.
+func TestTruncateThatMySQLsTableIDsCannotShow(t *testing.T) {
+	testdb.Soak(t)
+	eachSite(t, []testdb.Server{testdb.MariaDB}, func(s *site) {
+		s.databases["home"] = s.server.NewAt(s, testdb.StartPrivate(s, string(s.server)).Address) // where no other test alters a table
+		s.exec("home", "CREATE TABLE many (id BIGINT PRIMARY KEY)", "INSERT INTO many SELECT seq FROM seq_1_to_11000", "CREATE TABLE spare (id INT)")
+		s.start(shardsql.WithTables(shardsql.Table{Name: "many", Key: "id"}))
+		s.pools["home"] = s.database("home").Account(s, "ALL").Open(s)
+		s.copy("home", "a")
+		must.Be(s, s.trySwitch(at("cutting over", func() { s.exec("home", "TRUNCATE many", "INSERT INTO many SELECT seq FROM seq_1_to_10999") })), reshard.ErrDiverged, "many")
+		s.abort()
+		s.copy("home", "a")
+		must.OK(s, s.trySwitch(at("cutting over", func() { s.exec("home", "TRUNCATE spare") })))
 	})
 }
 

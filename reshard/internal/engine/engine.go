@@ -34,6 +34,8 @@ type Engine interface {
 	Describe(ctx context.Context, recorded []placement.Table) (*Schema, error)
 	// MissingRights returns the rights that the account needs, and does not have, to take these tables from here or to put them here.
 	MissingRights(ctx context.Context, s *Schema, source bool) ([]string, error)
+	// Foresee returns what there is to tell once the targets are known. It may scan the tables, so only the plan asks.
+	Foresee(ctx context.Context, s *Schema, targets []Target) ([]Concern, error)
 	// Script returns the steps that make the tables in another database, without some of their foreign keys.
 	Script(ctx context.Context, s *Schema, omit []schema.ForeignKey) ([]Step, error)
 	// Load prepares the connection to write rows as they are, unseen by triggers and foreign keys.
@@ -65,6 +67,12 @@ type Engine interface {
 	CreateTombstones(ctx context.Context, tables []string, wait time.Duration) error
 	// DropRetired drops renamed tables.
 	DropRetired(ctx context.Context, tables []string) error
+}
+
+// A Target is a database that is to get a source's tables. Its engine is of the source's kind.
+type Target struct {
+	Name   string
+	Engine Engine
 }
 
 // A Step makes one thing in a target.

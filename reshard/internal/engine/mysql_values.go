@@ -27,8 +27,15 @@ func (e *mysql) findUnmovableRows(ctx context.Context, s *Schema, targets []Targ
 			limit, tightest = packet, d.Name
 		}
 	}
+	refusing := func(size int) int {
+		return slices.IndexFunc(targets, func(d Target) bool { return !d.Engine.(*mysql).sends(ctx, size) })
+	}
+	isSmall := func(longest int) bool { // escapes can double a value, and the types in JSON can take more
+		const usualDriverLimit, longestTrial = 64 << 20, 8 << 20
+		return 4*longest < min(limit, usualDriverLimit) && refusing(min(4*longest, longestTrial)) < 0
+	}
 	for _, t := range s.Tables {
-		size, key, err := e.largestRow(ctx, t, limit)
+		size, key, err := e.largestRow(ctx, t, limit, isSmall)
 		if err != nil {
 			return nil, err
 		}
@@ -36,7 +43,7 @@ func (e *mysql) findUnmovableRows(ctx context.Context, s *Schema, targets []Targ
 		if size > limit {
 			concerns = append(concerns, Concern{"rows", t.Name, fmt.Sprintf("%s, and max_allowed_packet is %d in database %s", problem, limit, tightest),
 				"Raise that on each server, and maxAllowedPacket in the addresses, to four times the size of the largest row", Blocks})
-		} else if at := slices.IndexFunc(targets, func(d Target) bool { return !d.Engine.(*mysql).sends(ctx, size) }); at >= 0 {
+		} else if at := refusing(size); at >= 0 {
 			concerns = append(concerns, Concern{"rows", t.Name, problem + ", which the driver does not send to the target " + targets[at].Name, "Put maxAllowedPacket=0 in that address", Blocks})
 		}
 		for _, c := range t.Columns {
@@ -57,10 +64,8 @@ func (e *mysql) findUnmovableRows(ctx context.Context, s *Schema, targets []Targ
 
 var errEnough = errors.New("the row is too large")
 
-// largestRow returns the size of the largest INSERT of one row, or of one that is over a limit, or 0 if all are far below. Escapes
-// can double a value, and the types in JSON can take more.
-func (e *mysql) largestRow(ctx context.Context, t *Table, limit int) (size int, key rowcopy.Key, err error) {
-	const driverLimit = 64 << 20 // its default
+// largestRow returns the size of the largest INSERT of one row, or of one that is over a limit, or 0 if the longest row is small.
+func (e *mysql) largestRow(ctx context.Context, t *Table, limit int, isSmall func(longest int) bool) (size int, key rowcopy.Key, err error) {
 	var lengths []string
 	for _, c := range t.Columns {
 		if !c.Generated && !slices.Contains(shortKinds, c.Kind()) {
@@ -72,7 +77,7 @@ func (e *mysql) largestRow(ctx context.Context, t *Table, limit int) (size int, 
 	}
 	length := strings.Join(lengths, " + ")
 	var longest int
-	if err := e.link.Conn.QueryRowContext(ctx, "SELECT IFNULL(MAX("+length+"), 0) FROM "+quote(t.Name)).Scan(&longest); err != nil || longest < min(limit, driverLimit)/4 {
+	if err := e.link.Conn.QueryRowContext(ctx, "SELECT IFNULL(MAX("+length+"), 0) FROM "+quote(t.Name)).Scan(&longest); err != nil || isSmall(longest) {
 		return 0, nil, err
 	}
 	if longest > limit { // the server would give NULL for it
