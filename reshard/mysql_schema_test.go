@@ -85,7 +85,8 @@ func TestPlanNamesWhatMySQLsTargetsWouldLack(t *testing.T) {
 		must.Contain(s, found, want...)
 		must.True(s, !strings.Contains(found, "harmless"), "%s", found)
 		if _, remedy, has := strings.Cut(found[max(0, strings.Index(found, "orders.odd")):], "sees them: "); has {
-			s.exec("home", strings.TrimSuffix(remedy[:strings.Index(remedy, "\n")], "."))
+			remedy, _, _ = strings.Cut(remedy, "\n")
+			s.exec("home", remedy)
 			found = s.findings("home", "a,b", reshard.WithAccepted("ranks"))
 			must.True(s, !strings.Contains(found, "orders.odd") && strings.Contains(found, "\ntrigger ranks"), "%s", found)
 		}

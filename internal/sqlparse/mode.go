@@ -20,7 +20,8 @@ func InDefaultMode(text, sqlMode string) string {
 	}
 	var out strings.Builder
 	s := &scanner{dialect: db.MySQL, text: text, backslashes: escapes}
-	for at, end := 0, 0; at < len(text); at = end {
+	var end int
+	for at := 0; at < len(text); at = end {
 		if closer, isName := closers[text[at]]; isName {
 			var name []byte
 			for end = at + 1; end < len(text) && (text[end] != closer || s.byteAt(end+1) == closer); end++ {
