@@ -25,7 +25,7 @@ import (
 var silenceLimit = 10 * time.Second
 
 // Heartbeat is the statement that keeps an idle session alive.
-const Heartbeat = "/* gormflake heartbeat */ SELECT 1"
+const Heartbeat = "SELECT 1 /* gormflake heartbeat */"
 
 const (
 	beatEvery = IdleLimit / 6
