@@ -95,10 +95,12 @@ func (g *group) pass(ctx context.Context, src *source, then func() error) (p out
 }
 
 func (g *group) inSnapshot(ctx context.Context, src *source, read func() error) error {
-	if err := src.Conn.BeginSnapshot(ctx); err != nil {
-		return src.blame(err)
-	}
-	return cmp.Or(read(), src.blame(src.Conn.Exec(ctx, "ROLLBACK")))
+	return src.reading(ctx, slices.ContainsFunc(src.schema.Tables, (*engine.Table).HasLongValues), func() error {
+		if err := src.Conn.BeginSnapshot(ctx); err != nil {
+			return src.blame(err)
+		}
+		return cmp.Or(read(), src.blame(src.Conn.Exec(ctx, "ROLLBACK")))
+	})
 }
 
 // applyPage makes the targets' rows what the source's are, for the keys of one page. It deletes them all before it inserts

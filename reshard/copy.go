@@ -1,7 +1,6 @@
 package reshard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -176,7 +175,7 @@ func (g *group) copyChunk(ctx context.Context, src *source, t *engine.Table, aft
 		}
 	}
 	chunk := t.Between(after, upTo)
-	err = src.readSlowly(ctx, func() (err error) {
+	err = src.reading(ctx, src.Dialect == db.Postgres || t.HasLongValues(), func() (err error) {
 		rows, err = g.transfer(ctx, src, t, []string{chunk}, pace)
 		return err
 	})
@@ -186,17 +185,6 @@ func (g *group) copyChunk(ctx context.Context, src *source, t *engine.Table, aft
 	}
 	pace.Adapt(time.Since(start))
 	return upTo, rows, asClash(err)
-}
-
-// readSlowly has PostgreSQL wait a minute for the mover, which can send nothing while a target keeps it from the last rows of a COPY.
-func (src *source) readSlowly(ctx context.Context, read func() error) error {
-	if src.Dialect != db.Postgres {
-		return read()
-	}
-	if err := src.Conn.Exec(ctx, "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '1min'"); err != nil {
-		return src.blame(err)
-	}
-	return cmp.Or(read(), src.blame(src.Conn.Exec(ctx, "ROLLBACK")))
 }
 
 // convertAll turns a key's literals into those of a cursor, or back.

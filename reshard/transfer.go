@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"runtime/debug"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/admin"
@@ -51,10 +50,6 @@ func (f *feed) send(ctx context.Context) error {
 // statement, and no two such rows are in memory at once.
 func (f *feed) add(ctx context.Context, row *rowcopy.Row, limit int) error {
 	size := row.Size()
-	if size > bufferBytes { // the collector would wait until the copies of earlier rows took as much again as this one's
-		debug.FreeOSMemory()
-		defer debug.FreeOSMemory()
-	}
 	if size > limit {
 		if err := f.wait(); err != nil {
 			return err
@@ -127,6 +122,19 @@ func (g *group) transfer(ctx context.Context, src *source, t *engine.Table, cond
 		err = cmp.Or(err, f.wait())
 	}
 	return rows, err
+}
+
+// reading runs a read of the source. One that is slow, as of a COPY or of a very large row, waits for the targets in silence.
+func (src *source) reading(ctx context.Context, slow bool, read func() error) error {
+	if !slow {
+		return read()
+	}
+	var failed error
+	err := src.Conn.Unhurried(ctx, func() error {
+		failed = read()
+		return nil
+	})
+	return cmp.Or(failed, src.blame(err))
 }
 
 // deletion returns the statement that removes a source's rows from a target. In a merge, another source may have rows with the same keys.

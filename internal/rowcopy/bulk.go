@@ -86,7 +86,7 @@ func (l *lines) Write(line []byte) (int, error) {
 func (t *Table) CopyRows(ctx context.Context, conn Conn, labels Labels, condition string, each func(*Row) error) error {
 	row, read := t.newRow()
 	cells := make([]sql.RawBytes, 2+len(read))
-	out := &lines{each: func(line []byte) (err error) {
+	out := &lines{each: func(line []byte) error {
 		rest := line[:len(line)-1]
 		for i := range cells {
 			if i == len(cells)-len(row.columns) {
@@ -96,10 +96,7 @@ func (t *Table) CopyRows(ctx context.Context, conn Conn, labels Labels, conditio
 				cells[i] = nil
 			}
 		}
-		if err := row.set(cells); err != nil {
-			return err
-		}
-		return each(row)
+		return row.visit(cells, each)
 	}}
 	group, id := labels.orDefaults()
 	err := runCopy(ctx, conn, fmt.Sprintf("COPY (SELECT %s, %s, %s FROM %s WHERE %s) TO STDOUT", group, id, t.Dialect.QuoteAll("", Names(read)), t.quoted(), condition), out, nil)

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strconv"
 
@@ -59,11 +60,25 @@ func (t *Table) newRow() (row *Row, read []Column) {
 	return row, read
 }
 
-// set takes the two labels, and then the cells.
-func (r *Row) set(cells []sql.RawBytes) (err error) {
+// hugeRow is the size above which garbage is collected before and after a row is used. The collector would wait until the copies
+// of earlier rows took as much again as this one's.
+const hugeRow = 8 << 20
+
+// visit takes the two labels and then the cells, and calls each with the row.
+func (r *Row) visit(cells []sql.RawBytes, each func(*Row) error) (err error) {
 	r.cells = cells[2:]
-	r.Group, r.ID, err = parseLabels(cells[0], cells[1])
-	return err
+	if r.Group, r.ID, err = parseLabels(cells[0], cells[1]); err != nil {
+		return err
+	}
+	size := 0
+	for _, cell := range cells {
+		size += len(cell)
+	}
+	if size > hugeRow {
+		debug.FreeOSMemory()
+		defer debug.FreeOSMemory()
+	}
+	return each(r)
 }
 
 func (r *Row) values() []sql.RawBytes { return r.cells[len(r.cells)-len(r.columns):] }
@@ -108,12 +123,8 @@ func (r *Row) Identity() (identity Identity) {
 func (t *Table) ReadRows(ctx context.Context, q db.Querier, labels Labels, condition string, each func(*Row) error) error {
 	row, read := t.newRow()
 	group, id := labels.orDefaults()
-	return db.EachRow(ctx, q, func(cells []sql.RawBytes) error {
-		if err := row.set(cells); err != nil {
-			return err
-		}
-		return each(row)
-	}, fmt.Sprintf("SELECT %s, %s, %s FROM %s WHERE %s", group, id, selectList(t.Dialect, read), t.quoted(), condition))
+	return db.EachRow(ctx, q, func(cells []sql.RawBytes) error { return row.visit(cells, each) },
+		fmt.Sprintf("SELECT %s, %s, %s FROM %s WHERE %s", group, id, selectList(t.Dialect, read), t.quoted(), condition))
 }
 
 // KeyAt returns the key of a row by its position among those that meet a condition, or nil if there are not so many. With

@@ -54,6 +54,15 @@ func (t *Table) IsFragile() bool {
 	return slices.ContainsFunc(t.Columns, func(c Column) bool { return c.Fragile })
 }
 
+// HasLongValues reports whether some column is of a type that is meant for values of many megabytes.
+func (t *Table) HasLongValues() bool {
+	long := []string{"mediumtext", "longtext", "mediumblob", "longblob", "json", "geometry"}
+	if t.Dialect == db.Postgres {
+		long = []string{"text", "bytea", "json", "jsonb", "xml"}
+	}
+	return slices.ContainsFunc(t.Columns, func(c Column) bool { return slices.Contains(long, strings.TrimSuffix(c.Kind(), "[]")) })
+}
+
 func (t *Table) quoted() string { return t.Dialect.QuoteTable(t.Name) }
 
 // stored returns the columns that can be written.

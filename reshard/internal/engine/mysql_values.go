@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -106,6 +107,8 @@ func (e *mysql) sends(ctx context.Context, size int) bool {
 	if size == 0 {
 		return true
 	}
+	debug.FreeOSMemory() // the rows that were measured, and afterwards this statement, would add to the copy's memory
+	defer debug.FreeOSMemory()
 	_, err := e.link.Pool.ExecContext(ctx, start+strings.Repeat("x", max(0, size-len(start)-framing)))
 	return err == nil || db.HasState(err)
 }
