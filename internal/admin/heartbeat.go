@@ -72,6 +72,8 @@ type watchedSession struct {
 	end   context.CancelCauseFunc
 	// heard is set by each answer.
 	heard atomic.Bool
+	// unhurried is true during Conn.Unhurried.
+	unhurried atomic.Bool
 
 	mu     sync.Mutex // held for each use of the driver
 	driver driverConn

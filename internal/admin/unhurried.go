@@ -20,6 +20,8 @@ func (c *Conn) Unhurried(ctx context.Context, work func() error) error {
 	if err := c.Exec(ctx, lengthen); err != nil {
 		return err
 	}
+	c.session.unhurried.Store(true)
+	defer c.session.unhurried.Store(false)
 	restore, _ := limitSilence(c.dialect)
 	return cmp.Or(work(), c.Exec(ctx, restore))
 }

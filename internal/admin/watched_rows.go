@@ -15,6 +15,9 @@ import (
 // aheadBytes bounds that. It is more than those buffers hold.
 const aheadBytes = 16 << 20
 
+// While the server waits for an unhurried session, a row of more than largeRow bytes is neither copied nor read past.
+const largeRow = 1 << 20
+
 type watchedRows struct {
 	session *watchedSession
 	ctx     context.Context
@@ -28,6 +31,7 @@ type watchedRows struct {
 	aheadSize int
 	err       error  // what follows the last row, once that is known
 	current   []byte // the bytes of the row that is in use, since reading ahead overwrites the driver's
+	held      bool   // the row in use is such a large one
 }
 
 func (s *watchedSession) query(ctx context.Context, send func(context.Context) (driver.Rows, error)) (_ driver.Rows, err error) {
@@ -59,13 +63,18 @@ func (r *watchedRows) ColumnTypeDatabaseTypeName(index int) string {
 func (r *watchedRows) Next(row []driver.Value) error {
 	r.session.mu.Lock()
 	defer r.session.mu.Unlock()
+	r.held = false
 	if len(r.ahead) > 0 {
 		copy(row, r.ahead[0])
+		r.held = r.holds(row)
 		r.ahead[0], r.ahead, r.aheadSize = nil, r.ahead[1:], r.aheadSize-sizeOf(row)
 		return nil
 	}
 	if !r.read(row) {
 		return r.err
+	}
+	if r.held = r.holds(row); r.held {
+		return nil
 	}
 	r.current = slices.Grow(r.current[:0], bytesOf(row))
 	for i, value := range row {
@@ -75,6 +84,10 @@ func (r *watchedRows) Next(row []driver.Value) error {
 		}
 	}
 	return nil
+}
+
+func (r *watchedRows) holds(row []driver.Value) bool {
+	return r.session.unhurried.Load() && sizeOf(row) > largeRow
 }
 
 // read gets the driver's next row, or ends the answer.
@@ -99,7 +112,7 @@ func (r *watchedRows) read(row []driver.Value) bool {
 }
 
 func (r *watchedRows) readAhead() {
-	for r.aheadSize < aheadBytes && time.Since(r.opened) >= beatEvery {
+	for !r.held && r.aheadSize < aheadBytes && time.Since(r.opened) >= beatEvery {
 		row := make([]driver.Value, len(r.columns))
 		if !r.read(row) {
 			return

@@ -85,15 +85,17 @@ func (e *mysql) largestRow(ctx context.Context, t *Table, limit int, isSmall fun
 		key, err = t.KeyAt(ctx, e.link.Conn, fmt.Sprint(length, " > ", limit), 0)
 		return longest, key, err
 	}
-	err = t.ReadRows(ctx, e.link.Conn, rowcopy.Labels{}, fmt.Sprint(length, " >= ", longest/4), func(row *rowcopy.Row) error {
-		const framing = 16
-		if n := row.InsertSize() + framing; n > size {
-			size, key = n, row.Key()
-		}
-		if size > limit {
-			return errEnough
-		}
-		return nil
+	err = e.link.Conn.Unhurried(ctx, func() error {
+		return t.ReadRows(ctx, e.link.Conn, rowcopy.Labels{}, fmt.Sprint(length, " >= ", longest/4), func(row *rowcopy.Row) error {
+			const framing = 16
+			if n := row.InsertSize() + framing; n > size {
+				size, key = n, row.Key()
+			}
+			if size > limit {
+				return errEnough
+			}
+			return nil
+		})
 	})
 	if errors.Is(err, errEnough) {
 		err = nil
