@@ -39,8 +39,12 @@ func TestPostgresPlanNamesWhatATargetWouldLack(t *testing.T) {
 		"CREATE POLICY local ON users USING (country_id IN (SELECT id FROM countries))", "CREATE POLICY few ON orders USING ((SELECT count(*) FROM orders) < 9)", "CREATE POLICY simple ON items USING (id > 0)",
 		"CREATE FUNCTION fine(items) RETURNS boolean RETURN true", "ALTER TABLE items ADD ok boolean DEFAULT fine(NULL)", "REVOKE DELETE ON orders FROM postgres",
 		"CREATE PUBLICATION everything FOR ALL TABLES", "CREATE PUBLICATION in_schema FOR TABLES IN SCHEMA public", "CREATE PUBLICATION listed FOR TABLE orders", "CREATE PUBLICATION at_home FOR TABLE countries",
+		"CREATE FUNCTION listed_last() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM (SELECT 1) one, users'",
+		"CREATE FUNCTION in_string() RETURNS text LANGUAGE sql AS $$ SELECT word FROM ts_stat('SELECT to_tsvector(email) FROM users') $$",
+		"CREATE TABLE visits (user_id bigint, n int) PARTITION BY LIST (user_id)", "CREATE SEQUENCE laps",
+		"CREATE TABLE visits_1 PARTITION OF visits (n DEFAULT nextval('laps'), CONSTRAINT alone UNIQUE (n), CONSTRAINT with_key UNIQUE (n, user_id)) DEFAULT",
 		"CREATE TABLE rates (id int PRIMARY KEY)", "CREATE RULE keeps AS ON DELETE TO rates DO INSTEAD NOTHING")
-	s.start(shardsql.WithTables(shardsql.Table{Name: "rates", Broadcast: true}))
+	s.start(shardsql.WithTables(shardsql.Table{Name: "rates", Broadcast: true}, shardsql.Table{Name: "visits", Key: "user_id"}))
 	s.pools["home"] = s.database("home").Open(t) // whose sessions have the new settings
 
 	found := "\n" + s.findings("home", "a")
@@ -51,8 +55,9 @@ func TestPostgresPlanNamesWhatATargetWouldLack(t *testing.T) {
 		"!routine inner_most: the moved tables need the function inner_most(), which uses the table countries", "!routine logs: the moved tables need the function logs(), which uses the table util.log",
 		"!counter tickets", "!routine headcount: the targets get", "!routine headcount: it names the schema public", "!routine anything: the function anything(text) builds SQL",
 		"!policy local: the moved tables need", "!policy few: the targets get", "whose own definition needs it", "!table orders: its owner has given up",
-		"!publication everything", "!publication in_schema", "!publication listed", "!publication theirs", "!table rates: it has the rule keeps")
-	for _, innocent := range split("present,unused,harmless,simple,at_home") {
+		"!publication everything", "!publication in_schema", "!publication listed", "!publication theirs", "!table rates: it has the rule keeps",
+		"!routine listed_last", "!routine in_string", "!counter laps", "!unique index visits_1.alone")
+	for _, innocent := range split("present,unused,harmless,simple,at_home,with_key") {
 		must.True(t, !strings.Contains(found, innocent), "%s is named in:%s", innocent, found)
 	}
 	found = "\n" + s.findings("home", "a", reshard.WithAccepted("timezone", "headcount", "local", "absent"))
@@ -119,4 +124,21 @@ func TestVerifyPassesOverTheNamesOfNotNull(t *testing.T) {
 	s.exec("a", "ALTER TABLE users ALTER email DROP NOT NULL", "ALTER TABLE users RENAME email TO mail", "ALTER TABLE users ALTER mail SET NOT NULL", "ALTER TABLE users RENAME mail TO email")
 	s.verify()
 	s.move("a,b", "c")
+}
+
+func TestPostgresPlanNamesWhatAnotherServerLacks(t *testing.T) {
+	testdb.Soak(t)
+	s := newSite(t, testdb.Postgres)
+	s.databases["home"] = s.server.NewAt(t, testdb.StartPrivate(t, "postgres").Address)
+	s.exec("home", "ALTER SYSTEM SET allow_in_place_tablespaces = on", "ALTER SYSTEM SET timezone = 'Asia/Tokyo'", "SELECT pg_reload_conf()")
+	must.Eventually(t, "the new settings", func() bool { return s.rows("home", "SHOW timezone")[0] == "Asia/Tokyo" })
+	s.shop(2, "CREATE TABLESPACE fast LOCATION ''", "CREATE INDEX by_n ON users (n) TABLESPACE fast", "ALTER TABLE orders SET TABLESPACE fast", "CREATE ROLE clerk", "CREATE ROLE reader",
+		"CREATE FUNCTION lends() RETURNS int SECURITY DEFINER RETURN 1", "ALTER FUNCTION lends OWNER TO clerk", "CREATE POLICY reads ON users TO reader USING (true)")
+	must.Contain(t, s.findings("home", "a,b"), "!setting timezone", "!tablespace fast", "!rights clerk", "!routine lends: it runs with the rights of clerk", "!rights reader: a policy of users")
+	s.exec("home", "DROP POLICY reads ON users")
+	s.databases["b"] = s.server.NewAt(t, strings.Split(s.database("home").DSN, "&search_path")[0])
+	delete(s.pools, "b")
+	s.move("home", "a,b", reshard.WithAccepted("timezone", "fast", "clerk", "lends"))
+	const placed = "SELECT relname FROM pg_class WHERE reltablespace <> 0 AND relnamespace = current_schema()::regnamespace"
+	must.Equal(t, [][]string{s.rows("a", placed), s.rows("b", placed)}, [][]string{nil, {"by_n", "orders"}})
 }

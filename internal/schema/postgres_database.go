@@ -63,12 +63,14 @@ const pgNeighbours = chosen + ` SELECT 'whole publication' AS kind, pubname::tex
 	UNION SELECT 'tablespace', spcname, '' FROM pg_class JOIN pg_tablespace s ON s.oid = reltablespace
 		WHERE pg_class.oid IN (SELECT oid FROM chosen UNION SELECT indexrelid FROM pg_index WHERE indrelid IN (SELECT oid FROM chosen))
 	UNION SELECT 'policy role', rolname, relname FROM pg_policy JOIN chosen c ON c.oid = polrelid JOIN pg_roles r ON r.oid = ANY (polroles)
+	UNION SELECT 'partition index', i.relname, c.relname FROM chosen c JOIN pg_index ON indrelid = c.oid JOIN pg_class i ON i.oid = indexrelid
+		WHERE c.relispartition AND NOT i.relispartition AND (indisunique OR indisexclusion)
 	ORDER BY 1, 2, 3`
 
 // A Neighbour is something that has to do with PostgreSQL tables, and that pg_depend does not give as their part or their need.
 type Neighbour struct {
 	// Kind is "whole publication" for one that takes in every new table, "publication", "subscription", "security label",
-	// "large objects", "oid column", "tablespace" or "policy role".
+	// "large objects", "oid column", "tablespace", "policy role", or "partition index" for a unique one that the parent lacks.
 	Kind, Name, Table string
 }
 

@@ -44,9 +44,29 @@ func (e *postgres) Describe(ctx context.Context, recorded []placement.Table) (*S
 		return nil, err
 	}
 	s.inventory = takeInventory(s, objects, dependencies)
-	s.inventory.neighbours, err = schema.Neighbours(ctx, e.link.Conn, tables)
+	if s.inventory.neighbours, err = schema.Neighbours(ctx, e.link.Conn, tables); err != nil {
+		return nil, err
+	}
 	s.judgeNeighbours(s.inventory.neighbours)
-	return s, err
+	return s, e.judgePartitionIndexes(ctx, s)
+}
+
+// judgePartitionIndexes looks at the unique indexes that a partition has by itself, of which the router knows nothing.
+func (e *postgres) judgePartitionIndexes(ctx context.Context, s *Schema) error {
+	for _, n := range s.inventory.neighbours {
+		t := s.Table(n.Table)
+		if n.Kind != "partition index" || t == nil {
+			continue
+		}
+		indexes, err := schema.Indexes(ctx, e.link.Conn, db.Postgres, n.Table)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(indexes, func(index schema.Index) bool { return index.Name == n.Name && t.Placement.Confines(index.Columns) }) {
+			s.concern(BlocksUnlessAccepted, "unique index", n.Table+"."+n.Name, "only this partition has it, so it will hold within each database only", "Add "+t.Placement.Key.Name+" to it, or make it on "+t.Name)
+		}
+	}
+	return nil
 }
 
 func (e *postgres) MissingRights(ctx context.Context, s *Schema, source bool) (missing []string, err error) {

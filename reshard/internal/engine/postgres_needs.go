@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
@@ -136,7 +137,24 @@ func (g graph) links(part *schema.Dependency) (links []link) {
 	return links
 }
 
+// reads errs towards yes. It takes a name after any comma that follows a FROM or USING for a table, and looks into strings that are queries.
 func reads(tokens sqlparse.Run, table *schema.Dependency) bool {
+	inList := false
+	for i, t := range tokens {
+		inList = t.Is("from") || t.Is("using") || inList && !t.Is(";")
+		if before := tokens.At(i - 1); inList && t.IsName() && strings.EqualFold(t.Value, table.Name) && !tokens.At(i+1).Is(".") && (before.Is(",") || before.Is(".") && tokens.At(i-3).Is(",")) {
+			return true
+		}
+		if t.Kind == sqlparse.StringToken {
+			if query := sqlparse.Tokens(db.Postgres, t.Value); (query.At(0).Is("select") || query.At(0).Is("with")) && reads(query, table) {
+				return true
+			}
+		}
+	}
+	return plainlyReads(tokens, table)
+}
+
+func plainlyReads(tokens sqlparse.Run, table *schema.Dependency) bool {
 	return slices.ContainsFunc(sqlparse.TablesIn(tokens), func(named sqlparse.TableName) bool {
 		return strings.EqualFold(named.Name, table.Name) && (named.Schema == "" || strings.EqualFold(named.Schema, strings.Trim(table.Schema, `"`)))
 	})
@@ -223,11 +241,12 @@ func (g graph) judge(part *schema.Dependency, found *inventory) {
 		found.texts = append(found.texts, part)
 	}
 	var sharded []string
-	opaque := slices.ContainsFunc(sqlparse.Tokens(db.Postgres, part.Text), func(t sqlparse.Token) bool { return t.Is("execute") })
+	tokens := sqlparse.Tokens(db.Postgres, part.Text)
+	opaque := slices.ContainsFunc(tokens, func(t sqlparse.Token) bool { return t.Is("execute") })
 	for _, l := range g.links(part) {
 		switch {
 		case g.objects[l.to.ID].Kind == "table":
-			if l.mentioned && s.Table(l.to.Name) != nil && !part.ForTrigger { // a trigger is judged as on any server
+			if l.mentioned && s.Table(l.to.Name) != nil && !(part.ForTrigger && (plainlyReads(tokens, l.to) || !g.needed[whole.ID])) { // a trigger is judged as on any server
 				sharded = append(sharded, l.to.Name)
 			}
 		case l.to.Kind == "extension" && slices.ContainsFunc(part.Uses, func(u schema.Use) bool { return g.nodes[u.ID].Kind == "language" && g.nodes[u.ID].Name != "plpgsql" }):
@@ -236,7 +255,7 @@ func (g graph) judge(part *schema.Dependency, found *inventory) {
 		case g.stays(l.to):
 			s.concern(l.weight(), kind, name, "the moved tables need the "+part.Description+", which uses the "+l.to.Description+", and that stays in this database",
 				"Make that a broadcast table, or do the work in the application")
-		case l.to.Kind == "sequence" && (part.Kind != "default value" || l.mentioned): // a column's counter is judged as on any server
+		case l.to.Kind == "sequence" && (part.Kind != "default value" || l.mentioned || !s.hasCounter(whole.Name)):
 			s.concern(BlocksUnlessAccepted, "counter", l.to.Name, "the "+part.Description+" uses this sequence. Each target would count on its own from where it stands at the switch, and repeat the others' numbers",
 				"Take the numbers from the application")
 		}
@@ -249,6 +268,13 @@ func (g graph) judge(part *schema.Dependency, found *inventory) {
 		s.concern(BlocksUnlessAccepted, kind, name, "the "+part.Description+" builds SQL at run time, so the plan cannot tell which tables it uses. In a target it will see the rows of that database only",
 			"Make sure that it uses no home table, and only rows with one shard key")
 	}
+}
+
+// hasCounter reports whether a default's sequence is left to the checks that every server has: those of a sharded table's own columns.
+// A broadcast table's rows are numbered at home.
+func (s *Schema) hasCounter(table string) bool {
+	t := s.Table(table)
+	return t == nil || slices.ContainsFunc(t.Columns, func(c rowcopy.Column) bool { return c.Counter })
 }
 
 // kindAndName returns those of a finding about a part.
