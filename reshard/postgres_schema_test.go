@@ -17,7 +17,11 @@ func TestPostgresPlanNamesWhatATargetWouldLack(t *testing.T) {
 	s := newSite(t, testdb.Postgres)
 	role := s.role()
 	s.ownDatabase("home", "")
-	s.ownDatabase("a", "TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C' LOCALE_PROVIDER icu ICU_LOCALE 'sv'")
+	locale, want := "", []string(nil)
+	if s.hasICU() {
+		locale, want = " LOCALE_PROVIDER icu ICU_LOCALE 'sv'", []string{"!setting locale_provider", "!setting locale:"}
+	}
+	s.ownDatabase("a", "TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'"+locale)
 	home, a := s.database("home").Schema, s.database("a").Schema
 	s.exec("a", "CREATE SCHEMA shard", "CREATE TYPE shard.mood AS ENUM ('high', 'low')", "CREATE PUBLICATION theirs FOR ALL TABLES", "ALTER DATABASE "+a+" SET extra_float_digits = 0",
 		"CREATE SCHEMA util", "CREATE FUNCTION util.present() RETURNS int RETURN 1")
@@ -48,7 +52,7 @@ func TestPostgresPlanNamesWhatATargetWouldLack(t *testing.T) {
 	s.pools["home"] = s.database("home").Open(t) // whose sessions have the new settings
 
 	found := "\n" + s.findings("home", "a")
-	must.Contain(t, found, `!setting encoding: it is "UTF8" in database home and "LATIN1" in the target a`, "!setting locale_provider", "!setting locale:",
+	must.Contain(t, found, `!setting encoding: it is "UTF8" in database home and "LATIN1" in the target a`,
 		"!setting timezone", "ALTER DATABASE "+a+" SET TimeZone = 'Asia/Tokyo'", "\nsetting work_mem", "!setting extra_float_digits", "ALTER ROLE "+role+" IN DATABASE "+a+" SET app.tenant = '5%'",
 		"!setting default_privileges", "!type mood: the target a has another", "!column users.photo", "!table pg_largeobject",
 		"!routine absent: the default value for column x of table users needs the function util.absent()", "!type size", "!operator family odd_ops",
@@ -57,6 +61,7 @@ func TestPostgresPlanNamesWhatATargetWouldLack(t *testing.T) {
 		"!policy local: the moved tables need", "!policy few: the targets get", "whose own definition needs it", "!table orders: its owner has given up",
 		"!publication everything", "!publication in_schema", "!publication listed", "!publication theirs", "!table rates: it has the rule keeps",
 		"!routine listed_last", "!routine in_string", "!counter laps", "!unique index visits_1.alone")
+	must.Contain(t, found, want...)
 	for _, innocent := range split("present,unused,harmless,simple,at_home,with_key") {
 		must.True(t, !strings.Contains(found, innocent), "%s is named in:%s", innocent, found)
 	}

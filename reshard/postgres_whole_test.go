@@ -33,6 +33,11 @@ func (s *site) role() string {
 	return server.Schema
 }
 
+// hasICU is false of some builds of PostgreSQL.
+func (s *site) hasICU() bool {
+	return s.rows("home", "SELECT 1 FROM pg_collation WHERE collprovider = 'i'") != nil
+}
+
 // pgDump returns the entries of a database's schema, but for gormflake's own.
 func (s *site) pgDump(name string) []string {
 	s.Helper()
@@ -56,6 +61,9 @@ func TestWholeSchemaPostgres(t *testing.T) {
 		s.exec(name, roles.Replace("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO APP_ROLE"))
 	}
 	common, newest, _ := strings.Cut(roles.Replace(string(must.Get(os.ReadFile("testdata/whole_postgres.sql"))(t))), "-- Since PostgreSQL 18")
+	if !s.hasICU() {
+		common = regexp.MustCompile(`\(provider = icu.*\)`).ReplaceAllString(common, "(locale = 'C')")
+	}
 	s.exec("home", strings.Split(common, ";\n")...)
 	if testdb.Value[int](t, s.pool("home"), "SELECT current_setting('server_version_num')::int") >= 180000 {
 		s.exec("home", strings.Split(newest, ";\n")...)
