@@ -128,7 +128,7 @@ func (g graph) links(part *schema.Dependency) (links []link) {
 	for _, use := range part.Uses {
 		l := link{part, g.whole(g.nodes[use.ID]), use.How == schema.Mentioned}
 		switch {
-		case l.mentioned && isTableLike(l.to) && !reads(tokens, l.to) && !(g.stays(l.to) && copiesType(tokens, l.to)):
+		case l.mentioned && isTableLike(l.to) && !reads(tokens, l.to) && (!g.stays(l.to) || !copiesType(tokens, l.to)):
 		case !l.mentioned && (l.to == g.whole(part) || part.Kind == "sequence" && isTableLike(l.to)):
 		default:
 			links = append(links, l)
@@ -246,7 +246,8 @@ func (g graph) judge(part *schema.Dependency, found *inventory) {
 	for _, l := range g.links(part) {
 		switch {
 		case g.objects[l.to.ID].Kind == "table":
-			if l.mentioned && s.Table(l.to.Name) != nil && !(part.ForTrigger && (plainlyReads(tokens, l.to) || !g.needed[whole.ID])) { // a trigger is judged as on any server
+			asTrigger := part.ForTrigger && (plainlyReads(tokens, l.to) || !g.needed[whole.ID]) // which is judged as on any server
+			if l.mentioned && s.Table(l.to.Name) != nil && !asTrigger {
 				sharded = append(sharded, l.to.Name)
 			}
 		case l.to.Kind == "extension" && slices.ContainsFunc(part.Uses, func(u schema.Use) bool { return g.nodes[u.ID].Kind == "language" && g.nodes[u.ID].Name != "plpgsql" }):

@@ -26,11 +26,12 @@ func (e *postgres) Script(ctx context.Context, s *Schema, omit []schema.ForeignK
 			steps = append(steps, step)
 		}
 		if o.Kind == "sequence" {
-			position, err := db.Values[string](ctx, e.link.Conn, "SELECT format('SELECT setval(to_regclass(%L), %s, %L)', $1::text, last_value, is_called) FROM "+o.Written, o.Written)
+			position, err := db.Values[string](ctx, e.link.Conn, "SELECT format('SELECT setval(%L, %s, %L)', $1::text, last_value, is_called) FROM "+o.Written, o.Written)
 			if err != nil {
 				return nil, err
 			}
-			steps = append(steps, Step{Name: step.Name, Do: position, Late: true, Varies: true})
+			// In a move that the last release began, an identity column's may have another name.
+			steps = append(steps, Step{Name: step.Name, Do: position, Late: true, Varies: true, Optional: o.Create == ""})
 		}
 	}
 	add := func(stage schema.Stage, step Step) {
