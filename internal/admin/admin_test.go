@@ -140,3 +140,24 @@ func TestPatience(t *testing.T) {
 	patience.Limit = time.Millisecond
 	must.Be(t, patience.Try(t.Context(), forever), cause, "gave up after 1ms of waiting for a lock")
 }
+
+func TestAPatientSessionHoldsUpOthersForASecondAtMost(t *testing.T) {
+	each(t, testdb.MySQLs, func(t *testing.T, d testdb.Database) {
+		ctx, pool := t.Context(), d.Open(t)
+		testdb.Exec(t, pool, "CREATE TABLE t (id INT)")
+		conn := open(t, pool)
+		waits := func(variable, want string) {
+			t.Helper()
+			must.Equal(t, must.Get(db.LastRow(ctx, conn, "SELECT "+variable))(t), []string{want})
+		}
+		must.OK(t, conn.WaitForTables(ctx))
+		must.OK(t, conn.Briefly(ctx, time.Second, "SET @brief = @@lock_wait_timeout"))
+		must.OK(t, conn.WithinASecond(ctx, "SET @within = @@lock_wait_timeout"))
+		waits("CONCAT_WS(' ', @brief, @within, @@lock_wait_timeout)", "1 1 60")
+		must.OK(t, conn.LockTables(ctx, time.Second, "t WRITE"))
+		must.OK(t, conn.Briefly(ctx, time.Second, "DO 1"))
+		waits("@@lock_wait_timeout", "1")
+		must.OK(t, conn.UnlockTables(ctx))
+		waits("@@lock_wait_timeout", "60")
+	})
+}

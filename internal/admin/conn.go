@@ -48,6 +48,8 @@ type Conn struct {
 	id      string
 	// settings are those of a MySQL session.
 	settings []string
+	// patient is true after WaitForTables, and holding between LockTables and UnlockTables.
+	patient, holding bool
 	// control is idle, except to cancel a statement. It is nil until LockRun.
 	control *Conn
 }

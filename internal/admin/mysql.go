@@ -22,13 +22,16 @@ func usualIdle() string { return fmt.Sprint("wait_timeout=", silenceLimit.Second
 
 var soonIdle = fmt.Sprint("wait_timeout=", IdleLimit.Seconds())
 
+// These are how long a statement waits for a table.
+const shortWait, longWait = "lock_wait_timeout=1", "lock_wait_timeout=60"
+
 // commonSettings are pinned in every connection of a migration or a move, so that neither the server's defaults nor the DSN's options
 // change what a statement does.
 var commonSettings = []string{
 	"sql_mode='" + SQLMode + "'",
 	"time_zone='+00:00'",
 	"autocommit=1", "completion_type=0", "foreign_key_checks=0", "unique_checks=1",
-	"lock_wait_timeout=1", "innodb_lock_wait_timeout=1",
+	shortWait, "innodb_lock_wait_timeout=1",
 	// DEFAULT would mean the global value, not "no limit".
 	"sql_select_limit=18446744073709551615",
 	"sql_big_selects=1", "sql_safe_updates=0", "sql_auto_is_null=0", "sql_quote_show_create=1",
@@ -104,7 +107,29 @@ func (m mysql) isLocked(ctx context.Context, name string) (bool, error) {
 
 // briefly watches the statements from another connection, since the server's own timeout cannot be set below a second.
 func (m mysql) briefly(ctx context.Context, wait time.Duration, statements []string) error {
-	return m.conn.interrupting(ctx, wait, "Waiting for table", statements)
+	return m.conn.impatiently(ctx, func() error { return m.conn.interrupting(ctx, wait, "Waiting for table", statements) })
+}
+
+// WaitForTables has a MySQL session wait a minute for a table, and not a second, wherever that holds up nobody else. Any DDL, GRANT
+// or backup on the server can hold something that a plain statement needs.
+func (c *Conn) WaitForTables(ctx context.Context) error {
+	c.patient = true
+	return c.Exec(ctx, "SET "+longWait)
+}
+
+// WithinASecond is Briefly for a MySQL statement that must not be interrupted.
+func (c *Conn) WithinASecond(ctx context.Context, statement string) error {
+	return AsLocked(c.impatiently(ctx, func() error { return c.Exec(ctx, statement) }))
+}
+
+func (c *Conn) impatiently(ctx context.Context, work func() error) error {
+	if !c.patient || c.holding {
+		return work()
+	}
+	if err := c.Exec(ctx, "SET "+shortWait); err != nil {
+		return err
+	}
+	return cmp.Or(work(), c.Exec(ctx, "SET "+longWait))
 }
 
 // Within is Briefly for a statement that waits for a row.
@@ -158,15 +183,21 @@ func (c *Conn) Hurrying(ctx context.Context, work func() error) error {
 
 // LockTables briefly runs MySQL's LOCK TABLES on a list. Until UnlockTables, the session ends if it is silent for IdleLimit.
 func (c *Conn) LockTables(ctx context.Context, wait time.Duration, list string) error {
-	if err := c.Exec(ctx, "SET "+soonIdle); err != nil {
+	if err := c.Exec(ctx, "SET "+soonIdle+", "+shortWait); err != nil {
 		return err
 	}
+	c.holding = true
 	return c.Briefly(ctx, wait, "LOCK TABLES "+list)
 }
 
 // UnlockTables follows LockTables, even one that has failed.
 func (c *Conn) UnlockTables(ctx context.Context) error {
-	return c.Exec(ctx, "UNLOCK TABLES", "SET "+usualIdle())
+	c.holding = false
+	settings := usualIdle()
+	if c.patient {
+		settings += ", " + longWait
+	}
+	return c.Exec(ctx, "UNLOCK TABLES", "SET "+settings)
 }
 
 // Cancellable runs statements that a MySQL server ends when ctx does, which closing the connection would not do. That takes

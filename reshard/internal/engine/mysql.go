@@ -32,7 +32,7 @@ var quote = db.MySQL.Quote
 
 func openMySQL(ctx context.Context, l Link) (e *mysql, err error) {
 	e = &mysql{link: l}
-	if err := l.Conn.Exec(ctx, "SET "+rowWait); err != nil {
+	if err := cmp.Or(l.Conn.Exec(ctx, "SET "+rowWait), l.Conn.WaitForTables(ctx)); err != nil {
 		return nil, err
 	}
 	if err := l.Conn.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&e.account); err != nil {

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/schema"
 )
@@ -191,7 +190,7 @@ func (e *mysql) alterKeys(ctx context.Context, wait time.Duration, statement str
 	if e.link.Conn.MariaDB {
 		return e.link.Conn.Briefly(ctx, wait, statement)
 	}
-	return admin.AsLocked(e.link.Conn.Exec(ctx, statement))
+	return e.link.Conn.WithinASecond(ctx, statement)
 }
 
 func (e *mysql) DropForeignKeys(ctx context.Context, keys []schema.ForeignKey, wait time.Duration) error {

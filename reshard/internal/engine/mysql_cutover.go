@@ -161,5 +161,5 @@ func (e *mysql) waitForOldStatements(ctx context.Context, tables []string) error
 }
 
 func (e *mysql) DropRetired(ctx context.Context, tables []string) error {
-	return e.link.Conn.Exec(ctx, "SET lock_wait_timeout = 60", "DROP TABLE IF EXISTS "+db.MySQL.QuoteAll("", tables))
+	return e.link.Conn.Exec(ctx, "DROP TABLE IF EXISTS "+db.MySQL.QuoteAll("", tables))
 }

@@ -23,11 +23,11 @@ func (e *mysql) createLastView(ctx context.Context, s *Schema) error {
 	if slices.ContainsFunc(s.Names(), func(table string) bool { return table > name }) {
 		name = lastViews[1]
 	}
-	return admin.AsLocked(e.link.Conn.Exec(ctx, "CREATE OR REPLACE SQL SECURITY INVOKER VIEW "+quote(name)+" AS SELECT 1 AS one"))
+	return e.link.Conn.WithinASecond(ctx, "CREATE OR REPLACE SQL SECURITY INVOKER VIEW "+quote(name)+" AS SELECT 1 AS one")
 }
 
 func (e *mysql) dropLastView(ctx context.Context) error {
-	return admin.AsLocked(e.link.Conn.Exec(ctx, "DROP VIEW IF EXISTS "+db.MySQL.QuoteAll("", lastViews)))
+	return e.link.Conn.WithinASecond(ctx, "DROP VIEW IF EXISTS "+db.MySQL.QuoteAll("", lastViews))
 }
 
 // checkOlderDumps puts off the cut-over while a transaction is open that is older than that view. Only PROCESS shows those.

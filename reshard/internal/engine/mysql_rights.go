@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -104,26 +103,10 @@ func (s *Schema) grantSteps(rights []schema.AccountRight) (steps []Step) {
 	return steps
 }
 
-// patiently reads tables of the database mysql, which a GRANT or DROP anywhere on the server holds for a moment.
-func (e *mysql) patiently(ctx context.Context, read func() error) error {
-	if err := e.link.Conn.Exec(ctx, "SET lock_wait_timeout = 60"); err != nil {
-		return err
-	}
-	return cmp.Or(read(), e.link.Conn.Exec(ctx, "SET lock_wait_timeout = 1"))
-}
-
-func (e *mysql) readRights(ctx context.Context) (rights []schema.AccountRight, err error) {
-	err = e.patiently(ctx, func() error {
-		rights, err = schema.AccountRights(ctx, e.link.Conn)
-		return err
-	})
-	return rights, err
-}
-
 // rightsBefore returns the rights in this database, as they were when they were first asked for.
 func (e *mysql) rightsBefore(ctx context.Context) (_ []schema.AccountRight, err error) {
 	if e.rights == nil {
-		e.rights, err = e.readRights(ctx)
+		e.rights, err = schema.AccountRights(ctx, e.link.Conn)
 	}
 	return e.rights, err
 }

@@ -50,7 +50,7 @@ func (e *mysql) Script(ctx context.Context, s *Schema, omit []schema.ForeignKey)
 			}
 		}
 	}
-	rights, err := e.readRights(ctx)
+	rights, err := schema.AccountRights(ctx, e.link.Conn)
 	if err != nil {
 		return nil, err
 	}
@@ -152,11 +152,7 @@ func (e *mysql) statisticsSteps(ctx context.Context, s *Schema) (steps []Step, e
 	if e.link.Conn.MariaDB {
 		query = "SELECT table_name FROM mysql.table_stats WHERE db_name = DATABASE()"
 	}
-	var histograms [][]string
-	err = e.patiently(ctx, func() error {
-		histograms, err = db.Texts(ctx, e.link.Conn, query)
-		return err
-	})
+	histograms, err := db.Texts(ctx, e.link.Conn, query)
 	if err != nil && !db.IsDenied(err) {
 		return nil, err
 	}

@@ -41,7 +41,7 @@ func (e *mysql) Foresee(ctx context.Context, s *Schema, targets []Target) (conce
 	if err != nil {
 		return nil, err
 	}
-	rights, err := e.readRights(ctx)
+	rights, err := schema.AccountRights(ctx, e.link.Conn)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (e *mysql) compareWith(ctx context.Context, s *Schema, ours map[string]stri
 				ours[name], e.link.Name, value, target.Name), remedy, BlocksUnlessAccepted})
 		}
 	}
-	granted, err := to.readRights(ctx)
+	granted, err := schema.AccountRights(ctx, to.link.Conn)
 	if err != nil {
 		return nil, err
 	}
