@@ -149,8 +149,9 @@ func (c ClaimSQL) Restamp(tuples []Tuple, stamps []Stamp) (string, []any) {
 	}
 	var slots, tokens Fragment
 	for i, t := range tuples {
-		slots = slices.Concat(slots, c.equals(t).In(" WHEN {} THEN "), SQL(fmt.Sprint(stamps[i].Slot)))
-		tokens = slices.Concat(tokens, c.equals(t).In(" WHEN {} THEN "), Argument(stamps[i].Token).In(token))
+		when := c.equals(t).In(" WHEN {} THEN ")
+		slots = append(append(slots, when...), SQL(fmt.Sprint(stamps[i].Slot))...)
+		tokens = append(append(tokens, when...), Argument(stamps[i].Token).In(token)...)
 	}
 	return c.plan.Build(c.args, SQL("UPDATE "+c.Index.Claims+" SET "), slots.In(placement.SlotColumn+" = CASE{} END, "), tokens.In(placement.TokenColumn+" = CASE{} END WHERE "), joinBy(" OR ", c.eachEquals(tuples)))
 }

@@ -63,15 +63,19 @@ func (f Fragment) write(w *sqlparse.Writer) {
 
 // rewritten returns an expression with some of its parts replaced. It asks replace about each part, from the outside in, and
 // goes on inside a part for which that returns nil.
-func rewritten(e *sqlparse.Expr, replace func(*sqlparse.Expr) Fragment) (f Fragment) {
-	f = replace(e)
-	if f != nil {
-		return f
+func rewritten(e *sqlparse.Expr, replace func(*sqlparse.Expr) Fragment) Fragment {
+	return appendRewritten(nil, e, replace)
+}
+
+func appendRewritten(f Fragment, e *sqlparse.Expr, replace func(*sqlparse.Expr) Fragment) Fragment {
+	if other := replace(e); other != nil {
+		return append(f, other...)
 	}
 	at := e.Start
 	for _, arg := range e.Args {
 		if arg.End > arg.Start {
-			f, at = slices.Concat(f, part(sqlparse.Span{Start: at, End: arg.Start}), rewritten(arg, replace)), arg.End
+			f = append(f, piece{span: sqlparse.Span{Start: at, End: arg.Start}})
+			f, at = appendRewritten(f, arg, replace), arg.End
 		}
 	}
 	return append(f, piece{span: sqlparse.Span{Start: at, End: e.End}})
