@@ -102,9 +102,13 @@ func TestMergeLimit(t *testing.T) {
 		t.Parallel()
 		c := newCluster(t, server, with(gormflake.WithMergeLimit(1000)))
 		c.seedCrowd()
+		ranked := "name"
+		if c.home.Server.IsMySQL() { // whose default collation streams
+			ranked += " COLLATE utf8mb4_bin"
+		}
 		for _, front := range []*cluster{c, c.throughSQL(gorm.Config{}, shardsql.WithMergeLimit(1000))} {
 			var names []string
-			must.Be(t, front.all().Model(&User{}).Order("name").Pluck("name", &names).Error, gormflake.ErrCannotMerge, "1000 rows", "WithMergeLimit")
+			must.Be(t, front.all().Model(&User{}).Order(ranked).Pluck("name", &names).Error, gormflake.ErrCannotMerge, "1000 rows", "WithMergeLimit")
 			must.Be(t, front.all().Model(&User{}).Group("age").Pluck("MIN(name)", &names).Error, gormflake.ErrCannotMerge, "1000 rows", "WithMergeLimit")
 			must.OK(t, front.all().Model(&User{}).Order("name").Offset(200).Limit(20).Pluck("name", &names).Error)
 			must.OK(t, front.all().Model(&User{}).Order("id").Pluck("name", &names).Error)

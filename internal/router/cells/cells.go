@@ -1,6 +1,6 @@
 // Package cells gets the values of a merge's keys out of each database in a form that is exact, and back into one.
 //
-// Numbers and times are compared here. Text is not, since only a database has its collation: it is sent to one, which ranks it.
+// Numbers and times are compared here. Only a database has the collation of a text: it gives a weight for each, or is sent them to rank.
 package cells
 
 import (
@@ -23,6 +23,8 @@ const (
 	Bytes
 	// Ranked is for one that a database has to put in order.
 	Ranked
+	// Weighted is for text that has its weight in its second column.
+	Weighted
 	// Dynamic is SQLite's, where each value has a type of its own. Its text is ranked.
 	Dynamic
 	Unsortable

@@ -39,6 +39,9 @@ func (t Type) Value(c Cell) Value {
 		return nil
 	case t.Form == Coded:
 		return number(c[1])
+	case t.Form == Weighted:
+		weight, _ := c[1].([]byte)
+		return weight
 	case t.Form == Bytes:
 		return []byte(text(raw))
 	case t.Form == Dynamic:

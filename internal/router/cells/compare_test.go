@@ -33,3 +33,12 @@ func TestASumKeepsTheDriversForm(t *testing.T) {
 	}
 	must.Be(t, must.Err(number.Add(cells.Cell{int64(math.MaxInt64)}, cells.Cell{int64(1)})), cells.ErrOverflow)
 }
+
+func TestWeightsAreUsedOnlyWhereTheyAreKnownToBeExact(t *testing.T) {
+	for version, known := range map[string]bool{"8.0.33": true, "8.4.2-log": true, "9.1.0": true, "8.0.17": false, "8.0.11-TiDB-v8.5.0": false, "11.4.5-MariaDB": false} {
+		must.Equal(t, cells.HasWeights(version, "utf8mb4_0900_ai_ci"), known)
+	}
+	for collation, known := range map[string]bool{"utf8mb4_de_pb_0900_as_cs": true, "utf8mb4_0900_bin": true, "utf8mb4_bin": false, "utf8mb4_unicode_ci": false, "utf8mb4_0900_bin'": false} {
+		must.Equal(t, cells.HasWeights("8.4.2", collation), known)
+	}
+}

@@ -43,6 +43,8 @@ type knownQuery struct {
 	at time.Time
 	// types are the driver's names for the keys. Each answer is checked against them.
 	types []string
+	// collations are the merger's.
+	collations map[int]string
 }
 
 // question puts a query of the router's own to the statement's first database.
@@ -93,6 +95,7 @@ func (m *merger) learn(ctx context.Context) error {
 	}
 	known, ok := m.memory.queries.Get(weak.Make(m.Plan))
 	if ok && time.Since(known.at) < trustFor && len(known.types) == len(m.Keys) && !m.Plan.Merge.NeedsColumns {
+		m.collations = known.collations
 		m.setTypes(known.types)
 		return nil
 	}
@@ -114,7 +117,10 @@ func (m *merger) learn(ctx context.Context) error {
 		}
 	}
 	m.setTypes(names)
-	m.memory.queries.Add(weak.Make(m.Plan), knownQuery{time.Now(), names})
+	if err := m.learnCollations(ctx); err != nil {
+		return err
+	}
+	m.memory.queries.Add(weak.Make(m.Plan), knownQuery{time.Now(), names, m.collations})
 	return nil
 }
 
@@ -123,6 +129,7 @@ func (m *merger) setTypes(names []string) {
 	for i, name := range names {
 		m.types[i] = cells.TypeOf(m.Plan.Statement.Dialect, m.Keys[i], name)
 	}
+	m.useWeights()
 }
 
 // errRetyped says that the keys have other types than were expected, so that the query has to be sent again.
@@ -144,7 +151,7 @@ func (m *merger) checkTypes(parts []*session.Cursor) error {
 		}
 		m.setTypes(names)
 		if !slices.EqualFunc(m.types, expected, cells.Type.Fits) {
-			m.memory.queries.Add(weak.Make(m.Plan), knownQuery{time.Now(), names})
+			m.memory.queries.Add(weak.Make(m.Plan), knownQuery{at: time.Now(), types: names})
 			return errRetyped
 		}
 	}

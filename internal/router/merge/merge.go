@@ -39,6 +39,8 @@ type merger struct {
 
 	types  []cells.Type
 	scales []int64
+	// collations has those of the keys that are sorted by their weights.
+	collations map[int]string
 	// starts has the place of each key among the columns that the rows gain, and last the number of those.
 	starts []int
 }
@@ -104,7 +106,8 @@ func Query(ctx context.Context, c session.Statement, memory *Memory) (*session.A
 		}
 	}
 	a, err := m.run(ctx)
-	if errors.Is(err, errRetyped) {
+	if errors.Is(err, errRetyped) || errors.Is(err, errNoWeight) {
+		m.stopUsingWeights()
 		a, err = m.run(ctx)
 	}
 	if errors.Is(err, errRetyped) {

@@ -40,9 +40,9 @@ func (s *stream) start() (*session.Answer, error) {
 	a := new(session.Answer)
 	isOpen := slices.ContainsFunc(s.parts, (*session.Cursor).IsOpen)
 	for _, p := range s.parts {
-		rows, err := p.Take()
+		rows, err := s.take(p)
 		if err != nil {
-			return nil, s.blame(p, err)
+			return nil, err
 		}
 		if len(rows) > 0 && s.marksEnd() && fmt.Sprintf("%s", rows[0][s.ownColumns(len(p.Columns))]) != endMark {
 			return nil, session.ErrAgain
@@ -80,9 +80,14 @@ func (s *stream) start() (*session.Answer, error) {
 	return a, nil
 }
 
-func (s *stream) blame(p *session.Cursor, err error) error {
-	s.Session.Saw(p.Database, err)
-	return p.Database.Blame(err)
+// take returns some of a part's next rows, or none at its end.
+func (s *stream) take(p *session.Cursor) ([][]any, error) {
+	rows, err := p.Take()
+	if err != nil {
+		s.Session.Saw(p.Database, err)
+		return nil, p.Database.Blame(err)
+	}
+	return rows, s.checkWeights(rows)
 }
 
 // sortHeads puts the heads in order. It is false if one has text, which only a database can compare.
@@ -119,8 +124,8 @@ func (s *stream) sortInMemory(most int64) (err error) {
 			if int64(len(rows)) > most {
 				return s.Plan.TooMany(int(most))
 			}
-			if some, err = h.part.Take(); err != nil {
-				return s.blame(h.part, err)
+			if some, err = s.take(h.part); err != nil {
+				return err
 			}
 		}
 	}
@@ -161,8 +166,8 @@ func (s *stream) first() (row []any, err error) {
 	h := s.heads[0]
 	row, h.rows = h.rows[0], h.rows[1:]
 	if len(h.rows) == 0 {
-		if h.rows, err = h.part.Take(); err != nil {
-			return nil, s.blame(h.part, err)
+		if h.rows, err = s.take(h.part); err != nil {
+			return nil, err
 		}
 	}
 	if h.rows == nil {
