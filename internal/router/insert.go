@@ -1,10 +1,12 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"slices"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/txn"
@@ -12,6 +14,25 @@ import (
 	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
+
+// nameColumns returns an INSERT that has no list of columns with one, or "" if its values do not fit the table. It asks each time, since
+// a list from before a schema change would put values in other columns without any error. It asks the database that is likely to get the row.
+func (c *Call) nameColumns(ctx context.Context) (string, error) {
+	t, d := c.Plan.Table, cmp.Or(c.Session.Pinned, c.Snapshot.Owner(c.Plan.LikelyKey(c.Args)))
+	asking := c.Statement
+	columns, err := session.ReadCatalog(ctx, &asking, d, func(ctx context.Context, q db.Querier) ([]*schema.Column, error) {
+		return schema.HandleOf(q, d.Dialect, t.Name).Columns(ctx)
+	})
+	if err != nil {
+		return "", err
+	}
+	if !slices.ContainsFunc(columns, func(column *schema.Column) bool { return t.Key.Is(column.Name) }) {
+		// The table is missing or has moved. The error of a query says which, and has a move followed.
+		_, err := c.Session.Peek(ctx, []*cluster.Database{d}, "SELECT t."+d.Dialect.Quote(t.Key.Name)+" FROM "+d.Dialect.QuoteTable(t.Name)+" t WHERE 1 = 0", nil)
+		return "", err
+	}
+	return c.Plan.WithColumns(columns), nil
+}
 
 // routeInsert routes an INSERT by its text.
 func (c *Call) routeInsert(ctx context.Context) error {

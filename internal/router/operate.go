@@ -56,6 +56,8 @@ func (c *Call) operate(ctx context.Context, wantsRows bool) (outcome, error) {
 		return c.collect(ctx, wantsRows, unique.Write)
 	case plan.Read:
 		switch {
+		case c.Databases != nil && wantsRows && c.counted != nil:
+			return c.count(ctx)
 		case c.Databases != nil && wantsRows:
 			return c.merge(ctx)
 		case c.Databases != nil:

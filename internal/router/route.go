@@ -26,6 +26,8 @@ type Call struct {
 	// needed are the slots of its rows, and of the tables that have to be with them.
 	needed placement.Slots
 	ddl    *ddl.Spread // set for DDL that runs in several databases
+	// counted is the query whose rows it counts, if its plan has one.
+	counted *Call
 }
 
 // ForeignError refuses a sharded table on a connection that cannot be routed.
@@ -113,10 +115,15 @@ func (c *Call) choose(ctx context.Context) (err error) {
 	if p.Rows != nil && (!c.isInCharge() || !p.Involved) {
 		return c.routeInsert(ctx)
 	}
-	if c.isInCharge() && (p.Refusal != nil || p.Involved) {
+	if c.isInCharge() && (p.Refusal != nil || p.Involved || p.Union != nil) {
 		return nil //nolint:nilerr // the pin lifts the refusal
 	}
 
+	if p.Counted != nil {
+		return c.routeCounted(ctx)
+	} else if p.Union != nil {
+		return c.routeUnion(ctx)
+	}
 	c.Slots, c.Keyed = p.Keys.Slots(c.Bound.Values)
 	switch {
 	case s.Pinned != nil:
@@ -195,8 +202,15 @@ func (c *Call) refusalIfSpread(ctx context.Context) error {
 	if c.Session.Pinned != nil || c.needed.Len() < 2 {
 		return nil
 	}
-	if c.Plan.Others != nil {
-		return c.Plan.NotTogether()
+	switch p := c.Plan; {
+	case c.counted != nil:
+		return c.counted.refusalIfSpread(ctx)
+	case p.Union != nil:
+		if err := p.CheckParts(c.Bound.Parts, func(slots placement.Slots) bool { return slots.Len() < 2 }); err != nil {
+			return err
+		}
+	case p.Others != nil:
+		return p.NotTogether()
 	}
 	if err := c.checkSpread(); err != nil || c.Plan.Writes {
 		return err

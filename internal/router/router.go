@@ -110,6 +110,13 @@ func (r *Router) route(ctx context.Context, s *session.Session, text string, arg
 		}
 	}
 	call.Session = s.In(call.Snapshot)
+	if call.Plan.LacksColumns() && s.Foreign == nil {
+		if named, err := call.nameColumns(ctx); err != nil {
+			return call, err
+		} else if named != "" {
+			return r.route(ctx, s, named, args)
+		}
+	}
 	if r.Rehearses() {
 		return r.rehearse(ctx, call)
 	}

@@ -82,6 +82,7 @@ func (p *parser) query(with []With) *Query {
 func (p *parser) continueQuery(q *Query, first *Select) *Query {
 	q.Selects = append(q.Selects, first)
 	for p.peek(0).isAny("union", "intersect", "except") {
+		q.Appends = p.sees("union", "all") && (q.Appends || q.Operator == "")
 		q.Operator = cmp.Or(q.Operator, p.take().Value)
 		p.acceptAny("all", "distinct")
 		q.Selects = append(q.Selects, p.selectOf(q))
@@ -97,6 +98,7 @@ var mysqlOptions = []string{
 
 func (p *parser) selectOf(q *Query) *Select {
 	s := &Select{Start: p.peek(0).Start}
+	defer func() { s.End = p.peek(-1).End }()
 	switch {
 	case p.accept("("):
 		s.Nested = p.query(p.with())

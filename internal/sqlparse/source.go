@@ -55,7 +55,9 @@ func (p *parser) source(join Join) *Source {
 	}
 	switch {
 	case p.sees("("):
+		s.Inside.Start = p.peek(0).End
 		s.Group, s.Query = p.parenthesisedSource()
+		s.Inside.End = p.peek(-1).Start
 	case p.accept("rows", "from"), p.seesFunction():
 		s.Function = p.operand()
 		p.accept("with", "ordinality")

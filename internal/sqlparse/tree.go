@@ -74,8 +74,9 @@ type With struct {
 type Query struct {
 	With    []With
 	Selects []*Select
-	// Operator is the first of UNION, INTERSECT and EXCEPT between them.
+	// Operator is the first of UNION, INTERSECT and EXCEPT between them. Appends is true if there is no other than UNION ALL.
 	Operator string
+	Appends  bool
 	Tail
 }
 
@@ -110,20 +111,20 @@ type OrderTerm struct {
 
 // A Select is one SELECT of a query.
 type Select struct {
-	// Nested is set, and nothing else, for a query in parentheses.
+	// Nested is set, and nothing else but the offsets, for a query in parentheses.
 	Nested *Query
 
 	// Options are the words between SELECT and the list, such as distinct.
 	Options []string
 	// DistinctOn has the expressions of PostgreSQL's DISTINCT ON.
 	DistinctOn []*Expr
-	// Start is the offset of the word SELECT.
-	Start   int
-	Items   []Item
-	From    []*Source
-	FromEnd int
-	Where   *Expr
-	Group   []OrderTerm
+	// Start is the offset of the word SELECT, and End the offset after its last clause before the query's Tail.
+	Start, End int
+	Items      []Item
+	From       []*Source
+	FromEnd    int
+	Where      *Expr
+	Group      []OrderTerm
 	// GroupEnd is the offset after that clause, or after the one before it.
 	GroupEnd int
 	Rollup   bool
@@ -172,6 +173,8 @@ type Source struct {
 	Query    *Query
 	Function *Expr
 	Lateral  bool
+	// Inside is what stands between its parentheses.
+	Inside Span
 	// Renamed is true if its columns get new names.
 	Renamed bool
 }
@@ -199,6 +202,8 @@ type Assignment struct {
 type Insert struct {
 	Table   TableName
 	Columns []string
+	// List is where the columns are named, or would be.
+	List Span
 	// Rows are those of VALUES, or the one of MySQL's SET, each with an argument for every column. They are nil for a query.
 	Rows  []*Expr
 	Query *Query

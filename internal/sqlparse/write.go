@@ -30,9 +30,11 @@ func (p *parser) insert() *Insert {
 	if p.accept("as") {
 		p.name()
 	}
+	s.List.Start = p.peek(-1).End
 	if p.sees("(") && !p.startsQuery(1) && !p.peek(1).Is("(") {
 		s.Columns = p.nameList()
 	}
+	s.List.End = p.peek(-1).End
 	if p.accept("overriding") {
 		p.take()
 		p.expect("value")

@@ -30,8 +30,8 @@ func TestAdviceOfARefusedQueryWorks(t *testing.T) {
 	}
 
 	const union = "SELECT id FROM users WHERE id = ? UNION SELECT id FROM orders WHERE user_id = ?"
-	must.Be(t, query(all, union, base, base+1), gormflake.ErrNoShardKey, "its UNION", "same shard key")
-	must.Be(t, query(all, "SELECT id FROM users UNION SELECT id FROM users"), gormflake.ErrNoShardKey, "its UNION", "statement of its own")
+	must.Be(t, query(all, union, base, base+1), gormflake.ErrCannotMerge, "a UNION", "same shard key")
+	must.Be(t, query(all, "SELECT id FROM users UNION SELECT id FROM users"), gormflake.ErrCannotMerge, "a UNION", "statement of its own")
 	must.OK(t, query(all, union, base, base))
 
 	const exists = "SELECT EXISTS (SELECT 1 FROM users WHERE age >= 0)"

@@ -113,7 +113,7 @@ func TestShardedRowsReferToCopies(t *testing.T) {
 			for _, query := range []string{
 				"SELECT p.id FROM plans p LEFT JOIN readers r ON r.plan_id = p.id",
 				"SELECT id FROM plans p WHERE EXISTS (SELECT 1 FROM readers r WHERE r.plan_id = p.id)",
-				"SELECT id FROM plans UNION ALL SELECT id FROM readers",
+				"SELECT id FROM plans UNION SELECT id FROM readers",
 			} {
 				must.Fail(c, front.all().Raw(query).Scan(&ids).Error, "gormflake:")
 			}

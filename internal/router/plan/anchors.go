@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
@@ -17,10 +16,10 @@ func (p *Plan) analyse() *analysis {
 // query plans a SELECT.
 func (p *Plan) query(q *sqlparse.Query) error {
 	a, s := p.analyse(), q.Selects[0]
-	if len(q.Selects) > 1 || s.Nested != nil {
-		a.operator = strings.ToUpper(q.Operator)
-		r := a.query(q, nil)
-		p.Merge.Obstacle = cmp.Or(r.narrowed(nil, "it is a query in parentheses").why, "it has a "+a.operator)
+	if len(q.Selects) > 1 {
+		return p.union(q)
+	} else if s.Nested != nil {
+		p.Merge.Obstacle = a.query(q, nil).narrowed(nil, "it is a query in parentheses").why
 		return a.conclude()
 	}
 	if q.Into {
@@ -78,6 +77,15 @@ func (a *analysis) anchored(r relation) relation {
 
 // conclude gives the plan its anchors' limits, or refuses a statement that no arguments could route.
 func (a *analysis) conclude() error {
+	if a.mentions > maxMentions {
+		return a.plan.NoKey(fmt.Sprintf("it uses tables more than %d times", maxMentions))
+	}
+	apart := a.limit()
+	return cmp.Or(a.obstacle, a.checkTables(), apart)
+}
+
+// limit gives the plan its anchors' limits. It refuses a statement with several anchors of which one has none.
+func (a *analysis) limit() error {
 	p, anchors := a.plan, a.anchors()
 	for i, anchor := range anchors {
 		if i == 0 && p.Rows == nil {
@@ -86,11 +94,9 @@ func (a *analysis) conclude() error {
 			p.Others = append(p.Others, anchor.limit)
 		}
 	}
-	if a.mentions > maxMentions {
-		return p.NoKey(fmt.Sprintf("it uses tables more than %d times", maxMentions))
-	}
-	if err := cmp.Or(a.obstacle, a.checkTables()); err != nil || p.Others == nil {
-		return err
+	if p.Others == nil {
+		p.Lookups = a.findLookups(p.anchor)
+		return nil
 	}
 	first, other := p.Table, anchors[len(anchors)-1].nodes[0].table
 	if p.Rows == nil {
@@ -125,8 +131,7 @@ func (a *analysis) explain(first, other *placement.Table) error {
 			"give the other table "+t.Key.Name+" too, and shard and join by that")
 	}
 	if a.operator != "" {
-		return fmt.Errorf("%w for the table %s: the tables in its %s are not all limited to the same database. Send each part as a statement of its own, "+
-			"or limit every table to the same shard key. Vitess can do more", ErrNoShardKey, p.Table.Name, a.operator)
+		return p.cannotUnite("the tables in its " + a.operator + " are not all limited to the same database")
 	}
 	return p.Apart(fmt.Sprintf("its rows of %s are not tied to those of %s by their shard keys, so they may be in different databases", other.Name, first.Name),
 		"join them by their shard keys as well")

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/gormflake/gormflake/internal/placement"
 )
 
 // Arguments are those of one call.
@@ -14,6 +16,8 @@ type Arguments struct {
 	Values []any
 	// Options are pgx's, which go before them.
 	Options []any
+	// Parts has the slots of each part of a Union, once the router has found them.
+	Parts []placement.Slots
 }
 
 // Bind matches what the application has passed to the statement's placeholders.

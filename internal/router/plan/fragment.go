@@ -16,6 +16,8 @@ type piece struct {
 	span  sqlparse.Span
 	text  string
 	value driver.Value // for a new placeholder
+	// term is one of a UNION's order, counted from 1, for which each part has an expression of its own.
+	term int
 }
 
 // SQL returns a fragment that is only text.
@@ -92,7 +94,13 @@ func (p *Plan) Build(args Arguments, parts ...Fragment) (string, []any) {
 
 // OverNoRows returns a query that has the statement's tables, none of their rows, and another list.
 func (p *Plan) OverNoRows(list Fragment) Fragment {
-	s := p.Statement.Body.(*sqlparse.Query).Selects[0]
-	from := sqlparse.Span{Start: s.Items[len(s.Items)-1].End, End: s.FromEnd}
-	return slices.Concat(part(sqlparse.Span{End: s.Start}), list.In("SELECT {} "), part(from), SQL(" WHERE 1 = 0"))
+	q := p.Statement.Body.(*sqlparse.Query)
+	s := q.Selects[0]
+	var from Fragment
+	if p.Union != nil && p.Union.wraps {
+		from = part(sqlparse.Span{Start: s.Start, End: q.Start}).In("FROM ({}) " + unionName)
+	} else {
+		from = part(sqlparse.Span{Start: s.Items[len(s.Items)-1].End, End: max(s.FromEnd, s.Items[len(s.Items)-1].End)})
+	}
+	return slices.Concat(part(sqlparse.Span{End: s.Start}), list.In("SELECT {} "), from, SQL(" WHERE 1 = 0"))
 }

@@ -39,7 +39,7 @@ func (p *Plan) insert(s *sqlparse.Insert) error {
 	return cmp.Or(err, a.conclude(), p.upsert(s))
 }
 
-const columnsUnnamed = "it does not name its columns, with one value or item for each"
+const columnsUnnamed = "it does not have one value or item for each column: name the columns"
 
 func (p *Plan) insertValues(a *analysis, s *sqlparse.Insert, sc *scope, key, id int) error {
 	if slices.ContainsFunc(s.Rows, func(row *sqlparse.Expr) bool { return len(row.Args) != len(s.Columns) }) {

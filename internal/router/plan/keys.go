@@ -286,7 +286,9 @@ func (p *Plan) Unkeyed(args []any) error {
 		}
 	}
 	why := "the statement does not limit " + columns + " to some values by = or IN"
-	if p.Merge.Obstacle != "" {
+	if q, reads := p.Statement.Body.(*sqlparse.Query); reads && q.Operator != "" && p.Merge.Obstacle != "" {
+		return p.CannotMerge(p.Merge.Obstacle)
+	} else if p.Merge.Obstacle != "" {
 		return p.unmergeable(ErrNoShardKey, why+", and it cannot visit all databases, because "+p.Merge.Obstacle)
 	}
 	return p.NeedsAll(why)

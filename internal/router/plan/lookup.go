@@ -19,17 +19,20 @@ type Lookup struct {
 }
 
 // findLookups returns some of which every row that matters meets one, or nil.
-func (p *Plan) findLookups() []Lookup {
-	if p.scope == nil || p.where == nil || p.Others != nil {
-		return nil
-	}
-	for _, s := range p.scope.sources {
-		t := p.sharded(s.Table)
-		if s.Renamed || len(s.carriers) != 1 || !slices.Contains(p.anchor, s.carriers[0].node) || p.Tables.Global(t) == nil {
+func (a *analysis) findLookups(anchor []*node) []Lookup {
+	p := a.plan
+	for _, c := range a.clauses {
+		if p.Writes && c.scope != p.scope {
 			continue
 		}
-		if found := (finder{p, t, s}).in(p.where, nil); found != nil {
-			return found
+		for _, s := range c.scope.sources {
+			t := p.sharded(s.Table)
+			if s.Renamed || len(s.carriers) != 1 || !slices.Contains(anchor, s.carriers[0].node) || p.Tables.Global(t) == nil {
+				continue
+			}
+			if found := (finder{p, t, s, c.scope}).in(c.condition, nil); found != nil {
+				return found
+			}
 		}
 	}
 	return nil
@@ -40,6 +43,7 @@ type finder struct {
 	plan   *Plan
 	table  *placement.Table
 	source *source
+	scope  *scope
 }
 
 // conjuncts returns the conditions that AND joins.
@@ -133,7 +137,7 @@ func (f finder) limited(e *sqlparse.Expr, column string) *sqlparse.Expr {
 
 // is reports whether an expression is a column of the source. If another source has a bare name too, the database refuses the statement.
 func (f finder) is(e *sqlparse.Expr, column string) bool {
-	return e != nil && e.Kind == sqlparse.Column && strings.EqualFold(e.Name, column) && (e.Table == f.source.Alias || e.Table == "" && !f.plan.scope.merges)
+	return e != nil && e.Kind == sqlparse.Column && strings.EqualFold(e.Name, column) && (e.Table == f.source.Alias || e.Table == "" && !f.scope.merges)
 }
 
 // ClaimsQuery returns the query for the slots that a lookup's claims name.

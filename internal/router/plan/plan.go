@@ -66,8 +66,14 @@ type Plan struct {
 	// Unclaimable is the refusal that it would get if the indexes that have no claims yet had them.
 	Unclaimable error
 	Merge       Merge
+	// Union is set for a UNION ALL whose parts can go to different databases.
+	Union *Union
+	// Counted is set for a query that only counts the rows of another, and that no database could do its share of.
+	Counted *Counted
 
 	server traits
+	// isCounted is true of the plan of a Counted.
+	isCounted bool
 	// local is like Claims, for the indexes that have none while one database has every slot.
 	local []Claim
 	// scope and where are those of the outermost SELECT, UPDATE or DELETE. If it has no WHERE clause, one would start at whereAt.
@@ -83,7 +89,12 @@ type Plan struct {
 
 // Make plans a statement.
 func Make(s *sqlparse.Statement, tables *placement.Tables, advice *Advice) *Plan {
-	p := &Plan{Statement: s, Tables: tables, Advice: advice, server: traitsOf[s.Dialect], Writes: true, Locks: true}
+	return fill(&Plan{Statement: s, Tables: tables, Advice: advice})
+}
+
+func fill(p *Plan) *Plan {
+	s := p.Statement
+	p.server, p.Writes, p.Locks = traitsOf[s.Dialect], true, true
 	defer func() { p.Step = p.step() }()
 	if s.Opaque {
 		p.Refusal, p.Final = fmt.Errorf("%w: the statement is not routed, because %s", ErrNoShardKey, s.Unreadable), true
@@ -125,6 +136,7 @@ func (p *Plan) planSharded() {
 	switch body := s.Body.(type) {
 	case *sqlparse.Query:
 		p.Refusal = p.query(body)
+		p.planCount(body)
 	case *sqlparse.Insert:
 		p.Refusal = p.insert(body)
 	case *sqlparse.Update:
@@ -138,7 +150,6 @@ func (p *Plan) planSharded() {
 	default:
 		p.Refusal = p.NoKey("it is not a plain SELECT, INSERT, UPDATE or DELETE")
 	}
-	p.Lookups = p.findLookups()
 }
 
 func writes(w sqlparse.With) bool {

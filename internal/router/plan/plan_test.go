@@ -157,7 +157,7 @@ var statements = map[string]string{
 	"UPDATE home, users SET a = 1":                                                      "also uses home",
 	"DELETE FROM home USING home, users":                                                "also uses home",
 	"INSERT INTO home (a) SELECT a FROM users":                                          "it fills home",
-	"INSERT users VALUES (1)":                                                           "does not name its columns",
+	"INSERT users VALUES (1)":                                                           "name the columns",
 
 	"SELECT * FROM users u, orders o WHERE o.user_id = u.id AND u.id = 1":                                           "slots [1]",
 	"SELECT * FROM users u RIGHT JOIN orders o ON o.user_id = u.id WHERE o.id = 129":                                "slots [1]",

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // The kinds of refusal. The package gormflake documents them.
@@ -66,7 +67,18 @@ func (p *Plan) Apart(why, remedy string) error {
 func (p *Plan) NotTogether() error { return p.apart }
 
 // CannotMerge returns the refusal of a statement whose answers do not make one.
-func (p *Plan) CannotMerge(why string) error { return p.unmergeable(ErrCannotMerge, why) }
+func (p *Plan) CannotMerge(why string) error {
+	if q, reads := p.Statement.Body.(*sqlparse.Query); reads && q.Operator != "" {
+		return p.cannotUnite(why)
+	}
+	return p.unmergeable(ErrCannotMerge, why)
+}
+
+// cannotUnite is CannotMerge for a UNION, an INTERSECT or an EXCEPT.
+func (p *Plan) cannotUnite(why string) error {
+	return fmt.Errorf("%w for the table %s: %s. Send each part as a statement of its own, or limit every table to the same shard key. Vitess can do more",
+		ErrCannotMerge, p.Table.Name, why)
+}
 
 func (p *Plan) unmergeable(kind error, why string) error {
 	advice := "Limit it to one " + p.Table.Key.Name + ", or compute the rest in the application from a simpler query. Vitess can do more"

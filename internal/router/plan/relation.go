@@ -30,6 +30,7 @@ func (a *analysis) query(q *sqlparse.Query, outer *scope) relation {
 		}
 	}
 	if q.Operator != "" {
+		a.operator = cmp.Or(a.operator, strings.ToUpper(q.Operator))
 		return relation{why: "it has a " + strings.ToUpper(q.Operator)}
 	}
 	return limited(r, q)

@@ -23,12 +23,21 @@ type analysis struct {
 	// values has the limit on the one column of each subquery.
 	values map[*sqlparse.Expr]*Condition
 
+	// clauses are the WHERE clauses of all its SELECTs.
+	clauses []clause
+
 	// obstacle says why the statement cannot be routed at all.
 	obstacle error
 	// oldIDs is a table whose IDs would have tied two nodes, had none been from before a migration.
 	oldIDs *placement.Table
-	// operator is the UNION, INTERSECT or EXCEPT of the outermost query, if it has one.
+	// operator is the UNION, INTERSECT or EXCEPT that the statement has, if any.
 	operator string
+}
+
+// A clause is a condition, with the names that it can use.
+type clause struct {
+	condition *sqlparse.Expr
+	scope     *scope
 }
 
 func (a *analysis) refuse(err error) { a.obstacle = cmp.Or(a.obstacle, err) }
@@ -36,9 +45,13 @@ func (a *analysis) refuse(err error) { a.obstacle = cmp.Or(a.obstacle, err) }
 // from adds some sources to a scope, and returns them.
 func (a *analysis) from(list []*sqlparse.Source, sc *scope) (added []*source) {
 	regular := !slices.ContainsFunc(list, func(s *sqlparse.Source) bool { return s.Interleaved })
+	chain := 0 // where the sources start that a USING surely joins, since a comma binds more loosely
 	for _, s := range list {
 		left, right := added, a.source(s, sc)
-		added, sc.merges = slices.Concat(left, right), sc.merges || s.Natural || s.Using != nil
+		if s.On == nil && s.Using == nil && !s.Natural {
+			chain = len(left)
+		}
+		added, sc.merges = append(added, right...), sc.merges || s.Natural || s.Using != nil
 		// A join's condition drops rows of these only.
 		filtered, optional := added, []*source(nil)
 		switch {
@@ -56,16 +69,33 @@ func (a *analysis) from(list []*sqlparse.Source, sc *scope) (added []*source) {
 		for _, n := range filteredNodes(filtered) {
 			n.limits = append(n.limits, conditions{a, &on, []*node{n}}.of(s.On))
 		}
-		for i := 0; i < len(s.Using) && len(left) == 1 && len(right) == 1; i++ {
-			x, _ := left[0].named(s.Using[i])
-			y, _ := right[0].named(s.Using[i])
-			a.equate(x, y, slices.Contains(filtered, left[0]), slices.Contains(filtered, right[0]))
+		for i := 0; i < len(s.Using) && len(right) == 1; i++ {
+			if partner := a.partner(left, chain, s.Using[i]); partner != nil {
+				x, _ := partner.named(s.Using[i])
+				y, _ := right[0].named(s.Using[i])
+				a.equate(x, y, slices.Contains(filtered, partner), slices.Contains(filtered, right[0]))
+			}
 		}
 		for _, s := range optional {
 			s.optional = true
 		}
 	}
 	return added
+}
+
+// partner returns the source whose column a USING compares, among those on its left, or nil if that is not certain. If several have
+// the column, an earlier USING has made one of them, which has the value of any that is not optional. Otherwise the database refuses
+// the statement, or SQLite takes the first.
+func (a *analysis) partner(left []*source, chain int, column string) *source {
+	for i, s := range left {
+		_, has := s.named(column)
+		if has && i >= chain && (len(left) == 1 || !s.optional) {
+			return s
+		} else if a.plan.server.usingTakesFirst {
+			break
+		}
+	}
+	return nil
 }
 
 func (a *analysis) source(s *sqlparse.Source, sc *scope) []*source {
@@ -165,6 +195,10 @@ func filteredNodes(sources []*source) (nodes []*node) {
 
 // where reads the WHERE clause of a scope.
 func (a *analysis) where(e *sqlparse.Expr, sc *scope) {
+	if e == nil {
+		return
+	}
+	a.clauses = append(a.clauses, clause{e, sc})
 	a.filter(e, sc, sc.sources)
 	var done []*node
 	for _, n := range filteredNodes(sc.sources) {

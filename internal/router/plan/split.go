@@ -25,6 +25,8 @@ type edit struct {
 	sqlparse.Span
 	with Fragment
 	list *list
+	// unless are the slots of a UNION's part. The edit is left out in a database that has one of them.
+	unless placement.Slots
 }
 
 type list struct {
@@ -55,9 +57,20 @@ func (p *Plan) Split(args Arguments, form *Form, conditions []string) *Split {
 	} else if also != "" {
 		s.insert(p.whereAt, SQL(" WHERE "+also+" "))
 	}
+	if p.Union != nil {
+		s.emptyParts()
+	} else {
+		s.cutLists()
+	}
 	if form != nil {
 		s.reshape(form)
 	}
+	slices.SortStableFunc(s.edits, func(a, b edit) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
+	return s
+}
+
+func (s *Split) cutLists() {
+	p, args := s.plan, s.args
 	// A list can limit several tables.
 	cut := map[*sqlparse.Expr]bool{}
 	var cutArrays []int
@@ -73,8 +86,6 @@ func (p *Plan) Split(args Arguments, form *Form, conditions []string) *Split {
 			}
 		}
 	}
-	slices.SortStableFunc(s.edits, func(a, b edit) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
-	return s
 }
 
 func (s *Split) insert(at int, f Fragment) {
@@ -83,10 +94,15 @@ func (s *Split) insert(at int, f Fragment) {
 
 func (s *Split) reshape(form *Form) {
 	q, m := s.plan.Statement.Body.(*sqlparse.Query), form.Merge
-	items := q.Selects[0].Items
 	s.edits = append(s.edits, m.edits...)
+	var columns Fragment
 	for i, column := range form.Columns {
-		s.insert(items[len(items)-1].End, column.In(fmt.Sprintf(", {} AS gormflake_%d ", i)))
+		columns = append(columns, column.In(fmt.Sprintf(", {} AS gormflake_%d ", i))...)
+	}
+	if items := q.Selects[0].Items; s.plan.Union == nil {
+		s.insert(items[len(items)-1].End, columns)
+	} else {
+		s.addToUnion(columns)
 	}
 	if m.Groups != nil && q.Order != nil {
 		s.remove(q.OrderBy)
@@ -100,15 +116,18 @@ func (s *Split) reshape(form *Form) {
 	if form.KeepsLimit {
 		return
 	}
-	// MySQL's driver reads a FLOAT in another way once a statement has arguments, so that must not change.
-	limit := SQL(fmt.Sprint(" LIMIT ", form.Limit, " "))
-	if s.plan.Statement.Arguments > 0 {
-		limit = Fragment{{text: " LIMIT ", value: form.Limit}, {text: " "}}
-	}
 	if form.Limit >= 0 {
-		s.insert(max(q.Start, q.OrderBy.End), limit)
+		s.insert(max(q.Start, q.OrderBy.End), s.limit(form.Limit))
 	}
 	s.remove(q.Paging...)
+}
+
+// limit returns that clause. MySQL's driver reads a FLOAT in another way once a statement has arguments, so that must not change.
+func (s *Split) limit(rows int64) Fragment {
+	if s.plan.Statement.Arguments > 0 {
+		return Fragment{{text: " LIMIT ", value: rows}, {text: " "}}
+	}
+	return SQL(fmt.Sprint(" LIMIT ", rows, " "))
 }
 
 func (s *Split) remove(clauses ...sqlparse.Span) {
@@ -163,6 +182,9 @@ func (s *Split) For(slots placement.Slots) (string, []any) {
 	}
 	w, copied := sqlparse.NewWriter(s.plan.Statement, values), 0
 	for _, e := range s.edits {
+		if e.unless.And(slots).Len() > 0 {
+			continue
+		}
 		w.Copy(sqlparse.Span{Start: copied, End: e.Start})
 		e.with.write(w)
 		if e.list != nil && !e.list.Array {
