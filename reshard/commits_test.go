@@ -110,7 +110,7 @@ func TestOrphansDuringAMove(t *testing.T) {
 		s.copy("a", "c,d", progress)
 		last := sync.OnceFunc(orphans(6))
 		home, open := s.watched(func(statement string) {
-			if matches(`^SET wait_timeout=3$|gormflake_log.*SHARE UPDATE`, statement) { // the cut-over is about to lock the tables
+			if matches(`^SET wait_timeout=3,|gormflake_log.*SHARE UPDATE`, statement) { // the cut-over is about to lock the tables
 				last()
 			}
 		})

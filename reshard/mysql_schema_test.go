@@ -84,7 +84,8 @@ func TestPlanNamesWhatMySQLsTargetsWouldLack(t *testing.T) {
 		found := s.findings("home", "a,b")
 		must.Contain(s, found, want...)
 		must.True(s, !strings.Contains(found, "harmless"), "%s", found)
-		if _, remedy, has := strings.Cut(found[max(0, strings.Index(found, "orders.odd")):], "sees them: "); has {
+		_, aboutOdd, _ := strings.Cut(found, "orders.odd")
+		if _, remedy, has := strings.Cut(aboutOdd, "sees them: "); has {
 			remedy, _, _ = strings.Cut(remedy, "\n")
 			s.exec("home", remedy)
 			found = s.findings("home", "a,b", reshard.WithAccepted("ranks"))
