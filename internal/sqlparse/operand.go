@@ -134,20 +134,22 @@ func (p *parser) keywordOperand() *Expr {
 
 // seesArguments reports whether a list in parentheses starts so many tokens ahead, as after MySQL's function INTERVAL.
 func (p *parser) seesArguments(ahead int) bool {
-	for depth := 0; p.peek(ahead).Kind != 0; ahead++ {
-		switch t := p.peek(ahead); {
-		case t.Is("("):
-			depth++
-		case t.Is(")"):
-			depth--
-		case t.Is(",") && depth == 1:
-			return true
-		}
-		if depth <= 0 {
-			break
+	if p.lists == nil {
+		p.lists = map[int]bool{}
+		var open []int
+		for i, t := range p.tokens {
+			switch {
+			case t.Is("("):
+				open = append(open, i)
+			case len(open) == 0:
+			case t.Is(")"):
+				open = open[:len(open)-1]
+			case t.Is(","):
+				p.lists[open[len(open)-1]] = true
+			}
 		}
 	}
-	return false
+	return p.lists[p.at+ahead]
 }
 
 // acceptTypeOfString takes the type or the character set that stands before a string. Elsewhere than in PostgreSQL, a

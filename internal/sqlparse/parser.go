@@ -49,6 +49,8 @@ type parser struct {
 	depth     int
 	nested    int // how many subqueries deep it is
 	failure   string
+	// lists has the places of the parentheses with a comma in them, once one has been asked about.
+	lists map[int]bool
 }
 
 func (p *parser) is(d db.Dialect) bool { return p.statement.Dialect == d }

@@ -47,6 +47,10 @@ type scanner struct {
 	named     map[string]int // SQLite's named placeholders, without their sign
 	depth     int
 
+	// count is the number of tokens so far. A scanner that only counts keeps the first few of them, and the last.
+	count      int
+	onlyCounts bool
+
 	doubt     string // why a server might split the text differently
 	overLimit string // which limit the text is past
 	hidden    bool   // a name is spelt in escapes
@@ -73,8 +77,27 @@ func scan(d db.Dialect, text string) *scanner {
 	return usual
 }
 
+const (
+	// longText is the length from which the tokens are counted first, so that a text past a limit takes no memory, and another no more than it needs.
+	longText  = 1 << 16
+	fewTokens = 1 << 12
+)
+
 func scanWith(d db.Dialect, text string, backslashes bool) *scanner {
 	s := &scanner{dialect: d, text: text, backslashes: backslashes}
+	if len(text) >= longText {
+		counter := *s
+		counter.onlyCounts = true
+		if counter.run().overLimit != "" {
+			return &counter
+		}
+		s.tokens = make(Run, 0, counter.count)
+	}
+	return s.run()
+}
+
+func (s *scanner) run() *scanner {
+	text := s.text
 	if len(text) > MaxBytes {
 		s.overLimit = fmt.Sprintf("it is longer than the limit of %d MiB", MaxBytes>>20)
 	}
@@ -95,11 +118,22 @@ func (s *scanner) invalid(why string) {
 }
 
 func (s *scanner) emit(kind TokenKind, value string, start, end int) int {
-	s.tokens = append(s.tokens, Token{kind, value, Span{start, end}})
-	if len(s.tokens) > MaxTokens {
+	if s.onlyCounts && len(s.tokens) == fewTokens {
+		s.tokens = s.tokens[:fewTokens-1]
+	}
+	s.tokens, s.count = append(s.tokens, Token{kind, value, Span{start, end}}), s.count+1
+	if s.count > MaxTokens {
 		s.overLimit = fmt.Sprintf("it has more than the limit of %d tokens", MaxTokens)
 	}
 	return end
+}
+
+// lower returns a name in lower case. Counting can do without that, but for the E before PostgreSQL's strings.
+func (s *scanner) lower(name string) string {
+	if s.onlyCounts && s.count >= fewTokens && name != "E" {
+		return name
+	}
+	return strings.ToLower(name)
 }
 
 func isDigit(c byte) bool { return c >= '0' && c <= '9' }
@@ -149,7 +183,7 @@ func (s *scanner) next(at int) int {
 		return s.dollarQuoted(at)
 	case c == '@' && mysql:
 		end := s.skip(at, func(c byte) bool { return c == '@' || c == '.' || isWordByte(c) })
-		return s.emit(VariableToken, strings.ToLower(s.text[at:end]), at, end)
+		return s.emit(VariableToken, s.lower(s.text[at:end]), at, end)
 	case isDigit(c), c == '.' && isDigit(following) && !s.followsName(at):
 		return s.number(at)
 	case isWordByte(c):
@@ -224,7 +258,7 @@ func (s *scanner) blockComment(start int) int {
 
 func (s *scanner) word(at int) int {
 	end := s.skip(at, isWordByte)
-	value, following := strings.ToLower(s.text[at:end]), s.byteAt(end)
+	value, following := s.lower(s.text[at:end]), s.byteAt(end)
 	switch postgres := s.dialect == db.Postgres; {
 	case strings.HasPrefix(value, byteOrderMark): // SQLite takes it for a space
 		s.suspect("it has a byte order mark")
@@ -254,7 +288,7 @@ func (s *scanner) number(at int) int {
 		return s.emit(NumberToken, s.text[at:end], at, end)
 	}
 	end = s.skip(end, isWordByte)
-	value := strings.ToLower(s.text[at:end])
+	value := s.lower(s.text[at:end])
 	if digits, isHex := strings.CutPrefix(value, "0x"); isHex && strings.Trim(digits, "0123456789abcdef") == "" {
 		return s.emit(NumberToken, value, at, end)
 	}
@@ -283,7 +317,7 @@ func (s *scanner) quoted(kind TokenKind, start, open int, backslashes bool) int 
 		case s.byteAt(at+1) == closer && closer != ']':
 			at++
 		case kind == QuotedToken:
-			return s.emit(kind, strings.ToLower(unquote(s.text[open:at+1])), start, at+1)
+			return s.emit(kind, s.lower(unquote(s.text[open:at+1])), start, at+1)
 		default:
 			return s.emit(kind, s.text[open+1:at], start, at+1)
 		}
@@ -310,9 +344,14 @@ func (s *scanner) placeholder(at int) int {
 	if s.dialect != db.MySQL {
 		end = s.skip(end, isWordByte)
 	}
-	name := s.text[at+1 : end]
-	number, err := strconv.Atoi(name)
-	numbered := err == nil && number >= 1 && number <= maxArguments
+	if s.onlyCounts {
+		return s.emit(MarkToken, "", at, end)
+	}
+	name, number := s.text[at+1:end], 0
+	if name != "" {
+		number, _ = strconv.Atoi(name) // what is no number, or too great, is out of range below
+	}
+	numbered := number >= 1 && number <= maxArguments
 	switch {
 	case s.dialect == db.SQLite && s.text[at] != '?':
 		argument = s.namedArgument(name)

@@ -180,12 +180,14 @@ type Source struct {
 }
 
 // Flatten returns sources with those in parentheses in the place of their group.
-func Flatten(sources []*Source) (flat []*Source) {
+func Flatten(sources []*Source) []*Source { return appendFlat(nil, sources) }
+
+func appendFlat(flat, sources []*Source) []*Source {
 	for _, s := range sources {
 		if s.Group == nil {
 			flat = append(flat, s)
 		}
-		flat = append(flat, Flatten(s.Group)...)
+		flat = appendFlat(flat, s.Group)
 	}
 	return flat
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func (p *Plan) analyse() *analysis {
-	return &analysis{plan: p, seen: map[int]bool{}, values: map[*sqlparse.Expr]*Condition{}}
+	return &analysis{plan: p, budget: p.newBudget(), seen: map[int]bool{}, values: map[*sqlparse.Expr]*Condition{}}
 }
 
 // query plans a SELECT.
@@ -26,7 +26,7 @@ func (p *Plan) query(q *sqlparse.Query) error {
 		a.refuse(p.NoKey("it has an INTO"))
 	}
 	p.relation, p.scope = a.rows(s, q, a.withs(q.With, nil))
-	p.where, p.whereAt, p.nodes = s.Where, s.FromEnd, a.nodes
+	p.where, p.whereAt = s.Where, s.FromEnd
 	if err := a.conclude(); err != nil {
 		return err
 	}
@@ -37,37 +37,37 @@ func (p *Plan) query(q *sqlparse.Query) error {
 
 // An anchor is some nodes that are tied to each other, and to no other.
 type anchor struct {
-	nodes []*node
+	first *node
+	nodes nodeSet
 	limit *Condition
 }
 
 func (a *analysis) anchors() (anchors []anchor) {
-	reaches := map[*node][]*node{}
+	var placed nodeSet
 	for _, n := range a.nodes {
-		reaches[n] = n.reach()
-	}
-	var placed []*node
-	for _, n := range a.nodes {
-		var found anchor
+		if placed.has(n) || slices.ContainsFunc(a.nodes, func(other *node) bool { return other.reaches(n) && !n.reaches(other) }) {
+			continue
+		}
+		found := anchor{first: n}
 		var limits []*Condition
-		isTied := slices.Contains(placed, n)
 		for _, other := range a.nodes {
-			if slices.Contains(reaches[other], n) {
-				isTied = isTied || !slices.Contains(reaches[n], other)
-				found.nodes, limits = append(found.nodes, other), append(limits, other.limits...)
+			if other.reaches(n) {
+				found.nodes.add(other)
+				limits = append(limits, other.limits...)
 			}
 		}
 		found.limit = all(limits)
-		if !isTied {
-			anchors, placed = append(anchors, found), append(placed, found.nodes...)
-		}
+		placed.addAll(found.nodes)
+		anchors = append(anchors, found)
 	}
 	return anchors
 }
 
 // anchored keeps the carriers that every other node is tied to.
 func (a *analysis) anchored(r relation) relation {
-	kept := slices.DeleteFunc(slices.Clone(r.carriers), func(c carrier) bool { return len(c.node.reach()) < len(a.nodes) })
+	kept := slices.DeleteFunc(slices.Clone(r.carriers), func(c carrier) bool {
+		return slices.ContainsFunc(a.nodes, func(n *node) bool { return !c.node.reaches(n) })
+	})
 	if len(kept) == 0 && len(r.carriers) > 0 {
 		r.why = "the table that its other tables are tied to is on the optional side of a join, or in a subquery"
 	}
@@ -79,6 +79,8 @@ func (a *analysis) anchored(r relation) relation {
 func (a *analysis) conclude() error {
 	if a.mentions > maxMentions {
 		return a.plan.NoKey(fmt.Sprintf("it uses tables more than %d times", maxMentions))
+	} else if a.budget < 0 {
+		return a.plan.NoKey("its subqueries are too long for how deeply they are nested, or for how often a WITH's are used")
 	}
 	apart := a.limit()
 	return cmp.Or(a.obstacle, a.checkTables(), apart)
@@ -98,9 +100,9 @@ func (a *analysis) limit() error {
 		p.Lookups = a.findLookups(p.anchor)
 		return nil
 	}
-	first, other := p.Table, anchors[len(anchors)-1].nodes[0].table
+	first, other := p.Table, anchors[len(anchors)-1].first.table
 	if p.Rows == nil {
-		first = anchors[0].nodes[0].table
+		first = anchors[0].first.table
 	}
 	p.apart = a.explain(first, other)
 	if slices.ContainsFunc(anchors, func(anchor anchor) bool { return anchor.limit == nil }) {

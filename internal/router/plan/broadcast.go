@@ -23,23 +23,26 @@ func (p *Plan) broadcast(name sqlparse.TableName) *placement.Table {
 // written returns the tables that an INSERT, an UPDATE or a DELETE may change.
 func (p *Plan) written() (names []sqlparse.TableName) {
 	var sources []*sqlparse.Source
-	var aliases []string
+	aliases := map[string]bool{}
 	switch s := p.Statement.Body.(type) {
 	case *sqlparse.Insert:
 		return []sqlparse.TableName{s.Table}
 	case *sqlparse.Update:
 		sources = s.Sources
 		for _, a := range s.Set {
-			aliases = append(aliases, a.Table)
+			aliases[a.Table] = true
 		}
 	case *sqlparse.Delete:
-		sources, aliases = s.Sources, s.Targets
+		sources = s.Sources
+		for _, target := range s.Targets {
+			aliases[target] = true
+		}
 	}
 	for _, s := range sqlparse.Flatten(sources) {
-		if !p.server.writesJoinedTables || aliases == nil {
+		if !p.server.writesJoinedTables || len(aliases) == 0 {
 			return []sqlparse.TableName{s.Table}
 		}
-		if slices.Contains(aliases, s.Alias) || slices.Contains(aliases, "") {
+		if aliases[s.Alias] || aliases[""] {
 			names = append(names, s.Table)
 		}
 	}

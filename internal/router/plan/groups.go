@@ -150,8 +150,9 @@ func (b *builder) sortedBy(e *sqlparse.Expr) Result {
 func (b *builder) sharedValue(e *sqlparse.Expr) int {
 	b.mustBeScalar(e)
 	// A key of the groups serves again.
+	expanded := b.expanded(e)
 	for _, key := range b.Groups.By {
-		if slices.Equal(b.Keys[key].Like, b.expanded(e)) {
+		if slices.Equal(b.Keys[key].Like, expanded) {
 			return b.value(GroupValue{Key: key})
 		}
 	}

@@ -21,18 +21,28 @@ type Condition struct {
 	Array bool
 	// items are the entries of a list in the text, one for each value. A database can do without those of others.
 	items []*sqlparse.Expr
+	// parts is the size of those in All or Any together.
+	parts int
+}
+
+// size returns how many conditions and values it takes to work it out.
+func (c *Condition) size() int {
+	if c == nil {
+		return 0
+	}
+	return 1 + c.parts + len(c.Values)
 }
 
 // conditions finds what a clause requires of the keys of some nodes, which are all in one slot.
 type conditions struct {
 	analysis *analysis
 	scope    *scope
-	nodes    []*node
+	nodes    nodeSet
 }
 
 // key returns a condition without values for a column that is one of those keys, or nil.
 func (k conditions) key(column *sqlparse.Expr) *Condition {
-	if r := k.scope.own(column); !r.sealed && r.unlessDetached == nil && slices.Contains(k.nodes, r.node) {
+	if r := k.scope.own(column); !r.sealed && r.unlessDetached == nil && k.nodes.has(r.node) {
 		return &Condition{Table: r.node.table, ByID: r.byID}
 	}
 	return nil
@@ -44,7 +54,9 @@ func (k conditions) of(e *sqlparse.Expr) *Condition {
 	case e.Kind == sqlparse.And:
 		var parts []*Condition
 		for _, arg := range e.Args {
-			parts = append(parts, k.of(arg))
+			if part := k.of(arg); part != nil {
+				parts = append(parts, part)
+			}
 		}
 		return all(parts)
 	case e.Kind == sqlparse.Or:
@@ -54,7 +66,7 @@ func (k conditions) of(e *sqlparse.Expr) *Condition {
 			if part == nil {
 				return nil
 			}
-			c.Any = append(c.Any, part)
+			c.Any, c.parts = append(c.Any, part), c.parts+part.size()
 		}
 		return c
 	case e.Kind == sqlparse.Equal:
@@ -81,7 +93,11 @@ func all(parts []*Condition) *Condition {
 	case 1:
 		return parts[0]
 	}
-	return &Condition{All: parts}
+	c := &Condition{All: parts}
+	for _, part := range parts {
+		c.parts += part.size()
+	}
+	return c
 }
 
 // comparison returns the condition that a column, or a row of columns, equals one of some values or rows.

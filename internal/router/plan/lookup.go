@@ -19,18 +19,18 @@ type Lookup struct {
 }
 
 // findLookups returns some of which every row that matters meets one, or nil.
-func (a *analysis) findLookups(anchor []*node) []Lookup {
-	p := a.plan
+func (a *analysis) findLookups(anchor nodeSet) []Lookup {
+	p, left := a.plan, a.plan.newBudget()
 	for _, c := range a.clauses {
 		if p.Writes && c.scope != p.scope {
 			continue
 		}
 		for _, s := range c.scope.sources {
 			t := p.sharded(s.Table)
-			if s.Renamed || len(s.carriers) != 1 || !slices.Contains(anchor, s.carriers[0].node) || p.Tables.Global(t) == nil {
+			if s.Renamed || len(s.carriers) != 1 || !anchor.has(s.carriers[0].node) || p.Tables.Global(t) == nil {
 				continue
 			}
-			if found := (finder{p, t, s, c.scope}).in(c.condition, nil); found != nil {
+			if found := (finder{p, t, s, c.scope, &left}).in(c.condition, nil); found != nil {
 				return found
 			}
 		}
@@ -44,25 +44,38 @@ type finder struct {
 	table  *placement.Table
 	source *source
 	scope  *scope
+	// budget pays for the conditions that each branch of an OR repeats.
+	budget *budget
 }
 
 // conjuncts returns the conditions that AND joins.
-func conjuncts(e *sqlparse.Expr) (all []*sqlparse.Expr) {
+func conjuncts(e *sqlparse.Expr) []*sqlparse.Expr { return appendConjuncts(nil, e) }
+
+func appendConjuncts(all []*sqlparse.Expr, e *sqlparse.Expr) []*sqlparse.Expr {
 	if e == nil {
-		return nil
+		return all
 	} else if e.Kind != sqlparse.And {
-		return []*sqlparse.Expr{e}
+		return append(all, e)
 	}
 	for _, arg := range e.Args {
-		all = append(all, conjuncts(arg)...)
+		all = appendConjuncts(all, arg)
 	}
 	return all
 }
 
 // in reads a condition, which holds together with some outer ones.
 func (f finder) in(e *sqlparse.Expr, outer []*sqlparse.Expr) []Lookup {
+	if *f.budget < 0 {
+		return nil
+	}
 	own := conjuncts(e)
 	all := slices.Concat(own, outer)
+	for _, condition := range all {
+		f.budget.spend(1)
+		if condition.Kind != sqlparse.Or {
+			f.budget.spend(len(condition.Args))
+		}
+	}
 	for _, u := range f.plan.Tables.Global(f.table) {
 		if condition := f.onIndex(u, all); condition != nil {
 			return []Lookup{{u, f.table, condition}}
@@ -102,17 +115,12 @@ func (f finder) onIndex(u *placement.Unique, conditions []*sqlparse.Expr) (joine
 		if at < 0 {
 			return nil
 		}
-		limited := f.limited(conditions[at], column.Name)
-		renamed := rewritten(conditions[at], func(e *sqlparse.Expr) Fragment {
-			switch {
-			case e == limited:
-				return SQL(f.plan.Statement.Dialect.Quote(column.Name))
-			case e != conditions[at]:
-				return part(e.Span)
-			}
+		whole, limited := conditions[at], f.limited(conditions[at], column.Name)
+		if !f.budget.spend(whole.End - whole.Start) {
 			return nil
-		})
-		joined = append(joined, renamed.In(" AND ({})")...)
+		}
+		joined = append(joined, piece{text: " AND (", span: sqlparse.Span{Start: whole.Start, End: limited.Start}},
+			piece{text: f.plan.Statement.Dialect.Quote(column.Name), span: sqlparse.Span{Start: limited.End, End: whole.End}}, piece{text: ")"})
 	}
 	return joined
 }

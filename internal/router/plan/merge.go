@@ -92,6 +92,9 @@ func (b *builder) refuse(why string) { b.Obstacle = cmp.Or(b.Obstacle, why) }
 // MergeWith plans a query's merge. The columns are nil until it has said that it needs them.
 func (p *Plan) MergeWith(columns Columns) Merge {
 	q := p.Statement.Body.(*sqlparse.Query)
+	if left := p.newBudget(); !left.spend(mergeCost(q)) {
+		return Merge{Obstacle: "it has too many terms to group or sort by for the size of its list, or its expressions are nested too deeply"}
+	}
 	b := &builder{
 		Select: q.Selects[0], plan: p, query: q, scope: p.scope, dialect: p.Statement.Dialect, server: p.server, columns: columns,
 		aliases: map[*sqlparse.Expr]*sqlparse.Expr{}, spelling: map[*sqlparse.Expr]Fragment{},
@@ -327,6 +330,6 @@ func (p *Plan) AsksByShardKey(args []any) bool {
 	if first := terms[0]; len(terms) > 1 && first.Kind == sqlparse.Equal && p.valueOf(first.Args[1]).In(args).Text {
 		terms = terms[1:]
 	}
-	c := conditions{p.analyse(), p.scope, p.nodes}.of(terms[0])
+	c := conditions{p.analyse(), p.scope, filteredNodes(p.scope.sources)}.of(terms[0])
 	return c != nil && c.Table == p.Table && !c.ByID
 }

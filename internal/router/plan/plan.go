@@ -80,10 +80,9 @@ type Plan struct {
 	scope   *scope
 	where   *sqlparse.Expr
 	whereAt int
-	// relation has the rows of a SELECT, and nodes every sharded table in it.
+	// relation has the rows of a SELECT.
 	relation relation
-	nodes    []*node
-	anchor   []*node // the nodes that Keys limits
+	anchor   nodeSet // the nodes that Keys limits
 	apart    error   // see NotTogether
 }
 
@@ -174,6 +173,7 @@ func (p *Plan) sharded(name sqlparse.TableName) *placement.Table {
 
 func (p *Plan) findTables() {
 	_, guessing := p.Statement.Body.(sqlparse.Other)
+	unknown := map[string]bool{}
 	for _, name := range p.Statement.Tables {
 		t, match := p.find(name)
 		switch match {
@@ -189,8 +189,8 @@ func (p *Plan) findTables() {
 		case placement.Unclaimed:
 			p.Refusal = p.Advice.Unclaimed(name.Name)
 		}
-		if t == nil && !name.Guessed && !guessing && !slices.Contains(p.UnknownTables, name.Name) {
-			p.UnknownTables = append(p.UnknownTables, name.Name)
+		if t == nil && !name.Guessed && !guessing && !unknown[name.Name] {
+			unknown[name.Name], p.UnknownTables = true, append(p.UnknownTables, name.Name)
 		}
 	}
 	if p.Table == nil && p.Sharded != nil {

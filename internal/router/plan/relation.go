@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,13 @@ import (
 
 // query reads a query inside another statement.
 func (a *analysis) query(q *sqlparse.Query, outer *scope) relation {
+	length := len(q.With) + q.OrderBy.End - q.OrderBy.Start
+	for _, s := range q.Selects {
+		length += s.End - s.Start
+	}
+	if !a.budget.spend(length) {
+		return relation{}
+	}
 	outer = a.withs(q.With, outer)
 	if q.Into {
 		a.refuse(a.plan.NoKey("it has an INTO"))
@@ -52,10 +58,10 @@ func (a *analysis) rows(s *sqlparse.Select, q *sqlparse.Query, outer *scope) (re
 	for _, e := range computed(s, q) {
 		a.visit(e, sc, e == s.Having)
 	}
-	r := sc.joined()
+	r, starred := sc.joined(), map[*source]bool{}
 	for _, item := range s.Items {
 		if item.Expr.Kind == sqlparse.Star {
-			r.addStar(sc, item.Expr.Table)
+			r.addStar(sc, item.Expr.Table, starred)
 			continue
 		}
 		c := column{item.Alias, sc.own(item.Expr)}
@@ -70,6 +76,7 @@ func (a *analysis) rows(s *sqlparse.Select, q *sqlparse.Query, outer *scope) (re
 		}
 		r.columns = append(r.columns, c)
 	}
+	a.budget.spend(len(r.columns))
 	if slices.ContainsFunc(append(computed(s, q), s.Where), a.plan.countsRows) {
 		r = r.narrowed(nil, rowNumberObstacle)
 	}
@@ -88,11 +95,13 @@ func (sc *scope) joined() relation {
 	return r
 }
 
-func (r *relation) addStar(sc *scope, table string) {
+// addStar passes over the sources that an earlier star has had, since their columns would say nothing new.
+func (r *relation) addStar(sc *scope, table string, done map[*source]bool) {
 	for _, s := range sc.sources {
-		if table != "" && s.Alias != table {
+		if table != "" && s.Alias != table || done[s] {
 			continue
 		}
+		done[s] = true
 		for _, c := range s.columns {
 			c.ref.nullable = c.ref.nullable || s.optional
 			if r.starred || table == "" && sc.merges && s.optional {
@@ -176,26 +185,37 @@ func (r relation) distinctKeys(s *sqlparse.Select, sc *scope) (keys []ref) {
 	return keys
 }
 
+// maxWindowChain is how many named windows, one built on another, are followed to find a partition.
+const maxWindowChain = 16
+
 func (r relation) windowed(s *sqlparse.Select, q *sqlparse.Query, sc *scope) relation {
+	isNamed := map[*sqlparse.Expr]bool{}
+	for _, w := range s.Windows {
+		isNamed[w] = true
+	}
+	kept, seen := r, map[*sqlparse.Expr]bool{}
 	for _, e := range computed(s, q) {
 		e.Has(func(w *sqlparse.Expr) bool {
-			if w.Kind != sqlparse.Window || s.Windows != nil && slices.Contains(slices.Collect(maps.Values(s.Windows)), w) {
+			if w.Kind != sqlparse.Window || isNamed[w] {
 				return false
 			}
-			for range s.Windows { // one may build on another
-				if w.Partition == nil && s.Windows[w.Name] != nil {
-					w = s.Windows[w.Name]
+			for i := 0; i < maxWindowChain && w.Partition == nil && s.Windows[w.Name] != nil; i++ {
+				w = s.Windows[w.Name]
+			}
+			if !seen[w] {
+				var keys []ref
+				for _, part := range w.Partition {
+					keys = append(keys, sc.own(part))
 				}
+				seen[w], kept.carriers = true, kept.within(keys)
 			}
-			var keys []ref
-			for _, part := range w.Partition {
-				keys = append(keys, sc.own(part))
-			}
-			r = r.narrowed(r.within(keys), windowObstacle)
 			return false
 		})
 	}
-	return r
+	if len(seen) == 0 {
+		return r
+	}
+	return r.narrowed(kept.carriers, windowObstacle)
 }
 
 // within returns the carriers that stay ones when the rows that agree in some values are put together.
@@ -205,15 +225,25 @@ func (r relation) within(keys []ref) (kept []carrier) {
 			if !key.locates() || key.nullable || key.sealed || !c.node.reaches(key.node) {
 				continue
 			}
-			next := carrier{c.node, slices.Concat(c.unlessDetached, key.unlessDetached)}
+			next := carrier{c.node, withKeys(c.unlessDetached, key.unlessDetached...)}
 			if key.mayBeDetached() {
-				next.unlessDetached = append(next.unlessDetached, key)
+				next.unlessDetached = withKeys(next.unlessDetached, key)
 			}
 			kept = append(kept, next)
 		}
 	}
 	slices.SortStableFunc(kept, func(a, b carrier) int { return len(a.unlessDetached) - len(b.unlessDetached) })
 	return slices.CompactFunc(kept, func(a, b carrier) bool { return a.node == b.node })
+}
+
+// withKeys returns a list of shard keys with some more, each node's once. It leaves the old list as it is.
+func withKeys(keys []ref, more ...ref) []ref {
+	for _, key := range more {
+		if !slices.ContainsFunc(keys, func(known ref) bool { return known.node == key.node }) {
+			keys = append(slices.Clip(keys), key)
+		}
+	}
+	return keys
 }
 
 // narrowed returns the relation with fewer carriers. A column that is in the slot of none of those is sealed.
@@ -232,7 +262,7 @@ func (r relation) narrowed(carriers []carrier, why string) relation {
 		// A condition on the key itself is not met by its NULL group.
 		for _, key := range carriers[at].unlessDetached {
 			if key.node != value.node || value.byID {
-				value.unlessDetached = append(slices.Clip(value.unlessDetached), key)
+				value.unlessDetached = withKeys(value.unlessDetached, key)
 			}
 		}
 	}

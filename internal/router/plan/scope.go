@@ -17,25 +17,44 @@ import (
 // A node is one mention of a sharded table.
 type node struct {
 	table *placement.Table
-	// ties are the nodes whose rows matter only in the slot of this one's.
-	ties   []*node
+	// number is its place among the analysis's nodes.
+	number int
+	// reach has the node, and those whose rows matter only in the slot of this one's, through any number of others.
+	reach  nodeSet
 	limits []*Condition
 	// hasKey is true if no row whose shard key is NULL matters.
 	hasKey bool
 }
 
-// reach returns the node, and all that are tied to it through any number of others.
-func (n *node) reach() []*node {
-	found := []*node{n}
-	for i := 0; i < len(found); i++ {
-		for _, next := range found[i].ties {
-			found = appendNew(found, next)
-		}
+func (n *node) limit(c *Condition) {
+	if c != nil {
+		n.limits = append(n.limits, c)
 	}
-	return found
 }
 
-func (n *node) reaches(other *node) bool { return slices.Contains(n.reach(), other) }
+func (n *node) reaches(other *node) bool { return n.reach.has(other) }
+
+// A nodeSet has a bit for each node of an analysis.
+type nodeSet [maxMentions/64 + 1]uint64
+
+func (s *nodeSet) has(n *node) bool { return n != nil && s[n.number/64]&(1<<(n.number%64)) != 0 }
+
+func (s *nodeSet) add(n *node) {
+	if n != nil {
+		s[n.number/64] |= 1 << (n.number % 64)
+	}
+}
+
+func (s *nodeSet) addAll(other nodeSet) {
+	for i := range s {
+		s[i] |= other[i]
+	}
+}
+
+func only(n *node) (s nodeSet) {
+	s.add(n)
+	return s
+}
 
 // A ref is a value that is a node's shard key or ID. Any other value has the zero ref.
 type ref struct {
@@ -93,16 +112,28 @@ type source struct {
 	relation
 	// optional is true on the side of an outer join that may have no row.
 	optional bool
+	// byName has the first column of each name, and nodes those on which a condition over the source has an effect.
+	byName map[string]ref
+	nodes  nodeSet
+}
+
+func (s *source) index() {
+	s.byName = map[string]ref{}
+	for _, c := range slices.Backward(s.columns) {
+		if s.byName[c.name] = c.ref; !c.ref.sealed {
+			s.nodes.add(c.ref.node)
+		}
+	}
+	for _, c := range s.carriers {
+		s.nodes.add(c.node)
+	}
 }
 
 // named returns the source's column of a name.
 func (s *source) named(name string) (r ref, found bool) {
-	at := slices.IndexFunc(s.columns, func(c column) bool { return c.name == name })
-	if at >= 0 {
-		r = s.columns[at].ref
-	}
+	r, found = s.byName[name]
 	r.nullable = r.nullable || s.optional
-	return r, at >= 0
+	return r, found
 }
 
 // A scope has the names that one SELECT, or one WITH, can use.

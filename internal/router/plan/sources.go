@@ -10,9 +10,6 @@ import (
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
-// maxMentions bounds the work on a statement whose WITH entries name each other again and again.
-const maxMentions = 500
-
 // An analysis builds the graph of one statement.
 type analysis struct {
 	plan  *Plan
@@ -20,6 +17,8 @@ type analysis struct {
 	// seen has the offsets of the tables that it has understood. One that it has not gets the statement refused.
 	seen     map[int]bool
 	mentions int
+	// budget pays for each reading of a query. Nested ones, and the entries of a WITH, are read more than once.
+	budget budget
 	// values has the limit on the one column of each subquery.
 	values map[*sqlparse.Expr]*Condition
 
@@ -45,13 +44,18 @@ func (a *analysis) refuse(err error) { a.obstacle = cmp.Or(a.obstacle, err) }
 // from adds some sources to a scope, and returns them.
 func (a *analysis) from(list []*sqlparse.Source, sc *scope) (added []*source) {
 	regular := !slices.ContainsFunc(list, func(s *sqlparse.Source) bool { return s.Interleaved })
+	first := len(sc.sources)
 	chain := 0 // where the sources start that a USING surely joins, since a comma binds more loosely
 	for _, s := range list {
+		if len(sc.sources) >= maxMentions {
+			a.mentions = maxMentions + 1
+			break
+		}
 		left, right := added, a.source(s, sc)
 		if s.On == nil && s.Using == nil && !s.Natural {
 			chain = len(left)
 		}
-		added, sc.merges = append(added, right...), sc.merges || s.Natural || s.Using != nil
+		added, sc.merges = sc.sources[first:], sc.merges || s.Natural || s.Using != nil
 		// A join's condition drops rows of these only.
 		filtered, optional := added, []*source(nil)
 		switch {
@@ -66,8 +70,11 @@ func (a *analysis) from(list []*sqlparse.Source, sc *scope) (added []*source) {
 		on := *sc
 		on.merges = on.merges || len(sc.sources) > 2
 		a.filter(s.On, &on, filtered)
-		for _, n := range filteredNodes(filtered) {
-			n.limits = append(n.limits, conditions{a, &on, []*node{n}}.of(s.On))
+		nodes := filteredNodes(filtered)
+		for _, n := range a.nodes {
+			if nodes.has(n) {
+				n.limit(conditions{a, &on, only(n)}.of(s.On))
+			}
 		}
 		for i := 0; i < len(s.Using) && len(right) == 1; i++ {
 			if partner := a.partner(left, chain, s.Using[i]); partner != nil {
@@ -118,6 +125,7 @@ func (a *analysis) source(s *sqlparse.Source, sc *scope) []*source {
 	if s.Renamed {
 		one.columns = nil
 	}
+	one.index()
 	sc.sources = append(sc.sources, one)
 	return []*source{one}
 }
@@ -141,7 +149,8 @@ func (a *analysis) table(name sqlparse.TableName, sc *scope) relation {
 	if t == nil {
 		return relation{}
 	}
-	n := &node{table: t}
+	n := &node{table: t, number: len(a.nodes)}
+	n.reach.add(n)
 	a.nodes, a.seen[name.At] = append(a.nodes, n), true
 	r := relation{columns: []column{{strings.ToLower(t.Key.Name), ref{node: n}}}, starred: true, carriers: []carrier{{node: n}}}
 	if t.HasID() {
@@ -169,6 +178,10 @@ func (a *analysis) named(in *scope, name sqlparse.TableName, hidden *placement.T
 
 // withs returns a scope that has some entries too.
 func (a *analysis) withs(entries []sqlparse.With, sc *scope) *scope {
+	if len(entries) > maxMentions {
+		a.mentions = maxMentions + 1
+		return sc
+	}
 	for _, entry := range entries {
 		if _, reads := entry.Body.(*sqlparse.Query); !reads {
 			a.refuse(a.plan.NoKey("it has a write inside a WITH"))
@@ -179,16 +192,9 @@ func (a *analysis) withs(entries []sqlparse.With, sc *scope) *scope {
 }
 
 // filteredNodes returns the nodes on which a condition over some sources has an effect.
-func filteredNodes(sources []*source) (nodes []*node) {
+func filteredNodes(sources []*source) (nodes nodeSet) {
 	for _, s := range sources {
-		for _, c := range s.columns {
-			if !c.ref.sealed {
-				nodes = appendNew(nodes, c.ref.node)
-			}
-		}
-		for _, c := range s.carriers {
-			nodes = appendNew(nodes, c.node)
-		}
+		nodes.addAll(s.nodes)
 	}
 	return nodes
 }
@@ -201,9 +207,11 @@ func (a *analysis) where(e *sqlparse.Expr, sc *scope) {
 	a.clauses = append(a.clauses, clause{e, sc})
 	a.filter(e, sc, sc.sources)
 	var done []*node
-	for _, n := range filteredNodes(sc.sources) {
-		if !slices.ContainsFunc(done, func(twin *node) bool { return twin.reaches(n) && n.reaches(twin) }) {
-			done, n.limits = append(done, n), append(n.limits, conditions{a, sc, n.reach()}.of(e))
+	nodes := filteredNodes(sc.sources)
+	for _, n := range a.nodes {
+		if nodes.has(n) && !slices.ContainsFunc(done, func(twin *node) bool { return twin.reaches(n) && n.reaches(twin) }) {
+			done = append(done, n)
+			n.limit(conditions{a, sc, n.reach}.of(e))
 		}
 	}
 }
@@ -256,7 +264,11 @@ func (a *analysis) tie(to, tied ref) {
 		}
 	}
 	if to.locates() && tied.locates() && !tied.sealed {
-		to.node.ties = append(to.node.ties, tied.node)
+		for _, n := range a.nodes {
+			if n.reaches(to.node) {
+				n.reach.addAll(tied.node.reach)
+			}
+		}
 		a.plan.Attached = withTables(a.plan.Attached, tied.unlessDetached)
 	}
 }
@@ -295,7 +307,10 @@ func (a *analysis) subquery(e *sqlparse.Expr, sc *scope) relation {
 				limits = append(limits, n.limits...)
 			}
 		}
-		a.values[e] = all(limits)
+		// Subqueries that are tied both ways repeat each other's limits, twice as often with each level. One that is left out only routes less.
+		if c := all(limits); c.size() <= len(a.plan.Statement.Text) {
+			a.values[e] = c
+		}
 	}
 	return r
 }

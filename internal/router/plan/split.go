@@ -73,15 +73,19 @@ func (s *Split) cutLists() {
 	p, args := s.plan, s.args
 	// A list can limit several tables.
 	cut := map[*sqlparse.Expr]bool{}
-	var cutArrays []int
+	var uses []int // of each argument, once there is an array
 	for c := range p.Keys.leaves {
 		switch {
 		case c.items != nil && !cut[c.items[0]]:
 			cut[c.items[0]] = true
 			s.edits = append(s.edits, edit{Span: sqlparse.Span{Start: c.items[0].Start, End: c.items[len(c.items)-1].End}, list: sortValues(c, args.Values)})
-		case c.Array && p.usesOnce(c.Values[0].argument) && !slices.Contains(cutArrays, c.Values[0].argument):
-			cutArrays = append(cutArrays, c.Values[0].argument)
-			if _, isArray := arrayOf(args.Values[c.Values[0].argument]); isArray {
+		case c.Array:
+			if uses == nil {
+				uses = p.uses()
+			}
+			at := c.Values[0].argument
+			if _, isArray := arrayOf(args.Values[at]); isArray && uses[at] == 1 {
+				uses[at] = 0
 				s.edits = append(s.edits, edit{list: sortValues(c, args.Values)})
 			}
 		}
@@ -136,14 +140,13 @@ func (s *Split) remove(clauses ...sqlparse.Span) {
 	}
 }
 
-func (p *Plan) usesOnce(argument int) bool {
-	uses := 0
+// uses returns how many placeholders each argument has.
+func (p *Plan) uses() []int {
+	uses := make([]int, p.Statement.Arguments)
 	for _, mark := range p.Statement.Marks {
-		if mark.Argument == argument {
-			uses++
-		}
+		uses[mark.Argument]++
 	}
-	return uses == 1
+	return uses
 }
 
 func sortValues(c *Condition, args []any) *list {
@@ -171,12 +174,14 @@ func (l *list) pick(slots placement.Slots) []int {
 
 // For returns the statement for the database that has these slots. It is safe for concurrent use.
 func (s *Split) For(slots placement.Slots) (string, []any) {
-	values := s.args.Values
+	values, isShared := s.args.Values, true
 	for _, e := range s.edits {
 		if e.list != nil && e.list.Array {
 			at := e.list.Values[0].argument
 			elements, _ := arrayOf(values[at])
-			values = slices.Clone(values)
+			if isShared {
+				values, isShared = slices.Clone(values), false
+			}
 			values[at] = elements.pick(e.list.pick(slots))
 		}
 	}

@@ -69,8 +69,12 @@ func Unknowable(u *placement.Unique, why string) error {
 
 // planClaims finds what an INSERT or an UPDATE writes to such indexes.
 func (p *Plan) planClaims() (err error) {
+	var written []*placement.Table
 	for _, name := range p.written() {
-		for _, u := range p.Tables.Global(p.sharded(name)) {
+		written = appendNew(written, p.sharded(name))
+	}
+	for _, t := range written {
+		for _, u := range p.Tables.Global(t) {
 			before := len(p.Claims)
 			switch body := p.Statement.Body.(type) {
 			case *sqlparse.Insert:

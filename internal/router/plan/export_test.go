@@ -1,0 +1,4 @@
+package plan
+
+// BaseBudget lets a test see with short statements what long ones cost.
+var BaseBudget = &baseBudget
