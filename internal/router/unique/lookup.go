@@ -51,7 +51,7 @@ func readClaims(ctx context.Context, c *session.Statement, l plan.Lookup) ([][]a
 		return nil, turn.End(err)
 	}
 	var found session.Answer
-	text, args := c.Plan.ClaimsQuery(l, c.Bound, s.Tx != nil && c.Plan.Locks)
+	text, args := c.Plan.ClaimsQuery(l, c.Bound, s.Tx != nil && (c.Plan.Locks || c.Plan.Statement.Locks))
 	err = turn.End(found.Read(conn.QueryContext(ctx, text, args...)))
 	if db.IsMissingTable(err) {
 		return nil, claimsGone(ctx, &s, c.Snapshot, l.Index, err)
