@@ -96,6 +96,9 @@ var firstStatements = map[string]func(s *site, db *gorm.DB, n sqltype.ID){
 		must.OK(s, result.Error)
 		must.Equal(s, result.RowsAffected, 8)
 	},
+	"no list of columns": func(s *site, db *gorm.DB, n sqltype.ID) {
+		must.OK(s, db.Exec("INSERT INTO authors VALUES (?, 'a', 0)", base+n+1).Error)
+	},
 	"upsert": func(s *site, db *gorm.DB, n sqltype.ID) {
 		must.OK(s, db.Clauses(clause.OnConflict{UpdateAll: true}).Create(&[]Author{{ID: base + n + 1}, {ID: base + n + 3}}).Error)
 	},
@@ -141,7 +144,7 @@ func TestFirstStatementAfterAMove(t *testing.T) {
 			}
 		}
 		must.Equal(s, s.rows("a,c,d", fmt.Sprint("SELECT version FROM authors WHERE id < ", base+4)), split("2,2,2,2"))
-		must.Equal(s, s.verify(), map[string]int64{"authors": 8 + 2*(8+2+1), "posts": 8 + 2*8, "comments": 0})
+		must.Equal(s, s.verify(), map[string]int64{"authors": 8 + 2*(8+1+2+1), "posts": 8 + 2*8, "comments": 0})
 	})
 }
 

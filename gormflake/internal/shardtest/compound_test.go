@@ -64,6 +64,7 @@ var (
 		"WITH dear AS (SELECT * FROM essays WHERE price > 1 AND writer_id <> @1) SELECT COUNT(*) FROM (SELECT DISTINCT price FROM dear) t",
 		"SELECT COUNT(*) FROM (SELECT id FROM writers UNION ALL SELECT id FROM essays UNION ALL SELECT id FROM genres) t",
 		"SELECT 'writer' AS kind, email AS label, id FROM writers UNION ALL SELECT 'essay', title, id FROM essays ORDER BY label DESC, kind, 3 LIMIT 12 OFFSET 5",
+		"SELECT UPPER(email) AS u FROM writers UNION ALL SELECT title FROM essays WHERE writer_id = @3 ORDER BY u DESC",
 		"SELECT score AS n FROM writers UNION ALL SELECT price FROM essays UNION ALL SELECT 7 ORDER BY 1",
 		"WITH good AS (SELECT id FROM writers WHERE score > 20) SELECT id FROM good UNION ALL SELECT DISTINCT writer_id FROM essays WHERE writer_id IS NOT NULL ORDER BY id DESC",
 	}

@@ -85,6 +85,7 @@ func TestUnions(t *testing.T) {
 		{postgres, first + "(SELECT 1 OFFSET 1 LIMIT 5)", "UNION ALL (SELECT 1, 1 LIMIT 0 )"},
 		{postgres, first + second + " ORDER BY 1", "SELECT gormflake_union.*, gormflake_union.a FROM (SELECT a FROM users UNION ALL (SELECT b FROM orders LIMIT 0 )) gormflake_union ORDER BY 1"},
 		{sqlite, first + second + " WHERE c OR d ORDER BY a", "SELECT a, a FROM users UNION ALL SELECT b, b FROM orders WHERE 0 AND (c OR d) ORDER BY a"},
+		{sqlite, `SELECT "a" FROM users UNION ALL SELECT "a" FROM users ORDER BY 1`, `SELECT "a", "a" FROM users WHERE 0`},
 		{sqlite, first + "SELECT COUNT(*)", "SELECT COUNT(*), 1 WHERE 0 GROUP BY NULL"},
 
 		{mysql, first + second + " UNION SELECT 1", "only UNION ALL"},
@@ -93,10 +94,12 @@ func TestUnions(t *testing.T) {
 		{mysql, first + "(" + second + " LIMIT 1)", "part 2 of its UNION ALL"},
 		{mysql, first + "SELECT mine(b) FROM orders", "part 2 of its UNION ALL"},
 		{mysql, first + "SELECT b FROM orders, old", "not tied"},
-		{mysql, first + second + " ORDER BY a + 1", "sorted by a + 1"},
+		{mysql, first + second + " ORDER BY a + 1", "by a + 1: give"},
 		{mysql, "SELECT a, A FROM users UNION ALL SELECT 1, 2 ORDER BY 2", "a name of its own"},
-		{sqlite, first + "SELECT random() ORDER BY 1", "sorted by 1"},
-		{sqlite, "SELECT 'a' FROM users UNION ALL " + second + " ORDER BY 1", "sorted by 1"},
+		{sqlite, "SELECT TRUE FROM users UNION ALL " + second + " ORDER BY 1", "by 1: list"},
+		{sqlite, `SELECT "a" FROM users UNION ALL ` + second + " ORDER BY 1", "by 1: list"},
+		{sqlite, first + "SELECT random() ORDER BY 1", "by 1: list"},
+		{sqlite, "SELECT id FROM users UNION ALL " + second + " ORDER BY 1", "by 1: list"},
 	}, func(p *plan.Plan) string {
 		err := p.Refusal
 		if err == nil && p.Merge.Obstacle != "" {

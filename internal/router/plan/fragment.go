@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"slices"
 	"strings"
@@ -96,11 +97,16 @@ func (p *Plan) Build(args Arguments, parts ...Fragment) (string, []any) {
 func (p *Plan) OverNoRows(list Fragment) Fragment {
 	q := p.Statement.Body.(*sqlparse.Query)
 	s := q.Selects[0]
+	with := part(sqlparse.Span{End: s.Start})
 	var from Fragment
-	if p.Union != nil && p.Union.wraps {
+	if u := p.Union; u != nil && u.wraps {
 		from = part(sqlparse.Span{Start: s.Start, End: q.Start}).In("FROM ({}) " + unionName)
 	} else {
-		from = part(sqlparse.Span{Start: s.Items[len(s.Items)-1].End, End: max(s.FromEnd, s.Items[len(s.Items)-1].End)})
+		if u != nil {
+			s = cmp.Or(u.collates, u.Parts[0].Select)
+		}
+		end := s.Items[len(s.Items)-1].End
+		from = part(sqlparse.Span{Start: end, End: max(s.FromEnd, end)})
 	}
-	return slices.Concat(part(sqlparse.Span{End: s.Start}), list.In("SELECT {} "), from, SQL(" WHERE 1 = 0"))
+	return slices.Concat(with, list.In("SELECT {} "), from, SQL(" WHERE 1 = 0"))
 }

@@ -17,6 +17,8 @@ type Union struct {
 	Parts []Part
 	// wraps is true if it becomes a subquery, so that the keys of its order have those types too.
 	wraps bool
+	// collates is the part whose columns have the collations of those keys otherwise, or nil for the first.
+	collates *sqlparse.Select
 }
 
 // A Part is one of a Union's SELECTs.

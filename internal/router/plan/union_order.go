@@ -55,7 +55,11 @@ func (p *Plan) mergeUnion(q *sqlparse.Query) Merge {
 			key = p.keyOfStars(e)
 		}
 		if key.Expr == nil {
-			b.refuse("its UNION ALL is sorted by " + p.text(e.Span) + ", which has to be the name of a plain column that each part lists")
+			remedy := "give that column an alias in the first part, and sort by the alias"
+			if !u.wraps {
+				remedy = "list that column in each part, with no *, as the same kind of plain column or aggregate"
+			}
+			b.refuse("the router cannot sort its UNION ALL by " + p.text(e.Span) + ": " + remedy)
 			break
 		}
 		seen[p.text(e.Span)] = true
@@ -125,38 +129,57 @@ func (p *Plan) wrappedKey(e *sqlparse.Expr, at int) Key {
 	return Key{Expr: column, Like: column}
 }
 
-// keyOfItems is for SQLite, where each part repeats its item at a position. That has to give the same value again, and the first
-// part's has to say in which collation all are sorted.
+// keyOfItems is for SQLite, where each part repeats its item at a position. That has to give the same value again. All are sorted
+// in the collation of the first that has one, so it has to be certain which that is.
 func (p *Plan) keyOfItems(at int) Key {
-	parts := p.Union.Parts
-	key := Key{Expr: Fragment{{term: len(parts[0].terms) + 1}}, Like: SQL("NULL")}
-	// A column has a collation, even if it is the default, except for an integer primary key.
-	isID := func(one Part) bool {
-		e := one.Items[at].Expr
-		return e.Kind == sqlparse.Column && slices.ContainsFunc(p.Sharded, func(t *placement.Table) bool {
-			return t.Key.Is(e.Name) && !t.Key.Text || t.ID.Is(e.Name) && !t.ID.Text
-		})
-	}
+	u := p.Union
+	key := Key{Expr: Fragment{{term: len(u.Parts[0].terms) + 1}}, Like: SQL("NULL")}
 	varies := func(e *sqlparse.Expr) bool {
 		return e.Kind == sqlparse.Subquery || e.Kind == sqlparse.Call && mayBeAggregate(e) && aggregateOf(e) == Any
 	}
-	decided := false
-	for i, one := range parts {
+	decided, unsure := false, "" // unsure is an earlier column, with its table, that may have a collation
+	for i, one := range u.Parts {
 		if at >= len(one.Items) || slices.ContainsFunc(one.Items, isStar) {
 			return Key{}
 		}
 		e := one.Items[at].Expr
-		text := strings.ToLower(p.text(e.Span))
-		passesCollation := e.Kind == sqlparse.Column && !isID(one) || e.Name == "cast" || strings.HasPrefix(strings.TrimLeft(text, "( \t\r\n"), "+")
-		if i == 0 && e.Kind == sqlparse.Column && !isID(one) {
-			key.Like, decided = part(e.Span), true
+		text := strings.ToLower(strings.TrimLeft(p.text(e.Span), "( \t\r\n"))
+		column := text + " of " + strconv.Itoa(i)
+		if len(one.From) == 1 && one.From[0].Table.Name != "" {
+			column = text + " in " + one.From[0].Table.Name
 		}
-		if e.Has(varies) || strings.Contains(text, "collate") || passesCollation && !decided {
+		switch {
+		case e.Has(varies) || strings.Contains(text, "collate"):
 			return Key{}
+		case decided:
+		case e.Name == "cast" || strings.HasPrefix(text, "+"): // which keep a column's collation
+			return Key{}
+		case e.Kind != sqlparse.Column || column == unsure:
+		case p.isIntegerKey(e.Name): // which has no text, and a collation unless it is the primary key
+			unsure = cmp.Or(unsure, column)
+		case unsure != "" || u.collates != nil && u.collates != one.Select:
+			return Key{}
+		default:
+			key.Like, u.collates, decided, unsure = part(e.Span), one.Select, p.hasCollation(e, one.Select), column
 		}
-		parts[i].terms = append(one.terms, part(e.Span))
+		u.Parts[i].terms = append(one.terms, part(e.Span))
 	}
 	return key
+}
+
+func (p *Plan) isIntegerKey(name string) bool {
+	return slices.ContainsFunc(p.Sharded, func(t *placement.Table) bool { return t.Key.Is(name) && !t.Key.Text || t.ID.Is(name) && !t.ID.Text })
+}
+
+// notColumns are the words that SQLite may read as something else than a stored column.
+var notColumns = strings.Fields("true false current_date current_time current_timestamp rowid _rowid_ oid")
+
+// hasCollation reports whether a name surely is that of a sharded table's column. One in double quotes may be a string.
+func (p *Plan) hasCollation(e *sqlparse.Expr, s *sqlparse.Select) bool {
+	isOther := func(from *sqlparse.Source) bool {
+		return p.sharded(from.Table) == nil && (e.Table == "" || e.Table == from.Alias)
+	}
+	return !slices.Contains(notColumns, e.Name) && (e.Table != "" || !strings.Contains(p.text(e.Span), `"`)) && !slices.ContainsFunc(sqlparse.Flatten(s.From), isOther)
 }
 
 // keyOfStars is keyOfItems for a column of parts that each select all of the same table.
