@@ -162,7 +162,7 @@ func (p *Plan) keyOfItems(at int) Key {
 		default:
 			key.Like, u.collates, decided, unsure = part(e.Span), one.Select, p.hasCollation(e, one.Select), column
 		}
-		u.Parts[i].terms = append(one.terms, part(e.Span))
+		u.Parts[i].terms = append(u.Parts[i].terms, part(e.Span))
 	}
 	return key
 }
