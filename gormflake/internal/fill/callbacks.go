@@ -119,6 +119,9 @@ func (c *Callbacks) beginCreate(db *gorm.DB) {
 		db.AddError(err)
 		return
 	}
+	if c.Router == nil && len(plan.Auto) == 0 && plan.Shard == nil && plan.Borrowed == nil && !plan.HasAssociations {
+		return // nothing is filled, placed or taken back, so the statement needs no state
+	}
 	st := begin(stmt, plan)
 	if db.AddError(c.findShardKey(stmt, st)) != nil || len(plan.Auto) == 0 {
 		return

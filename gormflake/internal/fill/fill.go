@@ -117,7 +117,7 @@ func (st *state) fillFromSource(ctx context.Context, f *model.Field, rows []mode
 	return nil
 }
 
-// fillColumn is the short way through a plain batch of new rows.
+// fillColumn is the short way through plain new rows.
 func (c *Callbacks) fillColumn(db *gorm.DB, st *state, column model.Column) error {
 	ids := make([]sqltype.ID, column.Len())
 	if err := c.idsFor(db, st, column.Field, ids); err != nil {

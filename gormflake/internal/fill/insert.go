@@ -164,11 +164,11 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 	return func(tx *gorm.DB) {
 		stmt := tx.Statement
 		st := stateOf(stmt)
-		if st == nil || tx.Error != nil || tx.DryRun {
-			insert(tx)
+		if tx.Error == nil && !tx.DryRun && tx.AddError(c.checkTable(stmt, st)) != nil {
 			return
 		}
-		if c.Tables.Asks && !st.assigned() && tx.AddError(c.Tables.CheckOnce(stmt.Context, catalog.TableOf(stmt), st.plan)) != nil {
+		if st == nil || tx.Error != nil || tx.DryRun {
+			insert(tx)
 			return
 		}
 		if tx.AddError(stmt.Context.Err()) != nil {
@@ -196,6 +196,20 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 			setInsertID(stmt, st.plan)
 		}
 	}
+}
+
+// checkTable makes sure that the table has room for the model's IDs. A model with no state may still have a foreign key that holds some.
+func (c *Callbacks) checkTable(stmt *gorm.Statement, st *state) (err error) {
+	var plan *model.Plan
+	if st == nil {
+		plan, err = c.planOf(stmt)
+	} else if !st.assigned() {
+		plan = st.plan
+	}
+	if plan == nil || !c.Tables.Asks {
+		return err
+	}
+	return c.Tables.CheckOnce(stmt.Context, catalog.TableOf(stmt), plan)
 }
 
 // Send runs the INSERT, and notes whether its rows may now exist.

@@ -7,21 +7,24 @@ import (
 	"github.com/gormflake/gormflake/sqltype"
 )
 
-// A Column is one int64 field in every struct of a slice.
+// A Column is one int64 field in every struct of a slice, or in one struct.
 type Column struct {
 	Rows
 	Field *Field
 }
 
-// BlankIn returns the field's column, if the rows are a slice of structs or of pointers to them, and it is a plain int64 that is zero in all.
+// BlankIn returns the field's column, if it is a plain int64 that is zero in all rows. Those have to be one struct that can be written, or
+// a slice of structs or of pointers to them.
 func (f *Field) BlankIn(rows Rows) (Column, bool) {
-	slice := rows.value
-	behindPointer := slices.ContainsFunc(f.StructField.Index, func(i int) bool { return i < 0 }) // as GORM marks an embedded one
-	if slice.Kind() != reflect.Slice || rows.len == 0 || indirect(slice.Type().Elem()).Kind() != reflect.Struct || f.FieldType.Kind() != reflect.Int64 || behindPointer {
+	c := Column{rows, f}
+	switch v := rows.value; {
+	case f.FieldType.Kind() != reflect.Int64, slices.ContainsFunc(f.StructField.Index, func(i int) bool { return i < 0 }): // as GORM marks an embedded pointer
+		return Column{}, false
+	case v.Kind() == reflect.Slice && rows.len > 0 && indirect(v.Type().Elem()).Kind() == reflect.Struct:
+		c.value = v.Slice(0, rows.len) // the application's slice variable may come to hold other rows
+	case v.Kind() != reflect.Struct || !v.CanAddr():
 		return Column{}, false
 	}
-	// The application's slice variable may come to hold other rows.
-	c := Column{Rows{slice.Slice(0, rows.len), rows.len}, f}
 	for i := range rows.len {
 		if c.cell(i).Int() != 0 {
 			return Column{}, false
@@ -31,7 +34,7 @@ func (f *Field) BlankIn(rows Rows) (Column, bool) {
 }
 
 func (c Column) cell(i int) reflect.Value {
-	v := reflect.Indirect(c.value.Index(i))
+	v := c.At(i).Value
 	for _, field := range c.Field.StructField.Index {
 		v = v.Field(field)
 	}
