@@ -38,7 +38,8 @@ func main() {
 		name string
 		run  func()
 	}{{"next", benchNext}, {"burst", benchBurst}, {"saturated", benchSaturated}, {"json", benchJSON}, {"create", benchCreate}, {"routed", benchRouted},
-		{"shards", benchShards}, {"merges", benchMerges}, {"shardsql", benchShardSQL}, {"commits", benchCommits}, {"constraints", benchConstraints}, {"many", benchMany},
+		{"shards", benchShards}, {"four", benchFourShards}, {"merges", benchMerges}, {"streams", benchStreams},
+		{"shardsql", benchShardSQL}, {"commits", benchCommits}, {"constraints", benchConstraints}, {"many", benchMany},
 		{"sources", benchSources}, {"serve", benchServe}, {"inserts", benchInserts}, {"plan", benchPlan}, {"widen", benchWiden},
 		{"online", benchOnline}, {"parent", benchParent},
 		{"copy", benchCopy}, {"capture", benchCapture}, {"stall", benchStall}, {"large", benchLarge}} {

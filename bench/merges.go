@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"gorm.io/driver/mysql"
@@ -14,8 +15,8 @@ import (
 	"github.com/gormflake/gormflake/sqltype"
 )
 
-// benchMerges compares queries that visit four shards with the same on one database, which has all the rows.
-func benchMerges() {
+// withArticles makes one database and four shards, which each way have so many articles.
+func withArticles(rows int, use func(one, four *gorm.DB, shards []*sql.DB)) {
 	pools := make([]*sql.DB, 5)
 	for i := range pools {
 		_, dsn, drop := scratch()
@@ -25,31 +26,74 @@ func benchMerges() {
 	}
 	one := open(mysql.New(mysql.Config{Conn: pools[4]}), gormflake.New())
 	four := open(mysql.New(mysql.Config{Conn: pools[0]}), gormflake.New(gormflake.WithShards(pools[:4]...), gormflake.WithAllShards()))
-	fill := func(db *gorm.DB, from, to int) {
-		for rows := make([]article, 2000); from < to; from += len(rows) {
-			for i := range rows {
-				n := (from + i) * 7919 % 1_000_003
-				rows[i] = article{Title: fmt.Sprint("Title ", n), CreatedAt: time.Unix(1_700_000_000+int64(n), 0)}
-			}
-			check(db.Create(&rows).Error)
-		}
-	}
 	for _, db := range []*gorm.DB{one, four} {
 		defer func() { check(gormflake.Close(db)) }()
 		check(db.AutoMigrate(&article{}))
-		fill(db, 0, 100_000)
+		addArticles(db, 0, rows)
 	}
 	for _, pool := range pools {
 		run(pool, "ANALYZE TABLE articles")
 	}
-	for _, order := range []string{"id DESC", "created_at DESC", "title"} {
-		page := func(db *gorm.DB) func() { return func() { check(db.Order(order).Limit(20).Find(&[]article{}).Error) } }
-		compare("A page of 20 by "+order+" on MySQL", 31, repeat("one database", 100, page(one)), repeat("4 shards", 100, page(four)))
+	use(one, four, pools[:4])
+}
+
+func addArticles(db *gorm.DB, from, to int) {
+	for rows := make([]article, 2000); from < to; from += len(rows) {
+		for i := range rows {
+			n := (from + i) * 7919 % 1_000_003
+			rows[i] = article{Title: fmt.Sprint("Title ", n), CreatedAt: time.Unix(1_700_000_000+int64(n), 0)}
+		}
+		check(db.Create(&rows).Error)
 	}
-	fill(four, 100_000, 1_000_000)
-	for _, order := range []string{"", "created_at"} {
-		fmt.Printf("Rows over 1,000,000 rows on 4 shards, ordered by %q: %.1f MB at most\n", order, float64(peakWhileReading(four.Model(&article{}).Order(order)))/1e6)
+}
+
+// benchMerges compares a page of four shards with its floor, which is the same four queries sent at once and not merged. It also times
+// the page on one database that has all the rows.
+func benchMerges() {
+	withArticles(100_000, func(one, four *gorm.DB, shards []*sql.DB) {
+		var handles []*gorm.DB
+		for _, pool := range shards {
+			handles = append(handles, open(mysql.New(mysql.Config{Conn: pool})))
+		}
+		for _, order := range []string{"id DESC", "created_at DESC", "title"} {
+			page := func(db *gorm.DB) { check(db.Order(order).Limit(20).Find(&[]article{}).Error) }
+			compare("A page of 20 by "+order+" on MySQL", 61,
+				repeat("4 at once, with database/sql", 30, func() { atOnce(shards, func(pool *sql.DB) { plainPage(pool, order) }) }),
+				repeat("4 shards", 30, func() { page(four) }),
+				repeat("4 at once, with stock GORM", 30, func() { atOnce(handles, page) }),
+				repeat("one database", 30, func() { page(one) }))
+		}
+	})
+}
+
+func atOnce[T any](databases []T, query func(T)) {
+	var queries sync.WaitGroup
+	for _, db := range databases {
+		queries.Go(func() { query(db) })
 	}
+	queries.Wait()
+}
+
+// plainPage sends the text and the argument that GORM does.
+func plainPage(pool *sql.DB, order string) {
+	rows := get(pool.Query("SELECT * FROM `articles` ORDER BY "+order+" LIMIT ?", 20))
+	defer rows.Close()
+	for page := make([]article, 0, 20); rows.Next(); {
+		page = append(page, article{})
+		a := &page[len(page)-1]
+		check(rows.Scan(&a.ID, &a.Title, &a.CreatedAt))
+	}
+	check(rows.Err())
+}
+
+// benchStreams reads many rows of four shards, and watches the memory.
+func benchStreams() {
+	withArticles(0, func(_, four *gorm.DB, _ []*sql.DB) {
+		addArticles(four, 0, 1_000_000)
+		for _, order := range []string{"", "created_at", "title"} {
+			fmt.Printf("Rows over 1,000,000 rows on 4 shards, ordered by %q: %.1f MB at most\n", order, float64(peakWhileReading(four.Model(&article{}).Order(order)))/1e6)
+		}
+	})
 }
 
 type article struct {

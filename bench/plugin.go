@@ -39,6 +39,13 @@ type flaked struct {
 	Age  int
 }
 
+// A named row has a key that the program gives it.
+type named struct {
+	Code string `gorm:"primaryKey;size:50"`
+	Name string `gorm:"size:50;index"`
+	Age  int
+}
+
 func open(dialector gorm.Dialector, plugins ...gorm.Plugin) *gorm.DB {
 	db := get(gorm.Open(dialector, &gorm.Config{Logger: logger.Discard}))
 	for _, plugin := range plugins {
@@ -75,7 +82,14 @@ func compareCreates(g *snowflake.Generator) {
 		return mysql.New(mysql.Config{Conn: openIdle(&muted), SkipInitializeWithVersion: true})
 	}
 	stock, ours := open(idleMySQL()), open(idleMySQL(), gormflake.New(gormflake.WithGenerator(g)))
-	for _, rows := range []int{1, 1000, 10_000} {
+	compare("Create of 1 on a driver that does nothing", 101,
+		repeat("a hook that calls bwmarrin", 500, func() { create[hooked](stock, 1) }),
+		repeat("gormflake", 500, func() { create[flaked](ours, 1) }),
+		repeat("stock GORM", 500, func() { create[counted](stock, 1) }))
+	compare("Create of 1 with nothing to fill", 101,
+		repeat("stock GORM", 500, func() { check(stock.Create(&named{Code: "a"}).Error) }),
+		repeat("gormflake", 500, func() { check(ours.Create(&named{Code: "a"}).Error) }))
+	for _, rows := range []int{1000, 10_000} {
 		n := max(20_000/(rows+9), 3)
 		compare(fmt.Sprintf("Create of %d on a driver that does nothing", rows), 31,
 			repeat("stock GORM", n, func() { create[counted](stock, rows) }),

@@ -68,6 +68,22 @@ func benchShards() {
 	compare("Create on MySQL", 101, inserts...)
 }
 
+// benchFourShards compares a routed Create with one in four databases like its own, where the program picks the handle. With no router,
+// the plugin and its generator still make the ID, so only the routing differs.
+func benchFourShards() {
+	pools, drop := scratches(4 + 4)
+	defer drop()
+	routed := openUsers(pools[0], gormflake.WithShards(pools[:4]...))
+	defer func() { check(gormflake.Close(routed)) }()
+	var handles []*gorm.DB
+	for _, pool := range pools[4:] {
+		handles = append(handles, openUsers(pool, gormflake.WithGenerator(get(gormflake.Generator(routed)))))
+	}
+	compare("Create on MySQL", 201,
+		repeat("4 databases, picked by hand", 40, func() { create[user](handles[rand.IntN(len(handles))], 1) }),
+		repeat("4 shards", 40, func() { create[user](routed, 1) }))
+}
+
 func openUsers(home *sql.DB, options ...gormflake.Option) *gorm.DB {
 	db := open(mysql.New(mysql.Config{Conn: home}), gormflake.New(options...))
 	check(db.AutoMigrate(&user{}))

@@ -59,6 +59,23 @@ func TestForeignKeyTooSmall(t *testing.T) {
 	})
 }
 
+func TestForeignKeyTooSmallInAModelWithNothingToFill(t *testing.T) {
+	type label struct {
+		Code  string `gorm:"primaryKey"`
+		BoxID int64
+	}
+	type box struct {
+		ID     sqltype.ID
+		Labels []label
+	}
+	db := use(t, gormtest.Open(t, testdb.SQLite.New(t), gorm.Config{}), gormflake.Plugin)
+	testdb.Exec(t, gormtest.Pool(t, db), "CREATE TABLE boxes (id BIGINT PRIMARY KEY)", "CREATE TABLE labels (code TEXT PRIMARY KEY, box_id REAL)")
+	parent := box{Labels: []label{{Code: "a"}}}
+	must.Be(t, db.Create(&parent).Error, gormflake.ErrUnfitTable, "labels.box_id")
+	must.Equal(t, parent, box{Labels: []label{{Code: "a"}}})
+	must.Be(t, db.Create(&label{Code: "b", BoxID: 1}).Error, gormflake.ErrUnfitTable, "labels.box_id")
+}
+
 func TestIDsFromAnotherEpoch(t *testing.T) {
 	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
 		database := server.New(t)
