@@ -107,6 +107,7 @@ func TestTextIsSortedByItsWeights(t *testing.T) {
 	}
 	w.add(texts...)
 	must.Equal(t, w.agree("SELECT id FROM words ORDER BY text, id DESC"), false)
+	must.Equal(t, w.agree("SELECT id FROM words WHERE LENGTH(text) > 1000 GROUP BY id ORDER BY MAX(text), id"), true)
 }
 
 func TestATextWithNoWeightIsNeverMisplaced(t *testing.T) {
@@ -117,7 +118,7 @@ func TestATextWithNoWeightIsNeverMisplaced(t *testing.T) {
 	w.add(&b, &long, &a)
 	// The hint lets the server sort so long a text at all.
 	query := fmt.Sprintf("SELECT /*+ SET_VAR(sort_buffer_size = %d) */ id FROM words ORDER BY text, id", 2*packet)
-	must.Equal(t, w.agree(query), true)
+	must.Be(t, w.all().Raw(query).Scan(new([]sqltype.ID)).Error, gormflake.ErrCannotMerge, "longer than")
 
 	// Once rows have been given out, the query cannot be sent again.
 	w.add(slices.Repeat([]*string{&a}, 1200)...)

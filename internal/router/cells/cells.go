@@ -87,8 +87,8 @@ func mysqlType(k plan.Key, name string) Type {
 		return Type{Bytes, name, []string{"{}"}}
 	case strings.HasSuffix(name, "CHAR"), strings.HasSuffix(name, "TEXT"), name == "ENUM", name == "SET":
 		text := "HEX({})"
-		if !k.Whole && !k.Computed { // the servers sort by no more than this
-			text = "HEX(LEFT({}, 1024))"
+		if !k.Whole && !k.Computed { // the servers sort by no more than this, except under MySQL's collations that do not pad
+			text = "HEX(IF(COLLATION({}) LIKE '%0900%', {}, LEFT({}, 1024)))"
 		}
 		return Type{Ranked, name, []string{"{}", text, "CONCAT_WS(' ', CHARSET({}), COLLATION({}), COERCIBILITY({}))"}}
 	}
