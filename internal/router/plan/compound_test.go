@@ -99,6 +99,7 @@ func TestUnions(t *testing.T) {
 		{sqlite, "SELECT TRUE FROM users UNION ALL " + second + " ORDER BY 1", "by 1: list"},
 		{sqlite, `SELECT "a" FROM users UNION ALL ` + second + " ORDER BY 1", "by 1: list"},
 		{sqlite, first + "SELECT random() ORDER BY 1", "by 1: list"},
+		{sqlite, "SELECT code FROM old UNION ALL " + second + " ORDER BY 1", "by 1: list"},
 		{sqlite, "SELECT id FROM users UNION ALL " + second + " ORDER BY 1", "by 1: list"},
 	}, func(p *plan.Plan) string {
 		err := p.Refusal

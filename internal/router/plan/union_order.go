@@ -174,8 +174,12 @@ func (p *Plan) isIntegerKey(name string) bool {
 // notColumns are the words that SQLite may read as something else than a stored column.
 var notColumns = strings.Fields("true false current_date current_time current_timestamp rowid _rowid_ oid")
 
-// hasCollation reports whether a name surely is that of a sharded table's column. One in double quotes may be a string.
+// hasCollation reports whether a name surely is that of a sharded table's column. One in double quotes may be a string, and a
+// primary key has no collation if it is an INTEGER.
 func (p *Plan) hasCollation(e *sqlparse.Expr, s *sqlparse.Select) bool {
+	if slices.ContainsFunc(p.Sharded, func(t *placement.Table) bool { return strings.EqualFold(t.Assigned, e.Name) }) {
+		return false
+	}
 	isOther := func(from *sqlparse.Source) bool {
 		return p.sharded(from.Table) == nil && (e.Table == "" || e.Table == from.Alias)
 	}
