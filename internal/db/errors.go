@@ -58,6 +58,11 @@ func HasState(err error) bool { return sqlState(err) != "" }
 // IsUngrouped reports whether a server has found a column beside an aggregate.
 func IsUngrouped(err error) bool { return kind{[]int{1140}, []string{"42803"}, nil}.matches(err) }
 
+// IsOutOfRange reports whether a server could not compute with a value, such as on an overflow or a division by zero.
+func IsOutOfRange(err error) bool {
+	return kind{[]int{1210, 1690, 3020, 3854}, []string{"22003", "22008", "22012", "2201E", "2201F"}, nil}.matches(err)
+}
+
 // A kind of error, as each dialect spells it.
 type kind struct {
 	mysql    []int

@@ -4,6 +4,7 @@
 package cells
 
 import (
+	"database/sql"
 	"slices"
 	"strings"
 
@@ -47,6 +48,18 @@ func IsKnown(d db.Dialect, k plan.Key) bool {
 	return d == db.SQLite || (k.Integer || k.Digits) && (!k.Computed || k.Integer)
 }
 
+// roundedDouble is the name of MySQL's doubles that are given out with a fixed number of digits.
+const roundedDouble = "DOUBLE(M,D)"
+
+// NameOf returns the driver's name for a column's type.
+func NameOf(column *sql.ColumnType) string {
+	const floating = 31 // MySQL's scale for those that are not rounded
+	if _, scale, ok := column.DecimalSize(); ok && scale < floating && column.DatabaseTypeName() == "DOUBLE" {
+		return roundedDouble
+	}
+	return column.DatabaseTypeName()
+}
+
 // TypeOf returns a key's type, given the driver's name for it unless IsKnown.
 func TypeOf(d db.Dialect, k plan.Key, name string) Type {
 	switch {
@@ -57,7 +70,11 @@ func TypeOf(d db.Dialect, k plan.Key, name string) Type {
 	case IsKnown(d, k):
 		return Type{Form: Number, Name: "BIGINT", Columns: []string{"{}"}}
 	case d == db.MySQL:
-		return mysqlType(k, name)
+		t := mysqlType(k, name)
+		if k.Computed && !k.Added {
+			t.Columns = append(t.Columns, mysqlSpelling)
+		}
+		return t
 	}
 	t := Type{Form: Ranked, Name: name, Columns: []string{"{}"}}
 	switch name {
@@ -65,6 +82,10 @@ func TypeOf(d db.Dialect, k plan.Key, name string) Type {
 		t.Form = Number
 	case "UUID", "BYTEA":
 		t.Form = Bytes
+	default:
+		if !hasExactText(name) {
+			return Type{Unsortable, name, t.Columns}
+		}
 	}
 	if t.Form == Ranked || k.Computed {
 		t.Columns = append(t.Columns, "CASE WHEN num_nulls({}) = 0 THEN concat({}) END", "format_type(pg_typeof({}), -1)", "pg_collation_for(({})::text)")
@@ -77,10 +98,10 @@ func mysqlType(k plan.Key, name string) Type {
 	switch {
 	case strings.HasSuffix(name, "INT") && name != "POINT", slices.Contains([]string{"DECIMAL", "DOUBLE", "YEAR", "NULL"}, name):
 		return Type{Number, name, []string{"{}"}}
-	case name == "FLOAT": // which is rounded on its way
+	case name == "FLOAT", name == roundedDouble: // which are rounded on their way
 		return coded("({}) + 0e0")
 	case name == "TIMESTAMP": // whose local time repeats an hour in autumn
-		return coded("UNIX_TIMESTAMP({})")
+		return coded("COALESCE(UNIX_TIMESTAMP({}), 0)") // MariaDB has none for the zero date
 	case slices.Contains([]string{"DATE", "DATETIME", "TIME", "BIT"}, name), (name == "ENUM" || name == "SET") && !k.Extreme:
 		return coded("({}) + 0")
 	case strings.HasSuffix(name, "BINARY"), strings.HasSuffix(name, "BLOB"):

@@ -19,7 +19,7 @@ type Value any
 // A Rank is the place of a text among others. Equal ones have the same.
 type Rank int64
 
-// A fixed is a decimal that is not negative and has few digits, such as a MySQL time. It compares much faster than a fraction.
+// A fixed is a whole number plus a fraction of few digits, such as a time. It compares much faster than a fraction.
 type fixed struct{ whole, billionths int64 }
 
 func parseFixed(written string) (fixed, bool) {
@@ -57,7 +57,7 @@ func number(raw any) Value {
 	case float32:
 		return float64(v)
 	case time.Time:
-		return v.UnixMicro()
+		return fixed{v.Unix(), int64(v.Nanosecond())} // PostgreSQL has more microseconds than an int64
 	case bool:
 		if v {
 			return int64(1)
@@ -138,8 +138,8 @@ func exact(v Value) *big.Rat {
 	return v.(*big.Rat)
 }
 
-// ErrOverflow is what SQLite and PostgreSQL say of a sum of integers that has no room.
-var ErrOverflow = errors.New("integer overflow")
+// ErrOverflow is what the servers say of a sum that has no room.
+var ErrOverflow = errors.New("the sum overflows its type")
 
 // Add returns the sum of two parts' counts or sums, in the form that the driver gives.
 func (t Type) Add(a, b Cell) (Cell, error) {
@@ -156,7 +156,14 @@ func (t Type) Add(a, b Cell) (Cell, error) {
 	_, yFloat := y.(float64)
 	switch {
 	case xFloat || yFloat:
-		sum[0] = approximate(x) + approximate(y)
+		total := approximate(x) + approximate(y)
+		if t.Name == "FLOAT4" {
+			total = float64(float32(total))
+		}
+		if math.IsInf(total, 0) && nonFinite(x) == 0 && nonFinite(y) == 0 && t.Form != Dynamic {
+			return nil, ErrOverflow
+		}
+		sum[0] = total
 		if isText {
 			sum[0] = strings.NewReplacer("+Inf", "Infinity", "-Inf", "-Infinity").Replace(fmt.Sprint(sum[0]))
 		}
@@ -177,6 +184,14 @@ func (t Type) Add(a, b Cell) (Cell, error) {
 		sum[1] = sum[0]
 	}
 	return sum, nil
+}
+
+// Total returns a sum that has had all its parts added. SQLite has NULL for one of both infinities, which a part gives as NaN.
+func (t Type) Total(sum Cell) Cell {
+	if f, _ := sum[0].(float64); t.Form == Dynamic && (math.IsNaN(f) || sum[0] == "NaN") {
+		return Cell{nil}
+	}
+	return sum
 }
 
 func approximate(v Value) float64 {

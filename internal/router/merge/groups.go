@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cells"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/session"
@@ -31,6 +32,11 @@ type grouping struct {
 func (m *merger) grouped(ctx context.Context, rows [][]any) ([][]any, error) {
 	if len(rows) == 0 {
 		return m.answerWithoutRows(ctx)
+	}
+	for key, t := range m.types {
+		if slices.ContainsFunc(rows, func(row []any) bool { return t.IsImpossibleDate(m.cell(row, key)) }) {
+			return nil, m.Plan.CannotMerge("it groups or compares a date that the calendar does not have: mend such rows, or CAST the column AS CHAR")
+		}
 	}
 	g := grouping{m, rows, map[int][]cells.Value{}}
 	classes, err := g.classes(ctx, firstIntegers(len(rows)), m.Groups.By)
@@ -132,8 +138,9 @@ func (g grouping) combine(ctx context.Context, parts []int) (*group, error) {
 
 func (g grouping) add(ctx context.Context, parts []int, v plan.GroupValue) (sum cells.Cell, err error) {
 	t := g.types[v.Key]
-	if t.Form != cells.Number && t.Form != cells.Dynamic {
-		return nil, g.Plan.CannotMerge("it adds up values of the type " + t.Name + ": cast them to numbers")
+	d := g.Plan.Statement.Dialect
+	if d == db.MySQL && v.Aggregate == plan.Sum && v.Distinct != nil && g.types[v.Distinct[0]].Form != cells.Number {
+		return nil, g.Plan.CannotMerge("it adds up the DISTINCT values of the type " + g.types[v.Distinct[0]].Name + ": CAST them to numbers inside the aggregate")
 	}
 	if v.Distinct != nil { // each part has one argument, so equal ones have equal sums
 		classes, err := g.classes(ctx, parts, v.Distinct)
@@ -151,7 +158,10 @@ func (g grouping) add(ctx context.Context, parts []int, v plan.GroupValue) (sum 
 			return nil, fmt.Errorf("gormflake: adding up the sums of several databases: %w", err)
 		}
 	}
-	return sum, nil
+	if d == db.MySQL && (cells.IsNearDecimalLimit(sum) || slices.ContainsFunc(parts, func(part int) bool { return cells.IsNearDecimalLimit(g.cell(g.rows[part], v.Key)) })) {
+		return nil, g.Plan.CannotMerge(cells.TooManyDigits)
+	}
+	return t.Total(sum), nil
 }
 
 // extreme returns the part that has a group's MIN or MAX.
@@ -170,53 +180,6 @@ func valueColumn(groups []*group, value int) []cells.Cell {
 		column[i] = one.values[value]
 	}
 	return column
-}
-
-// compute has one database work out the formulas, and returns the groups that HAVING keeps.
-func (m *merger) compute(ctx context.Context, groups []*group) (kept []*group, err error) {
-	g := m.Groups
-	if g.Formulas == nil && g.Having == nil {
-		return groups, nil
-	}
-	var columns []cells.Column
-	for i, v := range g.Values {
-		if k := m.Keys[v.Key]; k.Computed {
-			if k.Extreme { // its result does not keep the collation that it was chosen in
-				k.Like = k.Expr
-			}
-			columns = append(columns, cells.Column{Name: plan.ValueName(i), Type: m.types[v.Key], Scale: m.scales[v.Key], Like: k.Like, Cells: valueColumn(groups, i)})
-		}
-	}
-	var list, having plan.Fragment
-	for i, f := range g.Formulas {
-		template := ", {}, 0"
-		if slices.ContainsFunc(m.Order, func(o plan.Order) bool { return o.By == plan.Result{Index: i, Formula: true} }) {
-			template = ", {}, DENSE_RANK() OVER (ORDER BY {})"
-		}
-		list = append(list, f.In(template)...)
-	}
-	if g.Having != nil {
-		having = g.Having.In(" WHERE {}")
-	}
-	a, err := m.askAbout(ctx, len(groups), columns, list, having)
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(a.Rows, func(x, y []any) int { return int(session.Integer(x[0]) - session.Integer(y[0])) })
-	for _, row := range a.Rows {
-		one := groups[session.Integer(row[0])-1]
-		if one.formulas != nil {
-			return nil, m.Plan.CannotMerge("it gives an aggregate to a function that returns several rows")
-		}
-		for pair := range slices.Chunk(row[1:], 2) {
-			one.formulas, one.ranks = append(one.formulas, pair[0]), append(one.ranks, nil)
-			if pair[0] != nil {
-				one.ranks[len(one.ranks)-1] = cells.Rank(session.Integer(pair[1]))
-			}
-		}
-		kept = append(kept, one)
-	}
-	return kept, nil
 }
 
 func (m *merger) sortGroups(ctx context.Context, groups []*group) (_ []*group, err error) {

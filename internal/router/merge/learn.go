@@ -59,15 +59,6 @@ func (m *merger) askFirst(ctx context.Context, form *plan.Form) (*session.Answer
 	return m.Session.Ask(ctx, txn.Looks, text, args, m.Databases[0])
 }
 
-// askAbout has a database work out a select list for some values that it is sent. Each row starts with its number, counted from 1.
-func (m *merger) askAbout(ctx context.Context, rows int, columns []cells.Column, list, where plan.Fragment) (*session.Answer, error) {
-	table, err := cells.Table(m.Plan, rows, columns)
-	if err != nil {
-		return nil, m.Plan.CannotMerge(err.Error())
-	}
-	return m.question(ctx, plan.SQL("SELECT "+cells.RowNumber), list, table.In(" FROM {}"), where)
-}
-
 // planned returns the plan's merge, once any name that may be a column's has been looked up.
 func (m *merger) planned(ctx context.Context) (*plan.Merge, error) {
 	if !m.Plan.Merge.NeedsColumns {
@@ -79,7 +70,11 @@ func (m *merger) planned(ctx context.Context) (*plan.Merge, error) {
 	}
 	columns, prefix := plan.Columns{}, ""
 	for _, column := range a.Columns {
-		columns[prefix+strings.ToLower(column.Name())] = true
+		name := strings.ToLower(column.Name())
+		columns[prefix+name] = true
+		if _, bare, ok := strings.Cut(name, "."); ok && m.Plan.Statement.Dialect == db.MySQL { // the driver's columnsWithAlias puts the table first
+			columns[prefix+bare] = true
+		}
 		if column.Name() == plan.ColumnsSeparator {
 			prefix = "."
 		}
@@ -113,10 +108,13 @@ func (m *merger) learn(ctx context.Context) error {
 			return err
 		}
 		for i, column := range a.Columns[len(a.Columns)-len(names):] {
-			names[i] = column.DatabaseTypeName()
+			names[i] = cells.NameOf(column)
 		}
 	}
 	m.setTypes(names)
+	if err := m.checkArguments(ctx); err != nil {
+		return err
+	}
 	if err := m.learnCollations(ctx); err != nil {
 		return err
 	}
@@ -146,7 +144,7 @@ func (m *merger) checkTypes(parts []*session.Cursor) error {
 		names := make([]string, len(m.Keys))
 		m.scales = make([]int64, len(m.Keys))
 		for i := range names {
-			names[i] = p.Columns[own+m.starts[i]].DatabaseTypeName()
+			names[i] = cells.NameOf(p.Columns[own+m.starts[i]])
 			_, m.scales[i], _ = p.Columns[own+m.starts[i]].DecimalSize()
 		}
 		m.setTypes(names)
@@ -155,8 +153,10 @@ func (m *merger) checkTypes(parts []*session.Cursor) error {
 			return errRetyped
 		}
 	}
-	if at := slices.IndexFunc(m.types, func(t cells.Type) bool { return t.Form == cells.Unsortable }); at >= 0 {
-		return m.Plan.CannotMerge("it sorts or groups by a value of the type " + m.types[at].Name + ": cast that to a number or to text")
+	for i, t := range m.types {
+		if why := t.Obstacle(m.Plan.Statement.Dialect, m.Keys[i]); why != "" {
+			return m.Plan.CannotMerge(why)
+		}
 	}
 	if slices.ContainsFunc(m.Order, m.isExtremeOfEnum) {
 		return m.Plan.CannotMerge("it sorts by the MIN or MAX of an ENUM or a SET, which the server chooses by text and sorts by number: cast the column to one of the two")

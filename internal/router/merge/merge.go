@@ -95,7 +95,7 @@ func Query(ctx context.Context, c session.Statement, memory *Memory) (*session.A
 	m, err := newMerger(ctx, c)
 	if err == nil {
 		m.memory = memory
-		err = m.learn(ctx)
+		err = m.explain(m.learn(ctx))
 	}
 	if err != nil {
 		return nil, err
@@ -203,7 +203,7 @@ func (m *merger) openParts(ctx context.Context, split *plan.Split) (parts []*ses
 func (m *merger) run(ctx context.Context) (*session.Answer, error) {
 	parts, err := m.openParts(ctx, m.Plan.Split(m.Bound, m.form(), m.Conditions))
 	if err != nil {
-		return nil, err
+		return nil, m.explain(err)
 	}
 	s := &stream{merger: m, ctx: ctx, parts: parts, skip: m.offset, left: m.limit}
 	a, err := s.start()

@@ -8,7 +8,6 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cells"
 	"github.com/gormflake/gormflake/internal/router/plan"
-	"github.com/gormflake/gormflake/internal/router/session"
 )
 
 // compare orders two rows by their values, one for each term.
@@ -119,17 +118,12 @@ func (m *merger) values(ctx context.Context, key int, column []cells.Cell) ([]ce
 
 func (m *merger) rank(ctx context.Context, key int, texts []cells.Cell) ([]cells.Rank, error) {
 	column := cells.Column{Name: "gormflake_text", Type: m.types[key], Like: m.Keys[key].Like, Cells: texts}
-	a, err := m.askAbout(ctx, len(texts), []cells.Column{column}, plan.SQL(", DENSE_RANK() OVER (ORDER BY gormflake_text)"), nil)
+	ranks, err := m.rankBy(ctx, plan.SQL(column.Name), []cells.Column{column}, firstIntegers(len(texts)))
 	if err != nil {
 		return nil, err
 	}
-	if len(a.Rows) != len(texts) {
-		return nil, m.Plan.CannotMerge("the database has not ranked all of its texts, perhaps because of sql_select_limit")
-	}
-	ranks, long := make([]cells.Rank, len(texts)), map[cells.Rank]bool{}
-	for _, row := range a.Rows {
-		at, rank := session.Integer(row[0])-1, cells.Rank(session.Integer(row[1]))
-		ranks[at] = rank
+	long := map[cells.Rank]bool{}
+	for at, rank := range ranks {
 		if text, _ := m.types[key].Text(texts[at]); len(text) > mysqlSortBytes && m.Keys[key].Whole && m.Plan.Statement.Dialect == db.MySQL {
 			if long[rank] {
 				return nil, m.Plan.CannotMerge("it groups or compares long texts that the server sorts by their beginning only: use their MD5 instead")

@@ -63,7 +63,8 @@ func (b *builder) mergeGroups(order []sqlparse.OrderTerm, aggregated bool) {
 		}
 	}
 	for _, term := range by {
-		g.By = append(g.By, b.wholeKey(term.Expr))
+		key := b.wholeKey(term.Expr)
+		g.By, b.Keys[key].Distinct = append(g.By, key), !aggregated
 	}
 	for i, item := range b.Items {
 		if hasAggregate(item.Expr) {
@@ -141,8 +142,11 @@ func (b *builder) byFormula(e *sqlparse.Expr) Result {
 // sortedBy is result for a term of the order.
 func (b *builder) sortedBy(e *sqlparse.Expr) Result {
 	if f := aggregateOf(e); b.server.extremesLoseCollation && f.isExtreme() {
+		b.sortedExtreme = e
+		defer func() { b.sortedExtreme = nil }()
 		return b.byFormula(e)
 	}
+	b.mustBeSteady(e)
 	return b.result(e)
 }
 
@@ -173,10 +177,16 @@ func (b *builder) call(e *sqlparse.Expr, function string) Fragment {
 
 // aggregate adds the value of an aggregate that each database computes as partial.
 func (b *builder) aggregate(e *sqlparse.Expr, f Aggregate, partial Fragment) int {
-	v, k := GroupValue{Aggregate: f, Key: len(b.Keys)}, Key{Expr: partial, Like: SQL("NULL"), Integer: f == Count}
+	v, k := GroupValue{Aggregate: f, Key: len(b.Keys)}, Key{Expr: partial, Like: SQL("NULL"), Integer: f == Count, Added: f == Sum, Quotient: f != Count && b.mayHideDigits(e)}
 	if f.isExtreme() {
 		k.Like, k.Extreme, k.Whole = b.expanded(e.Args[0]), true, true
 		b.Groups.Source = len(b.Groups.Values)
+	}
+	if f != Count {
+		k.Argument = b.expanded(e.Args[0])
+	}
+	if f == Sum && b.dialect == db.SQLite { // whose sum of both infinities is NULL, like that of no rows
+		k.Expr = slices.Concat(b.call(e, "TOTAL").In("CASE WHEN {} IS NULL THEN 'NaN'"), partial.In(" ELSE {} END"))
 	}
 	b.Keys = append(b.Keys, k)
 	// Once one aggregate has split the parts, a shard key's value can be in several of those too.
@@ -203,23 +213,22 @@ func (b *builder) splitsParts(e *sqlparse.Expr) bool {
 
 // formula returns an expression over a group's values.
 func (b *builder) formula(e *sqlparse.Expr) Fragment {
-	use := func(value int) string {
-		b.Keys[b.Groups.Values[value].Key].Computed = true
-		return ValueName(value)
-	}
 	return rewritten(e, func(e *sqlparse.Expr) Fragment {
 		switch f := aggregateOf(e); {
+		case b.uses[e] == asKeyword:
+			return part(e.Span)
 		case b.aliases[e] != nil:
 			return b.formula(b.aliases[e]).In("({})")
 		case f == average:
-			return SQL("(" + use(b.aggregate(e, Sum, b.sumOf(e))) + " / NULLIF(" + use(b.aggregate(e, Count, b.call(e, "COUNT"))) + ", 0))")
+			return SQL("(" + b.carried(e, b.aggregate(e, Sum, b.sumOf(e))) + " / NULLIF(" + b.carried(e, b.aggregate(e, Count, b.call(e, "COUNT"))) + ", 0))")
 		case f != Any:
-			return SQL("(" + use(b.aggregate(e, f, b.call(e, e.Name))) + ")")
+			return SQL(b.carried(e, b.aggregate(e, f, b.call(e, e.Name))))
 		case e.Kind == sqlparse.Subquery:
 			b.refuse("it has a subquery beside an aggregate")
-		case e.Kind == sqlparse.Row || b.contains(e, hasAggregate):
+		case e.Kind == sqlparse.Row || b.isInterval(e) || b.contains(e, hasAggregate):
+			b.mustKeepOperands(e)
 		case b.contains(e, b.needsRows):
-			return SQL("(" + use(b.sharedValue(e)) + ")")
+			return SQL(b.carried(e, b.sharedValue(e)))
 		default:
 			b.mustBeScalar(callIn(e))
 			return part(e.Span)
@@ -239,7 +248,8 @@ func callIn(e *sqlparse.Expr) *sqlparse.Expr {
 // needsRows reports whether an expression uses the tables. A bare word can be a keyword too, such as the type in a cast.
 func (b *builder) needsRows(e *sqlparse.Expr) bool {
 	return e.Has(func(e *sqlparse.Expr) bool {
-		return e.Kind == sqlparse.Subquery || e.Kind == sqlparse.Column && b.aliases[e] == nil && (e.Table != "" || b.has(e.Name))
+		return e.Kind == sqlparse.Subquery || e.Kind == sqlparse.Column && b.aliases[e] == nil && (e.Table != "" || b.has(e.Name)) ||
+			b.isDoubleQuoted(e) && b.has(strings.ToLower(e.Name))
 	})
 }
 
@@ -249,7 +259,7 @@ func (b *builder) sumOf(e *sqlparse.Expr) Fragment {
 	case db.SQLite:
 		return b.call(e, "TOTAL")
 	case db.Postgres:
-		return slices.Concat(SQL("SUM"), part(sqlparse.Span{Start: e.Open, End: arg.Start}), part(arg.Span).In("({}) + 0::numeric"), part(sqlparse.Span{Start: arg.End, End: e.Close}))
+		return slices.Concat(SQL("SUM"), part(sqlparse.Span{Start: e.Open, End: arg.Start}), part(arg.Span).In("({}) * 1::numeric"), part(sqlparse.Span{Start: arg.End, End: e.Close}))
 	}
 	return b.call(e, "SUM")
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -39,6 +40,8 @@ type Merge struct {
 	// sortedPerKey is true if the only obstacle is the order of a subquery that numbers the rows of each shard key.
 	sortedPerKey bool
 	edits        []edit
+	// shuffles are the terms of the order that are random numbers. Each database has to sort by the very number that it gives.
+	shuffles []sqlparse.Span
 	// defaultOrderBy is the ORDER BY that a statement with none needs before a limit.
 	defaultOrderBy Fragment
 }
@@ -59,6 +62,16 @@ type Key struct {
 	Extreme bool
 	// Computed is true if a formula uses it.
 	Computed bool
+	// Use is what a formula takes it for.
+	Use Use
+	// Distinct is true of an item of a SELECT DISTINCT.
+	Distinct bool
+	// Argument is an aggregate's, or nil.
+	Argument Fragment
+	// Added is true of a sum.
+	Added bool
+	// Quotient is true if MySQL may know more of its digits than it gives out.
+	Quotient bool
 }
 
 // An Order is one term of the order.
@@ -85,6 +98,12 @@ type builder struct {
 	spelling map[*sqlparse.Expr]Fragment
 	// grouped are the expressions by which each database groups.
 	grouped []*sqlparse.Expr
+	// uses has the operands of formulas that are taken for something other than what they are.
+	uses map[*sqlparse.Expr]Use
+	// sourcesDivide reports whether a subquery in FROM or WITH has a division.
+	sourcesDivide func() bool
+	// sortedExtreme is the MIN or MAX that is being planned as a whole term of the order.
+	sortedExtreme *sqlparse.Expr
 }
 
 func (b *builder) refuse(why string) { b.Obstacle = cmp.Or(b.Obstacle, why) }
@@ -97,8 +116,9 @@ func (p *Plan) MergeWith(columns Columns) Merge {
 	}
 	b := &builder{
 		Select: q.Selects[0], plan: p, query: q, scope: p.scope, dialect: p.Statement.Dialect, server: p.server, columns: columns,
-		aliases: map[*sqlparse.Expr]*sqlparse.Expr{}, spelling: map[*sqlparse.Expr]Fragment{},
+		aliases: map[*sqlparse.Expr]*sqlparse.Expr{}, spelling: map[*sqlparse.Expr]Fragment{}, uses: map[*sqlparse.Expr]Use{},
 	}
+	b.sourcesDivide = sync.OnceValue(b.findDivision)
 	b.build()
 	if b.NeedsColumns { // what else it has found may rest on a wrong guess
 		return Merge{NeedsColumns: true}
@@ -214,6 +234,9 @@ func (b *builder) mergeRows(order []sqlparse.OrderTerm, sortedWithin bool) {
 			b.mustBeScalar(term.Expr)
 		}
 		b.Order = append(b.Order, b.orderBy(term, Result{Index: b.key(term.Expr)}))
+		if b.isShuffle(term.Expr) {
+			b.shuffles = append(b.shuffles, term.Expr.Span)
+		}
 		key := b.scope.own(term.Expr)
 		b.ByID = b.ByID || i == 0 && key.node != nil
 		// Rows that tie on a key are in one database, which has put them in order.
@@ -257,7 +280,8 @@ func (b *builder) orderBy(term sqlparse.OrderTerm, by Result) Order {
 
 // key adds a key for an expression.
 func (b *builder) key(e *sqlparse.Expr) int {
-	k := Key{Expr: b.expanded(e), Integer: aggregateOf(e) == Count, Extreme: aggregateOf(e).isExtreme()}
+	b.mustBeSteady(e)
+	k := Key{Expr: b.expanded(e), Integer: aggregateOf(e) == Count, Extreme: aggregateOf(e).isExtreme(), Quotient: b.mayHideDigits(e)}
 	k.Like = k.Expr
 	if b.contains(e, hasWindow) {
 		k.Like = SQL("NULL")
@@ -267,7 +291,9 @@ func (b *builder) key(e *sqlparse.Expr) int {
 	}
 	// MySQL takes a grouped expression for one only if it stands alone. It has one value in the group.
 	hasGrouped := func(e *sqlparse.Expr) bool {
-		return e.Has(func(e *sqlparse.Expr) bool { return e.Kind != sqlparse.Column && b.isGrouped(e) })
+		return e.Has(func(e *sqlparse.Expr) bool {
+			return e.Kind != sqlparse.Column && !b.isDoubleQuoted(e) && b.isGrouped(e)
+		})
 	}
 	if b.server.groupsWholeTermsOnly && b.contains(e, hasGrouped) && !b.contains(e, hasAggregate) && !b.contains(e, hasWindow) {
 		k.Expr = k.Expr.In("MIN({})")

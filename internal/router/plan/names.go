@@ -94,6 +94,7 @@ func (b *builder) mustBePlain(e *sqlparse.Expr) {
 func (b *builder) orderTerm(e *sqlparse.Expr) *sqlparse.Expr {
 	b.mustBePlain(e)
 	if !isBare(e) {
+		b.mustNotDisguiseAlias(e)
 		return b.unnamedTerm(e)
 	}
 	if item := b.output(e.Name); item != nil {
@@ -143,6 +144,7 @@ func (b *builder) mayUseAliases(e *sqlparse.Expr, inHaving bool) {
 		b.mayUseAliases(arg, inHaving && aggregateOf(e) == Any)
 	}
 	if !isBare(e) {
+		b.mustNotQuoteItem(e)
 		return
 	}
 	item := b.aliased(e.Name)

@@ -102,6 +102,11 @@ func (s *Split) reshape(form *Form) {
 	var columns Fragment
 	for i, column := range form.Columns {
 		columns = append(columns, column.In(fmt.Sprintf(", {} AS gormflake_%d ", i))...)
+		for _, term := range m.shuffles {
+			if slices.ContainsFunc(column, func(p piece) bool { return p.span == term }) {
+				s.edits = append(s.edits, edit{Span: term, with: SQL(fmt.Sprintf(" gormflake_%d ", i))})
+			}
+		}
 	}
 	if items := q.Selects[0].Items; s.plan.Union == nil {
 		s.insert(items[len(items)-1].End, columns)
