@@ -154,7 +154,7 @@ func matrix(server testdb.Server) (queries []typedQuery, columns []columnType) {
 			continue
 		}
 		for at, place := range places {
-			q := typedQuery{declared: c.declared, mustAnswer: c.ordinary && at < len(dashboards) && !(isTime.MatchString(c.declared) && addsUp.MatchString(place))}
+			q := typedQuery{declared: c.declared, mustAnswer: c.ordinary && at < len(dashboards) && (!isTime.MatchString(c.declared) || !addsUp.MatchString(place))}
 			q.text = strings.NewReplacer("@", name, "{first}", values[0], "{second}", values[1]).Replace(place)
 			switch {
 			case isServersFault(server, c, place):
