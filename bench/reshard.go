@@ -118,9 +118,10 @@ func benchLarge() {
 	withCommand(func(program string) {
 		for _, server := range servers {
 			megabytes, kinds := 30, map[string]string{"LONGTEXT": "%s", "LONGBLOB": "%s"}
-			if server == "POSTGRES" {
+			switch server {
+			case "POSTGRES":
 				kinds = map[string]string{"text": "%s", "bytea": "convert_to(%s, 'UTF8')"}
-			} else if server == "MARIADB" { // whose max_allowed_packet is 16 MB
+			case "MARIADB": // whose max_allowed_packet is 16 MB
 				megabytes = 15
 			}
 			for _, kind := range slices.Sorted(maps.Keys(kinds)) {
