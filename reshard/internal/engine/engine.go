@@ -116,8 +116,8 @@ func (c Cost) Of(tables int) time.Duration {
 }
 
 var traits = map[db.Dialect]Traits{
-	db.MySQL:    {SilentCascades: true, Reading: Cost{8, 0.2}, Stall: Cost{10, 4.7}},
-	db.Postgres: {Reading: Cost{0.6, 0.15}, Stall: Cost{18, 1.2}},
+	db.MySQL:    {SilentCascades: true, Reading: Cost{8, 0.2}, Stall: Cost{30, 7.5}},
+	db.Postgres: {Reading: Cost{0.6, 0.15}, Stall: Cost{45, 1.3}},
 	db.SQLite:   {Embedded: true, Reading: Cost{0.2, 0.02}, Stall: Cost{10, 6}},
 }
 
