@@ -173,7 +173,7 @@ var mayDiffer = regexp.MustCompile(`^trigger gormflake_|^constraint .* (NOT NULL
 // changes names what has changed in a source since the move began. The last release wrote other scripts for PostgreSQL, so the
 // shapes of a move that it began say nothing. The tables that it has made in a target stand in for them.
 func (g *group) changes(ctx context.Context, src *source) (names []string, err error) {
-	if g.move.Accepted != nil || src.Dialect != db.Postgres {
+	if !g.move.isOfEarlierRelease() || src.Dialect != db.Postgres {
 		return shapeOf(src.script, true).differences(g.move.Shapes[src.Index]), nil
 	} else if g.move.Stage == Preparing {
 		return nil, nil

@@ -237,3 +237,6 @@ func (s *session) propose(from, to []string) (*move, error) {
 }
 
 func list(names []string) string { return strings.Join(names, ", ") }
+
+// isOfEarlierRelease reports whether a release that asked for no findings to be accepted has begun the move.
+func (m *move) isOfEarlierRelease() bool { return m.Accepted == nil }

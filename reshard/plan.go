@@ -69,7 +69,7 @@ func findingOf(f verify.Violation, blocks bool) Finding {
 // weigh makes a finding of a concern, which the operator may have accepted.
 func (s *session) weigh(c engine.Concern) Finding {
 	f := Finding{c.Kind, c.Name, c.Problem, c.Remedy, c.Weight == engine.Blocks}
-	if c.Weight == engine.BlocksUnlessAccepted && s.move.Accepted != nil && !slices.Contains(slices.Concat(s.move.Accepted, s.config.accepted), c.Name) {
+	if c.Weight == engine.BlocksUnlessAccepted && !s.move.isOfEarlierRelease() && !slices.Contains(slices.Concat(s.move.Accepted, s.config.accepted), c.Name) {
 		f.Remedy, f.Blocks = c.Remedy+". To move all the same, pass --accept "+c.Name, true
 	}
 	return f

@@ -4,7 +4,7 @@
 // Its settings are pinned, so that neither the server's defaults nor the DSN's options change what a statement does. It takes
 // named locks, by which only one run is at work. It waits for a table only briefly, since every application then waits behind
 // it, and Patience tries again. It refuses a server, or a way to it, on which those things would not hold.
-// A session ends within seconds if either end falls silent, and never while both are alive.
+// A session ends within seconds if either end falls silent, and a heartbeat keeps an idle one alive.
 package admin
 
 import (
