@@ -89,6 +89,14 @@ func (c *Conn) Pin(ctx context.Context) error {
 	return c.Exec(ctx, "SET NAMES utf8mb4, "+strings.Join(c.settings, ", "))
 }
 
+// InnoDBList returns the name of one of InnoDB's own lists. Those also have the databases that the account cannot see.
+func (c *Conn) InnoDBList(list string) string {
+	if c.MariaDB {
+		return "information_schema.innodb_sys_" + list
+	}
+	return "information_schema.innodb_" + list
+}
+
 func (m mysql) close() { m.conn.discard() }
 
 func (mysql) snapshot() string { return "START TRANSACTION WITH CONSISTENT SNAPSHOT" }

@@ -112,14 +112,6 @@ func (c *copier) hasOutline(ctx context.Context, m *Member, table schema.Name) (
 	return slices.Equal(slices.DeleteFunc(outline(d, table.Table, triggers), isOurs), slices.DeleteFunc(slices.Clone(m.Outline), isOurs)), err
 }
 
-// dictionary returns the name of one of InnoDB's own lists. Those also have the databases that the account cannot see.
-func (c *copier) dictionary(list string) string {
-	if c.Conn.MariaDB {
-		return "information_schema.innodb_sys_" + list
-	}
-	return "information_schema.innodb_" + list
-}
-
 // inDictionary matches a table's name there, and those of its partitions. Any character but the plain ones may be encoded.
 func inDictionary(table schema.Name) *regexp.Regexp {
 	pattern := func(name string) string {
@@ -137,7 +129,7 @@ var unusual = regexp.MustCompile(`\W`)
 
 // readStorage returns a function that gives InnoDB's numbers for a table's files.
 func (c *copier) readStorage(ctx context.Context) (func(schema.Name) string, error) {
-	rows, err := db.Texts(ctx, c.Conn, "SELECT name, table_id FROM "+c.dictionary("tables")+" ORDER BY table_id")
+	rows, err := db.Texts(ctx, c.Conn, "SELECT name, table_id FROM "+c.Conn.InnoDBList("tables")+" ORDER BY table_id")
 	return func(table schema.Name) (numbers string) {
 		name := inDictionary(table)
 		for _, row := range rows {
@@ -151,7 +143,7 @@ func (c *copier) readStorage(ctx context.Context) (func(schema.Name) string, err
 
 // checkReferrers refuses a foreign key that leads into the group from outside. It would follow its parent into retirement.
 func (c *copier) checkReferrers(ctx context.Context, members []*Member, parent func(*Member) schema.Name) error {
-	keys, err := db.Texts(ctx, c.Conn, "SELECT for_name, ref_name FROM "+c.dictionary("foreign"))
+	keys, err := db.Texts(ctx, c.Conn, "SELECT for_name, ref_name FROM "+c.Conn.InnoDBList("foreign"))
 	var inside []*regexp.Regexp
 	for _, m := range c.group.Members {
 		inside = append(inside, inDictionary(m.Table), inDictionary(retiredOf(m.Table)))

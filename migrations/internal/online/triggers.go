@@ -70,8 +70,8 @@ func bodyOf(create string) string {
 // create returns the statement that puts the trigger on a table, ahead of another unless that is "".
 func (t Trigger) create(table, ahead string) string {
 	definer := ""
-	if at := strings.LastIndexByte(t.Definer, '@'); at >= 0 {
-		definer = "DEFINER=" + strings.TrimSuffix(quote(t.Definer[:at])+"@"+quote(t.Definer[at+1:]), "@``") + " " // a role has no host
+	if strings.Contains(t.Definer, "@") {
+		definer = "DEFINER=" + db.MySQLAccount(t.Definer) + " "
 	}
 	if ahead != "" {
 		ahead = "PRECEDES " + quote(ahead) + " "

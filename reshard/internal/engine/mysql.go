@@ -114,16 +114,12 @@ func (e *mysql) Storage(ctx context.Context, s *Schema) (string, error) {
 	var ids []string
 	counters := "'Com_truncate', 'Com_alter_table', 'Com_rename_table'"
 	if e.grants.Allow("PROCESS", schema.Name{}) {
-		view := "innodb_tables"
-		if e.link.Conn.MariaDB {
-			view = "innodb_sys_tables"
-		}
 		seen, partitioned := map[string]bool{}, false
 		err := db.EachText(ctx, e.link.Conn, func(row []string) {
 			if table, _, isPartition := strings.Cut(row[0], "#"); s.Table(table) != nil {
 				ids, seen[table], partitioned = append(ids, row[0]+" "+row[1]), true, partitioned || isPartition
 			}
-		}, "SELECT SUBSTRING_INDEX(name, '/', -1), table_id FROM information_schema."+view+" WHERE SUBSTRING_INDEX(name, '/', 1) = DATABASE() ORDER BY 2")
+		}, "SELECT SUBSTRING_INDEX(name, '/', -1), table_id FROM "+e.link.Conn.InnoDBList("tables")+" WHERE SUBSTRING_INDEX(name, '/', 1) = DATABASE() ORDER BY 2")
 		switch {
 		case err != nil:
 			return "", err

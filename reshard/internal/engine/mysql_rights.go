@@ -13,15 +13,6 @@ import (
 // rowPrivileges are those with which applications and programs work.
 var rowPrivileges = []string{"SELECT", "INSERT", "UPDATE", "DELETE", "EXECUTE", "TRIGGER"}
 
-// quoteAccount takes user@host. MariaDB's roles have no host.
-func quoteAccount(account string) string {
-	at := strings.LastIndex(account, "@")
-	if at < 0 || at == len(account)-1 {
-		return quote(strings.TrimSuffix(account, "@"))
-	}
-	return quote(account[:at]) + "@" + quote(account[at+1:])
-}
-
 // holds reports whether some rights include one, by itself or as a right to the whole database.
 func holds(rights []schema.AccountRight, r schema.AccountRight) bool {
 	return slices.Contains(rights, r) || slices.Contains(rights, schema.AccountRight{Account: r.Account, Privilege: r.Privilege})
@@ -83,11 +74,11 @@ func (s *Schema) grantSteps(rights []schema.AccountRight) (steps []Step) {
 			what += " (" + quote(r.Column) + ")"
 		}
 		on := " ON " + r.Kind + " " + quote(r.Object)
-		revoke := "REVOKE " + what + on + " FROM " + quoteAccount(r.Account)
+		revoke := "REVOKE " + what + on + " FROM " + db.MySQLAccount(r.Account)
 		if what == "GRANT OPTION" {
 			what, option = "USAGE", " WITH GRANT OPTION"
 		}
-		for _, step := range []Step{{Undo: revoke}, {Do: []string{"GRANT " + what + on + " TO " + quoteAccount(r.Account) + option}, Late: true}} {
+		for _, step := range []Step{{Undo: revoke}, {Do: []string{"GRANT " + what + on + " TO " + db.MySQLAccount(r.Account) + option}, Late: true}} {
 			step.Name, step.Varies = "rights of "+r.Account, true
 			step.Fit = func(ctx context.Context, target Engine) (Step, error) {
 				to := target.(*mysql)

@@ -136,7 +136,7 @@ func (e *mysql) programStep(ctx context.Context, p schema.Program, rights []sche
 			return step, err
 		}
 		if to.canKeepDefiner(p, rights, has) {
-			start += "DEFINER = " + quoteAccount(p.Definer) + " "
+			start += "DEFINER = " + db.MySQLAccount(p.Definer) + " "
 		}
 		err = to.link.Conn.QueryRowContext(ctx, "SELECT CAST(CONVERT("+db.MySQLString(start+head)+" USING "+quote(shown.charset)+") AS BINARY)").Scan(&start)
 		session := "SET character_set_client = " + quote(shown.charset) + ", collation_connection = " + quote(shown.collation)
