@@ -129,9 +129,6 @@ func (s *session) dropClaims(ctx context.Context) error {
 func (s *session) keeper(ctx context.Context) (cluster.Keeper, error) {
 	home := s.home.Conn.Beside(s.mover.home)
 	c, _, err := cluster.Attach(ctx, home, func(name string) (*sql.DB, error) { // the step has compared the records
-		if s.indexOf(name) == s.home.Index {
-			return home, nil
-		}
 		pool, err := s.pool(ctx, name)
 		if err != nil {
 			return nil, err

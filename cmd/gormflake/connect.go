@@ -1,14 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"io"
 	"log"
-	"os"
 	"strings"
 	"time"
 
@@ -30,7 +28,11 @@ const storeHelp = "the lease store: a MySQL or PostgreSQL DSN, or a mysql://, po
 
 var errNoDSN = errors.New("give the database with --dsn or " + dsnVariable)
 
-func dsnOrDefault(text string) string { return cmp.Or(text, os.Getenv(dsnVariable)) }
+// dsnOrDefault is for the commands that use only the home database. To them, a pattern that is not valid gives none.
+func dsnOrDefault(text string) string {
+	address, _ := (&databaseFlags{home: text}).homeAddress()
+	return address
+}
 
 // openSQL never passes on a parser's error, which may quote the password.
 func openSQL(text string) (*sql.DB, error) {

@@ -40,7 +40,7 @@ var withPassword = regexp.MustCompile(`(?s)://.*@|:.*@(?:tcp\d?\(|unix\(|/)`)
 func run(ctx context.Context, root *cobra.Command, args []string) error {
 	for i, arg := range args {
 		isValueOf := func(flag string) bool { return strings.HasPrefix(arg, flag+"=") || i > 0 && args[i-1] == flag }
-		if withPassword.MatchString(arg) && !isValueOf("--dsn") && !isValueOf("--database") && !isValueOf("--replica") {
+		if withPassword.MatchString(arg) && !isValueOf("--dsn") && !isValueOf("--database") && !isValueOf("--databases") && !isValueOf("--replica") {
 			return fmt.Errorf("argument %d looks like a DSN, which goes after --dsn, or for a shard in --database NAME=DSN", i+1)
 		}
 	}

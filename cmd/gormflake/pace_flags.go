@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/cmd/gormflake/internal/dsn"
 	"github.com/gormflake/gormflake/internal/admin"
 )
 
@@ -31,7 +32,7 @@ func (f *paceFlags) register(cmd *cobra.Command) {
 func (f *paceFlags) openReplicas(databases *databaseFlags) (replicas []*sql.DB, err error) {
 	for i, text := range f.replicas {
 		open := databases.connect
-		if databaseName.MatchString(text) {
+		if dsn.IsName(text) {
 			open = databases.open
 		}
 		replica, err := open(text)

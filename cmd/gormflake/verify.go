@@ -37,7 +37,7 @@ func newVerify() *cobra.Command {
 		if err != nil {
 			return adviseDatabases(err)
 		}
-		delete(databases.unused, placement.HomeName)
+		delete(databases.unused, found.Home)
 		if unused := slices.Sorted(maps.Keys(databases.unused)); unused != nil {
 			fmt.Fprintf(cmd.ErrOrStderr(), "The cluster has no database called %s, which was not read.\n", strings.Join(unused, " or "))
 		}

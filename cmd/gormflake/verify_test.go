@@ -26,6 +26,7 @@ func TestVerify(t *testing.T) {
 
 		t.Setenv(dsnVariable, first.DSN)
 		t.Setenv(dsnVariable+"_1", second.DSN)
+		t.Setenv(databasesVariable, strings.Replace(first.DSN, first.Schema, "absent_{name}", 1)) // both have addresses of their own
 		testdb.Exec(t, other, "INSERT INTO orders VALUES (8, 1)")
 		o := execute(t, "", "verify")
 		must.Fail(t, o.err, "findings: 1")

@@ -114,7 +114,7 @@ func findCandidates(ctx context.Context, pool *sql.DB, open func(name string) (*
 			missing = append(missing, name)
 		case err == nil:
 			given = append(given, c)
-		case isShard || !errors.Is(err, ErrNotGiven) && !errors.Is(err, placement.ErrNoRecord):
+		case isShard || !errors.Is(err, ErrNotGiven) && !errors.Is(err, placement.ErrNoRecord) && !db.IsMissingDatabase(err):
 			return nil, fmt.Errorf("database %s: %w", name, err)
 		}
 	}

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -82,16 +81,13 @@ func (p *opening) findShards(want placement.Record, open func(name string) (*sql
 	for _, n := range want.Shards() {
 		d := new(Database)
 		d.takePlace(want, n)
-		pool, err := open(d.Name)
-		switch {
-		case err != nil:
+		var err error
+		if n == want.Database {
+			d.Pool, p.home = p.home.Pool, d
+		} else if d.Pool, err = open(d.Name); err != nil {
 			return d.Blame(err)
-		case n == want.Database:
-			d.Pool, p.home = cmp.Or(pool, p.home.Pool), d
-		case pool == nil:
+		} else if d.Pool == nil {
 			missing = append(missing, d.Name)
-		default:
-			d.Pool = pool
 		}
 		p.Databases = append(p.Databases, d)
 	}

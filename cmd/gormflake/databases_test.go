@@ -1,0 +1,28 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/gormflake/gormflake/internal/testkit/must"
+)
+
+func TestADatabaseHasItsOwnAddressOrThePatterns(t *testing.T) {
+	t.Setenv(dsnVariable, "")
+	t.Setenv(dsnVariable+"_B", "variable")
+	t.Setenv(databasesVariable, "mysql://app@{name}.internal/shop_{name}")
+	f := &databaseFlags{named: []string{"a=flag"}}
+	for name, want := range map[string]string{"a": "flag", "b": "variable", "c": "mysql://app@c.internal/shop_c"} {
+		must.Equal(t, must.Get(f.address(name))(t), want)
+	}
+	must.Equal(t, dsnOrDefault(""), "mysql://app@home.internal/shop_home")
+	t.Setenv(dsnVariable, "own")
+	must.Equal(t, dsnOrDefault(""), "own")
+
+	for _, name := range []string{"", "x/y", "x?tls=false", "x@other", "x host=other", "x\n", "{name}"} {
+		_, err := f.address(name)
+		must.Fail(t, err, "only letters, digits and underscores")
+	}
+	f.pattern = "mysql://app:secret@db/shop"
+	_, err := f.open("c")
+	must.Fail(t, err, "--databases or GORMFLAKE_DATABASES: it needs {name}")
+}
