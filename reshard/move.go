@@ -23,6 +23,8 @@ const (
 	retiredEntry = "retired"
 	// madeEntry is a target's. It has the statements that remove what the mover has made there.
 	madeEntry = "made"
+	// grantedEntry is a target's too. It has the statements that take back the rights which the mover has granted there.
+	grantedEntry = "granted"
 	// cutOverEntry is a target's too. It has the number of the last attempt that has come as far as renaming the home's tables.
 	cutOverEntry = cluster.CutOverEntry
 )

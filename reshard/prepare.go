@@ -155,7 +155,44 @@ func undo(ctx context.Context, d *database) error {
 }
 
 // complete does the steps that had to wait for the rows.
-func (g *group) complete(ctx context.Context) error { return g.performLate(ctx, g.sources[0].script) }
+func (g *group) complete(ctx context.Context) error {
+	return g.eachTarget(func(d *database) error {
+		kept, err := revokeLapsed(ctx, d, g.sources[0].script)
+		if err != nil {
+			return err
+		}
+		steps, err := needed(ctx, d, g.sources[0].script, true)
+		if err != nil {
+			return err
+		}
+		for _, step := range steps {
+			if step.Revoke != "" {
+				kept = append(kept, step.Revoke)
+			}
+		}
+		if err := writeEntry(ctx, d, grantedEntry, slices.Compact(slices.Sorted(slices.Values(kept)))); err != nil {
+			return err
+		}
+		return perform(ctx, d, steps)
+	})
+}
+
+// revokeLapsed takes back the rights that the mover has granted in a target, and that the source no longer has. It returns how to revoke the rest.
+func revokeLapsed(ctx context.Context, d *database, script []engine.Step) (kept []string, err error) {
+	stored, err := d.In(d.Conn).Stored(ctx)
+	if err != nil {
+		return nil, err
+	}
+	granted, err := readEntry[[]string](stored, grantedEntry)
+	for _, revoke := range granted {
+		if slices.ContainsFunc(script, func(step engine.Step) bool { return step.Revoke == revoke }) {
+			kept = append(kept, revoke)
+		} else if err := d.Conn.Exec(ctx, revoke); !engine.IsUndone(err) && !db.IsMissingRole(err) {
+			return nil, fmt.Errorf("the source has lost a right since the copy, and %s failed here: %w", revoke, err)
+		}
+	}
+	return kept, err
+}
 
 // buildIndexes does those of them that build an index. That is quicker than keeping the index up row by row.
 func (g *group) buildIndexes(ctx context.Context) error {
@@ -163,12 +200,8 @@ func (g *group) buildIndexes(ctx context.Context) error {
 	if len(steps) > 0 {
 		g.say("building the indexes in %s", list(g.names(g.move.To)))
 	}
-	return g.performLate(ctx, steps)
-}
-
-func (g *group) performLate(ctx context.Context, script []engine.Step) error {
 	return g.eachTarget(func(d *database) error {
-		steps, err := needed(ctx, d, script, true)
+		steps, err := needed(ctx, d, steps, true)
 		if err != nil {
 			return err
 		}

@@ -217,6 +217,6 @@ func (g *group) writeRecords(ctx context.Context) error {
 		return err
 	}
 	return g.eachTarget(func(d *database) error {
-		return errors.Join(d.SetEntry(ctx, cutOverEntry, ""), d.SetEntry(ctx, madeEntry, ""))
+		return errors.Join(d.SetEntry(ctx, cutOverEntry, ""), d.SetEntry(ctx, grantedEntry, ""), d.SetEntry(ctx, madeEntry, ""))
 	})
 }

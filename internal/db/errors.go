@@ -180,6 +180,9 @@ func IsUnconnected(err error) bool {
 	return errors.As(err, &failed) && failed.Op == "dial" || errors.As(err, &unresolved) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, ErrUnconnected)
 }
 
+// IsMissingRole reports whether a GRANT or REVOKE names a role that PostgreSQL does not have.
+func IsMissingRole(err error) bool { return sqlState(err) == "42704" }
+
 // IsMissingDatabase reports whether a connection was asked of a database that does not exist.
 func IsMissingDatabase(err error) bool { return kind{[]int{1049}, []string{"3D000"}, nil}.matches(err) }
 

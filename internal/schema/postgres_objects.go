@@ -111,19 +111,20 @@ var pgObjects = chosen + `, made AS (` + pgExtensions + ` UNION ALL ` + pgCollat
 		keyword = 'TYPE' AND EXISTS (SELECT FROM pg_constraint WHERE contypid = m.oid AND NOT convalidated) AS unchecked,
 		keyword = 'ROUTINE' AND EXISTS (SELECT FROM pg_proc WHERE oid = m.oid AND prosecdef) AS definer,
 		keyword = 'TABLE' AND NOT '{SELECT,INSERT,UPDATE,DELETE,TRUNCATE}' <@ ARRAY(SELECT privilege_type FROM aclexplode(NULLIF(acl, '{}')) WHERE grantee = owner) AS restricted,
-		(SELECT json_agg(json_build_object('role', role, 'statement', statement) ORDER BY step, statement) FROM (
-			SELECT 1, 'public', format('REVOKE ALL ON %s %s FROM PUBLIC', keyword, written) WHERE acl IS NOT NULL AND NOT EXISTS (SELECT FROM aclexplode(NULLIF(acl, '{}')) WHERE grantee = 0)
-			UNION SELECT 1, COALESCE(rolname, 'public'), format('REVOKE %s ON %s %s FROM %s', privilege_type, keyword, written, COALESCE(quote_ident(rolname), 'PUBLIC'))
+		(SELECT json_agg(json_build_object('role', role, 'statement', statement, 'revoke', undo) ORDER BY step, statement) FROM (
+			SELECT 1, 'public', format('REVOKE ALL ON %s %s FROM PUBLIC', keyword, written), '' WHERE acl IS NOT NULL AND NOT EXISTS (SELECT FROM aclexplode(NULLIF(acl, '{}')) WHERE grantee = 0)
+			UNION SELECT 1, COALESCE(rolname, 'public'), format('REVOKE %s ON %s %s FROM %s', privilege_type, keyword, written, COALESCE(quote_ident(rolname), 'PUBLIC')), ''
 				FROM pg_default_acl CROSS JOIN aclexplode(NULLIF(defaclacl, '{}')) LEFT JOIN pg_roles r ON r.oid = grantee WHERE defaclnamespace IN (0, ` + here + `) AND grantee NOT IN (owner, defaclrole)
 				AND defaclobjtype::text = CASE keyword WHEN 'TABLE' THEN 'r' WHEN 'SEQUENCE' THEN 'S' WHEN 'ROUTINE' THEN 'f' WHEN 'TYPE' THEN 'T' END
 				AND (grantee, privilege_type) NOT IN (SELECT grantee, privilege_type FROM aclexplode(NULLIF(acl, '{}')))
 			UNION ALL SELECT 2, COALESCE(rolname, 'public'), format('GRANT %s ON %s %s TO %s%s', string_agg(privilege_type || columns, ', '), keyword, written, COALESCE(quote_ident(rolname), 'PUBLIC'),
-					CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+					CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END),
+				format('REVOKE %s ON %s %s FROM %s%s', string_agg(privilege_type || columns, ', '), keyword, written, COALESCE(quote_ident(rolname), 'PUBLIC'), CASE WHEN is_grantable THEN ' CASCADE' END)
 				FROM (SELECT '', acl UNION ALL SELECT format(' (%I)', attname), attacl FROM pg_attribute WHERE attrelid = m.oid AND keyword = 'TABLE' AND NOT attisdropped) l(columns, list)
 				CROSS JOIN aclexplode(NULLIF(list, '{}')) LEFT JOIN pg_roles r ON r.oid = grantee WHERE grantee <> owner GROUP BY rolname, is_grantable
-			UNION ALL SELECT 3, rolname, format('ALTER %s %s OWNER TO %I', keyword, written, rolname) FROM pg_roles r WHERE r.oid = owner
+			UNION ALL SELECT 3, rolname, format('ALTER %s %s OWNER TO %I', keyword, written, rolname), '' FROM pg_roles r WHERE r.oid = owner
 				AND (keyword <> 'SEQUENCE' OR NOT EXISTS (SELECT FROM pg_depend WHERE classid = catalog AND objid = m.oid AND refobjid IN (SELECT oid FROM chosen)))
-			) g(step, role, statement)) AS rights
+			) g(step, role, statement, undo)) AS rights
 	FROM made m WHERE statement IS NOT NULL AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = catalog AND objid = m.oid AND (deptype = 'e' OR deptype = 'i' AND keyword NOT IN ('SEQUENCE', 'TABLE')))
 	ORDER BY keyword COLLATE "C", written COLLATE "C"`
 
@@ -149,7 +150,11 @@ type Object struct {
 }
 
 // A Right is a statement that gives a PostgreSQL role a privilege or an object, or takes away what it would get by default.
-type Right struct{ Role, Statement string }
+type Right struct {
+	Role, Statement string
+	// Revoke takes a privilege back. It is "" for the other statements.
+	Revoke string
+}
 
 // Objects returns some tables of the connection's schema, and all its objects of the other kinds that can be made again.
 func Objects(ctx context.Context, q db.Querier, tables []string) ([]Object, error) {

@@ -82,6 +82,8 @@ type Step struct {
 	Do   []string
 	// Undo removes it, and does nothing if it is not there. It is "" for what goes with its table.
 	Undo string
+	// Revoke takes back the right that the step grants, in case the source comes to be without it.
+	Revoke string
 	// Unless is a query that has a row if the target can do without the step.
 	Unless string
 	// Optional is true if the tables may not need it, so that a failure does not count.

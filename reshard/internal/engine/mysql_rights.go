@@ -78,7 +78,7 @@ func (s *Schema) grantSteps(rights []schema.AccountRight) (steps []Step) {
 		if what == "GRANT OPTION" {
 			what, option = "USAGE", " WITH GRANT OPTION"
 		}
-		for _, step := range []Step{{Undo: revoke}, {Do: []string{"GRANT " + what + on + " TO " + db.MySQLAccount(r.Account) + option}, Late: true}} {
+		for _, step := range []Step{{Undo: revoke}, {Do: []string{"GRANT " + what + on + " TO " + db.MySQLAccount(r.Account) + option}, Revoke: revoke, Late: true}} {
 			step.Name, step.Varies = "rights of "+r.Account, true
 			step.Fit = func(ctx context.Context, target Engine) (Step, error) {
 				to := target.(*mysql)

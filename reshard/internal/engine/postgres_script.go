@@ -84,7 +84,7 @@ func (v *inventory) finishingSteps() (steps []Step) {
 		}
 		for _, right := range o.Rights {
 			needless := fmt.Sprintf("SELECT WHERE %s OR %[2]s <> 'public' AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = %[2]s)", isAbsent, standardString(right.Role))
-			steps = append(steps, Step{Name: "rights to the " + name, Do: []string{right.Statement}, Unless: needless, Late: true, Varies: true, Optional: optional})
+			steps = append(steps, Step{Name: "rights to the " + name, Do: []string{right.Statement}, Revoke: right.Revoke, Unless: needless, Late: true, Varies: true, Optional: optional})
 		}
 	}
 	return steps
