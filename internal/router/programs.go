@@ -34,6 +34,9 @@ func (c *Call) checkPrograms(ctx context.Context) error {
 		switch {
 		case c.Databases != nil && plan.LooksLikeAggregate(program):
 			return fmt.Errorf("%w: %v has the name of an aggregate. Put its schema before its name", plan.ErrCannotMerge, program.ProgramName)
+		case len(c.Databases) > 1 && p.Merge.MayRepeat(program):
+			return fmt.Errorf("%w: %v writes, or gives a random or changing value, and would be called twice for a row. Sort and group by something else",
+				plan.ErrCannotMerge, program.ProgramName)
 		case program.Sets:
 			why = "changes a setting or a variable"
 		case program.Hidden && program.Routine && s.Tx != nil:

@@ -86,6 +86,8 @@ func TestRoutineOverAShardedTable(t *testing.T) {
 		routines := []string{
 			"CREATE FUNCTION headcount() RETURNS INT READS SQL DATA BEGIN DECLARE n INT; SELECT COUNT(*) INTO n FROM users; RETURN n; END",
 			"CREATE FUNCTION twice(x INT) RETURNS INT DETERMINISTIC BEGIN SET x = 2 * x; RETURN x; END",
+			"CREATE FUNCTION luck() RETURNS DOUBLE NO SQL RETURN RAND()",
+			"CREATE FUNCTION fate() RETURNS DOUBLE NO SQL RETURN luck()",
 			"CREATE PROCEDURE birthday() IF headcount() > 0 THEN DELETE FROM countries; END IF",
 			"CREATE PROCEDURE built() BEGIN PREPARE s FROM @text; EXECUTE s; END",
 		}
@@ -93,6 +95,8 @@ func TestRoutineOverAShardedTable(t *testing.T) {
 			routines = []string{
 				"CREATE FUNCTION headcount() RETURNS bigint BEGIN ATOMIC SELECT COUNT(*) FROM users; END",
 				"CREATE FUNCTION twice(x bigint) RETURNS bigint LANGUAGE sql AS 'SELECT 2 * x'",
+				"CREATE FUNCTION luck() RETURNS float LANGUAGE sql AS 'SELECT random()'",
+				"CREATE FUNCTION fate() RETURNS float LANGUAGE sql AS 'SELECT luck()'",
 				"CREATE PROCEDURE birthday() LANGUAGE plpgsql AS $$ BEGIN IF headcount() > 0 THEN DELETE FROM countries; END IF; END $$",
 				"CREATE PROCEDURE built() LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'DELETE FROM us' || 'ers'; END $$",
 			}
@@ -108,6 +112,16 @@ func TestRoutineOverAShardedTable(t *testing.T) {
 		must.Be(c, c.db.Exec("CALL built()").Error, gormflake.ErrNoShardKey, "the routine built", "builds its SQL")
 		built := map[bool]string{true: "PREPARE s FROM @text", false: "DO $$ BEGIN EXECUTE 'DELETE FROM us' || 'ers'; END $$"}[c.home.Server.IsMySQL()]
 		must.Be(c, c.db.Exec(built).Error, gormflake.ErrNoShardKey, "the statement builds its SQL")
+
+		for _, text := range []string{
+			"SELECT id FROM users ORDER BY fate()", "SELECT luck() + 1 AS n FROM users ORDER BY n", "SELECT COUNT(*) FROM users GROUP BY FLOOR(fate() * 2)",
+			"SELECT DISTINCT luck() FROM users", "SELECT COUNT(*) FROM (SELECT DISTINCT luck() FROM users) drawn",
+		} {
+			var values []float64
+			must.Be(c, allShards(c.db).Raw(text).Scan(&values).Error, gormflake.ErrCannotMerge, "the routine luck", "called twice")
+		}
+		must.Equal(c, c.number(allShards(c.db), "SELECT FLOOR(fate()) FROM users ORDER BY id LIMIT 1"), 0)
+		must.Equal(c, c.number(allShards(c.db), "SELECT 1 FROM users ORDER BY twice(age) LIMIT 1"), 1)
 
 		must.Equal(c, c.number(onShard(c.db, base+2), "SELECT headcount()"), 2)
 		must.OK(c, c.db.Transaction(func(tx *gorm.DB) error {

@@ -48,7 +48,7 @@ func (p *Plan) planCount(q *sqlparse.Query) {
 	if inner.Table == nil || inner.Writes {
 		return
 	}
-	p.Counted, p.Refusal, p.Merge = &Counted{Plan: inner}, inner.Refusal, Merge{Obstacle: inner.Merge.Obstacle}
+	p.Counted, p.Refusal, p.Merge = &Counted{Plan: inner}, inner.Refusal, Merge{Obstacle: inner.Merge.Obstacle, RepeatsRoutine: inner.Merge.RepeatsRoutine || inner.Merge.NeedsColumns}
 	for _, at := range used {
 		p.Counted.arguments = append(p.Counted.arguments, at.(int))
 	}

@@ -21,6 +21,8 @@ type Merge struct {
 	NeedsColumns bool
 	// Calls are expressions in which no function may be an aggregate.
 	Calls []Fragment
+	// RepeatsRoutine is true if a key may call a stored routine, which each database then calls more than once for a row.
+	RepeatsRoutine bool
 	// Attached are the tables of which no row may have NULL for its shard key.
 	Attached []*placement.Table
 

@@ -20,6 +20,16 @@ func (b *builder) mustBeSteady(e *sqlparse.Expr) {
 	if b.contains(e, draws) && !b.isShuffle(e) {
 		b.refuse("it sorts or groups by a random or changing value, which would be drawn twice: sort by RAND() or RANDOM() alone, outside the select list, or by a hash of the ID")
 	}
+	isRoutine := func(e *sqlparse.Expr) bool {
+		return e.Kind == sqlparse.Call && (e.Table != "" || !b.dialect.IsBuiltIn(e.Name))
+	}
+	b.RepeatsRoutine = b.RepeatsRoutine || b.contains(e, func(e *sqlparse.Expr) bool { return e.Has(isRoutine) })
+}
+
+// MayRepeat reports whether the merge may call a routine more than once for a row, where that could make a difference.
+func (m *Merge) MayRepeat(program sqlparse.Program) bool {
+	draws := func(call sqlparse.TableName) bool { return drawsAnew.MatchString(call.Name + "(") }
+	return (m.RepeatsRoutine || m.NeedsColumns) && program.Routine && (program.Writes || slices.ContainsFunc(program.Calls, draws))
 }
 
 // isShuffle reports whether a term of the order is a plain random number that nothing else shows.
