@@ -20,7 +20,7 @@ const (
 	// moveEntry is the home database's, for as long as a move is under way.
 	moveEntry = cluster.MoveEntry
 	// retiredEntry is the home database's too. It lists the databases whose old tables have not been dropped.
-	retiredEntry = "retired"
+	retiredEntry = cluster.RetiredEntry
 	// madeEntry is a target's. It has the statements that remove what the mover has made there.
 	madeEntry = "made"
 	// grantedEntry is a target's too. It has the statements that take back the rights which the mover has granted there.

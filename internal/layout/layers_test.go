@@ -27,7 +27,7 @@ var layers = []string{
 	"internal/router/txn",
 	"internal/router/session",
 	"internal/router/merge internal/router/unique internal/router/broadcast internal/router/ddl",
-	"internal/router/upkeep",
+	"internal/router/upkeep cmd/gormflake/internal/dsn",
 	"internal/router internal/verify",
 	"shard/shardsql gormflake/internal/model gormflake/internal/source migrations/internal/ reshard/internal/",
 	"gormflake/internal/statement",

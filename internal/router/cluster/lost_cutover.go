@@ -16,6 +16,9 @@ const (
 	CutOverEntry = "cut_over"
 )
 
+// RetiredEntry is in the home database until a move has been finished.
+const RetiredEntry = "retired"
+
 // checkTargets refuses a home that a failover or a restore has taken back to before its own rows were moved away. It has its old
 // tables again, and only the move's targets know better. One that does not answer is passed over, or it would keep processes from starting.
 func (c *Cluster) checkTargets(ctx context.Context) error {

@@ -44,6 +44,12 @@ func Outcome(ctx context.Context, decider *cluster.Database, id ID) (commits boo
 	return commits, decider.Blame(err)
 }
 
+// HasCommitted reads a transaction's decision row, for a caller whose lock on their table keeps any more from being written.
+func HasCommitted(ctx context.Context, decider db.Querier, id ID) (bool, error) {
+	rows, err := db.Texts(ctx, decider, fmt.Sprintf("SELECT 1 FROM %s WHERE id = '%s' AND outcome = '%s'", DecisionsTable, id, committed))
+	return len(rows) > 0, err
+}
+
 // aside runs work on a connection of its own, also where the pool is full of statements that wait for a branch's rows.
 func aside(ctx context.Context, d *cluster.Database, work func(context.Context, *sql.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, answerWait)

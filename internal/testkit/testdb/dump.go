@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -70,4 +71,32 @@ func (d Database) restorer(t testing.TB, dump Dump) *exec.Cmd {
 	// After a dot, the schema's name is part of a value.
 	psql.Stdin = bytes.NewReader(regexp.MustCompile(`([^.])`+dump.schema).ReplaceAll(dump.content, []byte("${1}"+d.Schema)))
 	return psql
+}
+
+// LoadBackup loads the file that gormflake backup has made of a database into this one, which is empty, with its server's own client.
+func (d Database) LoadBackup(t testing.TB, original Database, file string) {
+	t.Helper()
+	content, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	load := d.restorer(t, Dump{original.Schema, content})
+	if d.Server != Postgres {
+		load = d.Client(t, filepath.Join(Value[string](t, d.Open(t), "SELECT @@basedir"), "bin/mysql"), d.Schema)
+		load.Stdin = bytes.NewReader(content)
+	}
+	if out, err := load.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+}
+
+// FindDumper puts MySQL's own programs at the end of the PATH, for servers that scripts/with-servers has not started for this run.
+func (d Database) FindDumper(t testing.TB) {
+	t.Helper()
+	if d.Server != MySQL {
+		return
+	}
+	if folder := string(os.PathListSeparator) + filepath.Dir(d.Dumper(t).Path); !strings.Contains(os.Getenv("PATH"), folder) {
+		_ = os.Setenv("PATH", os.Getenv("PATH")+folder) // it is a valid name
+	}
 }

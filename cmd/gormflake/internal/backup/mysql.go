@@ -1,0 +1,187 @@
+package backup
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/gormflake/gormflake/cmd/gormflake/internal/dsn"
+	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/schema"
+)
+
+// A mysqlDumper runs mysqldump or mariadb-dump, which cannot be given a snapshot and has to take its own during the hold. It is
+// started earlier, and waits for its file of options. That is a pipe, which also keeps the password off the disk.
+type mysqlDumper struct {
+	pool    *sql.DB
+	program string
+	args    []string
+	options string
+}
+
+func (r *run) newMySQLDumper(ctx context.Context, d *cluster.Database, k kind, program, address string) (*mysqlDumper, error) {
+	config, err := dsn.MySQL(address)
+	if err != nil {
+		return nil, err
+	} else if config.DBName == "" {
+		return nil, errors.New("its DSN names no database")
+	}
+	args, err := mysqlArgs(config, k)
+	if err != nil {
+		return nil, err
+	}
+	grants, err := schema.ReadGrants(ctx, d.Pool)
+	if err != nil {
+		return nil, err
+	}
+	for _, privilege := range []string{"SELECT", "SHOW VIEW", "TRIGGER", "EVENT"} {
+		if !grants.Allow(privilege, schema.Name{Schema: config.DBName}) {
+			return nil, fmt.Errorf("the account lacks %s on the whole database, so a dump would leave out what it cannot see", privilege)
+		}
+	}
+	tables, err := db.Texts(ctx, d.Pool, "SELECT table_name, table_type, engine FROM information_schema.tables WHERE table_schema = DATABASE() ORDER BY 1"+db.NoLimit)
+	if err != nil {
+		return nil, err
+	}
+	for _, table := range tables {
+		const invalidView = 1356
+		if name, engine := table[0], table[2]; table[1] == "VIEW" {
+			if _, err := db.Texts(ctx, d.Pool, "SHOW COLUMNS FROM "+db.MySQL.Quote(name)); db.MySQLNumber(err) == invalidView {
+				args = append(args, "--ignore-table="+config.DBName+"."+name)
+				r.note("The view %q of database %s is left out. It uses something that is no longer there, so no restore could create it.", name, r.nameOf(d))
+			}
+		} else if engine != "InnoDB" {
+			r.note("The table %q of database %s has the engine %s, which has no snapshots. Its rows are from a later moment.", name, r.nameOf(d), engine)
+		}
+	}
+	escaped := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`).Replace(config.Passwd)
+	return &mysqlDumper{d.Pool, program, append(args, "--", config.DBName), "[client]\npassword=\"" + escaped + "\"\n"}, nil
+}
+
+func mysqlArgs(config *mysql.Config, k kind) ([]string, error) {
+	args := []string{
+		"--defaults-file=/dev/stdin", "--user=" + config.User, "--verbose", "--single-transaction", "--routines", "--events", "--triggers",
+		"--hex-blob", "--default-character-set=utf8mb4", "--max-allowed-packet=1G", "--no-tablespaces",
+		"--skip-add-drop-table", // so that a load into a database that is in use stops at its first table
+	}
+	if host, port, _ := net.SplitHostPort(config.Addr); config.Net == "unix" {
+		args = append(args, "--protocol=SOCKET", "--socket="+config.Addr)
+	} else {
+		args = append(args, "--protocol=TCP", "--host="+cmp.Or(host, "127.0.0.1"), "--port="+port)
+	}
+	if k == mySQL {
+		args = append(args, "--set-gtid-purged=OFF", "--column-statistics=0", "--get-server-public-key")
+		if config.AllowCleartextPasswords {
+			args = append(args, "--enable-cleartext-plugin")
+		}
+	}
+	mode, mariaDBs := "VERIFY_IDENTITY", []string{"--ssl", "--ssl-verify-server-cert"}
+	switch tls := config.TLS; {
+	case tls != nil && tls.VerifyConnection != nil:
+		mode = "VERIFY_CA" // MariaDB's program checks the host too, or nothing
+	case tls == nil && config.TLSConfig != "preferred" && config.TLSConfig != "skip-verify" && config.TLSConfig != "true":
+		mode, mariaDBs = "DISABLED", []string{"--skip-ssl"}
+	case config.TLSConfig == "preferred":
+		mode, mariaDBs = "PREFERRED", []string{"--ssl", "--skip-ssl-verify-server-cert"}
+	case config.TLSConfig == "skip-verify":
+		mode, mariaDBs = "REQUIRED", []string{"--ssl", "--skip-ssl-verify-server-cert"}
+	}
+	if strings.HasPrefix(mode, "VERIFY") {
+		file, err := authorities()
+		if err != nil {
+			return nil, err
+		}
+		args = append(args, "--ssl-ca="+file)
+	}
+	if k == mariaDB {
+		return append(args, mariaDBs...), nil
+	}
+	return append(args, "--ssl-mode="+mode), nil
+}
+
+// outline returns a hash of what the database has besides rows. A snapshot does not cover that.
+func (m *mysqlDumper) outline(ctx context.Context) (string, error) {
+	hash := sha256.New()
+	for _, query := range []string{
+		"SELECT table_name, column_name, column_type, is_nullable FROM information_schema.columns WHERE table_schema = DATABASE() ORDER BY 1, 2",
+		"SELECT table_name, index_name, seq_in_index, column_name FROM information_schema.statistics WHERE table_schema = DATABASE() ORDER BY 1, 2, 3",
+		"SELECT trigger_name, event_object_table FROM information_schema.triggers WHERE event_object_schema = DATABASE() ORDER BY 1",
+	} {
+		if err := db.EachText(ctx, m.pool, func(row []string) { fmt.Fprintf(hash, "%q", row) }, query+db.NoLimit); err != nil {
+			return "", err
+		}
+	}
+	return string(hash.Sum(nil)), nil
+}
+
+func (m *mysqlDumper) start(ctx context.Context) (take func(context.Context) error, write func(io.Writer) error, err error) {
+	before, err := m.outline(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	cmd := command(ctx, m.program, m.args, "MYSQL_", "MARIADB_")
+	cmd.Env = append(cmd.Env, "MYSQL_TEST_LOGIN_FILE="+os.DevNull+"/none") // ~/.mylogin.cnf would override the password
+	// Start reports a failure of these.
+	options, _ := cmd.StdinPipe()
+	dump, _ := cmd.StdoutPipe()
+	progress, _ := cmd.StderrPipe()
+	if err := cmd.Start(); err != nil {
+		return nil, nil, err
+	}
+	hasSnapshot, said := make(chan struct{}), make(chan string, 1)
+	go func() { said <- follow(progress, sync.OnceFunc(func() { close(hasSnapshot) })) }()
+	take = func(held context.Context) error {
+		_, _ = io.WriteString(options, m.options) // write reports a program that has died
+		_ = options.Close()
+		select {
+		case <-hasSnapshot:
+			return nil
+		case <-held.Done():
+			return errors.New("its dump has not begun in time")
+		}
+	}
+	write = func(w io.Writer) error {
+		defer context.AfterFunc(ctx, func() { _, _ = dump.Close(), progress.Close() })() // a wrapper's child may have them open
+		_, err := io.Copy(w, dump)
+		if err != nil {
+			_, _ = cmd.Process.Kill(), progress.Close()
+		}
+		text := <-said
+		if err = cmp.Or(err, failure(m.program, cmd.Wait(), text)); err != nil {
+			return err
+		}
+		after, err := m.outline(ctx)
+		if err == nil && after != before {
+			return errChanged
+		}
+		return err
+	}
+	return take, write, nil
+}
+
+// follow reads what a dump program says under --verbose, and returns the part that is no progress.
+func follow(progress io.Reader, hasSnapshot func()) (said string) {
+	for lines := bufio.NewReader(progress); ; {
+		line, err := lines.ReadString('\n')
+		if strings.HasPrefix(line, "-- Setting savepoint") || strings.HasPrefix(line, "-- Retrieving table structure") {
+			hasSnapshot()
+		} else if !strings.HasPrefix(line, "--") && len(said) < 1000 {
+			said += line
+		}
+		if err != nil {
+			return said
+		}
+	}
+}
