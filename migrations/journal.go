@@ -176,7 +176,7 @@ func (v *survey) journalAction(fences bool) Action {
 	if !v.hasJournal {
 		create = []string{createJournal(v.database)}
 	}
-	return Action{Description: "write the journal", SQL: append([]string{}, create...), run: func(ctx context.Context, s *session) error {
+	return Action{Description: "note the progress in gormflake_journal", SQL: append([]string{}, create...), run: func(ctx context.Context, s *session) error {
 		if err := s.exec(ctx, create...); err != nil {
 			return err
 		}

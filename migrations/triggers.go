@@ -49,7 +49,7 @@ func (p planner) planSwitch() {
 		default:
 			sql = createFence(k, fenceName(k.Table))
 		}
-		p.planSwap(k.Table, "put up the fence on "+p.survey.tableName(k.Table.Name), sql)
+		p.planSwap(k.Table, "refuse inserts without an ID in "+p.survey.tableName(k.Table.Name), sql)
 	}
 }
 
@@ -64,7 +64,7 @@ func (p planner) planRollback() {
 		p.needSwap(k.Table)
 		p.needAlter(k.Table)
 		parents, z := p.survey.parentsOf(k.Table), p.counterZone(k.Table)
-		p.add(Action{Description: "put up the guard on " + p.survey.tableName(k.Table.Name), SQL: z.around(underLock(k.Table.Name, guardStatements(k, safeCounter(p.config.layout, k.counter, nil))...)...),
+		p.add(Action{Description: "refuse new snowflakes in " + p.survey.tableName(k.Table.Name), SQL: z.around(underLock(k.Table.Name, guardStatements(k, safeCounter(p.config.layout, k.counter, nil))...)...),
 			run: func(ctx context.Context, s *session) error {
 				return inZone(ctx, s.conn, z, func() error { return s.guard(ctx, k, parents) })
 			}})
@@ -166,7 +166,7 @@ func (p planner) planLastTriggers(k *key) {
 		p.planDropFence(k)
 	case !hasTriggerOrSpare(k.Table, name):
 		p.needTriggers(k.Table.Name)
-		p.add(statements("put up the fence on "+p.survey.tableName(k.Table.Name), createFence(k, name)...))
+		p.add(statements("refuse inserts without an ID in "+p.survey.tableName(k.Table.Name), createFence(k, name)...))
 	}
 	p.planDropTriggers(k.Table, guardName(k.Table))
 }

@@ -105,7 +105,7 @@ func (g *group) claimRows(ctx context.Context, pace *admin.Pacer) error {
 		return err
 	}
 	return verify.ClaimRows(ctx, k, pace.LargestChunk(), func(u *placement.Unique, rows int) error {
-		g.say("claiming the unique values of %s", u)
+		g.say("listing the unique values of %s in the home database", u)
 		if err := pace.Count(ctx, rows); err != nil {
 			return err
 		}

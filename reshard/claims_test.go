@@ -39,7 +39,7 @@ func TestASplitMakesTheClaims(t *testing.T) {
 			switch {
 			case p.Doing == "cutting over":
 				s.exec("home", fmt.Sprintf(join, base+4, "past the router"))
-			case strings.HasPrefix(p.Doing, "leaving tombstones"): // that row has no claim yet
+			case strings.HasPrefix(p.Doing, "closing the old tables"): // that row has no claim yet
 				holds()
 			}
 		})))

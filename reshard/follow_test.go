@@ -284,7 +284,7 @@ func TestAutoMigrateAtEachMomentOfACutOver(t *testing.T) {
 				questions--
 				if questions == -1 {
 					ctx, stop := context.WithCancel(s.Context())
-					must.Be(s, must.Err(s.mover(at("leaving tombstones", stop)).Switch(ctx)), context.Canceled)
+					must.Be(s, must.Err(s.mover(at("closing the old tables", stop)).Switch(ctx)), context.Canceled)
 				}
 			}}})
 			gormtest.Pool(s, db).SetMaxOpenConns(2)

@@ -169,7 +169,7 @@ func (g *group) unretire(ctx context.Context) error {
 // publish follows the cut-over. Applications need none of it, so a database that is down keeps nothing else from being done.
 // The move ends only once any last steps have succeeded.
 func (g *group) publish(ctx context.Context, last ...func() error) error {
-	g.say("leaving tombstones, and publishing the new slot table")
+	g.say("closing the old tables, and telling every database of the new shards")
 	var failures []error
 	for _, src := range g.sources {
 		failures = append(failures,

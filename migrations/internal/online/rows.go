@@ -53,7 +53,7 @@ func (c *copier) copy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.each(ctx, "analysing the shadow of", func(ctx context.Context, t *table) error { return c.exec(ctx, "ANALYZE TABLE "+t.shadow.SQL()) })
+	return c.each(ctx, "analysing the new table for", func(ctx context.Context, t *table) error { return c.exec(ctx, "ANALYZE TABLE "+t.shadow.SQL()) })
 }
 
 // from returns a table for a statement that goes along the key.

@@ -18,10 +18,10 @@ func (c *copier) build(ctx context.Context) error {
 	if err := c.dropWorkingTables(ctx); err != nil {
 		return err
 	}
-	if err := c.each(ctx, "making the shadow of", c.createShadow); err != nil {
+	if err := c.each(ctx, "making the new table for", c.createShadow); err != nil {
 		return err
 	}
-	err := c.each(ctx, "checking the shadow of", func(ctx context.Context, t *table) error {
+	err := c.each(ctx, "checking the new table for", func(ctx context.Context, t *table) error {
 		var keys []ForeignKey
 		for _, k := range t.member.Keys {
 			suffix := ownSuffix(k.Name, t.live.Table)
