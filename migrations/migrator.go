@@ -51,7 +51,13 @@ func (m *Migrator) Plan(ctx context.Context, steps ...Step) ([]*Plan, error) {
 
 // Status returns how far the migration has come. It only reads.
 func (m *Migrator) Status(ctx context.Context) (*Status, error) {
-	return withSession(ctx, m, func(s *session) (*Status, error) { return s.status(ctx) })
+	return withSession(ctx, m, func(s *session) (*Status, error) {
+		status, err := s.status(ctx)
+		if err == nil {
+			status.Running, err = s.conn.IsLocked(ctx, runLock)
+		}
+		return status, err
+	})
 }
 
 // Run carries out a step, or what is left of it. When ctx ends, the running statement is cancelled on the

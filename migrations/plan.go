@@ -157,6 +157,8 @@ type Status struct {
 	Orphans           []Orphans `json:"orphans"`
 	// OutdatedTriggers name their database, so a dump does not restore under another name. Any step mends them.
 	OutdatedTriggers []string `json:"outdated_triggers"`
+	// Running is true while another migration of the database is at work.
+	Running bool `json:"running"`
 }
 
 // A Result is what Run did, and where that leaves the migration.

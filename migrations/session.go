@@ -16,6 +16,9 @@ import (
 // and they catch up meanwhile.
 const lockPause = time.Second
 
+// runLock says that a migration is alive.
+const runLock = "client"
+
 // oldest are the versions that a migration needs.
 var oldest = admin.Versions{MySQL: [3]int{8, 0, 0}}
 
@@ -50,7 +53,7 @@ func (s *session) count(ctx context.Context, query string) (n int64, err error) 
 
 // lock makes this the database's only migration, and waits for the last statement of one that was killed.
 func (s *session) lock(ctx context.Context) error {
-	if locked, err := s.conn.LockRun(ctx, "client"); err != nil {
+	if locked, err := s.conn.LockRun(ctx, runLock); err != nil {
 		return fmt.Errorf("migrations: %w", err)
 	} else if !locked {
 		return fmt.Errorf("%w on %s. %s", ErrBusy, s.database, admin.BusyAdvice)

@@ -148,7 +148,7 @@ func (r surveyor) measureKeys(ctx context.Context) error {
 		k.highest = max(stored, k.counter-1)
 
 		if k.Table.Counter != nil && v.hidesTriggers(k) {
-			return fmt.Errorf("the account lacks the TRIGGER privilege on %s, so it cannot see whether that table is switched", v.tableName(k.Table.Name))
+			return fmt.Errorf("%w: the account lacks the TRIGGER privilege on %s, so it cannot see whether that table is switched", db.ErrDenied, v.tableName(k.Table.Name))
 		}
 		k.state = stateOf(k)
 		if k.outdated, err = r.findOutdated(ctx, k.Table); err != nil {

@@ -50,7 +50,7 @@ type migrateFlags struct {
 	tables, references, columns []string
 	dismissed                   []string
 	acceptGuesses               bool
-	online, dropFence           bool
+	online, dropFence, showSQL  bool
 	pace                        paceFlags
 	step                        stepFlags
 	layout                      *layoutFlags
@@ -74,11 +74,14 @@ func newStep(name, short string) *cobra.Command {
 	if name == "widen" || name == "finish" || name == "plan" {
 		flags.BoolVar(&f.online, "online", true, "copy tables while writes go on; with --online=false, each is copied by ALTER TABLE with its writes blocked")
 	}
+	if name == "plan" {
+		flags.BoolVar(&f.showSQL, "sql", false, "show the SQL of every step")
+	}
 	if name == "widen" || name == "finish" {
 		f.pace.register(cmd)
 	}
 	if name == "finish" || name == "all" {
-		flags.BoolVar(&f.dropFence, "drop-fence", false, "leave no fence, so that an INSERT IGNORE without an ID stores ID 0")
+		flags.BoolVar(&f.dropFence, "drop-fence", false, "also drop the trigger that refuses inserts without an ID, so that an INSERT IGNORE without an ID stores ID 0")
 	}
 	f.layout = addLayoutFlags(cmd)
 	return cmd
@@ -124,19 +127,19 @@ func (f *migrateFlags) run(cmd *cobra.Command, name string) error {
 		if err != nil {
 			return err
 		}
-		return report(cmd, overviewOf(plans), printOverview)
+		return report(cmd, overviewOf(plans), f.printPlan)
 	case "status":
 		status, err := m.Status(ctx)
 		if err != nil {
 			return err
 		}
-		return report(cmd, status, printStatus)
+		return report(cmd, status, f.printStatus)
 	}
 	result, err := m.Run(ctx, migrations.Step(name))
 	if err != nil {
 		return err
 	}
-	return report(cmd, result, printResult)
+	return report(cmd, result, f.printResult)
 }
 
 func (f *migrateFlags) options(cmd *cobra.Command) ([]migrations.Option, error) {
@@ -150,7 +153,7 @@ func (f *migrateFlags) options(cmd *cobra.Command) ([]migrations.Option, error) 
 		}),
 		migrations.WithMaxRate(f.pace.rate),
 		migrations.WithConfirm(func(p *migrations.Plan) error {
-			printOverview(cmd.ErrOrStderr(), overviewOf([]*migrations.Plan{p}))
+			printQuestion(cmd.ErrOrStderr(), overviewOf([]*migrations.Plan{p}))
 			return f.step.ask(cmd, "Run "+string(p.Step)+"?")
 		}),
 	}

@@ -1,13 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"text/tabwriter"
 
+	"github.com/gormflake/gormflake/cmd/gormflake/internal/status"
 	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/migrations"
 )
@@ -56,24 +57,70 @@ func printKeys(out io.Writer, keys []migrations.Key) {
 	if len(keys) == 0 {
 		fmt.Fprintln(out, "There is no AUTO_INCREMENT table to migrate.")
 	}
-	section(out, "Keys", keys, func(k migrations.Key) string {
-		next := cmp.Or(k.Next, "nothing")
-		if k.DeployFirst {
-			next = "deploy with the plugin, then " + next
-		}
-		return fmt.Sprintf("%s.%s\t%s\thighest %d\t%.1f%% full\t%s\tnext: %s", k.Table, k.Column, k.Type, k.Highest, 100*k.Full, k.State, next)
+	printColumns(out, "KEY\tTYPE\tHIGHEST ID\tRANGE USED\tSTATE", keys, func(k migrations.Key) string {
+		percent := math.Round(100 * k.Full)
+		return fmt.Sprintf("%s.%s\t%s\t%d\t%s %3.0f%%\t%s", k.Table, k.Column, k.Type, k.Highest, gauge(percent/100), percent, k.State)
 	})
 }
 
-func printOverview(out io.Writer, o overview) {
-	printKeys(out, o.Keys)
-	section(out, "Columns to widen", o.Columns, func(c migrations.Column) string {
+func printWidened(out io.Writer, columns []migrations.Column) {
+	section(out, "Columns to widen", columns, func(c migrations.Column) string {
 		return fmt.Sprintf("%s.%s\t%s -> %s\t%s", c.Table, c.Column, c.From, c.To, c.Reason)
 	})
-	printSteps(out, o.Steps)
-	// These come last, where they are still in sight when the question is asked.
-	section(out, "What may break at the first snowflake, and other things to know", o.Warnings, bullet)
+}
+
+const warningsHeading = "What may break at the first snowflake, and other things to know"
+
+// printPlan begins with what the operator has to decide and to do.
+func (f *migrateFlags) printPlan(out io.Writer, o overview) {
+	if len(o.Keys) == 0 {
+		printKeys(out, o.Keys)
+		return
+	}
+	if open := len(o.Suspects) + len(o.Leftovers); open > 0 {
+		fmt.Fprintf(out, "Decide first whether each of these columns holds a key (%d). No foreign key says so.\n", open)
+	} else {
+		fmt.Fprintln(out, "There is nothing to decide: no narrow column was found that may hold a key without a foreign key.")
+	}
 	printStillNarrow(out, o)
+	section(out, warningsHeading, o.Warnings, bullet)
+	for _, step := range o.Steps {
+		printBlockers(out, step)
+	}
+	f.printNext(out, migrations.Status{Keys: o.Keys})
+	printKeys(out, o.Keys)
+	printWidened(out, o.Columns)
+	for _, step := range o.Steps {
+		if step.Step == migrations.Switch && len(step.Actions) > 0 {
+			fmt.Fprintln(out, "\nStep deploy is yours: release every program that writes to these tables with db.Use(gormflake.Plugin).")
+		}
+		printActions(out, step, f.showSQL)
+	}
+	if !f.showSQL {
+		fmt.Fprintln(out, "\nEach step shows its SQL before it asks. --sql shows all of it here.")
+	}
+}
+
+// printQuestion ends with what the operator has to decide, so that it is still in sight when the question is asked.
+func printQuestion(out io.Writer, o overview) {
+	printKeys(out, o.Keys)
+	printWidened(out, o.Columns)
+	printActions(out, o.Steps[0], true)
+	section(out, warningsHeading, o.Warnings, bullet)
+	printStillNarrow(out, o)
+}
+
+func (f *migrateFlags) printNext(out io.Writer, s migrations.Status) {
+	next := status.NextOfMigration(s)
+	if next == nil {
+		return
+	}
+	for _, table := range f.tables {
+		if len(next.Commands) > 0 && strings.HasPrefix(next.Commands[0], "gormflake migrate ") {
+			next.Commands[0] += " --table " + shell.Word(table)
+		}
+	}
+	printStep(out, "Next", next)
 }
 
 func printStillNarrow(out io.Writer, o overview) {
@@ -92,45 +139,56 @@ func printStillNarrow(out io.Writer, o overview) {
 		}
 	}
 	asItIs := func(row string) string { return row }
-	section(out, "Still narrow, and likely to hold a key, which would be clamped. Give widen these flags, or --accept-guesses for all of them. Give switch --dismiss TABLE.COLUMN for one that holds no key", likely, asItIs)
-	section(out, "Still narrow, and like an ID, but of no key that could be found. Give widen the flag of each one that holds a key", others, asItIs)
+	section(out, "Still narrow, and likely to hold a key. A snowflake would not fit, so switch refuses until each is settled.\n"+
+		"Give widen its flag, or --accept-guesses for all of them. If one holds no key, give switch --dismiss TABLE.COLUMN", likely, asItIs)
+	section(out, "Still narrow, and named like an ID, but no key was found that it refers to.\nGive widen the flag of each one that holds a key", others, asItIs)
 }
 
-func printSteps(out io.Writer, steps []stepOverview) {
-	fmt.Fprintln(out, "\nThe SQL runs in UTC, with foreign_key_checks off and a sql_mode that keeps an ID of 0 and any stored date.")
-	for i, step := range steps {
-		if i > 0 && step.Step == migrations.Switch && len(step.Actions) > 0 {
-			fmt.Fprintln(out, "\nStep deploy (yours, before switch)\n  Release every program that writes to these tables with db.Use(gormflake.Plugin).")
+func printBlockers(out io.Writer, step stepOverview) {
+	section(out, fmt.Sprintf("Step %s cannot run yet", step.Step), step.Blockers, bullet)
+}
+
+var purposes = map[migrations.Step]string{
+	migrations.Widen:    "makes the columns BIGINT",
+	migrations.Switch:   "adds a trigger that refuses inserts without an ID, so that the plugin takes over",
+	migrations.Rollback: "has the database assign the IDs again",
+	migrations.Finish:   "drops AUTO_INCREMENT",
+	migrations.All:      "makes the columns BIGINT and drops AUTO_INCREMENT",
+	migrations.Abort:    "takes the unfinished copy back",
+}
+
+func printActions(out io.Writer, step stepOverview, withSQL bool) {
+	if len(step.Actions) == 0 {
+		fmt.Fprintf(out, "\nStep %s has nothing to do.\n", step.Step)
+		return
+	}
+	effect := "holds each table for a moment"
+	if slices.ContainsFunc(step.Actions, func(a migrations.Action) bool { return a.BlocksWrites }) {
+		effect = "blocks writes while it copies a table"
+	} else if len(step.Copies) > 0 {
+		effect = "copies tables while writes go on"
+	}
+	fmt.Fprintf(out, "\nStep %s %s. It %s.\n", step.Step, purposes[step.Step], effect)
+	for _, c := range step.Copies {
+		fmt.Fprintf(out, "  %s: about %d rows, %s of further disk, and writes wait up to %v\n", strings.Join(c.Tables, ", "), c.Rows, megabytes(c.Bytes), c.Stall)
+	}
+	if !withSQL {
+		return
+	}
+	fmt.Fprintln(out, "\n  -- It has the effect of this SQL, in UTC, with foreign_key_checks off and a sql_mode that keeps an ID of 0 and any stored date.")
+	for _, action := range step.Actions {
+		comment := action.Description
+		if action.BlocksWrites {
+			comment += "; blocks writes"
 		}
-		section(out, fmt.Sprintf("Step %s cannot run", step.Step), step.Blockers, bullet)
-		if len(step.Actions) == 0 {
-			fmt.Fprintf(out, "\nStep %s has nothing to do.\n", step.Step)
-			continue
+		fmt.Fprintf(out, "  -- %s\n", comment)
+		for _, statement := range action.SQL {
+			fmt.Fprintf(out, "  %s;\n", statement)
 		}
-		effect := "holds each table for a moment"
-		if slices.ContainsFunc(step.Actions, func(a migrations.Action) bool { return a.BlocksWrites }) {
-			effect = "blocks writes while it copies a table"
-		} else if len(step.Copies) > 0 {
-			effect = "copies tables while writes go on, to the effect of this SQL"
-		}
-		fmt.Fprintf(out, "\nStep %s (%s)\n", step.Step, effect)
-		for _, action := range step.Actions {
-			comment := action.Description
-			if action.BlocksWrites {
-				comment += "; blocks writes"
-			}
-			fmt.Fprintf(out, "  -- %s\n", comment)
-			for _, statement := range action.SQL {
-				fmt.Fprintf(out, "  %s;\n", statement)
-			}
-		}
-		section(out, fmt.Sprintf("What %s costs, for each group of tables that foreign keys tie together", step.Step), step.Copies, func(c migrations.Copy) string {
-			return fmt.Sprintf("about %d rows\t%.1f MB of further disk\twrites wait up to %v\t%s", c.Rows, float64(c.Bytes)/1e6, c.Stall, strings.Join(c.Tables, ", "))
-		})
 	}
 }
 
-func printStatus(out io.Writer, s *migrations.Status) {
+func (f *migrateFlags) printStatus(out io.Writer, s *migrations.Status) {
 	printKeys(out, s.Keys)
 	section(out, "Tables whose online copy is unfinished. Run its step again, or abort", s.Copying, bullet)
 	section(out, "Foreign keys that are absent until widen is run again", s.AbsentForeignKeys, bullet)
@@ -138,13 +196,14 @@ func printStatus(out io.Writer, s *migrations.Status) {
 	section(out, "Orphans that slipped in while a foreign key was absent. None was deleted", s.Orphans, func(o migrations.Orphans) string {
 		return fmt.Sprintf("%s (%s): %d\n    %s;", o.Table, o.ForeignKey, o.Rows, o.Query)
 	})
+	f.printNext(out, *s)
 }
 
-func printResult(out io.Writer, r *migrations.Result) {
+func (f *migrateFlags) printResult(out io.Writer, r *migrations.Result) {
 	if len(r.Actions) == 0 {
 		fmt.Fprintf(out, "Step %s has nothing to do.\n", r.Step)
 	} else {
 		fmt.Fprintf(out, "Step %s is done.\n", r.Step)
 	}
-	printStatus(out, &r.Status)
+	f.printStatus(out, &r.Status)
 }

@@ -42,7 +42,11 @@ func TestMigrateShowsAndAsks(t *testing.T) {
 	database := testdb.MySQL.New(t)
 	testdb.Exec(t, database.Open(t), "CREATE TABLE users (id INT AUTO_INCREMENT PRIMARY KEY)", "CREATE TABLE audit (user_id INT)")
 	t.Setenv(dsnVariable, database.DSN)
-	must.Contain(t, succeed(t, "", "migrate", "plan"), "users.id  int -> bigint", "--reference audit.user_id=users.id", "while writes go on", "of further disk", "MODIFY `id` bigint NOT NULL AUTO_INCREMENT;", "Step deploy", "CREATE TRIGGER")
+	decisions, rest, _ := strings.Cut(succeed(t, "", "migrate", "plan", "--table", "users"), "gormflake migrate widen --table users\n")
+	must.Contain(t, decisions, "Decide first", "--reference audit.user_id=users.id")
+	must.Contain(t, rest, "users.id  int -> bigint", "while writes go on", "of further disk", "Step deploy")
+	must.True(t, !strings.Contains(decisions+rest, "CREATE TRIGGER"), "the plan shows SQL unasked: %s", rest)
+	must.Contain(t, succeed(t, "", "migrate", "plan", "--sql"), "MODIFY `id` bigint NOT NULL AUTO_INCREMENT;", "CREATE TRIGGER")
 	must.Contain(t, succeed(t, "", "migrate", "plan", "--online=false"), "blocks writes")
 	var plan overview
 	must.OK(t, json.Unmarshal([]byte(succeed(t, "", "migrate", "plan", "--json")), &plan))
@@ -54,11 +58,11 @@ func TestMigrateShowsAndAsks(t *testing.T) {
 		must.Contain(t, o.stderr, "ALTER TABLE", "Run widen? [y/N]")
 	}
 	must.Fail(t, execute(t, "", "migrate", "switch", "--yes").err, "widen comes next")
-	must.Contain(t, succeed(t, "y\n", "migrate", "widen"), "widen is done", "next: deploy with the plugin, then switch")
+	must.Contain(t, succeed(t, "y\n", "migrate", "widen"), "widen is done", "Next: a deploy")
 	must.Contain(t, succeed(t, "", "migrate", "widen"), "nothing to do")
 	must.Fail(t, execute(t, "", "migrate", "switch", "--yes").err, "--dismiss audit.user_id")
 	must.Contain(t, succeed(t, "", "migrate", "switch", "--yes", "--json", "--dismiss", "audit.user_id"), `"state": "switched"`)
-	must.Contain(t, succeed(t, "", "migrate", "status"), "next: finish")
+	must.Contain(t, succeed(t, "", "migrate", "status"), "gormflake migrate finish")
 	must.Fail(t, execute(t, "", "migrate", "shrink").err, "needs one of the steps")
 }
 
@@ -67,14 +71,14 @@ func TestSwitchSaysThatNoPluginHasRun(t *testing.T) {
 	database := testdb.MariaDB.New(t)
 	testdb.Exec(t, database.Open(t), "CREATE TABLE users (id BIGINT AUTO_INCREMENT PRIMARY KEY)")
 	t.Setenv(dsnVariable, database.DSN)
-	must.Contain(t, succeed(t, "", "migrate", "plan"), "next: deploy with the plugin, then switch")
+	must.Contain(t, succeed(t, "", "migrate", "plan"), "Next: a deploy")
 	must.Contain(t, succeed(t, "", "migrate", "plan", "--json"), `"deploy_first": true`)
 	must.Contain(t, execute(t, "n\n", "migrate", "switch").stderr, warning, "db.Use(gormflake.Plugin)", "Run switch?")
 
 	db := gormtest.Open(t, database, gorm.Config{})
 	must.OK(t, db.Use(gormflake.New()))
 	must.OK(t, gormflake.Close(db))
-	must.Contain(t, succeed(t, "", "migrate", "plan"), "next: switch")
+	must.Contain(t, succeed(t, "", "migrate", "plan"), "gormflake migrate switch")
 	o := execute(t, "y\n", "migrate", "switch")
 	must.True(t, o.err == nil && !strings.Contains(o.stderr, warning), "switch gave %v", o)
 }

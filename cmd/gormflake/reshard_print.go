@@ -7,6 +7,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/gormflake/gormflake/cmd/gormflake/internal/status"
 	"github.com/gormflake/gormflake/reshard"
 	"github.com/gormflake/gormflake/shard"
 )
@@ -14,7 +15,7 @@ import (
 func printMovePlan(out io.Writer, p *reshard.Plan) {
 	printMoveFacts(out, p)
 	if p.Ready {
-		fmt.Fprintln(out, "\nNothing stands in the way. Next: gormflake reshard copy, with the same arguments.")
+		fmt.Fprintln(out, "\nNothing stands in the way. Next: gormflake reshard copy, with the same arguments. Applications go on working meanwhile.")
 	} else {
 		fmt.Fprintln(out, "\ngormflake reshard copy refuses to begin while something stands in the way.")
 	}
@@ -29,7 +30,7 @@ func printMoveFacts(out io.Writer, p *reshard.Plan) {
 		}
 		_ = table.Flush() // the caller's writer keeps its error
 		printDeal(out, p)
-		fmt.Fprintf(out, "The cut-over stalls the sharded tables (%d) for about %v.\n", len(p.Tables), p.Stall)
+		fmt.Fprintf(out, "At the cut-over, statements on these tables will wait for about %v.\n", p.Stall)
 	}
 	var notes, obstacles []reshard.Finding
 	for _, f := range p.Findings {
@@ -44,14 +45,19 @@ func printMoveFacts(out io.Writer, p *reshard.Plan) {
 }
 
 func findingRow(f reshard.Finding) string {
-	row := fmt.Sprintf("- %s %s: %s.", f.Kind, f.Name, f.Problem)
+	row := fmt.Sprintf("- %s (%s): %s.", f.Name, f.Kind, f.Problem)
 	if f.Remedy != "" {
 		row += "\n    " + f.Remedy + "."
 	}
 	return row
 }
 
-func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
+func megabytes(bytes int64) string {
+	if bytes >= 1e9 {
+		return fmt.Sprintf("%.1f GB", float64(bytes)/1e9)
+	}
+	return fmt.Sprintf("%.1f MB", float64(bytes)/1e6)
+}
 
 func printMoveResult(out io.Writer, step string, r *reshard.Result) {
 	switch {
@@ -66,35 +72,31 @@ func printMoveResult(out io.Writer, step string, r *reshard.Result) {
 }
 
 func printMoveStatus(out io.Writer, s *reshard.Status) {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "Generation %d\n\nSHARD\tSLOTS\tHOLDS\n", s.Generation)
-	for _, d := range s.Shards {
-		fmt.Fprintf(table, "%s\t%d\t%s\n", d.Name, len(d.Slots), describeSlots(d.Slots))
-	}
-	_ = table.Flush() // as above
+	printColumns(out, "SHARD\tSLOTS\tHOLDS", s.Shards, func(d reshard.Shard) string {
+		return fmt.Sprintf("%s\t%d\t%s", d.Name, len(d.Slots), describeSlots(d.Slots))
+	})
 	if m := s.Move; m != nil {
-		fmt.Fprintf(out, "\nThe move from %s to %s is at the stage %q: %d rows of about %d have been copied", strings.Join(m.From, ", "), strings.Join(m.To, ", "), m.Stage, m.Rows, m.Total)
-		if m.Backlog != nil {
-			fmt.Fprintf(out, ", and %d changes are in the log", *m.Backlog)
-		}
-		fmt.Fprintln(out, ".")
+		fmt.Fprintln(out)
+		printWrapped(out, "", status.DescribeMove(*m))
 		section(out, "Foreign keys that the sources are without. An abort puts them back", m.Dropped, bullet)
 	}
 	if len(s.Retired) > 0 {
-		fmt.Fprintf(out, "\nRetired, and still with their old tables: %s\n", strings.Join(s.Retired, ", "))
+		fmt.Fprintf(out, "\nThe old tables are still in %s. Applications no longer use them, and finish drops them.\n", strings.Join(s.Retired, ", "))
 	}
 	if len(s.Unreached) > 0 {
 		fmt.Fprintf(out, "\nNot given, or not answering: %s. They may know of a cut-over that the home database has lost.\n", strings.Join(s.Unreached, ", "))
 	}
 	switch {
 	case s.Running:
-		fmt.Fprintln(out, "\nA mover is running.")
+		fmt.Fprintln(out, "\nA step is running. Wait for it.")
 	case s.Next == "status":
 		fmt.Fprintln(out, "\nNext: give their addresses or bring them up, and run gormflake reshard status again.")
+	case s.Next == "finish":
+		fmt.Fprintln(out, "\nNext: gormflake verify, and then gormflake reshard finish")
 	case s.Next != "":
 		fmt.Fprintf(out, "\nNext: gormflake reshard %s\n", s.Next)
 	default:
-		fmt.Fprintln(out, "\nNo move is under way. gormflake reshard plan shows what one would do.")
+		fmt.Fprintln(out, "\nNo move is under way. gormflake status shows how the databases are doing.")
 	}
 }
 

@@ -33,13 +33,14 @@ func TestReshard(t *testing.T) {
 		copied := execute(t, "y\n", step("copy --from home --to a,b --drop-foreign-key users.paid --max-rate 1000 --ignore-processes")...)
 		must.OK(t, copied.err)
 		must.Contain(t, copied.stderr, "3 of 3 rows (100%)", "rows/s", "left")
-		must.Contain(t, succeed(t, "", step("status")...), `stage "copied"`, "0 changes are in the log", "Next: gormflake reshard switch")
+		must.Contain(t, succeed(t, "", step("status")...), "has copied every row", "brings along: 0", "Next: gormflake reshard switch")
+		must.Contain(t, succeed(t, "", "status", "--database", "b="+b.DSN), "b (target)", "Next: a deploy", "cannot follow a move")
 		must.Contain(t, succeed(t, "", "reshard", "status"), "Next: give their addresses")
 		must.Fail(t, execute(t, "", "reshard", "abort", "--yes").err, "may hold the live rows", "not given: b")
 		must.Fail(t, execute(t, "", step("switch --yes")...).err, "cannot follow a move", "--ignore-processes")
 		testdb.Exec(t, pool, "UPDATE gormflake_notes SET written = written - 3600000000")
 		must.Contain(t, execute(t, "n\n", step("switch")...).stderr, "no process has reported", "last reported 1h0m", "Cut over?")
-		must.Contain(t, succeed(t, "", step("switch --yes")...), "stalled the sharded tables for", "id % 2 = 1", "Next: gormflake reshard finish")
+		must.Contain(t, succeed(t, "", step("switch --yes")...), "stalled the sharded tables for", "id % 2 = 1", "then gormflake reshard finish")
 		must.Contain(t, succeed(t, "", "verify", "--database", "b="+b.DSN), "every row is in its place", "users.paid was given up", "no row of plans: 0")
 
 		var result reshard.Result

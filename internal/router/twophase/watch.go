@@ -21,8 +21,8 @@ import (
 const (
 	// A branch is left to its writer until it is this old, or has been seen twice.
 	writersTime = time.Second
-	// doubtAfter is the age from which an unfinished transaction counts as in doubt.
-	doubtAfter = 2500 * time.Millisecond
+	// DoubtAfter is the age from which an unfinished transaction counts as in doubt.
+	DoubtAfter = 2500 * time.Millisecond
 	// rowsAtOnce is how many rows one statement deletes, and maxCleaned how many decisions one pass reads from a database.
 	rowsAtOnce = 500
 	maxCleaned = 100_000
@@ -194,7 +194,7 @@ func (w *Watcher) note(d *cluster.Database, last sight) {
 	var oldest time.Time
 	for _, each := range w.seen {
 		for _, b := range each.open {
-			if began := b.ID.Time(); time.Since(began) > doubtAfter {
+			if began := b.ID.Time(); time.Since(began) > DoubtAfter {
 				if doubted[b.ID] = true; oldest.IsZero() || began.Before(oldest) {
 					oldest = began
 				}
