@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/gormflake/gormflake/internal/testkit/must"
@@ -22,6 +23,7 @@ func TestBackupRestoresUnderOtherNames(t *testing.T) {
 			"INSERT INTO things VALUES (x'00ff275c0d0a1a', '😀''', FROM_UNIXTIME(1700000000))",
 			"CREATE TRIGGER marked BEFORE INSERT ON things FOR EACH ROW SET NEW.text = 'fired'",
 			"CREATE TABLE gone (n INT)", "CREATE VIEW broken AS SELECT n FROM gone", "DROP TABLE gone",
+			"ALTER DATABASE CHARACTER SET latin1",
 		}
 		if server == testdb.Postgres {
 			contents = "SELECT encode(data, 'hex'), text, extract(epoch FROM at), twice(2) FROM seen"
@@ -40,6 +42,8 @@ func TestBackupRestoresUnderOtherNames(t *testing.T) {
 		must.Contain(t, said, "home.sql", "1.sql", "were held")
 		if server.IsMySQL() {
 			must.Contain(t, said, `"broken" of database home is left out`)
+			dump := string(must.Get(os.ReadFile(filepath.Join(folder, "home.sql")))(t))
+			must.True(t, !strings.Contains(dump, "`"+s.at["home"].Schema+"`"), "the dump names its database: %s", dump)
 		}
 		for name, want := range map[string]os.FileMode{".": 0o700, "home.sql": 0o600, "1.sql": 0o600, "backup.json": 0o600} {
 			must.Equal(t, must.Get(os.Stat(filepath.Join(folder, name)))(t).Mode().Perm(), want)

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -25,10 +26,11 @@ import (
 // A mysqlDumper runs mysqldump or mariadb-dump, which cannot be given a snapshot and has to take its own during the hold. It is
 // started earlier, and waits for its file of options. That is a pipe, which also keeps the password off the disk.
 type mysqlDumper struct {
-	pool    *sql.DB
-	program string
-	args    []string
-	options string
+	pool     *sql.DB
+	database string
+	program  string
+	args     []string
+	options  string
 }
 
 func (r *run) newMySQLDumper(ctx context.Context, d *cluster.Database, k kind, program, address string) (*mysqlDumper, error) {
@@ -42,14 +44,8 @@ func (r *run) newMySQLDumper(ctx context.Context, d *cluster.Database, k kind, p
 	if err != nil {
 		return nil, err
 	}
-	grants, err := schema.ReadGrants(ctx, d.Pool)
-	if err != nil {
+	if err := checkGrants(ctx, d.Pool, config.DBName); err != nil {
 		return nil, err
-	}
-	for _, privilege := range []string{"SELECT", "SHOW VIEW", "TRIGGER", "EVENT"} {
-		if !grants.Allow(privilege, schema.Name{Schema: config.DBName}) {
-			return nil, fmt.Errorf("the account lacks %s on the whole database, so a dump would leave out what it cannot see", privilege)
-		}
 	}
 	tables, err := db.Texts(ctx, d.Pool, "SELECT table_name, table_type, engine FROM information_schema.tables WHERE table_schema = DATABASE() ORDER BY 1"+db.NoLimit)
 	if err != nil {
@@ -67,7 +63,26 @@ func (r *run) newMySQLDumper(ctx context.Context, d *cluster.Database, k kind, p
 		}
 	}
 	escaped := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`).Replace(config.Passwd)
-	return &mysqlDumper{d.Pool, program, append(args, "--", config.DBName), "[client]\npassword=\"" + escaped + "\"\n"}, nil
+	return &mysqlDumper{d.Pool, config.DBName, program, append(args, "--", config.DBName), "[client]\npassword=\"" + escaped + "\"\n"}, nil
+}
+
+// checkGrants refuses an account from which a server hides things, since the dump would leave those out and succeed.
+func checkGrants(ctx context.Context, pool *sql.DB, database string) error {
+	grants, err := schema.ReadGrants(ctx, pool)
+	if err != nil {
+		return err
+	}
+	whole := schema.Name{Schema: database}
+	for _, privilege := range []string{"SELECT", "SHOW VIEW", "TRIGGER", "EVENT"} {
+		if !grants.Allow(privilege, whole) {
+			return fmt.Errorf("the account lacks %s on the whole database. A dump needs SELECT, SHOW VIEW, TRIGGER and EVENT", privilege)
+		}
+	}
+	// With EXECUTE it sees that there are routines, and the dump fails if it cannot read one.
+	if !grants.Allow("EXECUTE", whole) && !grants.Allow("SHOW_ROUTINE", schema.Name{}) && !grants.Allow("SELECT", schema.Name{Schema: "mysql", Table: "proc"}) {
+		return errors.New("the account cannot see the database's routines. Grant it SHOW_ROUTINE on MySQL, or SELECT on mysql.proc on MariaDB")
+	}
+	return nil
 }
 
 func mysqlArgs(config *mysql.Config, k kind) ([]string, error) {
@@ -154,7 +169,7 @@ func (m *mysqlDumper) start(ctx context.Context) (take func(context.Context) err
 	}
 	write = func(w io.Writer) error {
 		defer context.AfterFunc(ctx, func() { _, _ = dump.Close(), progress.Close() })() // a wrapper's child may have them open
-		_, err := io.Copy(w, dump)
+		err := copyUnnamed(w, dump, m.database)
 		if err != nil {
 			_, _ = cmd.Process.Kill(), progress.Close()
 		}
@@ -169,6 +184,27 @@ func (m *mysqlDumper) start(ctx context.Context) (take func(context.Context) err
 		return err
 	}
 	return take, write, nil
+}
+
+// copyUnnamed takes the database's name out of the statements that set its collation around an older routine or trigger. Loaded
+// under another name, they would change the original.
+func copyUnnamed(w io.Writer, dump io.Reader, database string) error {
+	named := []byte("ALTER DATABASE " + db.MySQL.Quote(database) + " CHARACTER SET ")
+	in, out := bufio.NewReaderSize(dump, 1<<16), bufio.NewWriterSize(w, 1<<16)
+	for startsLine := true; ; {
+		piece, err := in.ReadSlice('\n')
+		if rest, found := bytes.CutPrefix(piece, named); found && startsLine {
+			piece = append([]byte("ALTER DATABASE CHARACTER SET "), rest...)
+		}
+		if _, err := out.Write(piece); err != nil {
+			return err
+		}
+		if startsLine = err == nil; errors.Is(err, io.EOF) {
+			return out.Flush()
+		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return err
+		}
+	}
 }
 
 // follow reads what a dump program says under --verbose, and returns the part that is no progress.
