@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/gormflake/gormflake/cmd/gormflake/internal/dsn"
@@ -20,10 +19,19 @@ import (
 
 // A dumper dumps one database.
 type dumper interface {
-	// start does all that can be done ahead of the hold. Take is called during it, and fixes the snapshot. Write runs beside both,
-	// and returns once the dump has ended.
-	start(ctx context.Context) (take func(held context.Context) error, write func(io.Writer) error, err error)
+	// start does all that can be done ahead of the hold.
+	start(ctx context.Context) (job, error)
 }
+
+// A job is one attempt at one dump.
+type job struct {
+	// take fixes the snapshot, during the hold. Write comes after the hold, and end after the job's context has ended.
+	take  func(held context.Context) error
+	write func(io.Writer) error
+	end   func()
+}
+
+var errChanged = errors.New("a table was changed by DDL while the backup ran, so its dump could be wrong. Run this again")
 
 // Dump writes NAME.sql for each database into a new folder. After an error there is no such folder.
 func Dump(ctx context.Context, source Source, path string) (*Result, error) {
@@ -80,31 +88,32 @@ func (r *run) dumpers(ctx context.Context, source Source) ([]dumper, error) {
 // dump makes one attempt. The first failure ends all of its dumps.
 func (r *run) dump(ctx context.Context, dumpers []dumper, to *folder) error {
 	running, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	takes := make([]func(context.Context) error, len(dumpers))
-	var writers sync.WaitGroup
-	err := cluster.Each(r.databases, func(i int, d *cluster.Database) error {
-		take, write, err := dumpers[i].start(running)
-		if takes[i] = take; err != nil {
-			return err
-		}
-		writers.Go(func() {
-			written, err := to.write(r.nameOf(d)+".sql", func(w *file) error { return write(w) })
-			written.Name = r.nameOf(d)
-			if r.result.Databases[i] = written; err != nil {
-				fail(d.Blame(err))
+	jobs := make([]job, len(dumpers))
+	defer func() {
+		fail(nil)
+		for _, j := range jobs {
+			if j.end != nil {
+				j.end()
 			}
-		})
-		return nil
+		}
+	}()
+	err := cluster.Each(r.databases, func(i int, _ *cluster.Database) (err error) {
+		jobs[i], err = dumpers[i].start(running)
+		return err
 	})
 	if err == nil {
-		err = r.atOneMoment(running, func(held context.Context, i int, _ *cluster.Database) error { return takes[i](held) })
+		err = r.atOneMoment(running, func(held context.Context, i int, _ *cluster.Database) error { return jobs[i].take(held) })
 	}
 	if err != nil {
-		fail(err)
+		return err
 	}
 	go r.yieldToCutOver(running, fail)
-	writers.Wait()
+	_ = each(r.databases, func(i int, d *cluster.Database) (err error) { // the first error is the context's cause
+		if err = to.write(r.nameOf(d)+".sql", &r.result.Databases[i], jobs[i].write); err != nil {
+			fail(d.Blame(err))
+		}
+		return err
+	})
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -159,5 +168,3 @@ func authorities() (string, error) {
 	}
 	return "", errors.New("the DSN asks to verify the server's certificate. For the dump program, name the authority's file in SSL_CERT_FILE")
 }
-
-var errChanged = errors.New("a table was changed by DDL while the backup ran, so its dump could be wrong. Run this again")

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -46,18 +47,19 @@ type file struct {
 	err   error
 }
 
-// write makes a file, or replaces that of an earlier attempt.
-func (f *folder) write(name string, fill func(*file) error) (Database, error) {
-	out, err := os.OpenFile(filepath.Join(f.draft, name+unfinished), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+// write makes a file, and describes it.
+func (f *folder) write(name string, described *Database, fill func(io.Writer) error) error {
+	out, err := os.OpenFile(filepath.Join(f.draft, name+unfinished), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return Database{}, err
+		return err
 	}
 	w := &file{out: out, hash: sha256.New()}
 	err = fill(w)
 	if err = cmp.Or(w.err, err); err == nil { // a full disk is the cause, and the dump's broken pipe the effect
 		err = out.Sync()
 	}
-	return Database{File: name, Bytes: w.bytes, SHA256: hex.EncodeToString(w.hash.Sum(nil))}, cmp.Or(err, out.Close())
+	described.File, described.Bytes, described.SHA256 = name, w.bytes, hex.EncodeToString(w.hash.Sum(nil))
+	return cmp.Or(err, out.Close())
 }
 
 func (w *file) Write(data []byte) (int, error) {
@@ -68,7 +70,8 @@ func (w *file) Write(data []byte) (int, error) {
 }
 
 func (f *folder) publish(result *Result) error {
-	own, err := f.write(manifest, func(w *file) error {
+	var own Database
+	err := f.write(manifest, &own, func(w io.Writer) error {
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(result)

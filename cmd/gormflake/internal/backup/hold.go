@@ -19,17 +19,16 @@ const (
 	holdLimit = 2 * time.Second
 	// answerWait bounds the work around a hold.
 	answerWait = 30 * time.Second
+	// patience is how long a backup goes on trying for its moment.
+	patience = time.Minute
 )
-
-// Patience is how long a backup goes on trying for its moment.
-var Patience = time.Minute
 
 // errBusy says that a hold was given up, and may be tried again.
 var errBusy = errors.New("the commits that span databases could not be held briefly enough")
 
 // retry gives the applications time to catch up between attempts.
 func retry(ctx context.Context, attempt func() error) error {
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(patience)
 	for pause := time.Second; ; pause = min(2*pause, 10*time.Second) {
 		err := attempt()
 		if !errors.Is(err, errBusy) {

@@ -141,10 +141,13 @@ func (m *mysqlDumper) outline(ctx context.Context) (string, error) {
 	return string(hash.Sum(nil)), nil
 }
 
-func (m *mysqlDumper) start(ctx context.Context) (take func(context.Context) error, write func(io.Writer) error, err error) {
+// padding is more than a pipe holds. So once it has been written, the program has loaded and is reading its options.
+var padding = strings.Repeat(strings.Repeat("#", 255)+"\n", 300)
+
+func (m *mysqlDumper) start(ctx context.Context) (job, error) {
 	before, err := m.outline(ctx)
 	if err != nil {
-		return nil, nil, err
+		return job{}, err
 	}
 	cmd := command(ctx, m.program, m.args, "MYSQL_", "MARIADB_")
 	cmd.Env = append(cmd.Env, "MYSQL_TEST_LOGIN_FILE="+os.DevNull+"/none") // ~/.mylogin.cnf would override the password
@@ -153,28 +156,40 @@ func (m *mysqlDumper) start(ctx context.Context) (take func(context.Context) err
 	dump, _ := cmd.StdoutPipe()
 	progress, _ := cmd.StderrPipe()
 	if err := cmd.Start(); err != nil {
-		return nil, nil, err
+		return job{}, err
 	}
-	hasSnapshot, said := make(chan struct{}), make(chan string, 1)
-	go func() { said <- follow(progress, sync.OnceFunc(func() { close(hasSnapshot) })) }()
-	take = func(held context.Context) error {
-		_, _ = io.WriteString(options, m.options) // write reports a program that has died
+	context.AfterFunc(ctx, func() { _, _, _ = options.Close(), dump.Close(), progress.Close() }) // a wrapper's child may have them open
+	var said string
+	hasSnapshot, silent := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(silent)
+		said = follow(progress, sync.OnceFunc(func() { close(hasSnapshot) }))
+	}()
+	wait := sync.OnceValue(func() error {
+		<-silent
+		return failure(m.program, cmd.Wait(), said)
+	})
+	_, _ = io.WriteString(options, padding) // take reports a program that has died
+	take := func(held context.Context) error {
+		_, _ = io.WriteString(options, m.options)
 		_ = options.Close()
 		select {
 		case <-hasSnapshot:
-			return nil
+		case <-silent:
 		case <-held.Done():
 			return errors.New("its dump has not begun in time")
 		}
-	}
-	write = func(w io.Writer) error {
-		defer context.AfterFunc(ctx, func() { _, _ = dump.Close(), progress.Close() })() // a wrapper's child may have them open
-		err := copyUnnamed(w, dump, m.database)
-		if err != nil {
-			_, _ = cmd.Process.Kill(), progress.Close()
+		select {
+		case <-hasSnapshot: // a small dump may have ended by now
+			return nil
+		default:
+			return cmp.Or(wait(), fmt.Errorf("%s has not said when it took its snapshot", m.program))
 		}
-		text := <-said
-		if err = cmp.Or(err, failure(m.program, cmd.Wait(), text)); err != nil {
+	}
+	write := func(w io.Writer) error {
+		if err := copyUnnamed(w, dump, m.database); err != nil {
+			return err
+		} else if err := wait(); err != nil {
 			return err
 		}
 		after, err := m.outline(ctx)
@@ -183,7 +198,7 @@ func (m *mysqlDumper) start(ctx context.Context) (take func(context.Context) err
 		}
 		return err
 	}
-	return take, write, nil
+	return job{take, write, func() { _ = wait() }}, nil
 }
 
 // copyUnnamed takes the database's name out of the statements that set its collation around an older routine or trigger. Loaded

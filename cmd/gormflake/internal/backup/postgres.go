@@ -115,39 +115,26 @@ func postgresConnection(address string) (connection, password string, err error)
 	return strings.Join(words, " "), config.Password, nil
 }
 
-func (p *postgresDumper) start(ctx context.Context) (take func(context.Context) error, write func(io.Writer) error, err error) {
+func (p *postgresDumper) start(ctx context.Context) (job, error) {
 	conn, err := p.pool.Conn(ctx)
 	if err != nil {
-		return nil, nil, err
+		return job{}, err
 	}
-	if err := db.ExecAll(ctx, conn, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '1min'"); err != nil {
-		db.Discard(conn)
-		return nil, nil, err
-	}
-	snapshot := make(chan string, 1)
-	take = func(held context.Context) error {
-		var id string
-		err := conn.QueryRowContext(held, "SELECT pg_export_snapshot()").Scan(&id)
-		if err == nil {
-			snapshot <- id
-		}
-		return err
-	}
-	write = func(w io.Writer) error {
-		defer db.Discard(conn)
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case id := <-snapshot:
-			return p.dump(ctx, conn, id, w)
-		}
-	}
-	return take, write, nil
+	var snapshot string
+	return job{
+			take: func(held context.Context) error {
+				return conn.QueryRowContext(held, "SELECT pg_export_snapshot()").Scan(&snapshot)
+			},
+			write: func(w io.Writer) error { return p.dump(ctx, conn, snapshot, w) },
+			end:   func() { db.Discard(conn) },
+		}, db.ExecAll(ctx, conn, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0; "+
+			"SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '1min'")
 }
 
 func (p *postgresDumper) dump(ctx context.Context, conn *sql.Conn, snapshot string, w io.Writer) error {
 	p.slots <- struct{}{}
 	defer func() { <-p.slots }()
+	defer db.Discard(conn) // which lets DDL in
 	if err := p.lockTables(ctx, conn); err != nil {
 		return err
 	}
