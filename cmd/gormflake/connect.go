@@ -58,6 +58,8 @@ func openSQL(text string) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	// An application's DSN may have these. The first would turn a zero date into another, and no command needs either.
+	config.ParseTime, config.MultiStatements = false, false
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
 		return nil, err

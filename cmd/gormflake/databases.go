@@ -28,9 +28,14 @@ type databaseFlags struct {
 }
 
 func (f *databaseFlags) register(cmd *cobra.Command) {
+	f.registerEach(cmd)
+	cmd.Flags().StringVar(&f.pattern, "databases", "", "one `DSN` with {name} in it, for every database that has none of its own (default $"+databasesVariable+")")
+}
+
+// registerEach leaves out --databases, which in skew is a number.
+func (f *databaseFlags) registerEach(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.home, "dsn", "", "the home database: a MySQL DSN, or a mysql:// or postgres:// URL (default $"+dsnVariable+")")
 	cmd.Flags().StringArrayVar(&f.named, "database", nil, "a shard, as `NAME=DSN`; repeat it for each (default $"+dsnVariable+"_NAME)")
-	cmd.Flags().StringVar(&f.pattern, "databases", "", "one `DSN` with {name} in it, for every database that has none of its own (default $"+databasesVariable+")")
 }
 
 const databasesVariable = "GORMFLAKE_DATABASES"

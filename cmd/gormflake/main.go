@@ -36,11 +36,18 @@ func main() {
 
 var withPassword = regexp.MustCompile(`(?s)://.*@|:.*@(?:tcp\d?\(|unix\(|/)`)
 
+// wholeDSN is for the commands whose arguments are users' text, which may well have a URL and an e-mail address in it.
+var wholeDSN = regexp.MustCompile(`(?s)^(?:[-\w]+=)?(?:(?:mysql|mariadb|postgres|postgresql|rediss?)://.*@|[\w.-]*:(?:[^/].*)?@(?:tcp\d?\(|unix\(|/))`)
+
 // run refuses a DSN in the wrong place, since errors quote the argument that they are about.
 func run(ctx context.Context, root *cobra.Command, args []string) error {
+	misplaced := withPassword
+	if cmd, _, err := root.Find(args); err == nil && (cmd.Name() == "sql" || cmd.Name() == "where") {
+		misplaced = wholeDSN
+	}
 	for i, arg := range args {
 		isValueOf := func(flag string) bool { return strings.HasPrefix(arg, flag+"=") || i > 0 && args[i-1] == flag }
-		if withPassword.MatchString(arg) && !isValueOf("--dsn") && !isValueOf("--database") && !isValueOf("--databases") && !isValueOf("--replica") {
+		if misplaced.MatchString(arg) && !isValueOf("--dsn") && !isValueOf("--database") && !isValueOf("--databases") && !isValueOf("--replica") {
 			return fmt.Errorf("argument %d looks like a DSN, which goes after --dsn, or for a shard in --database NAME=DSN", i+1)
 		}
 	}
@@ -60,7 +67,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newStatus(), newMigrate(), newReshard(), newVerify(), newAccept(), newBackup(), newNext(), newDecode(), newSkew(), newNodes(), newVSchema(), newServe())
+	root.AddCommand(newStatus(), newMigrate(), newReshard(), newVerify(), newAccept(), newBackup(), newWhere(), newSQL(), newNext(), newDecode(), newSkew(), newNodes(), newVSchema(), newServe())
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil { // it would print its help, and succeed
 		completion.RunE = func(*cobra.Command, []string) error {

@@ -42,6 +42,8 @@ func TestReshard(t *testing.T) {
 		must.Contain(t, execute(t, "n\n", step("switch")...).stderr, "no process has reported", "last reported 1h0m", "Cut over?")
 		must.Contain(t, succeed(t, "", step("switch --yes")...), "stalled the sharded tables for", "id % 2 = 1", "then gormflake reshard finish")
 		must.Contain(t, succeed(t, "", "verify", "--database", "b="+b.DSN), "every row is in its place", "users.paid was given up", "no row of plans: 0")
+		must.Contain(t, succeed(t, "", "skew", "--table", "users", "--database", "b="+b.DSN), "3 rows in 3 of 128 slots")
+		must.Contain(t, succeed(t, "", "where", "users", "3", "--database", "b="+b.DSN), "Database b ")
 
 		var result reshard.Result
 		must.OK(t, json.Unmarshal([]byte(succeed(t, "", step("finish --yes --json")...)), &result))

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/cmd/gormflake/internal/query"
 	"github.com/gormflake/gormflake/cmd/gormflake/internal/skew"
-	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -23,7 +22,9 @@ func newSkew() *cobra.Command {
 	}
 	flags, layoutFlags, files := cmd.Flags(), addLayoutFlags(cmd), addFileFlags(cmd)
 	databases := flags.IntP("databases", "n", 8, "how many databases, from 1 to 128")
-	address, table := flags.String("dsn", "", "the MySQL or PostgreSQL database of --table (default $"+dsnVariable+")"), flags.String("table", "", "read the IDs from this table")
+	table := flags.String("table", "", "read the IDs from this table, in all of its shards; the default --column is then its shard key, or id")
+	var source databaseFlags
+	source.registerEach(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		layout, err := layoutFlags.layout()
 		if err != nil {
@@ -33,10 +34,10 @@ func newSkew() *cobra.Command {
 		files.file = cmp.Or(append(args, files.file)...)
 		switch {
 		case err != nil:
-		case *table != "" && files.file != "", *table == "" && *address != "":
+		case *table != "" && files.file != "", *table == "" && source.home != "":
 			err = errors.New("give either --table with its --dsn, or a file")
 		case *table != "":
-			err = tallyTable(cmd.Context(), tally, dsnOrDefault(*address), *table, cmp.Or(files.column, "id"))
+			err = withCluster(cmd, &source, func(c *query.Cluster) error { return c.EachID(cmd.Context(), *table, files.column, tally.Add) })
 		default:
 			err = files.read(cmd, func(text string) error {
 				id, err := sqltype.Parse(text)
@@ -50,19 +51,6 @@ func newSkew() *cobra.Command {
 		return report(cmd, tally.Report(), printSkew)
 	}
 	return cmd
-}
-
-func tallyTable(ctx context.Context, tally *skew.Tally, address, table, column string) error {
-	pool, err := openSQL(address)
-	if err != nil {
-		return err
-	}
-	defer pool.Close()
-	d, err := db.Detect(ctx, pool)
-	if err != nil {
-		return err
-	}
-	return db.EachValue(ctx, pool, tally.Add, fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IS NOT NULL", d.Quote(column), d.QuoteTable(table)))
 }
 
 func printSkew(out io.Writer, r skew.Report) {

@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -49,13 +50,8 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{Cluster: c, plans: plan.Cache{Dialect: c.Snapshot().Home.Dialect, Advice: advice}, merged: merge.NewMemory()}
-	if r.looked, err = lru.New[string, struct{}](maxLooked); err != nil {
-		return nil, err
-	}
-	// With several shards, or one that is down, a table that this has missed is reviewed when it is declared.
-	s := c.Snapshot()
-	if err := unique.Survey(ctx, cluster.Keeper{Cluster: c}); err != nil && len(s.Shards) == 1 && !s.Shards[0].IsUnchecked() {
+	r, err := New(ctx, c, advice)
+	if err != nil {
 		return nil, err
 	}
 	if o.Rehearsal {
@@ -69,6 +65,20 @@ func Open(ctx context.Context, o Options, advice *plan.Advice) (*Router, error) 
 		}
 	}
 	r.startUpkeep(ctx, o)
+	return r, nil
+}
+
+// New returns a router that does no work in the background, and needs no Close.
+func New(ctx context.Context, c *cluster.Cluster, advice *plan.Advice) (r *Router, err error) {
+	r = &Router{Cluster: c, plans: plan.Cache{Dialect: c.Snapshot().Home.Dialect, Advice: advice}, merged: merge.NewMemory()}
+	if r.looked, err = lru.New[string, struct{}](maxLooked); err != nil {
+		return nil, err
+	}
+	// With several shards, or one that is down, a table that this has missed is reviewed when it is declared. A guest declares none.
+	s := c.Snapshot()
+	if err := unique.Survey(ctx, cluster.Keeper{Cluster: c}); err != nil && (c.IsGuest() || len(s.Shards) == 1 && !s.Shards[0].IsUnchecked()) {
+		return nil, err
+	}
 	return r, nil
 }
 
@@ -180,6 +190,8 @@ func (r *Router) update(ctx context.Context, s *session.Session, p *plan.Plan) e
 func (r *Router) Ready(ctx context.Context, s *session.Session, t *placement.Table) (*placement.Table, error) {
 	if !t.Pending && !r.Snapshot().Tables.IsUnmet(t) || Made(s, t) {
 		return t, nil
+	} else if r.IsGuest() {
+		return nil, fmt.Errorf("%w: %s has a unique index that does not hold across databases yet. Run gormflake verify --repair first", plan.ErrCannotEnforce, t.Name)
 	}
 	return Declare(ctx, s, *t)
 }

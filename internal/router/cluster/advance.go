@@ -108,7 +108,7 @@ func (c *Cluster) pool(ctx context.Context, name string) (*sql.DB, error) {
 func (c *Cluster) openPool(ctx context.Context, name string) (*sql.DB, error) {
 	pool, err := c.find(ctx, name)
 	if err != nil || pool == nil {
-		return nil, fmt.Errorf("the function given to WithDatabases did not open it: %w", cmp.Or(err, errors.New("it returned nil")))
+		return nil, fmt.Errorf("%w: %w", ErrNotOpened, cmp.Or(err, errors.New("it returned nil")))
 	}
 	return pool, nil
 }

@@ -24,6 +24,7 @@ type Cluster struct {
 	looks   looks
 	// founded is true if this process has set the cluster up.
 	founded bool
+	guest   bool
 	retired sync.Map // an index to the *Database that Find has opened for it
 	find    Opener   // for Find, or nil
 

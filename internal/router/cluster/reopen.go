@@ -225,6 +225,9 @@ func (d *Database) check(ctx context.Context, r placement.Record, home *Database
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMismatch, err)
 	}
+	if d.cluster.guest {
+		return found, CheckOriginal(ctx, home.On(nil), d.On(nil))
+	}
 	return found, useOriginal(ctx, home.On(nil), d.On(nil))
 }
 

@@ -51,6 +51,9 @@ func (k Keeper) NoticeStrays(ctx context.Context, t *placement.Table) error {
 }
 
 func (k Keeper) noticeAllStrays(ctx context.Context, shards ...*Database) error {
+	if k.guest {
+		return nil
+	}
 	for _, t := range k.Snapshot().Tables.All() {
 		if err := k.noticeStrays(ctx, t, shards); err != nil {
 			return err
