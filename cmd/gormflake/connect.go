@@ -95,6 +95,9 @@ func openStore(ctx context.Context, text string, mustExist bool, redisOptions ..
 		return nil, nil, err
 	}
 	store, err = sqlstore.New(db)
+	if err == nil {
+		err = checkLeasesHere(ctx, db)
+	}
 	if err == nil && mustExist {
 		err = checkTable(ctx, db, "gormflake_nodes", "node")
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"database/sql"
 	"errors"
+	"slices"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/spf13/cobra"
@@ -51,6 +52,7 @@ type migrateFlags struct {
 	dismissed                   []string
 	acceptGuesses               bool
 	online, dropFence, showSQL  bool
+	thisDatabaseOnly            bool
 	pace                        paceFlags
 	step                        stepFlags
 	layout                      *layoutFlags
@@ -70,6 +72,7 @@ func newStep(name, short string) *cobra.Command {
 	flags.StringArrayVar(&f.columns, "column", nil, "a column that holds keys and has no single parent, as `table.col`")
 	flags.StringArrayVar(&f.dismissed, "dismiss", nil, "a likely reference that holds no key, as `table.col`")
 	flags.BoolVar(&f.acceptGuesses, "accept-guesses", false, "confirm every likely reference that the plan lists")
+	flags.BoolVar(&f.thisDatabaseOnly, "this-database-only", false, "in a cluster, say that the shards' columns are wide enough for the keys")
 	f.step.register(cmd)
 	if name == "widen" || name == "finish" || name == "plan" {
 		flags.BoolVar(&f.online, "online", true, "copy tables while writes go on; with --online=false, each is copied by ALTER TABLE with its writes blocked")
@@ -121,6 +124,11 @@ func (f *migrateFlags) run(cmd *cobra.Command, name string) error {
 	}
 
 	ctx := cmd.Context()
+	if slices.Contains([]string{"plan", "widen", "switch", "all"}, name) && !f.thisDatabaseOnly {
+		if err := checkUnsplit(ctx, db); err != nil {
+			return err
+		}
+	}
 	switch name {
 	case "plan":
 		plans, err := m.Plan(ctx, migrations.Widen, migrations.Switch, migrations.Finish)

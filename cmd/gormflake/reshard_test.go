@@ -44,6 +44,11 @@ func TestReshard(t *testing.T) {
 		must.Contain(t, succeed(t, "", "verify", "--database", "b="+b.DSN), "every row is in its place", "users.paid was given up", "no row of plans: 0")
 		must.Contain(t, succeed(t, "", "skew", "--table", "users", "--database", "b="+b.DSN), "3 rows in 3 of 128 slots")
 		must.Contain(t, succeed(t, "", "where", "users", "3", "--database", "b="+b.DSN), "Database b ")
+		must.Fail(t, execute(t, "", "next", "--dsn", a.DSN).err, "leases are not kept there")
+		if server.IsMySQL() {
+			must.Fail(t, execute(t, "", "migrate", "widen", "--yes").err, "one of a cluster", "--this-database-only")
+			succeed(t, "", "migrate", "plan", "--this-database-only")
+		}
 
 		var result reshard.Result
 		must.OK(t, json.Unmarshal([]byte(succeed(t, "", step("finish --yes --json")...)), &result))

@@ -23,14 +23,14 @@ const (
 	hostile = "\x1b[2J\u009b\x7f\u202e\n"
 )
 
-func newShop(t *testing.T, server testdb.Server) shop {
-	s := shop{databases: []testdb.Database{server.New(t), server.New(t)}}
+func newShop(t *testing.T, databases ...testdb.Database) shop {
+	s := shop{databases: databases}
 	for _, d := range s.databases {
 		s.pools = append(s.pools, d.Open(t))
 		testdb.Exec(t, s.pools[len(s.pools)-1], "CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT, total DECIMAL(30, 2))")
 	}
 	testdb.Exec(t, s.pools[1], "INSERT INTO orders VALUES (8, 1, 12345678901234567890.10)") // an old ID, which leads to the other shard
-	app := must.Get(shardsql.Open(t.Context(), s.pools[0], shardsql.WithShards(s.pools...), shardsql.WithTables(
+	app := must.Get(shardsql.Open(t.Context(), s.pools[0], shardsql.WithShards(s.pools...), shardsql.WithPartialCommits(), shardsql.WithTables(
 		shardsql.Table{Name: "users", Key: "id"}, shardsql.Table{Name: "orders", Key: "user_id", ID: "id"}, shardsql.Table{Name: "plans", Broadcast: true})))(t)
 	for _, text := range []string{
 		"CREATE TABLE users (id BIGINT PRIMARY KEY, email VARCHAR(99) UNIQUE, name VARCHAR(99))", "CREATE TABLE plans (id INT PRIMARY KEY)", "CREATE TABLE notes (id INT PRIMARY KEY)",
@@ -63,7 +63,8 @@ func (s shop) records(t *testing.T) (all []string) {
 
 func TestSQLAndWhere(t *testing.T) {
 	testdb.Each(t, []testdb.Server{testdb.MySQL, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
-		s := newShop(t, server)
+		s := newShop(t, server.New(t), server.New(t))
+		s.succeed(t, "verify", "--repair") // for the tables of atomic commits
 		before := s.records(t)
 		s.testReads(t)
 		s.testRefusals(t, server)
@@ -151,6 +152,29 @@ func (s shop) testWrites(t *testing.T) {
 	err := s.run(t, "", "sql", "--write", "--yes", "UPDATE users SET email = 'x\x1b' WHERE id = "+bigID).err
 	must.True(t, err != nil && !strings.Contains(err.Error(), "\x1b"), "a value of another shard: %q", err)
 	s.succeed(t, "sql", "--write", "--yes", "UPDATE users SET email = 'b' WHERE id = 2")
+}
+
+func TestSQLWithAShardThatCannotPrepareOrIsDown(t *testing.T) {
+	testdb.Soak(t)
+	private := testdb.Postgres.StartInZone(t, "UTC", "-c", "max_prepared_transactions=0")
+	s := newShop(t, testdb.Postgres.New(t), testdb.Postgres.NewAt(t, private.Address))
+	s.testReads(t)
+	s.testWhere(t)
+	const update = "UPDATE users SET name = 'x'"
+	err := s.run(t, "", "sql", "--write", "--yes", update).err
+	must.Fail(t, err, "max_prepared_transactions", "--partial-commits")
+	must.True(t, !strings.Contains(err.Error(), "With"), "%v", err)
+	must.Equal(t, s.succeed(t, "sql", "SELECT COUNT(*) AS n FROM users WHERE name = 'x'"), "n\n0\n(1 row)\n")
+	s.succeed(t, "sql", "--write", "--yes", update+" WHERE id = 1")
+	must.Contain(t, s.succeed(t, "sql", "--write", "--yes", "--partial-commits", update), "Rows affected: 3.")
+
+	private.Kill()
+	defer private.Restart()
+	must.Contain(t, s.succeed(t, "where", "users", "email=b"), "Database 0 ")
+	must.Fail(t, s.run(t, "", "where", "users", "1").err, "belongs in database 1")
+	o := s.run(t, "", "sql", "SELECT * FROM users")
+	must.Fail(t, o.err, "database 1")
+	must.Equal(t, o.stdout, "")
 }
 
 func TestSQLOnAPlainDatabase(t *testing.T) {

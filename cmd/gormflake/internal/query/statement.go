@@ -44,6 +44,7 @@ func checkReads(p *plan.Plan) error {
 		if sqlparse.Tokens(s.Dialect, s.Text).Index("show", "explain", "describe", "desc") == 0 {
 			return nil
 		}
+		return errors.New("the statement is no SELECT, SHOW, EXPLAIN or DESCRIBE, so it needs --write")
 	}
 	return errors.New("the statement may change or lock something, so it needs --write")
 }
