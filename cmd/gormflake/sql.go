@@ -19,7 +19,8 @@ func newSQL() *cobra.Command {
 		Use: "sql STATEMENT", Short: "Run one statement over all shards",
 		Example: `  gormflake sql 'SELECT status, COUNT(*) FROM orders GROUP BY status'
   gormflake sql --write 'CREATE INDEX by_total ON orders (total)'
-  gormflake sql --on a 'EXPLAIN SELECT * FROM orders WHERE total > 100'`,
+  gormflake sql --on a 'EXPLAIN SELECT * FROM orders WHERE total > 100'
+  gormflake sql --json -- "$(cat report.sql)"   # after --, it may start with a comment`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return errors.New("sql takes one statement, in quotes (see gormflake sql --help)")
@@ -35,7 +36,7 @@ func newSQL() *cobra.Command {
 	write := flags.Bool("write", false, "let the statement change rows or tables")
 	flags.BoolVarP(&step.yes, "yes", "y", false, "do not ask")
 	flags.StringVar(&options.On, "on", "", "run it only in the database of this `NAME`, on the rows that are there")
-	flags.IntVar(&options.MergeLimit, "merge-limit", 20_000, "the most `rows` to hold in memory, for groups or for an order that cannot be streamed")
+	flags.IntVar(&options.MergeLimit, "merge-limit", 10_000, "the most `rows` to hold in memory, for groups or for an order that cannot be streamed")
 	flags.BoolVar(&options.PartialCommits, "partial-commits", false, "commit in one database after another, and accept that a crash can leave half of the write")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		printRows := func(rows *sql.Rows) error {

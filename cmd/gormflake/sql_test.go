@@ -117,7 +117,7 @@ func (s shop) testRefusals(t *testing.T, server testdb.Server) {
 		"SELECT scribble()": "needs --write", "DROP TABLE notes": "needs --write", "SELECT * FROM users ORDER BY id LIMIT 1 FOR UPDATE": "needs --write",
 		"WITH gone AS (DELETE FROM notes RETURNING id) SELECT * FROM gone": "--write", "SELECT id INTO copied FROM notes": "--write",
 		"SET TRANSACTION READ WRITE": "would end with the command", "SHOW TABLES; DROP TABLE notes": "several statements", " ; ": "is empty",
-		"EXPLAIN SELECT * FROM users": "--on NAME",
+		"EXPLAIN SELECT * FROM users": "--on NAME", "COPY notes TO STDOUT": "write a SELECT",
 	} {
 		must.Fail(t, s.run(t, "", "sql", text).err, want)
 	}

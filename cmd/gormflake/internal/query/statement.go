@@ -19,6 +19,8 @@ func checkStatement(s *sqlparse.Statement) error {
 		return errors.New("the statement is empty")
 	case tokens.Has(";") && !hasBody:
 		return errors.New("the text has several statements: run the command once for each")
+	case tokens[0].Is("copy") && tokens.Index("stdin", "stdout") >= 0:
+		return errors.New("COPY cannot use the command's input or output: write a SELECT or an INSERT")
 	case s.Arguments > 0:
 		return errors.New("the statement has a placeholder: write the value in its place")
 	}
