@@ -39,7 +39,7 @@ func main() {
 		run  func()
 	}{{"next", benchNext}, {"burst", benchBurst}, {"saturated", benchSaturated}, {"json", benchJSON}, {"create", benchCreate}, {"routed", benchRouted},
 		{"shards", benchShards}, {"four", benchFourShards}, {"merges", benchMerges}, {"streams", benchStreams},
-		{"shardsql", benchShardSQL}, {"commits", benchCommits}, {"constraints", benchConstraints}, {"many", benchMany},
+		{"shardsql", benchShardSQL}, {"replicas", benchReplicas}, {"commits", benchCommits}, {"constraints", benchConstraints}, {"many", benchMany},
 		{"sources", benchSources}, {"serve", benchServe}, {"inserts", benchInserts}, {"plan", benchPlan}, {"widen", benchWiden},
 		{"online", benchOnline}, {"parent", benchParent},
 		{"copy", benchCopy}, {"capture", benchCapture}, {"stall", benchStall}, {"large", benchLarge}} {

@@ -8,6 +8,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/gormflake/internal/pool"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
@@ -71,7 +72,7 @@ func (in *installation) check(db *gorm.DB, s *schema.Schema) error {
 		return err
 	}
 	// dbresolver may keep the table in another database.
-	if resolve := db.Callback().Create().Get(resolverName); resolve != nil {
+	if resolve := db.Callback().Create().Get(pool.ResolverName); resolve != nil {
 		resolve(tx)
 	}
 	table := catalog.TableOf(stmt)
@@ -86,6 +87,11 @@ func (in *installation) check(db *gorm.DB, s *schema.Schema) error {
 	databases, err := in.router.Claim(stmt.Context, s)
 	if err != nil {
 		return err
+	}
+	if err := in.router.CheckResolver(db); err != nil {
+		return err
+	} else if pool.ResolvedPool(tx) != nil {
+		return in.tables.Check(stmt.Context, table, plan)
 	}
 	return cluster.Each(databases, func(_ int, d *cluster.Database) error {
 		table := table

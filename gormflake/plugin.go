@@ -40,6 +40,9 @@ func (p plugin) Initialize(db *gorm.DB) error {
 	if err != nil {
 		return err
 	}
+	if c.sharded() && sharesConfig(db) {
+		return pool.RefuseStatements(db)
+	}
 	// A session such as db.WithContext(ctx) has a copy of the Config, and the plugin is for the whole database.
 	root := rootOf(db)
 	in := &installation{name: installationName(db), plans: &model.Registry{Sources: c.sources}}
@@ -48,7 +51,7 @@ func (p plugin) Initialize(db *gorm.DB) error {
 	}
 	in.tables = &catalog.Cache{Plans: in.plans, Source: in.source, Asks: in.source.Leases() || !isMock(root)}
 	if err := in.install(db.Statement.Context, root, c); err != nil {
-		return errors.Join(err, in.source.Close())
+		return errors.Join(err, in.close())
 	}
 	db.Plugins[in.name], db.Dialector = in, root.Dialector
 	if in.router != nil {
@@ -79,7 +82,7 @@ func rootOf(db *gorm.DB) *gorm.DB {
 }
 
 func (in *installation) install(ctx context.Context, tx *gorm.DB, c *config) error {
-	if err := c.checkSharding(tx, in); err != nil {
+	if err := c.checkSharding(in); err != nil {
 		return err
 	}
 	// Leasing later could happen inside a transaction, where it can wait for the pool's only connection.
@@ -105,6 +108,9 @@ func (in *installation) install(ctx context.Context, tx *gorm.DB, c *config) err
 		if home, unknown := tx.DB(); err == nil && unknown == nil && c.handover && tx.Name() == "mysql" {
 			in.stopReporting, err = presence.ReportHandover(ctx, home)
 		}
+	}
+	if err == nil && connects && !c.sharded() && c.routing.Replicas != nil {
+		in.stopReplicas, err = pool.ServeReplicas(ctx, tx, c.routing)
 	}
 	if err != nil {
 		return err
@@ -145,6 +151,8 @@ type installation struct {
 	absent    *pool.AbsentShards // nil unless the database has shards that the plugin was not given
 	// stopReporting is nil without a handover.
 	stopReporting func()
+	// stopReplicas is nil unless there are replicas and no shards.
+	stopReplicas func()
 }
 
 func (in *installation) Name() string           { return in.name }
@@ -181,6 +189,13 @@ func Close(db *gorm.DB) error {
 	in, err := installationOf(db)
 	if err != nil {
 		return err
+	}
+	return in.close()
+}
+
+func (in *installation) close() error {
+	if in.stopReplicas != nil {
+		in.stopReplicas()
 	}
 	if in.router != nil {
 		in.router.Close()

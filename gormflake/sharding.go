@@ -121,19 +121,15 @@ func WithConnectionBudget(connections int) Option {
 }
 
 // WithTracer tells a tracer of every statement: which databases it went to, how long each took, and whether it was merged, refused
-// or sent again. It can be given several times. It does nothing without shards.
+// or sent again. It can be given several times. Without shards it is told only of the queries that have the Replica scope.
 func WithTracer(t shard.Tracer) Option {
 	return func(c *config) error { return c.routing.AddTracer(t) }
 }
 
-const resolverName = "gorm:db_resolver"
-
-var errResolver = errors.New("gormflake: sharding and dbresolver both choose a statement's database, so they cannot be used together")
-
 func (c *config) sharded() bool { return c.routing.Cluster != nil || c.routing.Open != nil }
 
 // checkSharding refuses what cannot be sharded, before any SQL is sent.
-func (c *config) checkSharding(db *gorm.DB, in *installation) error {
+func (c *config) checkSharding(in *installation) error {
 	switch layout := in.source.Layout(); {
 	case !c.sharded() && c.routing.Rehearsal:
 		return errors.New("gormflake: WithRehearsal needs WithDatabases, or WithShards with the home database's pool as the only shard")
@@ -143,8 +139,6 @@ func (c *config) checkSharding(db *gorm.DB, in *installation) error {
 		return errors.New("gormflake: WithDatabases and a list of shards each say where the rows are: use one")
 	case !layout.Shardable():
 		return fmt.Errorf("gormflake: sharding needs a sequence of at least 7 bits in the lowest bits, to keep children with their parents, and the layout is %v", layout)
-	case db.Plugins[resolverName] != nil || sharesConfig(db):
-		return errResolver
 	case c.handover:
 		return errors.New("gormflake: a database that assigns IDs cannot be sharded by them: finish the migration, and drop WithHandover, first")
 	case c.keepDialector:

@@ -14,6 +14,7 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -30,6 +31,7 @@ type Collector struct {
 	commits   atomic.Pointer[func() shard.CommitStats]
 
 	statements, errors                 *prometheus.CounterVec
+	replicaReads, replicaErrors        *prometheus.CounterVec
 	durations                          *prometheus.HistogramVec
 	fanOuts, merges, refusals, resends prometheus.Counter
 }
@@ -49,10 +51,12 @@ func New() *Collector {
 	counter := func(name, help string) prometheus.CounterOpts {
 		return prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help}
 	}
-	byDatabase := []string{databaseLabel}
+	byDatabase, byReplica := []string{databaseLabel}, []string{databaseLabel, "replica"}
 	return &Collector{
-		statements: prometheus.NewCounterVec(counter("statements_total", "Turns that statements have had in a database."), byDatabase),
-		errors:     prometheus.NewCounterVec(counter("statement_errors_total", "Turns that have failed, apart from constraint violations and cancellations."), byDatabase),
+		statements:    prometheus.NewCounterVec(counter("statements_total", "Turns that statements have had in a database."), byDatabase),
+		errors:        prometheus.NewCounterVec(counter("statement_errors_total", "Turns that have failed, apart from constraint violations and cancellations."), byDatabase),
+		replicaReads:  prometheus.NewCounterVec(counter("replica_reads_total", "Turns that queries have had in a replica."), byReplica),
+		replicaErrors: prometheus.NewCounterVec(counter("replica_errors_total", "Turns in a replica that have failed, apart from cancellations."), byReplica),
 		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Namespace: namespace, Name: "statement_duration_seconds", Help: "How long those turns took.", Buckets: prometheus.ExponentialBuckets(0.0005, 4, 8),
 		}, byDatabase),
@@ -72,6 +76,10 @@ func (*Collector) TraceStart(ctx context.Context) context.Context { return ctx }
 // TraceEnd implements shard.Tracer.
 func (c *Collector) TraceEnd(_ context.Context, t shard.Trace) {
 	for _, v := range t.Visits {
+		if v.Replica > 0 {
+			c.countReplica(v)
+			continue
+		}
 		c.statements.WithLabelValues(v.Database).Inc()
 		c.durations.WithLabelValues(v.Database).Observe(v.Duration.Seconds())
 		if v.Err != nil && !db.IsViolation(v.Err) && !errors.Is(v.Err, context.Canceled) {
@@ -90,6 +98,15 @@ func (c *Collector) TraceEnd(_ context.Context, t shard.Trace) {
 	c.resends.Add(float64(t.Resent))
 }
 
+// countReplica keeps a replica's failures, which the application does not see, out of the primary's.
+func (c *Collector) countReplica(v shard.Visit) {
+	replica := strconv.Itoa(v.Replica)
+	c.replicaReads.WithLabelValues(v.Database, replica).Inc()
+	if failures := c.replicaErrors.WithLabelValues(v.Database, replica); v.Err != nil && !errors.Is(v.Err, context.Canceled) {
+		failures.Inc()
+	}
+}
+
 // TraceCluster implements shard.ClusterTracer.
 func (c *Collector) TraceCluster(generation int, pools map[string]*sql.DB) {
 	for name := range pools { // a rate misses the first error of a counter that did not exist
@@ -103,7 +120,7 @@ func (c *Collector) TraceCluster(generation int, pools map[string]*sql.DB) {
 func (c *Collector) TraceCommits(stats func() shard.CommitStats) { c.commits.Store(&stats) }
 
 func (c *Collector) ofStatements() []prometheus.Collector {
-	return []prometheus.Collector{c.statements, c.errors, c.durations, c.fanOuts, c.merges, c.refusals, c.resends}
+	return []prometheus.Collector{c.statements, c.errors, c.replicaReads, c.replicaErrors, c.durations, c.fanOuts, c.merges, c.refusals, c.resends}
 }
 
 // Describe implements prometheus.Collector.

@@ -60,6 +60,8 @@ type Trace struct {
 type Visit struct {
 	// Database is its name on the placement record.
 	Database string
+	// Replica is 0 for the primary, or else the replica's place among the database's, counted from 1. After an Err there, another server is asked.
+	Replica  int
 	Start    time.Time
 	Duration time.Duration
 	Err      error

@@ -23,7 +23,7 @@ var layers = []string{
 	"internal/admin internal/rowcopy internal/placement",
 	"internal/router/plan internal/router/trace",
 	"internal/router/cluster internal/router/cells",
-	"internal/router/twophase internal/router/presence",
+	"internal/router/twophase internal/router/presence internal/router/replica",
 	"internal/router/txn",
 	"internal/router/session",
 	"internal/router/merge internal/router/unique internal/router/broadcast internal/router/ddl",

@@ -11,6 +11,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/broadcast"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/presence"
+	"github.com/gormflake/gormflake/internal/router/replica"
 	"github.com/gormflake/gormflake/internal/router/upkeep"
 )
 
@@ -19,6 +20,13 @@ func (r *Router) startUpkeep(ctx context.Context, o Options) {
 	r.reporter = presence.NewReporter(r.Cluster, presence.Process{Rehearsal: r.Rehearses(), PartialCommits: o.PartialCommits, SingleDatabase: o.SingleDatabase})
 	chores := []upkeep.Chore{func(ctx context.Context, k cluster.Keeper) { k.Beat(ctx) }, catchUpCopies}
 	r.Close = upkeep.Start(ctx, r.Cluster, r.reporter, chores)
+	if o.Replicas != nil {
+		replicas, stop := replica.NewSet(r.Cluster, o.Replicas), r.Close
+		r.Replicas, r.Close = replicas, func() {
+			replicas.Close()
+			stop()
+		}
+	}
 	runtime.AddCleanup(r, func(stop func()) { go stop() }, r.Close)
 
 	ctx, cancel := context.WithTimeout(ctx, catchUpWait)

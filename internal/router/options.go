@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/replica"
 	"github.com/gormflake/gormflake/shard"
 )
 
@@ -19,6 +20,8 @@ type Options struct {
 	Rehearsal bool
 	// MergeLimit is the most rows that a merge may hold, or 0 for the default.
 	MergeLimit int
+	// Replicas is nil if there are none.
+	Replicas replica.Opener
 }
 
 // SetShards puts each row in dbs[key % len(dbs)].
@@ -49,6 +52,15 @@ func (o *Options) SetDatabases(open cluster.Opener) error {
 		return errors.New("gormflake: WithDatabases needs a function that opens a database by its name")
 	}
 	o.Open = open
+	return nil
+}
+
+// SetReplicas sets Replicas.
+func (o *Options) SetReplicas(open replica.Opener) error {
+	if open == nil {
+		return errors.New("gormflake: WithReplicas needs a function that opens a database's replicas by its name")
+	}
+	o.Replicas = open
 	return nil
 }
 

@@ -32,8 +32,8 @@ type Call struct {
 
 // ForeignError refuses a sharded table on a connection that cannot be routed.
 func ForeignError(table string) error {
-	return fmt.Errorf("%w for the table %s: the statement is on a pool that cannot be routed, as in db.Connection or a session from before db.Use. "+
-		"Use a transaction, or a session from after db.Use", plan.ErrNoShardKey, table)
+	return fmt.Errorf("%w for the table %s: the statement is on a pool that cannot be routed, as in db.Connection, a session from before db.Use, or one of dbresolver's. "+
+		"Use a transaction, or a session from after db.Use, and keep dbresolver to statements on home tables", plan.ErrNoShardKey, table)
 }
 
 // routeHome chooses the pinned or the home database.

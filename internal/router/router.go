@@ -22,6 +22,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/merge"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/presence"
+	"github.com/gormflake/gormflake/internal/router/replica"
 	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/twophase"
 	"github.com/gormflake/gormflake/internal/router/unique"
@@ -35,6 +36,8 @@ type Router struct {
 	*cluster.Cluster
 	// Close ends its work in the background. Closing the home database does so too.
 	Close func()
+	// Replicas is nil if there are none.
+	Replicas *replica.Set
 
 	plans     plan.Cache
 	merged    *merge.Memory

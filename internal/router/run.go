@@ -34,6 +34,7 @@ func (c *Call) Exec(ctx context.Context) (result sql.Result, err error) {
 
 // Query runs a routed statement that returns rows.
 func (c *Call) Query(ctx context.Context) (rows *sql.Rows, err error) {
+	c.allowReplicas(ctx)
 	if done, err := c.operate(ctx, true); done.answer != nil || err != nil {
 		if err := c.ended(ctx, err); err != nil {
 			return nil, err
@@ -55,9 +56,11 @@ func (c *Call) Query(ctx context.Context) (rows *sql.Rows, err error) {
 
 // QueryRow is Query for one row.
 func (c *Call) QueryRow(ctx context.Context) (row *sql.Row) {
+	c.allowReplicas(ctx)
 	done, err := c.operate(ctx, true)
-	// A transaction could not tell when a row has been scanned, nor with what error. And a write may yet be found to be late.
-	if err == nil && done.answer == nil && (c.Session.Tx != nil || c.Plan.Writes && c.Plan != unread) {
+	// A transaction could not tell when a row has been scanned, nor with what error. Nor could a read that a replica may fail. And a write may
+	// yet be found to be late.
+	if err == nil && done.answer == nil && (c.Session.Tx != nil || c.Session.Asked != nil || c.Plan.Writes && c.Plan != unread) {
 		done.answer = new(session.Answer)
 		err = c.send(ctx, 0, func(conn session.Conn) error { return done.answer.ReadFirst(conn.QueryContext(ctx, c.Text, c.Args...)) })
 	}
@@ -148,6 +151,10 @@ func (c *Call) commitsByItself() bool {
 
 func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(session.Conn) error) error {
 	s, d := c.Session, c.Database
+	if done, err := s.FromReplica(ctx, d, run); done {
+		s.Ran(nil, c.Plan.Statement.Changes)
+		return err
+	}
 	turn := s.Turn(ctx, d)
 	// What is not about sharded rows may be about the session, such as a named lock or a temporary table.
 	if s.Link != nil && c.Plan.Table == nil && !c.isPreparedRead() {

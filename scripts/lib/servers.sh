@@ -84,13 +84,19 @@ unprivileged() {
   run=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
 }
 
+# With GORMFLAKE_TEST_STANDBY_OF, which is the address of another, it is a standby.
 start_postgres() {
   local bin
   bin=$(postgres_bin)
   pick_port
   mkdir "$work/postgres"
   unprivileged "$work/postgres"
-  prepare postgres "${run[@]}" "$bin/initdb" -D "$work/postgres" -U postgres -A trust -E UTF8 --no-locale --no-sync
+  if [ -n "${GORMFLAKE_TEST_STANDBY_OF:-}" ]; then
+    chmod 700 "$work/postgres"
+    prepare postgres "${run[@]}" "$bin/pg_basebackup" -D "$work/postgres" -d "$GORMFLAKE_TEST_STANDBY_OF" -R -c fast --no-sync
+  else
+    prepare postgres "${run[@]}" "$bin/initdb" -D "$work/postgres" -U postgres -A trust -E UTF8 --no-locale --no-sync
+  fi
   launch postgres "${run[@]}" "$bin/postgres" -D "$work/postgres" -h 127.0.0.1 -p "$port" -k '' -F -N 300 -c max_prepared_transactions=300 "$@"
   await postgres "$bin/pg_isready" -h 127.0.0.1 -p "$port"
   export GORMFLAKE_TEST_POSTGRES="postgres://postgres@127.0.0.1:$port/postgres?sslmode=disable"

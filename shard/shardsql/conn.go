@@ -111,7 +111,12 @@ func (c *conn) exec(ctx context.Context, prepared session.Preparer, text string,
 func (c *conn) query(ctx context.Context, prepared session.Preparer, text string, args []driver.NamedValue) (driver.Rows, error) {
 	var inner *sql.Rows
 	err := c.router.Send(ctx, func(ctx context.Context) (string, error) {
-		call, err := c.router.Route(ctx, c.sessionFor(ctx, prepared), text, arguments(args))
+		s := c.sessionFor(ctx, prepared)
+		if c.router.Replicas != nil {
+			maxLag, _ := ctx.Value(replicaKey{}).(time.Duration)
+			s.Asked = c.router.Replicas.Begin(maxLag, nil)
+		}
+		call, err := c.router.Route(ctx, s, text, arguments(args))
 		if err != nil {
 			return text, err
 		}

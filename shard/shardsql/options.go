@@ -44,6 +44,15 @@ func WithDatabases(open func(ctx context.Context, name string) (*sql.DB, error))
 	return func(c *config) error { return c.routing.SetDatabases(open) }
 }
 
+// WithReplicas opens the replicas of a database by its name. Only a query under the context from Replica goes there. With this option
+// Open needs no shards.
+//
+// The name is "home" without shards, a shard's number under WithShards, and otherwise the one on record. Open is called at the first such
+// query for a database, and again if it has failed. It may return no pool. Each pool must lead to one server, and stays yours to close.
+func WithReplicas(open func(ctx context.Context, name string) ([]*sql.DB, error)) Option {
+	return func(c *config) error { return c.routing.SetReplicas(open) }
+}
+
 // WithLayout names the layout of the IDs, which the placement record must then have. Without it Open takes the record's
 // word, and gives a new cluster snowflake.Default().
 func WithLayout(l snowflake.Layout) Option {

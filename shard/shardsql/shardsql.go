@@ -83,6 +83,11 @@ func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 	if err := options.Apply("shardsql", &c, opts); err != nil {
 		return nil, err
 	}
+	if c.routing.Replicas != nil && c.routing.Cluster == nil && c.routing.Open == nil {
+		c.routing.Open = func(context.Context, string) (*sql.DB, error) {
+			return nil, errors.New("shardsql: Open was given no shards: pass it WithDatabases")
+		}
+	}
 	if home == nil || (c.routing.Cluster == nil) == (c.routing.Open == nil) {
 		return nil, errors.New("shardsql: Open needs the home database, and either WithDatabases, or WithShards or WithCluster")
 	}
@@ -104,8 +109,9 @@ func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 const idleConns = 1024
 
 type (
-	allKey struct{}
-	pinKey struct{}
+	allKey     struct{}
+	pinKey     struct{}
+	replicaKey struct{}
 )
 
 // AllShards returns a context under which a statement with no shard key may visit every database, and DDL on a sharded
@@ -116,4 +122,11 @@ func AllShards(ctx context.Context) context.Context { return context.WithValue(c
 // that is begun with it has it for all of its statements.
 func OnShard(ctx context.Context, id sqltype.ID) context.Context {
 	return context.WithValue(ctx, pinKey{}, id)
+}
+
+// Replica returns a context under which a query may read replicas that have every commit from more than maxLag ago. The primary answers
+// if no replica is known to be that fresh, in a transaction, and for a statement that writes or locks. It always does without
+// WithReplicas, or if maxLag is under 100 ms.
+func Replica(ctx context.Context, maxLag time.Duration) context.Context {
+	return context.WithValue(ctx, replicaKey{}, maxLag)
 }

@@ -51,6 +51,8 @@ func (r *Router) joinedAssociation(next func(*gorm.DB)) func(*gorm.DB) {
 				rest = append(rest, condition)
 			}
 		}
+		// An older replica could lack the rows that the links lead to.
+		stmt.ConnPool = r.viewOf(stmt.ConnPool).with(func(v *view) { v.Asked = nil }).pool()
 		ids, err := r.linkedIDs(db, join, at, target)
 		if r.engine.Rehearses() && (err == nil || r.engine.RehearsalAllows(stmt.Context, err, "JOIN "+stmt.Quote(join.Table.Name))) {
 			r.rehearseJoin(db, join.Table.Name, rest, next)

@@ -54,6 +54,9 @@ type modelPlace struct {
 
 // viewFor returns the view for a statement, once its model is on record.
 func (r *Router) viewFor(stmt *gorm.Statement) (*view, error) {
+	if err := r.checkLateResolver(stmt.DB); err != nil {
+		return nil, err
+	}
 	v := r.viewOfStatement(stmt)
 	s := stmt.Schema
 	if s == nil || v.unread {

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gorm.io/gorm"
@@ -53,6 +54,8 @@ type Router struct {
 	caches statementCaches
 	models sync.Map // *schema.Schema to its modelPlace
 	logged sync.Map // of verify.Violation
+	// resolverPassed is true once a dbresolver has been checked.
+	resolverPassed atomic.Bool
 }
 
 // New checks the cluster's placement records, and returns its router.
@@ -109,13 +112,17 @@ func (r *Router) Serve(db *gorm.DB) {
 // Register wraps GORM's SQL callbacks. Creates are routed by Spread, which the create callbacks call.
 func (r *Router) Register(db *gorm.DB) error {
 	c := db.Callback()
-	return errors.Join(
+	err := errors.Join(
 		statement.Wrap(db, func(next statement.Callback) statement.Callback { return r.wrap(r.joinedAssociation(next)) }, "gorm:query"),
 		c.Query().Before("gorm:preload").Register("gormflake:begin_preload", r.beginPreload),
 		c.Query().After("gorm:preload").Before("gorm:after_query").Register("gormflake:end_preload", r.endPreload),
 		statement.Wrap(db, r.wrap, "gorm:update", "gorm:delete", "gorm:raw"),
 		statement.Wrap(db, r.wrapRow, "gorm:row"),
 	)
+	if r.engine.Replicas != nil {
+		err = errors.Join(err, serveReplicas(db, r.engine.Replicas, r.withReading))
+	}
+	return errors.Join(err, r.besideResolver(db))
 }
 
 // wrap gives one of GORM's SQL callbacks the right view to send its statement to.
@@ -129,6 +136,9 @@ func (r *Router) wrap(next func(*gorm.DB)) func(*gorm.DB) {
 		if db.AddError(err) == nil {
 			runOn(db, v, next)
 			db.Error = v.Explain(db.Error)
+		}
+		if ResolvedPool(db) != nil { // its preloads and hooks may be about sharded tables
+			db.Statement.ConnPool = db.ConnPool
 		}
 	}
 }
@@ -218,7 +228,7 @@ func Disconnect(db *gorm.DB) {
 // statementCaches give each database a cache of prepared statements. GORM's one goes by SQL text alone, and would send
 // every row to the database that first prepared it.
 type statementCaches struct {
-	cluster *cluster.Cluster
+	cluster *cluster.Cluster // nil without shards
 	size    int
 	life    time.Duration
 	caches  sync.Map // *cluster.Database to *gorm.PreparedStmtDB
@@ -243,9 +253,13 @@ const closeAfter = time.Minute
 
 // dropRetired forgets the databases that a move has taken out of the cluster.
 func (c *statementCaches) dropRetired() {
+	if c.cluster == nil {
+		return
+	}
 	current := c.cluster.Snapshot().Databases()
-	for d := range c.caches.Range {
-		if slices.Contains(current, d.(*cluster.Database)) {
+	for key := range c.caches.Range {
+		d := key.(*cluster.Database)
+		if slices.ContainsFunc(current, func(primary *cluster.Database) bool { return d == primary || d.Replica > 0 && d.Name == primary.Name }) {
 			continue
 		}
 		if stored, ok := c.caches.LoadAndDelete(d); ok {

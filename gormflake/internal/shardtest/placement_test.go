@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"gorm.io/gorm"
-	"gorm.io/plugin/dbresolver"
 
 	"github.com/gormflake/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/testkit/gormtest"
@@ -165,15 +164,6 @@ func TestWhatCannotBeSharded(t *testing.T) {
 		"AutoMigrate":  {shards, gormflake.WithoutAutoMigrate()},
 	} {
 		must.Fail(t, gormtest.Open(t, c.home, gorm.Config{}).Use(gormflake.New(options...)), cause)
-	}
-
-	resolver := func() gorm.Plugin {
-		return dbresolver.Register(dbresolver.Config{Replicas: []gorm.Dialector{gormtest.Dialector(testdb.SQLite, c.direct[0])}})
-	}
-	for _, plugins := range [][]gorm.Plugin{{resolver(), c.plugin(shards)}, {c.plugin(shards), resolver()}} {
-		db := gormtest.Open(t, c.home, gorm.Config{})
-		must.OK(t, db.Use(plugins[0]))
-		must.Fail(t, db.Use(plugins[1]), "dbresolver")
 	}
 
 	dry := gormtest.Open(t, c.home, gorm.Config{DryRun: true})

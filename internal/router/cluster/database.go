@@ -39,8 +39,9 @@ type Database struct {
 	// Index stands for it in the records, and is never given to another. That of a home that was never a shard is Home.
 	Index   int
 	Pool    *sql.DB
-	Replica *sql.DB // nil if it has none
 	Dialect db.Dialect
+	// Replica is 0, unless this stands for a replica of the database with the Name. Those are counted from 1, and are in no snapshot.
+	Replica int
 	// Renewal gets a new number whenever the database refuses a prepared statement because a table has changed. It is 0 until then.
 	Renewal atomic.Int64
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -17,7 +18,6 @@ import (
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/sqlparse"
-	"github.com/gormflake/gormflake/shard"
 )
 
 const (
@@ -173,13 +173,16 @@ func (m *merger) cell(row []any, key int) cells.Cell {
 // open sends the query, and reads the first rows of each database, or all if they cannot be streamed.
 func (m *merger) openParts(ctx context.Context, split *plan.Split) (parts []*session.Cursor, err error) {
 	var held atomic.Int64
-	opened := make(chan *session.Cursor, len(m.Databases)+shard.Slots)
+	var mu sync.Mutex
+	var opened []*session.Cursor // with those of replicas that have failed
 	replies, err := m.Each(ctx, split, func(r *session.Reply, conn session.Conn, text string, args []any) error {
 		p, err := m.Session.OpenCursor(ctx, r.Database, conn, text, args)
 		if err != nil {
 			return err
 		}
-		opened <- p
+		mu.Lock()
+		opened = append(opened, p)
+		mu.Unlock()
 		r.Cursor, r.Answer.Columns = p, p.Columns
 		for p.Fill(session.HeadRows); !m.streams() && p.IsOpen() && held.Add(session.HeadRows) <= m.mayHold(); {
 			p.Fill(session.HeadRows)
@@ -189,11 +192,12 @@ func (m *merger) openParts(ctx context.Context, split *plan.Split) (parts []*ses
 	for _, r := range replies {
 		parts = append(parts, r.Cursor)
 	}
-	close(opened)
-	if err != nil {
-		for p := range opened {
+	for _, p := range opened {
+		if err != nil || !slices.Contains(parts, p) {
 			p.Close()
 		}
+	}
+	if err != nil {
 		return nil, err
 	}
 	m.DropAddedColumns(replies)

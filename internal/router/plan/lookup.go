@@ -13,7 +13,9 @@ import (
 // A Lookup is a condition that names values of a unique index. Its claims then say in which slots the rows can be.
 type Lookup struct {
 	Index *placement.Unique
-	table *placement.Table
+	// OneValue is true if it names no more.
+	OneValue bool
+	table    *placement.Table
 	// condition holds for the claims as it does for the rows, since they have the same columns.
 	condition Fragment
 }
@@ -77,8 +79,8 @@ func (f finder) in(e *sqlparse.Expr, outer []*sqlparse.Expr) []Lookup {
 		}
 	}
 	for _, u := range f.plan.Tables.Global(f.table) {
-		if condition := f.onIndex(u, all); condition != nil {
-			return []Lookup{{u, f.table, condition}}
+		if condition, oneValue := f.onIndex(u, all); condition != nil {
+			return []Lookup{{u, oneValue, f.table, condition}}
 		}
 	}
 	for _, or := range own {
@@ -104,25 +106,27 @@ func (f finder) in(e *sqlparse.Expr, outer []*sqlparse.Expr) []Lookup {
 var isNull = regexp.MustCompile(`(?i)^\s*is\s+null[\s)]*$`)
 
 // onIndex returns those of some conditions that limit each of an index's columns, or nil if one is left open.
-func (f finder) onIndex(u *placement.Unique, conditions []*sqlparse.Expr) (joined Fragment) {
+func (f finder) onIndex(u *placement.Unique, conditions []*sqlparse.Expr) (joined Fragment, oneValue bool) {
+	oneValue = true
 	for _, column := range u.Nulls {
 		if !slices.ContainsFunc(conditions, func(e *sqlparse.Expr) bool { return f.is(f.plan.tested(e, isNull), column.Name) }) {
-			return nil
+			return nil, false
 		}
 	}
 	for _, column := range u.Columns {
 		at := slices.IndexFunc(conditions, func(e *sqlparse.Expr) bool { return f.limited(e, column.Name) != nil })
 		if at < 0 {
-			return nil
+			return nil, false
 		}
 		whole, limited := conditions[at], f.limited(conditions[at], column.Name)
 		if !f.budget.spend(whole.End - whole.Start) {
-			return nil
+			return nil, false
 		}
+		oneValue = oneValue && whole.Kind != sqlparse.EqualAny && len(whole.Args) == 2
 		joined = append(joined, piece{text: " AND (", span: sqlparse.Span{Start: whole.Start, End: limited.Start}},
 			piece{text: f.plan.Statement.Dialect.Quote(column.Name), span: sqlparse.Span{Start: limited.End, End: whole.End}}, piece{text: ")"})
 	}
-	return joined
+	return joined, oneValue
 }
 
 // limited returns the mention of a column that a condition compares with fixed values, or nil.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
@@ -40,6 +41,9 @@ type Plan struct {
 	Writes bool
 	// Locks is true if it writes, or locks the rows that it reads.
 	Locks bool
+
+	// FitsReplica reports whether its text does nothing but read rows.
+	FitsReplica func() bool
 
 	// Keys is what a SELECT, UPDATE or DELETE requires of its keys, or nil.
 	Keys *Condition
@@ -94,6 +98,7 @@ func Make(s *sqlparse.Statement, tables *placement.Tables, advice *Advice) *Plan
 func fill(p *Plan) *Plan {
 	s := p.Statement
 	p.server, p.Writes, p.Locks = traitsOf[s.Dialect], true, true
+	p.FitsReplica = sync.OnceValue(p.fitsReplica)
 	defer func() { p.Step = p.step() }()
 	if s.Opaque {
 		p.Refusal, p.Final = fmt.Errorf("%w: the statement is not routed, because %s", ErrNoShardKey, s.Unreadable), true

@@ -40,6 +40,7 @@ func (a *Answer) read(rows *sql.Rows, err error, limit int) error {
 		return err
 	}
 	defer rows.Close()
+	a.Rows = nil // of a replica that has failed halfway
 	if a.Columns, err = rows.ColumnTypes(); err != nil {
 		return err
 	}

@@ -47,8 +47,12 @@ func (s *Session) OpenCursor(ctx context.Context, d *cluster.Database, conn Conn
 		return nil, errors.Join(err, rows.Close())
 	}
 	c.width = len(c.Columns)
-	if stats := d.Pool.Stats(); s.Tx == nil && stats.MaxOpenConnections > 0 {
-		go c.giveWay(stats.WaitCount)
+	pool := d.Pool
+	if replica, is := conn.(*replicaConn); is {
+		pool = replica.pool
+	}
+	if stats := pool.Stats(); s.Tx == nil && stats.MaxOpenConnections > 0 {
+		go c.giveWay(pool, stats.WaitCount)
 	}
 	return c, nil
 }
@@ -58,7 +62,7 @@ const stallAfter = 50 * time.Millisecond
 
 // giveWay reads the rest into memory if the cursor is not being read while its pool has nothing left for someone who waits. That
 // may be its own reader, with a statement for each row.
-func (c *Cursor) giveWay(waits int64) {
+func (c *Cursor) giveWay(pool *sql.DB, waits int64) {
 	ticker := time.NewTicker(stallAfter)
 	defer ticker.Stop()
 	for taken := int64(-1); ; {
@@ -68,7 +72,7 @@ func (c *Cursor) giveWay(waits int64) {
 		case <-ticker.C:
 		}
 		now := c.taken.Load()
-		if now == taken && db.IsFull(c.Database.Pool) && c.Database.Pool.Stats().WaitCount > waits {
+		if now == taken && db.IsFull(pool) && pool.Stats().WaitCount > waits {
 			c.spill()
 		}
 		taken = now

@@ -40,7 +40,7 @@ func (c *Statement) FindOldIDs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found := findRows(ctx, s.Cluster, others, t, ids, stored)
+	found := findRows(ctx, Session{Cluster: s.Cluster, reading: s.reading.Apart()}, others, t, ids, stored)
 	slots, _ := c.Plan.Keys.SlotsGiven(c.Bound.Values, t, found)
 	if slots = c.Slots.And(slots.Or(joined)); slots.Len() > 0 {
 		c.Slots, c.Databases = slots, c.Snapshot.Owners(slots)
@@ -50,14 +50,14 @@ func (c *Statement) FindOldIDs(ctx context.Context) error {
 
 // findRows asks some databases at once for the slots of the rows with some IDs, and adds those that are known already. It passes over
 // a database that fails or is silent.
-func findRows(ctx context.Context, c *cluster.Cluster, databases []*cluster.Database, t *placement.Table, ids []sqltype.ID, known map[sqltype.ID]int) map[sqltype.ID]placement.Slots {
+func findRows(ctx context.Context, s Session, databases []*cluster.Database, t *placement.Table, ids []sqltype.ID, known map[sqltype.ID]int) map[sqltype.ID]placement.Slots {
 	ctx, cancel := context.WithTimeout(ctx, cluster.SilenceWait)
 	defer cancel()
 	answers := make(chan map[sqltype.ID]int, len(databases)+1)
 	answers <- known
 	for _, d := range databases {
 		go func() {
-			stored, _ := Session{Cluster: c}.SlotsBy(ctx, []*cluster.Database{d}, t, t.ID, ids, "") // a failure finds nothing
+			stored, _ := s.SlotsBy(ctx, []*cluster.Database{d}, t, t.ID, ids, "") // a failure finds nothing
 			answers <- stored
 		}()
 	}

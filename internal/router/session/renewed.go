@@ -3,7 +3,10 @@ package session
 import (
 	"context"
 	"database/sql"
+	"strconv"
 	"sync/atomic"
+
+	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
 // renewals numbers the comments for the whole process, since two routers can share a pool.
@@ -14,6 +17,14 @@ var renewals atomic.Int64
 type Renewed struct {
 	Conn
 	comment string
+}
+
+// renewed returns the way to a database as it has to be used.
+func renewed(conn Conn, d *cluster.Database) Conn {
+	if n := d.Renewal.Load(); n > 0 {
+		return Renewed{conn, "\n/* " + strconv.FormatInt(n, 10) + " */"}
+	}
+	return conn
 }
 
 // ExecContext implements Conn.

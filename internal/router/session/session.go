@@ -11,10 +11,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/replica"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/sqltype"
@@ -41,8 +41,8 @@ type Session struct {
 	// Trail is set if there is a Tx or a Link of the application's.
 	Trail *Trail
 
-	// Role is the server that a read outside a transaction asks for. All else goes to the primary.
-	Role cluster.Role
+	// Asked is set if the application has asked for replicas. Reading is the same, once AllowReplicas has found a query fit for them.
+	Asked, reading *replica.Reading
 	// Pinned is the one database that the session sees, or nil.
 	Pinned *cluster.Database
 	// PinnedBy is the ID that the application chose it by, if any.
@@ -78,10 +78,10 @@ func (s *Session) TxOptions(opts *sql.TxOptions) txn.Options {
 // Conn returns the way to one database. The caller tells Saw of an error there.
 func (s *Session) Conn(ctx context.Context, d *cluster.Database, use txn.Use) (Conn, error) {
 	conn, err := s.choose(ctx, d, use)
-	if n := d.Renewal.Load(); n > 0 && err == nil && s.Foreign == nil {
-		return Renewed{conn, "\n/* " + strconv.FormatInt(n, 10) + " */"}, nil
+	if err != nil || s.Foreign != nil {
+		return conn, err
 	}
-	return conn, err
+	return renewed(conn, d), nil
 }
 
 func (s *Session) choose(ctx context.Context, d *cluster.Database, use txn.Use) (Conn, error) {
@@ -106,8 +106,6 @@ func (s *Session) choose(ctx context.Context, d *cluster.Database, use txn.Use) 
 			return nil, d.Blame(err)
 		}
 		return conn, nil
-	case s.Role != cluster.Primary && use&^txn.Streams == 0:
-		return d.PoolFor(s.Role), nil
 	case s.Preparer != nil:
 		return s.Preparer.Prepared(d, nil), nil
 	}

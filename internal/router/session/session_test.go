@@ -12,7 +12,6 @@ import (
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/testkit/fakesession"
 	"github.com/gormflake/gormflake/internal/testkit/must"
-	"github.com/gormflake/gormflake/internal/testkit/testdb"
 )
 
 var errDuplicate = &pgconn.PgError{Code: "23505"}
@@ -44,18 +43,6 @@ func TestHalfOfAWriteCannotBeCommitted(t *testing.T) {
 	f.Shards[1].ExpectRollback()
 	must.Be(t, writeBoth(t, f), errDuplicate, "database 1")
 	must.Fail(t, f.Tx.Commit(), "only some of its databases")
-}
-
-func TestOnlyAReadOutsideATransactionGoesToAReplica(t *testing.T) {
-	f := fakesession.New(t, db.Postgres)
-	d := f.Cluster.Snapshot().Home
-	reachesReplica := func(use txn.Use) bool { return must.Get(f.Conn(t.Context(), d, use))(t) == session.Conn(d.Replica) }
-	f.Role = cluster.Replica
-	must.True(t, must.Get(f.Conn(t.Context(), d, 0))(t) == session.Conn(d.Pool), "the primary does not stand in")
-	d.Replica = testdb.Memory.New(t).Open(t)
-	must.Equal(t, []bool{reachesReplica(txn.Streams), reachesReplica(txn.Writes), reachesReplica(txn.Locks), reachesReplica(txn.Looks)}, []bool{true, false, false, false})
-	f.Role = cluster.Primary
-	must.Equal(t, reachesReplica(txn.Streams), false)
 }
 
 func TestOwnWorkDoesNotWaitForTheSessionsOwnConnection(t *testing.T) {

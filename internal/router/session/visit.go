@@ -104,8 +104,11 @@ func (s *Session) read(ctx context.Context, databases []*cluster.Database, use t
 		group.Go(func() error {
 			// The application's values run here, and its own recover must see their panics.
 			defer func() { panics[i] = recover() }()
-			turn := s.Turn(ctx, d)
-			failures[i] = turn.End(do(i, conns[i]))
+			var done bool
+			if done, failures[i] = s.FromReplica(ctx, d, func(conn Conn) error { return do(i, conn) }); !done {
+				turn := s.Turn(ctx, d)
+				failures[i] = turn.End(do(i, conns[i]))
+			}
 			return nil
 		})
 	}
@@ -128,5 +131,5 @@ func (s *Session) read(ctx context.Context, databases []*cluster.Database, use t
 
 // Turn begins a statement's turn in one database, for the tracers.
 func (s *Session) Turn(ctx context.Context, d *cluster.Database) trace.Visit {
-	return s.Cluster.Traced(ctx).Visit(d.Name)
+	return s.Cluster.Traced(ctx).Visit(d.Name, 0)
 }

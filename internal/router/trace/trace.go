@@ -74,21 +74,22 @@ func (s *Statement) End(text string, err error, refused bool) {
 type Visit struct {
 	statement *Statement
 	database  string
+	replica   int
 	start     time.Time
 }
 
-// Visit begins one.
-func (s *Statement) Visit(database string) Visit {
+// Visit begins one. The replica is 0 for the primary.
+func (s *Statement) Visit(database string, replica int) Visit {
 	if s == nil {
 		return Visit{}
 	}
-	return Visit{s, database, time.Now()}
+	return Visit{s, database, replica, time.Now()}
 }
 
 // End notes how it went, and returns the same error.
 func (v Visit) End(err error) error {
 	v.statement.note(func(t *shard.Trace) {
-		t.Visits = append(t.Visits, shard.Visit{Database: v.database, Start: v.start, Duration: time.Since(v.start), Err: err})
+		t.Visits = append(t.Visits, shard.Visit{Database: v.database, Replica: v.replica, Start: v.start, Duration: time.Since(v.start), Err: err})
 	})
 	return err
 }

@@ -19,9 +19,9 @@ func (r *recorder) TraceEnd(_ context.Context, t shard.Trace)    { r.ended = app
 func TestAStatementIsOneTrace(t *testing.T) {
 	tracer, down := new(recorder), errors.New("down")
 	ctx, statement := trace.Start(t.Context(), []shard.Tracer{tracer})
-	must.Be(t, trace.In(ctx).Visit("a").End(down), down)
+	must.Be(t, trace.In(ctx).Visit("a", 0).End(down), down)
 	statement.Resent()
-	must.OK(t, trace.In(ctx).Visit("b").End(nil))
+	must.OK(t, trace.In(ctx).Visit("b", 0).End(nil))
 	statement.End("SELECT 1", nil, false)
 	must.Equal(t, len(tracer.ended), 1)
 	got := tracer.ended[0]

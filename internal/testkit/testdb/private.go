@@ -16,9 +16,10 @@ import (
 type Private struct {
 	Address string
 
-	t       testing.TB
-	orders  io.Writer
-	replies *bufio.Scanner
+	t        testing.TB
+	orders   io.Writer
+	replies  *bufio.Scanner
+	replicas int
 }
 
 // StartPrivate starts a server of a kind that scripts/with-servers has installed.
@@ -36,15 +37,34 @@ func (s Server) StartInZone(t testing.TB, zone string, flags ...string) *Private
 // StartReplicated starts MySQL or MariaDB with a replica, which finds it again after a restart.
 func (s Server) StartReplicated(t testing.TB) (source *Private, replica *sql.DB) {
 	t.Helper()
-	source = s.StartInZone(t, "UTC", "--log-bin=log", "--server-id=1")
-	replica = Database{Server: s, DSN: s.StartInZone(t, "UTC", "--server-id=2").Address}.Open(t)
+	source = s.StartSource(t)
+	return source, Database{Server: s, DSN: s.StartReplica(t, source, 0).Address}.Open(t)
+}
+
+// StartSource starts a server that can have replicas.
+func (s Server) StartSource(t testing.TB) *Private {
+	t.Helper()
+	if s == Postgres {
+		return StartPrivate(t, string(s))
+	}
+	return s.StartInZone(t, "UTC", "--log-bin=log", "--server-id=1")
+}
+
+// StartReplica starts one that applies each of a source's commits so many seconds late.
+func (s Server) StartReplica(t testing.TB, source *Private, delay int) *Private {
+	t.Helper()
+	if s == Postgres {
+		return start(t, string(s), []string{"GORMFLAKE_TEST_STANDBY_OF=" + source.Address}, []string{"-c", fmt.Sprintf("recovery_min_apply_delay=%ds", delay)})
+	}
+	source.replicas++
+	replica := s.StartInZone(t, "UTC", fmt.Sprint("--server-id=", 1+source.replicas))
 	port := source.Address[strings.LastIndex(source.Address, ":")+1 : strings.Index(source.Address, ")")]
-	change := "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_USER = 'root', MASTER_USE_GTID = no, MASTER_CONNECT_RETRY = 1, MASTER_PORT = " + port
+	change := fmt.Sprintf("CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_USER = 'root', MASTER_USE_GTID = no, MASTER_CONNECT_RETRY = 1, MASTER_DELAY = %d, MASTER_PORT = %s", delay, port)
 	if s == MySQL {
 		change = strings.NewReplacer("CHANGE MASTER", "CHANGE REPLICATION SOURCE", "MASTER_USE_GTID = no", "GET_SOURCE_PUBLIC_KEY = 1, SOURCE_RETRY_COUNT = 600", "MASTER_", "SOURCE_").Replace(change)
 	}
-	Exec(t, replica, change, "START REPLICA")
-	return source, replica
+	Exec(t, Database{Server: s, DSN: replica.Address}.Open(t), change, "START REPLICA")
+	return replica
 }
 
 func start(t testing.TB, server string, env, flags []string) *Private {
