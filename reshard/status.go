@@ -39,6 +39,8 @@ type MoveStatus struct {
 	From  []string `json:"from"`
 	To    []string `json:"to"`
 	Stage Stage    `json:"stage"`
+	// Diverged is true if the targets were found to differ from the sources, so that the move has to be aborted.
+	Diverged bool `json:"diverged,omitempty"`
 	// Rows have been copied, of the Total that there were at the start.
 	Rows  int64 `json:"rows"`
 	Total int64 `json:"total"`
@@ -76,12 +78,12 @@ func (s *session) status(ctx context.Context) (*Status, error) {
 		}
 		return status, nil
 	}
-	m := &MoveStatus{From: s.names(s.move.From), To: s.names(s.move.To), Stage: s.move.Stage, Rows: s.move.Cursor.Rows, Total: s.move.Rows, Dropped: s.move.dropped()}
+	m := &MoveStatus{From: s.names(s.move.From), To: s.names(s.move.To), Stage: s.move.Stage, Diverged: s.move.Diverged, Rows: s.move.Cursor.Rows, Total: s.move.Rows, Dropped: s.move.dropped()}
 	status.Move = m
 	switch {
 	case len(status.Unreached) > 0: // what they know decides
 		status.Next = "status"
-	case m.Stage == Aborting || s.move.Diverged:
+	case m.Stage == Aborting || m.Diverged:
 		status.Next = "abort"
 	case m.Stage == Copied:
 		status.Next = "switch"

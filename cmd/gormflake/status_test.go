@@ -68,6 +68,9 @@ func TestStatusOfACluster(t *testing.T) {
 		must.Contain(t, text, "Database 1: no address", "GORMFLAKE_DATABASES")
 		text, _ = with(first)
 		must.Contain(t, text, "wrong database", "it is recorded as database 0")
+		cut := &testdb.Proxy{Meddle: func(int64, bool, string) bool { return false }}
+		_, found = with(cut.Before(t, shard))
+		must.Equal(t, fmt.Sprint(found.Databases[0].Health, " ", found.Databases[1].Health), "ok down")
 		silent := new(testdb.Proxy)
 		silent.Swallows.Store(true)
 		_, found = with(silent.Before(t, shard), "--timeout=500ms")

@@ -106,7 +106,7 @@ func keys(s State, counted []migrations.Key) Advice {
 		}
 	case narrow >= 0:
 		a = Advice{Stage: Narrow, Summary: "AUTO_INCREMENT assigns IDs, in columns that are too narrow for snowflakes.",
-			Next:     run("Make them BIGINT. The application goes on working as it is. The step shows its plan, and asks first.", "gormflake migrate widen"),
+			Next:     run("Make them BIGINT. The application goes on working as it is. The step shows its plan, and asks first. To leave some tables alone, name the others with --table.", "gormflake migrate widen"),
 			Optional: run("See beforehand what the whole migration changes, and what it costs.", "gormflake migrate plan")}
 	case wide >= 0:
 		a = Advice{Stage: Wide, Summary: "AUTO_INCREMENT assigns IDs, and the columns are wide enough for snowflakes.",
@@ -179,12 +179,10 @@ func moving(s State) Advice {
 	switch blocked := unready(s); {
 	case m.Running:
 		a.Next = run("Wait for the step that is running.")
-	case m.Step == "abort":
+	case m.Stage == reshard.Aborting || m.Diverged:
 		a.Next = run("Take the move back. The sources have every row.", "gormflake reshard abort")
-	case m.Step == "copy":
+	case m.Stage == reshard.Preparing || m.Stage == reshard.Copying:
 		a.Next = run("Continue the copy.", "gormflake reshard copy --from "+words(m.From)+" --to "+words(m.To))
-	case m.Step != "switch":
-		a.Next = run("Bring up every database of the cluster and of the move, and ask again.", "gormflake status")
 	case m.Stage != reshard.Copied:
 		a.Next = run("Complete the cut-over now, since statements may be waiting for it.", "gormflake reshard switch")
 	default:

@@ -27,11 +27,11 @@ func split(s *State) {
 	s.Databases = append(s.Databases, Database{Name: "a", Slots: 64, Health: OK}, Database{Name: "b", Slots: 64, Health: OK})
 }
 
-func move(stage reshard.Stage, step string, running bool) change {
+func move(stage reshard.Stage, running bool) change {
 	return func(s *State) {
 		withTags(s)
 		s.Databases = append(s.Databases, Database{Name: "a", Target: true, Health: OK})
-		s.Move = &Move{reshard.MoveStatus{From: []string{"home"}, To: []string{"a", "b c"}, Stage: stage}, running, step}
+		s.Move = &Move{reshard.MoveStatus{From: []string{"home"}, To: []string{"a", "b c"}, Stage: stage}, running}
 	}
 }
 
@@ -46,7 +46,7 @@ func postgres(s *State) { s.Dialect = db.Postgres }
 
 func TestAdvise(t *testing.T) {
 	narrow, wide, switched := key("users", migrations.Narrow, migrations.Widen), key("users", migrations.Widened, migrations.Switch), key("users", migrations.Switched, migrations.Finish)
-	following, copied := presence.Process{Mode: presence.Following}, move(reshard.Copied, "switch", false)
+	following, copied := presence.Process{Mode: presence.Following}, move(reshard.Copied, false)
 	refusals := []presence.Refusal{{Statement: "SELECT"}}
 	notOn := func(s *State) { s.NotOn = []string{"the unique index on users (email)"} }
 	// Each wants the stage, a ! if something needs attention, and the next step without the word gormflake.
@@ -77,17 +77,17 @@ func TestAdvise(t *testing.T) {
 		"only one, renamed":  {"tagged nothing", []change{withTags, last(Copy)}},
 		"refusals":           {"tagged deploy", []change{withTags, process(Process{Process: following, Running: true, Refused: refusals})}},
 		"old refusals":       {"tagged nothing", []change{withTags, process(Process{Process: following, Refused: refusals})}},
-		"copying":            {"moving by hand", []change{move(reshard.Copying, "copy", true), notOn}},
-		"copy was killed":    {"moving! reshard copy --from home --to a,'b c'", []change{move(reshard.Copying, "copy", false)}},
+		"copying":            {"moving by hand", []change{move(reshard.Copying, true), notOn}},
+		"copy was killed":    {"moving! reshard copy --from home --to a,'b c'", []change{move(reshard.Copying, false)}},
 		"copied":             {"moving reshard switch", []change{copied, process(Process{Process: following, Running: true})}},
 		"cannot follow":      {"moving deploy", []change{copied, process(Process{Process: presence.Process{Mode: presence.Listed}, Running: true})}},
-		"target down":        {"moving! status", []change{move(reshard.Copied, "status", false), last(Down)}},
-		"diverged":           {"moving! reshard abort", []change{move(reshard.Copied, "abort", false)}},
-		"cut-over killed":    {"moving! reshard switch", []change{move(reshard.Publishing, "switch", false), process(Process{Running: true})}},
+		"target down":        {"moving! status", []change{move(reshard.Copied, false), last(Down)}},
+		"diverged":           {"moving! reshard abort", []change{copied, func(s *State) { s.Move.Diverged = true }}},
+		"cut-over killed":    {"moving! reshard switch", []change{move(reshard.Publishing, false), process(Process{Running: true})}},
 		"cut over":           {"sharded verify reshard finish", []change{split, func(s *State) { s.Retired = []string{"home"} }}},
 		"cluster":            {"sharded nothing", []change{split, key("logs", migrations.Narrow, migrations.Widen)}},
 		"restored":           {"sharded! accept verify", []change{split, last(Copy)}},
-		"lost cut-over":      {"sharded! status", []change{split, last(Copy), func(s *State) { s.Refusal = "rejoin" }}},
+		"lost cut-over":      {"sharded! reshard rejoin --to c,d", []change{split, last(Copy), func(s *State) { s.Refusal = "run: gormflake reshard rejoin --to c,d" }}},
 		"in doubt":           {"sharded! verify", []change{split, func(s *State) { s.Databases[1].InDoubt = []string{"1"} }}},
 		"index not on":       {"sharded! verify --repair", []change{split, notOn}},
 		"down comes first":   {"sharded! status", []change{split, notOn, last(Silent), func(s *State) { s.Retired = []string{"home"} }}},

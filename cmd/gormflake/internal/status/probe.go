@@ -13,6 +13,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/twophase"
 	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/reshard"
 )
 
 // A probe is what one database has answered.
@@ -44,7 +45,7 @@ func (r *reader) within(ctx context.Context, d Database, read func(context.Conte
 
 func healthAfter(err error) Health {
 	switch {
-	case errors.Is(err, errSilent):
+	case errors.Is(err, errSilent), errors.Is(err, context.DeadlineExceeded):
 		return Silent
 	case errors.Is(err, cluster.ErrNotGiven):
 		return NotGiven
@@ -64,11 +65,8 @@ func (p *probe) has(table string) bool {
 	return slices.ContainsFunc(p.tables, func(t *schema.Table) bool { return t.Table == table })
 }
 
-// connect reads the catalogue, and the record if there is one.
-func (p *probe) connect(ctx context.Context, pool *sql.DB) (err error) {
-	if p.conn, err = cluster.Connect(ctx, pool, p.Name); err != nil {
-		return err
-	}
+// readStored reads the catalogue, and the record if there is one.
+func (p *probe) readStored(ctx context.Context) (err error) {
 	p.tables, err = cluster.Ask(ctx, p.conn.On(nil), func(q db.Querier) ([]*schema.Table, error) {
 		if p.conn.Dialect == db.MySQL { // which would give the sizes of up to a day ago. MariaDB has no such cache
 			if err := db.ExecAll(ctx, q, "/*!80003 SET SESSION information_schema_stats_expiry = 0 */"); err != nil {
@@ -89,8 +87,11 @@ func (p *probe) connect(ctx context.Context, pool *sql.DB) (err error) {
 	return err
 }
 
-func (p *probe) readHome(ctx context.Context, pool *sql.DB) error {
-	if err := p.connect(ctx, pool); err != nil || p.stored.Record == nil {
+func (p *probe) readHome(ctx context.Context, pool *sql.DB) (err error) {
+	if p.conn, err = cluster.Connect(ctx, pool, p.Name); err != nil {
+		return err
+	}
+	if err := p.readStored(ctx); err != nil || p.stored.Record == nil {
 		return err
 	}
 	record := p.stored.Record.Named()
@@ -106,7 +107,8 @@ func (p *probe) readHome(ctx context.Context, pool *sql.DB) error {
 	return p.readDoubts(ctx)
 }
 
-func (r *reader) readOther(ctx context.Context, p *probe) error {
+// readOther reads a shard or a target, and stops the timer at its first answer.
+func (r *reader) readOther(ctx context.Context, p *probe, unanswered *time.Timer) error {
 	pool, err := r.open(p.Name)
 	if err != nil {
 		return err
@@ -114,20 +116,32 @@ func (r *reader) readOther(ctx context.Context, p *probe) error {
 		return cluster.ErrNotGiven
 	}
 	defer pool.SetMaxIdleConns(0) // 128 databases may share a server
-	if err := p.connect(ctx, pool); err != nil {
+	// Connect would also read the server's settings, which costs MySQL more than all the rest.
+	p.conn = &cluster.Database{Name: p.Name, Pool: pool}
+	if p.conn.Dialect, err = db.Detect(ctx, pool); err != nil {
+		return err
+	}
+	unanswered.Stop()
+	if err := p.readStored(ctx); err != nil {
 		return err
 	}
 	own := p.stored.Record
 	switch {
-	case p.Target: // the mover checks it
+	case own == nil && p.Target && (r.move.Stage == reshard.Preparing || r.move.Stage == reshard.Aborting):
 		return nil
 	case own == nil:
 		return wrongError{placement.ErrNoRecord}
+	case !p.Target:
+		err = r.record.CheckMember(*own, slices.Index(r.record.Names, p.Name))
+	case own.ID != r.record.ID:
+		err = errors.New("it belongs to another cluster than the home database")
+	case own.NameOf(own.Database) != p.Name:
+		err = fmt.Errorf("it is recorded as database %s", own.NameOf(own.Database))
 	}
-	p.conn.Index = slices.Index(r.record.Names, p.Name)
-	if err := r.record.CheckMember(*own, p.conn.Index); err != nil {
+	if err != nil {
 		return wrongError{err}
 	}
+	p.conn.Index = own.Database
 	if err := cluster.CheckOriginal(ctx, r.home.conn.On(nil), p.conn.On(nil)); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +13,9 @@ import (
 
 // nearlyFull is the share of a narrow key's range from which it needs attention.
 const nearlyFull = 0.8
+
+// rejoin finds the command in the refusal of a home database that has lost a cut-over.
+var rejoin = regexp.MustCompile(`gormflake reshard rejoin --to [\w,]+$`)
 
 // A Problem needs attention.
 type Problem struct {
@@ -30,14 +34,22 @@ func problems(s State) []Problem {
 	found := problemList{}
 	// A home that has lost a cut-over also makes its shards look restored, and accept is not the cure for that.
 	if s.Refusal != "" {
-		found.add(run("Do as the first point says, and ask again.", "gormflake status"), "No step of a move can run: %s.", s.Refusal)
+		remedy := run("Do as the first point says, and ask again.", "gormflake status")
+		if command := rejoin.FindString(s.Refusal); command != "" {
+			remedy = run("Unless you can restore the home database to a later moment, bring it up to date.", command)
+		}
+		found.add(remedy, "No step of a move can run: %s.", s.Refusal)
 	}
 	found.addDatabases(s)
 	for _, what := range s.Unread {
 		found.add(run("Mend the cause, and ask again.", "gormflake status"), "Could not read %s.", what)
 	}
-	if m := s.Move; m != nil && !m.Running && (m.Stage != reshard.Copied || m.Step == "abort") {
-		found.add(nil, "The move has stopped before its end, or its targets differ from the sources. No step is running.")
+	switch m := s.Move; {
+	case m == nil || m.Running:
+	case m.Diverged:
+		found.add(nil, "The move's targets differ from its sources.")
+	case m.Stage != reshard.Copied:
+		found.add(nil, "A step of the move has stopped before its end.")
 	}
 	var doubts, holders []string
 	for _, d := range s.Databases {

@@ -35,6 +35,7 @@ type reader struct {
 	wait   time.Duration
 	home   probe
 	record placement.Record // the home's, with its names
+	move   *Move            // as the home alone tells it. An abandoned probe may still read it
 	state  State
 }
 
@@ -155,17 +156,30 @@ func (r *reader) readCluster(ctx context.Context) {
 		r.readMove(ctx, nil)
 	}
 	others := r.probeOthers(ctx)
-	isAhead := func(p probe) bool { return p.stored.Record != nil && p.stored.Record.Generation > s.Generation }
-	answering := map[string]*sql.DB{}
 	for _, p := range others {
 		s.Databases = append(s.Databases, p.Database)
-		if s.Move != nil && p.Health == OK || p.Health != Wrong && isAhead(p) {
-			answering[p.Name] = p.conn.Pool
+	}
+	if pools := r.witnesses(others); len(pools) > 0 && s.Refusal == "" {
+		r.readMove(ctx, pools)
+	}
+}
+
+// witnesses returns the databases that can tell the mover more than the home does: the sources of a move, and those whose record
+// is ahead of the home's. Of several that say the same, one will do.
+func (r *reader) witnesses(others []probe) map[string]*sql.DB {
+	pools, heard := map[string]*sql.DB{}, map[string]bool{}
+	for _, p := range others {
+		own := p.stored.Record
+		if own == nil || p.Health == Wrong {
+			continue
+		}
+		says := fmt.Sprint(own.Generation, own.State, p.stored.Entry(cluster.CutOverEntry))
+		isSource := r.state.Move != nil && slices.Contains(r.state.Move.From, p.Name)
+		if isSource && p.Health == OK || own.Generation > r.record.Generation && !heard[says] {
+			pools[p.Name], heard[says] = p.conn.Pool, true
 		}
 	}
-	if len(answering) > 0 && s.Refusal == "" {
-		r.readMove(ctx, answering)
-	}
+	return pools
 }
 
 func (r *reader) readMove(ctx context.Context, pools map[string]*sql.DB) {
@@ -183,8 +197,7 @@ func (r *reader) readMove(ctx context.Context, pools map[string]*sql.DB) {
 		r.note("the move", err)
 	default:
 		if s.Retired, s.Move = found.Retired, nil; found.Move != nil {
-			step, _, _ := strings.Cut(found.Next, " ")
-			s.Move = &Move{*found.Move, found.Running, step}
+			s.Move = &Move{*found.Move, found.Running}
 		}
 	}
 }
@@ -197,8 +210,8 @@ func (r *reader) probeOthers(ctx context.Context) []probe {
 	for _, index := range indexes {
 		others = append(others, probe{Database: Database{Name: r.record.Names[index], Slots: r.record.SlotsOf(index).Len()}})
 	}
-	if move := r.state.Move; move != nil {
-		for _, name := range move.To {
+	if r.move = r.state.Move; r.move != nil {
+		for _, name := range r.move.To {
 			if !slices.ContainsFunc(others, func(p probe) bool { return p.Name == name }) {
 				others = append(others, probe{Database: Database{Name: name, Target: true}})
 			}
@@ -211,8 +224,9 @@ func (r *reader) probeOthers(ctx context.Context) []probe {
 		leave := sync.OnceFunc(func() { <-places })
 		running.Go(func() {
 			defer leave()
-			defer time.AfterFunc(r.wait/4, leave).Stop() // the databases of a silent server must not take every place
-			others[i] = r.within(ctx, others[i].Database, r.readOther)
+			// The databases of a silent server must not take every place. Those of a slow one keep theirs, or it would get slower.
+			unanswered := time.AfterFunc(r.wait/3, leave)
+			others[i] = r.within(ctx, others[i].Database, func(ctx context.Context, p *probe) error { return r.readOther(ctx, p, unanswered) })
 		})
 	}
 	running.Wait()

@@ -89,8 +89,6 @@ type Process struct {
 type Move struct {
 	reshard.MoveStatus
 	Running bool `json:"running"`
-	// Step is copy, switch or abort. It is "status" while a database has not answered.
-	Step string `json:"step"`
 }
 
 // IsSplit reports whether rows are in any database but the home.
