@@ -92,7 +92,7 @@ func TestInterruptedAdoptionOfABroadcastTableGetsItsSecondPass(t *testing.T) {
 	must.Equal(t, passes, []bool{false, true, true, true})
 }
 
-func TestNoNoteIsAddedBeforeARestoreHasLoadedTheRecord(t *testing.T) {
+func TestNoNoteIsAddedWhileARestoreLoads(t *testing.T) {
 	t.Parallel()
 	testdb.Each(t, []testdb.Server{testdb.MySQL, testdb.Postgres}, func(t *testing.T, server testdb.Server) {
 		pool := server.New(t).Open(t)
@@ -100,11 +100,26 @@ func TestNoNoteIsAddedBeforeARestoreHasLoadedTheRecord(t *testing.T) {
 		must.OK(t, home.SetNote(t.Context(), "mine", "1"))
 		must.OK(t, home.SetNote(t.Context(), "mine", "2"))
 		must.Equal(t, testdb.Column[string](t, pool, "SELECT body FROM gormflake_notes WHERE name = 'mine'"), []string{"2"})
-		for _, step := range []string{"DELETE FROM gormflake_placement", "DROP TABLE gormflake_placement"} {
-			testdb.Exec(t, pool, "DELETE FROM gormflake_notes", step)
-			must.Fail(t, home.SetNote(t.Context(), "mine", "3"))
-			must.Fail(t, must.Err(home.PutNote(t.Context(), cluster.Note{Name: "turn"}, "3")))
-			must.Equal(t, testdb.Value[int](t, pool, "SELECT COUNT(*) FROM gormflake_notes"), 0)
+		addsNone := func(a cluster.Access) {
+			must.Fail(t, a.SetNote(t.Context(), "mine", "3"))
+			must.Fail(t, must.Err(a.PutNote(t.Context(), cluster.Note{Name: "turn"}, "3")))
 		}
+		// Over a live database, the record stays while the notes are dropped, created and filled.
+		testdb.Exec(t, pool, "DROP TABLE gormflake_notes")
+		addsNone(home)
+		testdb.Exec(t, pool, "CREATE TABLE gormflake_notes (name VARCHAR(191), format INT, body TEXT, written BIGINT)")
+		addsNone(home)
+		testdb.Exec(t, pool, "INSERT INTO gormflake_notes VALUES ('loaded', 1, '', 1)")
+		if server == testdb.Postgres {
+			addsNone(home)
+		}
+		testdb.Exec(t, pool, "ALTER TABLE gormflake_notes ADD PRIMARY KEY (name)")
+		must.OK(t, home.SetNote(t.Context(), "mine", "4"))
+
+		for _, step := range []string{"DELETE FROM gormflake_placement", "DROP TABLE gormflake_placement"} {
+			testdb.Exec(t, pool, step)
+			must.Fail(t, must.Err(home.PutNote(t.Context(), cluster.Note{Name: "turn"}, "3")))
+		}
+		must.Equal(t, testdb.Value[int](t, pool, "SELECT COUNT(*) FROM gormflake_notes WHERE name = 'turn'"), 0)
 	})
 }

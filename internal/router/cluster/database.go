@@ -52,10 +52,13 @@ type Database struct {
 	retired atomic.Bool // its slots have moved, in a cluster that cannot follow them
 	cluster *Cluster
 
-	// unchecked is true of a stand-in for a shard that was down at the start.
+	// unchecked is true of a stand-in for a shard that was down at the start, or has been restored since.
 	unchecked bool
+	restored  bool
 	recovery  recovery
 
+	checking atomic.Bool // MissesTable is at work
+	hadNotes atomic.Bool // this process has seen a row of NotesTable there
 	settings atomic.Pointer[db.Settings]
 	health   health
 	programs schema.Cache[sqlparse.ProgramName, programEntry]

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -54,6 +55,9 @@ func (a Access) notesWhere(ctx context.Context, condition string) (notes []Note,
 		now, _ := strconv.ParseInt(row[3], 10, 64)
 		notes = append(notes, Note{row[0], row[1], time.UnixMicro(written), time.Duration(now-written) * time.Microsecond})
 	}
+	if notes != nil {
+		a.hadNotes.Store(true)
+	}
 	if db.IsMissingTable(err) {
 		return nil, nil
 	}
@@ -66,7 +70,11 @@ func (a Access) PutNote(ctx context.Context, old Note, body string) (written boo
 		update := fmt.Sprintf("UPDATE %s SET body = ?, written = %s WHERE name = ? AND written = ? AND body = ?", NotesTable, a.Dialect.UnixMicros())
 		return a.writeNotes(ctx, update, body, old.Name, old.Written.UnixMicro(), old.Body)
 	}
-	if written, err = a.insertNote(ctx, old.Name, body, ""); db.IsDuplicate(err) {
+	var unlessThere string
+	if a.Dialect == db.Postgres { // which fails until a restore has added the primary key
+		unlessThere = " ON CONFLICT (name) DO NOTHING"
+	}
+	if written, err = a.insertNote(ctx, old.Name, body, unlessThere); db.IsDuplicate(err) {
 		return false, nil
 	}
 	return written, err
@@ -87,19 +95,33 @@ func (a Access) SetNote(ctx context.Context, name, body string) error {
 }
 
 func (a Access) insertNote(ctx context.Context, name, body, upsert string) (written bool, err error) {
-	// A restore loads the notes before the record. Until then a new note would clash with the dump's.
-	if a.cluster != nil && a.Dialect != db.SQLite {
-		if rows, err := a.Glance(ctx, db.Background+"SELECT 1 FROM "+placement.TableName+" LIMIT 1"); len(rows) == 0 {
-			return false, cmp.Or(err, placement.ErrNoRecord)
-		}
+	if err := a.checkLoaded(ctx); err != nil {
+		return false, err
 	}
 	insert := fmt.Sprintf("INSERT INTO %s (name, format, body, written) VALUES (?, %d, ?, %s)%s", NotesTable, notesFormat, a.Dialect.UnixMicros(), upsert)
-	if written, err = a.writeNotes(ctx, insert, name, body); db.IsMissingTable(err) {
+	if written, err = a.writeNotes(ctx, insert, name, body); db.IsMissingTable(err) && !a.hadNotes.Load() {
 		if err = a.MakeNotes(ctx); err == nil {
 			written, err = a.writeNotes(ctx, insert, name, body)
 		}
 	}
+	a.hadNotes.CompareAndSwap(false, written)
 	return written, err
+}
+
+// checkLoaded keeps a process from creating the table or adding a note while a restore is about to load its own. A restore into an empty
+// database loads the record after the notes. One over a live database has the old record for as long, but takes away notes that were there.
+func (a Access) checkLoaded(ctx context.Context) error {
+	if a.cluster == nil || a.Dialect == db.SQLite {
+		return nil
+	}
+	query := db.Background + "SELECT 1 FROM " + placement.TableName
+	if a.hadNotes.Load() {
+		query += ", " + NotesTable
+	}
+	if rows, err := a.Glance(ctx, query+" LIMIT 1"); len(rows) == 0 {
+		return cmp.Or(err, errors.New("it has lost its record or its notes, and may be being restored"))
+	}
+	return nil
 }
 
 // DeleteNotes removes those whose names start with a prefix, and that have at least an age.
@@ -149,11 +171,6 @@ func (a Access) writeNotes(ctx context.Context, statement string, args ...any) (
 
 // MakeNotes gives the database its table of notes, unless it has one.
 func (a Access) MakeNotes(ctx context.Context) error {
-	if a.cluster != nil { // one that has lost its record may be being restored, which the table would get in the way of
-		if err := a.Probe(ctx, placement.TableName); err != nil {
-			return err
-		}
-	}
 	create := "CREATE TABLE IF NOT EXISTS " + NotesTable + " (name VARCHAR(191) NOT NULL PRIMARY KEY, format INT NOT NULL, body TEXT NOT NULL, written BIGINT NOT NULL)"
 	if a.Dialect == db.MySQL {
 		create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
