@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +26,8 @@ func newVerify() *cobra.Command {
 	databases.register(cmd)
 	repair := cmd.Flags().Bool("repair", false, "raise floors, turn unique indexes on, mend and sweep their claims, make the copies of broadcast tables equal, and create the tables of atomic commits; without it only the transactions of dead writers are finished")
 	overwrite := cmd.Flags().Bool("overwrite-copies", false, "with --repair, also delete the broadcast rows that the home database lacks, with their cascades, and undo the writes that it has lost")
+	missing := cmd.Flags().Bool("missing", false, "only list what a restored database has lost, as far as the others know; it writes nothing, and works before accept")
+	cmd.MarkFlagsMutuallyExclusive("missing", "repair")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *overwrite && !*repair {
 			return errors.New("--overwrite-copies needs --repair")
@@ -32,6 +36,9 @@ func newVerify() *cobra.Command {
 		home, err := databases.openHome()
 		if err != nil {
 			return err
+		}
+		if *missing {
+			return listMissing(cmd, home, databases.open)
 		}
 		found, err := verify.Run(cmd.Context(), home, databases.open, verify.Options{Repair: *repair, OverwriteCopies: *overwrite, RequireCommitTables: true})
 		if err != nil {
@@ -47,6 +54,16 @@ func newVerify() *cobra.Command {
 		return fmt.Errorf("the cluster is not in order (findings: %d)", found.Open())
 	}
 	return cmd
+}
+
+func listMissing(cmd *cobra.Command, home *sql.DB, open func(name string) (*sql.DB, error)) error {
+	out := newStream(cmd, func(out *bufio.Writer, f verify.Finding) { fmt.Fprintln(out, f) })
+	if err := verify.Missing(cmd.Context(), home, open, out.add); err != nil || out.begun {
+		return out.end(adviseDatabases(err))
+	}
+	return report(cmd, []verify.Finding{}, func(out io.Writer, _ []verify.Finding) {
+		fmt.Fprintln(out, "No database knows of anything that another has lost.")
+	})
 }
 
 func printVerified(out io.Writer, r *verify.Report) {

@@ -309,8 +309,12 @@ func (c *indexCheck) noteDuplicate(ctx context.Context, v unique.Value, holders 
 
 var hexText = regexp.MustCompile(`_utf8\w* X'(\w*)'|CAST\(X'(\w*)' AS TEXT\)`)
 
-// spelledOut spells out the text in some literals.
+// unprintable is in PostgreSQL's literals as it is.
+var unprintable = regexp.MustCompile(`\pC`)
+
+// spelledOut spells out the text in some literals, so that a terminal can be given it.
 func spelledOut(literals string) string {
+	literals = unprintable.ReplaceAllStringFunc(literals, func(char string) string { return strings.Trim(strconv.Quote(char), `"`) })
 	return hexText.ReplaceAllStringFunc(literals, func(literal string) string {
 		parts := hexText.FindStringSubmatch(literal)
 		text, _ := hex.DecodeString(parts[1] + parts[2]) // the database has written it

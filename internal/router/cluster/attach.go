@@ -25,6 +25,10 @@ type Disagreement struct {
 // Attach returns the cluster that the home database's record describes, with what the other records say against it. It
 // writes nothing. It refuses a copy among them. It asks for the pool of each shard by name, and open returns nil for one that it does not have.
 func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, error)) (*Cluster, []Disagreement, error) {
+	return attach(ctx, home, open, CheckOriginal)
+}
+
+func attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, error), check func(ctx context.Context, home, shard Access) error) (*Cluster, []Disagreement, error) {
 	p := &opening{home: &Database{Name: placement.HomeName, Index: placement.Home, Pool: home}}
 	p.Databases = []*Database{p.home}
 	found, err := p.readAll(ctx)
@@ -59,7 +63,7 @@ func Attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 	isForeign := func(d *Database) bool {
 		return slices.ContainsFunc(disagreements, func(found Disagreement) bool { return found.Foreign && found.Database == d })
 	}
-	if err := p.eachOriginal(ctx, CheckOriginal, isForeign); err != nil {
+	if err := p.eachOriginal(ctx, check, isForeign); err != nil {
 		return nil, nil, err
 	}
 	s := newSnapshot(want.Named(), p.Databases[:p.shards], p.home)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -153,7 +152,7 @@ func (p *pair) copyOwn(ctx context.Context) error {
 	return err
 }
 
-// Beat gives each shard a beat. One that is silent, or disagrees with the home, goes without and holds up no other.
+// Beat gives each shard a beat. One that is silent goes without and holds up no other. One that disagrees with the home is no longer used.
 func (k Keeper) Beat(ctx context.Context) {
 	s := k.Snapshot()
 	if s.Home.Dialect == db.SQLite {
@@ -174,7 +173,7 @@ func (k Keeper) Beat(ctx context.Context) {
 			if err := p.read(ctx); err == nil {
 				_ = p.beat(ctx) // the next round makes up for it
 			} else if errors.Is(err, errApart) {
-				slog.ErrorContext(ctx, "gormflake: a shard that is in use will be refused at the next start", "database", d.Name, "error", refuseCopy(err))
+				k.stopUsing(ctx, d)
 			}
 		})
 	}

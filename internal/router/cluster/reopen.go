@@ -50,6 +50,10 @@ func isDown(ctx context.Context, err error) bool {
 // setAside makes a shard a stand-in, before anything else has seen it.
 func (d *Database) setAside(ctx context.Context, home *Database, cause error) {
 	slog.WarnContext(ctx, "gormflake: starting without a shard, which is checked once it answers", "database", d.Name, "error", cause)
+	d.standIn(home, cause)
+}
+
+func (d *Database) standIn(home *Database, cause error) {
 	d.unchecked, d.recovery.pool, d.recovery.failure = true, d.Pool, cause
 	d.Pool, d.Dialect, d.schemas = sql.OpenDB(refusal{&d.recovery}), home.Dialect, nil
 	d.settings.Store(home.Settings())
@@ -66,6 +70,9 @@ func (r refusal) Driver() driver.Driver                        { return r }
 func (r refusal) Open(string) (driver.Conn, error) {
 	r.of.mu.Lock()
 	defer r.of.mu.Unlock()
+	if errors.Is(r.of.failure, ErrCopy) {
+		return nil, fmt.Errorf("%w: %w", db.ErrUnconnected, r.of.failure)
+	}
 	// The cause is not wrapped, since database/sql or a caller would act on some kinds.
 	return nil, fmt.Errorf("%w since this process started: %s", db.ErrUnconnected, r.of.failure.Error())
 }

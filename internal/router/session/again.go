@@ -119,10 +119,12 @@ func (s *Session) Reach(ctx context.Context, d *cluster.Database, use txn.Use) (
 	return conn, err
 }
 
-// suspect is told of an error that may be a server's silence.
+// suspect is told of an error that may be a server's silence, or a restore.
 func suspect(d *cluster.Database, err error) {
 	if errors.Is(err, context.DeadlineExceeded) {
 		d.Suspect()
+	} else if db.IsMissingTable(err) {
+		d.MissesTable()
 	}
 }
 

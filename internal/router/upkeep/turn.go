@@ -48,6 +48,8 @@ type holder struct {
 	Failing bool `json:"failing,omitempty"`
 	// Doubt is for the metrics of the others.
 	Doubt twophase.Doubt `json:"doubt,omitzero"`
+	// Restored has the indexes of the shards that it has stopped using, for the others to check.
+	Restored []int `json:"restored,omitempty"`
 
 	lapses time.Time // by the reader's clock
 }

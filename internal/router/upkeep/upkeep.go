@@ -46,8 +46,8 @@ type timer struct {
 	// behind is true if this process has failed to take up the home database's record.
 	behind atomic.Bool
 
-	following, cleaning, reporting job
-	doing                          []job // for each chore
+	following, cleaning, reporting, checking job
+	doing                                    []job // for each chore
 }
 
 // Start finishes what dead writers have left, makes the first report, and starts the timer. That runs until stop is called or the home
@@ -113,8 +113,11 @@ func (t *timer) tick(ctx context.Context, n int) (next time.Time) {
 	default:
 		doubt, failing := t.watcher.State()
 		var current holder
-		role, current = t.turn.contend(ctx, s.Home, holder{Generation: s.Generation(), Failing: failing || t.behind.Load(), Doubt: doubt})
+		role, current = t.turn.contend(ctx, s.Home, holder{Generation: s.Generation(), Failing: failing || t.behind.Load(), Doubt: doubt, Restored: s.Restored()})
 		if role == resting {
+			if current.Restored != nil {
+				t.checking.start(ctx, n, 1, func(ctx context.Context) { t.keeper.CheckRestored(ctx, current.Restored) })
+			}
 			t.watcher.Rest(current.Doubt)
 			// While the holder lives, this shifts the ticks once, and adds none.
 			if lapsed := current.lapses.Add(t.delay); lapsed.Before(next) && time.Until(current.lapses) > 0 {
