@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,11 @@ func newAccept() *cobra.Command {
 			question := "Do these databases belong together? The ones that they replace will be refused from then on."
 			if found.NewID {
 				question = "Make these databases a cluster of their own, with a new ID?"
+			} else if found.Databases[0].Reloaded {
+				question = "Is it to have all the rows? If gormflake reshard has moved them since the dump, answer no, and run gormflake reshard rejoin --to NAMES."
+			}
+			if slices.ContainsFunc(found.Databases, func(c cluster.Candidate) bool { return c.Apart }) {
+				question = "gormflake verify --missing lists what has been lost, and shows less of it once applications run.\n" + question
 			}
 			return step.ask(cmd, describeCandidates(found)+"\n"+question)
 		})
@@ -50,6 +56,9 @@ func describeCandidates(found *cluster.Acceptance) string {
 		}
 		if c.Apart {
 			text.WriteString(". It is from another moment than the home database, or from another copy")
+		}
+		if c.Reloaded {
+			text.WriteString(". It has been loaded from a dump")
 		}
 		text.WriteString(".\n")
 	}

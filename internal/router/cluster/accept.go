@@ -31,6 +31,8 @@ type Candidate struct {
 	WasCalled string `json:"was_called,omitempty"`
 	// Apart is true if its beats are not those that the home has.
 	Apart bool `json:"apart"`
+	// Reloaded is true if it is the only database and has been loaded from a dump, so that it would not know of a later move.
+	Reloaded bool `json:"reloaded,omitempty"`
 
 	original
 }
@@ -48,7 +50,7 @@ func Accept(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 		if err := c.checkUnused(first.isRenamed()); err != nil {
 			return nil, c.Blame(err)
 		}
-		if result.Changed = result.Changed || c.Apart || c.isRenamed(); c.isRenamed() {
+		if result.Changed = result.Changed || c.Apart || c.Reloaded || c.isRenamed(); c.isRenamed() {
 			renamed = append(renamed, c.Name)
 		} else {
 			others = append(others, c.Name)
@@ -102,6 +104,9 @@ func findCandidates(ctx context.Context, pool *sql.DB, open func(name string) (*
 		return nil, err
 	}
 	home.Name = d.Name
+	if home.Reloaded, err = home.isReloaded(ctx); err != nil {
+		return nil, fmt.Errorf("the home database: %w", err)
+	}
 	given = append(given, home)
 	var missing []string
 	for index, name := range want.Names {
@@ -203,7 +208,9 @@ func (c Candidate) takeID(ctx context.Context, home Candidate) error {
 }
 
 func (c Candidate) takeBeats(ctx context.Context, home Candidate) error {
-	if c.beats == nil {
+	if c.Reloaded {
+		return c.acceptReload(ctx)
+	} else if c.beats == nil {
 		return nil
 	}
 	p := newPair(home.Access, c.Access, home.own.ID, c.own.Database)

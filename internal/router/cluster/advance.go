@@ -126,7 +126,8 @@ func (c *Cluster) GoBy(ctx context.Context, r placement.Record) error {
 
 // CatchUp takes up the moves and the changes that the home database has on record, and tries the shards that were down at the start.
 func (k Keeper) CatchUp(ctx context.Context) error {
-	for _, d := range k.Snapshot().Shards {
+	s := k.Snapshot()
+	for _, d := range s.Shards {
 		if d.unchecked {
 			d.Suspect()
 		}
@@ -139,7 +140,8 @@ func (k Keeper) CatchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r, err := found.Record(); err == nil && k.Follows() && r.ID == k.Snapshot().ID() {
+	if r, err := found.Record(); err == nil && k.Follows() && r.ID == s.ID() {
+		s.noteLostMove(limited, r)
 		if err := k.GoBy(ctx, r); err != nil {
 			return err
 		}

@@ -201,7 +201,7 @@ func (s *Snapshot) IsOneTable(name string) bool {
 	return false
 }
 
-// Forget takes a table off the records if no shard has it any more, after dropClaims has done so for its unique indexes. It stays
+// Forget takes a table off the records if no shard has it any more, after dropClaims has done so for its constraints. It stays
 // pending if it is to be made again.
 func (k Keeper) Forget(ctx context.Context, name string, keepPending bool, dropClaims func([]*placement.Unique) error) error {
 	unlock, err := k.lockTable(ctx, name)
@@ -228,6 +228,13 @@ func (k Keeper) Forget(ctx context.Context, name string, keepPending bool, dropC
 		}
 		if err := dropClaims(tables.Unique(known)); err != nil {
 			return err
+		}
+		if buried, err := k.HasTombstone(ctx, s.Home, known.Name); err != nil {
+			return s.Home.Blame(err)
+		} else if buried { // an account that may not drop views leaves it, which does no harm
+			if err := unlessDenied(k.Home().Exec(ctx, "DROP VIEW IF EXISTS "+s.Home.Dialect.QuoteTable(known.Name))); err != nil {
+				return s.Home.Blame(err)
+			}
 		}
 		if err := Each(s.Databases(), func(_ int, d *Database) error { return k.At(d).DeleteEntry(ctx, known.Entry()) }); err != nil {
 			return err

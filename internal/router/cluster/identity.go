@@ -70,9 +70,7 @@ func (id identity) isRenamed() bool {
 }
 
 // isAlone reports whether the database is its whole cluster. A copy of it then leads to no other.
-func (id identity) isAlone() bool {
-	return id.own.Names == nil && id.own.SlotsOf(id.own.Database) == placement.EverySlot
-}
+func (id identity) isAlone() bool { return id.own.Names == nil && id.hasEverySlot() }
 
 func (id identity) checkName() error {
 	if !id.isRenamed() {
@@ -135,7 +133,7 @@ func (o original) mark(ctx context.Context) error {
 		}
 	}
 	if o.beats == nil {
-		return nil
+		return o.noteTable(ctx)
 	}
 	return o.beats.beat(ctx)
 }

@@ -3,9 +3,11 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/placement"
 )
@@ -26,9 +28,14 @@ func (c *Cluster) checkTargets(ctx context.Context) error {
 	if c.find == nil || !s.IsShard(s.Home) {
 		return nil
 	}
+	used, names, remedy := slices.Max(s.record.Owners)+1, s.record.Names, "gormflake reshard status, which says how to bring it up to date"
+	if later := s.laterRecord(ctx); later.ID == s.ID() && later.Generation > s.Generation() {
+		names = later.Names[:slices.Max(later.Owners)+1]
+		remedy = "gormflake reshard rejoin --to " + strings.Join(names[used:], ",")
+	}
 	var targets []*Database
-	for index := slices.Max(s.record.Owners) + 1; index < len(s.record.Names); index++ {
-		targets = append(targets, &Database{Name: s.record.Names[index], Index: index, Dialect: s.Home.Dialect})
+	for index := used; index < len(names); index++ {
+		targets = append(targets, &Database{Name: names[index], Index: index, Dialect: s.Home.Dialect})
 	}
 	asking, cancel := context.WithTimeout(ctx, homeWait)
 	defer cancel()
@@ -49,10 +56,37 @@ func (c *Cluster) checkTargets(ctx context.Context) error {
 			return s.Home.Blame(err)
 		} else if lost {
 			return fmt.Errorf("%w: the home database is back at a moment before a cut-over, as after a failover or a restore, and database %s has newer rows. "+
-				"Restore the home to a later moment, or run gormflake reshard status, which says how to bring it up to date", ErrMismatch, targets[i].Name)
+				"Restore the home to a later moment, or run %s", ErrMismatch, targets[i].Name, remedy)
 		}
 	}
-	return nil
+	if !s.IsOneDatabase() {
+		return nil
+	}
+	err := s.Home.On(nil).CheckNotReloaded(ctx)
+	if errors.Is(err, ErrReloaded) {
+		return fmt.Errorf("%w: the home database: %w. If they have, run gormflake reshard rejoin --to NAMES, with the databases that they went to. If not, run gormflake accept", ErrMismatch, err)
+	}
+	return s.Home.Blame(err)
+}
+
+// laterNote has the record by which a running process went when it found the home at an earlier one. It names targets that the home has forgotten.
+const laterNote = "later_record"
+
+// noteLostMove is given the home's record, read after the snapshot was taken. A process can be ahead of a cut-over that is announced.
+func (s *Snapshot) noteLostMove(ctx context.Context, home placement.Record) {
+	if home.Generation < s.Generation() && home.Next == nil && s.laterRecord(ctx).Generation < s.Generation() {
+		_ = s.Home.On(nil).SetNote(ctx, laterNote, placement.Encode(s.record)) // the next look tries again
+	}
+}
+
+// laterRecord returns the zero record if there is no such note, or none that this account may read.
+func (s *Snapshot) laterRecord(ctx context.Context) placement.Record {
+	notes, _ := s.Home.On(nil).NotesNamed(ctx, laterNote)
+	later, err := placement.Decode[placement.Record](notes[laterNote].Body)
+	if err != nil || later.Owners == nil || slices.Max(later.Owners) >= len(later.Names) || slices.Max(later.Owners) <= slices.Max(s.record.Owners) {
+		return placement.Record{}
+	}
+	return later
 }
 
 // hasLostCutOver reads the home after a target, which therefore cannot be ahead of it.

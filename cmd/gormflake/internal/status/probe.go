@@ -51,6 +51,8 @@ func healthAfter(err error) Health {
 		return NotGiven
 	case errors.Is(err, cluster.ErrCopy):
 		return Copy
+	case errors.Is(err, cluster.ErrReloaded):
+		return Reloaded
 	case errors.As(err, new(wrongError)), errors.Is(err, cluster.ErrMismatch):
 		return Wrong
 	case errors.Is(err, twophase.ErrReplica):
@@ -101,8 +103,10 @@ func (p *probe) readHome(ctx context.Context, pool *sql.DB) (err error) {
 	if p.conn.Index = record.Database; record.Database != placement.Home {
 		p.Name, p.Slots = record.Names[record.Database], record.SlotsOf(record.Database).Len()
 	}
-	if err := p.conn.On(nil).CheckName(ctx); err != nil || p.Slots == allSlots {
+	if err := p.conn.On(nil).CheckName(ctx); err != nil {
 		return err
+	} else if p.Slots == allSlots {
+		return p.conn.On(nil).CheckNotReloaded(ctx)
 	}
 	return p.readDoubts(ctx)
 }

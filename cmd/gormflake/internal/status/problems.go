@@ -82,6 +82,7 @@ func (l *problemList) addDatabases(s State) {
 		{Failing, run("Check the address and the account, and ask again.", again)},
 		{ReadOnly, run("Give the address of the primary, or let the server take writes, and ask again.", again)},
 		{Copy, run("Check the addresses. If the databases were restored or renamed on purpose, say that they belong together, and check their rows.", "gormflake accept", "gormflake verify")},
+		{Reloaded, run("If they have, run gormflake reshard rejoin --to NAMES, with the databases that they went to. If not, say so.", "gormflake accept")},
 		{Behind, run("Complete the last cut-over.", "gormflake reshard switch")},
 		{Changing, run("Wait for the schema change. If none is running, it has failed halfway: run it again, and check the result.", "gormflake verify")},
 	} {

@@ -57,6 +57,7 @@ const (
 	Wrong Health = "wrong database"
 	// Copy is one that has been renamed, or is from another moment than the home.
 	Copy     Health = "renamed or restored"
+	Reloaded Health = "loaded from a dump"
 	ReadOnly Health = "read-only"
 	Changing Health = "schema changing"
 	// Behind is a shard whose record has missed a cut-over.
