@@ -66,7 +66,10 @@ func Created(ctx context.Context, s *session.Session, want placement.Table) erro
 // Dropped takes a table off the record that the session has dropped in every shard. With keepPending, DDL can make it again.
 func Dropped(ctx context.Context, s *session.Session, name string, keepPending bool) error {
 	return onceVisible(ctx, s, func(ctx context.Context, k cluster.Keeper) error {
-		if err := k.Forget(ctx, name, keepPending, func(indexes []*placement.Unique) error { return unique.Forget(ctx, k, name, indexes) }); err != nil {
+		err := k.Forget(ctx, name, keepPending, func(indexes []*placement.Unique) error {
+			return errors.Join(unique.Forget(ctx, k, name, indexes), broadcast.Forget(ctx, k, name))
+		})
+		if err != nil {
 			return err
 		}
 		return k.Announce(ctx)

@@ -53,3 +53,14 @@ func writeCounts(ctx context.Context, a cluster.Access) (map[string]int64, error
 func setWriteCount(ctx context.Context, a cluster.Access, table string, count int64) error {
 	return a.WriteEntry(ctx, WriteCountEntry(table), strconv.FormatInt(count, 10))
 }
+
+// Forget takes the counts and the deletions of a dropped table off the records.
+func Forget(ctx context.Context, k cluster.Keeper, table string) error {
+	s := k.Snapshot()
+	if _, match := s.Tables.Named(table); match != placement.Broadcast {
+		return nil
+	}
+	return cluster.Each(s.Databases(), func(_ int, d *cluster.Database) error {
+		return errors.Join(k.At(d).DeleteEntry(ctx, WriteCountEntry(table)), k.At(d).DeleteEntry(ctx, deletionsEntry(table)))
+	})
+}
