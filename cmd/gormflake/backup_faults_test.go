@@ -19,6 +19,7 @@ import (
 	"github.com/gormflake/gormflake/internal/testkit/child"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/shard/shardsql"
 )
 
 // restoredFrom loads a backup into new databases, and makes them a cluster.
@@ -41,15 +42,23 @@ func TestBackupAtEachStepOfAMove(t *testing.T) {
 		s.run("reshard copy --from home --to a,b --yes --ignore-processes")
 		must.Contain(t, s.run("backup --to "+copying), "reshard abort")
 
-		// The cut-over comes between a backup's first look and its dump.
+		// The cut-over begins while a dump has the table open, and is stuck there.
 		var once sync.Once
+		var mover sync.WaitGroup
+		var switchErr error
+		ended := make(chan struct{})
 		proxy := &testdb.Proxy{Meddle: func(_ int64, fromClient bool, packet string) bool {
-			if fromClient && strings.Contains(strings.ToLower(packet), "select version(), concat_ws") {
-				once.Do(func() { s.run("reshard switch --yes --ignore-processes") })
+			if fromClient && (strings.Contains(packet, "FROM `users`") && strings.Contains(packet, "SQL_NO_CACHE") || strings.Contains(packet, "TO stdout")) {
+				once.Do(func() { mover.Go(func() { switchErr = s.try("reshard switch --yes --ignore-processes") }) })
+				<-ended
 			}
 			return true
 		}}
-		must.Fail(t, s.with("home", proxy.Before(t, s.at["home"])).try("backup --to "+switched), "a cut-over")
+		err := s.with("home", proxy.Before(t, s.at["home"])).try("backup --to " + switched)
+		close(ended)
+		mover.Wait()
+		must.Fail(t, err, "a cut-over")
+		must.OK(t, switchErr)
 		must.Contain(t, s.run("backup --to "+switched), "reshard finish")
 
 		before := s.restoredFrom(copying, "home")
@@ -173,5 +182,24 @@ func TestBackupWithTheLeastAccount(t *testing.T) {
 		grant("LOCK TABLES")
 		limited.run("backup --to " + parent + folder)
 		must.Contain(t, string(must.Get(os.ReadFile(parent+folder+"/home.sql"))(t)), "FUNCTION `one`")
+
+		home := s.at["home"]
+		home.DSN = "root@unix(" + testdb.Value[string](t, admin, "SELECT @@socket") + ")/" + home.Schema
+		s.with("home", home).run("backup --to " + t.TempDir())
+		if server == testdb.MySQL { // which makes a certificate authority of its own
+			cmd := exec.Command(child.Build(t, "../gormflake"), s.with("1", s.at["1"].With("ssl-mode=VERIFY_CA")).args("backup --to "+t.TempDir())...)
+			cmd.Env = append(os.Environ(), "SSL_CERT_FILE="+testdb.Value[string](t, admin, "SELECT CONCAT(@@datadir, 'ca.pem')"))
+			out, err := cmd.CombinedOutput()
+			must.True(t, err == nil, "%v: %s", err, out)
+		}
 	})
+}
+
+func TestBackupSaysWhatPartialCommitsCost(t *testing.T) {
+	testdb.Soak(t)
+	s := newSite(t, testdb.Postgres.New(t), testdb.Postgres.New(t))
+	must.True(t, !strings.Contains(s.run("backup --positions"), "WithPartialCommits"), "no program has used that option")
+	home := s.at["home"].Open(t)
+	must.OK(t, must.Get(shardsql.Open(t.Context(), home, shardsql.WithShards(home, s.at["1"].Open(t)), shardsql.WithPartialCommits()))(t).Close())
+	must.Contain(t, s.run("backup --positions"), "have lately run with WithPartialCommits", "in part")
 }
