@@ -34,7 +34,7 @@ func retry(ctx context.Context, attempt func() error) error {
 		if !errors.Is(err, errBusy) {
 			return err
 		} else if time.Now().After(deadline) {
-			return fmt.Errorf("%w. Look for a long transaction that has used %s, or try at a quieter time", err, twophase.DecisionsTable)
+			return fmt.Errorf("%w. Look for a long transaction that has used %s, or try at a quieter time. With very many databases, use a machine with more cores, or --positions", err, twophase.DecisionsTable)
 		}
 		select {
 		case <-ctx.Done():

@@ -106,11 +106,12 @@ func findProgram(ctx context.Context, want release) (string, error) {
 			}
 			out, err := exec.CommandContext(ctx, path, args...).Output()
 			found := parseRelease(strings.TrimPrefix(string(out), path))
-			if err != nil {
+			switch {
+			case err != nil:
 				others += fmt.Sprintf(" %s does not run: %v.", path, err)
-			} else if found.kind != want.kind || found.version.before(want.version) {
+			case found.kind != want.kind || found.version.before(want.version):
 				others += fmt.Sprintf(" %s is that of %s.", path, found)
-			} else {
+			default:
 				return path, nil
 			}
 		}
