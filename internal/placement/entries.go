@@ -31,13 +31,13 @@ const (
 type Entries map[string]string
 
 // Encode returns the body of an entry.
-func Encode[T Record | Table | Unique | UniqueRules | Effect](entry T) string {
+func Encode[T Record | Table | Unique | UniqueRules | Effect | Vitess](entry T) string {
 	body, _ := json.Marshal(entry) // plain structs cannot fail
 	return string(body)
 }
 
 // Decode reads the body of an entry.
-func Decode[T Record | Table | Unique | UniqueRules | Effect | []DroppedKey](body string) (entry T, err error) {
+func Decode[T Record | Table | Unique | UniqueRules | Effect | Vitess | []DroppedKey](body string) (entry T, err error) {
 	if err = json.Unmarshal([]byte(body), &entry); err != nil {
 		err = fmt.Errorf("its placement record is damaged: %w", err)
 	}

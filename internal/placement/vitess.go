@@ -1,0 +1,36 @@
+package placement
+
+import "fmt"
+
+// VitessEntry holds a Vitess. Once the handover has finished, it stays in the home database's record for good.
+const VitessEntry = "vitess"
+
+// The stages of a handover to Vitess.
+const (
+	// Prepared is the stage in which routers and vtgate both write.
+	Prepared = "prepared"
+	// Finished is the stage in which only Vitess uses the shards.
+	Finished = "finished"
+)
+
+// A Vitess says that the cluster is being handed to Vitess, or has been.
+type Vitess struct {
+	// Keyspace is that of the shards, and HomeKeyspace that of the home database.
+	Keyspace     string `json:"keyspace"`
+	HomeKeyspace string `json:"home_keyspace"`
+	// Account is the MySQL user name, without a host, that the tablets log in with.
+	Account string `json:"account"`
+	Stage   string `json:"stage"`
+}
+
+// Vitess returns the entry, or the zero value if there is none.
+func (e Entries) Vitess() (Vitess, error) {
+	if e[VitessEntry] == "" {
+		return Vitess{}, nil
+	}
+	v, err := Decode[Vitess](e[VitessEntry])
+	if err == nil && v.Stage != Prepared && v.Stage != Finished {
+		err = fmt.Errorf("its handover to Vitess is at the stage %q, which this release does not know: upgrade gormflake", v.Stage)
+	}
+	return v, err
+}
