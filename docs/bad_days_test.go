@@ -393,6 +393,15 @@ func (s *shop) loseHome(a *app) *app {
 func (s *shop) retire(a *app) {
 	a.do("INSERT INTO coupons (id, code) VALUES (1, 'x')", "INSERT INTO plans (id) VALUES (4)", "DELETE FROM plans WHERE id = 4")
 	s.follow(retire, 0)
+	if s.server != testdb.MariaDB { // a restored shard brings it back
+		s.passADay()
+		s.follow(loseShard, 0)
+		s.age(time.Minute, "shop_home", "shop_b")
+		must.Fail(s, must.Err(s.try(s.steps[loseShard][2].script)), "table coupons")
+		s.sh("gormflake sql --write --yes 'DROP TABLE IF EXISTS coupons'\ngormflake verify --repair")
+		must.OK(s, a.signUp(1, "again"))
+	}
+	testdb.Exec(s, s.open("shop_a"), "DROP TABLE plans")
 	s.sh(strings.ReplaceAll(s.steps[retire][0].script, "coupons", "plans"))
 	must.OK(s, a.signUp(1, "last"))
 	s.start().has("users", 6)
