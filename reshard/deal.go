@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"math/bits"
 	"slices"
 	"strings"
 
@@ -104,13 +103,10 @@ func (d deal) inTurn(owners []int) {
 	}
 }
 
-// keyspaceID is the first byte of the keyspace IDs that Vitess's reverse_bits gives to a slot. Its last bit can be either.
-func keyspaceID(slot int) int { return int(bits.Reverse8(uint8(slot))) } //nolint:gosec // a slot has seven bits
-
 // byWeight gives each target one run of slots, in Vitess's order. The heaviest run is as light as it can be, and within that
 // bound the runs are as even as they can be.
 func (d deal) byWeight(owners []int, weight func(slot int) int64) {
-	slots := slices.SortedFunc(slices.Values(d.slots), func(a, b int) int { return cmp.Compare(keyspaceID(a), keyspaceID(b)) })
+	slots := slices.SortedFunc(slices.Values(d.slots), func(a, b int) int { return cmp.Compare(placement.KeyspaceID(a), placement.KeyspaceID(b)) })
 	upTo := make([]float64, len(slots)+1)
 	for i, slot := range slots {
 		// An empty slot counts a little, so that those are shared too.
@@ -151,26 +147,4 @@ func cheapestRuns(upTo []float64, runs int, add func(cost, run float64) float64)
 		}
 	}
 	return best[len(upTo)-1].cost, best[len(upTo)-1].starts
-}
-
-// keyRanges returns some slots as Vitess writes them, such as "-40" and "80-c0".
-func keyRanges(slots placement.Slots) (ranges []string) {
-	const step, end = 256 / shard.Slots, 256
-	has := func(id int) bool { return id < end && slots.Has(keyspaceID(id)) } // reversing is its own inverse
-	bound := func(id int) string {
-		if id%end == 0 {
-			return ""
-		}
-		return fmt.Sprintf("%02x", id)
-	}
-	for id := 0; id < end; id += step {
-		first := id
-		for has(id) {
-			id += step
-		}
-		if id > first {
-			ranges = append(ranges, bound(first)+"-"+bound(id))
-		}
-	}
-	return ranges
 }

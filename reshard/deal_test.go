@@ -13,7 +13,7 @@ import (
 )
 
 func rangesOf(owners []int, target int) []string {
-	return keyRanges(placement.Record{Owners: owners}.SlotsOf(target))
+	return placement.Record{Owners: owners}.SlotsOf(target).KeyRanges()
 }
 
 func TestEvenSlotsAreBalancedAsVitessSplitsThem(t *testing.T) {
@@ -35,9 +35,9 @@ func TestNoOtherRunsHaveALighterHeaviest(t *testing.T) {
 		weights := rapid.SliceOfN(rapid.Int64Range(0, 1e12), 3, 9).Draw(t, "weights")
 		d, owners := deal{targets: []int{1, 2, 3}}, make([]int, shard.Slots)
 		for i := range weights {
-			d.slots = append(d.slots, keyspaceID(2*i))
+			d.slots = append(d.slots, placement.KeyspaceID(2*i))
 		}
-		d.byWeight(owners, func(slot int) int64 { return weights[keyspaceID(slot)/2] })
+		d.byWeight(owners, func(slot int) int64 { return weights[placement.KeyspaceID(slot)/2] })
 		got, upTo := make([]int64, 4), []int64{0}
 		for i, slot := range d.slots {
 			got[owners[slot]], upTo = got[owners[slot]]+weights[i], append(upTo, upTo[i]+weights[i])

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/reshard/internal/engine"
 	"github.com/gormflake/gormflake/shard"
 )
@@ -93,7 +94,7 @@ func (g *group) addShares(plan *Plan, slots []Slot) {
 	var fullest, total int64
 	for _, d := range g.targets {
 		own := next.SlotsOf(d.Index)
-		share := Share{Name: d.Name, Slots: own.Len(), Ranges: keyRanges(own)}
+		share := Share{Name: d.Name, Slots: own.Len(), Ranges: own.KeyRanges()}
 		for slot := range own.All {
 			plan.Slots = append(plan.Slots, Slot{slot, d.Name, slots[slot].Rows, slots[slot].Bytes})
 			share.Rows, share.Bytes = share.Rows+slots[slot].Rows, share.Bytes+slots[slot].Bytes
@@ -101,6 +102,6 @@ func (g *group) addShares(plan *Plan, slots []Slot) {
 		size := plan.Balance.Of(share.Rows, share.Bytes)
 		plan.Targets, fullest, total = append(plan.Targets, share), max(fullest, size), total+size
 	}
-	slices.SortFunc(plan.Slots, func(a, b Slot) int { return keyspaceID(a.Slot) - keyspaceID(b.Slot) })
+	slices.SortFunc(plan.Slots, func(a, b Slot) int { return placement.KeyspaceID(a.Slot) - placement.KeyspaceID(b.Slot) })
 	plan.Skew = max(1, float64(fullest)*float64(len(g.targets))/float64(max(total, 1)))
 }

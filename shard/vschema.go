@@ -5,8 +5,6 @@ import "github.com/gormflake/gormflake/internal/vschema"
 // VSchema returns the Vitess VSchema of a sharded keyspace, given each table's column to shard by. With
 // 2^k equal shards, its reverse_bits vindex puts rows together exactly as id % 2^k does: residue r is on
 // the shard whose index is r with its k bits reversed.
-//
-// It also declares the lease table, so that generators can lease through vtgate.
 func VSchema(columns map[string]string) ([]byte, error) {
 	var tables []vschema.Table
 	for name, column := range columns {

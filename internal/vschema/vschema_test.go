@@ -16,8 +16,7 @@ func TestEachKindOfTableGetsItsVindexes(t *testing.T) {
 	must.OK(t, json.Unmarshal(text, &k))
 
 	must.Equal(t, k.Tables, map[string]table{
-		"gormflake_nodes": {ColumnVindexes: []columnVindex{{Column: "node", Name: "xxhash"}}},
-		"countries":       {Type: "reference", Source: "main.countries"},
+		"countries": {Type: "reference", Source: "main.countries"},
 		"users": {ColumnVindexes: []columnVindex{
 			{Column: "id", Name: "reverse_bits"},
 			{Columns: []string{"email"}, Name: "users_email_lookup"},
@@ -27,11 +26,17 @@ func TestEachKindOfTableGetsItsVindexes(t *testing.T) {
 	must.Equal(t, k.Vindexes["users_email_lookup"].Type, "consistent_lookup_unique")
 	must.Equal(t, k.Vindexes["users_org_login_lookup"], vindex{
 		Type: "consistent_lookup", Owner: "users",
-		Params: map[string]string{"table": "main.users_org_login_lookup", "from": "org,login", "to": "keyspace_id", "ignore_nulls": "true"},
+		Params: map[string]string{"table": "main.users_org_login_lookup", "from": "org,login", "to": "keyspace_id", "ignore_nulls": "true", "write_only": "true"},
 	})
 }
 
 func TestIncompleteTablesAreRefused(t *testing.T) {
 	must.Fail(t, must.Err(Marshal(nil, Home)), "at least one table")
 	must.Fail(t, must.Err(Marshal([]Table{{Name: "users", Column: " "}}, Home)), `"users"`, "needs both names")
+	must.Fail(t, must.Err(Marshal([]Table{{Name: "shop.users", Column: "id"}}, Home)), "no name with a schema")
+	must.Fail(t, must.Err(Marshal([]Table{{Name: "users", Column: "id"}}, "my-home")), "home keyspace")
+	must.Fail(t, must.Err(Marshal([]Table{{Name: "users", Column: "id", Unique: [][]string{{"a,b"}}}}, Home)), "Rename")
+	must.Fail(t, must.Err(Marshal([]Table{
+		{Name: "user", Column: "id", Unique: [][]string{{"login_name"}}}, {Name: "user_login", Column: "id", Unique: [][]string{{"name"}}},
+	}, Home)), `"user_login_name_lookup"`)
 }

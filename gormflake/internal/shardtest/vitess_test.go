@@ -29,7 +29,7 @@ func TestVSchema(t *testing.T) {
 		}
 	}
 	must.OK(t, json.Unmarshal(text, &parsed))
-	must.Equal(t, fmt.Sprint(parsed.Tables), "map[gormflake_nodes:{[{node xxhash}]} items:{[{id reverse_bits}]} "+
+	must.Equal(t, fmt.Sprint(parsed.Tables), "map[items:{[{id reverse_bits}]} "+
 		"orders:{[{id reverse_bits}]} user_tags:{[{user_id reverse_bits}]} users:{[{id reverse_bits}]}]")
 
 	text = must.Get(gormflake.VSchema(db, append(models, &Member{}, &Plan{}, &Reader{})...))(t)
