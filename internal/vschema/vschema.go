@@ -24,7 +24,7 @@ type Table struct {
 	Vindex string
 	// Routed is true of a Reference table for which a routing rule has the home keyspace answer. It then has no source.
 	Routed bool
-	// Unique has the columns of each unique index that holds across shards.
+	// Unique has the columns of each unique index that holds across shards. Only the first of them may be NULL, or Vitess misses rows.
 	Unique [][]string
 	// Lookups has the lookup table for each of Unique. If it is nil, they are named TABLE_COLUMNS_lookup.
 	Lookups []string
@@ -117,13 +117,11 @@ func (k keyspace) addSharded(t Table, home string) error {
 }
 
 func lookup(owner, table string, columns []string) vindex {
-	v := vindex{"consistent_lookup_unique", map[string]string{"table": table, "from": strings.Join(columns, ","), "to": "keyspace_id", "ignore_nulls": "true"}, owner}
-	if len(columns) > 1 {
-		// The lookup table's key keeps the values unique. It must not route queries: Vitess would go by the first column alone,
-		// and miss the rows that have no entry because another is NULL.
-		v.Type, v.Params["write_only"] = "consistent_lookup", "true"
+	kind := "consistent_lookup_unique"
+	if len(columns) > 1 { // Vitess looks up by the first column alone. The lookup table's primary key keeps them all unique
+		kind = "consistent_lookup"
 	}
-	return v
+	return vindex{kind, map[string]string{"table": table, "from": strings.Join(columns, ","), "to": "keyspace_id", "ignore_nulls": "true"}, owner}
 }
 
 // MarshalHome returns the VSchema of the unsharded keyspace.

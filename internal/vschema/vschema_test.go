@@ -26,7 +26,7 @@ func TestEachKindOfTableGetsItsVindexes(t *testing.T) {
 	must.Equal(t, k.Vindexes["users_email_lookup"].Type, "consistent_lookup_unique")
 	must.Equal(t, k.Vindexes["users_org_login_lookup"], vindex{
 		Type: "consistent_lookup", Owner: "users",
-		Params: map[string]string{"table": "main.users_org_login_lookup", "from": "org,login", "to": "keyspace_id", "ignore_nulls": "true", "write_only": "true"},
+		Params: map[string]string{"table": "main.users_org_login_lookup", "from": "org,login", "to": "keyspace_id", "ignore_nulls": "true"},
 	})
 }
 
