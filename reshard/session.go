@@ -130,6 +130,11 @@ func (s *session) openHome(ctx context.Context) (err error) {
 	case record.CheckIsHome() != nil:
 		return refuse("%v", record.CheckIsHome())
 	}
+	if v, err := s.home.stored.Vitess(); err != nil {
+		return s.home.blame(err)
+	} else if v.Stage != "" {
+		return refuse("%v", v.Refuse("run a step of a move"))
+	}
 	s.record = s.home.stored.Record.Named()
 	s.home.Index = s.record.Database
 	if s.home.Index != placement.Home {

@@ -29,7 +29,7 @@ var layers = []string{
 	"internal/router/merge internal/router/unique internal/router/broadcast internal/router/ddl",
 	"internal/router/upkeep cmd/gormflake/internal/dsn",
 	"internal/router internal/verify",
-	"shard/shardsql gormflake/internal/model gormflake/internal/source migrations/internal/ reshard/internal/",
+	"shard/shardsql internal/tovitess gormflake/internal/model gormflake/internal/source migrations/internal/ reshard/internal/",
 	"gormflake/internal/statement",
 	"gormflake/internal/catalog gormflake/internal/migrator gormflake/internal/vitess migrations reshard",
 	"gormflake/internal/handover",

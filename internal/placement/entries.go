@@ -23,7 +23,7 @@ const (
 	broadcastPrefix = "broadcast:"
 	uniquePrefix    = "unique:"
 
-	// Format is that of every entry that is written. An entry of format 1 has the same body, and is never about a move.
+	// Format is that of every entry but one: see FormatOf. An entry of format 1 has the same body, and is never about a move.
 	Format = 2
 )
 

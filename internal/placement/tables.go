@@ -11,6 +11,9 @@ import (
 
 // Tables is what is known of the tables. It never changes.
 type Tables struct {
+	// Vitess is zero unless they are being handed to Vitess, or have been.
+	Vitess Vitess
+
 	// declared has the sharded and the broadcast ones, by their names without a schema.
 	declared map[string][]*Table
 	// unique and reviews go by the name of a table's entry.
@@ -162,7 +165,7 @@ func (ts *Tables) key(schema, name string) [2]string {
 
 // Clone returns a copy that may be changed.
 func (ts *Tables) Clone() *Tables {
-	return &Tables{maps.Clone(ts.declared), ts.unique, maps.Clone(ts.reviews), ts.oneShard, maps.Clone(ts.unclaimed), ts.common, ts.searched}
+	return &Tables{ts.Vitess, maps.Clone(ts.declared), ts.unique, maps.Clone(ts.reviews), ts.oneShard, maps.Clone(ts.unclaimed), ts.common, ts.searched}
 }
 
 // Put adds a table, or replaces the one of its name.
@@ -222,6 +225,7 @@ func (ts *Tables) Forget(t *Table, keepPending bool) {
 // Inherit takes over what was known before a move, with any floor that the new databases' records have raised.
 func (ts *Tables) Inherit(old *Tables, recorded []Table) {
 	maps.Copy(ts.searched, old.searched)
+	ts.Vitess = old.Vitess
 	ts.declared, ts.unique, ts.reviews, ts.unclaimed = old.declared, old.unique, old.reviews, old.unclaimed
 	for _, t := range recorded {
 		if known, _ := ts.Named(t.Name); known != nil {
@@ -250,12 +254,17 @@ func (ts *Tables) ForVitess(t *Table) vschema.Table {
 	return described
 }
 
-// Load takes over the broadcast tables and the unique indexes of the home database's record.
+// Load takes over the broadcast tables, the unique indexes and the handover to Vitess of the home database's record.
 func (ts *Tables) Load(home Entries) error {
 	broadcast, unique, err := home.Constraints()
 	if err != nil {
 		return err
 	}
+	vitess, err := home.Vitess()
+	if err != nil {
+		return err
+	}
+	ts.Vitess = vitess
 	for name, r := range ts.reviews {
 		isGone := func(old *Unique) bool { return !slices.ContainsFunc(unique[name], old.Replaces) }
 		if r.Declared.Required != nil && slices.ContainsFunc(ts.unique[name], isGone) { // another process may be about to make it again
@@ -280,5 +289,6 @@ func (ts *Tables) IsLoaded(home Entries) bool {
 	same := func(a, b []*Unique) bool {
 		return slices.EqualFunc(a, b, func(a, b *Unique) bool { return a.Claims == b.Claims && a.Ready == b.Ready })
 	}
-	return err == nil && !slices.ContainsFunc(broadcast, isNews) && maps.EqualFunc(unique, ts.unique, same)
+	vitess, damage := home.Vitess()
+	return err == nil && damage == nil && vitess == ts.Vitess && !slices.ContainsFunc(broadcast, isNews) && maps.EqualFunc(unique, ts.unique, same)
 }

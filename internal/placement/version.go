@@ -19,12 +19,13 @@ func (e Entries) Version() int64 {
 	return version
 }
 
-// ChangesTo returns what gives a record the version, the broadcast tables and the unique indexes of a newer one. An entry to delete is "".
+// ChangesTo returns what gives a record the version, the broadcast tables, the unique indexes and the handover of a newer one.
+// An entry to delete is "".
 func (e Entries) ChangesTo(newer Entries) Entries {
 	changes := Entries{}
 	for _, record := range []Entries{e, newer} {
 		for name := range record {
-			if e[name] != newer[name] && (name == VersionEntry || strings.HasPrefix(name, broadcastPrefix) || strings.HasPrefix(name, uniquePrefix)) {
+			if e[name] != newer[name] && (name == VersionEntry || name == VitessEntry || strings.HasPrefix(name, broadcastPrefix) || strings.HasPrefix(name, uniquePrefix)) {
 				changes[name] = newer[name]
 			}
 		}

@@ -5,6 +5,14 @@ import "fmt"
 // VitessEntry holds a Vitess. Once the handover has finished, it stays in the home database's record for good.
 const VitessEntry = "vitess"
 
+// FormatOf returns the format of an entry. That of VitessEntry keeps the releases from starting that do not know of it.
+func FormatOf(name string) int {
+	if name == VitessEntry {
+		return Format + 1
+	}
+	return Format
+}
+
 // The stages of a handover to Vitess.
 const (
 	// Prepared is the stage in which routers and vtgate both write.
@@ -33,4 +41,16 @@ func (e Entries) Vitess() (Vitess, error) {
 		err = fmt.Errorf("its handover to Vitess is at the stage %q, which this release does not know: upgrade gormflake", v.Stage)
 	}
 	return v, err
+}
+
+// Refuse returns the refusal of a change that the VSchema would not follow, such as "rename the table users". It is nil if there is no handover.
+func (v Vitess) Refuse(change string) error {
+	switch v.Stage {
+	case "":
+		return nil
+	case Finished:
+		return fmt.Errorf("%w: cannot %s: the shards belong to Vitess now, as the keyspace %s", ErrCannotEnforce, change, v.Keyspace)
+	}
+	return fmt.Errorf("%w: cannot %s while the cluster is being handed to Vitess, which would not learn of it. Do it in Vitess after gormflake vitess finish. "+
+		"Or stop the tablets, run gormflake vitess prepare --undo, make the change, and prepare again", ErrCannotEnforce, change)
 }

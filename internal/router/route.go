@@ -14,6 +14,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/txn"
 	"github.com/gormflake/gormflake/internal/router/unique"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 // A Call is one statement that the router has been given.
@@ -266,3 +267,14 @@ func (c *Call) refuseMoves(ctx context.Context) error {
 }
 
 var errRawTransaction = errors.New("gormflake: a transaction that SQL text begins or ends would do so in one database only: use Begin, Commit and Rollback")
+
+// CheckUnread refuses a statement from Unread that a handover to Vitess rules out. Only during one is it read after all.
+func (c *Call) CheckUnread() error {
+	if err := c.Snapshot.CheckNotHandedOver(); err != nil || c.Snapshot.Tables.Vitess.Stage == "" {
+		return err
+	}
+	if d, defines := c.router.Plan(c.Text).Statement.Body.(*sqlparse.Definition); defines {
+		return ddl.CheckVitess(c.Snapshot, c.Database, d, c.Text)
+	}
+	return nil
+}

@@ -114,6 +114,9 @@ func (r *Router) Route(ctx context.Context, s *session.Session, text string, arg
 func (r *Router) route(ctx context.Context, s *session.Session, text string, args []any) (Call, error) {
 	call := r.newCall(s, text, args)
 	call.Plan = r.plans.Plan(text, call.Snapshot.Tables)
+	if err := call.Snapshot.CheckNotHandedOver(); err != nil {
+		return call, err
+	}
 	if s.Pinned == nil || call.Plan.Writes && slices.ContainsFunc(call.Plan.Sharded, call.Snapshot.Tables.IsUnmet) {
 		if err := r.update(ctx, s, call.Plan); err != nil {
 			return call, err

@@ -9,6 +9,9 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 )
 
+// VitessTriggerPrefix starts the names of the triggers of a handover to Vitess. They differ by shard, and are in no Definition.
+const VitessTriggerPrefix = "gormflake_vitess_"
+
 // Definition returns one line for each column, index, constraint and trigger of a table, in sorted order. Databases that
 // have the same table have the same lines, and a missing table has none. With "" for the table, the lines are
 // PostgreSQL's types and trigger functions.

@@ -168,7 +168,9 @@ func (m mysql) definition(ctx context.Context, h Handle) (rows [][]string, err e
 	}
 	triggers, err := Handle{Conn: h.Conn, Quoted: db.MySQL.Quote(shown[0][0])}.Triggers(ctx) // by the server's spelling
 	for _, trigger := range triggers {
-		rows = append(rows, []string{"trigger " + trigger.Name})
+		if !strings.HasPrefix(trigger.Name, VitessTriggerPrefix) {
+			rows = append(rows, []string{"trigger " + trigger.Name})
+		}
 	}
 	return rows, err
 }

@@ -280,6 +280,9 @@ func (c *indexCheck) withoutClaims(ctx context.Context, d *cluster.Database, val
 			unclaimed = append(unclaimed, suspects[i])
 		}
 	}
+	if err == nil && c.snapshot.Tables.Vitess.Stage != "" { // Vitess deletes claims, so one may have come and gone in between
+		return c.Unclaimed(ctx, d, unclaimed)
+	}
 	return unclaimed, err
 }
 

@@ -127,7 +127,8 @@ func (v *view) route(ctx context.Context, text string, args []any) (router.Call,
 		}
 	}
 	if v.unread {
-		return v.router.engine.Unread(&v.Session, text, args), nil
+		call := v.router.engine.Unread(&v.Session, text, args)
+		return call, call.CheckUnread()
 	}
 	return v.router.engine.Route(ctx, &v.Session, text, args)
 }

@@ -43,6 +43,9 @@ func (k Keeper) adoptSharded(ctx context.Context, s *Snapshot, want placement.Ta
 		adopted.Floor, adopted.Strays = max(adopted.Floor, found.Floor), adopted.Strays || found.Strays
 		return nil
 	})
+	if err == nil {
+		err = k.RefuseForVitess(ctx, adding(want))
+	}
 	if err != nil {
 		return want, err
 	}

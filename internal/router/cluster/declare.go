@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +78,7 @@ func (k Keeper) adopt(ctx context.Context, want placement.Table, fillCopies func
 		var err error
 		if !want.Broadcast {
 			want, err = k.adoptSharded(ctx, s, want)
-		} else if err = fillCopies(false); err == nil {
+		} else if err = cmp.Or(fillCopies(false), k.RefuseForVitess(ctx, adding(want))); err == nil {
 			want.Pending, want.Unfinished = false, k.mayBeUsedAtHome(ctx, s, want)
 			err = s.Home.Blame(k.Home().Put(ctx, want.Entry(), "", placement.Encode(want)))
 		}
@@ -167,7 +168,10 @@ func (c *Cluster) declare(ctx context.Context, want placement.Table, check func(
 	if s.IsOneTable(want.Name) {
 		return nil, fmt.Errorf("%w: some shards are on one server, where %s is the same table for them all: name it without its schema", ErrMismatch, want.Name)
 	}
-	checked, failure := check(s, want)
+	checked, failure := want, s.Tables.Vitess.Refuse(adding(want))
+	if failure == nil {
+		checked, failure = check(s, want)
+	}
 	// The outcome is noted even if the context has ended, or raw SQL would take the table for a home table.
 	err = c.Change(context.WithoutCancel(ctx), func(_ *Snapshot, tables *placement.Tables) error {
 		switch known, _ := tables.Named(want.Name); {
@@ -187,6 +191,8 @@ func (c *Cluster) declare(ctx context.Context, want placement.Table, check func(
 	})
 	return claimed, err
 }
+
+func adding(t placement.Table) string { return "add " + t.Name + " to the shards" }
 
 // IsOneTable reports whether a name with a schema leads two shards to the same table.
 func (s *Snapshot) IsOneTable(name string) bool {

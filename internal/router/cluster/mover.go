@@ -56,6 +56,9 @@ type Stored struct {
 // Entry returns the body of one of the mover's own entries, or "".
 func (s Stored) Entry(name string) string { return s.entries[name] }
 
+// Vitess returns the entry of a handover to Vitess.
+func (s Stored) Vitess() (placement.Vitess, error) { return s.entries.Vitess() }
+
 // Stored reads the record.
 func (a Access) Stored(ctx context.Context) (s Stored, err error) {
 	if s.entries, err = a.Read(ctx); err != nil {
@@ -136,4 +139,10 @@ func MergeTables(records []Stored) ([]placement.Table, error) {
 		all[i] = record.entries
 	}
 	return placement.MergeTables(all)
+}
+
+// As makes a database from Connect the one with an index in a record that has its names.
+func (d *Database) As(r placement.Record, index int) *Database {
+	d.takePlace(r, index)
+	return d
 }

@@ -268,6 +268,11 @@ func (p *opening) readAll(ctx context.Context) ([]placement.Entries, error) {
 	if err != nil {
 		return nil, fmt.Errorf("gormflake: reading the placement records: %w", err)
 	}
+	for _, entries := range found {
+		if v, err := entries.Vitess(); err != nil || v.Stage == placement.Finished {
+			return nil, cmp.Or(err, refuseIfFinished(v))
+		}
+	}
 	return found, nil
 }
 

@@ -33,8 +33,8 @@ func (a Access) read(ctx context.Context, ask func(context.Context, string) ([][
 	rows, err := ask(ctx, query)
 	found := placement.Entries{}
 	for _, row := range rows {
-		if format, _ := strconv.Atoi(row[1]); format > placement.Format { // the column is an integer
-			return found, fmt.Errorf("its placement record has format %d, and this release reads up to %d: %w", format, placement.Format, ErrNewer)
+		if format, _ := strconv.Atoi(row[1]); format > placement.FormatOf(row[0]) { // the column is an integer
+			return found, fmt.Errorf("its placement record has format %d, and this release reads up to %d: %w", format, placement.FormatOf(row[0]), ErrNewer)
 		}
 		found[row[0]] = row[2]
 	}
@@ -76,7 +76,7 @@ func (a Access) WriteEntry(ctx context.Context, name, body string) error {
 	if a.Dialect == db.MySQL {
 		upsert = " ON DUPLICATE KEY UPDATE body = ?"
 	}
-	return a.Exec(ctx, insertEntry+upsert, name, placement.Format, body, body)
+	return a.Exec(ctx, insertEntry+upsert, name, placement.FormatOf(name), body, body)
 }
 
 // DeleteEntry removes an entry, if there is one.
@@ -102,7 +102,7 @@ func (a Access) Put(ctx context.Context, name, old, body string) error {
 
 // Insert adds an entry, and makes the table if it is missing.
 func (a Access) Insert(ctx context.Context, name, body string) error {
-	err := a.Exec(ctx, insertEntry, name, placement.Format, body)
+	err := a.Exec(ctx, insertEntry, name, placement.FormatOf(name), body)
 	if !db.IsMissingTable(err) {
 		return err
 	}
@@ -112,7 +112,7 @@ func (a Access) Insert(ctx context.Context, name, body string) error {
 	}
 	// PostgreSQL can fail the loser of a race to create the table, so the insert has the last word.
 	createErr := a.Exec(ctx, create)
-	err = a.Exec(ctx, insertEntry, name, placement.Format, body)
+	err = a.Exec(ctx, insertEntry, name, placement.FormatOf(name), body)
 	if db.IsMissingTable(err) && createErr != nil {
 		return fmt.Errorf("creating %s: %w", placement.TableName, createErr)
 	}
@@ -130,7 +130,7 @@ func (a Access) set(ctx context.Context, name, body string) error {
 	case found[name] == "":
 		return a.Insert(ctx, name, body)
 	}
-	return a.Exec(ctx, "UPDATE "+placement.TableName+" SET format = ?, body = ? WHERE name = ?", placement.Format, body, name)
+	return a.Exec(ctx, "UPDATE "+placement.TableName+" SET format = ?, body = ? WHERE name = ?", placement.FormatOf(name), body, name)
 }
 
 // complete adds an entry that an account which may only read can do without.

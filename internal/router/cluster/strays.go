@@ -103,6 +103,11 @@ func (k Keeper) noticeStrays(ctx context.Context, t *placement.Table, shards []*
 // MarkStrays records that a table has strays up to its floor, which ends joins by its IDs. It never lowers a floor. This
 // process goes by the new one even if the record cannot be written.
 func (k Keeper) MarkStrays(ctx context.Context, t placement.Table) error {
+	if !t.Strays { // Vitess places such a table by another column
+		if err := k.Snapshot().Tables.Vitess.Refuse("let " + t.Name + " have IDs in another slot than their " + t.Key.Name); err != nil {
+			return err
+		}
+	}
 	t.Strays = true
 	err := k.Change(ctx, func(s *Snapshot, tables *placement.Tables) error {
 		if known, _ := tables.Named(t.Name); known != nil {

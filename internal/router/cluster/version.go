@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,14 +54,17 @@ func (k Keeper) Look(ctx context.Context, d *Database) error {
 		defer k.looks.looking.Store(false)
 	}
 	err := k.lookAt(ctx, k.anyWay(d))
+	lostRecord := db.IsMissingTable(err) && k.Snapshot().Tables.Vitess.Stage != ""
 	if home := k.Snapshot().Home; errors.Is(err, errNoLook) && d != home && ctx.Err() == nil {
 		d.Suspect()
 		err = k.lookAt(ctx, k.anyWay(home))
 	}
-	if errors.Is(err, errNoLook) {
-		return nil
+	if errors.Is(err, errNoLook) && lostRecord { // the last step of a handover drops it
+		return ErrHandedOver
+	} else if errors.Is(err, errNoLook) {
+		err = nil
 	}
-	return err
+	return cmp.Or(k.Snapshot().CheckNotHandedOver(), err)
 }
 
 // anyWay uses the caller's own connection only if there is no other, since that may have settings and locks of the application's.

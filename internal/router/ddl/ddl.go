@@ -28,6 +28,9 @@ type Spread struct {
 // since any table may need them. It returns nil for DDL that stays in the statement's one database.
 func Route(ctx context.Context, statement session.Statement, d *sqlparse.Definition) (*Spread, error) {
 	c := &Spread{Statement: statement, definition: d}
+	if err := CheckVitess(c.Snapshot, c.Database, d, c.Text); err != nil {
+		return nil, err
+	}
 	if err := c.checkTrigger(ctx); err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package ddl
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -53,7 +54,7 @@ func (c Change) run(ctx context.Context, a cluster.Access, send func() error) (p
 		return placement.Effect{}, err
 	}
 	if err := send(); err != nil {
-		if db.IsRejection(err) {
+		if db.IsRejection(err) || errors.Is(err, db.ErrCannotEnforce) {
 			_ = c.end(ctx, a) // at worst the entry stays, and says that the outcome is not known
 		}
 		return placement.Effect{}, err

@@ -31,6 +31,9 @@ func (p *Plan) definition(d *sqlparse.Definition) error {
 
 // NameOnRecord returns the refusal of a change that takes away the name of a key column, or for "" that of the table.
 func NameOnRecord(tables *placement.Tables, t *placement.Table, column string) error {
+	if err := tables.Vitess.Refuse("rename " + t.Name + ", or take a key column from it,"); err != nil {
+		return err
+	}
 	kind, why := ErrNoShardKey, "the placement record goes by the table's name, so it cannot be renamed through the router"
 	if column != "" {
 		why = "it drops or renames " + column + ", by which rows are found"

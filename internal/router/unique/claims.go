@@ -81,11 +81,16 @@ type claimant struct {
 	late bool
 	// thorough is true if a row may have no claim, so that every shard has to be asked.
 	thorough bool
+	// shared is true if Vitess writes the claims too. It locks no mark, so a look has to wait for the row itself.
+	shared bool
 }
 
 func newClaimant(s session.Session, snapshot *cluster.Snapshot, sql plan.ClaimSQL) *claimant {
 	s.Preparer = nil
 	c := &claimant{Session: s, snapshot: snapshot, sql: sql, token: rand.Int64N(1<<62) + 1, late: s.Tx.IsUsed(), thorough: !sql.Index.Ready}
+	if c.shared = snapshot.Tables.Vitess.Stage != ""; c.shared {
+		c.token = -c.token // the table's trigger then lets no other token take a claim over
+	}
 	txn.Note(s.Tx, ownToken(c.token))
 	return c
 }

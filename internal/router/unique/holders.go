@@ -57,8 +57,8 @@ func (c *claimant) lookIn(ctx context.Context, d *cluster.Database, claims []*st
 		if _, err := c.Ask(ctx, txn.Aside, lock, lockArgs, d); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(claims, func(s *storedClaim) bool { return txn.Knows(c.Tx, ownToken(s.Token)) }) {
-			if err := inside(false); err != nil {
+		if c.shared || slices.ContainsFunc(claims, func(s *storedClaim) bool { return txn.Knows(c.Tx, ownToken(s.Token)) }) {
+			if err := inside(c.shared); err != nil {
 				return err
 			}
 		}
@@ -77,7 +77,7 @@ func (c *claimant) lookIn(ctx context.Context, d *cluster.Database, claims []*st
 				return err
 			}
 		}
-		text, args := c.readRows(claims, false)
+		text, args := c.readRows(claims, c.shared && !joined) // a lock here could wait for the transaction's own
 		return found.Read(tx.QueryContext(ctx, text, args...))
 	})
 	noteHolders(claims, found.Rows)

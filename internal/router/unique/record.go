@@ -82,6 +82,11 @@ func reconcile(ctx context.Context, k cluster.Keeper, t *placement.Table, afterD
 	var before, after []*placement.Unique
 	err = k.Change(ctx, func(s *cluster.Snapshot, tables *placement.Tables) (err error) {
 		r, _ := tables.Review(t.Name)
+		for _, u := range tables.Unique(t) { // or the rule would be on record, and stop every other process too
+			if err := tables.Vitess.Refuse("give up the unique index on " + u.String()); err != nil && r.Declared.GivesUp(schema.Index{Name: u.Index, Columns: u.Names()}) {
+				return err
+			}
+		}
 		if r.Stored, err = storeRules(ctx, k.Home(), t.Name, r.Declared); err != nil {
 			return s.Home.Blame(err)
 		}
@@ -240,6 +245,9 @@ func storedUnique(ctx context.Context, k cluster.Keeper, u *placement.Unique) (*
 // makeUnique makes an index's tables and its entry, unless another process is quicker.
 func makeUnique(ctx context.Context, k cluster.Keeper, u *placement.Unique) error {
 	const primaryKeyRequired = 3750
+	if err := k.RefuseForVitess(ctx, "add the unique index on "+u.String()); err != nil {
+		return err
+	}
 	if err := MakeMarks(ctx, k); err != nil {
 		return err
 	}
@@ -319,6 +327,9 @@ func Release(ctx context.Context, k cluster.Keeper) error {
 
 // removeUnique drops the claims too, which makes every process that still knows the index read the record again.
 func removeUnique(ctx context.Context, k cluster.Keeper, u *placement.Unique) error {
+	if err := k.RefuseForVitess(ctx, "remove the unique index on "+u.String()); err != nil {
+		return err
+	}
 	err := k.Home().Exec(ctx, "DROP TABLE IF EXISTS "+u.Claims)
 	if err == nil {
 		err = k.Home().DeleteEntry(ctx, u.Entry())

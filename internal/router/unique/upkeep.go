@@ -2,6 +2,7 @@ package unique
 
 import (
 	"context"
+	"database/sql"
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/db"
@@ -82,6 +83,32 @@ func (k Upkeep) Holders(ctx context.Context, databases []*cluster.Database, valu
 		}
 	}
 	return holders, nil
+}
+
+// Unclaimed returns those of some values that a row of a shard has while their claim is locked, and is missing or names another slot.
+func (k Upkeep) Unclaimed(ctx context.Context, d *cluster.Database, values []Value) (unclaimed []Value, err error) {
+	home := k.snapshot.Home
+	for _, v := range values {
+		var claim session.Answer
+		var holders []placement.Slots
+		text, args := k.sql.ReadClaims([]plan.Tuple{v.tuple()}, false)
+		// At this level the lock also keeps a missing claim from being made.
+		err := home.On(nil).Afresh(ctx, func(tx *sql.Tx) (err error) {
+			claim = session.Answer{}
+			if err := claim.Read(tx.QueryContext(ctx, text+home.Dialect.PastSnapshot(), args...)); err != nil {
+				return home.Blame(err)
+			}
+			holders, err = k.Holders(ctx, []*cluster.Database{d}, []Value{v})
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if holders[0].Has(v.Slot) && (len(claim.Rows) == 0 || session.Integer(claim.Rows[0][0]).Int64() != int64(v.Slot)) {
+			unclaimed = append(unclaimed, v)
+		}
+	}
+	return unclaimed, nil
 }
 
 // Claim claims the values of some rows for their slots, as their writers would have. It returns those that another slot has.

@@ -107,6 +107,8 @@ func (t *timer) tick(ctx context.Context, n int) (next time.Time) {
 	next = time.Now().Add(Tick)
 	s, role, report := t.keeper.Snapshot(), resting, t.reporter.ReadAndReport
 	switch {
+	case s.CheckNotHandedOver() != nil:
+		return next
 	case s.IsOneDatabase():
 	case t.watcher == nil:
 		role = holding
