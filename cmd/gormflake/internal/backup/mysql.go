@@ -52,9 +52,8 @@ func (r *run) newMySQLDumper(ctx context.Context, d *cluster.Database, k kind, p
 		return nil, err
 	}
 	for _, table := range tables {
-		const invalidView = 1356
 		if name, engine := table[0], table[2]; table[1] == "VIEW" {
-			if _, err := db.Texts(ctx, d.Pool, "SHOW COLUMNS FROM "+db.MySQL.Quote(name)); db.MySQLNumber(err) == invalidView {
+			if schema.IsBrokenView(ctx, d.Pool, name) {
 				args = append(args, "--ignore-table="+config.DBName+"."+name)
 				r.note("The view %q of database %s is left out. It uses something that is no longer there, so no restore could create it.", name, r.nameOf(d))
 			}
