@@ -187,7 +187,6 @@ func TestRenamedCopyIsRefusedUntilItIsAClusterOfItsOwn(t *testing.T) {
 		production := newSite(t, server.New(t), server.New(t))
 		staging := production.renamed()
 		staging.isRefused("has the record of a database called", production.at["home"].Schema, "gormflake accept")
-		must.Fail(t, execute(t, "", "vschema", "--dsn", staging.at["1"].DSN).err, "gormflake accept")
 
 		before := production.records()
 		for _, mix := range []site{staging.with("1", production.at["1"]), production.with("1", staging.at["1"])} {

@@ -130,19 +130,21 @@ func TestRedisThatForgetsHasToBeAccepted(t *testing.T) {
 	must.Equal(t, succeed(t, "", "nodes", "--json", "--dsn", address), "[]\n")
 }
 
-func TestVSchema(t *testing.T) {
-	database := testdb.MySQL.New(t)
-	testdb.Exec(t, database.Open(t), `CREATE TABLE gormflake_placement AS SELECT 'table:a' AS name, 1 AS format, '{"name":"a","key":{"name":"x"}}' AS body`)
-	must.Contain(t, succeed(t, "", "vschema", "--dsn", database.DSN, "--table", "b=y"), `"column": "x"`, `"column": "y"`, "reverse_bits")
-}
-
-func TestVSchemaOfOneDatabaseHasItsUniqueIndexes(t *testing.T) {
+func TestVSchemaOfOneDatabase(t *testing.T) {
 	database := testdb.MySQL.New(t)
 	pool := database.Open(t)
-	testdb.Exec(t, pool, "CREATE TABLE users (id BIGINT PRIMARY KEY, email VARCHAR(9) UNIQUE)")
-	app := must.Get(shardsql.Open(t.Context(), pool, shardsql.WithShards(pool), shardsql.WithTables(shardsql.Table{Name: "users", Key: "id"})))(t)
+	testdb.Exec(t, pool, "CREATE TABLE users (id BIGINT PRIMARY KEY, email VARCHAR(9) UNIQUE, nick VARCHAR(9) UNIQUE, team INT)", "CREATE TABLE plans (id BIGINT PRIMARY KEY, name CHAR(9) UNIQUE)")
+	tables := shardsql.WithTables(shardsql.Table{Name: "users", Key: "id", UniquePerShard: []string{"nick"}}, shardsql.Table{Name: "plans", Broadcast: true})
+	app := must.Get(shardsql.Open(t.Context(), pool, shardsql.WithShards(pool), tables))(t)
 	defer app.Close()
-	must.Contain(t, succeed(t, "", "vschema", "--dsn", database.DSN), "users_email_lookup")
+	text := succeed(t, "", "vschema", "--dsn", database.DSN, "--table", "b=y")
+	must.Contain(t, text, "users_email_lookup", `"source": "home.plans"`, `"column": "y"`)
+	must.True(t, !strings.Contains(text, "nick") && !strings.Contains(text, "gormflake_nodes"), "%s", text)
+
+	testdb.Exec(t, pool, "ALTER TABLE users ADD UNIQUE KEY more (email, team)")
+	must.Fail(t, execute(t, "", "vschema", "--dsn", database.DSN).err, "allows NULL in team")
+	testdb.Exec(t, pool, "ALTER TABLE users DROP KEY more, ADD UNIQUE KEY prefix (email(3))")
+	must.Fail(t, execute(t, "", "vschema", "--dsn", database.DSN).err, "prefix")
 }
 
 func TestServe(t *testing.T) {

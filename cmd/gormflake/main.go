@@ -67,7 +67,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newStatus(), newMigrate(), newReshard(), newVerify(), newAccept(), newBackup(), newWhere(), newSQL(), newNext(), newDecode(), newSkew(), newNodes(), newVSchema(), newServe())
+	root.AddCommand(newStatus(), newMigrate(), newReshard(), newVerify(), newAccept(), newBackup(), newWhere(), newSQL(), newNext(), newDecode(), newSkew(), newNodes(), newVitess(), newVSchema(), newServe())
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil { // it would print its help, and succeed
 		completion.RunE = func(*cobra.Command, []string) error {

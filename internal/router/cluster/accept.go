@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -97,6 +98,11 @@ func findCandidates(ctx context.Context, pool *sql.DB, open func(name string) (*
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the home database: %w", err)
+	}
+	if stored, err := d.On(nil).Stored(ctx); err != nil {
+		return nil, fmt.Errorf("the home database: %w", err)
+	} else if v, err := stored.Vitess(); err != nil || v.Stage == placement.Finished {
+		return nil, cmp.Or(err, refuseIfFinished(v))
 	}
 	want := home.own.Named()
 	d.takePlace(want, want.Database)

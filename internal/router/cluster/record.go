@@ -138,22 +138,6 @@ func (a Access) complete(ctx context.Context, name, body string) error {
 	return unlessDenied(a.Put(ctx, name, "", body))
 }
 
-// Recorded returns the tables that a database's record lists. Only the home's has the broadcast ones and the unique indexes.
-func Recorded(ctx context.Context, pool *sql.DB) (*placement.Tables, error) {
-	d, err := Connect(ctx, pool, placement.HomeName)
-	if err != nil {
-		return nil, err
-	}
-	found, err := d.On(nil).Read(ctx)
-	if err == nil && found.Settled() {
-		err = CheckOriginal(ctx, d.On(nil), d.On(nil))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return found.All(nil)
-}
-
 // A Glimpse is what one database's record tells a process that was not given the shards.
 type Glimpse struct {
 	Database *Database

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/migrations"
@@ -28,6 +29,9 @@ const (
 	Tagged  Stage = "tagged"
 	Moving  Stage = "moving"
 	Sharded Stage = "sharded"
+	// Prepared is a cluster that routers and vtgate both write, and HandedOver one that is Vitess's alone.
+	Prepared   Stage = "prepared"
+	HandedOver Stage = "handed over"
 )
 
 // Advice is what follows from a state.
@@ -72,6 +76,8 @@ func journey(s State) Advice {
 	switch {
 	case s.Dialect == "":
 		return Advice{Stage: Unknown, Summary: "The home database cannot be used, and only it knows the rest."}
+	case s.Vitess.Stage != "":
+		return vitess(s)
 	case s.Move != nil:
 		return moving(s)
 	case s.IsSplit():
@@ -233,6 +239,23 @@ func sharded(s State) Advice {
 	if len(s.Retired) > 0 {
 		a.Summary += " The old tables of the last move are still in " + strings.Join(s.Retired, ", ") + "."
 		a.Next = run("Check every row, and then drop the old tables.", "gormflake verify", "gormflake reshard finish")
+	}
+	return a
+}
+
+func vitess(s State) Advice {
+	const finish = "gormflake vitess finish --to vitess"
+	keyspaces := fmt.Sprintf(" Vitess, as the keyspaces %s and %s.", s.Vitess.Keyspace, s.Vitess.HomeKeyspace)
+	if s.Vitess.Stage == placement.Finished {
+		return Advice{Stage: HandedOver, Summary: "The cluster has been handed to" + keyspaces + " Only Vitess knows its shards now.",
+			Optional: run("Complete a finish that was interrupted, or see the last steps again. It needs the shards that were handed over.", finish)}
+	}
+	a := Advice{Stage: Prepared, Summary: "The cluster is prepared for" + keyspaces + " Routers and vtgate can both write.",
+		Next:     run("No router reports. Once the application runs on vtgate, and you need no way back, end the handover.", finish),
+		Optional: run("To stay with the router, stop the tablets, and take the preparation back.", "gormflake vitess prepare --undo")}
+	if at := slices.IndexFunc(s.Processes, func(p Process) bool { return p.Running && p.Mode != presence.Handover }); at >= 0 {
+		a.Next = deploy(s.Processes[at].Program+" still runs with the router. Start Vitess with the files that prepare has written, "+
+			"and deploy on vtgate with the plain plugin. When no router is left, end the handover.", finish)
 	}
 	return a
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/migrations"
@@ -40,6 +41,8 @@ func process(p Process) change { return func(s *State) { s.Processes = append(s.
 func last(health Health) change {
 	return func(s *State) { s.Databases[len(s.Databases)-1].Health = health }
 }
+
+func withVitess(stage string) change { return func(s *State) { s.Vitess.Stage = stage } }
 
 func noPlugin(s *State) { s.Leases = false }
 func postgres(s *State) { s.Dialect = db.Postgres }
@@ -86,6 +89,9 @@ func TestAdvise(t *testing.T) {
 		"cut-over killed":    {"moving! reshard switch", []change{move(reshard.Publishing, false), process(Process{Running: true})}},
 		"cut over":           {"sharded verify reshard finish", []change{split, func(s *State) { s.Retired = []string{"home"} }}},
 		"cluster":            {"sharded nothing", []change{split, key("logs", migrations.Narrow, migrations.Widen)}},
+		"prepared":           {"prepared deploy vitess finish --to vitess", []change{split, withVitess(placement.Prepared), process(Process{Process: following, Running: true})}},
+		"routers gone":       {"prepared vitess finish --to vitess", []change{split, withVitess(placement.Prepared), process(Process{Process: following})}},
+		"handed over":        {"handed over nothing", []change{split, withVitess(placement.Finished)}},
 		"restored":           {"sharded! accept verify", []change{split, last(Copy)}},
 		"lost cut-over":      {"sharded! reshard rejoin --to c,d", []change{split, last(Copy), func(s *State) { s.Refusal = "run: gormflake reshard rejoin --to c,d" }}},
 		"in doubt":           {"sharded! verify", []change{split, func(s *State) { s.Databases[1].InDoubt = []string{"1"} }}},

@@ -139,6 +139,11 @@ func (r *reader) readCluster(ctx context.Context) {
 	for _, t := range stored.Tables {
 		s.Sharded = append(s.Sharded, t.Name)
 	}
+	var err error
+	s.Vitess, err = stored.Vitess()
+	if r.note("the handover to Vitess", err); s.Vitess.Stage == placement.Finished {
+		return // the shards have no records, and Vitess may have replaced them
+	}
 	for _, u := range stored.Unique {
 		if !u.Ready {
 			s.NotOn = append(s.NotOn, "the unique index on "+u.String())

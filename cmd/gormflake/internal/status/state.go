@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/gormflake/gormflake/internal/db"
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/presence"
 	"github.com/gormflake/gormflake/migrations"
 	"github.com/gormflake/gormflake/reshard"
@@ -33,6 +34,9 @@ type State struct {
 	// NotOn describes the unique indexes and the broadcast tables that are still being turned on.
 	NotOn     []string  `json:"not_on_yet,omitempty"`
 	Processes []Process `json:"processes,omitempty"`
+
+	// Vitess is the zero value unless the cluster has been prepared for it.
+	Vitess placement.Vitess `json:"vitess,omitzero"`
 
 	Move *Move `json:"move,omitempty"`
 	// Retired are the databases that still have their old tables.
@@ -97,7 +101,7 @@ func (s State) IsSplit() bool { return s.Generation > 0 && s.Databases[0].Slots 
 
 // clean replaces the control characters in all text that comes from a database. Package presence has done so for the processes.
 func (s *State) clean() {
-	texts := []*string{&s.KeysHidden, &s.Refusal}
+	texts := []*string{&s.KeysHidden, &s.Refusal, &s.Vitess.Keyspace, &s.Vitess.HomeKeyspace, &s.Vitess.Account}
 	m := &s.Migration
 	lists := [][]string{s.Sharded, s.NotOn, s.Retired, s.Unread, m.Copying, m.AbsentForeignKeys, m.OutdatedTriggers}
 	if s.Move != nil {
