@@ -79,3 +79,9 @@ func (d Dialect) UnixMicros() string {
 		SQLite:   "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000",
 	}[d]
 }
+
+// IsVitess reports whether a MySQL server's version and version_comment are vtgate's. Its version is a flag that operators
+// set, and its comment is not.
+func IsVitess(version, comment string) bool {
+	return strings.Contains(version, "Vitess") || strings.HasPrefix(comment, "Version: ") && strings.Contains(comment, "(Git revision ")
+}

@@ -51,7 +51,7 @@ func (d Dialect) cannotPrepare(values map[string]string) string {
 		return "PostgreSQL has max_prepared_transactions = 0. Set it to max_connections, on the standbys first, and restart the server"
 	case d == Postgres:
 		return ""
-	case values["wsrep_on"] == "ON" || strings.Contains(product, "vitess") || strings.Contains(product, "tidb"):
+	case values["wsrep_on"] == "ON" || IsVitess(values["version"], values["version_comment"]) || strings.Contains(product, "tidb"):
 		return "the server has no XA transactions. Connect to a plain MySQL server"
 	case logs && strings.Contains(product, "mariadb"):
 		return "MariaDB has a binary log, in which a crash can repeat an XA transaction and so stop the replicas. Turn log_bin off, or use MySQL"

@@ -16,7 +16,7 @@ const module = "github.com/gormflake/gormflake/"
 var layers = []string{
 	"sqltype internal/abandon internal/caller internal/options internal/shell internal/vschema",
 	"shard internal/db internal/redisconfig",
-	"snowflake internal/sqlparse internal/handover internal/sharedtable",
+	"snowflake internal/sqlparse internal/handover internal/sharedtable internal/vtgate",
 	"snowflake/internal/ keygen metrics",
 	"snowflake/ keygen/",
 	"internal/schema",

@@ -17,13 +17,16 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/options"
 	"github.com/gormflake/gormflake/internal/router"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/internal/vtgate"
 	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/sqltype"
 )
@@ -91,6 +94,9 @@ func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 	if home == nil || (c.routing.Cluster == nil) == (c.routing.Open == nil) {
 		return nil, errors.New("shardsql: Open needs the home database, and either WithDatabases, or WithShards or WithCluster")
 	}
+	if err := refuseVitess(ctx, home); err != nil {
+		return nil, fmt.Errorf("shardsql: %w", err)
+	}
 	engine, err := router.Open(ctx, c.routing, advice)
 	if err != nil {
 		return nil, err
@@ -103,6 +109,18 @@ func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 	db := sql.OpenDB(&connector{router: engine, opened: time.Now(), singleDatabase: c.routing.SingleDatabase, mergeLimit: c.routing.MergeLimit})
 	db.SetMaxIdleConns(idleConns)
 	return db, nil
+}
+
+// refuseVitess refuses a home that vtgate shards already.
+func refuseVitess(ctx context.Context, home *sql.DB) error {
+	if kind, _ := db.Detect(ctx, home); kind != db.MySQL { // the router reports a database that does not answer
+		return nil
+	}
+	k, err := vtgate.Inspect(ctx, home)
+	if k != nil && k.Sharded {
+		return fmt.Errorf("the home database is the sharded keyspace %s, whose rows vtgate places: use its *sql.DB as it is, without shardsql", k.Name)
+	}
+	return err
 }
 
 // idleConns is generous, because an idle connection of this pool holds nothing.

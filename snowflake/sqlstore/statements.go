@@ -9,6 +9,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/sharedtable"
 	"github.com/gormflake/gormflake/internal/sqlparse"
+	"github.com/gormflake/gormflake/internal/vtgate"
 )
 
 // statements is all of the store's SQL, and the one place where dialects differ.
@@ -42,6 +43,9 @@ func (s *Store) statements(ctx context.Context) (*statements, error) {
 		err = fmt.Errorf("%w. Stop the processes that use one of them, wait one lease period, and drop that table. "+
 			"If their IDs may repeat each other's, name the table with sqlstore.WithTable, as schema.table", err)
 	}
+	if s.dialect == db.MySQL && !strings.Contains(s.table, ".") {
+		quoted, err = s.locateInVitess(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -53,6 +57,16 @@ func (s *Store) statements(ctx context.Context) (*statements, error) {
 	}
 	s.located.Store(&q)
 	return &q, nil
+}
+
+// locateInVitess returns the table with its keyspace if the pool's is a sharded one, so that it stays the same table if a routing rule is lost.
+func (s *Store) locateInVitess(ctx context.Context) (string, error) {
+	k, err := vtgate.Inspect(ctx, s.db)
+	if k == nil || !k.Sharded {
+		return s.dialect.Quote(s.table), err
+	}
+	keyspace, err := k.Leases(ctx, s.table)
+	return vtgate.Table(keyspace, s.table), err
 }
 
 func statementsFor(d db.Dialect, quoted string) statements {

@@ -12,6 +12,9 @@
 // On PostgreSQL a new table goes in the last schema of the search path that the role may create it in, which is
 // usually public, so that roles with schemas of their own lease from the same one. A second table whose
 // users write to the same tables is refused.
+//
+// In a sharded keyspace of Vitess the table is the one that the routers had before a handover. In a new cluster it is where a
+// routing rule says, or else in the unsharded keyspace "home". One that the shards already have stays in use, and a second is refused.
 package sqlstore
 
 import (
