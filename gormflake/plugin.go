@@ -18,6 +18,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/vitess"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/presence"
+	"github.com/gormflake/gormflake/internal/vtgate"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -85,18 +86,14 @@ func (in *installation) install(ctx context.Context, tx *gorm.DB, c *config) err
 	if err := c.checkSharding(in); err != nil {
 		return err
 	}
-	// Leasing later could happen inside a transaction, where it can wait for the pool's only connection.
-	// An account that may only read is no error until it tries to write.
-	var store string
 	connects := !tx.DryRun && !sharesConfig(tx)
+	var store string
+	var err error
 	if connects {
-		if g, err := in.source.Generator(ctx); err == nil {
-			store = g.Stats().Store
-		} else if !db.IsDenied(err) {
-			return fmt.Errorf("gormflake: %w", err)
+		if store, err = in.connect(ctx, tx, c); err != nil {
+			return err
 		}
 	}
-	var err error
 	switch {
 	case !connects:
 	case c.sharded():
@@ -104,7 +101,11 @@ func (in *installation) install(ctx context.Context, tx *gorm.DB, c *config) err
 		routing.Layout, routing.Store = in.source.Layout(), store
 		in.router, err = pool.New(ctx, tx, pool.Config{Options: routing, Plans: in.plans, AllShards: c.allShards})
 	case in.tables.Asks:
-		in.absent, err = pool.WatchAbsentShards(ctx, tx, in.plans)
+		if in.keyspace != nil && in.keyspace.Sharded {
+			err = vitess.CheckRanges(tx, in.keyspace, in.plans)
+		} else {
+			in.absent, err = pool.WatchAbsentShards(ctx, tx, in.plans)
+		}
 		if home, unknown := tx.DB(); err == nil && unknown == nil && c.handover && tx.Name() == "mysql" {
 			in.stopReporting, err = presence.ReportHandover(ctx, home)
 		}
@@ -116,6 +117,46 @@ func (in *installation) install(ctx context.Context, tx *gorm.DB, c *config) err
 		return err
 	}
 	return in.register(tx, c)
+}
+
+// connect takes the lease, and returns the identity of its store. Leasing later could happen inside a transaction, where it can
+// wait for the pool's only connection.
+func (in *installation) connect(ctx context.Context, tx *gorm.DB, c *config) (store string, err error) {
+	adopted, err := in.meetVitess(ctx, tx, c)
+	if err != nil {
+		return "", err
+	}
+	g, err := in.source.Generator(ctx)
+	if err == nil {
+		store = g.Stats().Store
+	} else if !db.IsDenied(err) { // an account that may only read is no error until it tries to write
+		return "", fmt.Errorf("gormflake: %w", err)
+	}
+	if adopted == nil {
+		return store, nil
+	} else if g != nil {
+		if err := adopted.CheckStore(ctx, store); err != nil {
+			return "", err
+		}
+	}
+	return store, adopted.CheckKeys(tx)
+}
+
+// meetVitess finds out whether the database is a keyspace of Vitess, and returns it if its shards were the router's.
+func (in *installation) meetVitess(ctx context.Context, tx *gorm.DB, c *config) (*vitess.Adopted, error) {
+	pool, err := tx.DB()
+	if err != nil || tx.Name() != "mysql" || !in.tables.Asks {
+		return nil, nil //nolint:nilerr // then there is nobody to ask
+	}
+	switch in.keyspace, err = vtgate.Inspect(ctx, pool); {
+	case err != nil:
+		return nil, fmt.Errorf("gormflake: %w", err)
+	case in.keyspace == nil || !in.keyspace.Sharded:
+		return nil, nil
+	case c.sharded():
+		return nil, fmt.Errorf("gormflake: the database is the sharded keyspace %s, whose rows vtgate places: leave out WithDatabases, WithShards and WithCluster", in.keyspace.Name)
+	}
+	return vitess.Adopt(ctx, pool, in.keyspace, in.source.Layout())
 }
 
 // register wraps GORM's callbacks, from the innermost on.
@@ -130,7 +171,7 @@ func (in *installation) register(db *gorm.DB, c *config) error {
 		in.assigners.SoleDatabase = in.router.SoleDatabase
 	}
 	if err == nil {
-		callbacks.Assignable, err = vitess.Install(db, in.plans)
+		callbacks.Assignable, err = vitess.Install(db, in.plans, in.keyspace != nil)
 	}
 	if err == nil && !c.keepDialector {
 		err = migrator.Install(db, dialector)
@@ -149,6 +190,7 @@ type installation struct {
 	assigners *handover.Assigners
 	router    *pool.Router       // nil without shards
 	absent    *pool.AbsentShards // nil unless the database has shards that the plugin was not given
+	keyspace  *vtgate.Keyspace   // nil unless the server is vtgate
 	// stopReporting is nil without a handover.
 	stopReporting func()
 	// stopReplicas is nil unless there are replicas and no shards.

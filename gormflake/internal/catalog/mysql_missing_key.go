@@ -64,12 +64,12 @@ func (w *write) checkKey(ctx context.Context, columns Columns) error {
 	if key == "" {
 		return nil
 	}
-	session, err := db.LastRow(ctx, w.table.Conn, "SELECT VERSION() AS version, @@sql_mode AS mode")
+	session, err := db.LastRow(ctx, w.table.Conn, "SELECT VERSION() AS version, @@sql_mode AS mode, @@version_comment AS comment")
 	if err != nil || session == nil {
 		return err
 	}
 	version, mode := session[0], session[1]
-	supplied := strings.Contains(version, "Vitess") || strings.Contains(version, "TiDB")
+	supplied := db.IsVitess(version, session[2]) || strings.Contains(version, "TiDB")
 	if !supplied {
 		triggers, err := w.table.Triggers(ctx)
 		if err != nil {

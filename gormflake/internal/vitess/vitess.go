@@ -1,4 +1,5 @@
-// Package vitess rewrites the two statements of GORM's MySQL driver that do not work through vtgate.
+// Package vitess fits the plugin to vtgate. It rewrites the two statements of GORM's MySQL driver that do not work there, and
+// holds a keyspace that was the router's to its placement record.
 package vitess
 
 import (
@@ -14,10 +15,10 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/model"
 )
 
-// Install does nothing unless the dialector has found the server to be Vitess. It sends no SQL. It returns how to find a
-// column that an upsert may assign, or nil for another server.
-func Install(db *gorm.DB, plans *model.Registry) (func(*schema.Schema) string, error) {
-	if !strings.Contains(serverVersion(db.Dialector), "Vitess") {
+// Install does nothing unless the server is known to be Vitess, or the dialector's version says so. It sends no SQL. It returns how
+// to find a column that an upsert may assign, or nil for another server.
+func Install(db *gorm.DB, plans *model.Registry, known bool) (func(*schema.Schema) string, error) {
+	if !known && !strings.Contains(serverVersion(db.Dialector), "Vitess") {
 		return nil, nil
 	}
 	if build := db.ClauseBuilders["ON CONFLICT"]; build != nil {

@@ -34,7 +34,7 @@ type link struct {
 func open(t *testing.T, version string) (db *gorm.DB, installed bool) {
 	dialector := mysql.New(mysql.Config{SkipInitializeWithVersion: true, ServerVersion: version})
 	db = must.Get(gorm.Open(dialector, &gorm.Config{DryRun: true, DisableAutomaticPing: true, SkipDefaultTransaction: true}))(t)
-	return db, must.Get(Install(db, new(model.Registry)))(t) != nil
+	return db, must.Get(Install(db, new(model.Registry), false))(t) != nil
 }
 
 func doNothing(db *gorm.DB, row any) string {

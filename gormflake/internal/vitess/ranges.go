@@ -1,0 +1,49 @@
+package vitess
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/gormflake/internal/statement"
+	"github.com/gormflake/gormflake/internal/router/plan"
+	"github.com/gormflake/gormflake/internal/vtgate"
+)
+
+// CheckRanges does nothing unless the keyspace splits a slot between shards. Then it refuses new children that Vitess places by their
+// own IDs. Only an ID's slot is its parent's, so the rows of one parent would be in two shards, and no index would keep them unique.
+func CheckRanges(db *gorm.DB, k *vtgate.Keyspace, plans *model.Registry) error {
+	shard := k.SplitSlot()
+	if shard == "" {
+		return nil
+	}
+	var passed sync.Map // of tables' names
+	check := func(stmt *gorm.Statement) error {
+		own := plans.OfTable(stmt.Table)
+		if _, ok := passed.Load(stmt.Table); ok || own == nil || own.ChildKey() == nil {
+			return nil
+		}
+		vindexes, err := k.Vindexes(stmt.Context, stmt.ConnPool, stmt.Table)
+		if err != nil || vindexes == nil {
+			return err
+		}
+		if v := vindexes[0]; v.Type == reverseBits && strings.EqualFold(v.Columns, own.ChildKey().DBName) {
+			return fmt.Errorf("%w: Vitess's shard %s has only part of a slot, and the VSchema places %s by %s, so rows with the same %s would be parted. "+
+				"Reshard to at most 128 ranges that each end on an even byte, or move the table to a keyspace that places it by %[5]s",
+				plan.ErrWrongShard, shard, stmt.Table, v.Columns, own.Shard.DBName)
+		}
+		passed.Store(stmt.Table, true)
+		return nil
+	}
+	return statement.Wrap(db, func(next statement.Callback) statement.Callback {
+		return func(db *gorm.DB) {
+			if db.Error == nil && !db.DryRun {
+				db.AddError(check(db.Statement))
+			}
+			next(db)
+		}
+	}, "gorm:create")
+}
