@@ -182,7 +182,7 @@ func (f *vitessFlags) confirm(cmd *cobra.Command, question string) (*os.Root, er
 	if err := f.step.ask(cmd, question); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(f.folder, 0o750); err != nil {
+	if err := os.MkdirAll(f.folder, 0o755); err != nil { // Vitess runs as another user, and the files have no secret
 		return nil, fmt.Errorf("--to: %w", err)
 	}
 	return os.OpenRoot(f.folder)

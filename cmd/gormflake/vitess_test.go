@@ -47,7 +47,7 @@ func TestHandoverToVitess(t *testing.T) {
 	must.Fail(t, execute(t, "", finish...).err, "begin with gormflake vitess prepare")
 	o := execute(t, "y", prepare...)
 	must.Fail(t, o.err, "nothing was changed")
-	must.Contain(t, o.stdout, "home and 0 are on one server", "notes has no primary key", "In database 1, rows of notes have a NULL", "notes.author cascades")
+	must.Contain(t, o.stdout, "home and 0 have one server_uuid", "notes has no primary key", "In database 1, rows of notes have a NULL", "notes.author cascades")
 
 	surveyForVitess = func(ctx context.Context, home *sql.DB, open func(string) (*sql.DB, error), wanted placement.Vitess) (*tovitess.Facts, error) {
 		facts, err := tovitess.Survey(ctx, home, open, wanted)

@@ -122,7 +122,7 @@ func (f *Facts) checkLayout(found *obstacles) {
 		if allMove {
 			problems = append(problems, problem)
 		} else {
-			found.add(problem, "Move the shard to a new, empty database on a server of its own. You may choose its name.", move([]*Database{d}, 1, &taken)...)
+			found.add(problem, "Move "+d.Name+" to a new, empty database on another server. You may choose its name.", move([]*Database{d}, 1, &taken)...)
 		}
 	}
 	first := map[string]*Database{f.home().Server.Settings["server_uuid"]: f.home()}
@@ -131,7 +131,7 @@ func (f *Facts) checkLayout(found *obstacles) {
 		case d.Home:
 			misplaced(d, "The home database is also a shard, and Vitess needs it for a keyspace of its own.")
 		case first[uuid] != nil:
-			misplaced(d, fmt.Sprintf("Databases %s and %s are on one server, or on clones with one server_uuid, and Vitess keeps the state of one tablet in each server.", first[uuid].Name, d.Name))
+			misplaced(d, fmt.Sprintf("Databases %s and %s have one server_uuid, and each tablet needs a server of its own.", first[uuid].Name, d.Name))
 		default:
 			first[uuid] = d
 		}
@@ -142,10 +142,14 @@ func (f *Facts) checkLayout(found *obstacles) {
 }
 
 func (f *Facts) checkServers(found *obstacles) {
+	faults := map[string][]string{}
 	for _, d := range f.Databases {
 		if d.AccountFault != "" {
-			found.addSentences("Database " + d.Name + ": " + d.AccountFault)
+			faults[d.AccountFault] = append(faults[d.AccountFault], d.Name)
 		}
+	}
+	for _, fault := range slices.Sorted(maps.Keys(faults)) {
+		found.addSentences("Database " + strings.Join(faults[fault], ", ") + ": " + fault)
 	}
 	// needing returns the databases whose servers lack a setting, as the start of a sentence.
 	needing := func(lacks func(settings map[string]string) bool) (subject string, some bool) {
@@ -196,10 +200,13 @@ func (f *Facts) checkTables(found *obstacles) {
 			found.add(fmt.Sprintf("In database %s, rows of %s have a NULL or negative key, for which Vitess has no shard.", d.Name, name),
 				"Delete them, or insert them again with a valid "+t.Key.Name+". This lists them there:", "SELECT * FROM "+unplacedRows(t)+";")
 		}
+		if d.Home || f.Moving { // the home has tables of its own, and so has a move
+			continue
+		}
 		for _, name := range slices.Sorted(maps.Keys(d.Kinds)) {
-			if t, _ := f.Tables.Named(name); t == nil && !d.Home && d.Kinds[name] == schema.BaseTable && !slices.Contains(routerTables, name) {
+			if t, _ := f.Tables.Named(name); t == nil && d.Kinds[name] == schema.BaseTable && !slices.Contains(routerTables, name) {
 				found.add(fmt.Sprintf("Database %s has the table %s, which is neither sharded nor broadcast, so vtgate would not read it there and Vitess could not move it.", d.Name, name),
-					"Start an application that declares it, or else drop it in that database.")
+					"Start an application that declares it. Or copy any rows that you need to the home database, and drop it in the shard.")
 			}
 		}
 	}

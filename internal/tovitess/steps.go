@@ -32,7 +32,7 @@ func (f *Facts) Steps(folder string) []Step {
 	return []Step{
 		{Text: "On each server, give the account " + v.Account + " ALL on the database and on _vt, SELECT on mysql.func, and REPLICATION CLIENT, REPLICATION SLAVE, PROCESS and RELOAD. No router may use it."},
 		{"Create the keyspaces.", []string{"vtctldclient CreateKeyspace " + v.HomeKeyspace, "vtctldclient CreateKeyspace " + v.Keyspace}},
-		{"Start each tablet-NAME.sh with your own flags added, and make it the primary of its shard.", []string{"vtctldclient TabletExternallyReparented ALIAS"}},
+		{"Start the tablet-NAME.sh of each database above with your own flags added, and make it the primary of its shard.", []string{"vtctldclient TabletExternallyReparented ALIAS"}},
 		{"Apply the files. The rules replace any that Vitess has, so add yours to them.",
 			[]string{applyVSchema(homeVSchemaFile, v.HomeKeyspace), applyVSchema(vschemaFile, v.Keyspace), applyRules(rulesFile)}},
 		{"Have the tablets read their tables now, or vtgate refuses some queries until they do.", []string{reload + v.HomeKeyspace, reload + v.Keyspace}},

@@ -70,3 +70,15 @@ func TestOtherDatabasesAreNamed(t *testing.T) {
 		must.Get(MySQL(text))(t)
 	}
 }
+
+func TestTabletFlags(t *testing.T) {
+	for text, want := range map[string]string{
+		"mysql://admin:hunter2@db0/shop":              "--db-host=db0 --db-port=3306",
+		"admin:hunter2@tcp([::1]:3307)/shop?tls=true": "--db-host=::1 --db-port=3307 --db-ssl-mode=verify_identity",
+		"mysql://db0/shop?ssl-mode=VERIFY_CA":         "--db-host=db0 --db-port=3306 --db-ssl-mode=verify_ca",
+		"mysql://db0/shop?ssl-mode=REQUIRED":          "--db-host=db0 --db-port=3306 --db-ssl-mode=required",
+		"admin@unix(/run/shop.sock)/shop":             "--db-socket=/run/shop.sock",
+	} {
+		must.Equal(t, strings.Join(must.Get(TabletFlags(text))(t), " "), want)
+	}
+}
