@@ -142,7 +142,7 @@ func (in *installation) connect(ctx context.Context, tx *gorm.DB, c *config) (st
 	return store, adopted.CheckKeys(tx)
 }
 
-// meetVitess finds out whether the database is a keyspace of Vitess, and returns it if its shards were the router's.
+// meetVitess finds out whether the database is a keyspace of Vitess, and returns it if its databases were the router's.
 func (in *installation) meetVitess(ctx context.Context, tx *gorm.DB, c *config) (*vitess.Adopted, error) {
 	pool, err := tx.DB()
 	if err != nil || tx.Name() != "mysql" || !in.tables.Asks {
@@ -151,7 +151,7 @@ func (in *installation) meetVitess(ctx context.Context, tx *gorm.DB, c *config) 
 	switch in.keyspace, err = vtgate.Inspect(ctx, pool); {
 	case err != nil:
 		return nil, fmt.Errorf("gormflake: %w", err)
-	case in.keyspace == nil || !in.keyspace.Sharded:
+	case in.keyspace == nil, c.sharded() && !in.keyspace.Sharded:
 		return nil, nil
 	case c.sharded():
 		return nil, fmt.Errorf("gormflake: the database is the sharded keyspace %s, whose rows vtgate places: leave out WithDatabases, WithShards and WithCluster", in.keyspace.Name)

@@ -138,6 +138,9 @@ func TestPlainPluginOnAdoptedShards(t *testing.T) {
 		other := must.Get(sqlstore.New(home, sqlstore.WithTable("other_nodes")))(t)
 		must.Be(t, must.Err(start(nil, gormflake.WithStore(other))), gormflake.ErrPlacementMismatch, "this process leases from")
 		must.Be(t, must.Err(start(nil, gormflake.WithNode(3))), gormflake.ErrPlacementMismatch, "has a fixed node")
+		atHome := map[string]string{askServer: "SELECT '8.4.0-Vitess', '', 'home'"}
+		must.Be(t, must.Err(start(atHome, gormflake.WithNode(3))), gormflake.ErrPlacementMismatch, "has a fixed node")
+		must.Be(t, must.Get(start(atHome))(t).Create(&Letter{UserID: 7}).Error, gormflake.ErrWrongShard, "keyspace app")
 		layout := snowflake.Default()
 		layout.Epoch = layout.Epoch.AddDate(-1, 0, 0)
 		must.Be(t, must.Err(start(nil, gormflake.WithLayout(layout))), gormflake.ErrPlacementMismatch, "layout")

@@ -73,7 +73,7 @@ func (in *installation) rowHolders(ctx context.Context, tx *gorm.DB) ([]*cluster
 				return nil, fmt.Errorf("a shard of Vitess is one key range, and the database %s has %d: first move the rows with gormflake reshard, to 2, 4, 8 or more databases", d.Name, len(ranges))
 			}
 		}
-		entry, err := s.Home.On(nil).ReadEntry(ctx, placement.VitessEntry, false)
+		entry, err := s.Home.On(nil).ReadEntry(ctx, placement.VitessEntry, false) // the snapshot may be older
 		if entry != "" {
 			return nil, errHandedOver
 		}
@@ -105,29 +105,13 @@ func (in *installation) forVitess(ctx context.Context, holders []*cluster.Databa
 	if t.Broadcast {
 		return described, nil
 	}
-	var recorded *placement.Table
+	var indexes []*placement.Unique
 	if in.router != nil {
 		tables := in.router.Snapshot().Tables
-		recorded, _ = tables.Named(t.Name)
-		described.Unique = tables.ForVitess(t).Unique
-	}
-	addUnique := func(columns []string) {
-		if !slices.ContainsFunc(described.Unique, func(known []string) bool {
-			return len(known) == len(columns) && !slices.ContainsFunc(known, func(name string) bool { return !dbschema.HasName(columns, name) })
-		}) {
-			described.Unique = append(described.Unique, columns)
+		indexes = slices.Clone(tables.Global(t))
+		if recorded, _ := tables.Named(t.Name); recorded != nil && !recorded.Pending {
+			holders = nil
 		}
-	}
-	for _, index := range in.plans.UniqueIndexes(s) {
-		if t.Confines(index.Columns) || t.Rules.GivesUp(index) {
-			continue
-		} else if index.Partial {
-			return described, placement.UnfitIndexError{Table: t.Name, Index: index.Name, Why: "has an expression or a prefix, which no vindex can look up"}
-		}
-		addUnique(index.Columns)
-	}
-	if recorded != nil && !recorded.Pending {
-		return described, nil
 	}
 	for _, d := range holders {
 		shape, err := unique.ReadShape(ctx, d.Pool, d.Dialect, t)
@@ -136,18 +120,35 @@ func (in *installation) forVitess(ctx context.Context, holders []*cluster.Databa
 		} else if len(shape.Columns) == 0 {
 			continue
 		}
-		wanted, unfit := shape.Judge(t.Rules, nil)
+		stored, unfit := shape.Judge(t.Rules, nil)
 		if unfit != nil {
 			return described, unfit[0]
 		}
-		for _, u := range wanted {
-			addUnique(u.Names())
-		}
+		indexes = append(indexes, unique.Unrecorded(stored, indexes)...)
 		if byKey, err := in.needsShardKey(ctx, d, t); err != nil {
 			return described, err
 		} else if byKey {
 			described.Column = t.Key.Name
 		}
+	}
+	for _, index := range in.plans.UniqueIndexes(s) {
+		if t.Confines(index.Columns) || t.Rules.GivesUp(index) || slices.ContainsFunc(indexes, func(u *placement.Unique) bool { return u.IsOn(index.Columns) }) {
+			continue
+		} else if index.Partial {
+			return described, placement.UnfitIndexError{Table: t.Name, Index: index.Name, Why: "has an expression or a prefix, which no vindex can look up"}
+		}
+		declared := &placement.Unique{Table: t.Name, Index: index.Name}
+		for _, name := range index.Columns {
+			f := s.FieldsByDBName[name]
+			declared.Columns = append(declared.Columns, dbschema.Column{Name: name, Nullable: !f.NotNull && !f.PrimaryKey})
+		}
+		indexes = append(indexes, declared)
+	}
+	for _, u := range indexes {
+		if err := u.CheckVindex(); err != nil {
+			return described, err
+		}
+		described.Unique = append(described.Unique, u.Names())
 	}
 	return described, nil
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/unique"
-	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/vschema"
 )
 
@@ -97,11 +96,8 @@ func describeUnsplit(ctx context.Context, pool *sql.DB) (described []vschema.Tab
 		}
 		table := vschema.Table{Name: t.Name, Column: t.VindexColumn(), Reference: t.Broadcast}
 		for _, u := range wanted {
-			if u.Nulls != nil {
-				return nil, placement.UnfitIndexError{Table: t.Name, Index: u.Index, Why: "leaves rows out, which no vindex can"}
-			}
-			if at := slices.IndexFunc(u.Columns[1:], func(c schema.Column) bool { return c.Nullable }); at >= 0 {
-				return nil, placement.UnfitIndexError{Table: t.Name, Index: u.Index, Why: "allows NULL in " + u.Columns[1+at].Name + ", and Vitess would miss such rows in a query by " + u.Columns[0].Name}
+			if err := u.CheckVindex(); err != nil {
+				return nil, err
 			}
 			table.Unique = append(table.Unique, u.Names())
 		}

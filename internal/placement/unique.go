@@ -97,6 +97,20 @@ func (e UnfitIndexError) Error() string {
 // Unwrap makes it a kind of ErrCannotEnforce.
 func (UnfitIndexError) Unwrap() error { return ErrCannotEnforce }
 
+// CheckVindex refuses an index by which Vitess would miss rows. One that has a NULL gets no entry in the lookup table, and a
+// query is routed by the first column alone.
+func (u *Unique) CheckVindex() error {
+	if u.Nulls != nil {
+		return UnfitIndexError{u.Table, u.Index, "leaves rows out, which no vindex can"}
+	}
+	for _, c := range u.Columns[1:] {
+		if c.Nullable {
+			return UnfitIndexError{u.Table, u.Index, "allows NULL in " + c.Name + ", and Vitess would miss such rows in a query by " + u.Columns[0].Name}
+		}
+	}
+	return nil
+}
+
 // NewUnique returns an index as it would be recorded, or why it cannot hold across databases.
 func NewUnique(d db.Dialect, table string, found schema.Table, index schema.Index) (u *Unique, why string) {
 	nulls, plain := index.NullColumns(d)

@@ -71,14 +71,20 @@ func (a *AbsentShards) CheckModel(s *schema.Schema) error {
 	return a.checkRead(t)
 }
 
-const startedWithout = "and this process was started without the shards: give it gormflake.WithDatabases or gormflake.WithShards"
+// startedWithout ends each refusal with its cause and its remedy.
+func (a *AbsentShards) startedWithout() string {
+	if v := a.home.Tables.Vitess; v.Stage != "" {
+		return "and this process is not connected to vtgate's keyspace " + v.Keyspace + ": name that in its DSN"
+	}
+	return "and this process was started without the shards: give it gormflake.WithDatabases or gormflake.WithShards"
+}
 
 // checkRead is CheckModel for a table, which is nil for one of the home database.
 func (a *AbsentShards) checkRead(t *placement.Table) error {
 	if t == nil || t.Broadcast || a.home.Own == placement.EverySlot {
 		return nil
 	}
-	return fmt.Errorf("%w: some or all rows of %s are in other databases, %s", cluster.ErrMismatch, t.Name, startedWithout)
+	return fmt.Errorf("%w: some or all rows of %s are in other databases, %s", cluster.ErrMismatch, t.Name, a.startedWithout())
 }
 
 // hasRowsOf reports whether a query's keys limit it to the database's own slots.
@@ -93,7 +99,7 @@ func (a *AbsentShards) checkPrograms(ctx context.Context, conn db.Conn, p *plan.
 	asking := session.Statement{Session: &session.Session{Foreign: conn}, Plan: p}
 	programs, err := d.Programs(p.Programs, func(query string, args []any) ([][]string, error) { return asking.AskCatalog(ctx, d, query, args) })
 	if why := p.PartOf(programs, a.home.Own.Len() > 0); why != "" {
-		return fmt.Errorf("%w: %s, %s", cluster.ErrMismatch, why, startedWithout)
+		return fmt.Errorf("%w: %s, %s", cluster.ErrMismatch, why, a.startedWithout())
 	}
 	return err
 }
@@ -109,7 +115,7 @@ func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn db.
 	case p.Table != nil:
 		t = p.Table
 	case p.Refusal != nil && p.Broadcast == nil:
-		return fmt.Errorf("%w: the statement may be about a sharded table, %s", cluster.ErrMismatch, startedWithout)
+		return fmt.Errorf("%w: the statement may be about a sharded table, %s", cluster.ErrMismatch, a.startedWithout())
 	case p.Copies != nil:
 		t = p.Copies[0]
 	case s != nil && stmt.Table == s.Table && stmt.TableExpr == nil && (p.Writes && !other || slices.Contains(p.UnknownTables, strings.ToLower(s.Table))):
@@ -122,5 +128,5 @@ func (a *AbsentShards) check(ctx context.Context, stmt *gorm.Statement, conn db.
 	if t.Broadcast {
 		kind = "copied to the shards"
 	}
-	return fmt.Errorf("%w (%w): %s is %s, %s", plan.ErrWrongShard, cluster.ErrMismatch, t.Name, kind, startedWithout)
+	return fmt.Errorf("%w (%w): %s is %s, %s", plan.ErrWrongShard, cluster.ErrMismatch, t.Name, kind, a.startedWithout())
 }

@@ -18,6 +18,17 @@ import (
 	"github.com/gormflake/gormflake/sqltype"
 )
 
+// VitessMember is a Member whose seat cannot be NULL.
+type VitessMember struct {
+	ID    sqltype.ID `gormflake:"shard"`
+	Email string     `gorm:"size:50;uniqueIndex"`
+	Team  *int       `gorm:"uniqueIndex:seat"`
+	Seat  string     `gorm:"size:10;uniqueIndex:seat;not null"`
+	Note  string
+}
+
+func (VitessMember) TableName() string { return "members" }
+
 // scripts/test-vitess runs this to get its VSchema.
 func TestVSchema(t *testing.T) {
 	db := gormtest.Open(t, testdb.Memory.New(t), gorm.Config{})
@@ -32,7 +43,8 @@ func TestVSchema(t *testing.T) {
 	must.Equal(t, fmt.Sprint(parsed.Tables), "map[items:{[{id reverse_bits}]} "+
 		"orders:{[{id reverse_bits}]} user_tags:{[{user_id reverse_bits}]} users:{[{id reverse_bits}]}]")
 
-	text = must.Get(gormflake.VSchema(db, append(models, &Member{}, &Plan{}, &Reader{})...))(t)
+	must.Be(t, must.Err(gormflake.VSchema(db, &Member{})), gormflake.ErrCannotEnforce, "allows NULL in seat")
+	text = must.Get(gormflake.VSchema(db, append(models, &VitessMember{}, &Plan{}, &Reader{})...))(t)
 	must.Contain(t, strings.Join(strings.Fields(string(text)), ""), `"plans":{"type":"reference","source":"home.plans"}`,
 		`"members_email_lookup":{"type":"consistent_lookup_unique","params":{"from":"email","ignore_nulls":"true","table":"home.members_email_lookup","to":"keyspace_id"},"owner":"members"}`,
 		`{"columns":["team","seat"],"name":"members_team_seat_lookup"}`)
@@ -113,20 +125,23 @@ func TestVitessKeepsValuesUnique(t *testing.T) {
 	testdb.Exec(t, keyspace("home").Open(t),
 		"CREATE TABLE members_email_lookup (email VARCHAR(50) PRIMARY KEY, keyspace_id VARBINARY(128))",
 		"CREATE TABLE members_team_seat_lookup (team BIGINT, seat VARCHAR(10), keyspace_id VARBINARY(128), PRIMARY KEY (team, seat))")
-	c := &cluster{T: t, db: openVitess(t, keyspace("app"), &Member{})}
-	must.OK(t, errors.Join(c.join(1, "one"), c.join(2, "two")))
-	must.Be(t, c.join(3, "ONE"), gorm.ErrDuplicatedKey)
-	must.OK(t, c.db.Clauses(clause.OnConflict{DoNothing: true}).Create(&[]Member{{ID: base + 3, Email: "one"}, {ID: base + 4, Email: "four"}}).Error)
+	db := openVitess(t, keyspace("app"), &VitessMember{})
+	join := func(n sqltype.ID, email string) error {
+		return db.Create(&VitessMember{ID: base + n, Email: email}).Error
+	}
+	must.OK(t, errors.Join(join(1, "one"), join(2, "two")))
+	must.Be(t, join(3, "ONE"), gorm.ErrDuplicatedKey)
+	must.OK(t, db.Clauses(clause.OnConflict{DoNothing: true}).Create(&[]VitessMember{{ID: base + 3, Email: "one"}, {ID: base + 4, Email: "four"}}).Error)
 
-	var m Member
-	must.OK(t, c.db.Take(&m, "email = ?", "two").Error)
-	m.Email, m.Team, m.Seat = "three", pointerTo(1), pointerTo("a")
-	must.OK(t, c.db.Save(&m).Error)
-	must.OK(t, c.db.Create(&Member{ID: base + 5, Email: "two", Team: pointerTo(1), Seat: pointerTo("b")}).Error)
-	must.Be(t, c.db.Create(&Member{ID: base + 7, Email: "seven", Team: pointerTo(1), Seat: pointerTo("a")}).Error, gorm.ErrDuplicatedKey)
-	must.Equal(t, testdb.Column[string](t, gormtest.Pool(t, c.db), "SELECT email FROM members WHERE team = 1 ORDER BY email"), []string{"three", "two"})
-	must.Equal(t, testdb.Value[int](t, gormtest.Pool(t, c.db), "SELECT COUNT(*) FROM members"), 4)
-	must.Contain(t, testdb.Value[string](t, gormtest.Pool(t, c.db), "VEXPLAIN PLAN SELECT id FROM members WHERE email = 'two'"), "EqualUnique", "members_email_lookup")
+	var m VitessMember
+	must.OK(t, db.Take(&m, "email = ?", "two").Error)
+	m.Email, m.Team, m.Seat = "three", pointerTo(1), "a"
+	must.OK(t, db.Save(&m).Error)
+	must.OK(t, db.Create(&VitessMember{ID: base + 5, Email: "two", Team: pointerTo(1), Seat: "b"}).Error)
+	must.Be(t, db.Create(&VitessMember{ID: base + 7, Email: "seven", Team: pointerTo(1), Seat: "a"}).Error, gorm.ErrDuplicatedKey)
+	must.Equal(t, testdb.Column[string](t, gormtest.Pool(t, db), "SELECT email FROM members WHERE team = 1 ORDER BY email"), []string{"three", "two"})
+	must.Equal(t, testdb.Value[int](t, gormtest.Pool(t, db), "SELECT COUNT(*) FROM members"), 4)
+	must.Contain(t, testdb.Value[string](t, gormtest.Pool(t, db), "VEXPLAIN PLAN SELECT id FROM members WHERE email = 'two'"), "EqualUnique", "members_email_lookup")
 }
 
 func TestVitessJoinsReferenceTables(t *testing.T) {

@@ -21,7 +21,7 @@ const (
 	applyFiles  = "Give Vitess the VSchemas and routing rules that gormflake vitess has written"
 )
 
-// Adopted is a keyspace whose shards were the router's, or still are.
+// Adopted is a keyspace whose databases were the router's, or still are.
 type Adopted struct {
 	keyspace *vtgate.Keyspace
 	pool     *sql.DB
@@ -32,14 +32,19 @@ type Adopted struct {
 	tables   *placement.Tables
 }
 
-// Adopt reads the record of a sharded keyspace, and checks Vitess's configuration and the layout against it. It returns nil
-// if no router has used the shards.
-func Adopt(ctx context.Context, pool *sql.DB, k *vtgate.Keyspace, layout snowflake.Layout) (*Adopted, error) {
-	home, err := k.Home(ctx)
-	if home == "" {
+// Adopt reads a keyspace's record, and checks Vitess's configuration and the layout against it. It returns nil if the keyspace
+// has not come from a router.
+func Adopt(ctx context.Context, pool *sql.DB, k *vtgate.Keyspace, layout snowflake.Layout) (a *Adopted, err error) {
+	a = &Adopted{keyspace: k, pool: pool}
+	if !k.Sharded { // it may be the home keyspace, whose tables get IDs too
+		if entry, _ := a.record().ReadEntry(ctx, placement.VitessEntry, false); entry == "" { // most have no record
+			return nil, nil
+		}
+		return a, mismatch(a.read(ctx, layout))
+	}
+	if a.home, err = k.Home(ctx); a.home == "" {
 		return nil, mismatch(err)
 	}
-	a := &Adopted{keyspace: k, pool: pool, home: home}
 	if err := a.checkRoutes(ctx, placement.TableName, LeaseTable); err != nil {
 		return nil, mismatch(err)
 	}
