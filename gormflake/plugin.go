@@ -151,6 +151,8 @@ func (in *installation) meetVitess(ctx context.Context, tx *gorm.DB, c *config) 
 	switch in.keyspace, err = vtgate.Inspect(ctx, pool); {
 	case err != nil:
 		return nil, fmt.Errorf("gormflake: %w", err)
+	case in.keyspace == nil && !c.sharded():
+		return nil, vitess.RefuseShard(ctx, pool)
 	case in.keyspace == nil, c.sharded() && !in.keyspace.Sharded:
 		return nil, nil
 	case c.sharded():

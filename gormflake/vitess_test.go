@@ -188,6 +188,9 @@ func TestPlainPluginOnAdoptedShards(t *testing.T) {
 		must.Be(t, db.Create(&Parcel{UserID: &user}).Error, gormflake.ErrWrongShard, "shard -01 has only part of a slot")
 		must.OK(t, db.Create(&Letter{UserID: user}).Error)
 	})
+
+	testdb.Exec(t, home, `UPDATE gormflake_placement SET body = REPLACE(body, '"database":-1', '"database":1')`)
+	must.Be(t, gormtest.Open(t, database, gorm.Config{}).Use(gormflake.Plugin), gormflake.ErrPlacementMismatch, "is a shard")
 }
 
 func TestVSchemaGoesByTheStoredTables(t *testing.T) {

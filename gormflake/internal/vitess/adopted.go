@@ -37,7 +37,7 @@ type Adopted struct {
 func Adopt(ctx context.Context, pool *sql.DB, k *vtgate.Keyspace, layout snowflake.Layout) (a *Adopted, err error) {
 	a = &Adopted{keyspace: k, pool: pool}
 	if !k.Sharded { // it may be the home keyspace, whose tables get IDs too
-		if entry, _ := a.record().ReadEntry(ctx, placement.VitessEntry, false); entry == "" { // most have no record
+		if entry, _ := recordOf(a.pool).ReadEntry(ctx, placement.VitessEntry, false); entry == "" { // most have no record
 			return nil, nil
 		}
 		return a, mismatch(a.read(ctx, layout))
@@ -57,6 +57,16 @@ func Adopt(ctx context.Context, pool *sql.DB, k *vtgate.Keyspace, layout snowfla
 	return a, mismatch(a.checkTables(ctx))
 }
 
+// RefuseShard refuses a MySQL database that is a shard of a prepared cluster. A plugin would make a second lease table there.
+func RefuseShard(ctx context.Context, pool *sql.DB) error {
+	entries, _ := recordOf(pool).Read(ctx) // most databases have no record
+	handover, _ := entries.Vitess()
+	if record, err := entries.Record(); err == nil && handover.Stage != "" && record.SlotsOf(record.Database).Len() > 0 {
+		return fmt.Errorf("%w: the database is a shard that has been prepared for Vitess: connect to vtgate's keyspace %s", cluster.ErrMismatch, handover.Keyspace)
+	}
+	return nil
+}
+
 // mismatch gives a refusal the router's error. A fault on the way to vtgate says nothing about the record.
 func mismatch(err error) error {
 	if err == nil {
@@ -67,13 +77,13 @@ func mismatch(err error) error {
 	return fmt.Errorf("%w: %w", cluster.ErrMismatch, err)
 }
 
-// record reaches the home database's record by its routing rule.
-func (a *Adopted) record() cluster.Access {
-	return (&cluster.Database{Name: placement.HomeName, Index: placement.Home, Pool: a.pool, Dialect: db.MySQL}).On(nil)
+// recordOf reaches a pool's record. In the sharded keyspace a routing rule makes that the home database's.
+func recordOf(pool *sql.DB) cluster.Access {
+	return (&cluster.Database{Name: placement.HomeName, Index: placement.Home, Pool: pool, Dialect: db.MySQL}).On(nil)
 }
 
 func (a *Adopted) read(ctx context.Context, layout snowflake.Layout) (err error) {
-	if a.entries, err = a.record().Read(ctx); err != nil {
+	if a.entries, err = recordOf(a.pool).Read(ctx); err != nil {
 		return err
 	}
 	if a.handover, err = a.entries.Vitess(); err != nil {
@@ -151,9 +161,9 @@ func checkVindexes(t *placement.Table, claimed []*placement.Unique, vindexes []v
 func (a *Adopted) CheckStore(ctx context.Context, store string) error {
 	recorded := a.entries[placement.StoreEntry]
 	if recorded == "" && store != "" {
-		err := a.record().Put(ctx, placement.StoreEntry, "", store)
+		err := recordOf(a.pool).Put(ctx, placement.StoreEntry, "", store)
 		if err == nil {
-			recorded, err = a.record().ReadEntry(ctx, placement.StoreEntry, false)
+			recorded, err = recordOf(a.pool).ReadEntry(ctx, placement.StoreEntry, false)
 		}
 		if err != nil {
 			return fmt.Errorf("gormflake: recording the lease store: %w", err)
