@@ -13,6 +13,9 @@ func FormatOf(name string) int {
 	return Format
 }
 
+// KeyspaceIDColumn is in each table of claims from the start of a handover, which makes that the table of a lookup vindex.
+const KeyspaceIDColumn = "keyspace_id"
+
 // The stages of a handover to Vitess.
 const (
 	// Prepared is the stage in which routers and vtgate both write.

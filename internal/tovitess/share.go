@@ -26,7 +26,10 @@ func Share(ctx context.Context, k cluster.Keeper, v placement.Vitess, patience a
 	if err := refuseObstacles(CheckSharing(ctx, k, v)); err != nil {
 		return err
 	}
-	// From here on routers change no table's entry, and wait for Vitess's rows.
+	if err := s.addColumns(ctx, k.Snapshot().Tables); err != nil {
+		return err
+	}
+	// From here on routers change no table's entry, write keyspace IDs, and wait for Vitess's rows.
 	v.Stage = placement.Prepared
 	if err := k.Home().SetEntry(ctx, placement.VitessEntry, placement.Encode(v)); err != nil {
 		return s.home.Blame(err)
@@ -43,6 +46,9 @@ func Share(ctx context.Context, k cluster.Keeper, v placement.Vitess, patience a
 	}
 
 	snapshot := k.Snapshot()
+	if err := s.addColumns(ctx, snapshot.Tables); err != nil {
+		return err
+	}
 	for _, d := range s.all() {
 		if err := s.shareDatabase(ctx, d, snapshot, v.Account); err != nil {
 			return err
@@ -104,9 +110,6 @@ func (s *sites) shareDatabase(ctx context.Context, d site, snapshot *cluster.Sna
 		return s.setTriggers(ctx, d, ownDefiner, want...)
 	}
 	for _, l := range s.lookupTables(snapshot.Tables) {
-		if err := l.alterIf(ctx, keyspaceIDColumn, false, "ADD "+keyspaceIDColumn+" VARBINARY(128) NOT NULL DEFAULT '', "+eachOwn("ALTER %s SET DEFAULT 0")); err != nil {
-			return err
-		}
 		want = append(want, claimTriggers(l.index)...)
 	}
 	return s.setTriggers(ctx, d, ownDefiner, want...)
@@ -148,13 +151,16 @@ func Unshare(ctx context.Context, k cluster.Keeper, patience admin.Patience) err
 			return err
 		}
 	}
-	for _, l := range s.lookupTables(tables) {
-		if err := l.alterIf(ctx, keyspaceIDColumn, true, "DROP "+keyspaceIDColumn+", "+eachOwn("ALTER %s DROP DEFAULT")); err != nil {
-			return err
-		}
-	}
 	if err := k.Home().DeleteEntry(ctx, placement.VitessEntry); err != nil {
 		return s.home.Blame(err)
 	}
-	return k.Publish(ctx)
+	if err := k.Publish(ctx); err != nil { // no router names the column after that
+		return err
+	}
+	for _, l := range s.lookupTables(tables) {
+		if err := l.alterIf(ctx, placement.KeyspaceIDColumn, true, "DROP "+placement.KeyspaceIDColumn+", "+eachOwn("ALTER %s DROP DEFAULT")); err != nil {
+			return err
+		}
+	}
+	return nil
 }

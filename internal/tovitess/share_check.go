@@ -54,7 +54,7 @@ func indexObstacle(u *placement.Unique, reserved []string) string {
 	}
 	for i, c := range u.Columns {
 		switch {
-		case !plainColumn.MatchString(c.Name) || schema.HasName(reserved, c.Name) || strings.EqualFold(c.Name, keyspaceIDColumn):
+		case !plainColumn.MatchString(c.Name) || schema.HasName(reserved, c.Name) || strings.EqualFold(c.Name, placement.KeyspaceIDColumn):
 			return "has the column " + c.Name + ", whose name Vitess cannot use in a lookup table. Rename the column"
 		case i > 0 && c.Nullable: // a row with a NULL has no entry
 			return fmt.Sprintf("allows NULL in %s. Vitess would look rows up by %s alone, and miss those. Make %[1]s NOT NULL, and run gormflake verify --repair", c.Name, u.Columns[0].Name)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/bits"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/gormflake/gormflake/internal/rowcopy"
 	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 // This file makes a table of claims what Vitess would have written: every entry has its row's whole keyspace ID, and none is without
@@ -23,10 +23,7 @@ import (
 // It keeps to the order of both kinds of writer: lock the entry, then read the row with a lock. It waits for neither, so it is in
 // no deadlock.
 
-const (
-	keyspaceIDColumn = "keyspace_id"
-	entriesAtOnce    = 100
-)
+const entriesAtOnce = 100
 
 // A lookupTable is a unique index's table of claims.
 type lookupTable struct {
@@ -44,15 +41,10 @@ func (s *sites) lookupTables(tables *placement.Tables) (all []lookupTable) {
 	return all
 }
 
-func (l lookupTable) has(ctx context.Context, column string) (bool, error) {
-	found, err := schema.ReadTable(ctx, l.home.conn, db.MySQL, l.index.Claims)
-	return found.Column(column) != nil, l.home.Blame(err)
-}
-
 // alterIf changes the table if it has a column, or if it lacks it.
 func (l lookupTable) alterIf(ctx context.Context, column string, present bool, changes string) error {
-	if has, err := l.has(ctx, column); err != nil || has != present {
-		return err
+	if found, err := schema.ReadTable(ctx, l.home.conn, db.MySQL, l.index.Claims); err != nil || (found.Column(column) != nil) != present {
+		return l.home.Blame(err)
 	}
 	return l.change(ctx, l.home, l.index.Claims, "ALTER TABLE "+l.index.Claims+" "+changes)
 }
@@ -62,6 +54,22 @@ func eachOwn(format string) string {
 	return fmt.Sprintf(format+", "+format+", "+format, placement.SlotColumn, placement.TokenColumn, placement.MarkColumn)
 }
 
+// addColumns lets Vitess insert entries.
+func (s *sites) addColumns(ctx context.Context, tables *placement.Tables) error {
+	for _, l := range s.lookupTables(tables) {
+		if err := l.alterIf(ctx, placement.KeyspaceIDColumn, false, "ADD "+placement.KeyspaceIDColumn+" VARBINARY(128) NOT NULL DEFAULT '', "+eachOwn("ALTER %s SET DEFAULT 0")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isKept reports whether the table has its triggers among some. Without them its slots and keyspace IDs may disagree.
+func (l lookupTable) isKept(triggers map[string][]string) bool {
+	return len(triggers[l.index.Claims]) >= len(claimTriggers(l.index))
+}
+
+// makeExact goes by the slots, and so needs the triggers.
 func (l lookupTable) makeExact(ctx context.Context) error {
 	walk := rowcopy.Walk{Dialect: db.MySQL, Table: l.index.Claims, Columns: l.index.Columns, Size: entriesAtOnce}
 	err := walk.Values(ctx, l.home.conn, "0", "1 = 1", func(rows [][]string) error {
@@ -110,7 +118,7 @@ func selectEach(values []string, columns, table string) string {
 }
 
 func (l lookupTable) mend(ctx context.Context, values []string) error {
-	entries, err := db.Texts(ctx, l.home.conn, selectEach(values, "HEX("+keyspaceIDColumn+"), "+placement.SlotColumn, l.index.Claims)+" FOR UPDATE NOWAIT")
+	entries, err := db.Texts(ctx, l.home.conn, selectEach(values, "HEX("+placement.KeyspaceIDColumn+"), "+placement.SlotColumn, l.index.Claims)+" FOR UPDATE NOWAIT")
 	if err != nil {
 		return l.home.Blame(err)
 	}
@@ -118,11 +126,7 @@ func (l lookupTable) mend(ctx context.Context, values []string) error {
 	for _, entry := range entries {
 		position, _ := strconv.Atoi(entry[0]) // all three are numbers
 		slot, _ := strconv.Atoi(entry[2])
-		if entry[1] != "" { // the slot is not kept up once the triggers are gone
-			first, _ := strconv.ParseUint(entry[1][:2], 16, 8)
-			slot = int(bits.Reverse8(uint8(first)))
-		}
-		owner := l.record.Owners[slot&(shard.Slots-1)]
+		owner := l.record.Owners[shard.Slot(sqltype.ID(slot))]
 		byShard[owner], stored[values[position]] = append(byShard[owner], values[position]), entry[1]
 	}
 	var stale, wrong []string
@@ -145,7 +149,7 @@ func (l lookupTable) mend(ctx context.Context, values []string) error {
 		err = l.home.conn.Exec(ctx, "DELETE FROM "+l.index.Claims+" WHERE "+strings.Join(stale, " OR "))
 	}
 	if err == nil && wrong != nil {
-		err = l.home.conn.Exec(ctx, fmt.Sprintf("UPDATE %s SET %s = CASE%s END WHERE %s", l.index.Claims, keyspaceIDColumn, &corrections, strings.Join(wrong, " OR ")))
+		err = l.home.conn.Exec(ctx, fmt.Sprintf("UPDATE %s SET %s = CASE%s END WHERE %s", l.index.Claims, placement.KeyspaceIDColumn, &corrections, strings.Join(wrong, " OR ")))
 	}
 	return l.home.Blame(err)
 }
@@ -160,11 +164,11 @@ func (l lookupTable) keyspaceIDs(ctx context.Context, index int, values []string
 	exact := make([]string, len(values))
 	for _, row := range rows {
 		position, _ := strconv.Atoi(row[0]) // it is a number
-		key, err := strconv.ParseUint(row[1], 10, 64)
-		if err != nil {
+		key, err := strconv.ParseInt(row[1], 10, 64)
+		if err != nil || key < 0 {
 			return nil, d.Blame(fmt.Errorf("a row has %q as its %s, by which Vitess cannot place it: change or delete that row", row[1], l.owner.VindexColumn()))
 		}
-		exact[position] = fmt.Sprintf("%016X", bits.Reverse64(key))
+		exact[position] = placement.WholeKeyspaceID(sqltype.ID(key))
 	}
 	return exact, d.Blame(err)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/twophase"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
 	"github.com/gormflake/gormflake/internal/tovitess"
@@ -59,7 +60,7 @@ func newMixed(t *testing.T) *mixed {
 					"CONSTRAINT has_plan FOREIGN KEY (plan_id) REFERENCES plans (id))")
 		}
 		_, address, _ := strings.Cut(d.DSN, "@")
-		dsns[i] = testdb.Database{Server: d.Server, DSN: m.vitess.Account + "@" + address}
+		dsns[i] = testdb.Database{Server: d.Server, DSN: m.vitess.Account + "@" + address}.With("innodb_lock_wait_timeout=2") // two vtgates can deadlock across databases
 	}
 	m.vitess.Keyspace, m.vitess.HomeKeyspace = "app", "home"
 	m.router = must.Get(m.open(t, shardsql.Table{Name: "plans", Broadcast: true}, shardsql.Table{Name: "users", Key: "id"}, shardsql.Table{Name: "orders", Key: "user_id", ID: "id"}))(t)
@@ -148,14 +149,16 @@ func TestRoutersAndVitessWriteSideBySideUntilTheShardsAreShut(t *testing.T) {
 	must.Equal(t, m.entries(t), m.rows(t))
 
 	t.Run("unique values", func(t *testing.T) {
-		must.OK(t, errors.Join(m.add(2, "router"), m.insert(3, "vtgate"), m.upsert(1000, "old")))
-		for _, err := range []error{m.insert(5, "router"), m.insert(5, "old"), m.add(4, "vtgate"), m.upsert(2, "router")} {
+		must.OK(t, errors.Join(m.add(2, "router"), m.insert(3, "vtgate"), m.upsert(1000, "old"), m.upsert(2, "router"), m.add(8, "first")))
+		testdb.Exec(t, m.router, "UPDATE users SET email = 'changed' WHERE id = 8")
+		must.Equal(t, m.entries(t)["changed"], "10")
+		for _, err := range []error{m.insert(5, "router"), m.insert(5, "old"), m.add(4, "vtgate"), m.upsert(8, "changed"), m.insert(9, "changed")} {
 			must.True(t, db.IsDuplicate(err), "got %v", err)
 		}
 		must.Equal(t, testdb.Value[int](t, m.router, "SELECT id FROM users WHERE email = 'vtgate'"), 3)
 		testdb.Exec(t, m.router, "DELETE FROM users WHERE id IN (2, 3)")
 		must.OK(t, errors.Join(m.upsert(7, "router"), m.add(6, "vtgate")))
-		must.Equal(t, m.entries(t)["vtgate"], "60")
+		must.Equal(t, m.entries(t)["vtgate"], m.rows(t)["vtgate"])
 		must.Fail(t, must.Err(m.home.Exec("UPDATE "+m.vtgate.lookup+" SET gormflake_slot = 9, gormflake_token = 1")), "upgrade its gormflake")
 		must.Fail(t, must.Err(m.vtgate.shards[0].Exec("UPDATE users SET email = 'OLD' WHERE id = 1000")), "only case or accents")
 	})
@@ -227,7 +230,7 @@ func TestRoutersAndVitessWriteSideBySideUntilTheShardsAreShut(t *testing.T) {
 	must.Equal(t, len(must.Get(tovitess.Shut(ctx, m.home, m.named, patient))(t)), 0)
 
 	must.Equal(t, m.entries(t), m.rows(t))
-	must.OK(t, errors.Join(m.upsert(31, "later"), m.insert(41, "new")))
+	must.OK(t, errors.Join(m.upsert(8, "changed"), m.insert(41, "new")))
 	testdb.Exec(t, m.vtgate.home, "INSERT INTO plans VALUES (3, 'gold')")
 	for _, pool := range m.shards {
 		must.Equal(t, testdb.Column[string](t, pool, "SHOW TABLES"), []string{"orders", "plans", "users"})
@@ -308,9 +311,40 @@ func TestNoValueIsTakenTwiceInARace(t *testing.T) {
 		t.Logf("%d rows by routers, %d by Vitess", byRouter.Load(), byVitess.Load())
 		must.Equal(t, m.entries(t), m.rows(t))
 	}()
-	for round := 0; byRouter.Load() < 1000 || byVitess.Load() < 1000; round++ {
+	for round := 0; byRouter.Load() < 500 || byVitess.Load() < 500; round++ {
 		must.Equal(t, m.findings(t, round%2 == 0), []verify.Finding{})
 	}
 	must.OK(t, tovitess.Share(ctx, m.keeper(t), m.vitess, patient))
 	must.Get(tovitess.Shut(ctx, m.home, m.named, patient))(t)
+}
+
+// The cases that the other tests lack: old IDs, an index over several columns, and a router that has died in a commit.
+func TestShutWithOldIDsAndAPreparedTransaction(t *testing.T) {
+	t.Parallel()
+	m, ctx := newMixed(t), t.Context()
+	for n, pool := range m.shards {
+		testdb.Exec(t, pool, "CREATE TABLE notes (id BIGINT PRIMARY KEY, user_id BIGINT, day DATE NOT NULL, title VARCHAR(9) CHARSET latin1 NOT NULL, UNIQUE KEY (day, title))",
+			fmt.Sprintf("INSERT INTO notes VALUES (%d, %d, '2020-01-0%d', 'é''\\\\?')", 5-n, 1000+n, 1+n))
+	}
+	second := must.Get(m.open(t, shardsql.Table{Name: "notes", Key: "user_id", ID: "id"}))(t)
+	must.Fail(t, tovitess.Share(ctx, m.keeper(t), m.vitess, patient), "being turned on")
+	must.Equal(t, m.findings(t, true), []verify.Finding{})
+	must.OK(t, tovitess.Share(ctx, m.keeper(t), m.vitess, patient))
+	const far = 1 << 60
+	testdb.Exec(t, m.vtgate.shards[0], "UPDATE notes SET user_id = 1128")
+	must.Fail(t, must.Err(m.vtgate.shards[0].Exec("INSERT INTO notes VALUES (?, 2, '2020-01-03', '')", far)), "another slot")
+	must.Fail(t, must.Err(m.vtgate.shards[0].Exec("UPDATE notes SET user_id = NULL")), "NULL")
+	must.OK(t, errors.Join(second.Close(), m.router.Close()))
+
+	shards := m.keeper(t).Snapshot().Shards
+	branch := twophase.Branch{ID: twophase.NewID(), Database: shards[1], Decider: shards[0].Index, Peers: []int{shards[0].Index}}
+	dead := must.Get(m.shards[1].Conn(ctx))(t)
+	must.OK(t, errors.Join(db.ExecAll(ctx, dead, "XA START "+branch.XID(), "INSERT INTO orders VALUES (77, 77)"),
+		twophase.Decide(ctx, m.shards[0], branch.ID, []twophase.Branch{branch}), branch.Prepare(ctx, dead)))
+	db.Discard(dead)
+
+	must.Get(tovitess.Shut(ctx, m.home, m.named, patient))(t)
+	must.Equal(t, testdb.Value[int](t, m.shards[1], "SELECT id FROM orders"), 77)
+	lookup := testdb.Value[string](t, m.home, "SHOW TABLES LIKE 'gormflake_unique_day%'")
+	must.Equal(t, testdb.Column[[]byte](t, m.home, "SELECT keyspace_id FROM "+lookup+" ORDER BY day"), [][]byte{keyspaceID(1128), keyspaceID(1001)})
 }

@@ -45,24 +45,25 @@ func inEach(columns []string, condition string) string {
 	return "(" + strings.Join(terms, " AND ") + ")"
 }
 
-// claimTriggers let a table of claims be the table of a lookup vindex too. A router writes the slot, and Vitess the keyspace ID.
-// Reversing the slot's bits gives the first byte of that, which is enough to find the shard.
+// claimTriggers let a table of claims be the table of a lookup vindex too. Vitess writes the keyspace ID and no token. A router
+// writes the slot, and the keyspace ID where it knows that. Reversing the slot's bits gives its first byte, which is enough to find the shard.
 func claimTriggers(u *placement.Unique) []trigger {
-	spell := strings.NewReplacer("{slot}", placement.SlotColumn, "{token}", placement.TokenColumn, "{mark}", placement.MarkColumn, "{ksid}", keyspaceIDColumn).Replace
+	spell := strings.NewReplacer("{slot}", placement.SlotColumn, "{token}", placement.TokenColumn, "{mark}", placement.MarkColumn, "{ksid}", placement.KeyspaceIDColumn).Replace
 	reversed := func(number string) string { return "CONV(REVERSE(LPAD(BIN(" + number + "), 8, '0')), 2, 10)" }
 	fromSlot := spell("SET NEW.{ksid} = CHAR(" + reversed("NEW.{slot}") + "); ")
 	fromKeyspaceID := spell("SET NEW.{slot} = " + reversed("ASCII(NEW.{ksid})") + " & 127, NEW.{token} = -1 - FLOOR(RAND() * 1e18); ")
 
 	// For INSERT IGNORE and upserts, vtgate drops a row without a word unless the entry has just its keyspace ID. A router's entry
-	// has not, and a router's DELETE leaves the entry behind. This error is not ignored, and makes vtgate look for the row itself.
+	// may not, and a router's DELETE leaves the entry behind. This error is not ignored, and makes vtgate look for the row itself.
 	// SELECT INTO takes no lock, which on a missing entry would make two writers deadlock.
 	onInsert := spell("DECLARE others INT; IF NEW.{ksid} = '' THEN ") + fromSlot +
-		spell("ELSE SELECT COUNT(*) INTO others FROM "+u.Claims+" c WHERE c.{ksid} <> NEW.{ksid} AND ") + inEach(u.Names(), "c.{} = NEW.{}") + "; " +
+		spell("ELSEIF NEW.{token} = 0 THEN SELECT COUNT(*) INTO others FROM "+u.Claims+" c WHERE c.{ksid} <> NEW.{ksid} AND ") + inEach(u.Names(), "c.{} = NEW.{}") + "; " +
 		"IF others > 0 THEN SIGNAL SQLSTATE '23000' SET MYSQL_ERRNO = 1062, MESSAGE_TEXT = " + db.MySQLString("Duplicate entry for key '"+u.Index+"'") + "; END IF; " +
 		fromKeyspaceID + spell("SET NEW.{mark} = (UNIX_TIMESTAMP() * 1000 << 21) + FLOOR(RAND() * 2e9); END IF;")
 
 	// A router that waits for Vitess's uncommitted rows has a negative token.
-	onUpdate := spell("IF NEW.{ksid} <> OLD.{ksid} THEN ") + fromKeyspaceID + spell("ELSEIF NEW.{slot} <> OLD.{slot} OR NEW.{ksid} = '' THEN ") +
+	onUpdate := spell("IF NEW.{ksid} <> OLD.{ksid} AND NEW.{token} = OLD.{token} THEN ") + fromKeyspaceID +
+		spell("ELSEIF NEW.{ksid} = '' OR NEW.{ksid} = OLD.{ksid} AND NEW.{slot} <> OLD.{slot} THEN ") +
 		failIf(spell("NEW.{slot} <> OLD.{slot} AND NEW.{token} > 0"), "this program cannot share unique values with Vitess: upgrade its gormflake") + fromSlot + "END IF;"
 	return []trigger{{u.Claims, "BEFORE INSERT", onInsert}, {u.Claims, "BEFORE UPDATE", onUpdate}}
 }

@@ -146,7 +146,7 @@ func (s *sites) recordFinished(ctx context.Context, tables *placement.Tables) er
 		return err
 	}
 	for _, l := range s.lookupTables(tables) {
-		if len(triggers[l.index.Claims]) < len(claimTriggers(l.index)) {
+		if !l.isKept(triggers) {
 			return errors.New("gormflake vitess prepare has stopped halfway: run it again")
 		}
 	}
@@ -211,14 +211,14 @@ func (s *sites) dropKeysToCopies(ctx context.Context, d site, tables *placement.
 // releaseHome leaves plain lookup tables, and lets Vitess write the broadcast tables.
 func (s *sites) releaseHome(ctx context.Context, tables *placement.Tables) error {
 	lookups := s.lookupTables(tables)
+	triggers, err := s.home.triggerNames(ctx)
 	for _, l := range lookups {
-		shared, err := l.has(ctx, placement.SlotColumn)
-		if err == nil && shared {
+		if err == nil && l.isKept(triggers) { // or else an earlier run has done it
 			err = l.makeExact(ctx)
 		}
-		if err != nil {
-			return err
-		}
+	}
+	if err != nil {
+		return err
 	}
 	if err := s.setTriggers(ctx, s.home, ownDefiner); err != nil {
 		return err

@@ -121,17 +121,30 @@ func (c ClaimSQL) Indexed() (more string) {
 }
 
 // A Stamp is what a claim has besides its value.
-type Stamp struct{ Slot, Token, Mark int64 }
+type Stamp struct {
+	Slot, Token, Mark int64
+	// KeyspaceID is that of the row, in hexadecimal. It is written only during a handover to Vitess, where it is known, and never read.
+	KeyspaceID string
+}
+
+func hasKeyspaceID(s Stamp) bool { return s.KeyspaceID != "" }
 
 // Insert returns the statement that makes claims. With tolerant it passes over those that exist, and affects as many rows as it has
 // only if there are none.
 func (c ClaimSQL) Insert(tuples []Tuple, stamps []Stamp, tolerant bool) (string, []any) {
 	d := c.dialect()
-	rows := make([]Fragment, len(tuples))
+	rows, columns, shared := make([]Fragment, len(tuples)), placement.SlotColumn+", "+placement.TokenColumn+", "+placement.MarkColumn, slices.ContainsFunc(stamps, hasKeyspaceID)
 	for i, t := range tuples {
-		rows[i] = Join(append(slices.Clip(t), Argument(stamps[i].Slot), Argument(stamps[i].Token), Argument(stamps[i].Mark))).In("({})")
+		values := append(slices.Clip(t), Argument(stamps[i].Slot), Argument(stamps[i].Token), Argument(stamps[i].Mark))
+		if shared {
+			values = append(values, SQL("X'"+stamps[i].KeyspaceID+"'"))
+		}
+		rows[i] = Join(values).In("({})")
 	}
-	start := fmt.Sprintf("INSERT INTO %s (%s, %s, %s, %s) VALUES ", c.Index.Claims, d.QuoteAll("", c.Index.Names()), placement.SlotColumn, placement.TokenColumn, placement.MarkColumn)
+	if shared {
+		columns += ", " + placement.KeyspaceIDColumn
+	}
+	start := fmt.Sprintf("INSERT INTO %s (%s, %s) VALUES ", c.Index.Claims, d.QuoteAll("", c.Index.Names()), columns)
 	var end string
 	if tolerant && d == db.MySQL { // INSERT IGNORE would take a shared lock, and two writers that both had it would deadlock
 		end = fmt.Sprintf(" ON DUPLICATE KEY UPDATE %s = %[1]s + 1", placement.TurnColumn)
@@ -147,13 +160,19 @@ func (c ClaimSQL) Restamp(tuples []Tuple, stamps []Stamp) (string, []any) {
 	if c.dialect() == db.Postgres { // which would take an argument in a CASE for text
 		token = "CAST({} AS bigint)"
 	}
-	var slots, tokens Fragment
+	var slots, tokens, keyspaceIDs Fragment
 	for i, t := range tuples {
 		when := c.equals(t).In(" WHEN {} THEN ")
 		slots = append(append(slots, when...), SQL(fmt.Sprint(stamps[i].Slot))...)
 		tokens = append(append(tokens, when...), Argument(stamps[i].Token).In(token)...)
+		if hasKeyspaceID(stamps[i]) {
+			keyspaceIDs = slices.Concat(keyspaceIDs, when, SQL("X'"+stamps[i].KeyspaceID+"'"))
+		}
 	}
-	return c.plan.Build(c.args, SQL("UPDATE "+c.Index.Claims+" SET "), slots.In(placement.SlotColumn+" = CASE{} END, "), tokens.In(placement.TokenColumn+" = CASE{} END WHERE "), joinBy(" OR ", c.eachEquals(tuples)))
+	if keyspaceIDs != nil {
+		keyspaceIDs = keyspaceIDs.In(placement.KeyspaceIDColumn + " = CASE{} ELSE " + placement.KeyspaceIDColumn + " END, ")
+	}
+	return c.plan.Build(c.args, SQL("UPDATE "+c.Index.Claims+" SET "), keyspaceIDs, slots.In(placement.SlotColumn+" = CASE{} END, "), tokens.In(placement.TokenColumn+" = CASE{} END WHERE "), joinBy(" OR ", c.eachEquals(tuples)))
 }
 
 // Delete returns the statement that removes claims.

@@ -43,6 +43,8 @@ type claim struct {
 	slot  int
 	// row is its place in an INSERT.
 	row int
+	// keyspaceID is that of a new row during a handover to Vitess, and otherwise "".
+	keyspaceID string
 
 	outcome outcome
 	mark    int64
@@ -131,7 +133,7 @@ func (c *claimant) insert(ctx context.Context, claims []*claim) (allNew bool, er
 	stamps := make([]plan.Stamp, len(claims))
 	for i, one := range claims {
 		one.mark = first + int64(i)
-		stamps[i] = plan.Stamp{Slot: int64(one.slot), Token: c.token, Mark: one.mark}
+		stamps[i] = plan.Stamp{Slot: int64(one.slot), Token: c.token, Mark: one.mark, KeyspaceID: one.keyspaceID}
 	}
 	text, args := c.sql.Insert(tuplesOf(claims), stamps, true)
 	err = c.atHome(ctx, func(ctx context.Context, conn session.Conn) error {
@@ -195,6 +197,9 @@ func (c *claimant) decide(one *claim, s *storedClaim) {
 			s.Slot, s.Token, s.changed = int64(s.holders.Lowest()), 0, true
 		}
 	case s.Token != c.token, s.holders.Has(one.slot) && s.Slot != int64(one.slot):
+		if s.Slot != int64(one.slot) { // within the slot, another row may still have the value
+			s.KeyspaceID = one.keyspaceID
+		}
 		s.Slot, s.Token, s.changed = int64(one.slot), c.token, true
 	case s.Slot != int64(one.slot):
 		one.outcome = repeated

@@ -77,7 +77,13 @@ func (c *claimant) lookIn(ctx context.Context, d *cluster.Database, claims []*st
 				return err
 			}
 		}
-		text, args := c.readRows(claims, c.shared && !joined) // a lock here could wait for the transaction's own
+		text, args := c.readRows(claims, false)
+		if err := found.Read(tx.QueryContext(ctx, text, args...)); err != nil || !c.shared || joined || len(found.Rows) >= len(claims) {
+			return err
+		}
+		// Vitess may be between its two commits. The lock comes second, since a writer that is deleting a row waits for its claim.
+		found = session.Answer{}
+		text, args = c.readRows(claims, true)
 		return found.Read(tx.QueryContext(ctx, text, args...))
 	})
 	noteHolders(claims, found.Rows)

@@ -10,6 +10,7 @@ import (
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/router/session"
 	"github.com/gormflake/gormflake/internal/router/txn"
+	"github.com/gormflake/gormflake/shard"
 )
 
 // A RowVisit does an INSERT's work in one database, for the rows at some positions.
@@ -65,7 +66,7 @@ func (w *claimedWrite) claimRows(ctx context.Context, p *session.NewRows, rows [
 		var claims []*claim
 		for _, row := range rows {
 			if tuple, indexed := written.Tuple(written.Rows[row], w.args.Values); indexed && !lost[row] {
-				claims = append(claims, &claim{tuple: tuple, slot: p.SlotOf(row), row: row})
+				claims = append(claims, &claim{tuple: tuple, slot: p.SlotOf(row), row: row, keyspaceID: w.keyspaceID(row)})
 			}
 		}
 		c := w.claimant(written.Index)
@@ -86,6 +87,22 @@ func (w *claimedWrite) claimRows(ctx context.Context, p *session.NewRows, rows [
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return lost[row] }), losers, nil
+}
+
+// keyspaceID returns that of a new row if Vitess shares the claims, and otherwise "". vtgate needs it for an upsert of that row.
+func (w *claimedWrite) keyspaceID(row int) string {
+	if w.snapshot.Tables.Vitess.Stage == "" || row >= len(w.plan.Rows) {
+		return ""
+	}
+	keys := w.plan.Rows[row].In(w.args.Values)
+	key := keys.Key
+	if t := w.plan.Table; t.ID.Is(t.VindexColumn()) {
+		key = keys.ID
+	}
+	if !key.Known || !keys.Key.Known || shard.Slot(key.ID) != shard.Slot(keys.Key.ID) { // the table's trigger then goes by the slot
+		return ""
+	}
+	return placement.WholeKeyspaceID(key.ID)
 }
 
 func (w *claimedWrite) insertRows(ctx context.Context, p *session.NewRows, rows []int, insert RowVisit) error {

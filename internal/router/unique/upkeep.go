@@ -153,7 +153,11 @@ func (k Upkeep) Stale(ctx context.Context, claims []Value) (stale []Value, err e
 
 // Sweep removes those of some claims that could be taken over, and returns how many.
 func (k Upkeep) Sweep(ctx context.Context, claims []Value) (swept int, err error) {
-	for some := range slices.Chunk(claims, comparedAtOnce) {
+	atOnce := comparedAtOnce
+	if k.snapshot.Tables.Vitess.Stage != "" { // Vitess locks a row before its claim, so holding several could stall writers until a timeout
+		atOnce = 1
+	}
+	for some := range slices.Chunk(claims, atOnce) {
 		var free []plan.Tuple
 		err := k.transact(ctx, func(c *claimant) error {
 			stored, err := c.lock(ctx, tuplesOfValues(some))
