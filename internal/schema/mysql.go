@@ -293,10 +293,3 @@ func (mysql) lookup(l Lookup) (string, []any) {
 		FROM information_schema.routines r WHERE ` + named("routine_schema", "routine_name")
 	return query + db.NoLimit, slices.Repeat(args, 3)
 }
-
-// IsBrokenView reports whether a MySQL view uses something that is no longer there, so that not even its columns can be listed.
-func IsBrokenView(ctx context.Context, q db.Querier, name string) bool {
-	const invalidView = 1356
-	_, err := db.Texts(ctx, q, "SHOW COLUMNS FROM "+db.MySQL.Quote(name))
-	return db.MySQLNumber(err) == invalidView
-}

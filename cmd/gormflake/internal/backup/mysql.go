@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -125,26 +124,11 @@ func mysqlArgs(config *mysql.Config, k kind) ([]string, error) {
 	return append(args, "--ssl-mode="+mode), nil
 }
 
-// outline returns a hash of what the database has besides rows. A snapshot does not cover that.
-func (m *mysqlDumper) outline(ctx context.Context) (string, error) {
-	hash := sha256.New()
-	for _, query := range []string{
-		"SELECT table_name, column_name, column_type, is_nullable FROM information_schema.columns WHERE table_schema = DATABASE() ORDER BY 1, 2",
-		"SELECT table_name, index_name, seq_in_index, column_name FROM information_schema.statistics WHERE table_schema = DATABASE() ORDER BY 1, 2, 3",
-		"SELECT trigger_name, event_object_table FROM information_schema.triggers WHERE event_object_schema = DATABASE() ORDER BY 1",
-	} {
-		if err := db.EachText(ctx, m.pool, func(row []string) { fmt.Fprintf(hash, "%q", row) }, query+db.NoLimit); err != nil {
-			return "", err
-		}
-	}
-	return string(hash.Sum(nil)), nil
-}
-
 // padding is more than a pipe holds. So once it has been written, the program has loaded and is reading its options.
 var padding = strings.Repeat(strings.Repeat("#", 255)+"\n", 300)
 
 func (m *mysqlDumper) start(ctx context.Context) (job, error) {
-	before, err := m.outline(ctx)
+	before, err := schema.Outline(ctx, m.pool)
 	if err != nil {
 		return job{}, err
 	}
@@ -191,7 +175,7 @@ func (m *mysqlDumper) start(ctx context.Context) (job, error) {
 		} else if err := wait(); err != nil {
 			return err
 		}
-		after, err := m.outline(ctx)
+		after, err := schema.Outline(ctx, m.pool)
 		if err == nil && after != before {
 			return errChanged
 		}
