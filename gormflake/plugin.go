@@ -149,14 +149,14 @@ func (in *installation) meetVitess(ctx context.Context, tx *gorm.DB, c *config) 
 		return nil, nil //nolint:nilerr // then there is nobody to ask
 	}
 	switch in.keyspace, err = vtgate.Inspect(ctx, pool); {
+	case c.sharded() && in.keyspace != nil && in.keyspace.Sharded:
+		return nil, fmt.Errorf("gormflake: the database is the sharded keyspace %s, whose rows vtgate places: leave out WithDatabases, WithShards and WithCluster", in.keyspace.Name)
+	case c.sharded(): // the router reports a home that does not answer
+		return nil, nil
 	case err != nil:
 		return nil, fmt.Errorf("gormflake: %w", err)
-	case in.keyspace == nil && !c.sharded():
+	case in.keyspace == nil:
 		return nil, vitess.RefuseShard(ctx, pool)
-	case in.keyspace == nil, c.sharded() && !in.keyspace.Sharded:
-		return nil, nil
-	case c.sharded():
-		return nil, fmt.Errorf("gormflake: the database is the sharded keyspace %s, whose rows vtgate places: leave out WithDatabases, WithShards and WithCluster", in.keyspace.Name)
 	}
 	return vitess.Adopt(ctx, pool, in.keyspace, in.source.Layout())
 }

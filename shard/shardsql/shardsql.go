@@ -111,17 +111,21 @@ func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 	return db, nil
 }
 
-// refuseVitess refuses a home that vtgate shards already.
+// refuseVitess refuses a home that vtgate shards already. It leaves one that does not answer for the router to report.
 func refuseVitess(ctx context.Context, home *sql.DB) error {
-	if kind, _ := db.Detect(ctx, home); kind != db.MySQL { // the router reports a database that does not answer
+	ctx, cancel := context.WithTimeout(ctx, vitessWait)
+	defer cancel()
+	if kind, _ := db.Detect(ctx, home); kind != db.MySQL {
 		return nil
 	}
-	k, err := vtgate.Inspect(ctx, home)
-	if k != nil && k.Sharded {
+	if k, _ := vtgate.Inspect(ctx, home); k != nil && k.Sharded {
 		return fmt.Errorf("the home database is the sharded keyspace %s, whose rows vtgate places: use its *sql.DB as it is, without shardsql", k.Name)
 	}
-	return err
+	return nil
 }
+
+// vitessWait is how long the home may take to say whether it is vtgate.
+const vitessWait = 5 * time.Second
 
 // idleConns is generous, because an idle connection of this pool holds nothing.
 const idleConns = 1024

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -19,6 +20,9 @@ const (
 	LeaseTable  = "gormflake_nodes"
 	reverseBits = "reverse_bits"
 	applyFiles  = "Give Vitess the VSchemas and routing rules that gormflake vitess has written"
+
+	// answerWait is how long a record that may be locked is waited for.
+	answerWait = 10 * time.Second
 )
 
 // Adopted is a keyspace whose databases were the router's, or still are.
@@ -59,6 +63,8 @@ func Adopt(ctx context.Context, pool *sql.DB, k *vtgate.Keyspace, layout snowfla
 
 // RefuseShard refuses a MySQL database that is a shard of a prepared cluster. A plugin would make a second lease table there.
 func RefuseShard(ctx context.Context, pool *sql.DB) error {
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
+	defer cancel()
 	entries, _ := recordOf(pool).Read(ctx) // most databases have no record
 	handover, _ := entries.Vitess()
 	if record, err := entries.Record(); err == nil && handover.Stage != "" && record.SlotsOf(record.Database).Len() > 0 {
