@@ -26,6 +26,13 @@ func Share(ctx context.Context, k cluster.Keeper, v placement.Vitess, patience a
 	if err := refuseObstacles(CheckSharing(ctx, k, v)); err != nil {
 		return err
 	}
+	for _, d := range s.all() {
+		if has, _, err := d.hasSession(ctx, v.Account); err != nil {
+			return err
+		} else if has && k.Snapshot().Tables.Vitess.Stage == "" { // a router with that account could never be shut out
+			return fmt.Errorf("%s is already connected to database %s. Give Vitess an account that no router uses, and start the tablets after this step", v.Account, d.Name)
+		}
+	}
 	if err := s.addColumns(ctx, k.Snapshot().Tables); err != nil {
 		return err
 	}

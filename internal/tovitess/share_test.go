@@ -39,6 +39,7 @@ type mixed struct {
 	router *sql.DB
 	vtgate standIn
 	vitess placement.Vitess
+	dsns   [3]testdb.Database // as Vitess's account
 }
 
 var patient = admin.Patience{Limit: time.Minute, Pause: 10 * time.Millisecond, Report: func(string, int) {}}
@@ -46,7 +47,6 @@ var patient = admin.Patience{Limit: time.Minute, Pause: 10 * time.Millisecond, R
 func newMixed(t *testing.T) *mixed {
 	testdb.NoStandIn(t)
 	m := new(mixed)
-	var dsns [3]testdb.Database // as Vitess's account
 	for i, pool := range []**sql.DB{&m.shards[0], &m.shards[1], &m.home} {
 		d := testdb.MySQL.New(t)
 		*pool = d.Open(t)
@@ -60,14 +60,18 @@ func newMixed(t *testing.T) *mixed {
 					"CONSTRAINT has_plan FOREIGN KEY (plan_id) REFERENCES plans (id))")
 		}
 		_, address, _ := strings.Cut(d.DSN, "@")
-		dsns[i] = testdb.Database{Server: d.Server, DSN: m.vitess.Account + "@" + address}.With("innodb_lock_wait_timeout=2") // two vtgates can deadlock across databases
+		m.dsns[i] = testdb.Database{Server: d.Server, DSN: m.vitess.Account + "@" + address}.With("innodb_lock_wait_timeout=2") // two vtgates can deadlock across databases
 	}
 	m.vitess.Keyspace, m.vitess.HomeKeyspace = "app", "home"
 	m.router = must.Get(m.open(t, shardsql.Table{Name: "plans", Broadcast: true}, shardsql.Table{Name: "users", Key: "id"}, shardsql.Table{Name: "orders", Key: "user_id", ID: "id"}))(t)
-	m.vtgate.shards, m.vtgate.home = [2]*sql.DB{dsns[0].Open(t), dsns[1].Open(t)}, dsns[2].Open(t)
-	must.OK(t, m.vtgate.run(t.Context(), func(*vtSession) error { return nil })) // it now has a session in each
 	m.vtgate.lookup = testdb.Value[string](t, m.home, "SHOW TABLES LIKE 'gormflake_unique%'")
 	return m
+}
+
+// startTablets gives Vitess's account a session in each database.
+func (m *mixed) startTablets(t *testing.T) {
+	m.vtgate.shards, m.vtgate.home = [2]*sql.DB{m.dsns[0].Open(t), m.dsns[1].Open(t)}, m.dsns[2].Open(t)
+	must.OK(t, m.vtgate.run(t.Context(), func(*vtSession) error { return nil }))
 }
 
 func (m *mixed) open(t *testing.T, tables ...shardsql.Table) (*sql.DB, error) {
@@ -125,7 +129,7 @@ func (m *mixed) rows(t *testing.T) map[string]string {
 	return found
 }
 
-// awaitLockWait returns once a statement with some text is waiting, or done is closed.
+// awaitLockWait returns once a statement with some text is running in the second shard, or done has a result.
 func (m *mixed) awaitLockWait(t *testing.T, text string, done chan error) {
 	must.Eventually(t, "a wait in "+text, func() bool {
 		const query = "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE ? AND id <> CONNECTION_ID()"
@@ -146,6 +150,7 @@ func TestRoutersAndVitessWriteSideBySideUntilTheShardsAreShut(t *testing.T) {
 	must.Fail(t, must.Err(tovitess.Shut(ctx, m.home, m.named, patient)), "has not been prepared")
 	must.Fail(t, tovitess.Share(ctx, m.keeper(t), placement.Vitess{Account: "nobody"}, patient), "no user nobody")
 	must.OK(t, tovitess.Share(ctx, m.keeper(t), m.vitess, patient))
+	m.startTablets(t)
 	must.Equal(t, m.entries(t), m.rows(t))
 
 	t.Run("unique values", func(t *testing.T) {
@@ -257,6 +262,7 @@ func TestUnshareReturnsTheClusterToPlain(t *testing.T) {
 	}
 	before := shape()
 	must.OK(t, tovitess.Share(ctx, m.keeper(t), m.vitess, patient))
+	m.startTablets(t)
 	must.OK(t, m.insert(1, "vtgate"))
 	must.Fail(t, tovitess.Unshare(ctx, m.keeper(t), patient), "Stop the tablets")
 	must.OK(t, errors.Join(m.vtgate.home.Close(), m.vtgate.shards[0].Close(), m.vtgate.shards[1].Close()))
@@ -268,7 +274,9 @@ func TestUnshareReturnsTheClusterToPlain(t *testing.T) {
 	must.Equal(t, shape(), before)
 	must.True(t, db.IsDuplicate(m.add(2, "vtgate")), "the value was taken twice")
 	must.Get(m.router.ExecContext(shardsql.AllShards(ctx), "CREATE UNIQUE INDEX one ON orders (user_id)"))(t)
-	must.Equal(t, m.findings(t, false), []verify.Finding{})
+	must.Equal(t, m.findings(t, true), []verify.Finding{})
+	m.startTablets(t)
+	must.Fail(t, tovitess.Share(ctx, m.keeper(t), m.vitess, patient), "an account that no router uses")
 }
 
 // Writers of both kinds fight over a few values, while verify repairs, Share runs again, and at last Shut.
@@ -276,6 +284,7 @@ func TestNoValueIsTakenTwiceInARace(t *testing.T) {
 	testdb.Soak(t)
 	m, ctx := newMixed(t), t.Context()
 	must.OK(t, tovitess.Share(ctx, m.keeper(t), m.vitess, patient))
+	m.startTablets(t)
 	var holders [6]atomic.Int32
 	var next, byRouter, byVitess atomic.Int64
 	var stop atomic.Bool
@@ -330,6 +339,7 @@ func TestShutWithOldIDsAndAPreparedTransaction(t *testing.T) {
 	must.Fail(t, tovitess.Share(ctx, m.keeper(t), m.vitess, patient), "being turned on")
 	must.Equal(t, m.findings(t, true), []verify.Finding{})
 	must.OK(t, tovitess.Share(ctx, m.keeper(t), m.vitess, patient))
+	m.startTablets(t)
 	const far = 1 << 60
 	testdb.Exec(t, m.vtgate.shards[0], "UPDATE notes SET user_id = 1128")
 	must.Fail(t, must.Err(m.vtgate.shards[0].Exec("INSERT INTO notes VALUES (?, 2, '2020-01-03', '')", far)), "another slot")

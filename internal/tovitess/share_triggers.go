@@ -116,6 +116,6 @@ func checkUnnoticedChange(u *placement.Unique, account string) string {
 
 // shutTriggers refuse every write of a table but Vitess's. They name no column, so they stand in the way of no schema change.
 func shutTriggers(table, account string) []trigger {
-	body := failIf("NOT ("+sentBy(account)+")", "this shard has been handed to Vitess. Write through vtgate")
+	body := failIf("NOT ("+sentBy(account)+")", "the shards have been handed to Vitess. Write through vtgate")
 	return []trigger{{table, "BEFORE INSERT", body}, {table, "BEFORE UPDATE", body}, {table, "BEFORE DELETE", body}}
 }
