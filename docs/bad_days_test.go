@@ -33,9 +33,9 @@ type step struct {
 	wanted []string
 }
 
-func readSteps(t *testing.T) map[string][]step {
+func readSteps(t *testing.T, page string) map[string][]step {
 	steps := map[string][]step{}
-	for _, section := range strings.Split(string(must.Get(os.ReadFile("bad-days.md"))(t)), "\n## ") {
+	for _, section := range strings.Split(string(must.Get(os.ReadFile(page))(t)), "\n## ") {
 		title, _, _ := strings.Cut(section, "\n")
 		for _, block := range regexp.MustCompile("(?s)```(\\w+)\n(.*?)```").FindAllStringSubmatch(section, -1) {
 			if block[1] == "sh" {
@@ -62,7 +62,7 @@ type shop struct {
 var clusterNames = []string{"shop_home", "shop_a", "shop_b"}
 
 func newShop(t *testing.T, server testdb.Server, program string) *shop {
-	s := &shop{T: t, server: server, steps: readSteps(t), dir: t.TempDir(), prefix: "test_" + strings.ToLower(rand.Text()[:8]) + "_", ids: map[sqltype.ID]bool{}}
+	s := &shop{T: t, server: server, steps: readSteps(t, "bad-days.md"), dir: t.TempDir(), prefix: "test_" + strings.ToLower(rand.Text()[:8]) + "_", ids: map[sqltype.ID]bool{}}
 	path := filepath.Dir(program)
 	if server == testdb.MySQL { // for its own mysqldump
 		path += ":" + filepath.Join(testdb.Value[string](t, s.open(""), "SELECT @@basedir"), "bin")
