@@ -99,7 +99,8 @@ func WithAllShards() Option {
 }
 
 // WithMergeLimit sets how many rows of all databases together a query may hold, to group them or to sort them by text. The
-// default is 500,000. A query that needs more is refused with ErrCannotMerge.
+// default is 500,000. A query that needs more is refused with ErrCannotMerge. Each database contributes the offset plus the limit
+// for a page, a row for each of its groups, and under COUNT(DISTINCT x) a row for each value of x in each group.
 func WithMergeLimit(rows int) Option {
 	return func(c *config) error { return c.routing.SetMergeLimit(rows) }
 }
@@ -107,6 +108,9 @@ func WithMergeLimit(rows int) Option {
 // WithRehearsal is for an application that is still on one database, and has WithDatabases. A statement that
 // several databases would refuse then runs all the same, and is logged once through slog, with its caller and the reason.
 // So is one that would ask every database because it has an old ID. It does nothing once there are several shards.
+//
+// A process logs at most 10,000, and notes the first 500 in the home database, where they stop a move while that build runs. Still
+// refused are declarations that cannot work, DDL that AllShards would not allow either, and BEGIN or COMMIT as text in a transaction.
 func WithRehearsal() Option {
 	return func(c *config) error {
 		c.routing.Rehearsal = true
@@ -116,6 +120,9 @@ func WithRehearsal() Option {
 
 // WithConnectionBudget limits the connections that the pools of all databases have together, by giving each an equal part with
 // SetMaxOpenConns. It does so again after a move. It is for many databases on one server, and has to exceed their number.
+//
+// The home database gets one more, and the remainder. A statement whose pool is full waits, so with one connection to a database,
+// code that uses the pool inside its own transaction waits for itself until its context ends.
 func WithConnectionBudget(connections int) Option {
 	return func(c *config) error { return c.routing.SetBudget(connections) }
 }
@@ -161,7 +168,10 @@ func AllShards(db *gorm.DB) *gorm.DB {
 }
 
 // OnShard returns a session that is pinned to the database that holds id. Models with no shard tag stay
-// in the home database. It does nothing without shards.
+// in the home database. A row that is created in the session gets an ID that belongs there. It does nothing without shards.
+//
+// Pin by a shard key. A child's ID from before a migration may lead to another database than its row's, and statements for that
+// row are then refused.
 func OnShard(db *gorm.DB, id sqltype.ID) *gorm.DB {
 	in, err := installationOf(db)
 	if err == nil && in.router != nil {

@@ -65,5 +65,5 @@ func (r Reference) whyApart() (why, remedy string) {
 
 // GrandchildRemedy says how to keep a table's rows with parents that have old IDs.
 func GrandchildRemedy(child string, parent *placement.Table) string {
-	return fmt.Sprintf("To keep them together, give %s a column %s, fill it, and make it the shard key: see \"Changing a shard key\" in docs/resharding.md", child, parent.Key.Name)
+	return fmt.Sprintf("To keep them together, give %s a column %s, fill it, and make it the shard key: see \"Changing a shard key\" in docs/sharding.md", child, parent.Key.Name)
 }

@@ -80,6 +80,12 @@ var advice = &plan.Advice{
 // routes to them. The home database has the tables that are not sharded, and may be one of the shards.
 //
 // The pool holds no connection of its own, so set limits on the pools that it was given. Closing it leaves those open.
+// Its Ping asks them all. A sql.Conn keeps one connection to the home database, so named locks and temporary tables work there.
+//
+// A key may be a literal, a placeholder, a named argument on SQLite, or an array in PostgreSQL's = ANY($1). Arguments reach the
+// driver as they are, except that a []sqltype.ID becomes a []int64. A prepared statement is routed anew for each call, so a syntax error
+// shows at the first call. An INSERT for several databases runs in one transaction, and its RETURNING keeps the order of the rows.
+// Its LastInsertId fails if the value would come from one database's counter. One that lists no columns costs a query for them.
 func Open(ctx context.Context, home *sql.DB, opts ...Option) (*sql.DB, error) {
 	var c config
 	c.routing.Config = cluster.Config{Home: home, Layout: snowflake.Default(), AnyLayout: true}
@@ -141,7 +147,7 @@ type (
 func AllShards(ctx context.Context) context.Context { return context.WithValue(ctx, allKey{}, true) }
 
 // OnShard returns a context under which every statement goes to the database that holds id, and to no other. A transaction
-// that is begun with it has it for all of its statements.
+// that is begun with it has it for all of its statements. To visit every database, pass one slot of each: under id % N, 0 to N-1.
 func OnShard(ctx context.Context, id sqltype.ID) context.Context {
 	return context.WithValue(ctx, pinKey{}, id)
 }

@@ -1,4 +1,7 @@
 // Package broadcast writes a table that every shard has a copy of.
+//
+// Rows are copied and the statement is not repeated, so that every copy gets the same time, random number or counted key. Writers
+// take turns under one lock, so that all copies get the changes in one order.
 package broadcast
 
 import (
