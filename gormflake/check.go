@@ -12,8 +12,8 @@ import (
 	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
-// ErrUnfitTable is returned by Check, and by the first Create of a plugin that leases, for a table with a
-// column too small for a snowflake, or with IDs that lie ahead of the generator.
+// ErrUnfitTable is returned by Check, and by a table's first Create, for a table with a column too small for a snowflake, or with
+// IDs that lie over 10 s ahead of the generator. A write also returns it for an ID that its column would not keep, or a key that MySQL would store as 0.
 var ErrUnfitTable = catalog.ErrUnfit
 
 // Check reports what would go wrong when the plugin fills these models: a bad tag, a missing table, a key

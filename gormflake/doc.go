@@ -11,6 +11,9 @@
 // takes options. A field is filled when it is zero, before the model's hooks run, and an ID that is
 // already set is kept. After a call that succeeds, the ID in a struct is the ID of its row.
 //
+// The tag works on int64, uint64, int, uint, types based on them, sqltype.NullID, strings and pointers to these. On an embedded
+// struct it applies to that struct's primary key. An upsert with UpdateAll does not overwrite the stored value of a filled field.
+//
 // [Check] finds tables that cannot take snowflakes. [CreatedBetween], [PageAfter] and [PageBefore] are
 // scopes that use the order of the keys.
 //

@@ -250,7 +250,7 @@ func (in *installation) close() error {
 }
 
 // Generator returns the generator that fills db's rows, for its Stats, or for an ID that is needed
-// before its row. Do not close it: other handles may share it.
+// before its row. Do not close it: other handles may share it. After this call the lease outlasts a handle that is dropped without Close.
 func Generator(db *gorm.DB) (*snowflake.Generator, error) {
 	in, err := installationOf(db)
 	if err != nil {

@@ -47,6 +47,7 @@ func (s Server) check(ctx context.Context, key string) error {
 	return err
 }
 
+// The hash has two fields: stripe, with the format and the server's offset and step, and taken, the count.
 // The count comes back as text, since Lua has only doubles.
 var add = redis.NewScript(`
 if ARGV[2] == '0' then return {redis.call('HGET', KEYS[1], 'stripe') or ARGV[1], '0'} end

@@ -4,7 +4,7 @@
 // and is safe on Redis Cluster. Nothing expires.
 //
 // A server that forgets its leases repeats IDs. So no node is leased from one that has appendonly no or an allkeys
-// eviction policy, or that does not show these in INFO: see docs/guarantees.md.
+// eviction policy, or that does not show these in INFO: see docs/ids.md.
 package redisstore
 
 import (

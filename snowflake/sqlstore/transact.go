@@ -18,7 +18,7 @@ func (s *Store) transact(ctx context.Context, work func(*sql.Tx, *statements) er
 }
 
 // write commits one statement. It opens no transaction, since a process that was paused before its COMMIT
-// would keep the row locked against the node's next holder.
+// would keep the row locked against the node's next holder. On SQLite, or MySQL with autocommit off, a pause still does.
 func (s *Store) write(ctx context.Context, pool *sql.DB, query string, args []any) (result sql.Result, err error) {
 	conn, err := pool.Conn(ctx)
 	if err != nil {
