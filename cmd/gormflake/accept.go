@@ -14,6 +14,14 @@ import (
 func newAccept() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "accept", Short: "Say that restored or renamed databases belong together", Args: noArguments,
+		Long: `Say that restored or renamed databases belong together. It lists what it has found, and asks.
+
+If all have their names, they are joined, and the databases that they replace are refused from then on.
+If all have been renamed, they become a cluster of their own: restart the applications that run on them.
+It cannot tell an idle original from a copy with the same name, so read its list.
+Also give it the copies of a move's targets and of retired databases, if there are any.
+
+It changes no row. Run gormflake verify --missing before it, and gormflake verify after. If it stops halfway, run it again.`,
 		Example: "  gormflake accept --dsn mysql://app@db0/staging0 --database 1=mysql://app@db1/staging1",
 	}
 	var databases databaseFlags

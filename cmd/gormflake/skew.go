@@ -18,6 +18,10 @@ import (
 func newSkew() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "skew [FILE]", Short: "Show how evenly IDs would fall over some databases", Args: cobra.MaximumNArgs(1),
+		Long: `Show how evenly IDs would fall over some databases.
+
+The spread is uneven if a database's share is over 20% from the mean, and that is more than chance explains.
+A file of IDs that a spreadsheet or JavaScript has rounded is refused. If yours really end in zeros, use --table.`,
 		Example: "  gormflake skew --databases 8 --dsn mysql://app@127.0.0.1/shop --table orders\n  gormflake skew ids.csv --column user_id",
 	}
 	flags, layoutFlags, files := cmd.Flags(), addLayoutFlags(cmd), addFileFlags(cmd)

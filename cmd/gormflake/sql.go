@@ -17,6 +17,13 @@ import (
 func newSQL() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "sql STATEMENT", Short: "Run one statement over all shards",
+		Long: `Run one statement over all shards, or on a plain database.
+
+Without --write it takes only SHOW, EXPLAIN, DESCRIBE or a query that locks no rows, and runs that in read-only transactions.
+DDL runs in one shard after another. A new table goes to the home, since only an application can declare a sharded one.
+
+A whole table ends with its number of rows. After a failure it ends with INCOMPLETE, and a JSON array is left open.
+In JSON, a BIGINT or a decimal is a string, and binary data is {"hex":"00ff"}.`,
 		Example: `  gormflake sql 'SELECT status, COUNT(*) FROM orders GROUP BY status'
   gormflake sql --write 'CREATE INDEX by_total ON orders (total)'
   gormflake sql --on a 'EXPLAIN SELECT * FROM orders WHERE total > 100'
