@@ -50,7 +50,7 @@ func TestTransactionIsInDoubtWhileItsDeciderIsDown(t *testing.T) {
 	testdb.Exec(t, db, "INSERT INTO users (id) VALUES (1)", "INSERT INTO users (id) VALUES (2), (3)")
 	must.Contain(t, scrape(collector), "gormflake_atomic_commits_total 1\n", "gormflake_resolved_branches_total 0\n", "gormflake_transactions_in_doubt 0\n")
 
-	// A writer that began an hour ago has died after its decider's commit. The names are those of docs/guarantees.md.
+	// A writer that began an hour ago has died after its decider's commit. The names are those of docs/internals.md.
 	network.down.Store(true)
 	id := fmt.Sprintf("%012x%s", time.Now().Add(-time.Hour).UnixMilli(), rand.Text()[:16])
 	xid, writer := "'gormflake:"+id+"','0'", first.Open(t)

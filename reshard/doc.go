@@ -23,6 +23,16 @@
 // before then, and nobody can read from a source afterwards. So no read is stale, and no row is seen twice. Until that moment
 // every rename can be taken back.
 //
+// MySQL's cascades fire no trigger, so a trigger on the parent logs the rows that a cascade will reach. MariaDB lets DDL and a plain
+// LOCK TABLES pass a prepared transaction whose writer has gone. So the mover finishes those once it has made the triggers, and at the
+// cut-over it takes InnoDB's own table locks too.
+//
+// Checksums find a TRUNCATE of a source's table, or a write to a target. To cover the time since them, the mover checks under its lock
+// that the tables' definitions and files are still the same, and otherwise compares the checksums again.
+//
+// A child row goes to the database of its shard key. If its own ID is from before a migration, the targets' records say so, and a
+// look-up by that ID asks every shard.
+//
 // The state of a move is in the home database, which a failover can take back. So every step first asks the shards and the
 // targets, and refuses if they show a cut-over that the home has lost. Rejoin then brings the home up to date.
 package reshard

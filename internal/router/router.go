@@ -2,9 +2,30 @@
 // hold its rows, and merges their answers as one database would have given them, or refuses with the reason. It
 // evaluates no expression and implements no collation, and never imports GORM.
 //
-// A statement goes one way. Package sqlparse reads it, and plan decides what it needs. This package finds its databases in a
-// snapshot from cluster, and hands it to an operator unless it can go to one database as it is: merge, unique, broadcast or
-// ddl. They all reach a database through session, in a transaction from txn if there is one.
+// # One statement
+//
+// Take SELECT name FROM users WHERE id IN (?, ?, ?) ORDER BY id LIMIT 2, on four shards.
+//
+//  1. A front, gormflake/internal/pool or shardsql, hands over the final text, its arguments and a session.
+//  2. Package sqlparse reads the text into a tree whose nodes keep their offsets. A text that it cannot delimit is refused if any of its
+//     words is a sharded table's name.
+//  3. Package plan matches the tree with the tables' declarations, and gives one typed step or a refusal. Here the three arguments are
+//     keys, and the answers can be merged by id and cut at two rows. A plan takes no I/O and never changes, so it is cached by its text.
+//  4. Package cluster supplies the snapshot: which database owns each slot, and which tables are sharded.
+//  5. This package turns the arguments into databases, and judges the views and routines that the statement names. If one database will
+//     do, that gets the text as it is. Any other step goes to an operator: merge, unique, broadcast or ddl. None imports another.
+//  6. Package merge sends each database the statement with only its own IDs, and with id as an extra column. It orders by that column,
+//     drops it, and keeps two rows. Package cells gets such a column out of a database exactly.
+//  7. Package session chooses each connection, with package replica if the read allows one.
+//  8. Package txn holds the participants of a transaction, and commits them through twophase. A write to several databases gets a
+//     transaction even if the session has none.
+//
+// After an error that may mean a move, the placement record is read again. If it has changed, the statement starts again on a new
+// snapshot. It also starts again if PostgreSQL refuses it as prepared before a table changed.
+//
+// Three shapes are turned into that path. An INSERT with no list of columns is given one from the catalogue. The count of a subquery is
+// planned as the subquery, whose merged rows are counted. A UNION ALL is routed part by part, and each database gets all of it, with the
+// others' parts made empty. Only GORM's Create takes another way, because a batch has to be split before GORM writes any SQL.
 package router
 
 import (

@@ -2,7 +2,15 @@
 // leases or a counter.
 //
 // PostgreSQL looks for a bare table name in the role's own schema first. Two roles that each own a schema would
-// therefore each create a table, and issue the same IDs into the tables that they share.
+// therefore each create a table, and issue the same IDs into the tables that they share. So the table is placed by these rules:
+//
+//  1. A table that the search path already leads to stays in use. It is refused if another schema has a second one, and a user of
+//     that one can insert into some table that this role can.
+//  2. A search path of one schema, other than public, that a superuser owns is taken as a choice of the place, and is not refused.
+//  3. Otherwise the role uses the table in public, in another role's schema, or wherever a role that writes the same tables has it.
+//     If it has no right to, and both roles can insert into some table, the error has the GRANT to run.
+//  4. A new table goes in the last schema of the path where the role may create one. Unless that is its own, the other roles that
+//     own a schema are granted SELECT, INSERT and UPDATE.
 package sharedtable
 
 import (

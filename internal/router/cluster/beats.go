@@ -14,7 +14,10 @@ import (
 )
 
 // A shard keeps a list of its latest beats, and the home database a copy of that list. The two belong together for as long as the
-// newest beat of one list is in the other. A dump stops getting beats, so it soon belongs to nothing. docs/placement.md has the limits.
+// newest beat of one list is in the other. A dump stops getting beats, so it soon belongs to nothing. docs/internals.md has the limits.
+//
+// Two cases need gormflake accept though little is lost: a failover that loses the first beats after a rest of over 30 s, and dumps of a
+// running cluster that were begun over 30 s apart. A dump from before the first beat passes until the original has had beats for 30 s.
 
 const (
 	// beatsKept is how long a beat stays on the list, and so how much a failover may lose.

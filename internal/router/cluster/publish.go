@@ -23,6 +23,9 @@ const (
 
 // Publish makes a change of the home database's record count. Once it has returned, every process goes by the new record, and no
 // write of these tables that went by the old one can still commit. It needs every database, and must not be called inside Change.
+//
+// It fails if a transaction that has written a table stays open for a minute, or on MySQL for innodb_lock_wait_timeout. It does not wait
+// for looks until a second process has written "joined" to the record. Processes that may not write that learn of a change up to 10 s late.
 func (k Keeper) Publish(ctx context.Context, tables ...string) error {
 	alone, err := k.announce(ctx)
 	if err != nil {

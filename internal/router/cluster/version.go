@@ -13,7 +13,11 @@ import (
 )
 
 // This file keeps a process in step with the record. Ahead of a statement it looks at the record's version, unless it has lately. After
-// a write it makes sure that this look is still good. publish.go has the other side, and docs/placement.md the argument.
+// a write it makes sure that this look is still good. publish.go has the other side, and docs/internals.md the argument.
+//
+// A write in a transaction that ends without a good look has the commit look again, and rolls back if its table's entry has changed. A
+// write outside one looks again at once, and can only report that it is stored. So a write by the old record had a look that was still
+// good: it came before the end of Publish's first wait, and the second waits for its commit. Only lengths of time are compared.
 
 const (
 	// lookAfter is the age at which a look is repeated, and lookLasts how long it is good from the moment before it was sent.

@@ -4,7 +4,16 @@
 // One written database is the decider, and each other one has a branch. A writer inserts a decision row inside the decider's
 // transaction, then prepares the branches, then commits the decider, and then the branches. A resolver that finds a branch inserts
 // an "abort" row under the same key. That waits while the decider is open, meets the writer's row if the decider has committed, and
-// succeeds only if it has rolled back. docs/guarantees.md has the whole argument.
+// succeeds only if it has rolled back. docs/internals.md has the whole argument.
+//
+// A writer whose decider's commit fails asks in the same way, and returns ErrOutcomeUnknown if it cannot tell. One that is paused in its
+// commit has its session ended by the server after 3 s. Resolvers leave a read-only server alone, and go on once it is promoted.
+//
+// A decision row is deleted only when no branch needs it. A resolver reads the rows first, then lists the branches, and keeps a row if it
+// has a branch or if one of its databases did not answer.
+//
+// The decider frees its locks before the branches commit. So a transaction that takes a lock in one database, and then reads another,
+// first waits for the branches there that the lock may have protected. That is why a branch names its peers.
 package twophase
 
 import (

@@ -3,6 +3,9 @@
 // Work that visits every database is done by one process of the cluster at a time: the one that has the turn, which is a note in
 // the home database. The others only read that note. The turn saves work and excludes nobody, so all that its holder does has to be
 // safe when two do it at once. Every process also follows moves, and reports through package presence.
+//
+// Another process takes the turn once it is 2 s old. A holder that cannot do its work offers the turn to the others, and works on until
+// one has taken it. A process that cannot read the turn looks for unfinished commits by itself. With one database, or on SQLite, there is no turn.
 package upkeep
 
 import (

@@ -3,7 +3,17 @@
 // Tables that foreign keys tie together are a group. Each gets a shadow with the new columns, whose keys refer to the other shadows.
 // Capture triggers log the rows that change while the shadows are filled. Then one transaction empties the log and has those triggers
 // mirror each write instead. From that moment a table and its shadow are equal, so they can change names at any time, children first.
-// docs/migration-reference.md has the argument.
+// docs/internals.md has the argument, and these are its finer steps.
+//
+// A cascade fires no trigger, so the copy follows each deleted or renumbered row down its foreign keys.
+//
+// A trigger's name belongs to its whole database, so a shadow gets a stand-in for each of the user's just before the swap. A stand-in
+// runs only while it is on the table in use and the original is not, so each write fires exactly one of the two. MySQL cannot rename a
+// CHECK. There the shadow takes its name at the start, and the triggers test its condition.
+//
+// Before each swap the table's definition, triggers and files are compared with those at the start. After DDL or TRUNCATE the copy is
+// taken back, or stops if other tables have been swapped. An ALTER or a RENAME is never interrupted: MySQL could then stop following a
+// foreign key, and MariaDB could lose a table.
 package online
 
 import (
