@@ -42,7 +42,7 @@ func (t tree) fill() {
 		}
 		run(t.db, fmt.Sprintf("CREATE TABLE t%d (id INT AUTO_INCREMENT PRIMARY KEY, parent_id INT, name VARCHAR(50), note VARCHAR(200), amount DECIMAL(10,2), made TIMESTAMP NULL, KEY (parent_id)%s)", i, key))
 		for from := 0; from < t.rows; from += 100_000 {
-			run(t.db, fmt.Sprintf(`INSERT INTO t%d SELECT id, IF(%[1]d, id, NULL), CONCAT('name ', id), REPEAT(MD5(id), 3), 1.5, NOW()
+			run(t.db, fmt.Sprintf(`INSERT INTO t%d SELECT id, IF(%[1]d, id, NULL), CONCAT('name ', id), RPAD('', 96, id), 1.5, NOW()
 				FROM (SELECT %d + a.i * 1000 + b.i + 1 AS id FROM numbers a, numbers b WHERE a.i < 100) ids WHERE id <= %d ORDER BY id`, i, from, t.rows))
 		}
 	}

@@ -51,7 +51,7 @@ func newCluster(server string, tables, rows int) *cluster {
 		run(home, "CREATE TABLE "+name+" (id BIGINT PRIMARY KEY, day INT NOT NULL, name VARCHAR(50), note VARCHAR(200), amount DECIMAL(10,2), made TIMESTAMP NULL)",
 			"CREATE INDEX "+name+"_day ON "+name+" (day)")
 		for from := 0; from < rows; from += 100_000 {
-			run(home, fmt.Sprintf(`INSERT INTO %s SELECT %d + a.i * 1000 + b.i, %d + a.i, CONCAT('name ', b.i), REPEAT(MD5(CONCAT(a.i, b.i)), 3), b.i / 4.0, NOW()
+			run(home, fmt.Sprintf(`INSERT INTO %s SELECT %d + a.i * 1000 + b.i, %d + a.i, CONCAT('name ', b.i), RPAD('', 96, CONCAT(a.i, '-', b.i)), b.i / 4.0, NOW()
 				FROM numbers a, numbers b WHERE a.i < %d ORDER BY 1`, name, from, from/1000, min(rows-from, 100_000)/1000))
 		}
 		declared = append(declared, shardsql.Table{Name: name, Key: "id"})
@@ -128,7 +128,7 @@ func benchLarge() {
 				c := newCluster(server, 1, 1000)
 				run(c.pools["home"], "ALTER TABLE t0 ADD body "+kind,
 					fmt.Sprintf("UPDATE t0 SET body = "+kinds[kind]+" WHERE id < 6", fmt.Sprintf("REPEAT('0123456789', %d)", megabytes*100_000)))
-				fmt.Printf("  %-8s %-8s of %d MB: %d MB, against a target of %d\n", server, kind, megabytes, c.command(program, "copy", "--from=home", "--to=a,b"), 100+2*megabytes)
+				fmt.Printf("  %-8s %-8s of %d MB: %d MB\n", server, kind, megabytes, c.command(program, "copy", "--from=home", "--to=a,b"))
 				c.drop()
 			}
 		}
