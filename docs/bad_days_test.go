@@ -261,17 +261,18 @@ func TestBadDays(t *testing.T) {
 			counts[title] = len(steps)
 		}
 		// A new step needs its place below.
-		must.Equal(t, counts, map[string]int{prepare: 3, restoreAll: 1, stage: 2, failOver: 3, loseShard: 3, loseHome: 2, retire: 1})
+		must.Equal(t, counts, map[string]int{backUp: 1, prepare: 2, restoreAll: 1, stage: 2, failOver: 3, loseShard: 3, loseHome: 2, retire: 1})
 
 		s.setUp().stop()
 		s.age(time.Hour, "shop_home")
 		time.Sleep(time.Second) // MySQL tells a loaded table by its time of creation, in whole seconds
-		s.follow(prepare, s.variant(), 2)
+		s.follow(backUp, 0)
+		s.follow(prepare, s.variant())
 		s.sh("mv backup before-the-move")
 		s.restoreTheOnlyDatabase()
 		a := s.start()
 		s.sh(split)
-		s.follow(prepare, 2)
+		s.follow(backUp, 0)
 		s.stage(a)
 		a = s.restoreAll(a)
 		s.loseShard(a)
@@ -282,7 +283,8 @@ func TestBadDays(t *testing.T) {
 
 // The page's sections.
 const (
-	prepare    = "Before you need it"
+	backUp     = "Backups"
+	prepare    = "Before a restore"
 	restoreAll = "Restore the whole cluster"
 	stage      = "Make a staging copy"
 	failOver   = "Fail a shard or the home over"

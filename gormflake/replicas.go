@@ -24,6 +24,10 @@ func WithReplicas(open func(ctx context.Context, name string) ([]*sql.DB, error)
 //
 // The primary answers if no replica is known to be that fresh, in a transaction, and for a statement that writes or locks. It always
 // does without WithReplicas, or if maxLag is under 100 ms.
+//
+// It also answers FirstOrCreate and FirstOrInit, a query that sets a variable or reads no table, one whose view or routine may write,
+// and with shards one by several unique values. A preload reads only the replica that its parents came from, or else the primary.
+// The first such query waits up to 250 ms for a replica. WithConnectionBudget and Ping leave replicas out.
 func Replica(maxLag time.Duration) func(*gorm.DB) *gorm.DB {
 	return func(db *gorm.DB) *gorm.DB { return pool.AskForReplica(db, maxLag) }
 }

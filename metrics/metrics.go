@@ -6,7 +6,8 @@
 //	collector.Watch(generator)
 //	prometheus.MustRegister(collector)
 //
-// The names start with gormflake_. docs/monitoring.md lists them, with the alerts that are worth having.
+// The names start with gormflake_. docs/operating.md lists them, with the alerts that are worth having. If a process has several
+// routers, use one collector for each, and tell them apart with prometheus.WrapRegistererWith.
 package metrics
 
 import (
@@ -53,12 +54,12 @@ func New() *Collector {
 	}
 	byDatabase, byReplica := []string{databaseLabel}, []string{databaseLabel, "replica"}
 	return &Collector{
-		statements:    prometheus.NewCounterVec(counter("statements_total", "Turns that statements have had in a database."), byDatabase),
-		errors:        prometheus.NewCounterVec(counter("statement_errors_total", "Turns that have failed, apart from constraint violations and cancellations."), byDatabase),
-		replicaReads:  prometheus.NewCounterVec(counter("replica_reads_total", "Turns that queries have had in a replica."), byReplica),
-		replicaErrors: prometheus.NewCounterVec(counter("replica_errors_total", "Turns in a replica that have failed, apart from cancellations."), byReplica),
+		statements:    prometheus.NewCounterVec(counter("statements_total", "Statements that a database's primary was sent."), byDatabase),
+		errors:        prometheus.NewCounterVec(counter("statement_errors_total", "Statements that have failed in a primary, apart from constraint violations and cancellations."), byDatabase),
+		replicaReads:  prometheus.NewCounterVec(counter("replica_reads_total", "Queries that a replica was sent."), byReplica),
+		replicaErrors: prometheus.NewCounterVec(counter("replica_errors_total", "Queries that have failed in a replica, apart from cancellations."), byReplica),
 		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Namespace: namespace, Name: "statement_duration_seconds", Help: "How long those turns took.", Buckets: prometheus.ExponentialBuckets(0.0005, 4, 8),
+			Namespace: namespace, Name: "statement_duration_seconds", Help: "How long statements took in a primary.", Buckets: prometheus.ExponentialBuckets(0.0005, 4, 8),
 		}, byDatabase),
 		fanOuts:  prometheus.NewCounter(counter("fan_outs_total", "Statements that went to more than one database.")),
 		merges:   prometheus.NewCounter(counter("merges_total", "Queries whose answers were merged.")),

@@ -9,6 +9,19 @@
 //
 // Every step can be killed at any moment, and continues when it is run again.
 //
+// # What the targets get
+//
+// Besides the rows, they get each table's indexes, constraints and triggers, the routines that those call, fresh statistics, and a
+// copy of every broadcast table. Whatever cannot be carried is a Finding of the plan.
+//
+// On MySQL and MariaDB, a trigger's body is put inside IF @gormflake_mover IS NULL, so that it does not fire again for copied rows.
+// A trigger or routine keeps its definer if that account has its rights to the whole target, and the mover may read the database
+// mysql and set a definer. Rights to single tables, columns and routines are carried if the mover may read mysql and grant them.
+//
+// On PostgreSQL they also get the tables' partitions, policies and sequences, the database's extensions, and the schema's types,
+// routines and other such objects, each with its comments, owner and grants as they are at the switch. Name only a partitioned table
+// as sharded, and not its partitions. Rows travel by COPY if the driver is pgx, and otherwise by the slower INSERT.
+//
 // # Why it is safe
 //
 // A database holds one set of slots for its whole life. A move fills new databases, the targets, and then retires the old

@@ -17,6 +17,22 @@ import (
 func newBackup() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "backup", Short: "Dump every database at one moment, or note their log positions", Args: noArguments,
+		Long: `Dump every database at one moment while applications run, or note their log positions. It also works without shards.
+
+It needs the server's dump program on the PATH, in a version no older than the server, and an account with these rights:
+
+  MySQL       mysqldump     SELECT, SHOW VIEW, TRIGGER, EVENT, LOCK TABLES and SHOW_ROUTINE; for positions, REPLICATION CLIENT
+  MariaDB     mariadb-dump  the first five of those, and SELECT on mysql.proc; for positions, BINLOG MONITOR
+  PostgreSQL  pg_dump       to be the applications' role or a superuser, and to read every table
+
+The dump programs get the DSN's TLS settings, and MySQL's read no option file and cannot be used from Windows. On PostgreSQL
+a dump has only one schema if the DSN's search_path names one, or if shards share a database.
+
+Commits that span databases wait for 2 s at most, and a wait of over 1 s can fail one with ErrConflict. Only its owner can read
+the folder, in which backup.json has each file's SHA-256. A killed backup leaves a folder .NAME.unfinished-*, which you can delete.
+
+To replay a log to a position, use mysqlbinlog --stop-position=OFFSET, with the position's file as the last. On PostgreSQL, set
+recovery_target_lsn to the position, and recovery_target_inclusive to off.`,
 		Example: "  gormflake backup --to /backups/monday\n  gormflake backup --positions --json",
 	}
 	var databases databaseFlags

@@ -15,7 +15,7 @@ import (
 )
 
 // A database keeps its slots for as long as its sharded tables answer. A move renames those, so a process that is out of
-// date gets an error, and only then looks at the records. docs/resharding.md has the argument.
+// date gets an error, and only then looks at the records. Package reshard has the argument.
 
 const (
 	// RetiredTable is what a move's log is renamed to, together with the source's tables or after them.
