@@ -89,7 +89,7 @@ func (g *group) cutOver(ctx context.Context, wait time.Duration) error {
 		return fmt.Errorf("the cut-over has held the tables for %v without coming to the renames, and has let them go. "+
 			"Look for a lock, a heavy load or a bad network at this database, and run switch again: %w", limit, err)
 	} else if err != nil {
-		return err
+		return admin.AsLocked(err) // every statement waits only briefly under the lock, even for the catalogue
 	}
 	for _, src := range g.sources {
 		if err := src.engine.Retire(ctx, g.move.Tables); err != nil {

@@ -25,7 +25,7 @@ var ErrLocked = errors.New("another session holds a table")
 
 // AsLocked adds ErrLocked to the error of a statement that has lost to another session, or whose wait has been cut short.
 func AsLocked(err error) error {
-	if db.IsLockTimeout(err) || db.IsInterrupted(err) || db.IsConflict(err) {
+	if !errors.Is(err, ErrLocked) && (db.IsLockTimeout(err) || db.IsInterrupted(err) || db.IsConflict(err)) {
 		return fmt.Errorf("%w: %w", ErrLocked, err)
 	}
 	return err
