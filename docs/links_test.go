@@ -35,7 +35,7 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	for _, page := range pages {
 		must.Contain(t, prose(t, "../README.md"), "(docs/"+page+")")
 	}
-	for _, page := range append(pages, "../README.md") {
+	for _, page := range append(pages, "../README.md", "../CHANGELOG.md") {
 		for _, match := range link.FindAllStringSubmatch(inlineCode.ReplaceAllString(prose(t, page), ""), -1) {
 			target := page
 			if match[1] != "" {

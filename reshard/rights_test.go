@@ -9,7 +9,8 @@ import (
 
 func TestARightRevokedAfterTheCopyIsGoneFromTheTargets(t *testing.T) {
 	eachSite(t, testdb.Remote, func(s *site) {
-		account, schema := "", "current_schema"
+		var account string
+		schema := "current_schema"
 		if s.server.IsMySQL() {
 			account, schema = s.newAccount("USAGE"), "DATABASE()"
 		} else {
