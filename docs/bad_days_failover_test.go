@@ -59,7 +59,7 @@ func TestBadDaysFailover(t *testing.T) {
 					must.Be(t, must.Err(s.tryStart("shop")), shardsql.ErrPlacementMismatch, "gormflake accept")
 					must.Contain(t, s.sh(s.steps[loseShard][1].script), "it has lost what was written")
 					s.age(time.Minute, clusterNames...)
-					must.Contain(t, s.follow(loseShard, 2), "rows had no claim on their email (1), and now have it")
+					must.Contain(t, s.follow(loseShard, 2), "rows were missing from the list of unique values for their email (1), and are now in it")
 					a = s.start()
 				}
 				a.has("users", 3)

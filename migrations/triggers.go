@@ -153,7 +153,7 @@ func (p planner) planDropFence(k *key) {
 		p.need(k.Table.Name, "TRIGGER")
 	}
 	if p.survey.server.lax && (k.Table.Counter != nil || hasTriggerOrSpare(k.Table, fenceName(k.Table))) {
-		p.block("sql_mode is not strict, so with no fence an insert without an ID would store ID 0 with no error: " +
+		p.block("sql_mode is not strict, so once the trigger is dropped, an insert without an ID would store ID 0 with no error: " +
 			"add STRICT_TRANS_TABLES to the sql_mode of the server and of the DSN, or leave out --drop-fence")
 	}
 	p.planDropTriggers(k.Table, fenceName(k.Table))

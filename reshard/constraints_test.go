@@ -209,7 +209,7 @@ func TestVerifyMendsClaims(t *testing.T) {
 		s.do("DELETE FROM members WHERE email = 'm0'")
 		s.exec("b", fmt.Sprintf("INSERT INTO members (id, email) VALUES (%d, 'past'), (%d, 'm2')", base+11, base+13))
 		found := s.check(verify.Options{Chunk: 2})
-		must.Contain(s, fmt.Sprint(found.Findings), "rows have no claim on their email (2)", "have the same email (1)", "m2")
+		must.Contain(s, fmt.Sprint(found.Findings), "rows are missing from the list of unique values for their email (2)", "have the same email (1)", "m2")
 		must.Equal(s, found.Indexes, []verify.Index{{Name: "members (email)", Ready: true, Stale: 1}})
 		s.do("DELETE FROM members WHERE id = %d", base+13)
 		found = s.repair()

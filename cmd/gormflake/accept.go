@@ -40,7 +40,7 @@ It changes no row. Run gormflake verify --missing before it, and gormflake verif
 			if found.NewID {
 				question = "Make these databases a cluster of their own, with a new ID?"
 			} else if found.Databases[0].Reloaded {
-				question = "Is it to have all the rows? If gormflake reshard has moved them since the dump, answer no, and run gormflake reshard rejoin --to NAMES."
+				question = "Should this database hold all the rows? If gormflake reshard has moved them since the dump, answer no, and run gormflake reshard rejoin --to NAMES."
 			}
 			if slices.ContainsFunc(found.Databases, func(c cluster.Candidate) bool { return c.Apart }) {
 				question = "gormflake verify --missing lists what has been lost, and shows less of it once applications run.\n" + question

@@ -21,6 +21,7 @@ import (
 )
 
 func main() {
+	cobra.EnableCommandSorting = false // the help lists steps in the order in which they are run
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
 	err := run(ctx, newRoot(), os.Args[1:])
@@ -57,8 +58,11 @@ func run(ctx context.Context, root *cobra.Command, args []string) error {
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "gormflake",
-		Short:         "64-bit snowflake primary keys",
+		Use:   "gormflake",
+		Short: "64-bit snowflake primary keys",
+		Long: `64-bit snowflake primary keys: make them, migrate a database to them, and split it by them.
+
+Give the database with --dsn or in ` + dsnVariable + `. gormflake status then says what to do next.`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -67,7 +71,12 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newStatus(), newMigrate(), newReshard(), newVerify(), newAccept(), newBackup(), newWhere(), newSQL(), newNext(), newDecode(), newSkew(), newNodes(), newVitess(), newVSchema(), newServe())
+	addGroup(root, "Start here:", newStatus())
+	addGroup(root, "Make and read IDs:", newNext(), newDecode(), newNodes(), newServe())
+	addGroup(root, "Leave AUTO_INCREMENT:", newMigrate())
+	addGroup(root, "Split a database:", newSkew(), newReshard())
+	addGroup(root, "Look after shards:", newWhere(), newSQL(), newVerify(), newBackup(), newAccept())
+	addGroup(root, "Go on to Vitess:", newVitess(), newVSchema())
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil { // it would print its help, and succeed
 		completion.RunE = func(*cobra.Command, []string) error {
@@ -75,6 +84,15 @@ func newRoot() *cobra.Command {
 		}
 	}
 	return root
+}
+
+// addGroup adds commands that the help lists under one title.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
 }
 
 func version() string {

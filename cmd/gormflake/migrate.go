@@ -33,11 +33,11 @@ A step shows what it will do and asks first. Running it again continues it.`,
 	}
 	for _, step := range [][2]string{
 		{"plan", "Show what would change and what would break; reads only"},
-		{"status", "Show how far each table has come; reads only"},
 		{"widen", "Make the keys, and every column that holds one, BIGINT"},
 		{"switch", "Refuse inserts without an ID, so that the plugin takes over"},
-		{"rollback", "Undo switch: the database assigns IDs again"},
 		{"finish", "Drop AUTO_INCREMENT"},
+		{"status", "Show how far each table has come; reads only"},
+		{"rollback", "Undo switch: the database assigns IDs again"},
 		{"abort", "Take back an online copy that is unfinished"},
 		{"all", "Widen and finish at once, while nothing is writing"},
 	} {

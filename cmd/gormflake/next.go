@@ -16,7 +16,7 @@ func newNext() *cobra.Command {
 		Use: "next", Short: "Print new IDs", Args: noArguments,
 		Example: "  gormflake next --node 7\n  gormflake next --count 100 --dsn mysql://app@127.0.0.1/shop",
 	}
-	f, count := addGeneratorFlags(cmd), cmd.Flags().IntP("count", "n", 1, "how many")
+	f, count := addGeneratorFlags(cmd), cmd.Flags().IntP("count", "n", 1, "how many IDs to print")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *count < 1 {
 			return fmt.Errorf("--count is %d: it must be at least 1", *count)

@@ -13,7 +13,7 @@ import (
 )
 
 func newNodes() *cobra.Command {
-	cmd := &cobra.Command{Use: "nodes", Short: "Show who holds which lease", Args: noArguments, Example: "  gormflake nodes --dsn redis://127.0.0.1:6379"}
+	cmd := &cobra.Command{Use: "nodes", Short: "Show which process has leased which node number", Args: noArguments, Example: "  gormflake nodes --dsn redis://127.0.0.1:6379"}
 	address := cmd.Flags().String("dsn", "", storeHelp)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		store, disconnect, err := openStore(cmd.Context(), dsnOrDefault(*address), true)

@@ -32,12 +32,12 @@ A step asks first. It can be killed, and running it again continues it.`,
 		},
 	}
 	for _, step := range [][2]string{
-		{"plan", "Show what a move would do, and what would stop holding; reads only"},
+		{"plan", "Show what a move would do, and what stands in its way; reads only"},
 		{"copy", "Make the targets' tables, copy the rows, catch up and compare checksums"},
 		{"switch", "Cut over to the targets"},
+		{"finish", "Drop the old tables of the retired databases"},
 		{"status", "Show where the cluster is, and what to run next; reads only"},
 		{"abort", "Take back a move that has not been switched"},
-		{"finish", "Drop the old tables of the retired databases"},
 		{"rejoin", "Bring a home database that has lost a cut-over up to date with the shards"},
 	} {
 		cmd.AddCommand(newMoveStep(step[0], step[1]))

@@ -20,11 +20,18 @@ import (
 func newVerify() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "verify", Short: "Check that a cluster's rows, schemas and records are as they should be", Args: noArguments,
+		Long: `Check that a cluster's rows, schemas and records are as they should be. Applications can go on working.
+
+Each finding says what to do, and the command exits with 1 while any remains. With --repair it also
+  - lets look-ups find the rows whose IDs do not lead to their database, such as those from before a migration,
+  - turns new unique indexes on, and mends the home database's lists of unique values,
+  - makes the copies of broadcast tables equal, and
+  - creates the tables that atomic commits need.`,
 		Example: "  gormflake verify --dsn mysql://app@db0/shard0 --database 1=mysql://app@db1/shard1",
 	}
 	var databases databaseFlags
 	databases.register(cmd)
-	repair := cmd.Flags().Bool("repair", false, "raise floors, turn unique indexes on, mend and sweep their claims, make the copies of broadcast tables equal, and create the tables of atomic commits; without it only the transactions of dead writers are finished")
+	repair := cmd.Flags().Bool("repair", false, "mend what can be mended; without it, only the transactions that dead processes left are finished")
 	overwrite := cmd.Flags().Bool("overwrite-copies", false, "with --repair, also delete the broadcast rows that the home database lacks, with their cascades, and undo the writes that it has lost")
 	missing := cmd.Flags().Bool("missing", false, "only list what a restored database has lost, as far as the others know; it writes nothing, and works before accept")
 	cmd.MarkFlagsMutuallyExclusive("missing", "repair")
@@ -84,7 +91,10 @@ func printVerified(out io.Writer, r *verify.Report) {
 		if index.Ready {
 			state = "on"
 		}
-		fmt.Fprintf(out, "\nThe unique index on %s is %s. Stale claims: %d found, %d swept.\n", index.Name, state, index.Stale, index.Swept)
+		fmt.Fprintf(out, "\nThe unique index on %s is %s.\n", index.Name, state)
+		if index.Stale > 0 {
+			fmt.Fprintf(out, "Its list has values that no row has any more, which do no harm: %d found, %d removed.\n", index.Stale, index.Swept)
+		}
 	}
 	if len(r.Broadcast) > 0 {
 		fmt.Fprintf(out, "\nThe copies of these broadcast tables were compared: %s.\n", strings.Join(r.Broadcast, ", "))

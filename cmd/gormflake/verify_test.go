@@ -31,7 +31,7 @@ func TestVerify(t *testing.T) {
 		o := execute(t, "", "verify")
 		must.Fail(t, o.err, "findings: 1")
 		must.Contain(t, o.stdout, "database 1, table orders: id has IDs up to 8", "--repair")
-		must.Contain(t, succeed(t, "", "verify", "--repair"), "the floor was too low")
+		must.Contain(t, succeed(t, "", "verify", "--repair"), "by id could miss rows with IDs up to", "and now find them")
 
 		testdb.Exec(t, other, "DROP TABLE gormflake_decisions")
 		o = execute(t, "", "verify")

@@ -46,12 +46,12 @@ func (r *run) indexes(ctx context.Context, t *placement.Table) error {
 		_, err := snapshot.Home.Pool.ExecContext(ctx, "SELECT 1 FROM "+u.Claims+" WHERE 1 = 0")
 		switch {
 		case db.IsMissingTable(err):
-			r.find(Unique, snapshot.Home, t.Name, "the claims of %s are gone, so its values cannot be written. Run verify with --repair", u)
+			r.find(Unique, snapshot.Home, t.Name, "the list of the values of %s is gone, so none can be written. Run verify with --repair", u)
 		case slices.ContainsFunc(held, u.Replaces):
 			r.find(Unique, snapshot.Home, t.Name, "the unique index on %s is on record now, and is being turned on. The table was adopted by an earlier release, "+
-				"whose processes would write it without claims. Once none of those runs, run verify with --repair again", u)
+				"whose processes would store values without listing them. Once none of those runs, run verify with --repair again", u)
 		case !u.Matches(snapshot.Home.Dialect, found.Table):
-			r.find(Unique, snapshot.Home, t.Name, "the unique index on %s has been changed or dropped, and its claims have not. Run verify with --repair", u)
+			r.find(Unique, snapshot.Home, t.Name, "the unique index on %s has been changed or dropped, and the list of its values has not. Run verify with --repair", u)
 		default:
 			if !u.Ready && r.mayRepair() { // from then on no row comes without its claim
 				if err := r.cluster.Publish(ctx, t.Name); err != nil {
@@ -125,7 +125,7 @@ func ClaimRows(ctx context.Context, k cluster.Keeper, chunk int, step func(u *pl
 				err, changed = unique.MarkReady(ctx, k, u), true
 			}
 			if err != nil {
-				return fmt.Errorf("claiming the values of %s: %w", u, err)
+				return fmt.Errorf("listing the values of %s: %w", u, err)
 			}
 		}
 	}
@@ -187,9 +187,9 @@ func (c *indexCheck) check(ctx context.Context) error {
 	case !u.Ready && !c.mayRepair():
 		c.find(Unique, home, u.Table, "the unique index on %s is being turned on, so its values are looked for in every shard. Run verify with --repair", u)
 	case u.Ready && c.unclaimed > 0 && c.mayRepair():
-		c.repaired(Unique, home, u.Table, "rows had no claim on their %s (%d), and now have it. Find what wrote them past the router", strings.Join(u.Names(), ", "), c.unclaimed)
+		c.repaired(Unique, home, u.Table, "rows were missing from the list of unique values for their %s (%d), and are now in it. Find what wrote them past the router", strings.Join(u.Names(), ", "), c.unclaimed)
 	case u.Ready && c.unclaimed > 0:
-		c.find(Unique, home, u.Table, "rows have no claim on their %s (%d), so a look-up misses them, and their values can be taken again. "+
+		c.find(Unique, home, u.Table, "rows are missing from the list of unique values for their %s (%d), so a look-up misses them, and their values can be taken again. "+
 			"They were written past the router, or the home database has lost commits. Run verify with --repair", strings.Join(u.Names(), ", "), c.unclaimed)
 	}
 	err := c.walk(ctx, home, u.Claims, placement.SlotColumn, "1 = 1", func(claims []unique.Value) error {

@@ -230,7 +230,7 @@ func (r *run) rows(ctx context.Context, t *placement.Table, readable []*cluster.
 	}
 	for i := first; i < len(r.report.Findings); i++ {
 		if f := &r.report.Findings[i]; f.Kind == Floor {
-			f.Problem, f.Repaired = fmt.Sprintf("the floor was too low, and is now %d. Drop any foreign key to %s", raised.Floor, t.ID.Name), true
+			f.Problem, f.Repaired = fmt.Sprintf("look-ups and joins by %s could miss rows with IDs up to %d, and now find them. Drop any foreign key to %[1]s", t.ID.Name, raised.Floor), true
 		}
 	}
 	return nil

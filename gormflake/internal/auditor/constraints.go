@@ -49,10 +49,10 @@ func (a *auditor) judgeIndexes(ctx context.Context, s subject) error {
 	for _, u := range wanted {
 		switch name, at := s.name+"."+u.Index, slices.IndexFunc(recorded, u.Replaces); {
 		case at < 0 && several:
-			a.find("unique index", name, "it is not on record yet, so other processes write it without claims", "Pass the model to AutoMigrate or gormflake.Check")
+			a.find("unique index", name, "it is not on record yet, so other processes can store the same value in two databases", "Pass the model to AutoMigrate or gormflake.Check")
 		case at < 0:
 		case !recorded[at].Matches(a.home.Dialect, s.table):
-			a.find("unique index", name, "it has been changed, and its claims have not", "Run gormflake verify --repair")
+			a.find("unique index", name, "it has been changed, and the list of its values has not", "Run gormflake verify --repair")
 		case !recorded[at].Ready && several:
 			a.find("unique index", name, "it is being turned on, so its values are looked for in every shard, and older rows may have duplicates",
 				"Run gormflake verify --repair, or call gormflake.Repair")

@@ -101,7 +101,7 @@ func (p *pair) read(ctx context.Context) error {
 	for first := true; ; first = false {
 		before := p.copied.Body
 		if err := p.home.reread(ctx, &p.copied); err != nil {
-			return fmt.Errorf("reading its beats in the home database: %w", err)
+			return fmt.Errorf("asking the home database whether this one has been restored: %w", err)
 		}
 		if !first && p.copied.Body == before {
 			return errApart

@@ -119,7 +119,7 @@ func (a Access) checkLoaded(ctx context.Context) error {
 		query += ", " + NotesTable
 	}
 	if rows, err := a.Glance(ctx, query+" LIMIT 1"); len(rows) == 0 {
-		return cmp.Or(err, errors.New("it has lost its record or its notes, and may be being restored"))
+		return cmp.Or(err, errors.New("it has lost the rows of "+placement.TableName+" or "+NotesTable+", and may be in the middle of a restore"))
 	}
 	return nil
 }

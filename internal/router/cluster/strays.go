@@ -91,7 +91,7 @@ func (k Keeper) noticeStrays(ctx context.Context, t *placement.Table, shards []*
 		return fmt.Errorf("gormflake: looking for old IDs in %s: %w", t.Name, err)
 	}
 	slog.Warn("gormflake: a sharded table has gained IDs outside the slot of their shard key, such as those from before a migration. "+
-		"They are found from now on. Drop any foreign key to those IDs, and run gormflake verify", "table", t.Name, "floor", highest)
+		"They are found from now on. Drop any foreign key to those IDs, and run gormflake verify", "table", t.Name, "up_to_id", highest)
 	raised := *t
 	raised.Floor = highest
 	if err := k.MarkStrays(ctx, raised); !db.IsDenied(err) && !db.IsUnreachable(err) {

@@ -162,7 +162,7 @@ func (s *Session) Afterwards(work func(ctx context.Context, ended *Session, comm
 		ctx, cancel = ended.Aside(ctx)
 		defer cancel()
 		if err := work(ctx, ended, committed); err != nil && !errors.Is(err, cluster.ErrNoTable) {
-			slog.Warn("gormflake: the placement record was not updated after a transaction with DDL", "error", err)
+			slog.Warn("gormflake: the placement record was not updated after a transaction with DDL: run gormflake verify", "error", err)
 		}
 	})
 }

@@ -174,7 +174,7 @@ func (w *Watcher) resolve(ctx context.Context, b Branch) (bool, error) {
 	defer w.mu.Unlock()
 	if err != nil && ctx.Err() == nil && time.Since(w.warned) > warnEvery {
 		w.warned = time.Now()
-		slog.WarnContext(ctx, "gormflake: a transaction cannot be finished yet, and its rows stay locked", "error", err)
+		slog.WarnContext(ctx, "gormflake: a transaction cannot be finished yet, and its rows stay locked. If that lasts, see gormflake status", "error", err)
 	}
 	return finished, err
 }

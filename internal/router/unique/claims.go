@@ -302,7 +302,7 @@ func claimsGone(ctx context.Context, s *session.Session, snapshot *cluster.Snaps
 	stillThere := func(other *placement.Unique) bool { return other.Claims == u.Claims }
 	switch {
 	case slices.ContainsFunc(s.Cluster.Snapshot().Tables.Unique(&placement.Table{Name: u.Table}), stillThere):
-		return fmt.Errorf("gormflake: the claims of %s are gone: run gormflake verify --repair: %w", u, home.Blame(cause))
+		return fmt.Errorf("gormflake: the home database's list of the values of %s is gone: run gormflake verify --repair: %w", u, home.Blame(cause))
 	case aborted:
 		return fmt.Errorf("gormflake: the unique index on %s has been changed, and PostgreSQL has aborted the transaction: run it again: %w", u, home.Blame(cause))
 	}

@@ -77,7 +77,7 @@ func failed(w http.ResponseWriter, err error) bool {
 	case errors.Is(err, keygen.ErrUnknownTag):
 		http.Error(w, "the segment table has no such key", http.StatusNotFound)
 	default:
-		slog.Error("no ID", "error", err)
+		slog.Error("no ID could be issued", "error", err)
 		http.Error(w, "no ID can be issued now: see the server's log", http.StatusServiceUnavailable)
 	}
 	return true
