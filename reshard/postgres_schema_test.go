@@ -62,6 +62,7 @@ func TestPostgresPlanNamesWhatATargetWouldLack(t *testing.T) {
 		"!publication everything", "!publication in_schema", "!publication listed", "!publication theirs", "!table rates: it has the rule keeps",
 		"!routine listed_last", "!routine in_string", "!counter laps", "!unique index visits_1.alone")
 	must.Contain(t, found, want...)
+	must.Equal(t, strings.Count(found, "setting timezone"), 1)
 	for _, innocent := range split("present,unused,harmless,simple,at_home,with_key") {
 		must.True(t, !strings.Contains(found, innocent), "%s is named in:%s", innocent, found)
 	}

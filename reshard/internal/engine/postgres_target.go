@@ -71,6 +71,13 @@ func compareDefaults(ours, theirs []schema.Default, source, target, database str
 		if plainSetting(here) == plainSetting(there) || i >= len(ours) && (isOurs || d.Scope == schema.WholeDatabase && plainSetting(effective) == plainSetting(there)) {
 			continue
 		}
+		// What ALTER DATABASE has set shows in the session too, and is reported once, for the database.
+		ourOwn, weSet := find(ours, schema.Default{Name: d.Name, Scope: schema.WholeDatabase})
+		theirOwn, theySet := find(theirs, schema.Default{Name: d.Name, Scope: schema.WholeDatabase})
+		if d.Scope == schema.ThisSession && (weSet || theySet) &&
+			(!weSet || plainSetting(ourOwn) == plainSetting(here)) && (!theySet || plainSetting(theirOwn) == plainSetting(there)) {
+			continue
+		}
 		c := Concern{Kind: "setting", Name: d.Name, Weight: BlocksUnlessAccepted}
 		c.Problem = fmt.Sprintf("it is %s in database %s and %s in the target %s", here, source, there, target)
 		if d.Scope != "" {

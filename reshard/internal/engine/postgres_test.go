@@ -87,6 +87,11 @@ func TestDefaultsThatMeanTheSameAreNoConcern(t *testing.T) {
 		{[]schema.Default{zone(session, "Etc/UTC")}, []schema.Default{zone(session, "GMT")}, 0},
 		{[]schema.Default{zone(session, "Etc/GMT+1")}, []schema.Default{zone(session, "GMT")}, 1},
 		{[]schema.Default{zone(session, "Japan")}, []schema.Default{zone(session, "Japan"), zone(database, "Japan")}, 0},
+		// One difference is one concern, though the session shows it too.
+		{[]schema.Default{zone(session, "Japan"), zone(database, "Japan")}, []schema.Default{zone(session, "UTC")}, 1},
+		{[]schema.Default{zone(session, "UTC")}, []schema.Default{zone(session, "Japan"), zone(database, "Japan")}, 1},
+		{[]schema.Default{zone(session, "Cuba"), zone(database, "Cuba")}, []schema.Default{zone(session, "Japan"), zone(database, "Japan")}, 1},
+		{[]schema.Default{zone(session, "Cuba"), zone(database, "Japan")}, []schema.Default{zone(session, "Japan"), zone(database, "Japan")}, 1},
 		// The mover's address sets the zone, and hides the database's.
 		{[]schema.Default{zone(session, "UTC"), zone(database, "Japan")}, []schema.Default{zone(session, "UTC")}, 1},
 		{[]schema.Default{zone(session, "UTC")}, []schema.Default{zone(session, "UTC"), zone(database, "Japan")}, 1},
