@@ -102,8 +102,7 @@ func (v *survey) rulesOf(k *foreignKey) (onDelete, onUpdate string) {
 	}
 }
 
-// putKeyGuard makes one unless it is there. It is the first of its kind, since only then does MariaDB prepare statements again, and it
-// names no database, as createTrigger explains.
+// putKeyGuard makes one unless it is there. It is the first of its kind, since only then does MariaDB prepare statements again.
 func (s *session) putKeyGuard(ctx context.Context, g keyGuard) error {
 	return s.patiently(ctx, func(ctx context.Context) error {
 		present, err := g.table.On(s.conn).Triggers(ctx)
@@ -114,10 +113,8 @@ func (s *session) putKeyGuard(ctx context.Context, g keyGuard) error {
 		if first := schema.FirstTrigger(present, g.timing, g.on); first != "" && s.server.mariaDB {
 			ahead = "PRECEDES " + db.MySQL.Quote(first) + " "
 		}
-		if err = s.conn.Exec(ctx, "USE "+db.MySQL.Quote(g.table.Schema), "SET sql_mode = '"+admin.SQLMode+",ANSI_QUOTES'"); err == nil {
-			err = s.conn.BrieflyOnTrigger(ctx, time.Second, fmt.Sprintf("CREATE TRIGGER %s %s %s ON %s FOR EACH ROW %s%s", g.name, g.timing, g.on, db.MySQL.Quote(g.table.Table), ahead, g.body))
-		}
-		return cmp.Or(s.conn.Exec(ctx, "USE "+db.MySQL.Quote(s.database), "SET sql_mode = '"+admin.SQLMode+"'"), err)
+		create := fmt.Sprintf("CREATE TRIGGER %s %s %s ON %s FOR EACH ROW %s%s", g.name, g.timing, g.on, db.MySQL.Quote(g.table.Table), ahead, g.body)
+		return s.conn.CreateTriggerIn(ctx, g.table.Schema, time.Second, "sql_mode = '"+admin.SQLMode+",ANSI_QUOTES'", create, "sql_mode = '"+admin.SQLMode+"'")
 	})
 }
 

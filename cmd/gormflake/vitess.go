@@ -14,6 +14,7 @@ import (
 	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/internal/tovitess"
 	"github.com/gormflake/gormflake/internal/vschema"
 )
@@ -155,7 +156,7 @@ func (f *vitessFlags) finish(cmd *cobra.Command, home *sql.DB) error {
 	}
 	question := "No router can use the cluster after this, and there is no way back."
 	if keys := facts.KeysToCopies(); keys != nil {
-		question += "\nThese foreign keys to broadcast tables are dropped in the shards: " + printable(strings.Join(keys, ", ")) + "."
+		question += "\nThese foreign keys to broadcast tables are dropped in the shards: " + shell.Printable(strings.Join(keys, ", ")) + "."
 	}
 	folder, err := f.confirm(cmd, question+"\nHand it to Vitess?")
 	if err != nil {

@@ -5,11 +5,11 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/internal/tovitess"
 )
 
@@ -33,11 +33,11 @@ func printHandover(out io.Writer, h handover) {
 		fmt.Fprintln(out, "The cluster is not prepared for Vitess, and belongs to the routers alone.")
 	}
 	if h.DroppedKeys != nil {
-		printWrapped(out, "", printable("These foreign keys were dropped in the shards: "+strings.Join(h.DroppedKeys, ", ")+"."))
+		printWrapped(out, "", shell.Printable("These foreign keys were dropped in the shards: "+strings.Join(h.DroppedKeys, ", ")+"."))
 	}
 	if h.Files != nil {
 		fmt.Fprintln(out)
-		printWrapped(out, "", printable("Written to "+h.Folder+": "+strings.Join(h.Files, ", ")+"."))
+		printWrapped(out, "", shell.Printable("Written to "+h.Folder+": "+strings.Join(h.Files, ", ")+"."))
 	}
 	fmt.Fprintln(out, "\nNext")
 	for i, step := range h.Steps {
@@ -46,9 +46,9 @@ func printHandover(out io.Writer, h handover) {
 }
 
 func printVitessStep(out io.Writer, prefix string, step tovitess.Step) {
-	printWrapped(out, prefix, printable(step.Text))
+	printWrapped(out, prefix, shell.Printable(step.Text))
 	for _, command := range step.Commands {
-		fmt.Fprintf(out, "%*s  %s\n", len(prefix), "", printable(command))
+		fmt.Fprintf(out, "%*s  %s\n", len(prefix), "", shell.Printable(command))
 	}
 }
 
@@ -57,7 +57,7 @@ func describeTablets(tablets []tovitess.Tablet) string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "DATABASE\tKEYSPACE\tSHARD")
 	for _, t := range tablets {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", printable(t.Database), t.Keyspace, t.Range)
+		fmt.Fprintf(table, "%s\t%s\t%s\n", shell.Printable(t.Database), t.Keyspace, t.Range)
 	}
 	_ = table.Flush() // a Builder takes everything
 	return text.String()
@@ -78,14 +78,4 @@ func refuseHandover(cmd *cobra.Command, obstacles []tovitess.Obstacle) error {
 		return err
 	}
 	return fmt.Errorf("the cluster is not ready, so nothing was changed (obstacles: %d)", len(obstacles))
-}
-
-// printable keeps a name from a database from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
 }

@@ -181,6 +181,16 @@ func (c *Conn) BrieflyOnTrigger(ctx context.Context, wait time.Duration, stateme
 	return cmp.Or(c.Briefly(ctx, wait, statement), c.Exec(ctx, "SET timestamp = DEFAULT"))
 }
 
+// CreateTriggerIn runs a CREATE TRIGGER that names no database, so that a dump can be restored under another name. The session goes to
+// that database and makes the settings in set. Whatever happens, it then makes those in reset and comes back.
+func (c *Conn) CreateTriggerIn(ctx context.Context, database string, wait time.Duration, set, create, reset string) error {
+	err := c.Exec(ctx, "USE "+db.MySQL.Quote(database), "SET "+set)
+	if err == nil {
+		err = c.BrieflyOnTrigger(ctx, wait, create)
+	}
+	return cmp.Or(c.Exec(ctx, "SET "+reset, "USE "+db.MySQL.Quote(c.Database)), err)
+}
+
 // Hurrying runs work that holds locks, during which a MySQL session ends if it is silent for IdleLimit.
 func (c *Conn) Hurrying(ctx context.Context, work func() error) error {
 	if err := c.Exec(ctx, "SET "+soonIdle); err != nil {

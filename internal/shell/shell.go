@@ -1,9 +1,10 @@
-// Package shell writes the commands that messages suggest.
+// Package shell makes text safe for a terminal: to print, or to paste into a command.
 package shell
 
 import (
 	"regexp"
 	"strings"
+	"unicode"
 )
 
 var plainWord = regexp.MustCompile(`^[\pL\pN_.=]+$`)
@@ -14,4 +15,14 @@ func Word(text string) string {
 		return text
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Printable replaces control characters, so that text from a database cannot steer the terminal.
+func Printable[Text ~string](text Text) Text {
+	return Text(strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, string(text)))
 }

@@ -4,7 +4,19 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/gormflake/gormflake/internal/db"
 )
+
+// TriggerBody returns what follows the head of MySQL's CREATE TRIGGER. FOLLOWS or PRECEDES belongs to the head, unless it is a label.
+func TriggerBody(create string) string {
+	tokens := Tokens(db.MySQL, create)
+	last := tokens.Index("each") + 1
+	if tokens.At(last+1).isAny("follows", "precedes") && !tokens.At(last+2).Is(":") {
+		last += 2
+	}
+	return strings.TrimSpace(create[tokens.At(last).End:])
+}
 
 // A Write is one value that a trigger stores.
 type Write struct {

@@ -102,3 +102,13 @@ func TestTablesInUnusualPlaces(t *testing.T) {
 		must.Equal(t, slices.Compact(TablesIn(Tokens(db.MySQL, text))), []TableName{{Name: "a"}, {Name: "diary"}})
 	}
 }
+
+func TestATriggersBodyIsWhatFollowsItsHead(t *testing.T) {
+	for create, want := range map[string]string{
+		"CREATE DEFINER=`each`@`%` TRIGGER `each` BEFORE INSERT ON `row` FOR EACH ROW SET NEW.a = 'each row'": "SET NEW.a = 'each row'",
+		"CREATE TRIGGER b AFTER DELETE ON t for each row PRECEDES a\nBEGIN END":                               "BEGIN END",
+		"CREATE TRIGGER b AFTER DELETE ON t FOR EACH ROW follows: BEGIN END":                                  "follows: BEGIN END",
+	} {
+		must.Equal(t, TriggerBody(create), want)
+	}
+}

@@ -15,7 +15,6 @@ import (
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/plan"
 	"github.com/gormflake/gormflake/internal/sqlparse"
-	"github.com/gormflake/gormflake/shard"
 	"github.com/gormflake/gormflake/sqltype"
 )
 
@@ -137,15 +136,7 @@ func checkOldIDs(ctx context.Context, conn db.Querier, t *placement.Table, rows 
 	if err != nil {
 		return err
 	}
-	for _, row := range rows {
-		switch slot, stored := slots[row.ID.ID]; {
-		case stored && slot != shard.Slot(row.Key.ID):
-			return plan.WouldMove(t, t.Key.Name)
-		case !stored && shard.Slot(row.ID.ID) != shard.Slot(row.Key.ID):
-			return row.WrongSlot(t)
-		}
-	}
-	return nil
+	return plan.CheckOldIDs(t, rows, slots)
 }
 
 func checkUpdate(ctx context.Context, conn db.Querier, p *plan.Plan, t *placement.Table, args []any) error {

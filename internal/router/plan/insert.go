@@ -8,6 +8,7 @@ import (
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 	"github.com/gormflake/gormflake/shard"
+	"github.com/gormflake/gormflake/sqltype"
 )
 
 // A Row is one row of an INSERT in the text.
@@ -160,6 +161,20 @@ func (k Keys) WrongSlot(t *placement.Table) error {
 	return fmt.Errorf("%w: %s.%s = %d is in slot %d, and its %s = %d is in slot %d. Take a new row's ID from Generator.NextIn, "+
 		"or under GORM leave it zero. A stored row cannot change its parent's slot",
 		ErrWrongShard, t.Name, t.ID.Name, k.ID.ID, shard.Slot(k.ID.ID), t.Key.Name, k.Key.ID, shard.Slot(k.Key.ID))
+}
+
+// CheckOldIDs passes the stored rows that stay in their slots, and the new ones whose IDs are in the slots of their shard keys.
+// Stored has the slot of each row that exists, by its ID.
+func CheckOldIDs(t *placement.Table, rows []Keys, stored map[sqltype.ID]int) error {
+	for _, row := range rows {
+		switch slot, exists := stored[row.ID.ID]; {
+		case exists && slot != shard.Slot(row.Key.ID):
+			return WouldMove(t, t.Key.Name)
+		case !exists && shard.Slot(row.ID.ID) != shard.Slot(row.Key.ID):
+			return row.WrongSlot(t)
+		}
+	}
+	return nil
 }
 
 // CheckSubqueries refuses an INSERT whose rows a front has placed in one database, unless its subqueries read only that one's slots.

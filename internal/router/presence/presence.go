@@ -14,9 +14,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/shell"
 )
 
 const (
@@ -99,13 +99,13 @@ func processesIn(notes []cluster.Note) (listed []Process) {
 		case note.Name == targetsNote:
 			asked = note.Written.UnixMicro()
 		case strings.HasPrefix(note.Name, processPrefix) && json.Unmarshal(body, &p) == nil:
-			p.Program, p.Build, p.Mode, p.Age = printable(p.Program), printable(p.Build), printable(p.Mode), note.Age
+			p.Program, p.Build, p.Mode, p.Age = shell.Printable(p.Program), shell.Printable(p.Build), shell.Printable(p.Mode), note.Age
 			for i, t := range p.Unusable {
-				p.Unusable[i] = Target{printable(t.Name), printable(t.Fault)}
+				p.Unusable[i] = Target{shell.Printable(t.Name), shell.Printable(t.Fault)}
 			}
 			all = append(all, p)
 		case strings.HasPrefix(note.Name, refusalPrefix) && json.Unmarshal(body, &r) == nil:
-			r = Refusal{printable(r.Build), printable(r.Caller), printable(r.Statement)}
+			r = Refusal{shell.Printable(r.Build), shell.Printable(r.Caller), shell.Printable(r.Statement)}
 			refusals[r.Build] = append(refusals[r.Build], r)
 		}
 	}
@@ -125,15 +125,6 @@ func processesIn(notes []cluster.Note) (listed []Process) {
 		}
 	}
 	return listed
-}
-
-func printable[Text ~string](text Text) Text {
-	return Text(strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, string(text)))
 }
 
 // noteOf returns the name and the body of a note.

@@ -103,15 +103,7 @@ func (p *NewRows) CheckOldIDs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, row := range p.old {
-		switch slot, stored := slots[row.ID.ID]; {
-		case stored && slot != shard.Slot(row.Key.ID):
-			return plan.WouldMove(t, t.Key.Name)
-		case !stored && shard.Slot(row.ID.ID) != shard.Slot(row.Key.ID):
-			return row.WrongSlot(t)
-		}
-	}
-	return nil
+	return plan.CheckOldIDs(t, p.old, slots)
 }
 
 // idsAtOnce is how many IDs one question has.

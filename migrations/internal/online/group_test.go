@@ -53,16 +53,6 @@ func TestOnlyConstraintsThatTheServerNamedFollowTheirTable(t *testing.T) {
 	}
 }
 
-func TestATriggersBodyIsWhatFollowsItsHead(t *testing.T) {
-	for create, want := range map[string]string{
-		"CREATE DEFINER=`each`@`%` TRIGGER `each` BEFORE INSERT ON `row` FOR EACH ROW SET NEW.a = 'each row'": "SET NEW.a = 'each row'",
-		"CREATE TRIGGER b AFTER DELETE ON t for each row PRECEDES a\nBEGIN END":                               "BEGIN END",
-		"CREATE TRIGGER b AFTER DELETE ON t FOR EACH ROW follows: BEGIN END":                                  "follows: BEGIN END",
-	} {
-		must.Equal(t, bodyOf(create), want)
-	}
-}
-
 func TestNamesAreFoundInInnoDBsDictionary(t *testing.T) {
 	pattern := inDictionary(named("é$ a"))
 	for listed, want := range map[string]bool{"shop/@0p@0024@0020a": true, "shop/é$ a": true, "shop/é$ a#p#p0": true, "shop/é$ ab": false, "workshop/é$ a": false} {

@@ -51,20 +51,10 @@ func readTriggers(ctx context.Context, conn *admin.Conn, t *schema.Table) (trigg
 		}
 		triggers = append(triggers, Trigger{
 			Name: p.Name, Timing: p.Timing, On: p.On, Definer: p.Definer,
-			Body: []byte(bodyOf(row[2])), Mode: row[1], Charset: row[3], Collation: row[4], staleCollation: row[5] != collation[0],
+			Body: []byte(sqlparse.TriggerBody(row[2])), Mode: row[1], Charset: row[3], Collation: row[4], staleCollation: row[5] != collation[0],
 		})
 	}
 	return triggers, nil
-}
-
-// bodyOf returns what follows the head of a CREATE TRIGGER.
-func bodyOf(create string) string {
-	tokens := sqlparse.Tokens(db.MySQL, create)
-	last := tokens.Index("each") + 1
-	if next := tokens.At(last + 1); (next.Is("follows") || next.Is("precedes")) && !tokens.At(last+2).Is(":") {
-		last += 2
-	}
-	return strings.TrimSpace(create[tokens.At(last).End:])
 }
 
 // create returns the statement that puts the trigger on a table, ahead of another unless that is "".
@@ -106,14 +96,10 @@ func hasTrigger(triggers []schema.Program, name string) bool {
 	return slices.ContainsFunc(triggers, func(p schema.Program) bool { return p.Name == name })
 }
 
-// createTrigger names no database, so that a dump can be restored under another name.
+// createTrigger makes one in the character set and the sql_mode that it had.
 func (c *copier) createTrigger(ctx context.Context, wait time.Duration, table schema.Name, t Trigger, ahead string) error {
-	err := c.Conn.Exec(ctx, "USE "+quote(table.Schema),
-		fmt.Sprintf("SET character_set_client = %s, collation_connection = %s, sql_mode = %s", db.MySQLString(t.Charset), db.MySQLString(t.Collation), db.MySQLString(t.Mode)))
-	if err == nil {
-		err = c.Conn.BrieflyOnTrigger(ctx, wait, t.create(table.Table, ahead))
-	}
-	return cmp.Or(c.Conn.Exec(ctx, "SET NAMES utf8mb4, sql_mode = '"+copyMode+"'", "USE "+quote(c.Conn.Database)), err)
+	own := fmt.Sprintf("character_set_client = %s, collation_connection = %s, sql_mode = %s", db.MySQLString(t.Charset), db.MySQLString(t.Collation), db.MySQLString(t.Mode))
+	return c.Conn.CreateTriggerIn(ctx, table.Schema, wait, own, t.create(table.Table, ahead), "NAMES utf8mb4, sql_mode = '"+copyMode+"'")
 }
 
 // dropTrigger leaves a trigger of that name alone if it is on another table.

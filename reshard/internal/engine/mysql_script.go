@@ -93,14 +93,11 @@ func splitProgram(p schema.Program, text string) (head, rest string, ok bool) {
 		}
 		return text[tokens[kind].Start:tokens[kind+1].End], text[tokens[kind+1].End:], true
 	}
-	at := tokens.Index("each") + 1
-	if !tokens.At(at).Is("row") || !tokens.At(tokens.Index("on")-2).Is(strings.ToLower(p.Timing)) { // it has several events, or a list of columns
+	if !tokens.At(tokens.Index("each")+1).Is("row") || !tokens.At(tokens.Index("on")-2).Is(strings.ToLower(p.Timing)) { // it has several events, or a list of columns
 		return "", "", false
 	}
-	if tokens.At(at+1).Is("follows") || tokens.At(at+1).Is("precedes") { // they are made in their order
-		at += 2
-	}
-	if rest = strings.Trim(text[tokens[at].End:], " \t\r\n;"); !strings.HasPrefix(rest, silenceStart) {
+	// FOLLOWS and PRECEDES are left out, since triggers are made in their order.
+	if rest = strings.Trim(sqlparse.TriggerBody(text), " \t\r\n;"); !strings.HasPrefix(rest, silenceStart) {
 		rest = silenceStart + rest + "\n; END IF"
 	}
 	return fmt.Sprintf("TRIGGER %s %s %s ON %s FOR EACH ROW ", quote(p.Name), p.Timing, p.On, quote(p.Table)), rest, true

@@ -5,11 +5,11 @@ package status
 import (
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/presence"
+	"github.com/gormflake/gormflake/internal/shell"
 	"github.com/gormflake/gormflake/migrations"
 	"github.com/gormflake/gormflake/reshard"
 )
@@ -122,11 +122,6 @@ func (s *State) clean() {
 		}
 	}
 	for _, text := range texts {
-		*text = strings.Map(func(r rune) rune {
-			if unicode.IsPrint(r) {
-				return r
-			}
-			return unicode.ReplacementChar
-		}, strings.Join(strings.Fields(*text), " ")) // a driver's error can have several lines
+		*text = shell.Printable(strings.Join(strings.Fields(*text), " ")) // a driver's error can have several lines
 	}
 }
