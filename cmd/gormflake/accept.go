@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 )
 
@@ -47,7 +49,9 @@ It changes no row. Run gormflake verify --missing before it, and gormflake verif
 			}
 			return step.ask(cmd, describeCandidates(found)+"\n"+question)
 		})
-		if err != nil {
+		if errors.Is(err, placement.ErrNoRecord) {
+			return fmt.Errorf("%w. Check its address, and that its restore has ended. A database that has never had shards needs no accept", err)
+		} else if err != nil {
 			return adviseDatabases(err)
 		}
 		return report(cmd, result, printAccepted)

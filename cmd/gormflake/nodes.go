@@ -28,6 +28,10 @@ func newNodes() *cobra.Command {
 			return err
 		}
 		return report(cmd, holders, func(out io.Writer, holders []snowflake.Holder) {
+			if len(holders) == 0 {
+				fmt.Fprintln(out, "No node is leased.")
+				return
+			}
 			table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "NODE\tHOST\tPROCESS\tSINCE\tUNTIL\tSTATE")
 			for _, h := range holders {

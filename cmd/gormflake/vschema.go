@@ -68,7 +68,7 @@ func describeUnsplit(ctx context.Context, pool *sql.DB) (described []vschema.Tab
 		return nil, err
 	}
 	if listed, err := entries.Tables(); err != nil || len(listed) == 0 {
-		return nil, cmp.Or(err, errors.New("the database has no sharded table on its placement record, or the account may not read that"))
+		return nil, cmp.Or(err, errors.New("the database has no sharded table on its placement record, or the account may not read that. Name the tables with --table"))
 	}
 	if record, err := entries.Record(); err != nil {
 		return nil, err

@@ -36,7 +36,8 @@ func attach(ctx context.Context, home *sql.DB, open func(name string) (*sql.DB, 
 		return nil, nil, err
 	}
 	if !found[0].Settled() {
-		return nil, nil, errors.New("gormflake: the home database has no placement record, so no application has been started on it with shards")
+		return nil, nil, errors.New("gormflake: the home database has no placement record, so no application has been started on it with shards. " +
+			"Check its address, or see gormflake status")
 	}
 	want, err := found[0].Record()
 	switch {
