@@ -420,3 +420,27 @@ func TestCopyUnderTheSameNamesOnAnotherServer(t *testing.T) {
 	production.works()
 	staging.works()
 }
+
+func TestRebuiltTablesAreNoDump(t *testing.T) {
+	eachServer(t, func(t *testing.T, server testdb.Server) {
+		s, rebuild := newSite(t, server.New(t)), "OPTIMIZE TABLE gormflake_notes"
+		if server == testdb.Postgres {
+			rebuild = "VACUUM FULL gormflake_notes"
+		}
+		dump := s.at["home"].Dump(t)
+		startLater := func() error {
+			if s.rest(time.Hour); server.IsMySQL() { // as if the table had first been made long ago
+				s.exec("home", "UPDATE gormflake_notes SET body = '1' WHERE name = 'table'")
+			}
+			return s.start()
+		}
+		s.exec("home", rebuild)
+		must.OK(t, startLater())
+
+		s.at["home"].Restore(t, dump)
+		must.Be(t, startLater(), shardsql.ErrPlacementMismatch, "gormflake accept")
+		s.run("accept --yes")
+		s.exec("home", rebuild)
+		must.OK(t, startLater())
+	})
+}

@@ -171,9 +171,11 @@ func (a Access) writeNotes(ctx context.Context, statement string, args ...any) (
 
 // MakeNotes gives the database its table of notes, unless it has one.
 func (a Access) MakeNotes(ctx context.Context) error {
-	create := "CREATE TABLE IF NOT EXISTS " + NotesTable + " (name VARCHAR(191) NOT NULL PRIMARY KEY, format INT NOT NULL, body TEXT NOT NULL, written BIGINT NOT NULL)"
+	create := "CREATE TABLE IF NOT EXISTS " + NotesTable + " (name VARCHAR(191) NOT NULL PRIMARY KEY, format INT NOT NULL, body TEXT NOT NULL, written BIGINT NOT NULL"
 	if a.Dialect == db.MySQL {
-		create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
+		create += ", seal FLOAT) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
+	} else {
+		create += ")"
 	}
 	return a.MakeTable(ctx, NotesTable, create)
 }

@@ -17,6 +17,10 @@ import (
 
 const tableNote = "table"
 
+// seal is a FLOAT in that note on MySQL, which a dump rounds to six digits. OPTIMIZE TABLE and a copy of the server's files keep it,
+// though they can change the time of creation.
+const seal = "16777215"
+
 // tableIdentity is a query for the OID of the table of notes, which a replica and pg_upgrade keep, or on MySQL for its time of creation.
 var tableIdentity = map[db.Dialect]string{
 	db.Postgres: "SELECT to_regclass('" + NotesTable + "')::oid::bigint",
@@ -27,19 +31,37 @@ func (id identity) hasEverySlot() bool { return id.own.SlotsOf(id.own.Database) 
 
 // isReloaded is false for an account that may not read the notes.
 func (o original) isReloaded(ctx context.Context) (bool, error) {
+	_, reloaded, err := o.compareTable(ctx)
+	if db.IsDenied(err) {
+		return false, nil
+	}
+	return reloaded, err
+}
+
+// compareTable reports whether the note is in order, or else shows a load.
+func (o original) compareTable(ctx context.Context) (inOrder, reloaded bool, err error) {
 	if o.Dialect == db.SQLite || !o.hasEverySlot() {
-		return false, nil
+		return true, false, nil
 	}
-	rows, err := o.Glance(ctx, fmt.Sprintf("SELECT body, (%s), (SELECT MAX(written) FROM %s) FROM %[2]s WHERE name = '%s'", tableIdentity[o.Dialect], NotesTable, tableNote))
-	if db.IsMissingTable(err) || db.IsDenied(err) {
-		return false, nil
-	} else if len(rows) == 0 || rows[0][0] == rows[0][1] {
-		return false, err
+	sealed := "0"
+	if o.Dialect == db.MySQL {
+		sealed = "seal <=> " + seal
 	}
-	// MySQL's replica may have another time too, but has had notes since.
+	rows, err := o.Glance(ctx, fmt.Sprintf("SELECT body, (%s), (SELECT MAX(written) FROM %s), %s FROM %[2]s WHERE name = '%[4]s'", tableIdentity[o.Dialect], NotesTable, sealed, tableNote))
+	switch {
+	case db.IsMissingTable(err):
+		return false, false, nil
+	case len(rows) == 0:
+		return false, false, err
+	case o.Dialect == db.Postgres:
+		return rows[0][0] == rows[0][1], rows[0][0] != rows[0][1], nil
+	case rows[0][3] == "1":
+		return true, false, nil
+	}
+	// A replica that began as a dump has no seal and another time too, but has had notes since.
 	created, _ := strconv.ParseInt(rows[0][1], 10, 64) // both are integers
 	written, _ := strconv.ParseInt(rows[0][2], 10, 64)
-	return o.Dialect == db.Postgres || time.Unix(created, 0).After(time.UnixMicro(written)), nil
+	return false, rows[0][0] != rows[0][1] && time.Unix(created, 0).After(time.UnixMicro(written)), nil
 }
 
 // ErrReloaded is the error of CheckNotReloaded.
@@ -57,12 +79,9 @@ func (a Access) CheckNotReloaded(ctx context.Context) error {
 	return ErrReloaded
 }
 
-// noteTable writes the note, unless it is there.
+// noteTable writes the note, unless it is in order or shows a load.
 func (o original) noteTable(ctx context.Context) error {
-	if o.Dialect == db.SQLite || !o.hasEverySlot() {
-		return nil
-	}
-	if found, err := o.Notes(ctx, tableNote); found != nil || err != nil {
+	if inOrder, reloaded, err := o.compareTable(ctx); inOrder || reloaded || err != nil {
 		return err
 	}
 	if err := o.MakeNotes(ctx); err != nil {
@@ -76,5 +95,9 @@ func (a Access) acceptReload(ctx context.Context) error {
 	if len(rows) == 0 {
 		return err
 	}
-	return a.SetNote(ctx, tableNote, rows[0][0])
+	if err := a.SetNote(ctx, tableNote, rows[0][0]); err != nil || a.Dialect != db.MySQL {
+		return err
+	}
+	_, err = a.writeNotes(ctx, "UPDATE "+NotesTable+" SET seal = "+seal+" WHERE name = '"+tableNote+"'")
+	return err
 }
