@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gormflake/gormflake/cmd/gormflake/internal/dsn"
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 )
@@ -123,6 +124,14 @@ func (f *databaseFlags) close() {
 func adviseDatabases(err error) error {
 	if errors.Is(err, cluster.ErrNotGiven) {
 		return fmt.Errorf("%w. Set %s to one DSN with {name} in it, or give each with --database NAME=DSN or in %s_NAME", err, databasesVariable, dsnVariable)
+	}
+	return err
+}
+
+// adviseHome says how to give a home database that the pattern does not fit.
+func adviseHome(err error) error {
+	if db.IsMissingDatabase(err) && os.Getenv(dsnVariable) == "" && os.Getenv(databasesVariable) != "" {
+		return fmt.Errorf("%w. If %s does not give the home database with the name home, set %s too", err, databasesVariable, dsnVariable)
 	}
 	return err
 }

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/gormflake/gormflake/internal/testkit/must"
+	"github.com/gormflake/gormflake/internal/testkit/testdb"
 )
 
 func TestADatabaseHasItsOwnAddressOrThePatterns(t *testing.T) {
@@ -25,4 +27,11 @@ func TestADatabaseHasItsOwnAddressOrThePatterns(t *testing.T) {
 	f.pattern = "mysql://app:secret@db/shop"
 	_, err := f.open("c")
 	must.Fail(t, err, "--databases or GORMFLAKE_DATABASES: it needs {name}")
+}
+
+func TestAHomeThatThePatternMissesGetsAdvice(t *testing.T) {
+	database := testdb.MariaDB.New(t)
+	t.Setenv(dsnVariable, "")
+	t.Setenv(databasesVariable, strings.Replace(database.DSN, database.Schema, "absent_{name}", 1))
+	must.Fail(t, execute(t, "", "verify").err, "absent_home", "set GORMFLAKE_DSN too")
 }

@@ -53,7 +53,7 @@ func run(ctx context.Context, root *cobra.Command, args []string) error {
 		}
 	}
 	root.SetArgs(args)
-	return root.ExecuteContext(ctx)
+	return adviseHome(root.ExecuteContext(ctx))
 }
 
 func newRoot() *cobra.Command {

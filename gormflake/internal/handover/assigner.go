@@ -267,6 +267,6 @@ func (as *Assigners) leaveToDatabase(ctx context.Context, table catalog.Table, c
 
 // Advice says how to be rid of a MySQL table's counter.
 func (a Assigner) Advice() string {
-	return fmt.Sprintf("on a live database, start with: gormflake migrate plan --dsn DSN --table %s; "+
+	return fmt.Sprintf("on a live database, gormflake status --dsn DSN names the next step, and gormflake migrate plan --dsn DSN --table %s shows them all; "+
 		"or while nothing writes, run: gormflake migrate all --dsn DSN --table %[1]s", shell.Word(cmp.Or(a.counter.Table, "TABLE")))
 }

@@ -112,7 +112,7 @@ func keys(s State, counted []migrations.Key) Advice {
 		}
 	case narrow >= 0:
 		a = Advice{Stage: Narrow, Summary: "AUTO_INCREMENT assigns IDs, in columns that are too narrow for snowflakes.",
-			Next:     run("Make them BIGINT. The application goes on working as it is. The step shows its plan, and asks first. To leave some tables alone, name the others with --table.", "gormflake migrate widen"),
+			Next:     run("Make them BIGINT. The application goes on working. If it runs AutoMigrate with 32-bit keys, deploy it without that call first, or its next start tries to narrow them again. The step shows its plan, and asks first. To leave some tables alone, name the others with --table.", "gormflake migrate widen"),
 			Optional: run("See beforehand what the whole migration changes, and what it costs.", "gormflake migrate plan")}
 	case wide >= 0:
 		a = Advice{Stage: Wide, Summary: "AUTO_INCREMENT assigns IDs, and the columns are wide enough for snowflakes.",

@@ -81,7 +81,7 @@ func (l *problemList) addDatabases(s State) {
 		{Silent, run("Check the server and the network, and ask again. Give a slow one more time with --timeout.", again)},
 		{Failing, run("Check the address and the account, and ask again.", again)},
 		{ReadOnly, run("Give the address of the primary, or let the server take writes, and ask again.", again)},
-		{Copy, run("Check the addresses. If the databases were restored or renamed on purpose, say that they belong together, and check their rows.", "gormflake accept", "gormflake verify")},
+		{Copy, run("Check the addresses. If the databases were restored or renamed on purpose, say that they belong together, and check their rows. If one is older than the rest, first keep what gormflake verify --missing prints.", "gormflake accept", "gormflake verify")},
 		{Reloaded, run("If they have, run gormflake reshard rejoin --to NAMES, with the databases that they went to. If not, say so.", "gormflake accept")},
 		{Behind, run("Complete the last cut-over.", "gormflake reshard switch")},
 		{Changing, run("Wait for the schema change. If none is running, it has failed halfway: run it again, and check the result.", "gormflake verify")},
