@@ -67,6 +67,9 @@ func printWidened(out io.Writer, columns []migrations.Column) {
 	section(out, "Columns to widen", columns, func(c migrations.Column) string {
 		return fmt.Sprintf("%s.%s\t%s -> %s\t%s", c.Table, c.Column, c.From, c.To, c.Reason)
 	})
+	if len(columns) > 0 {
+		fmt.Fprintln(out, "  A program that runs AutoMigrate with 32-bit keys tries to narrow these again. Deploy it without that call first.")
+	}
 }
 
 const warningsHeading = "What may break at the first snowflake, and other things to know"
