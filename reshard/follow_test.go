@@ -5,8 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -209,6 +211,24 @@ func TestNameThatCannotBeOpenedYet(t *testing.T) {
 	must.Be(t, remove(), shardsql.ErrPlacementMismatch, "it is recorded as database")
 	lead("a", "b")
 	must.Eventually(t, "both names to be opened again", func() bool { return remove() == nil })
+	must.Equal(t, s.count("users"), 3)
+}
+
+func TestTargetThatFailsOverBeforeTheProcessFollows(t *testing.T) {
+	s := newSite(t, testdb.MariaDB).shop(4)
+	s.unready = true
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
+	must.OK(t, listener.Close())
+	lost := testdb.Database{Server: s.server, DSN: "root@tcp(" + listener.Addr().String() + ")/a"}.Open(t)
+	var opened atomic.Bool
+	s.app = must.Get(shardsql.Open(t.Context(), s.pool("home"), shardsql.WithPartialCommits(), shardsql.WithDatabases(func(_ context.Context, name string) (*sql.DB, error) {
+		if !opened.Swap(true) {
+			return lost, nil
+		}
+		return s.pool(name), nil
+	})))(t)
+	s.move("home", "a")
+	must.Eventually(t, "the target to be opened again", func() bool { return must.Err(s.app.Exec("DELETE FROM users WHERE id = ?", base)) == nil })
 	must.Equal(t, s.count("users"), 3)
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -35,6 +36,9 @@ func (c *Cluster) advance(ctx context.Context, r placement.Record) error {
 		return nil
 	})
 }
+
+// reopenPause is the least time between two requests for a new shard that is down, since each may leave a pool behind.
+const reopenPause = 10 * time.Second
 
 // join returns the shards of a record, and the tables that the new ones among them list. A start does without those that are down.
 func (c *Cluster) join(ctx context.Context, s *Snapshot, r placement.Record) (shards []*Database, tables []placement.Table, err error) {
@@ -66,18 +70,21 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r placement.Record) (sh
 		}
 		shards = append(shards, d)
 	}
-	found, foreign := make([]placement.Entries, len(added)), make([]bool, len(added))
+	found, forget := make([]placement.Entries, len(added)), make([]bool, len(added))
+	mayReopen := time.Since(c.reopened) > reopenPause
 	err = eachWithin(ctx, wait, added, func(ctx context.Context, i int, d *Database) (err error) {
 		found[i], err = d.check(ctx, r, s.Home)
-		if foreign[i] = errors.Is(err, ErrMismatch); starting && isDown(ctx, err) {
+		if starting && isDown(ctx, err) {
 			d.setAside(ctx, s.Home, err)
 			return nil
 		}
+		forget[i] = errors.Is(err, ErrMismatch) || mayReopen && isDown(ctx, err)
 		return err
 	})
 	for i, d := range added {
-		if foreign[i] { // the name may lead elsewhere the next time
+		if forget[i] { // the name may lead elsewhere the next time, as after a failover
 			c.pools.Delete(d.Name)
+			c.reopened = time.Now()
 		}
 	}
 	if err != nil {

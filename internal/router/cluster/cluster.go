@@ -31,6 +31,8 @@ type Cluster struct {
 	opening sync.Mutex // the application's function need not be safe for concurrent use
 	open    Opener     // nil if the databases were given as a list
 	pools   sync.Map   // a name to the *sql.DB that open has returned
+
+	reopened time.Time // when a move last gave a pool up. Only a Change uses it
 }
 
 func newCluster(s *Snapshot, floor sqltype.ID) *Cluster {
