@@ -9,9 +9,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
+	mysqldriver "github.com/go-sql-driver/mysql"
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 	"gorm.io/gorm/logger"
@@ -214,20 +216,31 @@ func TestNameThatCannotBeOpenedYet(t *testing.T) {
 	must.Equal(t, s.count("users"), 3)
 }
 
+// The target answers when the process tries it, and is lost before the process has heard of the cut-over.
 func TestTargetThatFailsOverBeforeTheProcessFollows(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, testdb.MariaDB).shop(4)
 	s.unready = true
-	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
-	must.OK(t, listener.Close())
-	lost := testdb.Database{Server: s.server, DSN: "root@tcp(" + listener.Addr().String() + ")/a"}.Open(t)
-	var opened atomic.Bool
+	var opened, lost atomic.Bool
+	config := must.Get(mysqldriver.ParseDSN(s.database("a").DSN))(t)
+	must.OK(t, config.Apply(mysqldriver.BeforeConnect(func(context.Context, *mysqldriver.Config) error {
+		if lost.Load() {
+			return &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+		}
+		return nil
+	})))
+	first := sql.OpenDB(must.Get(mysqldriver.NewConnector(config))(t))
+	first.SetMaxIdleConns(0)
+	t.Cleanup(func() { must.OK(t, first.Close()) })
 	s.app = must.Get(shardsql.Open(t.Context(), s.pool("home"), shardsql.WithPartialCommits(), shardsql.WithDatabases(func(_ context.Context, name string) (*sql.DB, error) {
 		if !opened.Swap(true) {
-			return lost, nil
+			return first, nil
 		}
 		return s.pool(name), nil
 	})))(t)
-	s.move("home", "a")
+	s.copy("home", "a")
+	must.Eventually(t, "the process to try the target", opened.Load)
+	must.OK(t, s.trySwitch(at("cutting over", func() { lost.Store(true) })))
 	must.Eventually(t, "the target to be opened again", func() bool { return must.Err(s.app.Exec("DELETE FROM users WHERE id = ?", base)) == nil })
 	must.Equal(t, s.count("users"), 3)
 }
