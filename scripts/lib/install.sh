@@ -42,7 +42,8 @@ golangci_lint() {
   local version=2.12.2
   local folder=$cache/golangci-lint-$version
   [ -x "$folder/bin/golangci-lint" ] || conda_install "$folder" "golangci-lint=$version" || die "golangci-lint $version is needed: $(conda_advice "$folder")"
-  "$folder/bin/golangci-lint" "$@"
+  # Its cache knows a file by its content but keeps its path, so one that checkouts share looks for nolint comments in the wrong one.
+  GOLANGCI_LINT_CACHE=$cache/lint/$(pwd -P | cksum | cut -d' ' -f1) "$folder/bin/golangci-lint" "$@"
 }
 
 postgres_bin() {
