@@ -28,10 +28,22 @@ const storeHelp = "the lease store: a MySQL or PostgreSQL DSN, or a mysql://, po
 
 var errNoDSN = errors.New("give the database with --dsn or " + dsnVariable)
 
-// dsnOrDefault is for the commands that use only the home database. To them, a pattern that is not valid gives none.
-func dsnOrDefault(text string) string {
-	address, _ := (&databaseFlags{home: text}).homeAddress()
-	return address
+// homeDSN is for the commands that use only the home database. It takes the value of --dsn.
+func homeDSN(flag string) (string, error) {
+	address, err := (&databaseFlags{home: flag}).homeAddress()
+	if address == "" && err == nil {
+		err = errNoDSN
+	}
+	return address, err
+}
+
+// openHomeSQL opens the database of homeDSN.
+func openHomeSQL(flag string) (*sql.DB, error) {
+	address, err := homeDSN(flag)
+	if err != nil {
+		return nil, err
+	}
+	return openSQL(address)
 }
 
 // openSQL never passes on a parser's error, which may quote the password.

@@ -23,8 +23,8 @@ type databaseFlags struct {
 	named   []string
 	pattern string
 
-	mu     sync.Mutex        // databases may be opened in parallel
-	unused map[string]string // DSNs by name, of the databases that nobody has asked for yet
+	mu     sync.Mutex      // databases may be opened in parallel
+	unused map[string]bool // the names after --database that nobody has asked for yet
 	opened []*sql.DB
 }
 
@@ -73,16 +73,16 @@ func (f *databaseFlags) address(name string) (string, error) {
 
 // openHome checks the flags, and opens the home database. An error never quotes a value, which may hold a password.
 func (f *databaseFlags) openHome() (*sql.DB, error) {
-	f.unused = map[string]string{}
+	f.unused = map[string]bool{}
 	for i, text := range f.named {
 		name, address, _ := strings.Cut(text, "=")
 		if !dsn.IsName(name) || address == "" {
 			return nil, fmt.Errorf("--database number %d is not of the form NAME=DSN, such as 0=mysql://app@127.0.0.1/shard0", i+1)
 		}
-		if f.unused[name] != "" {
+		if f.unused[name] {
 			return nil, fmt.Errorf("--database %s is given twice", name)
 		}
-		f.unused[name] = address
+		f.unused[name] = true
 	}
 	address, err := f.homeAddress()
 	if err != nil {
@@ -129,8 +129,8 @@ func adviseDatabases(err error) error {
 }
 
 // adviseHome says how to give a home database that the pattern does not fit.
-func adviseHome(err error) error {
-	if db.IsMissingDatabase(err) && os.Getenv(dsnVariable) == "" && os.Getenv(databasesVariable) != "" {
+func adviseHome(cmd *cobra.Command, err error) error {
+	if db.IsMissingDatabase(err) && !cmd.Flags().Changed("dsn") && os.Getenv(dsnVariable) == "" && os.Getenv(databasesVariable) != "" {
 		return fmt.Errorf("%w. If %s does not give the home database with the name home, set %s too", err, databasesVariable, dsnVariable)
 	}
 	return err

@@ -60,9 +60,11 @@ func (f *generatorFlags) with(cmd *cobra.Command, use func(*snowflake.Generator)
 }
 
 func (f *generatorFlags) leased(ctx context.Context, options []snowflake.Option, use func(*snowflake.Generator) error) error {
-	text := dsnOrDefault(f.dsn)
-	if text == "" {
+	text, err := homeDSN(f.dsn)
+	if errors.Is(err, errNoDSN) {
 		return errors.New("give a store to lease a node from with --dsn, or a node of its own with --node: a guess could repeat IDs")
+	} else if err != nil {
+		return err
 	}
 	if f.nodeRange != "" {
 		from, to, _ := strings.Cut(f.nodeRange, "-")

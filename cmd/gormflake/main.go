@@ -53,7 +53,7 @@ func run(ctx context.Context, root *cobra.Command, args []string) error {
 		}
 	}
 	root.SetArgs(args)
-	return adviseHome(root.ExecuteContext(ctx))
+	return adviseHome(root.ExecuteContextC(ctx))
 }
 
 func newRoot() *cobra.Command {

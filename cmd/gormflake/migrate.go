@@ -91,9 +91,9 @@ func newStep(name, short string) *cobra.Command {
 }
 
 func (f *migrateFlags) run(cmd *cobra.Command, name string) error {
-	text := dsnOrDefault(f.dsn)
-	if text == "" {
-		return errNoDSN
+	text, err := homeDSN(f.dsn)
+	if err != nil {
+		return err
 	}
 	config, err := dsn.MySQL(text)
 	if err != nil {

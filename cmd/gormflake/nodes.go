@@ -16,7 +16,11 @@ func newNodes() *cobra.Command {
 	cmd := &cobra.Command{Use: "nodes", Short: "Show which process has leased which node number", Args: noArguments, Example: "  gormflake nodes --dsn redis://127.0.0.1:6379"}
 	address := cmd.Flags().String("dsn", "", storeHelp)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		store, disconnect, err := openStore(cmd.Context(), dsnOrDefault(*address), true)
+		text, err := homeDSN(*address)
+		if err != nil {
+			return err
+		}
+		store, disconnect, err := openStore(cmd.Context(), text, true)
 		if err != nil {
 			return err
 		}

@@ -49,7 +49,7 @@ Without it, the address must be a loopback one.`,
 			return fmt.Errorf("--listen %q is open to other hosts, and anyone there could use up IDs: set %s, listen on 127.0.0.1, or pass --open-to-anyone", *listen, tokenVariable)
 		}
 		if *segments != "" {
-			db, err := openSQL(dsnOrDefault(f.dsn))
+			db, err := openHomeSQL(f.dsn)
 			if err != nil {
 				return err
 			}

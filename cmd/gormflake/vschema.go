@@ -32,7 +32,7 @@ A cluster that has shards gets its VSchema from gormflake vitess prepare.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var described []vschema.Table
 		if len(*tables) == 0 || *address != "" {
-			db, err := openSQL(dsnOrDefault(*address))
+			db, err := openHomeSQL(*address)
 			if err != nil {
 				return fmt.Errorf("%w, or name the tables with --table", err)
 			}

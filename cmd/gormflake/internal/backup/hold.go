@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/admin"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/router/cluster"
 	"github.com/gormflake/gormflake/internal/router/twophase"
@@ -36,10 +37,8 @@ func retry(ctx context.Context, attempt func() error) error {
 		} else if time.Now().After(deadline) {
 			return fmt.Errorf("%w. Look for a long transaction that has used %s, or try at a quieter time. With very many databases, use a machine with more cores, or --positions", err, twophase.DecisionsTable)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
+		if err := admin.Sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }
