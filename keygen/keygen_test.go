@@ -261,3 +261,12 @@ func TestTicketsAfterAFailover(t *testing.T) {
 		must.True(t, id > 100_000_000, "%d may have been issued before", id)
 	})
 }
+
+// A crash loses the last commits under synchronous_commit = off.
+func TestPostgresFlushesEverySegment(t *testing.T) {
+	pool := testdb.Postgres.New(t).With("synchronous_commit=off").Open(t)
+	must.Get(keygen.Segments(t.Context(), pool, "orders"))(t)
+	testdb.RequireFlush(t, pool, "gormflake_segments")
+	numbers := must.Get(keygen.Segments(t.Context(), pool, "orders"))(t)
+	must.Equal(t, must.Get(numbers.Next(t.Context()))(t), 1001)
+}

@@ -102,6 +102,11 @@ func takeSegment(ctx context.Context, tx *sql.Tx, d db.Dialect, table, quoted, t
 	if _, err := tx.ExecContext(ctx, sqlparse.Bind(d, "UPDATE "+quoted+" SET max_id = max_id WHERE biz_tag = ?"), tag); err != nil {
 		return 0, 0, err
 	}
+	if d == db.Postgres {
+		if _, err := tx.ExecContext(ctx, db.FlushCommit); err != nil {
+			return 0, 0, err
+		}
+	}
 	// MyISAM keeps no lock, so the row is raised by compare-and-swap. A lax sql_mode clamps, so it is read back.
 	for old, step, err := read(); ; {
 		if err != nil {

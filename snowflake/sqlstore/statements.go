@@ -73,14 +73,15 @@ func statementsFor(d db.Dialect, quoted string) statements {
 	create := fmt.Sprintf(createTable, quoted)
 	insert := "INSERT INTO " + quoted + " (" + columns + ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
-	var risk string
+	var flush, risk string
 	switch d {
 	case db.MySQL:
 		create += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
 		risk = "SELECT IF(@@global.innodb_flush_log_at_trx_commit IN (0, 2), 'innodb_flush_log_at_trx_commit is not 1', '')"
 	case db.Postgres:
 		insert += " ON CONFLICT DO NOTHING" // keeps lost races out of the server's log
-		risk = "SELECT name || ' is off' FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"
+		flush = " RETURNING (" + db.FlushCommit + ")"
+		risk = "SELECT 'fsync is off' WHERE current_setting('fsync') = 'off'"
 	}
 
 	assignments := strings.ReplaceAll(strings.TrimSuffix(columns, ", node"), ",", " = ?,") + " = ?"
@@ -91,8 +92,8 @@ func statementsFor(d db.Dialect, quoted string) statements {
 		now:    "SELECT " + d.UnixMicros() + ", COUNT(*) FROM " + quoted + " WHERE node = -1",
 		get:    sqlparse.Bind(d, "SELECT "+columns+" FROM "+quoted+" WHERE node = ?"),
 		list:   "SELECT " + columns + " FROM " + quoted,
-		insert: sqlparse.Bind(d, insert),
-		update: sqlparse.Bind(d, "UPDATE "+quoted+" SET "+assignments+" WHERE node = ? AND version = ? AND holder = ?"),
+		insert: sqlparse.Bind(d, insert+flush),
+		update: sqlparse.Bind(d, "UPDATE "+quoted+" SET "+assignments+" WHERE node = ? AND version = ? AND holder = ?"+flush),
 	}
 }
 

@@ -137,3 +137,17 @@ func TestWriteIsCommittedWhereTransactionsChain(t *testing.T) {
 		must.Equal(t, testdb.Value[int](t, database.Open(t), "SELECT COUNT(*) FROM gormflake_nodes WHERE node = ?", g.Node()), 1)
 	})
 }
+
+// A crash loses the last commits under synchronous_commit = off.
+func TestPostgresFlushesEveryLease(t *testing.T) {
+	database := testdb.Postgres.New(t)
+	pool := database.With("synchronous_commit=off").Open(t)
+	pool.SetMaxOpenConns(1)
+	must.Get(pool.Exec(must.Get(sqlstore.DDL("postgres"))(t)))(t)
+	testdb.RequireFlush(t, pool, "gormflake_nodes")
+	must.OK(t, must.Get(snowflake.Lease(t.Context(), open(t, pool)))(t).Close())
+
+	var setting string
+	must.OK(t, pool.QueryRow("SHOW synchronous_commit").Scan(&setting))
+	must.Equal(t, setting, "off")
+}
