@@ -51,6 +51,15 @@ func TestSettingsArePinnedAndStayOutOfThePool(t *testing.T) {
 	})
 }
 
+// A target that forgot its last commits in a crash would lose rows that no source has any longer.
+func TestPostgresCommitsAreFlushed(t *testing.T) {
+	t.Parallel()
+	for given, want := range map[string]string{"off": "on", "remote_apply": "remote_apply"} {
+		conn := open(t, testdb.Postgres.New(t).With("synchronous_commit="+given).Open(t))
+		must.Equal(t, must.Get(db.Texts(t.Context(), conn, "SHOW synchronous_commit"))(t), [][]string{{want}})
+	}
+}
+
 func TestOneRunAtATime(t *testing.T) {
 	each(t, testdb.Durable, func(t *testing.T, d testdb.Database) {
 		if d.Server == testdb.SQLite {

@@ -27,6 +27,7 @@ func (p postgres) prepare(ctx context.Context, oldest Versions) error {
 		SET lc_monetary = 'C'; SET xmloption = content; SET array_nulls = on; SET standard_conforming_strings = on; SET client_encoding = 'UTF8';
 		SET row_security = off; SET check_function_bodies = off; SET default_transaction_isolation = 'read committed'; SET quote_all_identifiers = off;
 		SET statement_timeout = 0; SET lock_timeout = 0; SET jit = off;
+		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
 		SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'transaction_timeout'`)
 	if err == nil {
 		err = c.QueryRowContext(ctx, "SELECT COALESCE(current_schema(), '')").Scan(&c.Database)

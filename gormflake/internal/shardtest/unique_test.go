@@ -445,3 +445,19 @@ func TestSavesNeedOneConnectionToEachDatabase(t *testing.T) {
 		must.OK(c, errors.Join(save("freed"), held.Close()))
 	})
 }
+
+// If the home forgot a claim in a crash, its row would be lost to look-ups, and another could take its value.
+func TestClaimsAreFlushedBeforeTheirRowsCommit(t *testing.T) {
+	t.Parallel()
+	c := databases(t, testdb.Postgres, setup{})
+	c.home = c.home.With("synchronous_commit=off")
+	must.OK(t, c.open(setup{}, c.shards...))
+	must.OK(t, c.db.AutoMigrate(&UntaggedMember{}))
+	home := c.home.Open(t)
+	testdb.RequireFlush(t, home, testdb.Value[string](t, home, "SELECT table_name FROM information_schema.columns WHERE table_name LIKE 'gormflake%' AND column_name = 'email'"))
+	for _, id := range []sqltype.ID{base + 1, base + 2} { // the second takes the claim over
+		member := UntaggedMember{ID: id, Email: "one"}
+		must.OK(t, c.db.Create(&member).Error)
+		must.OK(t, c.db.Unscoped().Delete(&member).Error)
+	}
+}

@@ -151,7 +151,15 @@ func (c ClaimSQL) Insert(tuples []Tuple, stamps []Stamp, tolerant bool) (string,
 	} else if tolerant {
 		end = " ON CONFLICT DO NOTHING"
 	}
-	return c.plan.Build(c.args, SQL(start), Join(rows), SQL(end))
+	return c.plan.Build(c.args, SQL(start), Join(rows), SQL(end), c.flush())
+}
+
+// flush ends a write of claims. A crash of the home must not lose one whose row has committed.
+func (c ClaimSQL) flush() Fragment {
+	if c.dialect() != db.Postgres {
+		return nil
+	}
+	return SQL(" RETURNING (" + db.FlushCommit + ")")
 }
 
 // Restamp returns the statement that gives stored claims new slots and tokens.
@@ -172,7 +180,7 @@ func (c ClaimSQL) Restamp(tuples []Tuple, stamps []Stamp) (string, []any) {
 	if keyspaceIDs != nil {
 		keyspaceIDs = keyspaceIDs.In(placement.KeyspaceIDColumn + " = CASE{} ELSE " + placement.KeyspaceIDColumn + " END, ")
 	}
-	return c.plan.Build(c.args, SQL("UPDATE "+c.Index.Claims+" SET "), keyspaceIDs, slots.In(placement.SlotColumn+" = CASE{} END, "), tokens.In(placement.TokenColumn+" = CASE{} END WHERE "), joinBy(" OR ", c.eachEquals(tuples)))
+	return c.plan.Build(c.args, SQL("UPDATE "+c.Index.Claims+" SET "), keyspaceIDs, slots.In(placement.SlotColumn+" = CASE{} END, "), tokens.In(placement.TokenColumn+" = CASE{} END WHERE "), joinBy(" OR ", c.eachEquals(tuples)), c.flush())
 }
 
 // Delete returns the statement that removes claims.
