@@ -73,9 +73,12 @@ func TestValueThatDoesNotFitIsRefused(t *testing.T) {
 func TestIDIsNotRoundedInAFloatColumn(t *testing.T) {
 	testdb.Each(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
 		db := open(t, server, &Note{})
-		testdb.Exec(t, gormtest.Pool(t, db), "CREATE TABLE links (note_id DOUBLE PRECISION)")
+		testdb.Exec(t, gormtest.Pool(t, db), "CREATE TABLE links (note_id DOUBLE PRECISION, target DOUBLE PRECISION)")
+		const rounded = 1<<57 + 1
+		must.Be(t, db.Table("links").Create(&struct{ Target int64 }{rounded}).Error, gormflake.ErrUnfitTable, "links.target", "float64")
 		must.Be(t, db.Table("links").Create(map[string]any{"note_id": createNote(t, db)}).Error, gormflake.ErrUnfitTable, "links.note_id")
 		must.Equal(t, count(t, db, "links"), 0)
+		must.OK(t, db.Table("links").Create(&struct{ Target float64 }{rounded}).Error)
 	})
 }
 

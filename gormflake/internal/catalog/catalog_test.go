@@ -1,7 +1,9 @@
 package catalog
 
 import (
+	"database/sql"
 	"math"
+	"strings"
 	"testing"
 
 	"gorm.io/driver/mysql"
@@ -58,6 +60,13 @@ func TestWhichValuesAreTooLargeForTheirColumns(t *testing.T) {
 		"digits in a short text":     {"code", "varchar(10)", "144115188075855872", true},
 		"words in a short text":      {"code", "varchar(10)", "a text that is too long", false},
 		"a measure in a float":       {"bytes", "double", int64(big), false},
+		"an integer that is rounded": {"bytes", "double", uint64(big + 1), true},
+		"digits that are rounded":    {"bytes", "double", "144115188075855873", true},
+		"a young ID in a FLOAT":      {"bytes", "float", sql.NullInt64{Int64: 1<<40 + 1, Valid: true}, true},
+		"a young ID in a DOUBLE":     {"bytes", "double", int64(1<<40 + 1), false},
+		"a small integer in a FLOAT": {"bytes", "float", 1<<24 + 1, false},
+		"a decimal in a FLOAT":       {"bytes", "float", "5000000001", false},
+		"a float64 in a FLOAT":       {"bytes", "float", float64(1<<40 + 1), false},
 		"a float with an ID's name":  {"userID", "double", int64(big), true},
 		"a column of another table":  {"other.user_id", "int", sqltype.ID(big), false},
 		"a column of the same table": {"n.`user_id`", "int", sqltype.ID(big), true},
@@ -68,7 +77,8 @@ func TestWhichValuesAreTooLargeForTheirColumns(t *testing.T) {
 			column := &Column{schema.Column{Type: c.columnType}, db.MySQL.Capacity(c.columnType)}
 			err := w.misfit(Columns{"user_id": column, "code": column, "bytes": column, "userid": column})
 			if c.refused {
-				must.Be(t, err, ErrUnfit, "is "+c.columnType, "gormflake migrate widen")
+				must.Be(t, err, ErrUnfit, "is "+c.columnType, "make it a BIGINT")
+				must.Equal(t, strings.Contains(err.Error(), "gormflake migrate widen"), !db.IsFloat(c.columnType))
 			} else {
 				must.OK(t, err)
 			}

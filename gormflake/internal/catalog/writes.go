@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"database/sql/driver"
 	"fmt"
 	"math"
 	"reflect"
@@ -198,15 +199,31 @@ func (w *write) misfit(columns Columns) error {
 	for name, value := range w.values(narrow) {
 		id, typed, isID := w.asID(value)
 		column := columns.Named(name)
-		// Rounding is what a float column is for, unless it is meant to hold an ID.
-		if !isID || id.Int64() <= column.Capacity || !typed && db.IsFloat(column.Type) && !idName.MatchString(name) {
+		if !isID || id.Int64() <= column.Capacity {
 			continue
 		}
 		remedy := "make it a BIGINT"
-		if w.table.Dialect == db.MySQL {
+		switch isFloat := db.IsFloat(column.Type); {
+		case isFloat && !typed && !idName.MatchString(name):
+			if !losesDigits(value, id.Int64(), column.Capacity) {
+				continue
+			}
+			remedy += ", or pass a float64 if the value is no ID and may be rounded"
+		case !isFloat && w.table.Dialect == db.MySQL:
 			remedy += fmt.Sprintf(": gormflake migrate widen --dsn DSN --table %s --column %s", shell.Word(w.table.Name), shell.Word(columnWord(w.table.Name, name)))
 		}
 		return fmt.Errorf("%w: %s.%s is %s, which is too small for %d; %s", ErrUnfit, w.table.Name, name, column.Type, id, remedy)
 	}
 	return nil
+}
+
+// losesDigits reports whether a float column would round a value that is meant to be exact. Decimal types come as text, and may
+// well be rounded, so text counts only beyond the integers that a double holds.
+func losesDigits(value any, n, capacity int64) bool {
+	if n/(n&-n) <= capacity { // the exponent takes the zero bits at its end
+		return false
+	}
+	sent, _ := driver.DefaultParameterConverter.ConvertValue(value)
+	_, isInteger := sent.(int64)
+	return isInteger || n > 1<<53
 }
