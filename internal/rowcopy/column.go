@@ -89,7 +89,7 @@ func (c Column) appendLiteral(out, value []byte) []byte {
 		return append(out, value...)
 	case c.typed:
 		var expression string
-		if expression, value = jsonExpression(value); expression != "" {
+		if expression, value = jsonExpression(value, db.MySQLString); expression != "" {
 			return append(out, expression...)
 		}
 	}

@@ -76,11 +76,15 @@ func (t *Table) Keys(r Rows) map[string]bool {
 
 // Read returns the rows of a scope.
 func (t *Table) Read(ctx context.Context, q db.Querier, scope Scope) (Rows, error) {
-	var columns []schema.Column
-	for _, c := range t.Columns {
-		columns = append(columns, c.Column)
+	list := make([]string, len(t.Columns))
+	for i, c := range t.Columns {
+		literal := c.Literal(t.Dialect)
+		if c.typed {
+			literal = fmt.Sprintf("IF(%[1]s IS NULL, 'NULL', "+readJSON+")", t.Dialect.Quote(c.Name))
+		}
+		list[i] = fmt.Sprint(literal, " AS gormflake_", i)
 	}
-	query := "SELECT " + literals(t.Dialect, columns) + " FROM " + t.quoted()
+	query := "SELECT " + strings.Join(list, ", ") + " FROM " + t.quoted()
 	if scope.Keys != nil {
 		query += " WHERE " + t.Dialect.Quote(t.Key[0].Name) + " IN (" + strings.ReplaceAll(strings.Trim(fmt.Sprint(scope.Keys), "[]"), " ", ",") + ")"
 	}
@@ -91,6 +95,13 @@ func (t *Table) Read(ctx context.Context, q db.Querier, scope Scope) (Rows, erro
 	found, err := db.Texts(ctx, q, query)
 	if len(found) > maxRows {
 		err = t.tooLarge()
+	}
+	for _, row := range found {
+		for i, c := range t.Columns {
+			if c.typed && row[i] != "NULL" {
+				row[i] = jsonLiteral(row[i])
+			}
+		}
 	}
 	return Rows{scope, found}, err
 }

@@ -51,19 +51,25 @@ func (t *Table) Copy(ctx context.Context, tx db.Querier, original Rows, extras E
 	}
 	left, err := compare()
 	if err == nil && len(left) > 0 {
-		err = fmt.Errorf("%w: the copy of %s has not kept the row with %s as it was written%s. A trigger does that, or a column of another type than at home",
-			db.ErrCannotEnforce, t.Name, left[0].Key, t.differingColumn(left[0]))
+		err = fmt.Errorf("%w: the copy of %s has not kept the row with %s as it was written%s", db.ErrCannotEnforce, t.Name, left[0].Key, t.whyNotKept(left[0]))
 	}
 	return differences, err
 }
 
-func (t *Table) differingColumn(d Difference) string {
+// whyNotKept ends that error with the column that differs, and the likely causes.
+func (t *Table) whyNotKept(d Difference) string {
+	const causes = ". A trigger does that, or a column of another type than at home"
 	for i := range min(len(d.want), len(d.have)) {
-		if d.want[i] != d.have[i] {
-			return ", in " + t.Columns[i].Name
+		switch c := t.Columns[i]; {
+		case d.want[i] == d.have[i]:
+		case c.typed:
+			return ", in " + c.Name + causes + ". So does JSON with a value from a BIT, BINARY or BLOB column, or a TIME of 32 hours or more: " +
+				"store CAST(document AS CHAR), which makes strings of those"
+		default:
+			return ", in " + c.Name + causes
 		}
 	}
-	return ""
+	return causes
 }
 
 // A step is one statement for one or more rows.

@@ -2,7 +2,9 @@ package rowcopy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -14,7 +16,7 @@ import (
 
 // readJSON has %[1]s for the column. It gives the types, a line break, and the text. The types are an array of three: the
 // document's own, and those of all cells and of all members by their numbers, where the text may not say them.
-var readJSON = "CAST(CONCAT(JSON_ARRAY(IF(" + isTyped("%[1]s") + ", JSON_TYPE(%[1]s), ''), " + typesAt("$**[*]") + ", " + typesAt("$**.*") + "), '\\n', %[1]s) AS BINARY)"
+var readJSON = "CAST(CONCAT(JSON_ARRAY(IF(" + isTyped("%[1]s") + ", JSON_TYPE(%[1]s), ''), " + typesAt("$**[*]") + ", " + typesAt("$**.*") + "), _utf8mb4 X'0A', %[1]s) AS BINARY)"
 
 func isTyped(value string) string {
 	return "JSON_TYPE(" + value + ") NOT IN ('OBJECT', 'ARRAY', 'STRING', 'BOOLEAN', 'NULL') AND (JSON_TYPE(" + value + ") <> 'INTEGER' OR LENGTH(" + value + ") > 9)"
@@ -39,12 +41,21 @@ func LosesJSON(column string) string {
 type document struct {
 	types  [2]map[int]string
 	passed [2]int
+	// quote writes a string.
+	quote func(string) string
+}
+
+// jsonLiteral takes what readJSON gives, and returns SQL for the document that means the same on any connection.
+func jsonLiteral(read string) string {
+	inHex := func(text string) string { return fmt.Sprintf("_utf8mb4 X'%X'", text) }
+	expression, text := jsonExpression([]byte(read), inHex)
+	return cmp.Or(expression, inHex(string(text)))
 }
 
 // jsonExpression takes what readJSON gives. It returns "" if the text alone says all.
-func jsonExpression(read []byte) (expression string, text []byte) {
+func jsonExpression(read []byte, quote func(string) string) (expression string, text []byte) {
 	types, text, _ := bytes.Cut(read, []byte{'\n'})
-	var d document
+	d := document{quote: quote}
 	var root string
 	if json.Unmarshal(types, &[]any{&root, &d.types[0], &d.types[1]}) != nil || root == "" && d.types[0] == nil && d.types[1] == nil {
 		return "", text
@@ -89,10 +100,10 @@ func (d *document) expression(text []byte, kind string) string {
 	}
 	for i, value := range values {
 		if parts[i] == "" {
-			parts[i] = "CAST(" + db.MySQLString(string(value)) + " AS JSON)"
+			parts[i] = "CAST(" + d.quote(string(value)) + " AS JSON)"
 		}
 		if which == 1 {
-			parts[i] = db.MySQLString(keys[i]) + "," + parts[i]
+			parts[i] = d.quote(keys[i]) + "," + parts[i]
 		}
 	}
 	return [2]string{"JSON_ARRAY(", "JSON_OBJECT("}[which] + strings.Join(parts, ",") + ")"
@@ -137,5 +148,6 @@ func scalarExpression(text, kind string) string {
 			return "FROM_BASE64(" + db.MySQLString(strings.ReplaceAll(encoded, `\n`, "")) + ")"
 		}
 	}
-	return "NULL" // SQL cannot write it, and the checksum must not take a string for it
+	// SQL cannot write it, and a comparison must take neither a string nor another such value for it.
+	return fmt.Sprintf("NULLIF(X'%X', X'%[1]X')", text)
 }

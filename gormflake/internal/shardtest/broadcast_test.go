@@ -87,6 +87,40 @@ func TestEveryCopyGetsTheSameValues(t *testing.T) {
 	})
 }
 
+func TestCopiesKeepTheTypesInJSON(t *testing.T) {
+	t.Parallel()
+	testdb.NoStandIn(t)
+	type Offer struct {
+		ID    sqltype.ID `gormflake:"broadcast"`
+		Terms *string    `gorm:"type:json"`
+	}
+	c := databases(t, testdb.MySQL, setup{homeIsShard0: true})
+	const settings = "charset=latin1&sql_mode=%27NO_BACKSLASH_ESCAPES,ANSI_QUOTES%27"
+	c.home = c.home.With(settings)
+	must.OK(c, c.open(setup{}, c.home, c.shards[1].With(settings)))
+	must.OK(c, c.db.AutoMigrate(&Offer{}))
+	same := func() {
+		const show = `SELECT id, HEX(terms), JSON_TYPE(terms), JSON_TYPE(terms->'$.v'), JSON_TYPE(terms->'$[1]') FROM offers ORDER BY id`
+		must.Equal(c, must.Get(db.Texts(c.Context(), c.direct[1], show))(c), must.Get(db.Texts(c.Context(), c.direct[0], show))(c))
+	}
+	const text = "_utf8mb4 X'F09F9880275C22'" // an emoji, a backslash and both quotes
+	for n, value := range []string{"NOW()", "1.1e0", "CAST(1.10 AS DECIMAL(5, 2))", "CURDATE()", "CURTIME()", "X'00FF'", "CAST(1 AS UNSIGNED)", "0.9856906946328695e0", "NULL"} {
+		must.OK(c, c.db.Exec(fmt.Sprintf("INSERT INTO offers VALUES (%d, JSON_OBJECT('v', %s, %s, %[3]s)), (%[1]d0, JSON_ARRAY(%[3]s, %[2]s)), (%[1]d00, CAST(%[2]s AS JSON))",
+			n+1, value, text)).Error)
+		same()
+	}
+	must.OK(c, c.db.Exec("UPDATE offers SET terms = JSON_SET(terms, '$.v', 1.1) WHERE id = 2").Error) // its text stays the same
+	same()
+
+	must.Be(c, c.db.Exec("UPDATE offers SET terms = JSON_OBJECT('v', CAST('40:00:00' AS TIME))").Error, gormflake.ErrCannotEnforce, "terms", "AS CHAR")
+	testdb.Exec(c, c.direct[0], "CREATE TABLE files (content BLOB)", "INSERT INTO files VALUES ('a')")
+	const blob = "JSON_OBJECT('v', (SELECT content FROM files))"
+	must.Be(c, c.db.Exec("UPDATE offers SET terms = "+blob).Error, gormflake.ErrCannotEnforce, "terms", "AS CHAR")
+	same()
+	must.OK(c, c.db.Exec("UPDATE offers SET terms = CAST("+blob+" AS CHAR)").Error)
+	same()
+}
+
 func TestShardedRowsReferToCopies(t *testing.T) {
 	eachClusterOf(t, setup{config: translating, homeIsShard0: true}, library, func(c *cluster) {
 		free, paid := &Plan{Name: "free"}, &Plan{Name: "paid", Price: 5}
