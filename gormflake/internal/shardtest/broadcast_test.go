@@ -104,8 +104,9 @@ func TestCopiesKeepTheTypesInJSON(t *testing.T) {
 		must.Equal(c, must.Get(db.Texts(c.Context(), c.direct[1], show))(c), must.Get(db.Texts(c.Context(), c.direct[0], show))(c))
 	}
 	const text = "_utf8mb4 X'F09F9880275C22'" // an emoji, a backslash and both quotes
-	for n, value := range []string{"NOW()", "1.1e0", "CAST(1.10 AS DECIMAL(5, 2))", "CURDATE()", "CURTIME()", "X'00FF'", "CAST(1 AS UNSIGNED)", "0.9856906946328695e0", "NULL"} {
-		must.OK(c, c.db.Exec(fmt.Sprintf("INSERT INTO offers VALUES (%d, JSON_OBJECT('v', %s, %s, %[3]s)), (%[1]d0, JSON_ARRAY(%[3]s, %[2]s)), (%[1]d00, CAST(%[2]s AS JSON))",
+	const parsed = `CAST('[-0.0, 1e300, 5e-324, 2147483648, 4294967296, -9223372036854775808, 18446744073709551616, 1.0, {"": [null, {}, []], "\n": 0.1234567890123456789}]' AS JSON)`
+	for n, value := range []string{"NOW()", "1.1e0", "CAST(1.10 AS DECIMAL(5, 2))", "CURDATE()", "CURTIME()", "X'00FF'", "CAST(1 AS UNSIGNED)", "0.9856906946328695e0", "NULL", parsed} {
+		must.OK(c, c.db.Exec(fmt.Sprintf("INSERT INTO offers VALUES (%d, JSON_OBJECT('v', %s, %s, %[3]s)), (%[1]d00, JSON_ARRAY(%[3]s, %[2]s)), (%[1]d0000, CAST(%[2]s AS JSON))",
 			n+1, value, text)).Error)
 		same()
 	}
