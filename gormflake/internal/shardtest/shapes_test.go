@@ -212,6 +212,14 @@ func TestShapesAnswerAsOneDatabaseDoes(t *testing.T) {
 				must.Fail(t, err, "Vitess")
 			}
 		}
+		if server.IsMySQL() {
+			for i := range all {
+				all[i] = all[i].With("time_zone=%27%2B00:00%27")
+			}
+			plugin.home = all[0]
+			must.OK(t, plugin.open(s, all[:4]...))
+			checkRepeatedHour(t, server, fronts[0], plugin.db)
+		}
 	})
 }
 
@@ -244,4 +252,38 @@ func TestFirstAndLastByATextKey(t *testing.T) {
 		must.OK(c, c.all().Last(&last).Error)
 		must.Equal(c, []string{first.Code, last.Code}, []string{"b", "z"})
 	})
+}
+
+// checkRepeatedHour gives the users 1, 2 and 3 Berlin's 02:40, then its second 02:10 and its second 02:40.
+func checkRepeatedHour(t *testing.T, server testdb.Server, berlin, utc *gorm.DB) {
+	must.OK(t, allShards(utc).Exec("ALTER TABLE users ADD seen TIMESTAMP NULL, ADD KEY (seen)").Error)
+	for id, seen := range []string{"26 00:40", "26 01:10", "26 01:40", "26 02:00", "25 23:59"} {
+		must.OK(t, utc.Exec("UPDATE users SET seen = ? WHERE id = ?", "2025-10-"+seen, id+1).Error)
+	}
+	check := func(db *gorm.DB, text, want string) {
+		var answer []string
+		if err := allShards(db).Raw(text).Scan(&answer).Error; want == "" {
+			must.Be(t, err, gormflake.ErrCannotMerge, "an hour that the time zone repeats")
+		} else if got := strings.Join(answer, " "); err != nil || !strings.Contains(got, want) {
+			t.Errorf("%s\ngot  %q, %v\nwant %q", text, got, err, want)
+		}
+	}
+	const latest, groups = "SELECT MAX(seen) FROM users WHERE id IN ", "SELECT COUNT(*) FROM users WHERE id IN (1, 2, 3) GROUP BY "
+	for text, want := range map[string][2]string{ // on MySQL and on MariaDB, and empty for a refusal
+		latest + "(1, 2)":                 {"", "02:10"},
+		latest + "(1, 2) GROUP BY id > 0": {"", ""},
+		latest + "(1, 2, 4)":              {"03:00", "03:00"},
+		latest + "(2, 5)":                 {"02:10", "02:10"},
+		latest + "(1, 3)":                 {"02:40", "02:40"},
+		"SELECT MIN(seen) FROM users":     {"01:59", "01:59"},
+		"SELECT UNIX_TIMESTAMP(MAX(seen)) FROM users WHERE id < 3":          {"", ""},
+		"SELECT MAX(UNIX_TIMESTAMP(seen)) FROM users WHERE id < 3":          {"1761441000", "1761441000"},
+		"SELECT COUNT(*) FROM users WHERE id IN (1, 2, 6, 7) GROUP BY seen": {"2 1 1", "2 1 1"},
+		groups + "seen":                   {"", "1 1 1"},
+		groups + "CAST(seen AS DATETIME)": {"1 2", "1 2"},
+	} {
+		check(berlin, text, want[slices.Index(testdb.MySQLs, server)])
+	}
+	check(utc, latest+"(1, 2)", "01:10")
+	check(utc, groups+"seen", "1 1 1")
 }

@@ -116,6 +116,15 @@ func mysqlType(k plan.Key, name string) Type {
 	return Type{Unsortable, name, []string{"{}"}}
 }
 
+// RepeatedAt is the column that MarkingRepeats adds.
+const RepeatedAt = 2
+
+// MarkingRepeats returns MySQL's TIMESTAMP with a column that is 1 if the clocks go back within an hour of the value.
+func (t Type) MarkingRepeats() Type {
+	t.Columns = slices.Insert(t.Columns, RepeatedAt, "TIMESTAMPDIFF(MINUTE, FROM_UNIXTIME(UNIX_TIMESTAMP({}) - 3600.0), FROM_UNIXTIME(UNIX_TIMESTAMP({}) + 3600.0)) < 120")
+	return t
+}
+
 // Fits reports whether a key was selected with the columns that its values turn out to need.
 func (t Type) Fits(other Type) bool {
 	return t.Form == other.Form && slices.Equal(t.Columns, other.Columns)

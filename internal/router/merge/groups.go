@@ -33,12 +33,15 @@ func (m *merger) grouped(ctx context.Context, rows [][]any) ([][]any, error) {
 	if len(rows) == 0 {
 		return m.answerWithoutRows(ctx)
 	}
+	g := grouping{m, rows, map[int][]cells.Value{}}
 	for key, t := range m.types {
+		if err := g.checkGroupedTimes(key); err != nil {
+			return nil, err
+		}
 		if slices.ContainsFunc(rows, func(row []any) bool { return t.IsImpossibleDate(m.cell(row, key)) }) {
 			return nil, m.Plan.CannotMerge("it groups or compares a date that the calendar does not have: mend such rows, or CAST the column AS CHAR")
 		}
 	}
-	g := grouping{m, rows, map[int][]cells.Value{}}
 	classes, err := g.classes(ctx, firstIntegers(len(rows)), m.Groups.By)
 	if err != nil {
 		return nil, err
@@ -171,7 +174,8 @@ func (g grouping) extreme(ctx context.Context, parts []int, v plan.GroupValue) (
 		return parts[0], err
 	}
 	order := plan.Order{Descending: v.Aggregate == plan.Greatest}
-	return slices.MinFunc(parts, func(a, b int) int { return compareIn(order, values[a], values[b]) }), nil
+	winner := slices.MinFunc(parts, func(a, b int) int { return compareIn(order, values[a], values[b]) })
+	return winner, g.checkExtremeTime(v.Key, parts, g.cell(g.rows[winner], v.Key))
 }
 
 func valueColumn(groups []*group, value int) []cells.Cell {

@@ -43,8 +43,9 @@ type knownQuery struct {
 	at time.Time
 	// types are the driver's names for the keys. Each answer is checked against them.
 	types []string
-	// collations are the merger's.
+	// collations and zone are the merger's.
 	collations map[int]string
+	zone       zone
 }
 
 // question puts a query of the router's own to the statement's first database.
@@ -90,7 +91,7 @@ func (m *merger) learn(ctx context.Context) error {
 	}
 	known, ok := m.memory.queries.Get(weak.Make(m.Plan))
 	if ok && time.Since(known.at) < trustFor && len(known.types) == len(m.Keys) && !m.Plan.Merge.NeedsColumns {
-		m.collations = known.collations
+		m.collations, m.zone = known.collations, known.zone
 		m.setTypes(known.types)
 		return nil
 	}
@@ -112,13 +113,17 @@ func (m *merger) learn(ctx context.Context) error {
 		}
 	}
 	m.setTypes(names)
+	if err := m.learnZone(ctx); err != nil {
+		return err
+	}
+	m.setTypes(names) // which depend on the zone
 	if err := m.checkArguments(ctx); err != nil {
 		return err
 	}
 	if err := m.learnCollations(ctx); err != nil {
 		return err
 	}
-	m.memory.queries.Add(weak.Make(m.Plan), knownQuery{time.Now(), names, m.collations})
+	m.memory.queries.Add(weak.Make(m.Plan), knownQuery{time.Now(), names, m.collations, m.zone})
 	return nil
 }
 
@@ -126,6 +131,9 @@ func (m *merger) setTypes(names []string) {
 	m.types = make([]cells.Type, len(names))
 	for i, name := range names {
 		m.types[i] = cells.TypeOf(m.Plan.Statement.Dialect, m.Keys[i], name)
+		if m.Keys[i].Extreme && m.comparesTimestamps(i) {
+			m.types[i] = m.types[i].MarkingRepeats()
+		}
 	}
 	m.useWeights()
 }
@@ -149,7 +157,7 @@ func (m *merger) checkTypes(parts []*session.Cursor) error {
 		}
 		m.setTypes(names)
 		if !slices.EqualFunc(m.types, expected, cells.Type.Fits) {
-			m.memory.queries.Add(weak.Make(m.Plan), knownQuery{at: time.Now(), types: names})
+			m.memory.queries.Add(weak.Make(m.Plan), knownQuery{at: time.Now(), types: names, zone: m.zone})
 			return errRetyped
 		}
 	}

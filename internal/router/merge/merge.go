@@ -41,6 +41,7 @@ type merger struct {
 	scales []int64
 	// collations has those of the keys that are sorted by their weights.
 	collations map[int]string
+	zone       zone
 	// starts has the place of each key among the columns that the rows gain, and last the number of those.
 	starts []int
 }
