@@ -127,6 +127,13 @@ var firstStatements = map[string]func(s *site, db *gorm.DB, n sqltype.ID){
 		must.True(s, db.Migrator().HasTable(&Post{}), "the table seems to be missing")
 		must.OK(s, db.AutoMigrate(blogModels...))
 	},
+	"description": func(s *site, db *gorm.DB, _ sqltype.ID) {
+		var columns []struct{ Field string }
+		if s.server.IsMySQL() {
+			must.OK(s, db.Raw("DESCRIBE authors").Scan(&columns).Error)
+			must.Equal(s, columns[0].Field, "id")
+		}
+	},
 	"check": func(s *site, db *gorm.DB, _ sqltype.ID) { must.OK(s, gormflake.Check(db, blogModels...)) },
 }
 

@@ -113,6 +113,9 @@ func (s shop) testRefusals(t *testing.T, server testdb.Server) {
 		function = "CREATE FUNCTION scribble() RETURNS INT LANGUAGE sql AS $$ INSERT INTO notes VALUES (1); SELECT 1 $$"
 	}
 	s.succeed(t, "sql", "--write", "--yes", function)
+	if server.IsMySQL() {
+		must.Contain(t, s.succeed(t, "sql", "describe users"), "email")
+	}
 	for text, want := range map[string]string{
 		"SELECT scribble()": "needs --write", "DROP TABLE notes": "needs --write", "SELECT * FROM users ORDER BY id LIMIT 1 FOR UPDATE": "needs --write",
 		"WITH gone AS (DELETE FROM notes RETURNING id) SELECT * FROM gone": "--write", "SELECT id INTO copied FROM notes": "--write",

@@ -179,7 +179,7 @@ func (c *Call) sendTo(ctx context.Context, use txn.Use, run func(session.Conn) e
 	if err != nil {
 		return turn.End(err)
 	}
-	if use&txn.Streams != 0 {
+	if use&txn.Streams != 0 || c.Plan.Describes() {
 		err = c.meetTombstone(ctx, conn)
 	}
 	if err == nil {
@@ -213,10 +213,11 @@ func (c *Call) ranIn(d *cluster.Database) {
 	}
 }
 
-// meetTombstone is for SQLite, where a query that names no column of a moved table would fail only when its rows are read.
+// meetTombstone is for SQLite, where a query that names no column of a moved table would fail only when its rows are read, and
+// for a description, which would be the tombstone's.
 func (c *Call) meetTombstone(ctx context.Context, conn session.Conn) error {
 	t, d := c.Plan.Table, c.Database.Dialect
-	if d != db.SQLite || t == nil || c.Keyed || c.Plan.Writes || !c.Session.Cluster.Follows() {
+	if t == nil || (d != db.SQLite || c.Keyed || c.Plan.Writes) && !c.Plan.Describes() || !c.Session.Cluster.Follows() {
 		return nil
 	}
 	_, err := conn.ExecContext(ctx, "SELECT t."+d.Quote(t.Key.Name)+" FROM "+d.QuoteTable(t.Name)+" t WHERE 0")
@@ -229,7 +230,7 @@ func (c *Call) refuseToRepeat(err error) error {
 	switch c.Plan.Statement.Body.(type) {
 	case *sqlparse.Query, *sqlparse.Insert, *sqlparse.Update, *sqlparse.Delete:
 	default:
-		if errors.Is(err, session.ErrAgain) {
+		if errors.Is(err, session.ErrAgain) && !c.Plan.Describes() {
 			return fmt.Errorf("%w, and the router cannot tell whether this statement may be sent twice: run it again", cluster.ErrMoved)
 		}
 	}

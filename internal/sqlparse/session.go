@@ -24,6 +24,8 @@ func (p *parser) sessionStatement() Body {
 		body = &Savepoint{RollBackToSavepoint, last.Value}
 	case first.isAny("begin", "commit", "rollback", "end", "abort", "xa"), p.sees("start", "transaction"), p.sees("prepare", "transaction"):
 		body = Control{}
+	case first.isAny("describe", "desc", "show", "pragma") && p.description():
+		body = Other{Describes: true}
 	default:
 		return p.other()
 	}

@@ -294,7 +294,10 @@ const (
 type Control struct{}
 
 // Other is any other statement.
-type Other struct{}
+type Other struct {
+	// Describes is true if it only asks for the definition of the statement's one table.
+	Describes bool
+}
 
 // An ExprKind says what an expression is.
 type ExprKind uint8

@@ -152,9 +152,17 @@ func (p *Plan) planSharded() {
 	case nil:
 		p.Refusal = p.NoKey(s.Unreadable)
 	default:
-		p.Refusal = p.NoKey("it is not a plain SELECT, INSERT, UPDATE or DELETE")
+		if p.Describes() { // it needs no slot, so any one shard will do
+			p.Writes, p.Locks = false, false
+			p.Keys = &Condition{Table: p.Table, Values: []Value{{constant: Operand{Null: true}}}}
+		} else {
+			p.Refusal = p.NoKey("it is not a plain SELECT, INSERT, UPDATE or DELETE")
+		}
 	}
 }
+
+// Describes reports whether the statement only asks for a table's definition.
+func (p *Plan) Describes() bool { return p.Statement.Body == sqlparse.Other{Describes: true} }
 
 func writes(w sqlparse.With) bool {
 	q, reads := w.Body.(*sqlparse.Query)
