@@ -156,8 +156,51 @@ func TestCompoundStatementsAnswerAsOneDatabaseDoes(t *testing.T) {
 			_, err := describeAnswer(t, allShards(fronts[i%2]), text)
 			must.Be(t, err, gormflake.ErrCannotMerge)
 		}
+		checkDescriptions(c, fronts)
 		checkInsertsWithoutColumns(c, fronts)
 	})
+}
+
+func checkDescriptions(c *cluster, fronts []*gorm.DB) {
+	var texts []string
+	single := gormtest.Open(c, c.shards[0], gorm.Config{})
+	if server := c.home.Server; server.IsMySQL() {
+		texts = []string{"DESCRIBE essays", "DESC genres", "SHOW FULL COLUMNS FROM essays LIKE 't%'", "SHOW CREATE TABLE essays", "SHOW INDEX FROM essays WHERE Key_name IN ('none')"}
+	} else if server == testdb.SQLite {
+		texts = []string{"PRAGMA table_info(essays)", "PRAGMA index_list('writers')"}
+	}
+	for _, text := range texts {
+		want := must.Get(describeAnswer(c.T, single, text))(c)
+		for _, db := range append(fronts, allShards(c.db), gormflake.OnShard(c.db, base+1)) {
+			if got, err := describeAnswer(c.T, db, text); got != want || err != nil {
+				c.Errorf("%s\ngot  %q, %v\nwant %q", text, got, err, want)
+			}
+		}
+	}
+}
+
+// An INTEGER PRIMARY KEY has no collation, so that of the second part counts. Only the first front has the model that says so.
+func TestUnionIsNotSortedByTheCollationOfARowID(t *testing.T) {
+	t.Parallel()
+	type Ticket struct {
+		Number   int64      `gorm:"primaryKey;autoIncrement:false"`
+		WriterID sqltype.ID `gormflake:"shard"`
+		Title    string     `gorm:"type:text COLLATE NOCASE"`
+	}
+	c := clusterOf(t, testdb.SQLite, setup{}, &Ticket{})
+	must.OK(c, c.db.Create([]Ticket{{1, base, "B"}, {2, base + 1, "a"}}).Error)
+	for _, db := range []*gorm.DB{c.throughSQL(gorm.Config{}).db, c.db} {
+		var got []string
+		union := func(first, second string) error {
+			return allShards(db).Raw("SELECT " + first + " FROM tickets UNION ALL SELECT " + second + " FROM tickets ORDER BY 1 DESC LIMIT 2").Scan(&got).Error
+		}
+		must.Be(c, union("number", "title"), gormflake.ErrCannotMerge, "number + 0")
+		must.OK(c, union("number + 0", "title"))
+		must.Equal(c, got, []string{"B", "a"})
+		must.OK(c, union("title", "number"))
+		must.Equal(c, got, []string{"B", "a"})
+		must.OK(c, union("number", "LENGTH(title)"))
+	}
 }
 
 // checkInsertsWithoutColumns changes the table behind the router's back.

@@ -117,6 +117,13 @@ func (m *merger) values(ctx context.Context, key int, column []cells.Cell) ([]ce
 }
 
 func (m *merger) rank(ctx context.Context, key int, texts []cells.Cell) ([]cells.Rank, error) {
+	if name := m.Keys[key].Collates; name != "" {
+		if a, err := m.question(ctx, m.Plan.RowIDQuery(name)); err != nil {
+			return nil, err
+		} else if len(a.Rows) > 0 {
+			return nil, m.Plan.CannotMerge("its UNION ALL sorts text together with an INTEGER PRIMARY KEY, which has no collation: select " + name + " + 0 in its place")
+		}
+	}
 	column := cells.Column{Name: "gormflake_text", Type: m.types[key], Like: m.Keys[key].Like, Cells: texts}
 	ranks, err := m.rankBy(ctx, plan.SQL(column.Name), []cells.Column{column}, firstIntegers(len(texts)))
 	if err != nil {

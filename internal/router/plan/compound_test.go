@@ -99,7 +99,6 @@ func TestUnions(t *testing.T) {
 		{sqlite, "SELECT TRUE FROM users UNION ALL " + second + " ORDER BY 1", "by 1: list"},
 		{sqlite, `SELECT "a" FROM users UNION ALL ` + second + " ORDER BY 1", "by 1: list"},
 		{sqlite, first + "SELECT random() ORDER BY 1", "by 1: list"},
-		{sqlite, "SELECT code FROM old UNION ALL " + second + " ORDER BY 1", "by 1: list"},
 		{sqlite, "SELECT id FROM users UNION ALL " + second + " ORDER BY 1", "by 1: list"},
 	}, func(p *plan.Plan) string {
 		err := p.Refusal
@@ -130,4 +129,25 @@ func TestLookupsInSubqueries(t *testing.T) {
 		p := plan.Make(sqlparse.Parse(mysql, text), featured, new(plan.Advice))
 		must.True(t, len(p.Lookups) == want, "%s: %d lookups", text, len(p.Lookups))
 	}
+}
+
+func TestDescriptions(t *testing.T) {
+	const anyShard, refused = "slots []", "not a plain SELECT"
+	checkTexts(t, []textCase{
+		{mysql, "describe `users`;", anyShard},
+		{mysql, "DESC users 'a%'", anyShard},
+		{mysql, "SHOW CREATE TABLE users", anyShard},
+		{mysql, "SHOW EXTENDED FULL FIELDS IN users LIKE 'a%'", anyShard},
+		{mysql, "SHOW KEYS FROM users WHERE Key_name = 'orders'", anyShard},
+		{sqlite, `PRAGMA table_xinfo("users")`, anyShard},
+		{mysql, "DESCRIBE notes users", "home"},
+		{mysql, "SHOW COLUMNS FROM users FROM archive", "home"},
+		{mysql, "SHOW COLUMNS FROM", "home"},
+		{mysql, "DESCRIBE TABLE users", refused},
+		{mysql, "DESCRIBE ANALYZE DELETE FROM users", refused},
+		{mysql, "SHOW TABLE STATUS LIKE 'users'", refused},
+		{mysql, "SHOW COLUMNS FROM users WHERE Field IN (SELECT a FROM orders)", refused},
+		{mysql, "DESCRIBE users; DELETE FROM users", refused},
+		{sqlite, "PRAGMA foreign_key_check(users)", refused},
+	}, func(p *plan.Plan) string { return describe(p) })
 }

@@ -56,6 +56,8 @@ type Key struct {
 	Expr Fragment
 	// Like is an expression with the collation in which they are compared. SQLite's aggregates lose that of their argument.
 	Like Fragment
+	// Collates is the name of the column in Like, if the parts of a UNION have others whose collation would count if it had none.
+	Collates string
 	// Integer and Digits are true if it is known to be an integer, or a decimal ID as text.
 	Integer, Digits bool
 	// Whole is true if values that begin alike must be told apart, and not only sorted.

@@ -27,7 +27,7 @@ const (
 var tables = placement.NewTables([][]string{{"app"}, {"app", "extra"}},
 	placement.Table{Name: "users", Key: placement.Column{Name: "id"}},
 	placement.Table{Name: "orders", Key: placement.Column{Name: "user_id"}, ID: placement.Column{Name: "id"}, Floor: 100},
-	placement.Table{Name: "old", Key: placement.Column{Name: "user_id"}, ID: placement.Column{Name: "id"}, Strays: true, Assigned: "code"},
+	placement.Table{Name: "old", Key: placement.Column{Name: "user_id"}, ID: placement.Column{Name: "id"}, Strays: true},
 	placement.Table{Name: "logs.events", Key: placement.Column{Name: "id", Text: true}},
 )
 

@@ -161,6 +161,7 @@ func (p *Plan) keyOfItems(at int) Key {
 			return Key{}
 		default:
 			key.Like, u.collates, decided, unsure = part(e.Span), one.Select, p.hasCollation(e, one.Select), column
+			key.Collates = e.Name
 		}
 		u.Parts[i].terms = append(u.Parts[i].terms, part(e.Span))
 	}
@@ -174,16 +175,24 @@ func (p *Plan) isIntegerKey(name string) bool {
 // notColumns are the words that SQLite may read as something else than a stored column.
 var notColumns = strings.Fields("true false current_date current_time current_timestamp rowid _rowid_ oid")
 
-// hasCollation reports whether a name surely is that of a sharded table's column. One in double quotes may be a string, and a
-// primary key has no collation if it is an INTEGER.
+// hasCollation reports whether a name surely is that of a sharded table's column. One in double quotes may be a string. Whether it
+// is the rowid, which has no collation, is left to RowIDQuery.
 func (p *Plan) hasCollation(e *sqlparse.Expr, s *sqlparse.Select) bool {
-	if slices.ContainsFunc(p.Sharded, func(t *placement.Table) bool { return strings.EqualFold(t.Assigned, e.Name) }) {
-		return false
-	}
 	isOther := func(from *sqlparse.Source) bool {
 		return p.sharded(from.Table) == nil && (e.Table == "" || e.Table == from.Alias)
 	}
 	return !slices.Contains(notColumns, e.Name) && (e.Table != "" || !strings.Contains(p.text(e.Span), `"`)) && !slices.ContainsFunc(sqlparse.Flatten(s.From), isOther)
+}
+
+// RowIDQuery returns a query that has a row if a column is the INTEGER PRIMARY KEY of one of the sharded tables.
+func (p *Plan) RowIDQuery(column string) Fragment {
+	var parts []Fragment
+	for _, t := range p.Sharded {
+		bare := t.Name[strings.LastIndex(t.Name, ".")+1:]
+		parts = append(parts, slices.Concat(Argument(bare).In("SELECT 1 FROM pragma_table_info({}) WHERE pk GROUP BY NULL"),
+			Argument(column).In(" HAVING COUNT(*) = 1 AND upper(type) = 'INTEGER' AND name = {} COLLATE NOCASE")))
+	}
+	return joinBy(" UNION ALL ", parts)
 }
 
 // keyOfStars is keyOfItems for a column of parts that each select all of the same table.
