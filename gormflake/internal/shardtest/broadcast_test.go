@@ -112,6 +112,9 @@ func TestCopiesKeepTheTypesInJSON(t *testing.T) {
 	}
 	must.OK(c, c.db.Exec("UPDATE offers SET terms = JSON_SET(terms, '$.v', 1.1) WHERE id = 2").Error) // its text stays the same
 	same()
+	testdb.Exec(c, c.direct[1], "UPDATE offers SET terms = CAST(terms AS CHAR)") // as a copy that was made from the text
+	must.OK(c, gormflake.Repair(c.db))
+	same()
 
 	must.Be(c, c.db.Exec("UPDATE offers SET terms = JSON_OBJECT('v', CAST('40:00:00' AS TIME))").Error, gormflake.ErrCannotEnforce, "terms", "AS CHAR")
 	testdb.Exec(c, c.direct[0], "CREATE TABLE files (content BLOB)", "INSERT INTO files VALUES ('a')")
