@@ -143,7 +143,7 @@ func TestChangesPastMySQLsTriggersStopTheMove(t *testing.T) {
 				if s.pools["home"] = root; i == 1 {
 					s.pools["home"] = limited
 				}
-				s.copy("home", "a,b")
+				s.copy("home", "a,b", reshard.WithAccepted("PROCESS"))
 				s.Log(change, name)
 				must.Be(s, s.trySwitch(at("cutting over", func() { testdb.Exec(s, root, change...) })), reshard.ErrDiverged)
 				s.abort()
@@ -160,10 +160,10 @@ func TestTruncateThatMySQLsTableIDsCannotShow(t *testing.T) {
 		s.exec("home", "CREATE TABLE many (id BIGINT PRIMARY KEY)", "INSERT INTO many SELECT seq FROM seq_1_to_11000", "CREATE TABLE spare (id INT)")
 		s.start(shardsql.WithTables(shardsql.Table{Name: "many", Key: "id"}))
 		s.pools["home"] = s.database("home").Account(s, "ALL").Open(s)
-		s.copy("home", "a")
+		s.copy("home", "a", reshard.WithAccepted("PROCESS"))
 		must.Be(s, s.trySwitch(at("cutting over", func() { s.exec("home", "TRUNCATE many", "INSERT INTO many SELECT seq FROM seq_1_to_10999") })), reshard.ErrDiverged, "many")
 		s.abort()
-		s.copy("home", "a")
+		s.copy("home", "a", reshard.WithAccepted("PROCESS"))
 		must.OK(s, s.trySwitch(at("cutting over", func() { s.exec("home", "TRUNCATE spare") })))
 	})
 }

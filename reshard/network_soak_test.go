@@ -119,7 +119,7 @@ func (s *site) useAccountWithReload(names string) {
 	const privileges = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, INDEX, REFERENCES, LOCK TABLES, CREATE VIEW, TRIGGER"
 	s.moverUser, _, _ = strings.Cut(s.database("home").Account(s, privileges).DSN, "@")
 	account := " TO " + s.moverUser + "@'127.0.0.1'"
-	s.exec("home", "GRANT RELOAD ON *.*"+account)
+	s.exec("home", "GRANT PROCESS, RELOAD ON *.*"+account)
 	if s.server == testdb.MySQL {
 		s.exec("home", "GRANT XA_RECOVER_ADMIN, SUPER ON *.*"+account) // triggers need SUPER while the binary log is on
 	}

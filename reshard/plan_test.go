@@ -109,9 +109,19 @@ func TestRights(t *testing.T) {
 			must.Contain(s, s.findings("home", "a,b"), "!rights in database home", "TRIGGER ON", "LOCK TABLES ON", "!rights in database b")
 			grant("INSERT, UPDATE, DELETE, CREATE, DROP ON %s.*", "home", "a", "b")
 			grant("ALTER, LOCK TABLES, CREATE VIEW, TRIGGER ON %s.*", "home")
+			must.Be(s, s.tryCopy("home", "a,b"), reshard.ErrRefused, "lacks PROCESS ON *.*", "--accept PROCESS")
+			must.True(s, !strings.Contains(s.findings("home", "a,b", reshard.WithAccepted("PROCESS")), "!"), "the finding cannot be accepted")
+			grant("PROCESS ON *.*", "home")
 		}
 		s.copy("home", "a,b")
 		testdb.Exec(s, app.Open(s), fmt.Sprint("DELETE FROM users WHERE id = ", base))
+		if s.server.IsMySQL() {
+			testdb.Exec(s, admin["home"], "REVOKE PROCESS ON *.* FROM "+account)
+			s.pool("home").SetMaxIdleConns(0) // a session keeps its global privileges
+			must.Be(s, s.trySwitch(), reshard.ErrRefused, "lacks PROCESS ON *.*")
+			// The last release asked for no such right, and its moves have no list of accepted findings.
+			s.exec("home", `UPDATE gormflake_placement SET body = replace(body, '"accepted":[],', '')`)
+		}
 		must.OK(s, s.trySwitch())
 		must.Get(s.mover().Finish(s.Context()))(s)
 		must.Equal(s, s.verify()["items"], 3)

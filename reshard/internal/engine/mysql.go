@@ -72,6 +72,9 @@ func (e *mysql) Describe(ctx context.Context, recorded []placement.Table) (*Sche
 	if len(s.ForeignKeys) > 0 && !e.grants.Allow("RELOAD", schema.Name{}) {
 		s.caution("without the RELOAD privilege, a transaction that writes a parent and a child can meet a deadlock while the triggers are made")
 	}
+	if !e.grants.Allow("PROCESS", schema.Name{}) {
+		s.Concerns = append(s.Concerns, unseenDumps)
+	}
 	return s, nil
 }
 

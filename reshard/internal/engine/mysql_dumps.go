@@ -30,6 +30,10 @@ func (e *mysql) dropLastView(ctx context.Context) error {
 	return e.link.Conn.WithinASecond(ctx, "DROP VIEW IF EXISTS "+db.MySQL.QuoteAll("", lastViews))
 }
 
+var unseenDumps = Concern{"rights", "PROCESS",
+	"the account lacks PROCESS ON *.* in a source, so switch cannot wait for a dump that began before copy, and that dump would lack the rows that move",
+	"Grant that, or make sure that no such dump is running at the switch", BlocksUnlessAccepted}
+
 // checkOlderDumps puts off the cut-over while a transaction is open that is older than that view. Only PROCESS shows those.
 func (e *mysql) checkOlderDumps(ctx context.Context) error {
 	if !e.grants.Allow("PROCESS", schema.Name{}) {
