@@ -117,7 +117,7 @@ func (g *group) lockAndComplete(ctx context.Context, wait time.Duration) error {
 			return err
 		}
 	}
-	// The home's own rename makes this cut-over final. Should the home lose that, nothing else would show it until it is published.
+	// The home's own rename makes this cut-over final. Should the home lose that, nothing else would show it until the targets are told.
 	if g.sources[len(g.sources)-1].database == g.home {
 		note := func(d *database) error { return d.SetEntry(ctx, cutOverEntry, strconv.Itoa(g.move.Attempts)) }
 		return g.eachTarget(note)

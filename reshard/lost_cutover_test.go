@@ -88,6 +88,14 @@ func (s *site) serve(shards string) []string {
 	return s.rows(shards, "SELECT * FROM users")
 }
 
+// forgetUse leaves some targets as processes do that may not write their records.
+func (s *site) forgetUse(targets string) {
+	s.Helper()
+	for _, name := range split(targets) {
+		s.exec(name, `UPDATE gormflake_placement SET body = replace(body, '"active"', '"filling"') WHERE name = 'cluster'`)
+	}
+}
+
 // contents returns the records and the users of some databases.
 func (s *site) contents(names string) []string {
 	s.Helper()
@@ -183,6 +191,7 @@ func TestHomeBackBeforeACutOverThatWasNotPublished(t *testing.T) {
 		moments := s.approachCutOver(from, to)
 		s.killSwitch(afterRename, int32(strings.Count(from, ",")))
 		users := s.serve(shards)
+		s.forgetUse(to)
 		for _, m := range moments[:4] {
 			m.restore()
 			s.refusesEveryStep(m.stage, from, to, shards)
@@ -217,9 +226,9 @@ func TestHomeThatFailsJustAfterItsRename(t *testing.T) {
 	})
 }
 
-// The manual gives this way out of the one case that looks like a mover that was killed before its rename.
+// The home then looks as if the mover had been killed before its rename. Only a process has seen otherwise.
 func TestHomeThatFailsTogetherWithItsMover(t *testing.T) {
-	eachSite(t, []testdb.Server{testdb.SQLite}, func(s *site) {
+	eachSite(t, quickServers(), func(s *site) {
 		s.shop(8).copy("home", "a,b")
 		s.killSwitch(afterLock, 0)
 		restore := s.backUp("home")
@@ -227,6 +236,11 @@ func TestHomeThatFailsTogetherWithItsMover(t *testing.T) {
 		users := s.serve("a,b")
 		restore()
 		s.exec("home", `UPDATE gormflake_placement SET body = replace(body, '"attempts":1', '"attempts":2')`)
+		s.refusesEveryStep("switching", "home", "a,b", "a,b")
+		must.Fail(s, must.Err(s.tryStart(shardsql.WithDatabases(s.open))), "back at a moment before a cut-over")
+
+		// The manual gives this way out where no process could leave its sign.
+		s.forgetUse("a,b")
 		must.Be(s, must.Err(s.mover().Rejoin(s.Context(), split("a,b"))), reshard.ErrRefused, "no database shows")
 		s.exec("home", "DELETE FROM gormflake_placement WHERE name = 'move'")
 		s.rejoin("a,b", users)

@@ -21,7 +21,7 @@ const (
 	// Pending is the state of a new database. No row is written to a cluster until none of its databases has it.
 	Pending = "pending"
 	Active  = "active"
-	// Filling is the state of a move's target until the move is published.
+	// Filling is the state of a move's target until the mover or a process tells it of the cut-over.
 	Filling = "filling"
 )
 
@@ -81,7 +81,7 @@ func (r Record) Filling(m *Move, index int) Record {
 	return r
 }
 
-// IsFilling reports whether the record is that of a target whose move has not been published.
+// IsFilling reports whether the record is that of a target that has not been told of the cut-over.
 func (r Record) IsFilling() bool { return r.State == Filling }
 
 // Named returns the home database's record with its names written out. Until the first move they are the numbers, and a

@@ -73,7 +73,7 @@ func (c *Cluster) join(ctx context.Context, s *Snapshot, r placement.Record) (sh
 	found, forget := make([]placement.Entries, len(added)), make([]bool, len(added))
 	mayReopen := time.Since(c.reopened) > reopenPause
 	err = eachWithin(ctx, wait, added, func(ctx context.Context, i int, d *Database) (err error) {
-		found[i], err = d.check(ctx, r, s.Home)
+		found[i], err = d.checkForUse(ctx, r, s.Home)
 		if starting && isDown(ctx, err) {
 			d.setAside(ctx, s.Home, err)
 			return nil

@@ -12,7 +12,7 @@ import (
 )
 
 // OpenAsGuest is Open for a command, which has no tables of its own to declare. It follows moves and does without a shard that is
-// down, as an application does, but writes nothing. A database with no record gives what OpenAlone does.
+// down, as an application does, but writes only what checkForUse does. A database with no record gives what OpenAlone does.
 func OpenAsGuest(ctx context.Context, home *sql.DB, open Opener) (*Cluster, error) {
 	p := &opening{home: &Database{Name: placement.HomeName, Index: placement.Home, Pool: home}}
 	p.Databases = []*Database{p.home}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 )
 
@@ -20,6 +21,25 @@ const (
 
 // RetiredEntry is in the home database until a move has been finished.
 const RetiredEntry = "retired"
+
+// checkForUse is check for a shard that statements are about to go to. If the mover has not yet told it of the cut-over, this does.
+// Should the mover be dead, and the home lose its rename, nothing else would show that the newer rows are here.
+func (d *Database) checkForUse(ctx context.Context, r placement.Record, home *Database) (placement.Entries, error) {
+	found, err := d.check(ctx, r, home)
+	if err != nil {
+		return nil, err
+	}
+	own, err := found.Record()
+	if err != nil || !own.IsFilling() {
+		return found, err
+	}
+	own.State = placement.Active
+	err = d.On(nil).Put(ctx, placement.ClusterEntry, found[placement.ClusterEntry], placement.Encode(own))
+	if db.IsConflict(err) { // the mover or another process has just done the same
+		return found, nil
+	}
+	return found, unlessDenied(err)
+}
 
 // checkTargets refuses a home that a failover or a restore has taken back to before its own rows were moved away. It has its old
 // tables again, and only the move's targets know better. One that does not answer is passed over, or it would keep processes from starting.

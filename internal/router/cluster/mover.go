@@ -14,7 +14,7 @@ import (
 	"github.com/gormflake/gormflake/internal/placement"
 )
 
-// This file is the mover's way to the records. It is the only writer of the cluster entries of a settled cluster.
+// This file is the mover's way to the records. But for checkForUse, it is the only writer of the cluster entries of a settled cluster.
 
 // Connect returns a database that belongs to no snapshot.
 func Connect(ctx context.Context, pool *sql.DB, name string) (*Database, error) {

@@ -175,7 +175,7 @@ func (c *Cluster) replace(ctx context.Context, old *Database, pool *sql.DB) erro
 	d := &Database{Name: old.Name, Index: old.Index, number: old.number, Pool: pool, cluster: c}
 	limited, cancel := context.WithTimeout(ctx, startWait)
 	defer cancel()
-	found, err := d.check(limited, c.Snapshot().record, c.Snapshot().Home)
+	found, err := d.checkForUse(limited, c.Snapshot().record, c.Snapshot().Home)
 	if err != nil && limited.Err() != nil {
 		return fmt.Errorf("%w: no answer within %v", db.ErrUnconnected, startWait)
 	} else if err != nil {
