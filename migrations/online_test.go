@@ -2,8 +2,11 @@ package migrations_test
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -86,6 +89,80 @@ func TestDDLDuringACopyStopsItBeforeASwap(t *testing.T) {
 			must.True(s, !strings.Contains(s.describe(), "gormflake_"), "something is left: %s", s.describe())
 		}
 		must.Equal(s, s.rows("SELECT paid FROM t"), []string(nil))
+		s.exec("DROP TABLE late") // a rebuild changes neither the definition nor a row
+		must.OK(s, s.online().try(migrations.Widen, once("swapping", func() { s.exec("ALTER TABLE t FORCE") })))
+	})
+}
+
+// atSwap returns a migrator that calls a function ahead of each statement, once it has said that it is swapping.
+func (s *site) atSwap(before func(statement string)) *migrations.Migrator {
+	var swapping atomic.Bool
+	var mu sync.Mutex
+	pool := s.poolWith(func(_ mysqlConn, statement string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if swapping.Load() {
+			before(statement)
+		}
+	})
+	return must.Get(migrations.New(pool, once("swapping", func() { swapping.Store(true) })))(s)
+}
+
+// A transaction holds the ALTER up until the swap is about to lock the table, or has looked for DDL a second time.
+func TestDDLThatIsRunningAtASwapStopsIt(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+		const alter = "ALTER TABLE t ADD paid INT DEFAULT 99"
+		var altering sync.WaitGroup
+		var reader *sql.Tx
+		looks := 0
+		m := s.atSwap(func(statement string) {
+			if strings.Contains(statement, "processlist WHERE info") {
+				looks++
+			}
+			if reader == nil && (looks > 0 || strings.HasPrefix(statement, "LOCK TABLES")) {
+				reader = must.Get(s.db.Begin())(s)
+				must.Get(reader.Exec("SELECT * FROM t"))(s)
+				altering.Go(func() { s.exec(alter) })
+				must.Eventually(s, "the ALTER", func() bool {
+					return s.rows("SELECT 1 FROM information_schema.processlist WHERE db = DATABASE() AND info = ?", alter) != nil
+				})
+			}
+			if looks > 1 || strings.HasPrefix(statement, "LOCK TABLES") {
+				_ = reader.Rollback() // it may have ended already
+				altering.Wait()
+			}
+		})
+		must.Fail(s, must.Err(m.Run(s.Context(), migrations.Widen)), "has been changed during its copy", "taken back")
+		must.Equal(s, s.rows("SELECT paid FROM t"), []string{"99"})
+	})
+}
+
+// The run is also stopped right after that rename, and the next one has to notice.
+func TestTableThatIsChangedJustBeforeItsRenameIsKept(t *testing.T) {
+	eachServer(t, func(s *site) {
+		s.exec(pair...)
+		ctx, cancel := context.WithCancel(s.Context())
+		defer cancel()
+		m := s.atSwap(func(statement string) {
+			if strings.Contains(statement, "RENAME TABLE") && ctx.Err() == nil {
+				s.exec("ALTER TABLE c ADD paid INT", "UPDATE c SET paid = 99")
+				cancel()
+			}
+		})
+		must.Be(s, must.Err(m.Run(ctx, migrations.Widen)), context.Canceled)
+		err := s.online().try(migrations.Widen)
+		must.Fail(s, err, "the copy is complete", "`c`", "gormflake_kept_")
+		kept := s.rows("SHOW TABLES LIKE 'gormflake_kept%'")
+		must.Equal(s, len(kept), 1)
+		must.Fail(s, err, kept[0])
+
+		// It is in the way of neither writes nor a later copy.
+		s.exec("INSERT INTO c VALUES (2, 2)", "DELETE FROM c WHERE id = 1", "DELETE FROM p WHERE id = 1")
+		must.Fail(s, must.Err(s.db.Exec("DELETE FROM p")), "owner")
+		must.Equal(s, s.rows("SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = DATABASE()"), []string(nil))
+		must.Equal(s, len(s.plan(migrations.Widen).Copies), 0)
+		must.Equal(s, s.rows("SELECT paid FROM "+kept[0]), []string{"99"})
 	})
 }
 

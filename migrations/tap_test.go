@@ -63,12 +63,21 @@ type tappedConn struct {
 }
 
 func (c tappedConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	if query == admin.Heartbeat {
-		return c.mysqlConn.QueryContext(ctx, query, args)
+	c.announce(query)
+	return c.mysqlConn.QueryContext(ctx, query, args)
+}
+
+func (c tappedConn) ExecContext(ctx context.Context, statement string, args []driver.NamedValue) (driver.Result, error) {
+	c.announce(statement)
+	return c.mysqlConn.ExecContext(ctx, statement, args)
+}
+
+func (c tappedConn) announce(statement string) {
+	if statement == admin.Heartbeat {
+		return
 	}
 	// A failed assertion ends its goroutine, and this one holds the connection's lock.
 	var called sync.WaitGroup
-	called.Go(func() { c.before(c.mysqlConn, query) })
+	called.Go(func() { c.before(c.mysqlConn, statement) })
 	called.Wait()
-	return c.mysqlConn.QueryContext(ctx, query, args)
 }

@@ -128,14 +128,26 @@ func (c *Conn) checkForLongQueries(ctx context.Context, tables []schema.Name) er
 
 // queriesOn reports whether another session runs a statement that names one of the tables, and whether one has for a second.
 func (c *Conn) queriesOn(ctx context.Context, tables []schema.Name) (running, long bool, err error) {
-	err = db.EachText(ctx, c, func(row []string) {
-		old, tokens, database := row[0] == "1", sqlparse.Tokens(db.MySQL, row[1]), row[2]
+	err = c.eachStatementOn(ctx, tables, func(_ sqlparse.Run, old bool) { running, long = true, long || old })
+	return running, long, err
+}
+
+// IsRunningDDL reports whether another MySQL session runs DDL that names one of some tables. Only PROCESS shows other accounts' sessions.
+func (c *Conn) IsRunningDDL(ctx context.Context, tables []schema.Name) (running bool, err error) {
+	err = c.eachStatementOn(ctx, tables, func(tokens sqlparse.Run, _ bool) {
+		running = running || slices.ContainsFunc([]string{"alter", "create", "drop", "rename", "truncate"}, tokens.At(0).Is)
+	})
+	return running, err
+}
+
+func (c *Conn) eachStatementOn(ctx context.Context, tables []schema.Name, visit func(tokens sqlparse.Run, old bool)) error {
+	return db.EachText(ctx, c, func(row []string) {
+		tokens, database := sqlparse.Tokens(db.MySQL, row[1]), row[2]
 		named := func(t schema.Name) bool {
 			return tokens.Names(t.Table) && (database == t.Schema || tokens.Names(t.Schema))
 		}
 		if slices.ContainsFunc(tables, named) {
-			running, long = true, long || old
+			visit(tokens, row[0] == "1")
 		}
 	}, "SELECT time > 0 AND state <> 'Waiting for table metadata lock', info, db FROM information_schema.processlist WHERE info IS NOT NULL AND id <> CONNECTION_ID()")
-	return running, long, err
 }

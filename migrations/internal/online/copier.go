@@ -105,10 +105,14 @@ func (c *copier) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := c.Save(ctx, nil); err != nil || c.group.Lost == nil {
-		return err
+	failures := []error{c.Save(ctx, nil)}
+	for _, m := range c.group.Members {
+		if m.Kept {
+			failures = append(failures, fmt.Errorf("the copy is complete, but somebody altered or emptied %s just before its swap, and the new table lacks that change. "+
+				"The old one is kept as %s: take what you need from it, drop it, and make the change again", m.Table.SQL(), keptOf(m).SQL()))
+		}
 	}
-	return fmt.Errorf("the copy is complete, but somebody altered or emptied %s in the moment of the swap. That change is lost: make it again", c.group.Lost)
+	return errors.Join(failures...)
 }
 
 // checkAll is checkUnchanged for every member. Until the shadows are built, the tables may have any files.

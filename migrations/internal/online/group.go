@@ -12,7 +12,8 @@
 // CHECK. There the shadow takes its name at the start, and the triggers test its condition.
 //
 // Before each swap the table's definition, triggers and files are compared with those at the start. After DDL or TRUNCATE the copy is
-// taken back, or stops if other tables have been swapped. An ALTER or a RENAME is never interrupted: MySQL could then stop following a
+// taken back, or stops if other tables have been swapped. DDL that begins after that check can still come before the rename, so the
+// retired table is compared too, and kept if it differs. An ALTER or a RENAME is never interrupted: MySQL could then stop following a
 // foreign key, and MariaDB could lose a table.
 package online
 
@@ -31,8 +32,6 @@ import (
 type Group struct {
 	Members []*Member `json:"members"`
 	Stage   Stage     `json:"stage"`
-	// Lost are the tables that somebody changed in the moment between their last check and their swap.
-	Lost []string `json:"lost,omitempty"`
 }
 
 // A Stage says what a run does next. Each can be begun again from its start.
@@ -69,6 +68,9 @@ type Member struct {
 	// Outline and Storage show whether somebody has altered or emptied it since.
 	Outline []Line `json:"outline"`
 	Storage string `json:"storage,omitempty"`
+	// Compared is true once the retired table has been compared with those, and Kept if it differed.
+	Compared bool `json:"compared,omitempty"`
+	Kept     bool `json:"kept,omitempty"`
 }
 
 // A ForeignKey is one of a member's own.
@@ -98,6 +100,7 @@ const (
 const (
 	shadowPrefix  = "gormflake_new_"
 	retiredPrefix = "gormflake_was_"
+	keptPrefix    = "gormflake_kept_"
 	capturePrefix = "gormflake_copy_"
 	standInPrefix = "gormflake_for_"
 	markPrefix    = "gormflake_now_"
@@ -115,6 +118,11 @@ func shadowOf(table schema.Name) schema.Name {
 
 func retiredOf(table schema.Name) schema.Name {
 	return schema.Name{Schema: table.Schema, Table: hashed(retiredPrefix, table.Table)}
+}
+
+// keptOf returns the name under which a retired table outlasts the copy. Another copy of the table has another.
+func keptOf(m *Member) schema.Name {
+	return schema.Name{Schema: m.Table.Schema, Table: hashed(keptPrefix, m.Table.Table, m.Storage)}
 }
 
 // markOf returns the table that tells a table's stand-ins on MySQL which trigger is being restored.

@@ -88,6 +88,9 @@ func (c *copier) checkUnchanged(ctx context.Context, members []*Member) error {
 			return fmt.Errorf("%s %w, by TRUNCATE or the like", m.Table.SQL(), ErrChanged)
 		}
 		m.Storage = now
+		if err := c.Save(ctx, c.group); err != nil {
+			return err
+		}
 	}
 	return c.checkReferrers(ctx, members, func(m *Member) schema.Name { return m.Table })
 }

@@ -26,6 +26,9 @@ func (c *copier) swap(ctx context.Context) error {
 			err = c.swapUnit(ctx, unit)
 		}
 		for _, m := range unit {
+			if err == nil && !m.Compared {
+				err = c.compareRetired(ctx, m)
+			}
 			if err == nil {
 				err = c.raiseCounter(ctx, m.Table, retiredOf(m.Table))
 			}
@@ -56,39 +59,54 @@ func (c *copier) swapUnit(ctx context.Context, unit []*Member) error {
 			return err
 		}
 	}
-	err := c.patience().Try(ctx, func(wait time.Duration) (string, error) {
+	return c.patience().Try(ctx, func(wait time.Duration) (string, error) {
+		var tables []schema.Name
+		for _, m := range unit {
+			tables = append(tables, m.Table)
+		}
+		// DDL that is still running shows in no definition, and the rename would wait behind it.
+		if running, err := c.Conn.IsRunningDDL(ctx, tables); err != nil {
+			return "", err
+		} else if running {
+			return "another session's DDL", nil
+		}
 		err := c.Conn.Cancellable(ctx, func(ctx context.Context) error { return c.checkUnchanged(ctx, unit) })
 		if err == nil {
 			err = c.rename(context.WithoutCancel(ctx), wait, unit)
 		}
 		return c.obstacle(ctx, err), err
 	})
+}
+
+// compareRetired looks whether somebody's DDL has come between the last check and the rename.
+func (c *copier) compareRetired(ctx context.Context, m *Member) error {
+	same, err := ask(ctx, c, func(ctx context.Context) (bool, error) {
+		storage, err := c.readStorage(ctx)
+		if err != nil || storage(retiredOf(m.Table)) != m.Storage {
+			return false, err
+		}
+		return c.hasOutline(ctx, m, retiredOf(m.Table))
+	})
 	if err != nil {
 		return err
 	}
-	return c.noteLosses(ctx, unit)
+	m.Compared, m.Kept = true, !same
+	return c.Save(ctx, c.group)
 }
 
-// noteLosses looks whether the rename has waited behind somebody else's DDL.
-func (c *copier) noteLosses(ctx context.Context, unit []*Member) error {
-	lost, err := ask(ctx, c, func(ctx context.Context) (lost []string, err error) {
-		storage, err := c.readStorage(ctx)
-		for _, m := range unit {
-			same := true
-			if err == nil {
-				same, err = c.hasOutline(ctx, m, retiredOf(m.Table))
-			}
-			if !same || storage(retiredOf(m.Table)) != m.Storage {
-				lost = append(lost, m.Table.SQL())
-			}
-		}
-		return lost, err
-	})
-	if lost == nil || err != nil {
+// keep cuts a retired table loose from the others and from the copy, and renames it.
+func (c *copier) keep(ctx context.Context, m *Member) error {
+	c.begin("keeping the old " + m.Table.Table)
+	retired := retiredOf(m.Table)
+	if err := c.dropCaptureTriggers(ctx, m.Table); err != nil {
 		return err
 	}
-	c.group.Lost = append(c.group.Lost, lost...)
-	return c.Save(ctx, c.group)
+	if err := c.detach(ctx, retired); err != nil {
+		return unlessMissing(err) // an earlier run has renamed it
+	}
+	return c.tryUnbroken(ctx, func(ctx context.Context, _ time.Duration) error {
+		return c.Conn.Exec(ctx, "RENAME TABLE "+retired.SQL()+" TO "+keptOf(m).SQL())
+	})
 }
 
 // refuses reports whether a key can refuse a change of its parent.
@@ -162,7 +180,11 @@ func (c *copier) tidy(ctx context.Context) error {
 	}
 	for _, unit := range c.group.units() {
 		for _, m := range unit {
-			c.begin("dropping the old " + m.Table.Table)
+			if !m.Kept {
+				c.begin("dropping the old " + m.Table.Table)
+			} else if err := c.keep(ctx, m); err != nil {
+				return err
+			}
 			if err := c.ddl(ctx, "DROP TABLE IF EXISTS "+retiredOf(m.Table).SQL()+", "+markOf(m.Table).SQL()); err != nil {
 				return err
 			}

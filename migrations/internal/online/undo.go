@@ -55,8 +55,13 @@ func (c *copier) release(ctx context.Context, t *table) error {
 	if err := unlessMissing(c.moveChecks(ctx, t, t.shadow, t.live)); err != nil {
 		return err
 	}
-	for _, event := range events { // by name alone, since somebody may have renamed the table
-		if err := c.ddl(ctx, "DROP TRIGGER IF EXISTS "+schema.Name{Schema: t.live.Schema, Table: captureName(t.live, event)}.SQL()); err != nil {
+	return c.dropCaptureTriggers(ctx, t.live)
+}
+
+// dropCaptureTriggers goes by their names alone, since the table may have been renamed.
+func (c *copier) dropCaptureTriggers(ctx context.Context, table schema.Name) error {
+	for _, event := range events {
+		if err := c.ddl(ctx, "DROP TRIGGER IF EXISTS "+schema.Name{Schema: table.Schema, Table: captureName(table, event)}.SQL()); err != nil {
 			return err
 		}
 	}
