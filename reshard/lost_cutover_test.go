@@ -233,6 +233,14 @@ func TestHomeThatFailsTogetherWithItsMover(t *testing.T) {
 		s.killSwitch(afterLock, 0)
 		restore := s.backUp("home")
 		s.killSwitch(afterRename, 0)
+		if s.server == testdb.Postgres { // a process that may only read follows all the same
+			open := func(_ context.Context, name string) (*sql.DB, error) {
+				return s.database(name).With("default_transaction_read_only=on").Open(s), nil
+			}
+			reader := must.Get(s.tryStart(shardsql.WithDatabases(open)))(s)
+			must.Equal(s, testdb.Value[string](s, reader, "SELECT email FROM users WHERE id = $1", base), "u0")
+			must.OK(s, reader.Close())
+		}
 		users := s.serve("a,b")
 		restore()
 		s.exec("home", `UPDATE gormflake_placement SET body = replace(body, '"attempts":1', '"attempts":2')`)
