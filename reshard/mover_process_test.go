@@ -179,6 +179,12 @@ type trapConn struct {
 	inTx bool   // that database/sql has begun
 }
 
+// IsValid keeps a connection out of the pool that the driver has closed at a deadline.
+func (c *trapConn) IsValid() bool {
+	validator, is := c.fullConn.(driver.Validator)
+	return !is || validator.IsValid()
+}
+
 func (c *trapConn) ExecContext(ctx context.Context, statement string, args []driver.NamedValue) (driver.Result, error) {
 	if matches(c.trap.Skip, statement) {
 		return driver.ResultNoRows, nil
