@@ -179,7 +179,10 @@ func (in *installation) register(db *gorm.DB, c *config) error {
 		err = migrator.Install(db, dialector)
 	}
 	// These come last so that they run first, and see the session's own configuration.
-	return errors.Join(err, callbacks.Register(db))
+	if err = errors.Join(err, callbacks.Register(db)); err == nil && in.keyspace != nil && in.keyspace.Sharded {
+		return vitess.CheckWrites(db, in.keyspace, in.plans)
+	}
+	return err
 }
 
 // An installation is the plugin's state for one gorm.Open. It is kept among that database's plugins, so

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -183,8 +184,25 @@ func TestPlainPluginOnAdoptedShards(t *testing.T) {
 		must.OK(t, db.Model(&parcel).Update("user_id", nil).Error)
 	})
 
+	t.Run("lookups", func(t *testing.T) {
+		testdb.Exec(t, home, "CREATE TABLE badges (id BIGINT PRIMARY KEY, code VARCHAR(9) COLLATE utf8mb4_bin UNIQUE, kind VARCHAR(9) COLLATE utf8mb4_bin)", "INSERT INTO badges VALUES (1, 'a', 'a')")
+		db := must.Get(start(map[string]string{"SHOW VSCHEMA VINDEXES ON `badges`": placedBy("id") +
+			" UNION SELECT 'code', 'by_code', 'consistent_lookup_unique', '', 'badges' UNION SELECT 'kind', 'by_kind', 'consistent_lookup', '', 'badges'"}))(t)
+		must.Be(t, db.Exec("UPDATE badges SET code = ? WHERE id = ?", "A", 1).Error, gormflake.ErrCannotEnforce, "only case or accents")
+		must.OK(t, db.Exec("UPDATE badges SET code = 'b'").Error)
+		upsert := func(id int, code string) error {
+			return db.Table("badges").Clauses(clause.OnConflict{DoUpdates: clause.AssignmentColumns([]string{"kind"})}).Create(map[string]any{"id": id, "code": code, "kind": "a"}).Error
+		}
+		must.OK(t, errors.Join(upsert(2, "c"), upsert(2, "c")))
+		must.Be(t, upsert(3, "b"), gorm.ErrDuplicatedKey)
+	})
+
 	t.Run("split slots", func(t *testing.T) {
-		db, user := must.Get(start(map[string]string{askShards: "SELECT 'app/-01' UNION SELECT 'app/01-' UNION SELECT 'home/0'"}))(t), sqltype.ID(7)
+		testdb.Exec(t, home, "CREATE TABLE shards (name VARCHAR(20))", "INSERT INTO shards VALUES ('app/-80'), ('app/80-'), ('home/0')")
+		db, user := must.Get(start(map[string]string{askShards: "SELECT name FROM shards"}))(t), sqltype.ID(7)
+		must.OK(t, db.Create(&Parcel{UserID: &user}).Error)
+		testdb.Exec(t, home, "UPDATE shards SET name = REPLACE(name, '80', '01')")
+		must.Eventually(t, "a running plugin to notice", func() bool { return db.Create(&Parcel{UserID: &user}).Error != nil })
 		must.Be(t, db.Create(&Parcel{UserID: &user}).Error, gormflake.ErrWrongShard, "shard -01 has only part of a slot")
 		must.OK(t, db.Create(&Letter{UserID: user}).Error)
 	})

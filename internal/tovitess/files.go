@@ -90,7 +90,8 @@ func (f *Facts) Files(tablets []Tablet) ([]File, error) {
 	v := f.Wanted
 	final := v.Stage == placement.Finished
 	var tables []vschema.Table
-	atHome, routed := f.homeTables(), f.homeTables()
+	// A rule for a table of claims would hide the vindex of that name, which the plugin asks.
+	atHome, routed := f.homeTables(), slices.DeleteFunc(f.homeTables(), func(name string) bool { return strings.HasPrefix(name, placement.ClaimsPrefix) })
 	for _, t := range f.recorded() {
 		described := f.Tables.ForVitess(t)
 		for _, u := range f.Tables.Global(t) {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/testkit/must"
 )
 
@@ -17,6 +18,7 @@ func noAddress(*Database) ([]string, error) { return nil, nil }
 func TestFilesOfEachStage(t *testing.T) {
 	f := readyFacts(modulo(2))
 	f.Wanted.Keyspace, f.Wanted.HomeKeyspace = "shop", "main"
+	f.home().Kinds["gormflake_unique_email_x"] = schema.BaseTable
 	texts := func() map[string]string {
 		all := map[string]string{}
 		for _, file := range must.Get(f.Files(nil))(t) {
@@ -39,7 +41,7 @@ func TestFilesOfEachStage(t *testing.T) {
 	}
 	must.Equal(t, texts(), map[string]string{
 		"vschema.json": sharded(`{"type":"reference"}`), "routing-rules.json": rules("plans"),
-		"home-vschema.json": `{"sharded":false,"tables":{"due":{},"gormflake_nodes":{},"gormflake_placement":{},"jobs":{},"plans":{}}}`,
+		"home-vschema.json": `{"sharded":false,"tables":{"due":{},"gormflake_nodes":{},"gormflake_placement":{},"gormflake_unique_email_x":{},"jobs":{},"plans":{}}}`,
 	})
 	f.Wanted.Stage = placement.Finished
 	must.Equal(t, texts(), map[string]string{"final-vschema.json": sharded(`{"type":"reference","source":"main.plans"}`), "final-routing-rules.json": rules()})

@@ -9,6 +9,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/vtgate"
 )
 
 // This file writes the triggers by which the databases keep routers and vtgate to one another's rules.
@@ -103,7 +104,7 @@ func checkUnnoticedChange(u *placement.Unique, account string) string {
 	for _, c := range u.Columns {
 		same := "OLD.{} <=> NEW.{}"
 		if c.Charset != "" {
-			same = "CONVERT(OLD.{} USING utf8mb4) COLLATE utf8mb4_0900_ai_ci <=> CONVERT(NEW.{} USING utf8mb4) COLLATE utf8mb4_0900_ai_ci"
+			same = "CONVERT(OLD.{} USING utf8mb4) COLLATE " + vtgate.Collation + " <=> CONVERT(NEW.{} USING utf8mb4) COLLATE " + vtgate.Collation
 		}
 		alike = append(alike, inEach([]string{c.Name}, same))
 	}
@@ -111,7 +112,7 @@ func checkUnnoticedChange(u *placement.Unique, account string) string {
 		return ""
 	}
 	return failIf(sentBy(account)+" AND NOT "+inEach(u.Names(), "OLD.{} <=> NEW.{}")+" AND "+strings.Join(alike, " AND "),
-		"Vitess would miss a change of only case or accents in a unique value. Set another value in between")
+		"Vitess would miss a change of only case or accents in a unique value. Commit another value in between")
 }
 
 // shutTriggers refuse every write of a table but Vitess's. They name no column, so they stand in the way of no schema change.

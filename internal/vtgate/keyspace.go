@@ -21,8 +21,6 @@ const answerWait = 10 * time.Second
 type Keyspace struct {
 	Name    string
 	Sharded bool
-	// Ranges are the names of its shards, such as "40-80".
-	Ranges []string
 
 	pool db.Querier
 	// sharded has every keyspace behind the same vtgate.
@@ -44,15 +42,12 @@ func Inspect(ctx context.Context, pool db.Querier) (*Keyspace, error) {
 	if strings.ContainsAny(k.Name, ":/[") {
 		return nil, fmt.Errorf("the DSN names the Vitess shard %q, which would get the rows of every other: name only the keyspace", k.Name)
 	}
-	shards, err := db.Values[string](ctx, pool, "SHOW VITESS_SHARDS")
+	ranges, err := listShards(ctx, pool)
 	if err != nil {
-		return nil, fmt.Errorf("asking vtgate for its shards: %w", err)
+		return nil, err
 	}
-	ranges := map[string][]string{}
-	for _, shard := range shards {
-		keyspace, name, _ := strings.Cut(shard, "/")
-		ranges[keyspace] = append(ranges[keyspace], name)
-		k.sharded[keyspace] = len(ranges[keyspace]) > 1
+	for keyspace, names := range ranges {
+		k.sharded[keyspace] = len(names) > 1
 	}
 	// A keyspace with one shard can have a sharded VSchema. An older vtgate cannot say so.
 	_ = db.EachText(ctx, pool, func(row []string) {
@@ -64,21 +59,39 @@ func Inspect(ctx context.Context, pool db.Querier) (*Keyspace, error) {
 	} else if k.Name == "" {
 		return nil, fmt.Errorf("the DSN names none of vtgate's keyspaces %q: give the application's as the database", all)
 	}
-	k.Sharded, k.Ranges = k.sharded[k.Name], ranges[k.Name]
+	k.Sharded = k.sharded[k.Name]
 	return k, nil
+}
+
+// listShards returns the names of each keyspace's shards, such as "40-80". vtgate answers that itself.
+func listShards(ctx context.Context, conn db.Querier) (map[string][]string, error) {
+	shards, err := db.Values[string](ctx, conn, "SHOW VITESS_SHARDS")
+	if err != nil {
+		return nil, fmt.Errorf("asking vtgate for its shards: %w", err)
+	}
+	ranges := map[string][]string{}
+	for _, shard := range shards {
+		keyspace, name, _ := strings.Cut(shard, "/")
+		ranges[keyspace] = append(ranges[keyspace], name)
+	}
+	return ranges, nil
 }
 
 // slotBound matches the ends of key ranges that lie between two slots: reverse_bits puts a slot's 7 bits first.
 var slotBound = regexp.MustCompile(`(?i)^(0|[0-9a-f][02468ace]0*|)$`)
 
-// SplitSlot returns a shard that has only part of some slot, or "".
-func (k *Keyspace) SplitSlot() string {
-	for _, name := range k.Ranges {
-		if from, to, _ := strings.Cut(name, "-"); !slotBound.MatchString(from) || !slotBound.MatchString(to) {
-			return name
-		}
+// SplitSlot returns a shard that now has only part of some slot, or "". It asks through conn, which may be a transaction.
+func (k *Keyspace) SplitSlot(ctx context.Context, conn db.Querier) (string, error) {
+	ranges, err := listShards(ctx, conn)
+	if at := slices.IndexFunc(ranges[k.Name], splitsSlot); at >= 0 {
+		return ranges[k.Name][at], nil
 	}
-	return ""
+	return "", err
+}
+
+func splitsSlot(shard string) bool {
+	from, to, _ := strings.Cut(shard, "-")
+	return !slotBound.MatchString(from) || !slotBound.MatchString(to)
 }
 
 // Table returns the quoted name of a table in a keyspace.
@@ -111,13 +124,25 @@ func (k *Keyspace) Has(ctx context.Context, table string) (bool, error) {
 }
 
 // A Vindex places or finds a table's rows by some columns.
-type Vindex struct{ Columns, Type, Params string }
+type Vindex struct{ Columns, Name, Type, Params, Owner string }
+
+// Names returns those of its columns.
+func (v Vindex) Names() []string { return strings.Split(v.Columns, ", ") }
+
+// Collation is the one in which vtgate compares a lookup's old text with its new, whatever the column has.
+const Collation = "utf8mb4_0900_ai_ci"
+
+// Dropped returns the error for a row of an upsert that vtgate has sent to no shard.
+func Dropped(table string) error {
+	return fmt.Errorf("vtgate has dropped a row of the upsert into %s, because its lookup does not lead from the row's unique value to the row. "+
+		"Use a plain Create for a new row, and Updates for a stored one", table)
+}
 
 // Vindexes returns those of a table, of which the first places its rows. There are none if the VSchema lacks the table.
 // It asks through conn, which may be a transaction.
 func (k *Keyspace) Vindexes(ctx context.Context, conn db.Querier, table string) (all []Vindex, err error) {
 	err = db.EachText(ctx, conn, func(row []string) {
-		all = append(all, Vindex{Columns: row[0], Type: row[2], Params: row[3]})
+		all = append(all, Vindex{Columns: row[0], Name: row[1], Type: row[2], Params: row[3], Owner: row[4]})
 	}, "SHOW VSCHEMA VINDEXES ON "+Table(k.Name, table))
 	if err != nil && !unknownTable.MatchString(err.Error()) {
 		return nil, fmt.Errorf("asking vtgate for the vindexes of %s: %w", table, err)

@@ -33,6 +33,6 @@ func TestOneLeaseTableIsChosen(t *testing.T) {
 
 func TestRangesThatSplitASlot(t *testing.T) {
 	for name, splits := range map[string]bool{"0": false, "-": false, "-02": false, "FE-": false, "4000-8000": false, "-01": true, "7f-80": true, "80-8080": true} {
-		must.Equal(t, (&Keyspace{Ranges: []string{name}}).SplitSlot() != "", splits)
+		must.Equal(t, splitsSlot(name), splits)
 	}
 }

@@ -186,7 +186,7 @@ func (c *Callbacks) write(insert func(*gorm.DB)) func(*gorm.DB) {
 				GuardColumn: st.plan.Auto[0].DBName, IsAssociation: st.parent != nil, HasTwice: st.repeats,
 			}
 			if c.Assignable != nil {
-				in.GuardColumn = c.Assignable(st.plan.Schema)
+				in.GuardColumn, in.OnVitess = c.Assignable(st.plan.Schema), true
 			}
 			in.Run(tx, insert)
 		} else {

@@ -20,6 +20,8 @@ type Insert struct {
 	Fills    Fills
 	// GuardColumn is the column that a guard assigns to itself on MySQL, or "" if the server lets it assign none.
 	GuardColumn string
+	// OnVitess is true if the server may drop a row that meets none.
+	OnVitess bool
 	// IsAssociation is true if other rows are about to refer to these, and HasTwice if one struct is in the batch twice.
 	IsAssociation, HasTwice bool
 }

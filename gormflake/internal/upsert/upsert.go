@@ -17,6 +17,7 @@ import (
 	"github.com/gormflake/gormflake/gormflake/internal/statement"
 	"github.com/gormflake/gormflake/internal/db"
 	dbschema "github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/vtgate"
 )
 
 // upsert runs an INSERT that may meet stored rows, and then gives each struct the IDs of the row that it
@@ -190,7 +191,20 @@ func (in *Insert) match(m *matcher) error {
 			return err
 		}
 	}
+	if in.OnVitess && len(keyed.Indexes) > 1 && !conflict.Updates() {
+		return in.refuseDropped(m)
+	}
 	return in.dropUnmatched(m.pending, conflict)
+}
+
+// refuseDropped fails for the rows that vtgate has skipped for a lookup's entry whose row is gone.
+func (in *Insert) refuseDropped(m *matcher) error {
+	found, err := m.lookUp(m.keyed.Indexes[0], m.pending, true) // the row with its key may be newer than the snapshot
+	if m.adopt(found); err != nil || len(m.pending) == 0 {
+		return err
+	}
+	in.Fills.TakeBack(identities(m.pending))
+	return vtgate.Dropped(m.table.Quoted)
 }
 
 // assumedKeys stand in for those of a view that the database does not explain. They at least show whether a row

@@ -120,9 +120,7 @@ const idsAtOnce = 1000
 func checkOldIDs(ctx context.Context, conn db.Querier, t *placement.Table, rows []plan.Keys) error {
 	list := make([]string, len(rows))
 	for i, row := range rows {
-		if list[i] = row.ID.ID.String(); t.ID.Text {
-			list[i] = "'" + list[i] + "'"
-		}
+		list[i] = literal(row.ID.ID, t.ID.Text)
 	}
 	slots := map[sqltype.ID]int{}
 	query := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %[1]s IN (%[4]s)", db.MySQL.Quote(t.ID.Name), t.Slot(db.MySQL), db.MySQL.QuoteTable(t.Name), strings.Join(list, ","))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"gorm.io/gorm"
 
@@ -13,17 +14,23 @@ import (
 	"github.com/gormflake/gormflake/internal/vtgate"
 )
 
-// CheckRanges does nothing unless the keyspace splits a slot between shards. Then it refuses new children that Vitess places by their
-// own IDs. Only an ID's slot is its parent's, so the rows of one parent would be in two shards, and no index would keep them unique.
+// rangesLast is how long vtgate's word is taken that a table's rows stay together. Vitess can reshard at any time.
+const rangesLast = time.Second
+
+// CheckRanges refuses new children that Vitess places by their own IDs, once the keyspace splits a slot between shards. Only an
+// ID's slot is its parent's, so the rows of one parent would be in two shards, and no index would keep them unique.
 func CheckRanges(db *gorm.DB, k *vtgate.Keyspace, plans *model.Registry) error {
-	shard := k.SplitSlot()
-	if shard == "" {
-		return nil
-	}
-	var passed sync.Map // of tables' names
+	var passed sync.Map // a table's name to the time of the question
 	check := func(stmt *gorm.Statement) error {
-		own := plans.OfTable(stmt.Table)
-		if _, ok := passed.Load(stmt.Table); ok || own == nil || own.ChildKey() == nil {
+		own, now := plans.OfTable(stmt.Table), time.Now()
+		if asked, ok := passed.Load(stmt.Table); ok && now.Sub(asked.(time.Time)) < rangesLast || own == nil || own.ChildKey() == nil {
+			return nil
+		}
+		shard, err := k.SplitSlot(stmt.Context, stmt.ConnPool)
+		if err != nil {
+			return err
+		} else if shard == "" {
+			passed.Store(stmt.Table, now)
 			return nil
 		}
 		vindexes, err := k.Vindexes(stmt.Context, stmt.ConnPool, stmt.Table)
@@ -35,7 +42,7 @@ func CheckRanges(db *gorm.DB, k *vtgate.Keyspace, plans *model.Registry) error {
 				"Reshard to at most 128 ranges that each end on an even byte, or move the table to a keyspace that places it by %[5]s",
 				plan.ErrWrongShard, shard, stmt.Table, v.Columns, own.Shard.DBName)
 		}
-		passed.Store(stmt.Table, true)
+		passed.Store(stmt.Table, now)
 		return nil
 	}
 	return statement.Wrap(db, func(next statement.Callback) statement.Callback {

@@ -1,5 +1,5 @@
-// Package vitess fits the plugin to vtgate. It rewrites the two statements of GORM's MySQL driver that do not work there, and
-// holds a keyspace that was the router's to its placement record.
+// Package vitess fits the plugin to vtgate. It rewrites the two statements of GORM's MySQL driver that do not work there, checks
+// the writes that vtgate gets wrong, and holds a keyspace that was the router's to its placement record.
 package vitess
 
 import (
