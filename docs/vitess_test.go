@@ -61,6 +61,7 @@ func TestTheVitessRunbook(t *testing.T) {
 	must.True(t, one.db.Create(&Plan{Label: "not copied"}).Error != nil, "vtgate has written a broadcast table whose copies it does not keep")
 	two := h.startOnVtgate("vtgate-2")
 	h.race(100, second, one, two)
+	h.upsertInOldTransaction(one, second)
 	second.stop()
 	h.check()
 	third := h.startRouter("router-3")
@@ -98,11 +99,16 @@ func TestTheVitessRunbook(t *testing.T) {
 	h.follow("6. Reshard")
 	listening := h.run(`only_loopback "$GORMFLAKE_TEST_VITESS_PID"`)
 	must.True(t, strings.Count(listening, "127.0.0.1") >= 2+7+2*7+2+2, "etcd, MySQL, the tablets, vtctld and vtgate listen on more ports than these:\n%s", listening)
-	h.mayFail.Store(true)
-	h.follow("6. Reshard")
-	h.mayFail.Store(false)
-	h.shards = []*sql.DB{h.open("3321", "notes"), h.open("3323", "notes"), h.open("3322", "notes"), h.open("3324", "notes")}
-	h.addPlan(last, "written on four shards")
+	old, grown := h.shards, []*sql.DB{h.open("3321", "notes"), h.open("3323", "notes"), h.open("3322", "notes"), h.open("3324", "notes")}
+	for i, shards := range [][]*sql.DB{grown, old, grown} {
+		h.mayFail.Store(true)
+		h.follow("6. Reshard")
+		h.shards = shards
+		h.check() // by then vtgate has heard of the switch
+		h.mayFail.Store(false)
+		h.addPlan(last, fmt.Sprint("written after switch ", i))
+		h.check()
+	}
 	h.race(30, last, h.startOnVtgate("vtgate-5"))
 	h.noticesDamage()
 	for title, left := range h.steps {
@@ -216,6 +222,22 @@ func (h *handover) upsert(p *process, kept User) {
 	kept.Label = "upserted"
 	must.OK(h, p.db.Clauses(clause.OnConflict{DoUpdates: clause.AssignmentColumns([]string{"label"})}).Create(&kept).Error)
 	h.ledger.wrote(kept.Label, kept.ID, kept.Email, nil)
+	must.Be(h, p.db.Clauses(clause.OnConflict{UpdateAll: true}).Create(&User{Label: "rival", Email: kept.Email, PlanID: 1}).Error, gorm.ErrDuplicatedKey)
+}
+
+// upsertInOldTransaction has vtgate meet a router's row whose entry the transaction's snapshot lacks.
+func (h *handover) upsertInOldTransaction(p, router *process) {
+	h.writing.Lock()
+	defer h.writing.Unlock()
+	setLabel := clause.OnConflict{DoUpdates: clause.AssignmentColumns([]string{"label"})}
+	tx := p.db.Begin()
+	defer tx.Rollback()
+	must.OK(h, tx.Clauses(setLabel).Create(&User{ID: 1, Label: "rolled back", Email: "old1@example.com", PlanID: 1}).Error)
+	late := User{Label: "late", Email: "late@example.com", PlanID: 1}
+	must.OK(h, router.db.Create(&late).Error)
+	h.ledger.wrote(late.Label, late.ID, late.Email, nil)
+	late.Label = "dropped"
+	must.Fail(h, tx.Clauses(setLabel).Create(&late).Error, "vtgate has dropped")
 }
 
 // race waits until each of some processes has been beaten to an address, and all of them so many times.
