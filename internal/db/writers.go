@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// writersWait is how long AwaitWriters waits on PostgreSQL. The others have limits of their own for a lock.
-const writersWait = time.Minute
+// WritersWait is how long to wait for a table's writers, where no limit of the server's own for a lock applies.
+const WritersWait = time.Minute
 
 // AwaitWriters returns once the transactions have ended that had written a table at its call, prepared ones too. It needs no right but
 // to read the table. Tx is a new transaction at FreshLevel. On MySQL, a condition on the primary key may limit it to some rows.
@@ -24,7 +24,7 @@ func (d Dialect) AwaitWriters(ctx context.Context, tx Querier, table, keys strin
 		_, err := Texts(ctx, tx, "SELECT 1 FROM "+d.QuoteTable(table)+rows+"RAND() < 0 LOCK IN SHARE MODE")
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, writersWait)
+	ctx, cancel := context.WithTimeout(ctx, WritersWait)
 	defer cancel()
 	// A transaction that is prepared keeps its virtual ID. A row of a partition can be written without a lock on its parent.
 	const query = `SELECT virtualtransaction FROM pg_locks WHERE locktype = 'relation' AND mode = 'RowExclusiveLock'

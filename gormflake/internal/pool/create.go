@@ -190,7 +190,9 @@ func (v *view) insert(tx *gorm.DB, t *placement.Table, rows model.Rows, insert f
 		pool.last = nil
 	}
 	_ = turn.End(cmp.Or(pool.last, tx.Error)) // GORM may have translated the driver's
-	if pool.suspect == nil {
+	if errors.Is(pool.last, session.ErrAgain) { // it has not been sent
+		return false, session.ErrAgain
+	} else if pool.suspect == nil {
 		return false, nil
 	}
 	if tx.Error == nil {

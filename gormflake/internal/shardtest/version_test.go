@@ -100,6 +100,71 @@ func TestAWriteByAnOldRecordNeverPassesInSilence(t *testing.T) {
 	})
 }
 
+// The insert has no row yet, and so no lock for the change to wait at.
+func TestAChangeWaitsForAWriteThatIsHeldUpInTheServer(t *testing.T) {
+	atOnce(t, []testdb.Server{testdb.MySQL, testdb.MariaDB}, func(t *testing.T, server testdb.Server) {
+		c := databases(t, server, setup{homeIsShard0: true})
+		testdb.Exec(t, c.direct[0], createLabels)
+		writer, changer := c.process(0), c.process(0)
+		gap := must.Get(c.direct[0].Begin())(t)
+		release := sync.OnceFunc(func() { _ = gap.Rollback() })
+		defer release()
+		must.Get(gap.Exec("SELECT id FROM labels WHERE id = 5 FOR UPDATE"))(t)
+		written := make(chan error, 1)
+		go func() { written <- writer.db.Exec("INSERT INTO labels VALUES (?)", 5).Error }()
+		must.Eventually(t, "the insert", func() bool {
+			return testdb.Value[int](t, c.direct[0], "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'INSERT INTO labels%'") == 1
+		})
+
+		// The gap is freed when the change asks for the running statements a second time, or else after its end.
+		asks, tap := regexp.MustCompile("processlist"), changer.taps[0]
+		tap.slow(asks, func() { tap.slow(asks, release) })
+		testdb.Exec(t, c.direct[1], createLabels)
+		c.openSQL(tap.pool, shardsql.WithShards(changer.pools()...), shardsql.WithTables(shardsql.Table{Name: "labels", Broadcast: true}))
+		release()
+		must.Fail(t, <-written, "the write is stored")
+		must.Equal(t, c.labelsIn(1), []int{5})
+	})
+}
+
+func TestAWriteThatHasWaitedForItsPoolGoesByTheNewRecord(t *testing.T) {
+	t.Parallel()
+	c := databases(t, testdb.Postgres, setup{homeIsShard0: true})
+	must.OK(t, c.process(0).db.AutoMigrate(&Token{}))
+	testdb.Exec(t, c.direct[0], createLabels)
+	var writers sync.WaitGroup
+	var held []*sql.Conn
+	failures := make([]error, 3)
+	for n, write := range []func(*gorm.DB) *gorm.DB{
+		func(db *gorm.DB) *gorm.DB { return db.Exec("INSERT INTO labels VALUES (0)") },
+		func(db *gorm.DB) *gorm.DB { return db.Raw("INSERT INTO labels VALUES (1) RETURNING id").Scan(new(int)) },
+		func(db *gorm.DB) *gorm.DB {
+			return db.Session(&gorm.Session{SkipDefaultTransaction: true}).Create(&Token{UserID: base, Uses: 7})
+		},
+	} {
+		p := c.process(n)
+		must.OK(t, p.db.Exec("DELETE FROM labels").Error)
+		pool := p.taps[0].pool
+		pool.SetMaxOpenConns(1)
+		held = append(held, must.Get(pool.Conn(t.Context()))(t))
+		writers.Go(func() { failures[n] = write(p.db).Error })
+		must.Eventually(t, "a wait for the pool", func() bool { return pool.Stats().WaitCount > 0 })
+	}
+	testdb.Exec(t, c.direct[1], createLabels)
+	c.declare(shardsql.Table{Name: "labels", Broadcast: true})
+	for _, pool := range c.direct[:2] {
+		testdb.Exec(t, pool, "CREATE UNIQUE INDEX one_use ON tokens (uses)")
+	}
+	other := c.declare(shardsql.Table{Name: "tokens", Key: "user_id", ID: "id", Unique: []string{"uses"}})
+	for _, conn := range held {
+		must.OK(t, conn.Close())
+	}
+	writers.Wait()
+	must.Equal(t, failures, make([]error, 3))
+	must.Equal(t, c.labelsIn(1), []int{0, 1})
+	must.Fail(t, must.Err(other.Exec("INSERT INTO tokens (id, user_id, uses) VALUES ($1, $1, 7)", base+1)), "one_use")
+}
+
 func TestRunningProcessesLearnOfANewShardedTable(t *testing.T) {
 	atOnce(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
 		c := databases(t, server, setup{homeIsShard0: true})

@@ -12,6 +12,7 @@ import (
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/schema"
+	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 // Publish makes a change of the home database's record count. Once it has returned, every process goes by the new record, and no
 // write of these tables that went by the old one can still commit. It needs every database, and must not be called inside Change.
 //
-// It fails if a transaction that has written a table stays open for a minute, or on MySQL for innodb_lock_wait_timeout. It does not wait
+// It fails if a transaction or statement that writes a table stays open for a minute, or on MySQL for innodb_lock_wait_timeout. It does not wait
 // for looks until a second process has written "joined" to the record. Processes that may not write that learn of a change up to 10 s late.
 func (k Keeper) Publish(ctx context.Context, tables ...string) error {
 	alone, err := k.announce(ctx)
@@ -61,6 +62,9 @@ func (a Access) awaitWriters(ctx context.Context, table string, rows int) error 
 	if a.Dialect != db.MySQL {
 		return await("")
 	}
+	if err := a.awaitStatements(ctx, table); err != nil {
+		return err
+	}
 	shape, err := Ask(ctx, a, func(q db.Querier) (schema.Table, error) { return schema.ReadTable(ctx, q, a.Dialect, table) })
 	if err != nil {
 		return err
@@ -85,6 +89,34 @@ func (a Access) awaitWriters(ctx context.Context, table string, rows int) error 
 		}
 		rest = key + " > " + ends[0][0]
 	}
+}
+
+// awaitStatements returns once the writes of a table have ended that MySQL was running at its call. One that waits for a lock may have
+// no row yet at which a scan would wait. Without PROCESS, an account sees only its own.
+func (a Access) awaitStatements(ctx context.Context, table string) error {
+	_, table = placement.SplitName(table)
+	for began := time.Now(); time.Since(began) < db.WritersWait; time.Sleep(100 * time.Millisecond) {
+		running, err := a.Texts(ctx, fmt.Sprintf("SELECT info FROM information_schema.processlist WHERE db = DATABASE() AND info IS NOT NULL AND time >= %d%s",
+			time.Since(began)/time.Second, db.NoLimit))
+		if !slices.ContainsFunc(running, func(row []string) bool { return slices.Contains(NamesInWrite(a.Dialect, row[0]), table) }) {
+			return err
+		}
+	}
+	return fmt.Errorf("a statement has been writing it for over %v", db.WritersWait)
+}
+
+// NamesInWrite returns all the names in a statement that may change rows, in lower case, and none for any other.
+func NamesInWrite(d db.Dialect, text string) (names []string) {
+	tokens := sqlparse.Tokens(d, text)
+	if len(tokens) == 0 || !slices.ContainsFunc([]string{"insert", "replace", "update", "delete", "with"}, tokens[0].Is) {
+		return nil
+	}
+	for _, token := range tokens {
+		if token.IsName() {
+			names = append(names, token.Value)
+		}
+	}
+	return names
 }
 
 // Announce is Publish without its waits, for a change that a process may safely learn of a second later.

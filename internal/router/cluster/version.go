@@ -71,6 +71,14 @@ func (k Keeper) Look(ctx context.Context, d *Database) error {
 	return cmp.Or(k.Snapshot().CheckNotHandedOver(), err)
 }
 
+// LookThrough is Look for a write that holds the connection on which it is about to be sent.
+func (c *Cluster) LookThrough(ctx context.Context, a Access) error {
+	if err := (Keeper{Cluster: c}).lookAt(ctx, a); !errors.Is(err, errNoLook) {
+		return err
+	}
+	return nil
+}
+
 // anyWay uses the caller's own connection only if there is no other, since that may have settings and locks of the application's.
 func (k Keeper) anyWay(d *Database) Access {
 	if db.IsFull(d.Pool) {

@@ -108,6 +108,8 @@ func (s *Session) choose(ctx context.Context, d *cluster.Database, use txn.Use) 
 		return conn, nil
 	case s.Preparer != nil:
 		return s.Preparer.Prepared(d, nil), nil
+	case use&(txn.Writes|txn.Looks) == txn.Writes && db.IsFull(d.Pool):
+		return queued{d.Pool, s.Cluster, d, s.Cluster.Snapshot().Tables}, nil
 	}
 	return d.Pool, nil
 }

@@ -1,0 +1,61 @@
+package session
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/router/cluster"
+	"github.com/gormflake/gormflake/internal/router/txn"
+)
+
+// queued is the way of a write outside a transaction through a full pool. The record can change during its wait for a connection,
+// and no commit follows that could check it. So it takes the connection first, and returns ErrAgain if its table has changed.
+type queued struct {
+	*sql.DB
+	cluster  *cluster.Cluster
+	database *cluster.Database
+	used     *placement.Tables
+}
+
+func (q queued) await(ctx context.Context, text string) (*sql.Conn, error) {
+	conn, err := q.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if q.cluster.IsLookDue() {
+		ctx, cancel := context.WithTimeout(ctx, txn.ConnectionWait)
+		defer cancel()
+		err = q.cluster.LookThrough(ctx, q.database.On(conn))
+	}
+	now := q.cluster.Snapshot().Tables
+	if err == nil && now != q.used && slices.ContainsFunc(cluster.NamesInWrite(q.database.Dialect, text), func(name string) bool { return now.Outdates(q.used, name) }) {
+		err = ErrAgain
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// ExecContext implements Conn.
+func (q queued) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
+	conn, err := q.await(ctx, text)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.ExecContext(ctx, text, args...)
+}
+
+// QueryContext implements Conn.
+func (q queued) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
+	conn, err := q.await(ctx, text)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { go conn.Close() }() // that waits until the rows are closed
+	return conn.QueryContext(ctx, text, args...)
+}
