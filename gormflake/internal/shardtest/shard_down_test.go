@@ -106,6 +106,40 @@ func TestAProcessStartsWithAShardDown(t *testing.T) {
 	})
 }
 
+func TestADatabaseThatComesBackIsCheckedAheadOfItsFirstUse(t *testing.T) {
+	t.Parallel()
+	c := databases(t, testdb.Postgres, setup{})
+	must.OK(t, c.open(setup{}, c.shards[:2]...))
+	must.OK(t, c.db.AutoMigrate(&Token{}))
+	must.OK(t, gormflake.Close(c.db))
+	home, homePool := c.newAddress(&c.home)
+	first, firstPool := c.newAddress(&c.shards[0])
+	app := c.openSQL(homePool, shardsql.WithShards(firstPool, c.direct[1]), shardsql.WithTables(shardsql.Table{Name: "tokens", Key: "user_id", ID: "id"}))
+	add := func(id sqltype.ID) error { return must.Err(app.Exec("INSERT INTO tokens (id, user_id) VALUES ($1, $1)", base+id)) }
+	askHome := func() error { return must.Err(app.Exec("SELECT 1")) }
+	outage := func(a *address, use func() error, meanwhile func()) {
+		to := a.to.Swap(nil)
+		must.Fail(t, use(), "connection refused")
+		meanwhile()
+		a.to.Store(to)
+	}
+	restore := func(pool *sql.DB, index string) {
+		testdb.Exec(t, pool, "UPDATE gormflake_notes SET body = 'old' WHERE name LIKE 'beats:%:"+index+":'")
+	}
+
+	outage(first, func() error { return add(0) }, func() {})
+	must.OK(t, add(0))
+	outage(first, func() error { return add(2) }, func() { restore(c.direct[0], "0") })
+	must.Be(t, add(2), gormflake.ErrPlacementMismatch, "gormflake accept")
+	must.OK(t, add(1))
+	outage(home, askHome, func() {
+		must.OK(t, add(3))
+		restore(c.home.Open(t), "1")
+	})
+	must.OK(t, askHome())
+	must.Be(t, add(5), gormflake.ErrPlacementMismatch, "gormflake accept")
+}
+
 func TestOpenIsCalledAgainForAShardThatStaysUnreachable(t *testing.T) {
 	atOnce(t, []testdb.Server{testdb.Postgres, testdb.MariaDB}, func(t *testing.T, server testdb.Server) {
 		c := databases(t, server, setup{})

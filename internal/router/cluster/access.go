@@ -68,7 +68,9 @@ func (a Access) beginner() db.Beginner {
 
 // Transact runs work in a transaction of its own.
 func (a Access) Transact(ctx context.Context, work func(*sql.Tx) error) error {
-	return db.Transact(ctx, a.beginner(), work)
+	err := db.Transact(ctx, a.beginner(), work)
+	a.Saw(err)
+	return err
 }
 
 // Afresh is Transact for work whose first read has to see just what is committed by then, whatever level the server defaults to.
@@ -106,6 +108,7 @@ func (a Access) Glance(ctx context.Context, query string) ([][]string, error) {
 	if a.held == nil && a.idle == nil && a.Dialect != db.SQLite { // where a further connection can be another database
 		conn, err := db.Spare(ctx, a.Pool)
 		if err != nil {
+			a.Saw(err)
 			return nil, err
 		}
 		defer conn.Close()
@@ -115,7 +118,8 @@ func (a Access) Glance(ctx context.Context, query string) ([][]string, error) {
 }
 
 // once is Texts with no BEGIN or COMMIT where it can do without.
-func (a Access) once(ctx context.Context, query string) ([][]string, error) {
+func (a Access) once(ctx context.Context, query string) (rows [][]string, err error) {
+	defer func() { a.Saw(err) }()
 	switch settings := a.Settings(); {
 	case a.held != nil || settings == nil || settings.NoAutocommit:
 		return a.Texts(ctx, query)

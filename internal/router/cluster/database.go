@@ -61,6 +61,7 @@ type Database struct {
 	hadNotes atomic.Bool // this process has seen a row of NotesTable there
 	settings atomic.Pointer[db.Settings]
 	health   health
+	outages  outages
 	programs schema.Cache[sqlparse.ProgramName, programEntry]
 }
 

@@ -30,6 +30,7 @@ func aside[T any](ctx context.Context, a Access, work func(Access) (T, error)) (
 	}
 	conn, err := db.Spare(ctx, a.Pool)
 	if err != nil {
+		a.Saw(err)
 		return result, err
 	}
 	defer conn.Close()

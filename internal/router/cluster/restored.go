@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
@@ -23,6 +26,7 @@ func (c *Cluster) stopUsing(ctx context.Context, old *Database) {
 		if at := slices.Index(s.Shards, old); at >= 0 && !old.retired.Load() {
 			slog.ErrorContext(ctx, "gormflake: a shard is no longer used", "database", d.Name, "error", refuseCopy(errApart))
 			d.standIn(s.Home, refuseCopy(errApart))
+			old.outages.apart.Store(true)
 			*s = *s.with(s.record, slices.Replace(slices.Clone(s.Shards), at, at+1, d), tables, nil)
 		}
 		return nil
@@ -39,7 +43,7 @@ func (s *Snapshot) Restored() (indexes []int) {
 	return indexes
 }
 
-// CheckRestored looks at the shards that another process has stopped using. That one may only have a wrong address, so its word is no verdict.
+// CheckRestored stops using those of some shards that disagree with the home. Another process's word is no verdict, since it may have a wrong address.
 func (c *Cluster) CheckRestored(ctx context.Context, indexes []int) {
 	s := c.Snapshot()
 	suspects := slices.DeleteFunc(s.Copies(), func(d *Database) bool { return d.unchecked || !slices.Contains(indexes, d.Index) })
@@ -61,6 +65,62 @@ func (d *Database) MissesTable() {
 			d.cluster.CheckRestored(context.Background(), []int{d.Index})
 		}()
 	}
+}
+
+// outages counts the failed connections to a database. A restore or a failover may be behind any of them.
+type outages struct {
+	seen, checked atomic.Int64
+	checks        singleflight.Group
+	apart         atomic.Bool // a stand-in has taken its place
+}
+
+// Saw is told of an error in the database, or of nil.
+func (d *Database) Saw(err error) {
+	if (db.IsUnreachable(err) || db.IsMissingDatabase(err)) && d.cluster != nil && !d.unchecked && !d.cluster.Snapshot().IsOneDatabase() {
+		d.outages.seen.Add(1)
+	}
+}
+
+// Connect takes a connection for the application's statements.
+func (d *Database) Connect(ctx context.Context) (*sql.Conn, error) {
+	if err := d.Recheck(ctx); err != nil {
+		return nil, err
+	}
+	conn, err := d.Pool.Conn(ctx)
+	d.Saw(err)
+	return conn, err
+}
+
+// Recheck compares the beats of a shard that has been away with the home's, or if the home has been away, those of every shard. It fails
+// if the database is still away, or is no longer used. If the other side does not answer, that leaves the matter to the next beat.
+func (d *Database) Recheck(ctx context.Context) error {
+	o := &d.outages
+	for tries := 0; tries < 3 && o.seen.Load() != o.checked.Load() && !o.apart.Load(); tries++ { // the pool may still have connections that have died
+		conn, err := db.Spare(ctx, d.Pool)
+		if db.IsMissingDatabase(err) {
+			return nil // the statement finds out whether a move is the cause
+		} else if err != nil {
+			return err
+		}
+		_ = conn.Close()
+		select {
+		case <-o.checks.DoChan("", func() (any, error) {
+			defer o.checked.Store(o.seen.Load())
+			s, indexes := d.cluster.Snapshot(), []int{d.Index}
+			if d == s.Home {
+				indexes = s.record.Owners
+			}
+			d.cluster.CheckRestored(context.Background(), indexes)
+			return nil, nil
+		}):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if o.apart.Load() {
+		return fmt.Errorf("%w: %w", db.ErrUnconnected, refuseCopy(errApart))
+	}
+	return nil
 }
 
 // A Gap is the time that a restored database has lost, as far as the beats show. Either end is zero if that side has had none.

@@ -20,7 +20,7 @@ type queued struct {
 }
 
 func (q queued) await(ctx context.Context, text string) (*sql.Conn, error) {
-	conn, err := q.Conn(ctx)
+	conn, err := q.database.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}

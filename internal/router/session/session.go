@@ -106,6 +106,10 @@ func (s *Session) choose(ctx context.Context, d *cluster.Database, use txn.Use) 
 			return nil, d.Blame(err)
 		}
 		return conn, nil
+	}
+	switch err := d.Recheck(ctx); {
+	case err != nil:
+		return nil, d.Blame(err)
 	case s.Preparer != nil:
 		return s.Preparer.Prepared(d, nil), nil
 	case use&(txn.Writes|txn.Looks) == txn.Writes && db.IsFull(d.Pool):
@@ -114,8 +118,9 @@ func (s *Session) choose(ctx context.Context, d *cluster.Database, use txn.Use) 
 	return d.Pool, nil
 }
 
-// Saw tells the transaction of an error in one database.
+// Saw tells a database, and the transaction, of an error there.
 func (s *Session) Saw(d *cluster.Database, err error) {
+	d.Saw(err)
 	if err != nil && s.Tx != nil {
 		s.Tx.Saw(d, err)
 	}

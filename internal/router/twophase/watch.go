@@ -123,6 +123,7 @@ func (w *Watcher) Look(ctx context.Context) *sync.WaitGroup {
 func (w *Watcher) look(ctx context.Context, d *cluster.Database, before []Branch) (sight, []branchRow) {
 	open, spent, err := w.list(ctx, d)
 	if err != nil {
+		d.Saw(err)
 		return sight{before, true}, nil
 	}
 	old, finished := among(open, before), make([]bool, len(open))

@@ -66,7 +66,7 @@ func (l *Link) Conn(ctx context.Context, d *cluster.Database) (*sql.Conn, error)
 		waiting, cancel = context.WithTimeout(ctx, ConnectionWait)
 		defer cancel()
 	}
-	conn, err := d.Pool.Conn(waiting)
+	conn, err := d.Connect(waiting)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		return nil, errNoConnection
 	}

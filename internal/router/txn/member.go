@@ -55,7 +55,7 @@ func (m *member) connect(ctx context.Context, link *Link, start func() error) (e
 		if link != nil {
 			m.conn, err = link.Conn(ctx, m.database)
 		} else {
-			m.conn, err = m.database.Pool.Conn(ctx)
+			m.conn, err = m.database.Connect(ctx)
 		}
 		if err != nil {
 			return err

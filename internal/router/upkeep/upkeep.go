@@ -49,8 +49,8 @@ type timer struct {
 	// behind is true if this process has failed to take up the home database's record.
 	behind atomic.Bool
 
-	following, cleaning, reporting, checking job
-	doing                                    []job // for each chore
+	following, cleaning, reporting, checking, rechecking job
+	doing                                                []job // for each chore
 }
 
 // Start finishes what dead writers have left, makes the first report, and starts the timer. That runs until stop is called or the home
@@ -135,6 +135,7 @@ func (t *timer) tick(ctx context.Context, n int) (next time.Time) {
 	looks := role != resting && t.watcher != nil
 	if looks {
 		t.watcher.Look(ctx)
+		t.rechecking.start(ctx, n, 1, func(ctx context.Context) { recheck(ctx, s) })
 		t.cleaning.start(ctx, n, ticksPerCleaning, func(ctx context.Context) { t.watcher.Clean(ctx, s) })
 	}
 	// A retired server may never answer again, so moves are followed from the home. Whoever looks for all has to know of one at once.
@@ -147,6 +148,13 @@ func (t *timer) tick(ctx context.Context, n int) (next time.Time) {
 		}
 	}
 	return next
+}
+
+// recheck does not leave a database that has been away to its next statement, so that processes which have not noticed hear of a restore.
+func recheck(ctx context.Context, s *cluster.Snapshot) {
+	ctx, cancel := context.WithTimeout(ctx, cluster.SilenceWait)
+	defer cancel()
+	_ = cluster.Each(s.Databases(), func(_ int, d *cluster.Database) error { return d.Recheck(ctx) }) // the next tick tries again
 }
 
 // A job is work that runs beside the timer.
