@@ -13,17 +13,16 @@ import (
 	"github.com/gormflake/gormflake/snowflake"
 )
 
-// durableFlags make a server flush every commit, as one in production does.
+// durableFlags undo what the scripts change in how a server writes its log.
 var durableFlags = map[string][]string{
-	"mysql":    {"--innodb-flush-log-at-trx-commit=1", "--sync-binlog=1", "--innodb-log-writer-threads=ON"},
-	"mariadb":  {"--innodb-flush-log-at-trx-commit=1"},
-	"postgres": {"-c", "fsync=on"},
+	"mysql":   {"--innodb-log-writer-threads=ON"},
+	"mariadb": {"--loose-innodb-log-file-buffering=OFF"},
 }
 
-// withDurable starts such a server on the disk, and lets scratchOn use it for the time of a function.
+// withDurable starts a server that flushes every commit to the disk, as one in production does, and lets scratchOn use it for the time of a function.
 func withDurable(kind string, use func()) {
 	server := exec.Command("../scripts/one-server", append([]string{kind}, durableFlags[kind]...)...)
-	server.Env = append(os.Environ(), "GORMFLAKE_TEST_DATA=")
+	server.Env = append(os.Environ(), "GORMFLAKE_TEST_DATA=", "GORMFLAKE_TEST_FLUSH=1")
 	input, output := get(server.StdinPipe()), bufio.NewReader(get(server.StdoutPipe()))
 	check(server.Start())
 	variable := "GORMFLAKE_TEST_" + strings.ToUpper(kind)

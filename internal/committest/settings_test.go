@@ -7,6 +7,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/testkit/must"
 	"github.com/gormflake/gormflake/internal/testkit/testdb"
+	"github.com/gormflake/gormflake/shard/shardsql"
 )
 
 // A way is how an application reaches a database.
@@ -68,6 +69,45 @@ func TestOtherSettings(t *testing.T) {
 			})
 		}
 	})
+}
+
+func TestServerThatDoesNotFlushIsRefused(t *testing.T) {
+	for _, c := range []struct {
+		server              testdb.Server
+		change, undo, cause string
+	}{
+		{testdb.MariaDB, "SET GLOBAL innodb_flush_log_at_trx_commit = 2", "SET GLOBAL innodb_flush_log_at_trx_commit = 1", "innodb_flush_log_at_trx_commit = 2"},
+		{testdb.MySQL, "SET GLOBAL sync_binlog = 0", "SET GLOBAL sync_binlog = 1", "sync_binlog = 0"},
+		{testdb.Postgres, "ALTER SYSTEM SET fsync = off", "ALTER SYSTEM RESET fsync", "fsync = off"},
+	} {
+		t.Run(string(c.server), func(t *testing.T) {
+			if c.server != testdb.MariaDB {
+				onlyLong(t)
+			}
+			t.Parallel()
+			private := testdb.StartPrivate(t, string(c.server))
+			home, other := c.server.New(t).Open(t), c.server.NewAt(t, private.Address).Open(t)
+			set := func(statement string) {
+				if testdb.Exec(t, other, statement); c.server == testdb.Postgres {
+					private.Kill()
+					private.Restart()
+					must.Eventually(t, "a connection", func() bool { return other.Ping() == nil })
+				}
+			}
+			open := func(options ...shardsql.Option) error {
+				pool, err := shardsql.Open(t.Context(), home, append(options, shardsql.WithShards(home, other))...)
+				if err != nil {
+					return err
+				}
+				return pool.Close()
+			}
+			set(c.change)
+			must.Fail(t, open(), "in database 1", c.cause, "WithPartialCommits")
+			must.OK(t, open(shardsql.WithSingleDatabaseTransactions()))
+			set(c.undo)
+			must.OK(t, open())
+		})
+	}
 }
 
 // An application runs a transaction again after a serialization failure, so nothing of it may have been stored.

@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,6 +13,8 @@ import (
 type Settings struct {
 	// CannotPrepare says why it cannot take part in a two-phase commit, and what would change that. It is "" if it can.
 	CannotPrepare string
+	// NeverPrepares is true if no process can have prepared a transaction there. One may have that started before flushing was turned off.
+	NeverPrepares bool
 	// ReadsLock is true if a plain read in a transaction locks its rows by default.
 	ReadsLock bool
 	// RollsBackOnTimeout is true if MySQL undoes the whole transaction when a wait for a row runs out.
@@ -23,8 +26,10 @@ type Settings struct {
 // ReadSettings asks a server.
 func (d Dialect) ReadSettings(ctx context.Context, q Querier) (Settings, error) {
 	query := map[Dialect]string{
-		MySQL:    "SHOW VARIABLES WHERE Variable_name IN ('version', 'version_comment', 'log_bin', 'binlog_format', 'wsrep_on', 'transaction_isolation', 'tx_isolation', 'innodb_rollback_on_timeout', 'autocommit')",
-		Postgres: "SELECT 'max_prepared_transactions', current_setting('max_prepared_transactions')",
+		MySQL: `SHOW VARIABLES WHERE Variable_name IN ('version', 'version_comment', 'aurora_version', 'log_bin', 'binlog_format', 'sync_binlog', 'wsrep_on',
+			'innodb_flush_log_at_trx_commit', 'transaction_isolation', 'tx_isolation', 'innodb_rollback_on_timeout', 'autocommit')`,
+		Postgres: `SELECT name, setting FROM pg_settings WHERE name IN ('max_prepared_transactions', 'fsync', 'neon.timeline_id')
+			UNION ALL SELECT 'aurora_version', proname FROM pg_proc WHERE proname = 'aurora_version'`,
 	}[d]
 	values := map[string]string{}
 	if query != "" {
@@ -32,12 +37,17 @@ func (d Dialect) ReadSettings(ctx context.Context, q Querier) (Settings, error) 
 			return Settings{}, err
 		}
 	}
+	return d.settings(values), nil
+}
+
+func (d Dialect) settings(values map[string]string) Settings {
 	return Settings{
-		CannotPrepare:      d.cannotPrepare(values),
+		CannotPrepare:      cmp.Or(d.cannotPrepare(values), losesCommits(values)),
+		NeverPrepares:      d.cannotPrepare(values) != "",
 		ReadsLock:          values["transaction_isolation"] == "SERIALIZABLE" || values["tx_isolation"] == "SERIALIZABLE",
 		RollsBackOnTimeout: values["innodb_rollback_on_timeout"] == "ON",
 		NoAutocommit:       values["autocommit"] == "OFF",
-	}, nil
+	}
 }
 
 func (d Dialect) cannotPrepare(values map[string]string) string {
@@ -59,6 +69,23 @@ func (d Dialect) cannotPrepare(values map[string]string) string {
 		return "MySQL is older than 8.0.30, and a crash can put its XA transactions out of step with its binary log. Upgrade it"
 	case logs && values["binlog_format"] == "STATEMENT":
 		return "MySQL has binlog_format = STATEMENT, under which XA transactions can deadlock a replica. Set it to ROW"
+	}
+	return ""
+}
+
+// losesCommits says why a crash can take away a commit or a prepare that the server has acknowledged, and what would change that.
+// Aurora and Neon keep their log in a storage service, whatever most of these settings say.
+func losesCommits(values map[string]string) string {
+	const loses = ", so a crash can lose its part of a committed transaction. "
+	elsewhere := values["aurora_version"] != "" || values["neon.timeline_id"] != ""
+	switch flush, binlog := values["innodb_flush_log_at_trx_commit"], values["sync_binlog"]; {
+	case flush == "0" || flush == "2" && !elsewhere: // MariaDB's 3 flushes too
+		return "the server has innodb_flush_log_at_trx_commit = " + flush + loses + "Set it to 1, and with a binary log sync_binlog too, which takes no restart"
+	case elsewhere:
+	case values["log_bin"] == "ON" && binlog != "1": // recovery rolls back what the binary log lacks
+		return "MySQL has sync_binlog = " + binlog + loses + "Set it to 1, which takes no restart"
+	case values["fsync"] == "off":
+		return "PostgreSQL has fsync = off" + loses + "Turn it on"
 	}
 	return ""
 }

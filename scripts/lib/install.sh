@@ -73,6 +73,7 @@ find_missing() {
 # Installs what it can. Under CI=true that has to be everything.
 install_missing() {
   find_missing
+  have eatmydata || packages+=(eatmydata) # no test needs it, but without it the servers wait for the disk
   [ ${#packages[@]} = 0 ] || apt_install "${packages[@]}" || true
   install_mysql || true
   have cc || have gcc || die "a C compiler is needed, for the SQLite driver and the race detector"

@@ -13,12 +13,19 @@ pick_port() {
   used_ports+="$port "
 }
 
+# The SQL servers are set to flush at commit, or the router would refuse them. Their data is thrown away, so this makes each flush
+# return at once. It still outlives a kill of its server. GORMFLAKE_TEST_FLUSH=1 lets them wait for the disk, for a benchmark.
+exec_unflushed() {
+  if [ -z "${GORMFLAKE_TEST_FLUSH:-}" ] && have eatmydata; then exec eatmydata "$@"; fi
+  exec "$@"
+}
+
 # launch NAME COMMAND...: runs a server in the background until stop_servers.
 launch() {
   last_launch=("$@")
   local name=$1
   shift
-  "$@" >>"$work/$name.log" 2>&1 &
+  exec_unflushed "$@" >>"$work/$name.log" 2>&1 &
   server_pids+=($!)
 }
 
@@ -40,33 +47,33 @@ await() {
 prepare() {
   local name=$1
   shift
-  "$@" >>"$work/$name.log" 2>&1 || { tail -n 20 "$work/$name.log" >&2; die "could not set up $name"; }
+  (exec_unflushed "$@") >>"$work/$name.log" 2>&1 || { tail -n 20 "$work/$name.log" >&2; die "could not set up $name"; }
 }
 
-# The data is thrown away, so nothing waits for the disk. It still outlives a kill of its server.
 # The start_mysql, start_mariadb and start_postgres functions pass their arguments on to the server.
 # Each has its own folder for temporary tables, because a server that starts deletes those that it finds there.
 mysql_flags() {
   mkdir "$work/$1.tmp"
   flags=(--no-defaults --user="$(id -un)" --datadir="$work/$1" --tmpdir="$work/$1.tmp"
     --socket="$work/$1.sock" --pid-file="$work/$1.pid"
-    --bind-address=127.0.0.1 --port="$port" --max-connections=1500 --innodb-flush-log-at-trx-commit=2
+    --bind-address=127.0.0.1 --port="$port" --max-connections=1500
     --innodb-doublewrite=0 --performance-schema=OFF --character-set-server=utf8mb4 "${@:2}")
 }
 
 # MySQL's log threads spin, which costs a quarter of the tests' time on two cores.
 start_mysql() {
   pick_port
-  mysql_flags mysql --sync-binlog=0 --innodb-log-writer-threads=OFF "$@"
+  mysql_flags mysql --innodb-log-writer-threads=OFF "$@"
   prepare mysql "$mysql_home/bin/mysqld" "${flags[@]}" --initialize-insecure
   launch mysql "$mysql_home/bin/mysqld" "${flags[@]}" --mysqlx=0
   await mysql "$mysql_home/bin/mysql" --no-defaults -h127.0.0.1 -P"$port" -uroot -e 'SELECT 1'
   export GORMFLAKE_TEST_MYSQL="root@tcp(127.0.0.1:$port)/"
 }
 
+# MariaDB would write its log past the page cache.
 start_mariadb() {
   pick_port
-  mysql_flags mariadb "$@"
+  mysql_flags mariadb --loose-innodb-log-file-buffering=ON "$@"
   prepare mariadb mariadb-install-db --no-defaults --datadir="$work/mariadb" --tmpdir="$work/mariadb.tmp" \
     --auth-root-authentication-method=normal --skip-test-db
   launch mariadb mariadbd "${flags[@]}"
@@ -97,7 +104,7 @@ start_postgres() {
   else
     prepare postgres "${run[@]}" "$bin/initdb" -D "$work/postgres" -U postgres -A trust -E UTF8 --no-locale --no-sync
   fi
-  launch postgres "${run[@]}" "$bin/postgres" -D "$work/postgres" -h 127.0.0.1 -p "$port" -k '' -F -N 300 -c max_prepared_transactions=300 "$@"
+  launch postgres "${run[@]}" "$bin/postgres" -D "$work/postgres" -h 127.0.0.1 -p "$port" -k '' -N 300 -c max_prepared_transactions=300 "$@"
   await postgres "$bin/pg_isready" -h 127.0.0.1 -p "$port"
   export GORMFLAKE_TEST_POSTGRES="postgres://postgres@127.0.0.1:$port/postgres?sslmode=disable"
 }

@@ -35,7 +35,7 @@ start_etcd() {
 
 # start_small_mysqls COUNT: exports their ports. All are copies of one data folder, less the file that has the server's UUID.
 start_small_mysqls() {
-  local n ports=() small=(--sync-binlog=0 --innodb-log-writer-threads=OFF --innodb-buffer-pool-size=32M --innodb-redo-log-capacity=8M --max-connections=300)
+  local n ports=() small=(--innodb-log-writer-threads=OFF --innodb-buffer-pool-size=32M --innodb-redo-log-capacity=8M --max-connections=300)
   pick_port
   mysql_flags empty "${small[@]}"
   prepare empty "$mysql_home/bin/mysqld" "${flags[@]}" --initialize-insecure

@@ -51,7 +51,7 @@ func (d *Database) Settings() *db.Settings { return d.settings.Load() }
 
 // MayHaveBranches reports whether some process may have prepared a transaction in the database. A server's settings can change.
 func (d *Database) MayHaveBranches() bool {
-	return d.Dialect == db.Postgres || d.Dialect == db.MySQL && d.settings.Load().CannotPrepare == ""
+	return d.Dialect == db.Postgres || d.Dialect == db.MySQL && !d.settings.Load().NeverPrepares
 }
 
 // CannotPrepare says why the database cannot take part in a two-phase commit, or returns "". It asks again before it says

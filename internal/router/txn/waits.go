@@ -75,7 +75,7 @@ func (t *Tx) IsLimited(d *cluster.Database) bool {
 // peersToAwait returns the databases in which the transaction may have taken a lock since it last waited in a part's. The lock's
 // last holder may not have committed there yet.
 func (t *Tx) peersToAwait(p *part, use Use) (peers []int) {
-	if len(t.parts) == 1 || use&Looks != 0 || t.opts.Cluster.Commits.Partial || t.opts.SingleDatabase || p.database.Settings().CannotPrepare != "" {
+	if len(t.parts) == 1 || use&Looks != 0 || t.opts.Cluster.Commits.Partial || t.opts.SingleDatabase || p.database.Settings().NeverPrepares {
 		return nil
 	}
 	// On MySQL a statement that locks waits for such rows by itself. On PostgreSQL it does not see the new ones.

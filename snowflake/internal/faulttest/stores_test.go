@@ -114,13 +114,23 @@ func TestHolderNoticesAStoreThatForgot(t *testing.T) {
 	}
 }
 
-// The test servers trade durability for speed, which is just what the stores warn of.
 func TestWarningsAtStart(t *testing.T) {
-	for server, want := range map[string]string{"mysql": "innodb_flush_log_at_trx_commit", "postgres": "fsync", "redis": "appendfsync", "redis_cluster": "appendfsync"} {
-		t.Run(server, func(t *testing.T) {
-			var text strings.Builder
-			must.OK(t, must.Get(snowflake.Lease(t.Context(), newStore(t, server), snowflake.WithLogger(slog.New(slog.NewTextHandler(&text, nil)))))(t).Close())
-			must.Contain(t, text.String(), "WARN", want)
+	warns := func(t *testing.T, s snowflake.Store, want string) {
+		var text strings.Builder
+		must.OK(t, must.Get(snowflake.Lease(t.Context(), s, snowflake.WithLogger(slog.New(slog.NewTextHandler(&text, nil)))))(t).Close())
+		must.Contain(t, text.String(), "WARN", want)
+	}
+	for _, server := range []string{"redis", "redis_cluster"} {
+		t.Run(server, func(t *testing.T) { warns(t, newStore(t, server), "appendfsync") })
+	}
+	for server, c := range map[testdb.Server]struct{ flag, want string }{
+		testdb.MySQL:    {"--innodb-flush-log-at-trx-commit=2", "innodb_flush_log_at_trx_commit"},
+		testdb.Postgres: {"--fsync=off", "fsync"},
+	} {
+		t.Run(string(server), func(t *testing.T) {
+			testdb.Soak(t)
+			pool := server.NewAt(t, server.StartInZone(t, "UTC", c.flag).Address).Open(t)
+			warns(t, must.Get(sqlstore.New(pool))(t), c.want)
 		})
 	}
 }
