@@ -122,7 +122,9 @@ func TestAChangeWaitsForAWriteThatIsHeldUpInTheServer(t *testing.T) {
 		testdb.Exec(t, c.direct[1], createLabels)
 		c.openSQL(tap.pool, shardsql.WithShards(changer.pools()...), shardsql.WithTables(shardsql.Table{Name: "labels", Broadcast: true}))
 		release()
-		must.Fail(t, <-written, "the write is stored")
+		if err := <-written; err != nil { // the writer cannot tell that it was waited for
+			must.Fail(t, err, "the write is stored")
+		}
 		must.Equal(t, c.labelsIn(1), []int{5})
 	})
 }
