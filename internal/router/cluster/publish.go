@@ -108,7 +108,8 @@ func (a Access) awaitStatements(ctx context.Context, table string) error {
 // NamesInWrite returns all the names in a statement that may change rows, in lower case, and none for any other.
 func NamesInWrite(d db.Dialect, text string) (names []string) {
 	tokens := sqlparse.Tokens(d, text)
-	if len(tokens) == 0 || !slices.ContainsFunc([]string{"insert", "replace", "update", "delete", "with"}, tokens[0].Is) {
+	isVerb := func(t sqlparse.Token) bool { return t.Is("insert") || t.Is("update") || t.Is("delete") }
+	if first := tokens.At(0); !isVerb(first) && !first.Is("replace") && (!first.Is("with") || !slices.ContainsFunc(tokens, isVerb)) {
 		return nil
 	}
 	for _, token := range tokens {

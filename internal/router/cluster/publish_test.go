@@ -34,3 +34,22 @@ func TestTheWaitForWritersLetsGoOfEarlierRanges(t *testing.T) {
 		must.OK(t, <-ended)
 	})
 }
+
+func TestTheWaitForWritersPassesOverAReport(t *testing.T) {
+	t.Parallel()
+	d := &Database{Pool: testdb.MySQL.New(t).Open(t), Dialect: db.MySQL}
+	testdb.Exec(t, d.Pool, "CREATE TABLE t (id BIGINT PRIMARY KEY)", "CREATE TABLE gate (id BIGINT PRIMARY KEY)")
+	gate := must.Get(d.Pool.BeginTx(t.Context(), nil))(t)
+	must.Get(gate.Exec("INSERT INTO gate VALUES (1)"))(t)
+	reported := make(chan error, 1)
+	go func() {
+		reported <- must.Err(d.Pool.Exec("WITH total AS (SELECT COUNT(*) FROM t) SELECT * FROM total, gate LOCK IN SHARE MODE"))
+	}()
+	must.Eventually(t, "the report", func() bool {
+		return testdb.Value[int](t, d.Pool, "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'WITH%'") == 1
+	})
+	must.OK(t, d.On(nil).awaitWriters(t.Context(), "t", 2))
+	must.OK(t, gate.Rollback())
+	must.OK(t, <-reported)
+	must.Equal(t, NamesInWrite(db.MySQL, "WITH a AS (SELECT 1) DELETE FROM T"), []string{"with", "a", "as", "select", "delete", "from", "t"})
+}
