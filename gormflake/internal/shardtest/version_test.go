@@ -167,6 +167,31 @@ func TestAWriteThatHasWaitedForItsPoolGoesByTheNewRecord(t *testing.T) {
 	must.Fail(t, must.Err(other.Exec("INSERT INTO tokens (id, user_id, uses) VALUES ($1, $1, 7)", base+1)), "one_use")
 }
 
+// With rejectReadOnly the driver gives up a connection to a former primary, and counts on database/sql to take another.
+func TestAWriteThatHasWaitedForItsPoolSurvivesABadConnection(t *testing.T) {
+	t.Parallel()
+	c := databases(t, testdb.MariaDB, setup{homeIsShard0: true})
+	must.OK(t, c.open(setup{}, c.shards[0], c.shards[1].With("rejectReadOnly=true")))
+	must.OK(t, c.db.AutoMigrate(&Token{}))
+	pool := c.taps[1].pool
+	pool.SetMaxOpenConns(1)
+	const insert = "INSERT INTO tokens (id, user_id) VALUES (?, ?)"
+	must.OK(t, c.db.Exec(insert, base+1, base+1).Error)
+	for _, write := range []func() error{
+		func() error { return c.db.Exec(insert, base+3, base+3).Error },
+		func() error { return c.db.Raw(insert+" RETURNING id", base+5, base+5).Scan(new(int)).Error },
+	} {
+		held, waits := must.Get(pool.Conn(t.Context()))(t), pool.Stats().WaitCount
+		must.Get(held.ExecContext(t.Context(), "SET SESSION TRANSACTION READ ONLY"))(t)
+		written := make(chan error, 1)
+		go func() { written <- write() }()
+		must.Eventually(t, "a wait for the pool", func() bool { return pool.Stats().WaitCount > waits })
+		must.OK(t, held.Close())
+		must.OK(t, <-written)
+	}
+	must.Equal(t, testdb.Value[int](t, c.direct[1], "SELECT COUNT(*) FROM tokens"), 3)
+}
+
 func TestRunningProcessesLearnOfANewShardedTable(t *testing.T) {
 	atOnce(t, testdb.Durable, func(t *testing.T, server testdb.Server) {
 		c := databases(t, server, setup{homeIsShard0: true})

@@ -3,6 +3,8 @@ package session
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
+	"errors"
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/placement"
@@ -47,7 +49,10 @@ func (q queued) ExecContext(ctx context.Context, text string, args ...any) (sql.
 		return nil, err
 	}
 	defer conn.Close()
-	return conn.ExecContext(ctx, text, args...)
+	if result, err := conn.ExecContext(ctx, text, args...); !isUnsent(err) {
+		return result, err
+	}
+	return q.DB.ExecContext(ctx, text, args...)
 }
 
 // QueryContext implements Conn.
@@ -57,5 +62,13 @@ func (q queued) QueryContext(ctx context.Context, text string, args ...any) (*sq
 		return nil, err
 	}
 	defer func() { go conn.Close() }() // that waits until the rows are closed
-	return conn.QueryContext(ctx, text, args...)
+	if rows, err := conn.QueryContext(ctx, text, args...); !isUnsent(err) {
+		return rows, err
+	}
+	return q.DB.QueryContext(ctx, text, args...)
+}
+
+// isUnsent reports whether the connection was bad, and has been closed. Only the pool itself then tries others, down to a new one.
+func isUnsent(err error) bool {
+	return errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
 }
