@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"gorm.io/gorm"
 
@@ -25,6 +26,8 @@ import (
 type address struct {
 	driver driver.Driver
 	to     atomic.Pointer[testdb.Database]
+	// silence, if set, is waited for ahead of a connection. As with some drivers, no context ends that.
+	silence atomic.Pointer[<-chan struct{}]
 }
 
 var errRefused = &net.OpError{Op: "dial", Net: "tcp", Err: errors.New("connection refused")}
@@ -32,6 +35,9 @@ var errRefused = &net.OpError{Op: "dial", Net: "tcp", Err: errors.New("connectio
 func (a *address) Driver() driver.Driver { return a.driver }
 
 func (a *address) Connect(context.Context) (driver.Conn, error) {
+	if silence := a.silence.Load(); silence != nil {
+		<-*silence
+	}
 	if to := a.to.Load(); to != nil {
 		return a.driver.Open(to.DSN)
 	}
@@ -115,7 +121,9 @@ func TestADatabaseThatComesBackIsCheckedAheadOfItsFirstUse(t *testing.T) {
 	home, homePool := c.newAddress(&c.home)
 	first, firstPool := c.newAddress(&c.shards[0])
 	app := c.openSQL(homePool, shardsql.WithShards(firstPool, c.direct[1]), shardsql.WithTables(shardsql.Table{Name: "tokens", Key: "user_id", ID: "id"}))
-	add := func(id sqltype.ID) error { return must.Err(app.Exec("INSERT INTO tokens (id, user_id) VALUES ($1, $1)", base+id)) }
+	add := func(id sqltype.ID) error {
+		return must.Err(app.Exec("INSERT INTO tokens (id, user_id) VALUES ($1, $1)", base+id))
+	}
 	askHome := func() error { return must.Err(app.Exec("SELECT 1")) }
 	outage := func(a *address, use func() error, meanwhile func()) {
 		to := a.to.Swap(nil)
@@ -138,6 +146,45 @@ func TestADatabaseThatComesBackIsCheckedAheadOfItsFirstUse(t *testing.T) {
 	})
 	must.OK(t, askHome())
 	must.Be(t, add(5), gormflake.ErrPlacementMismatch, "gormflake accept")
+}
+
+func TestTheCheckAfterAnOutageCostsNoOtherStatement(t *testing.T) {
+	t.Parallel()
+	c := databases(t, testdb.Postgres, setup{})
+	for _, pool := range c.direct[:2] {
+		testdb.Exec(t, pool, createLabels)
+	}
+	home, homePool := c.newAddress(&c.home)
+	first, firstPool := c.newAddress(&c.shards[0])
+	replicas := func(_ context.Context, name string) ([]*sql.DB, error) {
+		n, err := strconv.Atoi(name)
+		return c.direct[n : n+1], err
+	}
+	app := c.openSQL(homePool, shardsql.WithShards(firstPool, c.direct[1]), shardsql.WithTables(shardsql.Table{Name: "labels", Key: "id"}), shardsql.WithReplicas(replicas))
+	count := func(ctx context.Context) error {
+		return app.QueryRowContext(shardsql.AllShards(ctx), "SELECT COUNT(*) FROM labels").Scan(new(int))
+	}
+
+	t.Run("a replica answers for its primary", func(t *testing.T) {
+		stale := shardsql.Replica(t.Context(), time.Hour)
+		must.Eventually(t, "a read of the replica", func() bool {
+			must.OK(t, count(stale))
+			first.to.Store(nil)
+			defer first.to.Store(&c.shards[0])
+			must.Fail(t, count(t.Context()), "connection refused")
+			return count(stale) == nil
+		})
+	})
+	t.Run("a silent shard does not stop the home", func(t *testing.T) {
+		silence := t.Context().Done()
+		first.silence.Store(&silence)
+		home.to.Store(nil)
+		must.Fail(t, must.Err(app.Exec("SELECT 1")), "connection refused")
+		home.to.Store(&c.home)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		must.OK(t, must.Err(app.ExecContext(ctx, "SELECT 1")))
+	})
 }
 
 func TestOpenIsCalledAgainForAShardThatStaysUnreachable(t *testing.T) {

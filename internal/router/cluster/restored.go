@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/gormflake/gormflake/internal/abandon"
 	"github.com/gormflake/gormflake/internal/db"
 	"github.com/gormflake/gormflake/internal/placement"
 )
@@ -96,7 +97,7 @@ func (d *Database) Connect(ctx context.Context) (*sql.Conn, error) {
 func (d *Database) Recheck(ctx context.Context) error {
 	o := &d.outages
 	for tries := 0; tries < 3 && o.seen.Load() != o.checked.Load() && !o.apart.Load(); tries++ { // the pool may still have connections that have died
-		conn, err := db.Spare(ctx, d.Pool)
+		conn, err := d.Pool.Conn(ctx)
 		if db.IsMissingDatabase(err) {
 			return nil // the statement finds out whether a move is the cause
 		} else if err != nil {
@@ -104,15 +105,7 @@ func (d *Database) Recheck(ctx context.Context) error {
 		}
 		_ = conn.Close()
 		select {
-		case <-o.checks.DoChan("", func() (any, error) {
-			defer o.checked.Store(o.seen.Load())
-			s, indexes := d.cluster.Snapshot(), []int{d.Index}
-			if d == s.Home {
-				indexes = s.record.Owners
-			}
-			d.cluster.CheckRestored(context.Background(), indexes)
-			return nil, nil
-		}):
+		case <-o.checks.DoChan("", d.checkOutages):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -121,6 +114,25 @@ func (d *Database) Recheck(ctx context.Context) error {
 		return fmt.Errorf("%w: %w", db.ErrUnconnected, refuseCopy(errApart))
 	}
 	return nil
+}
+
+// checkOutages has the form that singleflight asks for, and no result.
+func (d *Database) checkOutages() (any, error) {
+	seen := d.outages.seen.Load()
+	if seen == d.outages.checked.Load() { // the caller was still waiting for the pool during the last check
+		return nil, nil
+	}
+	defer d.outages.checked.Store(seen)
+	s, indexes := d.cluster.Snapshot(), []int{d.Index}
+	if d == s.Home {
+		indexes = s.record.Owners
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), beatWait)
+	defer cancel()
+	return abandon.Call(ctx, func() (any, error) { // some drivers wait for a silent server whatever the context says
+		d.cluster.CheckRestored(context.Background(), indexes)
+		return nil, nil
+	})
 }
 
 // A Gap is the time that a restored database has lost, as far as the beats show. Either end is zero if that side has had none.

@@ -91,10 +91,16 @@ func (s *Session) InOrder(ctx context.Context, snapshot *cluster.Snapshot, slots
 // read calls do for some shards in parallel, and waits for all. If one has moved, the whole read has to start again.
 func (s *Session) read(ctx context.Context, databases []*cluster.Database, use txn.Use, do func(i int, conn Conn) error) (err error) {
 	conns := make([]Conn, len(databases))
-	for i, d := range databases {
-		turn := s.Turn(ctx, d)
-		if conns[i], err = s.Reach(ctx, d, use); err != nil {
+	reach := func(i int) (err error) {
+		turn := s.Turn(ctx, databases[i])
+		if conns[i], err = s.Reach(ctx, databases[i], use); err != nil {
 			return turn.End(err)
+		}
+		return nil
+	}
+	for i := 0; i < len(databases) && s.reading == nil; i++ { // or else a replica may answer for a primary that is away
+		if err := reach(i); err != nil {
+			return err
 		}
 	}
 	var group errgroup.Group
@@ -105,14 +111,20 @@ func (s *Session) read(ctx context.Context, databases []*cluster.Database, use t
 			// The application's values run here, and its own recover must see their panics.
 			defer func() { panics[i] = recover() }()
 			var done bool
-			if done, failures[i] = s.FromReplica(ctx, d, func(conn Conn) error { return do(i, conn) }); !done {
-				turn := s.Turn(ctx, d)
-				failures[i] = turn.End(do(i, conns[i]))
+			if done, failures[i] = s.FromReplica(ctx, d, func(conn Conn) error { return do(i, conn) }); done {
+				return nil
 			}
+			if conns[i] == nil {
+				if err := reach(i); err != nil {
+					return err
+				}
+			}
+			turn := s.Turn(ctx, d)
+			failures[i] = turn.End(do(i, conns[i]))
 			return nil
 		})
 	}
-	_ = group.Wait() // the failures are in the list
+	err = group.Wait() // the other failures are in the list
 	for i, d := range databases {
 		if failures[i] == nil {
 			continue
