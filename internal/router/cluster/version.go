@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -71,12 +72,28 @@ func (k Keeper) Look(ctx context.Context, d *Database) error {
 	return cmp.Or(k.Snapshot().CheckNotHandedOver(), err)
 }
 
-// LookThrough is Look for a write that holds the connection on which it is about to be sent.
-func (c *Cluster) LookThrough(ctx context.Context, a Access) error {
-	if err := (Keeper{Cluster: c}).lookAt(ctx, a); !errors.Is(err, errNoLook) {
-		return err
+// ConnectAndLook is Connect for a write that may have to wait long for the pool. It looks through the connection that it has got.
+func (d *Database) ConnectAndLook(ctx context.Context) (*sql.Conn, error) {
+	k := Keeper{Cluster: d.cluster}
+	conn, err := d.Connect(ctx)
+	if err != nil || !k.IsLookDue() {
+		return conn, err
 	}
-	return nil
+	sent := time.Now()
+	limited, cancel := context.WithTimeout(ctx, lookWait)
+	defer cancel()
+	switch version, err := d.On(conn).version(limited); {
+	case err != nil: // the write is checked afterwards
+	case version <= k.Snapshot().version:
+		k.looks.note(sent)
+	default:
+		_ = conn.Close() // loading waits for any Change, and that may be waiting for the pool
+		if err := k.load(ctx, d.On(nil)); err != nil {
+			return nil, fmt.Errorf("gormflake: loading the changed placement record: %w", err)
+		}
+		return d.ConnectAndLook(ctx)
+	}
+	return conn, nil
 }
 
 // anyWay uses the caller's own connection only if there is no other, since that may have settings and locks of the application's.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/gormflake/gormflake/internal/placement"
 	"github.com/gormflake/gormflake/internal/router/cluster"
-	"github.com/gormflake/gormflake/internal/router/txn"
 )
 
 // queued is the way of a write outside a transaction through a full pool. The record can change during its wait for a connection,
@@ -22,22 +21,14 @@ type queued struct {
 }
 
 func (q queued) await(ctx context.Context, text string) (*sql.Conn, error) {
-	conn, err := q.database.Connect(ctx)
+	conn, err := q.database.ConnectAndLook(ctx)
 	if err != nil {
 		return nil, err
-	}
-	if q.cluster.IsLookDue() {
-		ctx, cancel := context.WithTimeout(ctx, txn.ConnectionWait)
-		defer cancel()
-		err = q.cluster.LookThrough(ctx, q.database.On(conn))
 	}
 	now := q.cluster.Snapshot().Tables
-	if err == nil && now != q.used && slices.ContainsFunc(cluster.NamesInWrite(q.database.Dialect, text), func(name string) bool { return now.Outdates(q.used, name) }) {
-		err = ErrAgain
-	}
-	if err != nil {
+	if now != q.used && slices.ContainsFunc(cluster.NamesInWrite(q.database.Dialect, text), func(name string) bool { return now.Outdates(q.used, name) }) {
 		_ = conn.Close()
-		return nil, err
+		return nil, ErrAgain
 	}
 	return conn, nil
 }
