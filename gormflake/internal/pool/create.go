@@ -189,7 +189,7 @@ func (v *view) insert(tx *gorm.DB, t *placement.Table, rows model.Rows, insert f
 	if tx.Error == nil {
 		pool.last = nil
 	}
-	_ = turn.End(cmp.Or(pool.last, tx.Error)) // GORM may have translated the driver's
+	_ = turn.End(cmp.Or(pool.last, tx.Error))   // GORM may have translated the driver's
 	if errors.Is(pool.last, session.ErrAgain) { // it has not been sent
 		return false, session.ErrAgain
 	} else if pool.suspect == nil {
