@@ -16,6 +16,11 @@ const (
 	isRowID = "(pk = 1 AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk'))"
 )
 
+// RowIDQuery returns a query for the name of the column that is a SQLite table's rowid. It takes the SQL for the table's name.
+func RowIDQuery(table string) string {
+	return strings.ReplaceAll("SELECT name FROM pragma_table_info(?1) WHERE "+isRowID, "?1", table)
+}
+
 func (sqlite) columns(ctx context.Context, h Handle) (found []*Column, err error) {
 	err = db.EachText(ctx, h.Conn, func(row []string) { found = append(found, columnOf(row)) },
 		`SELECT name, type, '', NOT "notnull" AND NOT `+isRowID+`, upper(dflt_value) <> 'NULL', hidden <> 0, `+isRowID+`, pk > 0, 1 FROM pragma_table_xinfo(?1)`, h.Name)

@@ -454,7 +454,7 @@ func TestClaimsAreFlushedBeforeTheirRowsCommit(t *testing.T) {
 	must.OK(t, c.open(setup{}, c.shards...))
 	must.OK(t, c.db.AutoMigrate(&UntaggedMember{}))
 	home := c.home.Open(t)
-	testdb.RequireFlush(t, home, testdb.Value[string](t, home, "SELECT table_name FROM information_schema.columns WHERE table_name LIKE 'gormflake%' AND column_name = 'email'"))
+	testdb.RequireFlush(t, home, testdb.Value[string](t, home, "SELECT table_name FROM information_schema.columns WHERE table_schema = current_schema() AND table_name LIKE 'gormflake%' AND column_name = 'email'"))
 	for _, id := range []sqltype.ID{base + 1, base + 2} { // the second takes the claim over
 		member := UntaggedMember{ID: id, Email: "one"}
 		must.OK(t, c.db.Create(&member).Error)

@@ -93,5 +93,9 @@ func (c *writeChecker) read(ctx context.Context, conn db.Querier, table string) 
 			t.lookups = append(t.lookups, v)
 		}
 	}
-	return t, db.EachText(ctx, conn, func(row []string) { t.collations[strings.ToLower(row[0])] = row[2] }, "SHOW FULL COLUMNS FROM "+stored.Quoted)
+	columns, err := stored.Columns(ctx)
+	for _, column := range columns {
+		t.collations[strings.ToLower(column.Name)] = column.Collation
+	}
+	return t, err
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/placement"
+	"github.com/gormflake/gormflake/internal/schema"
 	"github.com/gormflake/gormflake/internal/sqlparse"
 )
 
@@ -188,11 +189,10 @@ func (p *Plan) hasCollation(e *sqlparse.Expr, s *sqlparse.Select) bool {
 func (p *Plan) RowIDQuery(column string) Fragment {
 	var parts []Fragment
 	for _, t := range p.Sharded {
-		bare := t.Name[strings.LastIndex(t.Name, ".")+1:]
-		parts = append(parts, slices.Concat(Argument(bare).In("SELECT 1 FROM pragma_table_info({}) WHERE pk GROUP BY NULL"),
-			Argument(column).In(" HAVING COUNT(*) = 1 AND upper(type) = 'INTEGER' AND name = {} COLLATE NOCASE")))
+		_, bare := placement.SplitName(t.Name)
+		parts = append(parts, Argument(bare).In(schema.RowIDQuery("{}")))
 	}
-	return joinBy(" UNION ALL ", parts)
+	return slices.Concat(joinBy(" UNION ALL ", parts).In("SELECT 1 FROM ({})"), Argument(column).In(" WHERE name = {} COLLATE NOCASE"))
 }
 
 // keyOfStars is keyOfItems for a column of parts that each select all of the same table.
