@@ -136,6 +136,9 @@ func testReusedMark(s *site, crashOnce func()) {
 	must.Equal(s, w.send(order{second, f}).Outcome, "")
 	s.finish(w, second, f)
 	crashOnce()
+	for _, pool := range s.direct { // pgx would hand out a connection that died within the last second
+		pool.SetMaxIdleConns(0)
+	}
 	must.True(s, s.hasPrepared(), "the branch has not outlasted its server")
 
 	// This wants only an address that the branch has, and asks before any resolver has looked.
