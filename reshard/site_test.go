@@ -38,6 +38,7 @@ type site struct {
 	mu        sync.Mutex
 	databases map[string]testdb.Database
 	pools     map[string]*sql.DB
+	partial   bool // its applications have WithPartialCommits
 }
 
 func newSite(t *testing.T, server testdb.Server) *site {
@@ -92,7 +93,7 @@ func (s *site) start(opts ...shardsql.Option) *sql.DB {
 
 // tryStart has atomic commits wherever the server allows them.
 func (s *site) tryStart(opts ...shardsql.Option) (*sql.DB, error) {
-	if s.server == testdb.SQLite {
+	if s.server == testdb.SQLite || s.partial {
 		opts = append(opts, shardsql.WithPartialCommits())
 	}
 	return shardsql.Open(s.Context(), s.pool("home"), opts...)

@@ -2,6 +2,7 @@ package reshard_test
 
 import (
 	"bufio"
+	"fmt"
 	"os"
 	"strings"
 	"syscall"
@@ -53,6 +54,9 @@ func TestSoakKillRejoinAtEveryStep(t *testing.T) {
 			}
 			must.Equal(s, must.Get(s.mover().Status(s.Context()))(s).Next, "finish")
 			must.Equal(s, s.rows("a,b", "SELECT * FROM users"), users)
+			for _, finding := range s.repair().Findings { // the home is from before it needed these tables
+				must.Contain(s, fmt.Sprint(finding), "gormflake_decisions")
+			}
 			must.Equal(s, s.verify()["users"], int64(len(users)))
 		}
 	})
@@ -123,6 +127,7 @@ func TestSoakReplicaHoldsTheCopyUp(t *testing.T) {
 		for _, name := range split("home,a,b") {
 			s.databases[name] = s.server.NewAt(s, primary.Address)
 		}
+		s.partial = s.server == testdb.MariaDB // which has a binary log here
 		s.shop(2000)
 		var waits []string
 		blocker := must.Get(replica.Conn(s.Context()))(s)
