@@ -155,26 +155,13 @@ func undo(ctx context.Context, d *database) error {
 }
 
 // complete does the steps that had to wait for the rows.
-func (g *group) complete(ctx context.Context) error { return g.performLate(ctx, g.sources[0].script) }
-
-// buildIndexes does those of them that build an index. That is quicker than keeping the index up row by row.
-func (g *group) buildIndexes(ctx context.Context) error {
-	steps := slices.DeleteFunc(slices.Clone(g.sources[0].script), func(step engine.Step) bool { return !step.Index })
-	if len(steps) == 0 {
-		return nil
-	}
-	g.say("building the indexes in %s", list(g.names(g.move.To)))
-	return g.performLate(ctx, steps)
-}
-
-// performLate does those late steps of a script that each target needs. The rights that they grant go on record first.
-func (g *group) performLate(ctx context.Context, script []engine.Step) error {
+func (g *group) complete(ctx context.Context) error {
 	return g.eachTarget(func(d *database) error {
 		kept, err := revokeLapsed(ctx, d, g.sources[0].script)
 		if err != nil {
 			return err
 		}
-		steps, err := needed(ctx, d, script, true)
+		steps, err := needed(ctx, d, g.sources[0].script, true)
 		if err != nil {
 			return err
 		}
@@ -205,4 +192,19 @@ func revokeLapsed(ctx context.Context, d *database, script []engine.Step) (kept 
 		}
 	}
 	return kept, err
+}
+
+// buildIndexes does those of them that build an index. That is quicker than keeping the index up row by row.
+func (g *group) buildIndexes(ctx context.Context) error {
+	steps := slices.DeleteFunc(slices.Clone(g.sources[0].script), func(step engine.Step) bool { return !step.Index })
+	if len(steps) > 0 {
+		g.say("building the indexes in %s", list(g.names(g.move.To)))
+	}
+	return g.eachTarget(func(d *database) error {
+		steps, err := needed(ctx, d, steps, true)
+		if err != nil {
+			return err
+		}
+		return perform(ctx, d, steps)
+	})
 }
